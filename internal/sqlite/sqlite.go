@@ -1,0 +1,101 @@
+// Package sqlite opens SQLite databases so that any path names the right file
+// and every pooled connection has the same settings.
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"modernc.org/sqlite"
+)
+
+// Access is SQLite's mode parameter.
+type Access string
+
+const (
+	ReadOnly  Access = "ro"
+	ReadWrite Access = "rw"
+	Create    Access = "rwc"
+)
+
+// Options say how to open a database.
+type Options struct {
+	Access Access
+	// WAL turns the write-ahead log on. Otherwise the file's mode is left alone.
+	WAL bool
+	// Immutable reads without locks, and without any rows still in a -wal file.
+	Immutable bool
+	// Wait is how long to wait for a lock; 30 seconds if zero.
+	Wait time.Duration
+	// Pragmas, such as "page_size(16384)", are run on every connection.
+	Pragmas []string
+}
+
+// Open opens the database at path. Commits are durable, and a transaction takes
+// the write lock when it begins unless it is declared read-only.
+func Open(path string, options Options) (*sql.DB, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is a folder, not a database", path)
+	} else if err != nil && options.Access != Create {
+		return nil, err
+	}
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	if options.Wait == 0 {
+		options.Wait = 30 * time.Second
+	}
+	query := url.Values{
+		"mode":          {string(options.Access)},
+		"_txlock":       {"immediate"},
+		"_busy_timeout": {strconv.FormatInt(options.Wait.Milliseconds(), 10)},
+		"_pragma":       append([]string{"synchronous(full)"}, options.Pragmas...),
+	}
+	if options.WAL {
+		query.Set("_journal_mode", "WAL")
+	}
+	if options.Immutable {
+		query.Set("immutable", "1")
+	}
+	// The URL form escapes ?, # and %. A Windows drive needs a slash before it.
+	name := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(absolute), "/"), RawQuery: query.Encode()}
+	return sql.Open("sqlite", name.String())
+}
+
+// Code returns the extended SQLite result code in err, or 0.
+func Code(err error) int {
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		return failure.Code()
+	}
+	return 0
+}
+
+// Querier is a database or a transaction.
+type Querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// Each calls scan for every row of a query.
+func Each(ctx context.Context, q Querier, scan func(*sql.Rows) error, query string, args ...any) error {
+	rows, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := scan(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
