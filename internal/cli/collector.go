@@ -1,0 +1,12 @@
+package cli
+
+import "runtime/debug"
+
+// ballast is never touched, so it takes no memory. It spaces collections out
+// while the heap is small.
+var ballast []byte
+
+func tuneCollector() {
+	ballast = make([]byte, 64<<20)
+	debug.SetGCPercent(20)
+}

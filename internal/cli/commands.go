@@ -1,0 +1,31 @@
+package cli
+
+import "github.com/urfave/cli/v2"
+
+// commands lists the top-level commands, in the order that help shows them.
+func commands() []*cli.Command {
+	var all []*cli.Command
+	for _, category := range []struct {
+		name     string
+		commands []*cli.Command
+	}{
+		{"Auditing", []*cli.Command{
+			trustCommand(),
+		}},
+		{"Archiving", []*cli.Command{
+			// archive commands
+		}},
+		{"Exporting", []*cli.Command{
+			keygenCommand(),
+		}},
+		{"Running the exchange", []*cli.Command{
+			// exchange commands
+		}},
+	} {
+		for _, command := range category.commands {
+			command.Category = category.name
+			all = append(all, command)
+		}
+	}
+	return all
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/trust"
+)
+
+// textFlag takes a value, whose placeholder stands in back quotes in usage.
+func textFlag(name, usage string) cli.Flag { return &cli.StringFlag{Name: name, Usage: usage} }
+
+// listFlag may be given several times.
+func listFlag(name, usage string) cli.Flag {
+	return &cli.StringSliceFlag{Name: name, Usage: usage, KeepSpace: true}
+}
+
+func switchFlag(name, usage string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
+}
+
+const defaultTrustFile = "trust.json"
+
+func trustFlag() cli.Flag {
+	return &cli.StringFlag{Name: "trust", Usage: "the trust `FILE`", Value: defaultTrustFile, EnvVars: []string{"ODEXA_TRUST"}}
+}
+
+func caFlag() cli.Flag {
+	return textFlag("ca", "trust only the certificate authorities in this PEM `FILE`, not the system's")
+}
+
+func forceFlag() cli.Flag { return switchFlag("force", "replace an output file that exists") }
+
+func (c *call) trustPath() string { return cmp.Or(c.String("trust"), defaultTrustFile) }
+
+func (c *call) roots() (*trust.Roots, error) { return trust.Load(c.trustPath()) }
+
+func (c *call) outputMode() files.Mode { return files.Mode{Replace: c.Bool("force")} }
+
+// ctx is cancelled by an interrupt.
+func (c *call) ctx() context.Context { return c.Context.Context }
+
+func (c *call) require(flags ...string) error {
+	for _, name := range flags {
+		if !c.IsSet(name) || c.String(name) == "" {
+			return c.usageError("--%s is required", name)
+		}
+	}
+	return nil
+}
+
+// timeValue reads a TIME flag, and returns the zero time if it is not given.
+func (c *call) timeValue(name string) (time.Time, error) {
+	if !c.IsSet(name) {
+		return time.Time{}, nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		// RFC 3339 allows a space for the T, and either letter in lower case.
+		text := strings.Replace(strings.ToUpper(c.String(name)), " ", "T", 1)
+		if t, err := time.Parse(layout, text); err == nil && t.Unix() >= 0 {
+			return t.UTC(), nil
+		}
+	}
+	return time.Time{}, c.usageError("--%s %q is not a time from 1970 on; write 2026-03-01, 2026-03-01T12:00:00Z or 2026-03-01T13:00:00+01:00", name, c.String(name))
+}
+
+// valueOf reads a flag as a value of the format, such as an id or a digest.
+func valueOf[T any, P interface {
+	*T
+	encoding.TextUnmarshaler
+}](c *call, name string) (T, error) {
+	value, err := wire.Parse[T, P](c.String(name))
+	if err != nil {
+		return value, c.usageError("--%s %v", name, err)
+	}
+	return value, nil
+}
+
+// originOf reads an origin as people type it: any case, with or without a final slash.
+func (c *call) originOf(text string) (wire.Origin, error) {
+	origin, err := wire.Parse[wire.Origin](strings.TrimSuffix(strings.ToLower(text), "/"))
+	if err != nil {
+		return "", c.usageError("the origin %v", err)
+	}
+	return origin, nil
+}

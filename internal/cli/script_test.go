@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+// TestMain puts the real command on PATH, for scripts and for exec.Command.
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){program: func() { os.Exit(Main()) }})
+}
+
+// scriptParams gives scripts $REPO, $VECTORS and the command `exits CODE ARGS...`.
+func scriptParams(t *testing.T, dir string) testscript.Params {
+	repo, err := filepath.Abs("../..")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return testscript.Params{
+		Dir: dir,
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("REPO", repo)
+			env.Setenv("VECTORS", filepath.Join(repo, "fixtures", "format1"))
+			// The race detector would otherwise wait a second at every exit.
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
+	}
+}
+
+// exits runs the program and requires one exact exit code, which `! exec` cannot.
+func exits(ts *testscript.TestScript, negated bool, args []string) {
+	if negated || len(args) == 0 {
+		ts.Fatalf("usage: exits CODE ARGS...")
+	}
+	code := 0
+	err := ts.Exec(program, args[1:]...)
+	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
+		code = failure.ExitCode()
+	} else {
+		ts.Check(err)
+	}
+	if strconv.Itoa(code) != args[0] {
+		ts.Fatalf("exit code %d, want %s", code, args[0])
+	}
+}
+
+func TestScripts(t *testing.T) { testscript.Run(t, scriptParams(t, "testdata/script")) }

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/fetch"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+const fetchTimeLimit = 5 * time.Minute
+
+func trustFetchCommand() *cli.Command {
+	return command{
+		name:     "fetch",
+		usage:    "pin an origin's current authority, and the revisions missed, over HTTPS",
+		operands: "[ORIGIN]",
+		about:    "Without ORIGIN, every pinned origin is refreshed. A rollback or a fork is\nrefused, and leaves the trust file as it was.",
+		examples: []string{"trust fetch https://news.example"},
+		flags:    []cli.Flag{trustFlag(), caFlag()},
+		run:      trustFetch,
+	}.build()
+}
+
+func trustFetch(c *call) error {
+	var pinned map[wire.Origin]rules.OriginAnchors
+	if roots, err := c.roots(); err == nil {
+		pinned = sealed.Open(roots).Origins
+	} else if !errors.Is(err, fs.ErrNotExist) || !c.Args().Present() {
+		return err
+	}
+	origins := slices.Sorted(maps.Keys(pinned))
+	if c.Args().Present() {
+		origin, err := c.originOf(c.Args().First())
+		if err != nil {
+			return err
+		}
+		origins = []wire.Origin{origin}
+	}
+	if len(origins) == 0 {
+		return c.usageError("the trust file has no origin to refresh; name one")
+	}
+	client, err := fetch.NewClient(c.String("ca"))
+	if err != nil {
+		return err
+	}
+	for _, origin := range origins {
+		if err := c.fetchOrigin(client, origin, rules.NewChain(pinned[origin].Revisions)); err != nil {
+			c.fail(err)
+		}
+	}
+	return nil
+}
+
+func (c *call) fetchOrigin(client *http.Client, origin wire.Origin, known *rules.Chain) error {
+	ctx, cancel := context.WithTimeout(c.ctx(), fetchTimeLimit)
+	defer cancel()
+	revisions, gap, err := fetch.History(ctx, client, origin, known)
+	if errors.Is(err, fetch.ErrRollback) || errors.Is(err, fetch.ErrFork) {
+		return wire.WithHint("the trust file is unchanged; ask the origin why it serves another history. If you pinned a file by hand, note that re-saving it changes its digest",
+			wire.Faultf(wire.UntrustedAuthority, "%s: %v", origin, err))
+	}
+	if err != nil {
+		return fmt.Errorf("cannot fetch the authority of %s, so nothing was pinned for it: %w", origin, err)
+	}
+	if gap != nil {
+		c.warn("warning: older revisions of %s could not be fetched, so a bundle that cites one may not verify: %v", origin, gap)
+	}
+	var names []string
+	var documents [][]byte
+	for _, revision := range revisions {
+		names = append(names, string(origin)+wire.RevisionURLPath(revision.Body.Revision))
+		documents = append(documents, revision.Bytes)
+	}
+	return c.pinRevisions(names, documents)
+}

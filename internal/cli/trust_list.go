@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+func trustListCommand() *cli.Command {
+	return command{
+		name:     "list",
+		usage:    "show what the trust file pins and revokes",
+		examples: []string{"trust list"},
+		flags:    []cli.Flag{trustFlag()},
+		run: func(c *call) error {
+			roots, err := c.roots()
+			if err == nil {
+				listing := listTrust(sealed.Open(roots))
+				c.result(listing, listing.write)
+			}
+			return err
+		},
+	}.build()
+}
+
+type trustListing struct {
+	Origins     []originListing `json:"origins"`
+	RevokedKeys []string        `json:"revoked_keys"`
+}
+
+type originListing struct {
+	Origin        wire.Origin       `json:"origin"`
+	Authority     []revisionListing `json:"authority"`
+	Parties       []partyListing    `json:"parties"`
+	RequirePinned bool              `json:"require_pinned_parties"`
+}
+
+type revisionListing struct {
+	Revision  wire.Int     `json:"revision"`
+	Digest    wire.Digest  `json:"digest"`
+	IssuedAt  wire.Time    `json:"issued_at"`
+	ExpiresAt wire.Time    `json:"expires_at"`
+	Keys      []keyListing `json:"keys"`
+}
+
+type keyListing struct {
+	ServiceID  wire.ID      `json:"service_id"`
+	Kid        wire.ID      `json:"kid"`
+	Thumbprint wire.Bytes32 `json:"thumbprint"`
+}
+
+type partyListing struct {
+	PartyID    wire.ID      `json:"party_id"`
+	Thumbprint wire.Bytes32 `json:"thumbprint"`
+}
+
+func listTrust(anchors *rules.Anchors) (listing trustListing) {
+	for _, name := range slices.Sorted(maps.Keys(anchors.Origins)) {
+		trusted := anchors.Origins[name]
+		origin := originListing{Origin: name, RequirePinned: trusted.RequirePinned}
+		for _, revision := range rules.NewChain(trusted.Revisions).Revisions() {
+			row := revisionListing{revision.Body.Revision, revision.Digest, revision.Body.IssuedAt, revision.Body.ExpiresAt, nil}
+			for _, service := range revision.Body.Services {
+				for _, key := range service.Keys {
+					row.Keys = append(row.Keys, keyListing{service.ServiceID, key.Kid, key.JWK.Thumbprint()})
+				}
+			}
+			origin.Authority = append(origin.Authority, row)
+		}
+		for _, party := range slices.Sorted(maps.Keys(trusted.Pins)) {
+			for _, key := range trusted.Pins[party] {
+				origin.Parties = append(origin.Parties, partyListing{party, key.Thumbprint()})
+			}
+		}
+		listing.Origins = append(listing.Origins, origin)
+	}
+	for thumbprint := range anchors.Revoked {
+		listing.RevokedKeys = append(listing.RevokedKeys, thumbprint.String())
+	}
+	slices.Sort(listing.RevokedKeys)
+	return listing
+}
+
+// write prints only ids, origins and digests, which hold no control characters.
+func (l trustListing) write(w io.Writer) {
+	if len(l.Origins) == 0 {
+		fmt.Fprintln(w, "no origin is pinned, so no bundle will verify")
+	}
+	for _, origin := range l.Origins {
+		fmt.Fprintln(w, origin.Origin)
+		for _, revision := range origin.Authority {
+			fmt.Fprintf(w, "  revision %d, %s to %s, %s\n", revision.Revision, revision.IssuedAt, revision.ExpiresAt, revision.Digest)
+			for _, key := range revision.Keys {
+				fmt.Fprintf(w, "    key %s of service %s: %s\n", key.Kid, key.ServiceID, key.Thumbprint)
+			}
+		}
+		for _, party := range origin.Parties {
+			fmt.Fprintf(w, "  party %s: %s\n", party.PartyID, party.Thumbprint)
+		}
+		if origin.RequirePinned {
+			fmt.Fprintln(w, "  every party must be pinned")
+		}
+	}
+	for _, thumbprint := range l.RevokedKeys {
+		fmt.Fprintln(w, "revoked key", thumbprint)
+	}
+}

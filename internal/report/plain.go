@@ -1,0 +1,34 @@
+// Package report renders results for people and for other programs. Whatever a
+// bundle's sender wrote stays text in every rendering.
+package report
+
+import (
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+)
+
+// Plain makes text safe for one line of a terminal: control characters, line
+// ends, direction overrides and invalid bytes become Go escapes.
+func Plain[T ~string](text T) string {
+	var safe strings.Builder
+	for rest := string(text); rest != ""; {
+		r, size := utf8.DecodeRuneInString(rest)
+		character := rest[:size]
+		if !strconv.IsGraphic(r) || r == utf8.RuneError {
+			quoted := strconv.QuoteToASCII(character)
+			character = quoted[1 : len(quoted)-1]
+		}
+		safe.WriteString(character)
+		rest = rest[size:]
+	}
+	return safe.String()
+}
+
+// Count is a number with its noun, such as "1,024 copies".
+func Count[N ~int | ~int64](n N, singular string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(n), singular, "")
+}
