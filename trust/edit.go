@@ -90,12 +90,11 @@ func (e *Editor) AddAuthority(document []byte) (bool, error) {
 		if pinned.Digest == revision.Digest {
 			return false, nil
 		}
-		earlier, later := pinned.revision, revision
-		if earlier.Body.Revision > later.Body.Revision {
-			earlier, later, position = later, earlier, i
+		if pinned.revision.Body.Revision > revision.Body.Revision {
+			position = i
 		}
-		if err == nil && later.Body.Revision-earlier.Body.Revision <= 1 {
-			err = rules.CheckLink(earlier, later)
+		if err == nil {
+			err = rules.CheckCompatible(pinned.revision, revision)
 		}
 	}
 	if err != nil {

@@ -101,3 +101,14 @@ func CheckLink(previous, next *wire.Revision) error {
 	}
 	return nil
 }
+
+// CheckCompatible requires that two different revisions could stand in one chain.
+func CheckCompatible(a, b *wire.Revision) error {
+	if a.Body.Revision > b.Body.Revision {
+		a, b = b, a
+	}
+	if b.Body.Revision-a.Body.Revision > 1 {
+		return nil
+	}
+	return CheckLink(a, b)
+}

@@ -119,3 +119,7 @@ func WithHint(hint string, faults Faults) Faults {
 func Malformed[T ~string](what T, err error) Faults {
 	return Faultf(MalformedRecord, "in the %s, %v", what, err)
 }
+
+// HintRepacked is the way out for a bundle that was packed again by hand.
+const HintRepacked = "it seems to have been repacked: verify the provider's original file, or extract this one, " +
+	"delete any files that were added (such as ._* and .DS_Store), and verify the folder that holds manifest.jws"

@@ -133,3 +133,9 @@ func (p Place) Compare(other Place) int {
 
 // ComparePaths orders paths as a bundle does, with unknown paths last.
 func ComparePaths(a, b string) int { return cmp.Or(PlaceOf(a).Compare(PlaceOf(b)), cmp.Compare(a, b)) }
+
+// Has reports whether a bundle of the profile may have that path of the layout.
+func (p Profile) Has(path string) bool {
+	section := PlaceOf(path).Section
+	return (p.Paid || path != MandatePath && section != Payments) && (p.Asset || section != Assets)
+}

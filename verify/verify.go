@@ -1,0 +1,113 @@
+// Package verify decides whether an evidence bundle is whole and signed by keys
+// that the caller trusts. Start with [Bundle]. Success shows who signed the
+// records and that they are unchanged; it does not show that they are true.
+package verify
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/odexaevidence/odexa-evidence/internal/history"
+	"github.com/odexaevidence/odexa-evidence/internal/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/verifier"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/trust"
+)
+
+// Source yields a bundle's files in order, manifest first, in the manner of a
+// tar reader. bundle.Open returns one.
+type Source interface {
+	// Next moves to the next file, and returns io.EOF after the last.
+	Next() (path string, size int64, err error)
+	// Read reads the current file.
+	io.Reader
+}
+
+// Options adds to what [Bundle] checks. The zero value is ready.
+type Options struct {
+	// Profile demands one profile by its short name, such as "storage-free".
+	Profile string
+	// Kept holds the records that a client was sent, one a line: a bare JWS, or
+	// an acknowledgement with intake_jws. One that the bundle should hold and
+	// does not is a fault.
+	Kept io.Reader
+	// ReferenceCrypto checks every signature with the standard library, which
+	// on a large bundle is slower.
+	ReferenceCrypto bool
+}
+
+// Fault is one reason to refuse a bundle. Its fields are:
+//
+//	Code    Code   // stable: programs match on it
+//	Member  string // the file; chosen by the sender, so quote it
+//	Line    int    // 1-based within Member; 0 outside the logs
+//	Message string // what was found; may be reworded
+//	Hint    string // the next step
+type Fault = wire.Fault
+
+// Faults is the error of a bad bundle: a slice of up to 100 of [Fault], in
+// bundle order.
+type Faults = wire.Faults
+
+// Code is a string that names a kind of fault, such as "missing_parent".
+// docs/faults.md lists them.
+type Code = wire.Code
+
+// Bundle reads src once and verifies it against roots, without the network or
+// the clock. If the bundle is bad, the error is a [Faults]; any other error
+// means that it could not be checked.
+func Bundle(ctx context.Context, src Source, roots *trust.Roots, options Options) (*Evidence, error) {
+	if roots == nil {
+		return nil, errors.New("verify: no trust roots were given")
+	}
+	config, err := verifier.NewConfig(sealed.Open(roots), options.Profile)
+	if err != nil {
+		return nil, err
+	}
+	config.Kept, config.ReferenceCrypto = options.Kept, options.ReferenceCrypto
+	found, err := verifier.Run(ctx, src, config)
+	if err != nil {
+		return nil, err
+	}
+	evidence := new(Evidence)
+	sealed.Fill(evidence, found)
+	return evidence, nil
+}
+
+// Relation is how two snapshots of one agreement stand to each other.
+type Relation string
+
+const (
+	// Consistent means that the later one only adds to the earlier one.
+	Consistent = Relation(history.Consistent)
+	// Fork means that they have different receipts, or differ in a line.
+	Fork = Relation(history.Fork)
+	// Rollback means that the later one lacks lines that the earlier one has.
+	Rollback = Relation(history.Rollback)
+)
+
+// History is the result of [Compare]. Unless the two are consistent, Member and
+// Line give the first place at which they part; Line is 0 for the receipt.
+type History struct {
+	Relation Relation
+	Member   string
+	Line     int
+}
+
+// ErrUnrelated is returned for two snapshots that are not of one agreement.
+var ErrUnrelated = errors.New("the two snapshots are not of the same origin, service and agreement")
+
+// Compare holds two snapshots of one agreement against each other, in either
+// order. Both stay valid whatever it finds: together they are the proof.
+func Compare(a, b *Evidence) (History, error) {
+	if a.SnapshotID() == "" || b.SnapshotID() == "" {
+		return History{}, errors.New("verify: only evidence that Bundle returned can be compared")
+	}
+	first, second := history.TrailOf(sealed.Open(a)), history.TrailOf(sealed.Open(b))
+	if !history.Related(first.Manifest, second.Manifest) {
+		return History{}, ErrUnrelated
+	}
+	result, err := history.Compare(first, second)
+	return History{Relation(result.Relation), result.Member, result.Line}, err
+}
