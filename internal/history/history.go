@@ -127,23 +127,23 @@ func partingPoint(trails [2]Trail, files [2]map[wire.Place]wire.Digest, log wire
 	}
 }
 
-// TrailOf reads a snapshot's lines from its index.
+// TrailOf copies a snapshot's line digests, so that its index can be freed.
 func TrailOf(f *claims.Facts) Trail {
-	type log struct {
-		length int
-		at     func(position int) wire.Digest
-	}
-	logs := map[wire.Section]log{
-		wire.Payments:   {len(f.Payments), func(i int) wire.Digest { return f.Payments[i].Digest }},
-		wire.Statuses:   {len(f.Statuses), func(i int) wire.Digest { return f.Statuses[i] }},
-		wire.Admissions: {f.Admissions.Len(), func(i int) wire.Digest { line, _ := f.Admissions.At(i); return admissionDigest(&line) }},
-		wire.Reports:    {f.Reports.Len(), func(i int) wire.Digest { return f.Reports.At(i).IntakeDigest }},
-	}
-	return Trail{f.Manifest, f.Agreement.Receipt.Digest, func(section wire.Section, number int) (lines []wire.Digest, _ error) {
-		for i := (number - 1) * wire.SegmentLines; i < min(number*wire.SegmentLines, logs[section].length); i++ {
-			lines = append(lines, logs[section].at(i))
+	collect := func(length int, at func(position int) wire.Digest) []wire.Digest {
+		digests := make([]wire.Digest, length)
+		for position := range digests {
+			digests[position] = at(position)
 		}
-		return lines, nil
+		return digests
+	}
+	logs := map[wire.Section][]wire.Digest{
+		wire.Payments:   collect(len(f.Payments), func(i int) wire.Digest { return f.Payments[i].Digest }),
+		wire.Statuses:   f.Statuses,
+		wire.Admissions: collect(f.Admissions.Len(), func(i int) wire.Digest { line, _ := f.Admissions.At(i); return admissionDigest(&line) }),
+		wire.Reports:    collect(f.Reports.Len(), func(i int) wire.Digest { return f.Reports.At(i).IntakeDigest }),
+	}
+	return Trail{f.Manifest, f.Agreement.Receipt.Digest, func(log wire.Section, number int) ([]wire.Digest, error) {
+		return logs[log][(number-1)*wire.SegmentLines : min(number*wire.SegmentLines, len(logs[log]))], nil
 	}}
 }
 

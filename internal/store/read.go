@@ -184,3 +184,9 @@ func signedTime[T wire.AuthorityRecord](token string) wire.Time {
 	}
 	return (*record.Body).Cite().At
 }
+
+// LastSequence is the sequence of an agreement's last report, or 0.
+func (tx *Tx) LastSequence(agreement wire.ID) (sequence int64, err error) {
+	err = tx.QueryRowContext(tx.ctx, `SELECT coalesce(max(sequence), 0) FROM intakes WHERE agreement_id = ?`, agreement).Scan(&sequence)
+	return sequence, err
+}

@@ -63,7 +63,7 @@ func readSegment(src io.Reader, path string, size int64) ([]byte, error) {
 		for {
 			length := bytes.IndexByte(data[lineStart:read], '\n') + 1
 			if length > wire.MaxLineBytes || length == 0 && read-lineStart >= wire.MaxLineBytes {
-				return nil, wire.At(path, line, wire.Faultf(wire.LimitExceeded, "the line is over the limit of %s for a log line", humanize.IBytes(wire.MaxLineBytes)))
+				return nil, wire.LineTooLong(path, line)
 			}
 			if length == 0 {
 				break

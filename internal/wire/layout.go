@@ -139,3 +139,8 @@ func (p Profile) Has(path string) bool {
 	section := PlaceOf(path).Section
 	return (p.Paid || path != MandatePath && section != Payments) && (p.Asset || section != Assets)
 }
+
+// LineTooLong is the fault of a log line over [MaxLineBytes].
+func LineTooLong(member string, line int) Faults {
+	return At(member, line, Faultf(LimitExceeded, "the line is over the limit of %d KiB for a log line", MaxLineBytes>>10))
+}

@@ -181,3 +181,7 @@ func isLower(c byte) bool     { return 'a' <= c && c <= 'z' }
 func isDigit(c byte) bool     { return '0' <= c && c <= '9' }
 func isInvisible(c byte) bool { return c < '!' || c > '~' }
 func isHostByte(c byte) bool  { return isLower(c) || isDigit(c) || c == '.' || c == '-' }
+
+// InFuture reports whether t is beyond this machine's clock plus skew. No
+// verdict on a bundle depends on it.
+func InFuture(t time.Time) bool { return TimeOf(t) > TimeOf(time.Now()).Add(Skew) }

@@ -1,0 +1,55 @@
+package bundle
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"io"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/export"
+)
+
+// Store is a provider's store, open for reading beside any live writer. It is
+// safe for concurrent use.
+type Store struct{ exporter *export.Exporter }
+
+// OpenStore opens a SQLite file with the tables of docs/format.md, section 9.
+// No other table is ever read.
+func OpenStore(ctx context.Context, path string) (*Store, error) {
+	exporter, err := export.Open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{exporter}, nil
+}
+
+// Close closes the store.
+func (s *Store) Close() error { return s.exporter.Close() }
+
+// Agreements lists the store's agreement ids, sorted.
+func (s *Store) Agreements(ctx context.Context) ([]string, error) { return s.exporter.Agreements(ctx) }
+
+// BuildOptions apply to one [Store.Build]. The zero value is ready.
+type BuildOptions struct {
+	// At is the snapshot's time, which may not precede the agreement's latest
+	// row. Zero means now. The same rows and time give the same snapshot id.
+	At time.Time
+	// Profile demands one profile by its short name, such as "storage-free".
+	Profile string
+}
+
+// Build writes one consistent snapshot of an agreement to w, signed with the
+// service's key, and returns its snapshot id. What it writes passes through the
+// verifier, trusting the store's own authority documents, so the error is a
+// verify.Faults if an auditor would refuse the bundle. After any error, throw
+// away what was written.
+func (s *Store) Build(ctx context.Context, w io.Writer, agreementID string, key *ecdsa.PrivateKey, options BuildOptions) (snapshotID string, err error) {
+	err = s.exporter.With(ctx, agreementID, export.Options{At: options.At, Profile: options.Profile}, func(snapshot *export.Snapshot) error {
+		facts, err := snapshot.Write(ctx, w, key)
+		if err == nil {
+			snapshotID = facts.Snapshot.String()
+		}
+		return err
+	})
+	return snapshotID, err
+}
