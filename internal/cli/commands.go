@@ -10,13 +10,13 @@ func commands() []*cli.Command {
 		commands []*cli.Command
 	}{
 		{"Auditing", []*cli.Command{
-			trustCommand(),
+			demoCommand(), trustCommand(), verifyCommand(), metricsCommand(),
 		}},
 		{"Archiving", []*cli.Command{
 			// archive commands
 		}},
 		{"Exporting", []*cli.Command{
-			keygenCommand(),
+			keygenCommand(), buildCommand(),
 		}},
 		{"Running the exchange", []*cli.Command{
 			// exchange commands

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding"
+	"os"
 	"strings"
 	"time"
 
@@ -90,4 +91,22 @@ func (c *call) originOf(text string) (wire.Origin, error) {
 		return "", c.usageError("the origin %v", err)
 	}
 	return origin, nil
+}
+
+// checkOutput refuses an output flag that names one of the command's own
+// inputs, which --force would otherwise destroy.
+func (c *call) checkOutput(flag string, inputs ...string) error {
+	if c.String(flag) == stdinName {
+		return c.usageError("--%s must name a file, since only a file can appear whole or not at all", flag)
+	}
+	output, err := os.Stat(c.String(flag))
+	if err != nil {
+		return nil
+	}
+	for _, input := range inputs {
+		if info, err := os.Stat(input); err == nil && os.SameFile(info, output) {
+			return c.usageError("--%s names %s, which this command reads", flag, input)
+		}
+	}
+	return nil
 }

@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/export"
+	"github.com/odexaevidence/odexa-evidence/internal/sealed"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+func metricsCommand() *cli.Command {
+	return command{
+		name:     "metrics",
+		usage:    "give an agreement's custody figures, unresolved copies and findings",
+		operands: "[BUNDLE]",
+		about:    "A bundle is verified first. Over a provider's own store the figures are as of now,\nand a report whose parent has not arrived is unresolved rather than a fault.",
+		examples: []string{"metrics march.odexa.tar.zst --as-of 2026-03-15", "metrics --store store.db --agreement agreement-1"},
+		flags: []cli.Flag{
+			trustFlag(), textFlag("as-of", "take the figures at this `TIME`, not the snapshot's"),
+			textFlag("store", "measure an agreement in this provider's store, a SQLite `DB`"),
+			textFlag("agreement", "with --store, the agreement's `ID`"), referenceFlag(),
+		},
+		run: runMetrics,
+	}.build()
+}
+
+func runMetrics(c *call) error {
+	asOf, err := c.timeValue("as-of")
+	if err != nil {
+		return err
+	}
+	evidence, err := c.evidenceToMeasure()
+	if err != nil {
+		return err
+	}
+	figures, err := metrics.Of(evidence, asOf)
+	if err == nil {
+		c.result(figures, func(w io.Writer) { fmt.Fprintf(w, "%+v\n", figures) })
+	}
+	return err
+}
+
+func (c *call) evidenceToMeasure() (*verify.Evidence, error) {
+	fromStore := c.IsSet("store") || c.IsSet("agreement")
+	if fromStore == c.Args().Present() {
+		return nil, c.usageError("give either a BUNDLE, or --store and --agreement")
+	}
+	if fromStore {
+		return c.previewStore()
+	}
+	return c.verifyOne(c.Args().First())
+}
+
+// verifyOne verifies a command's only bundle.
+func (c *call) verifyOne(name string) (*verify.Evidence, error) {
+	k, err := c.newChecker()
+	if err != nil {
+		return nil, err
+	}
+	defer k.close()
+	evidence, err := k.verify(c.ctx(), name, k.verifyOptions())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return evidence, nil
+}
+
+func (c *call) previewStore() (*verify.Evidence, error) {
+	if err := c.require("store", "agreement"); err != nil {
+		return nil, err
+	}
+	exporter, err := export.Open(c.ctx(), c.String("store"))
+	if err != nil {
+		return nil, err
+	}
+	defer exporter.Close()
+	evidence := new(verify.Evidence)
+	return evidence, exporter.With(c.ctx(), c.String("agreement"), export.Options{ReferenceCrypto: c.Bool("reference-crypto")}, func(snapshot *export.Snapshot) error {
+		facts, err := snapshot.Preview(c.ctx())
+		sealed.Fill(evidence, facts)
+		return err
+	})
+}

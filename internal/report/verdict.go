@@ -1,0 +1,129 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/history"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// Verdict is the result of verifying one bundle, as --json prints it. What an
+// invalid bundle says of itself is not fact, so those members are then null.
+type Verdict struct {
+	Bundle          string             `json:"bundle"`
+	Valid           bool               `json:"valid"`
+	SnapshotID      *string            `json:"snapshot_id"`
+	Profile         *string            `json:"profile"`
+	Origin          *string            `json:"origin"`
+	AgreementID     *string            `json:"agreement_id"`
+	SnapshotAt      *time.Time         `json:"snapshot_at"`
+	TrustedRevision *int               `json:"trusted_revision"`
+	Parties         []PartyTrust       `json:"parties"`
+	Retention       *metrics.Retention `json:"retention"`
+	Unresolved      *int               `json:"unresolved"`
+	Findings        *int               `json:"findings"`
+	Kept            *KeptCount         `json:"kept"`
+	History         *history.Relation  `json:"history"`
+	Faults          wire.Faults        `json:"faults"`
+	Error           *string            `json:"error"`
+
+	// Notes are further lines of text. Flags are those that make the exit code 3.
+	Notes []string `json:"-"`
+	Flags []string `json:"-"`
+
+	trustedIssuedAt time.Time
+	shortProfile    string
+}
+
+// PartyTrust says whose word a party's keys rest on.
+type PartyTrust struct {
+	PartyID string `json:"party_id"`
+	Role    string `json:"role"`
+	Trust   string `json:"trust"`
+}
+
+// The values of [PartyTrust.Trust].
+const (
+	Pinned          = "pinned"
+	ServiceAttested = "service_attested"
+)
+
+// KeptCount is verify.KeptCount.
+type KeptCount struct {
+	Checked    int `json:"checked"`
+	PassedOver int `json:"passed_over"`
+}
+
+// ValidVerdict describes a bundle that passed.
+func ValidVerdict(bundle string, evidence *verify.Evidence, figures *metrics.Figures) Verdict {
+	s := evidence.Summary()
+	v := Verdict{
+		Bundle: bundle, Valid: true, SnapshotID: new(evidence.SnapshotID()), Profile: new(figures.Profile), Origin: &s.Origin,
+		AgreementID: &s.AgreementID, SnapshotAt: &s.SnapshotAt, TrustedRevision: &s.TrustedRevision,
+		Unresolved: new(len(figures.Unresolved)), Findings: new(len(figures.Findings)), Kept: (*KeptCount)(s.Kept),
+		trustedIssuedAt: s.TrustedIssuedAt, shortProfile: s.Profile,
+	}
+	for _, party := range s.Parties {
+		trust := ServiceAttested
+		if party.Pinned {
+			trust = Pinned
+		}
+		v.Parties = append(v.Parties, PartyTrust{party.ID, party.Role, trust})
+	}
+	if figures.Storage != nil {
+		v.Retention = new(figures.Storage.Retention)
+	}
+	return v
+}
+
+// Headline is a valid bundle's result in one line. It is never a bare OK.
+func (v *Verdict) Headline() string {
+	retention := "not covered"
+	if v.Retention != nil {
+		retention = string(*v.Retention)
+	}
+	var attested []string
+	for _, party := range v.Parties {
+		if party.Trust == ServiceAttested {
+			attested = append(attested, party.PartyID)
+		}
+	}
+	parties := "all parties pinned"
+	if len(attested) > 0 {
+		parties = "on the service's word: " + strings.Join(attested, ", ")
+	}
+	return fmt.Sprintf("retention %s, %d unresolved, %s; trusted revision %d of %s; %s",
+		retention, *v.Unresolved, Count(*v.Findings, "finding"), *v.TrustedRevision, v.trustedIssuedAt.Format(time.DateOnly), parties)
+}
+
+// WriteText writes the verdict for a terminal. An error is not part of it.
+func (v *Verdict) WriteText(w io.Writer) {
+	name := Plain(v.Bundle)
+	switch {
+	case len(v.Faults) > 0:
+		fmt.Fprintf(w, "FAIL %s: %s\n", name, Count(len(v.Faults), "fault"))
+		Faults(w, v.Faults)
+		return
+	case !v.Valid:
+		fmt.Fprintf(w, "ERROR %s: not checked\n", name)
+		return
+	case len(v.Flags) > 0:
+		fmt.Fprintf(w, "FLAG %s: valid; %s\n", name, v.Headline())
+	default:
+		fmt.Fprintf(w, "OK %s: %s\n", name, v.Headline())
+	}
+	fmt.Fprintf(w, "  %s agreement %q of %s at %s\n", v.shortProfile, *v.AgreementID, *v.Origin, v.SnapshotAt.Format(time.RFC3339))
+	fmt.Fprintf(w, "  snapshot %s\n", *v.SnapshotID)
+	if v.Kept != nil {
+		fmt.Fprintf(w, "  kept records: %d found in the bundle, %d passed over\n", v.Kept.Checked, v.Kept.PassedOver)
+	}
+	for _, line := range slices.Concat(v.Notes, v.Flags) {
+		fmt.Fprintf(w, "  %s\n", Plain(line))
+	}
+}
