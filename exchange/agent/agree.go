@@ -1,0 +1,244 @@
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/fetch"
+	"github.com/odexaevidence/odexa-evidence/internal/policy"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// ErrPending says that a folder's acceptance was signed, and its answer never
+// seen. The agreement may exist, so call [Client.Accept] again to find out.
+var ErrPending = errors.New("an acceptance is still waiting for its receipt")
+
+// Request is what the agent asks for. Both windows begin at the receipt, and
+// are rounded down to whole seconds.
+type Request struct {
+	ResourceURL string
+	Actions     []string
+	Purposes    []string
+	Access      time.Duration // for how long it may fetch
+	Use         time.Duration // for how long it may use what it fetched
+}
+
+// Offer is a verified offer, which binds no one yet.
+type Offer struct {
+	Terms
+	ExpiresAt time.Time `json:"expires_at"`
+	// Text is the exact human terms.
+	Text []byte `json:"-"`
+	// Document is the offer's exact bytes, for a payer's mandate.
+	Document []byte `json:"-"`
+}
+
+// Offer asks for an offer, verifies it and keeps it in dir, which must be new,
+// empty, or hold only an earlier offer.
+func (c *Client) Offer(ctx context.Context, dir string, request Request) (*Offer, error) {
+	asked, err := wire.NewDoc(wire.Request{
+		Binding: c.service.Binding, ClientID: c.service.ID, PrincipalID: c.principal, ResourceURL: wire.URL(request.ResourceURL),
+		Actions: api.Words(request.Actions), Purposes: api.Words(request.Purposes), ReportingProfile: c.kind.Selector(),
+		AccessSeconds: wire.Seconds(request.Access / time.Second), UseSeconds: wire.Seconds(request.Use / time.Second),
+	})
+	if err != nil {
+		return nil, fmt.Errorf("in the request, %w", err)
+	}
+	if origin := c.service.Binding.Origin; asked.Body.ResourceURL.Origin() != origin {
+		return nil, fmt.Errorf("the credential is for resources of %s, not %s", origin, asked.Body.ResourceURL.Origin())
+	}
+	f := c.folder(dir)
+	if err := f.create(); err != nil {
+		return nil, err
+	}
+	unlock, err := f.lock()
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if f.has(receiptFile) {
+		return nil, fmt.Errorf("%s already holds an agreement; give each its own folder", dir)
+	} else if f.has(acceptanceFile) {
+		return nil, fmt.Errorf("in %s, %w; accept again to get it", dir, ErrPending)
+	}
+	r, err := c.getOffer(ctx, f, asked)
+	if err != nil {
+		return nil, err
+	}
+	return &Offer{termsOf(r.Profile, &r.Offer.Body), r.Offer.Body.ExpiresAt.Std(), r.terms, r.Offer.Bytes}, f.saveOffer(r)
+}
+
+func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.Request]) (*records, error) {
+	seen, err := api.Observe(ctx, f.watch)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := c.service.Send(ctx, api.Call{Route: "offers", Body: request.Bytes, Seen: seen, Capability: wire.IssueAgreements, Resource: request.Body.ResourceURL})
+	if err != nil {
+		return nil, err
+	}
+	r := &records{Agreement: rules.Agreement{Request: request}}
+	if r.Offer, err = wire.ParseDoc[wire.Offer](reply); err != nil {
+		return nil, api.Distrust("offer", wire.Malformed("offer", err))
+	}
+	offer := &r.Offer.Body
+	if offer.AuthorityDigest != seen.Chain.Newest().Digest {
+		// The origin may have published during the call.
+		if seen, err = api.Observe(ctx, f.watch); err != nil {
+			return nil, err
+		}
+	}
+	current, err := policy.Fetch(ctx, c.service.HTTP, c.service.Binding.Origin)
+	if err != nil {
+		return nil, api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err)
+	}
+	if offer.AuthorityDigest != seen.Chain.Newest().Digest || offer.PolicyDigest != current.Digest {
+		return nil, api.OfferStale.Because("the offer is not made under the authority and policy that the origin serves now; ask for a new one")
+	}
+	r.Policy = policy.Evidence(current)
+	if r.terms, err = fetch.Document(ctx, c.service.HTTP, string(c.service.BaseURL)+"contexts/"+offer.TermsDigest.Hex()); err != nil {
+		return nil, fmt.Errorf("cannot get the offer's terms: %w", err)
+	}
+	if offer.AssetDigest != nil {
+		if r.asset, err = api.FetchAsset(ctx, c.service.HTTP, seen.Chain, api.AssetPath(*offer.AssetDigest)); err != nil {
+			return nil, fmt.Errorf("cannot get the offer's asset: %w", err)
+		}
+	}
+	return r, api.Distrust("offer", c.check(r, seen.Chain), c.checkAgainstPolicy(offer, &current.Body), c.checkFresh("offer", offer.IssuedAt))
+}
+
+func (c *Client) checkAgainstPolicy(offer *wire.Offer, current *policy.Document) wire.Faults {
+	grant, err := current.Evaluate(&offer.Request, c.service.EventsEndpoint())
+	switch {
+	case err != nil:
+		return wire.Faultf(wire.RecordMismatch, "the origin does not allow it: %v", err)
+	case !grant.Matches(offer):
+		return wire.Faultf(wire.RecordMismatch, "its retention, duties, price or asset are not those that the origin's policy sets")
+	case !offer.IssuedAt.Within(current.IssuedAt, current.ExpiresAt):
+		return wire.Faultf(wire.BadChronology, "the policy is valid from %s until %s, not at %s", current.IssuedAt, current.ExpiresAt, offer.IssuedAt)
+	}
+	return nil
+}
+
+// checkFresh refuses an old statement that is played back as a new one.
+func (c *Client) checkFresh(what string, issued wire.Time) wire.Faults {
+	if now := c.now(); issued < now.Add(-wire.Skew) || issued > now.Add(wire.Skew) {
+		return wire.Faultf(wire.BadChronology, "the %s is issued at %s, but this machine's clock says %s; check both clocks", what, issued, now)
+	}
+	return nil
+}
+
+// saveOffer writes the offer last, so that a crash leaves no offer with another's files.
+func (f folder) saveOffer(r *records) error {
+	err := errors.Join(f.remove(offerFile, mandateFile, assetFile),
+		f.write(policyFile, r.Policy.Bytes), f.write(termsFile, r.terms), f.write(requestFile, r.Request.Bytes))
+	if err == nil && r.asset != nil {
+		err = f.write(assetFile, []byte(r.asset.Token))
+	}
+	if err != nil {
+		return err
+	}
+	return f.write(offerFile, r.Offer.Bytes)
+}
+
+// Assent is the agent's explicit yes.
+type Assent struct {
+	// TermsDigest is that of the human terms which it has read and agrees to.
+	TermsDigest string
+	// Mandate is a payer's signed mandate for this offer, if it has a price.
+	Mandate string
+}
+
+// Accept signs the offer in dir, and verifies and keeps the receipt. The
+// acceptance is on disk before it is sent, so after any failure Accept can be
+// called again, and never makes a second agreement.
+func (c *Client) Accept(ctx context.Context, dir string, assent Assent) (*Agreement, error) {
+	f := c.folder(dir)
+	if err := f.checkFormat(); err != nil {
+		return nil, err
+	}
+	unlock, err := f.lock()
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	r, err := c.read(f)
+	if err != nil {
+		return nil, err
+	}
+	if offered := r.Offer.Body.TermsDigest.String(); assent.TermsDigest != offered {
+		return nil, fmt.Errorf("the offer's terms have the digest %s, not %s, so nothing was signed; read them in %s", offered, wire.Quote(assent.TermsDigest), f.path(termsFile))
+	}
+	first := r.Acceptance == nil
+	if first {
+		err = c.signAcceptance(f, r, strings.TrimSpace(assent.Mandate))
+	}
+	if err == nil && r.Receipt == nil {
+		err = c.getReceipt(ctx, f, r, first)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.agreement(f, r), nil
+}
+
+func (c *Client) signAcceptance(f folder, r *records, mandate string) (err error) {
+	offer := &r.Offer.Body
+	acceptance := wire.Acceptance{
+		Binding: r.Binding, ClientID: offer.ClientID, ReporterID: c.service.ID, PrincipalID: offer.PrincipalID, OfferDigest: r.Offer.Digest,
+		Nonce: offer.Nonce, IdempotencyKey: wire.ID(rand.Text()), Intent: wire.Accept, ReportingProfile: r.Profile.Selector(),
+	}
+	if r.Mandate = nil; mandate != "" {
+		if r.Mandate, err = wire.ParseSigned[wire.Mandate](mandate); err != nil {
+			return fmt.Errorf("that is not a mandate: %w", err)
+		}
+		acceptance.MandateDigest = &r.Mandate.Digest
+	} else if price := offer.Price; price != nil {
+		return fmt.Errorf("the offer has a price of %d %s, so it needs a payer's mandate for %s; see `odexa-evidence payment mandate`", price.Amount, price.Currency, f.path(offerFile))
+	}
+	if r.Acceptance, err = wire.Sign(c.signer, acceptance); err != nil {
+		return err
+	}
+	if faults := r.Check(); len(faults) > 0 {
+		return fmt.Errorf("the mandate is not one for this offer: %s", faults[0].Message)
+	}
+	if r.Mandate != nil {
+		if err := f.write(mandateFile, []byte(mandate)); err != nil {
+			return err
+		}
+	}
+	return f.write(acceptanceFile, []byte(r.Acceptance.Token))
+}
+
+// getReceipt sends the acceptance. first says that it was never sent before.
+func (c *Client) getReceipt(ctx context.Context, f folder, r *records, first bool) error {
+	seen, err := api.Observe(ctx, f.watch)
+	if err != nil {
+		return err
+	}
+	body := api.Accept{Acceptance: r.Acceptance.Token}
+	if r.Mandate != nil {
+		body.Mandate = &r.Mandate.Token
+	}
+	// No capability is asked for: a service that has since handed over still owes the original receipt.
+	reply, err := api.Ask[api.Receipt](ctx, c.service, api.Call{Route: "agreements", Body: wire.Encode(body), Seen: seen})
+	if api.OfferExpired.Matches(err) || api.OfferStale.Matches(err) || api.Final(err) && first {
+		// This acceptance made no agreement and never will, so the folder is free again.
+		return errors.Join(err, f.remove(acceptanceFile, mandateFile))
+	} else if err != nil {
+		return err
+	}
+	if r.Receipt, err = wire.ParseSigned[wire.Receipt](reply.Receipt); err != nil {
+		return api.Distrust("receipt", wire.Malformed(wire.KindReceipt, err))
+	}
+	if err := api.Distrust("receipt", c.check(r, seen.Chain)); err != nil {
+		return err
+	}
+	return errors.Join(f.write(keptFile, nil), f.write(receiptFile, []byte(reply.Receipt)))
+}

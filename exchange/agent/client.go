@@ -1,0 +1,105 @@
+// Package agent is the client side of the exchange. Start with [New], then
+// [Client.Offer] and [Client.Accept]; [Client.Open] reopens an agreement offline.
+//
+// The agent takes nothing on the service's word: it fetches the origin's
+// authority and policy itself, verifies the offer, terms, receipt, statuses and
+// intakes, and sends its credential only to the service that is appointed now.
+// It does not make its caller honour the terms, and it reports only when told to.
+//
+// Each agreement lives in a folder of its own, which docs/exchange-api.md describes.
+package agent
+
+import (
+	"crypto/ecdsa"
+	"net/http"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// Config is who the agent is.
+type Config struct {
+	Credential exchange.Credential
+	Key        *ecdsa.PrivateKey // one whose public half the service was given
+	HTTP       *http.Client      // http.DefaultClient if nil
+	Clock      func() time.Time  // time.Now if nil
+}
+
+// Client is one agent at one service. It is safe for concurrent use.
+type Client struct {
+	service   *api.Client
+	signer    wire.Signer
+	principal wire.ID
+	// kind lacks the asset choice, which each offer makes.
+	kind wire.Profile
+}
+
+// New checks the configuration. It does not use the network.
+func New(config Config) (*Client, error) {
+	service, err := api.NewClient(config.Credential, config.HTTP, config.Clock, exchange.Agent)
+	if err != nil {
+		return nil, err
+	}
+	signer, err := api.PartySigner(config.Key)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{service, signer, wire.ID(config.Credential.PrincipalID), wire.Profile{Storage: config.Credential.Storage, Paid: config.Credential.Paid}}, nil
+}
+
+func (c *Client) now() wire.Time { return wire.TimeOf(c.service.Clock()) }
+
+// Terms are what an offer proposes and an agreement holds.
+type Terms struct {
+	// Profile is the short name, such as storage-free.
+	Profile     string   `json:"profile"`
+	Origin      string   `json:"origin"`
+	ServiceID   string   `json:"service_id"`
+	ResourceURL string   `json:"resource_url"`
+	Actions     []string `json:"actions"`
+	Purposes    []string `json:"purposes"`
+	// TermsDigest is that of the human terms.
+	TermsDigest      string `json:"terms_digest"`
+	AccessSeconds    int64  `json:"access_seconds"`
+	UseSeconds       int64  `json:"use_seconds"`
+	RetentionSeconds int64  `json:"retention_seconds"`
+	// ReportUsage may name other endpoints than the service's. This package
+	// reports to the service alone; the others are the caller's duty.
+	ReportUsage []Duty `json:"report_usage"`
+	Price       *Price `json:"price"`                 // nil when free
+	AssetDigest string `json:"asset_digest,omitzero"` // empty without assets
+}
+
+// Duty is a duty to report each use to an endpoint within a deadline.
+type Duty struct {
+	Endpoint        string `json:"endpoint"`
+	DeadlineSeconds int64  `json:"deadline_seconds"`
+}
+
+// Price is in minor units, such as cents.
+type Price struct {
+	Amount   int64  `json:"amount"`
+	Currency string `json:"currency"`
+	PayeeID  string `json:"payee_id"`
+}
+
+func termsOf(profile wire.Profile, offer *wire.Offer) Terms {
+	terms := Terms{
+		Profile: profile.String(), Origin: string(offer.Binding.Origin), ServiceID: string(offer.Binding.ServiceID),
+		ResourceURL: string(offer.ResourceURL), Actions: api.Strings(offer.Actions), Purposes: api.Strings(offer.Purposes),
+		TermsDigest:   offer.TermsDigest.String(),
+		AccessSeconds: int64(offer.AccessSeconds), UseSeconds: int64(offer.UseSeconds), RetentionSeconds: int64(offer.RetentionSeconds),
+	}
+	for _, duty := range offer.ReportUsage {
+		terms.ReportUsage = append(terms.ReportUsage, Duty{string(duty.Endpoint), int64(duty.DeadlineSeconds)})
+	}
+	if price := offer.Price; price != nil {
+		terms.Price = &Price{int64(price.Amount), string(price.Currency), string(price.PayeeID)}
+	}
+	if offer.AssetDigest != nil {
+		terms.AssetDigest = offer.AssetDigest.String()
+	}
+	return terms
+}

@@ -1,0 +1,186 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+const folderFormat = "odexa-agent-1\n"
+
+// The files of an agreement's folder. Those of the agreement hold exact bytes,
+// under the names that they have in a bundle.
+const (
+	formatFile     = "format"
+	policyFile     = "policy.json"
+	termsFile      = "terms.txt"
+	requestFile    = "request.json"
+	assetFile      = "asset.jws"
+	offerFile      = "offer.json"
+	mandateFile    = "mandate.jws"
+	acceptanceFile = "acceptance.jws"
+	receiptFile    = "receipt.jws"
+	keptFile       = "kept.jsonl"
+)
+
+// folder is where one agreement is made and kept.
+type folder struct {
+	dir   string
+	watch *watch.Watch
+}
+
+func (c *Client) folder(dir string) folder {
+	return folder{dir, c.service.Watch(&watch.Folder{Dir: filepath.Join(dir, "authority")})}
+}
+
+func (f folder) path(name string) string { return filepath.Join(f.dir, name) }
+
+func (f folder) has(name string) bool {
+	_, err := os.Lstat(f.path(name))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func (f folder) write(name string, data []byte) error {
+	return files.WriteBytes(f.path(name), files.Mode{Replace: true, Private: true}, data)
+}
+
+func (f folder) remove(names ...string) error {
+	for _, name := range names {
+		if err := os.Remove(f.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return files.SyncDir(f.dir)
+}
+
+// lock makes processes, and goroutines, take turns.
+func (f folder) lock() (unlock func() error, err error) {
+	lock := flock.New(f.path(".lock"))
+	return lock.Close, lock.Lock()
+}
+
+// create takes only a new or empty folder, since it replaces files by name.
+func (f folder) create() error {
+	if f.has(formatFile) {
+		return f.checkFormat()
+	}
+	if entries, _ := os.ReadDir(f.dir); len(entries) > 0 {
+		return fmt.Errorf("%s holds other files; give each agreement a new or empty folder", f.dir)
+	}
+	if err := os.MkdirAll(f.dir, 0o700); err != nil {
+		return err
+	}
+	return errors.Join(f.write(formatFile, []byte(folderFormat)), files.SyncDir(filepath.Dir(filepath.Clean(f.dir))))
+}
+
+func (f folder) checkFormat() error {
+	format, err := files.Read(f.path(formatFile), 1024)
+	if err != nil {
+		return fmt.Errorf("%s is not an agreement's folder: %w; make one with `odexa-evidence agent agree`", f.dir, err)
+	}
+	if string(format) != folderFormat {
+		return fmt.Errorf("%s has the format %s, not %q: it was re-saved, or made by a later release", f.dir, wire.Quote(string(format)), folderFormat)
+	}
+	return nil
+}
+
+// records is an agreement as far as it has got.
+type records struct {
+	rules.Agreement
+	terms []byte
+	asset *wire.Signed[wire.Asset]
+}
+
+// loader remembers its first error, so that a run of reads needs one check.
+type loader struct {
+	folder
+	err error
+}
+
+func load[T any](l *loader, name string, parse func([]byte) (T, error)) (value T) {
+	if l.err != nil {
+		return value
+	}
+	data, err := files.Read(l.path(name), wire.MaxFileBytes)
+	if err == nil {
+		value, err = parse(data)
+	}
+	if err != nil {
+		l.err = fmt.Errorf("%s is lost or changed; restore it from a copy: %w", l.path(name), err)
+	}
+	return value
+}
+
+// loadSigned returns nil for a record that has not been made yet.
+func loadSigned[T wire.Record](l *loader, name string) *wire.Signed[T] {
+	if !l.has(name) {
+		return nil
+	}
+	return load(l, name, func(data []byte) (*wire.Signed[T], error) { return wire.ParseSigned[T](string(data)) })
+}
+
+// read verifies the folder's records against each other and its own history.
+func (c *Client) read(f folder) (*records, error) {
+	if err := f.checkFormat(); err != nil {
+		return nil, err
+	}
+	if !f.has(offerFile) {
+		return nil, fmt.Errorf("%s holds no offer; ask for one first", f.dir)
+	}
+	chain, err := f.watch.History.Load(context.Background())
+	l, r := &loader{f, err}, new(records)
+	r.Policy = load(l, policyFile, wire.ParsePolicy)
+	r.terms = load(l, termsFile, func(data []byte) ([]byte, error) { return data, nil })
+	r.Request = load(l, requestFile, wire.ParseDoc[wire.Request])
+	r.Offer = load(l, offerFile, wire.ParseDoc[wire.Offer])
+	r.Mandate = loadSigned[wire.Mandate](l, mandateFile)
+	r.Acceptance = loadSigned[wire.Acceptance](l, acceptanceFile)
+	r.Receipt = loadSigned[wire.Receipt](l, receiptFile)
+	r.asset = loadSigned[wire.Asset](l, assetFile)
+	if l.err != nil {
+		return nil, l.err
+	}
+	if offer := &r.Offer.Body; !offer.Binding.Equal(c.service.Binding) || offer.ClientID != c.service.ID {
+		return nil, fmt.Errorf("%s belongs to client %q at service %q of %s; use that credential", f.dir, offer.ClientID, offer.Binding.ServiceID, offer.Binding.Origin)
+	}
+	return r, api.Distrust("agreement in "+f.dir, c.check(r, chain))
+}
+
+// check completes r from what it holds, and holds it all together.
+func (c *Client) check(r *records, chain *rules.Chain) wire.Faults {
+	offer := &r.Offer.Body
+	r.Binding, r.Terms, r.Authority = c.service.Binding, new(wire.DigestOf(r.terms)), chain.Revision(offer.AuthorityDigest)
+	r.Profile = wire.Profile{Storage: c.kind.Storage, Paid: c.kind.Paid, Asset: offer.AssetDigest != nil}
+	if r.Authority == nil {
+		return wire.Faultf(wire.UntrustedAuthority, "the offer cites authority %s, which the origin has not shown", offer.AuthorityDigest)
+	}
+	if r.Receipt != nil {
+		r.ID = r.Receipt.Body.AgreementID
+	}
+	faults := r.Check()
+	switch {
+	case r.Receipt != nil && (r.Acceptance == nil || r.Profile.Paid && r.Mandate == nil):
+		faults = append(faults, wire.Faultf(wire.RecordMismatch, "the acceptance or mandate that the receipt names is missing")...)
+	case r.Receipt != nil:
+		faults = append(faults, api.Authentic(chain, r.Receipt, r.Scope())...)
+	}
+	switch {
+	case !r.Profile.Asset:
+	case r.asset == nil || r.asset.Digest != *offer.AssetDigest:
+		faults = append(faults, wire.Faultf(wire.MissingAsset, "the offer's asset %s is not the one at hand", offer.AssetDigest)...)
+	default:
+		faults = append(faults, r.CheckOfferedAsset(r.asset.Body)...)
+	}
+	return faults
+}

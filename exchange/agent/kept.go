@@ -1,0 +1,121 @@
+package agent
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// kept is the append-only file of what the service has signed. Each call reads
+// only the lines added since the last, by this process or another.
+type kept struct {
+	folder folder
+
+	mu      sync.Mutex
+	read    int64 // the end of the last whole line seen
+	digests map[wire.Digest]bool
+	final   *wire.Status
+}
+
+// add makes line durable, unless the file already holds that record.
+func (k *kept) add(record *wire.Envelope, line []byte) error {
+	return k.update(func(file *os.File) error {
+		if !k.digests[record.Digest] {
+			if _, err := file.WriteAt(append(line, '\n'), k.read); err != nil {
+				return err
+			}
+		}
+		// Even a line that is there may be one whose writer died before syncing it.
+		return file.Sync()
+	})
+}
+
+// standing holds the status that ended the agreement, if one was kept.
+func (k *kept) standing() (*rules.Standing, error) {
+	standing := new(rules.Standing)
+	return standing, k.update(func(*os.File) error {
+		standing.Final = k.final
+		return nil
+	})
+}
+
+func (k *kept) update(change func(*os.File) error) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	unlock, err := k.folder.lock()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	file, err := os.OpenFile(k.folder.path(keptFile), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err = k.catchUp(file); err == nil {
+		err = change(file)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot keep the service's statement in %s: %w", file.Name(), err)
+	}
+	return nil
+}
+
+func (k *kept) catchUp(file *os.File) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if k.digests == nil || info.Size() < k.read {
+		k.read, k.digests = 0, map[wire.Digest]bool{}
+	}
+	lines := bufio.NewReader(io.NewSectionReader(file, k.read, info.Size()-k.read))
+	for {
+		line, err := lines.ReadBytes('\n')
+		if err != nil && err != io.EOF {
+			return err
+		}
+		whole := k.note(line)
+		switch {
+		case err == nil && !whole && len(bytes.TrimSpace(line)) > 0:
+			return fmt.Errorf("the line at byte %d is no record; save the file as plain UTF-8, or restore it from a copy", k.read)
+		case err == nil:
+			k.read += int64(len(line))
+		case len(line) == 0:
+			return nil
+		case whole: // only its line end is missing
+			k.read += int64(len(line)) + 1
+			_, err = file.WriteAt([]byte{'\n'}, k.read-1)
+			return err
+		default: // cut by a crash, before any caller was told that it was kept
+			return file.Truncate(k.read)
+		}
+	}
+}
+
+// note indexes a line, and reports whether it is a whole record.
+func (k *kept) note(line []byte) bool {
+	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))
+	token := string(line)
+	if acknowledgement, err := wire.Decode[api.Acknowledgement](line); err == nil {
+		token = acknowledgement.Intake
+	}
+	record, err := wire.ParseEnvelope(token)
+	if err != nil {
+		return false
+	}
+	k.digests[record.Digest] = true
+	if record.Kind == wire.KindStatus && k.final == nil {
+		if status, err := wire.Open[wire.Status](record); err == nil && status.Body.State != wire.Active {
+			k.final = status.Body
+		}
+	}
+	return true
+}

@@ -1,0 +1,167 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// Ref names one exact report.
+type Ref struct {
+	ReporterID    string `json:"reporter_id"`
+	EventID       string `json:"event_id"`
+	PayloadDigest string `json:"payload_digest"`
+}
+
+// Event is a claim to report: docs/format.md, section 7, gives the meaning of
+// each member. Times are rounded down to whole seconds.
+type Event struct {
+	EventID     string    // random if empty
+	Type        string    // action.completed if empty
+	Action      string    // need not have been agreed: a breach is reported like any use
+	Purposes    []string  // the agreed ones if empty
+	OccurredAt  time.Time // now if zero
+	Related     []Ref
+	AssetDigest string // only with assets, as is DerivedFrom
+	DerivedFrom []Ref
+	Copy        *Copy    // of a write, with storage
+	Session     *Session // of a storage.* type
+}
+
+// Copy describes the copy that a write made.
+type Copy struct {
+	CopyID        string
+	Parent        *Ref // the write that it was copied from, if any
+	AcquiredAt    time.Time
+	ContentDigest string
+	Bytes         int64
+	Medium        string // disk or memory
+}
+
+// Session ties a storage.* report to its write.
+type Session struct {
+	SessionID string
+	Write     Ref
+}
+
+// Report is a signed report. Every retry must send the same JWS.
+type Report struct {
+	Ref
+	JWS string `json:"report_jws"`
+}
+
+// Acknowledgement is a verified intake.
+type Acknowledgement struct {
+	Ref
+	Sequence   int64     `json:"sequence"`
+	ReceivedAt time.Time `json:"received_at"`
+	IntakeJWS  string    `json:"intake_jws"`
+}
+
+func refOf(ref wire.Ref) Ref {
+	return Ref{string(ref.ReporterID), string(ref.EventID), ref.PayloadDigest.String()}
+}
+
+// converter gathers the errors of turning an Event into a record.
+type converter struct{ errs []error }
+
+func (c *converter) digest(text string) wire.Digest {
+	digest, err := wire.Parse[wire.Digest](text)
+	c.errs = append(c.errs, err)
+	return digest
+}
+
+func (c *converter) ref(ref Ref) wire.Ref {
+	return wire.Ref{ReporterID: wire.ID(ref.ReporterID), EventID: wire.ID(ref.EventID), PayloadDigest: c.digest(ref.PayloadDigest)}
+}
+
+func (c *converter) refs(refs []Ref) (converted wire.Refs) {
+	for _, ref := range refs {
+		converted = append(converted, c.ref(ref))
+	}
+	return converted
+}
+
+func (a *Agreement) reportOf(event Event) (wire.Report, error) {
+	var c converter
+	r, offer := a.records, &a.records.Offer.Body
+	report := wire.Report{
+		Binding: r.Binding, AgreementID: r.ID, ReporterID: r.Acceptance.Body.ReporterID, Source: wire.FromClient,
+		ResourceURL: offer.ResourceURL, PolicyID: offer.PolicyID, PolicyRevision: offer.PolicyRevision, EventProfile: r.Profile.Selector(),
+		EventID: wire.ID(cmp.Or(event.EventID, rand.Text())), EventType: cmp.Or(wire.EventType(event.Type), wire.ActionCompleted),
+		OccurredAt: wire.TimeOf(event.OccurredAt), Action: wire.Word(event.Action), Purposes: api.Words(event.Purposes),
+		RelatedEvents: c.refs(event.Related), DerivedFrom: c.refs(event.DerivedFrom),
+	}
+	if event.OccurredAt.IsZero() {
+		report.OccurredAt = a.client.now()
+	}
+	if len(event.Purposes) == 0 {
+		report.Purposes = offer.Purposes
+	}
+	if event.AssetDigest != "" {
+		report.AssetDigest = new(c.digest(event.AssetDigest))
+	}
+	if made := event.Copy; made != nil {
+		report.CopyContext = &wire.CopyContext{
+			CopyID: wire.ID(made.CopyID), AcquiredAt: wire.TimeOf(made.AcquiredAt),
+			ContentDigest: c.digest(made.ContentDigest), Bytes: wire.Int(made.Bytes), Medium: wire.Medium(made.Medium),
+		}
+		if made.Parent != nil {
+			report.CopyContext.ParentWrite = new(c.ref(*made.Parent))
+		}
+	}
+	if session := event.Session; session != nil {
+		report.Session = &wire.Session{SessionID: wire.ID(session.SessionID), Write: c.ref(session.Write)}
+	}
+	return report, errors.Join(c.errs...)
+}
+
+// Sign makes a report, and neither keeps nor sends it. The same Event, with its
+// id and time given, always has the same payload digest.
+func (a *Agreement) Sign(event Event) (Report, error) {
+	body, err := a.reportOf(event)
+	if err != nil {
+		return Report{}, fmt.Errorf("in the report, the digest %w", err)
+	}
+	report, err := wire.Sign(a.client.signer, body)
+	if err != nil {
+		return Report{}, fmt.Errorf("in the report, %w", err)
+	}
+	return Report{refOf(wire.RefTo(report)), report.Token}, a.checkOwn(report.Body)
+}
+
+func (a *Agreement) checkOwn(report *wire.Report) error {
+	if faults := append(rules.CheckReportShape(a.records.Profile, report), a.records.CheckReport(report)...); len(faults) > 0 {
+		return fmt.Errorf("that is no report of this agreement: %s", faults[0].Message)
+	}
+	return nil
+}
+
+// Publish sends the exact bytes of a signed report to the appointed collector,
+// verifies the intake and keeps it. After an error the report may or may not
+// have been received; sending it again is safe, and gives the original intake.
+// An exchange.Problem that is not Retryable says that something must change first.
+func (a *Agreement) Publish(ctx context.Context, jws string) (Acknowledgement, error) {
+	report, err := wire.ParseSigned[wire.Report](jws)
+	if err != nil {
+		return Acknowledgement{}, fmt.Errorf("that is not a signed report: %w", err)
+	}
+	if err := a.checkOwn(report.Body); err != nil {
+		return Acknowledgement{}, err
+	}
+	intake, err := a.client.service.Publish(ctx, a.folder.watch, report)
+	if err != nil {
+		return Acknowledgement{}, err
+	}
+	if err := a.kept.add(&intake.Envelope, wire.Encode(api.Acknowledge(intake))); err != nil {
+		return Acknowledgement{}, err
+	}
+	return Acknowledgement{refOf(intake.Body.Ref), int64(intake.Body.Sequence), intake.Body.ReceivedAt.Std(), intake.Token}, nil
+}

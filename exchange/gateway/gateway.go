@@ -1,0 +1,124 @@
+// Package gateway guards a publisher's resources: it lets out one delivery for
+// each admission by the appointed service, journals it, and reports it. Start
+// with [Open] and [Gateway.Guard], and call [Gateway.Flush] regularly; nothing
+// runs in the background.
+//
+// The journal records what this process wrote to a connection. It does not show
+// that the bytes arrived or were used, and it knows of no other way in.
+package gateway
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/rand"
+	"database/sql"
+	"log/slog"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// Config is who the gateway is.
+type Config struct {
+	Credential exchange.Credential
+	Key        *ecdsa.PrivateKey // signs its delivery reports
+	HTTP       *http.Client      // reaches the origin and the service; http.DefaultClient if nil
+	Clock      func() time.Time  // time.Now if nil
+	Log        *slog.Logger      // is told of deliveries and refusals, never of a token; may be nil
+}
+
+// Gateway is one gateway at one service. It is safe for concurrent use.
+type Gateway struct {
+	db      *sql.DB
+	service *api.Client
+	signer  wire.Signer
+	history *watch.Table
+	watch   *watch.Watch
+	log     *slog.Logger
+}
+
+// Open opens the journal at path, or makes it. A journal belongs to one gateway
+// at one service. Open does not use the network.
+func Open(ctx context.Context, path string, config Config) (*Gateway, error) {
+	service, err := api.NewClient(config.Credential, config.HTTP, config.Clock, exchange.Gateway)
+	if err != nil {
+		return nil, err
+	}
+	signer, err := api.PartySigner(config.Key)
+	if err != nil {
+		return nil, err
+	}
+	db, err := openJournal(ctx, path, service)
+	if err != nil {
+		return nil, err
+	}
+	if config.Log == nil {
+		config.Log = slog.New(slog.DiscardHandler)
+	}
+	history := &watch.Table{DB: db}
+	return &Gateway{db, service, signer, history, service.Watch(history), config.Log}, nil
+}
+
+// Close closes the journal. Reports that wait in it are sent after the next [Open].
+func (g *Gateway) Close() error { return g.db.Close() }
+
+// admission is leave to deliver once, with the observation that it rests on.
+type admission struct {
+	api.Admitted
+	seen watch.Observation
+}
+
+// admit asks the service about a token, between two looks at the origin, and
+// journals the admission before returning it.
+func (g *Gateway) admit(ctx context.Context, asked api.Introspection) (*admission, error) {
+	asked.RequestID = wire.ID("request-" + rand.Text())
+	seen, err := api.Observe(ctx, g.watch)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := api.Ask[api.Admitted](ctx, g.service, api.Call{
+		Route: "introspect", Body: wire.Encode(asked), Seen: seen, Capability: wire.IssueAgreements, Resource: asked.ResourceURL,
+	})
+	if err != nil {
+		return nil, g.passOn(err)
+	}
+	if seen, err = api.Observe(ctx, g.watch); err != nil {
+		return nil, err
+	}
+	now := g.service.Clock()
+	if err := g.service.Current(seen, now, wire.IssueAgreements, asked.ResourceURL); err != nil {
+		return nil, err
+	}
+	bound := reply.Binding.Equal(g.service.Binding) && seen.Chain.Revision(reply.AuthorityDigest) != nil &&
+		reply.RequestID == asked.RequestID && reply.GatewayID == g.service.ID && reply.ResourceURL == asked.ResourceURL &&
+		slices.Equal(reply.Actions, asked.Actions) && slices.Equal(reply.Purposes, asked.Purposes)
+	if !bound {
+		return nil, api.ServiceUnavailable.Because("the service's admission is not for this request")
+	}
+	// A delivery that starts too long before its admission could never be reported.
+	if reply.AdmittedAt > wire.TimeOf(now).Add(wire.Skew) {
+		return nil, api.ServiceUnavailable.Because("the service's clock is over %d seconds ahead of the gateway's", wire.Skew)
+	}
+	return &admission{*reply, seen}, g.journalAdmission(ctx, reply)
+}
+
+// theAgents are the refusals that the holder of a token can act on.
+var theAgents = []api.Refusal{
+	api.InvalidToken, api.PaymentRequired, api.PolicyChanged, api.OutsideScope, api.AgreementRevoked, api.AgreementExpired,
+	api.NotAppointed, api.AuthorityUnavailable, api.AuthorityConflict, api.PolicyUnavailable,
+}
+
+// passOn keeps the gateway's own trouble, such as a bad credential, from being
+// taken for the agent's.
+func (g *Gateway) passOn(err error) error {
+	if slices.ContainsFunc(theAgents, func(refusal api.Refusal) bool { return refusal.Matches(err) }) {
+		return err
+	}
+	g.log.Error("cannot introspect", "cause", err.Error())
+	return api.ServiceUnavailable.Because("the gateway cannot get a decision from the agreement service")
+}

@@ -1,0 +1,204 @@
+package gateway
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+const journalFormat = "odexa-gateway-1"
+
+const schema = watch.TableSchema + `
+CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE deliveries (
+    position   INTEGER PRIMARY KEY,
+    request_id TEXT NOT NULL UNIQUE,
+    state      TEXT NOT NULL,  -- admitted, in_flight, sent or partial
+    admission  TEXT NOT NULL,  -- the service's answer, which holds no token
+    started_at INTEGER,
+    report     TEXT,           -- signed in the commit that ends the delivery
+    intake     TEXT,
+    refusal    TEXT,           -- why the collector will never take the report
+    attempts   INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX outbox ON deliveries (attempts, position) WHERE ` + waiting + ";"
+
+const waiting = "report IS NOT NULL AND intake IS NULL AND refusal IS NULL"
+
+func openJournal(ctx context.Context, path string, service *api.Client) (*sql.DB, error) {
+	// SQLite would make the file readable by everyone.
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the journal: %w", err)
+	}
+	info, err := file.Stat()
+	if err := errors.Join(err, file.Close()); err != nil {
+		return nil, err
+	}
+	// A file that turns out to be something else must be left as it was.
+	db, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadWrite, WAL: info.Size() == 0})
+	if err != nil {
+		return nil, err
+	}
+	// Writers then queue here, and not in SQLite's sleeping retries.
+	db.SetMaxOpenConns(1)
+	if err := claim(ctx, db, fmt.Sprintf("gateway %q of %s", service.ID, wire.Encode(service.Tenant))); err != nil {
+		db.Close()
+		return nil, fmt.Errorf("cannot use %s as the journal: %w", path, err)
+	}
+	return db, nil
+}
+
+// claim fills an empty database, and refuses another owner's.
+func claim(ctx context.Context, db *sql.DB, owner string) error {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	var tables int
+	if err := tx.QueryRowContext(ctx, "SELECT count(*) FROM sqlite_schema").Scan(&tables); err != nil {
+		return err
+	}
+	if tables == 0 {
+		if _, err := tx.ExecContext(ctx, schema); err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, "INSERT INTO meta VALUES ('format', ?), ('owner', ?)", journalFormat, owner); err != nil {
+			return err
+		}
+		return tx.Commit()
+	}
+	known, err := ownerOf(ctx, tx)
+	if err == nil && known != owner {
+		return fmt.Errorf("it belongs to %s; give each gateway and service its own", known)
+	}
+	return err
+}
+
+func ownerOf(ctx context.Context, q sqlite.Querier) (owner string, err error) {
+	err = q.QueryRowContext(ctx, "SELECT b.value FROM meta a, meta b WHERE a.key = 'format' AND a.value = ? AND b.key = 'owner'", journalFormat).Scan(&owner)
+	if err != nil {
+		return "", fmt.Errorf("it is not a gateway's journal of format %s (%w)", journalFormat, err)
+	}
+	return owner, nil
+}
+
+func (g *Gateway) journalAdmission(ctx context.Context, admitted *api.Admitted) error {
+	_, err := g.db.ExecContext(ctx, "INSERT INTO deliveries (request_id, state, admission) VALUES (?, 'admitted', ?)", admitted.RequestID, string(wire.Encode(admitted)))
+	return err
+}
+
+// begin consumes an admission, which can be done once, if all that it rests on still holds.
+func (g *Gateway) begin(ctx context.Context, a *admission) (started wire.Time, err error) {
+	tx, err := g.db.BeginTx(ctx, nil)
+	if err != nil {
+		return 0, err
+	}
+	defer tx.Rollback()
+	seen := a.seen
+	// Another request may have brought a newer revision since.
+	if seen.Chain, err = g.history.LoadIn(ctx, tx); err != nil {
+		return 0, err
+	}
+	now := g.service.Clock()
+	if started = wire.TimeOf(now); started >= a.ExpiresAt {
+		return 0, api.InvalidToken.Because("the admission expired at %s, before the delivery could begin", a.ExpiresAt)
+	}
+	if err := g.service.Current(seen, now, wire.IssueAgreements, a.ResourceURL); err != nil {
+		return 0, err
+	}
+	// The clock may have stepped back since the admission was checked.
+	started = max(started, a.AdmittedAt.Add(-wire.Skew))
+	if err := advance(ctx, tx, "UPDATE deliveries SET state = 'in_flight', started_at = ? WHERE request_id = ? AND state = 'admitted' RETURNING 1", int64(started), a.RequestID); err != nil {
+		return 0, err
+	}
+	return started, tx.Commit()
+}
+
+func advance(ctx context.Context, q sqlite.Querier, update string, args ...any) error {
+	err := q.QueryRowContext(ctx, update, args...).Scan(new(int))
+	if errors.Is(err, sql.ErrNoRows) {
+		return api.RequestReplayed.Because("the admission was already used")
+	}
+	return err
+}
+
+// finish ends a delivery and queues its signed report, in one commit.
+func (g *Gateway) finish(ctx context.Context, a *admission, delivery wire.Delivery, whole bool) error {
+	state, eventType := "partial", wire.DeliveryPartial
+	if whole {
+		state, eventType = "sent", wire.DeliverySent
+	}
+	report, err := wire.Sign(g.signer, wire.Report{
+		Binding: a.Binding, AgreementID: a.AgreementID, ReporterID: g.service.ID, EventID: a.RequestID, Source: wire.FromGateway, EventType: eventType,
+		OccurredAt:  max(wire.TimeOf(g.service.Clock()), delivery.StartedAt),
+		ResourceURL: a.ResourceURL, PolicyID: a.PolicyID, PolicyRevision: a.PolicyRevision, Action: api.Retrieve, Purposes: a.Purposes, Delivery: &delivery,
+	})
+	if err != nil {
+		return err
+	}
+	tx, err := g.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	if err := advance(ctx, tx, "UPDATE deliveries SET state = ?, report = ? WHERE request_id = ? AND state = 'in_flight' RETURNING 1", state, report.Token, a.RequestID); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// Entry is one admission in a journal.
+type Entry struct {
+	RequestID   string    `json:"request_id"`
+	AgreementID string    `json:"agreement_id"`
+	ResourceURL string    `json:"resource_url"`
+	AdmittedAt  time.Time `json:"admitted_at"`
+	// State is admitted, in_flight, sent or partial. After a crash the first two
+	// stay as they are, and are never reported: what was sent is not known.
+	State string `json:"state"`
+	Bytes int64  `json:"bytes"` // of a sent or partial delivery
+	// IntakeJWS is the collector's verified acknowledgement, once there is one.
+	IntakeJWS string `json:"intake_jws,omitzero"`
+	// Refusal says why the collector will never take the report.
+	Refusal string `json:"refusal,omitzero"`
+}
+
+// ReadJournal calls each for every entry, oldest first. A gateway may be running.
+func ReadJournal(ctx context.Context, path string, each func(Entry) error) error {
+	db, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadOnly})
+	if err != nil {
+		return fmt.Errorf("cannot open the journal: %w", err)
+	}
+	defer db.Close()
+	if _, err := ownerOf(ctx, db); err != nil {
+		return fmt.Errorf("cannot read %s: %w", path, err)
+	}
+	return sqlite.Each(ctx, db, func(rows *sql.Rows) error {
+		var entry Entry
+		var admission []byte
+		var token string
+		if err := rows.Scan(&entry.State, &admission, &token, &entry.IntakeJWS, &entry.Refusal); err != nil {
+			return err
+		}
+		admitted, err := wire.Decode[api.Admitted](admission)
+		if err != nil {
+			return err
+		}
+		entry.RequestID, entry.AgreementID = string(admitted.RequestID), string(admitted.AgreementID)
+		entry.ResourceURL, entry.AdmittedAt = string(admitted.ResourceURL), admitted.AdmittedAt.Std()
+		if report, err := wire.ParseSigned[wire.Report](token); err == nil && report.Body.Delivery != nil {
+			entry.Bytes = int64(report.Body.Delivery.Bytes)
+		}
+		return each(entry)
+	}, "SELECT state, admission, coalesce(report, ''), coalesce(intake, ''), coalesce(refusal, '') FROM deliveries ORDER BY position")
+}

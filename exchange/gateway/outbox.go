@@ -1,0 +1,61 @@
+package gateway
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// flushBatch bounds the work of one Flush.
+const flushBatch = 256
+
+// Flush sends up to 256 waiting reports, as the exact bytes first signed, and
+// returns how many were acknowledged; call it until that is 0. It goes on past a
+// report that is refused, and stops at an outage. A report is never dropped.
+func (g *Gateway) Flush(ctx context.Context) (acknowledged int, err error) {
+	var reports []*wire.Signed[wire.Report]
+	// Those tried least go first, so that reports which keep failing starve no others.
+	err = sqlite.Each(ctx, g.db, func(rows *sql.Rows) error {
+		var token string
+		if err := rows.Scan(&token); err != nil {
+			return err
+		}
+		report, err := wire.ParseSigned[wire.Report](token)
+		reports = append(reports, report)
+		return err
+	}, "SELECT report FROM deliveries WHERE "+waiting+" ORDER BY attempts, position LIMIT ?", flushBatch)
+	if err != nil {
+		return 0, fmt.Errorf("reading the outbox: %w", err)
+	}
+	var errs []error
+	for _, report := range reports {
+		err := g.send(ctx, report)
+		if err == nil {
+			acknowledged++
+			continue
+		}
+		errs = append(errs, fmt.Errorf("the report of delivery %s: %w", report.Body.EventID, err))
+		if !api.AboutRecord(err) {
+			break
+		}
+	}
+	return acknowledged, errors.Join(errs...)
+}
+
+func (g *Gateway) send(ctx context.Context, report *wire.Signed[wire.Report]) error {
+	var intake, refusal *string
+	acknowledgement, err := g.service.Publish(ctx, g.watch, report)
+	if err == nil {
+		intake = &acknowledgement.Token
+	} else if api.Hopeless(err) {
+		refusal = new(err.Error())
+	}
+	_, journalErr := g.db.ExecContext(context.WithoutCancel(ctx), "UPDATE deliveries SET intake = ?, refusal = ?, attempts = attempts + 1 WHERE request_id = ? AND intake IS NULL",
+		intake, refusal, report.Body.EventID)
+	return errors.Join(err, journalErr)
+}

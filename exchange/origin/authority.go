@@ -1,0 +1,217 @@
+package origin
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+var (
+	afterHandover = wire.Words{wire.ReceiveEvents, wire.IssueStatus, wire.ExportEvidence}
+	ofAService    = append(wire.Words{wire.IssueAgreements}, afterHandover...)
+	capabilities  = slices.Concat(ofAService, wire.Words{wire.VerifyPayments, wire.PublishAssets})
+)
+
+// Appointment names a service and what it may do.
+type Appointment struct {
+	ServiceID string
+	BaseURL   string
+	// DelegationID is empty if the origin runs the service itself. Otherwise the
+	// issuer is the origin of BaseURL.
+	DelegationID string
+	// Capabilities default to the four of an agreement service.
+	Capabilities []string
+	// Prefixes default to the whole origin. Each ends in a slash.
+	Prefixes []string
+	Key      *ecdsa.PublicKey
+}
+
+// revise publishes the next revision. The keys in use last as long as it does.
+func (s *Site) revise(change func(*wire.Authority) error) (Published, error) {
+	return s.locked(func() (Published, error) {
+		current, err := s.current()
+		if err != nil {
+			return Published{}, err
+		}
+		next := &wire.Authority{ProtocolVersion: wire.ProtocolVersion, Origin: s.origin}
+		if current != nil {
+			// Decoding again gives a copy that shares no list with the history.
+			if next, err = wire.Decode[wire.Authority](current.Bytes); err != nil {
+				return Published{}, err
+			}
+			next.PreviousDigest = &current.Digest
+		}
+		next.Revision++
+		next.IssuedAt = max(next.IssuedAt, wire.TimeOf(s.clock()))
+		extend(next, next.IssuedAt.Add(s.validity))
+		if err := change(next); err != nil {
+			return Published{}, err
+		}
+		revision, err := readable(*next)
+		if err != nil {
+			return Published{}, fmt.Errorf("the authority is unchanged: %w", err)
+		}
+		if err := s.history.Append(context.Background(), []*wire.Revision{revision}); err != nil {
+			return Published{}, err
+		}
+		published := Published{string(s.origin) + wire.AuthorityURLPath, revision.Digest.String(), int64(next.Revision), next.ExpiresAt.Std()}
+		return published, files.WriteBytes(s.path(wire.AuthorityURLPath), files.Mode{Replace: true}, revision.Bytes)
+	})
+}
+
+// extend moves the end of the revision and of its keys in use. A key that is
+// being retired has an earlier end, keeps it, and is dropped once it is past.
+func extend(authority *wire.Authority, end wire.Time) {
+	for i := range authority.Services {
+		service := &authority.Services[i]
+		for j := range service.Keys {
+			if key := &service.Keys[j]; key.NotAfter == authority.ExpiresAt {
+				key.NotAfter = end
+			} else {
+				key.NotAfter = min(key.NotAfter, end-1)
+			}
+		}
+		dropEnded(service, authority.IssuedAt)
+	}
+	authority.ExpiresAt = end
+}
+
+func dropEnded(service *wire.Service, now wire.Time) {
+	service.Keys = slices.DeleteFunc(service.Keys, func(key wire.ServiceKey) bool { return key.NotAfter <= now })
+}
+
+func find(authority *wire.Authority, id string) (*wire.Service, error) {
+	i := slices.IndexFunc(authority.Services, func(service wire.Service) bool { return string(service.ServiceID) == id })
+	if i < 0 {
+		return nil, fmt.Errorf("the authority appoints no service %s", wire.Quote(id))
+	}
+	return &authority.Services[i], nil
+}
+
+// addKey lists a key until the revision ends.
+func addKey(authority *wire.Authority, service *wire.Service, public *ecdsa.PublicKey) error {
+	key, err := wire.JWKOf(public)
+	if err != nil {
+		return err
+	}
+	owner, listed := authority.Key(api.KidOf(key))
+	switch {
+	case listed == nil:
+		service.Keys = append(service.Keys, wire.ServiceKey{Kid: api.KidOf(key), JWK: key, NotBefore: authority.IssuedAt, NotAfter: authority.ExpiresAt})
+	case owner != service:
+		return fmt.Errorf("that key is already the key of service %q; give each service its own", owner.ServiceID)
+	default:
+		listed.NotAfter = authority.ExpiresAt
+	}
+	return nil
+}
+
+func (a Appointment) service(origin wire.Origin) (wire.Service, error) {
+	base, err := wire.Parse[wire.URL](strings.TrimSuffix(a.BaseURL, "/") + "/")
+	if err != nil {
+		return wire.Service{}, fmt.Errorf("the base URL %w", err)
+	}
+	service := wire.Service{ServiceID: wire.ID(a.ServiceID), Issuer: origin, BaseURL: base, Capabilities: ofAService, ResourcePrefixes: []wire.URL{wire.URL(origin + "/")}}
+	if a.DelegationID != "" {
+		service.Issuer, service.DelegationID = base.Origin(), new(wire.ID(a.DelegationID))
+	}
+	if len(a.Capabilities) > 0 {
+		if service.Capabilities = api.Words(a.Capabilities); !capabilities.HasAll(service.Capabilities) {
+			return service, fmt.Errorf("the capabilities must be among %v, unlike %q", capabilities, a.Capabilities)
+		}
+	}
+	if len(a.Prefixes) > 0 {
+		service.ResourcePrefixes = nil
+	}
+	for _, prefix := range a.Prefixes {
+		if wire.URL(prefix).Origin() != origin {
+			return service, fmt.Errorf("the prefix %s must begin with %s/", wire.Quote(prefix), origin)
+		}
+		service.ResourcePrefixes = append(service.ResourcePrefixes, wire.URL(prefix))
+	}
+	return service, nil
+}
+
+func appoint(authority *wire.Authority, a Appointment) error {
+	service, err := a.service(authority.Origin)
+	if err != nil {
+		return err
+	}
+	listed, _ := find(authority, a.ServiceID)
+	switch {
+	case listed == nil:
+		authority.Services = append(authority.Services, service)
+		listed = &authority.Services[len(authority.Services)-1]
+	case listed.BaseURL != service.BaseURL || !wire.Same(listed.DelegationID, service.DelegationID):
+		return fmt.Errorf("service %q has another base URL or delegation, which its agreements are bound to; hand over to a service with a new id", a.ServiceID)
+	default:
+		listed.Capabilities, listed.ResourcePrefixes = service.Capabilities, service.ResourcePrefixes
+	}
+	return addKey(authority, listed, a.Key)
+}
+
+// Appoint adds a service. For one already listed it replaces the capabilities
+// and prefixes, and adds the key.
+func (s *Site) Appoint(a Appointment) (Published, error) {
+	return s.revise(func(authority *wire.Authority) error { return appoint(authority, a) })
+}
+
+// RotateKey gives a service a new key. Its other keys stay valid for overlap.
+func (s *Site) RotateKey(serviceID string, key *ecdsa.PublicKey, overlap time.Duration) (Published, error) {
+	return s.revise(func(authority *wire.Authority) error {
+		service, err := find(authority, serviceID)
+		if err != nil {
+			return err
+		}
+		end := min(authority.IssuedAt.Add(wire.Seconds(overlap/time.Second)), authority.ExpiresAt-1)
+		for i := range service.Keys {
+			service.Keys[i].NotAfter = min(service.Keys[i].NotAfter, end)
+		}
+		err = addKey(authority, service, key)
+		dropEnded(service, authority.IssuedAt)
+		return err
+	})
+}
+
+// HandOver appoints a successor, and leaves the predecessor only the right to
+// collect reports, state status and export for the agreements that it made.
+// The successor's prefixes default to the predecessor's.
+func (s *Site) HandOver(predecessorID string, successor Appointment) (Published, error) {
+	return s.revise(func(authority *wire.Authority) error {
+		predecessor, err := find(authority, predecessorID)
+		if err != nil {
+			return err
+		}
+		if !predecessor.Capabilities.Has(wire.IssueAgreements) || predecessorID == successor.ServiceID {
+			return fmt.Errorf("a handover is from a service that issues agreements to another one, and not from %q to %q", predecessorID, successor.ServiceID)
+		}
+		predecessor.Capabilities = slices.DeleteFunc(predecessor.Capabilities, func(w wire.Word) bool { return !afterHandover.Has(w) })
+		if len(successor.Prefixes) == 0 {
+			for _, prefix := range predecessor.ResourcePrefixes {
+				successor.Prefixes = append(successor.Prefixes, string(prefix))
+			}
+		}
+		return appoint(authority, successor)
+	})
+}
+
+// Withdraw ends an appointment altogether: the service can no longer export either.
+func (s *Site) Withdraw(serviceID string) (Published, error) {
+	return s.revise(func(authority *wire.Authority) error {
+		_, err := find(authority, serviceID)
+		authority.Services = slices.DeleteFunc(authority.Services, func(service wire.Service) bool { return string(service.ServiceID) == serviceID })
+		return err
+	})
+}
+
+// Renew publishes the same appointments for a new period.
+func (s *Site) Renew() (Published, error) {
+	return s.revise(func(*wire.Authority) error { return nil })
+}

@@ -1,0 +1,205 @@
+// Package origin keeps a publisher's side of the exchange as a folder of static
+// files: its authority with every revision, its policy and its signed assets.
+// Start with [Create]. Nothing takes effect until a web server hosts the folder
+// at the root of the origin, over HTTPS; the folder holds no secret.
+package origin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/gofrs/flock"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/policy"
+	"github.com/odexaevidence/odexa-evidence/internal/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// Options apply to what a [Site] writes.
+type Options struct {
+	// Validity is how long a new authority revision or policy lasts; 365 days if zero.
+	Validity time.Duration
+	Clock    func() time.Time // time.Now if nil
+}
+
+// Site is the folder. Changes from several processes take turns.
+type Site struct {
+	dir      string
+	origin   wire.Origin
+	history  *watch.Folder
+	validity wire.Seconds
+	clock    func() time.Time
+}
+
+// Published describes a document that was just written.
+type Published struct {
+	URL      string `json:"url"`
+	Digest   string `json:"digest"`
+	Revision int64  `json:"revision,omitzero"` // not of an asset
+	// ExpiresAt is when the document must have been renewed. An asset does not expire.
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+}
+
+func newSite(dir string, options Options) (*Site, error) {
+	validity := cmp.Or(options.Validity, 365*24*time.Hour)
+	if validity < time.Second {
+		return nil, errors.New("the validity must be at least a second")
+	}
+	if options.Clock == nil {
+		options.Clock = time.Now
+	}
+	s := &Site{dir: dir, validity: wire.Seconds(validity / time.Second), clock: options.Clock}
+	s.history = &watch.Folder{Dir: filepath.Dir(s.path(wire.RevisionURLPath(1)))}
+	return s, nil
+}
+
+// Create starts a site for an origin such as https://news.example, with an
+// authority that appoints no one and a policy that allows nothing. dir may hold
+// other files, but no site.
+func Create(dir, origin string, options Options) (*Site, error) {
+	s, err := newSite(dir, options)
+	if err != nil {
+		return nil, err
+	}
+	if s.origin, err = wire.Parse[wire.Origin](origin); err != nil {
+		return nil, fmt.Errorf("the origin %w", err)
+	}
+	for _, path := range []string{wire.AuthorityURLPath, wire.RevisionURLPath(1), wire.PolicyURLPath} {
+		if _, err := os.Lstat(s.path(path)); err == nil {
+			return nil, fmt.Errorf("%s already exists, and an origin's history is never started again; revise it instead", s.path(path))
+		}
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	if _, err := s.Renew(); err != nil {
+		return nil, err
+	}
+	_, err = s.SetPolicy([]byte(`{"rules":[]}`))
+	return s, err
+}
+
+// Open opens a site that [Create] made.
+func Open(dir string, options Options) (*Site, error) {
+	s, err := newSite(dir, options)
+	if err != nil {
+		return nil, err
+	}
+	current, err := s.current()
+	if err != nil {
+		return nil, err
+	}
+	if current == nil {
+		return nil, fmt.Errorf("%s is not an origin's site: it has no %s; make one with `odexa-evidence origin init`", dir, wire.RevisionURLPath(1)[1:])
+	}
+	s.origin = current.Body.Origin
+	return s, nil
+}
+
+func (s *Site) path(urlPath string) string { return filepath.Join(s.dir, filepath.FromSlash(urlPath)) }
+
+// current goes by the numbered files, which are written first and never replaced.
+func (s *Site) current() (*wire.Revision, error) {
+	chain, err := s.history.Load(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	newest := chain.Newest()
+	// Going on from a folder that has lost or re-saved a revision would fork the history.
+	if body, err := files.Read(s.path(wire.AuthorityURLPath), wire.MaxFileBytes); err == nil && chain.Revision(wire.DigestOf(body)) == nil {
+		// Another process may just have added it.
+		if chain, err = s.history.Load(context.Background()); err != nil || chain.Revision(wire.DigestOf(body)) == nil {
+			return nil, fmt.Errorf("%s is none of the revisions in %s: a file was lost, edited or re-saved; restore it from the web server", s.path(wire.AuthorityURLPath), s.history.Dir)
+		}
+	}
+	return newest, nil
+}
+
+func (s *Site) locked(change func() (Published, error)) (Published, error) {
+	lock := flock.New(filepath.Join(s.dir, ".odexa.lock"))
+	if err := lock.Lock(); err != nil {
+		return Published{}, fmt.Errorf("cannot change the site %s: %w", s.dir, err)
+	}
+	defer lock.Close()
+	return change()
+}
+
+// readable encodes a document for people as well, and refuses it if a reader would.
+func readable[T any](body T) (*wire.Doc[T], error) {
+	text := jsontext.Value(wire.Encode(body))
+	if err := text.Indent(jsontext.WithIndent("  ")); err != nil {
+		return nil, err
+	}
+	if len(text) >= wire.MaxFileBytes {
+		return nil, errors.New("the document would be over the limit of 1 MiB")
+	}
+	return wire.ParseDoc[T](append(text, '\n'))
+}
+
+// SetPolicy publishes the next revision of the policy, from the JSON text
+// {"rules": [...]} that docs/exchange-api.md describes. Any new revision stops
+// access under every agreement made before it.
+func (s *Site) SetPolicy(rules []byte) (Published, error) {
+	given, err := wire.Decode[struct {
+		Rules []policy.Rule `json:"rules"`
+	}](rules)
+	if shape, ok := errors.AsType[*wire.ShapeError](err); ok {
+		return Published{}, fmt.Errorf("line %d: %w", shape.Line(rules), err)
+	} else if err != nil {
+		return Published{}, err
+	}
+	return s.locked(func() (Published, error) {
+		path, now := s.path(wire.PolicyURLPath), wire.TimeOf(s.clock())
+		head := wire.Policy{ProtocolVersion: wire.ProtocolVersion, Origin: s.origin, PolicyID: "policy"}
+		if body, err := files.ReadText(path, wire.MaxFileBytes); err == nil {
+			previous, err := wire.ParsePolicy(body)
+			if err != nil {
+				return Published{}, fmt.Errorf("cannot tell the revision of %s: %w", path, err)
+			}
+			head = previous.Body
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return Published{}, err
+		}
+		head.Revision++
+		next, err := readable(policy.Document{Policy: head, IssuedAt: now, ExpiresAt: now.Add(s.validity), Rules: given.Rules})
+		if err != nil {
+			return Published{}, err
+		}
+		published := Published{string(s.origin) + wire.PolicyURLPath, next.Digest.String(), int64(head.Revision), next.Body.ExpiresAt.Std()}
+		return published, files.WriteBytes(path, files.Mode{Replace: true}, next.Bytes)
+	})
+}
+
+var sitePaths = regexp.MustCompile(`^/odexa(\.json|-service\.json|-service/\d{6}\.json|-assets/(current/)?[0-9a-f]{64}\.jws)$`)
+
+// Host serves the site's own files, and passes every other request to next.
+func (s *Site) Host(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !sitePaths.MatchString(r.URL.Path) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		body, err := files.Read(s.path(r.URL.Path), wire.MaxFileBytes)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			api.WriteProblem(w, api.NotFound.Because("the origin has published no such document"))
+		case err != nil:
+			api.WriteProblem(w, err)
+		case filepath.Ext(r.URL.Path) == ".jws":
+			api.Write(w, http.StatusOK, "application/jose", body)
+		default:
+			api.Write(w, http.StatusOK, "application/json", body)
+		}
+	})
+}

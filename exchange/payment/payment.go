@@ -1,0 +1,142 @@
+// Package payment signs the two statements that a paid agreement needs: a
+// payer's [Mandate], and a payment service's word on the outcome, which [Record]
+// brings to the agreement service. No money moves here: a statement says only
+// that its signer claims so.
+package payment
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// Limit is the most that a payer will pay, in minor units, and until when.
+type Limit struct {
+	Amount    int64
+	Currency  string
+	ExpiresAt time.Time
+}
+
+// Mandate signs a payer's leave to pay for one exact offer, given as the bytes
+// that the service sent. It refuses a price over the limit, and uses no network.
+func Mandate(payer exchange.Credential, key *ecdsa.PrivateKey, offer []byte, limit Limit) (jws string, err error) {
+	client, err := api.NewClient(payer, nil, nil, exchange.Payer)
+	if err != nil {
+		return "", err
+	}
+	signer, err := api.PartySigner(key)
+	if err != nil {
+		return "", err
+	}
+	a := rules.Agreement{Binding: client.Binding}
+	if a.Offer, err = wire.ParseDoc[wire.Offer](offer); err != nil {
+		return "", fmt.Errorf("that is not an offer as the service sent it: %w", err)
+	}
+	a.Profile = wire.Profile{Storage: payer.Storage, Paid: true, Asset: a.Offer.Body.AssetDigest != nil}
+	a.Mandate, err = wire.Sign(signer, wire.Mandate{
+		Binding: client.Binding, PayerID: client.ID, ClientID: a.Offer.Body.ClientID, OfferDigest: a.Offer.Digest,
+		Currency: wire.Currency(limit.Currency), MaxAmount: wire.Int(limit.Amount), ExpiresAt: wire.TimeOf(limit.ExpiresAt),
+	})
+	if err != nil {
+		return "", fmt.Errorf("in the mandate, %w", err)
+	}
+	if faults := a.Check(); len(faults) > 0 {
+		return "", fmt.Errorf("no mandate was signed: %s", faults[0].Message)
+	}
+	return a.Mandate.Token, nil
+}
+
+// Statement is the outcome of one attempt to pay.
+type Statement struct {
+	AgreementID string
+	PaymentID   string // such as an invoice number; each attempt has its own
+	Amount      int64  // must be the price, as must Currency
+	Currency    string
+	Failed      bool
+}
+
+// Config is who states a payment, and who carries the statement.
+type Config struct {
+	// Key belongs to a service that the origin lets verify payments.
+	Key *ecdsa.PrivateKey
+	// Credential is an admin's, or that of the agreement's payer.
+	Credential exchange.Credential
+	HTTP       *http.Client     // http.DefaultClient if nil
+	Clock      func() time.Time // time.Now if nil
+}
+
+// Record signs a statement under the origin's current authority, sends it and
+// returns it. If a reply is lost, calling it again is refused with
+// idempotency_conflict, whose detail says what was recorded.
+func Record(ctx context.Context, config Config, statement Statement) (jws string, err error) {
+	client, err := api.NewClient(config.Credential, config.HTTP, config.Clock, exchange.Admin, exchange.Payer)
+	if err != nil {
+		return "", err
+	}
+	id, err := wire.Parse[wire.ID](statement.AgreementID)
+	if err != nil {
+		return "", fmt.Errorf("the agreement id %w", err)
+	}
+	seen, err := api.Observe(ctx, client.Watch(new(watch.Memory)))
+	if err != nil {
+		return "", err
+	}
+	mandate, err := mandateOf(ctx, client, seen, id)
+	if err != nil {
+		return "", err
+	}
+	current := seen.Chain.Newest()
+	payment := wire.Payment{
+		Binding: client.Binding, AuthorityDigest: current.Digest, AgreementID: id, MandateDigest: mandate.Digest,
+		PaymentID: wire.ID(statement.PaymentID), State: wire.Confirmed, Amount: wire.Int(statement.Amount), Currency: wire.Currency(statement.Currency),
+		IssuedAt: wire.TimeOf(client.Clock()),
+	}
+	if statement.Failed {
+		payment.State = wire.Failed
+	}
+	// The service checks the prefixes, since only it knows the resource.
+	signer, err := api.AppointedSigner(&current.Body, wire.KindPayment, config.Key, rules.Scope{Binding: client.Binding}, payment.IssuedAt)
+	if err != nil {
+		return "", fmt.Errorf("the key may not state payments: %w", err)
+	}
+	signed, err := wire.Sign(signer, payment)
+	if err != nil {
+		return "", fmt.Errorf("in the statement, %w", err)
+	}
+	return signed.Token, send(ctx, client, api.Call{Route: api.AgreementRoute(id, "payments"), Body: wire.Encode(api.Payment{Payment: signed.Token}), Seen: seen})
+}
+
+func mandateOf(ctx context.Context, client *api.Client, seen watch.Observation, id wire.ID) (*wire.Signed[wire.Mandate], error) {
+	reply, err := api.Ask[api.Receipt](ctx, client, api.Call{Route: api.AgreementRoute(id, "receipt"), Seen: seen})
+	if err != nil {
+		return nil, err
+	}
+	if reply.Mandate == nil {
+		return nil, errors.New("that agreement is free, so it has no payments")
+	}
+	return wire.ParseSigned[wire.Mandate](*reply.Mandate)
+}
+
+// send waits a little for a service whose clock is behind the statement's.
+func send(ctx context.Context, client *api.Client, call api.Call) error {
+	for attempt := 1; ; attempt++ {
+		_, err := client.Send(ctx, call)
+		if attempt == 10 || !api.AboutRecord(err) || api.Final(err) {
+			return err
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

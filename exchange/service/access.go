@@ -1,0 +1,174 @@
+package service
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+const (
+	tokenLifetime wire.Seconds = 300
+	// admissionLifetime is how long a gateway has to begin a delivery.
+	admissionLifetime wire.Seconds = 30
+)
+
+func (st *step) requireActive(a *rules.Agreement, standing *rules.Standing) error {
+	return st.require(func(at wire.Time) error {
+		switch state, ended := a.StateAt(standing, at); state {
+		case wire.Revoked:
+			return api.AgreementRevoked.Because("the agreement was revoked at %s", ended)
+		case wire.Expired:
+			return api.AgreementExpired.Because("access under the agreement ended at %s", ended)
+		}
+		return nil
+	})
+}
+
+// requireAccess is all that a token and an admission both need. Granting access
+// takes the right to issue agreements, so a handover ends it.
+func (l *ledger) requireAccess(current *currentPolicy) (*rules.Standing, error) {
+	standing, _, err := l.standing()
+	if err != nil {
+		return nil, err
+	}
+	_, err = l.signer(wire.KindReceipt, l.resource())
+	if err = cmp.Or(err, l.requireActive(l.Agreement, standing)); err != nil {
+		return nil, err
+	}
+	if current.Digest != l.Offer.Body.PolicyDigest {
+		return nil, api.PolicyChanged.Because("the origin has changed its policy since the agreement; make a new one")
+	}
+	if err := l.requirePolicy(current); err != nil {
+		return nil, err
+	}
+	if faults := l.CheckPaid(standing, l.at); len(faults) > 0 {
+		return nil, api.PaymentRequired.Because("%s", faults[0].Message)
+	}
+	return standing, nil
+}
+
+func (st *step) requireBefore(expires wire.Time, what string) error {
+	return st.require(func(at wire.Time) error {
+		if at >= expires {
+			return api.InvalidToken.Because("the %s expired at %s; get a new token", what, expires)
+		}
+		return nil
+	})
+}
+
+func (s *Service) token(c *call) ([]byte, error) {
+	body, err := bodyOf[api.TokenRequest](c)
+	if err != nil {
+		return nil, err
+	}
+	a, err := s.reach(c, body.AgreementID)
+	if err != nil {
+		return nil, err
+	}
+	seen, current, err := s.observeWithPolicy(c)
+	if err != nil {
+		return nil, err
+	}
+	return s.write(c, seen, func(st *step) ([]byte, error) {
+		l, err := st.open(a)
+		if err != nil {
+			return nil, err
+		}
+		if _, err := l.requireAccess(current); err != nil {
+			return nil, err
+		}
+		token := api.Token{AgreementID: a.ID, Token: wire.ID(newSecret()), ExpiresAt: min(st.at.Add(tokenLifetime), a.Receipt.Body.AccessExpiresAt)}
+		return wire.Encode(token), cmp.Or(
+			st.requireBefore(token.ExpiresAt, "token"),
+			// A few at a time: more than come in, and never a long pause.
+			st.exec(`DELETE FROM tokens WHERE rowid IN (SELECT rowid FROM tokens WHERE expires_at < ? LIMIT 16)`, int64(seen.At.Unix())-int64(tokenLifetime)),
+			st.exec(`INSERT INTO tokens VALUES (?, ?, ?, ?)`, hashOf(string(token.Token)), a.ID, st.authority().Digest.String(), int64(token.ExpiresAt)))
+	})
+}
+
+var errUnknownToken = api.InvalidToken.Because("the token is unknown, has expired, or is not for this gateway")
+
+func findToken(ctx context.Context, q sqlite.Querier, token wire.ID) (agreement wire.ID, expires wire.Time, err error) {
+	known, err := found(q.QueryRowContext(ctx, `SELECT agreement_id, expires_at FROM tokens WHERE hash = ?`, hashOf(string(token))).Scan(&agreement, &expires))
+	if !known {
+		err = cmp.Or(err, errUnknownToken)
+	}
+	return agreement, expires, err
+}
+
+func (s *Service) introspect(c *call) ([]byte, error) {
+	body, err := bodyOf[api.Introspection](c)
+	if err != nil {
+		return nil, err
+	}
+	// Anyone can hand a gateway a made-up token, so that must cost no fetch and no write.
+	id, _, err := findToken(c.ctx, s.store.db.DB, body.Token)
+	if err != nil {
+		return nil, err
+	}
+	a, err := s.reach(c, id)
+	if api.NotFound.Matches(err) {
+		return nil, errUnknownToken
+	} else if err != nil {
+		return nil, err
+	}
+	neverAgain := func(ctx context.Context, q sqlite.Querier) ([]byte, error) {
+		used, err := found(q.QueryRowContext(ctx, `SELECT 1 FROM decisions WHERE request_id = ?`, body.RequestID).Scan(new(int)))
+		if used {
+			err = api.RequestReplayed.Because("that request_id was already decided; each delivery needs a new one")
+		}
+		return nil, err
+	}
+	var current *currentPolicy
+	fetchPolicy := func(watch.Observation) (err error) {
+		current, err = s.fetchPolicy(c.ctx)
+		return err
+	}
+	return s.once(c, neverAgain, fetchPolicy, func(st *step) ([]byte, error) {
+		l, err := st.open(a)
+		if err != nil {
+			return nil, err
+		}
+		admission := wire.Admission{RequestID: body.RequestID, GatewayID: c.who.id, Actions: body.Actions, Purposes: body.Purposes, AdmittedAt: st.at}
+		expires, refusal := l.decide(body, &admission, current)
+		if refusal != nil {
+			return nil, cmp.Or(l.noteDecision(body.RequestID, nil), error(recorded{refusal}))
+		}
+		offer := &a.Offer.Body
+		reply := api.Admitted{
+			Binding: a.Binding, AuthorityDigest: st.authority().Digest, AgreementID: a.ID, ResourceURL: offer.ResourceURL,
+			PolicyID: offer.PolicyID, PolicyRevision: offer.PolicyRevision, Admission: admission, ExpiresAt: expires,
+		}
+		return wire.Encode(reply), cmp.Or(
+			l.count(&l.Admissions, admission, false), st.AddAdmission(a.ID, &admission), l.noteDecision(body.RequestID, new(string(wire.Encode(admission)))))
+	})
+}
+
+// decide returns the time by which an admitted delivery must begin. It writes nothing.
+func (l *ledger) decide(asked *api.Introspection, admission *wire.Admission, current *currentPolicy) (wire.Time, error) {
+	standing, err := l.requireAccess(current)
+	if err != nil {
+		return 0, err
+	}
+	_, expires, err := findToken(l.ctx, l.step, asked.Token)
+	if err = cmp.Or(err, l.requireBefore(expires, "token")); err != nil {
+		return 0, err
+	}
+	if asked.ResourceURL != l.resource() {
+		return 0, api.OutsideScope.Because("the agreement is for another resource than %s", wire.Quote(asked.ResourceURL))
+	}
+	if faults := l.CheckAdmission(standing, admission); len(faults) > 0 {
+		return 0, api.OutsideScope.Because("%s", faults[0].Message)
+	}
+	expires = min(expires, l.at.Add(admissionLifetime))
+	return expires, l.requireBefore(expires, "admission")
+}
+
+func (l *ledger) noteDecision(request wire.ID, admission *string) error {
+	return l.exec(`INSERT INTO decisions VALUES (?, ?, ?, ?, 0)`, request, l.ID, l.authority().Digest.String(), admission)
+}

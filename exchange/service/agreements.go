@@ -1,0 +1,175 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/store"
+	"github.com/odexaevidence/odexa-evidence/internal/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+func (s *Service) accept(c *call) ([]byte, error) {
+	assent, err := s.readAssent(c)
+	if err != nil {
+		return nil, err
+	}
+	var current *currentPolicy
+	fetchPolicy := func(watch.Observation) (err error) {
+		current, err = s.fetchPolicy(c.ctx)
+		if api.AuthorityConflict.Matches(err) && current.Digest != assent.Offer.Body.PolicyDigest {
+			return errStale
+		}
+		return err
+	}
+	return s.once(c, originalReceipt(assent.Acceptance), fetchPolicy, func(st *step) ([]byte, error) { return st.agree(*assent, current) })
+}
+
+var errStale = api.OfferStale.Because("the origin's policy or authority has changed since the offer; ask for a new one")
+
+// readAssent returns the stored offer with the authenticated acceptance and mandate.
+func (s *Service) readAssent(c *call) (*rules.Agreement, error) {
+	body, err := bodyOf[api.Accept](c)
+	if err != nil {
+		return nil, err
+	}
+	a := &rules.Agreement{Binding: s.store.tenant.Binding}
+	if a.Acceptance, err = recordOf[wire.Acceptance](body.Acceptance); err != nil {
+		return nil, err
+	}
+	if body.Mandate != nil {
+		if a.Mandate, err = recordOf[wire.Mandate](*body.Mandate); err != nil {
+			return nil, err
+		}
+	}
+	if a.Acceptance.Body.ClientID != c.who.id || a.Acceptance.Body.ReporterID != c.who.id {
+		return nil, api.WrongClient.Because("client_id and reporter_id must both be this credential's, %q", c.who.id)
+	}
+	err = s.checkSigner(c.ctx, &a.Acceptance.Envelope, c.who.id, wire.RoleAgent)
+	if err == nil && a.Mandate != nil {
+		err = s.checkSigner(c.ctx, &a.Mandate.Envelope, a.Mandate.Body.PayerID, wire.RolePayer)
+	}
+	if err = cmp.Or(err, loadOffer(c.ctx, s.store.db.DB, a)); err != nil {
+		return nil, err
+	}
+	a.Profile = s.store.db.Kind.Profile(&a.Offer.Body)
+	if a.Profile.Paid && a.Mandate == nil {
+		return nil, api.Refuse(wire.Faultf(wire.PaymentGate, "a paid agreement needs a payer's mandate"))
+	}
+	return a, api.Refuse(a.Check())
+}
+
+func loadOffer(ctx context.Context, q sqlite.Querier, a *rules.Agreement) error {
+	var request, offer []byte
+	known, err := found(q.QueryRowContext(ctx, `SELECT request, offer FROM offers WHERE digest = ? AND client_id = ?`,
+		a.Acceptance.Body.OfferDigest.String(), a.Acceptance.Body.ClientID).Scan(&request, &offer))
+	if !known {
+		return cmp.Or(err, api.NotFound.Because("this credential was made no offer with that digest; hash the offer's exact bytes"))
+	}
+	var errs [2]error
+	a.Request, errs[0] = wire.ParseDoc[wire.Request](request)
+	a.Offer, errs[1] = wire.ParseDoc[wire.Offer](offer)
+	return errors.Join(errs[:]...)
+}
+
+// originalReceipt goes by the acceptance's payload, since one payload has many valid signatures.
+func originalReceipt(acceptance *wire.Signed[wire.Acceptance]) replay {
+	return func(ctx context.Context, q sqlite.Querier) ([]byte, error) {
+		var original api.Receipt
+		var digest string
+		var sameKey bool
+		known, err := found(q.QueryRowContext(ctx, `SELECT agreement_id, receipt, mandate, acceptance_digest, idempotency_key = ?2 AS same_key
+			FROM ledgers JOIN agreements USING (agreement_id)
+			WHERE client_id = ?1 AND idempotency_key = ?2 OR offer_digest = ?3 ORDER BY same_key DESC LIMIT 1`,
+			acceptance.Body.ClientID, acceptance.Body.IdempotencyKey, acceptance.Body.OfferDigest.String()).
+			Scan(&original.AgreementID, &original.Receipt, &original.Mandate, &digest, &sameKey))
+		switch {
+		case !known:
+			return nil, err
+		case !sameKey:
+			return nil, api.OfferTaken.Because("the offer was already accepted, under another idempotency key")
+		case digest != acceptance.Digest.String():
+			return nil, api.IdempotencyConflict.Because("another acceptance was already made under this idempotency key")
+		}
+		return wire.Encode(original), nil
+	}
+}
+
+func (st *step) agree(a rules.Agreement, current *currentPolicy) ([]byte, error) {
+	offer := &a.Offer.Body
+	st.at = max(st.at, offer.IssuedAt)
+	a.ID, a.Authority = wire.ID("agreement-"+rand.Text()), st.authority()
+	if a.Authority.Digest != offer.AuthorityDigest || current.Digest != offer.PolicyDigest {
+		return nil, errStale
+	}
+	err := st.require(func(at wire.Time) error {
+		if at >= offer.ExpiresAt {
+			return api.OfferExpired.Because("the offer expired at %s; ask for a new one", offer.ExpiresAt)
+		}
+		return nil
+	})
+	if err = cmp.Or(err, st.requirePolicy(current), st.checkPayer(a.Mandate)); err != nil {
+		return nil, err
+	}
+	signer, err := st.signer(wire.KindReceipt, offer.ResourceURL)
+	if err != nil {
+		return nil, err
+	}
+	a.Receipt, err = wire.Sign(signer, wire.Receipt{
+		Binding: a.Binding, AuthorityDigest: a.Authority.Digest, AgreementID: a.ID, ClientID: offer.ClientID,
+		OfferDigest: a.Offer.Digest, AcceptanceDigest: a.Acceptance.Digest, ReportingProfile: a.Profile.Selector(),
+		IssuedAt: st.at, AccessExpiresAt: st.at.Add(offer.AccessSeconds), UseExpiresAt: st.at.Add(offer.UseSeconds),
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(api.Refuse(a.Check()), st.requireActive(&a, new(rules.Standing))); err != nil {
+		return nil, err
+	}
+	reply := receiptOf(&a)
+	if err := st.AddAgreement(store.Agreement{ID: a.ID, Request: a.Request.Bytes, Offer: a.Offer.Bytes, Mandate: reply.Mandate, Acceptance: a.Acceptance.Token, Receipt: reply.Receipt}); err != nil {
+		return nil, err
+	}
+	return wire.Encode(reply), st.exec(`INSERT INTO ledgers VALUES (?, ?, ?, ?, ?, ?)`,
+		a.ID, offer.ClientID, a.Acceptance.Body.IdempotencyKey, a.Acceptance.Digest.String(), a.Offer.Digest.String(), string(wire.Encode(summary{Latest: st.at})))
+}
+
+// checkPayer stands in for authentication: a payer's signature reaches the
+// service through the agent, without the payer's credential.
+func (st *step) checkPayer(mandate *wire.Signed[wire.Mandate]) error {
+	if mandate == nil {
+		return nil
+	}
+	payer := mandate.Body.PayerID
+	var disabled, barred bool
+	err := st.QueryRowContext(st.ctx, `SELECT secret_hash IS NULL, client_id IN barred_parties FROM credentials WHERE client_id = ?`, payer).Scan(&disabled, &barred)
+	switch {
+	case barred:
+		return refuseBarred(payer)
+	case disabled:
+		return api.Refuse(wire.Faultf(wire.UntrustedParty, "payer %q is disabled", payer))
+	}
+	return err
+}
+
+func receiptOf(a *rules.Agreement) api.Receipt {
+	reply := api.Receipt{AgreementID: a.ID, Receipt: a.Receipt.Token}
+	if a.Mandate != nil {
+		reply.Mandate = &a.Mandate.Token
+	}
+	return reply
+}
+
+// receipt is history, so it needs no current authority.
+func (s *Service) receipt(c *call) ([]byte, error) {
+	a, err := s.reach(c, wire.ID(c.id))
+	if err != nil {
+		return nil, err
+	}
+	return wire.Encode(receiptOf(a)), nil
+}

@@ -1,0 +1,111 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+const (
+	// maxAssets bounds a store's assets, and so those of any bundle.
+	maxAssets = 200_000
+	// maxNewAssets bounds how many one operation fetches from the origin.
+	maxNewAssets = 4096
+)
+
+// assetClosure is verified assets, each after its dependencies, that together
+// with those in the store leave no dependency missing.
+type assetClosure []*wire.Signed[wire.Asset]
+
+func (c assetClosure) root() *wire.Signed[wire.Asset] { return c[len(c)-1] }
+
+// assetWalk fetches an asset's dependencies. They name each other by digest, so there is no cycle.
+type assetWalk struct {
+	ctx     context.Context
+	service *Service
+	chain   *rules.Chain
+	visited map[wire.Digest]bool
+	closure assetClosure
+}
+
+func (s *Service) walkAssets(ctx context.Context, chain *rules.Chain) *assetWalk {
+	return &assetWalk{ctx: ctx, service: s, chain: chain, visited: map[wire.Digest]bool{}}
+}
+
+// missingAsset can be retried, as the origin may yet publish or repair the record.
+func missingAsset(what any, cause error) error {
+	return api.Postpone(wire.Faultf(wire.MissingAsset, "the origin publishes no valid asset %s: %v", what, cause))
+}
+
+func (s *Service) fetchCurrentAsset(ctx context.Context, chain *rules.Chain, resource wire.URL) (assetClosure, error) {
+	asset, err := api.FetchAsset(ctx, s.watch.HTTP, chain, api.CurrentAssetPath(resource))
+	if err != nil {
+		return nil, missingAsset("for "+resource, err)
+	}
+	walk := s.walkAssets(ctx, chain)
+	err = walk.add(asset)
+	return walk.closure, err
+}
+
+func (w *assetWalk) need(digest wire.Digest) error {
+	if w.visited[digest] {
+		return nil
+	}
+	kept, err := found(w.service.store.db.DB.QueryRowContext(w.ctx, `SELECT 1 FROM assets WHERE digest = ?`, digest.String()).Scan(new(int)))
+	if kept || err != nil {
+		return err
+	}
+	if w.visited[digest] = true; len(w.visited) > maxNewAssets {
+		return api.Refuse(wire.Faultf(wire.LimitExceeded, "the asset brings over %d dependencies that the service has not seen", maxNewAssets))
+	}
+	asset, err := api.FetchAsset(w.ctx, w.service.watch.HTTP, w.chain, api.AssetPath(digest))
+	if err == nil && asset.Digest != digest {
+		err = fmt.Errorf("the record under that name has the digest %s", asset.Digest)
+	}
+	if err != nil {
+		return missingAsset(digest, err)
+	}
+	return w.add(asset)
+}
+
+func (w *assetWalk) add(asset *wire.Signed[wire.Asset]) error {
+	for _, dependency := range asset.Body.Dependencies {
+		if err := w.need(dependency); err != nil {
+			return err
+		}
+	}
+	w.closure = append(w.closure, asset)
+	return nil
+}
+
+// keepAssets is for every operation that names an asset, even one already kept:
+// however the clock has stepped back, its row is dated no earlier than any asset kept.
+func (st *step) keepAssets(closure assetClosure) error {
+	var newest wire.Time
+	if err := st.QueryRowContext(st.ctx, `SELECT coalesce(max(published_at), 0) FROM asset_versions`).Scan(&newest); err != nil {
+		return err
+	}
+	st.at = max(st.at, newest)
+	for _, asset := range closure {
+		var digest string
+		var position int
+		err := st.QueryRowContext(st.ctx, `INSERT INTO asset_versions VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET digest = digest RETURNING digest, rowid`,
+			asset.Body.AssetID, asset.Body.VersionID, asset.Digest.String(), int64(asset.Body.PublishedAt)).Scan(&digest, &position)
+		switch {
+		case err != nil:
+			return err
+		case digest != asset.Digest.String():
+			return api.Refuse(wire.Faultf(wire.DuplicateRecord, "the origin has published two different versions %q of asset %q", asset.Body.VersionID, asset.Body.AssetID))
+		case position > maxAssets:
+			return api.Refuse(wire.Faultf(wire.LimitExceeded, "the store holds %d assets, which is the most", maxAssets))
+		}
+		if err := cmp.Or(st.notFuture("asset", asset.Body.PublishedAt), st.AddAsset(&asset.Envelope)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,216 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/store"
+	"github.com/odexaevidence/odexa-evidence/internal/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// maxBatch bounds how many operations share one durable commit.
+const maxBatch = 128
+
+// job is one operation waiting for the write lock.
+type job struct {
+	who  *caller
+	seen watch.Observation
+	work func(*step) ([]byte, error) // may be run again if its batch is rolled back
+
+	reply []byte
+	err   error
+	done  chan struct{}
+}
+
+// step is one operation under the write lock.
+type step struct {
+	*store.Tx
+	ctx     context.Context
+	service *Service
+	chain   *rules.Chain
+	// at dates the operation's rows: the clock, but never before an earlier row.
+	at wire.Time
+	// conditions are checked again, by the clock, just before the commit.
+	conditions []func(wire.Time) error
+}
+
+// recorded is a refusal whose rows are committed all the same.
+type recorded struct{ error }
+
+func (r recorded) Unwrap() error { return r.error }
+
+// write runs work under the write lock, and returns once its rows are durable.
+func (s *Service) write(c *call, seen watch.Observation, work func(*step) ([]byte, error)) ([]byte, error) {
+	j := &job{who: c.who, seen: seen, work: work, done: make(chan struct{})}
+	select {
+	case s.queue <- j:
+		<-j.done
+		return j.reply, j.err
+	case <-s.closing:
+		return nil, api.ServiceUnavailable.Because("the service is shutting down")
+	case <-c.ctx.Done():
+		return nil, c.ctx.Err()
+	}
+}
+
+// commitJobs commits together whatever queued up during the previous commit.
+func (s *Service) commitJobs() {
+	defer close(s.stopped)
+	for {
+		var batch []*job
+		select {
+		case j := <-s.queue:
+			batch = append(batch, j)
+		case <-s.closing:
+			return
+		}
+		for waiting := true; waiting && len(batch) < maxBatch; {
+			select {
+			case j := <-s.queue:
+				batch = append(batch, j)
+			default:
+				waiting = false
+			}
+		}
+		s.commit(batch)
+		for _, j := range batch {
+			close(j.done)
+		}
+	}
+}
+
+var errLate = errors.New("an operation passed its deadline before the commit")
+
+// commit rolls the whole batch back if one job turns out late, since later jobs
+// may rest on its rows, and then runs the others again.
+func (s *Service) commit(batch []*job) {
+	for pending := slices.Clone(batch); len(pending) > 0; {
+		var late []*job
+		err := s.store.db.Write(context.Background(), func(tx *store.Tx) (err error) {
+			if late, err = s.runBatch(tx, pending); len(late) > 0 {
+				return errLate
+			}
+			return err
+		})
+		if err == nil {
+			return
+		}
+		if err != errLate {
+			for _, j := range pending {
+				j.reply, j.err = nil, err
+			}
+			return
+		}
+		pending = slices.DeleteFunc(pending, func(j *job) bool { return slices.Contains(late, j) })
+	}
+}
+
+func (s *Service) runBatch(tx *store.Tx, batch []*job) (late []*job, err error) {
+	ctx := context.Background()
+	// Another operation or process may have kept a newer revision than a job saw.
+	chain, err := s.store.history.LoadIn(ctx, tx)
+	if err != nil {
+		return nil, err
+	}
+	steps := make([]*step, len(batch))
+	for i, j := range batch {
+		steps[i] = &step{Tx: tx, ctx: ctx, service: s, chain: chain}
+		if err := steps[i].run(j); err != nil {
+			return nil, err
+		}
+	}
+	now := s.config.Clock()
+	for i, j := range batch {
+		if j.err == nil {
+			if j.err = steps[i].recheck(j, now); j.err != nil {
+				j.reply, late = nil, append(late, j)
+			}
+		}
+	}
+	return late, nil
+}
+
+// run undoes the rows of a job that fails. Its own error spoils the batch.
+func (st *step) run(j *job) error {
+	if err := st.exec("SAVEPOINT job"); err != nil {
+		return err
+	}
+	j.reply, j.err = st.attempt(j)
+	if _, keep := j.err.(recorded); j.err != nil && !keep {
+		return st.exec("ROLLBACK TO job; RELEASE job")
+	}
+	return st.exec("RELEASE job")
+}
+
+func (st *step) attempt(j *job) (reply []byte, err error) {
+	// net/http would confine a panic to its request, but this is not its goroutine.
+	defer func() {
+		if cause := recover(); cause != nil {
+			reply, err = nil, fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	now := st.service.config.Clock()
+	st.at = wire.TimeOf(now)
+	// The credential may have been disabled, or its party barred, while the job waited.
+	_, err = authenticate(st.ctx, st, j.who.hash)
+	if err = cmp.Or(err, api.Recent(j.seen, now)); err != nil {
+		return nil, err
+	}
+	return j.work(st)
+}
+
+func (st *step) recheck(j *job, now time.Time) error {
+	for _, condition := range st.conditions {
+		if err := condition(max(st.at, wire.TimeOf(now))); err != nil {
+			return err
+		}
+	}
+	return api.Recent(j.seen, now)
+}
+
+// require checks a condition now, and again before the commit.
+func (st *step) require(condition func(at wire.Time) error) error {
+	st.conditions = append(st.conditions, condition)
+	return condition(st.at)
+}
+
+func (st *step) exec(query string, args ...any) error {
+	_, err := st.ExecContext(st.ctx, query, args...)
+	return err
+}
+
+func (st *step) authority() *wire.Revision { return st.chain.Newest() }
+
+// signer requires that the current authority lets one of the service's keys sign
+// that kind of record for a resource, from now until the commit.
+func (st *step) signer(kind wire.Kind, resource wire.URL) (wire.Signer, error) {
+	tenant, authority := st.service.store.tenant, &st.authority().Body
+	if err := tenant.Appointed(authority, st.at, "", resource); err != nil {
+		return wire.Signer{}, err
+	}
+	scope := rules.Scope{Binding: tenant.Binding, Resource: resource}
+	var denial error
+	for _, key := range st.service.config.Keys {
+		signer, err := api.AppointedSigner(authority, kind, key, scope, st.at)
+		if err == nil {
+			return signer, st.require(func(at wire.Time) error { return st.permits(kind, signer, resource, at) })
+		}
+		denial = cmp.Or(denial, err)
+	}
+	return wire.Signer{}, api.NotAppointed.Because("%v", denial)
+}
+
+func (st *step) permits(kind wire.Kind, signer wire.Signer, resource wire.URL, at wire.Time) error {
+	scope := rules.Scope{Binding: st.service.store.tenant.Binding, Resource: resource}
+	if _, err := rules.Permit(&st.authority().Body, kind, signer.Kid, scope, at); err != nil {
+		return api.NotAppointed.Because("%v", err)
+	}
+	return nil
+}

@@ -1,0 +1,227 @@
+package service
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/store"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// An agreement lists the keys of one agent, one payer and any of the gateways.
+// These limits keep that list within a bundle's 1 MiB, whatever the ids.
+const (
+	maxKeysOfParty = 64
+	maxGatewayKeys = 1024
+)
+
+// Client describes the holder of a credential.
+type Client struct {
+	// ID is also its party id in the evidence.
+	ID   string
+	Role exchange.Role
+	// Key verifies what it signs. An admin has none.
+	Key *ecdsa.PublicKey
+	// PrincipalID is on whose behalf an agent acts. No other role has one.
+	PrincipalID string
+	// Prefixes confine a gateway to the agreements for resources beneath them.
+	// They default to the whole origin. No other role has any.
+	Prefixes []string
+}
+
+// caller is an authenticated client.
+type caller struct {
+	id, principal wire.ID
+	role          exchange.Role
+	prefixes      []wire.URL
+	hash          string
+}
+
+func newSecret() string {
+	var secret wire.Bytes32
+	rand.Read(secret[:])
+	return secret.String()
+}
+
+// hashOf needs no salt or stretching: every secret is 256 random bits.
+func hashOf(secret string) string { return wire.DigestOf([]byte(secret)).Hex() }
+
+func (c Client) checked(origin wire.Origin) (who caller, err error) {
+	if who.id, err = wire.Parse[wire.ID](c.ID); err != nil {
+		return who, fmt.Errorf("the client id %w", err)
+	}
+	if who.role, err = wire.Parse[exchange.Role](string(c.Role)); err != nil {
+		return who, fmt.Errorf("the role %w", err)
+	}
+	switch {
+	case (c.Key == nil) != (c.Role == exchange.Admin):
+		return who, errors.New("an agent, gateway or payer needs a public key, and an admin has none")
+	case (c.PrincipalID != "") != (c.Role == exchange.Agent):
+		return who, errors.New("an agent needs a principal, and no other role has one")
+	case len(c.Prefixes) > 0 && c.Role != exchange.Gateway:
+		return who, errors.New("only a gateway has prefixes")
+	case c.Role == exchange.Agent:
+		if who.principal, err = wire.Parse[wire.ID](c.PrincipalID); err != nil {
+			return who, fmt.Errorf("the principal %w", err)
+		}
+	case c.Role == exchange.Gateway && len(c.Prefixes) == 0:
+		who.prefixes = []wire.URL{wire.URL(origin + "/")}
+	}
+	for _, text := range c.Prefixes {
+		prefix, err := wire.Parse[wire.URL](text)
+		if err != nil || prefix.Origin() != origin {
+			return who, fmt.Errorf("the prefix %s must be a URL that begins with %s/", wire.Quote(text), origin)
+		}
+		who.prefixes = append(who.prefixes, prefix)
+	}
+	return who, nil
+}
+
+// Provision makes a credential, of which the store keeps only a hash. It is a
+// local act of trust: it does not show that the holder may bind its principal.
+//
+// For a known client it replaces the secret and adds the key; a role never
+// changes. If deliver, which is given the credential, fails, nothing changes.
+func (st *Store) Provision(ctx context.Context, client Client, deliver func(exchange.Credential) error) error {
+	binding := st.tenant.Binding
+	who, err := client.checked(binding.Origin)
+	if err != nil {
+		return err
+	}
+	credential := exchange.Credential{
+		Origin: string(binding.Origin), ServiceID: string(binding.ServiceID), Issuer: string(binding.Issuer), BaseURL: st.BaseURL(),
+		Storage: st.db.Kind.Storage, Paid: st.db.Kind.Paid,
+		ClientID: client.ID, Role: client.Role, PrincipalID: client.PrincipalID, Secret: newSecret(),
+	}
+	if binding.DelegationID != nil {
+		credential.DelegationID = string(*binding.DelegationID)
+	}
+	return st.db.Write(ctx, func(tx *store.Tx) error {
+		var role exchange.Role
+		var barred bool
+		err := tx.QueryRowContext(ctx, `INSERT INTO credentials VALUES (?1, ?2, ?3, ?4, ?5)
+			ON CONFLICT (client_id) DO UPDATE SET principal_id = ?3, prefixes = ?4, secret_hash = ?5
+			RETURNING role, ?1 IN barred_parties`,
+			who.id, who.role, who.principal, string(wire.Encode(who.prefixes)), hashOf(credential.Secret)).Scan(&role, &barred)
+		switch {
+		case err != nil:
+			return err
+		case role != who.role:
+			return fmt.Errorf("client %q has the role %s; separate roles need separate ids and keys", who.id, role)
+		case barred:
+			return fmt.Errorf("the origin has listed a key of client %q as a service's, so its records cannot be exported; use a new id and key", who.id)
+		case client.Key != nil:
+			if err := st.addKey(ctx, tx, who, client.Key); err != nil {
+				return err
+			}
+		}
+		return deliver(credential)
+	})
+}
+
+func (st *Store) addKey(ctx context.Context, tx *store.Tx, who caller, public *ecdsa.PublicKey) error {
+	key, err := wire.JWKOf(public)
+	if err != nil {
+		return err
+	}
+	party := wire.Party{PartyID: who.id, Role: wire.Role(who.role), Kid: api.KidOf(key), JWK: key}
+	own, err := tx.Party(who.id)
+	if err != nil || slices.Contains(own, party) {
+		return err
+	}
+	var sharer sql.Null[wire.ID]
+	var gatewayKeys int
+	err = tx.QueryRowContext(ctx, `SELECT max(party_id) FILTER (WHERE kid = ?), count(*) FILTER (WHERE role = 'gateway') FROM parties`, party.Kid).Scan(&sharer, &gatewayKeys)
+	if err != nil {
+		return err
+	}
+	if len(own) >= maxKeysOfParty || who.role == exchange.Gateway && gatewayKeys >= maxGatewayKeys {
+		return fmt.Errorf("a client may have %d keys, and the gateways %d together", maxKeysOfParty, maxGatewayKeys)
+	}
+	listed := []wire.Party{party}
+	if sharer.Valid {
+		listed = append(listed, wire.Party{PartyID: sharer.V, JWK: key})
+	}
+	chain, err := st.history.LoadIn(ctx, tx)
+	if err != nil {
+		return err
+	}
+	if _, faults := rules.NewParties(listed, chain.Revisions(), rules.OriginAnchors{}); len(faults) > 0 {
+		return fmt.Errorf("%s; make a new one with `odexa-evidence keygen`", faults[0].Message)
+	}
+	return tx.AddParty(party)
+}
+
+// Disable ends a client's credential, and its tokens, at once. Its keys and records stay.
+func (st *Store) Disable(ctx context.Context, clientID string) error {
+	return st.db.Write(ctx, func(tx *store.Tx) error {
+		known, err := found(tx.QueryRowContext(ctx, `UPDATE credentials SET secret_hash = NULL WHERE client_id = ? RETURNING 1`, clientID).Scan(new(int)))
+		if !known {
+			return errors.Join(err, fmt.Errorf("the store has no client %s", wire.Quote(clientID)))
+		}
+		_, err = tx.ExecContext(ctx, `DELETE FROM tokens WHERE agreement_id IN (SELECT agreement_id FROM ledgers WHERE client_id = ?)`, clientID)
+		return err
+	})
+}
+
+func authenticate(ctx context.Context, q sqlite.Querier, hash string) (*caller, error) {
+	who := &caller{hash: hash}
+	var prefixes []byte
+	var barred bool
+	known, err := found(q.QueryRowContext(ctx, `SELECT client_id, role, principal_id, prefixes, client_id IN barred_parties FROM credentials WHERE secret_hash = ?`, hash).
+		Scan(&who.id, &who.role, &who.principal, &prefixes, &barred))
+	switch {
+	case err != nil:
+		return nil, err
+	case !known:
+		return nil, api.Unauthenticated.Because("send a credential of this service, as Authorization: Bearer SECRET")
+	case barred:
+		return nil, refuseBarred(who.id)
+	}
+	list, err := wire.Decode[[]wire.URL](prefixes)
+	if err != nil {
+		return nil, err
+	}
+	who.prefixes = *list
+	return who, nil
+}
+
+func refuseBarred(party wire.ID) error {
+	return api.Refuse(wire.Faultf(wire.UntrustedParty, "party %q shares a key with a service of the origin; it needs a new id and key", party))
+}
+
+// checkSigner requires that a record is signed by that party in that role.
+func (s *Service) checkSigner(ctx context.Context, record *wire.Envelope, party wire.ID, role wire.Role) error {
+	var keys []wire.Party
+	err := s.store.db.Read(ctx, func(tx *store.Tx) (err error) {
+		keys, err = tx.Party(party)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	parties, faults := rules.NewParties(keys, nil, rules.OriginAnchors{})
+	return api.Refuse(faults, parties.Verify(record, party, role))
+}
+
+// mayReach confines a caller to its own agreements.
+func (who *caller) mayReach(a *rules.Agreement) bool {
+	switch who.role {
+	case exchange.Agent:
+		return a.Offer.Body.ClientID == who.id
+	case exchange.Payer:
+		return a.Mandate != nil && a.Mandate.Body.PayerID == who.id
+	case exchange.Gateway:
+		return slices.ContainsFunc(who.prefixes, a.Offer.Body.ResourceURL.Under)
+	}
+	return who.role == exchange.Admin
+}

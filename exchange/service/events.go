@@ -1,0 +1,159 @@
+package service
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// collect takes any authentic report that leaves the bundle sound: a late one,
+// one beyond the terms and one that contradicts another are all evidence.
+func (s *Service) collect(c *call) ([]byte, error) {
+	a, report, err := s.readReport(c)
+	if err != nil {
+		return nil, err
+	}
+	var assets assetClosure
+	fetchAssets := func(seen watch.Observation) (err error) {
+		if report.Body.AssetDigest != nil {
+			walk := s.walkAssets(c.ctx, seen.Chain)
+			err = walk.need(*report.Body.AssetDigest)
+			assets = walk.closure
+		}
+		return err
+	}
+	return s.once(c, originalIntake(report), fetchAssets, func(st *step) ([]byte, error) {
+		l, err := st.open(a)
+		if err == nil && report.Body.AssetDigest != nil {
+			err = st.keepAssets(assets)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return l.takeIn(report)
+	})
+}
+
+// readReport does, outside the write lock, every check that needs no log.
+func (s *Service) readReport(c *call) (*rules.Agreement, *wire.Signed[wire.Report], error) {
+	body, err := bodyOf[api.Event](c)
+	if err != nil {
+		return nil, nil, err
+	}
+	report, err := recordOf[wire.Report](body.Report)
+	if err != nil {
+		return nil, nil, err
+	}
+	a, err := s.reach(c, report.Body.AgreementID)
+	role := report.Body.Source.Role()
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case string(role) != string(c.who.role):
+		return nil, nil, api.WrongRole.Because("a report whose source is %s needs the role %s", report.Body.Source, role)
+	case report.Body.ReporterID != c.who.id:
+		return nil, nil, api.WrongClient.Because("reporter_id must be this credential's, %q", c.who.id)
+	}
+	if err := api.Refuse(rules.CheckReportShape(a.Profile, report.Body), a.CheckReport(report.Body)); err != nil {
+		return nil, nil, err
+	}
+	return a, report, s.checkSigner(c.ctx, &report.Envelope, c.who.id, role)
+}
+
+func originalIntake(report *wire.Signed[wire.Report]) replay {
+	return func(ctx context.Context, q sqlite.Querier) ([]byte, error) {
+		r := report.Body
+		intake, err := stored[wire.Intake](ctx, q, `SELECT intake FROM events JOIN intakes USING (agreement_id, sequence)
+			WHERE agreement_id = ? AND reporter_id = ? AND event_id = ?`, r.AgreementID, r.ReporterID, r.EventID)
+		if known, err := found(err); !known {
+			return nil, err
+		}
+		if intake.Body.PayloadDigest != report.Digest {
+			return nil, api.Refuse(wire.Faultf(wire.DuplicateRecord, "another report was already received as event %q", r.EventID))
+		}
+		return wire.Encode(api.Acknowledge(intake)), nil
+	}
+}
+
+func (l *ledger) takeIn(report *wire.Signed[wire.Report]) ([]byte, error) {
+	signer, err := l.signer(wire.KindIntake, l.resource())
+	if err != nil {
+		return nil, err
+	}
+	r := report.Body
+	lineage, err := l.resolve(r)
+	if err == nil && r.Delivery != nil {
+		err = l.bindDelivery(r)
+	}
+	if err != nil {
+		return nil, err
+	}
+	body := wire.Intake{
+		Binding: l.Binding, AuthorityDigest: l.authority().Digest, AgreementID: l.ID,
+		Sequence: l.Reports + 1, PreviousDigest: l.LastIntake, Ref: wire.RefTo(report), ReceivedAt: l.at,
+	}
+	// Only a report dated too far ahead can fail this, and time cures that.
+	if err := api.Postpone(l.CheckIntake(&body, report)); err != nil {
+		return nil, err
+	}
+	intake, err := wire.Sign(signer, body)
+	if err != nil {
+		return nil, err
+	}
+	line := wire.ReportLine{Report: report.Token, Intake: intake.Token}
+	l.LastIntake = &intake.Digest
+	return wire.Encode(api.Acknowledge(intake)), cmp.Or(
+		l.count(&l.Reports, line, false),
+		l.AddReport(l.ID, line),
+		l.exec(`INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)`, l.ID, r.ReporterID, r.EventID, report.Digest.String(), body.Sequence, lineage))
+}
+
+// resolve requires every ref to name a report already received. It returns the
+// length of the chain that a write ends, and 0 for any other report.
+func (l *ledger) resolve(r *wire.Report) (lineage int, err error) {
+	if r.CopyContext != nil {
+		lineage = 1
+	}
+	var absent wire.Faults
+	for _, link := range rules.LinksOf(r) {
+		var digest string
+		var depth int
+		known, err := found(l.QueryRowContext(l.ctx, `SELECT payload_digest, lineage FROM events WHERE agreement_id = ? AND reporter_id = ? AND event_id = ?`,
+			l.ID, link.Ref.ReporterID, link.Ref.EventID).Scan(&digest, &depth))
+		switch {
+		case err != nil:
+			return 0, err
+		case !known:
+			absent = append(absent, link.Unresolved(r.EventID, false)...)
+		case digest != link.Ref.PayloadDigest.String():
+			// Another report has that event id, so this ref can never resolve.
+			return 0, api.Refuse(link.Unresolved(r.EventID, false))
+		case link.NeedsWrite() && depth == 0:
+			return 0, api.Refuse(link.Unresolved(r.EventID, true))
+		case link.Missing == wire.MissingParent:
+			lineage = depth + 1
+		}
+	}
+	return lineage, cmp.Or(api.Refuse(rules.CheckDepth(r.EventID, lineage)), api.Postpone(absent))
+}
+
+func (l *ledger) bindDelivery(r *wire.Report) error {
+	var text []byte
+	var admission *wire.Admission
+	var reported bool
+	admitted, err := found(l.QueryRowContext(l.ctx, `SELECT admission, reported FROM decisions WHERE request_id = ? AND agreement_id = ? AND admission IS NOT NULL`,
+		r.Delivery.RequestID, l.ID).Scan(&text, &reported))
+	if admitted {
+		admission, err = wire.Decode[wire.Admission](text)
+	}
+	claim := rules.DeliveryClaimOf(r, l.at)
+	if err = cmp.Or(err, api.Refuse(claim.Check(admission, reported))); err != nil {
+		return err
+	}
+	return l.exec(`UPDATE decisions SET reported = 1 WHERE request_id = ?`, r.Delivery.RequestID)
+}

@@ -1,0 +1,175 @@
+package service
+
+import (
+	"context"
+	"errors"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/store"
+	"github.com/odexaevidence/odexa-evidence/internal/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+const (
+	// maxParsed bounds the memory spent on parsed agreements.
+	maxParsed = 4096
+	// maxLogBytes leaves a bundle room for its assets and its other files.
+	maxLogBytes = wire.MaxBundleBytes - maxAssets*wire.MaxLineBytes - 1<<30
+)
+
+// reach returns one of the caller's agreements. Another client's is not told
+// from one that does not exist.
+func (s *Service) reach(c *call, id wire.ID) (*rules.Agreement, error) {
+	s.mu.Lock()
+	a := s.parsed[id]
+	s.mu.Unlock()
+	if a == nil {
+		err := s.store.db.Read(c.ctx, func(tx *store.Tx) error {
+			row, err := tx.Agreement(id)
+			if err == nil {
+				a, err = s.parse(row)
+			}
+			return err
+		})
+		if err != nil && !errors.Is(err, store.ErrAbsent) {
+			return nil, err
+		}
+	}
+	if a == nil || !c.who.mayReach(a) {
+		return nil, api.NotFound.Because("this credential has no such agreement")
+	}
+	return a, nil
+}
+
+func (s *Service) parse(row store.Agreement) (*rules.Agreement, error) {
+	a := &rules.Agreement{Binding: s.store.tenant.Binding, ID: row.ID}
+	var errs [4]error
+	a.Offer, errs[0] = wire.ParseDoc[wire.Offer](row.Offer)
+	a.Acceptance, errs[1] = wire.ParseSigned[wire.Acceptance](row.Acceptance)
+	a.Receipt, errs[2] = wire.ParseSigned[wire.Receipt](row.Receipt)
+	if row.Mandate != nil {
+		a.Mandate, errs[3] = wire.ParseSigned[wire.Mandate](*row.Mandate)
+	}
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+	a.Profile = s.store.db.Kind.Profile(&a.Offer.Body)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.parsed) >= maxParsed {
+		clear(s.parsed)
+	}
+	s.parsed[a.ID] = a
+	return a, nil
+}
+
+// summary is all that an operation needs to know of an agreement's logs.
+type summary struct {
+	Latest     wire.Time    `json:"latest"` // the time of the latest row
+	Bytes      wire.Int     `json:"bytes"`
+	Payments   wire.Int     `json:"payments"`
+	Statuses   wire.Int     `json:"statuses"`
+	Admissions wire.Int     `json:"admissions"`
+	Reports    wire.Int     `json:"reports"`
+	LastIntake *wire.Digest `json:"last_intake"`
+	Confirmed  bool         `json:"confirmed"` // by the last payment
+	Ended      bool         `json:"ended"`     // a status of version 2 was issued
+}
+
+// ledger is one agreement under the write lock.
+type ledger struct {
+	*step
+	*rules.Agreement
+	summary
+}
+
+// open also moves the step's time up to the agreement's latest row, so that a
+// clock that steps back cannot put a log out of order.
+func (st *step) open(a *rules.Agreement) (*ledger, error) {
+	var text []byte
+	if err := st.QueryRowContext(st.ctx, `SELECT summary FROM ledgers WHERE agreement_id = ?`, a.ID).Scan(&text); err != nil {
+		return nil, err
+	}
+	sum, err := wire.Decode[summary](text)
+	if err != nil {
+		return nil, err
+	}
+	st.at = max(st.at, sum.Latest)
+	return &ledger{st, a, *sum}, nil
+}
+
+func (l *ledger) resource() wire.URL { return l.Offer.Body.ResourceURL }
+
+// standing also returns the confirmed payment's token, if there is one.
+func (l *ledger) standing() (standing *rules.Standing, confirmed *string, err error) {
+	standing = new(rules.Standing)
+	if l.Confirmed {
+		payment, err := stored[wire.Payment](l.ctx, l.step, `SELECT jws FROM payments WHERE agreement_id = ? AND sequence = ?`, l.ID, l.Payments)
+		if err != nil {
+			return nil, nil, err
+		}
+		standing.Confirmed, confirmed = payment.Body, &payment.Token
+	}
+	if l.Ended {
+		status, err := stored[wire.Status](l.ctx, l.step, `SELECT jws FROM status_history WHERE agreement_id = ? AND version = 2`, l.ID)
+		if err != nil {
+			return nil, nil, err
+		}
+		standing.Final = status.Body
+	}
+	return standing, confirmed, nil
+}
+
+// count notes one more line of a log, and saves the summary. Each log stops one
+// line short of the format's limit, so that an agreement can always be ended:
+// ending says that this line does that.
+func (l *ledger) count(lines *wire.Int, line any, ending bool) error {
+	size := wire.Int(len(wire.Encode(line)) + 1)
+	switch {
+	case size > wire.MaxLineBytes:
+		return api.Refuse(wire.Faultf(wire.LimitExceeded, "it would make a line of %d bytes in a bundle, and the most is 64 KiB", size))
+	case !ending && (*lines+1 >= wire.MaxLogLines || l.Bytes+size > maxLogBytes):
+		return api.Refuse(wire.Faultf(wire.LimitExceeded, "a bundle could hold no more such records of this agreement; make a new agreement"))
+	}
+	*lines++
+	l.Bytes, l.Latest = l.Bytes+size, l.at
+	return l.exec(`UPDATE ledgers SET summary = ? WHERE agreement_id = ?`, string(wire.Encode(l.summary)), l.ID)
+}
+
+// stored reads the signed record that a query selects, or returns store.ErrAbsent.
+func stored[T wire.Record](ctx context.Context, q sqlite.Querier, query string, args ...any) (*wire.Signed[T], error) {
+	var token string
+	if err := q.QueryRowContext(ctx, query, args...).Scan(&token); err != nil {
+		return nil, err
+	}
+	return wire.ParseSigned[T](token)
+}
+
+// replay looks for the original answer to a request that was made before. It
+// returns nil and no error if the request is new.
+type replay func(context.Context, sqlite.Querier) ([]byte, error)
+
+// once answers a retry from the store, even during an outage of the origin, and
+// otherwise runs work under current authority. It looks again under the write
+// lock, since a retry can overtake its original. prepare, if not nil, fetches
+// whatever else work needs from the origin.
+func (s *Service) once(c *call, original replay, prepare func(watch.Observation) error, work func(*step) ([]byte, error)) ([]byte, error) {
+	if reply, err := original(c.ctx, s.store.db.DB); reply != nil || err != nil {
+		return reply, err
+	}
+	seen, err := api.Observe(c.ctx, s.watch)
+	if err == nil && prepare != nil {
+		err = prepare(seen)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.write(c, seen, func(st *step) ([]byte, error) {
+		if reply, err := original(st.ctx, st); reply != nil || err != nil {
+			return reply, err
+		}
+		return work(st)
+	})
+}

@@ -1,0 +1,104 @@
+package service
+
+import (
+	"cmp"
+	"crypto/rand"
+	"slices"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/policy"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/store"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+func (s *Service) offer(c *call) ([]byte, error) {
+	request, err := wire.ParseDoc[wire.Request](c.body)
+	if err != nil {
+		return nil, api.MalformedRequest.Because("%v", err)
+	}
+	if request.Body.ClientID != c.who.id || request.Body.PrincipalID != c.who.principal {
+		return nil, api.WrongClient.Because("this credential is for client %q, on behalf of %q", c.who.id, c.who.principal)
+	}
+	kind, tenant := s.store.db.Kind, s.store.tenant
+	asked := rules.Agreement{Profile: wire.Profile{Storage: kind.Storage, Paid: kind.Paid}, Binding: tenant.Binding, Request: request}
+	if err := api.Refuse(asked.Check()); err != nil {
+		return nil, err
+	}
+	seen, current, err := s.observeWithPolicy(c)
+	if err != nil {
+		return nil, err
+	}
+	grant, err := current.Body.Evaluate(&request.Body, tenant.EventsEndpoint())
+	if err != nil {
+		return nil, api.PolicyDenied.Because("%v", err)
+	}
+	var assets assetClosure
+	if grant.Asset {
+		if assets, err = s.fetchCurrentAsset(c.ctx, seen.Chain, request.Body.ResourceURL); err != nil {
+			return nil, err
+		}
+	}
+	return s.write(c, seen, func(st *step) ([]byte, error) {
+		a := asked
+		a.Profile.Asset, a.Authority, a.Policy, a.Terms = grant.Asset, st.authority(), policy.Evidence(current), &s.terms
+		if grant.Asset {
+			if err := st.keepAssets(assets); err != nil {
+				return nil, err
+			}
+		}
+		if err := st.requireWholeOffer(current, request.Body.ResourceURL, grant); err != nil {
+			return nil, err
+		}
+		if err := st.draftOffer(&a, grant, assets); err != nil {
+			return nil, err
+		}
+		if err := st.AddDocument(store.TermsDocument, s.config.Terms); err != nil {
+			return nil, err
+		}
+		return a.Offer.Bytes, st.exec(`INSERT INTO offers VALUES (?, ?, ?, ?)`, a.Offer.Digest.String(), c.who.id, request.Bytes, a.Offer.Bytes)
+	})
+}
+
+// requireWholeOffer requires that the offer could be accepted in its last second,
+// and that a report which it demands could be delivered.
+func (st *step) requireWholeOffer(current *currentPolicy, resource wire.URL, grant policy.Grant) error {
+	last, tenant := st.at.Add(wire.OfferLifetime-1), st.service.store.tenant
+	signer, err := st.signer(wire.KindReceipt, resource)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(grant.ReportUsage, func(duty wire.Destination) bool { return duty.Endpoint == tenant.EventsEndpoint() }) {
+		err = st.permits(wire.KindIntake, signer, resource, st.at)
+	}
+	return cmp.Or(err, st.permits(wire.KindReceipt, signer, resource, last), st.requirePolicy(current), inForce(current, last))
+}
+
+// draftOffer sets a.Offer. The rules then refuse a price that this kind of store
+// cannot take or lacks, and duties that a storage agreement cannot carry.
+func (st *step) draftOffer(a *rules.Agreement, grant policy.Grant, assets assetClosure) (err error) {
+	offer := wire.Offer{
+		Request: a.Request.Body, OfferID: wire.ID("offer-" + rand.Text()), Nonce: wire.ID(newSecret()),
+		RequestDigest: a.Request.Digest, AuthorityDigest: a.Authority.Digest,
+		PolicyID: a.Policy.Body.PolicyID, PolicyRevision: a.Policy.Body.Revision, PolicyDigest: a.Policy.Digest, TermsDigest: *a.Terms,
+		IssuedAt: st.at, ExpiresAt: st.at.Add(wire.OfferLifetime),
+		RetentionSeconds: grant.RetentionSeconds, ReportUsage: grant.ReportUsage, Price: grant.Price,
+	}
+	if grant.Asset {
+		offer.AssetDigest = &assets.root().Digest
+	}
+	if a.Offer, err = wire.NewDoc(offer); err != nil {
+		return err
+	}
+	if len(a.Offer.Bytes) > wire.MaxFileBytes {
+		return api.Refuse(wire.Faultf(wire.LimitExceeded, "the policy's duties would make an offer of over 1 MiB"))
+	}
+	faults := a.Check()
+	if grant.Asset {
+		faults = append(faults, a.CheckOfferedAsset(assets.root().Body)...)
+	}
+	if len(faults) > 0 {
+		return api.Refuse(wire.Faultf(faults[0].Code, "this service cannot offer what the policy sets for the request: %s", faults[0].Message))
+	}
+	return nil
+}

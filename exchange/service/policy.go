@@ -1,0 +1,80 @@
+package service
+
+import (
+	"context"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/policy"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/store"
+	"github.com/odexaevidence/odexa-evidence/internal/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+type currentPolicy = wire.Doc[policy.Document]
+
+// observeWithPolicy fetches the authority, and then the policy.
+func (s *Service) observeWithPolicy(c *call) (watch.Observation, *currentPolicy, error) {
+	seen, err := api.Observe(c.ctx, s.watch)
+	if err != nil {
+		return seen, nil, err
+	}
+	current, err := s.fetchPolicy(c.ctx)
+	return seen, current, err
+}
+
+// fetchPolicy remembers the newest revision even if the operation is then
+// refused, so that an old policy served again gives no agreement its access back.
+func (s *Service) fetchPolicy(ctx context.Context) (*currentPolicy, error) {
+	current, err := policy.Fetch(ctx, s.watch.HTTP, s.watch.Origin)
+	if err != nil {
+		return nil, api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err)
+	}
+	if isNew, err := comparePolicy(ctx, s.store.db.DB, current); err != nil || !isNew {
+		return current, err
+	}
+	return current, s.store.db.Write(ctx, func(tx *store.Tx) error {
+		if isNew, err := comparePolicy(ctx, tx, current); err != nil || !isNew {
+			return err
+		}
+		_, err := tx.ExecContext(ctx, `REPLACE INTO policies VALUES (?, ?, ?)`, current.Body.PolicyID, current.Body.Revision, current.Digest.String())
+		if err != nil {
+			return err
+		}
+		return tx.AddDocument(store.PolicyDocument, current.Bytes)
+	})
+}
+
+// comparePolicy refuses a policy that was superseded: by a later revision, by
+// other bytes under its own revision, or by a policy with another id. Each
+// REPLACE gives a new rowid, so the last row is the current policy.
+func comparePolicy(ctx context.Context, q sqlite.Querier, current *currentPolicy) (isNew bool, err error) {
+	var revision wire.Int
+	var digest string
+	var last bool
+	known, err := found(q.QueryRowContext(ctx, `SELECT revision, digest, rowid = (SELECT max(rowid) FROM policies) FROM policies WHERE policy_id = ?`, current.Body.PolicyID).
+		Scan(&revision, &digest, &last))
+	switch {
+	case err != nil || !known || revision < current.Body.Revision:
+		return err == nil, err
+	case last && digest == current.Digest.String():
+		return false, nil
+	}
+	return false, api.AuthorityConflict.Because("the origin serves revision %d of policy %q, but has served another policy since, or other bytes as revision %d; it must publish a higher revision",
+		current.Body.Revision, current.Body.PolicyID, revision)
+}
+
+// requirePolicy requires that a fetched policy is still the newest known, and in force.
+func (st *step) requirePolicy(current *currentPolicy) error {
+	if _, err := comparePolicy(st.ctx, st, current); err != nil {
+		return err
+	}
+	return st.require(func(at wire.Time) error { return inForce(current, at) })
+}
+
+func inForce(current *currentPolicy, at wire.Time) error {
+	if body := &current.Body; !at.Within(body.IssuedAt, body.ExpiresAt) {
+		return api.PolicyUnavailable.Because("the policy is valid from %s until %s, not at %s", body.IssuedAt, body.ExpiresAt, at)
+	}
+	return nil
+}

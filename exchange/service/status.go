@@ -1,0 +1,93 @@
+package service
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+func (s *Service) status(c *call) ([]byte, error) {
+	a, err := s.reach(c, wire.ID(c.id))
+	if err != nil {
+		return nil, err
+	}
+	seen, err := api.Observe(c.ctx, s.watch)
+	if err != nil {
+		return nil, err
+	}
+	return s.write(c, seen, func(st *step) ([]byte, error) {
+		reply, err := st.attest(a, false)
+		return wire.Encode(reply), err
+	})
+}
+
+func (s *Service) revoke(c *call) ([]byte, error) {
+	a, err := s.reach(c, wire.ID(c.id))
+	if err != nil {
+		return nil, err
+	}
+	body, err := bodyOf[api.Revoke](c)
+	if err != nil {
+		return nil, err
+	}
+	original := func(ctx context.Context, q sqlite.Querier) ([]byte, error) {
+		var reply api.Status
+		known, err := found(q.QueryRowContext(ctx, `SELECT jws FROM revocations WHERE agreement_id = ? AND client_id = ? AND idempotency_key = ?`,
+			a.ID, c.who.id, body.IdempotencyKey).Scan(&reply.Status))
+		if !known {
+			return nil, err
+		}
+		return wire.Encode(reply), nil
+	}
+	return s.once(c, original, nil, func(st *step) ([]byte, error) {
+		reply, err := st.attest(a, true)
+		if err != nil {
+			return nil, err
+		}
+		return wire.Encode(api.Status{Status: reply.Status}), st.exec(`INSERT INTO revocations VALUES (?, ?, ?, ?)`, a.ID, c.who.id, body.IdempotencyKey, reply.Status)
+	})
+}
+
+// attest signs and keeps the current status, after revoking if asked to. An
+// agreement that has already ended stays as it ended.
+func (st *step) attest(a *rules.Agreement, revoke bool) (reply api.Status, err error) {
+	l, err := st.open(a)
+	if err != nil {
+		return reply, err
+	}
+	standing, payment, err := l.standing()
+	if err != nil {
+		return reply, err
+	}
+	signer, err := st.signer(wire.KindStatus, l.resource())
+	if err != nil {
+		return reply, err
+	}
+	status := wire.Status{Binding: a.Binding, AuthorityDigest: st.authority().Digest, AgreementID: a.ID, ReceiptDigest: a.Receipt.Digest, Version: 2, IssuedAt: st.at}
+	status.State, status.EffectiveAt = a.StateAt(standing, st.at)
+	switch {
+	case status.State != wire.Active:
+	case revoke:
+		status.State, status.EffectiveAt = wire.Revoked, st.at
+	default:
+		status.Version, status.EffectiveAt = 1, a.Receipt.Body.IssuedAt
+		err = st.requireActive(a, standing)
+	}
+	if err = cmp.Or(err, api.Refuse(a.AddStatus(standing, &status))); err != nil {
+		return reply, err
+	}
+	signed, err := wire.Sign(signer, status)
+	if err != nil {
+		return reply, err
+	}
+	ending := status.Version == 2 && !l.Ended
+	l.Ended = status.Version == 2
+	return api.Status{Status: signed.Token, Payment: payment}, cmp.Or(
+		l.count(&l.Statuses, wire.StatusLine{Status: signed.Token}, ending),
+		st.AddStatus(a.ID, signed.Token),
+		st.exec(`INSERT OR IGNORE INTO status_history VALUES (?, ?, ?)`, a.ID, status.Version, signed.Token))
+}
