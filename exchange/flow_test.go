@@ -43,6 +43,9 @@ func TestEveryProfile(t *testing.T) {
 			if status, err := a.Revoke(t.Context()); err != nil || status.State != "revoked" {
 				t.Fatal(status, err)
 			}
+			if audit, err := d.Service.Audit(t.Context(), a); err != nil || audit.Reports.Total != 2 {
+				t.Fatal(audit, err)
+			}
 		})
 	}
 }

@@ -16,12 +16,15 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
+//lint:ignore U1000 it is reached through package sealed
 type verified = sealed.Box[rules.Agreement]
 
 // Agreement is a verified agreement and its folder. Only [Client.Accept] and
 // [Client.Open] make one. It is safe for concurrent use, also from several processes.
 type Agreement struct {
+	//lint:ignore U1000 it is reached through package sealed
 	verified
+
 	client  *Client
 	folder  folder
 	records *records
