@@ -15,6 +15,8 @@ import (
 	"syscall"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/progress"
 )
 
 const program = "odexa-evidence"
@@ -34,6 +36,10 @@ func Main() int {
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) exitCode {
+	if m := newMeter(stderr); m != nil {
+		defer m.stop()
+		ctx, stdout, stderr = progress.With(ctx, m.report), m.beside(stdout), m.beside(stderr)
+	}
 	s := &session{stdin: stdin, stdout: &stickyWriter{w: stdout}, stderr: stderr}
 	app := &cli.App{
 		Name:                      program,

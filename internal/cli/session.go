@@ -61,7 +61,7 @@ func (s *session) printf(format string, args ...any) { fmt.Fprintf(s.stdout, for
 // result prints one result: value with --json, and otherwise whatever text writes.
 func (s *session) result(value any, text func(io.Writer)) {
 	if !s.json {
-		text(s.stdout)
+		text(report.Screen{Writer: s.stdout})
 		return
 	}
 	// A file name need not be UTF-8.
@@ -89,7 +89,7 @@ func (s *session) fail(err error) {
 	}
 	s.result(outcome, func(w io.Writer) {
 		if len(outcome.Faults) > 0 {
-			fmt.Fprintf(w, "FAIL: %s\n", report.Count(len(outcome.Faults), "fault"))
+			fmt.Fprintf(w, "%s: %s\n", report.Paint(w, report.Bad, "FAIL"), report.Count(len(outcome.Faults), "fault"))
 			report.Faults(w, outcome.Faults)
 		}
 	})

@@ -24,7 +24,7 @@ func verifyCommand() *cli.Command {
 		flags: []cli.Flag{
 			trustFlag(), profileFlag(), keptFlag(),
 			textFlag("previous", "another `BUNDLE` of the agreement; a fork or a rollback against it exits 3"),
-			failOnFlag(), referenceFlag(),
+			failOnFlag(), junitFlag(), forceFlag(), referenceFlag(),
 		},
 		run: runVerify,
 	}.build()
@@ -39,13 +39,31 @@ func runVerify(c *call) error {
 	if err != nil {
 		return err
 	}
+	inputs := []string{c.String("previous")}
+	for _, next := range operands {
+		inputs = append(inputs, next.name)
+	}
+	return c.withJUnit(inputs, func() (cases []report.Case, err error) {
+		verdicts, err := c.verifyEach(operands, kinds)
+		for _, verdict := range verdicts {
+			cases = append(cases, verdict.Case())
+		}
+		return cases, err
+	})
+}
+
+func (c *call) verifyEach(operands []operand, kinds failOn) ([]report.Verdict, error) {
 	k, err := c.newChecker()
 	if err != nil {
-		return c.failEach(operands, err)
+		var unchecked []report.Verdict
+		for _, next := range operands {
+			unchecked = append(unchecked, report.Verdict{Bundle: next.name, Error: new(err.Error())})
+		}
+		return unchecked, c.failEach(operands, err)
 	}
 	defer k.close()
-	previous := k.previousTrail()
-	_, err = c.eachBundle(operands, func(ctx context.Context, name string) (report.Verdict, error) {
+	previous, failed := k.previousTrail()
+	verdicts, err := c.eachBundle(operands, func(ctx context.Context, name string) (report.Verdict, error) {
 		evidence, err := k.verify(ctx, name, k.verifyOptions())
 		if err != nil {
 			return report.Verdict{}, err
@@ -61,7 +79,7 @@ func runVerify(c *call) error {
 		}
 		return verdict, err
 	})
-	return err
+	return append(failed, verdicts...), err
 }
 
 // failEach ends a run in which no bundle can be checked. With --json each still
@@ -77,19 +95,19 @@ func (c *call) failEach(operands []operand, err error) error {
 	return nil
 }
 
-// previousTrail verifies --previous. If that fails, it prints why and returns nil.
-func (k *checker) previousTrail() *history.Trail {
+// previousTrail verifies --previous. If that fails, it prints and returns the verdict.
+func (k *checker) previousTrail() (*history.Trail, []report.Verdict) {
 	if !k.IsSet("previous") {
-		return nil
+		return nil, nil
 	}
 	name := k.String("previous")
 	evidence, err := k.verify(k.ctx(), name, verify.Options{ReferenceCrypto: k.options.ReferenceCrypto})
 	if err != nil {
-		k.printVerdict(name, report.Verdict{}, err)
+		verdict := k.printVerdict(name, report.Verdict{}, err)
 		k.warn("--previous %s did not verify, so no history was compared", name)
-		return nil
+		return nil, []report.Verdict{verdict}
 	}
-	return new(history.TrailOf(sealed.Open(evidence)))
+	return new(history.TrailOf(sealed.Open(evidence))), nil
 }
 
 func compareWith(verdict *report.Verdict, evidence *verify.Evidence, name string, previous history.Trail) error {

@@ -28,6 +28,19 @@ func Plain[T ~string](text T) string {
 	return safe.String()
 }
 
+// PlainLines is [Plain] for text of several lines, whose line ends and tabs it keeps.
+func PlainLines(text string) string {
+	lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
+	for i, line := range lines {
+		columns := strings.Split(line, "\t")
+		for j, column := range columns {
+			columns[j] = Plain(column)
+		}
+		lines[i] = strings.Join(columns, "\t")
+	}
+	return strings.Join(lines, "\n")
+}
+
 // Count is a number with its noun, such as "1,024 copies".
 func Count[N ~int | ~int64](n N, singular string) string {
 	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(n), singular, "")

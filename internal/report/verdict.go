@@ -107,16 +107,16 @@ func (v *Verdict) WriteText(w io.Writer) {
 	name := Plain(v.Bundle)
 	switch {
 	case len(v.Faults) > 0:
-		fmt.Fprintf(w, "FAIL %s: %s\n", name, Count(len(v.Faults), "fault"))
+		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Bad, "FAIL"), name, Count(len(v.Faults), "fault"))
 		Faults(w, v.Faults)
 		return
 	case !v.Valid:
-		fmt.Fprintf(w, "ERROR %s: not checked\n", name)
+		fmt.Fprintf(w, "%s %s: not checked\n", Paint(w, Bad, "ERROR"), name)
 		return
 	case len(v.Flags) > 0:
-		fmt.Fprintf(w, "FLAG %s: valid; %s\n", name, v.Headline())
+		fmt.Fprintf(w, "%s %s: valid; %s\n", Paint(w, Warning, "FLAG"), name, v.Headline())
 	default:
-		fmt.Fprintf(w, "OK %s: %s\n", name, v.Headline())
+		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Good, "OK"), name, v.Headline())
 	}
 	fmt.Fprintf(w, "  %s agreement %q of %s at %s\n", v.shortProfile, *v.AgreementID, *v.Origin, v.SnapshotAt.Format(time.RFC3339))
 	fmt.Fprintf(w, "  snapshot %s\n", *v.SnapshotID)
