@@ -17,11 +17,15 @@ import (
 
 const maxFileBytes = 256 << 20
 
+//lint:ignore U1000 reached through sealed.Open
 type anchors = sealed.Box[rules.Anchors]
 
 // Roots is the contents of a trust file. It never changes, and is safe for
 // concurrent use. The zero value trusts nothing.
-type Roots struct{ anchors }
+type Roots struct {
+	//lint:ignore U1000 reached through sealed.Open
+	anchors
+}
 
 // Load reads a trust file, saved as UTF-8 or UTF-16. An error in it names its line.
 func Load(path string) (*Roots, error) {

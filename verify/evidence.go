@@ -8,12 +8,16 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/sealed"
 )
 
+//lint:ignore U1000 reached through sealed.Open
 type facts = sealed.Box[claims.Facts]
 
 // Evidence is an agreement that passed every check. Only [Bundle] makes one: the
 // zero value holds nothing, and every function that takes one refuses it. It
 // holds an index of the reports, not their bytes, and is safe for concurrent use.
-type Evidence struct{ facts }
+type Evidence struct {
+	//lint:ignore U1000 reached through sealed.Open
+	facts
+}
 
 // Summary says what was verified, and under which trust.
 type Summary struct {

@@ -4,6 +4,8 @@ import "runtime/debug"
 
 // ballast is never touched, so it takes no memory. It spaces collections out
 // while the heap is small.
+//
+//lint:ignore U1000 being reachable is its whole job
 var ballast []byte
 
 func tuneCollector() {

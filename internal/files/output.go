@@ -29,14 +29,15 @@ func (e *ExistsError) Unwrap() error { return fs.ErrExist }
 // If the process is killed, a hidden .partial file may be left beside it.
 func Write(path string, mode Mode, fill func(io.Writer) error) error {
 	perm := fs.FileMode(0o666)
-	if existing, err := os.Lstat(path); err == nil {
+	if _, err := os.Lstat(path); err == nil {
 		if !mode.Replace {
 			return &ExistsError{path}
 		}
 		// Replace what a link points at, as an editor would, and keep its mode.
 		if target, err := filepath.EvalSymlinks(path); err == nil {
 			path = target
-			if existing, err = os.Stat(path); err != nil {
+			existing, err := os.Stat(path)
+			if err != nil {
 				return err
 			}
 			if !existing.Mode().IsRegular() {
