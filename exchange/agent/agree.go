@@ -173,7 +173,7 @@ func (c *Client) Accept(ctx context.Context, dir string, assent Assent) (*Agreem
 		return nil, err
 	}
 	if offered := r.Offer.Body.TermsDigest.String(); assent.TermsDigest != offered {
-		return nil, fmt.Errorf("the offer's terms have the digest %s, not %s, so nothing was signed; read them in %s", offered, wire.Quote(assent.TermsDigest), f.path(termsFile))
+		return nil, fmt.Errorf("the offer's terms have the digest %s, not %s, so nothing was signed; read them in %s (re-saving a file can change its digest)", offered, wire.Quote(assent.TermsDigest), f.path(termsFile))
 	}
 	first := r.Acceptance == nil
 	if first {

@@ -251,3 +251,25 @@ func (c *Client) Publish(ctx context.Context, w *watch.Watch, report *wire.Signe
 func (t Tenant) EventsEndpoint() wire.URL {
 	return (&wire.Service{BaseURL: t.BaseURL}).EventsEndpoint()
 }
+
+// Revoke ends an agreement for a caller that holds none of its records, and
+// returns the service's verified statement.
+func (c *Client) Revoke(ctx context.Context, id wire.ID) (*wire.Status, error) {
+	w := c.Watch(new(watch.Memory))
+	seen, err := Observe(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := Ask[Status](ctx, c, Call{Route: AgreementRoute(id, "revoke"), Body: wire.Encode(Revoke{"revoke"}), Seen: seen, Capability: wire.IssueStatus})
+	if err != nil {
+		return nil, err
+	}
+	status, err := Verified[wire.Status](ctx, w, seen, reply.Status, rules.Scope{Binding: c.Binding})
+	if err != nil {
+		return nil, err
+	}
+	if status.Body.AgreementID != id || status.Body.State == wire.Active {
+		return nil, Distrust("status", wire.Faultf(wire.RecordMismatch, "it does not say that agreement %q has ended", id))
+	}
+	return status.Body, nil
+}

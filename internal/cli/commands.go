@@ -19,7 +19,7 @@ func commands() []*cli.Command {
 			keygenCommand(), buildCommand(),
 		}},
 		{"Running the exchange", []*cli.Command{
-			// exchange commands
+			originCommand(), serviceCommand(), serveCommand(), gatewayCommand(), agentCommand(), paymentCommand(),
 		}},
 	} {
 		for _, command := range category.commands {

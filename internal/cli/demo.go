@@ -23,9 +23,14 @@ func demoCommand() *cli.Command {
 		usage:    "play a provider and an auditor end to end, and leave the files",
 		operands: "[DIR]",
 		about:    "DIR is odexa-demo unless given. Running it again replaces the demo's own files,\nand no others.",
-		examples: []string{"demo"},
+		examples: []string{"demo", "demo --live"},
+		flags:    []cli.Flag{switchFlag("live", "run the real exchange over HTTPS on this machine, and audit what its service stored")},
 		run: func(c *call) error {
-			return c.playDemo(cmp.Or(c.Args().First(), "odexa-demo"), offlineDemoFiles, playOfflineDemo)
+			dir := cmp.Or(c.Args().First(), "odexa-demo")
+			if c.Bool("live") {
+				return c.playDemo(dir, liveDemoFiles(), playLiveDemo)
+			}
+			return c.playDemo(dir, offlineDemoFiles, playOfflineDemo)
 		},
 	}.build()
 }

@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"crypto/ecdsa"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/fetch"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+)
+
+var leadingDays = regexp.MustCompile(`^(\d{1,5})d(.*)$`)
+
+// period reads a flag such as 90s, 12h or 30d, and returns 0 if it is not given.
+func (c *call) period(name string) (time.Duration, error) {
+	text := c.String(name)
+	if text == "" {
+		return 0, nil
+	}
+	if parts := leadingDays.FindStringSubmatch(text); parts != nil {
+		days, _ := strconv.Atoi(parts[1])
+		text = strconv.Itoa(days*24) + "h" + parts[2]
+	}
+	period, err := time.ParseDuration(text)
+	if err != nil || period < 0 || period%time.Second != 0 {
+		return 0, c.usageError("--%s %q is not a duration in whole seconds; write 90s, 15m, 12h or 30d", name, c.String(name))
+	}
+	return period, nil
+}
+
+func (c *call) publicKey(name string) (*ecdsa.PublicKey, error) {
+	key, err := keyfile.Public(c.String(name))
+	if err != nil {
+		return nil, err
+	}
+	return key.Point().PublicKey()
+}
+
+func credentialFlag(whose string) cli.Flag {
+	return &cli.StringFlag{Name: "credential", Usage: whose + " credential `FILE`", EnvVars: []string{"ODEXA_CREDENTIAL"}}
+}
+
+// identity is what --credential, --key and --ca give a client of a service.
+type identity struct {
+	credential exchange.Credential
+	key        *ecdsa.PrivateKey // nil if the command has no --key
+	http       *http.Client
+}
+
+func (c *call) identity() (id identity, err error) {
+	if id.credential, err = exchange.LoadCredential(c.String("credential")); err != nil {
+		return id, err
+	}
+	if c.IsSet("key") {
+		if id.key, err = keyfile.Private(c.String("key")); err != nil {
+			return id, err
+		}
+	}
+	id.http, err = fetch.NewClient(c.String("ca"))
+	return id, err
+}
+
+func serverFlags(address string) []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "listen", Usage: "the `ADDRESS` to listen on", Value: address},
+		textFlag("tls-cert", "the server's certificate chain, a PEM `FILE`"),
+		textFlag("tls-key", "that certificate's private key, a PEM `FILE`"),
+	}
+}
+
+func (c *call) serverLog() *slog.Logger { return slog.New(slog.NewTextHandler(c.stderr, nil)) }
+
+// listening is the one result of a server, printed once it takes connections.
+type listening struct {
+	Listening string `json:"listening"`
+	URL       string `json:"url"`
+}
+
+// serveHTTPS serves until an interrupt, and meanwhile does chore at once and then at every interval.
+func (c *call) serveHTTPS(server api.Server, url string, interval time.Duration, chore func()) error {
+	chain, err := files.ReadText(c.String("tls-cert"), 1<<20)
+	key, keyErr := files.ReadText(c.String("tls-key"), 1<<20)
+	if err = errors.Join(err, keyErr); err == nil {
+		server.Certificate, err = tls.X509KeyPair(chain, key)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot use --tls-cert %s with --tls-key %s: %w", c.String("tls-cert"), c.String("tls-key"), err)
+	}
+	listener, err := net.Listen("tcp", c.String("listen"))
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	c.resultf(listening{listener.Addr().String(), url}, "serving %s on %s", url, listener.Addr())
+	stopped := make(chan error)
+	go func() { stopped <- server.Serve(c.ctx(), listener) }()
+	for {
+		chore()
+		select {
+		case err := <-stopped:
+			return err
+		case <-time.After(interval):
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"errors"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/payment"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+func paymentCommand() *cli.Command {
+	return group("payment", "sign the statements of a paid agreement; no money moves", paymentMandateCommand(), paymentRecordCommand())
+}
+
+func (c *call) amount(name string) (int64, error) {
+	amount, err := wire.Decode[wire.Int]([]byte(c.String(name)))
+	if err != nil {
+		return 0, c.usageError("--%s %q must be a whole number of minor units, such as 500 for 5.00", name, c.String(name))
+	}
+	return int64(*amount), nil
+}
+
+func currencyFlag() cli.Flag { return textFlag("currency", "the currency's `CODE`, such as EUR") }
+
+func paymentMandateCommand() *cli.Command {
+	return command{
+		name:     "mandate",
+		usage:    "as the payer, allow the price of one offer",
+		operands: "OFFER",
+		about:    "OFFER is the offer.json that `agent offer` kept. An offer lasts 60 seconds.",
+		examples: []string{"payment mandate deal/offer.json --credential payer.json --key payer.pem --max 500 --currency EUR --out mandate.jws"},
+		flags: []cli.Flag{
+			credentialFlag("the payer's"), textFlag("key", "the payer's private `KEY`"),
+			textFlag("max", "the highest `AMOUNT` to allow, in minor units"), currencyFlag(),
+			&cli.StringFlag{Name: "valid", Usage: "the `DURATION` within which the payment is to be made", Value: "30d"},
+			textFlag("out", "the mandate's `FILE`"), forceFlag(),
+		},
+		required: []string{"credential", "key", "max", "currency", "out"},
+		run: func(c *call) error {
+			most, err := c.amount("max")
+			valid, validErr := c.period("valid")
+			if err := errors.Join(err, validErr, c.checkOutput("out", c.Args().First(), c.String("key"), c.String("credential"))); err != nil {
+				return err
+			}
+			id, err := c.identity()
+			if err != nil {
+				return err
+			}
+			offer, err := files.Read(c.Args().First(), wire.MaxFileBytes)
+			if err != nil {
+				return err
+			}
+			mandate, err := payment.Mandate(id.credential, id.key, offer, payment.Limit{Amount: most, Currency: c.String("currency"), ExpiresAt: time.Now().Add(valid)})
+			if err != nil {
+				return err
+			}
+			if err := files.WriteBytes(c.String("out"), c.outputMode(), []byte(mandate)); err != nil {
+				return offerForce(err)
+			}
+			c.resultf(map[string]string{"mandate_jws": mandate}, "wrote a mandate for up to %d %s to %s", most, c.String("currency"), c.String("out"))
+			return nil
+		},
+	}.build()
+}
+
+func paymentRecordCommand() *cli.Command {
+	return command{
+		name:     "record",
+		usage:    "as the payment service, sign that an agreement was paid, and tell the service",
+		operands: "AGREEMENT",
+		about:    "This is for an operator who settles by invoice. It moves no money: it states,\nunder a key that the origin lets verify_payments, that money was moved.",
+		examples: []string{"payment record agreement-7 --credential admin.json --key billing.pem --id invoice-1041 --amount 500 --currency EUR"},
+		flags: []cli.Flag{
+			credentialFlag("an admin's or the payer's"), textFlag("key", "the payment service's private `KEY`"),
+			textFlag("id", "the payment's `ID`, such as an invoice number"), textFlag("amount", "the `AMOUNT` paid, in minor units"), currencyFlag(),
+			switchFlag("failed", "state that the payment failed"), caFlag(),
+		},
+		required: []string{"credential", "key", "id", "amount", "currency"},
+		run: func(c *call) error {
+			amount, err := c.amount("amount")
+			if err != nil {
+				return err
+			}
+			id, err := c.identity()
+			if err != nil {
+				return err
+			}
+			statement := payment.Statement{AgreementID: c.Args().First(), PaymentID: c.String("id"), Amount: amount, Currency: c.String("currency"), Failed: c.Bool("failed")}
+			jws, err := payment.Record(c.ctx(), payment.Config{Key: id.key, Credential: id.credential, HTTP: id.http}, statement)
+			if err != nil {
+				return err
+			}
+			state := wire.Confirmed
+			if statement.Failed {
+				state = wire.Failed
+			}
+			c.resultf(map[string]string{"state": string(state), "payment_jws": jws}, "recorded payment %s as %s", statement.PaymentID, state)
+			return nil
+		},
+	}.build()
+}
