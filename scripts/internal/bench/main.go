@@ -1,0 +1,87 @@
+//go:build unix
+
+// Command bench measures whole processes of odexa-evidence on bundles that it
+// makes with package fixtures, beside the floor: the time that crypto/ecdsa
+// alone needs for as many signatures on all cores.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+)
+
+func main() {
+	log.SetFlags(0)
+	sizes := flag.String("reports", "100000,1000000", "the sizes for the part `scale`")
+	parts := flag.String("parts", "scale,small,shapes,limits,archive,exchange", "what to measure")
+	dir := flag.String("dir", "", "keep the generated data in this folder, and reuse it (a million reports take 5 GB)")
+	shape := flag.String("make", "", "only make this shape, of -reports reports, in -dir")
+	flag.Parse()
+	if *shape != "" {
+		check(makeShape(*shape, must(strconv.Atoi(*sizes)), *dir))
+		return
+	}
+
+	b := bench{dir: *dir}
+	if b.dir == "" {
+		b.dir = must(os.MkdirTemp("", "odexa-bench-"))
+		defer os.RemoveAll(b.dir)
+	}
+	b.dir = must(filepath.Abs(b.dir))
+	b.binary = filepath.Join(b.dir, "odexa-evidence")
+	show("go", "build", "-o", b.binary, ".")
+	fmt.Printf("%s, %s/%s, %d cores\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
+	for part := range strings.SplitSeq(*parts, ",") {
+		switch part {
+		case "scale":
+			for size := range strings.SplitSeq(*sizes, ",") {
+				b.scale(must(strconv.Atoi(size)))
+			}
+		case "small":
+			b.small()
+		case "shapes":
+			b.shapes()
+		case "limits":
+			b.limits()
+		default:
+			b.goBenchmarks(part)
+		}
+	}
+}
+
+// benchmarkPackages holds the parts that are ordinary Go benchmarks.
+var benchmarkPackages = map[string]string{"archive": "./archive/...", "exchange": "./exchange/..."}
+
+func (bench) goBenchmarks(part string) {
+	packages, known := benchmarkPackages[part]
+	if !known {
+		log.Panicf("there is no part %q", part)
+	}
+	fmt.Println()
+	show("go", "test", "-p", "1", "-run", "^$", "-bench", ".", "-benchtime", "1x", "-timeout", "1h", packages)
+}
+
+func show(name string, args ...string) {
+	command := exec.Command(name, args...)
+	command.Stdout, command.Stderr = os.Stdout, os.Stderr
+	check(command.Run())
+}
+
+// check panics, rather than exits, so that the data is still removed.
+func check(err error) {
+	if err != nil {
+		log.Panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}

@@ -1,0 +1,67 @@
+//go:build unix
+
+package main
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/odexaevidence/odexa-evidence/internal/forge"
+)
+
+func (b bench) scale(reports int) {
+	dir := b.data("ordinary", reports)
+	check(os.RemoveAll(filepath.Join(dir, "archive.db")))
+	base := floor(reports)
+	heading(humanize.Comma(int64(reports))+" reports", base)
+	for _, line := range []string{
+		"build --store store.db --key service.pem --agreement main --out built.zst --force",
+		"verify built.zst",
+		"metrics built.zst --json",
+		"import built.zst --archive archive.db",
+		"archive check --archive archive.db",
+		"report built.zst --out report.html --force",
+	} {
+		args := strings.Fields(line)
+		b.run(dir, 0, nil, args...).print(strings.TrimSuffix(strings.Split(line, " -")[0], " built.zst"), base)
+	}
+	fmt.Println("bundle size:", humanize.IBytes(uint64(must(os.Stat(filepath.Join(dir, "built.zst"))).Size())))
+}
+
+func (b bench) small() {
+	dir := b.data("ordinary", 10)
+	fmt.Printf("\nmedian of 101 runs: --version %s, verify of ten reports %s\n", b.median(101, dir, "--version"), b.median(101, dir, "verify", bundleFile))
+	dir = b.data("agreements", 10_000)
+	check(os.RemoveAll(filepath.Join(dir, "outbox")))
+	heading("1,000 agreements of ten reports", 0)
+	b.run(dir, 0, nil, strings.Fields("build --store store.db --key service.pem --all --out outbox")...).print("build --all", 0)
+	b.run(dir, 0, nil, "verify", "outbox").print("verify", 0)
+}
+
+func (b bench) shapes() {
+	const reports = 100_000
+	names := []string{"children", "checkpoints", "ends", "children-first", "revisions", "silent-decades"}
+	for _, name := range names {
+		b.data(name, reports)
+	}
+	base := floor(reports)
+	heading("metrics of 100,000 reports, by shape", base)
+	for _, name := range names {
+		b.run(b.data(name, reports), 0, nil, "metrics", "--json", bundleFile).print(name, base)
+	}
+}
+
+func (b bench) limits() {
+	dir := b.data("limits", 10)
+	heading("verify, refusing", 0)
+	for _, name := range slices.Sorted(maps.Keys(forge.OverLimit)) {
+		b.run(dir, 1, nil, "verify", name).print(name, 0)
+	}
+	b.run(dir, 0, []string{"GOMAXPROCS=64"}, "verify", fullSegmentsFile).print("(passing) 24 x 64 MiB, GOMAXPROCS=64", 0)
+}
