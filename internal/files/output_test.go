@@ -1,0 +1,44 @@
+package files
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestAFileAppearsWholeOrNotAtAll(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "out")
+	holds := func(want string) {
+		t.Helper()
+		got, _ := os.ReadFile(path)
+		if entries, _ := os.ReadDir(dir); string(got) != want || len(entries) != 1 {
+			t.Errorf("the file holds %q among %v, want %q alone", got, entries, want)
+		}
+	}
+
+	err := Write(path, Mode{}, func(w io.Writer) error {
+		io.WriteString(w, "ours")
+		return os.WriteFile(path, []byte("theirs"), 0o666)
+	})
+	if holds("theirs"); !errors.Is(err, fs.ErrExist) {
+		t.Errorf("a name taken meanwhile gave %v", err)
+	}
+
+	failed := errors.New("failed")
+	err = Write(path, Mode{Replace: true}, func(w io.Writer) error {
+		io.WriteString(w, "half")
+		return failed
+	})
+	if holds("theirs"); err != failed {
+		t.Errorf("got %v", err)
+	}
+
+	err = WriteBytes(path, Mode{Replace: true}, []byte("new"))
+	if holds("new"); err != nil {
+		t.Error(err)
+	}
+}
