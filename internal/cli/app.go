@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/urfave/cli/v2"
+	"github.com/xrash/smetrics"
 
 	"github.com/odexaevidence/odexa-evidence/internal/progress"
 )
@@ -46,7 +47,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		Usage:                     "export, verify, measure and archive the evidence of Odexa agreements",
 		Description:               "Exit codes: 0 checked and sound, 1 a fault in the evidence, 2 could not check,\n3 valid but flagged. Start with `" + program + " demo`.",
 		Version:                   version(),
-		Commands:                  commands(),
+		Commands:                  append(commands(), completionCommand(), completeCommand()),
 		Action:                    needCommand,
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {}, // the library would exit by itself
@@ -62,7 +63,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 			err = errors.New("interrupted")
 		}
-		s.fail(err)
+		if !errors.Is(err, s.stdout.err) {
+			s.fail(err)
+		}
 	}
 	if s.stdout.err != nil {
 		s.warn("cannot write the result: %v", s.stdout.err)
@@ -143,19 +146,43 @@ func group(name, usage string, members ...*cli.Command) *cli.Command {
 }
 
 func needCommand(ctx *cli.Context) error {
+	names, typed := commandNames(ctx.Command), ctx.Args().First()
 	if !ctx.Args().Present() {
-		var names []string
-		for _, member := range ctx.Command.VisibleCommands() {
-			names = append(names, member.Name)
-		}
 		return usageError(ctx, "name a command: %s", strings.Join(names, ", "))
 	}
-	suggestion := strings.TrimSuffix(cli.SuggestCommand(ctx.Command.Subcommands, ctx.Args().First()), "?")
-	return usageError(ctx, "there is no command %q. %s?", ctx.Args().First(), suggestion)
+	suggestion := nearest(typed, names)
+	for _, member := range ctx.Command.VisibleCommands() {
+		if suggestion == "" && member.Command(typed) != nil {
+			suggestion = member.Name + " " + typed
+		}
+	}
+	return usageError(ctx, "there is no command %q%s", typed, didYouMean(suggestion))
 }
 
 func onUsageError(ctx *cli.Context, err error, _ bool) error {
+	if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
+		return usageError(ctx, "there is no flag --%s%s", name, didYouMean(nearest("--"+name, flagNames(ctx.Command))))
+	}
 	return usageError(ctx, "%s", strings.Replace(err.Error(), " -", " --", 1))
+}
+
+// nearest returns the name that typed is likely a slip for, or "". The library
+// would suggest its best match however poor.
+func nearest(typed string, names []string) (best string) {
+	least := 0.85
+	for _, name := range names {
+		if score := smetrics.JaroWinkler(strings.ToLower(strings.TrimLeft(typed, "-")), strings.TrimLeft(name, "-"), 0.7, 4); score > least {
+			best, least = name, score
+		}
+	}
+	return best
+}
+
+func didYouMean(suggestion string) string {
+	if suggestion == "" {
+		return ""
+	}
+	return fmt.Sprintf("; did you mean %q?", suggestion)
 }
 
 func usageError(ctx *cli.Context, format string, args ...any) error {

@@ -10,7 +10,7 @@ func commands() []*cli.Command {
 		commands []*cli.Command
 	}{
 		{"Auditing", []*cli.Command{
-			demoCommand(), trustCommand(), verifyCommand(), metricsCommand(),
+			demoCommand(), trustCommand(), verifyCommand(), metricsCommand(), inspectCommand(), reportCommand(),
 		}},
 		{"Archiving", []*cli.Command{
 			// archive commands

@@ -19,11 +19,16 @@ func failOnFlag() cli.Flag {
 // failOn is the kinds that --fail-on names.
 type failOn []string
 
-func (c *call) failOn() (failOn, error) {
+func failOnKinds() []string {
 	known := []string{anyUnresolved, anyFinding}
 	for _, kind := range metrics.FindingKinds() {
 		known = append(known, string(kind))
 	}
+	return known
+}
+
+func (c *call) failOn() (failOn, error) {
+	known := failOnKinds()
 	var kinds failOn
 	for _, list := range c.StringSlice("fail-on") {
 		for kind := range strings.SplitSeq(list, ",") {

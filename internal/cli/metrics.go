@@ -3,10 +3,12 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/export"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/sealed"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -18,9 +20,10 @@ func metricsCommand() *cli.Command {
 		usage:    "give an agreement's custody figures, unresolved copies and findings",
 		operands: "[BUNDLE]",
 		about:    "A bundle is verified first. Over a provider's own store the figures are as of now,\nand a report whose parent has not arrived is unresolved rather than a fault.",
-		examples: []string{"metrics march.odexa.tar.zst --as-of 2026-03-15", "metrics --store store.db --agreement agreement-1"},
+		examples: []string{"metrics march.odexa.tar.zst --as-of 2026-03-15", "metrics march.odexa.tar.zst --csv copies > copies.csv", "metrics --store store.db --agreement agreement-1"},
 		flags: []cli.Flag{
 			trustFlag(), textFlag("as-of", "take the figures at this `TIME`, not the snapshot's"),
+			textFlag("csv", "print a `TABLE` for a spreadsheet: copies or findings"),
 			textFlag("store", "measure an agreement in this provider's store, a SQLite `DB`"),
 			textFlag("agreement", "with --store, the agreement's `ID`"), referenceFlag(),
 		},
@@ -28,20 +31,41 @@ func metricsCommand() *cli.Command {
 	}.build()
 }
 
+const copiesTable, findingsTable = "copies", "findings"
+
+var csvTables = []string{copiesTable, findingsTable}
+
 func runMetrics(c *call) error {
+	table := c.String("csv")
+	switch {
+	case table != "" && !slices.Contains(csvTables, table):
+		return c.usageError("--csv takes copies or findings, not %q; the table goes to standard output", table)
+	case table != "" && c.json:
+		return c.usageError("give either --csv or --json")
+	}
 	asOf, err := c.timeValue("as-of")
 	if err != nil {
 		return err
 	}
 	evidence, err := c.evidenceToMeasure()
-	if err != nil {
+	if faults := c.judge(err).Faults; len(faults) > 0 && table != "" { // they must not land in the table's file
+		c.warn("the evidence has %s, so there is no table", report.Count(len(faults), "fault"))
+		report.Faults(c.stderr, faults)
+		return nil
+	} else if err != nil {
 		return err
 	}
 	figures, err := metrics.Of(evidence, asOf)
-	if err == nil {
-		c.result(figures, func(w io.Writer) { fmt.Fprintf(w, "%+v\n", figures) })
+	switch {
+	case err != nil:
+		return err
+	case table == copiesTable:
+		return report.CopiesCSV(c.stdout, evidence, figures)
+	case table == findingsTable:
+		return report.FindingsCSV(c.stdout, figures)
 	}
-	return err
+	c.result(figures, func(w io.Writer) { report.Metrics(w, evidence, figures) })
+	return nil
 }
 
 func (c *call) evidenceToMeasure() (*verify.Evidence, error) {

@@ -54,6 +54,13 @@ const (
 	ServiceAttested = "service_attested"
 )
 
+func trustOf(pinned bool) string {
+	if pinned {
+		return Pinned
+	}
+	return ServiceAttested
+}
+
 // KeptCount is verify.KeptCount.
 type KeptCount struct {
 	Checked    int `json:"checked"`
@@ -70,11 +77,7 @@ func ValidVerdict(bundle string, evidence *verify.Evidence, figures *metrics.Fig
 		trustedIssuedAt: s.TrustedIssuedAt, shortProfile: s.Profile,
 	}
 	for _, party := range s.Parties {
-		trust := ServiceAttested
-		if party.Pinned {
-			trust = Pinned
-		}
-		v.Parties = append(v.Parties, PartyTrust{party.ID, party.Role, trust})
+		v.Parties = append(v.Parties, PartyTrust{party.ID, party.Role, trustOf(party.Pinned)})
 	}
 	if figures.Storage != nil {
 		v.Retention = new(figures.Storage.Retention)

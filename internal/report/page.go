@@ -1,0 +1,196 @@
+package report
+
+import (
+	_ "embed"
+	"fmt"
+	"html/template"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/odexaevidence/odexa-evidence/internal/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/peek"
+	"github.com/odexaevidence/odexa-evidence/internal/verifier"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// With the limits of the timeline and the comparisons, these keep a page under
+// 2 MB whatever the bundle holds.
+const (
+	maxFindingsOfKind = 15
+	maxParties        = 20
+	maxTermsBytes     = 16 << 10
+)
+
+var (
+	//go:embed page.html
+	pageSource string
+	//go:embed page.css
+	pageStyle string
+
+	pageTemplate = sync.OnceValue(func() *template.Template {
+		return template.Must(template.New("").Funcs(template.FuncMap{
+			"plain": Plain[string], "number": number[int], "count": Count[int], "place": Place,
+			"style": func() template.CSS { return template.CSS(pageStyle) },
+		}).Parse(pageSource))
+	})
+)
+
+// Run says how a bundle was checked, so that a reader can do it again.
+type Run struct {
+	Tool        string // its name and version
+	Bundle      string
+	TrustFile   string
+	TrustDigest *wire.Digest // nil if the file cannot be read twice
+	Command     string
+}
+
+type page struct {
+	Run
+	Trust  rows
+	Faults wire.Faults
+	Valid  *validPage // nil if there are faults
+}
+
+// MoreFaults says that the verifier stopped naming faults.
+func (p page) MoreFaults() bool { return len(p.Faults) >= verifier.MaxFaults }
+
+type validPage struct {
+	AgreementID, Origin, SnapshotAt string
+
+	Question string
+	Answer   answer
+	Figures  *metrics.Figures
+
+	Snapshot, Terms, Activity, Custody rows
+	Parties                            []partyRow
+	MoreParties                        int
+	TermsText                          string
+	TermsCut                           bool
+
+	Timeline       *timeline
+	Reasons        []*reasonGroup
+	Comparisons    []comparison
+	MoreUnresolved int
+	Findings       []findingTable
+	NotShown       []Row
+}
+
+type partyRow struct {
+	ID, Role, Key string
+	Pinned        bool
+}
+
+type findingTable struct {
+	FindingWords
+	Total, More int
+	Rows        []findingRow
+}
+
+type findingRow struct{ Subject, Copy, When, Extent string }
+
+func (r Run) trustRows() (t rows) {
+	t.add("Trust file", "%s", r.TrustFile)
+	if r.TrustDigest != nil {
+		t.add("Its digest", "%s", r.TrustDigest)
+	}
+	return t
+}
+
+// FaultsPage writes the HTML report of a bundle that failed. It repeats nothing
+// that the bundle says of itself.
+func FaultsPage(w io.Writer, run Run, faults wire.Faults) error {
+	return pageTemplate().Execute(w, page{Run: run, Trust: run.trustRows(), Faults: faults})
+}
+
+// Page writes the HTML report of a valid bundle: one file, with no script and
+// nothing to fetch. figures must be those at the snapshot's own time.
+func Page(w io.Writer, run Run, evidence *verify.Evidence, figures *metrics.Figures) error {
+	y := custodyOf(evidence, figures)
+	binding := y.Manifest.Binding
+	v := &validPage{
+		AgreementID: figures.AgreementID, Origin: string(binding.Origin), SnapshotAt: when(y.AsOf),
+		Question: question, Answer: answerOf(y.Facts, figures), Figures: figures,
+		Snapshot: snapshotRows(*y.Snapshot, y.Manifest),
+		Terms:    termsRows(&y.Agreement.Offer.Body, y.Agreement.Receipt.Body), Activity: activityRows(figures), Custody: custodyRows(figures.Storage),
+		Timeline: y.timeline(), Reasons: groupReasons(figures.Unresolved), Findings: y.findingTables(), NotShown: notShown,
+	}
+	var compared int
+	v.Comparisons, compared = y.comparisons()
+	v.MoreUnresolved = len(figures.Unresolved) - compared
+
+	text := y.TermsText[:min(len(y.TermsText), maxTermsBytes)]
+	v.TermsText, v.TermsCut = PlainLines(strings.TrimRight(strings.TrimPrefix(string(text), "\uFEFF"), "\r\n")), len(text) < len(y.TermsText)
+
+	// Unpinned keys come first, so that the limit never hides that there are some.
+	listed := y.Parties.Listed
+	for _, pinned := range []bool{false, true} {
+		for _, party := range listed {
+			if y.Pinned(party.PartyID) == pinned && len(v.Parties) < maxParties {
+				v.Parties = append(v.Parties, partyRow{string(party.PartyID), string(party.Role), party.JWK.Thumbprint().String(), pinned})
+			}
+		}
+	}
+	v.MoreParties = len(listed) - len(v.Parties)
+	return pageTemplate().Execute(w, page{Run: run, Trust: append(run.trustRows(), checkedRows(y.Facts)...), Valid: v})
+}
+
+func snapshotRows(id wire.Digest, manifest *wire.Manifest) (r rows) {
+	r.add("Snapshot id", "%s", id)
+	r.add("Taken", "%s", when(manifest.SnapshotAt))
+	r.add("Agreement", "%s", manifest.AgreementID)
+	r.add("Origin", "%s", manifest.Binding.Origin)
+	r.add("Provider", "service %s at %s", manifest.Binding.ServiceID, manifest.Binding.Issuer)
+	if profile, known := peek.ProfileOf(manifest); known {
+		r.add("Profile", "%s", profile)
+	} else {
+		r.add("Profile", "%s, which is unknown", wire.Quote(manifest.Profile))
+	}
+	return r
+}
+
+// checkedRows says what the bundle was held against.
+func checkedRows(facts *claims.Facts) (r rows) {
+	newest := facts.Chain.Newest()
+	r.add("Trusted authority", "up to revision %d, issued %s", newest.Body.Revision, when(newest.Body.IssuedAt))
+	r.add("Authority digest", "%s", newest.Digest)
+	r.add("Revoked keys", "%s in the trust file", number(len(facts.Anchors.Revoked)))
+	switch kept := facts.Kept; {
+	case kept == nil:
+		r.add("Kept records", "none given, so no omission was looked for")
+	case kept.Checked == 0:
+		r.add("Kept records", "%s passed over and none usable, so they show nothing", number(kept.PassedOver))
+	default:
+		r.add("Kept records", "%s found in the bundle, none missing; %s passed over", number(kept.Checked), number(kept.PassedOver))
+	}
+	return r
+}
+
+func (y *custody) findingTables() []findingTable {
+	tables := make([]findingTable, len(y.groups))
+	ofEvent := map[wire.ID][]*findingRow{}
+	for i, group := range y.groups {
+		shown := group.gravest(maxFindingsOfKind)
+		tables[i] = findingTable{group.FindingWords, len(group.all), len(group.all) - len(shown), make([]findingRow, len(shown))}
+		for j, f := range shown {
+			tables[i].Rows[j] = findingRow{Subject: fmt.Sprintf("%s %s", group.Subject, f.Subject), Extent: extent(f)}
+			if group.namesEvents() {
+				ofEvent[wire.ID(f.Subject)] = append(ofEvent[wire.ID(f.Subject)], &tables[i].Rows[j])
+			}
+		}
+	}
+	for position := range y.Received {
+		report := y.Reports.At(position)
+		if report.Kind.IsDelivery() {
+			continue
+		}
+		for _, row := range ofEvent[report.EventID()] {
+			if row.When = when(report.OccurredAt); report.Kind != claims.Action {
+				row.Copy = y.claimFields(position)[fieldCopy]
+			}
+		}
+	}
+	return tables
+}
