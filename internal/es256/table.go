@@ -99,10 +99,17 @@ func (t *table) combine(u1, u2 *[32]byte) ([]byte, bool) {
 	if err != nil {
 		return nil, false
 	}
+	// Copying the terms out first lets their cache misses overlap.
+	var terms [len(t)]nistec.P256Point
+	count := 0
 	for place := range t {
 		if digit := u2[len(u2)-1-place]; digit != 0 {
-			sum.Add(sum, &t[place][digit-1])
+			terms[count].Set(&t[place][digit-1])
+			count++
 		}
+	}
+	for i := range count {
+		sum.Add(sum, &terms[i])
 	}
 	x, err := sum.BytesX()
 	return x, err == nil
