@@ -163,6 +163,13 @@ func TestInventory(t *testing.T) {
 		}
 	}
 
+	// An extra file may be of any ordinary size.
+	damaged := b.Clone()
+	damaged.Remove(reports)
+	damaged.File("video").Data = make([]byte, 2*wire.MaxFileBytes)
+	_, err := verifyFiles(t, damaged.All(), roots, verify.Options{})
+	wantFaults(t, err, "inventory_mismatch "+reports, "inventory_mismatch video")
+
 	for _, path := range []string{wire.ManifestPath, wire.OfferPath, reports} {
 		_, err := verifyFiles(t, append(b.All(), b.All()[index(path)]), roots, verify.Options{})
 		wantFaults(t, err, "inventory_mismatch "+path)

@@ -19,6 +19,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/container"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/verifier"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -168,12 +169,11 @@ func (c *call) bundleOperands() ([]operand, error) {
 // Small bundles run side by side. A large one fills the cores by itself, and
 // runs alone so that memory stays that of one.
 func (c *call) eachBundle(operands []operand, check func(ctx context.Context, name string) (report.Verdict, error)) (verdicts []report.Verdict, err error) {
-	const together = 8 << 20
-	err = parallel.Ordered(c.ctx(), together, func(ctx context.Context, queue *parallel.Queue) error {
+	err = parallel.Ordered(c.ctx(), sideBySide, func(ctx context.Context, queue *parallel.Queue) error {
 		for _, next := range operands {
-			cost := int64(together)
-			if info, err := os.Stat(next.name); err == nil && info.Mode().IsRegular() && next.name != stdinName {
-				cost = info.Size()
+			var cost int64
+			if len(operands) > 1 {
+				cost = unpackedSize(next.name)
 			}
 			err := queue.Go(cost, func() func() error {
 				verdict, err := report.Verdict{}, next.err
@@ -195,6 +195,31 @@ func (c *call) eachBundle(operands []operand, check func(ctx context.Context, na
 		return nil
 	})
 	return verdicts, err
+}
+
+// sideBySide bounds the unpacked bytes of the bundles that are checked at once.
+const sideBySide = 64 << 20
+
+// unpackedSize is what a bundle's manifest lists, since a small file can hold
+// much. A stream cannot be looked at twice, and counts as large.
+func unpackedSize(name string) (size int64) {
+	info, err := os.Stat(name)
+	if err != nil || name == stdinName || !info.Mode().IsRegular() && !container.IsFolder(name) {
+		return sideBySide
+	}
+	src, err := bundle.Open(name)
+	if err != nil {
+		return sideBySide
+	}
+	defer src.Close()
+	manifest, err := verifier.ReadManifest(src)
+	if err != nil {
+		return sideBySide
+	}
+	for _, listed := range manifest.Body.Members {
+		size = min(size+int64(listed.Bytes), sideBySide)
+	}
+	return size
 }
 
 // printVerdict completes a verdict with err, prints it and raises the exit code.

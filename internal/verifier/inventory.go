@@ -3,6 +3,7 @@ package verifier
 import (
 	"io"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
@@ -50,9 +51,6 @@ func (inv *inventory) next() (*entry, error) {
 	if inv.ended {
 		return nil, io.EOF
 	}
-	if inv.unvouched > maxUnvouched {
-		return nil, inv.absent(wire.Payments)
-	}
 	name, size, err := inv.src.Next()
 	if inv.ended = err == io.EOF; err != nil {
 		return nil, err
@@ -62,8 +60,13 @@ func (inv *inventory) next() (*entry, error) {
 		inv.unvouched += size
 	}
 	wire.At(name, 0, e.faults)
-	if faults := CheckSize(name, size); len(faults) > 0 {
-		return nil, append(e.faults, faults...)
+	// A file of the listed size is within its limit, since the list is.
+	oversized := CheckSize(name, size)
+	if inv.unvouched > maxUnvouched {
+		return nil, slices.Concat(e.faults, oversized, inv.absent())
+	}
+	if e.Path != "" {
+		e.faults = append(e.faults, oversized...)
 	}
 	return e, nil
 }
@@ -108,10 +111,10 @@ func (inv *inventory) read(e *entry) ([]byte, error) {
 	return data, err
 }
 
-// absent names the listed files, of sections before that one, not yet seen.
-func (inv *inventory) absent(before wire.Section) (faults wire.Faults) {
+// absent names the listed files that should have been seen by now.
+func (inv *inventory) absent() (faults wire.Faults) {
 	for i, listed := range inv.listed {
-		if !inv.seen[i] && wire.PlaceOf(listed.Path).Section < before && len(faults) < MaxFaults {
+		if !inv.seen[i] && (inv.ended || i < inv.previous) && len(faults) < MaxFaults {
 			faults = append(faults, wire.At(listed.Path, 0, wire.Faultf(wire.InventoryMismatch, "the manifest lists this file, but it is absent"))...)
 		}
 	}

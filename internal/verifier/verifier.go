@@ -114,7 +114,7 @@ func (r *run) verify(ctx context.Context, src Source) error {
 	if err := logs.read(ctx); err != nil {
 		return err
 	}
-	r.add(r.inventory.absent(wire.Outside))
+	r.add(r.inventory.absent())
 	if !established {
 		return errStop
 	}
