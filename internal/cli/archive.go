@@ -38,8 +38,10 @@ func archiveCommand() *cli.Command {
 	)
 }
 
+const archiveVariable = "ODEXA_ARCHIVE"
+
 func archiveFlag() cli.Flag {
-	return &cli.StringFlag{Name: "archive", Usage: "the archive, a SQLite `DB`", EnvVars: []string{"ODEXA_ARCHIVE"}}
+	return &cli.StringFlag{Name: "archive", Usage: "the archive, a SQLite `DB`", EnvVars: []string{archiveVariable}}
 }
 
 // archiveSubcommand adds what every member of the group has.

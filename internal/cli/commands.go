@@ -13,7 +13,7 @@ func commands() []*cli.Command {
 			demoCommand(), trustCommand(), verifyCommand(), metricsCommand(), inspectCommand(), reportCommand(),
 		}},
 		{"Archiving", []*cli.Command{
-			// archive commands
+			importCommand(), archiveCommand(),
 		}},
 		{"Exporting", []*cli.Command{
 			keygenCommand(), buildCommand(),

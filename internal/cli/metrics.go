@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -20,12 +21,12 @@ func metricsCommand() *cli.Command {
 		usage:    "give an agreement's custody figures, unresolved copies and findings",
 		operands: "[BUNDLE]",
 		about:    "A bundle is verified first. Over a provider's own store the figures are as of now,\nand a report whose parent has not arrived is unresolved rather than a fault.",
-		examples: []string{"metrics march.odexa.tar.zst --as-of 2026-03-15", "metrics march.odexa.tar.zst --csv copies > copies.csv", "metrics --store store.db --agreement agreement-1"},
+		examples: []string{"metrics march.odexa.tar.zst --as-of 2026-03-15", "metrics march.odexa.tar.zst --csv copies > copies.csv", "metrics --store store.db --agreement agreement-1", "metrics --archive evidence.db --snapshot 3f9a1c"},
 		flags: []cli.Flag{
 			trustFlag(), textFlag("as-of", "take the figures at this `TIME`, not the snapshot's"),
 			textFlag("csv", "print a `TABLE` for a spreadsheet: copies or findings"),
 			textFlag("store", "measure an agreement in this provider's store, a SQLite `DB`"),
-			textFlag("agreement", "with --store, the agreement's `ID`"), referenceFlag(),
+			textFlag("agreement", "with --store, the agreement's `ID`"), archiveFlag(), snapshotFlag(), referenceFlag(),
 		},
 		run: runMetrics,
 	}.build()
@@ -70,8 +71,12 @@ func runMetrics(c *call) error {
 
 func (c *call) evidenceToMeasure() (*verify.Evidence, error) {
 	fromStore := c.IsSet("store") || c.IsSet("agreement")
-	if fromStore == c.Args().Present() {
-		return nil, c.usageError("give either a BUNDLE, or --store and --agreement")
+	fromArchive := c.IsSet("snapshot") || c.String("archive") != os.Getenv(archiveVariable)
+	if fromArchive && !fromStore && !c.Args().Present() {
+		return c.archivedEvidence()
+	}
+	if fromArchive || fromStore == c.Args().Present() {
+		return nil, c.usageError("give either a BUNDLE, or --store and --agreement, or --archive and --snapshot")
 	}
 	if fromStore {
 		return c.previewStore()
