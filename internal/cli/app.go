@@ -47,7 +47,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		Usage:                     "export, verify, measure and archive the evidence of Odexa agreements",
 		Description:               "Exit codes: 0 checked and sound, 1 a fault in the evidence, 2 could not check,\n3 valid but flagged. Start with `" + program + " demo`.",
 		Version:                   version(),
-		Commands:                  append(commands(), completionCommand(), completeCommand()),
+		Commands:                  append(commands(), completeCommand()),
 		Action:                    needCommand,
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {}, // the library would exit by itself
@@ -74,7 +74,13 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	return s.exit
 }
 
+// release is set by scripts/release.
+var release string
+
 func version() string {
+	if release != "" {
+		return release
+	}
 	info, ok := debug.ReadBuildInfo()
 	if !ok {
 		return "unknown"

@@ -21,6 +21,7 @@ func commands() []*cli.Command {
 		{"Running the exchange", []*cli.Command{
 			originCommand(), serviceCommand(), serveCommand(), gatewayCommand(), agentCommand(), paymentCommand(),
 		}},
+		{"Setting up", []*cli.Command{completionCommand()}},
 	} {
 		for _, command := range category.commands {
 			command.Category = category.name

@@ -61,8 +61,8 @@ func runReport(c *call) error {
 }
 
 func (c *call) describeRun() report.Run {
-	release, _, _ := strings.Cut(version(), " ")
-	run := report.Run{Tool: program + " " + release, Bundle: c.Args().First(), TrustFile: c.trustPath()}
+	short, _, _ := strings.Cut(version(), " ")
+	run := report.Run{Tool: program + " " + short, Bundle: c.Args().First(), TrustFile: c.trustPath()}
 	if info, err := os.Stat(run.TrustFile); err == nil && info.Mode().IsRegular() {
 		if data, err := os.ReadFile(run.TrustFile); err == nil {
 			run.TrustDigest = new(wire.DigestOf(data))

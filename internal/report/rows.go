@@ -58,17 +58,13 @@ func termsRows(offer *wire.Offer, receipt *wire.Receipt) (r rows) {
 	return r
 }
 
-var stateWords = map[string]string{
-	string(wire.Active): "active", string(wire.Revoked): "revoked by the service", string(wire.Expired): "expired",
-}
-
 func activityRows(f *metrics.Figures) (r rows) {
-	r.add("Access", "%s", stateWords[f.State])
-	r.add("Reports", "%s: %s from the agent, %s from gateways", number(f.Reports.Total), number(f.Reports.Client), number(f.Reports.Gateway))
+	r.add("Access", "%s", f.State)
+	r.add("Reports", "%s (%s from the agent, %s from gateways)", number(f.Reports.Total), number(f.Reports.Client), number(f.Reports.Gateway))
 	if d := f.Deliveries; d.Admitted == 0 {
 		r.add("Deliveries", "none through a reporting gateway")
 	} else {
-		r.add("Deliveries", "%s allowed: %s sent in full, %s in part, %s not reported", number(d.Admitted), number(d.Sent), number(d.Partial), number(d.Unreported))
+		r.add("Deliveries", "%s allowed (%s sent in full, %s in part, %s not reported)", number(d.Admitted), number(d.Sent), number(d.Partial), number(d.Unreported))
 		r.add("Delivered", "%s through %s; no other route is observed", size(exact(d.Bytes)), series(d.Gateways))
 	}
 	if p := f.Payment; p != nil {
@@ -84,7 +80,7 @@ func custodyRows(s *metrics.Storage) (r rows) {
 	if s == nil {
 		return nil
 	}
-	r.add("Copies", "%s: %s deleted, %s open, %s not started, %s unresolved", number(s.Copies), number(s.Ended), number(s.Open), number(s.Unstarted), number(s.Unresolved))
+	r.add("Copies", "%s (%s deleted, %s open, %s not started, %s unresolved)", number(s.Copies), number(s.Ended), number(s.Open), number(s.Unstarted), number(s.Unresolved))
 	if s.Copies == 0 {
 		return r
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/claims"
@@ -12,9 +13,10 @@ import (
 )
 
 const (
-	maxBars      = 96
-	maxProblems  = 72 // the other bars go to their ancestors first
-	barsPerChart = 24 // a browser cannot break one drawing across printed pages
+	maxBars        = 96
+	maxProblems    = 72 // the other bars go to their ancestors first
+	barsOfEachRank = 12
+	barsPerChart   = 24 // a browser cannot break one drawing across printed pages
 
 	// In the units of the template's viewBox.
 	plotLeft, plotRight  = 200, 720
@@ -95,33 +97,46 @@ func (y *custody) concern(place int32) (k concern, tone Tone, outcome string) {
 	return concern{place, rankFine, 0}, Good, "deleted in time"
 }
 
+func (k concern) compare(other concern) int {
+	return cmp.Or(cmp.Compare(k.rank, other.rank), cmp.Compare(other.seconds, k.seconds), cmp.Compare(k.place, other.place))
+}
+
 // chooseBars takes the problems, then their ancestors, then the rest. It also
 // counts the problems that found no room.
 func (y *custody) chooseBars() (s *selection, problemsLeft int) {
+	var problems []concern // a few of each rank, so that no kind crowds out another
+	var ofRank [rankFine + 1]int
 	ranked := firstOf(func(yield func(concern) bool) {
 		for place := range y.Copies {
 			k, _, _ := y.concern(int32(place))
-			if k.rank <= rankFinding {
+			if ofRank[k.rank]++; k.rank <= rankFinding {
 				problemsLeft++
+				if k.rank != rankExceeded && ofRank[k.rank] <= barsOfEachRank {
+					problems = append(problems, k)
+				}
 			}
 			if !yield(k) {
 				return
 			}
 		}
-	}, maxBars, func(a, b concern) int { return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(b.seconds, a.seconds)) })
-
-	s = newSelection(y.View)
-	var wanted, ancestors []int32
+	}, maxBars, concern.compare)
 	for _, k := range ranked {
-		if k.rank <= rankFinding && len(wanted) < maxProblems {
-			wanted, ancestors = append(wanted, k.place), append(ancestors, s.ancestry(k.place)...)
+		if k.rank <= rankFinding && len(problems) < maxProblems && !slices.Contains(problems, k) {
+			problems = append(problems, k)
 		}
 	}
-	wanted = append(wanted, ancestors...)
-	for _, k := range ranked {
-		wanted = append(wanted, k.place)
+	slices.SortFunc(problems, concern.compare)
+
+	s = newSelection(y.View)
+	var rest []int32
+	for _, k := range problems {
+		s.add(k.place)
+		rest = append(rest, s.ancestry(k.place)...)
 	}
-	for _, place := range wanted {
+	for _, k := range ranked {
+		rest = append(rest, k.place)
+	}
+	for _, place := range rest {
 		if len(s.order) < maxBars {
 			s.add(place)
 		}

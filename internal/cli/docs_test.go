@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// These guides run servers, and have tests of their own.
+var guidesTestedElsewhere = []string{"exchange.md", "exchange-api.md", "custody.md"}
+
+var (
+	shellBlock   = regexp.MustCompile("(?ms)^```sh\n(.*?)^```$")
+	expectedExit = regexp.MustCompile(`(?m)^(.*\S) +# exits (\d)\b.*$`)
+	// shownCommand finds a command line in a code span or any kind of block.
+	shownCommand = regexp.MustCompile("(?m)(?:^|[` (])" + program + " ([a-z][^`|>#;&)\n]*)")
+)
+
+func readPage(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join("..", "..", path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func manualPages(t *testing.T) []string {
+	guides, err := filepath.Glob("../../docs/*.md")
+	if err != nil || len(guides) == 0 {
+		t.Fatalf("found no guides: %v", err)
+	}
+	pages := []string{"README.md"}
+	for _, guide := range guides {
+		pages = append(pages, "docs/"+filepath.Base(guide))
+	}
+	return pages
+}
+
+// A page's sh blocks run in order in one shell, in a scratch folder that links
+// to the clone's docs, fixtures and internal. Every command must succeed, but
+// for a line that ends in "# exits N". Other kinds of block are not run.
+func TestShellBlocksInTheManualRun(t *testing.T) {
+	t.Parallel()
+	for _, page := range manualPages(t) {
+		script := ""
+		for _, block := range shellBlock.FindAllStringSubmatch(readPage(t, page), -1) {
+			script += expectedExit.ReplaceAllString(block[1], `status=0; $1 || status=$$?; test $$status = $2`)
+		}
+		if script == "" || slices.Contains(guidesTestedElsewhere, filepath.Base(page)) {
+			continue
+		}
+		t.Run(filepath.Base(page), func(t *testing.T) {
+			t.Parallel()
+			for _, tool := range []string{"bash", "jq", "openssl", "python3", "sqlite3", "zstd"} {
+				if _, err := exec.LookPath(tool); err != nil && (tool == "bash" || strings.Contains(script, tool+" ")) {
+					t.Skipf("needs %s", tool)
+				}
+			}
+			shell := exec.CommandContext(t.Context(), "bash", "-euxo", "pipefail", "-c", script)
+			shell.Dir, shell.Env = t.TempDir(), append(os.Environ(), "GORACE=atexit_sleep_ms=0", "ODEXA_TRUST=", "ODEXA_ARCHIVE=")
+			for _, folder := range []string{"docs", "fixtures", "internal"} {
+				target, err := filepath.Abs(filepath.Join("..", "..", folder))
+				if err == nil {
+					err = os.Symlink(target, filepath.Join(shell.Dir, folder))
+				}
+				if err != nil {
+					t.Fatal(err)
+				}
+			}
+			if output, err := shell.CombinedOutput(); err != nil {
+				t.Fatalf("%v\n%s", err, output)
+			}
+		})
+	}
+}
+
+// eachLeaf visits the commands that do something.
+func eachLeaf(prefix string, members []*cli.Command, visit func(name string, leaf *cli.Command)) {
+	for _, member := range members {
+		if len(member.Subcommands) > 0 {
+			eachLeaf(prefix+member.Name+" ", member.Subcommands, visit)
+		} else if !member.Hidden {
+			visit(prefix+member.Name, member)
+		}
+	}
+}
+
+// checkNamesExist holds a command line that cannot be run against the command tree.
+func checkNamesExist(t *testing.T, where, line string) {
+	t.Helper()
+	found := &cli.Command{Subcommands: commands()}
+	for word := range strings.FieldsSeq(line) {
+		flag, _, _ := strings.Cut(word, "=")
+		if strings.HasPrefix(word, "--") && word != "--" && !slices.Contains(flagNames(found), flag) {
+			t.Errorf("%s shows %q, which has no flag %s", where, line, flag)
+		} else if len(found.Subcommands) > 0 && !strings.HasPrefix(word, "-") {
+			if found = found.Command(word); found == nil {
+				t.Errorf("%s shows %q, but there is no command %q", where, line, word)
+				return
+			}
+		}
+	}
+}
+
+func TestEveryCommandHasAnExampleOfItself(t *testing.T) {
+	eachLeaf("", commands(), func(name string, leaf *cli.Command) {
+		_, examples, _ := strings.Cut(leaf.Description, "Example:\n")
+		if !strings.Contains(examples, program+" "+name) {
+			t.Errorf("the help of %q has no example of it", name)
+		}
+		for _, match := range shownCommand.FindAllStringSubmatch(examples, -1) {
+			checkNamesExist(t, "the help of "+name, match[1])
+		}
+	})
+}
+
+func TestRecipesThatCannotRunHereNameRealFlags(t *testing.T) {
+	for _, page := range []string{"docs/auditor.md", "docs/provider.md", "docs/ci.md"} {
+		for _, match := range shownCommand.FindAllStringSubmatch(readPage(t, page), -1) {
+			checkNamesExist(t, page, match[1])
+		}
+	}
+}
+
+func TestFaultsPageIsComplete(t *testing.T) {
+	page := strings.ToLower(readPage(t, "docs/faults.md"))
+	rows := 0
+	want := func(code, words string) {
+		rows++
+		if !regexp.MustCompile("(?m)^\\| `" + code + "` \\|.* " + regexp.QuoteMeta(strings.ToLower(words)) + " \\|").MatchString(page) {
+			t.Errorf("docs/faults.md needs a row for %s with: %s", code, words)
+		}
+	}
+	for code, hint := range wire.Hints {
+		want(string(code), hint)
+	}
+	for reason, meaning := range report.Reasons {
+		want(reason, meaning)
+	}
+	for _, words := range report.Findings {
+		want(string(words.Kind), words.Meaning)
+	}
+	if got := strings.Count(page, "\n| `"); got != rows {
+		t.Errorf("docs/faults.md has %d codes, and the program %d", got, rows)
+	}
+}
