@@ -159,7 +159,7 @@ func trustRevokeCommand() *cli.Command {
 		name:     "revoke",
 		usage:    "refuse everything that a key has signed, whatever its date",
 		operands: "KEY",
-		about:    "KEY is a key file, or a thumbprint as `trust list` shows it.",
+		about:    "KEY is a key file, or a thumbprint as `trust list` shows it. Put -- before a\nthumbprint that begins with a dash.",
 		examples: []string{"trust revoke stolen.jwk"},
 		flags:    []cli.Flag{trustFlag()},
 		run:      trustRevoke,

@@ -13,6 +13,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"regexp"
 
 	"github.com/go-json-experiment/json"
 
@@ -80,7 +81,11 @@ func wrongKind(kind string) error {
 	return fmt.Errorf("holds %s key, and ES256 needs a P-256 one; make one with `odexa-evidence keygen`", kind)
 }
 
+// indentation comes with a key pasted from a YAML file or a message.
+var indentation = regexp.MustCompile(`(?m)^[ \t]+`)
+
 func parsePEM(text []byte) (pair, error) {
+	text = indentation.ReplaceAll(text, nil)
 	var blocks []*pem.Block
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type != "EC PARAMETERS" { // `openssl ecparam -genkey` writes these first

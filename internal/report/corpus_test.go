@@ -1,0 +1,236 @@
+package report
+
+import (
+	"encoding/csv"
+	"encoding/xml"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/peek"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+	"github.com/odexaevidence/odexa-evidence/trust"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+const corpus = "../../fixtures/format1"
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func openCase(t *testing.T, name string) *bundle.Reader {
+	src := must(bundle.Open(filepath.Join(corpus, "cases", name+bundle.Extension)))
+	t.Cleanup(func() { src.Close() })
+	return src
+}
+
+func verifyCase(t *testing.T, name string) (*verify.Evidence, error) {
+	roots := must(trust.Load(filepath.Join(corpus, "cases", name+".trust.json")))
+	return verify.Bundle(t.Context(), openCase(t, name), roots, verify.Options{})
+}
+
+func measureCase(t *testing.T, name string) (*verify.Evidence, *metrics.Figures) {
+	evidence := must(verifyCase(t, name))
+	return evidence, must(metrics.Of(evidence, time.Time{}))
+}
+
+func render(t *testing.T, evidence *verify.Evidence, figures *metrics.Figures) string {
+	t.Helper()
+	var html strings.Builder
+	if err := Page(&html, Run{}, evidence, figures); err != nil {
+		t.Fatal(err)
+	}
+	return html.String()
+}
+
+var harmlessElements = strings.Fields(`html head meta title style body main section article footer div p h1 h2 h3 dl dt dd ul li a b strong
+	code pre table thead tbody tr th td svg g path circle text`)
+
+// textOf returns what a reader sees, and fails if the page could run or fetch anything.
+func textOf(t *testing.T, html string) string {
+	t.Helper()
+	decoder := xml.NewDecoder(strings.NewReader(html))
+	decoder.Strict, decoder.AutoClose = false, xml.HTMLAutoClose
+	var text strings.Builder
+	for {
+		token, err := decoder.Token()
+		if err == io.EOF {
+			return text.String()
+		} else if err != nil {
+			t.Fatal(err)
+		}
+		switch token := token.(type) {
+		case xml.CharData:
+			text.Write(token)
+		case xml.StartElement:
+			if !slices.Contains(harmlessElements, token.Name.Local) {
+				t.Fatalf("the page has a <%s>", token.Name.Local)
+			}
+			for _, a := range token.Attr {
+				if name := a.Name.Local; strings.HasPrefix(name, "on") || name == "src" || name == "style" ||
+					name == "href" && a.Value[0] != '#' || strings.Contains(a.Value, "ZgotmplZ") {
+					t.Fatalf("the page has %s=%q", name, a.Value)
+				}
+			}
+		}
+	}
+}
+
+func wantInOrder(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		var found bool
+		if _, text, found = strings.Cut(text, part); !found {
+			t.Fatalf("%q is absent, or out of order", part)
+		}
+	}
+}
+
+func TestEveryVectorRenders(t *testing.T) {
+	t.Parallel()
+	var cases []struct {
+		Bundle string    `json:"bundle"`
+		AsOf   time.Time `json:"as_of"`
+	}
+	if err := json.Unmarshal(must(os.ReadFile(corpus+"/cases.json")), &cases); err != nil || len(cases) < 100 {
+		t.Fatalf("%d cases: %v", len(cases), err)
+	}
+	for _, c := range cases {
+		name := strings.TrimSuffix(filepath.Base(c.Bundle), bundle.Extension)
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if found, err := peek.Read(t.Context(), openCase(t, name), peek.Query{Copies: true}); err == nil {
+				checkUnverified(t, found)
+			}
+			evidence, err := verifyCase(t, name)
+			if faults, invalid := errors.AsType[wire.Faults](err); invalid {
+				var html strings.Builder
+				if err := FaultsPage(&html, Run{}, faults); err != nil {
+					t.Fatal(err)
+				}
+				wantInOrder(t, textOf(t, html.String()), "The bundle is not valid.", string(faults[0].Code), Plain(faults[0].Message), faults[0].Hint)
+				return
+			}
+			checkTables(t, evidence, must(metrics.Of(evidence, c.AsOf)))
+			figures := must(metrics.Of(evidence, time.Time{}))
+			text := textOf(t, render(t, evidence, figures))
+			wantInOrder(t, text, "The bundle is valid", question, evidence.SnapshotID(), "Trusted authority", "The accepted terms", "Findings", "does not show", "Check it yourself")
+			for _, u := range figures.Unresolved {
+				wantInOrder(t, text, "Custody timeline", "Unresolved copies", "Copy "+*u.CopyID+" "+u.Reasons[0], Reasons[u.Reasons[0]])
+			}
+			for _, f := range figures.Findings {
+				wantInOrder(t, text, wordsFor(f.Kind).Meaning, f.Subject, extent(f))
+			}
+		})
+	}
+}
+
+func checkUnverified(t *testing.T, found *peek.Bundle) {
+	in := Inspection{Agreement: GlanceAtUnverified(found)}
+	if len(found.Copies.Copies) > 0 {
+		in.Lineage = UnverifiedLineageOf(found, string(found.Copies.WriteRef(&found.Copies.Copies[0]).EventID))
+		for _, r := range in.Lineage.Copies {
+			if r.State != unverified || r.Deadline != nil || r.Reasons != nil {
+				t.Errorf("an unverified copy is judged: %+v", r)
+			}
+		}
+	}
+	var text strings.Builder
+	in.WriteText(&text)
+	if wantInOrder(t, text.String(), "UNVERIFIED", "Snapshot (unverified)", "UNVERIFIED"); strings.Contains(text.String(), question) {
+		t.Error("an unverified bundle gets an answer")
+	}
+}
+
+// checkTables holds the text and the two CSV tables against the figures.
+func checkTables(t *testing.T, evidence *verify.Evidence, figures *metrics.Figures) {
+	var text, copies, findings strings.Builder
+	Metrics(&text, evidence, figures)
+	if err := errors.Join(CopiesCSV(&copies, evidence, figures), FindingsCSV(&findings, figures)); err != nil {
+		t.Fatal(err)
+	}
+	for _, u := range figures.Unresolved {
+		wantInOrder(t, text.String(), u.Reasons[0], Reasons[u.Reasons[0]])
+	}
+	for _, f := range figures.Findings {
+		wantInOrder(t, text.String(), string(f.Kind), wordsFor(f.Kind).Meaning)
+	}
+	if rows := must(csv.NewReader(strings.NewReader(findings.String())).ReadAll()); len(rows)-1 != len(figures.Findings) {
+		t.Errorf("%d rows for %d findings", len(rows)-1, len(figures.Findings))
+	}
+	states := map[string]int{}
+	for _, row := range must(csv.NewReader(strings.NewReader(copies.String())).ReadAll())[1:] {
+		states[row[3]]++
+	}
+	if s := figures.Storage; s != nil && [4]int{states["ended"], states["open"], states["unstarted"], states["unresolved"]} != [4]int{s.Ended, s.Open, s.Unstarted, s.Unresolved} {
+		t.Errorf("the table has %v, and the figures %+v", states, s)
+	}
+}
+
+func TestEveryReasonAndFindingIsExplained(t *testing.T) {
+	for _, reason := range (^claims.Reasons(0)).Names() {
+		if Reasons[reason] == "" {
+			t.Errorf("no words for %s", reason)
+		}
+	}
+	for _, kind := range metrics.FindingKinds() {
+		if !slices.ContainsFunc(Findings, func(w FindingWords) bool { return w.Kind == kind }) {
+			t.Errorf("no words for %s", kind)
+		}
+	}
+}
+
+func TestTheAnswerSaysHowSureItIs(t *testing.T) {
+	for name, want := range map[string]string{
+		"kept-too-long": "Yes.", "gone-silent": "Cannot tell.", "two-ends": "Cannot tell.", "profile-storage-free": "No.",
+		"no-reports": "Nothing reported.", "profile-free": "Not covered.", "pinned-parties": "",
+	} {
+		evidence, figures := measureCase(t, name)
+		text := textOf(t, render(t, evidence, figures))
+		wantInOrder(t, text, question+" "+want)
+		if warned := strings.Contains(text, "The agent's key rests on the provider's word"); warned == (name == "pinned-parties") {
+			t.Errorf("%s: the caveat about the agent's key is shown: %v", name, warned)
+		}
+	}
+}
+
+func TestContradictingClaimsStandSideBySide(t *testing.T) {
+	for name, want := range map[string]string{
+		"two-ends":                 "multiple_ends: Deleted | Deleted: Stated time",
+		"two-starts":               "multiple_starts: Custody began | Custody began: Stated time",
+		"two-sessions":             "multiple_sessions: Custody began | Deleted: Session",
+		"shared-session":           "shared_session: Custody began | Custody began: Session",
+		"duplicate-copy":           "duplicate_copy: Copy made | Copy made: Copy",
+		"end-without-start":        "missing_start: Copy made | Deleted:",
+		"copy-restarts-retention":  "lineage_mismatch: Copy made | Copy made: Acquired",
+		"copy-after-parent-ended":  "outside_parent_custody: Copy made | Deleted | Copy made: Stated time",
+		"write-differs-from-asset": "asset_mismatch: Copy made | Published asset: Size",
+
+		"checkpoint-in-the-end-second": "out_of_order: Copy made | Custody began | Still held | Deleted: Stated time Acquired",
+	} {
+		all, _ := custodyOf(measureCase(t, name)).comparisons()
+		got := all[0].Reason + ": " + strings.Join(all[0].Headings, " | ") + ":"
+		for _, row := range all[0].Rows {
+			if row.AtIssue {
+				got += " " + row.Label
+			}
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", name, got, want)
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package report
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// story gives a vector's agreement other reports, without the cost of signing
+// them. Its times count from the receipt, and retention is seven days.
+type story struct {
+	facts   claims.Facts
+	start   wire.Time
+	segment *claims.Builder
+	count   int
+}
+
+func newStory(t *testing.T, reports int) *story {
+	s := &story{facts: *sealed.Open(must(verifyCase(t, "no-reports"))), segment: claims.NewBuilder(wire.SegmentLines)}
+	s.facts.Reports, s.start = claims.NewIndex(reports), s.facts.Agreement.Receipt.Body.IssuedAt
+	return s
+}
+
+func (s *story) add(event string, at wire.Time, r wire.Report) *wire.Ref {
+	offer := &s.facts.Agreement.Offer.Body
+	r.EventID, r.OccurredAt, r.Action, r.Purposes = wire.ID(event), s.start+at, wire.Store, offer.Purposes
+	report := &wire.Signed[wire.Report]{Body: &r}
+	s.segment.Add(report, &wire.Signed[wire.Intake]{Body: &wire.Intake{ReceivedAt: s.start}}, s.facts.Agreement)
+	if s.count++; s.segment.Len() == wire.SegmentLines {
+		s.facts.Reports.Append(s.segment.Finish(), nil)
+		s.segment = claims.NewBuilder(wire.SegmentLines)
+	}
+	return new(wire.RefTo(report))
+}
+
+func (s *story) open(id string, at wire.Time, parent *wire.Ref) *wire.Ref {
+	made := &wire.CopyContext{CopyID: wire.ID(id), ParentWrite: parent, AcquiredAt: s.start, Bytes: 1000}
+	write := s.add(id, at, wire.Report{EventType: wire.ActionCompleted, CopyContext: made})
+	s.say(wire.StorageStarted, at, write)
+	return write
+}
+
+func (s *story) say(kind wire.EventType, at wire.Time, write *wire.Ref) {
+	event := fmt.Sprint(s.count, "-", write.EventID)
+	s.add(event[:min(len(event), 256)], at, wire.Report{EventType: kind, Session: &wire.Session{SessionID: write.EventID, Write: *write}})
+}
+
+func (s *story) end(at wire.Time) (*verify.Evidence, *metrics.Figures) {
+	s.facts.Reports.Append(s.segment.Finish(), nil)
+	s.facts.Manifest.SnapshotAt = s.start + at
+	evidence := new(verify.Evidence)
+	sealed.Fill(evidence, &s.facts)
+	return evidence, must(metrics.Of(evidence, time.Time{}))
+}
+
+func TestTimelineDrawsEachThingWhereItHappened(t *testing.T) {
+	s := newStory(t, 20)
+	root := s.open("root", 0, nil)
+	s.say(wire.StorageCheckpoint, 1*day, root)
+	s.say(wire.StorageCheckpoint, 4*day, root)
+	s.say(wire.StorageEnded, 5*day, root)
+	s.open("silent", 1*day, root)
+	s.say(wire.StorageEnded, 10*day, s.open("late", 2*day, root))
+	bars := custodyOf(s.end(10 * day)).timeline().Charts[0].Bars
+
+	// Ten days span the plot from 200 to 720, so a day is 52 wide.
+	for i, want := range []string{
+		"root made 200, held M200 0h260, breach , silence , gaps M304 0h104, checkpoints M252 -3v6M408 -3v6, deadline 564, lineage : daily checkpoints missed",
+		"late made 304, held M304 0h416, breach M564 0h156, silence , gaps M356 0h364, checkpoints , deadline 564, lineage M304 0v-21: 3 days too long",
+		"silent made 252, held M252 0h3, breach , silence M252 0h468, gaps M304 0h364, checkpoints , deadline 564, lineage M252 0v-47: deletion not reported",
+	} {
+		b := bars[i]
+		got := fmt.Sprintf("%s made %d, held %s, breach %s, silence %s, gaps %s, checkpoints %s, deadline %d, lineage %s: %s",
+			b.Label, b.Made, b.HeldPath, b.BreachPath, b.SilencePath, b.GapsPath, b.CheckpointsPath, b.Deadline, b.LineagePath, b.Outcome)
+		if got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
+
+func TestAnOpenCopyIsPendingAndItsFarDeadlineIsMarked(t *testing.T) {
+	s := newStory(t, 2)
+	s.open("fresh", 0, nil)
+	evidence, figures := s.end(60)
+	wantInOrder(t, textOf(t, render(t, evidence, figures)), "Not so far.", "1 of 1 copy is not yet", "not yet deleted", "beyond the right edge")
+}
+
+const pageLimit = 2_000_000
+
+func TestAHundredThousandCopiesStaySmallWithProblemsFirst(t *testing.T) {
+	t.Parallel()
+	copies := 100_000
+	if testing.Short() {
+		copies = 2_000
+	}
+	s := newStory(t, 3*copies+1)
+	for i := range copies - 3 {
+		s.say(wire.StorageEnded, hour, s.open(fmt.Sprint("fine-", i), 0, nil))
+	}
+	doubtful, parent := s.open("doubtful", 0, nil), s.open("parent", 0, nil)
+	s.say(wire.StorageEnded, 1, doubtful)
+	s.say(wire.StorageEnded, 2, doubtful)
+	s.say(wire.StorageEnded, hour, parent)
+	s.say(wire.StorageEnded, 8*day, s.open("overdue", 0, parent))
+	evidence, figures := s.end(9 * day)
+	html := render(t, evidence, figures)
+	if len(html) > pageLimit {
+		t.Errorf("the page has %d bytes", len(html))
+	}
+	wantInOrder(t, textOf(t, html), "1 of "+number(copies)+" copies was kept past the deadline, by 1 day.",
+		fmt.Sprintf("This shows 96 of %s copies, problems first. Of the %s left out, 0 are unresolved", number(copies), number(copies-96)),
+		"parent: made", "overdue: made", "doubtful: made", "fine-0: made")
+}
+
+func TestTheWorstBundleStaysSmallAndStaysText(t *testing.T) {
+	t.Parallel()
+	const copies = 150
+	s := newStory(t, 400*copies)
+	id := func(i int) string { return fmt.Sprintf("%03d<script>%s", i, strings.Repeat(`"`, 245)) }
+	for i := range 2 * copies {
+		write := s.open(id(i), 0, nil)
+		if i >= copies {
+			for range 6 {
+				s.say(wire.StorageStarted, 5, write)
+				s.say(wire.StorageEnded, 1, write)
+			}
+			continue
+		}
+		for n := range wire.Time(300) {
+			s.say(wire.StorageCheckpoint, 3*n*day+wire.Time(i), write)
+		}
+	}
+	s.facts.TermsText = bytes.Repeat([]byte("</pre>\"\x1b"), wire.MaxFileBytes/8)
+	evidence, figures := s.end(900 * day)
+	html := render(t, evidence, figures)
+	if t.Logf("%d bytes", len(html)); len(html) > pageLimit || strings.Contains(html, "\x1b") {
+		t.Error("the page is too large, or has an escape code")
+	}
+	// The worst breach leads, and the many breaches leave room for other kinds.
+	wantInOrder(t, textOf(t, html), "The text is cut short", "Of the 204 left out, 204 are unresolved", id(copies-1)+": made", id(copies)+": made",
+		"Left out below: 143 more unresolved copies", "Left out: 2 more claims", "Left out: 135 more of this kind")
+}
+
+func TestALargeFamilyKeepsThePathToTheCopyAskedFor(t *testing.T) {
+	s := newStory(t, 2000)
+	root := s.open("root", 0, nil)
+	for i := range 500 {
+		s.open(fmt.Sprint("sibling-", i), 0, root)
+	}
+	s.open("child", 0, s.open("wanted", 0, root))
+	s.open("stranger", 0, nil)
+	evidence, figures := s.end(1)
+	lineage := LineageOf(evidence, figures, "wanted")
+	var text strings.Builder
+	lineage.write(&text)
+	wantInOrder(t, text.String(), "\n\"root\"", "\n├─ \"wanted\" *", "\n│  └─ \"child\"", "\n├─ \"sibling-0\"", "\n└─ \"sibling-196\"", "and 303 more copies")
+	if LineageOf(evidence, figures, "absent") != nil {
+		t.Error("an absent copy has a lineage")
+	}
+}
