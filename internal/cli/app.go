@@ -157,8 +157,8 @@ func needCommand(ctx *cli.Context) error {
 		return usageError(ctx, "name a command: %s", strings.Join(names, ", "))
 	}
 	suggestion := nearest(typed, names)
-	for _, member := range ctx.Command.VisibleCommands() {
-		if suggestion == "" && member.Command(typed) != nil {
+	for _, member := range slices.Backward(ctx.Command.VisibleCommands()) {
+		if member.Command(typed) != nil {
 			suggestion = member.Name + " " + typed
 		}
 	}
