@@ -41,6 +41,9 @@ func playOfflineDemo(d *demo) error {
 		return err
 	}
 	d.show(exitFault, "verify tampered.odexa.tar.zst")
+
+	d.say("\n# The two valid ones go into an archive. Try `metrics`, `inspect` or `report` on either.")
+	d.showQuietly("import clean.odexa.tar.zst breach.odexa.tar.zst --archive archive.db")
 	return nil
 }
 
