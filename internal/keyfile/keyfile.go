@@ -16,6 +16,7 @@ import (
 	"regexp"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
@@ -67,7 +68,7 @@ func load(path string) (pair, error) {
 		return pair{}, fmt.Errorf("cannot read the key: %w", err)
 	}
 	parse := parsePEM
-	if text = bytes.TrimSpace(text); bytes.HasPrefix(text, []byte("{")) {
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
 		parse = parseJWK
 	}
 	key, err := parse(text)
@@ -149,15 +150,19 @@ func parseJWK(text []byte) (pair, error) {
 		Y   string `json:"y"`
 		D   string `json:"d"`
 	}
-	switch err := json.Unmarshal(text, &members); {
+	err := json.Unmarshal(text, &members)
+	switch slip, ok := errors.AsType[*jsontext.SyntacticError](err); {
+	case ok: // its own message could quote the private key
+		line := 1 + bytes.Count(text[:min(int(slip.ByteOffset), len(text))], []byte("\n"))
+		return pair{}, fmt.Errorf("is not one JSON object with distinct members, as a JWK is: see line %d", line)
 	case err != nil:
-		return pair{}, errors.New("is not one JSON object with distinct members, as a JWK is")
+		return pair{}, errors.New("has a kty, crv, x, y or d that is not a string")
 	case members.Kty == "":
 		return pair{}, errors.New("is JSON without a kty member, so not a single JWK")
 	case members.Kty == "RSA":
 		return pair{}, wrongKind("an RSA")
 	case members.Kty != "EC" || members.Crv != "P-256":
-		return pair{}, wrongKind("a " + wire.Quote(members.Kty+" "+members.Crv))
+		return pair{}, fmt.Errorf(`has kty %s and crv %s, and ES256 needs "EC" and "P-256"`, wire.Quote(members.Kty), wire.Quote(members.Crv))
 	}
 	public := wire.JWK{Kty: members.Kty, Crv: members.Crv}
 	if public.X.UnmarshalText([]byte(members.X)) != nil || public.Y.UnmarshalText([]byte(members.Y)) != nil || public.Validate() != nil {

@@ -98,6 +98,8 @@ func TestEachWrongKeyHasItsOwnMessage(t *testing.T) {
 		{"", "holds no key"},
 		{`{"keys":[` + jwk(key, nil) + `]}`, "not a single JWK"},
 		{jwk(key, nil) + jwk(other, nil), "is not one JSON object"},
+		{"\n{\n\"kty\": \"EC\",\n}", "see line 3"},
+		{`{"kty":2}`, "not a string"},
 		{jwk(key, other), "d that does not match"},
 		{strings.NewReplacer(`"x"`, `"y"`, `"y"`, `"x"`).Replace(jwk(key, nil)), "not a P-256 point"},
 		{strings.Repeat("x", maxBytes+1), "larger than the limit"},

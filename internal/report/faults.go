@@ -21,7 +21,7 @@ func Faults(w io.Writer, faults wire.Faults) {
 	for i, fault := range faults {
 		heading := string(fault.Code)
 		if fault.Member != "" {
-			heading += "  " + Plain(Place(fault))
+			heading += "  " + clipped(Place(fault), 300)
 		}
 		fmt.Fprintf(w, "  %s\n    %s\n", heading, Plain(fault.Message))
 		if i+1 == len(faults) || faults[i+1].Hint != fault.Hint {

@@ -32,7 +32,7 @@ var (
 
 	pageTemplate = sync.OnceValue(func() *template.Template {
 		return template.Must(template.New("").Funcs(template.FuncMap{
-			"plain": Plain[string], "number": number[int], "count": Count[int], "place": Place,
+			"plain": Plain[string], "number": number[int], "count": Count[int], "place": Place, "clipped": clipped,
 			"style": func() template.CSS { return template.CSS(pageStyle) },
 		}).Parse(pageSource))
 	})

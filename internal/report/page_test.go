@@ -3,6 +3,7 @@ package report
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -147,6 +148,16 @@ func TestTheWorstBundleStaysSmallAndStaysText(t *testing.T) {
 	// The worst breach leads, and the many breaches leave room for other kinds.
 	wantInOrder(t, textOf(t, html), "The text is cut short", "Of the 204 left out, 204 are unresolved", id(copies-1)+": made", id(copies)+": made",
 		"Left out below: 143 more unresolved copies", "Left out: 2 more claims", "Left out: 135 more of this kind")
+}
+
+func TestAPageOfEnormousFaultsStaysSmall(t *testing.T) {
+	long := strings.Repeat(`"`, 1<<20)
+	var html strings.Builder
+	err := FaultsPage(&html, Run{}, slices.Repeat(wire.Faults{{Code: wire.InventoryMismatch, Member: long, Message: long, Hint: long}}, 100))
+	if err != nil || html.Len() > pageLimit {
+		t.Fatalf("%d bytes, %v", html.Len(), err)
+	}
+	wantInOrder(t, html.String(), "at least 100 faults", "…")
 }
 
 func TestALargeFamilyKeepsThePathToTheCopyAskedFor(t *testing.T) {

@@ -28,6 +28,14 @@ func Plain[T ~string](text T) string {
 	return safe.String()
 }
 
+// clipped is [Plain] for text whose length only a sender's good will limits.
+func clipped(text string, most int) string {
+	if text = Plain(text[:min(len(text), most+utf8.UTFMax)]); len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "…"
+}
+
 // PlainLines is [Plain] for text of several lines, whose line ends and tabs it keeps.
 func PlainLines(text string) string {
 	lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")

@@ -16,7 +16,7 @@ const (
 	maxBars        = 96
 	maxProblems    = 72 // the other bars go to their ancestors first
 	barsOfEachRank = 12
-	barsPerChart   = 24 // a browser cannot break one drawing across printed pages
+	barsPerChart   = 20 // a browser cannot break one drawing across printed pages
 
 	// In the units of the template's viewBox.
 	plotLeft, plotRight  = 200, 720
