@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -76,7 +77,7 @@ func (a *Archive) ImportWith(ctx context.Context, src verify.Source, roots *trus
 	}
 	in := &incoming{
 		Imported: result, derivation: derive(facts, result.Figures), version: a.derivation,
-		id: *facts.Snapshot, members: facts.Manifest.Members, spool: spooled, searchAll: options.Repair,
+		facts: facts, id: *facts.Snapshot, members: facts.Manifest.Members, spool: spooled, searchAll: options.Repair,
 	}
 	if err = a.survey(ctx, in); err == nil {
 		err = a.write(ctx, in.store)
@@ -97,11 +98,12 @@ type incoming struct {
 	*Imported
 	*derivation
 	version int64
+	facts   *claims.Facts
 	id      wire.Digest
 	members []wire.Listed
 	spool   *spool
 
-	intact    map[blobKey]bool
+	intact    []bool // by file, what the survey found
 	searchAll bool
 }
 
@@ -113,17 +115,31 @@ func (in *incoming) key(index int) (blobKey, wire.Int) {
 	return blobKey{memberBlob, in.members[index-1].Digest}, in.members[index-1].Bytes
 }
 
+// isIn reports whether the archive has an intact copy of a file.
+func (in *incoming) isIn(r *reader, index int) (bool, error) {
+	data, found, err := r.blob(in.key(index))
+	if !found || index > 0 {
+		return found, err
+	}
+	// A snapshot id does not cover the signature, which may be another than ours.
+	manifest, err := wire.ParseSigned[wire.Manifest](string(data))
+	if err != nil {
+		return false, nil
+	}
+	signer, _ := in.facts.Chain.Authorize(manifest.Body.Cite(), manifest.Kid, in.facts.Agreement.Scope())
+	return signer.Key != nil && manifest.SignedBy(*signer.Key), nil
+}
+
 // survey reads back, before the write lock is taken, the files that the archive
 // already has. A new snapshot must not come to rest on a damaged copy.
 func (a *Archive) survey(ctx context.Context, in *incoming) error {
-	in.intact = map[blobKey]bool{}
+	in.intact = make([]bool, 1+len(in.members))
 	if exists, err := a.exists(ctx); err != nil || !exists {
 		return err
 	}
 	r, err := newReader(ctx, a.db)
 	for index := 0; err == nil && index <= len(in.members); index++ {
-		key, size := in.key(index)
-		_, in.intact[key], err = r.blob(key, size)
+		in.intact[index], err = in.isIn(r, index)
 	}
 	in.searchAll = in.searchAll || r.suspicious()
 	return err
@@ -165,17 +181,17 @@ func (in *incoming) store(w *writer) error {
 
 func (in *incoming) storeFiles(w *writer) (hadManifest bool, err error) {
 	for index := 0; index <= len(in.members); index++ {
-		key, size := in.key(index)
-		found := in.intact[key]
+		found := in.intact[index]
 		if !found { // another import may have stored it since the survey
-			if _, found, err = w.blob(key, size); err != nil {
+			if found, err = in.isIn(w.reader, index); err != nil {
 				return false, err
 			}
 		}
 		if hadManifest = hadManifest || found && index == 0; found {
 			continue
 		}
-		row := &blobRow{blobKey: key}
+		row := new(blobRow)
+		row.blobKey, _ = in.key(index)
 		if row.zstd, err = in.spool.frame(index); err != nil {
 			return false, err
 		}

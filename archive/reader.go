@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -56,8 +57,11 @@ var errEnough = errors.New("no more rows are needed")
 // find calls each for the sound rows that a clause selects. each runs inside
 // the transaction, so it must be quick, and must not query.
 func find[T any, P rowOf[T]](r *reader, each func(P) error, clause string, args ...any) error {
-	_, _, err := query(r, each, clause, args...)
-	return r.tolerate(P(new(T)).table(), err)
+	// SQLite would take an indexed column from the index, and so hide a change to
+	// the row. The join takes only ids from there; the LIMIT keeps their order.
+	table := P(new(T)).table()
+	_, _, err := query(r, each, fmt.Sprintf("SELECT %s.* FROM (SELECT id FROM %[1]s %s LIMIT -1) found CROSS JOIN %[1]s USING (id)", table, clause), args...)
+	return r.tolerate(table, err)
 }
 
 // all returns the sound rows that a clause selects.
@@ -67,7 +71,7 @@ func all[T any, P rowOf[T]](r *reader, clause string, args ...any) (rows []P, er
 }
 
 // query also returns the number of rows met, sound or not, and their highest id.
-func query[T any, P rowOf[T]](r *reader, each func(P) error, clause string, args ...any) (met int, highest int64, err error) {
+func query[T any, P rowOf[T]](r *reader, each func(P) error, statement string, args ...any) (met int, highest int64, err error) {
 	table := P(new(T)).table()
 	var columns, targets []any
 	highest = math.MinInt64
@@ -97,7 +101,7 @@ func query[T any, P rowOf[T]](r *reader, each func(P) error, clause string, args
 			r.unsound[at] = fingerprint
 		}
 		return nil
-	}, "SELECT * FROM "+table+" "+clause, args...)
+	}, statement, args...)
 	return met, highest, err
 }
 
@@ -121,13 +125,16 @@ var everyID = span{math.MinInt64, math.MaxInt64}
 // scan is find over a span of ids, in transactions short enough that an import
 // need not wait.
 func scan[T any, P rowOf[T]](r *reader, ids span, each func(P) error) error {
-	const mostFailures = 10_000
+	const mostFailures = 512 // in a row: more than the rows of a few pages
 	table, batch := P(new(T)).table(), 2048
 	if _, large := any(new(T)).(*blobRow); large {
 		batch = 32
 	}
 	for next, failures := ids[0], 0; failures < mostFailures; next++ {
-		met, highest, err := query(r, each, "WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?", next, ids[1], batch)
+		met, highest, err := query(r, each, "SELECT * FROM "+table+" WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?", next, ids[1], batch)
+		if met > 0 && highest >= next {
+			failures = 0
+		}
 		if unreadable(err) { // step past the bad page, one id at a time
 			failures, highest = failures+1, max(highest, 0)
 		} else if err != nil || met < batch {

@@ -1,0 +1,232 @@
+package archive
+
+import (
+	"bytes"
+	"context"
+	"crypto/elliptic"
+	"database/sql"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"math/big"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/container"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+	"github.com/odexaevidence/odexa-evidence/trust"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+func TestCorpusComesBackByteForByteOrLeavesNothing(t *testing.T) {
+	t.Parallel()
+	var cases []struct {
+		Name, Bundle, Trust, Profile, Kept string
+		Valid                              bool
+	}
+	ok(t, json.Unmarshal(must(os.ReadFile(corpus("cases.json"))), &cases))
+	for i, c := range cases {
+		if testing.Short() && i%10 != 0 {
+			continue
+		}
+		t.Run(c.Name, func(t *testing.T) {
+			t.Parallel()
+			f, options := newFile(t, must(trust.Load(corpus(c.Trust)))), verify.Options{Profile: c.Profile}
+			if c.Kept != "" {
+				options.Kept = bytes.NewReader(must(os.ReadFile(corpus(c.Kept))))
+			}
+			imported, err := f.try(corpus(c.Bundle), ImportOptions{Verify: options})
+			if !c.Valid {
+				if left := must(os.ReadDir(filepath.Dir(f.path))); !isFault(err) || len(left) > 0 {
+					t.Fatalf("got %v, and the files %v", err, left)
+				}
+				return
+			}
+			ok(t, err)
+			f.wantSound(1, "")
+			original := must(bundle.Open(corpus(c.Bundle)))
+			defer original.Close()
+			if !slices.Equal(contents(must(f.export(imported.Evidence.SnapshotID()))), contents(original)) {
+				t.Error("the export differs")
+			}
+			want := slices.DeleteFunc(imported.Figures.Findings, func(f metrics.Finding) bool { return f.Kind == metrics.SignedAfterWithdrawal })
+			var got Conflicts
+			ok(t, f.use(func(a *Archive) error {
+				return a.Conflicts(t.Context(), func(c Conflicts) error { got = c; return nil })
+			}))
+			if !slices.Equal(got.Findings, want) || !reflect.DeepEqual(append([]metrics.Unresolved{}, got.Unresolved...), imported.Figures.Unresolved) {
+				t.Errorf("recorded %+v, want %+v", got, imported.Figures)
+			}
+		})
+	}
+}
+
+// otherSignature returns the second valid signature of a JWS, (r, n-s).
+func otherSignature(token string) string {
+	dot := strings.LastIndex(token, ".") + 1
+	signature := must(base64.RawURLEncoding.DecodeString(token[dot:]))
+	new(big.Int).Sub(elliptic.P256().Params().N, new(big.Int).SetBytes(signature[32:])).FillBytes(signature[32:])
+	return token[:dot] + base64.RawURLEncoding.EncodeToString(signature)
+}
+
+func TestSameSnapshotUnderAnotherSignatureOrPackingChangesNothing(t *testing.T) {
+	t.Parallel()
+	w := troubled(t)
+	f := newFile(t, w.roots())
+	if imported := f.add(w.bundles[0]); !imported.Created || !imported.Added || imported.Repaired {
+		t.Errorf("got %+v", imported)
+	}
+	before, folder := f.bytes(), t.TempDir()
+	members := contents(must(f.export(column[string](f, "SELECT snapshot_id FROM snapshots")[0])))
+	members[1] = otherSignature(members[1])
+	var packed bytes.Buffer
+	packer := must(container.NewWriter(&packed))
+	for member := range slices.Chunk(members, 2) {
+		path := filepath.Join(folder, member[0])
+		ok(t, os.MkdirAll(filepath.Dir(path), 0o777))
+		ok(t, os.WriteFile(path, []byte(member[1]), 0o666))
+		ok(t, packer.Add(member[0], []byte(member[1])))
+	}
+	ok(t, packer.Close())
+	resigned := filepath.Join(t.TempDir(), "resigned")
+	ok(t, os.WriteFile(resigned, packed.Bytes(), 0o666))
+	for _, again := range []string{w.bundles[0], folder, resigned} {
+		if imported := f.add(again); imported.Created || imported.Added || imported.Repaired || !bytes.Equal(f.bytes(), before) {
+			t.Errorf("%s: got %+v, or the file changed", again, imported)
+		}
+	}
+}
+
+func TestSharedSegmentsAreStoredOnceAndStillChecked(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "free", march)
+	a := w.Agree("one", fixtures.Terms{})
+	for _, reports := range []int{1030, 2, 2} {
+		for range reports {
+			a.Send(a.Retrieve())
+		}
+		w.export("one")
+	}
+	f := newFile(t, w.roots(), w.bundles...)
+	if large := column[int](f, "SELECT id FROM blobs WHERE length(zstd) > 100000"); len(large) != 1 {
+		t.Fatalf("the full segment is in the rows %v", large)
+	}
+	f.wantSound(3, "")
+	forge(f, "length(zstd) > 100000", func(b *blobRow) { b.zstd[5000] ^= 1 })
+	if got := statuses(f.check(CheckOptions{})); got != "damaged damaged damaged" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestEachConflictIsStoredOnceAndViewsShowIt(t *testing.T) {
+	t.Parallel()
+	w := troubled(t)
+	f := newFile(t, w.roots(), w.bundles[1], w.bundles[2], w.bundles[0])
+	want := map[string][]string{
+		"SELECT kind || ' ' || subject FROM conflicts WHERE kind = 'unresolved'":                 {"unresolved ended-twice"},
+		"SELECT event_id || ' ' || copy_id || ' ' || reasons FROM unresolved_copies":             slices.Repeat([]string{"ended-twice ended-twice multiple_ends"}, 2),
+		"SELECT agreement_id || ' ' || retention || ' ' || not_ended FROM agreements ORDER BY 1": {"one exceeded 0", "two pending 1"},
+		"SELECT agreement_id || ' ' || reports FROM snapshots ORDER BY number":                   {"one 7", "two 1", "one 6"},
+		"SELECT kind || ' ' || coalesce(seconds, count, '') FROM findings JOIN agreements USING (snapshot_id) ORDER BY 1": {
+			"acquired_outside_access ", "checkpoints_missing 7", "retention_exceeded 86400", "start_missing ",
+		},
+	}
+	for _, state := range []string{"as imported", "after a repair"} {
+		for query, rows := range want {
+			if got := column[string](f, query); !slices.Equal(got, rows) {
+				t.Errorf("%s, %s gives %q, want %q", state, query, got, rows)
+			}
+		}
+		f.tamper("UPDATE summaries SET snapshot_id = 'x', retention = 'within' WHERE id = (SELECT max(id) FROM summaries WHERE number = 1)")
+		f.add(w.bundles[1])
+	}
+}
+
+func TestSnapshotFromTheFutureIsRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "free", time.Now().Add(time.Hour))
+	w.Agree("one", fixtures.Terms{})
+	path := w.export("one")
+	f := newFile(t, w.roots())
+	_, err := f.try(path, ImportOptions{})
+	if _, absent := os.Stat(f.path); isFault(err) || !strings.Contains(fmt.Sprint(err), "in the future") || absent == nil {
+		t.Errorf("got %v, and of the file %v", err, absent)
+	}
+}
+
+func TestOtherDatabasesAreRefusedUntouched(t *testing.T) {
+	t.Parallel()
+	w := troubled(t)
+	newer := newFile(t, w.roots(), w.bundles[0])
+	newer.tamper("UPDATE meta SET value = 'odexa-archive-2'")
+	other := newFile(t, w.roots())
+	db := must(sqlite.Open(other.path, sqlite.Options{Access: sqlite.Create, WAL: true}))
+	must(db.Exec("CREATE TABLE bookmarks (url)"))
+	ok(t, db.Close())
+	live := file{t: t, path: filepath.Join(w.dir, "store.db"), roots: w.roots()}
+	// A store whose writer was killed: opening it for writing would checkpoint it.
+	crashed := live.clone(t)
+	ok(t, os.WriteFile(crashed.path+"-wal", must(os.ReadFile(live.path+"-wal")), 0o666))
+	ok(t, os.WriteFile(crashed.path+"-shm", nil, 0o666))
+
+	for f, want := range map[file]string{newer: "newer format odexa-archive-2", other: "another program's SQLite database", crashed: "a provider's store"} {
+		before, names := f.bytes(), fmt.Sprint(must(os.ReadDir(filepath.Dir(f.path))))
+		_, importErr := f.try(w.bundles[1], ImportOptions{})
+		_, openErr := Open(t.Context(), f.path)
+		for _, err := range []error{importErr, openErr} {
+			if isFault(err) || !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("got %v, want %s", err, want)
+			}
+		}
+		if !bytes.Equal(f.bytes(), before) || fmt.Sprint(must(os.ReadDir(filepath.Dir(f.path)))) != names {
+			t.Errorf("%s was touched", want)
+		}
+	}
+}
+
+// Whole-table scans would make an import slower as other agreements arrive.
+func TestLookupsOfAnImportUseIndexes(t *testing.T) {
+	t.Parallel()
+	w := troubled(t)
+	f := newFile(t, w.roots(), w.bundles[:2]...)
+	f.sql(func(db *sql.DB) {
+		planner := &planner{Querier: db, t: t}
+		writer := &writer{reader: must(newReader(t.Context(), db))}
+		writer.q = planner
+		must(writer.related(stated{}))
+		must(writer.entry(wire.Digest{}))
+		must(writer.nextLink(wire.Digest{}, false))
+		writer.snapshot(wire.Digest{})
+		if planner.queries != 6 {
+			t.Errorf("saw %d queries", planner.queries)
+		}
+	})
+}
+
+type planner struct {
+	sqlite.Querier
+	t       *testing.T
+	queries int
+}
+
+func (p *planner) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	p.queries++
+	ok(p.t, sqlite.Each(ctx, p.Querier, func(rows *sql.Rows) error {
+		var step string
+		err := rows.Scan(new(int), new(int), new(int), &step)
+		if strings.HasPrefix(step, "SCAN") && step != "SCAN found" && !strings.HasSuffix(step, "_by_number") {
+			p.t.Errorf("%s: %s", query, step)
+		}
+		return err
+	}, "EXPLAIN QUERY PLAN "+query, args...))
+	return p.Querier.QueryContext(ctx, query, args...)
+}

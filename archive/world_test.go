@@ -1,0 +1,236 @@
+package archive
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/trust"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+const day = 24 * time.Hour
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func ok(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func corpus(name string) string {
+	return filepath.Join("..", "fixtures", "format1", filepath.FromSlash(name))
+}
+
+// world is a provider, and the bundles that it has exported.
+type world struct {
+	*fixtures.Provider
+	t       testing.TB
+	dir     string
+	bundles []string
+}
+
+func newWorld(t testing.TB, profile string, start time.Time) *world {
+	dir := t.TempDir()
+	w := &world{Provider: must(fixtures.NewProvider(context.Background(), dir, profile, start)), t: t, dir: dir}
+	t.Cleanup(func() { ok(t, w.Close()) })
+	return w
+}
+
+var march = time.Date(2025, 3, 1, 12, 0, 0, 0, time.UTC)
+
+func (w *world) export(agreement string) string {
+	path := filepath.Join(w.dir, fmt.Sprint(len(w.bundles), bundle.Extension))
+	ok(w.t, w.Export(agreement, path))
+	w.bundles = append(w.bundles, path)
+	return path
+}
+
+func (w *world) trustFile() string   { return filepath.Join(w.dir, "trust.json") }
+func (w *world) roots() *trust.Roots { return must(trust.Load(w.trustFile())) }
+
+// troubled has three snapshots of two agreements, with unresolved copies and findings.
+func troubled(t testing.TB) *world {
+	w := newWorld(t, "storage-free", march)
+	one, two := w.Agree("one", fixtures.Terms{}), w.Agree("two", fixtures.Terms{})
+	twice, kept := one.Write("ended-twice", nil), one.Write("kept", nil)
+	one.Send(twice, kept, one.Start(twice), one.Start(kept), one.End(twice), one.End(twice))
+	w.Wait(3 * day)
+	w.export("one")
+	w.Wait(5 * day)
+	one.Send(one.End(kept))
+	w.export("one")
+	two.Send(two.Write("unstarted", nil))
+	w.Wait(time.Hour)
+	w.export("two")
+	return w
+}
+
+// file is an archive under test.
+type file struct {
+	t     testing.TB
+	path  string
+	roots *trust.Roots
+	// derivation, if not zero, plays a release with those rules.
+	derivation int64
+}
+
+func newFile(t testing.TB, roots *trust.Roots, bundles ...string) file {
+	f := file{t: t, path: filepath.Join(t.TempDir(), "a.db"), roots: roots}
+	f.add(bundles...)
+	return f
+}
+
+func (f file) bytes() []byte { return must(os.ReadFile(f.path)) }
+
+func (f file) clone(t testing.TB) file {
+	data := f.bytes()
+	f.t, f.path = t, filepath.Join(t.TempDir(), "a.db")
+	ok(t, os.WriteFile(f.path, data, 0o666))
+	return f
+}
+
+func (f file) use(do func(*Archive) error) error {
+	a, err := OpenOrCreate(f.t.Context(), f.path)
+	if err != nil {
+		return err
+	}
+	defer a.Close()
+	if f.derivation != 0 {
+		a.derivation = f.derivation
+	}
+	return do(a)
+}
+
+func (f file) try(path string, options ImportOptions) (imported *Imported, err error) {
+	src := must(bundle.Open(path))
+	defer src.Close()
+	err = f.use(func(a *Archive) (err error) {
+		imported, err = a.ImportWith(f.t.Context(), src, f.roots, options)
+		return err
+	})
+	return imported, err
+}
+
+// add returns the result for the last bundle.
+func (f file) add(bundles ...string) (imported *Imported) {
+	f.t.Helper()
+	for _, path := range bundles {
+		var err error
+		imported, err = f.try(path, ImportOptions{})
+		ok(f.t, err)
+	}
+	return imported
+}
+
+// check folds damage that stops a check into the report.
+func (f file) check(options CheckOptions) (report *Report) {
+	f.t.Helper()
+	faults, err := splitFaults(f.use(func(a *Archive) (err error) {
+		report, err = a.Check(f.t.Context(), f.roots, options)
+		return err
+	}))
+	if ok(f.t, err); len(faults) > 0 {
+		return &Report{Faults: faults}
+	}
+	return report
+}
+
+func statuses(report *Report) string {
+	var all []string
+	for _, checked := range report.Snapshots {
+		all = append(all, string(checked.Status))
+	}
+	return strings.Join(all, " ")
+}
+
+func (f file) wantSound(snapshots int, head string) *Report {
+	f.t.Helper()
+	report := f.check(CheckOptions{Head: head})
+	if !report.Intact() || statuses(report) != strings.TrimSpace(strings.Repeat("sound ", snapshots)) {
+		f.t.Fatalf("want %d sound snapshots, got %+v", snapshots, report)
+	}
+	return report
+}
+
+// sql is the file as someone with sqlite3 has it.
+func (f file) sql(do func(*sql.DB)) {
+	db := must(sqlite.Open(f.path, sqlite.Options{Access: sqlite.Create, Pragmas: []string{"journal_mode(memory)", "synchronous=0"}}))
+	defer db.Close()
+	do(db)
+}
+
+// tamper runs a statement behind the triggers' backs, and puts them back.
+func (f file) tamper(statement string, args ...any) {
+	f.t.Helper()
+	var drop, restore string
+	for _, o := range schema {
+		if o.kind == "trigger" && strings.Contains(statement, " "+o.name[:strings.Index(o.name, "_no_")]) {
+			drop, restore = drop+"DROP TRIGGER "+o.name+";", restore+o.sql+";"
+		}
+	}
+	f.sql(func(db *sql.DB) {
+		must(db.Exec(drop))
+		if must(must(db.Exec(statement, args...)).RowsAffected()) == 0 {
+			f.t.Errorf("%s changed nothing", statement)
+		}
+		must(db.Exec(restore))
+	})
+}
+
+// column returns the one column of a query.
+func column[T any](f file, query string) (values []T) {
+	f.sql(func(db *sql.DB) {
+		ok(f.t, sqlite.Each(f.t.Context(), db, func(rows *sql.Rows) error {
+			values = append(values, *new(T))
+			return rows.Scan(&values[len(values)-1])
+		}, query))
+	})
+	return values
+}
+
+// forge rewrites the newest row that a condition selects, with a seal that fits.
+func forge[T any, P rowOf[T]](f file, where string, change func(P)) {
+	var row P
+	f.sql(func(db *sql.DB) {
+		row = must(all[T, P](must(newReader(f.t.Context(), db)), "WHERE "+where+" ORDER BY id DESC"))[0]
+	})
+	change(row)
+	f.tamper("REPLACE INTO "+row.table()+" VALUES (?"+strings.Repeat(", ?", len(row.fields()))+")", encode(row)...)
+}
+
+// contents lists a source's files with their bytes.
+func contents(src verify.Source) (all []string) {
+	for {
+		path, _, err := src.Next()
+		if err == io.EOF {
+			return all
+		}
+		all = append(all, must(path, err), string(must(io.ReadAll(src))))
+	}
+}
+
+func (f file) export(id string) (*bundle.Reader, error) {
+	var packed bytes.Buffer
+	return bundle.NewReader(&packed), f.use(func(a *Archive) error {
+		_, err := a.Export(f.t.Context(), id, &packed)
+		return err
+	})
+}
