@@ -1,0 +1,55 @@
+package archive
+
+import (
+	"bytes"
+	"testing"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+	"github.com/odexaevidence/odexa-evidence/trust"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+func TestFrozenArchiveOpensChecksAndGrows(t *testing.T) {
+	t.Parallel()
+	const dir, head = "../fixtures/archive/", "sha256:5552febc04792f029e8c71ed81c1252e35c69e4c8a11892107a4c67928759ea8"
+	f := file{path: dir + "format1.db", roots: must(trust.Load(dir + "trust.json"))}.clone(t)
+	report := f.wantSound(4, head)
+	if d := report.Snapshots[2].Divergences; report.Head != head || len(d) != 1 || d[0].Relation != verify.Rollback || d[0].Line != 7 {
+		t.Errorf("got %+v", report)
+	}
+	for _, checked := range report.Snapshots {
+		f.wantExport(checked.SnapshotID)
+	}
+	if imported := f.add(dir + "next" + bundle.Extension); !imported.Added || imported.Repaired || imported.Compared != 1 {
+		t.Errorf("got %+v", imported)
+	}
+	f.wantSound(5, head)
+}
+
+func (f file) wantExport(id string) {
+	if got := must(verify.Bundle(f.t.Context(), must(f.export(id)), f.roots, verify.Options{})).SnapshotID(); got != id {
+		f.t.Errorf("the export of %s is %s", id, got)
+	}
+}
+
+func TestEveryProfileKeepsItsSnapshotIDFromStoreToExport(t *testing.T) {
+	t.Parallel()
+	roots, key := must(trust.Load(corpus("stores/trust.json"))), must(keyfile.Private(corpus("stores/service-test-key.pem")))
+	for _, name := range []string{"free", "paid", "storage-free", "storage-paid"} {
+		f := newFile(t, roots)
+		store := must(bundle.OpenStore(t.Context(), file{path: corpus("stores/" + name + ".db")}.clone(t).path))
+		defer store.Close()
+		for _, agreement := range []string{"plain", "with-assets"} {
+			var packed bytes.Buffer
+			id := must(store.Build(t.Context(), &packed, agreement, key, bundle.BuildOptions{At: time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC)}))
+			ok(t, f.use(func(a *Archive) error {
+				_, err := a.Import(t.Context(), bundle.NewReader(&packed), roots)
+				return err
+			}))
+			f.wantExport(id)
+		}
+		f.wantSound(2, "")
+	}
+}

@@ -1,0 +1,272 @@
+//go:build unix
+
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/bundle"
+)
+
+// crashRig has an archive of two snapshots, and a third to import.
+type crashRig struct {
+	archiveRig
+	before []byte
+	head   string
+	random *rand.Rand
+}
+
+func newCrashRig(t *testing.T) crashRig {
+	t.Parallel()
+	r := crashRig{archiveRig: newArchiveRig(t, 1, 1, 12), random: rand.New(rand.NewPCG(1, 2))}
+	r.want(exitSound, "imported", "import", r.bundles[0], r.bundles[1])
+	r.before, r.head = r.read(r.db), strings.TrimSpace(r.want(exitSound, "", "archive", "head"))
+	return r
+}
+
+func (r crashRig) size(path string) int {
+	info, err := os.Stat(path)
+	if err != nil {
+		return -1
+	}
+	return int(info.Size())
+}
+
+func (r crashRig) await(what string, happened func() bool) {
+	for deadline := time.Now().Add(time.Minute); !happened(); time.Sleep(20 * time.Microsecond) {
+		if time.Now().After(deadline) {
+			r.Fatalf("%s did not happen", what)
+		}
+	}
+}
+
+// The stages of an import at which it is stopped.
+const (
+	whileReading = iota
+	whileCopying
+	whileCommitting
+	stages
+)
+
+// stop signals an import that is provably under way, and reports whether that
+// ended it. The import reads a named pipe, and a reader's lock holds up its commit.
+func (r crashRig) stop(stage int, signal syscall.Signal) (landed bool) {
+	r.ok(os.WriteFile(r.db, r.before, 0o666))
+	pipe, data := filepath.Join(r.TempDir(), "pipe"), r.read(r.bundles[2])
+	r.ok(syscall.Mkfifo(pipe, 0o600))
+	release := sync.OnceFunc(r.hold("BEGIN; SELECT count(*) FROM meta"))
+	defer release()
+	cmd := r.process("import", pipe)
+	r.ok(cmd.Start())
+	input, err := os.OpenFile(pipe, os.O_WRONLY, 0)
+	r.ok(err)
+	input.Write(data)
+	r.ok(input.Close())
+	pause := 3 * time.Millisecond
+	if stage > whileReading {
+		r.await("the first write", func() bool { return r.size(r.db+"-journal") >= 0 })
+		pause = time.Millisecond
+	}
+	if stage == whileCommitting {
+		release()
+		r.await("the commit", func() bool { return r.size(r.db) > len(r.before) })
+		pause = max(time.Duration(r.random.IntN(4)-1)*300*time.Microsecond, 1)
+	}
+	time.Sleep(time.Duration(r.random.Int64N(int64(pause))))
+	cmd.Process.Signal(signal)
+	cmd.Wait()
+	if signal == syscall.SIGINT {
+		return cmd.ProcessState.ExitCode() == int(exitUnchecked) && strings.Contains(fmt.Sprint(cmd.Stdout), "interrupted")
+	}
+	return !cmd.ProcessState.Exited()
+}
+
+// wantRecovery reports whether the snapshot was in.
+func (r crashRig) wantRecovery() (in bool) {
+	r.Helper()
+	out := r.want(exitSound, "intact", "archive", "check", "--head", r.head)
+	if in = strings.Contains(out, "3 snapshots"); in {
+		r.want(exitSound, "already in the archive; nothing changed", "import", r.bundles[2])
+	} else if !bytes.Equal(r.read(r.db), r.before) {
+		r.Fatalf("the snapshot is out, but the file has changed:\n%s", out)
+	} else {
+		r.want(exitSound, "  imported\n", "import", r.bundles[2])
+	}
+	for _, name := range r.beside() {
+		// A spool has a name for an instant, before anything is written to it. A
+		// journal that was never completed is cleared by the next import.
+		if path := filepath.Join(filepath.Dir(r.db), name); r.size(path) > 0 {
+			r.Fatalf("%s was left behind", name)
+		}
+	}
+	return in
+}
+
+func TestKilledImportIsWhollyInOrOut(t *testing.T) {
+	r, kills := newCrashRig(t), 100
+	if testing.Short() {
+		kills = 6
+	}
+	var landed, torn, in int
+	for attempt := 0; landed < kills || torn == 0; attempt++ {
+		if attempt > 1000 {
+			t.Fatalf("only %d kills landed, %d of them inside the commit", landed, torn)
+		}
+		if r.stop(attempt%stages, syscall.SIGKILL) {
+			landed++
+		}
+		if r.size(r.db+"-journal") > 0 && !bytes.Equal(r.read(r.db), r.before) {
+			torn++
+		}
+		if r.wantRecovery() {
+			in++
+		}
+	}
+	t.Logf("%d kills landed, and %d left the file half committed; the snapshot was in %d times", landed, torn, in)
+}
+
+func TestInterruptedImportIsWhollyInOrOut(t *testing.T) {
+	r := newCrashRig(t)
+	for attempt := range 3 * stages {
+		// Until the commit is let through, an import can only end by the signal.
+		if stage := attempt % stages; !r.stop(stage, syscall.SIGINT) && stage != whileCommitting {
+			t.Errorf("at stage %d it did not end as interrupted", stage)
+		}
+		if left := r.beside(); len(left) > 0 {
+			t.Errorf("it left %q", left)
+		}
+		r.wantRecovery()
+	}
+}
+
+func TestInterruptEndsAWaitForALock(t *testing.T) {
+	r := newCrashRig(t)
+	for _, lock := range []string{"BEGIN EXCLUSIVE", "BEGIN IMMEDIATE", "BEGIN; SELECT count(*) FROM meta"} {
+		// Reading --known from a pipe shows that the process has its signal handler.
+		pipe := filepath.Join(t.TempDir(), "pipe")
+		r.ok(syscall.Mkfifo(pipe, 0o600))
+		release, cmd := r.hold(lock), r.process("import", r.bundles[2], "--known", pipe)
+		r.ok(cmd.Start())
+		r.ok(os.WriteFile(pipe, nil, 0))
+		time.Sleep(300 * time.Millisecond)
+		r.ok(cmd.Process.Signal(os.Interrupt))
+		stuck := time.AfterFunc(10*time.Second, func() { cmd.Process.Kill() })
+		if cmd.Wait(); !stuck.Stop() || !strings.Contains(fmt.Sprint(cmd.Stdout), "interrupted") {
+			t.Errorf("behind %s: %v\n%s", lock, cmd.ProcessState, cmd.Stdout)
+		}
+		release()
+	}
+}
+
+// limited runs a command that can write no file past a size.
+func limited(cmd *exec.Cmd, size int) error {
+	shell, err := exec.LookPath("sh")
+	if err != nil {
+		return err
+	}
+	cmd.Path, cmd.Args = shell, append([]string{"sh", "-c", fmt.Sprintf(`ulimit -f %d && exec "$@"`, size/512), "sh"}, cmd.Args...)
+	return cmd.Run()
+}
+
+func TestFailedWriteLeavesTheArchiveAsItWas(t *testing.T) {
+	r := newCrashRig(t)
+	// These fail in the spool, in the journal, amid the file's pages and at its end.
+	for _, size := range []int{0, 2048, 20_000, len(r.before) - 8192, len(r.before), len(r.before) + 4096} {
+		r.ok(os.WriteFile(r.db, r.before, 0o666))
+		cmd := r.process("import", r.bundles[2])
+		if limited(cmd, size); cmd.ProcessState.ExitCode() != int(exitUnchecked) || !strings.Contains(fmt.Sprint(cmd.Stdout), "free space") {
+			t.Errorf("with a limit of %d: %v\n%s", size, cmd.ProcessState, cmd.Stdout)
+		}
+		if r.wantRecovery() {
+			t.Errorf("with a limit of %d the snapshot is in", size)
+		}
+	}
+}
+
+func TestKilledBuildOrExportLeavesNoPartialFile(t *testing.T) {
+	r := newCrashRig(t)
+	r.want(exitSound, "imported", "import", r.bundles[2])
+	id := r.want(exitSound, "", "import", r.bundles[2], "--json")
+	id = id[strings.Index(id, "sha256:"):][:20]
+	for name, command := range map[string]func(out string) *exec.Cmd{
+		"export": func(out string) *exec.Cmd { return r.process("archive", "export", id, "--out", out) },
+		"build": func(out string) *exec.Cmd {
+			return exec.Command(program, "build", "--store", filepath.Join(r.provider, "store.db"), "--key", filepath.Join(r.provider, "service.pem"), "--agreement", "one", "--out", out)
+		},
+	} {
+		for attempt, cutShort := 0, 0; cutShort < 3; attempt++ {
+			dir := t.TempDir()
+			out := filepath.Join(dir, "out"+bundle.Extension)
+			cmd := command(out)
+			r.ok(cmd.Start())
+			r.await("the first file", func() bool { entries, _ := os.ReadDir(dir); return len(entries) > 0 })
+			time.Sleep(time.Duration(r.random.Int64N(int64(time.Millisecond))))
+			cmd.Process.Kill()
+			if cmd.Wait(); r.size(out) < 0 {
+				cutShort++
+			} else if run(t.Context(), []string{"verify", out, "--trust", filepath.Join(r.provider, "trust.json")}, nil, io.Discard, io.Discard) != exitSound || attempt > 500 {
+				t.Fatalf("%s left a partial file, or could not be killed in %d attempts", name, attempt)
+			}
+		}
+	}
+}
+
+func TestReadCommandsNeedNoWriteAccess(t *testing.T) {
+	r := newCrashRig(t)
+	// Permissions do not bind root, so the commands then run as nobody, from a
+	// folder that nobody can enter.
+	dir, err := os.MkdirTemp("", "read-only")
+	r.ok(err)
+	t.Cleanup(func() { r.ok(errors.Join(os.Chmod(dir, 0o700), os.RemoveAll(dir))) })
+	self, err := exec.LookPath(program)
+	r.ok(err)
+	for name, from := range map[string]string{program: self, "a.db": r.db, "trust.json": filepath.Join(r.provider, "trust.json"), "bundle": r.bundles[2]} {
+		r.ok(os.WriteFile(filepath.Join(dir, name), r.read(from), 0o555))
+	}
+	r.ok(os.Chmod(dir, 0o555))
+	id := r.want(exitSound, "", "archive", "list", "--json")[len(`{"snapshot_id":"`):][:20]
+	r.db, r.provider = filepath.Join(dir, "a.db"), dir
+	names := r.beside()
+	for _, args := range [][]string{
+		{"archive", "list"}, {"archive", "summary"}, {"archive", "conflicts"}, {"archive", "head"}, {"archive", "check"},
+		{"metrics", "--snapshot", id}, {"import", filepath.Join(dir, "bundle")},
+	} {
+		cmd, want := r.process(args...), exitSound
+		if cmd.Path = filepath.Join(dir, program); os.Getuid() == 0 {
+			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+		}
+		if args[0] == "import" {
+			want = exitUnchecked
+		}
+		// Another test's fork may still hold the new program open for writing.
+		r.await("the start", func() bool {
+			attempt := *cmd
+			err = attempt.Run()
+			cmd.ProcessState = attempt.ProcessState
+			return !errors.Is(err, syscall.ETXTBSY)
+		})
+		if errors.Is(err, fs.ErrPermission) {
+			t.Skipf("cannot run a program as another user here: %v", err)
+		}
+		if cmd.ProcessState.ExitCode() != int(want) {
+			t.Errorf("%q: %v\n%s", args, err, cmd.Stdout)
+		}
+	}
+	if !bytes.Equal(r.read(r.db), r.before) || !slices.Equal(r.beside(), names) {
+		t.Error("the folder has changed")
+	}
+}
