@@ -77,7 +77,7 @@ func OpenOrCreate(ctx context.Context, path string) (*Archive, error) { return o
 
 func open(ctx context.Context, path string, writable bool) (*Archive, error) {
 	// Rolling back needs write access. SQLite does without, if it cannot have it.
-	options := sqlite.Options{Access: sqlite.ReadWrite, Wait: lockWait, Pragmas: []string{"query_only(1)"}}
+	options := sqlite.Options{Access: sqlite.ReadWrite, Wait: lockWait, OwnSync: true, Pragmas: []string{"query_only(1)"}}
 	if writable {
 		options.Access, options.Pragmas = sqlite.Create, nil
 	}

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -35,6 +36,9 @@ type Options struct {
 	Immutable bool
 	// Wait is how long to wait for a lock; 30 seconds if zero.
 	Wait time.Duration
+	// OwnSync leaves PRAGMA synchronous to the caller. It needs a read lock, and
+	// no context can end a wait for one while a connection is being opened.
+	OwnSync bool
 	// Pragmas, such as "page_size(16384)", are run on every connection.
 	Pragmas []string
 }
@@ -58,7 +62,10 @@ func Open(path string, options Options) (*sql.DB, error) {
 		"mode":          {string(options.Access)},
 		"_txlock":       {"immediate"},
 		"_busy_timeout": {strconv.FormatInt(options.Wait.Milliseconds(), 10)},
-		"_pragma":       append([]string{"synchronous(full)"}, options.Pragmas...),
+		"_pragma":       slices.Clone(options.Pragmas),
+	}
+	if !options.OwnSync {
+		query.Add("_pragma", "synchronous(full)")
 	}
 	if options.WAL {
 		query.Set("_journal_mode", "WAL")
