@@ -1,0 +1,244 @@
+// Package custody keeps copies of a resource for as long as a storage agreement
+// allows, and reports each write, day and end to the agreement's collector.
+// Start with [Open] and [Executor.Store]. Nothing happens in the background:
+// leave [Executor.Run] running, or call [Executor.Flush] on a schedule of your own.
+//
+// It answers only for the copies that it made. Bytes that a caller passes in or
+// reads out are the caller's own. Removing a file and zeroing a buffer do not
+// erase backups, swap or freed blocks, and the journal's checksums show accidents,
+// not an attacker or a restored backup. Reports have whole seconds, so they can
+// overstate custody by less than one. docs/custody.md has the rules and limits.
+package custody
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"sync"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// The errors that a caller can act on. Match them with [errors.Is].
+var (
+	// ErrBusy says that another executor holds the folder.
+	ErrBusy = errors.New("another executor holds the custody folder")
+	// ErrBlocked says that new copies are refused, for the reasons in [Status].
+	ErrBlocked = errors.New("new copies are blocked")
+	// ErrUncertain says that a copy's custody is uncertain; see [Executor.Settle].
+	ErrUncertain = errors.New("custody is uncertain")
+	// ErrExpired says that the time for which content may be kept is spent.
+	ErrExpired = errors.New("the retention interval is spent")
+	// ErrLimit says that a new copy would pass one of the limits.
+	ErrLimit = errors.New("a limit is reached")
+)
+
+var errClosed = errors.New("the executor is closed")
+
+// Options adjust an executor. The zero value is ready.
+type Options struct {
+	// Clock must be the agent's own. It is time.Now if nil.
+	Clock func() time.Time
+	// TakeTurns, if positive, lets several processes use the folder. The lock is
+	// then held for each operation only, and waited for this long. Memory copies
+	// are refused, since the others could not tell them from lost ones.
+	TakeTurns time.Duration
+	// Log is told of every report, acknowledgement and doubt, and of the errors
+	// that [Executor.Run] outlives. It may be nil.
+	Log *slog.Logger
+}
+
+// Executor owns one folder of copies under one agreement. It is safe for
+// concurrent use, and a slow collector never delays cleanup.
+type Executor struct {
+	agreement *agent.Agreement
+	terms     *rules.Agreement
+	options   Options
+	limits    limits
+	// reportRoom bounds the journal bytes that one report takes.
+	reportRoom int64
+	// reached is told of each step after which a crash leaves something different.
+	reached func(step string)
+
+	mu      sync.Mutex
+	folder  *folder
+	journal *journal
+	*ledger
+	running int // calls of Run
+	// failure is why no operation can go on: errClosed, or a damaged journal.
+	failure error
+}
+
+// Open takes over the custody folder dir, which it creates if need be, and
+// checks every copy on disk against the journal. It does not use the network.
+// The agreement must be for storage, with no action but retrieve and store and
+// no purpose of training a model.
+func Open(dir string, agreement *agent.Agreement, options Options) (*Executor, error) {
+	if agreement == nil || sealed.Open(agreement) == nil {
+		return nil, errors.New("custody needs an agreement that an agent.Client has accepted or opened")
+	}
+	terms := sealed.Open(agreement)
+	if err := checkScope(terms); err != nil {
+		return nil, err
+	}
+	if options.Clock == nil {
+		options.Clock = time.Now
+	}
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	e := &Executor{agreement: agreement, terms: terms, options: options, limits: standardLimits, reached: func(string) {}, ledger: newLedger(terms)}
+	var err error
+	if e.reportRoom, err = e.measureReport(); err != nil {
+		return nil, err
+	}
+	if e.folder, err = openFolder(dir); err != nil {
+		return nil, err
+	}
+	if err = e.load(); err == nil {
+		err = e.resume()
+	}
+	if err != nil {
+		return nil, errors.Join(err, e.closeFiles())
+	}
+	return e, nil
+}
+
+var trainingPurpose = regexp.MustCompile(`(^|[_.-])(model|llm|ai|pre|re|post)?(train(ing)?|fine[_.-]?tun(e|ing))($|[_.0-9-])`)
+
+// checkScope admits only uses that deleting a copy undoes.
+func checkScope(terms *rules.Agreement) error {
+	const advice = "make a storage agreement for the actions retrieve and store alone"
+	offer := &terms.Offer.Body
+	if !terms.Profile.Storage {
+		return fmt.Errorf("the agreement has the profile %s, which has no storage reports; %s", terms.Profile, advice)
+	}
+	if !offer.Actions.Has(wire.Store) || !(wire.Words{api.Retrieve, wire.Store}).HasAll(offer.Actions) {
+		return fmt.Errorf("managed custody cannot answer for the actions %v; %s", offer.Actions, advice)
+	}
+	for _, purpose := range offer.Purposes {
+		if trainingPurpose.MatchString(string(purpose)) {
+			return fmt.Errorf("managed custody cannot answer for the purpose %q, since deleting a copy does not undo training; make an agreement without it", purpose)
+		}
+	}
+	return nil
+}
+
+func (e *Executor) takesTurns() bool { return e.options.TakeTurns > 0 }
+
+func (e *Executor) load() (err error) {
+	if err := e.folder.acquire(e.options.TakeTurns); err != nil {
+		return err
+	}
+	if e.takesTurns() {
+		defer e.folder.lock.Unlock()
+	}
+	if e.journal, err = openJournal(e.folder, header{journalFormat, e.terms.ID, e.terms.Receipt.Digest}); err != nil {
+		return err
+	}
+	if err := e.journal.catchUp(e.apply); err != nil {
+		return err
+	}
+	return e.folder.checkKnown(func(id wire.ID) bool { return e.byID[id] != nil })
+}
+
+// resume finds the files that were lost or altered while no one was looking. It
+// reads them without the lock, so that it delays no other process's cleanup.
+func (e *Executor) resume() error {
+	var suspects []*holding
+	for _, h := range e.open {
+		if h.state() == Active {
+			if doubt, _ := e.folder.inspect(h, nil); doubt != "" {
+				suspects = append(suspects, h)
+			}
+		}
+	}
+	if len(suspects) == 0 {
+		return nil
+	}
+	return e.turn(func() error {
+		for _, h := range suspects {
+			if h.state() != Active {
+				continue
+			}
+			if err := e.confirm(h, nil); err != nil && !errors.Is(err, ErrUncertain) {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// turn runs one operation as the folder's only owner, with the ledger up to date.
+func (e *Executor) turn(operation func() error) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.failure != nil {
+		return e.failure
+	}
+	if e.takesTurns() {
+		if err := e.folder.acquire(e.options.TakeTurns); err != nil {
+			return err
+		}
+		defer e.folder.lock.Unlock()
+	}
+	if e.failure = e.journal.catchUp(e.apply); e.failure != nil {
+		return e.failure
+	}
+	return operation()
+}
+
+// commit makes a record durable, and only then lets it count.
+func (e *Executor) commit(r record) error {
+	if err := e.journal.append(wire.Encode(r)); err != nil {
+		return err
+	}
+	err := e.apply(&r)
+	e.reached(string(r.Op))
+	return err
+}
+
+// now has no monotonic reading, so it compares as it will after a restart.
+func (e *Executor) now() time.Time { return e.options.Clock().UTC() }
+
+// Close releases every memory copy and gives up the folder. Disk copies stay, and
+// so do reports that wait: open the folder again before any of them is due.
+// Calling it again does nothing.
+func (e *Executor) Close() error {
+	var err error
+	if !e.takesTurns() {
+		err = e.turn(func() error {
+			var errs []error
+			for _, h := range e.openCopies() {
+				if h.memory != nil {
+					errs = append(errs, e.release(h))
+				}
+			}
+			return errors.Join(errs...)
+		})
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.failure == errClosed {
+		return nil
+	}
+	e.failure = errClosed
+	// Bytes must not outlive their owner, even if their end could not be recorded.
+	for _, h := range e.open {
+		h.zero()
+	}
+	return errors.Join(err, e.closeFiles())
+}
+
+func (e *Executor) closeFiles() error {
+	var err error
+	if e.journal != nil {
+		err = e.journal.file.Close()
+	}
+	return errors.Join(err, e.folder.lock.Close(), e.folder.root.Close())
+}

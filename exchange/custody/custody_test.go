@@ -1,0 +1,302 @@
+package custody
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+func TestThreeCopiesOverTLS(t *testing.T) {
+	t.Parallel()
+	for _, options := range []loopback.Options{
+		{}, {Delegated: true}, {Profile: wire.Profile{Paid: true}}, {Profile: wire.Profile{Paid: true, Asset: true}, Delegated: true},
+	} {
+		t.Run(fmt.Sprintf("paid=%t,delegated=%t", options.Profile.Paid, options.Delegated), func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, options)
+			w.at(1500 * time.Millisecond)
+			acquired := w.fetch().AcquiredAt
+			w.at(time.Minute)
+			root := w.got(w.Store(article, acquired, Disk))
+			w.at(2 * time.Minute)
+			child := w.got(w.Copy(root.ID, Disk))
+			w.restart()
+			w.at(3 * time.Minute)
+			third := w.got(w.Copy(child.ID, Memory))
+			equal(t, "the files", len(w.copyFiles()), 2)
+			w.at(4 * time.Minute)
+			for i, c := range []Copy{root, child, third} {
+				content, err := w.Read(c.ID)
+				w.must(err)
+				equal(t, "the content", string(content), loopback.Content)
+				c = w.got(w.Release(c.ID))
+				equal(t, "the acquisition", c.AcquiredAt, w.began.Add(1500*time.Millisecond))
+				equal(t, "the deadline", c.Deadline, w.began.Add(time.Second+30*day))
+				equal(t, "the depth", c.Depth, i+1)
+				equal(t, "the state", c.State, Ended)
+			}
+			equal(t, "the files", len(w.copyFiles()), 0)
+			equal(t, "the acknowledgements", w.flush(), 9)
+
+			audit := w.auditFinds("within")
+			equal(t, "the client's reports", audit.Reports.Client, 9)
+			equal(t, "the ended copies", audit.Storage.Ended, 3)
+			equal(t, "the lineage", audit.Storage.MaxLineage, 3)
+			equal(t, "the byte seconds", audit.Storage.ByteSeconds, fmt.Sprint(len(article)*(180+120+60)))
+			w.must(errorOf(w.agreement.Revoke(t.Context())))
+			equal(t, "the state", w.auditFinds("within").State, "revoked")
+			equal(t, "that the provider was called", w.Provider.Requests() > 0, options.Delegated)
+		})
+	}
+}
+
+func TestScopeComesFromTheAgreement(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, loopback.Options{})
+	rule := w.Rule()
+	rule.Purposes = append(rule.Purposes, "model_training", "fine-tuning", "ai-train", "pretraining", "finetune", "constraint_solving")
+	w.must(w.SetPolicy(rule))
+	for _, c := range []struct {
+		actions         []string
+		purpose, refuse string
+	}{
+		{[]string{"retrieve", "store", "transform"}, "search", "the actions"},
+		{[]string{"retrieve"}, "search", "the actions"},
+		{[]string{"store"}, "model_training", "undo training"},
+		{[]string{"store"}, "fine-tuning", "undo training"},
+		{[]string{"store"}, "ai-train", "undo training"},
+		{[]string{"store"}, "pretraining", "undo training"},
+		{[]string{"store"}, "finetune", "undo training"},
+		{[]string{"store"}, "constraint_solving", ""},
+	} {
+		request := w.Request()
+		request.Actions, request.Purposes = c.actions, []string{"research", c.purpose}
+		agreement, err := w.service.Accept(t.Context(), t.TempDir(), request)
+		w.must(err)
+		if e, err := Open(filepath.Join(t.TempDir(), "c"), agreement, Options{}); c.refuse != "" {
+			says(t, err, c.refuse)
+		} else {
+			w.must(err)
+			w.must(e.Close())
+			w.stop()
+			says(t, errorOf(Open(w.dir, agreement, Options{})), "belongs to agreement")
+		}
+	}
+	for _, unverified := range []*agent.Agreement{nil, new(agent.Agreement)} {
+		says(t, errorOf(Open(w.dir, unverified, Options{})), "accepted or opened")
+	}
+
+	ordinary, err := loopback.Start(t.Context(), t.TempDir(), loopback.Options{})
+	w.must(err)
+	defer ordinary.Close()
+	agreement, err := ordinary.Service.Agree(t.Context(), t.TempDir())
+	w.must(err)
+	says(t, errorOf(Open(w.dir, agreement, Options{})), "no storage reports")
+}
+
+func TestRefusedCopiesLeaveNoTrace(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, loopback.Options{Retention: time.Hour})
+	w.at(10 * time.Minute)
+	root := w.store(Disk)
+	w.flush()
+	before := w.journalBytes()
+
+	is(t, errorOf(w.Store(make([]byte, MaxCopyBytes+1), w.began, Disk)), ErrLimit)
+	says(t, errorOf(w.Store(article, w.began, "tape")), "the medium")
+	says(t, errorOf(w.Store(article, time.Time{}, Disk)), "did not come under this agreement")
+	says(t, errorOf(w.Store(article, w.began.Add(-61*time.Second), Disk)), "did not come under this agreement")
+	says(t, errorOf(w.Store(article, w.clock.Now().Add(time.Nanosecond), Disk)), "the clock reads only")
+	says(t, errorOf(w.Copy("../journal", Disk)), "has no copy")
+	says(t, errorOf(w.Settle(root.ID)), "nothing to settle")
+	w.at(9 * time.Minute)
+	says(t, errorOf(w.Copy(root.ID, Disk)), "gone back")
+
+	w.at(10 * time.Minute)
+	w.must(errorOf(w.agreement.Revoke(t.Context())))
+	w.at(time.Hour)
+	says(t, errorOf(w.Store(article, w.began.Add(11*time.Minute+time.Second), Disk)), "did not come under this agreement")
+	is(t, errorOf(w.Store(article, w.began, Disk)), ErrExpired)
+	is(t, errorOf(w.Copy(root.ID, Disk)), ErrExpired)
+	is(t, errorOf(w.Read(root.ID)), ErrExpired)
+	equal(t, "that the journal is unchanged", bytes.Equal(w.journalBytes(), before), true)
+
+	// What was fetched before the revocation may still be stored.
+	w.got(w.Store(article, w.began.Add(11*time.Minute), Disk))
+	w.flush()
+	w.auditFinds("pending")
+	says(t, errorOf(w.Read(root.ID)), "its bytes are gone")
+}
+
+func TestZeroRetentionAndUseExpiry(t *testing.T) {
+	t.Parallel()
+	none := newWorld(t, loopback.Options{Retention: time.Nanosecond})
+	is(t, errorOf(none.Store(article, none.began, Disk)), ErrExpired)
+
+	long := newWorld(t, loopback.Options{Retention: 200 * day})
+	equal(t, "the deadline", long.store(Disk).Deadline, long.agreement.Details().UseExpiresAt)
+}
+
+func TestMemoryIsOwnedAndZeroed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, loopback.Options{})
+	given := bytes.Clone(article)
+	released, closed := w.got(w.Store(given, w.began, Memory)), w.store(Memory)
+	empty, kept := w.got(w.Store(nil, w.began, Memory)), w.got(w.Copy(closed.ID, Disk))
+	equal(t, "an empty copy's state", empty.State, Active)
+	clear(given)
+	for range 2 {
+		content, err := w.Read(released.ID)
+		w.must(err)
+		equal(t, "the content", string(content), loopback.Content)
+		clear(content)
+	}
+	first, second, zeros := w.byID[wire.ID(released.ID)].memory, w.byID[wire.ID(closed.ID)].memory, string(make([]byte, len(article)))
+	w.got(w.Release(released.ID))
+	equal(t, "the released buffer", string(first), zeros)
+
+	old := w.Executor
+	w.restart()
+	equal(t, "the buffer after Close", string(second), zeros)
+	is(t, errorOf(old.Tick()), errClosed)
+	equal(t, "the memory copy after Close", w.current(closed).State, Ended)
+	equal(t, "the disk copy after Close", w.current(kept).State, Active)
+	equal(t, "the acknowledgements", w.flush(), 11)
+	w.auditFinds("pending")
+}
+
+func TestLostAcknowledgementIsRetriedExactly(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, loopback.Options{})
+	w.store(Disk)
+	var mu sync.Mutex
+	var bodies []string
+	w.Origin.Intercept(func(reply http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method != http.MethodPost {
+			next.ServeHTTP(reply, r)
+			return
+		}
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		mu.Lock()
+		defer mu.Unlock()
+		switch bodies = append(bodies, string(body)); len(bodies) {
+		case 1:
+			next.ServeHTTP(httptest.NewRecorder(), r)
+			reply.WriteHeader(http.StatusBadGateway)
+		case 2:
+			reply.Write([]byte(`{"received":true}`))
+		default:
+			next.ServeHTTP(reply, r)
+		}
+	})
+	for range 2 {
+		says(t, errorOf(w.Flush(t.Context())), "still waits")
+		equal(t, "the reports", w.status().Reports, Reports{Pending: 2})
+		w.restart()
+	}
+	// The first attempt was received in time, and its intake is the one that counts.
+	w.at(59 * time.Minute)
+	sent, err := w.Flush(t.Context())
+	w.must(err)
+	equal(t, "the time of receipt", sent[0].ReceivedAt, w.began)
+	mu.Lock()
+	defer mu.Unlock()
+	equal(t, "that the retries are exact", bodies[0] == bodies[1] && bodies[1] == bodies[2], true)
+	equal(t, "the reports collected", w.auditFinds("pending").Reports.Client, 2)
+}
+
+func TestARefusedReportHoldsBackOnlyItsDependants(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, loopback.Options{})
+	refused := w.store(Disk)
+	w.got(w.Copy(refused.ID, Disk))
+	w.store(Disk)
+	var posts atomic.Int64
+	w.Origin.Intercept(func(reply http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPost && posts.Add(1) == 1 {
+			api.WriteProblem(reply, api.Postpone(wire.Faultf(wire.BadChronology, "not yet")))
+			return
+		}
+		next.ServeHTTP(reply, r)
+	})
+	sent, err := w.Flush(t.Context())
+	says(t, err, refused.WriteEventID)
+	equal(t, "the acknowledgements", len(sent), 2)
+	equal(t, "the requests", posts.Load(), 3)
+	equal(t, "the rest", w.flush(), 4)
+	w.auditFinds("pending")
+}
+
+func TestASecondOwner(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, loopback.Options{})
+	held := w.store(Memory)
+	is(t, errorOf(w.tryOpen(Options{})), ErrBusy)
+	is(t, errorOf(w.tryOpen(Options{TakeTurns: 20 * time.Millisecond})), ErrBusy)
+	equal(t, "the first owner's copy", w.current(held).State, Active)
+	w.stop()
+
+	sharer := w.another(Options{TakeTurns: 20 * time.Millisecond})
+	says(t, errorOf(sharer.Store(article, w.began, Memory)), "does not take turns")
+	w.Executor = w.another(Options{})
+	is(t, errorOf(sharer.Tick()), ErrBusy)
+	w.stop()
+	w.must(errorOf(sharer.Tick()))
+}
+
+func TestExecutorsTakeTurns(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, loopback.Options{})
+	root := w.store(Disk)
+	w.stop()
+	var workers sync.WaitGroup
+	for range 2 {
+		e := w.another(Options{TakeTurns: time.Minute})
+		w.Executor = e
+		for range 2 {
+			workers.Go(func() {
+				for range 3 {
+					child, err := e.Copy(root.ID, Disk)
+					if err = errors.Join(err, errorOf(e.Flush(t.Context())), errorOf(e.Release(child.ID))); err != nil {
+						t.Error(err)
+					}
+				}
+			})
+		}
+	}
+	workers.Wait()
+	w.got(w.Release(root.ID))
+	w.flush()
+	equal(t, "the reports", w.status().Reports, Reports{Acknowledged: 39})
+	equal(t, "the ended copies", w.auditFinds("within").Storage.Ended, 13)
+}
+
+func TestAFailedWriteLeavesNoDoubt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, loopback.Options{})
+	w.reached = func(step string) {
+		if step == string(opWriting) {
+			w.must(os.Mkdir(w.folder.path(w.copies[0].fileName()), 0o700))
+		}
+	}
+	says(t, errorOf(w.Store(article, w.began, Disk)), "cannot write the copy")
+	w.restart()
+	equal(t, "the state", w.status().Copies[0].State, Settled)
+	w.store(Disk)
+	equal(t, "the acknowledgements", w.flush(), 2)
+}

@@ -1,0 +1,138 @@
+package custody
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/odexaevidence/odexa-evidence/internal/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+func (w *world) writeJournal(data []byte) {
+	w.must(os.WriteFile(filepath.Join(w.dir, journalFile), data, 0o600))
+}
+
+// refuses requires that a journal is neither opened nor changed.
+func (w *world) refuses(journal []byte, message string) {
+	w.t.Helper()
+	w.writeJournal(journal)
+	says(w.t, errorOf(w.tryOpen(Options{})), message)
+	equal(w.t, "that the journal is unchanged", bytes.Equal(w.journalBytes(), journal), true)
+}
+
+func TestATornLastRecordIsDropped(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, loopback.Options{})
+	c := w.store(Disk)
+	w.stop()
+	whole := w.journalBytes()
+	last := bytes.LastIndexByte(whole[:len(whole)-1], '\n') + 1
+	for _, length := range []int{1, 15, 16, 17, 18, 500, len(whole) - last - 2} {
+		for _, zeros := range []int{0, 100} {
+			w.writeJournal(slices.Concat(whole[:last+length], make([]byte, zeros)))
+			w.restart()
+			equal(t, "the doubt", w.current(c).Doubt, WriteUnfinished)
+			equal(t, "the reports", w.status().Reports, Reports{})
+			equal(t, "the journal", string(w.journalBytes()), string(whole[:last]))
+			w.stop()
+		}
+	}
+
+	w.writeJournal(whole[:len(whole)-1])
+	w.restart()
+	equal(t, "a record that lacked only its line end", w.current(c).State, Active)
+	equal(t, "the journal", string(w.journalBytes()), string(whole))
+	w.stop()
+
+	w.must(os.Remove(w.file(c)))
+	w.writeJournal(whole[:40])
+	w.restart()
+	equal(t, "the copies after a torn header", len(w.status().Copies), 0)
+}
+
+func TestDamageIsRefusedAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, loopback.Options{})
+	c := w.store(Disk)
+	w.flush()
+	w.stop()
+	whole := w.journalBytes()
+	for place, b := range whole {
+		if place%41 == 0 || b == '\n' || place > len(whole)-4 {
+			damaged := bytes.Clone(whole)
+			damaged[place] ^= 1
+			w.refuses(damaged, "fails its checksum")
+		}
+	}
+	lines := bytes.SplitAfter(whole, []byte("\n"))
+	w.refuses(slices.Concat(lines[0], lines[1], lines[2], lines[4]), "line 4 fails")
+	w.refuses(slices.Concat(lines[0], lines[2], lines[1]), "line 2 fails")
+	w.refuses(slices.Concat(whole, make([]byte, maxLine+1)), "line 6 fails")
+	w.refuses(slices.Concat(whole, []byte("a note")), "line 6 fails")
+	w.refuses([]byte("abc"), "no custody journal")
+	w.refuses(make([]byte, 16<<20+1), "over the limit")
+	w.refuses(lines[0], "a copy that the journal does not know")
+
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(whole)
+	w.must(err)
+	for _, saved := range [][]byte{utf16, slices.Concat([]byte("\uFEFF"), whole), bytes.ReplaceAll(whole, []byte("\n"), []byte("\r\n"))} {
+		w.refuses(saved, "saved by an editor")
+	}
+	w.refuses(append(new(journal).line([]byte(`{"format":"odexa-custody-2"}`)), '\n'), "use the release that wrote it")
+	for _, impossible := range []record{{Op: opEnded, Copy: "unknown"}, {Op: opWritten, Copy: wire.ID(c.ID)}, {Op: "renewed", Copy: wire.ID(c.ID)}} {
+		w.refuses(slices.Concat(whole, w.journal.line(wire.Encode(impossible)), []byte("\n")), "cannot follow")
+	}
+
+	w.must(os.Remove(filepath.Join(w.dir, journalFile)))
+	says(t, errorOf(w.tryOpen(Options{})), "but no journal")
+	w.writeJournal(whole)
+	w.restart()
+	equal(t, "the state with the journal put back", w.current(c).State, Active)
+
+	w.writeJournal(lines[0])
+	says(t, errorOf(w.Release(c.ID)), "while in use")
+	says(t, w.Run(t.Context()), "while in use")
+}
+
+func TestTheFolderMustBePrivate(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no mode bits")
+	}
+	w := newWorld(t, loopback.Options{})
+	c := w.store(Disk)
+	w.stop()
+	elsewhere := filepath.Join(t.TempDir(), "elsewhere")
+	for _, name := range []string{"", journalFile, lockFile} {
+		path := filepath.Join(w.dir, name)
+		info, err := os.Stat(path)
+		w.must(err)
+		equal(t, "the permissions of others", info.Mode().Perm()&0o077, 0)
+		refused := func(message string, change error, undo func() error) {
+			t.Helper()
+			w.must(change)
+			says(t, errorOf(w.tryOpen(Options{})), message)
+			w.must(undo())
+		}
+		refused("chmod", os.Chmod(path, 0o740), func() error { return os.Chmod(path, info.Mode()) })
+		refused("symbolic link", errors.Join(os.Rename(path, elsewhere), os.Symlink(elsewhere, path)),
+			func() error { return errors.Join(os.Remove(path), os.Rename(elsewhere, path)) })
+		if name != "" {
+			refused("hard link", os.Link(path, elsewhere), func() error { return os.Remove(elsewhere) })
+		}
+		if os.Geteuid() == 0 {
+			refused("belongs to user", os.Chown(path, 12345, -1), func() error { return os.Chown(path, 0, -1) })
+		}
+	}
+	says(t, errorOf(Open(w.file(c), w.agreement, Options{})), "not a folder")
+	w.must(os.Chmod(w.file(c), 0o644))
+	w.restart()
+	equal(t, "the doubt", w.current(c).Doubt, FileExposed)
+}

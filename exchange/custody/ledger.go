@@ -1,0 +1,254 @@
+package custody
+
+import (
+	"cmp"
+	"container/list"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// op is what a record says of its copy.
+type op string
+
+const (
+	opWriting      op = "writing"      // the intent to write
+	opWritten      op = "written"      // with the write and start reports
+	opCheckpoint   op = "checkpoint"   // with its report
+	opDeleting     op = "deleting"     // the intent to delete
+	opEnded        op = "ended"        // with its report
+	opDoubted      op = "doubted"      // its file was found lost, altered or exposed
+	opCleared      op = "cleared"      // what was left of it is gone, and no end can be reported
+	opSettled      op = "settled"      // as cleared, and it blocks nothing any more
+	opAcknowledged op = "acknowledged" // at is the intake's received_at
+)
+
+// record is one line of the journal. At is the clock's own reading, which the
+// whole seconds of its reports round.
+type record struct {
+	Op      op        `json:"op"`
+	Copy    wire.ID   `json:"copy"`
+	At      time.Time `json:"at"`
+	Intent  *intent   `json:"intent,omitzero"`
+	Reports []report  `json:"reports,omitzero"`
+	Doubt   Doubt     `json:"doubt,omitzero"`
+	EventID wire.ID   `json:"event_id,omitzero"`
+}
+
+// intent is all that is known of a copy before its bytes are written.
+type intent struct {
+	SessionID     wire.ID     `json:"session_id"`
+	Parent        wire.ID     `json:"parent,omitzero"`
+	Medium        wire.Medium `json:"medium"`
+	AcquiredAt    time.Time   `json:"acquired_at"`
+	ContentDigest wire.Digest `json:"content_digest"`
+	Bytes         wire.Int    `json:"bytes"`
+}
+
+// report is a signed report, exactly as every retry sends it.
+type report struct {
+	EventID       wire.ID     `json:"event_id"`
+	PayloadDigest wire.Digest `json:"payload_digest"`
+	OccurredAt    wire.Time   `json:"occurred_at"`
+	JWS           string      `json:"jws"`
+}
+
+// holding is one copy, as the records so far leave it.
+type holding struct {
+	intent
+	id       wire.ID
+	parent   *holding
+	depth    int
+	deadline wire.Time
+	memory   []byte // not nil while this process holds a memory copy
+
+	write                report // without its JWS; the session starts in the same second
+	writtenAt, removedAt time.Time
+	// earliestEnd is after every checkpoint, and not before the start or a child's write.
+	earliestEnd wire.Time
+	endedAt     wire.Time
+	// checkedDay is the latest day with a checkpoint, and missedDays are earlier ones without.
+	checkedDay, missedDays int64
+
+	found                             Doubt
+	written, deleting, ended, settled bool
+}
+
+// doubt needs no recovery step: a record that is followed by no other shows a
+// crash, because the lock is held from an intent to its outcome.
+func (h *holding) doubt() Doubt {
+	switch {
+	case h.ended:
+		return ""
+	case !h.written:
+		return WriteUnfinished
+	case h.found != "":
+		return h.found
+	case h.Medium == wire.Memory && h.memory == nil:
+		return MemoryLost
+	case h.deleting:
+		return DeleteUnfinished
+	}
+	return ""
+}
+
+func (h *holding) state() State {
+	switch {
+	case h.ended:
+		return Ended
+	case h.settled:
+		return Settled
+	case h.doubt() != "":
+		return Uncertain
+	}
+	return Active
+}
+
+func (h *holding) zero() {
+	clear(h.memory)
+	h.memory = nil
+}
+
+// day counts from the start report, as an auditor does.
+func (h *holding) day(at wire.Time) int64 {
+	return int64(at-h.write.OccurredAt) / int64(wire.CheckpointInterval)
+}
+
+// nextGap is when a whole day will have passed without a checkpoint.
+func (h *holding) nextGap() wire.Time {
+	return h.write.OccurredAt.Add(wire.Seconds(h.checkedDay+2) * wire.CheckpointInterval)
+}
+
+// skipped counts the whole days between the latest checkpoint and at.
+func (h *holding) skipped(at wire.Time) int64 { return max(0, h.day(at)-h.checkedDay-1) }
+
+// waiting is a report in the outbox.
+type waiting struct {
+	report
+	owner *holding
+}
+
+// ledger is the state that the journal's records add up to. It does no I/O, and
+// applying a record never walks the records before it.
+type ledger struct {
+	terms *rules.Agreement
+	due   wire.Seconds
+
+	copies    []*holding // oldest first
+	byID      map[wire.ID]*holding
+	open      []*holding // neither ended nor settled, by deadline
+	uncertain map[*holding]bool
+
+	outbox  list.List // of waiting, oldest first
+	pending map[wire.ID]*list.Element
+
+	reports, late int
+	missed        int64
+	// Up to calmUntil, no report can be overdue and no open copy can have missed a day.
+	calmUntil wire.Time
+}
+
+func newLedger(terms *rules.Agreement) *ledger {
+	due, _ := terms.Due() // every storage agreement has one
+	return &ledger{terms: terms, due: due, byID: map[wire.ID]*holding{}, uncertain: map[*holding]bool{}, pending: map[wire.ID]*list.Element{}}
+}
+
+// openCopies may be walked while copies end.
+func (l *ledger) openCopies() []*holding { return slices.Clone(l.open) }
+
+func (l *ledger) apply(r *record) error {
+	h := l.byID[r.Copy]
+	if !l.follows(r, h) {
+		return fmt.Errorf("%s cannot come next for copy %q", wire.Quote(r.Op), r.Copy)
+	}
+	switch r.Op {
+	case opWriting:
+		h = l.add(r.Copy, *r.Intent)
+	case opWritten:
+		h.written, h.writtenAt, h.write, h.earliestEnd = true, r.At, r.Reports[0], r.Reports[1].OccurredAt
+		h.write.JWS = ""
+		l.calmUntil = min(l.calmUntil, h.nextGap()-1)
+		if h.parent != nil {
+			h.parent.earliestEnd = max(h.parent.earliestEnd, h.write.OccurredAt)
+		}
+	case opCheckpoint:
+		at := r.Reports[0].OccurredAt
+		l.countMissed(h, at)
+		h.checkedDay, h.earliestEnd = h.day(at), max(h.earliestEnd, at+1)
+	case opDeleting:
+		h.deleting = true
+	case opDoubted:
+		h.found = r.Doubt
+	case opEnded:
+		h.ended, h.removedAt, h.endedAt = true, r.At, r.Reports[0].OccurredAt
+		l.countMissed(h, h.endedAt)
+		l.retire(h)
+	case opCleared:
+		h.removedAt = r.At
+	case opSettled:
+		h.settled, h.removedAt = true, cmp.Or(h.removedAt, r.At)
+		l.retire(h)
+	case opAcknowledged:
+		sent := l.outbox.Remove(l.pending[r.EventID]).(waiting)
+		delete(l.pending, r.EventID)
+		if wire.TimeOf(r.At) > sent.OccurredAt.Add(l.due) {
+			l.late++
+		}
+	}
+	for _, made := range r.Reports {
+		l.pending[made.EventID] = l.outbox.PushBack(waiting{made, h})
+		l.reports, l.calmUntil = l.reports+1, min(l.calmUntil, made.OccurredAt.Add(l.due))
+	}
+	if h.state() == Uncertain {
+		l.uncertain[h] = true
+	} else {
+		delete(l.uncertain, h)
+	}
+	return nil
+}
+
+// follows reports whether an executor could have written r next.
+func (l *ledger) follows(r *record, h *holding) bool {
+	open := h != nil && !h.ended && !h.settled
+	switch reports := len(r.Reports); r.Op {
+	case opWriting:
+		return h == nil && reports == 0 && r.Intent != nil && int64(r.Intent.Bytes) <= MaxCopyBytes && (r.Intent.Parent == "" || l.byID[r.Intent.Parent] != nil)
+	case opWritten:
+		return open && !h.written && reports == 2
+	case opCheckpoint, opEnded:
+		return open && h.written && reports == 1
+	case opDeleting, opDoubted, opCleared, opSettled:
+		return open && reports == 0
+	case opAcknowledged:
+		return h != nil && reports == 0 && l.pending[r.EventID] != nil
+	}
+	return false
+}
+
+// firstDueAfter finds the place in open of the first copy with a later deadline.
+func (l *ledger) firstDueAfter(deadline wire.Time) int {
+	place, _ := slices.BinarySearchFunc(l.open, deadline+1, func(h *holding, t wire.Time) int { return cmp.Compare(h.deadline, t) })
+	return place
+}
+
+func (l *ledger) add(id wire.ID, planned intent) *holding {
+	h := &holding{intent: planned, id: id, parent: l.byID[planned.Parent], depth: 1, deadline: l.terms.Deadline(wire.TimeOf(planned.AcquiredAt))}
+	if h.parent != nil {
+		h.depth = h.parent.depth + 1
+	}
+	l.byID[id], l.copies, l.open = h, append(l.copies, h), slices.Insert(l.open, l.firstDueAfter(h.deadline), h)
+	return h
+}
+
+func (l *ledger) retire(h *holding) {
+	from := l.firstDueAfter(h.deadline - 1)
+	place := from + slices.Index(l.open[from:], h)
+	l.open = slices.Delete(l.open, place, place+1)
+}
+
+func (l *ledger) countMissed(h *holding, at wire.Time) {
+	h.missedDays, l.missed = h.missedDays+h.skipped(at), l.missed+h.skipped(at)
+}

@@ -1,0 +1,61 @@
+package custody
+
+import (
+	"crypto/rand"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// MaxCopyBytes is the size of the largest copy.
+const MaxCopyBytes = 16 << 20
+
+// limits count all that a journal has ever held, since nothing is dropped from it.
+type limits struct {
+	copies, reports int
+	journalBytes    int64
+}
+
+var standardLimits = limits{copies: 4096, reports: 32_768, journalBytes: 16 << 20}
+
+// Bounds on the parts of a journal line, whose ids and times have fixed sizes.
+const (
+	noteRoom      = 192 // a line with no intent and no report
+	intentRoom    = 320
+	reportWrapper = 200 // a report's members other than its JWS
+	// endingNotes is the most lines that a copy can yet need, apart from
+	// checkpoints: doubted, deleting, cleared, and ended or settled.
+	endingNotes = 4
+)
+
+// measureReport bounds a report by the largest kind: a write with a parent. That
+// one is never kept or sent.
+func (e *Executor) measureReport() (int64, error) {
+	id := wire.ID(rand.Text())
+	largest := &holding{id: id, parent: &holding{write: report{EventID: id}}, intent: intent{Medium: wire.Memory, Bytes: MaxCopyBytes, AcquiredAt: e.terms.Receipt.Body.IssuedAt.Std()}}
+	signed, err := e.signWrite(largest, e.terms.Receipt.Body.IssuedAt)
+	return int64(len(signed.JWS)) + reportWrapper, err
+}
+
+// checkRoom requires room for more copies and reports, on top of what it takes
+// to end every open copy and to acknowledge every report. Ending custody and
+// acknowledging therefore never ask.
+func (e *Executor) checkRoom(copies, reports int) error {
+	ends := len(e.open) + copies
+	needed := int64(copies)*(noteRoom+intentRoom) + int64(min(reports, 1)+ends*endingNotes+len(e.pending))*noteRoom +
+		int64(reports+ends)*(e.reportRoom+noteRoom)
+	var limit string
+	switch {
+	case len(e.copies)+copies > e.limits.copies:
+		limit = humanize.Comma(int64(e.limits.copies)) + " copies"
+	case e.reports+reports+ends > e.limits.reports:
+		limit = humanize.Comma(int64(e.limits.reports)) + " reports"
+	case e.journal.size+needed > e.limits.journalBytes:
+		limit = humanize.IBytes(uint64(e.limits.journalBytes))
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w: the journal in %s holds at most %s, with room kept to end each open copy; put new copies in a new custody folder", ErrLimit, e.folder.dir, limit)
+}

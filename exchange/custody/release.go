@@ -1,0 +1,122 @@
+package custody
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// Release ends custody of a copy, and leaves its children alone. Its end report
+// waits for [Executor.Flush]. It works whatever blocks new copies, and at every
+// limit. Releasing a copy again does nothing.
+func (e *Executor) Release(id string) (Copy, error) {
+	return e.change(id, func(h *holding) error {
+		if h.ended || h.settled {
+			return nil
+		}
+		return e.release(h)
+	})
+}
+
+// Settle removes what is left of an uncertain copy, so that it no longer blocks
+// new ones. If its reported bytes are all there, this is a true deletion and the
+// copy is Ended. Otherwise it is Settled and nothing is reported: an auditor sees
+// no end for it. Settling a copy again does nothing.
+func (e *Executor) Settle(id string) (Copy, error) {
+	return e.change(id, func(h *holding) error {
+		switch h.state() {
+		case Active:
+			return fmt.Errorf("copy %s is active, so there is nothing to settle; release it instead", h.id)
+		case Uncertain:
+			return e.cleanUp(h, opSettled)
+		}
+		return nil
+	})
+}
+
+func (e *Executor) change(id string, operation func(*holding) error) (changed Copy, err error) {
+	err = e.with(id, func(h *holding) error {
+		err := operation(h)
+		changed = h.describe(e.now())
+		return err
+	})
+	return changed, err
+}
+
+func (e *Executor) release(h *holding) error {
+	if err := h.checkActive(); err != nil {
+		return err
+	}
+	if err := e.confirm(h, nil); err != nil {
+		return err
+	}
+	return e.end(h)
+}
+
+// cleanUp removes an uncertain copy, with the outcome given unless an end can
+// truthfully be reported.
+func (e *Executor) cleanUp(h *holding, outcome op) error {
+	if h.written && h.Medium == wire.Disk {
+		doubt, err := e.folder.inspect(h, nil)
+		if err != nil {
+			return err
+		}
+		if doubt == "" {
+			return e.end(h)
+		}
+	}
+	return e.discard(h, outcome)
+}
+
+// end removes a copy whose bytes have just been seen, and reports it.
+func (e *Executor) end(h *holding) error {
+	if err := e.remove(h); err != nil {
+		return err
+	}
+	removed := e.now()
+	ended, err := e.signLifecycle(h, h.write, wire.StorageEnded, max(wire.TimeOf(removed), h.earliestEnd))
+	if err != nil {
+		return err
+	}
+	if err := e.commit(record{Op: opEnded, Copy: h.id, At: removed, Reports: []report{ended}}); err != nil {
+		return err
+	}
+	e.options.Log.Info("released", "copy", h.id, "deadline", h.deadline)
+	return nil
+}
+
+// discard removes whatever is left of a copy, and reports nothing.
+func (e *Executor) discard(h *holding, outcome op) error {
+	if err := e.remove(h); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := e.commit(record{Op: outcome, Copy: h.id, At: e.now()}); err != nil {
+		return err
+	}
+	e.options.Log.Warn("removed with no end report", "copy", h.id, "doubt", h.doubt())
+	return nil
+}
+
+func (e *Executor) remove(h *holding) error {
+	// One intent serves every later attempt, which bounds the room that a copy needs.
+	if !h.deleting {
+		if err := e.commit(record{Op: opDeleting, Copy: h.id, At: e.now()}); err != nil {
+			return err
+		}
+	}
+	if h.Medium == wire.Memory {
+		h.zero()
+		return nil
+	}
+	err := e.folder.root.Remove(h.fileName())
+	e.reached("file removed")
+	// An earlier attempt may have removed the file and died before this sync.
+	if err = cmp.Or(e.folder.sync(), err); err != nil {
+		return fmt.Errorf("cannot remove copy %s: %w", h.id, err)
+	}
+	e.reached("removal synced")
+	return nil
+}

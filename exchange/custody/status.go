@@ -1,0 +1,157 @@
+package custody
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// Medium is where a copy is held.
+type Medium string
+
+const (
+	// Disk is a file in the custody folder, which outlives the executor.
+	Disk = Medium(wire.Disk)
+	// Memory is a buffer of the executor's own, which ends with it.
+	Memory = Medium(wire.Memory)
+)
+
+// State is where a copy stands.
+type State string
+
+const (
+	// Active means that it is held, and its write and start are signed.
+	Active State = "active"
+	// Ended means that it was removed, and its end is signed.
+	Ended State = "ended"
+	// Uncertain means that nothing more can be claimed of it until it is settled.
+	Uncertain State = "uncertain"
+	// Settled means that it is gone, with no end report.
+	Settled State = "settled"
+)
+
+// Doubt is why a copy is, or was, uncertain.
+type Doubt string
+
+// The doubts. A file is exposed if it is linked, or open to other users.
+const (
+	WriteUnfinished  Doubt = "write_unfinished"
+	DeleteUnfinished Doubt = "delete_unfinished"
+	MemoryLost       Doubt = "memory_lost"
+	FileLost         Doubt = "file_lost"
+	FileAltered      Doubt = "file_altered"
+	FileExposed      Doubt = "file_exposed"
+)
+
+// Copy describes one copy at one moment. A time is zero until it has happened.
+type Copy struct {
+	ID            string `json:"copy_id"`
+	ParentID      string `json:"parent_id,omitzero"`
+	Depth         int    `json:"depth"` // 1 for a root
+	Medium        Medium `json:"medium"`
+	State         State  `json:"state"`
+	Doubt         Doubt  `json:"doubt,omitzero"`
+	Bytes         int64  `json:"bytes"`
+	ContentDigest string `json:"content_digest"`
+	// WriteEventID is the subject of an auditor's findings about this copy.
+	WriteEventID string `json:"write_event_id,omitzero"`
+
+	AcquiredAt time.Time `json:"acquired_at"`
+	Deadline   time.Time `json:"deadline"`
+	WrittenAt  time.Time `json:"written_at,omitzero"`
+	// RemovedAt is the clock's own reading, and EndedAt the whole second reported.
+	RemovedAt time.Time `json:"removed_at,omitzero"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+
+	MissedCheckpoints int64 `json:"missed_checkpoints"`
+	// RetentionOverdue says that it was not known to be gone by its deadline.
+	RetentionOverdue bool `json:"retention_overdue"`
+}
+
+func (h *holding) describe(now time.Time) Copy {
+	described := Copy{
+		ID: string(h.id), ParentID: string(h.Parent), Depth: h.depth, Medium: Medium(h.Medium), State: h.state(), Doubt: h.doubt(),
+		Bytes: int64(h.Bytes), ContentDigest: h.ContentDigest.String(), WriteEventID: string(h.write.EventID),
+		AcquiredAt: h.AcquiredAt, Deadline: h.deadline.Std(), WrittenAt: h.writtenAt, RemovedAt: h.removedAt,
+		MissedCheckpoints: h.missedDays, RetentionOverdue: cmp.Or(h.removedAt, now).After(h.deadline.Std()) || h.endedAt > h.deadline,
+	}
+	switch described.State {
+	case Ended:
+		described.EndedAt = h.endedAt.Std()
+	case Active:
+		described.MissedCheckpoints += h.skipped(wire.TimeOf(now))
+	}
+	return described
+}
+
+// Status is all that an executor knows.
+type Status struct {
+	Copies  []Copy  `json:"copies"` // oldest first
+	Reports Reports `json:"reports"`
+	// Blocked says why new copies are refused, if they are: uncertain_custody until
+	// it is settled, reports_overdue, and for good reports_late or checkpoints_missed.
+	Blocked []string `json:"blocked"`
+}
+
+// Reports counts the signed reports.
+type Reports struct {
+	Acknowledged int `json:"acknowledged"`
+	Late         int `json:"late"` // acknowledged, but after their deadline
+	Pending      int `json:"pending"`
+	Overdue      int `json:"overdue"` // pending, and past their deadline
+	// HeldUntil is the earliest time of a pending report that the clock has not
+	// reached, and so may not be sent yet.
+	HeldUntil time.Time `json:"held_until,omitzero"`
+}
+
+// Status describes every copy and the outbox. It neither ticks nor uses the network.
+func (e *Executor) Status() (status Status, err error) {
+	err = e.turn(func() error {
+		now := e.now()
+		second := wire.TimeOf(now)
+		reports := Reports{Acknowledged: e.reports - len(e.pending), Late: e.late, Pending: len(e.pending)}
+		for place := e.outbox.Front(); place != nil; place = place.Next() {
+			switch at := place.Value.(waiting).OccurredAt; {
+			case second > at.Add(e.due):
+				reports.Overdue++
+			case at > second && (reports.HeldUntil.IsZero() || at.Std().Before(reports.HeldUntil)):
+				reports.HeldUntil = at.Std()
+			}
+		}
+		status = Status{Reports: reports, Blocked: e.obstacles(second)}
+		for _, h := range e.copies {
+			status.Copies = append(status.Copies, h.describe(now))
+		}
+		return nil
+	})
+	return status, err
+}
+
+// obstacles lists what blocks new copies. It walks the outbox and the open copies
+// only when the clock has passed a time at which one of them could matter.
+func (l *ledger) obstacles(now wire.Time) (reasons []string) {
+	var reportsCalm, copiesCalm wire.Time = math.MaxInt64, math.MaxInt64
+	if now > l.calmUntil {
+		for place := l.outbox.Front(); place != nil; place = place.Next() {
+			reportsCalm = min(reportsCalm, place.Value.(waiting).OccurredAt.Add(l.due))
+		}
+		for _, h := range l.open {
+			if h.state() == Active {
+				copiesCalm = min(copiesCalm, h.nextGap()-1)
+			}
+		}
+		l.calmUntil = min(reportsCalm, copiesCalm)
+	}
+	add := func(applies bool, reason string) {
+		if applies {
+			reasons = append(reasons, reason)
+		}
+	}
+	add(len(l.uncertain) > 0, "uncertain_custody")
+	add(now > reportsCalm, "reports_overdue")
+	add(l.late > 0, "reports_late")
+	add(l.missed > 0 || now > copiesCalm, "checkpoints_missed")
+	return reasons
+}
