@@ -19,7 +19,7 @@ func commands() []*cli.Command {
 			keygenCommand(), buildCommand(),
 		}},
 		{"Running the exchange", []*cli.Command{
-			originCommand(), serviceCommand(), serveCommand(), gatewayCommand(), agentCommand(), paymentCommand(),
+			originCommand(), serviceCommand(), serveCommand(), gatewayCommand(), agentCommand(), custodyCommand(), paymentCommand(),
 		}},
 		{"Setting up", []*cli.Command{completionCommand()}},
 	} {

@@ -52,7 +52,7 @@ func playLiveDemo(d *demo) error {
 		}
 		d.say("\n# %s\norigin %s, service %s", scene.about, deployment.Origin.URL, deployment.Service.BaseURL)
 		r := &liveRun{demo: d, scene: scene, deployment: deployment}
-		for _, step := range []func() error{r.agree, r.fetch, r.report, r.revoke, r.audit} {
+		for _, step := range []func() error{r.agree, r.fetch, r.report, r.keepCopies, r.revoke, r.audit} {
 			if err == nil && d.err == nil {
 				err = step()
 			}
