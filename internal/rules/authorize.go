@@ -2,14 +2,9 @@ package rules
 
 import (
 	"fmt"
-	"math"
-	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
-
-// withdrawalGrace is how long a service has to notice a new revision.
-const withdrawalGrace wire.Seconds = 300
 
 type signerRule struct {
 	capability wire.Word
@@ -129,61 +124,4 @@ func Verify[T wire.AuthorityRecord](c *Chain, record *wire.Signed[T], scope Scop
 // BadSignature is the fault of a signature that does not verify.
 func BadSignature(record *wire.Envelope) wire.Faults {
 	return wire.Faultf(wire.BadSignature, "the %s's signature does not verify under key %q", record.Kind, record.Kid)
-}
-
-type grantKey struct {
-	position int
-	kind     wire.Kind
-	kid      wire.ID
-	service  wire.ID
-	resource wire.URL
-}
-
-// grant is the times at which later revisions deny what a cited one permits.
-// Working it out once keeps a record's cost free of the number of revisions.
-type grant struct {
-	ended  denial   // the earliest that never stops
-	paused []denial // where a later revision moves not_before into the future
-}
-
-type denial struct {
-	from, until wire.Time
-	by          *wire.Authority
-}
-
-func (g *grant) withdrawnBy(at wire.Time) *wire.Authority {
-	if at >= g.ended.from {
-		return g.ended.by
-	}
-	if i := slices.IndexFunc(g.paused, func(d denial) bool { return at.Within(d.from, d.until) }); i >= 0 {
-		return g.paused[i].by
-	}
-	return nil
-}
-
-func (c *Chain) grant(position int, kind wire.Kind, key *wire.ServiceKey, scope Scope) *grant {
-	id := grantKey{position, kind, key.Kid, scope.Binding.ServiceID, scope.Resource}
-	if known, ok := c.grants.Load(id); ok {
-		return known.(*grant)
-	}
-	g := &grant{ended: denial{from: math.MaxInt64}}
-	for _, revision := range c.revisions[position+1:] {
-		later := &revision.Body
-		noticed := later.IssuedAt.Add(withdrawalGrace + 1)
-		if noticed >= g.ended.from {
-			break
-		}
-		end := noticed
-		if kept, err := appointed(later, kind, key.Kid, scope); err == nil && kept.JWK == key.JWK {
-			end = max(noticed, kept.NotAfter)
-			if noticed < kept.NotBefore {
-				g.paused = append(g.paused, denial{noticed, kept.NotBefore, later})
-			}
-		}
-		if end < g.ended.from {
-			g.ended = denial{from: end, by: later}
-		}
-	}
-	c.grants.Store(id, g)
-	return g
 }

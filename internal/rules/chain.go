@@ -35,7 +35,9 @@ func (a *Anchors) CheckRevoked(kid wire.ID, key wire.JWK) wire.Faults {
 type Chain struct {
 	revisions []*wire.Revision // ascending
 	position  map[wire.Digest]int
-	grants    sync.Map // grantKey → *grant
+
+	grants   sync.Map // grantKey → *grant
+	prefixes func() map[wire.URL]bool
 }
 
 // NewChain orders revisions that the caller already trusts, and drops repeats.
@@ -45,6 +47,7 @@ func NewChain(revisions []*wire.Revision) *Chain {
 	})
 	c := &Chain{position: map[wire.Digest]int{}}
 	c.revisions = slices.CompactFunc(sorted, func(a, b *wire.Revision) bool { return a.Digest == b.Digest })
+	c.prefixes = sync.OnceValue(c.listPrefixes)
 	for i, revision := range c.revisions {
 		c.position[revision.Digest] = i
 	}

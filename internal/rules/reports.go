@@ -23,9 +23,6 @@ func CheckReportShape(profile wire.Profile, r *wire.Report) wire.Faults {
 		c.marked(profile, "asset_digest", r.AssetDigest != nil, false)
 		c.marked(profile, "derived_from", r.DerivedFrom != nil, false)
 	}
-	if len(c.faults) > 0 {
-		return c.faults
-	}
 
 	belongs := func(name string, present, wanted bool) {
 		if present && !wanted {
@@ -40,8 +37,10 @@ func CheckReportShape(profile wire.Profile, r *wire.Report) wire.Faults {
 	case r.EventType.IsLifecycle() && r.Action != wire.Store:
 		c.fail(wire.MalformedRecord, "a %s report must have the action %q", r.EventType, wire.Store)
 	default:
-		belongs("copy_context", r.CopyContext != nil, profile.Storage && r.EventType == wire.ActionCompleted && r.Action == wire.Store)
-		belongs("session", r.Session != nil, r.EventType.IsLifecycle())
+		if profile.Storage || r.CopyContext != nil || r.Session != nil {
+			belongs("copy_context", r.CopyContext != nil, r.EventType == wire.ActionCompleted && r.Action == wire.Store)
+			belongs("session", r.Session != nil, r.EventType.IsLifecycle())
+		}
 		belongs("delivery", r.Delivery != nil, !client)
 		belongs("asset_digest or derived_from", !client && (r.AssetDigest != nil || r.DerivedFrom != nil), false)
 	}
