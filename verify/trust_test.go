@@ -162,6 +162,19 @@ func TestKeptRecords(t *testing.T) {
 	}
 }
 
+func TestADamagedKeptLineHidesNoFault(t *testing.T) {
+	t.Parallel()
+	b := sample(t)
+	other := b.Clone()
+	other.Edit(payments, `"payment_id":"`, `"payment_id":"x`)
+	_, err := verifyFiles(t, b.All(), rootsOf(b), verify.Options{Kept: strings.NewReader("{torn\n" + other.Tokens(payments)[0])})
+	wantFaults(t, err, "omitted_record")
+	_, err = verifyFiles(t, b.All(), rootsOf(b), verify.Options{Kept: strings.NewReader(b.Tokens(payments)[0] + "\n{torn")})
+	if _, isFault := errors.AsType[verify.Faults](err); err == nil || isFault || !strings.Contains(err.Error(), "line 2") {
+		t.Errorf("got %v", err)
+	}
+}
+
 // counting notes the last file that the verifier read any of.
 type counting struct {
 	files         []forge.File

@@ -140,6 +140,8 @@ func checkKind(header *tar.Header) error {
 	case sparse:
 		return wire.WithHint(wire.HintRepacked, wire.At(header.Name, 0, wire.Faultf(wire.BadContainer,
 			"the entry is a sparse file, which would expand to %s; a bundle is limited to regular files", humanize.IBytes(uint64(header.Size)))))
+	case header.Typeflag == tar.TypeXGlobalHeader: // tar would apply it to the files that follow
+		return wire.WithHint(wire.HintRepacked, wire.Faultf(wire.BadContainer, "the tar has a global pax header, and a bundle holds only regular files"))
 	case header.Typeflag != tar.TypeReg:
 		return notRegular(header.Name)
 	}

@@ -7,37 +7,12 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
-// parseAuthority returns the sound authority files, oldest first, and whether
-// they are all that the manifest lists.
-func (r *run) parseAuthority(files head) (revisions []*wire.Revision, whole bool) {
-	for i, listed := range r.facts.Manifest.Members {
-		place := wire.PlaceOf(listed.Path)
-		if place.Section != wire.AuthoritySection {
-			return revisions, len(revisions) == i
-		}
-		revision := parseFile(r, files, listed.Path, "authority", wire.ParseDoc[wire.Authority])
-		if revision == nil {
-			continue
-		}
-		if revision.Body.Revision != wire.Int(place.Number) {
-			r.addAt(listed.Path, wire.Faultf(wire.InventoryMismatch, "the file holds revision %d", revision.Body.Revision))
-			continue
-		}
-		revisions = append(revisions, revision)
-	}
-	return revisions, false
-}
-
-func authorityPath(revision *wire.Revision) string {
-	return wire.AuthoritySection.Path(int(revision.Body.Revision))
-}
-
-// buildChain sets the chain of known revisions, and says why it cannot be
-// trusted, if it cannot.
-func (r *run) buildChain(bundled []*wire.Revision) wire.Faults {
+// checkAuthority sets the chain of known revisions, and returns those of the
+// bundle, oldest first. whole says that every listed file is intact and well
+// formed; only then can faults say why the chain is not to be trusted.
+func (r *run) checkAuthority(files head) (bundled []*wire.Revision, whole bool, faults wire.Faults) {
 	origin := r.facts.Manifest.Binding.Origin
-	pinned := rules.NewChain(r.Anchors.Origins[origin].Revisions)
-	known := slices.Clone(pinned.Revisions())
+	pinned := r.Anchors.Origins[origin].Revisions
 	vouched := map[wire.Digest]bool{}
 	vouchFor := func(revision *wire.Revision) {
 		vouched[revision.Digest] = true
@@ -45,36 +20,64 @@ func (r *run) buildChain(bundled []*wire.Revision) wire.Faults {
 			vouched[*previous] = true
 		}
 	}
-	for _, revision := range known {
+	for _, revision := range pinned {
 		vouchFor(revision)
 	}
-	var unknown *wire.Revision // the oldest
-	for _, revision := range slices.Backward(bundled) {
-		if vouched[revision.Digest] {
-			vouchFor(revision)
-			known = append(known, revision)
+	// Decoding takes several times a file's size, so a stranger's files are left alone.
+	unknown, whole := "", true
+	for _, listed := range slices.Backward(r.facts.Manifest.Members) {
+		if wire.PlaceOf(listed.Path).Section != wire.AuthoritySection {
+			continue
+		}
+		if _, intact := files[listed.Path]; intact && !vouched[listed.Digest] {
+			unknown = listed.Path
+		} else if revision := r.parseRevision(files, listed.Path); revision == nil {
+			whole = false
 		} else {
-			unknown = revision
+			vouchFor(revision)
+			bundled = append(bundled, revision)
 		}
 	}
-	r.facts.Chain = rules.NewChain(known)
+	slices.Reverse(bundled)
+	r.facts.Chain = rules.NewChain(slices.Concat(pinned, bundled))
+	if !whole {
+		return bundled, false, nil
+	}
 
-	for _, revision := range bundled {
-		if revision.Body.Origin != origin {
-			return wire.At(authorityPath(revision), 0, wire.WithHint(wire.Hints[wire.BadSignature],
-				wire.Faultf(wire.UntrustedAuthority, "it is the authority of %s, but the binding's origin is %s", revision.Body.Origin, origin)))
+	if unknown != "" {
+		faults = wire.Faultf(wire.UntrustedAuthority, "the trust file does not vouch for this file")
+		if revision := r.parseRevision(files, unknown); revision != nil {
+			faults = checkOrigin(revision, origin)
+			if len(faults) == 0 {
+				faults = explainUnknown(revision, r.facts.Chain)
+			}
 		}
+		return bundled, true, wire.At(unknown, 0, faults)
 	}
-	if unknown != nil {
-		return wire.At(authorityPath(unknown), 0, explainUnknown(unknown, r.facts.Chain))
+	// An unbroken chain is all of one origin.
+	faults = checkOrigin(bundled[0], origin)
+	if err := r.facts.Chain.CheckUnbroken(bundled[0].Body.Revision); err != nil && len(faults) == 0 {
+		faults = wire.WithHint("a gap could hide a withdrawal: pin the missing revisions with `trust fetch` or `trust add`",
+			wire.Faultf(wire.UntrustedAuthority, "the known revisions are not one unbroken chain: %v", err))
 	}
-	if len(bundled) > 0 {
-		if err := r.facts.Chain.CheckUnbroken(bundled[0].Body.Revision); err != nil {
-			return wire.At(authorityPath(bundled[0]), 0, wire.WithHint("a gap could hide a withdrawal: pin the missing revisions with `trust fetch` or `trust add`",
-				wire.Faultf(wire.UntrustedAuthority, "the known revisions are not one unbroken chain: %v", err)))
-		}
+	return bundled, true, wire.At(wire.AuthoritySection.Path(int(bundled[0].Body.Revision)), 0, faults)
+}
+
+func (r *run) parseRevision(files head, path string) *wire.Revision {
+	revision := parseFile(r, files, path, "authority", wire.ParseDoc[wire.Authority])
+	if revision != nil && revision.Body.Revision != wire.Int(wire.PlaceOf(path).Number) {
+		r.addAt(path, wire.Faultf(wire.InventoryMismatch, "the file holds revision %d", revision.Body.Revision))
+		return nil
 	}
-	return nil
+	return revision
+}
+
+func checkOrigin(revision *wire.Revision, origin wire.Origin) wire.Faults {
+	if revision.Body.Origin == origin {
+		return nil
+	}
+	return wire.WithHint(wire.Hints[wire.BadSignature],
+		wire.Faultf(wire.UntrustedAuthority, "it is the authority of %s, but the binding's origin is %s", revision.Body.Origin, origin))
 }
 
 // explainUnknown tells an out-of-date trust file from a contradiction of it.

@@ -32,11 +32,11 @@ func (r *run) readHead(ctx context.Context) (head, error) {
 			r.inventory.held = e
 			return files, nil
 		}
-		data, err := r.inventory.read(e)
-		if err != nil {
+		data := make([]byte, e.Bytes)
+		if _, err := io.ReadFull(r.inventory.src, data); err != nil {
 			return nil, err
 		}
-		if faults := e.checkDigest(data); len(faults) > 0 {
+		if faults := e.checkDigest(wire.DigestOf(data)); len(faults) > 0 {
 			r.add(faults)
 		} else {
 			files[e.Path] = data
@@ -65,8 +65,8 @@ func parseToken[T wire.Record](data []byte) (*wire.Signed[T], error) {
 // is not to be trusted. It reports whether the agreement is established well
 // enough to hold the logs against it.
 func (r *run) checkHead(manifest *wire.Signed[wire.Manifest], files head) (established bool, err error) {
-	revisions, chainWhole := r.parseAuthority(files)
-	if faults := r.buildChain(revisions); chainWhole && len(faults) > 0 {
+	revisions, chainWhole, faults := r.checkAuthority(files)
+	if len(faults) > 0 {
 		return false, faults
 	}
 
@@ -134,6 +134,7 @@ func (r *run) checkAgreement(files head, revisions []*wire.Revision, chainWhole 
 	}
 	if a.Offer != nil {
 		a.Authority = r.facts.Chain.Revision(a.Offer.Body.AuthorityDigest)
+		r.addAt(wire.OfferPath, r.checkBundled(a.Offer.Body.AuthorityDigest))
 	}
 	if listed := parseFile(r, files, wire.PartiesPath, "parties", wire.Decode[wire.Parties]); listed != nil {
 		var faults wire.Faults

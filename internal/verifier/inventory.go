@@ -94,21 +94,12 @@ func (inv *inventory) match(e *entry, name string, size int64) wire.Faults {
 	return nil
 }
 
-// checkDigest holds an entry's bytes against the manifest.
-func (e *entry) checkDigest(data []byte) wire.Faults {
-	if actual := wire.DigestOf(data); actual != e.Digest {
+// checkDigest holds the digest of an entry's bytes against the manifest.
+func (e *entry) checkDigest(actual wire.Digest) wire.Faults {
+	if actual != e.Digest {
 		return wire.At(e.Path, 0, wire.Faultf(wire.InventoryMismatch, "the file has the digest %s, but the manifest lists %s", actual, e.Digest))
 	}
 	return nil
-}
-
-func (inv *inventory) read(e *entry) ([]byte, error) {
-	if e.place.Section.IsLog() {
-		return readSegment(inv.src, e.Path, int64(e.Bytes))
-	}
-	data := make([]byte, e.Bytes)
-	_, err := io.ReadFull(inv.src, data)
-	return data, err
 }
 
 // absent names the listed files that should have been seen by now.

@@ -17,8 +17,16 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
-// checkKept looks for each record that a client kept in the bundle's logs.
+// checkKept looks for each record that a client kept in the bundle's logs. A
+// damaged line is an error, unless the bundle is known to be bad regardless.
 func (r *run) checkKept(ctx context.Context) error {
+	if err := r.scanKept(ctx); len(r.faults) == 0 || ctx.Err() != nil {
+		return err
+	}
+	return nil
+}
+
+func (r *run) scanKept(ctx context.Context) (damage error) {
 	logged := map[wire.Digest]bool{}
 	for _, digest := range r.facts.Statuses {
 		logged[digest] = true
@@ -36,8 +44,8 @@ func (r *run) checkKept(ctx context.Context) error {
 			continue
 		}
 		token, err := keptToken(line)
-		if err != nil {
-			return fmt.Errorf("line %d of the kept records %w; each line is a JWS, or an acknowledgement with intake_jws", number, err)
+		if err != nil && damage == nil {
+			damage = fmt.Errorf("line %d of the kept records %w; each line is a JWS, or an acknowledgement with intake_jws", number, err)
 		}
 		if r.lookForKept(number, token, logged) {
 			r.facts.Kept.Checked++
@@ -53,7 +61,7 @@ func (r *run) checkKept(ctx context.Context) error {
 	} else if err != nil {
 		return fmt.Errorf("cannot read the kept records: %w", err)
 	}
-	return nil
+	return damage
 }
 
 // keptToken refuses a line that holds no record at all: passing over a damaged

@@ -49,21 +49,20 @@ func checkLimits(members []wire.Listed) wire.Faults {
 		overLimit(wire.ManifestPath, "all members together", all, wire.MaxBundleBytes)...)
 }
 
-// readSegment reads a log segment, and stops at the first line that is too long.
-func readSegment(src io.Reader, path string, size int64) ([]byte, error) {
+// readSegment fills data, and stops at the first line that is too long.
+func readSegment(src io.Reader, path string, data []byte) error {
 	const step = 256 << 10
-	data := make([]byte, size)
 	line, lineStart := 1, 0
 	for read := 0; read < len(data); {
 		n, err := io.ReadFull(src, data[read:min(read+step, len(data))])
 		if err != nil {
-			return nil, err
+			return err
 		}
 		read += n
 		for {
 			length := bytes.IndexByte(data[lineStart:read], '\n') + 1
 			if length > wire.MaxLineBytes || length == 0 && read-lineStart >= wire.MaxLineBytes {
-				return nil, wire.LineTooLong(path, line)
+				return wire.LineTooLong(path, line)
 			}
 			if length == 0 {
 				break
@@ -71,5 +70,5 @@ func readSegment(src io.Reader, path string, size int64) ([]byte, error) {
 			line, lineStart = line+1, lineStart+length
 		}
 	}
-	return data, nil
+	return nil
 }

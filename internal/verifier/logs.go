@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"sync/atomic"
 
 	"github.com/odexaevidence/odexa-evidence/internal/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
@@ -12,8 +13,9 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
-// maxInFlight bounds the segment bytes that are read but not yet indexed.
-const maxInFlight = 2 * wire.MaxSegmentBytes
+// maxInFlight bounds the segment bytes that are read but not yet indexed. It
+// admits one segment of the largest size, or forty of the usual.
+const maxInFlight = wire.MaxSegmentBytes * 3 / 2
 
 // logState is how far one log has been taken in.
 type logState struct {
@@ -31,6 +33,7 @@ type logs struct {
 	established bool // otherwise segments are only held against the manifest
 	state       [wire.Outside]logState
 	reusable    []*claims.Segment
+	spare       atomic.Pointer[[]byte] // the buffer of a segment that is done with
 
 	assets        []assetLinks
 	assetVersions map[[2]wire.ID]bool
@@ -77,6 +80,14 @@ func (r *run) reusableSegments(files []wire.Listed) []*claims.Segment {
 		}
 	}
 	return segments
+}
+
+// borrow avoids holding a second large buffer until the collector next runs.
+func (l *logs) borrow(size int) []byte {
+	if spare := l.spare.Swap(nil); spare != nil && size <= cap(*spare) && cap(*spare) <= 2*size {
+		return (*spare)[:size]
+	}
+	return make([]byte, size, size+size/16)
 }
 
 // complete reports whether every line of a log has been read and taken in.

@@ -2,6 +2,8 @@ package verifier
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"io"
 
 	"github.com/odexaevidence/odexa-evidence/internal/es256"
 	"github.com/odexaevidence/odexa-evidence/internal/rules"
@@ -24,21 +26,31 @@ type segment struct {
 
 // prepare reads the file, unless it need not be read, and returns the first stage.
 func (s *segment) prepare() (firstStage func() (secondStage func()), err error) {
-	if len(s.faults) > 0 {
-		return func() func() { return nil }, nil
+	l, nothing := s.logs, func() func() { return nil }
+	switch {
+	case len(s.faults) > 0:
+		return nothing, nil
+	case !l.established || !s.place.Section.IsLog():
+		hash := sha256.New()
+		_, err := io.CopyN(hash, l.inventory.src, int64(s.Bytes))
+		s.faults = s.checkDigest(wire.Digest(hash.Sum(nil)))
+		return nothing, err
+	case s.place.Section == wire.Reports && s.place.Number <= len(l.reusable):
+		return func() func() { return s.takeReports(l.reusable[s.place.Number-1]) }, nil
 	}
-	if reusable := s.logs.reusable; s.place.Section == wire.Reports && s.place.Number <= len(reusable) {
-		return func() func() { return s.takeReports(reusable[s.place.Number-1]) }, nil
-	}
-	data, err := s.logs.inventory.read(s.entry)
-	return func() func() { return s.check(data) }, err
+	data := l.borrow(int(s.Bytes))
+	return func() func() {
+		defer l.spare.Store(&data)
+		return s.check(data)
+	}, readSegment(l.inventory.src, s.Path, data)
 }
 
+// check keeps no part of data.
 func (s *segment) check(data []byte) (secondStage func()) {
-	if s.faults = s.checkDigest(data); len(s.faults) > 0 || !s.place.Section.IsLog() {
+	if s.faults = s.checkDigest(wire.DigestOf(data)); len(s.faults) > 0 {
 		return nil
 	}
-	if s.faults = s.checkCut(data); len(s.faults) > 0 || !s.logs.established {
+	if s.faults = s.checkCut(data); len(s.faults) > 0 {
 		return nil
 	}
 	s.withdrawn, s.lookedUp = map[wire.ID]int{}, map[*wire.JWK]bool{}

@@ -161,11 +161,18 @@ func (r *run) stopIfFull() error {
 // authorize is the chain's verdict on a record in the bundle, which must also
 // hold the revision that the record cites.
 func (r *run) authorize(cited wire.Citation, kid wire.ID, scope rules.Scope) (rules.Authorization, wire.Faults) {
-	if !r.bundled[cited.Authority] {
-		return rules.Authorization{}, wire.WithHint("ask the provider to store that authority revision and export again",
-			wire.Faultf(wire.UntrustedAuthority, "the %s cites authority %s, which is not in the bundle", cited.Kind, cited.Authority))
+	if faults := r.checkBundled(cited.Authority); len(faults) > 0 {
+		return rules.Authorization{}, faults
 	}
 	return r.facts.Chain.Authorize(cited, kid, scope)
+}
+
+func (r *run) checkBundled(authority wire.Digest) wire.Faults {
+	if r.bundled[authority] {
+		return nil
+	}
+	return wire.WithHint("ask the provider to store that authority revision and export again",
+		wire.Faultf(wire.UntrustedAuthority, "it cites authority %s, which is not in the bundle", authority))
 }
 
 // checkNotAfterSnapshot requires that the snapshot holds nothing from its future.
