@@ -139,11 +139,16 @@ func (spec command) checkUsage(c *call) error {
 	}
 	// An unset variable in a script must not switch a check off.
 	for _, flag := range spec.flags {
-		if text, ok := flag.(*cli.StringFlag); ok && len(text.EnvVars) == 0 && c.IsSet(text.Name) && c.String(text.Name) == "" {
+		if text, ok := flag.(*cli.StringFlag); ok && !slices.ContainsFunc(text.EnvVars, isSetButEmpty) && c.IsSet(text.Name) && c.String(text.Name) == "" {
 			return c.usageError("--%s is empty", text.Name)
 		}
 	}
 	return c.require(spec.required...)
+}
+
+func isSetButEmpty(variable string) bool {
+	value, set := os.LookupEnv(variable)
+	return set && value == ""
 }
 
 // group describes a command that only holds others.

@@ -37,7 +37,7 @@ func buildCommand() *cli.Command {
 			textFlag("key", "the service's private `KEY`"),
 			textFlag("agreement", "the `ID` of the agreement to export"),
 			switchFlag("all", "export every agreement, into the folder --out"),
-			textFlag("active-since", "with --all, only agreements that have a row from this `TIME` on, or whose use window was still open then"),
+			textFlag("active-since", "with --all, only agreements that have a row from this `TIME` on, or whose use window was still open then; none is no error"),
 			textFlag("out", "the `FILE` to write, or with --all the folder"),
 			textFlag("at", "the snapshot's `TIME`, instead of now"),
 			profileFlag(), switchFlag("dry-run", "check everything, and write nothing"), forceFlag(), referenceFlag(),

@@ -65,11 +65,11 @@ func (c *call) timeValue(name string) (time.Time, error) {
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {
 		// RFC 3339 allows a space for the T, and either letter in lower case.
 		text := strings.Replace(strings.ToUpper(c.String(name)), " ", "T", 1)
-		if t, err := time.Parse(layout, text); err == nil && t.Unix() >= 0 {
+		if t, err := time.Parse(layout, text); err == nil && t.Unix() >= 0 && t.UTC().Year() <= 9999 {
 			return t.UTC(), nil
 		}
 	}
-	return time.Time{}, c.usageError("--%s %q is not a time from 1970 on; write 2026-03-01, 2026-03-01T12:00:00Z or 2026-03-01T13:00:00+01:00", name, c.String(name))
+	return time.Time{}, c.usageError("--%s %q is not a time from 1970 to 9999; write 2026-03-01, 2026-03-01T12:00:00Z or 2026-03-01T13:00:00+01:00", name, c.String(name))
 }
 
 // valueOf reads a flag as a value of the format, such as an id or a digest.

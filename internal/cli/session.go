@@ -65,7 +65,7 @@ func (s *session) result(value any, text func(io.Writer)) {
 		return
 	}
 	// A file name need not be UTF-8.
-	if err := json.MarshalWrite(s.stdout, value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)); err != nil {
+	if err := json.MarshalWrite(s.stdout, value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)); s.stdout.err == nil {
 		s.stdout.err = err
 	}
 	s.printf("\n")

@@ -58,9 +58,14 @@ func (e *Exporter) Reports(ctx context.Context, id string) (count int64) {
 	return max(count, 0)
 }
 
-// explain names the store in an error that SQLite gave.
+// explain addresses an error to the provider: it names the store in what SQLite
+// said, and replaces hints that were written for an auditor.
 func (e *Exporter) explain(err error) error {
-	if sqlite.Code(err) != 0 {
+	if faults, ok := errors.AsType[wire.Faults](err); ok {
+		for i := range faults {
+			faults[i].Hint = providerHint(faults[i].Code)
+		}
+	} else if sqlite.Code(err) != 0 || errors.Is(err, store.ErrUnfit) {
 		return fmt.Errorf("cannot read the store %s: %w; see docs/format.md, section 9, for its tables", e.store.Path, err)
 	}
 	return err
@@ -196,16 +201,9 @@ func (p *plan) verify(ctx context.Context, unsigned *wire.Manifest, pack func(pa
 	config.Unsigned, config.ReferenceCrypto = unsigned, p.options.ReferenceCrypto
 	src := newSource(p, pack)
 	defer src.stop()
-	facts, err := verifier.Run(ctx, src, config)
-	if faults, ok := errors.AsType[wire.Faults](err); ok {
-		for i := range faults {
-			faults[i].Hint = providerHint(faults[i].Code)
-		}
-	}
-	return facts, err
+	return verifier.Run(ctx, src, config)
 }
 
-// providerHint replaces a hint that is addressed to an auditor.
 func providerHint(code wire.Code) string {
 	switch code {
 	case wire.MissingParent, wire.MissingWrite, wire.MissingRelated:
@@ -214,6 +212,8 @@ func providerHint(code wire.Code) string {
 		return "store every revision of the origin's authority in the documents table, byte for byte"
 	case wire.UntrustedParty:
 		return "check the parties table: every signer and gateway needs a row, with one role and keys of its own"
+	case wire.InventoryMismatch:
+		return "store the exact bytes of each policy and terms in the documents table"
 	case wire.MissingAsset:
 		return "store that asset's signed record in the assets table"
 	case wire.ProfileMismatch:

@@ -3,7 +3,6 @@ package export
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -43,13 +42,9 @@ func (s *Snapshot) authority() (*rules.Chain, error) {
 		}
 	}
 	if len(revisions) == 0 {
-		return nil, storeFault(wire.UntrustedAuthority, "", "the store has no authority of %s issued by %s", s.Receipt.Binding.Origin, s.At)
+		return nil, wire.Faultf(wire.UntrustedAuthority, "the store has no authority of %s issued by %s", s.Receipt.Binding.Origin, s.At)
 	}
 	return rules.NewChain(revisions), nil
-}
-
-func storeFault(code wire.Code, path, format string, args ...any) wire.Faults {
-	return wire.At(path, 0, wire.WithHint(providerHint(code), wire.Faultf(code, format, args...)))
 }
 
 func (s *Snapshot) revision(column string) (*wire.Revision, error) {
@@ -58,7 +53,7 @@ func (s *Snapshot) revision(column string) (*wire.Revision, error) {
 	}
 	digest, err := wire.Parse[wire.Digest](column)
 	if err != nil {
-		return nil, storeFault(wire.UntrustedAuthority, "", "the digest of a stored authority, %v", err)
+		return nil, wire.Faultf(wire.UntrustedAuthority, "the digest of a stored authority, %v", err)
 	}
 	body, err := s.tx.Document(digest)
 	if err != nil {
@@ -66,7 +61,7 @@ func (s *Snapshot) revision(column string) (*wire.Revision, error) {
 	}
 	revision, err := wire.ParseDoc[wire.Authority](body)
 	if err != nil {
-		return nil, wire.WithHint(providerHint(wire.UntrustedAuthority), wire.Malformed("stored authority "+column, err))
+		return nil, wire.Faultf(wire.UntrustedAuthority, "in the stored authority %s, %v", digest, err)
 	}
 	s.exporter.revisions.Store(column, revision)
 	return revision, nil
@@ -112,7 +107,7 @@ func (p *plan) takeAuthority(authority *rules.Chain, reach *reach) error {
 	all := authority.Revisions()
 	oldest := slices.IndexFunc(all, func(r *wire.Revision) bool { return reach.authority[r.Digest] || r == authority.Newest() })
 	if err := authority.CheckUnbroken(all[oldest].Body.Revision); err != nil {
-		return storeFault(wire.UntrustedAuthority, "", "the store's authority revisions are not one unbroken chain: %v", err)
+		return wire.Faultf(wire.UntrustedAuthority, "the store's authority revisions are not one unbroken chain: %v", err)
 	}
 	p.revisions = all[oldest:]
 	for _, revision := range p.revisions {
@@ -128,8 +123,7 @@ func (p *plan) takeAgreement(reach *reach) error {
 	}{{wire.PolicyPath, p.offer.PolicyDigest}, {wire.TermsPath, p.offer.TermsDigest}} {
 		body, err := p.tx.Document(document.digest)
 		if errors.Is(err, store.ErrAbsent) {
-			return wire.WithHint("store its exact bytes in the documents table",
-				storeFault(wire.InventoryMismatch, document.path, "the store lacks the document %s, which the offer names", document.digest))
+			return wire.At(document.path, 0, wire.Faultf(wire.InventoryMismatch, "the store lacks the document %s, which the offer names", document.digest))
 		} else if err != nil {
 			return err
 		}
@@ -166,7 +160,7 @@ func (p *plan) orderAssets(named []wire.Digest) error {
 			if errors.Is(err, store.ErrAbsent) {
 				continue
 			} else if err != nil {
-				return fmt.Errorf("reading table assets: %w", err)
+				return err
 			}
 			if asset, err := wire.ParseSigned[wire.Asset](token); err == nil {
 				if err := visit(asset.Body.Dependencies); err != nil {

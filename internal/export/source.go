@@ -49,8 +49,7 @@ func (p *plan) segments(log wire.Section) iter.Seq2[*segment, error] {
 				size += len(value)
 			}
 			if size > wire.MaxLineBytes {
-				path, line := log.Locate(position)
-				err = wire.WithHint(providerHint(wire.LimitExceeded), wire.LineTooLong(path, line))
+				err = wire.LineTooLong(log.Locate(position))
 			}
 			if err != nil {
 				yield(nil, err)

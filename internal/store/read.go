@@ -15,6 +15,17 @@ import (
 // ErrAbsent says that the store has no such row.
 var ErrAbsent = sql.ErrNoRows
 
+// ErrUnfit marks a row with a value that its column may not have, such as NULL.
+var ErrUnfit = errors.New("a row does not fit its table")
+
+// unfit marks the failure of a Scan, unless it is another's.
+func (tx *Tx) unfit(err error) error {
+	if err == nil || err == ErrAbsent || sqlite.Code(err) != 0 || tx.ctx.Err() != nil {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrUnfit, err)
+}
+
 // Each calls scan for every row of a query.
 func (tx *Tx) Each(scan func(*sql.Rows) error, query string, args ...any) error {
 	return sqlite.Each(tx.ctx, tx, scan, query, args...)
@@ -25,7 +36,7 @@ func column[T any](tx *Tx, query string, args ...any) (values []T, err error) {
 		var value T
 		err := rows.Scan(&value)
 		values = append(values, value)
-		return err
+		return tx.unfit(err)
 	}, query, args...)
 	return values, err
 }
@@ -40,7 +51,7 @@ func (tx *Tx) Agreement(id wire.ID) (Agreement, error) {
 	a := Agreement{ID: id}
 	err := tx.QueryRowContext(tx.ctx, `SELECT request, offer, mandate, acceptance, receipt FROM agreements WHERE agreement_id = ?`, id).
 		Scan(&a.Request, &a.Offer, &a.Mandate, &a.Acceptance, &a.Receipt)
-	return a, err
+	return a, tx.unfit(err)
 }
 
 // Document returns a document's exact bytes, or ErrAbsent.
@@ -57,7 +68,7 @@ func (tx *Tx) AuthorityDigests() ([]string, error) {
 // Asset returns an asset's token, or ErrAbsent.
 func (tx *Tx) Asset(digest wire.Digest) (token string, err error) {
 	err = tx.QueryRowContext(tx.ctx, `SELECT jws FROM assets WHERE digest = ?`, digest.String()).Scan(&token)
-	return token, err
+	return token, tx.unfit(err)
 }
 
 // Party returns every key of a party, by kid; none if it is absent.
@@ -66,7 +77,7 @@ func (tx *Tx) Party(id wire.ID) (keys []wire.Party, err error) {
 		party := wire.Party{PartyID: id}
 		var text []byte
 		if err := rows.Scan(&party.Kid, &party.Role, &text); err != nil {
-			return err
+			return tx.unfit(err)
 		}
 		key, err := wire.Decode[wire.JWK](text)
 		if err != nil {
@@ -123,7 +134,7 @@ func (tx *Tx) rows(log wire.Section, agreement wire.ID, order string) iter.Seq2[
 				targets[i] = &row[i]
 			}
 			if err := rows.Scan(targets...); err != nil {
-				return err
+				return tx.unfit(err)
 			}
 			if !yield(row, nil) {
 				return errStopped
