@@ -1,51 +1,146 @@
 package exchange_test
 
 import (
-	"bytes"
+	"fmt"
+	"io"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/exchange/origin"
 	"github.com/odexaevidence/odexa-evidence/internal/loopback"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
-func TestEveryProfile(t *testing.T) {
-	for _, profile := range wire.Profiles() {
-		t.Run(profile.String(), func(t *testing.T) {
-			t.Parallel()
-			d, err := loopback.Start(t.Context(), t.TempDir(), loopback.Options{Profile: profile})
-			if err != nil {
-				t.Fatal(err)
+func TestEveryProfileDirectAndDelegated(t *testing.T) {
+	t.Parallel()
+	for i, profile := range wire.Profiles() {
+		for _, delegated := range []bool{false, true} {
+			if testing.Short() && (i%7 != 0 || delegated != profile.Paid) {
+				continue
 			}
-			defer d.Close()
-			dir := filepath.Join(t.TempDir(), "a")
-			if _, err = d.Service.Agree(t.Context(), dir); err != nil {
-				t.Fatal(err)
-			}
-			a, err := d.Service.Client.Open(dir)
-			if err != nil {
-				t.Fatal(err)
-			}
-			var got bytes.Buffer
-			if _, err := a.Fetch(t.Context(), &got); err != nil || got.String() != loopback.Content {
-				t.Fatal(got.String(), err)
-			}
-			if _, err := a.Report(t.Context(), agent.Event{Action: "retrieve"}); err != nil {
-				t.Fatal(err)
-			}
-			if err := d.Service.Drain(t.Context()); err != nil {
-				t.Fatal(err)
-			}
-			if status, err := a.Status(t.Context()); err != nil || status.State != "active" {
-				t.Fatal(status, err)
-			}
-			if status, err := a.Revoke(t.Context()); err != nil || status.State != "revoked" {
-				t.Fatal(status, err)
-			}
-			if audit, err := d.Service.Audit(t.Context(), a); err != nil || audit.Reports.Total != 2 {
-				t.Fatal(audit, err)
-			}
-		})
+			t.Run(fmt.Sprintf("%s delegated=%t", profile, delegated), func(t *testing.T) {
+				t.Parallel()
+				playWholeFlow(startWith(t, loopback.Options{Profile: profile, Delegated: delegated}))
+			})
+		}
 	}
+}
+
+func playWholeFlow(w *world) {
+	ctx := w.t.Context()
+	a := must(w.Service.Client.Open(filepath.Dir(w.agree().KeptPath())))
+	var body strings.Builder
+	content := must(a.Fetch(ctx, &body))
+	equal(w, body.String(), loopback.Content)
+	equal(w, content.AcquiredAt, w.clock.Now())
+	w.ok(w.Service.Drain(ctx))
+	must(a.Report(ctx, agent.Event{Action: "retrieve", AssetDigest: a.Details().AssetDigest}))
+	reports := 2
+	if w.Profile.Storage {
+		session := w.keepCopy(a, content)
+		w.clock.Advance(10 * time.Second)
+		must(a.Report(ctx, agent.Event{Type: "storage.ended", Action: "store", Session: session}))
+		reports += 3
+	}
+	status := must(a.Status(ctx))
+	equal(w, status.State, "active")
+	equal(w, status.PaymentID != "", w.Profile.Paid)
+	equal(w, must(a.Revoke(ctx)).State, "revoked")
+	w.refused("agreement_revoked", second(a.Fetch(ctx, io.Discard)))
+
+	audit := w.audit(a)
+	equal(w, audit.State, "revoked")
+	equal(w, audit.Reports.Total, reports)
+	equal(w, audit.Deliveries.Sent, 1)
+	equal(w, len(audit.Findings)+len(audit.Unresolved), 0)
+	kept := verify.KeptCount{Checked: reports - 1 + 2}
+	if w.Profile.Paid {
+		kept.Checked++
+		equal(w, audit.Payment.State, "confirmed")
+	}
+	equal(w, *audit.Evidence.Summary().Kept, kept)
+	if w.Profile.Storage {
+		equal(w, audit.Storage.ByteSeconds, fmt.Sprint(10*len(loopback.Content)))
+	}
+	if w.Profile.Asset {
+		equal(w, audit.Assets.Published, 2)
+	}
+	equal(w, w.Provider.Requests() > 0, w.Delegated)
+}
+
+func write(content agent.Content, name string, parent *agent.Ref) agent.Event {
+	return agent.Event{Action: "store", Copy: &agent.Copy{
+		CopyID: name, Parent: parent, AcquiredAt: content.AcquiredAt, ContentDigest: content.Digest, Bytes: content.Bytes, Medium: "disk",
+	}}
+}
+
+func (w *world) keepCopy(a *agent.Agreement, content agent.Content) *agent.Session {
+	session := &agent.Session{SessionID: "session", Write: must(a.Report(w.t.Context(), write(content, "copy", nil))).Ref}
+	must(a.Report(w.t.Context(), agent.Event{Type: "storage.started", Action: "store", Session: session}))
+	return session
+}
+
+func TestAfterHandoverTheOldServiceCollectsAndIssuesNothing(t *testing.T) {
+	w, ctx := start(t, "storage-free"), t.Context()
+	a := w.agree()
+	session := w.keepCopy(a, must(a.Fetch(ctx, io.Discard)))
+	offer, asked, request := w.offer(), w.introspection(a), w.request()
+	old := must(w.HandOver(ctx))
+
+	w.refused("not_appointed", second(w.call(old.Agent, "offers", request)))
+	w.refused("offer_stale", second(w.call(old.Agent, "agreements", map[string]string{"acceptance_jws": sign(old.Agent.Key, acceptanceOf(offer)).Token})))
+	w.refused("not_appointed", second(w.call(old.Agent, "tokens", map[string]wire.ID{"agreement_id": idOf(a)})))
+	w.refused("not_appointed", second(w.call(old.Gateway, "introspect", asked)))
+	w.refused("not_appointed", second(old.Agree(ctx, w.folder())))
+
+	w.clock.Advance(30 * time.Minute)
+	w.ok(old.Drain(ctx))
+	must(a.Report(ctx, agent.Event{Type: "storage.ended", Action: "store", Session: session}))
+	equal(w, must(a.Revoke(ctx)).State, "revoked")
+	audit := must(old.Audit(ctx, a))
+	equal(w, audit.Reports.Total, 4)
+	equal(w, audit.Storage.Retention, "within")
+	equal(w, len(audit.Findings), 0)
+
+	next := w.agree()
+	must(next.Fetch(ctx, io.Discard))
+	w.ok(w.Service.Drain(ctx))
+	equal(w, next.Details().ServiceID, "service-2")
+	equal(w, w.audit(next).Deliveries.Sent, 1)
+}
+
+func TestRotationKeepsAgreementsWorkingAndEveryRevisionIsKept(t *testing.T) {
+	w, ctx := start(t, "free"), t.Context()
+	a := w.agree()
+	first := must(a.Report(ctx, agent.Event{Action: "retrieve"}))
+	must(w.Site.Renew())
+	must(w.Site.RotateKey(w.Service.ID, &w.Service.NextKey.PublicKey, 0))
+	must(w.Site.Renew())
+	w.clock.Advance(10 * time.Minute)
+	must(a.Fetch(ctx, io.Discard))
+	later := must(a.Report(ctx, agent.Event{Action: "retrieve"}))
+	if must(wire.ParseEnvelope(first.IntakeJWS)).Kid == must(wire.ParseEnvelope(later.IntakeJWS)).Kid {
+		t.Error("the retired key still signs")
+	}
+	equal(w, w.rows("documents WHERE kind = 'authority'"), 5)
+	w.Service.Key = w.Service.NextKey
+	equal(w, len(w.audit(a).Findings), 0)
+}
+
+func TestAnIdleServiceExportsAfterARefresh(t *testing.T) {
+	w := start(t, "free")
+	a := w.agree()
+	w.clock.Advance(300 * 24 * time.Hour)
+	must(w.Site.Appoint(origin.Appointment{
+		ServiceID: w.Service.ID, BaseURL: w.Service.BaseURL, DelegationID: w.Service.Agent.Credential.DelegationID,
+		Capabilities: []string{"export_evidence"}, Key: &w.Service.Key.PublicKey,
+	}))
+	w.clock.Advance(300 * 24 * time.Hour)
+	w.fails("valid from", second(w.Service.Audit(t.Context(), a)))
+	equal(w, must(w.Service.Store.Refresh(t.Context(), w.HTTP)), 3)
+	equal(w, w.audit(a).State, "expired")
 }

@@ -1,0 +1,97 @@
+package origin_test
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/origin"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func newKey() *ecdsa.PublicKey {
+	return &must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)).PublicKey
+}
+
+func current(dir string) *wire.Authority {
+	return must(wire.Decode[wire.Authority](must(os.ReadFile(filepath.Join(dir, wire.AuthorityURLPath)))))
+}
+
+func TestRenewalExtendsTheKeyInUseAndNotOneBeingRetired(t *testing.T) {
+	dir, start := t.TempDir(), time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
+	now := start
+	site := must(origin.Create(dir, "https://news.example", origin.Options{Validity: 100 * time.Second, Clock: func() time.Time { return now }}))
+	must(site.Appoint(origin.Appointment{ServiceID: "s", BaseURL: "https://news.example/s", Key: newKey()}))
+	must(site.RotateKey("s", newKey(), 30*time.Second))
+	for _, step := range []struct {
+		at   time.Duration
+		ends []wire.Time
+	}{
+		{20 * time.Second, []wire.Time{30, 120}},
+		{10 * time.Second, []wire.Time{30, 120}}, // the clock has stepped back
+		{30 * time.Second, []wire.Time{130}},
+	} {
+		now = start.Add(step.at)
+		must(site.Renew())
+		var ends []wire.Time
+		for _, key := range current(dir).Services[0].Keys {
+			ends = append(ends, key.NotAfter-wire.TimeOf(start))
+		}
+		if !slices.Equal(ends, step.ends) {
+			t.Errorf("at %s the keys end after %d seconds, want %d", step.at, ends, step.ends)
+		}
+	}
+}
+
+func TestRevisionsFromSeveralWritersFormOneChain(t *testing.T) {
+	dir := t.TempDir()
+	must(origin.Create(dir, "https://news.example", origin.Options{}))
+	var writers sync.WaitGroup
+	for range 8 {
+		writers.Go(func() { must(must(origin.Open(dir, origin.Options{})).Renew()) })
+	}
+	writers.Wait()
+	if got := must(must(origin.Open(dir, origin.Options{})).Renew()).Revision; got != 10 {
+		t.Errorf("the next revision is %d, want 10", got)
+	}
+}
+
+func TestADamagedSiteIsNeverForked(t *testing.T) {
+	dir := t.TempDir()
+	site := must(origin.Create(dir, "https://news.example", origin.Options{}))
+	head, newest := filepath.Join(dir, wire.AuthorityURLPath), filepath.Join(dir, wire.RevisionURLPath(3))
+	old := must(os.ReadFile(head))
+	must(site.Renew())
+	// As after a crash between a revision's two files.
+	if err := os.WriteFile(head, old, 0o666); err != nil {
+		t.Fatal(err)
+	}
+	if got := must(must(origin.Open(dir, origin.Options{})).Renew()).Revision; got != 3 {
+		t.Errorf("the next revision is %d, want 3", got)
+	}
+	for _, damage := range []func() error{
+		func() error { return os.WriteFile(newest, append(must(os.ReadFile(newest)), '\n'), 0o666) },
+		func() error { return os.Remove(newest) },
+	} {
+		if err := damage(); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := origin.Open(dir, origin.Options{}); err == nil || !strings.Contains(err.Error(), "lost, edited or re-saved") {
+			t.Errorf("opening a damaged site gave %v", err)
+		}
+	}
+}
