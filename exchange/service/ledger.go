@@ -15,8 +15,8 @@ import (
 const (
 	// maxParsed bounds the memory spent on parsed agreements.
 	maxParsed = 4096
-	// maxLogBytes leaves a bundle room for its assets and its other files.
-	maxLogBytes = wire.MaxBundleBytes - maxAssets*wire.MaxLineBytes - 1<<30
+	// maxLogBytes leaves a bundle room for its other files, and for maxAssets lines of the longest kind.
+	maxLogBytes = 50 << 30
 )
 
 // reach returns one of the caller's agreements. Another client's is not told

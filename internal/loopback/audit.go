@@ -25,12 +25,17 @@ type Audit struct {
 // Audit exports an agreement as it stands, and verifies the bundle against the
 // origin's published authority and the agent's kept file.
 func (s *Service) Audit(ctx context.Context, agreement *agent.Agreement) (*Audit, error) {
+	return s.AuditID(ctx, agreement.Details().AgreementID, agreement.KeptPath())
+}
+
+// AuditID is Audit for an agreement that another client made.
+func (s *Service) AuditID(ctx context.Context, agreementID, keptPath string) (*Audit, error) {
 	d := s.deployment
 	audit := &Audit{BundlePath: filepath.Join(s.dir, "audit"+bundle.Extension), TrustPath: filepath.Join(d.Dir, "trust.json")}
 	if err := d.Trust(ctx, audit.TrustPath); err != nil {
 		return nil, err
 	}
-	if err := s.export(ctx, agreement.Details().AgreementID, audit.BundlePath); err != nil {
+	if err := s.export(ctx, agreementID, audit.BundlePath); err != nil {
 		return nil, err
 	}
 	roots, err := trust.Load(audit.TrustPath)
@@ -42,7 +47,7 @@ func (s *Service) Audit(ctx context.Context, agreement *agent.Agreement) (*Audit
 		return nil, err
 	}
 	defer source.Close()
-	kept, err := os.Open(agreement.KeptPath())
+	kept, err := os.Open(keptPath)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,73 @@
+package exchange_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/ecdsa"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/exchange/gateway"
+	"github.com/odexaevidence/odexa-evidence/exchange/origin"
+	"github.com/odexaevidence/odexa-evidence/exchange/service"
+	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+	"github.com/odexaevidence/odexa-evidence/internal/loopback"
+)
+
+// inProcess answers every request itself, whatever host the samples name.
+type inProcess struct{ http.Handler }
+
+func (p *inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
+	answer := httptest.NewRecorder()
+	p.ServeHTTP(answer, r)
+	response := answer.Result()
+	response.Request = r
+	return response, nil
+}
+
+func TestTheFirstReleasesFilesCarryOn(t *testing.T) {
+	t.Parallel()
+	w, ctx, dir := &world{t: t}, t.Context(), t.TempDir()
+	path := func(name string) string { return filepath.Join(dir, name) }
+	w.ok(os.CopyFS(dir, os.DirFS("../fixtures/exchange")))
+	for _, name := range []string{"store.db", "gateway.db"} {
+		packed := bytes.NewReader(must(os.ReadFile(path(name + ".gz"))))
+		w.ok(os.WriteFile(path(name), must(io.ReadAll(must(gzip.NewReader(packed)))), 0o600))
+	}
+	clock, network := new(loopback.Clock), new(inProcess)
+	clock.Advance(time.Minute)
+	client, key := &http.Client{Transport: network}, must(keyfile.Private(path("service.pem")))
+
+	site, store := must(origin.Open(path("site"), origin.Options{Clock: clock.Now})), must(service.Open(ctx, path("store.db")))
+	defer store.Close()
+	handler := must(service.New(store, service.Config{Keys: []*ecdsa.PrivateKey{key}, Terms: []byte("new terms"), HTTP: client, Clock: clock.Now}))
+	defer handler.Close()
+	network.Handler = site.Host(handler)
+	guard := must(gateway.Open(ctx, path("gateway.db"), gateway.Config{
+		Credential: must(exchange.LoadCredential(path("gateway.json"))), Key: must(keyfile.Private(path("gateway.pem"))), HTTP: client, Clock: clock.Now,
+	}))
+	defer guard.Close()
+	a := must(must(agent.New(agent.Config{
+		Credential: must(exchange.LoadCredential(path("agent.json"))), Key: must(keyfile.Private(path("agent.pem"))), HTTP: client, Clock: clock.Now,
+	})).Open(path("agent")))
+
+	equal(w, must(site.Renew()).Revision, 5)
+	equal(w, must(guard.Flush(ctx)), 1)
+	// The service had this report already; only its answer was lost.
+	equal(w, must(a.Flush(ctx))[0].Sequence, 4)
+	equal(w, must(a.Report(ctx, agent.Event{Action: "retrieve"})).Sequence, 6)
+	equal(w, must(a.Status(ctx)).PaymentID, "invoice-1")
+	equal(w, must(a.Revoke(ctx)).State, "revoked")
+
+	exporter := must(bundle.OpenStore(ctx, path("store.db")))
+	defer exporter.Close()
+	w.ok(second(exporter.Build(ctx, io.Discard, a.Details().AgreementID, key, bundle.BuildOptions{At: clock.Now(), Profile: "storage-paid-asset"})))
+}
