@@ -190,6 +190,10 @@ func TestReportsWaitInTheOutboxAndAreKeptOnce(t *testing.T) {
 	}
 	senders.Wait()
 	equal(w, bytes.Count(must(os.ReadFile(a.KeptPath())), []byte("\n")), 3)
+
+	// Getting a lost receipt again costs none of them.
+	w.ok(os.Remove(filepath.Join(dir, "receipt.jws")))
+	must(w.Service.Client.Accept(ctx, dir, assent))
 	equal(w, w.audit(a).Evidence.Summary().Kept.Checked, 3)
 }
 

@@ -8,10 +8,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
 	"github.com/odexaevidence/odexa-evidence/internal/loopback"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -70,6 +73,17 @@ func playWholeFlow(w *world) {
 		equal(w, audit.Assets.Published, 2)
 	}
 	equal(w, w.Provider.Requests() > 0, w.Delegated)
+	w.importInto(filepath.Join(w.Dir, "archive.db"), audit)
+}
+
+// importInto returns how many snapshots the archive then holds.
+func (w *world) importInto(path string, audit *loopback.Audit) int {
+	db, source := must(archive.OpenOrCreate(w.t.Context(), path)), must(bundle.Open(audit.BundlePath))
+	defer db.Close()
+	defer source.Close()
+	must(db.Import(w.t.Context(), source, must(trust.Load(audit.TrustPath))))
+	w.ok(second(db.Export(w.t.Context(), audit.Evidence.SnapshotID(), io.Discard)))
+	return len(must(db.List(w.t.Context())))
 }
 
 func write(content agent.Content, name string, parent *agent.Ref) agent.Event {
@@ -111,6 +125,8 @@ func TestAfterHandoverTheOldServiceCollectsAndIssuesNothing(t *testing.T) {
 	w.ok(w.Service.Drain(ctx))
 	equal(w, next.Details().ServiceID, "service-2")
 	equal(w, w.audit(next).Deliveries.Sent, 1)
+	path := filepath.Join(w.Dir, "archive.db")
+	equal(w, [2]int{w.importInto(path, audit), w.importInto(path, w.audit(next))}, [2]int{1, 2})
 }
 
 func TestRotationKeepsAgreementsWorkingAndEveryRevisionIsKept(t *testing.T) {

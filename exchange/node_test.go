@@ -16,7 +16,7 @@ func startForNode(t *testing.T, delegated bool) *world {
 	}
 	t.Parallel()
 	w := startWith(t, loopback.Options{Delegated: delegated})
-	// Node reads the real clock, which must not run more than the skew ahead of this one.
+	// Node reads the real clock, and a report may not be dated far ahead of the service's.
 	w.clock.Advance(time.Since(w.clock.Now()) + 5*time.Minute)
 	return w
 }

@@ -5,11 +5,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/api"
 	"github.com/odexaevidence/odexa-evidence/internal/fetch"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/policy"
 	"github.com/odexaevidence/odexa-evidence/internal/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
@@ -240,5 +242,9 @@ func (c *Client) getReceipt(ctx context.Context, f folder, r *records, first boo
 	if err := api.Distrust("receipt", c.check(r, seen.Chain)); err != nil {
 		return err
 	}
-	return errors.Join(f.write(keptFile, nil), f.write(receiptFile, []byte(reply.Receipt)))
+	// The kept file must exist even while it is empty, and is never replaced.
+	if err := files.WriteBytes(f.path(keptFile), files.Mode{Private: true}, nil); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return f.write(receiptFile, []byte(reply.Receipt))
 }

@@ -3,10 +3,10 @@ package service
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/internal/api"
 	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
@@ -93,7 +93,7 @@ func (s *Service) token(c *call) ([]byte, error) {
 
 var errUnknownToken = api.InvalidToken.Because("the token is unknown, has expired, or is not for this gateway")
 
-func findToken(ctx context.Context, q sqlite.Querier, token wire.ID) (agreement wire.ID, expires wire.Time, err error) {
+func findToken(ctx context.Context, q rowReader, token wire.ID) (agreement wire.ID, expires wire.Time, err error) {
 	known, err := found(q.QueryRowContext(ctx, `SELECT agreement_id, expires_at FROM tokens WHERE hash = ?`, hashOf(string(token))).Scan(&agreement, &expires))
 	if !known {
 		err = cmp.Or(err, errUnknownToken)
@@ -107,7 +107,7 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 		return nil, err
 	}
 	// Anyone can hand a gateway a made-up token, so that must cost no fetch and no write.
-	id, _, err := findToken(c.ctx, s.store.db.DB, body.Token)
+	id, _, err := findToken(c.ctx, s.store.statements, body.Token)
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +117,7 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	neverAgain := func(ctx context.Context, q sqlite.Querier) ([]byte, error) {
+	neverAgain := func(ctx context.Context, q rowReader) ([]byte, error) {
 		used, err := found(q.QueryRowContext(ctx, `SELECT 1 FROM decisions WHERE request_id = ?`, body.RequestID).Scan(new(int)))
 		if used {
 			err = api.RequestReplayed.Because("that request_id was already decided; each delivery needs a new one")
@@ -138,6 +138,9 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 		expires, refusal := l.decide(body, &admission, current)
 		if refusal != nil {
 			return nil, cmp.Or(l.noteDecision(body.RequestID, nil), error(recorded{refusal}))
+		}
+		if !slices.Contains(l.Gateways, c.who.id) {
+			l.Gateways = append(l.Gateways, c.who.id)
 		}
 		offer := &a.Offer.Body
 		reply := api.Admitted{

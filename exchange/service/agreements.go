@@ -8,7 +8,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/api"
 	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/store"
 	"github.com/odexaevidence/odexa-evidence/internal/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
@@ -54,7 +53,7 @@ func (s *Service) readAssent(c *call) (*rules.Agreement, error) {
 	if err == nil && a.Mandate != nil {
 		err = s.checkSigner(c.ctx, &a.Mandate.Envelope, a.Mandate.Body.PayerID, wire.RolePayer)
 	}
-	if err = cmp.Or(err, loadOffer(c.ctx, s.store.db.DB, a)); err != nil {
+	if err = cmp.Or(err, loadOffer(c.ctx, s.store.statements, a)); err != nil {
 		return nil, err
 	}
 	a.Profile = s.store.db.Kind.Profile(&a.Offer.Body)
@@ -64,7 +63,7 @@ func (s *Service) readAssent(c *call) (*rules.Agreement, error) {
 	return a, api.Refuse(a.Check())
 }
 
-func loadOffer(ctx context.Context, q sqlite.Querier, a *rules.Agreement) error {
+func loadOffer(ctx context.Context, q rowReader, a *rules.Agreement) error {
 	var request, offer []byte
 	known, err := found(q.QueryRowContext(ctx, `SELECT request, offer FROM offers WHERE digest = ? AND client_id = ?`,
 		a.Acceptance.Body.OfferDigest.String(), a.Acceptance.Body.ClientID).Scan(&request, &offer))
@@ -79,7 +78,7 @@ func loadOffer(ctx context.Context, q sqlite.Querier, a *rules.Agreement) error 
 
 // originalReceipt goes by the acceptance's payload, since one payload has many valid signatures.
 func originalReceipt(acceptance *wire.Signed[wire.Acceptance]) replay {
-	return func(ctx context.Context, q sqlite.Querier) ([]byte, error) {
+	return func(ctx context.Context, q rowReader) ([]byte, error) {
 		var original api.Receipt
 		var digest string
 		var sameKey bool

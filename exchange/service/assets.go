@@ -55,7 +55,7 @@ func (w *assetWalk) need(digest wire.Digest) error {
 	if w.visited[digest] {
 		return nil
 	}
-	kept, err := found(w.service.store.db.DB.QueryRowContext(w.ctx, `SELECT 1 FROM assets WHERE digest = ?`, digest.String()).Scan(new(int)))
+	kept, err := found(w.service.store.statements.QueryRowContext(w.ctx, `SELECT 1 FROM assets WHERE digest = ?`, digest.String()).Scan(new(int)))
 	if kept || err != nil {
 		return err
 	}

@@ -83,6 +83,10 @@ func (s *Service) commitJobs() {
 		for _, j := range batch {
 			close(j.done)
 		}
+		for _, query := range s.unprepared {
+			s.store.statements.prepare(context.Background(), query)
+		}
+		s.unprepared = nil
 	}
 }
 
@@ -179,11 +183,6 @@ func (st *step) recheck(j *job, now time.Time) error {
 func (st *step) require(condition func(at wire.Time) error) error {
 	st.conditions = append(st.conditions, condition)
 	return condition(st.at)
-}
-
-func (st *step) exec(query string, args ...any) error {
-	_, err := st.ExecContext(st.ctx, query, args...)
-	return err
 }
 
 func (st *step) authority() *wire.Revision { return st.chain.Newest() }

@@ -12,7 +12,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/internal/api"
 	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/store"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
@@ -173,7 +172,7 @@ func (st *Store) Disable(ctx context.Context, clientID string) error {
 	})
 }
 
-func authenticate(ctx context.Context, q sqlite.Querier, hash string) (*caller, error) {
+func authenticate(ctx context.Context, q rowReader, hash string) (*caller, error) {
 	who := &caller{hash: hash}
 	var prefixes []byte
 	var barred bool

@@ -6,7 +6,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/api"
 	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
@@ -66,7 +65,7 @@ func (s *Service) readReport(c *call) (*rules.Agreement, *wire.Signed[wire.Repor
 }
 
 func originalIntake(report *wire.Signed[wire.Report]) replay {
-	return func(ctx context.Context, q sqlite.Querier) ([]byte, error) {
+	return func(ctx context.Context, q rowReader) ([]byte, error) {
 		r := report.Body
 		intake, err := stored[wire.Intake](ctx, q, `SELECT intake FROM events JOIN intakes USING (agreement_id, sequence)
 			WHERE agreement_id = ? AND reporter_id = ? AND event_id = ?`, r.AgreementID, r.ReporterID, r.EventID)

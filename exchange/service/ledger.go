@@ -6,7 +6,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/api"
 	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/store"
 	"github.com/odexaevidence/odexa-evidence/internal/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
@@ -75,6 +74,7 @@ type summary struct {
 	Reports    wire.Int     `json:"reports"`
 	LastIntake *wire.Digest `json:"last_intake"`
 	Confirmed  bool         `json:"confirmed"` // by the last payment
+	Gateways   []wire.ID    `json:"gateways"`  // those with an admission
 	Ended      bool         `json:"ended"`     // a status of version 2 was issued
 }
 
@@ -89,7 +89,8 @@ type ledger struct {
 // clock that steps back cannot put a log out of order.
 func (st *step) open(a *rules.Agreement) (*ledger, error) {
 	var text []byte
-	if err := st.QueryRowContext(st.ctx, `SELECT summary FROM ledgers WHERE agreement_id = ?`, a.ID).Scan(&text); err != nil {
+	var anyBarred bool
+	if err := st.QueryRowContext(st.ctx, `SELECT summary, EXISTS (SELECT 1 FROM barred_parties) FROM ledgers WHERE agreement_id = ?`, a.ID).Scan(&text, &anyBarred); err != nil {
 		return nil, err
 	}
 	sum, err := wire.Decode[summary](text)
@@ -97,7 +98,26 @@ func (st *step) open(a *rules.Agreement) (*ledger, error) {
 		return nil, err
 	}
 	st.at = max(st.at, sum.Latest)
-	return &ledger{st, a, *sum}, nil
+	l := &ledger{st, a, *sum}
+	if anyBarred {
+		err = l.checkUnbarred()
+	}
+	return l, err
+}
+
+// checkUnbarred freezes an agreement that names a barred party. Its one sound
+// snapshot is from before the revision that listed the key, and a later row would rule that out.
+func (l *ledger) checkUnbarred() error {
+	parties := append([]wire.ID{l.Offer.Body.ClientID}, l.Gateways...)
+	if l.Mandate != nil {
+		parties = append(parties, l.Mandate.Body.PayerID)
+	}
+	var party wire.ID
+	barred, err := found(l.QueryRowContext(l.ctx, `SELECT party_id FROM barred_parties WHERE party_id IN (SELECT value FROM json_each(?))`, string(wire.Encode(parties))).Scan(&party))
+	if barred {
+		return refuseBarred(party)
+	}
+	return err
 }
 
 func (l *ledger) resource() wire.URL { return l.Offer.Body.ResourceURL }
@@ -139,7 +159,7 @@ func (l *ledger) count(lines *wire.Int, line any, ending bool) error {
 }
 
 // stored reads the signed record that a query selects, or returns store.ErrAbsent.
-func stored[T wire.Record](ctx context.Context, q sqlite.Querier, query string, args ...any) (*wire.Signed[T], error) {
+func stored[T wire.Record](ctx context.Context, q rowReader, query string, args ...any) (*wire.Signed[T], error) {
 	var token string
 	if err := q.QueryRowContext(ctx, query, args...).Scan(&token); err != nil {
 		return nil, err
@@ -149,14 +169,14 @@ func stored[T wire.Record](ctx context.Context, q sqlite.Querier, query string, 
 
 // replay looks for the original answer to a request that was made before. It
 // returns nil and no error if the request is new.
-type replay func(context.Context, sqlite.Querier) ([]byte, error)
+type replay func(context.Context, rowReader) ([]byte, error)
 
 // once answers a retry from the store, even during an outage of the origin, and
 // otherwise runs work under current authority. It looks again under the write
 // lock, since a retry can overtake its original. prepare, if not nil, fetches
 // whatever else work needs from the origin.
 func (s *Service) once(c *call, original replay, prepare func(watch.Observation) error, work func(*step) ([]byte, error)) ([]byte, error) {
-	if reply, err := original(c.ctx, s.store.db.DB); reply != nil || err != nil {
+	if reply, err := original(c.ctx, s.store.statements); reply != nil || err != nil {
 		return reply, err
 	}
 	seen, err := api.Observe(c.ctx, s.watch)

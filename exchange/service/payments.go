@@ -6,7 +6,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/api"
 	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
@@ -28,7 +27,7 @@ func (s *Service) payment(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	original := func(ctx context.Context, q sqlite.Querier) ([]byte, error) {
+	original := func(ctx context.Context, q rowReader) ([]byte, error) {
 		kept, err := stored[wire.Payment](ctx, q, `SELECT jws FROM payment_ids JOIN payments USING (agreement_id, sequence) WHERE agreement_id = ? AND payment_id = ?`,
 			a.ID, payment.Body.PaymentID)
 		if known, err := found(err); !known {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/api"
 	"github.com/odexaevidence/odexa-evidence/internal/policy"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/store"
 	"github.com/odexaevidence/odexa-evidence/internal/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
@@ -30,7 +29,7 @@ func (s *Service) fetchPolicy(ctx context.Context) (*currentPolicy, error) {
 	if err != nil {
 		return nil, api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err)
 	}
-	if isNew, err := comparePolicy(ctx, s.store.db.DB, current); err != nil || !isNew {
+	if isNew, err := comparePolicy(ctx, s.store.statements, current); err != nil || !isNew {
 		return current, err
 	}
 	return current, s.store.db.Write(ctx, func(tx *store.Tx) error {
@@ -48,7 +47,7 @@ func (s *Service) fetchPolicy(ctx context.Context) (*currentPolicy, error) {
 // comparePolicy refuses a policy that was superseded: by a later revision, by
 // other bytes under its own revision, or by a policy with another id. Each
 // REPLACE gives a new rowid, so the last row is the current policy.
-func comparePolicy(ctx context.Context, q sqlite.Querier, current *currentPolicy) (isNew bool, err error) {
+func comparePolicy(ctx context.Context, q rowReader, current *currentPolicy) (isNew bool, err error) {
 	var revision wire.Int
 	var digest string
 	var last bool

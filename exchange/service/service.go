@@ -53,6 +53,8 @@ type Service struct {
 	closing chan struct{}
 	stopped chan struct{}
 	close   sync.Once
+	// unprepared belongs to the goroutine that commits.
+	unprepared []string
 
 	mu     sync.Mutex
 	parsed map[wire.ID]*rules.Agreement // an agreement's records never change
@@ -163,7 +165,7 @@ func (s *Service) answer(w http.ResponseWriter, r *http.Request, name string, c 
 		return nil, api.MethodNotAllowed.Because("%s takes %s", name, route.method)
 	}
 	if route.roles != nil {
-		if c.who, err = authenticate(c.ctx, s.store.db.DB, hashOf(api.Bearer(r))); err != nil {
+		if c.who, err = authenticate(c.ctx, s.store.statements, hashOf(api.Bearer(r))); err != nil {
 			return nil, err
 		}
 		if !slices.Contains(route.roles, c.who.role) {
@@ -212,7 +214,7 @@ func recordOf[T wire.Record](token string) (*wire.Signed[T], error) {
 
 func (s *Service) context(c *call) ([]byte, error) {
 	var body []byte
-	known, err := found(s.store.db.DB.QueryRowContext(c.ctx, `SELECT body FROM documents WHERE digest = ?`, "sha256:"+c.id).Scan(&body))
+	known, err := found(s.store.statements.QueryRowContext(c.ctx, `SELECT body FROM documents WHERE digest = ?`, "sha256:"+c.id).Scan(&body))
 	if err == nil && !known {
 		err = api.NotFound.Because("no authority, policy or terms has that digest")
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/api"
 	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
@@ -34,7 +33,7 @@ func (s *Service) revoke(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	original := func(ctx context.Context, q sqlite.Querier) ([]byte, error) {
+	original := func(ctx context.Context, q rowReader) ([]byte, error) {
 		var reply api.Status
 		known, err := found(q.QueryRowContext(ctx, `SELECT jws FROM revocations WHERE agreement_id = ? AND client_id = ? AND idempotency_key = ?`,
 			a.ID, c.who.id, body.IdempotencyKey).Scan(&reply.Status))

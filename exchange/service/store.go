@@ -35,9 +35,10 @@ type Setup struct {
 // Store is a service's SQLite database: the evidence tables of docs/format.md,
 // and its credentials and indexes. Several processes may have it open.
 type Store struct {
-	db      *store.Store
-	tenant  api.Tenant
-	history *watch.Table
+	db         *store.Store
+	tenant     api.Tenant
+	history    *watch.Table
+	statements *statements
 }
 
 // Create makes a store that only its owner can read. It never replaces a file.
@@ -91,7 +92,7 @@ func newStore(db *store.Store, tenant api.Tenant) *Store {
 	const connections = 8
 	db.DB.SetMaxOpenConns(connections)
 	db.DB.SetMaxIdleConns(connections)
-	return &Store{db, tenant, &watch.Table{DB: db.DB, Also: keepRevision}}
+	return &Store{db, tenant, &watch.Table{DB: db.DB, Also: keepRevision}, &statements{db: db.DB}}
 }
 
 // keepRevision makes a revision part of the evidence. A party whose key it lists

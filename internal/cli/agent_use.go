@@ -25,15 +25,21 @@ func agentFetchCommand() *cli.Command {
 		operands: "FOLDER",
 		about:    "Fetching reports nothing: follow it with `agent report`.",
 		examples: []string{"agent fetch deal --out tides.txt --credential agent.json --key agent.pem"},
-		flags:    []cli.Flag{textFlag("out", "the `FILE` to write"), forceFlag(), purposeFlag()},
+		flags:    []cli.Flag{textFlag("out", "the `FILE` to write"), forceFlag(), purposeFlag(), &cli.StringFlag{Name: "timeout", Usage: "give up after this `DURATION`", Value: "10m"}},
 		required: []string{"out"},
 	}, func(c *call, agreement *agent.Agreement) error {
 		if err := c.checkOutput("out", c.String("credential"), c.String("key"), agreement.KeptPath()); err != nil {
 			return err
 		}
+		timeout, err := c.period("timeout")
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(c.ctx(), timeout)
+		defer cancel()
 		var content agent.Content
-		err := files.Write(c.String("out"), c.outputMode(), func(w io.Writer) (err error) {
-			content, err = agreement.Fetch(c.ctx(), w, c.StringSlice("purpose")...)
+		err = files.Write(c.String("out"), c.outputMode(), func(w io.Writer) (err error) {
+			content, err = agreement.Fetch(ctx, w, c.StringSlice("purpose")...)
 			return err
 		})
 		if err == nil {

@@ -108,5 +108,6 @@ func (r *liveRun) audit() error {
 	r.showQuietly(fmt.Sprintf("trust fetch %s --ca %s", r.deployment.Origin.URL, r.deployment.TLS.CA))
 	r.showQuietly(fmt.Sprintf("build --store %s --key %s --agreement %s --out %s", service.StorePath, service.KeyFile, r.agreement.Details().AgreementID, file))
 	r.show(exitSound, fmt.Sprintf("verify %s --kept %s --fail-on unresolved,findings", file, r.agreement.KeptPath()))
+	r.show(exitSound, "import "+file+" --archive archive.db")
 	return nil
 }
