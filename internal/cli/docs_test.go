@@ -18,6 +18,13 @@ import (
 // These guides run servers, and have tests of their own.
 var guidesTestedElsewhere = []string{"exchange.md", "exchange-api.md", "custody.md"}
 
+// preludes make the files that a page takes for granted.
+var preludes = map[string]string{
+	"docs/archive.md": `odexa-evidence demo .; mkdir inbox; cp breach.odexa.tar.zst inbox; touch known.txt
+		odexa-evidence import clean.odexa.tar.zst --archive evidence.db; odexa-evidence archive head --archive evidence.db > head.txt
+`,
+}
+
 var (
 	shellBlock   = regexp.MustCompile("(?ms)^```sh\n(.*?)^```$")
 	expectedExit = regexp.MustCompile(`(?m)^(.*\S) +# exits (\d)\b.*$`)
@@ -52,7 +59,7 @@ func manualPages(t *testing.T) []string {
 func TestShellBlocksInTheManualRun(t *testing.T) {
 	t.Parallel()
 	for _, page := range manualPages(t) {
-		script := ""
+		script := preludes[page]
 		for _, block := range shellBlock.FindAllStringSubmatch(readPage(t, page), -1) {
 			script += expectedExit.ReplaceAllString(block[1], `status=0; $1 || status=$$?; test $$status = $2`)
 		}
