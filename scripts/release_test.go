@@ -20,6 +20,7 @@ cat > bin/go <<'END'
 #!/usr/bin/env bash
 while (($#)); do case $1 in -C) source=$2; shift;; -o) out=$2; shift;; *) flags+=" $1";; esac; shift; done
 { echo "$GOOS/$GOARCH cgo=$CGO_ENABLED$flags"; cat "$source/README.md"; } > "$out"; chmod +x "$out"
+[[ ! -v MEANWHILE ]] || git commit -qam meanwhile --allow-empty
 END
 chmod +x bin/go; PATH=$PWD/bin:$PATH
 cp "$1" one/scripts/release
@@ -28,7 +29,7 @@ git -C one init -q; git -C one add .; git -C one commit -qm first; git -C one ta
 git clone -q one two; echo uncommitted > two/README.md
 
 one/scripts/release first
-(umask 077; TZ=Pacific/Chatham two/scripts/release second)
+(umask 077; TZ=Pacific/Chatham MEANWHILE=1 two/scripts/release second)
 cmp first/SHA256SUMS second/SHA256SUMS
 if one/scripts/release first; then exit 1; fi
 tar -xzf second/odexa-evidence_v1.0.0_darwin_arm64.tar.gz
