@@ -102,13 +102,35 @@ func (f *familyCheck) checkSnapshot(e *entry, result *Checked) (wire.Faults, err
 func (f *familyCheck) verify(s stored, anchors *rules.Anchors) (*claims.Facts, wire.Faults, error) {
 	config := f.config
 	f.earlier = shared(f.earlier, s.Body)
-	config.Anchors, config.Earlier = anchors, f.earlier
-	facts, err := verifier.Run(f.ctx, s.source(), config)
+	if config.Anchors = anchors; f.earlier != nil && f.earlier.Anchors == anchors {
+		config.Earlier = f.earlier
+	}
+	// An index made under other anchors can serve the next run, but is not worth
+	// its memory once this run builds one too.
+	reusing := config.Earlier != nil
+	src := watched{s.source(), func(path string) {
+		if !reusing && wire.PlaceOf(path).Section == wire.Reports {
+			f.earlier = nil
+		}
+	}}
+	facts, err := verifier.Run(f.ctx, src, config)
 	if err == nil {
 		f.earlier = facts
 	}
 	faults, err := splitFaults(err)
 	return facts, faults, err
+}
+
+// watched tells of each file that a source comes to.
+type watched struct {
+	*source
+	at func(path string)
+}
+
+func (w watched) Next() (path string, size int64, err error) {
+	path, size, err = w.source.Next()
+	w.at(path)
+	return path, size, err
 }
 
 // shared keeps of a snapshot only what the verifier can use for the next, so

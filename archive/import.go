@@ -63,11 +63,16 @@ func (a *Archive) ImportWith(ctx context.Context, src verify.Source, roots *trus
 		return nil, err
 	}
 	defer spooled.close()
-	result := new(Imported)
-	if result.Evidence, err = verify.Bundle(ctx, spooled, roots, options.Verify); err != nil {
+	evidence, err := verify.Bundle(ctx, spooled, roots, options.Verify)
+	if err != nil {
 		return nil, err
 	}
-	facts := sealed.Open(result.Evidence)
+	return a.accept(ctx, evidence, spooled, known, options.Repair)
+}
+
+// accept stores a snapshot that was verified through the spool.
+func (a *Archive) accept(ctx context.Context, evidence *verify.Evidence, spooled *spool, known knownSet, repair bool) (_ *Imported, err error) {
+	result, facts := &Imported{Evidence: evidence}, sealed.Open(evidence)
 	// It would stay the newest, hide every honest snapshot and never look stale.
 	if at := facts.Manifest.SnapshotAt; wire.InFuture(at.Std()) {
 		return nil, fmt.Errorf("the snapshot is dated %s, which is in the future, so it was not imported; check this machine's clock and the provider's", at)
@@ -77,7 +82,7 @@ func (a *Archive) ImportWith(ctx context.Context, src verify.Source, roots *trus
 	}
 	in := &incoming{
 		Imported: result, derivation: derive(facts, result.Figures), version: a.derivation,
-		facts: facts, id: *facts.Snapshot, members: facts.Manifest.Members, spool: spooled, searchAll: options.Repair,
+		facts: facts, id: *facts.Snapshot, members: facts.Manifest.Members, spool: spooled, searchAll: repair,
 	}
 	if err = a.survey(ctx, in); err == nil {
 		err = a.write(ctx, in.store)
