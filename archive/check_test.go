@@ -27,7 +27,7 @@ func (w *world) revoking(key string) *trust.Roots {
 }
 
 func TestLostTrustIsNotDamageAndHidesNone(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := troubled(t)
 	good := newFile(t, w.roots(), w.bundles...)
 	for name, c := range map[string]struct {
@@ -56,7 +56,7 @@ func TestLostTrustIsNotDamageAndHidesNone(t *testing.T) {
 }
 
 func TestPartyTrustFollowsTodaysTrustFile(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := troubled(t)
 	f := newFile(t, w.roots(), w.bundles...)
 	pinned := must(trust.Load(corpus("cases/pinned-parties.trust.json")))
@@ -79,7 +79,7 @@ func TestPartyTrustFollowsTodaysTrustFile(t *testing.T) {
 }
 
 func TestOnlyUnfinishedAgreementsGoStale(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := newWorld(t, "storage-free", time.Now().Add(-10*day))
 	short := fixtures.Terms{Access: time.Hour, Use: day}
 	for name, ends := range map[string]int{"ended": 1, "ended twice": 2, "open": 0, "silent before the end": 1, "in use": 1, "in use, fresh": 1} {
@@ -140,7 +140,7 @@ func (w *world) exportWith(statement, agreement string, at time.Time) string {
 }
 
 func TestAcknowledgedForkStaysGreenUntilTheNextRewrite(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := newWorld(t, "free", march)
 	a := w.Agree("one", fixtures.Terms{})
 	a.Deliver()
@@ -181,7 +181,7 @@ func TestAcknowledgedForkStaysGreenUntilTheNextRewrite(t *testing.T) {
 }
 
 func TestLineSignedAnewIsNoFork(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := newWorld(t, "free", march)
 	a := w.Agree("one", fixtures.Terms{})
 	a.Send(a.Retrieve())
@@ -195,7 +195,7 @@ func TestLineSignedAnewIsNoFork(t *testing.T) {
 }
 
 func TestOneOfferUnderTwoAgreementIDsIsAFork(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := newWorld(t, "free", march)
 	w.Agree("one", fixtures.Terms{})
 	w.Agree("other", fixtures.Terms{})

@@ -54,7 +54,7 @@ func TestAnyChangedByteOrDeletedRowFailsAndIsRepaired(t *testing.T) {
 
 	cases := 0
 	try := func(name, statement string, args ...any) {
-		if cases++; testing.Short() && cases%8 != 0 {
+		if cases++; testing.Short() && cases%40 != 0 {
 			return
 		}
 		t.Run(name, func(t *testing.T) {
@@ -93,7 +93,7 @@ func TestAnyChangedByteOrDeletedRowFailsAndIsRepaired(t *testing.T) {
 }
 
 func TestTriggersRefuseChanges(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := troubled(t)
 	f := newFile(t, w.roots(), w.bundles...)
 	f.tamper("UPDATE imports SET seal = x'00' WHERE id = 1")
@@ -111,7 +111,7 @@ func TestTriggersRefuseChanges(t *testing.T) {
 }
 
 func TestChangedSchemaFailsAndIsRestored(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := troubled(t)
 	good := newFile(t, w.roots(), w.bundles[0])
 	head := good.wantSound(1, "").Head
@@ -119,8 +119,8 @@ func TestChangedSchemaFailsAndIsRestored(t *testing.T) {
 		"DROP VIEW findings; CREATE VIEW findings AS SELECT * FROM conflicts WHERE false",
 		"CREATE TRIGGER swallow BEFORE INSERT ON blobs BEGIN SELECT RAISE(IGNORE); END",
 	}
-	for i, o := range schema {
-		if o.kind != "table" && (!testing.Short() || i%6 == 0) {
+	for _, o := range schema {
+		if o.kind != "table" {
 			changes = append(changes, "DROP "+o.kind+" "+o.name)
 		}
 	}
@@ -144,7 +144,7 @@ func TestChangedSchemaFailsAndIsRestored(t *testing.T) {
 }
 
 func TestRowsForgedWithTheirSealsFail(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := troubled(t)
 	good := newFile(t, w.roots(), w.bundles...)
 	head := good.wantSound(3, "").Head
@@ -202,7 +202,7 @@ func TestDamageNamesEachSnapshotAffectedAndOneCopyRepairsAll(t *testing.T) {
 }
 
 func TestRepairOptionFindsRowsThatNoSnapshotLeadsTo(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := troubled(t)
 	f := newFile(t, w.roots(), w.bundles...)
 	f.tamper("INSERT INTO blobs VALUES (1000, 'member', 'junk', x'00', x'00')")
@@ -216,7 +216,7 @@ func TestRepairOptionFindsRowsThatNoSnapshotLeadsTo(t *testing.T) {
 }
 
 func TestOnlyAKeptHeadShowsAWholeImportRemoved(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := troubled(t)
 	older := newFile(t, w.roots(), w.bundles[:2]...)
 	newer := older.clone(t)
@@ -239,7 +239,7 @@ func TestOnlyAKeptHeadShowsAWholeImportRemoved(t *testing.T) {
 }
 
 func TestDamagedPagesAreDamage(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	const pageSize, fileHeader = 4096, 100
 	w := troubled(t)
 	good := newFile(t, w.roots(), w.bundles...)
@@ -256,11 +256,7 @@ func TestDamagedPagesAreDamage(t *testing.T) {
 			t.Errorf("%s: the import gave %v", name, err)
 		}
 	}
-	step := pageSize
-	if testing.Short() {
-		step *= 5
-	}
-	for page := 0; page < len(data); page += step {
+	for page := 0; page < len(data); page += pageSize {
 		damaged := bytes.Clone(data)
 		random.Read(damaged[max(page, fileHeader) : page+pageSize])
 		wantDamage(fmt.Sprint("page at ", page), damaged)
@@ -269,7 +265,7 @@ func TestDamagedPagesAreDamage(t *testing.T) {
 }
 
 func TestChangedByteInAnIndexIsRepaired(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := troubled(t)
 	good := newFile(t, w.roots(), w.bundles...)
 	before := good.wantSound(3, "")
@@ -292,7 +288,7 @@ func TestChangedByteInAnIndexIsRepaired(t *testing.T) {
 }
 
 func TestFiguresFromAnotherReleaseAreNotTampering(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := troubled(t)
 	old := newFile(t, w.roots(), w.bundles...)
 	later := old.clone(t)

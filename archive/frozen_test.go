@@ -35,7 +35,7 @@ func (f file) wantExport(id string) {
 }
 
 func TestEveryProfileKeepsItsSnapshotIDFromStoreToExport(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	roots, key := must(trust.Load(corpus("stores/trust.json"))), must(keyfile.Private(corpus("stores/service-test-key.pem")))
 	for _, name := range []string{"free", "paid", "storage-free", "storage-paid"} {
 		f := newFile(t, roots)

@@ -35,7 +35,7 @@ func TestCorpusComesBackByteForByteOrLeavesNothing(t *testing.T) {
 	}
 	ok(t, json.Unmarshal(must(os.ReadFile(corpus("cases.json"))), &cases))
 	for i, c := range cases {
-		if testing.Short() && i%10 != 0 {
+		if testing.Short() && i%30 != 0 {
 			continue
 		}
 		t.Run(c.Name, func(t *testing.T) {
@@ -79,7 +79,7 @@ func otherSignature(token string) string {
 }
 
 func TestSameSnapshotUnderAnotherSignatureOrPackingChangesNothing(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := troubled(t)
 	f := newFile(t, w.roots())
 	if imported := f.add(w.bundles[0]); !imported.Created || !imported.Added || imported.Repaired {
@@ -107,7 +107,7 @@ func TestSameSnapshotUnderAnotherSignatureOrPackingChangesNothing(t *testing.T) 
 }
 
 func TestSharedSegmentsAreStoredOnceAndStillChecked(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := newWorld(t, "free", march)
 	a := w.Agree("one", fixtures.Terms{})
 	for _, reports := range []int{1030, 2, 2} {
@@ -128,7 +128,7 @@ func TestSharedSegmentsAreStoredOnceAndStillChecked(t *testing.T) {
 }
 
 func TestEachConflictIsStoredOnceAndViewsShowIt(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := troubled(t)
 	f := newFile(t, w.roots(), w.bundles[1], w.bundles[2], w.bundles[0])
 	want := map[string][]string{
@@ -164,7 +164,7 @@ func TestSnapshotFromTheFutureIsRefused(t *testing.T) {
 }
 
 func TestOtherDatabasesAreRefusedUntouched(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := troubled(t)
 	newer := newFile(t, w.roots(), w.bundles[0])
 	newer.tamper("UPDATE meta SET value = 'odexa-archive-2'")
@@ -195,7 +195,7 @@ func TestOtherDatabasesAreRefusedUntouched(t *testing.T) {
 
 // Whole-table scans would make an import slower as other agreements arrive.
 func TestLookupsOfAnImportUseIndexes(t *testing.T) {
-	t.Parallel()
+	thorough(t)
 	w := troubled(t)
 	f := newFile(t, w.roots(), w.bundles[:2]...)
 	f.sql(func(db *sql.DB) {

@@ -35,6 +35,15 @@ func ok(t testing.TB, err error) {
 	}
 }
 
+// thorough starts a test that is left out of -short runs, where the race
+// detector makes SQLite many times slower.
+func thorough(t *testing.T) {
+	if testing.Short() {
+		t.Skip("not in a short run")
+	}
+	t.Parallel()
+}
+
 func corpus(name string) string {
 	return filepath.Join("..", "fixtures", "format1", filepath.FromSlash(name))
 }

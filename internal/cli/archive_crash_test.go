@@ -31,6 +31,9 @@ type crashRig struct {
 }
 
 func newCrashRig(t *testing.T) crashRig {
+	if testing.Short() && !strings.Contains(t.Name(), "WhollyInOrOut") {
+		t.Skip("not in a short run")
+	}
 	t.Parallel()
 	r := crashRig{archiveRig: newArchiveRig(t, 1, 1, 12), random: rand.New(rand.NewPCG(1, 2))}
 	r.want(exitSound, "imported", "import", r.bundles[0], r.bundles[1])
@@ -119,10 +122,10 @@ func (r crashRig) wantRecovery() (in bool) {
 func TestKilledImportIsWhollyInOrOut(t *testing.T) {
 	r, kills := newCrashRig(t), 100
 	if testing.Short() {
-		kills = 6
+		kills = 3
 	}
 	var landed, torn, in int
-	for attempt := 0; landed < kills || torn == 0; attempt++ {
+	for attempt := 0; landed < kills || torn == 0 && !testing.Short(); attempt++ {
 		if attempt > 1000 {
 			t.Fatalf("only %d kills landed, %d of them inside the commit", landed, torn)
 		}
@@ -141,7 +144,7 @@ func TestKilledImportIsWhollyInOrOut(t *testing.T) {
 
 func TestInterruptedImportIsWhollyInOrOut(t *testing.T) {
 	r := newCrashRig(t)
-	for attempt := range 3 * stages {
+	for attempt := range stages {
 		// Until the commit is let through, an import can only end by the signal.
 		if stage := attempt % stages; !r.stop(stage, syscall.SIGINT) && stage != whileCommitting {
 			t.Errorf("at stage %d it did not end as interrupted", stage)

@@ -160,6 +160,9 @@ func TestSlowImportHoldsUpNoOther(t *testing.T) {
 }
 
 func TestArchivePathsWithOddCharacters(t *testing.T) {
+	if testing.Short() {
+		t.Skip("not in a short run")
+	}
 	t.Parallel()
 	r := newArchiveRig(t, 1)
 	for _, name := range []string{"two words", "a#b", "a?mode=memory", "100%41", "größe-証拠"} {
