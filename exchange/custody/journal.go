@@ -154,7 +154,7 @@ func (j *journal) isTorn(tail []byte) bool {
 var lineBeginning = regexp.MustCompile(`^([0-9a-f]{0,16}|[0-9a-f]{16} (\{[ -~]*)?)$`)
 
 func (j *journal) damaged() error {
-	cause := "is damaged"
+	cause := "is damaged, or an editor has added or changed lines"
 	if j.lines == 0 {
 		cause = "is damaged, is no custody journal, or was saved by an editor (with a byte order mark, CRLF line ends or as UTF-16)"
 	}

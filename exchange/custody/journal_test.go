@@ -76,6 +76,7 @@ func TestDamageIsRefusedAndLosesNothing(t *testing.T) {
 	w.refuses(slices.Concat(lines[0], lines[2], lines[1]), "line 2 fails")
 	w.refuses(slices.Concat(whole, make([]byte, maxLine+1)), "line 6 fails")
 	w.refuses(slices.Concat(whole, []byte("a note")), "line 6 fails")
+	w.refuses(slices.Concat(whole, []byte("\n")), "an editor has added")
 	w.refuses([]byte("abc"), "no custody journal")
 	w.refuses(make([]byte, 16<<20+1), "over the limit")
 	w.refuses(lines[0], "a copy that the journal does not know")

@@ -2,6 +2,7 @@ package custody
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -97,6 +98,13 @@ func TestAnyHistoryLeavesNothingUnresolved(outer *testing.T) {
 			func() { move(pauses.Draw(t, "forwards")); tick() },
 			func() { move(-pauses.Draw(t, "backwards")); use() },
 			func() { refusal(t, errorOf(w.Settle(w.anyCopy(t)))) },
+			func() {
+				parent, pause := w.anyCopy(t), pauses.Draw(t, "there and back")
+				move(pause)
+				refusal(t, errorOf(w.Copy(parent, Disk)))
+				move(-pause)
+				refusal(t, errorOf(w.Release(parent)))
+			},
 			func() { os.Remove(w.file(Copy{ID: w.anyCopy(t)})) },
 			func() { w.crashing(rapid.IntRange(0, 4).Draw(t, "crash"), func() { use(); flush() }) },
 			func() {
@@ -115,7 +123,7 @@ func TestAnyHistoryLeavesNothingUnresolved(outer *testing.T) {
 
 		tick()
 		w.at(latest + time.Second)
-		w.flush()
+		w.must(w.drain(t.Context()))
 		w.matchesAudit()
 	})
 }
@@ -128,7 +136,7 @@ func (w *world) matchesAudit() {
 	found, missed := map[string]int{}, map[string]int64{}
 	for _, finding := range audit.Findings {
 		found[string(finding.Kind)]++
-		found[string(finding.Kind)+finding.Subject]++
+		found[string(finding.Kind)+" of "+finding.Subject]++
 		missed[finding.Subject] += finding.Count
 	}
 	equal(w.t, "the late reports", found["report_late"], status.Reports.Late)
@@ -139,8 +147,8 @@ func (w *world) matchesAudit() {
 			ended++
 			equal(w.t, "the missed checkpoints", c.MissedCheckpoints, missed[c.WriteEventID])
 		}
-		if found["retention_exceeded"+c.WriteEventID] > 0 {
-			equal(w.t, "overdue", c.RetentionOverdue, true)
+		if found["retention_exceeded of "+c.WriteEventID] > 0 {
+			equal(w.t, fmt.Sprintf("overdue, of %+v", c), c.RetentionOverdue, true)
 		}
 		if c.State == Ended || c.State == Settled {
 			is(w.t, errorOf(os.Lstat(w.file(c))), os.ErrNotExist)

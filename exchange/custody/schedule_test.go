@@ -115,6 +115,15 @@ func TestOverdueRetentionStaysVisible(t *testing.T) {
 	equal(t, "the seconds over", w.auditFinds("exceeded", "retention_exceeded").Findings[0].Seconds, 90)
 }
 
+func TestAWritePastTheDeadlineIsOverdueWhateverTheClock(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, loopback.Options{Retention: time.Minute})
+	w.reached = func(string) { w.at(2 * time.Minute) }
+	c := w.store(Disk)
+	w.at(time.Second)
+	equal(t, "overdue", w.current(c).RetentionOverdue, true)
+}
+
 func TestMissingAndLateReportsBlock(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, loopback.Options{ReportDeadline: time.Minute})

@@ -75,7 +75,7 @@ func (h *holding) describe(now time.Time) Copy {
 		ID: string(h.id), ParentID: string(h.Parent), Depth: h.depth, Medium: Medium(h.Medium), State: h.state(), Doubt: h.doubt(),
 		Bytes: int64(h.Bytes), ContentDigest: h.ContentDigest.String(), WriteEventID: string(h.write.EventID),
 		AcquiredAt: h.AcquiredAt, Deadline: h.deadline.Std(), WrittenAt: h.writtenAt, RemovedAt: h.removedAt,
-		MissedCheckpoints: h.missedDays, RetentionOverdue: cmp.Or(h.removedAt, now).After(h.deadline.Std()) || h.endedAt > h.deadline,
+		MissedCheckpoints: h.missedDays, RetentionOverdue: cmp.Or(h.removedAt, now).After(h.deadline.Std()) || max(h.endedAt, h.earliestEnd) > h.deadline,
 	}
 	switch described.State {
 	case Ended:

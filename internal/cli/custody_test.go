@@ -133,7 +133,7 @@ func TestCustodyRunReleasesByTheDeadline(t *testing.T) {
 		t.Skip("it waits for a real deadline")
 	}
 	t.Parallel()
-	c := newCustodian(t, loopback.Options{Retention: 6 * time.Second})
+	c := newCustodian(t, loopback.Options{Retention: 8 * time.Second})
 	c.shell(`
 		odexa-evidence custody run deal --credential agent.json --key agent.pem --ca tls.pem > run.log 2>&1 &
 		run=$!
