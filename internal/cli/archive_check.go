@@ -2,7 +2,6 @@ package cli
 
 import (
 	"io"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -37,8 +36,8 @@ func (c *call) checkOptions() (options archive.CheckOptions, err error) {
 		}
 	}
 	if c.IsSet("max-age") {
-		if options.MaxAge, err = time.ParseDuration(c.String("max-age")); err != nil || options.MaxAge <= 0 {
-			return options, c.usageError("--max-age %q is not a duration above zero; write 90m, 48h, or for a week 168h", c.String("max-age"))
+		if options.MaxAge, err = c.period("max-age"); err != nil || options.MaxAge == 0 {
+			return options, c.usageError("--max-age %q is not a duration above zero; write 90m, 48h or 7d", c.String("max-age"))
 		}
 	}
 	options.Known, err = c.knownIDs()

@@ -8,8 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"regexp"
-	"strconv"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -20,25 +18,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 )
-
-var leadingDays = regexp.MustCompile(`^(\d{1,5})d(.*)$`)
-
-// period reads a flag such as 90s, 12h or 30d, and returns 0 if it is not given.
-func (c *call) period(name string) (time.Duration, error) {
-	text := c.String(name)
-	if text == "" {
-		return 0, nil
-	}
-	if parts := leadingDays.FindStringSubmatch(text); parts != nil {
-		days, _ := strconv.Atoi(parts[1])
-		text = strconv.Itoa(days*24) + "h" + parts[2]
-	}
-	period, err := time.ParseDuration(text)
-	if err != nil || period < 0 || period%time.Second != 0 {
-		return 0, c.usageError("--%s %q is not a duration in whole seconds; write 90s, 15m, 12h or 30d", name, c.String(name))
-	}
-	return period, nil
-}
 
 func (c *call) publicKey(name string) (*ecdsa.PublicKey, error) {
 	key, err := keyfile.Public(c.String(name))

@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding"
 	"os"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -70,6 +72,25 @@ func (c *call) timeValue(name string) (time.Time, error) {
 		}
 	}
 	return time.Time{}, c.usageError("--%s %q is not a time from 1970 to 9999; write 2026-03-01, 2026-03-01T12:00:00Z or 2026-03-01T13:00:00+01:00", name, c.String(name))
+}
+
+var leadingDays = regexp.MustCompile(`^(\d{1,5})d(.*)$`)
+
+// period reads a flag such as 90s, 12h or 30d, and returns 0 if it is not given.
+func (c *call) period(name string) (time.Duration, error) {
+	text := c.String(name)
+	if text == "" {
+		return 0, nil
+	}
+	if parts := leadingDays.FindStringSubmatch(text); parts != nil {
+		days, _ := strconv.Atoi(parts[1])
+		text = strconv.Itoa(days*24) + "h" + parts[2]
+	}
+	period, err := time.ParseDuration(text)
+	if err != nil || period < 0 || period%time.Second != 0 {
+		return 0, c.usageError("--%s %q is not a duration in whole seconds; write 90s, 15m, 12h or 30d", name, c.String(name))
+	}
+	return period, nil
 }
 
 // valueOf reads a flag as a value of the format, such as an id or a digest.

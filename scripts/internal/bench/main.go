@@ -20,7 +20,7 @@ import (
 func main() {
 	log.SetFlags(0)
 	sizes := flag.String("reports", "100000,1000000", "the sizes for the part `scale`")
-	parts := flag.String("parts", "scale,small,shapes,limits,archive,exchange", "what to measure")
+	parts := flag.String("parts", "scale,small,shapes,limits,archive,exchange,custody", "what to measure")
 	dir := flag.String("dir", "", "keep the generated data in this folder, and reuse it (a million reports take 5 GB)")
 	shape := flag.String("make", "", "only make this shape, of -reports reports, in -dir")
 	flag.Parse()
@@ -51,21 +51,27 @@ func main() {
 		case "limits":
 			b.limits()
 		default:
-			b.goBenchmarks(part)
+			runGoBenchmarks(part)
 		}
 	}
 }
 
-// benchmarkPackages holds the parts that are ordinary Go benchmarks.
-var benchmarkPackages = map[string]string{"archive": "./archive/...", "exchange": "./exchange/..."}
+// goBenchmarks holds the parts that are ordinary Go benchmarks.
+var goBenchmarks = map[string][]struct{ pkg, name, rounds string }{
+	"archive":  {{"./archive", "ThirtySnapshots", "3x"}, {"./archive", "ImportAmongOthers", "100x"}},
+	"exchange": {{"./exchange", "Reports", "10000x"}},
+	"custody":  {{"./exchange/custody", "StoreAndRelease", "500x"}, {"./exchange/custody", "Open", "10x"}},
+}
 
-func (bench) goBenchmarks(part string) {
-	packages, known := benchmarkPackages[part]
+func runGoBenchmarks(part string) {
+	benchmarks, known := goBenchmarks[part]
 	if !known {
 		log.Panicf("there is no part %q", part)
 	}
-	fmt.Println()
-	show("go", "test", "-p", "1", "-run", "^$", "-bench", ".", "-benchtime", "1x", "-timeout", "1h", packages)
+	for _, b := range benchmarks {
+		fmt.Println()
+		show("go", "test", "-run", "^$", "-bench", "^Benchmark"+b.name+"$", "-benchtime", b.rounds, "-timeout", "1h", b.pkg)
+	}
 }
 
 func show(name string, args ...string) {
