@@ -40,7 +40,7 @@ const (
 const Damaged verify.Code = "archive_damaged"
 
 const (
-	hintThisSnapshot = "import a good copy of this snapshot again; that repairs it"
+	hintThisSnapshot = "import a good copy of this snapshot again, under a trust file that accepts it; that repairs it"
 	hintEachSnapshot = "import a good copy of each snapshot that `archive check` names; if it names none, import any one again with --repair"
 	hintAnySnapshot  = "import any snapshot again; that restores it"
 	hintRebuild      = "restore the file from a backup, or export each snapshot that is intact and import it into a new archive"
@@ -60,6 +60,8 @@ type Archive struct {
 	writing chan struct{}
 	// derivation is currentDerivation, except in tests of a later release.
 	derivation int64
+	// unsound is why SQLite refused the file, if it had to be opened leniently.
+	unsound wire.Faults
 }
 
 // Open opens an archive for reading. It changes nothing, except to roll back an
@@ -68,24 +70,35 @@ func Open(ctx context.Context, path string) (*Archive, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no archive: %w; check the name, or make one with `import`", err)
 	}
-	return open(ctx, path, false)
+	a, err := open(ctx, path, false, readOnly)
+	if faults, damaged := errors.AsType[wire.Faults](err); damaged {
+		// This pragma has SQLite pass over a definition that it cannot parse, and over a
+		// file cut short, so that whatever is intact can still be checked and exported.
+		if a, err = open(ctx, path, false, readOnly, "writable_schema(1)"); err == nil {
+			a.unsound = faults
+		}
+	}
+	return a, err
 }
+
+// readOnly is no read-only connection, since rolling back needs write access.
+// SQLite does without, if it cannot have it.
+const readOnly = "query_only(1)"
 
 // OpenOrCreate opens an archive for importing too. If there is none, the file
 // appears with the first snapshot that is accepted.
 func OpenOrCreate(ctx context.Context, path string) (*Archive, error) { return open(ctx, path, true) }
 
-func open(ctx context.Context, path string, writable bool) (*Archive, error) {
-	// Rolling back needs write access. SQLite does without, if it cannot have it.
-	options := sqlite.Options{Access: sqlite.ReadWrite, Wait: lockWait, OwnSync: true, Pragmas: []string{"query_only(1)"}}
+func open(ctx context.Context, path string, writable bool, pragmas ...string) (*Archive, error) {
+	options := sqlite.Options{Access: sqlite.ReadWrite, Wait: lockWait, OwnSync: true, Pragmas: pragmas}
 	if writable {
-		options.Access, options.Pragmas = sqlite.Create, nil
+		options.Access = sqlite.Create
 	}
 	db, err := sqlite.Open(path, options)
 	if err != nil {
 		return nil, err
 	}
-	a := &Archive{db, path, writable, make(chan struct{}, 1), currentDerivation}
+	a := &Archive{db: db, path: path, writable: writable, writing: make(chan struct{}, 1), derivation: currentDerivation}
 	var exists bool
 	if err = a.refuseOtherDatabase(ctx); err == nil {
 		exists, err = a.exists(ctx)
@@ -188,6 +201,8 @@ func (a *Archive) explain(ctx context.Context, err error) error {
 		return err
 	case unreadable(err):
 		return damage(hintRebuild, "SQLite cannot read the archive %s: %v", a.path, err)
+	case primary == sqlite3.SQLITE_CONSTRAINT: // which no sound archive gives a new row
+		return damage(hintRebuild, "SQLite cannot add to the archive %s: %v", a.path, err)
 	case primary == sqlite3.SQLITE_NOTADB:
 		return fmt.Errorf("%s is not an archive: it is no SQLite database, or its first bytes are destroyed; check the name", a.path)
 	case code == sqlite3.SQLITE_READONLY_ROLLBACK:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -34,6 +35,15 @@ type entry struct {
 	link
 	imported *importRow
 	summary  *summaryRow
+}
+
+// entry returns what is left of a snapshot's rows.
+func (r *reader) entry(id wire.Digest) (*entry, error) {
+	const clause = "WHERE snapshot_id = ? ORDER BY id"
+	e := new(entry)
+	return e, errors.Join(
+		find(r, func(row *summaryRow) error { e.link, e.summary = row.link, row; return nil }, clause, id.String()),
+		find(r, func(row *importRow) error { e.link, e.imported = row.link, row; return nil }, clause, id.String()))
 }
 
 // faults says which of the rows is lost.
@@ -106,7 +116,7 @@ func (c *catalog) chain() (heads []wire.Digest, faults wire.Faults) {
 	for _, e := range c.entries {
 		switch {
 		case e.number > last.number+1:
-			faults = append(faults, damage("import the removed snapshot again with --repair; if several were removed, "+hintRebuild,
+			faults = append(faults, damage("import the removed snapshot again; if several were removed, "+hintRebuild,
 				"the chain of imports lacks %d before import %d", e.number-last.number-1, e.number)...)
 		case e.link != last.next(e.snapshot):
 			faults = append(faults, damage(hintRebuild, "import %d does not follow from the one before it", e.number)...)

@@ -60,7 +60,7 @@ type Checked struct {
 
 	Newest bool `json:"newest"` // of its agreement
 	// Stale says that it is the newest, shows the agreement unfinished, and is
-	// older than MaxAge.
+	// older than MaxAge. One that is Known is never stale.
 	Stale bool `json:"stale"`
 	// Unresolved and Findings are counted afresh, under the given trust.
 	Unresolved int                         `json:"unresolved"`
@@ -75,6 +75,8 @@ type Report struct {
 	Snapshots []Checked // by agreement, oldest first
 	// Faults is the damage to the file, its schema, its rows and its chain.
 	Faults verify.Faults
+	// SetAside counts the damaged rows that earlier repairs found.
+	SetAside int
 }
 
 // Intact reports whether the check found no damage. An intact archive may still
@@ -91,7 +93,7 @@ func (a *Archive) Check(ctx context.Context, roots *trust.Roots, options CheckOp
 	if roots == nil {
 		return nil, errors.New("archive: no trust roots were given")
 	}
-	k := &check{options: options, version: a.derivation}
+	k := &check{options: options, version: a.derivation, report: Report{Faults: a.unsound}}
 	var err error
 	if k.known, err = parseKnown(options.Known); err != nil {
 		return nil, err
@@ -145,14 +147,14 @@ func (k *check) run() error {
 	if err := k.checkFamilies(groups); err != nil {
 		return err
 	}
-	faults := slices.Concat(k.checkChain(), structure, k.reader.faults())
+	faults := slices.Concat(k.report.Faults, k.checkChain(), structure, k.reader.faults())
 	if len(k.unlisted) > 0 && !k.lostManifest {
 		faults = append(faults, damage("import the removed snapshots again", "no snapshot lists %d of the stored files, so an import was removed", len(k.unlisted))...)
 	}
 	if len(orphans) > 0 {
 		faults = append(faults, damage(hintEachSnapshot, "no snapshot has %d of the rows of conflicts, the first being row %d", len(orphans), orphans[0].id)...)
 	}
-	k.report.Faults = capped(faults)
+	k.report.Faults, k.report.SetAside = capped(faults), len(k.aside)
 	return nil
 }
 
@@ -163,7 +165,8 @@ func (k *check) checkStructure() (wire.Faults, error) {
 		faults = append(faults, d.Faults...)
 	}
 	marker, markerErr := checkMarker(k.ctx, k.q)
-	return append(faults, marker...), cmp.Or(pagesErr, schemaErr, markerErr)
+	header, headerErr := checkHeader(k.ctx, k.q)
+	return slices.Concat(faults, marker, header), cmp.Or(pagesErr, schemaErr, markerErr, headerErr)
 }
 
 func (k *check) checkChain() wire.Faults {

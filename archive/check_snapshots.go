@@ -53,7 +53,8 @@ func (f *familyCheck) run(group []*entry) error {
 		s := group[i].summary
 		unfinished := s.snapshotAt < s.useExpiresAt || s.notEnded > 0
 		f.results[i].Newest = true
-		f.results[i].Stale = unfinished && f.options.MaxAge != 0 && time.Since(s.snapshotAt.Std()) > f.options.MaxAge
+		// Once its loss of trust is acknowledged, no newer snapshot may ever be accepted.
+		f.results[i].Stale = unfinished && !f.results[i].Known && f.options.MaxAge != 0 && time.Since(s.snapshotAt.Std()) > f.options.MaxAge
 	}
 	// Whatever keeps two snapshots from being compared has been named above.
 	divergences, _, err := f.divergences(family, f.known)

@@ -114,6 +114,15 @@ func TestOnlyUnfinishedAgreementsGoStale(t *testing.T) {
 			t.Errorf("after %v got %q, want %q", maxAge, stale, want)
 		}
 	}
+	// No later snapshot of an agreement can be imported once its agent's key is revoked.
+	f.roots = w.revoking("agent")
+	for _, checked := range f.check(CheckOptions{MaxAge: 9 * day}).Snapshots {
+		if silent := checked.Recorded.AgreementID == "silent-before-the-end"; checked.Stale != silent {
+			t.Errorf("untrusted, got %+v", checked)
+		} else if silent && slices.ContainsFunc(f.check(CheckOptions{MaxAge: 9 * day, Known: []string{checked.SnapshotID}}).Snapshots, func(c Checked) bool { return c.Stale }) {
+			t.Error("it stayed stale once its lost trust was acknowledged")
+		}
+	}
 }
 
 func withStore(path string, do func(*sql.DB)) {
@@ -168,14 +177,20 @@ func TestAcknowledgedForkStaysGreenUntilTheNextRewrite(t *testing.T) {
 	if got := open(); !slices.Equal(got, []string{"0-1 fork admissions/000001.jsonl:2"}) {
 		t.Errorf("got %q", got)
 	}
-	for _, id := range ids {
+	if got := open(ids[0]); len(got) != 1 {
+		t.Errorf("an id from before the fork excused it: %q", got)
+	}
+	if reversed := newFile(t, w.roots(), forked, honest).check(CheckOptions{Known: ids[:1]}); !reversed.Snapshots[1].Divergences[0].Known {
+		t.Errorf("the id whose import showed the fork did not excuse it: %+v", reversed)
+	}
+	for _, id := range ids[1:] {
 		if got, imported := open(id), must(f.try(carriedOn, ImportOptions{Known: []string{id}})); len(got) > 0 || !imported.Divergences[0].Known {
 			t.Errorf("with %s known, got %q and %+v", id, got, imported.Divergences)
 		}
 	}
 	imported := must(f.try(again, ImportOptions{Known: ids}))
 	ids = append(ids, imported.Evidence.SnapshotID())
-	if got := open(ids[:3]...); !slices.Equal(got, []string{"2-3 fork admissions/000001.jsonl:2"}) || len(imported.Divergences) != 3 || imported.Divergences[0].Known {
+	if got := open(ids[:3]...); !slices.Equal(got, []string{"0-3 fork admissions/000001.jsonl:2", "2-3 fork admissions/000001.jsonl:2"}) || len(imported.Divergences) != 3 || imported.Divergences[0].Known {
 		t.Errorf("a second rewrite gave %q and %+v", got, imported.Divergences)
 	}
 }

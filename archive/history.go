@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/internal/history"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -42,8 +44,36 @@ func parseKnown(ids []string) (knownSet, error) {
 
 // related returns every sound summary of an agreement or its offer, oldest row first.
 func (r *reader) related(s stated) ([]*summaryRow, error) {
-	return all[summaryRow](r, "WHERE agreement_id = ? AND origin = ? AND service_id = ? OR offer_digest = ? ORDER BY +id",
-		s.agreement, s.origin, s.service, s.offer.String())
+	clause, args := s.relatives()
+	return all[summaryRow](r, clause+" ORDER BY +id", args...)
+}
+
+func (s stated) relatives() (clause string, args []any) {
+	return "WHERE agreement_id = ? AND origin = ? AND service_id = ? OR offer_digest = ?", []any{s.agreement, s.origin, s.service, s.offer.String()}
+}
+
+// countLostRelatives counts the imported snapshots that only a damaged summary ties to s.
+func (r *reader) countLostRelatives(s stated, sound []*summaryRow) (lost int, err error) {
+	ids := map[wire.Digest]bool{}
+	clause, args := s.relatives()
+	err = r.tolerate(new(summaryRow).table(), sqlite.Each(r.ctx, r.q, func(rows *sql.Rows) error {
+		var text string
+		err := rows.Scan(&text)
+		if id, malformed := wire.Parse[wire.Digest](text); malformed == nil {
+			ids[id] = true
+		}
+		return err
+	}, "SELECT coalesce(snapshot_id, '') FROM summaries "+clause, args...))
+	for _, summary := range sound {
+		delete(ids, summary.snapshot)
+	}
+	for id := range ids {
+		e, failure := r.entry(id)
+		if err = cmp.Or(err, failure); e.imported != nil && e.summary == nil {
+			lost++
+		}
+	}
+	return lost, err
 }
 
 // families groups the snapshots that are joined by an agreement or an offer.
@@ -166,8 +196,10 @@ func (r *reader) divergences(family []*summaryRow, known knownSet) (found []Dive
 	if len(family) < 2 {
 		return nil, nil, nil
 	}
-	w := walk{known: known, listed: map[parting]int{}, departed: map[string]bool{}}
+	w := walk{known: known, listed: map[parting]int{}}
+	numbers := map[string]int64{}
 	for _, summary := range family {
+		numbers[summary.snapshot.String()] = summary.number
 		next, err := r.trail(summary.snapshot)
 		if err == nil {
 			err = w.add(next)
@@ -178,10 +210,10 @@ func (r *reader) divergences(family []*summaryRow, known knownSet) (found []Dive
 			return nil, nil, err
 		}
 	}
-	// An id that acknowledges its own departure is likely the live tip. It must
-	// not also excuse the next snapshot to depart from it.
+	// An id must not excuse a departure that arrives after it was listed, so the
+	// earlier snapshot counts only if it was the second to be imported.
 	for i, d := range w.found {
-		w.found[i].Known = d.Known || known[d.Earlier] && !w.departed[d.Earlier]
+		w.found[i].Known = d.Known || known[d.Earlier] && numbers[d.Earlier] > numbers[d.Later]
 	}
 	return w.found, faults, nil
 }
@@ -191,7 +223,6 @@ type walk struct {
 	branches []*branch
 	found    []Divergence
 	listed   map[parting]int // places in found
-	departed map[string]bool // the ids on the later side of a divergence
 }
 
 type branch struct{ tip *trail }
@@ -229,7 +260,7 @@ func (w *walk) add(next *trail) error {
 			w.listed[key], w.found = len(w.found), append(w.found, d)
 		}
 		first := &w.found[w.listed[key]]
-		first.Known, w.departed[d.Later] = first.Known || w.known[d.Later], true
+		first.Known = first.Known || w.known[d.Later]
 	}
 	return nil
 }
@@ -242,6 +273,9 @@ func (a *Archive) compareWithOthers(ctx context.Context, in *incoming, known kno
 		return err
 	}
 	family, err := r.related(in.stated)
+	if err == nil {
+		in.Uncompared, err = r.countLostRelatives(in.stated, family)
+	}
 	slices.SortFunc(family, byAge)
 	if family = slices.CompactFunc(family, func(a, b *summaryRow) bool { return a.snapshot == b.snapshot }); err != nil || len(family) < 2 {
 		return err
@@ -278,7 +312,7 @@ func (a *Archive) compareWithOthers(ctx context.Context, in *incoming, known kno
 		return nil
 	}
 	listed, faults, err := r.divergences(family, known)
-	allKnown := len(faults) == 0 && !slices.ContainsFunc(listed, func(d Divergence) bool { return !d.Known })
+	allKnown := len(faults) == 0 && in.Uncompared == 0 && !slices.ContainsFunc(listed, func(d Divergence) bool { return !d.Known })
 	for i := range in.Divergences {
 		in.Divergences[i].Known = allKnown
 	}

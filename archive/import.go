@@ -32,7 +32,7 @@ type Imported struct {
 
 	Created  bool // the archive did not exist
 	Added    bool // the snapshot was not in it
-	Repaired bool // something damaged or outdated was made good
+	Repaired bool // something damaged or outdated was replaced or set aside; more may remain
 
 	// Compared counts the other snapshots of the agreement or its offer.
 	// Divergences has those that this one forks from or rolls back, or the
@@ -161,12 +161,12 @@ func (in *incoming) store(w *writer) error {
 		return err
 	}
 	if in.Added = e.imported == nil && e.summary == nil; in.Added {
-		if e.link, err = w.nextLink(in.id, hadManifest || in.searchAll || w.suspicious()); err != nil {
+		if e.link, err = w.nextLink(in.id, hadManifest || in.searchAll); err != nil {
 			return err
 		}
 	}
 	if e.imported == nil {
-		if err := w.append(&importRow{link: e.link, importedAt: wire.TimeOf(time.Now())}); err != nil {
+		if err := w.appendImport(e.link); err != nil {
 			return err
 		}
 	}
@@ -175,7 +175,7 @@ func (in *incoming) store(w *writer) error {
 	}
 	in.Added = in.Added && !hadManifest
 	mended := !in.Added && w.appended > 0
-	if mended || in.searchAll || w.suspicious() {
+	if mended || in.searchAll || w.repaired || w.suspicious() {
 		if err := w.repair(); err != nil {
 			return err
 		}

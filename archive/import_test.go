@@ -203,10 +203,11 @@ func TestLookupsOfAnImportUseIndexes(t *testing.T) {
 		writer := &writer{reader: must(newReader(t.Context(), db))}
 		writer.q = planner
 		must(writer.related(stated{}))
+		must(writer.countLostRelatives(stated{}, nil))
 		must(writer.entry(wire.Digest{}))
-		must(writer.nextLink(wire.Digest{}, false))
+		must(writer.lastLink())
 		writer.snapshot(wire.Digest{})
-		if planner.queries != 6 {
+		if planner.queries != 7 {
 			t.Errorf("saw %d queries", planner.queries)
 		}
 	})

@@ -62,7 +62,7 @@ func (a *Archive) consult(ctx context.Context, use func(*catalog) (wire.Faults, 
 		return a.errEmpty()
 	}
 	faults, err := use(c)
-	return cmp.Or(a.explain(ctx, err), asError(append(c.faults(), faults...)))
+	return cmp.Or(a.explain(ctx, err), asError(slices.Concat(a.unsound, c.faults(), faults)))
 }
 
 // List returns every snapshot, by agreement and then oldest first. After damage

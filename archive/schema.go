@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	_ "embed"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
@@ -111,6 +112,27 @@ func checkMarker(ctx context.Context, q sqlite.Querier) (wire.Faults, error) {
 		return nil, err
 	}
 	return damage(hintAnySnapshot, "the table meta does not hold the format marker alone"), nil
+}
+
+// checkHeader covers the fields of SQLite's file header that its own check
+// passes over, and that would stop an import or a reader without write access.
+func checkHeader(ctx context.Context, q sqlite.Querier) (wire.Faults, error) {
+	var header []byte
+	err := q.QueryRowContext(ctx, "SELECT data FROM sqlite_dbpage WHERE pgno = 1").Scan(&header)
+	if unreadable(err) { // checkPages has said so
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	const rollbackJournal, writeAheadLog = "\x01\x01", "\x02\x02"
+	versions, firstFree, freePages := string(header[18:20]), binary.BigEndian.Uint32(header[32:]), binary.BigEndian.Uint32(header[36:])
+	switch {
+	case versions == writeAheadLog:
+		return damage("run `PRAGMA journal_mode = DELETE` on it with sqlite3", "the file was switched to a write-ahead log, so a copy of it may lack the latest imports"), nil
+	case versions != rollbackJournal || (firstFree == 0) != (freePages == 0):
+		return damage(hintRebuild, "SQLite's file header is damaged"), nil
+	}
+	return nil, nil
 }
 
 // checkPages has SQLite check its own pages, and the indexes against the tables.

@@ -243,3 +243,5 @@ func (f file) export(id string) (*bundle.Reader, error) {
 		return err
 	})
 }
+
+func historyRoots() *trust.Roots { return must(trust.Load(corpus("history/trust.json"))) }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"strings"
 	"time"
 
@@ -130,44 +129,6 @@ func (w *writer) append(r row) (err error) {
 	// Watching the context would cost the driver a goroutine for every row.
 	_, err = table.insert.Exec(encode(r)...)
 	return err
-}
-
-// entry returns what is left of a snapshot's rows.
-func (w *writer) entry(id wire.Digest) (*entry, error) {
-	const clause = "WHERE snapshot_id = ? ORDER BY id"
-	e := new(entry)
-	return e, errors.Join(
-		find(w.reader, func(row *summaryRow) error { e.link, e.summary = row.link, row; return nil }, clause, id.String()),
-		find(w.reader, func(row *importRow) error { e.link, e.imported = row.link, row; return nil }, clause, id.String()))
-}
-
-// nextLink returns the place in the chain for a snapshot that has none: the end,
-// or after a search the gap that it left when its rows were removed.
-func (w *writer) nextLink(id wire.Digest, search bool) (link, error) {
-	const clause = "ORDER BY number DESC"
-	var imported, summarised link
-	err := errors.Join(
-		find(w.reader, func(row *importRow) error { imported = row.link; return errEnough }, clause),
-		find(w.reader, func(row *summaryRow) error { summarised = row.link; return errEnough }, clause))
-	last := imported
-	if summarised.number > last.number {
-		last = summarised
-	}
-	if err != nil || !search {
-		return last.next(id), err
-	}
-	c, err := w.catalog()
-	if err != nil {
-		return link{}, err
-	}
-	var before link
-	for _, e := range c.entries {
-		if fit := before.next(id); fit.next(e.snapshot) == e.link {
-			return fit, nil
-		}
-		before = e.link
-	}
-	return last.next(id), nil
 }
 
 // repair sets aside every damaged row in the archive. That hides no loss: a

@@ -154,8 +154,8 @@ func (c *call) archivedEvidence() (evidence *verify.Evidence, err error) {
 	return evidence, err
 }
 
-func knownFlag() cli.Flag {
-	return textFlag("known", "a `FILE` of snapshot ids, one a line, whose fork, rollback or lost trust is acknowledged")
+func knownFlag(what string) cli.Flag {
+	return textFlag("known", "a `FILE` of snapshot ids, one a line, whose "+what+" is acknowledged")
 }
 
 // knownIDs reads --known. A # starts a comment.

@@ -21,7 +21,7 @@ func archiveCheckCommand() *cli.Command {
 		flags: []cli.Flag{
 			trustFlag(), textFlag("head", "fail unless the imports include all that this earlier `DIGEST` commits to"),
 			textFlag("max-age", "exit 3 if an unfinished agreement's newest snapshot is older than this `DURATION`, such as 48h"),
-			knownFlag(), failOnFlag(), junitFlag(), forceFlag(), referenceFlag(),
+			knownFlag("fork, rollback or lost trust"), failOnFlag(), junitFlag(), forceFlag(), referenceFlag(),
 		},
 		run: runArchiveCheck,
 	})
@@ -70,7 +70,7 @@ func runArchiveCheck(c *call) error {
 }
 
 func (c *call) printCheck(found *archive.Report, kinds failOn) (cases []report.Case) {
-	total := report.ArchiveTotal{Archive: c.String("archive"), Intact: found.Intact(), Faults: found.Faults}
+	total := report.ArchiveTotal{Archive: c.String("archive"), Intact: found.Intact(), SetAside: found.SetAside, Faults: found.Faults}
 	if found.Head != "" {
 		total.Head = &found.Head
 	}

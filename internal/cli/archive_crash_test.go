@@ -119,11 +119,16 @@ func (r crashRig) wantRecovery() (in bool) {
 	return in
 }
 
-func TestKilledImportIsWhollyInOrOut(t *testing.T) {
-	r, kills := newCrashRig(t), 100
+// moments is how often a test stops an import.
+func moments() int {
 	if testing.Short() {
-		kills = 3
+		return stages
 	}
+	return 100
+}
+
+func TestKilledImportIsWhollyInOrOut(t *testing.T) {
+	r, kills := newCrashRig(t), moments()
 	var landed, torn, in int
 	for attempt := 0; landed < kills || torn == 0 && !testing.Short(); attempt++ {
 		if attempt > 1000 {
@@ -144,7 +149,7 @@ func TestKilledImportIsWhollyInOrOut(t *testing.T) {
 
 func TestInterruptedImportIsWhollyInOrOut(t *testing.T) {
 	r := newCrashRig(t)
-	for attempt := range stages {
+	for attempt := range moments() {
 		// Until the commit is let through, an import can only end by the signal.
 		if stage := attempt % stages; !r.stop(stage, syscall.SIGINT) && stage != whileCommitting {
 			t.Errorf("at stage %d it did not end as interrupted", stage)
@@ -188,7 +193,11 @@ func limited(cmd *exec.Cmd, size int) error {
 func TestFailedWriteLeavesTheArchiveAsItWas(t *testing.T) {
 	r := newCrashRig(t)
 	// These fail in the spool, in the journal, amid the file's pages and at its end.
-	for _, size := range []int{0, 2048, 20_000, len(r.before) - 8192, len(r.before), len(r.before) + 4096} {
+	sizes := []int{0, 2048, 20_000, len(r.before) - 8192, len(r.before), len(r.before) + 4096}
+	for len(sizes) < moments() {
+		sizes = append(sizes, r.random.IntN(len(r.before)+4096))
+	}
+	for _, size := range sizes {
 		r.ok(os.WriteFile(r.db, r.before, 0o666))
 		cmd := r.process("import", r.bundles[2])
 		if limited(cmd, size); cmd.ProcessState.ExitCode() != int(exitUnchecked) || !strings.Contains(fmt.Sprint(cmd.Stdout), "free space") {

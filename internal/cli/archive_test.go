@@ -186,7 +186,7 @@ func TestKnownFileAsPeopleSaveIt(t *testing.T) {
 	t.Parallel()
 	r := archiveRig{T: t, provider: "../../fixtures/format1/history", db: filepath.Join(t.TempDir(), "a.db")}
 	r.want(exitFlagged, "fork", "import", r.provider+"/second"+bundle.Extension, r.provider+"/fork"+bundle.Extension)
-	text := "# größer\nsha256:33c94eff9019255ea2d13c7dd2dbc8dab888d8e404f6a732733cb2c30999ca49\n"
+	text := "# größer\nsha256:3ab82b8dc6c7413992348315da72474ea2c60132bc374ecc0bfddde3a0f2e8b2\n"
 	wide := []byte{0xff, 0xfe}
 	for _, unit := range utf16.Encode([]rune(text)) {
 		wide = append(wide, byte(unit), byte(unit>>8))
@@ -219,6 +219,22 @@ func TestDamageShowsInEveryReadCommand(t *testing.T) {
 		t.Errorf("exit %d with %q, %v and %s", code, rows, err, &messages)
 	}
 	r.want(exitFault, "DAMAGED sha256:", "archive", "check")
-	r.want(exitSound, "already in the archive; repaired", "import", r.bundles[1])
-	r.want(exitSound, "intact; 2 snapshots", "archive", "check")
+	r.want(exitFault, `"stored":{"added":false,"repaired":true,"uncompared":1}`, "import", r.bundles[0], "--json")
+	r.want(exitSound, "repaired what it could", "import", r.bundles[1])
+	r.want(exitSound, "repairs have set aside 2 damaged rows", "archive", "check")
+}
+
+func TestTheNightlyJobStaysRedAndKeepsItsHead(t *testing.T) {
+	d := newDesk(t, "sh")
+	d.put("night.sh", shellBlock.FindStringSubmatch(readPage(t, "docs/archive.md"))[1])
+	d.shell(0, "", preludes["docs/archive.md"]+"cp evidence.db older.db")
+	d.expect(d.command("sh", "night.sh"), 0, "intact; 2 snapshots")
+	head := d.get("head.txt")
+	// Nothing arrives, and the file is swapped for an older one.
+	d.shell(0, "", "rm inbox/*; cp older.db evidence.db")
+	for range 2 {
+		if d.expect(d.command("sh", "night.sh"), 1, "does not pass through the head"); d.get("head.txt") != head {
+			t.Fatal("the kept head was replaced")
+		}
+	}
 }

@@ -18,7 +18,7 @@ func importCommand() *cli.Command {
 			"already there changes nothing, unless it is damaged: then it is repaired.\nA fork or a rollback is imported too, and exits 3.",
 		examples: []string{"import inbox --archive evidence.db"},
 		flags: []cli.Flag{
-			archiveFlag(), trustFlag(), profileFlag(), keptFlag(), failOnFlag(), knownFlag(),
+			archiveFlag(), trustFlag(), profileFlag(), keptFlag(), failOnFlag(), knownFlag("fork or rollback"),
 			switchFlag("repair", "also search the whole archive for damaged rows, and set them aside"), referenceFlag(),
 		},
 		required: []string{"archive"},
@@ -66,6 +66,12 @@ func runImport(c *call) error {
 			}
 			if repair = false; imported.Created {
 				c.warn("created the archive %s", c.String("archive"))
+			}
+			if imported.Repaired || imported.Uncompared > 0 {
+				c.warn("warning: the import of %s met damaged or outdated rows in %s; run `archive check`", name, c.String("archive"))
+			}
+			if imported.Uncompared > 0 {
+				c.raise(exitFault)
 			}
 			verdict := report.ImportVerdict(name, c.String("archive"), imported)
 			verdict.Flags = append(verdict.Flags, kinds.flags(imported.Figures)...)

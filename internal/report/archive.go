@@ -14,20 +14,28 @@ import (
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
+// Stored is what an import did to the archive.
+type Stored struct {
+	Added      bool `json:"added"`
+	Repaired   bool `json:"repaired"`
+	Uncompared int  `json:"uncompared"` // snapshots too damaged to compare with
+}
+
 // ImportVerdict describes a bundle that the archive at path has accepted.
 func ImportVerdict(bundle, path string, imported *archive.Imported) Verdict {
 	v := ValidVerdict(bundle, imported.Evidence, imported.Figures)
+	v.Stored = &Stored{imported.Added, imported.Repaired, imported.Uncompared}
 	note := "already in the archive"
 	if imported.Added {
 		note = "imported"
 	}
 	if imported.Repaired {
-		note += "; repaired what was damaged or outdated there: run `archive check`"
+		note += "; found something damaged or outdated, and repaired what it could"
 	} else if !imported.Added {
 		note += "; nothing changed"
 	}
 	if v.Notes = append(v.Notes, note); imported.Uncompared > 0 {
-		v.Flags = append(v.Flags, fmt.Sprintf("history: damage keeps it from being compared with %s; run `archive check`", Count(imported.Uncompared, "snapshot")))
+		v.Flags = append(v.Flags, fmt.Sprintf("history: damage keeps it from being compared with %s", Count(imported.Uncompared, "snapshot")))
 	}
 	if len(imported.Divergences) == 0 {
 		if imported.Compared > 0 && imported.Uncompared == 0 {
@@ -75,7 +83,7 @@ func divergenceLines(path string, d archive.Divergence) []string {
 		lines[0] += " (known)"
 		return lines
 	}
-	lines = append(lines, "  both are kept; to export them as proof:")
+	lines = append(lines, "  both are kept; the later id in --known acknowledges this. To export them as proof:")
 	for _, id := range []string{d.Earlier, d.Later} {
 		lines = append(lines, fmt.Sprintf("    odexa-evidence archive export %s --archive %s --out %[1]s.odexa.tar.zst", shortID(id), shellWord(path)))
 	}

@@ -106,6 +106,7 @@ type ArchiveTotal struct {
 	Unchecked  int         `json:"unchecked"`
 	Flagged    int         `json:"flagged"`
 	Known      int         `json:"known"`
+	SetAside   int         `json:"set_aside"` // rows, by earlier repairs
 	Faults     wire.Faults `json:"faults"`
 	Error      *string     `json:"error"` // always null: a check that fails prints only faults and error
 }
@@ -146,7 +147,10 @@ func (t *ArchiveTotal) WriteText(w io.Writer) {
 	}
 	fmt.Fprintf(w, "%s %s: %s; %s of %s: %d damaged, %d no longer trusted, %d flagged, %d known\n", label, Plain(t.Archive), state,
 		Count(t.Snapshots, "snapshot"), Count(t.Agreements, "agreement"), t.Damaged, t.Untrusted, t.Flagged, t.Known)
-	if Faults(w, t.Faults); t.Head != nil {
+	if Faults(w, t.Faults); t.SetAside > 0 {
+		fmt.Fprintf(w, "  repairs have set aside %s; the table set_aside says when\n", Count(t.SetAside, "damaged row"))
+	}
+	if t.Head != nil {
 		fmt.Fprintf(w, "  head %s\n", *t.Head)
 	}
 }

@@ -32,6 +32,7 @@ type Verdict struct {
 	History         *history.Relation  `json:"history"`
 	Faults          wire.Faults        `json:"faults"`
 	Error           *string            `json:"error"`
+	Stored          *Stored            `json:"stored,omitzero"` // only once imported
 
 	// Notes are further lines of text. Flags are those that make the exit code 3.
 	Notes []string `json:"-"`

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"modernc.org/sqlite"
+
+	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 // Access is SQLite's mode parameter.
@@ -51,9 +53,9 @@ func Open(path string, options Options) (*sql.DB, error) {
 	} else if err != nil && options.Access != Create {
 		return nil, err
 	}
-	absolute, err := filepath.Abs(path)
+	absolute, err := files.Abs(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot find the folder of %s: %w; check that it exists", path, err)
 	}
 	if options.Wait == 0 {
 		options.Wait = 30 * time.Second
