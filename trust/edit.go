@@ -98,7 +98,7 @@ func (e *Editor) AddAuthority(document []byte) (bool, error) {
 		}
 	}
 	if err != nil {
-		return false, fmt.Errorf("%w: %v. Either the origin forked its history, or a file was re-saved, which changes its digest", ErrConflict, err)
+		return false, fmt.Errorf("%w: %v. Either the origin forked its history, or a file was re-saved, which changes its digest; if that is the one pinned, delete its entry from the trust file", ErrConflict, err)
 	}
 	entry.Authority = slices.Insert(entry.Authority, position, revisionEntry{revision.Digest, revision.Bytes, revision})
 	e.changed = true

@@ -104,10 +104,12 @@ type command struct {
 	run      func(*call) error
 }
 
+const exampleHeading = "Example:\n  "
+
 // build adds --json, and closes the library's traps: its help subcommand would
 // swallow an operand named "help", and its own checks print to standard output.
 func (spec command) build() *cli.Command {
-	description := "Example:\n  " + program + " " + strings.Join(spec.examples, "\n  "+program+" ")
+	description := exampleHeading + program + " " + strings.Join(spec.examples, "\n  "+program+" ")
 	if spec.about != "" {
 		description = spec.about + "\n\n" + description
 	}
@@ -153,7 +155,8 @@ func isSetButEmpty(variable string) bool {
 
 // group describes a command that only holds others.
 func group(name, usage string, members ...*cli.Command) *cli.Command {
-	return &cli.Command{Name: name, Usage: usage, Subcommands: members, Action: needCommand, OnUsageError: onUsageError}
+	first := members[0].Description
+	return &cli.Command{Name: name, Usage: usage, Description: first[strings.Index(first, exampleHeading):], Subcommands: members, Action: needCommand, OnUsageError: onUsageError}
 }
 
 func needCommand(ctx *cli.Context) error {

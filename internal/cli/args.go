@@ -20,7 +20,11 @@ func flagsFirst(commands []*cli.Command, args []string) []string {
 			operands, i = append(operands, args[i+1:]...), len(args)
 		case arg == "-" || name == arg:
 			next := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.HasName(arg) })
-			if next < 0 && len(commands) > 0 { // "help", or a mistake that needCommand will name
+			if arg == "help" && len(commands) > 0 {
+				args = slices.Concat(args, []string{"--help"})
+				continue
+			}
+			if next < 0 && len(commands) > 0 { // a mistake, which needCommand will name
 				return append(names, args[i:]...)
 			}
 			if next < 0 {

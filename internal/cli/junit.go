@@ -3,6 +3,7 @@ package cli
 import (
 	"io"
 	"os"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -27,7 +28,7 @@ func (c *call) withJUnit(inputs []string, check func() ([]report.Case, error)) e
 		return err
 	}
 	cases, err := check()
-	if err != nil {
+	if err != nil && !slices.ContainsFunc(cases, func(c report.Case) bool { return c.Error == err.Error() }) {
 		cases = append(cases, report.Case{Name: c.Command.HelpName, Error: err.Error()})
 	}
 	writeErr := files.Write(c.String("junit"), c.outputMode(), func(w io.Writer) error { return report.JUnit(w, c.Command.HelpName, cases) })

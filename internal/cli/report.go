@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"crypto/sha256"
 	"errors"
 	"io"
 	"os"
@@ -38,7 +39,10 @@ func runReport(c *call) error {
 	var write func(io.Writer) error
 	evidence, err := c.verifyOne(name)
 	if faults, invalid := errors.AsType[wire.Faults](err); invalid {
-		write = func(w io.Writer) error { return report.FaultsPage(w, c.describeRun(), faults) }
+		// It has no snapshot id to be known by.
+		write = func(w io.Writer) error {
+			return report.FaultsPage(w, c.describeRun(describeInput("Bundle", name)), faults)
+		}
 	} else if err != nil {
 		return err
 	} else {
@@ -60,18 +64,30 @@ func runReport(c *call) error {
 	return nil
 }
 
-func (c *call) describeRun() report.Run {
-	short, _, _ := strings.Cut(version(), " ")
-	run := report.Run{Tool: program + " " + short, Bundle: c.Args().First(), TrustFile: c.trustPath()}
-	if info, err := os.Stat(run.TrustFile); err == nil && info.Mode().IsRegular() {
-		if data, err := os.ReadFile(run.TrustFile); err == nil {
-			run.TrustDigest = new(wire.DigestOf(data))
-		}
+func describeInput(role, name string) report.Input {
+	input := report.Input{Role: role, Name: name}
+	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() || name == stdinName {
+		return input
 	}
+	file, err := os.Open(name)
+	if err != nil {
+		return input
+	}
+	defer file.Close()
+	hash := sha256.New()
+	if _, err := io.Copy(hash, file); err == nil {
+		input.Digest = new(wire.Digest(hash.Sum(nil)))
+	}
+	return input
+}
+
+func (c *call) describeRun(inputs ...report.Input) report.Run {
+	short, _, _ := strings.Cut(version(), " ")
+	run := report.Run{Tool: program + " " + short, Bundle: c.Args().First(), Inputs: append(inputs, describeInput("Trust file", c.trustPath()))}
 	// The output's name is fixed, so that the command gives this very page.
-	words := []string{program, "report", "--trust", run.TrustFile}
+	words := []string{program, "report", "--trust", c.trustPath()}
 	if c.IsSet("kept") {
-		words = append(words, "--kept", c.String("kept"))
+		words, run.Inputs = append(words, "--kept", c.String("kept")), append(run.Inputs, describeInput("Kept file", c.String("kept")))
 	}
 	words = append(words, "--out", "reproduced.html")
 	if run.Bundle != stdinName && strings.HasPrefix(run.Bundle, "-") {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -110,6 +111,9 @@ func (s *session) judge(err error) failure {
 	if faults, ok := errors.AsType[wire.Faults](err); ok {
 		s.raise(exitFault)
 		return failure{Faults: faults}
+	}
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		err = fmt.Errorf("%w; if the server has a private certificate authority, name it with --ca", err)
 	}
 	s.raise(exitUnchecked)
 	return failure{Error: new(err.Error())}

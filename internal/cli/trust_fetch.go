@@ -76,6 +76,9 @@ func (c *call) fetchOrigin(client *http.Client, origin wire.Origin, known *rules
 	if gap != nil {
 		c.warn("warning: older revisions of %s could not be fetched, so a bundle that cites one may not verify: %v", origin, gap)
 	}
+	if current := revisions[len(revisions)-1].Body; current.ExpiresAt.Std().Before(time.Now()) {
+		c.warn("warning: the current authority of %s expired at %s, so it covers nothing signed since", origin, current.ExpiresAt)
+	}
 	var names []string
 	var documents [][]byte
 	for _, revision := range revisions {

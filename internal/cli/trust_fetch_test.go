@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
@@ -19,12 +20,13 @@ import (
 // publisher serves a chain of authority revisions over TLS.
 type publisher struct {
 	*desk
-	url    string
-	served atomic.Pointer[map[string][]byte]
+	url     string
+	expires wire.Time
+	served  atomic.Pointer[map[string][]byte]
 }
 
 func newPublisher(d *desk) *publisher {
-	p := &publisher{desk: d}
+	p := &publisher{desk: d, expires: wire.TimeOf(time.Now().Add(time.Hour))}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if body := (*p.served.Load())[r.URL.Path]; body != nil {
 			w.Write(body)
@@ -45,7 +47,7 @@ func (p *publisher) chain(letters string) (documents [][]byte) {
 	var previous *wire.Digest
 	for i, letter := range letters {
 		documents = append(documents, wire.Encode(wire.Authority{
-			ProtocolVersion: wire.ProtocolVersion, Origin: wire.Origin(p.url), Revision: wire.Int(i + 1), PreviousDigest: previous, ExpiresAt: wire.Time(letter),
+			ProtocolVersion: wire.ProtocolVersion, Origin: wire.Origin(p.url), Revision: wire.Int(i + 1), PreviousDigest: previous, ExpiresAt: p.expires + wire.Time(letter),
 		}))
 		previous = new(wire.DigestOf(documents[i]))
 	}
@@ -68,13 +70,18 @@ func (p *publisher) fetch(code int, pattern string) {
 func TestTrustFetchFollowsTheChainAndRefusesAnotherHistory(t *testing.T) {
 	p := newPublisher(newDesk(t))
 	p.serve(p.chain("ab"))
-	p.run(2, "certificate", "trust", "fetch", p.url)
+	p.run(2, "certificate.*name it with --ca", "trust", "fetch", p.url)
 	p.run(2, "https://", "trust", "fetch", strings.Replace(p.url, "https", "http", 1))
 	if _, err := os.Stat(filepath.Join(p.dir, "trust.json")); err == nil {
 		t.Fatal("a failed fetch made a trust file")
 	}
 	p.fetch(0, `^pinned revision 1 .*\npinned revision 2 .*\n$`)
 	p.fetch(0, `^already pinned revision 2 .*\n$`)
+
+	expired := newPublisher(&desk{T: t, dir: t.TempDir(), env: p.env})
+	expired.expires = 0
+	expired.serve(expired.chain("a"))
+	expired.fetch(0, "warning: the current authority of .* expired at 1970")
 
 	withHole, withSwap := p.chain("abcde"), p.chain("abcde")
 	withHole[2], withSwap[3] = nil, p.chain("abcx")[3]

@@ -29,7 +29,10 @@ var (
 	ErrFork     = errors.New("fork")
 )
 
-var errTooMuch = errors.New("the revisions are over the limit of 64 MiB together")
+var (
+	errTooMuch = errors.New("the revisions are over the limit of 64 MiB together")
+	errTooSlow = fmt.Errorf("no whole answer within the limit of %s, so try again later (%w)", Timeout, context.DeadlineExceeded)
+)
 
 // NewClient returns a client that trusts the system's certificate authorities
 // or, if caFile is not empty, only those in that PEM file.
@@ -53,7 +56,7 @@ func NewClient(caFile string) (*http.Client, error) {
 // Document returns the exact bytes at url, of at most [wire.MaxFileBytes]. It
 // follows a redirect only within url's origin.
 func Document(ctx context.Context, client *http.Client, url string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, Timeout, errTooSlow)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {

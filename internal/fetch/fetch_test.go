@@ -60,7 +60,7 @@ type stalledBody struct{ ctx context.Context }
 func (b stalledBody) Close() error { return nil }
 func (b stalledBody) Read([]byte) (int, error) {
 	<-b.ctx.Done()
-	return 0, b.ctx.Err()
+	return 0, context.Cause(b.ctx) // as net/http does
 }
 
 func TestAStalledBodyEndsAtTheTimeLimit(t *testing.T) {
@@ -69,7 +69,7 @@ func TestAStalledBodyEndsAtTheTimeLimit(t *testing.T) {
 			return &http.Response{StatusCode: http.StatusOK, Body: stalledBody{r.Context()}}, nil
 		})}
 		start := time.Now()
-		if _, err := Document(t.Context(), client, "https://news.example/"); !errors.Is(err, context.DeadlineExceeded) || time.Since(start) != Timeout {
+		if _, err := Document(t.Context(), client, "https://news.example/"); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), "limit of 20s") || time.Since(start) != Timeout {
 			t.Errorf("got %v after %v", err, time.Since(start))
 		}
 	})

@@ -16,15 +16,41 @@ type answer struct {
 	Tone   Tone
 	Short  string
 	Detail string
+	Others string // the findings that the answer does not speak of, if any
 	Caveat string // empty if the agent's key is pinned
 }
 
 func answerOf(facts *claims.Facts, figures *metrics.Figures) answer {
 	a := retentionAnswer(figures)
+	// A timely deletion says little if, say, the content was acquired afresh without access.
+	if a.Others = otherTrouble(figures); a.Others != "" && a.Tone != Bad {
+		a.Tone = Warning
+	}
 	if agent := facts.Agreement.Acceptance.Body.ReporterID; !facts.Pinned(agent) {
 		a.Caveat = "The agent's key rests on the provider's word, so nothing here rules out that the provider wrote the agent's reports itself."
 	}
 	return a
+}
+
+func otherTrouble(figures *metrics.Figures) string {
+	var kinds []string
+	exceeded := figures.Storage != nil && figures.Storage.Retention == metrics.Exceeded
+	if exceeded && len(figures.Unresolved) > 0 {
+		kinds = append(kinds, fmt.Sprintf("unresolved copies (%s)", number(len(figures.Unresolved))))
+	}
+	for _, group := range groupFindings(figures) {
+		if answered := group.Kind == metrics.RetentionExceeded || group.Kind == metrics.EndMissing && !exceeded; !answered {
+			kinds = append(kinds, fmt.Sprintf("%s (%s)", strings.ToLower(group.Title), number(len(group.all))))
+		}
+	}
+	if len(kinds) == 0 {
+		return ""
+	}
+	text := "Also found: " + strings.Join(kinds, ", ") + "."
+	if len(findingsOfKind(figures, metrics.AcquiredOutsideAccess)) > 0 {
+		text += " Each acquisition starts a new deadline, so one without access can hide that content was kept."
+	}
+	return text
 }
 
 func retentionAnswer(figures *metrics.Figures) answer {

@@ -85,7 +85,10 @@ func (y *custody) compare(c *claims.Copy, reason claims.Reasons) comparison {
 	positions := y.claimsBehind(c, reason)
 	result := comparison{Copy: string(write.Key()), Reason: name, Meaning: Reasons[name], More: max(len(positions)-maxSideBySide, 0)}
 	var columns [][fields]string
-	for _, position := range positions[:len(positions)-result.More] {
+	if result.More > 0 { // the last is the one that counts against the deadline
+		positions = slices.Concat(positions[:maxSideBySide-1], positions[len(positions)-1:])
+	}
+	for _, position := range positions {
 		result.Headings = append(result.Headings, claimHeadings[y.Reports.At(int(position)).Kind])
 		columns = append(columns, y.claimFields(int(position)))
 	}

@@ -174,7 +174,9 @@ func checkTables(t *testing.T, evidence *verify.Evidence, figures *metrics.Figur
 	}
 	states := map[string]int{}
 	for _, row := range must(csv.NewReader(strings.NewReader(copies.String())).ReadAll())[1:] {
-		states[row[3]]++
+		if states[row[3]]++; (row[3] == "unresolved") != (row[14] == "") {
+			t.Errorf("missing checkpoints are counted for resolved copies, and no others: %q", row)
+		}
 	}
 	if s := figures.Storage; s != nil && [4]int{states["ended"], states["open"], states["unstarted"], states["unresolved"]} != [4]int{s.Ended, s.Open, s.Unstarted, s.Unresolved} {
 		t.Errorf("the table has %v, and the figures %+v", states, s)
@@ -205,6 +207,20 @@ func TestTheAnswerSaysHowSureItIs(t *testing.T) {
 		if warned := strings.Contains(text, "The agent's key rests on the provider's word"); warned == (name == "pinned-parties") {
 			t.Errorf("%s: the caveat about the agent's key is shown: %v", name, warned)
 		}
+	}
+}
+
+func TestATimelyDeletionDoesNotHideOtherFindings(t *testing.T) {
+	evidence, figures := measureCase(t, "acquired-after-revocation")
+	var glance strings.Builder
+	GlanceAt(evidence, figures).write(&glance, true)
+	html := render(t, evidence, figures)
+	for _, text := range []string{glance.String(), textOf(t, html)} {
+		wantInOrder(t, text, question+" No.", "Also found: acquired without access (1).", "can hide that content was kept")
+	}
+	evidence, figures = measureCase(t, "profile-storage-free")
+	if !strings.Contains(html, `"verdict warning"`) || !strings.Contains(render(t, evidence, figures), `"verdict good"`) {
+		t.Error("the answer must be green without findings, and only then")
 	}
 }
 

@@ -26,17 +26,30 @@ func custodyOf(evidence *verify.Evidence, figures *metrics.Figures) *custody {
 	return &custody{sealed.Open(evidence).ViewAt(wire.TimeOf(figures.AsOf)), true, groupFindings(figures)}
 }
 
-// findingsOn returns the findings on a copy's write, the gravest first. One
-// agent makes every client report, so the event id alone names the write.
+// findingsOn returns the gravest finding of each kind on a copy's reports, the
+// gravest kinds first. One agent makes every client report, so the event id alone
+// names one.
 func (y *custody) findingsOn(c *claims.Copy) (findings []metrics.Finding) {
 	if c.Write == claims.None {
 		return nil
 	}
-	event := string(y.Reports.At(int(c.Write)).EventID())
 	for _, group := range y.groups {
-		i, found := slices.BinarySearchFunc(group.all, event, func(f metrics.Finding, id string) int { return cmp.Compare(f.Subject, id) })
-		if found && group.namesEvents() {
-			findings = append(findings, group.all[i])
+		if !group.namesEvents() {
+			continue
+		}
+		positions := []int32{c.Write}
+		if group.Subject == ofReport {
+			positions = append(positions, y.Lifecycle(c)...)
+		}
+		var found []metrics.Finding
+		for _, position := range positions {
+			event := string(y.Reports.At(int(position)).EventID())
+			if i, ok := slices.BinarySearchFunc(group.all, event, func(f metrics.Finding, id string) int { return cmp.Compare(f.Subject, id) }); ok {
+				found = append(found, group.all[i])
+			}
+		}
+		if len(found) > 0 {
+			findings = append(findings, slices.MinFunc(found, graverFirst))
 		}
 	}
 	return findings
@@ -52,7 +65,7 @@ type Copy struct {
 	AcquiredAt    *wire.Time   `json:"acquired_at"`
 	WrittenAt     *wire.Time   `json:"written_at"`
 	StartedAt     *wire.Time   `json:"started_at"`
-	EndedAt       *wire.Time   `json:"ended_at"`
+	EndedAt       *wire.Time   `json:"ended_at"` // the earliest, if there are several
 	LastAt        *wire.Time   `json:"last_reported_at"`
 	Checkpoints   int          `json:"checkpoints"`
 
@@ -130,9 +143,13 @@ func CopiesCSV(w io.Writer, evidence *verify.Evidence, figures *metrics.Figures)
 		for _, finding := range d.Findings {
 			kinds = append(kinds, string(finding.Kind))
 		}
+		var missed any // not counted for an unresolved copy
+		if len(d.Reasons) == 0 {
+			missed = d.finding(metrics.CheckpointsMissing).Count
+		}
 		table.Row(d.CopyID, d.EventID, d.ParentEventID, d.State, d.Medium, d.Bytes, d.AcquiredAt, d.WrittenAt, d.StartedAt,
 			d.EndedAt, d.LastAt, d.Deadline, d.finding(metrics.RetentionExceeded).Seconds, d.Checkpoints,
-			d.finding(metrics.CheckpointsMissing).Count, strings.Join(d.Reasons, " "), strings.Join(kinds, " "))
+			missed, strings.Join(d.Reasons, " "), strings.Join(kinds, " "))
 	}
 	return table.Flush()
 }

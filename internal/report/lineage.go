@@ -121,7 +121,9 @@ func (r *Relative) details() []string {
 		made += fmt.Sprintf(", from write %q, which is not shown", *r.ParentEventID)
 	}
 	fate := "last reported " + when(*r.LastAt)
-	if r.EndedAt != nil {
+	if r.EndedAt != nil && *r.EndedAt < *r.LastAt {
+		fate = "first said to be deleted " + when(*r.EndedAt) + ", but " + fate
+	} else if r.EndedAt != nil {
 		fate = "deleted " + when(*r.EndedAt)
 	}
 	fate += ", " + Count(r.Checkpoints, "checkpoint")

@@ -48,8 +48,10 @@ func Metrics(w io.Writer, evidence *verify.Evidence, figures *metrics.Figures) {
 
 func (a answer) write(w io.Writer) {
 	fmt.Fprintf(w, "\n%s %s\n  %s\n", question, Paint(w, a.Tone, a.Short), a.Detail)
-	if a.Caveat != "" {
-		fmt.Fprintf(w, "  %s\n", a.Caveat)
+	for _, line := range []string{a.Others, a.Caveat} {
+		if line != "" {
+			fmt.Fprintf(w, "  %s\n", line)
+		}
 	}
 }
 

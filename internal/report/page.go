@@ -40,11 +40,16 @@ var (
 
 // Run says how a bundle was checked, so that a reader can do it again.
 type Run struct {
-	Tool        string // its name and version
-	Bundle      string
-	TrustFile   string
-	TrustDigest *wire.Digest // nil if the file cannot be read twice
-	Command     string
+	Tool    string // its name and version
+	Bundle  string
+	Inputs  []Input
+	Command string
+}
+
+// Input is a file that the check read.
+type Input struct {
+	Role, Name string
+	Digest     *wire.Digest // nil if the file cannot be read twice
 }
 
 type page struct {
@@ -89,12 +94,17 @@ type findingTable struct {
 	Rows        []findingRow
 }
 
-type findingRow struct{ Subject, Copy, When, Extent string }
+type findingRow struct {
+	Subject, Copy, When, Extent string
+
+	againstDeadline bool
+}
 
 func (r Run) trustRows() (t rows) {
-	t.add("Trust file", "%s", r.TrustFile)
-	if r.TrustDigest != nil {
-		t.add("Its digest", "%s", r.TrustDigest)
+	for _, input := range r.Inputs {
+		if t.add(input.Role, "%s", input.Name); input.Digest != nil {
+			t.add("Its digest", "%s", input.Digest)
+		}
 	}
 	return t
 }
@@ -175,7 +185,10 @@ func (y *custody) findingTables() []findingTable {
 		shown := group.gravest(maxFindingsOfKind)
 		tables[i] = findingTable{group.FindingWords, len(group.all), len(group.all) - len(shown), make([]findingRow, len(shown))}
 		for j, f := range shown {
-			tables[i].Rows[j] = findingRow{Subject: fmt.Sprintf("%s %s", group.Subject, f.Subject), Extent: extent(f)}
+			tables[i].Rows[j] = findingRow{
+				Subject: fmt.Sprintf("%s %s", group.Subject, f.Subject), Extent: extent(f),
+				againstDeadline: f.Kind == metrics.RetentionExceeded || f.Kind == metrics.EndMissing,
+			}
 			if group.namesEvents() {
 				ofEvent[wire.ID(f.Subject)] = append(ofEvent[wire.ID(f.Subject)], &tables[i].Rows[j])
 			}
@@ -187,8 +200,16 @@ func (y *custody) findingTables() []findingTable {
 			continue
 		}
 		for _, row := range ofEvent[report.EventID()] {
-			if row.When = when(report.OccurredAt); report.Kind != claims.Action {
+			if row.When = "dated " + when(report.OccurredAt); report.Kind != claims.Action {
 				row.Copy = y.claimFields(position)[fieldCopy]
+			}
+		}
+	}
+	for i := range y.Copies {
+		c := &y.Copies[i]
+		for _, row := range ofEvent[y.WriteRef(c).EventID] {
+			if row.againstDeadline {
+				row.When = fmt.Sprintf("deadline %s; last reported %s", when(c.Deadline), when(c.Last))
 			}
 		}
 	}

@@ -22,6 +22,8 @@ type story struct {
 	start   wire.Time
 	segment *claims.Builder
 	count   int
+	// received is when the next report arrives.
+	received wire.Time
 }
 
 func newStory(t *testing.T, reports int) *story {
@@ -34,7 +36,7 @@ func (s *story) add(event string, at wire.Time, r wire.Report) *wire.Ref {
 	offer := &s.facts.Agreement.Offer.Body
 	r.EventID, r.OccurredAt, r.Action, r.Purposes = wire.ID(event), s.start+at, wire.Store, offer.Purposes
 	report := &wire.Signed[wire.Report]{Body: &r}
-	s.segment.Add(report, &wire.Signed[wire.Intake]{Body: &wire.Intake{ReceivedAt: s.start}}, s.facts.Agreement)
+	s.segment.Add(report, &wire.Signed[wire.Intake]{Body: &wire.Intake{ReceivedAt: s.start + s.received}}, s.facts.Agreement)
 	if s.count++; s.segment.Len() == wire.SegmentLines {
 		s.facts.Reports.Append(s.segment.Finish(), nil)
 		s.segment = claims.NewBuilder(wire.SegmentLines)
@@ -92,6 +94,35 @@ func TestAnOpenCopyIsPendingAndItsFarDeadlineIsMarked(t *testing.T) {
 	s.open("fresh", 0, nil)
 	evidence, figures := s.end(60)
 	wantInOrder(t, textOf(t, render(t, evidence, figures)), "Not so far.", "1 of 1 copy is not yet", "not yet deleted", "beyond the right edge")
+}
+
+func TestALateDeletionReportCountsAgainstItsCopy(t *testing.T) {
+	s := newStory(t, 3)
+	write := s.open("backdated", 0, nil)
+	s.received = 50 * day
+	s.say(wire.StorageEnded, hour, write)
+	evidence, figures := s.end(50 * day)
+	var table strings.Builder
+	if err := CopiesCSV(&table, evidence, figures); err != nil {
+		t.Fatal(err)
+	}
+	if outcome := custodyOf(evidence, figures).timeline().Charts[0].Bars[0].Outcome; outcome != "reported late" || !strings.Contains(table.String(), "report_late") {
+		t.Errorf("its bar says %q, and its row %s", outcome, &table)
+	}
+}
+
+func TestOfManyDeletionsTheLatestIsShown(t *testing.T) {
+	s := newStory(t, 7)
+	write := s.open("doubtful", 0, nil)
+	for _, at := range []wire.Time{1, 20 * day, 2, 3, 4} {
+		s.say(wire.StorageEnded, at, write)
+	}
+	evidence, figures := s.end(20 * day)
+	first, last, deadline := when(s.start+1), when(s.start+20*day), when(s.start+7*day)
+	var tree strings.Builder
+	LineageOf(evidence, figures, "doubtful").write(&tree)
+	wantInOrder(t, tree.String(), "first said to be deleted "+first+", but last reported "+last)
+	wantInOrder(t, textOf(t, render(t, evidence, figures)), "Stated time", first, last, "1 more claim", "Kept too long", "deadline "+deadline+"; last reported "+last)
 }
 
 const pageLimit = 2_000_000

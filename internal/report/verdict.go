@@ -119,6 +119,8 @@ func (v *Verdict) WriteText(w io.Writer) {
 		return
 	case len(v.Flags) > 0:
 		fmt.Fprintf(w, "%s %s: valid; %s\n", Paint(w, Warning, "FLAG"), name, v.Headline())
+	case *v.Unresolved+*v.Findings > 0: // sound evidence, but not of good conduct
+		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Warning, "OK"), name, v.Headline())
 	default:
 		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Good, "OK"), name, v.Headline())
 	}
