@@ -33,10 +33,9 @@ func TestOffersThatAreRefused(t *testing.T) {
 
 	// Nor does it demand reports that it may not collect, or act outside its prefixes.
 	w.ok(w.SetPolicy(w.Rule()))
-	appointment := origin.Appointment{ServiceID: w.Service.ID, BaseURL: w.Service.BaseURL, DelegationID: w.Service.Agent.Credential.DelegationID, Key: &w.Service.Key.PublicKey}
-	must(w.Site.Appoint(edited(appointment, func(a *origin.Appointment) { a.Capabilities = []string{"issue_agreements"} })))
+	must(w.Site.Appoint(origin.Appointment{ServiceID: w.Service.ID, Capabilities: []string{"issue_agreements"}}))
 	w.refused("not_appointed", ask(func(*wire.Request) {}))
-	must(w.Site.Appoint(edited(appointment, func(a *origin.Appointment) { a.Prefixes = []string{w.Origin.URL + "/other/"} })))
+	must(w.Site.Appoint(origin.Appointment{ServiceID: w.Service.ID, Capabilities: []string{"issue_agreements", "receive_events"}, Prefixes: []string{w.Origin.URL + "/other/"}}))
 	w.refused("not_appointed", ask(func(*wire.Request) {}))
 	equal(w, w.rows("offers"), 0)
 }
@@ -76,22 +75,21 @@ func TestStorageIsChosenExplicitlyAndOwesOneDestination(t *testing.T) {
 func TestAnOfferNeedsItsWholeMinute(t *testing.T) {
 	w := start(t, "free")
 	brief := must(origin.Open(w.SiteDir, origin.Options{Clock: w.Clock, Validity: 100 * time.Second}))
-	for code, shorten := range map[string][]func(){
-		"policy_unavailable": {func() { must(brief.SetPolicy(wire.Encode(map[string]any{"rules": []policy.Rule{w.Rule()}}))) }},
-		"not_appointed": {
-			func() { must(brief.Renew()) },
-			func() { must(w.Site.RotateKey(w.Service.ID, &newKey().PublicKey, 100*time.Second)) },
-		},
+	for _, c := range []struct {
+		code    string
+		shorten func()
+	}{
+		{"policy_unavailable", func() { must(brief.SetPolicy(wire.Encode(map[string]any{"rules": []policy.Rule{w.Rule()}}))) }},
+		{"not_appointed", func() { must(brief.Renew()) }},
+		{"not_appointed", func() { must(w.Site.RotateKey(w.Service.ID, &newKey().PublicKey, 100*time.Second)) }},
 	} {
-		for _, shorten := range shorten {
-			shorten()
-			w.clock.Advance(40 * time.Second)
-			equal(w, w.offer().Body.ExpiresAt, w.now()+60)
-			w.clock.Advance(time.Second)
-			w.refused(code, second(w.call(w.Service.Agent, "offers", w.request())))
-			w.ok(w.SetPolicy(w.Rule()))
-			must(w.Site.RotateKey(w.Service.ID, &w.Service.Key.PublicKey, 0))
-		}
+		c.shorten()
+		w.clock.Advance(40 * time.Second)
+		equal(w, w.offer().Body.ExpiresAt, w.now()+60)
+		w.clock.Advance(time.Second)
+		w.refused(c.code, second(w.call(w.Service.Agent, "offers", w.request())))
+		w.ok(w.SetPolicy(w.Rule()))
+		must(w.Site.Renew())
 	}
 }
 

@@ -111,6 +111,7 @@ func (g *Gateway) admit(ctx context.Context, asked api.Introspection) (*admissio
 var theAgents = []api.Refusal{
 	api.InvalidToken, api.PaymentRequired, api.PolicyChanged, api.OutsideScope, api.AgreementRevoked, api.AgreementExpired,
 	api.NotAppointed, api.AuthorityUnavailable, api.AuthorityConflict, api.PolicyUnavailable,
+	{Code: string(wire.UnauthorizedSigner)}, // the agreement is void
 }
 
 // passOn keeps the gateway's own trouble, such as a bad credential, from being

@@ -1,6 +1,7 @@
 package origin
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"fmt"
@@ -19,7 +20,8 @@ var (
 	capabilities  = slices.Concat(ofAService, wire.Words{wire.VerifyPayments, wire.PublishAssets})
 )
 
-// Appointment names a service and what it may do.
+// Appointment names a service and what it may do. For a service that is already
+// listed, every field but ServiceID may be left empty, and then keeps its value.
 type Appointment struct {
 	ServiceID string
 	BaseURL   string
@@ -30,7 +32,8 @@ type Appointment struct {
 	Capabilities []string
 	// Prefixes default to the whole origin. Each ends in a slash.
 	Prefixes []string
-	Key      *ecdsa.PublicKey
+	// Key is added to the service's others. One that a rotation retired is refused.
+	Key *ecdsa.PublicKey
 }
 
 // revise publishes the next revision. The keys in use last as long as it does.
@@ -61,8 +64,7 @@ func (s *Site) revise(change func(*wire.Authority) error) (Published, error) {
 		if err := s.history.Append(context.Background(), []*wire.Revision{revision}); err != nil {
 			return Published{}, err
 		}
-		published := Published{string(s.origin) + wire.AuthorityURLPath, revision.Digest.String(), int64(next.Revision), next.ExpiresAt.Std()}
-		return published, files.WriteBytes(s.path(wire.AuthorityURLPath), files.Mode{Replace: true}, revision.Bytes)
+		return describe(current, revision), files.WriteBytes(s.path(wire.AuthorityURLPath), files.Mode{Replace: true}, revision.Bytes)
 	})
 }
 
@@ -96,10 +98,17 @@ func find(authority *wire.Authority, id string) (*wire.Service, error) {
 }
 
 // addKey lists a key until the revision ends.
-func addKey(authority *wire.Authority, service *wire.Service, public *ecdsa.PublicKey) error {
+func (s *Site) addKey(authority *wire.Authority, service *wire.Service, public *ecdsa.PublicKey) error {
 	key, err := wire.JWKOf(public)
 	if err != nil {
 		return err
+	}
+	history, err := s.history.Load(context.Background())
+	if err != nil {
+		return err
+	}
+	if by := retiredBy(history.Revisions(), api.KidOf(key)); by != nil {
+		return fmt.Errorf("revision %d retired that key, and a retired key is never listed again; make a new one with `odexa-evidence keygen`", by.Revision)
 	}
 	owner, listed := authority.Key(api.KidOf(key))
 	switch {
@@ -113,54 +122,62 @@ func addKey(authority *wire.Authority, service *wire.Service, public *ecdsa.Publ
 	return nil
 }
 
-func (a Appointment) service(origin wire.Origin) (wire.Service, error) {
+// place returns the service that an appointment is for, and lists it with the defaults if it is new.
+func (a Appointment) place(authority *wire.Authority) (*wire.Service, error) {
+	listed, _ := find(authority, a.ServiceID)
+	if listed == nil && (a.BaseURL == "" || a.Key == nil) {
+		return nil, fmt.Errorf("the authority appoints no service %s yet, so it needs a base URL and a key", wire.Quote(a.ServiceID))
+	} else if listed != nil {
+		a.BaseURL = cmp.Or(a.BaseURL, string(listed.BaseURL))
+	}
 	base, err := wire.Parse[wire.URL](strings.TrimSuffix(a.BaseURL, "/") + "/")
 	if err != nil {
-		return wire.Service{}, fmt.Errorf("the base URL %w", err)
+		return nil, fmt.Errorf("the base URL %w", err)
 	}
+	origin := authority.Origin
 	service := wire.Service{ServiceID: wire.ID(a.ServiceID), Issuer: origin, BaseURL: base, Capabilities: ofAService, ResourcePrefixes: []wire.URL{wire.URL(origin + "/")}}
 	if a.DelegationID != "" {
 		service.Issuer, service.DelegationID = base.Origin(), new(wire.ID(a.DelegationID))
 	}
+	switch {
+	case listed == nil:
+		authority.Services = append(authority.Services, service)
+		return &authority.Services[len(authority.Services)-1], nil
+	case listed.BaseURL != base || a.DelegationID != "" && !wire.Same(listed.DelegationID, service.DelegationID):
+		return nil, fmt.Errorf("service %q has another base URL or delegation, which its agreements are bound to; hand over to a service with a new id", a.ServiceID)
+	}
+	return listed, nil
+}
+
+func (s *Site) appoint(authority *wire.Authority, a Appointment) error {
+	service, err := a.place(authority)
+	if err != nil {
+		return err
+	}
 	if len(a.Capabilities) > 0 {
 		if service.Capabilities = api.Words(a.Capabilities); !capabilities.HasAll(service.Capabilities) {
-			return service, fmt.Errorf("the capabilities must be among %v, unlike %q", capabilities, a.Capabilities)
+			return fmt.Errorf("the capabilities must be among %v, unlike %q", capabilities, a.Capabilities)
 		}
 	}
 	if len(a.Prefixes) > 0 {
 		service.ResourcePrefixes = nil
 	}
 	for _, prefix := range a.Prefixes {
-		if wire.URL(prefix).Origin() != origin {
-			return service, fmt.Errorf("the prefix %s must begin with %s/", wire.Quote(prefix), origin)
+		if wire.URL(prefix).Origin() != authority.Origin {
+			return fmt.Errorf("the prefix %s must begin with %s/", wire.Quote(prefix), authority.Origin)
 		}
 		service.ResourcePrefixes = append(service.ResourcePrefixes, wire.URL(prefix))
 	}
-	return service, nil
-}
-
-func appoint(authority *wire.Authority, a Appointment) error {
-	service, err := a.service(authority.Origin)
-	if err != nil {
-		return err
+	if a.Key == nil {
+		return nil
 	}
-	listed, _ := find(authority, a.ServiceID)
-	switch {
-	case listed == nil:
-		authority.Services = append(authority.Services, service)
-		listed = &authority.Services[len(authority.Services)-1]
-	case listed.BaseURL != service.BaseURL || !wire.Same(listed.DelegationID, service.DelegationID):
-		return fmt.Errorf("service %q has another base URL or delegation, which its agreements are bound to; hand over to a service with a new id", a.ServiceID)
-	default:
-		listed.Capabilities, listed.ResourcePrefixes = service.Capabilities, service.ResourcePrefixes
-	}
-	return addKey(authority, listed, a.Key)
+	return s.addKey(authority, service, a.Key)
 }
 
 // Appoint adds a service. For one already listed it replaces the capabilities
-// and prefixes, and adds the key.
+// or prefixes, and adds the key, as far as they are given.
 func (s *Site) Appoint(a Appointment) (Published, error) {
-	return s.revise(func(authority *wire.Authority) error { return appoint(authority, a) })
+	return s.revise(func(authority *wire.Authority) error { return s.appoint(authority, a) })
 }
 
 // RotateKey gives a service a new key. Its other keys stay valid for overlap.
@@ -174,7 +191,7 @@ func (s *Site) RotateKey(serviceID string, key *ecdsa.PublicKey, overlap time.Du
 		for i := range service.Keys {
 			service.Keys[i].NotAfter = min(service.Keys[i].NotAfter, end)
 		}
-		err = addKey(authority, service, key)
+		err = s.addKey(authority, service, key)
 		dropEnded(service, authority.IssuedAt)
 		return err
 	})
@@ -182,7 +199,8 @@ func (s *Site) RotateKey(serviceID string, key *ecdsa.PublicKey, overlap time.Du
 
 // HandOver appoints a successor, and leaves the predecessor only the right to
 // collect reports, state status and export for the agreements that it made.
-// The successor's prefixes default to the predecessor's.
+// The successor's prefixes default to the predecessor's. One that is already
+// listed gains the defaults, and loses nothing.
 func (s *Site) HandOver(predecessorID string, successor Appointment) (Published, error) {
 	return s.revise(func(authority *wire.Authority) error {
 		predecessor, err := find(authority, predecessorID)
@@ -193,13 +211,27 @@ func (s *Site) HandOver(predecessorID string, successor Appointment) (Published,
 			return fmt.Errorf("a handover is from a service that issues agreements to another one, and not from %q to %q", predecessorID, successor.ServiceID)
 		}
 		predecessor.Capabilities = slices.DeleteFunc(predecessor.Capabilities, func(w wire.Word) bool { return !afterHandover.Has(w) })
-		if len(successor.Prefixes) == 0 {
-			for _, prefix := range predecessor.ResourcePrefixes {
-				successor.Prefixes = append(successor.Prefixes, string(prefix))
-			}
+		var own wire.Service
+		if listed, _ := find(authority, successor.ServiceID); listed != nil {
+			own = *listed
 		}
-		return appoint(authority, successor)
+		if len(successor.Capabilities) == 0 {
+			successor.Capabilities = union(own.Capabilities, ofAService)
+		}
+		if len(successor.Prefixes) == 0 {
+			successor.Prefixes = union(own.ResourcePrefixes, predecessor.ResourcePrefixes)
+		}
+		return s.appoint(authority, successor)
 	})
+}
+
+func union[List ~[]T, T ~string](lists ...List) (all []string) {
+	for _, item := range slices.Concat(lists...) {
+		if !slices.Contains(all, string(item)) {
+			all = append(all, string(item))
+		}
+	}
+	return all
 }
 
 // Withdraw ends an appointment altogether: the service can no longer export either.

@@ -4,6 +4,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -93,5 +94,60 @@ func TestADamagedSiteIsNeverForked(t *testing.T) {
 		if _, err := origin.Open(dir, origin.Options{}); err == nil || !strings.Contains(err.Error(), "lost, edited or re-saved") {
 			t.Errorf("opening a damaged site gave %v", err)
 		}
+	}
+}
+
+func TestAChangeKeepsWhatItDoesNotNameAndSaysWhenToUpload(t *testing.T) {
+	now := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
+	site := must(origin.Create(t.TempDir(), "https://n.example", origin.Options{Clock: func() time.Time { return now }}))
+	type change = origin.Appointment
+	under := func(path string) []string { return []string{"https://n.example" + path} }
+	expect := func(published origin.Published, urgent bool, want string) {
+		t.Helper()
+		var got string
+		for _, rights := range published.Services {
+			if rights.ServiceID == "s" {
+				got = strings.ReplaceAll(fmt.Sprint(rights.Capabilities, rights.Prefixes, len(rights.KeyIDs)), "https://n.example", "")
+			}
+		}
+		if got != want || published.UploadBy.IsZero() == urgent || urgent && !published.UploadBy.Equal(now.Add(5*time.Minute)) {
+			t.Errorf("got %s, to upload by %s; want %s, urgent %t", got, published.UploadBy, want, urgent)
+		}
+	}
+	const three = "receive_events issue_status export_evidence"
+	expect(must(site.Appoint(change{ServiceID: "s", BaseURL: "https://p.example/", DelegationID: "d", Prefixes: under("/a/"), Key: newKey()})), false, "[issue_agreements "+three+"] [/a/] 1")
+	expect(must(site.HandOver("s", change{ServiceID: "next", BaseURL: "https://n.example/", Key: newKey()})), true, "["+three+"] [/a/] 1")
+	expect(must(site.Appoint(change{ServiceID: "s", Prefixes: under("/a/b/")})), true, "["+three+"] [/a/b/] 1")
+	expect(must(site.Appoint(change{ServiceID: "s", Capabilities: []string{"export_evidence"}})), true, "[export_evidence] [/a/b/] 1")
+	expect(must(site.Appoint(change{ServiceID: "s", BaseURL: "https://p.example", Key: newKey()})), false, "[export_evidence] [/a/b/] 2")
+	expect(must(site.RotateKey("s", newKey(), time.Hour)), true, "[export_evidence] [/a/b/] 3")
+	now = now.Add(time.Hour)
+	expect(must(site.Renew()), false, "[export_evidence] [/a/b/] 1")
+	expect(must(site.RotateKey("s", newKey(), 0)), true, "[export_evidence] [/a/b/] 1")
+	expect(must(site.HandOver("next", change{ServiceID: "s"})), true, "[export_evidence issue_agreements receive_events issue_status] [/a/b/ /a/] 1")
+	expect(must(site.Withdraw("s")), true, "")
+}
+
+func TestARetiredKeyIsNeverListedAgain(t *testing.T) {
+	for _, overlap := range []time.Duration{0, time.Hour} {
+		site := must(origin.Create(t.TempDir(), "https://n.example", origin.Options{}))
+		old, next := newKey(), newKey()
+		with := func(id string, key *ecdsa.PublicKey) origin.Appointment {
+			return origin.Appointment{ServiceID: id, BaseURL: "https://n.example/", Key: key}
+		}
+		refused := func(_ origin.Published, err error) {
+			t.Helper()
+			if err == nil || !strings.Contains(err.Error(), "revision 3 retired that key") {
+				t.Errorf("with an overlap of %s, got %v", overlap, err)
+			}
+		}
+		must(site.Appoint(with("s", old)))
+		must(site.RotateKey("s", next, overlap))
+		refused(site.Appoint(with("s", old)))
+		refused(site.RotateKey("s", old, 0))
+		refused(site.HandOver("s", with("other", old)))
+		must(site.Withdraw("s"))
+		refused(site.Appoint(with("s", old)))
+		must(site.Appoint(with("s", next)))
 	}
 }

@@ -7,6 +7,7 @@ package origin
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -49,6 +50,12 @@ type Published struct {
 	Revision int64  `json:"revision,omitzero"` // not of an asset
 	// ExpiresAt is when the document must have been renewed. An asset does not expire.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	// Services is every appointment in a revision of the authority.
+	Services []Rights `json:"services,omitzero"`
+	// UploadBy is set if a revision takes a right away. It counts from when it was
+	// written, so until the origin serves it, whatever a service agrees or exports
+	// under that right after this time is void.
+	UploadBy time.Time `json:"upload_by,omitzero"`
 }
 
 func newSite(dir string, options Options) (*Site, error) {
@@ -86,7 +93,7 @@ func Create(dir, origin string, options Options) (*Site, error) {
 	if _, err := s.Renew(); err != nil {
 		return nil, err
 	}
-	_, err = s.SetPolicy([]byte(`{"rules":[]}`))
+	_, err = s.setPolicy(nil, "policy")
 	return s, err
 }
 
@@ -149,8 +156,12 @@ func readable[T any](body T) (*wire.Doc[T], error) {
 
 // SetPolicy publishes the next revision of the policy, from the JSON text
 // {"rules": [...]} that docs/exchange-api.md describes. Any new revision stops
-// access under every agreement made before it.
+// access under every agreement made before it. If the site has lost its policy,
+// this is revision 1 of one with a new id, which no service takes for a rollback.
 func (s *Site) SetPolicy(rules []byte) (Published, error) {
+	if _, err := wire.ParsePolicy(rules); err == nil {
+		return Published{}, errors.New(`it is a whole policy, and only {"rules": [...]} is taken; extract that with: jq '{rules}'`)
+	}
 	given, err := wire.Decode[struct {
 		Rules []policy.Rule `json:"rules"`
 	}](rules)
@@ -159,24 +170,29 @@ func (s *Site) SetPolicy(rules []byte) (Published, error) {
 	} else if err != nil {
 		return Published{}, err
 	}
+	return s.setPolicy(given.Rules, wire.ID("policy-"+rand.Text()))
+}
+
+// setPolicy uses id only if there is no policy to go on from.
+func (s *Site) setPolicy(rules []policy.Rule, id wire.ID) (Published, error) {
 	return s.locked(func() (Published, error) {
 		path, now := s.path(wire.PolicyURLPath), wire.TimeOf(s.clock())
-		head := wire.Policy{ProtocolVersion: wire.ProtocolVersion, Origin: s.origin, PolicyID: "policy"}
+		head := wire.Policy{ProtocolVersion: wire.ProtocolVersion, Origin: s.origin, PolicyID: id}
 		if body, err := files.ReadText(path, wire.MaxFileBytes); err == nil {
 			previous, err := wire.ParsePolicy(body)
 			if err != nil {
-				return Published{}, fmt.Errorf("cannot tell the revision of %s: %w", path, err)
+				return Published{}, fmt.Errorf("cannot tell the revision of %s: %w; restore it from the web server, or delete it to start a new policy", path, err)
 			}
 			head = previous.Body
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return Published{}, err
 		}
 		head.Revision++
-		next, err := readable(policy.Document{Policy: head, IssuedAt: now, ExpiresAt: now.Add(s.validity), Rules: given.Rules})
+		next, err := readable(policy.Document{Policy: head, IssuedAt: now, ExpiresAt: now.Add(s.validity), Rules: rules})
 		if err != nil {
 			return Published{}, err
 		}
-		published := Published{string(s.origin) + wire.PolicyURLPath, next.Digest.String(), int64(head.Revision), next.Body.ExpiresAt.Std()}
+		published := Published{URL: string(s.origin) + wire.PolicyURLPath, Digest: next.Digest.String(), Revision: int64(head.Revision), ExpiresAt: next.Body.ExpiresAt.Std()}
 		return published, files.WriteBytes(path, files.Mode{Replace: true}, next.Bytes)
 	})
 }

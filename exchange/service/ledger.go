@@ -21,25 +21,28 @@ const (
 // reach returns one of the caller's agreements. Another client's is not told
 // from one that does not exist.
 func (s *Service) reach(c *call, id wire.ID) (*rules.Agreement, error) {
-	s.mu.Lock()
-	a := s.parsed[id]
-	s.mu.Unlock()
-	if a == nil {
-		err := s.store.db.Read(c.ctx, func(tx *store.Tx) error {
-			row, err := tx.Agreement(id)
-			if err == nil {
-				a, err = s.parse(row)
-			}
-			return err
-		})
-		if err != nil && !errors.Is(err, store.ErrAbsent) {
-			return nil, err
-		}
-	}
-	if a == nil || !c.who.mayReach(a) {
+	a, err := s.load(c.ctx, id)
+	if errors.Is(err, store.ErrAbsent) || err == nil && !c.who.mayReach(a) {
 		return nil, api.NotFound.Because("this credential has no such agreement")
 	}
-	return a, nil
+	return a, err
+}
+
+func (s *Service) load(ctx context.Context, id wire.ID) (a *rules.Agreement, err error) {
+	s.mu.Lock()
+	a = s.parsed[id]
+	s.mu.Unlock()
+	if a != nil {
+		return a, nil
+	}
+	err = s.store.db.Read(ctx, func(tx *store.Tx) error {
+		row, err := tx.Agreement(id)
+		if err == nil {
+			a, err = s.parse(row)
+		}
+		return err
+	})
+	return a, err
 }
 
 func (s *Service) parse(row store.Agreement) (*rules.Agreement, error) {
@@ -88,6 +91,9 @@ type ledger struct {
 // open also moves the step's time up to the agreement's latest row, so that a
 // clock that steps back cannot put a log out of order.
 func (st *step) open(a *rules.Agreement) (*ledger, error) {
+	if err := st.service.checkReceipt(st.chain, a); err != nil {
+		return nil, err
+	}
 	var text []byte
 	var anyBarred bool
 	if err := st.QueryRowContext(st.ctx, `SELECT summary, EXISTS (SELECT 1 FROM barred_parties) FROM ledgers WHERE agreement_id = ?`, a.ID).Scan(&text, &anyBarred); err != nil {
@@ -105,8 +111,8 @@ func (st *step) open(a *rules.Agreement) (*ledger, error) {
 	return l, err
 }
 
-// checkUnbarred freezes an agreement that names a barred party. Its one sound
-// snapshot is from before the revision that listed the key, and a later row would rule that out.
+// checkUnbarred freezes an agreement that names a barred party. A sound snapshot
+// can only be from before the revision that listed the key, and a later row would rule that out.
 func (l *ledger) checkUnbarred() error {
 	parties := append([]wire.ID{l.Offer.Body.ClientID}, l.Gateways...)
 	if l.Mandate != nil {

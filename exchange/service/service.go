@@ -58,6 +58,10 @@ type Service struct {
 
 	mu     sync.Mutex
 	parsed map[wire.ID]*rules.Agreement // an agreement's records never change
+	void   sync.Map                     // the ids of the agreements that were logged as void
+
+	refreshing sync.Mutex
+	judged     int // how many revisions the agreements have been held against
 }
 
 // New starts a service on a store. It does not yet reach the origin.
@@ -79,13 +83,17 @@ func New(store *Store, config Config) (*Service, error) {
 	if config.Log == nil {
 		config.Log = slog.New(slog.DiscardHandler)
 	}
+	known, err := store.history.Load(context.Background())
+	if err != nil {
+		return nil, err
+	}
 	config.Keys, config.Terms = slices.Clone(config.Keys), slices.Clone(config.Terms)
 	base := store.tenant.BaseURL
 	s := &Service{
 		store: store, config: config, terms: wire.DigestOf(config.Terms),
 		basePath: string(base[len(base.Origin()):]), watch: store.watch(config.HTTP, config.Clock),
 		queue: make(chan *job), closing: make(chan struct{}), stopped: make(chan struct{}),
-		parsed: map[wire.ID]*rules.Agreement{},
+		parsed: map[wire.ID]*rules.Agreement{}, judged: len(known.Revisions()),
 	}
 	go s.commitJobs()
 	return s, nil

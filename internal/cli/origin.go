@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"crypto/ecdsa"
 	"fmt"
+	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -10,6 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
@@ -43,16 +47,32 @@ func changeSite(change func(*call, *origin.Site) (origin.Published, error)) func
 			return err
 		}
 		published, err := change(c, site)
-		switch {
-		case err != nil:
-		case published.Revision == 0:
-			c.resultf(published, "published asset %s", published.Digest)
-		default:
-			c.resultf(published, "published revision %d of %s, valid until %s, %s", published.Revision, published.URL, published.ExpiresAt.Format(time.RFC3339), published.Digest)
+		if err == nil {
+			c.printPublished(published)
 		}
 		return err
 	}
 }
+
+func (c *call) printPublished(published origin.Published) {
+	if published.Revision == 0 {
+		c.resultf(published, "published asset %s", published.Digest)
+		return
+	}
+	c.result(published, func(w io.Writer) {
+		fmt.Fprintf(w, "published revision %d of %s, valid until %s, %s\n", published.Revision, published.URL, published.ExpiresAt.Format(time.RFC3339), published.Digest)
+		for _, rights := range published.Services {
+			fmt.Fprintf(w, "  %s may %s beneath %s, with %s\n", report.Plain(rights.ServiceID),
+				strings.Join(rights.Capabilities, ", "), report.Plain(strings.Join(rights.Prefixes, " and ")), report.Count(len(rights.KeyIDs), "key"))
+		}
+	})
+	if !published.UploadBy.IsZero() {
+		c.warn("this takes a right away: upload the site within 5 minutes, by %s; an agreement made under that right between then and the upload is void, and can never be exported",
+			published.UploadBy.Format(time.RFC3339))
+	}
+}
+
+const uploadInTime = "Upload a revision that takes a right away within 5 minutes: agreements made between\nthen and the upload are void. docs/exchange.md says what to do if you are late."
 
 func originInitCommand() *cli.Command {
 	return command{
@@ -94,6 +114,8 @@ func originPolicyCommand() *cli.Command {
 			}
 			if published, err = site.SetPolicy(rules); err != nil {
 				err = fmt.Errorf("%s was not published: %w", c.Args().Get(1), err)
+			} else if published.Revision == 1 {
+				c.warn("the site had lost its policy, so this one starts again under a new policy_id")
 			}
 			return published, err
 		}),
@@ -105,14 +127,17 @@ func appointmentFlags() []cli.Flag {
 		textFlag("url", "the service's base `URL`"),
 		textFlag("key", "the service's public `KEY`"),
 		textFlag("delegation", "an `ID` for the appointment of another party; leave it out if the origin runs the service"),
-		listFlag("capability", "grant only this `CAPABILITY`, instead of the four of an agreement service; may be repeated"),
+		listFlag("capability", "grant only this `CAPABILITY`; a new service otherwise gets the four of an agreement service; may be repeated"),
 		listFlag("prefix", "confine the service to resources beneath this `URL`; may be repeated"),
 		validFlag(),
 	}
 }
 
-func (c *call) appointment(serviceID string) (origin.Appointment, error) {
-	key, err := c.publicKey("key")
+func (c *call) appointment(serviceID string) (_ origin.Appointment, err error) {
+	var key *ecdsa.PublicKey
+	if c.IsSet("key") {
+		key, err = c.publicKey("key")
+	}
 	return origin.Appointment{
 		ServiceID: serviceID, BaseURL: c.String("url"), DelegationID: c.String("delegation"),
 		Capabilities: c.StringSlice("capability"), Prefixes: c.StringSlice("prefix"), Key: key,
@@ -124,13 +149,15 @@ func originAppointCommand() *cli.Command {
 		name:     "appoint",
 		usage:    "appoint a service, or change what one may do",
 		operands: "SITE SERVICE",
-		about:    "An agreement service has issue_agreements, issue_status, receive_events and\nexport_evidence. The other capabilities are verify_payments and publish_assets.",
+		about: "An agreement service has issue_agreements, issue_status, receive_events and\nexport_evidence. The other capabilities are verify_payments and publish_assets.\n" +
+			"A new SERVICE needs --url and --key. For a listed one, a flag that is left out keeps\nits value. It cannot export agreements for resources outside its prefixes.\n\n" +
+			"Never give the key of an agent, gateway or payer: that party's agreements may then\nnever be exported again, even if the next revision withdraws the key.\n\n" + uploadInTime,
 		examples: []string{
 			"origin appoint site provider --url https://provider.example/news/ --key service.jwk --delegation contract-7",
 			"origin appoint site billing --url https://news.example/ --key billing.jwk --capability verify_payments",
+			"origin appoint site provider --capability export_evidence",
 		},
-		flags:    appointmentFlags(),
-		required: []string{"url", "key"},
+		flags: appointmentFlags(),
 		run: changeSite(func(c *call, site *origin.Site) (origin.Published, error) {
 			appointment, err := c.appointment(c.Args().Get(1))
 			if err != nil {
@@ -146,6 +173,7 @@ func originRotateCommand() *cli.Command {
 		name:     "rotate",
 		usage:    "give a service a new key, and retire its others",
 		operands: "SITE SERVICE",
+		about:    uploadInTime,
 		examples: []string{"origin rotate site provider --key next.jwk --overlap 7d"},
 		flags: []cli.Flag{
 			textFlag("key", "the new public `KEY`"),
@@ -172,10 +200,9 @@ func originHandoverCommand() *cli.Command {
 		name:     "handover",
 		usage:    "appoint a successor, and leave a service only its old agreements",
 		operands: "SITE OLD NEW",
-		about:    "OLD still collects reports, states status and exports, under the original\ndeadlines. It makes no agreement and grants no access. The flags describe NEW.",
+		about:    "OLD still collects reports, states status and exports, under the original\ndeadlines. It makes no agreement and grants no access. The flags describe NEW,\nwhich needs --url and --key unless it is listed.\n\n" + uploadInTime,
 		examples: []string{"origin handover site provider successor --url https://next.example/news/ --key next.jwk --delegation contract-8"},
 		flags:    appointmentFlags(),
-		required: []string{"url", "key"},
 		run: changeSite(func(c *call, site *origin.Site) (origin.Published, error) {
 			successor, err := c.appointment(c.Args().Get(2))
 			if err != nil {
@@ -191,7 +218,7 @@ func originWithdrawCommand() *cli.Command {
 		name:     "withdraw",
 		usage:    "end a service's appointment altogether",
 		operands: "SITE SERVICE",
-		about:    "The service can then no longer export either, so collect its bundles first.",
+		about:    "The service can then no longer export either, so collect its bundles first.\n\n" + uploadInTime,
 		examples: []string{"origin withdraw site provider"},
 		flags:    []cli.Flag{validFlag()},
 		run:      changeSite(func(c *call, site *origin.Site) (origin.Published, error) { return site.Withdraw(c.Args().Get(1)) }),

@@ -201,9 +201,5 @@ func runServe(c *call, store *service.Store) (err error) {
 		return err
 	}
 	defer handler.Close()
-	return c.serveHTTPS(api.Server{Handler: handler, AnswerWithin: 2 * time.Minute, Log: config.Log}, store.BaseURL(), time.Minute, func() {
-		if _, err := store.Refresh(c.ctx(), config.HTTP); err != nil && c.ctx().Err() == nil {
-			config.Log.Warn("cannot refresh the authority", "cause", err.Error())
-		}
-	})
+	return c.serveHTTPS(api.Server{Handler: handler, AnswerWithin: 2 * time.Minute, Log: config.Log}, store.BaseURL(), time.Minute, func() { handler.Refresh(c.ctx()) })
 }

@@ -63,7 +63,7 @@ func (e *Exporter) Reports(ctx context.Context, id string) (count int64) {
 func (e *Exporter) explain(err error) error {
 	if faults, ok := errors.AsType[wire.Faults](err); ok {
 		for i := range faults {
-			faults[i].Hint = providerHint(faults[i].Code)
+			faults[i].Hint = providerHint(faults[i])
 		}
 	} else if sqlite.Code(err) != 0 || errors.Is(err, store.ErrUnfit) {
 		return fmt.Errorf("cannot read the store %s: %w; see docs/format.md, section 9, for its tables", e.store.Path, err)
@@ -186,10 +186,26 @@ func (s *Snapshot) signer(authority *rules.Chain, key *ecdsa.PrivateKey) (wire.S
 	scope := rules.Scope{Binding: s.Receipt.Binding, Resource: s.offer.ResourceURL}
 	kid, err := rules.SigningKid(&authority.Newest().Body, wire.KindManifest, public, scope, s.At)
 	if err != nil {
-		return wire.Signer{}, fmt.Errorf("the key cannot sign this export: %w; use a current key of service %q, and check that the store holds the origin's newest revision",
-			err, s.Receipt.Binding.ServiceID)
+		return wire.Signer{}, fmt.Errorf("the key cannot sign this export: %w; %s", err, s.remedy(&authority.Newest().Body))
 	}
 	return wire.Signer{Kid: kid, Key: key}, nil
+}
+
+// remedy tells what only the origin can mend from a wrong key.
+func (s *Snapshot) remedy(newest *wire.Authority) string {
+	const refresh = "then bring its new revision into the store, as `service refresh` does"
+	id := s.Receipt.Binding.ServiceID
+	switch service := newest.Bound(s.Receipt.Binding); {
+	case service == nil:
+		return fmt.Sprintf("the origin has withdrawn service %q, and must appoint it again as it was, with `origin appoint --capability %s`; %s", id, wire.ExportEvidence, refresh)
+	case !service.Capabilities.Has(wire.ExportEvidence):
+		return fmt.Sprintf("the origin must grant service %q %s, with `origin appoint --capability`; %s", id, wire.ExportEvidence, refresh)
+	case !service.Covers(s.offer.ResourceURL):
+		return fmt.Sprintf("the origin has narrowed service %q, and must give it a prefix of the resource again, with `origin appoint --prefix`; %s", id, refresh)
+	case s.At >= newest.ExpiresAt:
+		return "the authority has ended, so the origin must renew it, with `origin renew`; " + refresh
+	}
+	return fmt.Sprintf("use a current key of service %q, and check that the store holds the origin's newest revision", id)
 }
 
 func (p *plan) verify(ctx context.Context, unsigned *wire.Manifest, pack func(path string, data []byte) error) (*claims.Facts, error) {
@@ -204,8 +220,14 @@ func (p *plan) verify(ctx context.Context, unsigned *wire.Manifest, pack func(pa
 	return verifier.Run(ctx, src, config)
 }
 
-func providerHint(code wire.Code) string {
-	switch code {
+func providerHint(fault wire.Fault) string {
+	switch {
+	case fault.Code == wire.UnauthorizedSigner && fault.Member == wire.ReceiptPath:
+		return "the service made the agreement without the right to, as happens when the origin uploads a revision over 5 minutes after writing it; it can never be exported, so have the agent make a new one"
+	case fault.Code == wire.UntrustedParty && fault.Member == wire.PartiesPath:
+		return "each party needs one role and keys of its own; if the origin listed a party's key as a service's, only a snapshot --at a time before that revision is sound, and none if the agreement has a later row"
+	}
+	switch fault.Code {
 	case wire.MissingParent, wire.MissingWrite, wire.MissingRelated:
 		return "export again once the agent has sent that report; a service should refuse a report until its refs resolve"
 	case wire.UntrustedAuthority:

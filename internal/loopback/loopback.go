@@ -12,6 +12,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -47,6 +48,8 @@ type Options struct {
 	Clock func() time.Time
 	// Retention is 30 days, and ReportDeadline an hour, if zero.
 	Retention, ReportDeadline time.Duration
+	// Log is each service's, and may be nil.
+	Log *slog.Logger
 }
 
 // Clock stands still until it is moved. Its zero value reads 2026-03-01T12:00:00Z.

@@ -116,7 +116,7 @@ func (s *Service) serve(ctx context.Context) error {
 	if s.Store, err = service.Create(ctx, s.StorePath, service.Setup{Authority: authority, ServiceID: s.ID, Storage: d.Profile.Storage, Paid: d.Profile.Paid}); err != nil {
 		return err
 	}
-	s.Handler, err = service.New(s.Store, service.Config{Keys: []*ecdsa.PrivateKey{s.Key, s.NextKey}, Terms: []byte(Terms), HTTP: d.HTTP, Clock: d.Clock})
+	s.Handler, err = service.New(s.Store, service.Config{Keys: []*ecdsa.PrivateKey{s.Key, s.NextKey}, Terms: []byte(Terms), HTTP: d.HTTP, Clock: d.Clock, Log: d.Log})
 	return err
 }
 

@@ -7,8 +7,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
-// withdrawalGrace is how long a service has to notice a new revision.
-const withdrawalGrace wire.Seconds = 300
+// WithdrawalGrace is how long a service has to notice a new revision.
+const WithdrawalGrace wire.Seconds = 300
 
 // grant is the times at which later revisions deny what a cited one permits.
 // Each is worked out once, from that of the next revision, so that a record's
@@ -41,7 +41,7 @@ func (g *grant) withdrawnBy(at wire.Time) *wire.Authority {
 // before takes the grant of revision later, which lists the key as kept or not
 // at all, and returns that of the revision before it.
 func (g grant) before(later *wire.Authority, kept *wire.ServiceKey) *grant {
-	noticed := later.IssuedAt.Add(withdrawalGrace + 1)
+	noticed := later.IssuedAt.Add(WithdrawalGrace + 1)
 	if kept == nil {
 		return &grant{ended: denial{from: noticed, by: later}}
 	}

@@ -1,0 +1,89 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+
+	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// Refresh is [Store.Refresh] for a running service, to be called every minute
+// or so. It logs what the operator would otherwise learn only from a failed
+// request or export: an outage, keys that are of no use, and void agreements.
+func (s *Service) Refresh(ctx context.Context) {
+	s.refreshing.Lock()
+	defer s.refreshing.Unlock()
+	_, outage := api.Observe(ctx, s.watch)
+	// What the store already holds is worth judging even during an outage.
+	chain, err := s.store.history.Load(ctx)
+	if err == nil && chain.Newest() != nil {
+		if err := s.checkKeys(&chain.Newest().Body); err != nil {
+			s.config.Log.Warn("the service can sign nothing", "cause", err.Error())
+		}
+		err = s.findVoid(ctx, chain)
+	}
+	if err = cmp.Or(outage, err); err != nil && ctx.Err() == nil {
+		s.config.Log.Warn("cannot refresh the authority", "cause", err.Error())
+	}
+}
+
+func (s *Service) checkKeys(authority *wire.Authority) error {
+	tenant, now := s.store.tenant, wire.TimeOf(s.config.Clock())
+	if err := tenant.Appointed(authority, now, "", ""); err != nil {
+		return err
+	}
+	for _, key := range s.config.Keys {
+		public, _ := api.PublicOf(key) // New has checked each
+		for _, listed := range authority.Bound(tenant.Binding).Keys {
+			if listed.JWK == public && now.Within(listed.NotBefore, listed.NotAfter) {
+				return nil
+			}
+		}
+	}
+	return fmt.Errorf("revision %d of the authority lists none of its keys for service %q; restart with a listed key, or have the origin list this one with `odexa-evidence origin rotate`",
+		authority.Revision, tenant.Binding.ServiceID)
+}
+
+// findVoid logs the agreements that the revisions since its last call have made
+// void. Only one with a row after such a revision's date can be, which spares parsing the rest.
+func (s *Service) findVoid(ctx context.Context, chain *rules.Chain) error {
+	fresh := chain.Revisions()[s.judged:]
+	if len(fresh) == 0 {
+		return nil
+	}
+	var ids []wire.ID
+	err := sqlite.Each(ctx, s.store.db.DB, func(rows *sql.Rows) error {
+		ids = append(ids, "")
+		return rows.Scan(&ids[len(ids)-1])
+	}, `SELECT agreement_id FROM ledgers WHERE summary ->> 'latest' > ?`, fresh[0].Body.IssuedAt.Add(rules.WithdrawalGrace).String())
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		a, err := s.load(ctx, id)
+		if err != nil {
+			return err
+		}
+		_ = s.checkReceipt(chain, a) // it logs, and there is no request to refuse
+	}
+	s.judged += len(fresh)
+	return nil
+}
+
+// checkReceipt refuses an agreement that no bundle could carry: one made while
+// the origin had written a withdrawal, and did not serve it yet.
+func (s *Service) checkReceipt(chain *rules.Chain, a *rules.Agreement) error {
+	_, faults := chain.Authorize(a.Receipt.Body.Cite(), a.Receipt.Kid, a.Scope())
+	if len(faults) == 0 {
+		return nil
+	}
+	if _, logged := s.void.LoadOrStore(a.ID, true); !logged {
+		s.config.Log.Error("an agreement is void: it takes no more records, and cannot be exported", "agreement", string(a.ID), "client", string(a.Offer.Body.ClientID), "cause", faults[0].Message)
+	}
+	return api.Refuse(wire.Faultf(faults[0].Code, "the agreement is void, because the origin published a revision late: %s; make a new agreement", faults[0].Message))
+}
