@@ -47,13 +47,15 @@ func (e *Executor) Flush(ctx context.Context) ([]agent.Acknowledgement, error) {
 	if errors.Is(ticked, ErrBusy) || e.failed() != nil {
 		return nil, ticked
 	}
-	sent, err := e.publish(ctx)
+	sent, err := e.publish(ctx, e.agreement.Publish)
 	return sent, errors.Join(ticked, err)
 }
 
+type sender func(ctx context.Context, jws string) (agent.Acknowledgement, error)
+
 // publish holds no lock while it waits for the collector. Two publishers may so
 // send one report, and both get the same intake.
-func (e *Executor) publish(ctx context.Context) (sent []agent.Acknowledgement, err error) {
+func (e *Executor) publish(ctx context.Context, send sender) (sent []agent.Acknowledgement, err error) {
 	var refusals error
 	refused := map[wire.ID]bool{}
 	for len(sent) < batchSize {
@@ -61,7 +63,7 @@ func (e *Executor) publish(ctx context.Context) (sent []agent.Acknowledgement, e
 		if !found {
 			return sent, errors.Join(refusals, err)
 		}
-		acknowledgement, err := e.agreement.Publish(ctx, next.JWS)
+		acknowledgement, err := send(ctx, next.JWS)
 		if err != nil {
 			err = fmt.Errorf("report %s of copy %s still waits: %w", next.EventID, next.owner.id, err)
 			if !api.AboutRecord(err) {

@@ -123,7 +123,7 @@ func TestAnyHistoryLeavesNothingUnresolved(outer *testing.T) {
 
 		tick()
 		w.at(latest + time.Second)
-		w.must(w.drain(t.Context()))
+		w.drain()
 		w.matchesAudit()
 	})
 }

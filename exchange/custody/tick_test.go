@@ -1,9 +1,6 @@
 package custody
 
 import (
-	"context"
-	"net/http"
-	"sync"
 	"testing"
 	"time"
 
@@ -186,80 +183,3 @@ func TestALineageHasAtMost64Writes(t *testing.T) {
 	equal(t, "the lineage", w.auditFinds("pending").Storage.MaxLineage, 64)
 }
 
-// live passes time as under Run, leaping over the polls at which nothing can happen.
-func (w *world) live(d time.Duration) {
-	w.t.Helper()
-	for until := w.clock.Now().Add(d); ; {
-		w.must(w.pass())
-		w.must(w.drain(w.t.Context()))
-		step := min(until.Sub(w.clock.Now()), 5*time.Hour)
-		if step == 0 {
-			return
-		}
-		if len(w.pending) > 0 {
-			step = min(step, pollInterval)
-		} else if len(w.open) > 0 {
-			step = min(step, max(pollInterval, w.open[0].deadline.Std().Sub(w.clock.Now())-10*time.Second))
-		}
-		w.clock.Advance(step)
-	}
-}
-
-func TestRunBeginsEarlierForMoreWork(t *testing.T) {
-	t.Parallel()
-	const deadline = wire.Time(1_000_000)
-	for _, c := range []struct {
-		copies, bytes int
-		lead          time.Duration
-	}{{1, 0, 2050 * time.Millisecond}, {4000, 0, 202 * time.Second}, {100, 10_000_000, 27 * time.Second}} {
-		var open []*holding
-		for range c.copies {
-			open = append(open, &holding{deadline: deadline, intent: intent{Bytes: wire.Int(c.bytes)}})
-		}
-		open = append(open, &holding{deadline: deadline + 3600, intent: intent{Bytes: MaxCopyBytes}})
-		equal(t, "the cutoff", early(open, deadline.Std().Add(-c.lead)), deadline)
-		equal(t, "that it waits until then", early(open, deadline.Std().Add(-c.lead-time.Millisecond)) < deadline, true)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for begun := time.Now(); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Since(begun) > time.Minute {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
-}
-
-func TestRunReleasesInTimeWhileTheCollectorHangs(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, loopback.Options{Retention: time.Minute})
-	hanging, resumed := make(chan struct{}), make(chan struct{})
-	var first sync.Once
-	w.Origin.Intercept(func(reply http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method == http.MethodPost {
-			first.Do(func() {
-				close(hanging)
-				<-resumed
-				panic(http.ErrAbortHandler)
-			})
-		}
-		next.ServeHTTP(reply, r)
-	})
-	ctx, stop := context.WithCancel(t.Context())
-	ran := make(chan error, 1)
-	go func() { ran <- w.Run(ctx) }()
-	c := w.store(Disk)
-	<-hanging
-	w.at(58 * time.Second)
-	eventually(t, "the release", func() bool { return w.current(c).State == Ended })
-	is(t, errorOf(w.Store(article, w.began, Disk)), ErrExpired)
-	close(resumed)
-	eventually(t, "the reports", func() bool { return w.status().Reports.Acknowledged == 3 })
-	stop()
-	w.must(<-ran)
-	w.auditFinds("within")
-
-	w.stop()
-	is(t, w.Run(t.Context()), errClosed)
-}

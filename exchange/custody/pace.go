@@ -1,0 +1,72 @@
+package custody
+
+import (
+	"errors"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// What Run allows for waking late, for each copy that it must check and remove,
+// and for sending that copy's end.
+const (
+	wakeAllowance = 2 * time.Second
+	copyAllowance = 50 * time.Millisecond
+	byteAllowance = 20 * time.Nanosecond
+	sendAllowance = 50 * time.Millisecond
+)
+
+const (
+	// passCopies keeps a pass short, so that the publisher and other processes get
+	// their turns, and no deadline comes during one.
+	passCopies = 4
+	// outboxWindow is how many reports may wait before work that can be put off is.
+	// A report's deadline runs from the work, so waiting first costs it nothing.
+	outboxWindow = 2 * passCopies
+	// checkpointDelay is how far into its day a checkpoint can be put off.
+	checkpointDelay wire.Seconds = 3600
+)
+
+// cutoff is the latest deadline for which removal must be under way, if each
+// copy takes perCopy and the time for its bytes.
+func cutoff(open []*holding, now time.Time, perCopy time.Duration) wire.Time {
+	latest, done := wire.TimeOf(now), now.Add(wakeAllowance)
+	for _, h := range open {
+		if !h.removedAt.IsZero() {
+			continue
+		}
+		if done = done.Add(perCopy + time.Duration(h.Bytes)*byteAllowance); wire.TimeOf(done) >= h.deadline {
+			latest = max(latest, h.deadline)
+		}
+	}
+	return latest
+}
+
+// pass is Run's tick. It changes a few copies, and reports whether more may be
+// due for removal at once.
+func (e *Executor) pass() (more bool, err error) {
+	err = e.turn(func() error {
+		var errs []error
+		now := e.now()
+		second, urgent, paced := wire.TimeOf(now), cutoff(e.open, now, copyAllowance), cutoff(e.open, now, copyAllowance+sendAllowance)
+		changed := 0
+		for _, h := range e.openCopies() {
+			before, room := e.journal.size, len(e.pending) < outboxWindow
+			removing := h.deadline <= urgent || room && h.deadline <= paced
+			if removing {
+				errs = append(errs, e.expire(h))
+			} else if h.needsCheckpoint(second) && (room || h.needsCheckpoint(second.Add(-checkpointDelay))) {
+				errs = append(errs, e.checkpoint(h))
+			}
+			// A copy that only fails is not counted, or a few could hold up the rest.
+			if e.journal.size > before {
+				if changed++; changed == passCopies {
+					more = removing
+					break
+				}
+			}
+		}
+		return errors.Join(errs...)
+	})
+	return more, err
+}

@@ -1,0 +1,102 @@
+package custody
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+)
+
+const (
+	// Run looks at the clock this often, rather than sleeping until a deadline,
+	// because the clock can jump and other processes can add copies.
+	pollInterval = 250 * time.Millisecond
+	// longestAttempt is above the client's own bounds, so it starves no service.
+	longestAttempt = 5 * time.Minute
+)
+
+// Run ticks and publishes until ctx is done, and then returns nil. It releases a
+// copy about two seconds before its deadline, and no copy is made in those last
+// two seconds. If many or large ones are due together it begins earlier, and
+// goes no faster than their ends are acknowledged unless the deadline requires
+// it. It logs and outlives an outage or trouble with one copy. It returns an
+// error only if the executor is closed or its journal cannot be read, and
+// nothing deletes the copies then.
+func (e *Executor) Run(ctx context.Context) error {
+	e.countRun(1)
+	defer e.countRun(-1)
+	ctx, stop := context.WithCancel(ctx)
+	var publisher sync.WaitGroup
+	defer publisher.Wait()
+	defer stop()
+	// Several attempts, and the pauses between them, must fit within the deadline for reports.
+	patience := max(pollInterval, time.Duration(min(e.due, 120))*time.Second/4)
+	send := bounded(e.agreement.Publish, patience)
+	publisher.Go(func() {
+		e.repeat(ctx, "cannot publish", patience, func() (bool, error) {
+			sent, err := e.publish(ctx, send)
+			return len(sent) == batchSize && err == nil, err
+		})
+	})
+	return e.repeat(ctx, "cannot tick", pollInterval, e.pass)
+}
+
+func (e *Executor) countRun(change int) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.running += change
+}
+
+// bounded gives up on an attempt after patience, so that one stalled request
+// does not hold the outbox. The service may only be slow, so an attempt also
+// gets twice as long as the last one that was answered or given up on.
+func bounded(send sender, patience time.Duration) sender {
+	limit := patience
+	return func(ctx context.Context, jws string) (agent.Acknowledgement, error) {
+		began := time.Now()
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		acknowledgement, err := send(ctx, jws)
+		if err == nil || ctx.Err() != nil {
+			limit = min(max(patience, 2*time.Since(began)), longestAttempt)
+		}
+		return acknowledgement, err
+	}
+}
+
+// repeat pauses unless work has more to do, backs off to patience while it
+// fails, and logs each new failure once.
+func (e *Executor) repeat(ctx context.Context, complaint string, patience time.Duration, work func() (more bool, err error)) error {
+	pause, logged := pollInterval, ""
+	for {
+		more, err := work()
+		switch failure := e.failed(); {
+		case ctx.Err() != nil:
+			return nil
+		case failure != nil:
+			return failure
+		case err == nil:
+			pause, logged = pollInterval, ""
+		default:
+			if pause = min(2*pause, patience); err.Error() != logged {
+				logged = err.Error()
+				e.options.Log.Error(complaint, "error", err)
+			}
+		}
+		if more {
+			continue
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (e *Executor) failed() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.failure
+}
