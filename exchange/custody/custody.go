@@ -13,14 +13,11 @@ package custody
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
-	"regexp"
 	"sync"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
-	"github.com/odexaevidence/odexa-evidence/internal/api"
 	"github.com/odexaevidence/odexa-evidence/internal/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
@@ -49,7 +46,12 @@ type Options struct {
 	// TakeTurns, if positive, lets several processes use the folder. The lock is
 	// then held for each operation only, and waited for this long. Memory copies
 	// are refused, since the others could not tell them from lost ones.
+	//
+	// If zero, the lock is held until Close. That shuts out a `custody run` on
+	// the same folder, so this executor must itself Run.
 	TakeTurns time.Duration
+	// MustExist refuses a folder that holds no journal, rather than begin one.
+	MustExist bool
 	// Log is told of every report, acknowledgement and doubt, and of the errors
 	// that [Executor.Run] outlives. It may be nil.
 	Log *slog.Logger
@@ -71,13 +73,14 @@ type Executor struct {
 	folder  *folder
 	journal *journal
 	*ledger
-	running int // calls of Run
+	running int  // calls of Run
+	shutOut bool // the log says that another executor holds the folder
 	// failure is why no operation can go on: errClosed, or a damaged journal.
 	failure error
 }
 
-// Open takes over the custody folder dir, which it creates if need be, and
-// checks every copy on disk against the journal. It does not use the network.
+// Open takes over the custody folder dir, which by default it creates if need be,
+// and checks every copy on disk against the journal. It does not use the network.
 // The agreement must be for storage, with no action but retrieve and store and
 // no purpose of training a model.
 func Open(dir string, agreement *agent.Agreement, options Options) (*Executor, error) {
@@ -97,7 +100,7 @@ func Open(dir string, agreement *agent.Agreement, options Options) (*Executor, e
 	if e.reportRoom, err = e.measureReport(); err != nil {
 		return nil, err
 	}
-	if e.folder, err = openFolder(dir); err != nil {
+	if e.folder, err = openFolder(dir, options.MustExist); err != nil {
 		return nil, err
 	}
 	if err = e.load(); err == nil {
@@ -109,30 +112,10 @@ func Open(dir string, agreement *agent.Agreement, options Options) (*Executor, e
 	return e, nil
 }
 
-var trainingPurpose = regexp.MustCompile(`(^|[_.-])(model|llm|ai|pre|re|post)?(train(ing)?|fine[_.-]?tun(e|ing))($|[_.0-9-])`)
-
-// checkScope admits only uses that deleting a copy undoes.
-func checkScope(terms *rules.Agreement) error {
-	const advice = "make a storage agreement for the actions retrieve and store alone"
-	offer := &terms.Offer.Body
-	if !terms.Profile.Storage {
-		return fmt.Errorf("the agreement has the profile %s, which has no storage reports; %s", terms.Profile, advice)
-	}
-	if !offer.Actions.Has(wire.Store) || !(wire.Words{api.Retrieve, wire.Store}).HasAll(offer.Actions) {
-		return fmt.Errorf("managed custody cannot answer for the actions %v; %s", offer.Actions, advice)
-	}
-	for _, purpose := range offer.Purposes {
-		if trainingPurpose.MatchString(string(purpose)) {
-			return fmt.Errorf("managed custody cannot answer for the purpose %q, since deleting a copy does not undo training; make an agreement without it", purpose)
-		}
-	}
-	return nil
-}
-
 func (e *Executor) takesTurns() bool { return e.options.TakeTurns > 0 }
 
 func (e *Executor) load() (err error) {
-	if err := e.folder.acquire(e.options.TakeTurns); err != nil {
+	if err := e.acquire(); err != nil {
 		return err
 	}
 	if e.takesTurns() {
@@ -144,7 +127,28 @@ func (e *Executor) load() (err error) {
 	if err := e.journal.catchUp(e.apply); err != nil {
 		return err
 	}
-	return e.folder.checkKnown(func(id wire.ID) bool { return e.byID[id] != nil })
+	err = e.folder.findUnknown(func(id wire.ID) bool { return e.byID[id] != nil })
+	for _, name := range e.folder.unknown {
+		e.options.Log.Warn("the journal does not know this file, so it is never deleted, and it blocks new copies", "file", e.folder.path(name))
+	}
+	return err
+}
+
+// acquire says so as soon as it has waited longer than a turn should take.
+func (e *Executor) acquire() error {
+	brief := min(e.options.TakeTurns, pollInterval)
+	err := e.folder.acquire(brief)
+	if errors.Is(err, ErrBusy) && e.takesTurns() {
+		if !e.shutOut {
+			e.options.Log.Warn("another executor holds the folder; this one deletes and sends nothing until it lets go", "dir", e.folder.dir)
+		}
+		e.shutOut, err = true, e.folder.acquire(e.options.TakeTurns-brief)
+	}
+	if err == nil && e.shutOut {
+		e.shutOut = false
+		e.options.Log.Info("the folder is free again", "dir", e.folder.dir)
+	}
+	return err
 }
 
 // resume finds the files that were lost or altered while no one was looking. It
@@ -182,7 +186,7 @@ func (e *Executor) turn(operation func() error) error {
 		return e.failure
 	}
 	if e.takesTurns() {
-		if err := e.folder.acquire(e.options.TakeTurns); err != nil {
+		if err := e.acquire(); err != nil {
 			return err
 		}
 		defer e.folder.lock.Unlock()
@@ -215,7 +219,7 @@ func (e *Executor) Close() error {
 		err = e.turn(func() error {
 			var errs []error
 			for _, h := range e.openCopies() {
-				if h.memory != nil {
+				if h.memory != nil || h.owesEnd {
 					errs = append(errs, e.release(h))
 				}
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -14,10 +15,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/internal/api"
 	"github.com/odexaevidence/odexa-evidence/internal/loopback"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
 func TestThreeCopiesOverTLS(t *testing.T) {
@@ -57,6 +61,7 @@ func TestThreeCopiesOverTLS(t *testing.T) {
 			equal(t, "the ended copies", audit.Storage.Ended, 3)
 			equal(t, "the lineage", audit.Storage.MaxLineage, 3)
 			equal(t, "the byte seconds", audit.Storage.ByteSeconds, fmt.Sprint(len(article)*(180+120+60)))
+			w.imports(audit)
 			w.must(errorOf(w.agreement.Revoke(t.Context())))
 			equal(t, "the state", w.auditFinds("within").State, "revoked")
 			equal(t, "that the provider was called", w.Provider.Requests() > 0, options.Delegated)
@@ -64,11 +69,24 @@ func TestThreeCopiesOverTLS(t *testing.T) {
 	}
 }
 
+func (w *world) imports(audit *loopback.Audit) {
+	ctx := w.t.Context()
+	kept, err := archive.OpenOrCreate(ctx, filepath.Join(w.dealDir, "archive.db"))
+	w.must(err)
+	defer kept.Close()
+	roots, err := trust.Load(audit.TrustPath)
+	w.must(err)
+	source, err := bundle.Open(audit.BundlePath)
+	w.must(err)
+	defer source.Close()
+	w.must(errorOf(kept.Import(ctx, source, roots)))
+}
+
 func TestScopeComesFromTheAgreement(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, loopback.Options{})
 	rule := w.Rule()
-	rule.Purposes = append(rule.Purposes, "model_training", "fine-tuning", "ai-train", "pretraining", "finetune", "constraint_solving")
+	rule.Purposes = append(rule.Purposes, "model_training", "constraint_solving")
 	w.must(w.SetPolicy(rule))
 	for _, c := range []struct {
 		actions         []string
@@ -77,10 +95,6 @@ func TestScopeComesFromTheAgreement(t *testing.T) {
 		{[]string{"retrieve", "store", "transform"}, "search", "the actions"},
 		{[]string{"retrieve"}, "search", "the actions"},
 		{[]string{"store"}, "model_training", "undo training"},
-		{[]string{"store"}, "fine-tuning", "undo training"},
-		{[]string{"store"}, "ai-train", "undo training"},
-		{[]string{"store"}, "pretraining", "undo training"},
-		{[]string{"store"}, "finetune", "undo training"},
 		{[]string{"store"}, "constraint_solving", ""},
 	} {
 		request := w.Request()
@@ -106,6 +120,21 @@ func TestScopeComesFromTheAgreement(t *testing.T) {
 	agreement, err := ordinary.Service.Agree(t.Context(), t.TempDir())
 	w.must(err)
 	says(t, errorOf(Open(w.dir, agreement, Options{})), "no storage reports")
+}
+
+func TestPlainSpellingsOfTraining(t *testing.T) {
+	t.Parallel()
+	for want, purposes := range map[bool]wire.Words{
+		true: {
+			"model_training", "fine-tuning", "ai-train", "pretraining", "finetune", "finetuned", "fine_tuned_model", "mltraining", "trained", "trainset",
+			"fine__tune", "instruction_tuning", "featurestraining", "constrained_training", "train_timetables",
+		},
+		false: {"search", "constraint_solving", "trade.restraints", "fortune_telling", "smart_rain"},
+	} {
+		for _, purpose := range purposes {
+			equal(t, "that "+string(purpose)+" names training", namesTraining(purpose), want)
+		}
+	}
 }
 
 func TestRefusedCopiesLeaveNoTrace(t *testing.T) {
@@ -139,13 +168,15 @@ func TestRefusedCopiesLeaveNoTrace(t *testing.T) {
 	w.got(w.Store(article, w.began.Add(11*time.Minute), Disk))
 	w.flush()
 	w.auditFinds("pending")
-	says(t, errorOf(w.Read(root.ID)), "its bytes are gone")
+	says(t, errorOf(w.Read(root.ID)), "no longer held")
 }
 
 func TestZeroRetentionAndUseExpiry(t *testing.T) {
 	t.Parallel()
 	none := newWorld(t, loopback.Options{Retention: time.Nanosecond})
-	is(t, errorOf(none.Store(article, none.began, Disk)), ErrExpired)
+	err := errorOf(none.Store(article, none.began, Disk))
+	is(t, err, ErrExpired)
+	says(t, err, "retention_seconds is 0")
 
 	long := newWorld(t, loopback.Options{Retention: 200 * day})
 	equal(t, "the deadline", long.store(Disk).Deadline, long.agreement.Details().UseExpiresAt)
@@ -257,6 +288,25 @@ func TestASecondOwner(t *testing.T) {
 	is(t, errorOf(sharer.Tick()), ErrBusy)
 	w.stop()
 	w.must(errorOf(sharer.Tick()))
+}
+
+// logLines hands each line of a log to a test.
+type logLines chan string
+
+func (l logLines) Write(line []byte) (int, error) { l <- string(line); return len(line), nil }
+
+func TestBeingShutOutIsLoggedWhileItLasts(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, loopback.Options{})
+	w.stop()
+	log, ticked := make(logLines, 8), make(chan error)
+	sharer := w.another(Options{TakeTurns: time.Minute, Log: slog.New(slog.NewTextHandler(log, nil))})
+	w.Executor = w.another(Options{})
+	go func() { ticked <- errorOf(sharer.Tick()) }()
+	says(t, errors.New(<-log), "deletes and sends nothing")
+	w.stop()
+	w.must(<-ticked)
+	says(t, errors.New(<-log), "free again")
 }
 
 func TestExecutorsTakeTurns(t *testing.T) {

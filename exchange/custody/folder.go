@@ -1,14 +1,15 @@
 package custody
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,13 +33,19 @@ type folder struct {
 	dir  string
 	root *os.Root
 	lock *flock.Flock
+	// open reads a copy. Tests replace it, since no mode makes a read fail for root.
+	open    func(name string) (io.ReadCloser, error)
+	unknown []string
 }
 
-func openFolder(dir string) (*folder, error) {
+func openFolder(dir string, mustExist bool) (*folder, error) {
 	// Made absolute, so that a change of directory cannot move the lock.
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
+	}
+	if _, err := os.Lstat(filepath.Join(dir, journalFile)); mustExist && errors.Is(err, fs.ErrNotExist) {
+		return nil, cmp.Or(checkDedicated(dir), fmt.Errorf("there is no custody folder at %s; check the name, or store a copy to begin one", dir))
 	}
 	if err = os.Mkdir(dir, 0o700); err == nil {
 		err = files.SyncDir(filepath.Dir(dir))
@@ -49,10 +56,11 @@ func openFolder(dir string) (*folder, error) {
 	if err := checkPrivate(dir, fs.ModeDir); err != nil {
 		return nil, err
 	}
-	f := &folder{dir: dir}
-	if err := f.checkDedicated(); err != nil {
+	if err := checkDedicated(dir); err != nil {
 		return nil, err
 	}
+	f := &folder{dir: dir}
+	f.open = func(name string) (io.ReadCloser, error) { return f.root.Open(name) }
 	if err := checkPrivate(f.path(lockFile), 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -63,29 +71,43 @@ func openFolder(dir string) (*folder, error) {
 
 func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
 
-func (f *folder) checkDedicated() error {
-	entries, err := os.ReadDir(f.dir)
-	if _, missing := os.Lstat(f.path(journalFile)); err != nil || missing == nil {
+// checkDedicated refuses to begin a journal among other files.
+func checkDedicated(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if _, missing := os.Lstat(filepath.Join(dir, journalFile)); err != nil || missing == nil {
 		return err
 	}
 	for _, entry := range entries {
-		if entry.Name() != lockFile {
-			return fmt.Errorf("%s holds %s but no journal; name a new or empty folder, or put its journal back", f.dir, wire.Quote(entry.Name()))
-		}
-	}
-	return nil
-}
-
-// checkKnown refuses a copy that the journal does not know. An intent precedes
-// every file, so the journal has lost records, or the file is someone else's.
-func (f *folder) checkKnown(known func(wire.ID) bool) error {
-	entries, err := os.ReadDir(f.dir)
-	for _, entry := range entries {
-		if id, ok := strings.CutSuffix(entry.Name(), copySuffix); ok && !known(wire.ID(id)) {
-			return fmt.Errorf("%s is a copy that the journal does not know; put the whole journal back, or take that file out of the folder", f.path(entry.Name()))
+		if strings.HasSuffix(entry.Name(), copySuffix) {
+			return lostJournal("%s holds copies but no journal", dir)
+		} else if entry.Name() != lockFile {
+			err = fmt.Errorf("%s holds %s but no journal; name a new or empty folder", dir, wire.Quote(entry.Name()))
 		}
 	}
 	return err
+}
+
+// findUnknown notes the copies that the journal does not know. An intent precedes
+// every file, so the journal has lost records, or the file is someone else's.
+func (f *folder) findUnknown(known func(wire.ID) bool) error {
+	entries, err := os.ReadDir(f.dir)
+	for _, entry := range entries {
+		if id, ok := strings.CutSuffix(entry.Name(), copySuffix); ok && !known(wire.ID(id)) {
+			f.unknown = append(f.unknown, entry.Name())
+		}
+	}
+	return err
+}
+
+// unknownFiles looks again only at those found on opening, so that its cost does
+// not grow with the folder.
+func (f *folder) unknownFiles() []string {
+	return slices.DeleteFunc(slices.Clone(f.unknown), func(name string) bool {
+		_, err := f.root.Lstat(name)
+		return errors.Is(err, fs.ErrNotExist)
+	})
 }
 
 // acquire takes the operating system's lock, which dies with its process.
@@ -108,71 +130,46 @@ func (f *folder) acquire(wait time.Duration) error {
 }
 
 // exposedError says that others may reach a file, by permission or by another name.
-type exposedError struct{ path, reason string }
+type exposedError struct {
+	path, reason string
+	doubt        Doubt // if the file is a copy
+}
 
-func (e *exposedError) Error() string { return e.path + " is not private: " + e.reason }
+func (e *exposedError) Error() string {
+	return e.path + " is not private: " + e.reason + ". " + unattended
+}
 
 // checkPrivate requires a folder, or with kind 0 a regular file, that only this
 // user can reach.
 func checkPrivate(path string, kind fs.FileMode) error {
 	info, err := os.Lstat(path)
-	if err != nil {
-		return err
-	}
-	var reason string
 	switch {
+	case err != nil:
+		return err
 	case info.Mode().Type() == fs.ModeSymlink:
-		reason = "it is a symbolic link; put the real thing in its place"
+		return &exposedError{path, "it is a symbolic link; put the real thing in its place", FileLinked}
 	case info.Mode().Type() != kind && kind == fs.ModeDir:
-		reason = "it is not a folder"
+		return fmt.Errorf("%s is not a folder", path)
 	case info.Mode().Type() != kind:
-		reason = "it is not a regular file"
-	default:
-		reason, err = exposure(path, info)
+		return &exposedError{path, "it is not a regular file", FileAltered}
 	}
-	if reason != "" {
-		return &exposedError{path, reason}
+	if kind != fs.ModeDir {
+		if names, err := countNames(path, info); err != nil {
+			return err
+		} else if names > 1 {
+			return &exposedError{path, "it has another hard link; remove the other name", FileLinked}
+		}
 	}
-	return err
+	if reason := exposure(info); reason != "" {
+		return &exposedError{path, reason, FileExposed}
+	}
+	return nil
 }
-
-const hardLinked = "it has another hard link; remove the other name"
 
 func (h *holding) fileName() string { return string(h.id) + copySuffix }
 
 func (f *folder) create(h *holding) (*os.File, error) {
 	return f.root.OpenFile(h.fileName(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-}
-
-// inspect holds a copy's file against its write, and leaves the bytes in content
-// unless that is nil. An error, unlike a doubt, may pass.
-func (f *folder) inspect(h *holding, content []byte) (Doubt, error) {
-	err := checkPrivate(f.path(h.fileName()), 0)
-	if _, exposed := errors.AsType[*exposedError](err); exposed {
-		return FileExposed, nil
-	}
-	var file *os.File
-	if err == nil {
-		file, err = f.root.Open(h.fileName())
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return FileLost, nil
-	} else if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	hash := sha256.New()
-	source := io.TeeReader(io.LimitReader(file, int64(h.Bytes)+1), hash)
-	if _, err = io.ReadFull(source, content); err == nil {
-		_, err = io.Copy(io.Discard, source)
-	}
-	if err != nil && err != io.EOF && err != io.ErrUnexpectedEOF {
-		return "", err
-	}
-	if wire.Digest(hash.Sum(nil)) != h.ContentDigest {
-		return FileAltered, nil
-	}
-	return "", nil
 }
 
 func (f *folder) sync() error { return files.SyncDir(f.dir) }

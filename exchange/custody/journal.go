@@ -131,13 +131,15 @@ func (j *journal) unread() ([]byte, error) {
 	named, err := os.Lstat(j.path)
 	switch {
 	case err != nil || !os.SameFile(held, named) || held.Size() < j.size:
-		return nil, fmt.Errorf("%s was removed, replaced or cut short while in use; put it back, and open the folder again", j.path)
+		return nil, lostJournal("%s was removed, replaced or cut short while in use", j.path)
 	case held.Size()-j.size > standardLimits.journalBytes:
-		return nil, fmt.Errorf("%s is over the limit of 16 MiB, so no executor wrote it; put the real journal back", j.path)
+		return nil, lostJournal("%s is over the limit of 16 MiB, so no executor wrote it", j.path)
 	}
 	fresh := make([]byte, held.Size()-j.size)
-	_, err = j.file.ReadAt(fresh, j.size)
-	return fresh, err
+	if _, err = j.file.ReadAt(fresh, j.size); err != nil {
+		return nil, lostJournal("%w", err)
+	}
+	return fresh, nil
 }
 
 // isTorn reports whether a last line with no line end is what a crash leaves of
@@ -158,7 +160,15 @@ func (j *journal) damaged() error {
 	if j.lines == 0 {
 		cause = "is damaged, is no custody journal, or was saved by an editor (with a byte order mark, CRLF line ends or as UTF-16)"
 	}
-	return fmt.Errorf("%s %s: line %d fails its checksum. Nothing was changed; put an exact copy of the journal back", j.path, cause, j.lines+1)
+	return lostJournal("%s %s: line %d fails its checksum, and nothing was changed", j.path, cause, j.lines+1)
+}
+
+// unattended belongs in every refusal of a whole folder that may hold copies.
+const unattended = "Until this is put right, the folder's copies are no longer being deleted, even past their deadlines"
+
+func lostJournal(format string, args ...any) error {
+	return fmt.Errorf(format+". "+unattended+". Put an exact copy of the journal back. With no backup, delete the folder's *"+copySuffix+
+		" files yourself now, and use a new folder: their ends cannot be reported, so an auditor will find end_missing", args...)
 }
 
 func (j *journal) read(body []byte, apply func(*record) error) error {
@@ -170,7 +180,7 @@ func (j *journal) read(body []byte, apply func(*record) error) error {
 		err = apply(r)
 	}
 	if err != nil {
-		return fmt.Errorf("%s has a record at line %d that this release cannot follow: %w", j.path, j.lines+1, err)
+		return lostJournal("%s has a record at line %d that this release cannot follow: %w", j.path, j.lines+1, err)
 	}
 	return nil
 }
@@ -179,7 +189,7 @@ func (j *journal) checkHeader(body []byte) error {
 	found, _ := wire.Decode[header](body)
 	switch found = cmp.Or(found, new(header)); {
 	case found.Format != journalFormat:
-		return fmt.Errorf("%s does not have the format %s; use the release that wrote it", j.path, journalFormat)
+		return fmt.Errorf("%s does not have the format %s; use the release that wrote it. %s", j.path, journalFormat, unattended)
 	case *found != j.header:
 		return fmt.Errorf("%s belongs to agreement %q, not %q; give each agreement its own custody folder", j.path, found.AgreementID, j.header.AgreementID)
 	}

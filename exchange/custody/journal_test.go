@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -23,7 +25,9 @@ func (w *world) writeJournal(data []byte) {
 func (w *world) refuses(journal []byte, message string) {
 	w.t.Helper()
 	w.writeJournal(journal)
-	says(w.t, errorOf(w.tryOpen(Options{})), message)
+	err := errorOf(w.tryOpen(Options{}))
+	says(w.t, err, message)
+	says(w.t, err, "no longer being deleted")
 	equal(w.t, "that the journal is unchanged", bytes.Equal(w.journalBytes(), journal), true)
 }
 
@@ -79,7 +83,6 @@ func TestDamageIsRefusedAndLosesNothing(t *testing.T) {
 	w.refuses(slices.Concat(whole, []byte("\n")), "an editor has added")
 	w.refuses([]byte("abc"), "no custody journal")
 	w.refuses(make([]byte, 16<<20+1), "over the limit")
-	w.refuses(lines[0], "a copy that the journal does not know")
 
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(whole)
 	w.must(err)
@@ -92,14 +95,36 @@ func TestDamageIsRefusedAndLosesNothing(t *testing.T) {
 	}
 
 	w.must(os.Remove(filepath.Join(w.dir, journalFile)))
-	says(t, errorOf(w.tryOpen(Options{})), "but no journal")
+	for _, mustExist := range []bool{false, true} {
+		says(t, errorOf(w.tryOpen(Options{MustExist: mustExist})), "but no journal. "+unattended)
+	}
 	w.writeJournal(whole)
 	w.restart()
 	equal(t, "the state with the journal put back", w.current(c).State, Active)
 
 	w.writeJournal(lines[0])
 	says(t, errorOf(w.Release(c.ID)), "while in use")
-	says(t, w.Run(t.Context()), "while in use")
+	says(t, w.Run(t.Context()), "while in use. "+unattended+". Put an exact copy of the journal back. With no backup, delete")
+}
+
+func TestAnUnknownFileBlocksOnlyNewCopies(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, loopback.Options{Retention: time.Hour})
+	released, expired := w.store(Disk), w.store(Disk)
+	before := w.journalBytes()
+	forgotten, stray := w.store(Disk), Copy{ID: "backup"}
+	w.stop()
+	w.writeJournal(before)
+	w.must(os.WriteFile(w.file(stray), article, 0o600))
+	w.restart()
+	w.blockedBy("unknown_files")
+	equal(t, "the unknown files", strings.Join(w.status().UnknownFiles, " "), forgotten.ID+".copy backup.copy")
+	equal(t, "the released copy", w.got(w.Release(released.ID)).State, Ended)
+	w.live(time.Hour)
+	equal(t, "the expired copy", w.current(expired).State, Ended)
+	w.auditFinds("within")
+	w.must(errors.Join(os.Remove(w.file(forgotten)), os.Remove(w.file(stray))))
+	w.got(w.Store(article, w.clock.Now(), Disk))
 }
 
 func TestTheFolderMustBePrivate(t *testing.T) {
@@ -136,4 +161,5 @@ func TestTheFolderMustBePrivate(t *testing.T) {
 	w.must(os.Chmod(w.file(c), 0o644))
 	w.restart()
 	equal(t, "the doubt", w.current(c).Doubt, FileExposed)
+	equal(t, "a whole file that others could read", w.got(w.Settle(c.ID)).State, Ended)
 }

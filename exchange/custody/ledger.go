@@ -20,7 +20,7 @@ const (
 	opCheckpoint   op = "checkpoint"   // with its report
 	opDeleting     op = "deleting"     // the intent to delete
 	opEnded        op = "ended"        // with its report
-	opDoubted      op = "doubted"      // its file was found lost, altered or exposed
+	opDoubted      op = "doubted"      // its file was found wanting
 	opCleared      op = "cleared"      // what was left of it is gone, and no end can be reported
 	opSettled      op = "settled"      // as cleared, and it blocks nothing any more
 	opAcknowledged op = "acknowledged" // at is the intake's received_at
@@ -64,6 +64,9 @@ type holding struct {
 	depth    int
 	deadline wire.Time
 	memory   []byte // not nil while this process holds a memory copy
+	// owesEnd says that this process saw the bytes and removed them, but could not
+	// record it. No other can know that.
+	owesEnd bool
 
 	write                report // without its JWS; the session starts in the same second
 	writtenAt, removedAt time.Time

@@ -52,7 +52,7 @@ func (e *Executor) pass() (more bool, err error) {
 		changed := 0
 		for _, h := range e.openCopies() {
 			before, room := e.journal.size, len(e.pending) < outboxWindow
-			removing := h.deadline <= urgent || room && h.deadline <= paced
+			removing := h.deadline <= urgent || h.owesEnd || room && h.deadline <= paced
 			if removing {
 				errs = append(errs, e.expire(h))
 			} else if h.needsCheckpoint(second) && (room || h.needsCheckpoint(second.Add(-checkpointDelay))) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -41,7 +42,7 @@ func refusal(t *rapid.T, err error) {
 	if err == nil || errors.Is(err, ErrBlocked) || errors.Is(err, ErrExpired) || errors.Is(err, ErrUncertain) {
 		return
 	}
-	for _, reason := range []string{"has no copy", "bytes are gone", "nothing to settle", "gone back", "reads only", "did not come under"} {
+	for _, reason := range []string{"has no copy", "no longer held", "nothing to settle", "gone back", "reads only", "did not come under"} {
 		if strings.Contains(err.Error(), reason) {
 			return
 		}
@@ -92,6 +93,14 @@ func TestAnyHistoryLeavesNothingUnresolved(outer *testing.T) {
 		tick := func() { refusal(t, errorOf(w.Tick())) }
 		flush := func() { refusal(t, errorOf(w.Flush(t.Context()))) }
 		use := func() { w.useAtRandom(t) }
+		spoilt := map[string]bool{}
+		tamper := func(path string) {
+			how := rapid.SampledFrom(tamperings).Draw(t, "tampering")
+			if _, err := os.Lstat(path); err == nil && !spoilt[path] {
+				w.must(how.tamper(path, filepath.Join(w.dealDir, filepath.Base(path))))
+				spoilt[path] = true
+			}
+		}
 		steps := []func(){
 			use, use, use, use, tick, flush, w.restart,
 			func() { move(pauses.Draw(t, "forwards")) },
@@ -105,7 +114,12 @@ func TestAnyHistoryLeavesNothingUnresolved(outer *testing.T) {
 				move(-pause)
 				refusal(t, errorOf(w.Release(parent)))
 			},
-			func() { os.Remove(w.file(Copy{ID: w.anyCopy(t)})) },
+			func() { tamper(w.file(Copy{ID: w.anyCopy(t)})) },
+			func() {
+				id := w.anyCopy(t)
+				tamper(w.file(Copy{ID: id}))
+				refusal(t, errorOf(w.Release(id)))
+			},
 			func() { w.crashing(rapid.IntRange(0, 4).Draw(t, "crash"), func() { use(); flush() }) },
 			func() {
 				jump := pauses.Draw(t, "jump") * time.Duration(rapid.SampledFrom([]int{-1, 1}).Draw(t, "way"))
@@ -125,6 +139,9 @@ func TestAnyHistoryLeavesNothingUnresolved(outer *testing.T) {
 		w.at(latest + time.Second)
 		w.drain()
 		w.matchesAudit()
+		for _, c := range w.status().Copies {
+			equal(t, "that a spoilt copy has an end", spoilt[w.file(c)] && c.State == Ended, false)
+		}
 	})
 }
 
@@ -149,6 +166,9 @@ func (w *world) matchesAudit() {
 		}
 		if found["retention_exceeded of "+c.WriteEventID] > 0 {
 			equal(w.t, fmt.Sprintf("overdue, of %+v", c), c.RetentionOverdue, true)
+		}
+		if found["end_missing of "+c.WriteEventID] > 0 {
+			equal(w.t, fmt.Sprintf("that the end is missing, of %+v", c), c.EndMissing, true)
 		}
 		if c.State == Ended || c.State == Settled {
 			is(w.t, errorOf(os.Lstat(w.file(c))), os.ErrNotExist)

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -153,6 +152,7 @@ func (w *world) recover(want death) {
 		c = w.got(w.Release(c.ID))
 	}
 	equal(w.t, "the final state", c.State, want.settled)
+	equal(w.t, "that its end is missing", c.EndMissing, c.State == Settled && want.reports > 0)
 	equal(w.t, "the files", len(w.copyFiles()), 0)
 	w.flush()
 	equal(w.t, "the outbox", w.status().Reports, Reports{Acknowledged: want.reports})
@@ -163,81 +163,4 @@ func (w *world) recover(want death) {
 		retention = []string{"nothing_reported", "pending"}[min(want.reports, 1)]
 	}
 	equal(w.t, "the reports collected", w.auditFinds(retention).Reports.Client, want.reports)
-}
-
-type tampering struct {
-	name   string
-	doubt  Doubt
-	tamper func(path, elsewhere string) error
-}
-
-var tamperings = []tampering{
-	{"lost", FileLost, func(path, _ string) error { return os.Remove(path) }},
-	{"altered", FileAltered, func(path, _ string) error {
-		return os.WriteFile(path, []byte(strings.ToUpper(loopback.Content)), 0o600)
-	}},
-	{"cut", FileAltered, func(path, _ string) error { return os.Truncate(path, 3) }},
-	{"extended", FileAltered, func(path, _ string) error { return os.Truncate(path, 1<<20) }},
-	{"hard link", FileExposed, os.Link},
-	{"symbolic link", FileExposed, func(path, elsewhere string) error {
-		return errors.Join(os.Rename(path, elsewhere), os.Symlink(elsewhere, path))
-	}},
-}
-
-func TestATamperedFileIsUncertain(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, loopback.Options{})
-	looks := map[string]func(Copy){
-		"restart": func(Copy) { w.restart() },
-		"read":    func(c Copy) { is(t, errorOf(w.Read(c.ID)), ErrUncertain) },
-		"copy":    func(c Copy) { is(t, errorOf(w.Copy(c.ID, Disk)), ErrUncertain) },
-		"release": func(c Copy) { is(t, errorOf(w.Release(c.ID)), ErrUncertain) },
-	}
-	for _, tampering := range tamperings {
-		for look, notice := range looks {
-			c, sound, elsewhere := w.store(Disk), w.store(Disk), filepath.Join(t.TempDir(), "elsewhere")
-			w.must(tampering.tamper(w.file(c), elsewhere))
-			notice(c)
-			equal(t, "the doubt of "+tampering.name+" after "+look, w.current(c).Doubt, tampering.doubt)
-			w.blockedBy("uncertain_custody")
-			is(t, errorOf(w.Copy(sound.ID, Disk)), ErrBlocked)
-			equal(t, "the sound copy", w.got(w.Release(sound.ID)).State, Ended)
-			equal(t, "the settled copy", w.got(w.Settle(c.ID)).State, Settled)
-			equal(t, "the files", len(w.copyFiles()), 0)
-			if tampering.doubt == FileExposed {
-				w.must(errorOf(os.Stat(elsewhere)))
-			}
-		}
-	}
-	equal(t, "the reports", w.status().Reports, Reports{Pending: len(tamperings) * len(looks) * 5})
-}
-
-func TestNothingIsClaimedOfAnUncertainCopy(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, loopback.Options{Retention: day + time.Hour})
-	altered, restored := w.store(Disk), w.store(Disk)
-	w.flush()
-	w.must(errors.Join(os.Truncate(w.file(altered), 3), os.Remove(w.file(restored))))
-	w.at(day)
-	is(t, errorOf(w.Tick()), ErrUncertain)
-	w.must(os.WriteFile(w.file(restored), article, 0o600))
-	w.restart()
-	equal(t, "the checkpoints", w.flush(), 0)
-	equal(t, "a restored file's state", w.current(restored).State, Uncertain)
-
-	// The deadline still removes both, and only the whole one has an end.
-	w.at(day + time.Hour)
-	equal(t, "the ends", w.flush(), 1)
-	equal(t, "the files", len(w.copyFiles()), 0)
-	equal(t, "the restored copy", w.current(restored).State, Ended)
-	equal(t, "the altered copy", w.current(altered).State, Uncertain)
-	w.at(day + 3*time.Hour)
-	size := w.journal.size
-	w.flush()
-	equal(t, "the journal after another tick", w.journal.size, size)
-	equal(t, "overdue", w.got(w.Settle(altered.ID)).RetentionOverdue, false)
-	w.flush()
-	findings := w.auditFinds("unaccounted", "end_missing").Findings
-	equal(t, "the finding's subject", findings[0].Subject, altered.WriteEventID)
-	equal(t, "what blocks", len(w.status().Blocked), 0)
 }

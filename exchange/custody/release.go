@@ -1,7 +1,6 @@
 package custody
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,9 +21,10 @@ func (e *Executor) Release(id string) (Copy, error) {
 }
 
 // Settle removes what is left of an uncertain copy, so that it no longer blocks
-// new ones. If its reported bytes are all there, this is a true deletion and the
-// copy is Ended. Otherwise it is Settled and nothing is reported: an auditor sees
-// no end for it. Settling a copy again does nothing.
+// new ones. If its reported bytes are all there, under no other name, this is a
+// true deletion and the copy is Ended. Otherwise it is Settled and nothing is
+// reported: an auditor sees no end for it.
+// Settling a copy again does nothing.
 func (e *Executor) Settle(id string) (Copy, error) {
 	return e.change(id, func(h *holding) error {
 		switch h.state() {
@@ -47,6 +47,9 @@ func (e *Executor) change(id string, operation func(*holding) error) (changed Co
 }
 
 func (e *Executor) release(h *holding) error {
+	if h.owesEnd {
+		return e.end(h)
+	}
 	if err := h.checkActive(); err != nil {
 		return err
 	}
@@ -59,12 +62,16 @@ func (e *Executor) release(h *holding) error {
 // cleanUp removes an uncertain copy, with the outcome given unless an end can
 // truthfully be reported.
 func (e *Executor) cleanUp(h *holding, outcome op) error {
+	if h.owesEnd {
+		return e.end(h)
+	}
 	if h.written && h.Medium == wire.Disk {
 		doubt, err := e.folder.inspect(h, nil)
 		if err != nil {
 			return err
 		}
-		if doubt == "" {
+		// An end speaks for this copy alone, not for what others may have read of it.
+		if doubt == "" || doubt == FileExposed {
 			return e.end(h)
 		}
 	}
@@ -73,7 +80,13 @@ func (e *Executor) cleanUp(h *holding, outcome op) error {
 
 // end removes a copy whose bytes have just been seen, and reports it.
 func (e *Executor) end(h *holding) error {
-	if err := e.remove(h); err != nil {
+	if !h.owesEnd {
+		if err := e.remove(h); err != nil {
+			return err
+		}
+		h.owesEnd = true
+	}
+	if err := e.syncRemoval(h); err != nil {
 		return err
 	}
 	removed := e.now()
@@ -91,6 +104,10 @@ func (e *Executor) end(h *holding) error {
 // discard removes whatever is left of a copy, and reports nothing.
 func (e *Executor) discard(h *holding, outcome op) error {
 	if err := e.remove(h); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	// Even if the file was not there: an earlier attempt may have died before this.
+	if err := e.syncRemoval(h); err != nil {
 		return err
 	}
 	if err := e.commit(record{Op: outcome, Copy: h.id, At: e.now()}); err != nil {
@@ -111,11 +128,19 @@ func (e *Executor) remove(h *holding) error {
 		h.zero()
 		return nil
 	}
-	err := e.folder.root.Remove(h.fileName())
-	e.reached("file removed")
-	// An earlier attempt may have removed the file and died before this sync.
-	if err = cmp.Or(e.folder.sync(), err); err != nil {
+	if err := e.folder.root.Remove(h.fileName()); err != nil {
 		return fmt.Errorf("cannot remove copy %s: %w", h.id, err)
+	}
+	e.reached("file removed")
+	return nil
+}
+
+func (e *Executor) syncRemoval(h *holding) error {
+	if h.Medium == wire.Memory {
+		return nil
+	}
+	if err := e.folder.sync(); err != nil {
+		return fmt.Errorf("cannot make the removal of copy %s durable: %w", h.id, err)
 	}
 	e.reached("removal synced")
 	return nil

@@ -236,7 +236,9 @@ func TestRunReleasesInTimeWhileTheCollectorHangs(t *testing.T) {
 	<-hanging
 	w.at(58 * time.Second)
 	eventually(t, "the release", func() bool { return w.current(c).State == Ended })
-	is(t, errorOf(w.Store(article, w.began, Disk)), ErrExpired)
+	err := errorOf(w.Store(article, w.began, Disk))
+	is(t, err, ErrExpired)
+	says(t, err, "in the last 2s before the deadline")
 	close(resumed)
 	eventually(t, "the reports", func() bool { return w.status().Reports.Acknowledged == 3 })
 	stop()

@@ -28,20 +28,23 @@ const (
 	Ended State = "ended"
 	// Uncertain means that nothing more can be claimed of it until it is settled.
 	Uncertain State = "uncertain"
-	// Settled means that it is gone, with no end report.
+	// Settled means that it is out of the folder, with no end report. Bytes that
+	// were moved or linked elsewhere are still there, and are the operator's to delete.
 	Settled State = "settled"
 )
 
 // Doubt is why a copy is, or was, uncertain.
 type Doubt string
 
-// The doubts. A file is exposed if it is linked, or open to other users.
+// The doubts. A file is exposed if it is whole, but open to other users.
 const (
 	WriteUnfinished  Doubt = "write_unfinished"
 	DeleteUnfinished Doubt = "delete_unfinished"
 	MemoryLost       Doubt = "memory_lost"
 	FileLost         Doubt = "file_lost"
 	FileAltered      Doubt = "file_altered"
+	FileUnreadable   Doubt = "file_unreadable"
+	FileLinked       Doubt = "file_linked"
 	FileExposed      Doubt = "file_exposed"
 )
 
@@ -66,8 +69,11 @@ type Copy struct {
 	EndedAt   time.Time `json:"ended_at,omitzero"`
 
 	MissedCheckpoints int64 `json:"missed_checkpoints"`
-	// RetentionOverdue says that it was not known to be gone by its deadline.
+	// RetentionOverdue says that it was not known to be out of custody by its deadline.
 	RetentionOverdue bool `json:"retention_overdue"`
+	// EndMissing says that its write was reported and it was removed with no end,
+	// which an auditor flags after its deadline.
+	EndMissing bool `json:"end_missing"`
 }
 
 func (h *holding) describe(now time.Time) Copy {
@@ -76,6 +82,7 @@ func (h *holding) describe(now time.Time) Copy {
 		Bytes: int64(h.Bytes), ContentDigest: h.ContentDigest.String(), WriteEventID: string(h.write.EventID),
 		AcquiredAt: h.AcquiredAt, Deadline: h.deadline.Std(), WrittenAt: h.writtenAt, RemovedAt: h.removedAt,
 		MissedCheckpoints: h.missedDays, RetentionOverdue: cmp.Or(h.removedAt, now).After(h.deadline.Std()) || max(h.endedAt, h.earliestEnd) > h.deadline,
+		EndMissing: h.written && !h.ended && !h.removedAt.IsZero(),
 	}
 	switch described.State {
 	case Ended:
@@ -91,8 +98,11 @@ type Status struct {
 	Copies  []Copy  `json:"copies"` // oldest first
 	Reports Reports `json:"reports"`
 	// Blocked says why new copies are refused, if they are: uncertain_custody until
-	// it is settled, reports_overdue, and for good reports_late or checkpoints_missed.
+	// it is settled, reports_overdue, unknown_files, and for good reports_late or
+	// checkpoints_missed. It speaks for this folder alone.
 	Blocked []string `json:"blocked"`
+	// UnknownFiles are named like copies, but are not in the journal. Nothing deletes them.
+	UnknownFiles []string `json:"unknown_files,omitempty"`
 }
 
 // Reports counts the signed reports.
@@ -120,7 +130,7 @@ func (e *Executor) Status() (status Status, err error) {
 				reports.HeldUntil = at.Std()
 			}
 		}
-		status = Status{Reports: reports, Blocked: e.obstacles(second)}
+		status = Status{Reports: reports, Blocked: e.obstacles(second), UnknownFiles: e.folder.unknownFiles()}
 		for _, h := range e.copies {
 			status.Copies = append(status.Copies, h.describe(now))
 		}
@@ -131,27 +141,28 @@ func (e *Executor) Status() (status Status, err error) {
 
 // obstacles lists what blocks new copies. It walks the outbox and the open copies
 // only when the clock has passed a time at which one of them could matter.
-func (l *ledger) obstacles(now wire.Time) (reasons []string) {
+func (e *Executor) obstacles(now wire.Time) (reasons []string) {
 	var reportsCalm, copiesCalm wire.Time = math.MaxInt64, math.MaxInt64
-	if now > l.calmUntil {
-		for place := l.outbox.Front(); place != nil; place = place.Next() {
-			reportsCalm = min(reportsCalm, place.Value.(waiting).OccurredAt.Add(l.due))
+	if now > e.calmUntil {
+		for place := e.outbox.Front(); place != nil; place = place.Next() {
+			reportsCalm = min(reportsCalm, place.Value.(waiting).OccurredAt.Add(e.due))
 		}
-		for _, h := range l.open {
+		for _, h := range e.open {
 			if h.state() == Active {
 				copiesCalm = min(copiesCalm, h.nextGap()-1)
 			}
 		}
-		l.calmUntil = min(reportsCalm, copiesCalm)
+		e.calmUntil = min(reportsCalm, copiesCalm)
 	}
 	add := func(applies bool, reason string) {
 		if applies {
 			reasons = append(reasons, reason)
 		}
 	}
-	add(len(l.uncertain) > 0, "uncertain_custody")
+	add(len(e.uncertain) > 0, "uncertain_custody")
 	add(now > reportsCalm, "reports_overdue")
-	add(l.late > 0, "reports_late")
-	add(l.missed > 0 || now > copiesCalm, "checkpoints_missed")
+	add(len(e.folder.unknownFiles()) > 0, "unknown_files")
+	add(e.late > 0, "reports_late")
+	add(e.missed > 0 || now > copiesCalm, "checkpoints_missed")
 	return reasons
 }

@@ -15,7 +15,7 @@ import (
 // agent.Content gives. Its write and start reports wait for [Executor.Flush].
 func (e *Executor) Store(content []byte, acquiredAt time.Time, medium Medium) (Copy, error) {
 	if len(content) > MaxCopyBytes {
-		return Copy{}, fmt.Errorf("%w: a copy holds at most 16 MiB, and this has %d bytes", ErrLimit, len(content))
+		return Copy{}, fmt.Errorf("%w: a copy holds at most 16 MiB, and this is larger", ErrLimit)
 	}
 	if err := e.checkAcquired(acquiredAt); err != nil {
 		return Copy{}, err
@@ -102,7 +102,7 @@ func (h *holding) checkActive() error {
 	case Uncertain:
 		return fmt.Errorf("%w for copy %s (%s); settle it with `odexa-evidence custody settle`", ErrUncertain, h.id, h.doubt())
 	default:
-		return fmt.Errorf("copy %s is %s, and its bytes are gone", h.id, state)
+		return fmt.Errorf("copy %s is %s, and no longer held", h.id, state)
 	}
 }
 
@@ -138,18 +138,20 @@ func (e *Executor) admit(planned intent, now time.Time) error {
 		return fmt.Errorf("the medium is %s, not %q or %q", wire.Quote(planned.Medium), Disk, Memory)
 	case planned.Medium == wire.Memory && e.takesTurns():
 		return errors.New("a memory copy needs an executor that does not take turns")
+	case e.terms.Offer.Body.RetentionSeconds == 0:
+		return fmt.Errorf("%w: the agreement's retention_seconds is 0, so nothing may be kept; make a new one under a policy that allows some", ErrExpired)
 	case now.Before(planned.AcquiredAt):
 		return fmt.Errorf("the content is said to be acquired at %s, but the clock reads only %s; check both", planned.AcquiredAt.Format(time.RFC3339Nano), now.Format(time.RFC3339Nano))
 	case parent != nil && wire.TimeOf(now) < parent.write.OccurredAt:
 		return fmt.Errorf("copy %s was written at %s, but the clock has gone back to %s; try again when it has caught up", parent.id, parent.write.OccurredAt, wire.TimeOf(now))
 	}
-	// Run would release a later copy at once, and its write might land past the deadline.
-	var margin time.Duration
-	if e.running > 0 || e.takesTurns() {
-		margin = wakeAllowance
-	}
-	if err := checkUnspent(e.terms.Deadline(wire.TimeOf(planned.AcquiredAt)), now.Add(margin)); err != nil {
+	deadline := e.terms.Deadline(wire.TimeOf(planned.AcquiredAt))
+	if err := checkUnspent(deadline, now); err != nil {
 		return err
+	}
+	// Run would release such a copy at once, and its write might land past the deadline.
+	if (e.running > 0 || e.takesTurns()) && wire.TimeOf(now.Add(wakeAllowance)) >= deadline {
+		return fmt.Errorf("%w but for a margin: no copy is made in the last %s before the deadline, which is %s", ErrExpired, wakeAllowance, deadline)
 	}
 	if reasons := e.obstacles(wire.TimeOf(now)); len(reasons) > 0 {
 		return fmt.Errorf("%w: %s; see `odexa-evidence custody status`", ErrBlocked, strings.Join(reasons, ", "))

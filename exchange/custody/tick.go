@@ -16,7 +16,7 @@ func (e *Executor) Tick() (changed []Copy, err error) {
 		now := wire.TimeOf(e.now())
 		for _, h := range e.openCopies() {
 			before := e.journal.size
-			if h.deadline <= now {
+			if h.deadline <= now || h.owesEnd {
 				errs = append(errs, e.expire(h))
 			} else if h.needsCheckpoint(now) {
 				errs = append(errs, e.checkpoint(h))

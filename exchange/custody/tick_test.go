@@ -182,4 +182,3 @@ func TestALineageHasAtMost64Writes(t *testing.T) {
 	equal(t, "the rest", w.flush(), 66)
 	equal(t, "the lineage", w.auditFinds("pending").Storage.MaxLineage, 64)
 }
-

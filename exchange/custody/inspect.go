@@ -1,0 +1,56 @@
+package custody
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
+)
+
+// inspect holds a copy's file against its write, and leaves the bytes in content
+// unless that is nil. It gives the gravest doubt, so FileExposed says that the
+// bytes are whole and have no other name. An error, unlike a doubt, will pass.
+func (f *folder) inspect(h *holding, content []byte) (Doubt, error) {
+	var doubt Doubt
+	err := checkPrivate(f.path(h.fileName()), 0)
+	if exposed, ok := errors.AsType[*exposedError](err); ok {
+		if doubt, err = exposed.doubt, nil; doubt != FileExposed {
+			return doubt, nil
+		}
+	}
+	var digest wire.Digest
+	if err == nil {
+		digest, err = f.digest(h, content)
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return FileLost, nil
+	case slices.ContainsFunc(passingErrors, func(passing error) bool { return errors.Is(err, passing) }):
+		return "", fmt.Errorf("cannot check copy %s just now: %w", h.id, err)
+	case err != nil:
+		return FileUnreadable, nil
+	case digest != h.ContentDigest:
+		return FileAltered, nil
+	}
+	return doubt, nil
+}
+
+func (f *folder) digest(h *holding, content []byte) (wire.Digest, error) {
+	file, err := f.open(h.fileName())
+	if err != nil {
+		return wire.Digest{}, err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	source := io.TeeReader(io.LimitReader(file, int64(h.Bytes)+1), hash)
+	if _, err = io.ReadFull(source, content); err == nil {
+		_, err = io.Copy(io.Discard, source)
+	} else if err == io.EOF || err == io.ErrUnexpectedEOF {
+		err = nil
+	}
+	return wire.Digest(hash.Sum(nil)), err
+}
