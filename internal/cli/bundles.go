@@ -105,14 +105,7 @@ func (k *checker) verify(ctx context.Context, name string, options verify.Option
 // openBundle opens one BUNDLE: a file, an extracted folder or standard input.
 func (c *call) openBundle(name string) (*bundle.Reader, error) {
 	if name == stdinName {
-		// An interrupt must end a read that is waiting for input.
-		reader, writer := io.Pipe()
-		context.AfterFunc(c.ctx(), func() { writer.CloseWithError(context.Canceled) })
-		go func() {
-			_, err := io.Copy(writer, c.stdin)
-			writer.CloseWithError(err)
-		}()
-		return bundle.NewReader(reader), nil
+		return bundle.NewReader(c.interruptible(func() (io.ReadCloser, error) { return io.NopCloser(c.stdin), nil })), nil
 	}
 	if isCollection(name) {
 		return nil, fmt.Errorf("the folder has no %s, so it is not an extracted bundle", wire.ManifestPath)
@@ -122,6 +115,21 @@ func (c *call) openBundle(name string) (*bundle.Reader, error) {
 		return nil, errors.New("there is no such file or folder; check the name")
 	}
 	return src, err
+}
+
+// interruptible lets an interrupt end a read that is waiting for input.
+func (c *call) interruptible(open func() (io.ReadCloser, error)) io.ReadCloser {
+	reader, writer := io.Pipe()
+	context.AfterFunc(c.ctx(), func() { writer.CloseWithError(context.Canceled) })
+	go func() {
+		source, err := open()
+		if err == nil {
+			defer source.Close()
+			_, err = io.Copy(writer, source)
+		}
+		writer.CloseWithError(err)
+	}()
+	return reader
 }
 
 func isCollection(name string) bool {

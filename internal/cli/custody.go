@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"path/filepath"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 func custodyCommand() *cli.Command {
@@ -25,37 +23,46 @@ func custodyCommand() *cli.Command {
 
 const custodyIdentity = " --credential agent.json --key agent.pem"
 
-// inCustody is inAgreement with the agreement's custody folder open. Every
-// command takes turns, so that all of them work beside `custody run`.
-func inCustody(spec command, logs bool, run func(*call, *custody.Executor) error) *cli.Command {
+type custodyUse func(*call, *custody.Executor) error
+
+func withCustodyFlags(spec command) command {
 	spec.flags = append(spec.flags, textFlag("dir", "the custody `DIR`, instead of FOLDER/custody"),
 		&cli.StringFlag{Name: "wait", Usage: "the `DURATION` to wait for another process's turn, or for the service", Value: "10s"})
-	return inAgreement(spec, func(c *call, agreement *agent.Agreement) error {
-		wait, err := c.period("wait")
-		if err != nil {
-			return err
-		} else if wait == 0 {
-			return c.usageError("--wait must be at least 1s")
-		}
-		var log *slog.Logger
-		if logs {
-			log = c.serverLog()
-		}
-		executor, err := custody.Open(c.custodyDir(), agreement, custody.Options{TakeTurns: wait, Log: log})
-		if err != nil {
-			return err
-		}
-		return errors.Join(run(c, executor), executor.Close())
+	return spec
+}
+
+// inCustody is inAgreement with the agreement's custody folder open. It makes no
+// folder, or a mistyped name would pass for one with nothing due.
+func inCustody(spec command, use custodyUse) *cli.Command {
+	return inAgreement(withCustodyFlags(spec), func(c *call, agreement *agent.Agreement) error {
+		return c.withExecutor(agreement, custody.Options{MustExist: true}, use)
 	})
+}
+
+// withExecutor takes turns, so that every command works beside `custody run`.
+func (c *call) withExecutor(agreement *agent.Agreement, options custody.Options, use custodyUse) (err error) {
+	if options.TakeTurns, err = c.period("wait"); err != nil {
+		return err
+	} else if options.TakeTurns == 0 {
+		return c.usageError("--wait must be at least 1s")
+	}
+	executor, err := custody.Open(c.custodyDir(), agreement, options)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(c, executor), executor.Close())
 }
 
 func (c *call) custodyDir() string {
 	return cmp.Or(c.String("dir"), filepath.Join(c.Args().First(), "custody"))
 }
 
-// changeCopy is inCustody for a command that changes one copy, and then sends its reports.
-func changeCopy(spec command, change func(*call, *custody.Executor) (custody.Copy, error)) *cli.Command {
-	return inCustody(spec, false, func(c *call, executor *custody.Executor) error {
+// changing changes one copy unless it has been interrupted, and then sends its reports.
+func changing(change func(*call, *custody.Executor) (custody.Copy, error)) custodyUse {
+	return func(c *call, executor *custody.Executor) error {
+		if err := c.ctx().Err(); err != nil {
+			return err
+		}
 		changed, err := change(c, executor)
 		if err != nil {
 			return err
@@ -66,7 +73,7 @@ func changeCopy(spec command, change func(*call, *custody.Executor) (custody.Cop
 			c.warn("that is done, but %v; `%s custody run` or `custody flush` sends what waits", err, program)
 		}
 		return nil
-	})
+	}
 }
 
 // sendReports gives up when the service has acknowledged nothing for --wait.
@@ -96,69 +103,39 @@ func (c *call) sendReports(executor *custody.Executor, acknowledged func(agent.A
 	return err
 }
 
-func custodyStoreCommand() *cli.Command {
-	return changeCopy(command{
-		name:     "store",
-		usage:    "take a copy of a file into custody",
-		operands: "FOLDER FILE",
-		about: "FOLDER is the agreement's. FILE, or - for standard input, is copied byte for byte and\n" +
-			"stays your own to delete. Retention counts from --acquired-at, which `agent fetch` prints.",
-		examples: []string{"custody store deal tides.txt --acquired-at 2026-03-01T12:00:00Z" + custodyIdentity},
-		flags:    []cli.Flag{textFlag("acquired-at", "the `TIME` at which the content was fetched")},
-		required: []string{"acquired-at"},
-	}, func(c *call, executor *custody.Executor) (custody.Copy, error) {
-		acquired, err := c.timeValue("acquired-at")
-		if err != nil {
-			return custody.Copy{}, err
-		}
-		content, err := c.readContent(c.Args().Get(1))
-		if err != nil {
-			return custody.Copy{}, err
-		}
-		return executor.Store(content, acquired, custody.Disk)
-	})
-}
-
-func (c *call) readContent(name string) ([]byte, error) {
-	if name == stdinName {
-		return io.ReadAll(io.LimitReader(c.stdin, custody.MaxCopyBytes+1))
-	}
-	return files.Read(name, custody.MaxCopyBytes)
-}
-
 func custodyCopyCommand() *cli.Command {
-	return changeCopy(command{
+	return inCustody(command{
 		name:     "copy",
 		usage:    "make a child of a copy, with the same deadline",
 		operands: "FOLDER COPY",
 		examples: []string{"custody copy deal $COPY" + custodyIdentity},
-	}, func(c *call, executor *custody.Executor) (custody.Copy, error) {
+	}, changing(func(c *call, executor *custody.Executor) (custody.Copy, error) {
 		return executor.Copy(c.Args().Get(1), custody.Disk)
-	})
+	}))
 }
 
 func custodyReleaseCommand() *cli.Command {
-	return changeCopy(command{
+	return inCustody(command{
 		name:     "release",
 		usage:    "delete a copy, and report its end",
 		operands: "FOLDER COPY",
 		about:    "Its children stay. Releasing a copy again does nothing.",
 		examples: []string{"custody release deal $COPY" + custodyIdentity},
-	}, func(c *call, executor *custody.Executor) (custody.Copy, error) {
+	}, changing(func(c *call, executor *custody.Executor) (custody.Copy, error) {
 		return executor.Release(c.Args().Get(1))
-	})
+	}))
 }
 
 func custodySettleCommand() *cli.Command {
-	return changeCopy(command{
+	return inCustody(command{
 		name:     "settle",
 		usage:    "delete what is left of an uncertain copy, so that it blocks no new one",
 		operands: "FOLDER COPY",
-		about:    "An end is reported only if the copy's bytes are all there to delete. Otherwise nothing\nis reported, and an auditor sees no end for it. `custody status` shows what is uncertain.",
+		about:    "An end is reported only if the copy's bytes are all there to delete. Otherwise nothing\nis reported, and an auditor sees no end for it. Bytes that were moved or linked elsewhere\nare yours to delete. `custody status` shows what is uncertain.",
 		examples: []string{"custody settle deal $COPY" + custodyIdentity},
-	}, func(c *call, executor *custody.Executor) (custody.Copy, error) {
+	}, changing(func(c *call, executor *custody.Executor) (custody.Copy, error) {
 		return executor.Settle(c.Args().Get(1))
-	})
+	}))
 }
 
 // copyContent is in base64, since a copy need not be text.
@@ -174,7 +151,7 @@ func custodyReadCommand() *cli.Command {
 		operands: "FOLDER COPY",
 		about:    "They are checked against the journal first. What you do with them is your own custody.",
 		examples: []string{"custody read deal $COPY" + custodyIdentity + " | wc"},
-	}, false, func(c *call, executor *custody.Executor) error {
+	}, func(c *call, executor *custody.Executor) error {
 		content, err := executor.Read(c.Args().Get(1))
 		if err == nil {
 			c.result(copyContent{c.Args().Get(1), content}, func(w io.Writer) { w.Write(content) })
@@ -190,7 +167,7 @@ func custodyTickCommand() *cli.Command {
 		operands: "FOLDER",
 		about:    "It deletes a copy only once its deadline has come, which is too late to be sure of a\nclean audit: `custody run` deletes in time.",
 		examples: []string{"custody tick deal" + custodyIdentity},
-	}, false, func(c *call, executor *custody.Executor) error {
+	}, func(c *call, executor *custody.Executor) error {
 		changed, err := executor.Tick()
 		for _, one := range changed {
 			c.printCopy(one)
@@ -209,7 +186,7 @@ func custodyFlushCommand() *cli.Command {
 		operands: "FOLDER",
 		about:    "The acknowledgements go into FOLDER/kept.jsonl, for `verify --kept`.",
 		examples: []string{"custody flush deal" + custodyIdentity},
-	}, false, func(c *call, executor *custody.Executor) error {
+	}, func(c *call, executor *custody.Executor) error {
 		sent := false
 		err := c.sendReports(executor, func(acknowledgement agent.Acknowledgement) {
 			sent = true
@@ -228,14 +205,16 @@ type keeping struct {
 }
 
 func custodyRunCommand() *cli.Command {
-	return inCustody(command{
+	return inAgreement(withCustodyFlags(command{
 		name:     "run",
 		usage:    "make checkpoints, release copies in time and send reports, until interrupted",
 		operands: "FOLDER",
 		about:    "The other custody commands work while it runs. It logs to standard error, and outlives\nan outage. Have a supervisor restart it.",
 		examples: []string{"custody run deal" + custodyIdentity},
-	}, true, func(c *call, executor *custody.Executor) error {
-		c.resultf(keeping{c.custodyDir()}, "keeping the copies in %s", c.custodyDir())
-		return executor.Run(c.ctx())
+	}), func(c *call, agreement *agent.Agreement) error {
+		return c.withExecutor(agreement, custody.Options{Log: c.serverLog()}, func(c *call, executor *custody.Executor) error {
+			c.resultf(keeping{c.custodyDir()}, "keeping the copies in %s", c.custodyDir())
+			return executor.Run(c.ctx())
+		})
 	})
 }

@@ -18,14 +18,14 @@ func custodyStatusCommand() *cli.Command {
 		name:     "status",
 		usage:    "list the copies, the reports that wait, and what blocks new copies",
 		operands: "FOLDER",
-		about:    "It exits 3 if new copies are blocked, or any copy was kept past its deadline.",
+		about:    "It exits 3 if new copies are blocked, or any copy was kept past its deadline or removed\nwith no end report.",
 		examples: []string{"custody status deal" + custodyIdentity},
-	}, false, func(c *call, executor *custody.Executor) error {
+	}, func(c *call, executor *custody.Executor) error {
 		status, err := executor.Status()
 		if err != nil {
 			return err
 		}
-		if len(status.Blocked) > 0 || slices.ContainsFunc(status.Copies, func(one custody.Copy) bool { return one.RetentionOverdue }) {
+		if len(status.Blocked) > 0 || slices.ContainsFunc(status.Copies, func(one custody.Copy) bool { return one.RetentionOverdue || one.EndMissing }) {
 			c.raise(exitFlagged)
 		}
 		c.result(status, func(w io.Writer) { printCustody(w, status) })
@@ -43,11 +43,15 @@ func printCustody(w io.Writer, status custody.Status) {
 	for _, reason := range status.Blocked {
 		fmt.Fprintf(w, "BLOCKED %s: %s\n", reason, unblocking[reason])
 	}
+	for _, name := range status.UnknownFiles {
+		fmt.Fprintln(w, "UNKNOWN", report.Plain(name))
+	}
 }
 
 var unblocking = map[string]string{
 	"uncertain_custody":  "run `" + program + " custody settle` on each uncertain copy",
 	"reports_overdue":    "run `" + program + " custody flush`",
+	"unknown_files":      "nothing deletes a file that the journal does not know; take each out of the folder",
 	"reports_late":       "a late report stays late, so make a new agreement for new copies",
 	"checkpoints_missed": "a missed day stays missed, so make a new agreement for new copies",
 }
@@ -64,7 +68,9 @@ func copyLine(one custody.Copy) string {
 	add(one.ParentID != "", "copied from "+one.ParentID)
 	add(one.State == custody.Ended, "ended "+one.EndedAt.Format(time.RFC3339))
 	add(one.Doubt != "", string(one.Doubt))
-	add(one.State == custody.Settled, "no end reported")
+	add(one.Doubt == custody.FileLinked, "delete its other name yourself")
+	add(one.State == custody.Settled && !one.EndMissing, "never reported")
+	add(one.EndMissing, "END MISSING")
 	add(one.MissedCheckpoints > 0, report.Count(one.MissedCheckpoints, "missed checkpoint"))
 	add(one.RetentionOverdue, "RETENTION OVERDUE")
 	return fmt.Sprintf("%s %-9s %s", one.ID, one.State, strings.Join(facts, ", "))
