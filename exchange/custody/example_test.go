@@ -3,39 +3,57 @@ package custody_test
 import (
 	"bytes"
 	"context"
-	"fmt"
+	"crypto/ecdsa"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"log"
+	"net/http"
 	"os"
-	"path/filepath"
+	"time"
 
+	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
+// The files are those of docs/custody.md: a key from `odexa-evidence keygen`, a
+// credential from the provider, and a storage agreement's folder.
 func Example() {
-	ctx := context.Background()
-	dir := must(os.MkdirTemp("", "custody"))
-	defer os.RemoveAll(dir)
-	// Your own agreement comes from agent.Client.Accept or agent.Client.Open.
-	publisher := must(loopback.Start(ctx, dir, loopback.Options{Profile: wire.Profile{Storage: true}}))
-	defer publisher.Close()
-	agreement := must(publisher.Service.Agree(ctx, filepath.Join(dir, "deal")))
+	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
+	defer stop()
+	block, _ := pem.Decode(must(os.ReadFile("agent.pem")))
+	roots := x509.NewCertPool() // with a public certificate, leave HTTP out
+	roots.AppendCertsFromPEM(must(os.ReadFile("tls.pem")))
+	client := must(agent.New(agent.Config{
+		Credential: must(exchange.LoadCredential("agent.json")),
+		Key:        must(x509.ParsePKCS8PrivateKey(block.Bytes)).(*ecdsa.PrivateKey),
+		HTTP:       &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}},
+	}))
+	agreement := must(client.Open("deal")) // or make one, with client.Offer and client.Accept
 
-	executor := must(custody.Open(filepath.Join(dir, "deal", "custody"), agreement, custody.Options{}))
+	executor := must(custody.Open("deal/custody", agreement, custody.Options{}))
 	defer executor.Close()
+	stopped := make(chan error, 1)
+	go func() { stopped <- executor.Run(ctx) }()
+
 	var body bytes.Buffer
 	content := must(agreement.Fetch(ctx, &body))
+	must(agreement.Report(ctx, agent.Event{Action: "retrieve"}))
 	first := must(executor.Store(body.Bytes(), content.AcquiredAt, custody.Disk))
 	second := must(executor.Copy(first.ID, custody.Memory))
-	fmt.Println("same deadline:", second.Deadline.Equal(first.Deadline))
-
+	log.Printf("%q, until %s", must(executor.Read(second.ID)), second.Deadline)
 	must(executor.Release(first.ID))
 	must(executor.Release(second.ID))
-	fmt.Println("acknowledged:", len(must(executor.Flush(ctx))))
-	// Output:
-	// same deadline: true
-	// acknowledged: 6
+
+	// Close sends nothing, so let Run finish first.
+	for must(executor.Status()).Reports.Pending > 0 {
+		select {
+		case err := <-stopped:
+			log.Panicln("reports still wait in the folder:", err, ctx.Err())
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
 }
 
 func must[T any](value T, err error) T {

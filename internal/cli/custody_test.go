@@ -5,8 +5,7 @@ package cli
 import (
 	"bytes"
 	"context"
-	"errors"
-	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -20,7 +19,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
 	"github.com/odexaevidence/odexa-evidence/internal/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 // custodian is an agent's working folder, with the files that docs/custody.md
@@ -40,12 +38,11 @@ func newCustodian(t *testing.T, options loopback.Options) *custodian {
 	t.Cleanup(func() { d.Close() })
 	for name, target := range map[string]string{
 		"agent.json": d.Service.Agent.CredentialFile, "agent.pem": d.Service.Agent.KeyFile, "tls.pem": d.TLS.CA,
-		"store.db": d.Service.StorePath, "service.pem": d.Service.KeyFile,
 	} {
 		c.must(os.Symlink(target, filepath.Join(c.dir, name)))
 	}
 	c.agreement, err = d.Service.Agree(t.Context(), filepath.Join(c.dir, "deal"))
-	c.must(errors.Join(err, d.Trust(t.Context(), filepath.Join(c.dir, "trust.json"))))
+	c.must(err)
 	return c
 }
 
@@ -78,53 +75,82 @@ func (c *custodian) shell(script string, patterns ...string) string {
 	return string(output)
 }
 
-func (c *custodian) auditFinds(retention string) *loopback.Audit {
+func (c *custodian) auditFinds(retention string) {
 	c.Helper()
 	audit, err := c.Service.Audit(c.Context(), c.agreement)
 	c.must(err)
 	if string(audit.Storage.Retention) != retention || len(audit.Findings)+len(audit.Unresolved) > 0 {
 		c.Fatalf("retention %s, findings %+v, unresolved %+v", audit.Storage.Retention, audit.Findings, audit.Unresolved)
 	}
-	return audit
 }
 
 const acquiredNow = ` --acquired-at $(date -u +%Y-%m-%dT%H:%M:%SZ)`
 
+// The guide begins in an empty folder, with the two sections of exchange.md that it names.
 func TestCustodyGuideRunsAsWritten(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("jq"); err != nil {
-		t.Skip(err)
+	for _, tool := range []string{"jq", "openssl"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			t.Skip(err)
+		}
 	}
-	page, err := os.ReadFile("../../docs/custody.md")
-	if err != nil {
-		t.Fatal(err)
+	var pages, script string
+	for section := range strings.SplitSeq(readPage(t, "docs/exchange.md"), "\n## ") {
+		if strings.HasPrefix(section, "A certificate\n") || strings.HasPrefix(section, "Keys\n") {
+			pages += section
+		}
 	}
-	var script strings.Builder
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
-		script.Write(block[1])
+	for _, block := range shellBlock.FindAllStringSubmatch(pages+readPage(t, "docs/custody.md"), -1) {
+		script += block[1]
 	}
-	paid := wire.Profile{Paid: true}
-	all := []loopback.Options{{Profile: paid, Delegated: true}, {}, {Delegated: true}, {Profile: paid}}
-	if testing.Short() {
-		all = all[:1]
+	c, ports := &custodian{T: t, dir: t.TempDir()}, freePorts(t, 2)
+	output := c.shell(strings.NewReplacer("8443", ports[0], "8444", ports[1]).Replace(script), `^High water is at 06:12\.$`,
+		`^3 copies; reports: 9 acknowledged \(0 late\), 0 pending`, `retention within, 0 unresolved, 0 findings`, `(?i)imported`, `^revoked since`)
+	deadlines := regexp.MustCompile(`deadline \S+`).FindAllString(output, -1)
+	if len(deadlines) < 6 || strings.Count(output, strings.TrimSuffix(deadlines[0], ",")) != len(deadlines) {
+		t.Errorf("the copies should share one deadline: %v", deadlines)
 	}
-	for _, options := range all {
-		t.Run(fmt.Sprintf("paid=%t,delegated=%t", options.Profile.Paid, options.Delegated), func(t *testing.T) {
-			t.Parallel()
-			c := newCustodian(t, options)
-			output := c.shell(script.String(), "^"+regexp.QuoteMeta(loopback.Content), `^3 copies; reports: 9 acknowledged \(0 late\), 0 pending`,
-				`retention within, 0 unresolved, 0 findings`, `(?i)imported`, `^revoked since`)
-			deadlines := regexp.MustCompile(`deadline \S+`).FindAllString(output, -1)
-			if len(deadlines) < 6 || strings.Count(output, strings.TrimSuffix(deadlines[0], ",")) != len(deadlines) {
-				t.Errorf("the copies should share one deadline: %v", deadlines)
+	if left, _ := filepath.Glob(filepath.Join(c.dir, "deal", "custody", "*.copy")); len(left) > 0 {
+		t.Errorf("%v are left", left)
+	}
+}
+
+// readerFunc acts when a command has read all that came before it.
+type readerFunc func() error
+
+func (f readerFunc) Read([]byte) (int, error) { return 0, f() }
+
+func TestAnInterruptedStoreStoresNothing(t *testing.T) {
+	t.Parallel()
+	c := newCustodian(t, loopback.Options{})
+	deal, pipe := filepath.Join(c.dir, "deal"), filepath.Join(c.dir, "pipe")
+	c.must(syscall.Mkfifo(pipe, 0o600))
+	for _, input := range []struct {
+		name string
+		ends bool
+	}{{stdinName, true}, {stdinName, false}, {pipe, false}} {
+		ctx, interrupt := context.WithCancel(t.Context())
+		source := io.MultiReader(strings.NewReader("the first half"), readerFunc(func() error {
+			if interrupt(); !input.ends {
+				<-t.Context().Done()
 			}
-			if left, _ := filepath.Glob(filepath.Join(c.dir, "deal", "custody", "*.copy")); len(left) > 0 {
-				t.Errorf("%v are left", left)
-			}
-			if audit := c.auditFinds("within"); audit.Storage.Ended != 3 || audit.Storage.MaxLineage != 3 || audit.State != "revoked" {
-				t.Errorf("%s, %+v", audit.State, audit.Storage)
-			}
-		})
+			return io.EOF
+		}))
+		if input.name == pipe {
+			go func() {
+				if file, err := os.OpenFile(pipe, os.O_WRONLY, 0); err == nil {
+					io.Copy(file, source)
+					file.Close()
+				}
+			}()
+		}
+		var output bytes.Buffer
+		exit := run(ctx, []string{"custody", "store", deal, input.name, "--acquired-at", time.Now().Format(time.RFC3339),
+			"--credential", c.Service.Agent.CredentialFile, "--key", c.Service.Agent.KeyFile, "--ca", c.TLS.CA}, source, &output, &output)
+		stored, _ := filepath.Glob(filepath.Join(deal, "custody", "*.copy"))
+		if exit != exitUnchecked || !strings.Contains(output.String(), "interrupted") || len(stored) > 0 {
+			t.Errorf("%+v: exit %d, with %v stored: %s", input, exit, stored, &output)
+		}
 	}
 }
 
@@ -165,9 +191,9 @@ func TestCustodyCommandsOutliveAnOutage(t *testing.T) {
 		custody release deal $copy || echo release exited $?
 		custody status deal || echo status exited $?
 		custody settle deal $copy
-		custody status deal`,
+		custody status deal || echo settled status exited $?`,
 		`that is done, but report \w+ of copy \w+ still waits`, `"content_base64":"//5hAA0ACgDvu78="`, `^flush exited 2`,
-		`at most 16 MiB.*\nstore exited 2`, `custody is uncertain .*\nrelease exited 2`, `^status exited 3`, ` settled .* file_altered, no end reported`)
+		`at most 16 MiB, and this is larger\nstore exited 2`, `custody is uncertain .*\nrelease exited 2`, `^status exited 3`, ` settled .* file_altered, END MISSING\n.*\nsettled status exited 3`)
 	if read, err := os.ReadFile(filepath.Join(c.dir, "read")); err != nil || !bytes.Equal(read, content) {
 		t.Errorf("read %q, %v", read, err)
 	}
