@@ -33,7 +33,7 @@ func TestThePagesPolicyGivesThePagesResults(t *testing.T) {
 		Rules []policy.Rule `json:"rules"`
 	}]([]byte(blocksInPage("json")[0][1]), nil).Rules
 	rows := inPage("(?m)^\\| `(/\\S+)` \\| ([a-z ]+) \\| (\\w+) \\| (\\d+) \\| (.*) \\|$")
-	if len(rows) != 9 {
+	if len(rows) != 13 {
 		t.Fatalf("found %d examples", len(rows))
 	}
 	for range 2 {

@@ -58,7 +58,10 @@ type Credential struct {
 	ClientID    string `json:"client_id"`
 	Role        Role   `json:"role"`
 	PrincipalID string `json:"principal_id,omitzero"` // on whose behalf an agent acts
-	Secret      string `json:"secret"`
+	// KeyIDs are the thumbprints of the client's keys that the service knows. If
+	// there are any, nothing is signed with another key.
+	KeyIDs []string `json:"key_ids,omitzero"`
+	Secret string   `json:"secret"`
 }
 
 // String leaves the secret out, so that a credential can be logged.

@@ -90,7 +90,7 @@ func TestADeliveryBeginsOnlyIfItsAdmissionStillHolds(t *testing.T) {
 		code      string
 		meanwhile func()
 	}{
-		{"invalid_token", func() { w.clock.Advance(30 * time.Second) }},
+		{"service_unavailable", func() { w.clock.Advance(30 * time.Second) }},
 		{"authority_unavailable", func() { w.clock.Advance(-31 * time.Second) }},
 		{"not_appointed", func() {
 			// Another request brings the withdrawal into the gateway's history.
@@ -110,6 +110,22 @@ func TestADeliveryBeginsOnlyIfItsAdmissionStillHolds(t *testing.T) {
 	w.ok(w.Service.Drain(t.Context()))
 	equal(w, len(w.journal()), 3)
 	equal(w, slices.ContainsFunc(w.journal(), func(e gateway.Entry) bool { return e.State != "admitted" }), false)
+}
+
+func TestContentThatIsTooSlowIsStoppedInTimeToBeReported(t *testing.T) {
+	w := start(t, "free")
+	a := w.agree()
+	token := w.introspection(a).Token
+	// An admission ends with its token, so this one has 20 ms.
+	w.clock.Advance(5*time.Minute - 20*time.Millisecond)
+	w.Protect(w.Service.Guard, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		<-r.Context().Done()
+		api.WriteProblem(rw, api.ServiceUnavailable.Because("too slow"))
+	}))
+	equal(w, w.refused("service_unavailable", second(w.get(w.Resource, token))).Detail, "too slow")
+	w.ok(w.Service.Drain(t.Context()))
+	deliveries := w.audit(a).Deliveries
+	equal(w, fmt.Sprint(deliveries.Partial, deliveries.Unreported, " ", deliveries.Bytes), "1 0 0")
 }
 
 func TestTheJournalSaysWhatWasReallyWritten(t *testing.T) {

@@ -3,6 +3,7 @@ package exchange_test
 import (
 	"crypto/ecdsa"
 	"io"
+	"net/http"
 	"testing"
 	"time"
 
@@ -56,7 +57,7 @@ func TestAPaidAgreementNeedsASeparatePayersMandate(t *testing.T) {
 	w.refused("payment_gate", with(s.Payer.Key, func(m *wire.Mandate) { m.ExpiresAt = w.now() }))
 	w.refused("record_mismatch", with(s.Payer.Key, func(m *wire.Mandate) { m.OfferDigest[0] ^= 1 }))
 	w.refused("record_mismatch", with(s.Payer.Key, func(m *wire.Mandate) { m.ClientID = "other" }))
-	w.fails("the price is 500 EUR", second(payment.Mandate(s.Payer.Credential, s.Payer.Key, offer.Bytes, payment.Limit{Amount: 499, Currency: "EUR", ExpiresAt: w.clock.Now()})))
+	w.fails("allows 499 minor units of EUR, but the price is 500 minor units of EUR", second(payment.Mandate(s.Payer.Credential, s.Payer.Key, offer.Bytes, payment.Limit{Amount: 499, Currency: "EUR", ExpiresAt: w.clock.Now()})))
 	w.ok(s.Store.Disable(t.Context(), "payer"))
 	w.refused("untrusted_party", with(s.Payer.Key, func(*wire.Mandate) {}))
 	equal(w, w.rows("agreements"), 0)
@@ -111,4 +112,28 @@ func TestAFreeAgreementTakesNoPayment(t *testing.T) {
 	a, offer := w.agree(), w.offer()
 	w.refused("profile_mismatch", second(w.call(w.Service.Admin, routeOf(a, "payments"), api.Payment{Payment: "x"})))
 	w.refused("profile_mismatch", second(w.call(w.Service.Agent, "agreements", w.paidAcceptance(offer))))
+}
+
+func TestAPaymentThatIsStatedAgainGetsTheOriginal(t *testing.T) {
+	w := start(t, "paid")
+	a := must(w.Service.Accept(t.Context(), w.folder(), w.Request()))
+	statement := payment.Statement{AgreementID: string(idOf(a)), PaymentID: "invoice", Amount: loopback.Amount, Currency: loopback.Currency}
+	record := func() (string, error) {
+		return payment.Record(t.Context(), payment.Config{Key: w.PaymentKey, Credential: w.Service.Admin.Credential, HTTP: w.HTTP, Clock: w.Clock}, statement)
+	}
+	first := must(record())
+	w.clock.Advance(time.Hour)
+	must(w.Site.Renew())
+	equal(w, must(record()), first)
+	statement.Failed = true
+	w.refused("idempotency_conflict", second(record()))
+	equal(w, w.rows("payments"), 1)
+	w.Provider.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodGet {
+			next.ServeHTTP(rw, r)
+		} else {
+			rw.Write(wire.Encode(api.Payment{Payment: first}))
+		}
+	})
+	w.fails("another statement", second(record()))
 }

@@ -132,7 +132,10 @@ func TestProvisioning(t *testing.T) {
 	// A new key and secret: the old secret ends, and both keys verify.
 	asked, old, key := w.introspection(a), s.Agent, newKey()
 	renewed := loopback.Party{Key: key, Credential: must(provision(service.Client{ID: "agent", Role: exchange.Agent, PrincipalID: "p", Key: &key.PublicKey}))}
-	w.refused("unauthenticated", second(w.send(old, w.report(a))))
+	w.fails("replaced by a later one", w.refused("unauthenticated", second(w.send(old, w.report(a)))))
+	w.refused("invalid_token", second(w.introspect(asked)))
+	s.Agent = renewed
+	asked = w.introspection(a)
 	must(w.send(renewed, w.report(a)))
 	equal(w, w.audit(a).Reports.Total, 1)
 

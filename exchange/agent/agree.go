@@ -202,7 +202,7 @@ func (c *Client) signAcceptance(f folder, r *records, mandate string) (err error
 		}
 		acceptance.MandateDigest = &r.Mandate.Digest
 	} else if price := offer.Price; price != nil {
-		return fmt.Errorf("the offer has a price of %d %s, so it needs a payer's mandate for %s; see `odexa-evidence payment mandate`", price.Amount, price.Currency, f.path(offerFile))
+		return fmt.Errorf("the offer has a price of %s, so it needs a payer's mandate for %s; see `odexa-evidence payment mandate`", rules.Money(price.Amount, price.Currency), f.path(offerFile))
 	}
 	if r.Acceptance, err = wire.Sign(c.signer, acceptance); err != nil {
 		return err

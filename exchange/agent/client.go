@@ -42,7 +42,7 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	signer, err := api.PartySigner(config.Key)
+	signer, err := api.HolderSigner(config.Credential, config.Key)
 	if err != nil {
 		return nil, err
 	}

@@ -49,7 +49,7 @@ func Open(ctx context.Context, path string, config Config) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	signer, err := api.PartySigner(config.Key)
+	signer, err := api.HolderSigner(config.Credential, config.Key)
 	if err != nil {
 		return nil, err
 	}
@@ -71,6 +71,13 @@ func (g *Gateway) Close() error { return g.db.Close() }
 type admission struct {
 	api.Admitted
 	seen watch.Observation
+}
+
+// patience is how long to wait for an answer to begin. It leaves a moment in
+// which a failure can still be journalled, and so reported, under the admission.
+func (a *admission) patience(now time.Time) time.Duration {
+	left := min(a.ExpiresAt.Std().Sub(now), a.seen.At.Add(watch.MaxAge).Sub(now))
+	return left - min(time.Second, left/10)
 }
 
 // admit asks the service about a token, between two looks at the origin, and

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/api"
 	"github.com/odexaevidence/odexa-evidence/internal/policy"
@@ -25,6 +26,9 @@ var withheld = []string{"Authorization", "If-None-Match", "If-Modified-Since", "
 //
 // A whole answer with status 200 is a delivery that was sent. Any other is
 // partial, and only the bytes of a 2xx answer count as content.
+//
+// next must begin its answer within the admission's 30 seconds. Its request's
+// context is cancelled just before they end, in time for it to answer with an error.
 func (g *Gateway) Guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet {
@@ -42,12 +46,16 @@ func (g *Gateway) Guard(next http.Handler) http.Handler {
 			g.refuse(w, err)
 			return
 		}
-		r = r.Clone(r.Context())
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		r = r.Clone(ctx)
 		for _, name := range withheld {
 			r.Header.Del(name)
 		}
 		// What was sent must be journalled even if the client has gone.
 		d := &delivery{gateway: g, ctx: context.WithoutCancel(r.Context()), admission: admitted, w: w, header: http.Header{}, hash: sha256.New()}
+		d.overdue = time.AfterFunc(admitted.patience(g.service.Clock()), cancel)
+		defer d.overdue.Stop()
 		defer d.end()
 		next.ServeHTTP(d, r)
 		d.WriteHeader(http.StatusOK)
@@ -89,6 +97,7 @@ type delivery struct {
 	admission *admission
 	w         http.ResponseWriter
 	header    http.Header // held back until the admission is consumed
+	overdue   *time.Timer // cancels next's request, unless its answer has begun
 
 	status   int   // 0 until the answer begins
 	refusal  error // why it could not begin
@@ -106,6 +115,7 @@ func (d *delivery) WriteHeader(status int) {
 		return
 	}
 	d.status = status
+	d.overdue.Stop()
 	if d.started, d.refusal = d.gateway.begin(d.ctx, d.admission); d.refusal != nil {
 		d.gateway.refuse(d.w, d.refusal)
 		return

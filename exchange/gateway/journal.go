@@ -86,10 +86,11 @@ func claim(ctx context.Context, db *sql.DB, owner string) error {
 
 func ownerOf(ctx context.Context, q sqlite.Querier) (owner string, err error) {
 	err = q.QueryRowContext(ctx, "SELECT b.value FROM meta a, meta b WHERE a.key = 'format' AND a.value = ? AND b.key = 'owner'", journalFormat).Scan(&owner)
-	if err != nil {
-		return "", fmt.Errorf("it is not a gateway's journal of format %s (%w)", journalFormat, err)
+	const noSuchTable = 1 // SQLITE_ERROR
+	if errors.Is(err, sql.ErrNoRows) || sqlite.Code(err) == noSuchTable {
+		return "", fmt.Errorf("it is not a gateway's journal of format %s; give the file that `odexa-evidence gateway run --journal` made", journalFormat)
 	}
-	return owner, nil
+	return owner, err
 }
 
 func (g *Gateway) journalAdmission(ctx context.Context, admitted *api.Admitted) error {
@@ -111,7 +112,7 @@ func (g *Gateway) begin(ctx context.Context, a *admission) (started wire.Time, e
 	}
 	now := g.service.Clock()
 	if started = wire.TimeOf(now); started >= a.ExpiresAt {
-		return 0, api.InvalidToken.Because("the admission expired at %s, before the delivery could begin", a.ExpiresAt)
+		return 0, api.ServiceUnavailable.Because("the admission expired at %s, before the delivery could begin; ask again", a.ExpiresAt)
 	}
 	if err := g.service.Current(seen, now, wire.IssueAgreements, a.ResourceURL); err != nil {
 		return 0, err

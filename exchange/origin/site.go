@@ -199,10 +199,13 @@ func (s *Site) setPolicy(rules []policy.Rule, id wire.ID) (Published, error) {
 
 var sitePaths = regexp.MustCompile(`^/odexa(\.json|-service\.json|-service/\d{6}\.json|-assets/(current/)?[0-9a-f]{64}\.jws)$`)
 
+// IsSitePath reports whether a URL's path is one of a site's own, which must be public.
+func IsSitePath(path string) bool { return sitePaths.MatchString(path) }
+
 // Host serves the site's own files, and passes every other request to next.
 func (s *Site) Host(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !sitePaths.MatchString(r.URL.Path) {
+		if !IsSitePath(r.URL.Path) {
 			next.ServeHTTP(w, r)
 			return
 		}

@@ -33,7 +33,7 @@ func Mandate(payer exchange.Credential, key *ecdsa.PrivateKey, offer []byte, lim
 	if err != nil {
 		return "", err
 	}
-	signer, err := api.PartySigner(key)
+	signer, err := api.HolderSigner(payer, key)
 	if err != nil {
 		return "", err
 	}
@@ -75,8 +75,8 @@ type Config struct {
 }
 
 // Record signs a statement under the origin's current authority, sends it and
-// returns it. If a reply is lost, calling it again is refused with
-// idempotency_conflict, whose detail says what was recorded.
+// returns it. It is safe to repeat: the same statement, made later, gets the
+// one that was first recorded.
 func Record(ctx context.Context, config Config, statement Statement) (jws string, err error) {
 	client, err := api.NewClient(config.Credential, config.HTTP, config.Clock, exchange.Admin, exchange.Payer)
 	if err != nil {
@@ -86,7 +86,8 @@ func Record(ctx context.Context, config Config, statement Statement) (jws string
 	if err != nil {
 		return "", fmt.Errorf("the agreement id %w", err)
 	}
-	seen, err := api.Observe(ctx, client.Watch(new(watch.Memory)))
+	origin := client.Watch(new(watch.Memory))
+	seen, err := api.Observe(ctx, origin)
 	if err != nil {
 		return "", err
 	}
@@ -112,7 +113,18 @@ func Record(ctx context.Context, config Config, statement Statement) (jws string
 	if err != nil {
 		return "", fmt.Errorf("in the statement, %w", err)
 	}
-	return signed.Token, send(ctx, client, api.Call{Route: api.AgreementRoute(id, "payments"), Body: wire.Encode(api.Payment{Payment: signed.Token}), Seen: seen})
+	reply, err := send(ctx, client, api.Call{Route: api.AgreementRoute(id, "payments"), Body: wire.Encode(api.Payment{Payment: signed.Token}), Seen: seen})
+	if err != nil {
+		return "", err
+	}
+	recorded, err := api.Verified[wire.Payment](ctx, origin, seen, reply.Payment, rules.Scope{Binding: client.Binding})
+	if err != nil {
+		return "", err
+	}
+	if !api.SamePayment(*recorded.Body, payment) {
+		return "", api.Distrust("payment", wire.Faultf(wire.RecordMismatch, "the service answered with another statement than it was sent"))
+	}
+	return recorded.Token, nil
 }
 
 func mandateOf(ctx context.Context, client *api.Client, seen watch.Observation, id wire.ID) (*wire.Signed[wire.Mandate], error) {
@@ -127,16 +139,16 @@ func mandateOf(ctx context.Context, client *api.Client, seen watch.Observation, 
 }
 
 // send waits a little for a service whose clock is behind the statement's.
-func send(ctx context.Context, client *api.Client, call api.Call) error {
+func send(ctx context.Context, client *api.Client, call api.Call) (*api.Payment, error) {
 	for attempt := 1; ; attempt++ {
-		_, err := client.Send(ctx, call)
+		reply, err := api.Ask[api.Payment](ctx, client, call)
 		if attempt == 10 || !api.AboutRecord(err) || api.Final(err) {
-			return err
+			return reply, err
 		}
 		select {
 		case <-time.After(time.Second):
 		case <-ctx.Done():
-			return ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
 }

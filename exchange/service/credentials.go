@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/rand"
@@ -33,7 +34,7 @@ type Client struct {
 	// PrincipalID is on whose behalf an agent acts. No other role has one.
 	PrincipalID string
 	// Prefixes confine a gateway to the agreements for resources beneath them.
-	// They default to the whole origin. No other role has any.
+	// They default to those that it had, or the whole origin. No other role has any.
 	Prefixes []string
 }
 
@@ -88,8 +89,8 @@ func (c Client) checked(origin wire.Origin) (who caller, err error) {
 // Provision makes a credential, of which the store keeps only a hash. It is a
 // local act of trust: it does not show that the holder may bind its principal.
 //
-// For a known client it replaces the secret and adds the key; a role never
-// changes. If deliver, which is given the credential, fails, nothing changes.
+// For a known client it replaces the secret, ends its tokens and adds the key; a
+// role never changes. If deliver, which is given the credential, fails, nothing changes.
 func (st *Store) Provision(ctx context.Context, client Client, deliver func(exchange.Credential) error) error {
 	binding := st.tenant.Binding
 	who, err := client.checked(binding.Origin)
@@ -108,9 +109,9 @@ func (st *Store) Provision(ctx context.Context, client Client, deliver func(exch
 		var role exchange.Role
 		var barred bool
 		err := tx.QueryRowContext(ctx, `INSERT INTO credentials VALUES (?1, ?2, ?3, ?4, ?5)
-			ON CONFLICT (client_id) DO UPDATE SET principal_id = ?3, prefixes = ?4, secret_hash = ?5
+			ON CONFLICT (client_id) DO UPDATE SET principal_id = ?3, prefixes = iif(?6, ?4, prefixes), secret_hash = ?5
 			RETURNING role, ?1 IN barred_parties`,
-			who.id, who.role, who.principal, string(wire.Encode(who.prefixes)), hashOf(credential.Secret)).Scan(&role, &barred)
+			who.id, who.role, who.principal, string(wire.Encode(who.prefixes)), hashOf(credential.Secret), len(client.Prefixes) > 0).Scan(&role, &barred)
 		switch {
 		case err != nil:
 			return err
@@ -122,6 +123,13 @@ func (st *Store) Provision(ctx context.Context, client Client, deliver func(exch
 			if err := st.addKey(ctx, tx, who, client.Key); err != nil {
 				return err
 			}
+		}
+		keys, err := tx.Party(who.id)
+		if err = cmp.Or(err, endTokens(ctx, tx, client.ID)); err != nil {
+			return err
+		}
+		for _, key := range keys {
+			credential.KeyIDs = append(credential.KeyIDs, string(key.Kid))
 		}
 		return deliver(credential)
 	})
@@ -167,9 +175,14 @@ func (st *Store) Disable(ctx context.Context, clientID string) error {
 		if !known {
 			return errors.Join(err, fmt.Errorf("the store has no client %s", wire.Quote(clientID)))
 		}
-		_, err = tx.ExecContext(ctx, `DELETE FROM tokens WHERE agreement_id IN (SELECT agreement_id FROM ledgers WHERE client_id = ?)`, clientID)
-		return err
+		return endTokens(ctx, tx, clientID)
 	})
+}
+
+// endTokens goes with the end of a secret, since whoever held that may hold these.
+func endTokens(ctx context.Context, tx *store.Tx, clientID string) error {
+	_, err := tx.ExecContext(ctx, `DELETE FROM tokens WHERE agreement_id IN (SELECT agreement_id FROM ledgers WHERE client_id = ?)`, clientID)
+	return err
 }
 
 func authenticate(ctx context.Context, q rowReader, hash string) (*caller, error) {
@@ -181,8 +194,10 @@ func authenticate(ctx context.Context, q rowReader, hash string) (*caller, error
 	switch {
 	case err != nil:
 		return nil, err
-	case !known:
+	case hash == hashOf(""):
 		return nil, api.Unauthenticated.Because("send a credential of this service, as Authorization: Bearer SECRET")
+	case !known:
+		return nil, api.Unauthenticated.Because("the credential was disabled, replaced by a later one, or never this service's; use the newest, or have the provider make one with `odexa-evidence service credential`")
 	case barred:
 		return nil, refuseBarred(who.id)
 	}
@@ -209,6 +224,10 @@ func (s *Service) checkSigner(ctx context.Context, record *wire.Envelope, party 
 		return err
 	}
 	parties, faults := rules.NewParties(keys, nil, rules.OriginAnchors{})
+	if _, unknown := parties.Key(party, role, record.Kid); len(unknown) > 0 {
+		unknown[0].Message += "; the record is taken only once the provider adds that key, with `odexa-evidence service credential`"
+		return api.Refuse(unknown)
+	}
 	return api.Refuse(faults, parties.Verify(record, party, role))
 }
 

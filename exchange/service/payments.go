@@ -33,8 +33,8 @@ func (s *Service) payment(c *call) ([]byte, error) {
 		if known, err := found(err); !known {
 			return nil, err
 		}
-		if kept.Digest != payment.Digest {
-			return nil, api.IdempotencyConflict.Because("payment %q was already recorded, as %s at %s", kept.Body.PaymentID, kept.Body.State, kept.Body.IssuedAt)
+		if !api.SamePayment(*kept.Body, *payment.Body) {
+			return nil, api.IdempotencyConflict.Because("payment %q was already recorded, as %s at %s; give each attempt its own id", kept.Body.PaymentID, kept.Body.State, kept.Body.IssuedAt)
 		}
 		return wire.Encode(api.Payment{Payment: kept.Token}), nil
 	}

@@ -11,7 +11,6 @@ import (
 	"context"
 	"crypto/ecdsa"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -33,7 +32,7 @@ type Config struct {
 	// Keys are tried in order for one that the current authority permits, so a
 	// service given its next key keeps running through a rotation.
 	Keys []*ecdsa.PrivateKey
-	// Terms are the exact human terms of every offer.
+	// Terms are the exact human terms of every offer. They are public, so a key or credential is refused.
 	Terms []byte
 	HTTP  *http.Client     // reaches the origin; http.DefaultClient if nil
 	Clock func() time.Time // time.Now if nil
@@ -74,8 +73,8 @@ func New(store *Store, config Config) (*Service, error) {
 			return nil, err
 		}
 	}
-	if len(config.Terms) == 0 || len(config.Terms) > wire.MaxFileBytes {
-		return nil, fmt.Errorf("the terms must have from 1 byte to 1 MiB, not %d bytes", len(config.Terms))
+	if err := checkTerms(config.Terms); err != nil {
+		return nil, err
 	}
 	if config.Clock == nil {
 		config.Clock = time.Now

@@ -4,6 +4,8 @@
 package api
 
 import (
+	"bytes"
+
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
@@ -120,4 +122,11 @@ func Strings(words wire.Words) []string {
 		texts[i] = string(word)
 	}
 	return texts
+}
+
+// SamePayment reports whether two statements differ at most in when, and so under
+// which revision, they were made. A signer that keeps nothing can repeat no more exactly.
+func SamePayment(a, b wire.Payment) bool {
+	b.IssuedAt, b.AuthorityDigest = a.IssuedAt, a.AuthorityDigest
+	return bytes.Equal(wire.Encode(a), wire.Encode(b))
 }

@@ -3,7 +3,10 @@ package api
 import (
 	"crypto/ecdsa"
 	"errors"
+	"fmt"
+	"slices"
 
+	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/internal/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
@@ -23,6 +26,17 @@ func PublicOf(key *ecdsa.PrivateKey) (wire.JWK, error) {
 func PartySigner(key *ecdsa.PrivateKey) (wire.Signer, error) {
 	public, err := PublicOf(key)
 	return wire.Signer{Kid: KidOf(public), Key: key}, err
+}
+
+// HolderSigner is PartySigner for a credential's holder. What another key signed
+// would wait in an outbox, and could not be signed again.
+func HolderSigner(credential exchange.Credential, key *ecdsa.PrivateKey) (wire.Signer, error) {
+	signer, err := PartySigner(key)
+	if err == nil && len(credential.KeyIDs) > 0 && !slices.Contains(credential.KeyIDs, string(signer.Kid)) {
+		err = fmt.Errorf("the service does not know the key with thumbprint %s as one of %s %q; use the key that the credential was made for, or have the provider add this one with `odexa-evidence service credential`",
+			signer.Kid, credential.Role, credential.ClientID)
+	}
+	return signer, err
 }
 
 // AppointedSigner returns key under the kid that lets it sign that kind of record.

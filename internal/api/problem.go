@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -116,7 +117,9 @@ func Distrust(what string, lists ...wire.Faults) error {
 // own affair, and only its occurrence is told.
 func WriteProblem(w http.ResponseWriter, err error) *exchange.Problem {
 	problem, ok := errors.AsType[*exchange.Problem](err)
-	if !ok {
+	if !ok && errors.Is(err, context.DeadlineExceeded) {
+		problem = ServiceUnavailable.problem("the request ran out of time, and may be retried")
+	} else if !ok {
 		problem = InternalError.problem("the request failed, and may be retried; the server's log has the cause")
 	}
 	if problem.Status == http.StatusUnauthorized {

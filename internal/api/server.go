@@ -13,23 +13,33 @@ import (
 // shutdownGrace is how long the requests under way have to finish.
 const shutdownGrace = 15 * time.Second
 
+// refusalGrace is how long a handler that has run out of time has to say so.
+const refusalGrace = 2 * time.Second
+
 // Server serves HTTPS within limits of time and size.
 type Server struct {
 	Handler     http.Handler
 	Certificate tls.Certificate
 	// AnswerWithin bounds one request, from its headers to its answer's last byte.
+	// The request's context ends then, and the connection soon after.
 	AnswerWithin time.Duration
 	Log          *slog.Logger
+}
+
+func (s Server) answer(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), s.AnswerWithin)
+	defer cancel()
+	s.Handler.ServeHTTP(w, r.WithContext(ctx))
 }
 
 // Serve serves until ctx ends, and then lets the requests under way finish.
 func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{
-		Handler:           s.Handler,
+		Handler:           http.HandlerFunc(s.answer),
 		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{s.Certificate}, MinVersion: tls.VersionTLS12},
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       30 * time.Second,
-		WriteTimeout:      s.AnswerWithin,
+		WriteTimeout:      s.AnswerWithin + refusalGrace,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    32 << 10,
 		ErrorLog:          slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),

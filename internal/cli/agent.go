@@ -13,6 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
@@ -203,7 +204,7 @@ func printTerms(w io.Writer, terms agent.Terms) {
 		line("report", "within %s to %s", report.Count(duty.DeadlineSeconds, "second"), duty.Endpoint)
 	}
 	if price := terms.Price; price != nil {
-		line("price", "%d in minor units of %s, to %s", price.Amount, price.Currency, price.PayeeID)
+		line("price", "%s, to %s", rules.Money(price.Amount, price.Currency), price.PayeeID)
 	}
 	if terms.AssetDigest != "" {
 		line("asset", "%s", terms.AssetDigest)

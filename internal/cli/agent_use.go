@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 func purposeFlag() cli.Flag {
@@ -63,7 +65,11 @@ func agentReportCommand() *cli.Command {
 		},
 	}, func(c *call, agreement *agent.Agreement) error {
 		event := agent.Event{Action: c.Args().Get(1), Purposes: c.StringSlice("purpose"), AssetDigest: c.String("asset")}
-		reporter := agreement.Details().ReporterID
+		details := agreement.Details()
+		if profile, _ := wire.Parse[wire.Profile](details.Profile); profile.Storage && wire.Word(event.Action) == wire.Store {
+			return fmt.Errorf("under a storage agreement a copy is reported from its making to its end; keep it with `%s custody store`, which does that", program)
+		}
+		reporter := details.ReporterID
 		var errs [3]error
 		event.OccurredAt, errs[0] = c.timeValue("at")
 		event.Related, errs[1] = c.refs("related", reporter)

@@ -11,6 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/api"
 	"github.com/odexaevidence/odexa-evidence/internal/loopback"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
@@ -71,7 +72,7 @@ func (r *liveRun) agree() (err error) {
 	details := r.agreement.Details()
 	r.say("the agent made %s, to %s for %s", details.AgreementID, strings.Join(details.Actions, " and "), strings.Join(details.Purposes, " and "))
 	if price := details.Price; price != nil {
-		r.say("a payer allowed %d minor units of %s, and a payment service confirmed them (no money moved)", price.Amount, price.Currency)
+		r.say("a payer allowed %s, and a payment service confirmed them (no money moved)", rules.Money(price.Amount, price.Currency))
 	}
 	return nil
 }

@@ -251,7 +251,7 @@ func TestAGuardedFolderServesItsOwnVisibleFilesOnly(t *testing.T) {
 	}
 	defer root.Close()
 	for path, want := range map[string]string{
-		"/a/b.txt": "content/a/b.txt", "/a/": "content/a/index.html",
+		"/a/b.txt": "content/a/b.txt", "/a/index.html": "content/a/index.html", "/a/": "", "/a/b.txt/": "",
 		"/a": "", "/list/": "", "/.secret": "", "/.git/config": "", "/link.txt": "", "/../outside.txt": "", "/absent": "",
 	} {
 		answer := httptest.NewRecorder()

@@ -5,18 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"os"
-	"path"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/gateway"
-	"github.com/odexaevidence/odexa-evidence/exchange/origin"
 	"github.com/odexaevidence/odexa-evidence/internal/api"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
@@ -39,7 +33,7 @@ func gatewayRunCommand() *cli.Command {
 	return command{
 		name:  "run",
 		usage: "guard a folder or an upstream server",
-		about: "Requests for the origin must reach it with their whole path. It makes the journal\nif there is none, sends reports every second, and runs until it is interrupted.",
+		about: "Requests for the origin must reach it with their whole path. It makes the journal\nif there is none, sends reports every second, and runs until it is interrupted.\nAn upstream server must begin its answer within 30 seconds, whatever --timeout is.\nWithout --site, a server before the gateway must host the origin's site.",
 		examples: []string{
 			"gateway run --dir content --site site --journal gateway.db --credential gateway.json --key gateway.pem --tls-cert tls.pem --tls-key tls-key.pem",
 		},
@@ -61,18 +55,16 @@ func runGateway(c *call) error {
 	}
 	if server.AnswerWithin, err = c.period("timeout"); err != nil {
 		return err
+	} else if server.AnswerWithin == 0 {
+		return c.usageError("--timeout must be longer than zero")
 	}
 	content, err := c.guardedContent(id.http.Transport, server.Log)
 	if err != nil {
 		return err
 	}
-	host := func(next http.Handler) http.Handler { return next }
-	if c.IsSet("site") {
-		site, err := origin.Open(c.String("site"), origin.Options{})
-		if err != nil {
-			return err
-		}
-		host = site.Host
+	host, err := c.hostSite(server.Log)
+	if err != nil {
+		return err
 	}
 	guard, err := c.openGateway(id, server.Log)
 	if err != nil {
@@ -98,48 +90,6 @@ func flushAll(ctx context.Context, guard *gateway.Gateway) (total int, err error
 			return total, err
 		}
 	}
-}
-
-func (c *call) guardedContent(transport http.RoundTripper, log *slog.Logger) (http.Handler, error) {
-	if c.IsSet("dir") == c.IsSet("upstream") {
-		return nil, c.usageError("give either --dir or --upstream")
-	}
-	if c.IsSet("dir") {
-		root, err := os.OpenRoot(c.String("dir"))
-		return folderHandler{root}, err
-	}
-	upstream, err := url.Parse(c.String("upstream"))
-	if err != nil || upstream.Host == "" || upstream.Scheme != "http" && upstream.Scheme != "https" {
-		return nil, c.usageError("--upstream must be a URL such as http://127.0.0.1:8080")
-	}
-	return &httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(upstream); r.SetXForwarded() },
-		Transport: transport,
-		ErrorLog:  slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			log.Error("cannot reach the upstream server", "cause", err.Error())
-			api.WriteProblem(w, api.ServiceUnavailable.Because("the gateway cannot reach the server that it guards"))
-		},
-	}, nil
-}
-
-// folderHandler serves regular files only: no listing, no redirect, no hidden
-// file and no link that leaves the folder.
-type folderHandler struct{ root *os.Root }
-
-func (h folderHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	name := r.URL.Path
-	if strings.HasSuffix(name, "/") {
-		name += "index.html"
-	}
-	if info, err := h.root.Stat("." + name); err == nil && info.Mode().IsRegular() && !strings.Contains(name, "/.") {
-		if file, err := h.root.Open("." + name); err == nil {
-			defer file.Close()
-			http.ServeContent(w, r, path.Base(name), info.ModTime(), file)
-			return
-		}
-	}
-	api.WriteProblem(w, api.NotFound.Because("the publisher has no such file"))
 }
 
 func gatewayFlushCommand() *cli.Command {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/payment"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
@@ -60,7 +61,7 @@ func paymentMandateCommand() *cli.Command {
 			if err := files.WriteBytes(c.String("out"), c.outputMode(), []byte(mandate)); err != nil {
 				return offerForce(err)
 			}
-			c.resultf(map[string]string{"mandate_jws": mandate}, "wrote a mandate for up to %d %s to %s", most, c.String("currency"), c.String("out"))
+			c.resultf(map[string]string{"mandate_jws": mandate}, "wrote a mandate for up to %s to %s", rules.Money(most, c.String("currency")), c.String("out"))
 			return nil
 		},
 	}.build()
@@ -71,7 +72,7 @@ func paymentRecordCommand() *cli.Command {
 		name:     "record",
 		usage:    "as the payment service, sign that an agreement was paid, and tell the service",
 		operands: "AGREEMENT",
-		about:    "This is for an operator who settles by invoice. It moves no money: it states,\nunder a key that the origin lets verify_payments, that money was moved.",
+		about:    "This is for an operator who settles by invoice. It moves no money: it states,\nunder a key that the origin lets verify_payments, that money was moved.\nIt is safe to repeat.",
 		examples: []string{"payment record agreement-7 --credential admin.json --key billing.pem --id invoice-1041 --amount 500 --currency EUR"},
 		flags: []cli.Flag{
 			credentialFlag("an admin's or the payer's"), textFlag("key", "the payment service's private `KEY`"),

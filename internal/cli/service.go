@@ -71,7 +71,7 @@ func serviceCredentialCommand() *cli.Command {
 		name:     "credential",
 		usage:    "make a credential for an agent, gateway, payer or admin",
 		operands: "CLIENT",
-		about:    "The store keeps only a hash of the secret. For a known CLIENT, the old secret\nstops working and the key is added to its others. The service may be running.",
+		about:    "The store keeps only a hash of the secret. For a known CLIENT, the old secret\nand its tokens stop working, the key is added to its others, and a gateway keeps\nits prefixes unless --prefix is given. The service may be running.",
 		examples: []string{
 			"service credential crawler --store store.db --role agent --key agent.jwk --principal search-co --out agent.json",
 			"service credential operator --store store.db --role admin --out admin.json",

@@ -87,6 +87,10 @@ func CheckSpelling(resource wire.URL) error {
 	if err != nil || strings.Contains(path, "//") || strings.Contains(path, `\`) {
 		return fmt.Errorf("the path of %s has an empty segment, a backslash or a stray %%", wire.Quote(resource))
 	}
+	// Some servers drop a segment's parameters, and read /a/..;/b as /b, or /a;x/b as /a/b.
+	if name, _, has := strings.Cut(path, ";"); has && (strings.Contains(path[len(name):], "/") || strings.HasSuffix(name, "/.") || strings.HasSuffix(name, "/..")) {
+		return fmt.Errorf("the path of %s has a semicolon before a slash or in a dot segment", wire.Quote(resource))
+	}
 	if plain := (&url.URL{Path: path}).EscapedPath(); plain != spelt {
 		return fmt.Errorf("the path of %s must be spelt %s", wire.Quote(resource), wire.Quote(plain))
 	}

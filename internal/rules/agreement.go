@@ -167,7 +167,7 @@ func (a *Agreement) checkMandate(c *checks) {
 	if a.Offer != nil {
 		a.checkNamesOffer(c, mandate.OfferDigest, mandate.ClientID)
 		if price := a.Offer.Body.Price; price != nil && (mandate.Currency != price.Currency || mandate.MaxAmount < price.Amount) {
-			c.fail(wire.PaymentGate, "the mandate allows %d %s, but the price is %d %s", mandate.MaxAmount, mandate.Currency, price.Amount, price.Currency)
+			c.fail(wire.PaymentGate, "the mandate allows %s, but the price is %s", Money(mandate.MaxAmount, mandate.Currency), Money(price.Amount, price.Currency))
 		}
 	}
 	if a.Receipt != nil && mandate.ExpiresAt <= a.Receipt.Body.IssuedAt {

@@ -53,7 +53,7 @@ func (a *Agreement) AddPayment(s *Standing, payment *wire.Payment) wire.Faults {
 	a.checkBelongs(&c, payment.Binding, payment.AgreementID)
 	same(&c, "mandate_digest", payment.MandateDigest, "the mandate's digest", a.Mandate.Digest)
 	if price := a.Offer.Body.Price; payment.Amount != price.Amount || payment.Currency != price.Currency {
-		c.fail(wire.PaymentGate, "payment %q is of %d %s, but the price is %d %s", payment.PaymentID, payment.Amount, payment.Currency, price.Amount, price.Currency)
+		c.fail(wire.PaymentGate, "payment %q is of %s, but the price is %s", payment.PaymentID, Money(payment.Amount, payment.Currency), Money(price.Amount, price.Currency))
 	}
 	if s.Confirmed != nil {
 		c.fail(wire.PaymentGate, "payment %q follows the confirmed payment %q", payment.PaymentID, s.Confirmed.PaymentID)
