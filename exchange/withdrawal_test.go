@@ -60,6 +60,8 @@ func TestALateUploadVoidsTheAgreementsMadeMeanwhile(t *testing.T) {
 	w.fails("make a new agreement", second(w.call(s.Admin, routeOf(void, "revoke"), api.Revoke{IdempotencyKey: "k"})))
 	must(w.send(s.Agent, taken))
 	equal(w, [3]int{w.rows("intakes"), w.rows("status_history"), w.rows("admissions")}, [3]int{1, 0, 0})
+	w.refused("unauthorized_signer", second(void.Status(ctx)))
+	w.fails("withdrew its right", second(s.Client.Open(filepath.Dir(void.KeptPath()))))
 
 	s.Handler.Refresh(ctx)
 	equal(w, [3]int{logged(string(idOf(inTime))), logged(string(idOf(void))), logged(string(idOf(idle)))}, [3]int{0, 1, 1})
