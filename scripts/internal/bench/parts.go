@@ -20,16 +20,16 @@ func (b bench) scale(reports int) {
 	check(os.RemoveAll(filepath.Join(dir, "archive.db")))
 	base := floor(reports)
 	heading(humanize.Comma(int64(reports))+" reports", base)
-	for _, line := range []string{
-		"build --store store.db --key service.pem --agreement main --out built.zst --force",
-		"verify built.zst",
-		"metrics built.zst --json",
-		"import built.zst --archive archive.db",
-		"archive check --archive archive.db",
-		"report built.zst --out report.html --force",
+	for _, command := range []struct{ name, rest string }{
+		{"build", "--store store.db --key service.pem --agreement main --out built.zst --force"},
+		{"verify", "built.zst"},
+		{"metrics", "built.zst --json"},
+		{"import", "built.zst --archive archive.db"},
+		{"archive check", "--archive archive.db"},
+		{"report", "built.zst --out report.html --force"},
+		{"verify --previous", bundleFile + " built.zst"},
 	} {
-		args := strings.Fields(line)
-		b.run(dir, 0, nil, args...).print(strings.TrimSuffix(strings.Split(line, " -")[0], " built.zst"), base)
+		b.run(dir, 0, nil, strings.Fields(command.name+" "+command.rest)...).print(command.name, base)
 	}
 	fmt.Println("bundle size:", humanize.IBytes(uint64(must(os.Stat(filepath.Join(dir, "built.zst"))).Size())))
 }
