@@ -237,3 +237,15 @@ func TestAFailedWriteOrAnInterruptIsNoFault(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAStoreListsItsAgreementsInOrder(t *testing.T) {
+	p := play(t, "free", func(p *fixtures.Provider, _ *fixtures.Agreement) {
+		p.Agree("z", fixtures.Terms{})
+		p.Agree("B", fixtures.Terms{})
+	})
+	store := must(bundle.OpenStore(t.Context(), filepath.Join(p.dir, "store.db")))
+	defer store.Close()
+	if got := strings.Join(must(store.Agreements(t.Context())), " "); got != "B a z" {
+		t.Errorf("got %q", got)
+	}
+}

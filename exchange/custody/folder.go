@@ -40,9 +40,9 @@ type folder struct {
 
 func openFolder(dir string, mustExist bool) (*folder, error) {
 	// Made absolute, so that a change of directory cannot move the lock.
-	dir, err := filepath.Abs(dir)
+	dir, err := files.Abs(dir)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot find the custody folder: %w; check the name", err)
 	}
 	if _, err := os.Lstat(filepath.Join(dir, journalFile)); mustExist && errors.Is(err, fs.ErrNotExist) {
 		return nil, cmp.Or(checkDedicated(dir), fmt.Errorf("there is no custody folder at %s; check the name, or store a copy to begin one", dir))
