@@ -230,7 +230,7 @@ func TestKilledBuildOrExportLeavesNoPartialFile(t *testing.T) {
 			cmd.Process.Kill()
 			if cmd.Wait(); r.size(out) < 0 {
 				cutShort++
-			} else if run(t.Context(), []string{"verify", out, "--trust", filepath.Join(r.provider, "trust.json")}, nil, io.Discard, io.Discard) != exitSound || attempt > 500 {
+			} else if runHere(t.Context(), []string{"verify", out, "--trust", filepath.Join(r.provider, "trust.json")}, nil, io.Discard, io.Discard) != exitSound || attempt > 500 {
 				t.Fatalf("%s left a partial file, or could not be killed in %d attempts", name, attempt)
 			}
 		}

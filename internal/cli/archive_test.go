@@ -75,7 +75,7 @@ func (r archiveRig) process(args ...string) *exec.Cmd {
 func (r archiveRig) want(code exitCode, part string, args ...string) string {
 	r.Helper()
 	var out bytes.Buffer
-	if got := run(r.Context(), r.flags(args), nil, &out, &out); got != code || !strings.Contains(out.String(), part) {
+	if got := runHere(r.Context(), r.flags(args), nil, &out, &out); got != code || !strings.Contains(out.String(), part) {
 		r.Fatalf("%q exits %d with\n%s\nwant %d with %q", args, got, &out, code, part)
 	}
 	return out.String()
@@ -214,7 +214,7 @@ func TestDamageShowsInEveryReadCommand(t *testing.T) {
 		r.want(exitFault, `"code":"archive_damaged"`, "archive", command, "--json")
 	}
 	var table, messages bytes.Buffer
-	code := run(t.Context(), r.flags([]string{"archive", "summary", "--csv"}), nil, &table, &messages)
+	code := runHere(t.Context(), r.flags([]string{"archive", "summary", "--csv"}), nil, &table, &messages)
 	if rows, err := csv.NewReader(&table).ReadAll(); code != exitFault || err != nil || len(rows) != 2 || !strings.Contains(messages.String(), "incomplete") {
 		t.Errorf("exit %d with %q, %v and %s", code, rows, err, &messages)
 	}

@@ -30,7 +30,7 @@ func TestBuildAllNamesFilesSafelyAndGoesOnAfterABadAgreement(t *testing.T) {
 
 	out := filepath.Join(dir, "out")
 	var stdout strings.Builder
-	code := run(t.Context(), []string{"build", "--all", "--at", "2026-03-02", "--store", filepath.Join(dir, "store.db"),
+	code := runHere(t.Context(), []string{"build", "--all", "--at", "2026-03-02", "--store", filepath.Join(dir, "store.db"),
 		"--key", filepath.Join(dir, "service.pem"), "--out", out, "--json"}, nil, &stdout, os.Stderr)
 	lines := strings.Split(stdout.String(), "\n")
 	if code != exitFault || len(lines) != len(ids)+2 || !strings.Contains(lines[5], "missing_parent") {

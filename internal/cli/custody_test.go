@@ -145,7 +145,7 @@ func TestAnInterruptedStoreStoresNothing(t *testing.T) {
 			}()
 		}
 		var output bytes.Buffer
-		exit := run(ctx, []string{"custody", "store", deal, input.name, "--acquired-at", time.Now().Format(time.RFC3339),
+		exit := runHere(ctx, []string{"custody", "store", deal, input.name, "--acquired-at", time.Now().Format(time.RFC3339),
 			"--credential", c.Service.Agent.CredentialFile, "--key", c.Service.Agent.KeyFile, "--ca", c.TLS.CA}, source, &output, &output)
 		stored, _ := filepath.Glob(filepath.Join(deal, "custody", "*.copy"))
 		if exit != exitUnchecked || !strings.Contains(output.String(), "interrupted") || len(stored) > 0 {

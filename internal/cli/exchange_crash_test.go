@@ -56,7 +56,7 @@ func (l liveTest) check(err error) {
 func (l liveTest) run(args ...string) string {
 	l.Helper()
 	var output strings.Builder
-	if code := run(l.Context(), args, nil, &output, &output); code != exitSound {
+	if code := runHere(l.Context(), args, nil, &output, &output); code != exitSound {
 		l.Fatalf("%v exited %d:\n%s", args, code, &output)
 	}
 	return output.String()

@@ -1,13 +1,26 @@
 package cli
 
 import (
+	"context"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 )
+
+// The library's help flag and help command are globals, which each run changes.
+var oneRunAtATime sync.Mutex
+
+// runHere runs a command line in the test's own process.
+func runHere(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) exitCode {
+	oneRunAtATime.Lock()
+	defer oneRunAtATime.Unlock()
+	return run(ctx, args, stdin, stdout, stderr)
+}
 
 // desk is a scratch folder in which a test runs the real program.
 type desk struct {
