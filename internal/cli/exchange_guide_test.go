@@ -11,22 +11,27 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 )
 
+// portsTried keeps tests that run side by side from being given the same port.
+var portsTried atomic.Int32
+
 // freePorts stays below the range from which systems give out ports unasked, so
 // that no other test's connection takes one in the meantime.
 func freePorts(t *testing.T, n int) (ports []string) {
-	for port := 20000 + os.Getpid()%1000*10; len(ports) < n && port < 32000; port++ {
+	for len(ports) < n {
+		port := 20000 + os.Getpid()%1000*10 + int(portsTried.Add(1))
+		if port >= 32000 {
+			t.Fatal("no free ports")
+		}
 		if listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
 			listener.Close()
 			ports = append(ports, strconv.Itoa(port))
 		}
-	}
-	if len(ports) < n {
-		t.Fatal("no free ports")
 	}
 	return ports
 }
