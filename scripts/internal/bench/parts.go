@@ -9,27 +9,55 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/odexaevidence/odexa-evidence/internal/forge"
 )
 
+// step is a command, which may need the files that those before it leave.
+type step struct{ name, rest string }
+
+var steps = []step{
+	{"build", "--store store.db --key service.pem --agreement main --out built.zst --force"},
+	{"verify", "built.zst"},
+	{"metrics", "built.zst --json"},
+	{"import", "built.zst --archive archive.db"},
+	{"archive check", "--archive archive.db"},
+	{"report", "built.zst --out report.html --force"},
+	{"verify --previous", bundleFile + " built.zst"},
+}
+
+func (b bench) take(s step, dir string) usage {
+	if s.name == "import" {
+		check(os.RemoveAll(filepath.Join(dir, "archive.db")))
+	}
+	return b.run(dir, 0, nil, strings.Fields(s.name+" "+s.rest)...)
+}
+
+// growth sets one large run amid ten small ones, so that both sizes meet the same
+// spells of a slow machine.
+func (b bench) growth() {
+	small, large := b.data("ordinary", 100_000), b.data("ordinary", 1_000_000)
+	fmt.Println("\ntime for 1,000,000 reports, over the mean for 100,000")
+	for _, s := range steps[:4] {
+		var smallRuns, largeRun time.Duration
+		for run := range 10 {
+			if smallRuns += b.take(s, small).wall; run == 4 {
+				largeRun = b.take(s, large).wall
+			}
+		}
+		fmt.Printf("%-44s %9.1f\n", s.name, 10*largeRun.Seconds()/smallRuns.Seconds())
+	}
+}
+
 func (b bench) scale(reports int) {
 	dir := b.data("ordinary", reports)
-	check(os.RemoveAll(filepath.Join(dir, "archive.db")))
 	base := floor(reports)
 	heading(humanize.Comma(int64(reports))+" reports", base)
-	for _, command := range []struct{ name, rest string }{
-		{"build", "--store store.db --key service.pem --agreement main --out built.zst --force"},
-		{"verify", "built.zst"},
-		{"metrics", "built.zst --json"},
-		{"import", "built.zst --archive archive.db"},
-		{"archive check", "--archive archive.db"},
-		{"report", "built.zst --out report.html --force"},
-		{"verify --previous", bundleFile + " built.zst"},
-	} {
-		b.run(dir, 0, nil, strings.Fields(command.name+" "+command.rest)...).print(command.name, base)
+	for _, s := range steps {
+		b.take(s, dir).print(s.name, base)
 	}
 	fmt.Println("bundle size:", humanize.IBytes(uint64(must(os.Stat(filepath.Join(dir, "built.zst"))).Size())))
 }
