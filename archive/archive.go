@@ -22,8 +22,8 @@ import (
 
 	sqlite3 "modernc.org/sqlite/lib"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 

@@ -8,7 +8,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // link is one import's place in the hash chain.

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/claims"
-	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/sealed"
-	"github.com/odexaevidence/odexa-evidence/internal/verifier"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )

@@ -10,9 +10,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/internal/history"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/sealed"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )

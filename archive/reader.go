@@ -11,9 +11,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
-	"github.com/odexaevidence/odexa-evidence/internal/verifier"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 // reader gives out only sound rows: those that match their seal and have not

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // nextLink returns the place in the chain for a snapshot that has none. That is

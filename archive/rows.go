@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // row is a row of a sealed table, whose first column is id and whose last is seal.

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 // schemaText is frozen with the format: a check holds an archive to it exactly.

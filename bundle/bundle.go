@@ -8,7 +8,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/odexaevidence/odexa-evidence/internal/container"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 

@@ -6,7 +6,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/export"
+	"github.com/odexaevidence/odexa-evidence/internal/store/export"
 )
 
 // Store is a provider's store, open for reading beside any live writer. It is

@@ -15,9 +15,9 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"

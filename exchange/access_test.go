@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
 func TestTokensAndAdmissions(t *testing.T) {

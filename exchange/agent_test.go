@@ -15,9 +15,9 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
 
 var assent = agent.Assent{TermsDigest: wire.DigestOf([]byte(loopback.Terms)).String()}

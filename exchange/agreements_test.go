@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/policy"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/policy"
 )
 
 func TestOffersThatAreRefused(t *testing.T) {

@@ -17,9 +17,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/policy"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/policy"
 )
 
 func inPage(pattern string) [][]string {
@@ -59,7 +59,7 @@ func TestThePageListsEveryProblem(t *testing.T) {
 	for _, row := range inPage("(?m)^\\| `(\\w+)` \\| (\\d{3}) \\| (yes|no) \\|") {
 		listed = append(listed, fmt.Sprintf("%q, %s, %t", row[1], row[2], row[3] == "yes"))
 	}
-	for _, match := range regexp.MustCompile(`= Refusal\{(".*)\}`).FindAllSubmatch(must(os.ReadFile("../internal/api/problem.go")), -1) {
+	for _, match := range regexp.MustCompile(`= Refusal\{(".*)\}`).FindAllSubmatch(must(os.ReadFile("../internal/exchange/api/problem.go")), -1) {
 		defined = append(defined, string(match[1]))
 	}
 	if len(listed) == 0 || !slices.Equal(listed, defined) {

@@ -8,8 +8,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 // Problem is a refusal, as an RFC 9457 problem document. Errors from the

@@ -12,8 +12,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
 
 func startForNode(t *testing.T, delegated bool) *world {

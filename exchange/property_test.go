@@ -10,8 +10,8 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
 
 // Whatever is tried, in whatever order and on whatever clock, is either refused

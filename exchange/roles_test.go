@@ -13,9 +13,9 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
 
 func TestEachRouteIsConfinedToItsRolesAndTheirOwnAgreements(t *testing.T) {

@@ -18,8 +18,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/gateway"
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
 )
 
 // inProcess answers every request itself, whatever host the samples name.

@@ -14,7 +14,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/gateway"
 	"github.com/odexaevidence/odexa-evidence/exchange/payment"
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
 

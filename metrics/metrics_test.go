@@ -15,7 +15,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
-	"github.com/odexaevidence/odexa-evidence/internal/seeded"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"

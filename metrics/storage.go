@@ -5,7 +5,7 @@ import (
 	"math/big"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/internal/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 )
 
 func (m *measurement) measureStorage() {

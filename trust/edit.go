@@ -13,9 +13,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/gofrs/flock"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 // ErrConflict marks a revision that contradicts one already pinned.

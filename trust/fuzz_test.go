@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // A trust file is either refused with its line, or survives being saved again.

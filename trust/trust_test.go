@@ -10,9 +10,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/internal/files/filestest"
-	"github.com/odexaevidence/odexa-evidence/internal/sealed"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/filestest"
 )
 
 func contentsOf(t *testing.T, path string) string {

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/claims"
-	"github.com/odexaevidence/odexa-evidence/internal/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 )
 
 //lint:ignore U1000 reached through sealed.Open

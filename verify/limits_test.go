@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
-	"github.com/odexaevidence/odexa-evidence/internal/forge"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/forge"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 

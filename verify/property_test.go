@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
-	"github.com/odexaevidence/odexa-evidence/internal/seeded"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 

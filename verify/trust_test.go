@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/fixtures"
-	"github.com/odexaevidence/odexa-evidence/internal/forge"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/forge"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"

@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/fetch"
+	"github.com/odexaevidence/odexa-evidence/internal/authority"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/policy"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/policy"
-	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 // ErrPending says that a folder's acceptance was signed, and its answer never
@@ -104,7 +104,7 @@ func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.
 		return nil, api.OfferStale.Because("the offer is not made under the authority and policy that the origin serves now; ask for a new one")
 	}
 	r.Policy = policy.Evidence(current)
-	if r.terms, err = fetch.Document(ctx, c.service.HTTP, string(c.service.BaseURL)+"contexts/"+offer.TermsDigest.Hex()); err != nil {
+	if r.terms, err = authority.Document(ctx, c.service.HTTP, string(c.service.BaseURL)+"contexts/"+offer.TermsDigest.Hex()); err != nil {
 		return nil, fmt.Errorf("cannot get the offer's terms: %w", err)
 	}
 	if offer.AssetDigest != nil {

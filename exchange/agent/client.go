@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
 // Config is who the agent is.

@@ -10,11 +10,11 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/watch"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 const folderFormat = "odexa-agent-1\n"

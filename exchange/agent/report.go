@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
 // Ref names one exact report.

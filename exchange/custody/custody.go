@@ -18,9 +18,9 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
-	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/sealed"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // The errors that a caller can act on. Match them with [errors.Is].

@@ -15,8 +15,8 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 const (

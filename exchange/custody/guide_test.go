@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
 
 func TestTheGuideShowsTheExample(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"os"
 	"regexp"
 
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 const journalFormat = "odexa-custody-1"

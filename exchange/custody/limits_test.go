@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
 
 // fillUp stores copies until a limit refuses one.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
 // batchSize is the most reports that one Flush has acknowledged.

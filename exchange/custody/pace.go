@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // What Run allows for waking late, for each copy that it must check and remove,

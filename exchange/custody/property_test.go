@@ -11,8 +11,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/seeded"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
 )
 
 var (

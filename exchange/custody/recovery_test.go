@@ -15,9 +15,9 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
-	"github.com/odexaevidence/odexa-evidence/internal/fetch"
+	"github.com/odexaevidence/odexa-evidence/internal/authority"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
 )
 
 const victimArgument = "custody-victim"
@@ -36,7 +36,7 @@ func victim(args []string) error {
 	dir, deal, medium := args[0], args[1], Medium(args[5])
 	credential, err1 := exchange.LoadCredential(args[2])
 	key, err2 := keyfile.Private(args[3])
-	https, err3 := fetch.NewClient(args[4])
+	https, err3 := authority.NewClient(args[4])
 	remaining, err4 := strconv.Atoi(args[6])
 	clock := new(loopback.Clock)
 	client, err := agent.New(agent.Config{Credential: credential, Key: key, HTTP: https, Clock: clock.Now})

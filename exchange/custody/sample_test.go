@@ -13,8 +13,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
 )
 
 func TestTheSampleJournalOpens(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // Medium is where a copy is held.

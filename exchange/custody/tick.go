@@ -3,7 +3,7 @@ package custody
 import (
 	"errors"
 
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // Tick removes every copy whose deadline has come, and makes today's checkpoint

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
 
 func TestDailyCheckpointsCountFromTheStart(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
 
 const day = 24 * time.Hour

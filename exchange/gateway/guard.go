@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/policy"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/policy"
 )
 
 // withheld are the request headers that next never sees: the token; and those

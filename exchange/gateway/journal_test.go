@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/gateway"
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
 
 func TestAnAdmissionIsConsumedOnce(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 // flushBatch bounds the work of one Flush.

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 var (

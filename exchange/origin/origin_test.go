@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 func must[T any](value T, err error) T {

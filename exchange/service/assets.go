@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
 const (

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/store"
-	"github.com/odexaevidence/odexa-evidence/internal/watch"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 // maxBatch bounds how many operations share one durable commit.

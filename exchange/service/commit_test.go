@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
-	"github.com/odexaevidence/odexa-evidence/internal/watch"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 )
 
 func TestOneBadJobSpoilsNoOtherInItsBatch(t *testing.T) {

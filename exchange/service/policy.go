@@ -3,11 +3,11 @@ package service
 import (
 	"context"
 
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/policy"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/policy"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/store"
-	"github.com/odexaevidence/odexa-evidence/internal/watch"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 type currentPolicy = wire.Doc[policy.Document]

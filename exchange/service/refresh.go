@@ -6,10 +6,10 @@ import (
 	"database/sql"
 	"fmt"
 
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 // Refresh is [Store.Refresh] for a running service, to be called every minute

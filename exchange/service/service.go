@@ -21,10 +21,10 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/watch"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 )
 
 // Config is what a [Service] runs with.

@@ -10,10 +10,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/store"
-	"github.com/odexaevidence/odexa-evidence/internal/watch"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 //go:embed schema.sql

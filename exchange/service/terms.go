@@ -6,8 +6,8 @@ import (
 	"io"
 	"regexp"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 // secrets are the files that lie beside the terms, and could be named by a slip.

@@ -11,10 +11,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
-	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 func agentCommand() *cli.Command {

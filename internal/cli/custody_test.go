@@ -18,7 +18,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
-	"github.com/odexaevidence/odexa-evidence/internal/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
 
 // custodian is an agent's working folder, with the files that docs/custody.md

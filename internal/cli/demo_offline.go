@@ -9,9 +9,9 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
-	"github.com/odexaevidence/odexa-evidence/internal/container"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 var offlineDemoFiles = []string{

@@ -11,8 +11,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 // These guides run servers, and have tests of their own.

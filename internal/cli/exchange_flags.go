@@ -13,8 +13,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/fetch"
+	"github.com/odexaevidence/odexa-evidence/internal/authority"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 )
@@ -47,7 +47,7 @@ func (c *call) identity() (id identity, err error) {
 			return id, err
 		}
 	}
-	id.http, err = fetch.NewClient(c.String("ca"))
+	id.http, err = authority.NewClient(c.String("ca"))
 	return id, err
 }
 

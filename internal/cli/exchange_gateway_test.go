@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
 func TestAGatewayNamesASlowUpstreamAndAMissingSite(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
-	"github.com/odexaevidence/odexa-evidence/internal/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
 func (c *call) guardedContent(transport http.RoundTripper, log *slog.Logger) (http.Handler, error) {

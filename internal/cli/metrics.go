@@ -8,9 +8,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/export"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
-	"github.com/odexaevidence/odexa-evidence/internal/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/store/export"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/fixtures"
-	"github.com/odexaevidence/odexa-evidence/internal/files/filestest"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/filestest"
 )
 
 func TestResavedKeptRecordsGiveTheSameResult(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 

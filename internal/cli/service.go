@@ -10,11 +10,11 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
-	"github.com/odexaevidence/odexa-evidence/internal/api"
-	"github.com/odexaevidence/odexa-evidence/internal/fetch"
+	"github.com/odexaevidence/odexa-evidence/internal/authority"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 func serviceCommand() *cli.Command {
@@ -127,7 +127,7 @@ func serviceRefreshCommand() *cli.Command {
 		flags:    []cli.Flag{serviceStoreFlag(), caFlag()},
 		required: []string{"store"},
 		run: withServiceStore(func(c *call, store *service.Store) error {
-			client, err := fetch.NewClient(c.String("ca"))
+			client, err := authority.NewClient(c.String("ca"))
 			if err != nil {
 				return err
 			}
@@ -193,7 +193,7 @@ func runServe(c *call, store *service.Store) (err error) {
 	if config.Terms, err = files.Read(c.String("terms"), wire.MaxFileBytes); err != nil {
 		return err
 	}
-	if config.HTTP, err = fetch.NewClient(c.String("ca")); err != nil {
+	if config.HTTP, err = authority.NewClient(c.String("ca")); err != nil {
 		return err
 	}
 	handler, err := service.New(store, config)

@@ -8,9 +8,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 

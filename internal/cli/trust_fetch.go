@@ -12,10 +12,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/fetch"
-	"github.com/odexaevidence/odexa-evidence/internal/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/sealed"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/authority"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 const fetchTimeLimit = 5 * time.Minute
@@ -50,7 +50,7 @@ func trustFetch(c *call) error {
 	if len(origins) == 0 {
 		return c.usageError("the trust file has no origin to refresh; name one")
 	}
-	client, err := fetch.NewClient(c.String("ca"))
+	client, err := authority.NewClient(c.String("ca"))
 	if err != nil {
 		return err
 	}
@@ -65,8 +65,8 @@ func trustFetch(c *call) error {
 func (c *call) fetchOrigin(client *http.Client, origin wire.Origin, known *rules.Chain) error {
 	ctx, cancel := context.WithTimeout(c.ctx(), fetchTimeLimit)
 	defer cancel()
-	revisions, gap, err := fetch.History(ctx, client, origin, known)
-	if errors.Is(err, fetch.ErrRollback) || errors.Is(err, fetch.ErrFork) {
+	revisions, gap, err := authority.History(ctx, client, origin, known)
+	if errors.Is(err, authority.ErrRollback) || errors.Is(err, authority.ErrFork) {
 		return wire.WithHint("the trust file is unchanged; ask the origin why it serves another history. If you pinned a file by hand, note that re-saving it changes its digest",
 			wire.Faultf(wire.UntrustedAuthority, "%s: %v", origin, err))
 	}

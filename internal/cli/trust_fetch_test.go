@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // publisher serves a chain of authority revisions over TLS.

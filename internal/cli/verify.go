@@ -7,9 +7,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/history"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
-	"github.com/odexaevidence/odexa-evidence/internal/sealed"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )

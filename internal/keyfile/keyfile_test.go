@@ -14,8 +14,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/internal/files/filestest"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/filestest"
 )
 
 func must[T any](value T, err error) T {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/odexaevidence/odexa-evidence/internal/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
-	"github.com/odexaevidence/odexa-evidence/internal/history"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 

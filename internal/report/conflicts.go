@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/internal/claims"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 const (

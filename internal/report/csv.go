@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // CSV streams a table that a spreadsheet opens as data, never as formulas.

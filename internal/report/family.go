@@ -1,8 +1,8 @@
 package report
 
 import (
-	"github.com/odexaevidence/odexa-evidence/internal/claims"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // selection is some of a view's copies, by their places, in order of importance.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // Place is where a fault stands, such as reports/000001.jsonl:7.

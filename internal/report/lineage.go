@@ -6,9 +6,9 @@ import (
 	"io"
 	"math/big"
 
-	"github.com/odexaevidence/odexa-evidence/internal/claims"
-	"github.com/odexaevidence/odexa-evidence/internal/peek"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/report/peek"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/odexaevidence/odexa-evidence/internal/sealed"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )

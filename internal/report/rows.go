@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 func TestHumanUnits(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/odexaevidence/odexa-evidence/internal/claims"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 

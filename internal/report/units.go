@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"golang.org/x/text/currency"
 
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 const (

@@ -1,7 +1,7 @@
 package store
 
 import (
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // DocumentKind is the kind column of the documents table.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
-	"github.com/odexaevidence/odexa-evidence/internal/wire"
 )
 
 // ErrAbsent says that the store has no such row.

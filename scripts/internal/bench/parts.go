@@ -13,7 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/odexaevidence/odexa-evidence/internal/forge"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/forge"
 )
 
 // step is a command, which may need the files that those before it leave.

@@ -1,0 +1,234 @@
+package claims
+
+import (
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// Copy is a write with the lifecycle reports that name it.
+type Copy struct {
+	// Start and End are the earliest such reports. Last is the latest report of
+	// any kind, the write included. Without a write, Last and Deadline are 0.
+	Start, End, Last, Deadline wire.Time
+
+	Write  int32 // its position; None for reports that name a write not in view
+	Parent int32 // its place in View.Copies, or None
+	Depth  int32 // the writes in view from its root to itself
+
+	first, count int32 // its part of View.lifecycle
+
+	Reasons          Reasons // none when it is resolved
+	HasStart, HasEnd bool
+}
+
+// View is the reports received up to a time, classified into copies.
+type View struct {
+	*Facts
+	AsOf wire.Time
+	// Received is the number of reports in view: the log is in order of receipt.
+	Received int
+	// Copies has every parent before its children.
+	Copies []Copy
+
+	lifecycle []int32 // positions, grouped by copy
+}
+
+// ViewAt classifies the copies as they stood at asOf. It takes linear time.
+func (f *Facts) ViewAt(asOf wire.Time) *View {
+	x := f.Reports
+	v := &View{Facts: f, AsOf: asOf}
+	v.Received = sort.Search(x.Len(), func(position int) bool { return x.At(position).ReceivedAt > asOf })
+	copyOf := v.gatherCopies()
+	v.markRepeatedIDs(copyOf)
+	for i := range v.Copies {
+		if c := &v.Copies[i]; c.Write == None {
+			c.Reasons = MissingWrite // this reason stands alone
+		} else {
+			v.judgeLifecycle(c)
+			v.judgeLineage(c)
+		}
+	}
+	return v
+}
+
+// Lifecycle returns the positions of a copy's lifecycle reports, in log order.
+func (v *View) Lifecycle(c *Copy) []int32 { return v.lifecycle[c.first:][:c.count] }
+
+// WriteRef names a copy's write, whether or not it is in view.
+func (v *View) WriteRef(c *Copy) wire.Ref {
+	if c.Write != None {
+		return v.Reports.At(int(c.Write)).Ref()
+	}
+	ref, _ := v.Reports.Target(int(v.Lifecycle(c)[0]))
+	return ref
+}
+
+// gatherCopies fills Copies and lifecycle, and returns each report's copy.
+func (v *View) gatherCopies() (copyOf []int32) {
+	x := v.Reports
+	writes := 0
+	for _, s := range x.Segments {
+		writes += len(s.writes)
+	}
+	v.Copies, copyOf = make([]Copy, 0, writes), make([]int32, v.Received)
+	for position, parent := range x.parentsFirst(v.Received) {
+		c := Copy{Write: int32(position), Parent: None}
+		if parent != None {
+			c.Parent = copyOf[parent]
+		}
+		copyOf[position], v.Copies = int32(len(v.Copies)), append(v.Copies, c)
+	}
+
+	withoutWrite := map[wire.Ref]int32{}
+	for position := range v.Received {
+		if !x.At(position).Kind.IsLifecycle() {
+			continue
+		}
+		if ref, target := x.Target(position); target != None && target < v.Received {
+			copyOf[position] = copyOf[target]
+		} else {
+			if _, known := withoutWrite[ref]; !known {
+				withoutWrite[ref], v.Copies = int32(len(v.Copies)), append(v.Copies, Copy{Write: None, Parent: None})
+			}
+			copyOf[position] = withoutWrite[ref]
+		}
+		v.Copies[copyOf[position]].count++
+	}
+
+	var total int32
+	for i := range v.Copies {
+		c := &v.Copies[i]
+		c.first, c.count, total = total, 0, total+c.count
+	}
+	v.lifecycle = make([]int32, total)
+	for position := range v.Received {
+		if x.At(position).Kind.IsLifecycle() {
+			c := &v.Copies[copyOf[position]]
+			v.lifecycle[c.first+c.count] = int32(position)
+			c.count++
+		}
+	}
+	return copyOf
+}
+
+// markRepeatedIDs finds the copy ids and session ids that two copies share.
+func (v *View) markRepeatedIDs(copyOf []int32) {
+	copyIDs, sessionIDs := newTable(len(v.Copies)), newTable(len(v.lifecycle))
+	mark := func(ids table, position int, reason Reasons) {
+		id := v.Reports.At(position).Key()
+		for first := range ids.candidates(id) {
+			if v.Reports.At(first).Key() == id {
+				shared := copyOf[first] != copyOf[position]
+				v.Copies[copyOf[first]].Reasons.addIf(shared, reason)
+				v.Copies[copyOf[position]].Reasons.addIf(shared, reason)
+				return
+			}
+		}
+		ids.add(id, position)
+	}
+	for position := range v.Received {
+		if kind := v.Reports.At(position).Kind; kind == Write {
+			mark(copyIDs, position, DuplicateCopy)
+		} else if kind.IsLifecycle() {
+			mark(sessionIDs, position, SharedSession)
+		}
+	}
+}
+
+// span is the number of a copy's reports of one kind, and their extreme times.
+// When there are none, the extremes lose every comparison.
+type span struct {
+	count            int
+	earliest, latest wire.Time
+}
+
+func (v *View) judgeLifecycle(c *Copy) {
+	none := span{earliest: math.MaxInt64, latest: math.MinInt64}
+	spans := [...]span{Started: none, Checkpoint: none, Ended: none}
+	positions := v.Lifecycle(c)
+	for _, position := range positions {
+		report := v.Reports.At(int(position))
+		s := &spans[report.Kind]
+		*s = span{s.count + 1, min(s.earliest, report.OccurredAt), max(s.latest, report.OccurredAt)}
+		c.Reasons.addIf(report.Key() != v.Reports.At(int(positions[0])).Key(), MultipleSessions)
+	}
+	starts, checkpoints, ends := spans[Started], spans[Checkpoint], spans[Ended]
+	write := v.Reports.At(int(c.Write))
+	c.Reasons.addIf(starts.count > 1, MultipleStarts)
+	c.Reasons.addIf(ends.count > 1, MultipleEnds)
+	c.Reasons.addIf(starts.count == 0 && len(positions) > 0, MissingStart)
+	c.Reasons.addIf(write.OccurredAt < write.Written().AcquiredAt || starts.earliest < write.OccurredAt ||
+		min(ends.earliest, checkpoints.earliest) < starts.latest || checkpoints.latest >= ends.earliest, OutOfOrder)
+	if c.HasStart = starts.count > 0; c.HasStart {
+		c.Start = starts.earliest
+	}
+	if c.HasEnd = ends.count > 0; c.HasEnd {
+		c.End = ends.earliest
+	}
+	c.Last = max(write.OccurredAt, starts.latest, checkpoints.latest, ends.latest)
+}
+
+// judgeLineage needs the copy's parent to be judged already.
+func (v *View) judgeLineage(c *Copy) {
+	write := v.Reports.At(int(c.Write))
+	written := write.Written()
+	if digest := write.Asset(); digest != nil {
+		asset := v.Assets[*digest]
+		c.Reasons.addIf(asset.Content != written.ContentDigest || asset.Bytes != written.Bytes, AssetMismatch)
+	}
+	c.Depth, c.Deadline = 1, v.Agreement.Deadline(written.AcquiredAt)
+	if c.Parent == None {
+		c.Reasons.addIf(write.HasTarget, MissingParent)
+		return
+	}
+	parent := &v.Copies[c.Parent]
+	parentWrite := v.Reports.At(int(parent.Write))
+	source := parentWrite.Written()
+	c.Depth, c.Deadline = parent.Depth+1, min(c.Deadline, parent.Deadline)
+	c.Reasons.addIf(written.AcquiredAt != source.AcquiredAt || written.ContentDigest != source.ContentDigest || written.Bytes != source.Bytes, LineageMismatch)
+	c.Reasons.addIf(write.OccurredAt < parentWrite.OccurredAt || parent.HasEnd && write.OccurredAt > parent.End, OutsideParentCustody)
+	c.Reasons.addIf(parent.Reasons != 0, UnresolvedParent)
+}
+
+// Gap is a run of owed days, none of which has a checkpoint.
+type Gap struct {
+	From wire.Time
+	Days int64
+}
+
+// Gaps returns a resolved, started copy's missing checkpoints. Its cost does
+// not depend on the number of days.
+func (v *View) Gaps(c *Copy) []Gap {
+	due, hasDue := v.Agreement.Due()
+	if c.Reasons != 0 || !c.HasStart || !hasDue {
+		return nil
+	}
+	until := v.AsOf.Add(-due)
+	if c.HasEnd {
+		until = c.End
+	}
+	const day = wire.Time(wire.CheckpointInterval)
+	firstNotOwed := int64((until - c.Start) / day)
+	if firstNotOwed <= 1 {
+		return nil
+	}
+	days := []int64{firstNotOwed}
+	for _, position := range v.Lifecycle(c) {
+		if report := v.Reports.At(int(position)); report.Kind == Checkpoint {
+			days = append(days, min(int64((report.OccurredAt-c.Start)/day), firstNotOwed))
+		}
+	}
+	slices.Sort(days)
+	var gaps []Gap
+	next := int64(1)
+	for _, n := range days {
+		if n > next {
+			gaps = append(gaps, Gap{c.Start + wire.Time(next)*day, n - next})
+		}
+		next = n + 1
+	}
+	return gaps
+}

@@ -1,0 +1,184 @@
+// Package verifier is the one verifier, behind package verify, the export of a
+// store and the check of an archive. It reads a bundle's members once, in order,
+// and keeps only an index of them.
+package verifier
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/es256"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// MaxFaults is the most faults that one run names.
+const MaxFaults = 100
+
+// Source is verify.Source.
+type Source interface {
+	Next() (path string, size int64, err error)
+	io.Reader
+}
+
+// Config is how to run.
+type Config struct {
+	Anchors         *rules.Anchors
+	Profile         *wire.Profile // the one demanded, if any
+	Kept            io.Reader
+	ReferenceCrypto bool
+
+	// Unsigned stands in for the manifest of a provider's own store. The source
+	// then has none, and refs need not resolve.
+	Unsigned *wire.Manifest
+
+	// Earlier is another snapshot of the agreement, verified under the same
+	// Anchors. Leading report segments that the two list alike are neither read
+	// nor checked again, so the source must find members by their digest in the
+	// same storage that Earlier was read from.
+	Earlier *claims.Facts
+}
+
+// NewConfig takes nil anchors to trust nothing, and "" to demand no profile.
+func NewConfig(anchors *rules.Anchors, profile string) (Config, error) {
+	config := Config{Anchors: cmp.Or(anchors, new(rules.Anchors))}
+	if profile != "" {
+		demanded, err := wire.Parse[wire.Profile](profile)
+		if err != nil {
+			return config, fmt.Errorf("the profile %w", err)
+		}
+		config.Profile = &demanded
+	}
+	return config, nil
+}
+
+// errStop ends a run that has named its faults.
+var errStop = errors.New("the verifier stopped at a fault")
+
+type run struct {
+	Config
+	facts     claims.Facts
+	inventory *inventory
+	bundled   map[wire.Digest]bool // the authority files that the manifest lists
+	checker   es256.Checker
+
+	faults wire.Faults
+	named  map[string]bool // messages of the faults that are named once only
+}
+
+// Run verifies one bundle. The error is a [wire.Faults] if the bundle is bad;
+// any other error means that it could not be checked.
+func Run(ctx context.Context, src Source, config Config) (*claims.Facts, error) {
+	r := &run{Config: config, named: map[string]bool{}}
+	r.checker.Reference = config.ReferenceCrypto
+	r.facts.Anchors, r.facts.Withdrawn = config.Anchors, map[wire.ID]int{}
+	err := r.verify(ctx, src)
+	if faults, ok := errors.AsType[wire.Faults](err); ok {
+		r.add(faults)
+		err = errStop
+	}
+	// A run that stopped short never passes, even if it has named no fault.
+	if err != nil && (err != errStop || len(r.faults) == 0) {
+		return nil, err
+	}
+	if len(r.faults) == 0 {
+		facts := r.facts
+		return &facts, nil
+	}
+	slices.SortStableFunc(r.faults, func(a, b wire.Fault) int {
+		return cmp.Or(wire.PlaceOf(a.Member).Compare(wire.PlaceOf(b.Member)), cmp.Compare(a.Line, b.Line))
+	})
+	return nil, r.faults[:min(len(r.faults), MaxFaults)]
+}
+
+func (r *run) verify(ctx context.Context, src Source) error {
+	manifest, err := r.readManifest(src)
+	if err != nil {
+		return err
+	}
+	r.inventory = newInventory(src, r.facts.Manifest)
+	head, err := r.readHead(ctx)
+	if err != nil {
+		return err
+	}
+	established, err := r.checkHead(manifest, head)
+	if err != nil {
+		return err
+	}
+	logs := r.newLogs(established)
+	if err := logs.read(ctx); err != nil {
+		return err
+	}
+	r.add(r.inventory.absent())
+	if !established {
+		return errStop
+	}
+	logs.finish()
+	if r.Kept != nil && logs.whole() {
+		return r.checkKept(ctx)
+	}
+	return nil
+}
+
+// add notes faults. One revoked or unlisted key would otherwise be named at
+// every record that it signed.
+func (r *run) add(faults wire.Faults) {
+	for _, fault := range faults {
+		switch fault.Code {
+		case wire.RevokedKey, wire.UntrustedParty, wire.UntrustedAuthority:
+			if r.named[fault.Message] {
+				continue
+			}
+			r.named[fault.Message] = true
+		}
+		r.faults = append(r.faults, fault)
+	}
+}
+
+func (r *run) addAt(member string, faults wire.Faults) { r.add(wire.At(member, 0, faults)) }
+
+// addAtPosition notes faults of the line at a position in a whole log.
+func (r *run) addAtPosition(log wire.Section, position int, faults wire.Faults) {
+	if len(faults) > 0 {
+		member, line := log.Locate(position)
+		r.add(wire.At(member, line, faults))
+	}
+}
+
+// stopIfFull ends a run that has as many faults as it can name.
+func (r *run) stopIfFull() error {
+	if len(r.faults) >= MaxFaults {
+		return errStop
+	}
+	return nil
+}
+
+// authorize is the chain's verdict on a record in the bundle, which must also
+// hold the revision that the record cites.
+func (r *run) authorize(cited wire.Citation, kid wire.ID, scope rules.Scope) (rules.Authorization, wire.Faults) {
+	if faults := r.checkBundled(cited.Authority); len(faults) > 0 {
+		return rules.Authorization{}, faults
+	}
+	return r.facts.Chain.Authorize(cited, kid, scope)
+}
+
+func (r *run) checkBundled(authority wire.Digest) wire.Faults {
+	if r.bundled[authority] {
+		return nil
+	}
+	return wire.WithHint("ask the provider to store that authority revision and export again",
+		wire.Faultf(wire.UntrustedAuthority, "it cites authority %s, which is not in the bundle", authority))
+}
+
+// checkNotAfterSnapshot requires that the snapshot holds nothing from its future.
+func (r *run) checkNotAfterSnapshot(at wire.Time) wire.Faults {
+	if snapshot := r.facts.Manifest.SnapshotAt; at > snapshot {
+		return wire.Faultf(wire.BadChronology, "its time, %s, is after the snapshot's, %s", at, snapshot)
+	}
+	return nil
+}

@@ -1,0 +1,132 @@
+// Package api is the HTTP side of the exchange (docs/exchange-api.md): the
+// unsigned bodies, the problem codes, and a client that sends a credential only
+// to the appointed service. It holds no rule of the evidence format.
+package api
+
+import (
+	"bytes"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// MaxBodyBytes bounds a request. No record that fits a log line needs more.
+const MaxBodyBytes = 128 << 10
+
+// PurposesHeader tells a gateway what a request is for, as a comma-separated list.
+const PurposesHeader = "Odexa-Purposes"
+
+// Retrieve is the action that a gateway's delivery stands for.
+const Retrieve wire.Word = "retrieve"
+
+// AssetPath is where an origin keeps the signed record with that digest.
+func AssetPath(digest wire.Digest) string { return "/odexa-assets/" + digest.Hex() + ".jws" }
+
+// CurrentAssetPath is where an origin keeps the record of a resource's current version.
+func CurrentAssetPath(resource wire.URL) string {
+	return "/odexa-assets/current/" + wire.DigestOf([]byte(resource)).Hex() + ".jws"
+}
+
+// Accept is the body of POST agreements.
+type Accept struct {
+	Acceptance string  `json:"acceptance_jws"`
+	Mandate    *string `json:"mandate_jws,omitzero"`
+}
+
+// Receipt answers POST agreements and GET receipt.
+type Receipt struct {
+	AgreementID wire.ID `json:"agreement_id"`
+	Receipt     string  `json:"receipt_jws"`
+	Mandate     *string `json:"mandate_jws,omitzero"`
+}
+
+// TokenRequest is the body of POST tokens.
+type TokenRequest struct {
+	AgreementID wire.ID `json:"agreement_id"`
+}
+
+// Token answers POST tokens.
+type Token struct {
+	AgreementID wire.ID   `json:"agreement_id"`
+	Token       wire.ID   `json:"token"`
+	ExpiresAt   wire.Time `json:"expires_at"`
+}
+
+// Introspection is the body of POST introspect.
+type Introspection struct {
+	RequestID   wire.ID    `json:"request_id"`
+	Token       wire.ID    `json:"token"`
+	ResourceURL wire.URL   `json:"resource_url"`
+	Actions     wire.Words `json:"actions"`
+	Purposes    wire.Words `json:"purposes"`
+}
+
+// Admitted answers POST introspect with all that a delivery report needs.
+type Admitted struct {
+	Binding         wire.Binding `json:"binding"`
+	AuthorityDigest wire.Digest  `json:"authority_digest"`
+	AgreementID     wire.ID      `json:"agreement_id"`
+	ResourceURL     wire.URL     `json:"resource_url"`
+	PolicyID        wire.ID      `json:"policy_id"`
+	PolicyRevision  wire.Int     `json:"policy_revision"`
+	wire.Admission
+	ExpiresAt wire.Time `json:"expires_at"` // the delivery must begin before it
+}
+
+// Status answers GET status and POST revoke.
+type Status struct {
+	Status  string  `json:"status_jws"`
+	Payment *string `json:"payment_jws,omitzero"` // the confirmed payment; never with a revocation
+}
+
+// Revoke is the body of POST revoke.
+type Revoke struct {
+	IdempotencyKey wire.ID `json:"idempotency_key"`
+}
+
+// Event is the body of POST events.
+type Event struct {
+	Report string `json:"report_jws"`
+}
+
+// Acknowledgement answers POST events, and is a line of a kept file as it is.
+type Acknowledgement struct {
+	PayloadDigest wire.Digest `json:"payload_digest"`
+	ReporterID    wire.ID     `json:"reporter_id"`
+	ReceivedAt    wire.Time   `json:"received_at"`
+	Intake        string      `json:"intake_jws"`
+}
+
+// Acknowledge wraps an intake.
+func Acknowledge(intake *wire.Signed[wire.Intake]) Acknowledgement {
+	return Acknowledgement{intake.Body.PayloadDigest, intake.Body.ReporterID, intake.Body.ReceivedAt, intake.Token}
+}
+
+// Payment is the body of POST payments, and its answer.
+type Payment struct {
+	Payment string `json:"payment_jws"`
+}
+
+// Words converts plain strings. Encoding and decoding a record checks them.
+func Words(texts []string) wire.Words {
+	words := make(wire.Words, len(texts))
+	for i, text := range texts {
+		words[i] = wire.Word(text)
+	}
+	return words
+}
+
+// Strings is the reverse of Words.
+func Strings(words wire.Words) []string {
+	texts := make([]string, len(words))
+	for i, word := range words {
+		texts[i] = string(word)
+	}
+	return texts
+}
+
+// SamePayment reports whether two statements differ at most in when, and so under
+// which revision, they were made. A signer that keeps nothing can repeat no more exactly.
+func SamePayment(a, b wire.Payment) bool {
+	b.IssuedAt, b.AuthorityDigest = a.IssuedAt, a.AuthorityDigest
+	return bytes.Equal(wire.Encode(a), wire.Encode(b))
+}

@@ -1,0 +1,150 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// Refusal is one kind of problem.
+type Refusal struct {
+	Code      string
+	Status    int
+	Retryable bool
+}
+
+// The refusals that are not faults of the evidence format.
+var (
+	MalformedRequest     = Refusal{"malformed_request", 400, false}
+	Unauthenticated      = Refusal{"unauthenticated", 401, false}
+	InvalidToken         = Refusal{"invalid_token", 401, false}
+	PaymentRequired      = Refusal{"payment_required", 402, true}
+	WrongRole            = Refusal{"wrong_role", 403, false}
+	WrongClient          = Refusal{"wrong_client", 403, false}
+	PolicyDenied         = Refusal{"policy_denied", 403, false}
+	PolicyChanged        = Refusal{"policy_changed", 403, false}
+	OutsideScope         = Refusal{"outside_scope", 403, false}
+	AgreementRevoked     = Refusal{"agreement_revoked", 403, false}
+	AgreementExpired     = Refusal{"agreement_expired", 403, false}
+	NotFound             = Refusal{"not_found", 404, false}
+	MethodNotAllowed     = Refusal{"method_not_allowed", 405, false}
+	OfferExpired         = Refusal{"offer_expired", 409, false}
+	OfferStale           = Refusal{"offer_stale", 409, false}
+	OfferTaken           = Refusal{"offer_taken", 409, false}
+	IdempotencyConflict  = Refusal{"idempotency_conflict", 409, false}
+	RequestReplayed      = Refusal{"request_replayed", 409, false}
+	TooLarge             = Refusal{"too_large", 413, false}
+	InternalError        = Refusal{"internal_error", 500, true}
+	AuthorityUnavailable = Refusal{"authority_unavailable", 503, true}
+	AuthorityConflict    = Refusal{"authority_conflict", 503, true}
+	NotAppointed         = Refusal{"not_appointed", 503, true}
+	PolicyUnavailable    = Refusal{"policy_unavailable", 503, true}
+	ServiceUnavailable   = Refusal{"service_unavailable", 503, true}
+)
+
+// Because returns the refusal as an error.
+func (r Refusal) Because(format string, args ...any) error {
+	return r.problem(fmt.Sprintf(format, args...))
+}
+
+func (r Refusal) problem(detail string) *exchange.Problem {
+	return &exchange.Problem{
+		Type: "urn:odexa-evidence:problem:" + r.Code, Title: strings.ReplaceAll(r.Code, "_", " "),
+		Status: r.Status, Code: r.Code, Detail: detail, Retryable: r.Retryable,
+	}
+}
+
+// Matches reports whether err is this refusal.
+func (r Refusal) Matches(err error) bool {
+	problem, ok := errors.AsType[*exchange.Problem](err)
+	return ok && problem.Code == r.Code
+}
+
+// Final reports whether err is a refusal that no retry can change.
+func Final(err error) bool {
+	problem, ok := errors.AsType[*exchange.Problem](err)
+	return ok && !problem.Retryable
+}
+
+// AboutRecord reports whether err refuses one record, and says nothing of the next.
+func AboutRecord(err error) bool {
+	problem, ok := errors.AsType[*exchange.Problem](err)
+	return ok && wire.Hints[wire.Code(problem.Code)] != ""
+}
+
+// Hopeless reports whether err refuses a record for good. An unknown key is not
+// hopeless, since the provider can still add it.
+func Hopeless(err error) bool {
+	return AboutRecord(err) && Final(err) && !Refusal{Code: string(wire.UntrustedParty)}.Matches(err)
+}
+
+// Refuse turns the first of some faults into a refusal under the fault's own
+// code. It returns nil if there are none.
+func Refuse(faults ...wire.Faults) error {
+	return refuse(http.StatusUnprocessableEntity, false, faults)
+}
+
+// Postpone is Refuse for a fault that time, or another report, can cure.
+func Postpone(faults ...wire.Faults) error { return refuse(http.StatusConflict, true, faults) }
+
+func refuse(status int, retryable bool, lists []wire.Faults) error {
+	for _, faults := range lists {
+		if len(faults) > 0 {
+			return Refusal{string(faults[0].Code), status, retryable}.problem(faults[0].Message)
+		}
+	}
+	return nil
+}
+
+// Distrust is a client's error for a reply with faults, or nil if there are none.
+// It is no Problem: the service did not refuse, and may have acted.
+func Distrust(what string, lists ...wire.Faults) error {
+	for _, faults := range lists {
+		if len(faults) > 0 {
+			return fmt.Errorf("the %s does not verify: %w", what, faults)
+		}
+	}
+	return nil
+}
+
+// WriteProblem answers with the problem in err. Any other error is the server's
+// own affair, and only its occurrence is told.
+func WriteProblem(w http.ResponseWriter, err error) *exchange.Problem {
+	problem, ok := errors.AsType[*exchange.Problem](err)
+	if !ok && errors.Is(err, context.DeadlineExceeded) {
+		problem = ServiceUnavailable.problem("the request ran out of time, and may be retried")
+	} else if !ok {
+		problem = InternalError.problem("the request failed, and may be retried; the server's log has the cause")
+	}
+	if problem.Status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	Write(w, problem.Status, "application/problem+json", wire.Encode(problem))
+	return problem
+}
+
+// Write answers with a body that no cache may keep.
+func Write(w http.ResponseWriter, status int, contentType string, body []byte) {
+	header := w.Header()
+	header.Set("Content-Type", contentType)
+	header.Set("Content-Length", strconv.Itoa(len(body)))
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	w.Write(body)
+}
+
+// Bearer returns a request's credential or token, or "".
+func Bearer(r *http.Request) string {
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(secret)
+}

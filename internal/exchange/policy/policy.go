@@ -1,0 +1,199 @@
+// Package policy reads an origin's policy and decides what it grants a request
+// (docs/exchange-api.md). The service offers what [Document.Evaluate] returns,
+// and the agent holds the offer against the same function.
+package policy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/odexaevidence/odexa-evidence/internal/authority"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// Document is the policy at /odexa.json. It is closed, unlike the policy in a
+// bundle: a rule that a service does not understand must not be passed over.
+type Document struct {
+	wire.Policy
+	IssuedAt  wire.Time `json:"issued_at"`
+	ExpiresAt wire.Time `json:"expires_at"`
+	Rules     []Rule    `json:"rules"`
+}
+
+// Rule matches each action and purpose that it lists, for the resources under its prefixes.
+type Rule struct {
+	ResourcePrefixes []wire.URL `json:"resource_prefixes"`
+	Actions          wire.Words `json:"actions"`
+	Purposes         wire.Words `json:"purposes"`
+	Deny             bool       `json:"deny,omitzero"`
+	Allow            *Allowance `json:"allow,omitzero"`
+}
+
+// Allowance is the conditions on which a rule allows.
+type Allowance struct {
+	MaxAccessSeconds wire.Seconds `json:"max_access_seconds"`
+	MaxUseSeconds    wire.Seconds `json:"max_use_seconds"`
+	RetentionSeconds wire.Seconds `json:"retention_seconds"`
+	ReportUsage      []Duty       `json:"report_usage,omitzero"`
+	Price            *wire.Price  `json:"price,omitzero"`
+	Asset            bool         `json:"asset,omitzero"`
+}
+
+// Duty is a duty to report. Without an endpoint it is owed to whichever service
+// makes the agreement, so that a handover needs no new policy.
+type Duty struct {
+	Endpoint        wire.URL     `json:"endpoint,omitzero"`
+	DeadlineSeconds wire.Seconds `json:"deadline_seconds"`
+}
+
+func (r *Rule) Validate() error {
+	if r.Deny == (r.Allow != nil) {
+		return errors.New(`must have either "allow" or "deny": true`)
+	}
+	if len(r.ResourcePrefixes) == 0 {
+		return errors.New("must have a resource prefix")
+	}
+	for _, prefix := range r.ResourcePrefixes {
+		if err := CheckSpelling(prefix); err != nil {
+			return fmt.Errorf("has a prefix that no request can match: %w", err)
+		}
+	}
+	return nil
+}
+
+func (d *Document) Validate() error {
+	for i, rule := range d.Rules {
+		for _, prefix := range rule.ResourcePrefixes {
+			if prefix.Origin() != d.Origin {
+				return fmt.Errorf("has in rules[%d] the prefix %s, which is not of %s", i, wire.Quote(prefix), d.Origin)
+			}
+		}
+	}
+	return nil
+}
+
+// CheckSpelling allows one spelling of each path. Prefixes are compared as
+// strings, so /%70rivate/ or //private/ would otherwise slip past a rule on /private/.
+func CheckSpelling(resource wire.URL) error {
+	spelt, _, _ := strings.Cut(strings.TrimPrefix(string(resource), string(resource.Origin())), "?")
+	path, err := url.PathUnescape(spelt)
+	if err != nil || strings.Contains(path, "//") || strings.Contains(path, `\`) {
+		return fmt.Errorf("the path of %s has an empty segment, a backslash or a stray %%", wire.Quote(resource))
+	}
+	// Some servers drop a segment's parameters, and read /a/..;/b as /b, or /a;x/b as /a/b.
+	if name, _, has := strings.Cut(path, ";"); has && (strings.Contains(path[len(name):], "/") || strings.HasSuffix(name, "/.") || strings.HasSuffix(name, "/..")) {
+		return fmt.Errorf("the path of %s has a semicolon before a slash or in a dot segment", wire.Quote(resource))
+	}
+	if plain := (&url.URL{Path: path}).EscapedPath(); plain != spelt {
+		return fmt.Errorf("the path of %s must be spelt %s", wire.Quote(resource), wire.Quote(plain))
+	}
+	return nil
+}
+
+// Fetch gets an origin's current policy.
+func Fetch(ctx context.Context, client *http.Client, origin wire.Origin) (*wire.Doc[Document], error) {
+	address := string(origin) + wire.PolicyURLPath
+	body, err := authority.Document(ctx, client, address)
+	if err != nil {
+		return nil, err
+	}
+	document, err := wire.ParseDoc[Document](body)
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a policy: %w", address, err)
+	}
+	if document.Body.Origin != origin {
+		return nil, fmt.Errorf("%s is the policy of another origin, %s", address, document.Body.Origin)
+	}
+	return document, nil
+}
+
+// Evidence returns the part of a policy that an agreement's records cite.
+func Evidence(document *wire.Doc[Document]) *wire.Doc[wire.Policy] {
+	return &wire.Doc[wire.Policy]{Body: document.Body.Policy, Bytes: document.Bytes, Digest: document.Digest}
+}
+
+// Grant is the terms that a policy sets for a request.
+type Grant struct {
+	RetentionSeconds wire.Seconds
+	ReportUsage      []wire.Destination // by endpoint
+	Price            *wire.Price
+	Asset            bool
+}
+
+// Evaluate requires that each pair of an action and a purpose is allowed by a
+// rule and denied by none. The strictest of the matching rules' conditions hold.
+// events is the endpoint of the service that would make the agreement.
+func (d *Document) Evaluate(request *wire.Request, events wire.URL) (Grant, error) {
+	if err := CheckSpelling(request.ResourceURL); err != nil {
+		return Grant{}, err
+	}
+	applies := make([]bool, len(d.Rules))
+	for _, action := range request.Actions {
+		for _, purpose := range request.Purposes {
+			allowed := false
+			for i, rule := range d.Rules {
+				if !rule.Actions.Has(action) || !rule.Purposes.Has(purpose) || !slices.ContainsFunc(rule.ResourcePrefixes, request.ResourceURL.Under) {
+					continue
+				}
+				if rule.Deny {
+					return Grant{}, fmt.Errorf("the policy denies %s of this resource for %s", action, purpose)
+				}
+				applies[i], allowed = true, true
+			}
+			if !allowed {
+				return Grant{}, fmt.Errorf("no rule of the policy allows %s of this resource for %s", action, purpose)
+			}
+		}
+	}
+	var allowances []*Allowance
+	for i, rule := range d.Rules {
+		if applies[i] {
+			allowances = append(allowances, rule.Allow)
+		}
+	}
+	return combine(allowances, request, events)
+}
+
+func combine(allowances []*Allowance, request *wire.Request, events wire.URL) (Grant, error) {
+	grant := Grant{RetentionSeconds: allowances[0].RetentionSeconds}
+	deadlines := map[wire.URL]wire.Seconds{}
+	for _, allowance := range allowances {
+		switch price := allowance.Price; {
+		case request.AccessSeconds < 1 || request.AccessSeconds > allowance.MaxAccessSeconds:
+			return Grant{}, fmt.Errorf("the policy allows access for 1 to %d seconds, not %d", allowance.MaxAccessSeconds, request.AccessSeconds)
+		case request.UseSeconds < 1 || request.UseSeconds > allowance.MaxUseSeconds:
+			return Grant{}, fmt.Errorf("the policy allows use for 1 to %d seconds, not %d", allowance.MaxUseSeconds, request.UseSeconds)
+		case price == nil:
+		case grant.Price != nil && (price.Currency != grant.Price.Currency || price.PayeeID != grant.Price.PayeeID):
+			return Grant{}, errors.New("the policy's rules for this request name different currencies or payees; ask for less at once")
+		case grant.Price == nil || price.Amount > grant.Price.Amount:
+			grant.Price = price
+		}
+		grant.RetentionSeconds = min(grant.RetentionSeconds, allowance.RetentionSeconds)
+		grant.Asset = grant.Asset || allowance.Asset
+		for _, duty := range allowance.ReportUsage {
+			endpoint := cmp.Or(duty.Endpoint, events)
+			if earliest, seen := deadlines[endpoint]; !seen || duty.DeadlineSeconds < earliest {
+				deadlines[endpoint] = duty.DeadlineSeconds
+			}
+		}
+	}
+	for _, endpoint := range slices.Sorted(maps.Keys(deadlines)) {
+		grant.ReportUsage = append(grant.ReportUsage, wire.Destination{Endpoint: endpoint, DeadlineSeconds: deadlines[endpoint]})
+	}
+	return grant, nil
+}
+
+// Matches reports whether an offer's terms are exactly the grant's.
+func (g Grant) Matches(offer *wire.Offer) bool {
+	return offer.RetentionSeconds == g.RetentionSeconds && wire.Same(offer.Price, g.Price) && (offer.AssetDigest != nil) == g.Asset &&
+		len(offer.ReportUsage) == len(g.ReportUsage) &&
+		!slices.ContainsFunc(g.ReportUsage, func(duty wire.Destination) bool { return !slices.Contains(offer.ReportUsage, duty) })
+}

@@ -1,0 +1,149 @@
+// Package watch follows an origin's authority for a party that acts on it. Every
+// observation is a fetch that began after it was asked for, held against a
+// durable history: nothing is answered from a cache.
+package watch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/authority"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// MaxAge is how long an observation may be acted on.
+const MaxAge = 30 * time.Second
+
+// These keep any run of revisions within a bundle's limits on authority files
+// and on the manifest that lists them.
+const (
+	maxRevisions    = 20_000
+	maxHistoryBytes = wire.MaxAuthorityAll
+)
+
+// History is the revisions seen so far: all from the first, with no gap.
+type History interface {
+	Load(context.Context) (*rules.Chain, error)
+	// Append keeps the next revisions durably. One that is already kept is
+	// passed over if it is the same, and is a fork if not.
+	Append(context.Context, []*wire.Revision) error
+}
+
+// Observation is the history just after a fetch. Its newest revision is current.
+type Observation struct {
+	Chain *rules.Chain
+	At    time.Time // when the origin answered
+}
+
+// Watch observes one origin. It is safe for concurrent use.
+type Watch struct {
+	Origin  wire.Origin
+	HTTP    *http.Client
+	Clock   func() time.Time
+	History History
+
+	mu      sync.Mutex
+	next    *round // the fetch that has not begun yet
+	running bool
+}
+
+type round struct {
+	done chan struct{}
+	seen Observation
+	err  error
+}
+
+// Contradicts reports whether err is a rollback or a fork, and not an outage.
+func Contradicts(err error) bool {
+	return errors.Is(err, authority.ErrRollback) || errors.Is(err, authority.ErrFork)
+}
+
+// Observe fetches the current authority. Callers that arrive during one fetch
+// share the next, never the one under way.
+func (w *Watch) Observe(ctx context.Context) (Observation, error) {
+	w.mu.Lock()
+	if w.next == nil {
+		w.next = &round{done: make(chan struct{})}
+	}
+	mine := w.next
+	if !w.running {
+		w.running = true
+		go w.run()
+	}
+	w.mu.Unlock()
+	select {
+	case <-mine.done:
+		return mine.seen, mine.err
+	case <-ctx.Done():
+		return Observation{}, ctx.Err()
+	}
+}
+
+func (w *Watch) run() {
+	for {
+		w.mu.Lock()
+		current := w.next
+		w.next, w.running = nil, current != nil
+		w.mu.Unlock()
+		if current == nil {
+			return
+		}
+		current.seen, current.err = w.fetch()
+		close(current.done)
+	}
+}
+
+func (w *Watch) fetch() (Observation, error) {
+	// The fetch is shared, so no one caller's context may end it.
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	defer cancel()
+	known, err := w.History.Load(ctx)
+	if err != nil {
+		return Observation{}, err
+	}
+	var revisions []*wire.Revision
+	var gap error
+	if last := known.Newest(); last != nil {
+		revisions, err = authority.Since(ctx, w.HTTP, w.Origin, last)
+	} else {
+		// An asset or a payment may cite any revision, so all are needed.
+		revisions, gap, err = authority.History(ctx, w.HTTP, w.Origin, known)
+	}
+	if err := errors.Join(err, gap); err != nil {
+		return Observation{}, err
+	}
+	seen := Observation{known, w.Clock()}
+	if len(revisions) == 0 {
+		return seen, nil
+	}
+	if err := checkRoom(known.Revisions(), revisions); err != nil {
+		return Observation{}, err
+	}
+	if err := w.History.Append(ctx, revisions); err != nil {
+		return Observation{}, err
+	}
+	seen.Chain, err = w.History.Load(ctx)
+	return seen, err
+}
+
+func checkRoom(known, more []*wire.Revision) error {
+	size := 0
+	for _, revisions := range [][]*wire.Revision{known, more} {
+		for _, revision := range revisions {
+			size += len(revision.Bytes)
+		}
+	}
+	if size > maxHistoryBytes || len(known)+len(more) > maxRevisions {
+		return errors.New("the origin's history is over the limit of 20,000 revisions or 64 MiB")
+	}
+	return nil
+}
+
+func forkOf(revision *wire.Revision) error {
+	return fmt.Errorf("%w: another revision %d is already known", authority.ErrFork, revision.Body.Revision)
+}
