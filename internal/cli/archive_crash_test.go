@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 )
 
 // crashRig has an archive of two snapshots, and a third to import.
@@ -36,8 +37,8 @@ func newCrashRig(t *testing.T) crashRig {
 	}
 	t.Parallel()
 	r := crashRig{archiveRig: newArchiveRig(t, 1, 1, 12), random: rand.New(rand.NewPCG(1, 2))}
-	r.want(exitSound, "imported", "import", r.bundles[0], r.bundles[1])
-	r.before, r.head = r.read(r.db), strings.TrimSpace(r.want(exitSound, "", "archive", "head"))
+	r.want(frame.ExitSound, "imported", "import", r.bundles[0], r.bundles[1])
+	r.before, r.head = r.read(r.db), strings.TrimSpace(r.want(frame.ExitSound, "", "archive", "head"))
 	return r
 }
 
@@ -93,7 +94,7 @@ func (r crashRig) stop(stage int, signal syscall.Signal) (landed bool) {
 	cmd.Process.Signal(signal)
 	cmd.Wait()
 	if signal == syscall.SIGINT {
-		return cmd.ProcessState.ExitCode() == int(exitUnchecked) && strings.Contains(fmt.Sprint(cmd.Stdout), "interrupted")
+		return cmd.ProcessState.ExitCode() == int(frame.ExitUnchecked) && strings.Contains(fmt.Sprint(cmd.Stdout), "interrupted")
 	}
 	return !cmd.ProcessState.Exited()
 }
@@ -101,13 +102,13 @@ func (r crashRig) stop(stage int, signal syscall.Signal) (landed bool) {
 // wantRecovery reports whether the snapshot was in.
 func (r crashRig) wantRecovery() (in bool) {
 	r.Helper()
-	out := r.want(exitSound, "intact", "archive", "check", "--head", r.head)
+	out := r.want(frame.ExitSound, "intact", "archive", "check", "--head", r.head)
 	if in = strings.Contains(out, "3 snapshots"); in {
-		r.want(exitSound, "already in the archive; nothing changed", "import", r.bundles[2])
+		r.want(frame.ExitSound, "already in the archive; nothing changed", "import", r.bundles[2])
 	} else if !bytes.Equal(r.read(r.db), r.before) {
 		r.Fatalf("the snapshot is out, but the file has changed:\n%s", out)
 	} else {
-		r.want(exitSound, "  imported\n", "import", r.bundles[2])
+		r.want(frame.ExitSound, "  imported\n", "import", r.bundles[2])
 	}
 	for _, name := range r.beside() {
 		// A spool has a name for an instant, before anything is written to it. A
@@ -200,7 +201,7 @@ func TestFailedWriteLeavesTheArchiveAsItWas(t *testing.T) {
 	for _, size := range sizes {
 		r.ok(os.WriteFile(r.db, r.before, 0o666))
 		cmd := r.process("import", r.bundles[2])
-		if limited(cmd, size); cmd.ProcessState.ExitCode() != int(exitUnchecked) || !strings.Contains(fmt.Sprint(cmd.Stdout), "free space") {
+		if limited(cmd, size); cmd.ProcessState.ExitCode() != int(frame.ExitUnchecked) || !strings.Contains(fmt.Sprint(cmd.Stdout), "free space") {
 			t.Errorf("with a limit of %d: %v\n%s", size, cmd.ProcessState, cmd.Stdout)
 		}
 		if r.wantRecovery() {
@@ -211,13 +212,13 @@ func TestFailedWriteLeavesTheArchiveAsItWas(t *testing.T) {
 
 func TestKilledBuildOrExportLeavesNoPartialFile(t *testing.T) {
 	r := newCrashRig(t)
-	r.want(exitSound, "imported", "import", r.bundles[2])
-	id := r.want(exitSound, "", "import", r.bundles[2], "--json")
+	r.want(frame.ExitSound, "imported", "import", r.bundles[2])
+	id := r.want(frame.ExitSound, "", "import", r.bundles[2], "--json")
 	id = id[strings.Index(id, "sha256:"):][:20]
 	for name, command := range map[string]func(out string) *exec.Cmd{
 		"export": func(out string) *exec.Cmd { return r.process("archive", "export", id, "--out", out) },
 		"build": func(out string) *exec.Cmd {
-			return exec.Command(program, "build", "--store", filepath.Join(r.provider, "store.db"), "--key", filepath.Join(r.provider, "service.pem"), "--agreement", "one", "--out", out)
+			return exec.Command(frame.Name, "build", "--store", filepath.Join(r.provider, "store.db"), "--key", filepath.Join(r.provider, "service.pem"), "--agreement", "one", "--out", out)
 		},
 	} {
 		for attempt, cutShort := 0, 0; cutShort < 3; attempt++ {
@@ -230,7 +231,7 @@ func TestKilledBuildOrExportLeavesNoPartialFile(t *testing.T) {
 			cmd.Process.Kill()
 			if cmd.Wait(); r.size(out) < 0 {
 				cutShort++
-			} else if runHere(t.Context(), []string{"verify", out, "--trust", filepath.Join(r.provider, "trust.json")}, nil, io.Discard, io.Discard) != exitSound || attempt > 500 {
+			} else if runHere(t.Context(), []string{"verify", out, "--trust", filepath.Join(r.provider, "trust.json")}, nil, io.Discard, io.Discard) != frame.ExitSound || attempt > 500 {
 				t.Fatalf("%s left a partial file, or could not be killed in %d attempts", name, attempt)
 			}
 		}
@@ -244,25 +245,25 @@ func TestReadCommandsNeedNoWriteAccess(t *testing.T) {
 	dir, err := os.MkdirTemp("", "read-only")
 	r.ok(err)
 	t.Cleanup(func() { r.ok(errors.Join(os.Chmod(dir, 0o700), os.RemoveAll(dir))) })
-	self, err := exec.LookPath(program)
+	self, err := exec.LookPath(frame.Name)
 	r.ok(err)
-	for name, from := range map[string]string{program: self, "a.db": r.db, "trust.json": filepath.Join(r.provider, "trust.json"), "bundle": r.bundles[2]} {
+	for name, from := range map[string]string{frame.Name: self, "a.db": r.db, "trust.json": filepath.Join(r.provider, "trust.json"), "bundle": r.bundles[2]} {
 		r.ok(os.WriteFile(filepath.Join(dir, name), r.read(from), 0o555))
 	}
 	r.ok(os.Chmod(dir, 0o555))
-	id := r.want(exitSound, "", "archive", "list", "--json")[len(`{"snapshot_id":"`):][:20]
+	id := r.want(frame.ExitSound, "", "archive", "list", "--json")[len(`{"snapshot_id":"`):][:20]
 	r.db, r.provider = filepath.Join(dir, "a.db"), dir
 	names := r.beside()
 	for _, args := range [][]string{
 		{"archive", "list"}, {"archive", "summary"}, {"archive", "conflicts"}, {"archive", "head"}, {"archive", "check"},
 		{"metrics", "--snapshot", id}, {"import", filepath.Join(dir, "bundle")},
 	} {
-		cmd, want := r.process(args...), exitSound
-		if cmd.Path = filepath.Join(dir, program); os.Getuid() == 0 {
+		cmd, want := r.process(args...), frame.ExitSound
+		if cmd.Path = filepath.Join(dir, frame.Name); os.Getuid() == 0 {
 			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 		}
 		if args[0] == "import" {
-			want = exitUnchecked
+			want = frame.ExitUnchecked
 		}
 		// Another test's fork may still hold the new program open for writing.
 		r.await("the start", func() bool {

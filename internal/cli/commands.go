@@ -1,6 +1,14 @@
 package cli
 
-import "github.com/urfave/cli/v2"
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/cli/archiving"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/auditing"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/demo"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/exchanging"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/exporting"
+)
 
 // commands lists the top-level commands, in the order that help shows them.
 func commands() []*cli.Command {
@@ -10,16 +18,16 @@ func commands() []*cli.Command {
 		commands []*cli.Command
 	}{
 		{"Auditing", []*cli.Command{
-			demoCommand(), trustCommand(), verifyCommand(), metricsCommand(), inspectCommand(), reportCommand(),
+			demo.Command(run), auditing.TrustCommand(), auditing.VerifyCommand(), auditing.MetricsCommand(), auditing.InspectCommand(), auditing.ReportCommand(),
 		}},
 		{"Archiving", []*cli.Command{
-			importCommand(), archiveCommand(),
+			archiving.ImportCommand(), archiving.ArchiveCommand(),
 		}},
 		{"Exporting", []*cli.Command{
-			keygenCommand(), buildCommand(),
+			exporting.KeygenCommand(), exporting.BuildCommand(),
 		}},
 		{"Running the exchange", []*cli.Command{
-			originCommand(), serviceCommand(), serveCommand(), gatewayCommand(), agentCommand(), custodyCommand(), paymentCommand(),
+			exchanging.OriginCommand(), exchanging.ServiceCommand(), exchanging.ServeCommand(), exchanging.GatewayCommand(), exchanging.AgentCommand(), exchanging.CustodyCommand(), exchanging.PaymentCommand(),
 		}},
 		{"Setting up", []*cli.Command{completionCommand()}},
 	} {

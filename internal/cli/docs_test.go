@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
@@ -29,7 +30,7 @@ var (
 	shellBlock   = regexp.MustCompile("(?ms)^```sh\n(.*?)^```$")
 	expectedExit = regexp.MustCompile(`(?m)^(.*\S) +# exits (\d)\b.*$`)
 	// shownCommand finds a command line in a code span or any kind of block.
-	shownCommand = regexp.MustCompile("(?m)(?:^|[` (])" + program + " ([a-z][^`|>#;&)\n]*)")
+	shownCommand = regexp.MustCompile("(?m)(?:^|[` (])" + frame.Name + " ([a-z][^`|>#;&)\n]*)")
 )
 
 func readPage(t *testing.T, path string) string {
@@ -108,7 +109,7 @@ func checkNamesExist(t *testing.T, where, line string) {
 	found := &cli.Command{Subcommands: commands()}
 	for word := range strings.FieldsSeq(line) {
 		flag, _, _ := strings.Cut(word, "=")
-		if strings.HasPrefix(word, "--") && word != "--" && !slices.Contains(flagNames(found), flag) {
+		if strings.HasPrefix(word, "--") && word != "--" && !slices.Contains(frame.FlagNames(found), flag) {
 			t.Errorf("%s shows %q, which has no flag %s", where, line, flag)
 		} else if len(found.Subcommands) > 0 && !strings.HasPrefix(word, "-") {
 			if found = found.Command(word); found == nil {
@@ -122,7 +123,7 @@ func checkNamesExist(t *testing.T, where, line string) {
 func TestEveryCommandHasAnExampleOfItself(t *testing.T) {
 	eachLeaf("", commands(), func(name string, leaf *cli.Command) {
 		_, examples, _ := strings.Cut(leaf.Description, "Example:\n")
-		if !strings.Contains(examples, program+" "+name) {
+		if !strings.Contains(examples, frame.Name+" "+name) {
 			t.Errorf("the help of %q has no example of it", name)
 		}
 		for _, match := range shownCommand.FindAllStringSubmatch(examples, -1) {

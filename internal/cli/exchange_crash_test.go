@@ -25,6 +25,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
@@ -56,7 +57,7 @@ func (l liveTest) check(err error) {
 func (l liveTest) run(args ...string) string {
 	l.Helper()
 	var output strings.Builder
-	if code := runHere(l.Context(), args, nil, &output, &output); code != exitSound {
+	if code := runHere(l.Context(), args, nil, &output, &output); code != frame.ExitSound {
 		l.Fatalf("%v exited %d:\n%s", args, code, &output)
 	}
 	return output.String()
@@ -64,13 +65,16 @@ func (l liveTest) run(args ...string) string {
 
 // startServer returns a proxy to the process, and a way to kill it outright.
 func (l liveTest) startServer(args ...string) (proxy http.Handler, kill func()) {
-	server := exec.Command(program, append(args, "--json", "--listen", "127.0.0.1:0", "--ca", l.TLS.CA, "--tls-cert", l.TLS.Cert, "--tls-key", l.TLS.Key)...)
+	server := exec.Command(frame.Name, append(args, "--json", "--listen", "127.0.0.1:0", "--ca", l.TLS.CA, "--tls-cert", l.TLS.Cert, "--tls-key", l.TLS.Key)...)
 	stdout, err := server.StdoutPipe()
 	l.check(errors.Join(err, server.Start()))
 	kill = sync.OnceFunc(func() { server.Process.Kill(); server.Wait() })
 	l.Cleanup(kill)
 	line, _ := bufio.NewReader(stdout).ReadBytes('\n')
-	started, err := wire.Decode[listening](line)
+	started, err := wire.Decode[struct {
+		Listening string `json:"listening"`
+		URL       string `json:"url"`
+	}](line)
 	if err != nil {
 		l.Fatalf("%v printed %s", args, line)
 	}
@@ -233,31 +237,4 @@ type onWrite func()
 func (f onWrite) Write(data []byte) (int, error) {
 	f()
 	return len(data), nil
-}
-
-func TestAGuardedFolderServesItsOwnVisibleFilesOnly(t *testing.T) {
-	dir := t.TempDir()
-	content := filepath.Join(dir, "content")
-	for _, name := range []string{"outside.txt", "content/a/index.html", "content/a/b.txt", "content/.secret", "content/.git/config", "content/list/c.txt"} {
-		path := filepath.Join(dir, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, []byte(name), 0o666)); err != nil {
-			t.Fatal(err)
-		}
-	}
-	os.Symlink("../outside.txt", filepath.Join(content, "link.txt")) // not every system allows one
-	root, err := os.OpenRoot(content)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer root.Close()
-	for path, want := range map[string]string{
-		"/a/b.txt": "content/a/b.txt", "/a/index.html": "content/a/index.html", "/a/": "", "/a/b.txt/": "",
-		"/a": "", "/list/": "", "/.secret": "", "/.git/config": "", "/link.txt": "", "/../outside.txt": "", "/absent": "",
-	} {
-		answer := httptest.NewRecorder()
-		folderHandler{root}.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
-		if want == "" && answer.Code != http.StatusNotFound || want != "" && answer.Body.String() != want {
-			t.Errorf("%s gave %d %s", path, answer.Code, answer.Body)
-		}
-	}
 }

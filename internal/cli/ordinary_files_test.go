@@ -15,24 +15,25 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/filestest"
 )
 
 func TestResavedKeptRecordsGiveTheSameResult(t *testing.T) {
 	d := newDesk(t)
 	for name, want := range map[string]struct {
-		exit    exitCode
+		exit    frame.ExitCode
 		pattern string
 	}{
-		"kept-records-all-present": {exitSound, `kept records: [1-9]\d* found`},
-		"last-reports-withheld":    {exitFault, `omitted_record`},
+		"kept-records-all-present": {frame.ExitSound, `kept records: [1-9]\d* found`},
+		"last-reports-withheld":    {frame.ExitFault, `omitted_record`},
 	} {
 		d.putCase(name)
 		results := map[string]bool{}
 		for way, text := range filestest.Resaved(readPage(t, "fixtures/format1/cases/"+name+".kept.jsonl")) {
 			d.put("kept", text)
 			output := d.run(int(want.exit), want.pattern, "verify", "b.zst", "--kept", "kept")
-			if way != "blank lines" || want.exit == exitSound { // they move the line that a fault names
+			if way != "blank lines" || want.exit == frame.ExitSound { // they move the line that a fault names
 				results[output] = true
 			}
 		}
@@ -137,7 +138,7 @@ func TestAFailedWriteToStandardOutputExits2(t *testing.T) {
 		d.must(err)
 		reader.Close()
 		var messages strings.Builder
-		cmd := d.command(program, args...)
+		cmd := d.command(frame.Name, args...)
 		cmd.Stdout, cmd.Stderr = writer, &messages
 		cmd.Run()
 		writer.Close()

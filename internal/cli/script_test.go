@@ -9,11 +9,13 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 )
 
 // TestMain puts the real command on PATH, for scripts and for exec.Command.
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){program: func() { os.Exit(Main()) }})
+	testscript.Main(m, map[string]func(){frame.Name: func() { os.Exit(Main()) }})
 }
 
 // scriptParams gives scripts $REPO, $VECTORS and the command `exits CODE ARGS...`.
@@ -41,7 +43,7 @@ func exits(ts *testscript.TestScript, negated bool, args []string) {
 		ts.Fatalf("usage: exits CODE ARGS...")
 	}
 	code := 0
-	err := ts.Exec(program, args[1:]...)
+	err := ts.Exec(frame.Name, args[1:]...)
 	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
 		code = failure.ExitCode()
 	} else {

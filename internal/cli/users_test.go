@@ -10,13 +10,15 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 )
 
 // The library's help flag and help command are globals, which each run changes.
 var oneRunAtATime sync.Mutex
 
 // runHere runs a command line in the test's own process.
-func runHere(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) exitCode {
+func runHere(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) frame.ExitCode {
 	oneRunAtATime.Lock()
 	defer oneRunAtATime.Unlock()
 	return run(ctx, args, stdin, stdout, stderr)
@@ -79,7 +81,7 @@ func (d *desk) expect(cmd *exec.Cmd, code int, pattern string) string {
 
 func (d *desk) run(code int, pattern string, args ...string) string {
 	d.Helper()
-	return d.expect(d.command(program, args...), code, pattern)
+	return d.expect(d.command(frame.Name, args...), code, pattern)
 }
 
 func (d *desk) shell(code int, pattern, script string) string {

@@ -82,3 +82,12 @@ func (v *Verdict) Case() Case {
 	}
 	return Case{Name: v.Bundle, Output: text.String()}
 }
+
+// TextCase is a case whose text is what write prints.
+func TextCase(name string, failed bool, write func(io.Writer)) Case {
+	var text strings.Builder
+	if write(&text); failed {
+		return Case{Name: name, Failure: text.String()}
+	}
+	return Case{Name: name, Output: text.String()}
+}

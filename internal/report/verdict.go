@@ -133,3 +133,10 @@ func (v *Verdict) WriteText(w io.Writer) {
 		fmt.Fprintf(w, "  %s\n", Plain(line))
 	}
 }
+
+// Stored is what an import did to the archive.
+type Stored struct {
+	Added      bool `json:"added"`
+	Repaired   bool `json:"repaired"`
+	Uncompared int  `json:"uncompared"` // snapshots too damaged to compare with
+}

@@ -13,6 +13,10 @@ import (
 type Anchors struct {
 	Origins map[wire.Origin]OriginAnchors
 	Revoked map[wire.Bytes32]bool // by thumbprint
+	// Compromised has, by thumbprint, the time from which a key is doubted.
+	Compromised map[wire.Bytes32]wire.Time
+	// TimestampAuthorities has the pinned certificates, in DER.
+	TimestampAuthorities [][]byte
 }
 
 // OriginAnchors is what a verifier trusts about one origin.
@@ -20,6 +24,8 @@ type OriginAnchors struct {
 	Revisions     []*wire.Revision
 	Pins          map[wire.ID][]wire.JWK
 	RequirePinned bool
+	// Principals has, for the pinned parties that list any, those for whom each may agree.
+	Principals map[wire.ID][]wire.ID
 }
 
 // CheckRevoked refuses a revoked key, whatever time its record states.

@@ -1,0 +1,118 @@
+package auditing
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/store/export"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+func MetricsCommand() *cli.Command {
+	return frame.Command{
+		Name:     "metrics",
+		Usage:    "give an agreement's custody figures, unresolved copies and findings",
+		Operands: "[BUNDLE]",
+		About:    "A bundle is verified first. Over a provider's own store the figures are as of now,\nand a report whose parent has not arrived is unresolved rather than a fault.",
+		Examples: []string{"metrics march.odexa.tar.zst --as-of 2026-03-15", "metrics march.odexa.tar.zst --csv copies > copies.csv", "metrics --store store.db --agreement agreement-1", "metrics --archive evidence.db --snapshot 3f9a1c"},
+		Flags: []cli.Flag{
+			frame.TrustFlag(), frame.TextFlag("as-of", "take the figures at this `TIME`, not the snapshot's"),
+			frame.TextFlag("csv", "print a `TABLE` for a spreadsheet: copies or findings"),
+			frame.TextFlag("store", "measure an agreement in this provider's store, a SQLite `DB`"),
+			frame.TextFlag("agreement", "with --store, the agreement's `ID`"), inputs.ArchiveFlag(), inputs.SnapshotFlag(), inputs.ReferenceFlag(),
+		},
+		Run: runMetrics,
+	}.Build()
+}
+
+const copiesTable, findingsTable = "copies", "findings"
+
+var CSVTables = []string{copiesTable, findingsTable}
+
+func runMetrics(c *frame.Call) error {
+	table := c.String("csv")
+	switch {
+	case table != "" && !slices.Contains(CSVTables, table):
+		return c.UsageError("--csv takes copies or findings, not %q; the table goes to standard output", table)
+	case table != "" && c.JSON:
+		return c.UsageError("give either --csv or --json")
+	}
+	asOf, err := c.TimeValue("as-of")
+	if err != nil {
+		return err
+	}
+	evidence, err := evidenceToMeasure(c)
+	if faults := c.Judge(err).Faults; len(faults) > 0 && table != "" { // they must not land in the table's file
+		c.Warn("the evidence has %s, so there is no table", report.Count(len(faults), "fault"))
+		report.Faults(c.Stderr, faults)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	figures, err := metrics.Of(evidence, asOf)
+	switch {
+	case err != nil:
+		return err
+	case table == copiesTable:
+		return report.CopiesCSV(c.Stdout, evidence, figures)
+	case table == findingsTable:
+		return report.FindingsCSV(c.Stdout, figures)
+	}
+	c.Result(figures, func(w io.Writer) { report.Metrics(w, evidence, figures) })
+	return nil
+}
+
+func evidenceToMeasure(c *frame.Call) (*verify.Evidence, error) {
+	fromStore := c.IsSet("store") || c.IsSet("agreement")
+	fromArchive := c.IsSet("snapshot") || c.String("archive") != os.Getenv(inputs.ArchiveVariable)
+	if fromArchive && !fromStore && !c.Args().Present() {
+		return inputs.ArchivedEvidence(c)
+	}
+	if fromArchive || fromStore == c.Args().Present() {
+		return nil, c.UsageError("give either a BUNDLE, or --store and --agreement, or --archive and --snapshot")
+	}
+	if fromStore {
+		return previewStore(c)
+	}
+	return verifyOne(c, c.Args().First())
+}
+
+// verifyOne verifies a command's only bundle.
+func verifyOne(c *frame.Call, name string) (*verify.Evidence, error) {
+	k, err := inputs.NewChecker(c)
+	if err != nil {
+		return nil, err
+	}
+	defer k.Close()
+	evidence, err := k.Verify(c.Ctx(), name, k.VerifyOptions())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return evidence, nil
+}
+
+func previewStore(c *frame.Call) (*verify.Evidence, error) {
+	if err := c.Require("store", "agreement"); err != nil {
+		return nil, err
+	}
+	exporter, err := export.Open(c.Ctx(), c.String("store"))
+	if err != nil {
+		return nil, err
+	}
+	defer exporter.Close()
+	evidence := new(verify.Evidence)
+	return evidence, exporter.With(c.Ctx(), c.String("agreement"), export.Options{ReferenceCrypto: c.Bool("reference-crypto")}, func(snapshot *export.Snapshot) error {
+		facts, err := snapshot.Preview(c.Ctx())
+		sealed.Fill(evidence, facts)
+		return err
+	})
+}

@@ -1,0 +1,120 @@
+// Package demo plays every party, with the real commands.
+package demo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+)
+
+// Runner runs one command line of the program.
+type Runner func(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) frame.ExitCode
+
+func Command(run Runner) *cli.Command {
+	return frame.Command{
+		Name:     "demo",
+		Usage:    "play a provider and an auditor end to end, and leave the files",
+		Operands: "[DIR]",
+		About:    "DIR is odexa-demo unless given. Running it again replaces the demo's own files,\nand no others.",
+		Examples: []string{"demo", "demo --live"},
+		Flags:    []cli.Flag{frame.SwitchFlag("live", "run the real exchange over HTTPS on this machine, and audit what its service stored")},
+		Run: func(c *frame.Call) error {
+			dir := cmp.Or(c.Args().First(), "odexa-demo")
+			if c.Bool("live") {
+				return playDemo(c, run, dir, liveDemoFiles(), playLiveDemo)
+			}
+			return playDemo(c, run, dir, offlineDemoFiles, playOfflineDemo)
+		},
+	}.Build()
+}
+
+// demoMarker lists, one a line, the names in a folder that a demo made.
+const demoMarker = ".odexa-demo"
+
+// demo runs real commands in its folder, and shows them as they would be typed.
+type demo struct {
+	*frame.Call
+	runLine Runner
+	err     error
+}
+
+// playDemo calls play inside dir, where it may make the files and folders in names.
+func playDemo(c *frame.Call, run Runner, dir string, names []string, play func(*demo) error) error {
+	if err := clearDemo(dir, names); err != nil {
+		return err
+	}
+	// The user's own trust file and archive must stay out of it.
+	if err := errors.Join(os.Chdir(dir), os.Unsetenv("ODEXA_TRUST"), os.Unsetenv("ODEXA_ARCHIVE")); err != nil {
+		return err
+	}
+	d := &demo{Call: c, runLine: run}
+	d.say("$ cd %s", report.Plain(dir))
+	return cmp.Or(play(d), d.err)
+}
+
+// clearDemo removes what an earlier demo made, and refuses to touch anything else.
+func clearDemo(dir string, names []string) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	marker := filepath.Join(dir, demoMarker)
+	earlier, err := files.ReadText(marker, 1<<20)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	ours := strings.Fields(string(earlier))
+	for _, name := range names {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil && !slices.Contains(ours, name) {
+			return fmt.Errorf("%s already holds %s, which no demo made; name a new or empty folder", dir, name)
+		}
+	}
+	for _, name := range ours {
+		if name != filepath.Base(name) || strings.HasPrefix(name, ".") {
+			continue
+		}
+		if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
+			return err
+		}
+	}
+	return files.WriteBytes(marker, files.Mode{Replace: true}, []byte(strings.Join(names, "\n")+"\n"))
+}
+
+// say narrates, except in JSON.
+func (d *demo) say(format string, args ...any) {
+	if !d.JSON && d.err == nil {
+		d.Printf(format+"\n", args...)
+	}
+}
+
+// show runs a command line, which must exit with want. After a failure it does nothing.
+func (d *demo) show(want frame.ExitCode, line string) { d.exec(want, line, d.Stdout) }
+
+// showQuietly is show without the command's own output.
+func (d *demo) showQuietly(line string) { d.exec(frame.ExitSound, line, io.Discard) }
+
+func (d *demo) exec(want frame.ExitCode, line string, stdout io.Writer) {
+	if d.err != nil {
+		return
+	}
+	d.say("$ %s %s", frame.Name, line)
+	args := strings.Fields(line)
+	if d.JSON {
+		args = append(args, "--json")
+	}
+	if got := d.runLine(d.Ctx(), args, d.Stdin, stdout, d.Stderr); got != want {
+		d.err = fmt.Errorf("the demo's `%s` exited %d, not %d", line, got, want)
+	}
+}

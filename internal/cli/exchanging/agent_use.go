@@ -1,0 +1,154 @@
+package exchanging
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+)
+
+func purposeFlag() cli.Flag {
+	return frame.ListFlag("purpose", "the `PURPOSE`, instead of all that were agreed; may be repeated")
+}
+
+func agentFetchCommand() *cli.Command {
+	return inAgreement(frame.Command{
+		Name:     "fetch",
+		Usage:    "fetch the agreement's resource",
+		Operands: "FOLDER",
+		About:    "Fetching reports nothing: follow it with `agent report`.",
+		Examples: []string{"agent fetch deal --out tides.txt --credential agent.json --key agent.pem"},
+		Flags:    []cli.Flag{frame.TextFlag("out", "the `FILE` to write"), frame.ForceFlag(), purposeFlag(), &cli.StringFlag{Name: "timeout", Usage: "give up after this `DURATION`", Value: "10m"}},
+		Required: []string{"out"},
+	}, func(c *frame.Call, agreement *agent.Agreement) error {
+		if err := c.CheckOutput("out", c.String("credential"), c.String("key"), agreement.KeptPath()); err != nil {
+			return err
+		}
+		timeout, err := c.Period("timeout")
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(c.Ctx(), timeout)
+		defer cancel()
+		var content agent.Content
+		err = files.Write(c.String("out"), c.OutputMode(), func(w io.Writer) (err error) {
+			content, err = agreement.Fetch(ctx, w, c.StringSlice("purpose")...)
+			return err
+		})
+		if err == nil {
+			c.Resultf(content, "fetched %s to %s at %s", report.Count(content.Bytes, "byte"), c.String("out"), content.AcquiredAt.Format(time.RFC3339))
+		}
+		return frame.OfferForce(err)
+	})
+}
+
+func agentReportCommand() *cli.Command {
+	return inAgreement(frame.Command{
+		Name:     "report",
+		Usage:    "report a completed action, and keep the acknowledgement",
+		Operands: "FOLDER ACTION",
+		About: "The acknowledgement goes into FOLDER/kept.jsonl, for `verify --kept`. A report that\ncannot be sent waits for `agent flush`; do not report it again. A REF is one of your\n" +
+			"earlier reports as this command printed it, EVENT@DIGEST.",
+		Examples: []string{"agent report deal retrieve --credential agent.json --key agent.pem"},
+		Flags: []cli.Flag{
+			purposeFlag(), frame.TextFlag("at", "the `TIME` of the action, instead of now"), frame.ListFlag("related", "a related report's `REF`; may be repeated"),
+			frame.TextFlag("asset", "with assets, the `DIGEST` of the one used"), frame.ListFlag("derived-from", "with assets, the `REF` of a source's report; may be repeated"),
+		},
+	}, func(c *frame.Call, agreement *agent.Agreement) error {
+		event := agent.Event{Action: c.Args().Get(1), Purposes: c.StringSlice("purpose"), AssetDigest: c.String("asset")}
+		details := agreement.Details()
+		if profile, _ := wire.Parse[wire.Profile](details.Profile); profile.Storage && wire.Word(event.Action) == wire.Store {
+			return fmt.Errorf("under a storage agreement a copy is reported from its making to its end; keep it with `%s custody store`, which does that", frame.Name)
+		}
+		reporter := details.ReporterID
+		var errs [3]error
+		event.OccurredAt, errs[0] = c.TimeValue("at")
+		event.Related, errs[1] = readRefs(c, "related", reporter)
+		event.DerivedFrom, errs[2] = readRefs(c, "derived-from", reporter)
+		if err := errors.Join(errs[:]...); err != nil {
+			return err
+		}
+		acknowledgement, err := agreement.Report(c.Ctx(), event)
+		if err == nil {
+			printAcknowledgement(c, acknowledgement)
+		}
+		return err
+	})
+}
+
+func readRefs(c *frame.Call, flag, reporter string) (refs []agent.Ref, err error) {
+	for _, text := range c.StringSlice(flag) {
+		at := strings.LastIndexByte(text, '@')
+		if at < 0 {
+			return nil, c.UsageError("--%s %q is not EVENT@DIGEST", flag, text)
+		}
+		refs = append(refs, agent.Ref{ReporterID: reporter, EventID: text[:at], PayloadDigest: text[at+1:]})
+	}
+	return refs, nil
+}
+
+func printAcknowledgement(c *frame.Call, a agent.Acknowledgement) {
+	c.Resultf(a, "acknowledged as report %d: %s@%s", a.Sequence, a.EventID, a.PayloadDigest)
+}
+
+func agentFlushCommand() *cli.Command {
+	return inAgreement(frame.Command{
+		Name:     "flush",
+		Usage:    "send again the reports that were not acknowledged",
+		Operands: "FOLDER",
+		Examples: []string{"agent flush deal --credential agent.json --key agent.pem"},
+	}, func(c *frame.Call, agreement *agent.Agreement) error {
+		sent, err := agreement.Flush(c.Ctx())
+		for _, acknowledgement := range sent {
+			printAcknowledgement(c, acknowledgement)
+		}
+		if len(sent) == 0 && err == nil {
+			c.Warn("no report was waiting")
+		}
+		return err
+	})
+}
+
+func showStatus(get func(*agent.Agreement, context.Context) (agent.Status, error)) func(*frame.Call, *agent.Agreement) error {
+	return func(c *frame.Call, agreement *agent.Agreement) error {
+		status, err := get(agreement, c.Ctx())
+		if err != nil {
+			return err
+		}
+		paid := ""
+		if status.PaymentID != "" {
+			paid = ", paid by " + status.PaymentID
+		}
+		c.Resultf(status, "%s since %s%s", status.State, status.EffectiveAt.Format(time.RFC3339), paid)
+		return nil
+	}
+}
+
+func agentStatusCommand() *cli.Command {
+	return inAgreement(frame.Command{
+		Name:     "status",
+		Usage:    "get, verify and keep the agreement's signed status",
+		Operands: "FOLDER",
+		Examples: []string{"agent status deal --credential agent.json --key agent.pem"},
+	}, showStatus((*agent.Agreement).Status))
+}
+
+func agentRevokeCommand() *cli.Command {
+	return inAgreement(frame.Command{
+		Name:     "revoke",
+		Usage:    "end access under the agreement, for good",
+		Operands: "FOLDER",
+		About:    "The duties to report and to delete go on.",
+		Examples: []string{"agent revoke deal --credential agent.json --key agent.pem"},
+	}, showStatus((*agent.Agreement).Revoke))
+}

@@ -1,0 +1,52 @@
+package exchanging
+
+import (
+	"io"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+)
+
+func custodyStoreCommand() *cli.Command {
+	return inAgreement(withCustodyFlags(frame.Command{
+		Name:     "store",
+		Usage:    "take a copy of a file into custody",
+		Operands: "FOLDER FILE",
+		About: "FOLDER is the agreement's. FILE, or - for standard input, is copied byte for byte and\n" +
+			"stays your own to delete. Retention counts from --acquired-at, which `agent fetch` prints.",
+		Examples: []string{"custody store deal tides.txt --acquired-at 2026-03-01T12:00:00Z" + custodyIdentity},
+		Flags:    []cli.Flag{frame.TextFlag("acquired-at", "the `TIME` at which the content was fetched")},
+		Required: []string{"acquired-at"},
+	}), func(c *frame.Call, agreement *agent.Agreement) error {
+		acquired, err := c.TimeValue("acquired-at")
+		if err != nil {
+			return err
+		}
+		// An interrupt also ends the program that feeds a pipe, and the early end of
+		// input can be seen first. Opening the folder afterwards lets the signal arrive.
+		content, err := readContent(c, c.Args().Get(1))
+		if err != nil {
+			return err
+		}
+		return withExecutor(c, agreement, custody.Options{}, changing(func(_ *frame.Call, executor *custody.Executor) (custody.Copy, error) {
+			return executor.Store(content, acquired, custody.Disk)
+		}))
+	})
+}
+
+// readContent reads one byte more than a copy holds, for Store to refuse. A
+// named file may be a pipe too.
+func readContent(c *frame.Call, name string) ([]byte, error) {
+	input := c.Interruptible(func() (io.ReadCloser, error) {
+		if name == frame.StdinName {
+			return io.NopCloser(c.Stdin), nil
+		}
+		return os.Open(name)
+	})
+	defer input.Close()
+	return io.ReadAll(io.LimitReader(input, custody.MaxCopyBytes+1))
+}

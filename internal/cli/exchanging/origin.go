@@ -1,0 +1,271 @@
+package exchanging
+
+import (
+	"crypto/ecdsa"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/origin"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+)
+
+func OriginCommand() *cli.Command {
+	return frame.Group("origin", "keep a publisher's authority, policy and assets as static files",
+		originInitCommand(), originPolicyCommand(), originAppointCommand(), originRotateCommand(),
+		originHandoverCommand(), originWithdrawCommand(), originRenewCommand(), originAssetCommand())
+}
+
+func validFlag() cli.Flag {
+	return &cli.StringFlag{Name: "valid", Usage: "the `DURATION` for which the new document is valid", Value: "365d"}
+}
+
+func siteOptions(c *frame.Call) (origin.Options, error) {
+	validity, err := c.Period("valid")
+	if err == nil && validity == 0 && c.IsSet("valid") {
+		err = c.UsageError("--valid must be longer than zero")
+	}
+	return origin.Options{Validity: validity}, err
+}
+
+// changeSite runs a command whose first operand is the site.
+func changeSite(change func(*frame.Call, *origin.Site) (origin.Published, error)) func(*frame.Call) error {
+	return func(c *frame.Call) error {
+		options, err := siteOptions(c)
+		if err != nil {
+			return err
+		}
+		site, err := origin.Open(c.Args().First(), options)
+		if err != nil {
+			return err
+		}
+		published, err := change(c, site)
+		if err == nil {
+			printPublished(c, published)
+		}
+		return err
+	}
+}
+
+func printPublished(c *frame.Call, published origin.Published) {
+	if published.Revision == 0 {
+		c.Resultf(published, "published asset %s", published.Digest)
+		return
+	}
+	c.Result(published, func(w io.Writer) {
+		fmt.Fprintf(w, "published revision %d of %s, valid until %s, %s\n", published.Revision, published.URL, published.ExpiresAt.Format(time.RFC3339), published.Digest)
+		for _, rights := range published.Services {
+			fmt.Fprintf(w, "  %s may %s beneath %s, with %s\n", report.Plain(rights.ServiceID),
+				strings.Join(rights.Capabilities, ", "), report.Plain(strings.Join(rights.Prefixes, " and ")), report.Count(len(rights.KeyIDs), "key"))
+		}
+	})
+	if !published.UploadBy.IsZero() {
+		c.Warn("this takes a right away: upload the site within 5 minutes, by %s; an agreement made under that right between then and the upload is void, and can never be exported",
+			published.UploadBy.Format(time.RFC3339))
+	}
+}
+
+const uploadInTime = "Upload a revision that takes a right away within 5 minutes: agreements made between\nthen and the upload are void. docs/exchange.md says what to do if you are late."
+
+func originInitCommand() *cli.Command {
+	return frame.Command{
+		Name:     "init",
+		Usage:    "start a site that appoints no one and allows nothing",
+		Operands: "SITE ORIGIN",
+		About:    "SITE is a folder of public files. Host it at the root of ORIGIN, with any web\nserver or with `gateway run --site`.",
+		Examples: []string{"origin init site https://news.example"},
+		Flags:    []cli.Flag{validFlag()},
+		Run: func(c *frame.Call) error {
+			name, err := c.OriginOf(c.Args().Get(1))
+			if err != nil {
+				return err
+			}
+			options, err := siteOptions(c)
+			if err != nil {
+				return err
+			}
+			if _, err = origin.Create(c.Args().First(), string(name), options); err == nil {
+				c.Resultf(map[string]string{"site": c.Args().First(), "origin": string(name)}, "started the site of %s in %s", name, c.Args().First())
+			}
+			return err
+		},
+	}.Build()
+}
+
+func originPolicyCommand() *cli.Command {
+	return frame.Command{
+		Name:     "policy",
+		Usage:    "publish the next revision of the policy",
+		Operands: "SITE RULES",
+		About:    "RULES is a JSON file, {\"rules\": [...]}; docs/exchange-api.md describes it. Any new\nrevision stops access under the agreements made before it.",
+		Examples: []string{"origin policy site rules.json"},
+		Flags:    []cli.Flag{validFlag()},
+		Run: changeSite(func(c *frame.Call, site *origin.Site) (published origin.Published, err error) {
+			rules, err := files.ReadText(c.Args().Get(1), wire.MaxFileBytes)
+			if err != nil {
+				return published, err
+			}
+			if published, err = site.SetPolicy(rules); err != nil {
+				err = fmt.Errorf("%s was not published: %w", c.Args().Get(1), err)
+			} else if published.Revision == 1 {
+				c.Warn("the site had lost its policy, so this one starts again under a new policy_id")
+			}
+			return published, err
+		}),
+	}.Build()
+}
+
+func appointmentFlags() []cli.Flag {
+	return []cli.Flag{
+		frame.TextFlag("url", "the service's base `URL`"),
+		frame.TextFlag("key", "the service's public `KEY`"),
+		frame.TextFlag("delegation", "an `ID` for the appointment of another party; leave it out if the origin runs the service"),
+		frame.ListFlag("capability", "grant only this `CAPABILITY`; a new service otherwise gets the four of an agreement service; may be repeated"),
+		frame.ListFlag("prefix", "confine the service to resources beneath this `URL`; may be repeated"),
+		validFlag(),
+	}
+}
+
+func readAppointment(c *frame.Call, serviceID string) (_ origin.Appointment, err error) {
+	var key *ecdsa.PublicKey
+	if c.IsSet("key") {
+		key, err = publicKey(c, "key")
+	}
+	return origin.Appointment{
+		ServiceID: serviceID, BaseURL: c.String("url"), DelegationID: c.String("delegation"),
+		Capabilities: c.StringSlice("capability"), Prefixes: c.StringSlice("prefix"), Key: key,
+	}, err
+}
+
+func originAppointCommand() *cli.Command {
+	return frame.Command{
+		Name:     "appoint",
+		Usage:    "appoint a service, or change what one may do",
+		Operands: "SITE SERVICE",
+		About: "An agreement service has issue_agreements, issue_status, receive_events and\nexport_evidence. The other capabilities are verify_payments and publish_assets.\n" +
+			"A new SERVICE needs --url and --key. For a listed one, a flag that is left out keeps\nits value. It cannot export agreements for resources outside its prefixes.\n\n" +
+			"Never give the key of an agent, gateway or payer: that party's agreements may then\nnever be exported again, even if the next revision withdraws the key.\n\n" + uploadInTime,
+		Examples: []string{
+			"origin appoint site provider --url https://provider.example/news/ --key service.jwk --delegation contract-7",
+			"origin appoint site billing --url https://news.example/ --key billing.jwk --capability verify_payments",
+			"origin appoint site provider --capability export_evidence",
+		},
+		Flags: appointmentFlags(),
+		Run: changeSite(func(c *frame.Call, site *origin.Site) (origin.Published, error) {
+			appointment, err := readAppointment(c, c.Args().Get(1))
+			if err != nil {
+				return origin.Published{}, err
+			}
+			return site.Appoint(appointment)
+		}),
+	}.Build()
+}
+
+func originRotateCommand() *cli.Command {
+	return frame.Command{
+		Name:     "rotate",
+		Usage:    "give a service a new key, and retire its others",
+		Operands: "SITE SERVICE",
+		About:    uploadInTime,
+		Examples: []string{"origin rotate site provider --key next.jwk --overlap 7d"},
+		Flags: []cli.Flag{
+			frame.TextFlag("key", "the new public `KEY`"),
+			&cli.StringFlag{Name: "overlap", Usage: "the `DURATION` for which the old keys stay valid; 0 for a stolen key", Value: "1d"},
+			validFlag(),
+		},
+		Required: []string{"key"},
+		Run: changeSite(func(c *frame.Call, site *origin.Site) (origin.Published, error) {
+			overlap, err := c.Period("overlap")
+			if err != nil {
+				return origin.Published{}, err
+			}
+			key, err := publicKey(c, "key")
+			if err != nil {
+				return origin.Published{}, err
+			}
+			return site.RotateKey(c.Args().Get(1), key, overlap)
+		}),
+	}.Build()
+}
+
+func originHandoverCommand() *cli.Command {
+	return frame.Command{
+		Name:     "handover",
+		Usage:    "appoint a successor, and leave a service only its old agreements",
+		Operands: "SITE OLD NEW",
+		About:    "OLD still collects reports, states status and exports, under the original\ndeadlines. It makes no agreement and grants no access. The flags describe NEW,\nwhich needs --url and --key unless it is listed.\n\n" + uploadInTime,
+		Examples: []string{"origin handover site provider successor --url https://next.example/news/ --key next.jwk --delegation contract-8"},
+		Flags:    appointmentFlags(),
+		Run: changeSite(func(c *frame.Call, site *origin.Site) (origin.Published, error) {
+			successor, err := readAppointment(c, c.Args().Get(2))
+			if err != nil {
+				return origin.Published{}, err
+			}
+			return site.HandOver(c.Args().Get(1), successor)
+		}),
+	}.Build()
+}
+
+func originWithdrawCommand() *cli.Command {
+	return frame.Command{
+		Name:     "withdraw",
+		Usage:    "end a service's appointment altogether",
+		Operands: "SITE SERVICE",
+		About:    "The service can then no longer export either, so collect its bundles first.\n\n" + uploadInTime,
+		Examples: []string{"origin withdraw site provider"},
+		Flags:    []cli.Flag{validFlag()},
+		Run: changeSite(func(c *frame.Call, site *origin.Site) (origin.Published, error) {
+			return site.Withdraw(c.Args().Get(1))
+		}),
+	}.Build()
+}
+
+func originRenewCommand() *cli.Command {
+	return frame.Command{
+		Name:     "renew",
+		Usage:    "publish the same appointments for a new period",
+		Operands: "SITE",
+		About:    "The policy has a period of its own, which `origin policy` renews.",
+		Examples: []string{"origin renew site --valid 90d"},
+		Flags:    []cli.Flag{validFlag()},
+		Run:      changeSite(func(_ *frame.Call, site *origin.Site) (origin.Published, error) { return site.Renew() }),
+	}.Build()
+}
+
+func originAssetCommand() *cli.Command {
+	return frame.Command{
+		Name:     "asset",
+		Usage:    "sign a file as the current version of a resource",
+		Operands: "SITE FILE",
+		About:    "Only the signed record enters SITE, not FILE itself.",
+		Examples: []string{"origin asset site articles/tides.txt --url https://news.example/articles/tides.txt --id tides --version 1 --key assets.pem"},
+		Flags: []cli.Flag{
+			frame.TextFlag("url", "the resource's `URL`"), frame.TextFlag("id", "the asset's `ID`"), frame.TextFlag("version", "this version's `ID`"),
+			frame.TextFlag("key", "the private `KEY` of a service that may publish_assets"),
+			frame.ListFlag("depends", "the `DIGEST` of an asset that this one depends on; may be repeated"),
+		},
+		Required: []string{"url", "id", "version", "key"},
+		Run: changeSite(func(c *frame.Call, site *origin.Site) (origin.Published, error) {
+			key, err := keyfile.Private(c.String("key"))
+			if err != nil {
+				return origin.Published{}, err
+			}
+			content, err := os.Open(c.Args().Get(1))
+			if err != nil {
+				return origin.Published{}, err
+			}
+			defer content.Close()
+			return site.PublishAsset(key, origin.Asset{
+				AssetID: c.String("id"), VersionID: c.String("version"), ResourceURL: c.String("url"), Content: content, Dependencies: c.StringSlice("depends"),
+			})
+		}),
+	}.Build()
+}

@@ -1,0 +1,208 @@
+package exchanging
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/exchange/service"
+	"github.com/odexaevidence/odexa-evidence/internal/authority"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+)
+
+func ServiceCommand() *cli.Command {
+	return frame.Group("service", "set up and manage an agreement service's store",
+		serviceInitCommand(), serviceCredentialCommand(), serviceDisableCommand(), serviceRefreshCommand(), serviceRevokeCommand())
+}
+
+func serviceStoreFlag() cli.Flag {
+	return frame.TextFlag("store", "the service's store, a SQLite `DB`")
+}
+
+func withServiceStore(use func(*frame.Call, *service.Store) error) func(*frame.Call) error {
+	return func(c *frame.Call) error {
+		store, err := service.Open(c.Ctx(), c.String("store"))
+		if errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%w; make one with `%s service init`", err, frame.Name)
+		} else if err != nil {
+			return err
+		}
+		return errors.Join(use(c, store), store.Close())
+	}
+}
+
+func serviceInitCommand() *cli.Command {
+	return frame.Command{
+		Name:     "init",
+		Usage:    "make the store of a service that an origin has appointed",
+		Operands: "SERVICE",
+		About:    "A store serves one origin and one kind of agreement, for good.",
+		Examples: []string{"service init provider --store store.db --authority odexa-service.json --storage"},
+		Flags: []cli.Flag{
+			serviceStoreFlag(), frame.TextFlag("authority", "a revision of the origin's authority that appoints SERVICE, a JSON `FILE`"),
+			frame.SwitchFlag("storage", "make storage agreements"), frame.SwitchFlag("paid", "make paid agreements"),
+		},
+		Required: []string{"store", "authority"},
+		Run: func(c *frame.Call) error {
+			authority, err := files.ReadText(c.String("authority"), wire.MaxFileBytes)
+			if err != nil {
+				return err
+			}
+			setup := service.Setup{Authority: authority, ServiceID: c.Args().First(), Storage: c.Bool("storage"), Paid: c.Bool("paid")}
+			store, err := service.Create(c.Ctx(), c.String("store"), setup)
+			if err != nil {
+				return fmt.Errorf("no store was made from %s: %w", c.String("authority"), err)
+			}
+			profile := wire.Profile{Storage: setup.Storage, Paid: setup.Paid}.String()
+			c.Resultf(map[string]string{"store": c.String("store"), "profile": profile, "base_url": store.BaseURL()},
+				"made %s, for %s agreements at %s", c.String("store"), profile, store.BaseURL())
+			return store.Close()
+		},
+	}.Build()
+}
+
+func serviceCredentialCommand() *cli.Command {
+	return frame.Command{
+		Name:     "credential",
+		Usage:    "make a credential for an agent, gateway, payer or admin",
+		Operands: "CLIENT",
+		About:    "The store keeps only a hash of the secret. For a known CLIENT, the old secret\nand its tokens stop working, the key is added to its others, and a gateway keeps\nits prefixes unless --prefix is given. The service may be running.",
+		Examples: []string{
+			"service credential crawler --store store.db --role agent --key agent.jwk --principal search-co --out agent.json",
+			"service credential operator --store store.db --role admin --out admin.json",
+		},
+		Flags: []cli.Flag{
+			serviceStoreFlag(), frame.TextFlag("role", "the `ROLE`: agent, gateway, payer or admin"), frame.TextFlag("out", "the new credential `FILE`"),
+			frame.TextFlag("key", "the client's public `KEY`; not for an admin"), frame.TextFlag("principal", "the `ID` on whose behalf an agent acts"),
+			frame.ListFlag("prefix", "confine a gateway to resources beneath this `URL`; may be repeated"),
+		},
+		Required: []string{"store", "role", "out"},
+		Run: withServiceStore(func(c *frame.Call, store *service.Store) (err error) {
+			client := service.Client{ID: c.Args().First(), Role: exchange.Role(c.String("role")), PrincipalID: c.String("principal"), Prefixes: c.StringSlice("prefix")}
+			if c.IsSet("key") {
+				if client.Key, err = publicKey(c, "key"); err != nil {
+					return err
+				}
+			}
+			out := c.String("out")
+			if err := store.Provision(c.Ctx(), client, func(credential exchange.Credential) error { return credential.Save(out) }); err != nil {
+				return fmt.Errorf("no credential was made: %w", err)
+			}
+			c.Resultf(map[string]string{"client_id": client.ID, "role": c.String("role"), "credential": out}, "wrote the credential of %s %s to %s", client.Role, client.ID, out)
+			return nil
+		}),
+	}.Build()
+}
+
+func serviceDisableCommand() *cli.Command {
+	return frame.Command{
+		Name:     "disable",
+		Usage:    "end a client's credential and tokens at once",
+		Operands: "CLIENT",
+		About:    "Its records stay. `service credential` gives it a new secret.",
+		Examples: []string{"service disable crawler --store store.db"},
+		Flags:    []cli.Flag{serviceStoreFlag()},
+		Required: []string{"store"},
+		Run: withServiceStore(func(c *frame.Call, store *service.Store) error {
+			err := store.Disable(c.Ctx(), c.Args().First())
+			if err == nil {
+				c.Resultf(map[string]string{"client_id": c.Args().First()}, "disabled %s", c.Args().First())
+			}
+			return err
+		}),
+	}.Build()
+}
+
+func serviceRefreshCommand() *cli.Command {
+	return frame.Command{
+		Name:     "refresh",
+		Usage:    "fetch the origin's current authority into the store",
+		About:    "`build` signs under the newest revision in the store. A running service keeps it\ncurrent; use this before exporting from one that has stopped.",
+		Examples: []string{"service refresh --store store.db"},
+		Flags:    []cli.Flag{serviceStoreFlag(), frame.CAFlag()},
+		Required: []string{"store"},
+		Run: withServiceStore(func(c *frame.Call, store *service.Store) error {
+			client, err := authority.NewClient(c.String("ca"))
+			if err != nil {
+				return err
+			}
+			revision, err := store.Refresh(c.Ctx(), client)
+			if err == nil {
+				c.Resultf(map[string]int64{"revision": revision}, "the store holds the authority up to revision %d, which is current", revision)
+			}
+			return err
+		}),
+	}.Build()
+}
+
+func serviceRevokeCommand() *cli.Command {
+	return frame.Command{
+		Name:     "revoke",
+		Usage:    "end access under an agreement, as an admin of the running service",
+		Operands: "AGREEMENT",
+		Examples: []string{"service revoke agreement-7 --credential admin.json"},
+		Flags:    []cli.Flag{credentialFlag("an admin's"), frame.CAFlag()},
+		Required: []string{"credential"},
+		Run: func(c *frame.Call) error {
+			id, err := loadIdentity(c)
+			if err != nil {
+				return err
+			}
+			client, err := api.NewClient(id.credential, id.http, nil, exchange.Admin)
+			if err != nil {
+				return err
+			}
+			status, err := client.Revoke(c.Ctx(), wire.ID(c.Args().First()))
+			if err == nil {
+				c.Resultf(status, "%s since %s", status.State, status.EffectiveAt)
+			}
+			return err
+		},
+	}.Build()
+}
+
+func ServeCommand() *cli.Command {
+	return frame.Command{
+		Name:     "serve",
+		Usage:    "run the agreement service",
+		About:    "It runs until it is interrupted, and logs to standard error. Give --key twice to\nkeep running through a rotation: the one that the origin lists is used.",
+		Examples: []string{"serve --store store.db --key service.pem --terms terms.txt --tls-cert tls.pem --tls-key tls-key.pem"},
+		Flags: append([]cli.Flag{
+			serviceStoreFlag(), frame.ListFlag("key", "the service's private `KEY`; may be repeated"),
+			frame.TextFlag("terms", "the human terms of every offer, a `FILE` that is served byte for byte"), frame.CAFlag(),
+		}, serverFlags("127.0.0.1:8444")...),
+		Required: []string{"store", "key", "terms", "tls-cert", "tls-key"},
+		Run:      withServiceStore(runServe),
+	}.Build()
+}
+
+func runServe(c *frame.Call, store *service.Store) (err error) {
+	config := service.Config{Log: serverLog(c)}
+	for _, path := range c.StringSlice("key") {
+		key, err := keyfile.Private(path)
+		if err != nil {
+			return err
+		}
+		config.Keys = append(config.Keys, key)
+	}
+	if config.Terms, err = files.Read(c.String("terms"), wire.MaxFileBytes); err != nil {
+		return err
+	}
+	if config.HTTP, err = authority.NewClient(c.String("ca")); err != nil {
+		return err
+	}
+	handler, err := service.New(store, config)
+	if err != nil {
+		return err
+	}
+	defer handler.Close()
+	return serveHTTPS(c, api.Server{Handler: handler, AnswerWithin: 2 * time.Minute, Log: config.Log}, store.BaseURL(), time.Minute, func() { handler.Refresh(c.Ctx()) })
+}

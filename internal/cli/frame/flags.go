@@ -1,0 +1,162 @@
+package frame
+
+import (
+	"cmp"
+	"context"
+	"encoding"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/trust"
+)
+
+// TextFlag takes a value, whose placeholder stands in back quotes in usage.
+func TextFlag(name, usage string) cli.Flag { return &cli.StringFlag{Name: name, Usage: usage} }
+
+// ListFlag may be given several times.
+func ListFlag(name, usage string) cli.Flag {
+	return &cli.StringSliceFlag{Name: name, Usage: usage, KeepSpace: true}
+}
+
+func SwitchFlag(name, usage string) cli.Flag {
+	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
+}
+
+const defaultTrustFile = "trust.json"
+
+func TrustFlag() cli.Flag {
+	return &cli.StringFlag{Name: "trust", Usage: "the trust `FILE`", Value: defaultTrustFile, EnvVars: []string{"ODEXA_TRUST"}}
+}
+
+func CAFlag() cli.Flag {
+	return TextFlag("ca", "trust only the certificate authorities in this PEM `FILE`, not the system's")
+}
+
+func ForceFlag() cli.Flag { return SwitchFlag("force", "replace an output file that exists") }
+
+func (c *Call) TrustPath() string { return cmp.Or(c.String("trust"), defaultTrustFile) }
+
+func (c *Call) Roots() (*trust.Roots, error) { return trust.Load(c.TrustPath()) }
+
+func (c *Call) OutputMode() files.Mode { return files.Mode{Replace: c.Bool("force")} }
+
+// Ctx is cancelled by an interrupt.
+func (c *Call) Ctx() context.Context { return c.Context.Context }
+
+func (c *Call) Require(flags ...string) error {
+	for _, name := range flags {
+		if !c.IsSet(name) || c.String(name) == "" {
+			return c.UsageError("--%s is required", name)
+		}
+	}
+	return nil
+}
+
+// TimeValue reads a TIME flag, and returns the zero time if it is not given.
+func (c *Call) TimeValue(name string) (time.Time, error) {
+	if !c.IsSet(name) {
+		return time.Time{}, nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		// RFC 3339 allows a space for the T, and either letter in lower case.
+		text := strings.Replace(strings.ToUpper(c.String(name)), " ", "T", 1)
+		if t, err := time.Parse(layout, text); err == nil && t.Unix() >= 0 && t.UTC().Year() <= 9999 {
+			return t.UTC(), nil
+		}
+	}
+	return time.Time{}, c.UsageError("--%s %q is not a time from 1970 to 9999; write 2026-03-01, 2026-03-01T12:00:00Z or 2026-03-01T13:00:00+01:00", name, c.String(name))
+}
+
+var leadingDays = regexp.MustCompile(`^(\d{1,5})d(.*)$`)
+
+// Period reads a flag such as 90s, 12h or 30d, and returns 0 if it is not given.
+func (c *Call) Period(name string) (time.Duration, error) {
+	text := c.String(name)
+	if text == "" {
+		return 0, nil
+	}
+	if parts := leadingDays.FindStringSubmatch(text); parts != nil {
+		days, _ := strconv.Atoi(parts[1])
+		text = strconv.Itoa(days*24) + "h" + parts[2]
+	}
+	period, err := time.ParseDuration(text)
+	if err != nil || period < 0 || period%time.Second != 0 {
+		return 0, c.UsageError("--%s %q is not a duration in whole seconds; write 90s, 15m, 12h or 30d", name, c.String(name))
+	}
+	return period, nil
+}
+
+// ValueOf reads a flag as a value of the format, such as an id or a digest.
+func ValueOf[T any, P interface {
+	*T
+	encoding.TextUnmarshaler
+}](c *Call, name string) (T, error) {
+	value, err := wire.Parse[T, P](c.String(name))
+	if err != nil {
+		return value, c.UsageError("--%s %v", name, err)
+	}
+	return value, nil
+}
+
+// OriginOf reads an origin as people type it: any case, with or without a final slash.
+func (c *Call) OriginOf(text string) (wire.Origin, error) {
+	origin, err := wire.Parse[wire.Origin](strings.TrimSuffix(strings.ToLower(text), "/"))
+	if err != nil {
+		return "", c.UsageError("the origin %v", err)
+	}
+	return origin, nil
+}
+
+// CheckOutput refuses an output flag that names one of the command's own
+// inputs, which --force would otherwise destroy.
+func (c *Call) CheckOutput(flag string, inputs ...string) error {
+	if c.String(flag) == StdinName {
+		return c.UsageError("--%s must name a file, since only a file can appear whole or not at all", flag)
+	}
+	output, err := os.Stat(c.String(flag))
+	if err != nil {
+		return nil
+	}
+	for _, input := range inputs {
+		if info, err := os.Stat(input); err == nil && os.SameFile(info, output) {
+			return c.UsageError("--%s names %s, which this command reads", flag, input)
+		}
+	}
+	return nil
+}
+
+// CheckNewOutput refuses before the work an output that would be refused after it.
+func (c *Call) CheckNewOutput(flag string, inputs ...string) error {
+	if err := c.CheckOutput(flag, append(inputs, c.TrustPath(), c.String("kept"))...); err != nil {
+		return err
+	}
+	if _, err := os.Lstat(c.String(flag)); err == nil && !c.Bool("force") {
+		return OfferForce(&files.ExistsError{Path: c.String(flag)})
+	}
+	return nil
+}
+
+const StdinName = "-"
+
+// Interruptible lets an interrupt end a read that is waiting for input.
+func (c *Call) Interruptible(open func() (io.ReadCloser, error)) io.ReadCloser {
+	reader, writer := io.Pipe()
+	context.AfterFunc(c.Ctx(), func() { writer.CloseWithError(context.Canceled) })
+	go func() {
+		source, err := open()
+		if err == nil {
+			defer source.Close()
+			_, err = io.Copy(writer, source)
+		}
+		writer.CloseWithError(err)
+	}()
+	return reader
+}

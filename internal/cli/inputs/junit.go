@@ -1,0 +1,40 @@
+package inputs
+
+import (
+	"io"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+)
+
+// JUnitFlag goes with forceFlag.
+func JUnitFlag() cli.Flag {
+	return frame.TextFlag("junit", "also write the results to this `FILE` as JUnit XML")
+}
+
+// WithJUnit runs check, and writes its cases to --junit if that is given. An
+// error that ends the run becomes a case, so that the file is never all green
+// when the exit code is not. inputs are files that --junit must not name.
+func WithJUnit(c *frame.Call, inputs []string, check func() ([]report.Case, error)) error {
+	if !c.IsSet("junit") {
+		_, err := check()
+		return err
+	}
+	if err := c.CheckNewOutput("junit", inputs...); err != nil {
+		return err
+	}
+	cases, err := check()
+	if err != nil && !slices.ContainsFunc(cases, func(c report.Case) bool { return c.Error == err.Error() }) {
+		cases = append(cases, report.Case{Name: c.Command.HelpName, Error: err.Error()})
+	}
+	writeErr := files.Write(c.String("junit"), c.OutputMode(), func(w io.Writer) error { return report.JUnit(w, c.Command.HelpName, cases) })
+	if writeErr != nil {
+		c.Warn("%v", frame.OfferForce(writeErr))
+		c.Raise(frame.ExitUnchecked)
+	}
+	return err
+}

@@ -1,0 +1,52 @@
+// Package cli is the command line. It lists the commands, which live in the
+// packages below it. A command parses flags, calls a package and prints; no
+// rule lives here.
+package cli
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+)
+
+// Main runs the process's command line, and returns its exit code.
+func Main() int {
+	// The heap is mostly one index without pointers, which is cheap to mark, so
+	// collecting early costs little time and saves much memory.
+	if os.Getenv("GOGC") == "" {
+		tuneCollector()
+	}
+	// A closed pipe then fails the write, and the exit code can say so.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal kills
+	return int(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) frame.ExitCode {
+	all := append(commands(), completeCommand())
+	return frame.Run(ctx, frame.Program{Version: version(), Commands: all}, args, stdin, stdout, stderr)
+}
+
+// release is set by scripts/release.
+var release string
+
+func version() string {
+	if release != "" {
+		return release
+	}
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return "unknown"
+	}
+	// Go derives the version from the commit, when it is allowed to ask git.
+	if info.Main.Version != "(devel)" && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "devel (built without version control information; build with -buildvcs=true to record the commit)"
+}

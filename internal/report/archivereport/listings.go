@@ -1,0 +1,134 @@
+// Package archivereport renders what an archive holds. It is apart from report
+// so that the report of one bundle links no database.
+package archivereport
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// ImportVerdict describes a bundle that the archive at path has accepted.
+func ImportVerdict(bundle, path string, imported *archive.Imported) report.Verdict {
+	v := report.ValidVerdict(bundle, imported.Evidence, imported.Figures)
+	v.Stored = &report.Stored{Added: imported.Added, Repaired: imported.Repaired, Uncompared: imported.Uncompared}
+	note := "already in the archive"
+	if imported.Added {
+		note = "imported"
+	}
+	if imported.Repaired {
+		note += "; found something damaged or outdated, and repaired what it could"
+	} else if !imported.Added {
+		note += "; nothing changed"
+	}
+	if v.Notes = append(v.Notes, note); imported.Uncompared > 0 {
+		v.Flags = append(v.Flags, fmt.Sprintf("history: damage keeps it from being compared with %s", report.Count(imported.Uncompared, "snapshot")))
+	}
+	if len(imported.Divergences) == 0 {
+		if imported.Compared > 0 && imported.Uncompared == 0 {
+			v.History, v.Notes = new(history.Consistent), append(v.Notes, "history: consistent with "+report.Count(imported.Compared, "other snapshot"))
+		}
+		return v
+	}
+	// One proof is enough: the newest, and a fork if there is one.
+	var proof archive.Divergence
+	for _, d := range imported.Divergences {
+		if d.Relation == verify.Fork || proof.Relation != verify.Fork {
+			proof = d
+		}
+	}
+	v.History = new(history.Relation(proof.Relation))
+	lines := divergenceLines(path, proof)
+	if more := len(imported.Divergences) - 1; more > 0 {
+		lines = append(lines, "  it also departs from "+report.Count(more, "other snapshot")+"; see `archive conflicts`")
+	}
+	if proof.Known {
+		v.Notes = append(v.Notes, lines...)
+	} else {
+		v.Flags = append(v.Flags, lines...)
+	}
+	return v
+}
+
+// shortID is enough of a snapshot id to name it in any archive.
+func shortID(id string) string { return strings.TrimPrefix(id, "sha256:")[:16] }
+
+var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
+
+// shellWord quotes a word for a command that the reader may paste.
+func shellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+func divergenceLines(path string, d archive.Divergence) []string {
+	heading := fmt.Sprintf("history: %s; the two part at %s", d.Relation, report.Place(wire.Fault{Member: d.Member, Line: d.Line}))
+	lines := []string{heading, "  earlier " + d.Earlier, "  later   " + d.Later}
+	if d.Known {
+		lines[0] += " (known)"
+		return lines
+	}
+	lines = append(lines, "  both are kept; the later id in --known acknowledges this. To export them as proof:")
+	for _, id := range []string{d.Earlier, d.Later} {
+		lines = append(lines, fmt.Sprintf("    odexa-evidence archive export %s --archive %s --out %[1]s.odexa.tar.zst", shortID(id), shellWord(path)))
+	}
+	return append(lines, fmt.Sprintf("    odexa-evidence verify %s.odexa.tar.zst --previous %s.odexa.tar.zst", shortID(d.Later), shortID(d.Earlier)))
+}
+
+func indented(w io.Writer, lines []string) {
+	for _, line := range lines {
+		fmt.Fprintf(w, "  %s\n", report.Plain(line))
+	}
+}
+
+// columns writes rows under a header whose names are separated by tabs.
+func columns[T any](w io.Writer, header string, rows []T, cells func(T) []any) {
+	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(out, header)
+	for _, row := range rows {
+		var texts []string
+		for _, value := range cells(row) {
+			texts = append(texts, report.Plain(fmt.Sprint(value)))
+		}
+		fmt.Fprintln(out, strings.Join(texts, "\t"))
+	}
+	out.Flush() // the caller's writer keeps any error
+}
+
+// SnapshotTable lists an archive's snapshots.
+func SnapshotTable(w io.Writer, snapshots []archive.Snapshot) {
+	columns(w, "SNAPSHOT\tORIGIN\tAGREEMENT\tTAKEN\tPROFILE\tREPORTS\tRETENTION\tUNRESOLVED\tFINDINGS", snapshots, func(s archive.Snapshot) []any {
+		return []any{shortID(s.SnapshotID), s.Origin, s.AgreementID, s.SnapshotAt.Format(time.RFC3339), s.Profile, s.Reports, RetentionVerdict(s), s.Unresolved, s.Findings}
+	})
+}
+
+// Conflicts lists what is wrong with one agreement in the archive at path.
+func Conflicts(w io.Writer, path string, found archive.Conflicts) {
+	fmt.Fprintf(w, "agreement %q of %s, newest snapshot %s\n", found.AgreementID, report.Plain(found.Origin), shortID(found.SnapshotID))
+	for _, d := range found.Divergences {
+		indented(w, divergenceLines(path, d))
+	}
+	for _, u := range found.Unresolved {
+		fmt.Fprintf(w, "  unresolved  write %q: %s\n", u.EventID, report.Plain(strings.Join(u.Reasons, ", ")))
+	}
+	for _, f := range found.Findings {
+		var extent string
+		if f.Seconds > 0 {
+			extent = ": " + report.Count(f.Seconds, "second") + " over"
+		} else if f.Count > 0 {
+			extent = ": " + report.Count(f.Count, "day")
+		}
+		fmt.Fprintf(w, "  %s  %q%s\n", report.Plain(f.Kind), f.Subject, extent)
+	}
+}
