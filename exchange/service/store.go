@@ -13,6 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/watchdb"
 	"github.com/odexaevidence/odexa-evidence/internal/store"
 )
 
@@ -37,7 +38,7 @@ type Setup struct {
 type Store struct {
 	db         *store.Store
 	tenant     api.Tenant
-	history    *watch.Table
+	history    *watchdb.Table
 	statements *statements
 }
 
@@ -54,7 +55,7 @@ func Create(ctx context.Context, path string, setup Setup) (*Store, error) {
 		tenant := api.Tenant{Binding: listed.Binding(authority.Origin), BaseURL: listed.BaseURL}
 		marks := fmt.Sprintf("INSERT INTO meta VALUES ('service_format', '%s'), ('service_tenant', CAST(x'%s' AS TEXT));",
 			tablesFormat, hex.EncodeToString(wire.Encode(tenant)))
-		db, err := store.Create(ctx, path, store.Kind{Storage: setup.Storage, Paid: setup.Paid}, schema+watch.TableSchema+marks)
+		db, err := store.Create(ctx, path, store.Kind{Storage: setup.Storage, Paid: setup.Paid}, schema+watchdb.Schema+marks)
 		if err != nil {
 			return nil, err
 		}
@@ -92,7 +93,7 @@ func newStore(db *store.Store, tenant api.Tenant) *Store {
 	const connections = 8
 	db.DB.SetMaxOpenConns(connections)
 	db.DB.SetMaxIdleConns(connections)
-	return &Store{db, tenant, &watch.Table{DB: db.DB, Also: keepRevision}, &statements{db: db.DB}}
+	return &Store{db, tenant, &watchdb.Table{DB: db.DB, Also: keepRevision}, &statements{db: db.DB}}
 }
 
 // keepRevision makes a revision part of the evidence. A party whose key it lists

@@ -3,7 +3,6 @@ package watch
 import (
 	"bytes"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,76 +10,18 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/watchdb"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
 
-// TableSchema makes the table that a [Table] reads.
-const TableSchema = "CREATE TABLE revisions (revision INTEGER PRIMARY KEY, body BLOB NOT NULL);\n"
+// TableSchema is [watchdb.Schema].
+const TableSchema = watchdb.Schema
 
-// Table is a history in SQLite, which other processes may extend.
-type Table struct {
-	DB *sql.DB
-	// Also, if set, runs in the transaction that keeps a revision.
-	Also func(context.Context, *sql.Tx, *wire.Revision) error
-
-	parsed atomic.Pointer[rules.Chain]
-}
-
-func (t *Table) Load(ctx context.Context) (*rules.Chain, error) { return t.LoadIn(ctx, t.DB) }
-
-// LoadIn is Load within a transaction. Only new rows are parsed.
-func (t *Table) LoadIn(ctx context.Context, q sqlite.Querier) (*rules.Chain, error) {
-	chain := t.parsed.Load()
-	if chain == nil {
-		chain = rules.NewChain(nil)
-	}
-	var newer []*wire.Revision
-	err := sqlite.Each(ctx, q, func(rows *sql.Rows) error {
-		var body []byte
-		if err := rows.Scan(&body); err != nil {
-			return err
-		}
-		revision, err := wire.ParseDoc[wire.Authority](body)
-		newer = append(newer, revision)
-		return err
-	}, "SELECT body FROM revisions WHERE revision > ?", len(chain.Revisions()))
-	if err != nil {
-		return nil, fmt.Errorf("reading the kept authority: %w", err)
-	}
-	if len(newer) > 0 {
-		chain = rules.NewChain(slices.Concat(chain.Revisions(), newer))
-		t.parsed.Store(chain)
-	}
-	return chain, nil
-}
-
-func (t *Table) Append(ctx context.Context, revisions []*wire.Revision) error {
-	tx, err := t.DB.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback()
-	for _, revision := range revisions {
-		var kept []byte
-		err := tx.QueryRowContext(ctx, "INSERT INTO revisions VALUES (?, ?) ON CONFLICT DO UPDATE SET body = body RETURNING body",
-			revision.Body.Revision, revision.Bytes).Scan(&kept)
-		if err == nil && !bytes.Equal(kept, revision.Bytes) {
-			err = forkOf(revision)
-		}
-		if err == nil && t.Also != nil {
-			err = t.Also(ctx, tx, revision)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return tx.Commit()
-}
+// Table is [watchdb.Table].
+type Table = watchdb.Table
 
 // Folder is a history in files named by revision, as an origin keeps its own.
 type Folder struct {

@@ -1,0 +1,105 @@
+// Package watchdb keeps the history of an origin's authority in a database, for
+// a service or a gateway. It stands apart from package watch so that an agent
+// links no database.
+package watchdb
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/odexaevidence/odexa-evidence/internal/authority"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// Schema makes the table that a [Table] reads.
+const Schema = "CREATE TABLE revisions (revision INTEGER PRIMARY KEY, body BLOB NOT NULL);\n"
+
+// Table is a history in SQLite, which other processes may extend.
+type Table struct {
+	DB *sql.DB
+	// Also, if set, runs in the transaction that keeps a revision.
+	Also func(context.Context, *sql.Tx, *wire.Revision) error
+
+	parsed atomic.Pointer[rules.Chain]
+}
+
+// Querier is a database or a transaction.
+type Querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// Load returns the revisions kept so far.
+func (t *Table) Load(ctx context.Context) (*rules.Chain, error) { return t.LoadIn(ctx, t.DB) }
+
+// LoadIn is Load within a transaction. Only new rows are parsed.
+func (t *Table) LoadIn(ctx context.Context, q Querier) (*rules.Chain, error) {
+	chain := t.parsed.Load()
+	if chain == nil {
+		chain = rules.NewChain(nil)
+	}
+	newer, err := revisionsAfter(ctx, q, len(chain.Revisions()))
+	if err != nil {
+		return nil, fmt.Errorf("reading the kept authority: %w", err)
+	}
+	if len(newer) > 0 {
+		chain = rules.NewChain(slices.Concat(chain.Revisions(), newer))
+		t.parsed.Store(chain)
+	}
+	return chain, nil
+}
+
+func revisionsAfter(ctx context.Context, q Querier, number int) ([]*wire.Revision, error) {
+	rows, err := q.QueryContext(ctx, "SELECT body FROM revisions WHERE revision > ?", number)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var revisions []*wire.Revision
+	for rows.Next() {
+		var body []byte
+		if err := rows.Scan(&body); err != nil {
+			return nil, err
+		}
+		revision, err := wire.ParseDoc[wire.Authority](body)
+		if err != nil {
+			return nil, err
+		}
+		revisions = append(revisions, revision)
+	}
+	return revisions, rows.Err()
+}
+
+// Append keeps all of the revisions, or none.
+func (t *Table) Append(ctx context.Context, revisions []*wire.Revision) error {
+	tx, err := t.DB.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	for _, revision := range revisions {
+		if err := t.keep(ctx, tx, revision); err != nil {
+			return err
+		}
+	}
+	return tx.Commit()
+}
+
+func (t *Table) keep(ctx context.Context, tx *sql.Tx, revision *wire.Revision) error {
+	const insertOrRead = "INSERT INTO revisions VALUES (?, ?) ON CONFLICT DO UPDATE SET body = body RETURNING body"
+	var kept []byte
+	if err := tx.QueryRowContext(ctx, insertOrRead, revision.Body.Revision, revision.Bytes).Scan(&kept); err != nil {
+		return err
+	}
+	if !bytes.Equal(kept, revision.Bytes) {
+		return fmt.Errorf("%w: another revision %d is already known", authority.ErrFork, revision.Body.Revision)
+	}
+	if t.Also == nil {
+		return nil
+	}
+	return t.Also(ctx, tx, revision)
+}
