@@ -1,3 +1,5 @@
+//go:build !wasm
+
 package bundle
 
 import (
@@ -36,6 +38,8 @@ type BuildOptions struct {
 	At time.Time
 	// Profile demands one profile by its short name, such as "storage-free".
 	Profile string
+	// ReferenceCrypto is as in verify.Options.
+	ReferenceCrypto bool
 }
 
 // Build writes one consistent snapshot of an agreement to w, signed with the
@@ -44,7 +48,7 @@ type BuildOptions struct {
 // verify.Faults if an auditor would refuse the bundle. After any error, throw
 // away what was written.
 func (s *Store) Build(ctx context.Context, w io.Writer, agreementID string, key *ecdsa.PrivateKey, options BuildOptions) (snapshotID string, err error) {
-	err = s.exporter.With(ctx, agreementID, export.Options{At: options.At, Profile: options.Profile}, func(snapshot *export.Snapshot) error {
+	err = s.exporter.With(ctx, agreementID, options.forExport(), func(snapshot *export.Snapshot) error {
 		facts, err := snapshot.Write(ctx, w, key)
 		if err == nil {
 			snapshotID = facts.Snapshot.String()
@@ -52,4 +56,8 @@ func (s *Store) Build(ctx context.Context, w io.Writer, agreementID string, key 
 		return err
 	})
 	return snapshotID, err
+}
+
+func (o BuildOptions) forExport() export.Options {
+	return export.Options{At: o.At, Profile: o.Profile, ReferenceCrypto: o.ReferenceCrypto}
 }

@@ -3,7 +3,6 @@ package files
 import (
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/text/encoding/unicode"
@@ -25,14 +24,18 @@ func Read(path string, limit int64) ([]byte, error) {
 func ReadText(path string, limit int64) ([]byte, error) { return read(path, limit, Text) }
 
 func read(path string, limit int64, decode func(io.Reader) io.Reader) ([]byte, error) {
-	file, err := os.Open(path)
+	file, err := Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(decode(file), limit+1))
 	if err == nil && int64(len(data)) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %s for this kind of file; check that it is the right one", path, humanize.IBytes(uint64(limit)))
+		return nil, tooLarge(path, limit)
 	}
 	return data, err
+}
+
+func tooLarge(name string, limit int64) error {
+	return fmt.Errorf("%s is larger than the limit of %s for this kind of file; check that it is the right one", name, humanize.IBytes(uint64(limit)))
 }

@@ -11,12 +11,14 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 )
 
 // Mode says how a file is written.
 type Mode struct {
 	Replace bool // an existing file is replaced, instead of being an error
 	Private bool // only the owner can read it
+	Public  bool // if it is new, everyone can read it, whatever the umask
 }
 
 // ExistsError is the refusal to replace a file. It matches [fs.ErrExist].
@@ -26,49 +28,87 @@ func (e *ExistsError) Error() string { return e.Path + " already exists" }
 func (e *ExistsError) Unwrap() error { return fs.ErrExist }
 
 // Write gives path the bytes that fill writes, durably, or leaves it as it was.
-// If the process is killed, a hidden .partial file may be left beside it.
+// It replaces what a link points at, as an editor would, and keeps that file's
+// mode and owner. If the process is killed, a hidden .partial file may be left.
 func Write(path string, mode Mode, fill func(io.Writer) error) error {
-	perm := fs.FileMode(0o666)
-	if _, err := os.Lstat(path); err == nil {
-		if !mode.Replace {
-			return &ExistsError{path}
-		}
-		// Replace what a link points at, as an editor would, and keep its mode.
-		if target, err := filepath.EvalSymlinks(path); err == nil {
-			path = target
-			existing, err := os.Stat(path)
-			if err != nil {
-				return err
-			}
-			if !existing.Mode().IsRegular() {
-				return fmt.Errorf("cannot write %s: it is not a regular file", path)
-			}
-			perm = existing.Mode().Perm()
-		}
+	if _, err := os.Lstat(path); err == nil && !mode.Replace {
+		return &ExistsError{path}
 	}
-	if mode.Private {
-		perm = 0o600
+	target, err := Resolve(path)
+	if err != nil {
+		return cannotWrite(path, err)
 	}
-	dir := filepath.Dir(path)
+	replaced, err := os.Stat(target)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return cannotWrite(path, err)
+	}
+	if replaced != nil && !replaced.Mode().IsRegular() {
+		return fmt.Errorf("cannot write %s: it is not a regular file", path)
+	}
+
+	dir := filepath.Dir(target)
 	partial := filepath.Join(dir, "."+rand.Text()+".partial")
-	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
-	if err != nil {
-		return renamed(err, partial, path)
-	}
 	defer os.Remove(partial)
-	if err = fill(file); err == nil {
-		err = file.Sync()
-	}
-	if closeErr := file.Close(); err == nil {
-		err = closeErr
-	}
+	file, err := create(partial, mode, replaced)
 	if err != nil {
-		return renamed(err, partial, path)
+		return cannotWrite(path, err)
 	}
-	if err := publish(partial, path, mode.Replace); err != nil {
+	if err := fillAndClose(file, fill); err != nil {
+		if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Path == partial {
+			return cannotWrite(path, err)
+		}
 		return err
 	}
+	switch err := publish(partial, target, mode.Replace); {
+	case errors.Is(err, fs.ErrExist):
+		return &ExistsError{path}
+	case errors.Is(err, syscall.EBUSY):
+		return fmt.Errorf("cannot write %s: a file that is mounted by itself cannot be replaced; mount its folder instead", path)
+	case err != nil:
+		return cannotWrite(path, err)
+	}
 	return SyncDir(dir)
+}
+
+// create makes an empty file with its final mode and owner. Replaced is nil if
+// the file will replace none.
+func create(path string, mode Mode, replaced fs.FileInfo) (*os.File, error) {
+	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
+	var perm fs.FileMode
+	switch {
+	case mode.Private:
+		perm = 0o600
+	case replaced != nil:
+		perm = replaced.Mode().Perm()
+	case mode.Public:
+		perm = 0o644
+	default:
+		return os.OpenFile(path, flags, 0o666) // the umask decides
+	}
+	file, err := os.OpenFile(path, flags, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if replaced != nil {
+		if err := keepOwner(file, replaced, perm); err != nil {
+			file.Close()
+			return nil, err
+		}
+	}
+	// This fails only on a file system that has no modes to keep.
+	_ = file.Chmod(perm)
+	return file, nil
+}
+
+func fillAndClose(file *os.File, fill func(io.Writer) error) error {
+	defer file.Close()
+	if err := fill(file); err != nil {
+		return err
+	}
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	return file.Close()
 }
 
 // WriteBytes is Write for data already in memory.
@@ -79,12 +119,14 @@ func WriteBytes(path string, mode Mode, data []byte) error {
 	})
 }
 
-// renamed makes an error speak of the file that the user named.
-func renamed(err error, partial, path string) error {
-	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Path == partial {
-		return fmt.Errorf("cannot write %s: %w", path, failure.Err)
+// cannotWrite makes an error speak of the file that the user named.
+func cannotWrite(path string, err error) error {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failure.Err
+	} else if failure, ok := errors.AsType[*os.LinkError](err); ok {
+		err = failure.Err
 	}
-	return err
+	return fmt.Errorf("cannot write %s: %w", path, err)
 }
 
 func publish(partial, path string, replace bool) error {
@@ -95,7 +137,7 @@ func publish(partial, path string, replace bool) error {
 			return nil
 		}
 		if _, err := os.Lstat(path); err == nil {
-			return &ExistsError{path}
+			return fs.ErrExist
 		}
 	}
 	return os.Rename(partial, path)
@@ -112,4 +154,26 @@ func SyncDir(dir string) error {
 	}
 	defer folder.Close()
 	return folder.Sync()
+}
+
+// MkdirPublic is [os.MkdirAll] for folders that everyone can read, whatever the
+// umask. It leaves a folder that exists as it is.
+func MkdirPublic(dir string) error {
+	dir = filepath.Clean(dir)
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return os.MkdirAll(dir, 0o755)
+	}
+	if parent := filepath.Dir(dir); parent != dir {
+		if err := MkdirPublic(parent); err != nil {
+			return err
+		}
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	info, err := os.Stat(dir)
+	if err != nil || info.Mode()&0o755 == 0o755 {
+		return err
+	}
+	return os.Chmod(dir, info.Mode()|0o755)
 }

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -24,4 +25,28 @@ func Abs(path string) (string, error) {
 	dir, name := filepath.Split("/" + strings.Trim(path, "/"))
 	dir, err := filepath.EvalSymlinks(dir)
 	return filepath.Join(dir, name), err
+}
+
+// Resolve returns the absolute name of the file that path leads to, through every
+// symbolic link. The file need not exist, but its folder must. A lock or a side
+// file belongs beside this name, so that every name of the file finds it.
+func Resolve(path string) (string, error) {
+	const mostLinks = 40 // as in Linux
+	next := path
+	for range mostLinks {
+		absolute, err := Abs(next)
+		if err != nil {
+			return "", err
+		}
+		target, err := os.Readlink(absolute)
+		if err != nil { // it is no link, or is not there yet
+			return absolute, nil
+		}
+		next = target
+		if !filepath.IsAbs(target) {
+			// Join would remove a ".." by name.
+			next = filepath.Dir(absolute) + string(filepath.Separator) + target
+		}
+	}
+	return "", fmt.Errorf("%s is a loop of symbolic links", path)
 }

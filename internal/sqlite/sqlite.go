@@ -53,7 +53,7 @@ func Open(path string, options Options) (*sql.DB, error) {
 	} else if err != nil && options.Access != Create {
 		return nil, err
 	}
-	absolute, err := files.Abs(path)
+	absolute, err := files.Resolve(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot find the folder of %s: %w; check that it exists", path, err)
 	}
@@ -66,6 +66,8 @@ func Open(path string, options Options) (*sql.DB, error) {
 		"_busy_timeout": {strconv.FormatInt(options.Wait.Milliseconds(), 10)},
 		"_pragma":       slices.Clone(options.Pragmas),
 	}
+	// On macOS a plain fsync leaves a commit in the drive's cache.
+	query.Add("_pragma", "fullfsync(1)")
 	if !options.OwnSync {
 		query.Add("_pragma", "synchronous(full)")
 	}
@@ -78,6 +80,18 @@ func Open(path string, options Options) (*sql.DB, error) {
 	// The URL form escapes ?, # and %. A Windows drive needs a slash before it.
 	name := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(absolute), "/"), RawQuery: query.Encode()}
 	return sql.Open("sqlite", name.String())
+}
+
+// HasLog reports whether a write-ahead log may lie beside the database that path
+// leads to. If so, the file alone may lack committed rows.
+func HasLog(path string) bool { return mayExist(path, "-wal") }
+
+func mayExist(path, suffix string) bool {
+	resolved, err := files.Resolve(path)
+	if err == nil {
+		_, err = os.Stat(resolved + suffix)
+	}
+	return !errors.Is(err, os.ErrNotExist)
 }
 
 // Code returns the extended SQLite result code in err, or 0.

@@ -53,7 +53,7 @@ func OpenReadOnly(ctx context.Context, path string) (*Store, error) {
 	if code := sqlite.Code(err); code == sqlite3.SQLITE_READONLY_DIRECTORY || code == sqlite3.SQLITE_CANTOPEN {
 		// A WAL database cannot be locked in a read-only folder. Without a -wal
 		// file it has no writer, and holds all its rows.
-		if _, statErr := os.Stat(path + "-wal"); errors.Is(statErr, os.ErrNotExist) {
+		if !sqlite.HasLog(path) {
 			return open(ctx, path, sqlite.Options{Access: sqlite.ReadOnly, Immutable: true})
 		}
 	}

@@ -1,0 +1,16 @@
+package rules
+
+import "github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+
+// Finished reports whether a snapshot is the last that its agreement needs. The
+// provider's nightly export and the auditor's check of age both go by it.
+//
+// The use window must be over. Then either every copy has ended, or the report
+// deadline has passed too, which makes a finding of whatever is still missing.
+// An agreement with no report deadline has one of 0.
+func Finished(snapshotAt, useExpiresAt wire.Time, reportDeadline wire.Seconds, hasCopyNotEnded bool) bool {
+	if hasCopyNotEnded {
+		return snapshotAt > useExpiresAt.Add(reportDeadline)
+	}
+	return snapshotAt >= useExpiresAt
+}

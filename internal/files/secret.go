@@ -1,0 +1,48 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// ErrSecretAsName is the refusal of a secret that stands in place of a file's name.
+var ErrSecretAsName = errors.New("what was given looks like a key or a credential itself, so it is not shown; save it in a file, and give that file's path")
+
+var (
+	// A private key as PEM, or the secret member of a JWK or a credential. A shell
+	// may have taken the quotes away, or escaped them.
+	secretText = regexp.MustCompile(`PRIVATE KEY-----|(?s)\{(.*[\s,])?[\\"']*(d|secret)[\\"']*\s*:`)
+	// A bare secret, or a whole file in base64 or hex.
+	bareToken = regexp.MustCompile(`^[\w+/=\s-]{26,}$`)
+)
+
+// HoldsSecret reports whether text has a private key or a credential in it.
+func HoldsSecret(text string) bool { return secretText.MatchString(text) }
+
+// mayBeSecret is for a name that no file has, so it can afford to doubt more.
+func mayBeSecret(name string) bool {
+	if HoldsSecret(name) {
+		return true
+	}
+	if folder := filepath.Dir(name); len(folder) > 1 {
+		if _, err := os.Stat(folder); err == nil {
+			return false
+		}
+	}
+	return bareToken.MatchString(name) && strings.ContainsAny(name, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+}
+
+// Open is [os.Open], but its error never repeats a secret given in place of path.
+func Open(path string) (*os.File, error) {
+	file, err := os.Open(path)
+	failure, failed := errors.AsType[*fs.PathError](err)
+	if failed && !errors.Is(err, fs.ErrPermission) && mayBeSecret(path) {
+		return nil, fmt.Errorf("%w: %w", failure.Err, ErrSecretAsName)
+	}
+	return file, err
+}
