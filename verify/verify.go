@@ -11,7 +11,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
@@ -36,23 +35,6 @@ type Options struct {
 	// on a large bundle is slower.
 	ReferenceCrypto bool
 }
-
-// Fault is one reason to refuse a bundle. Its fields are:
-//
-//	Code    Code   // stable: programs match on it
-//	Member  string // the file; chosen by the sender, so quote it
-//	Line    int    // 1-based within Member; 0 outside the logs
-//	Message string // what was found; may be reworded
-//	Hint    string // the next step
-type Fault = wire.Fault
-
-// Faults is the error of a bad bundle: a slice of up to 100 of [Fault], in
-// bundle order.
-type Faults = wire.Faults
-
-// Code is a string that names a kind of fault, such as "missing_parent".
-// docs/faults.md lists them.
-type Code = wire.Code
 
 // Bundle reads src once and verifies it against roots, without the network or
 // the clock. If the bundle is bad, the error is a [Faults]; any other error

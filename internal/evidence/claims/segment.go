@@ -48,6 +48,7 @@ type claim struct {
 	detail             uint16 // in Segment.writes or Segment.deliveries
 	Kind               Kind
 	OutsideScope       bool // its action or a purpose was not accepted
+	Retrieval          bool // an action.completed whose action is retrieve
 	Derived, HasTarget bool // it has a derived_from entry; it names a parent or a session's write
 }
 
@@ -116,6 +117,7 @@ func (b *Builder) Add(report *wire.Signed[wire.Report], intake *wire.Signed[wire
 	c := claim{
 		IntakeDigest: intake.Digest, OccurredAt: r.OccurredAt, ReceivedAt: intake.Body.ReceivedAt,
 		Kind: kinds[r.EventType], OutsideScope: !agreement.Accepts(r.Action, r.Purposes), Derived: len(r.DerivedFrom) > 0,
+		Retrieval: r.EventType == wire.ActionCompleted && r.Action == "retrieve",
 	}
 	if r.AssetDigest != nil {
 		c.asset = 1 + b.intern(*r.AssetDigest)

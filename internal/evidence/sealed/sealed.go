@@ -8,10 +8,11 @@ type Box[T any] struct{ value *T }
 
 func (b *Box[T]) slot() **T { return &b.value }
 
-type holder[T any] interface{ slot() **T }
+// Holder is a type that embeds a Box.
+type Holder[T any] interface{ slot() **T }
 
 // Open returns the contents of the Box that h embeds.
-func Open[T any](h holder[T]) *T { return *h.slot() }
+func Open[T any](h Holder[T]) *T { return *h.slot() }
 
 // Fill sets the contents of the Box that h embeds.
-func Fill[T any](h holder[T], value *T) { *h.slot() = value }
+func Fill[T any](h Holder[T], value *T) { *h.slot() = value }

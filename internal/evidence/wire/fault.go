@@ -32,7 +32,11 @@ const (
 	MissingRelated     Code = "missing_related"
 	LineageTooDeep     Code = "lineage_too_deep"
 	OmittedRecord      Code = "omitted_record"
+	BadStamp           Code = "bad_stamp"
 )
+
+// IsFault reports whether c is one of the codes that this release can give.
+func (c Code) IsFault() bool { return Hints[c] != "" }
 
 const (
 	hintServiceError = "send this fault to the provider: its service recorded something that the format forbids"
@@ -42,7 +46,7 @@ const (
 // Hints gives every code its usual next step.
 var Hints = map[Code]string{
 	BadContainer:       "get the file again from the provider, and pass it on without repacking it",
-	InventoryMismatch:  "get the bundle again from the provider; no file in it may be added, removed or re-saved",
+	InventoryMismatch:  "get the bundle again from the provider; no file in it may be added, removed or re-saved, and an extracted folder must not have its line ends converted, as git or a text-mode transfer may do",
 	LimitExceeded:      "the format cannot hold this much; ask the provider for an export within the limit",
 	MalformedRecord:    "send this fault to the provider: the record does not follow evidence format 1",
 	ProfileMismatch:    "check which profile the agreement was made under; one profile is never read as another",
@@ -64,6 +68,7 @@ var Hints = map[Code]string{
 	MissingRelated:     hintNotYetSent,
 	LineageTooDeep:     "send this fault to the provider: its service should have refused that write",
 	OmittedRecord:      "the provider signed this record and left it out; keep the record and the bundle together as proof",
+	BadStamp:           "this says nothing against the bundle: get the right stamp, or verify the bundle without this one",
 }
 
 // Fault is one reason to refuse evidence.
