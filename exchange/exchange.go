@@ -5,6 +5,7 @@
 package exchange
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -45,6 +46,10 @@ func (r *Role) UnmarshalText(text []byte) error {
 
 // Credential lets one client call one service. The secret is sent only to
 // BaseURL, and only while Origin appoints that service at that address.
+//
+// Only [Credential.Save] writes the secret. Formatting, logging and encoding a
+// credential leave it out, unless package fmt finds it in an unexported field,
+// whose methods it cannot call.
 type Credential struct {
 	Origin       string `json:"origin"`
 	ServiceID    string `json:"service_id"`
@@ -61,7 +66,7 @@ type Credential struct {
 	// KeyIDs are the thumbprints of the client's keys that the service knows. If
 	// there are any, nothing is signed with another key.
 	KeyIDs []string `json:"key_ids,omitzero"`
-	Secret string   `json:"secret"`
+	Secret string   `json:"secret" xml:"-" yaml:"-" toml:"-"`
 }
 
 // String leaves the secret out, so that a credential can be logged.
@@ -69,16 +74,34 @@ func (c Credential) String() string {
 	return fmt.Sprintf("%s %q of %s", c.Role, c.ClientID, c.BaseURL)
 }
 
+// Format is String for every verb, %#v included.
+func (c Credential) Format(state fmt.State, verb rune) {
+	if verb != 'q' {
+		verb = 's'
+	}
+	fmt.Fprintf(state, fmt.FormatString(state, verb), c.String())
+}
+
+// MarshalJSON leaves the secret empty. A logger encodes whatever holds a credential.
+func (c Credential) MarshalJSON() ([]byte, error) {
+	c.Secret = ""
+	return json.Marshal(credentialFields(c))
+}
+
+// credentialFields has none of the methods that hide the secret.
+type credentialFields Credential
+
 const credentialFormat = "odexa-credential-1"
 
 type credentialFile struct {
 	Format string `json:"format"`
-	Credential
+	credentialFields
 }
 
 // Save writes the credential for its owner only. It never replaces a file.
 func (c Credential) Save(path string) error {
-	return files.WriteBytes(path, files.Mode{Private: true}, append(wire.Encode(credentialFile{credentialFormat, c}), '\n'))
+	text := wire.Encode(credentialFile{credentialFormat, credentialFields(c)})
+	return files.WriteBytes(path, files.Mode{Private: true}, append(text, '\n'))
 }
 
 // LoadCredential reads a file that [Credential.Save] wrote.
@@ -94,5 +117,5 @@ func LoadCredential(path string) (Credential, error) {
 	if err != nil {
 		return Credential{}, fmt.Errorf("%s is not a credential: %w; the provider makes one with `odexa-evidence service credential`", path, err)
 	}
-	return file.Credential, nil
+	return Credential(file.credentialFields), nil
 }

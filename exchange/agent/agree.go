@@ -98,7 +98,7 @@ func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.
 	}
 	current, err := policy.Fetch(ctx, c.service.HTTP, c.service.Binding.Origin)
 	if err != nil {
-		return nil, api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err)
+		return nil, api.KeepDelay(api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err), err)
 	}
 	if offer.AuthorityDigest != seen.Chain.Newest().Digest || offer.PolicyDigest != current.Digest {
 		return nil, api.OfferStale.Because("the offer is not made under the authority and policy that the origin serves now; ask for a new one")

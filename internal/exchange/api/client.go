@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,8 +11,6 @@ import (
 	"net/url"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -58,7 +55,10 @@ func Recent(seen watch.Observation, now time.Time) error {
 
 // Current is Recent, and then Appointed by the newest revision seen.
 func (t Tenant) Current(seen watch.Observation, now time.Time, capability wire.Word, resource wire.URL) error {
-	return cmp.Or(Recent(seen, now), t.Appointed(&seen.Chain.Newest().Body, wire.TimeOf(now), capability, resource))
+	if err := Recent(seen, now); err != nil {
+		return err
+	}
+	return t.Appointed(&seen.Chain.Newest().Body, wire.TimeOf(now), capability, resource)
 }
 
 // Observe fetches the current authority, and fails closed with a Problem.
@@ -70,7 +70,7 @@ func Observe(ctx context.Context, w *watch.Watch) (watch.Observation, error) {
 	case watch.Contradicts(err):
 		return seen, AuthorityConflict.Because("the origin contradicts its own history: %v", err)
 	}
-	return seen, AuthorityUnavailable.Because("cannot get the origin's current authority: %v", err)
+	return seen, KeepDelay(AuthorityUnavailable.Because("cannot get the origin's current authority: %v", err), err)
 }
 
 // Client calls one service with one credential.
@@ -80,7 +80,8 @@ type Client struct {
 	HTTP  *http.Client // follows no redirect
 	Clock func() time.Time
 
-	secret string
+	// secret is a function, which no formatter can look into.
+	secret func() string
 }
 
 // NewClient checks a credential, which must have one of roles. client and clock may be nil.
@@ -98,6 +99,9 @@ func NewClient(credential exchange.Credential, client *http.Client, clock func()
 	if _, err := wire.NewDoc(tenant); err != nil {
 		return nil, fmt.Errorf("in the credential, %w", err)
 	}
+	if credential.Secret == "" {
+		return nil, errors.New("the credential has no secret; encoding one as JSON leaves that out, so keep it with Credential.Save")
+	}
 	if client == nil {
 		client = http.DefaultClient
 	}
@@ -106,7 +110,8 @@ func NewClient(credential exchange.Credential, client *http.Client, clock func()
 	}
 	confined := *client
 	confined.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Client{tenant, wire.ID(credential.ClientID), &confined, clock, credential.Secret}, nil
+	secret := func() string { return credential.Secret }
+	return &Client{Tenant: tenant, ID: wire.ID(credential.ClientID), HTTP: &confined, Clock: clock, secret: secret}, nil
 }
 
 // Watch returns a watch on the client's origin.
@@ -154,12 +159,13 @@ func (c *Client) Send(ctx context.Context, call Call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Authorization", "Bearer "+c.secret)
+	request.Header.Set("Authorization", "Bearer "+c.secret())
 	request.Header.Set("Content-Type", "application/json")
 	response, err := c.HTTP.Do(request)
-	if refusal, ok := errors.AsType[*exchange.Problem](context.Cause(ctx)); ok && err != nil {
-		return nil, refusal
-	} else if err != nil {
+	if err != nil {
+		if refusal, ok := errors.AsType[*exchange.Problem](context.Cause(ctx)); ok {
+			return nil, refusal
+		}
 		return nil, fmt.Errorf("cannot reach the service: %w", err)
 	}
 	defer response.Body.Close()
@@ -187,15 +193,6 @@ func Ask[Reply any](ctx context.Context, c *Client, call Call) (*Reply, error) {
 		return nil, Distrust("service's reply", wire.Malformed("reply", err))
 	}
 	return reply, nil
-}
-
-// ProblemIn reads the refusal in a response.
-func ProblemIn(response *http.Response) error {
-	problem := new(exchange.Problem)
-	if json.UnmarshalRead(io.LimitReader(response.Body, MaxBodyBytes), problem) != nil || problem.Code == "" {
-		return fmt.Errorf("%s answered %d %s, with no problem document", response.Request.URL, response.StatusCode, http.StatusText(response.StatusCode))
-	}
-	return problem
 }
 
 // Verified reads a record that the service sent, and checks its signer and
@@ -232,7 +229,9 @@ func (c *Client) Publish(ctx context.Context, w *watch.Watch, report *wire.Signe
 		return nil, err
 	}
 	resource := report.Body.ResourceURL
-	reply, err := Ask[Acknowledgement](ctx, c, Call{"events", wire.Encode(Event{report.Token}), seen, wire.ReceiveEvents, resource})
+	reply, err := Ask[Acknowledgement](ctx, c, Call{
+		Route: "events", Body: wire.Encode(Event{report.Token}), Seen: seen, Capability: wire.ReceiveEvents, Resource: resource,
+	})
 	if err != nil {
 		return nil, err
 	}

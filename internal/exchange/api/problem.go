@@ -34,19 +34,25 @@ var (
 	AgreementExpired     = Refusal{"agreement_expired", 403, false}
 	NotFound             = Refusal{"not_found", 404, false}
 	MethodNotAllowed     = Refusal{"method_not_allowed", 405, false}
+	RequestTimeout       = Refusal{"request_timeout", 408, true}
 	OfferExpired         = Refusal{"offer_expired", 409, false}
 	OfferStale           = Refusal{"offer_stale", 409, false}
 	OfferTaken           = Refusal{"offer_taken", 409, false}
 	IdempotencyConflict  = Refusal{"idempotency_conflict", 409, false}
 	RequestReplayed      = Refusal{"request_replayed", 409, false}
 	TooLarge             = Refusal{"too_large", 413, false}
+	RateLimited          = Refusal{"rate_limited", 429, true}
 	InternalError        = Refusal{"internal_error", 500, true}
 	AuthorityUnavailable = Refusal{"authority_unavailable", 503, true}
 	AuthorityConflict    = Refusal{"authority_conflict", 503, true}
 	NotAppointed         = Refusal{"not_appointed", 503, true}
 	PolicyUnavailable    = Refusal{"policy_unavailable", 503, true}
 	ServiceUnavailable   = Refusal{"service_unavailable", 503, true}
+	ClockSkewed          = Refusal{"clock_skewed", 503, true}
 )
+
+// problemType, followed by the code, is the type of every problem document.
+const problemType = "urn:odexa-evidence:problem:"
 
 // Because returns the refusal as an error.
 func (r Refusal) Because(format string, args ...any) error {
@@ -55,7 +61,7 @@ func (r Refusal) Because(format string, args ...any) error {
 
 func (r Refusal) problem(detail string) *exchange.Problem {
 	return &exchange.Problem{
-		Type: "urn:odexa-evidence:problem:" + r.Code, Title: strings.ReplaceAll(r.Code, "_", " "),
+		Type: problemType + r.Code, Title: strings.ReplaceAll(r.Code, "_", " "),
 		Status: r.Status, Code: r.Code, Detail: detail, Retryable: r.Retryable,
 	}
 }
@@ -78,9 +84,12 @@ func AboutRecord(err error) bool {
 	return ok && wire.Hints[wire.Code(problem.Code)] != ""
 }
 
-// Hopeless reports whether err refuses a record for good. An unknown key is not
-// hopeless, since the provider can still add it.
-func Hopeless(err error) bool {
+// Hopeless is [IsPermanent].
+func Hopeless(err error) bool { return IsPermanent(err) }
+
+// IsPermanent reports whether err refuses a record for good. The refusal of an
+// unknown key is not permanent, since the provider can still add it.
+func IsPermanent(err error) bool {
 	return AboutRecord(err) && Final(err) && !Refusal{Code: string(wire.UntrustedParty)}.Matches(err)
 }
 
@@ -113,6 +122,15 @@ func Distrust(what string, lists ...wire.Faults) error {
 	return nil
 }
 
+// BodyProblem is the refusal of a request whose body could not be read. One that
+// stalled or was cut off was never judged, so it may be sent again.
+func BodyProblem(err error) error {
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return TooLarge.Because("a request may have at most 128 KiB")
+	}
+	return RequestTimeout.Because("the body stalled or was cut short; send the request again")
+}
+
 // WriteProblem answers with the problem in err. Any other error is the server's
 // own affair, and only its occurrence is told.
 func WriteProblem(w http.ResponseWriter, err error) *exchange.Problem {
@@ -122,7 +140,7 @@ func WriteProblem(w http.ResponseWriter, err error) *exchange.Problem {
 	} else if !ok {
 		problem = InternalError.problem("the request failed, and may be retried; the server's log has the cause")
 	}
-	if problem.Status == http.StatusUnauthorized {
+	if problem.Status == http.StatusUnauthorized && w.Header().Get("WWW-Authenticate") == "" {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	Write(w, problem.Status, "application/problem+json", wire.Encode(problem))
