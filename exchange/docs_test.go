@@ -59,9 +59,14 @@ func TestThePageListsEveryProblem(t *testing.T) {
 	for _, row := range inPage("(?m)^\\| `(\\w+)` \\| (\\d{3}) \\| (yes|no) \\|") {
 		listed = append(listed, fmt.Sprintf("%q, %s, %t", row[1], row[2], row[3] == "yes"))
 	}
-	for _, match := range regexp.MustCompile(`= Refusal\{(".*)\}`).FindAllSubmatch(must(os.ReadFile("../internal/exchange/api/problem.go")), -1) {
-		defined = append(defined, string(match[1]))
+	definition := regexp.MustCompile(`= Refusal\{(".*)\}`)
+	for _, source := range must(filepath.Glob("../internal/exchange/api/*.go")) {
+		for _, match := range definition.FindAllSubmatch(must(os.ReadFile(source)), -1) {
+			defined = append(defined, string(match[1]))
+		}
 	}
+	slices.Sort(listed)
+	slices.Sort(defined)
 	if len(listed) == 0 || !slices.Equal(listed, defined) {
 		t.Errorf("the page lists\n%q\nand the code defines\n%q", listed, defined)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -16,10 +17,11 @@ const shutdownGrace = 15 * time.Second
 // refusalGrace is how long a handler that has run out of time has to say so.
 const refusalGrace = 2 * time.Second
 
-// Server serves HTTPS within limits of time and size.
+// Server serves HTTP within limits of time and size.
 type Server struct {
-	Handler     http.Handler
-	Certificate tls.Certificate
+	Handler http.Handler
+	// Certificate is asked at each handshake. Without it, the server speaks plain HTTP.
+	Certificate func() *tls.Certificate
 	// AnswerWithin bounds one request, from its headers to its answer's last byte.
 	// The request's context ends then, and the connection soon after.
 	AnswerWithin time.Duration
@@ -36,7 +38,6 @@ func (s Server) answer(w http.ResponseWriter, r *http.Request) {
 func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{
 		Handler:           http.HandlerFunc(s.answer),
-		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{s.Certificate}, MinVersion: tls.VersionTLS12},
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       30 * time.Second,
 		WriteTimeout:      s.AnswerWithin + refusalGrace,
@@ -48,7 +49,7 @@ func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	server.Protocols.SetHTTP1(true)
 	failed := make(chan error, 1)
-	go func() { failed <- server.ServeTLS(listener, "", "") }()
+	go func() { failed <- s.accept(server, listener) }()
 	select {
 	case err := <-failed:
 		return err
@@ -61,3 +62,29 @@ func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	return nil
 }
+
+func (s Server) accept(server *http.Server, listener net.Listener) error {
+	if s.Certificate == nil {
+		return server.Serve(listener)
+	}
+	server.TLSConfig = &tls.Config{
+		MinVersion:     tls.VersionTLS12,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.Certificate(), nil },
+	}
+	return server.ServeTLS(listener, "", "")
+}
+
+// ReadBody returns a request's whole body, or the refusal to answer with.
+func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBodyBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, TooLarge.Because("a request may have at most 128 KiB")
+	}
+	if err != nil {
+		return nil, ErrBodyStalled
+	}
+	return body, nil
+}
+
+// ErrBodyStalled is the answer to a request whose body could not be read to its end.
+var ErrBodyStalled = RequestTimeout.Because("the request's body stalled or was cut short; send it again")

@@ -63,7 +63,7 @@ func serve(t *testing.T, handler http.HandlerFunc, use func(served)) {
 		defer time.Sleep(time.Minute)
 		defer stop()
 		listener, stopped := pipes{conns: make(chan net.Conn)}, make(chan error, 1)
-		server := api.Server{Handler: handler, Certificate: certificate, AnswerWithin: time.Minute, Log: slog.New(slog.DiscardHandler)}
+		server := api.Server{Handler: handler, Certificate: func() *tls.Certificate { return &certificate }, AnswerWithin: time.Minute, Log: slog.New(slog.DiscardHandler)}
 		go func() { stopped <- server.Serve(ctx, listener) }()
 		near, far := net.Pipe()
 		defer near.Close()
@@ -97,8 +97,8 @@ func (s served) expect(status int, after time.Duration) {
 
 func TestAServerBoundsWhatAClientSends(t *testing.T) {
 	read := func(w http.ResponseWriter, r *http.Request) {
-		if _, err := io.ReadAll(r.Body); err != nil {
-			w.WriteHeader(http.StatusBadRequest)
+		if _, err := api.ReadBody(w, r); err != nil && !api.Final(err) {
+			api.WriteProblem(w, err)
 		}
 	}
 	padded := func(n int) string {
@@ -109,7 +109,7 @@ func TestAServerBoundsWhatAClientSends(t *testing.T) {
 	serve(t, read, func(s served) { s.send("GET / HTTP/1.1\r\n"); s.expect(0, 10*time.Second) })
 	serve(t, read, func(s served) {
 		s.send("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\nx")
-		s.expect(400, 30*time.Second)
+		s.expect(408, 30*time.Second)
 	})
 }
 

@@ -10,9 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -79,24 +77,6 @@ func (d *Document) Validate() error {
 	return nil
 }
 
-// CheckSpelling allows one spelling of each path. Prefixes are compared as
-// strings, so /%70rivate/ or //private/ would otherwise slip past a rule on /private/.
-func CheckSpelling(resource wire.URL) error {
-	spelt, _, _ := strings.Cut(strings.TrimPrefix(string(resource), string(resource.Origin())), "?")
-	path, err := url.PathUnescape(spelt)
-	if err != nil || strings.Contains(path, "//") || strings.Contains(path, `\`) {
-		return fmt.Errorf("the path of %s has an empty segment, a backslash or a stray %%", wire.Quote(resource))
-	}
-	// Some servers drop a segment's parameters, and read /a/..;/b as /b, or /a;x/b as /a/b.
-	if name, _, has := strings.Cut(path, ";"); has && (strings.Contains(path[len(name):], "/") || strings.HasSuffix(name, "/.") || strings.HasSuffix(name, "/..")) {
-		return fmt.Errorf("the path of %s has a semicolon before a slash or in a dot segment", wire.Quote(resource))
-	}
-	if plain := (&url.URL{Path: path}).EscapedPath(); plain != spelt {
-		return fmt.Errorf("the path of %s must be spelt %s", wire.Quote(resource), wire.Quote(plain))
-	}
-	return nil
-}
-
 // Fetch gets an origin's current policy.
 func Fetch(ctx context.Context, client *http.Client, origin wire.Origin) (*wire.Doc[Document], error) {
 	address := string(origin) + wire.PolicyURLPath
@@ -145,7 +125,8 @@ func (d *Document) Evaluate(request *wire.Request, events wire.URL) (Grant, erro
 				if rule.Deny {
 					return Grant{}, fmt.Errorf("the policy denies %s of this resource for %s", action, purpose)
 				}
-				applies[i], allowed = true, true
+				applies[i] = true
+				allowed = true
 			}
 			if !allowed {
 				return Grant{}, fmt.Errorf("no rule of the policy allows %s of this resource for %s", action, purpose)

@@ -1,0 +1,115 @@
+package serving
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+)
+
+// Chore is done when a server starts, and again an interval after each time.
+type Chore struct {
+	Every time.Duration
+	Do    func(context.Context)
+}
+
+func (c Chore) repeat(ctx context.Context) {
+	for ctx.Err() == nil {
+		c.Do(ctx)
+		select {
+		case <-ctx.Done():
+		case <-time.After(c.Every):
+		}
+	}
+}
+
+// Server is a service or a gateway, with all that runs beside it.
+type Server struct {
+	// Handler fills in each request's [api.Outcome], which is logged and counted.
+	Handler      http.Handler
+	AnswerWithin time.Duration
+	Log          *slog.Logger
+	// Ready says why the server cannot do its work now. Its error is shown at the admin address.
+	Ready  func(context.Context) error
+	Gauges []Gauge
+	// Chores run side by side, so that one which waits holds up no other.
+	Chores []Chore
+}
+
+// Listeners are where a server takes connections.
+type Listeners struct {
+	Main        net.Listener
+	Certificate *Watched[*tls.Certificate] // nil for plain HTTP
+	Admin       net.Listener               // nil for none
+}
+
+// Close is for listeners that may not have been served.
+func (l Listeners) Close() {
+	l.Main.Close()
+	if l.Admin != nil {
+		l.Admin.Close()
+	}
+}
+
+// Run serves until ctx ends, and returns once its requests and chores have.
+func (s Server) Run(ctx context.Context, on Listeners) error {
+	main := api.Server{AnswerWithin: s.AnswerWithin, Log: s.Log}
+	gauges := slices.Clone(s.Gauges)
+	if on.Certificate != nil {
+		main.Certificate = on.Certificate.Current
+		gauges = append(gauges, expiryOf(on.Certificate))
+	}
+	admin, err := NewAdmin(s.readyUntil(ctx), gauges)
+	if err != nil {
+		return err
+	}
+	main.Handler = api.LogRequests(s.Handler, s.Log, admin.Count)
+
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	choreCtx, stopChores := context.WithCancel(ctx)
+	defer stopChores()
+	for _, chore := range s.Chores {
+		beside.Go(func() { chore.repeat(choreCtx) })
+	}
+	// The admin address outlasts ctx, to say that the server is stopping.
+	adminCtx, stopAdmin := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopAdmin()
+	if on.Admin != nil {
+		beside.Go(func() { s.serveAdmin(adminCtx, admin, on.Admin) })
+	}
+	return main.Serve(ctx, on.Main)
+}
+
+func (s Server) serveAdmin(ctx context.Context, admin *Admin, listener net.Listener) {
+	server := api.Server{Handler: admin, AnswerWithin: time.Minute, Log: s.Log}
+	if err := server.Serve(ctx, listener); err != nil {
+		s.Log.Error("the admin address has stopped", "cause", err.Error())
+	}
+}
+
+func (s Server) readyUntil(running context.Context) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if running.Err() != nil {
+			return errors.New("the server is stopping")
+		}
+		return s.Ready(ctx)
+	}
+}
+
+func expiryOf(certificate *Watched[*tls.Certificate]) Gauge {
+	return Gauge{
+		Name: "odexa_tls_certificate_expiry_timestamp_seconds",
+		Help: "When the certificate in use ends.",
+		Read: func(context.Context) (float64, error) {
+			return float64(certificate.Current().Leaf.NotAfter.Unix()), nil
+		},
+	}
+}

@@ -1,0 +1,56 @@
+package serving
+
+import (
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/odexaevidence/odexa-evidence/internal/authority"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+)
+
+const maxPEMBytes = 1 << 20
+
+// WatchCertificate follows a server's certificate chain and its key through renewals.
+func WatchCertificate(log *slog.Logger, chainPath, keyPath string) (*Watched[*tls.Certificate], error) {
+	load := func() (*tls.Certificate, error) { return loadCertificate(chainPath, keyPath) }
+	return Watch(log, load, chainPath, keyPath)
+}
+
+func loadCertificate(chainPath, keyPath string) (*tls.Certificate, error) {
+	chain, err := files.ReadText(chainPath, maxPEMBytes)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the TLS certificate: %w", err)
+	}
+	key, err := files.ReadText(keyPath, maxPEMBytes)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the TLS key: %w", err)
+	}
+	certificate, err := tls.X509KeyPair(chain, key)
+	if err != nil {
+		const usualCauses = "both must be PEM with its line breaks, the key must be the certificate's and have no passphrase, " +
+			"and an EC key must have a named curve, not explicit parameters (openssl req -pkeyopt ec_param_enc:named_curve)"
+		return nil, fmt.Errorf("cannot use the TLS certificate %s with the key %s: %w; %s", chainPath, keyPath, err, usualCauses)
+	}
+	return &certificate, nil
+}
+
+// NewClient is [authority.NewClient] for a process that outlives its CA file.
+func NewClient(log *slog.Logger, caPath string) (*http.Client, error) {
+	load := func() (*http.Client, error) { return authority.NewClient(caPath) }
+	if caPath == "" {
+		return load()
+	}
+	clients, err := Watch(log, load, caPath)
+	if err != nil {
+		return nil, err
+	}
+	return &http.Client{Transport: currentTransport{clients}}, nil
+}
+
+type currentTransport struct{ clients *Watched[*http.Client] }
+
+func (t currentTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	return t.clients.Current().Transport.RoundTrip(r)
+}
