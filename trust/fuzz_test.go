@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/trustfile"
 )
 
 // A trust file is either refused with its line, or survives being saved again.
@@ -20,14 +20,14 @@ func FuzzTrustFile(f *testing.F) {
 	}
 	namesLine := regexp.MustCompile(`line [1-9]`)
 	f.Fuzz(func(t *testing.T, text []byte) {
-		contents, err := parse(text)
+		contents, err := trustfile.Parse(text)
 		if err != nil {
 			if !namesLine.MatchString(err.Error()) {
 				t.Fatalf("no line in %q", err)
 			}
 			return
 		}
-		if again, err := parse(wire.Encode(contents)); err != nil || !reflect.DeepEqual(contents.roots(), again.roots()) {
+		if again, err := trustfile.Parse(contents.Text()); err != nil || !reflect.DeepEqual(contents.Anchors(), again.Anchors()) {
 			t.Fatalf("%q changes when saved: %v", text, err)
 		}
 	})

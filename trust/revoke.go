@@ -1,0 +1,63 @@
+package trust
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/trustfile"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+func parseThumbprint(text string) (wire.Bytes32, error) {
+	thumbprint, err := wire.Parse[wire.Bytes32](text)
+	if err != nil {
+		return thumbprint, fmt.Errorf("the thumbprint %w", err)
+	}
+	return thumbprint, nil
+}
+
+// Revoke makes every record signed by a key a fault, whatever time it states.
+// thumbprint is the key's RFC 7638 SHA-256 thumbprint in base64url.
+func (e *Editor) Revoke(thumbprint string) (bool, error) {
+	key, err := parseThumbprint(thumbprint)
+	if err != nil || slices.Contains(e.file.RevokedKeys, key) {
+		return false, err
+	}
+	e.file.RevokedKeys = append(e.file.RevokedKeys, key)
+	e.changed = true
+	return true, nil
+}
+
+// Unrevoke undoes [Editor.Revoke]. A date from [Editor.RevokeSince] stays.
+func (e *Editor) Unrevoke(thumbprint string) (bool, error) {
+	key, err := parseThumbprint(thumbprint)
+	if err != nil || !slices.Contains(e.file.RevokedKeys, key) {
+		return false, err
+	}
+	e.file.RevokedKeys = slices.DeleteFunc(e.file.RevokedKeys, func(revoked wire.Bytes32) bool { return revoked == key })
+	e.changed = true
+	return true, nil
+}
+
+// RevokeSince doubts a key from the earliest time at which it can have been
+// stolen. Its records stand only if a stamp or the service dates them before
+// that. The time replaces any that was given before, and is rounded down to a
+// second. [Editor.Revoke] overrides it.
+func (e *Editor) RevokeSince(thumbprint string, since time.Time) (bool, error) {
+	key, err := parseThumbprint(thumbprint)
+	if err != nil {
+		return false, err
+	}
+	if since.Unix() < 0 || since.UTC().Year() > 9999 {
+		return false, fmt.Errorf("the time %s is not from 1970 to 9999", since.Format(time.RFC3339))
+	}
+	compromise := trustfile.Compromise{Thumbprint: key, Since: wire.TimeOf(since)}
+	if known, found := e.file.Anchors().Compromised[key]; found && known == compromise.Since {
+		return false, nil
+	}
+	others := slices.DeleteFunc(e.file.CompromisedKeys, func(other trustfile.Compromise) bool { return other.Thumbprint == key })
+	e.file.CompromisedKeys = append(others, compromise)
+	e.changed = true
+	return true, nil
+}
