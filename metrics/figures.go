@@ -25,6 +25,7 @@ type Figures struct {
 	Assets     *Assets      `json:"assets"`  // nil without assets
 	Unresolved []Unresolved `json:"unresolved"`
 	Findings   []Finding    `json:"findings"`
+	Gaps       []Gap        `json:"gaps"`
 }
 
 // Terms come from the offer and the receipt alone.

@@ -1,6 +1,7 @@
-// Package metrics computes custody figures, unresolved copies and findings from
-// verified evidence. Start with [Of]. Every figure rests on what the parties
-// claimed under their signatures; none shows that a claim is true.
+// Package metrics computes custody figures, unresolved copies, findings and gaps
+// from verified evidence. Start with [Of], or with [Measure] to list the copies
+// too. Every figure rests on what the parties claimed under their signatures;
+// none shows that a claim is true.
 package metrics
 
 import (
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"math/big"
+	"reflect"
 	"slices"
 	"time"
 
@@ -22,79 +24,119 @@ import (
 // receipt's issue and the snapshot. The zero time means the snapshot's own.
 // The result depends on nothing else.
 func Of(evidence *verify.Evidence, asOf time.Time) (*Figures, error) {
-	if evidence == nil || sealed.Open(evidence) == nil {
+	measured, err := Measure(evidence, asOf)
+	if err != nil {
+		return nil, err
+	}
+	return measured.Figures, nil
+}
+
+// Subject is what can be measured: a *verify.Evidence, or the preview of an
+// agreement in a provider's own store. No other package can make one.
+type Subject interface{ sealed.Holder[claims.Facts] }
+
+//lint:ignore U1000 reached through sealed.Open
+type view = sealed.Box[claims.View]
+
+// Measurement is the figures together with the copies that they count. Unlike
+// the figures alone, it keeps the evidence in memory.
+type Measurement struct {
+	Figures *Figures
+	//lint:ignore U1000 reached through sealed.Open
+	view
+}
+
+// Measure is [Of] for a caller who also wants [Measurement.Copies].
+func Measure(subject Subject, asOf time.Time) (*Measurement, error) {
+	if subject == nil || reflect.ValueOf(subject).IsZero() || sealed.Open(subject) == nil {
 		return nil, errors.New("metrics: only evidence that verify.Bundle returned can be measured")
 	}
-	facts := sealed.Open(evidence)
-	at, issued := facts.Manifest.SnapshotAt, facts.Agreement.Receipt.Body.IssuedAt
+	facts := sealed.Open(subject)
+	at, err := timeToMeasure(facts, asOf)
+	if err != nil {
+		return nil, err
+	}
+	t := &tally{View: facts.ViewAt(at), figures: new(Figures)}
+	t.describe()
+	t.countReports()
+	t.countAdmissions()
+	t.measurePayment()
+	t.measureStorage()
+	for kid, records := range facts.Withdrawn {
+		t.find(Finding{Kind: SignedAfterWithdrawal, Subject: string(kid), Count: int64(records)})
+	}
+	slices.SortFunc(t.figures.Findings, func(a, b Finding) int {
+		if a.Kind != b.Kind {
+			return cmp.Compare(a.Kind, b.Kind)
+		}
+		return cmp.Compare(a.Subject, b.Subject)
+	})
+	slices.SortFunc(t.figures.Gaps, func(a, b Gap) int { return cmp.Compare(a.Kind, b.Kind) })
+	measured := &Measurement{Figures: t.figures}
+	sealed.Fill(measured, t.View)
+	return measured, nil
+}
+
+func timeToMeasure(facts *claims.Facts, asOf time.Time) (wire.Time, error) {
+	taken := facts.Manifest.SnapshotAt
+	at := taken
 	if !asOf.IsZero() {
 		at = wire.TimeOf(asOf)
 	}
-	if at < issued {
-		return nil, fmt.Errorf("there are no figures for %s: the agreement was made at %s; choose a time from then on", at, issued)
+	if issued := facts.Agreement.Receipt.Body.IssuedAt; at < issued {
+		return 0, fmt.Errorf("there are no figures for %s: the agreement was made at %s; choose a time from then on", at, issued)
 	}
-	if facts.Snapshot != nil && at > facts.Manifest.SnapshotAt {
-		return nil, fmt.Errorf("there are no figures for %s: the snapshot was taken at %s; choose an earlier time, or get a newer snapshot", at, facts.Manifest.SnapshotAt)
+	if facts.Snapshot != nil && at > taken {
+		return 0, fmt.Errorf("there are no figures for %s: the snapshot was taken at %s; choose an earlier time, or get a newer snapshot", at, taken)
 	}
-
-	m := &measurement{View: facts.ViewAt(at)}
-	m.due, m.hasDue = facts.Agreement.Due()
-	m.describe()
-	m.countReports()
-	m.countAdmissions()
-	m.measurePayment()
-	m.measureStorage()
-	for kid, records := range facts.Withdrawn {
-		m.find(Finding{Kind: SignedAfterWithdrawal, Subject: string(kid), Count: int64(records)})
-	}
-	figures := m.figures
-	slices.SortFunc(figures.Findings, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject)) })
-	return &figures, nil
+	return at, nil
 }
 
-type measurement struct {
+// tally fills the figures from a view.
+type tally struct {
 	*claims.View
-	figures Figures
+	figures *Figures
 
 	due        wire.Seconds
 	hasDue     bool
 	accessEnds wire.Time
 }
 
-func (m *measurement) find(finding Finding) { m.figures.Findings = append(m.figures.Findings, finding) }
+func (t *tally) find(finding Finding) { t.figures.Findings = append(t.figures.Findings, finding) }
 
-// overdue reports whether a report owed for that time should have arrived.
-func (m *measurement) overdue(at wire.Time) bool { return m.hasDue && m.AsOf > at.Add(m.due) }
-
-func (m *measurement) describe() {
-	agreement := m.Agreement
+func (t *tally) describe() {
+	agreement := t.Agreement
 	var state wire.State
-	state, m.accessEnds = agreement.StateAt(&m.Standing, m.AsOf)
-	m.figures = Figures{
+	state, t.accessEnds = agreement.StateAt(&t.Standing, t.AsOf)
+	t.due, t.hasDue = agreement.Due()
+	*t.figures = Figures{
 		Label: "authenticated_client_assertions", Profile: agreement.Profile.ManifestName(),
-		AgreementID: string(agreement.ID), AsOf: m.AsOf.Std(), State: string(state),
+		AgreementID: string(agreement.ID), AsOf: t.AsOf.Std(), State: string(state),
 		Terms:      Terms{RetentionSeconds: int64(agreement.Offer.Body.RetentionSeconds), UseExpiresAt: agreement.Receipt.Body.UseExpiresAt.Std()},
-		Unresolved: []Unresolved{}, Findings: []Finding{},
+		Unresolved: []Unresolved{}, Findings: []Finding{}, Gaps: []Gap{},
 	}
-	if m.Snapshot != nil {
-		m.figures.SnapshotID, m.figures.Label = new(m.Snapshot.String()), "authenticated_client_claims"
+	if t.Snapshot != nil {
+		t.figures.SnapshotID = new(t.Snapshot.String())
+		t.figures.Label = "authenticated_client_claims"
 		if agreement.Profile.Storage {
-			m.figures.Label += "_with_closed_exact_parent_references"
+			t.figures.Label += "_with_closed_exact_parent_references"
 		}
 	}
-	if m.hasDue {
-		m.figures.Terms.ReportDeadlineSeconds = new(int64(m.due))
+	if t.hasDue {
+		t.figures.Terms.ReportDeadlineSeconds = new(int64(t.due))
 	}
 }
 
-func (m *measurement) countReports() {
-	deliveries := &m.figures.Deliveries
+func (t *tally) countReports() {
+	deliveries := &t.figures.Deliveries
 	var delivered, size big.Int
-	derivations := 0
-	for position := range m.Received {
-		report := m.Reports.At(position)
+	var derivations int
+	var retrievals retrievalCount
+	for position := range t.Received {
+		report := t.Reports.At(position)
+		retrievals.add(t.View, report)
 		if !report.Kind.IsDelivery() {
-			m.judgeClientReport(report)
+			t.judgeClientReport(report)
 			if report.Derived {
 				derivations++
 			}
@@ -109,63 +151,65 @@ func (m *measurement) countReports() {
 		}
 	}
 	gateway := deliveries.Sent + deliveries.Partial
-	m.figures.Reports, deliveries.Bytes = Reports{m.Received, m.Received - gateway, gateway}, delivered.String()
-	if m.Agreement.Profile.Asset {
-		m.figures.Assets = &Assets{len(m.Assets), derivations}
+	t.figures.Reports = Reports{Total: t.Received, Client: t.Received - gateway, Gateway: gateway}
+	deliveries.Bytes = delivered.String()
+	if t.Agreement.Profile.Asset {
+		t.figures.Assets = &Assets{Published: len(t.Assets), Derivations: derivations}
+	}
+	if count := retrievals.unreported(); count > 0 {
+		t.figures.Gaps = append(t.figures.Gaps, Gap{Kind: RetrievalUnreported, Count: count})
 	}
 }
 
-func (m *measurement) judgeClientReport(report claims.Report) {
-	subject, receipt := string(report.EventID()), m.Agreement.Receipt.Body
-	if over := report.ReceivedAt - report.OccurredAt.Add(m.due); m.hasDue && over > 0 {
-		m.find(Finding{Kind: ReportLate, Subject: subject, Seconds: int64(over)})
+func (t *tally) judgeClientReport(report claims.Report) {
+	if late := report.ReceivedAt - report.OccurredAt.Add(t.due); t.hasDue && late > 0 {
+		t.find(Finding{Kind: ReportLate, Subject: string(report.EventID()), Seconds: int64(late)})
 	}
 	if report.OutsideScope {
-		m.find(Finding{Kind: OutsideScope, Subject: subject})
+		t.find(Finding{Kind: OutsideScope, Subject: string(report.EventID())})
 	}
-	if !report.Kind.IsLifecycle() && report.OccurredAt >= receipt.UseExpiresAt {
-		m.find(Finding{Kind: UsedAfterExpiry, Subject: subject})
+	if !report.Kind.IsLifecycle() && report.OccurredAt >= t.Agreement.Receipt.Body.UseExpiresAt {
+		t.find(Finding{Kind: UsedAfterExpiry, Subject: string(report.EventID())})
 	}
-	if report.Kind == claims.Write && !report.HasTarget {
-		if acquired := report.Written().AcquiredAt; acquired < receipt.IssuedAt.Add(-wire.Skew) || acquired > m.accessEnds.Add(wire.Skew) {
-			m.find(Finding{Kind: AcquiredOutsideAccess, Subject: subject})
-		}
+	isRoot := report.Kind == claims.Write && !report.HasTarget
+	if isRoot && !t.Agreement.AcquiredWithinAccess(report.Written().AcquiredAt, t.accessEnds) {
+		t.find(Finding{Kind: AcquiredOutsideAccess, Subject: string(report.EventID())})
 	}
 }
 
-func (m *measurement) countAdmissions() {
-	deliveries := &m.figures.Deliveries
+func (t *tally) countAdmissions() {
+	deliveries := &t.figures.Deliveries
 	gateways := map[string]bool{}
-	for position := range m.Admissions.Len() {
-		admission, report := m.Admissions.At(position)
-		if admission.AdmittedAt > m.AsOf {
+	for position := range t.Admissions.Len() {
+		admission, report := t.Admissions.At(position)
+		if admission.AdmittedAt > t.AsOf {
 			break
 		}
 		deliveries.Admitted++
 		gateways[string(admission.GatewayID)] = true
-		if report == claims.None || report >= m.Received {
+		if report == claims.None || report >= t.Received {
 			deliveries.Unreported++
-			if m.overdue(admission.AdmittedAt) {
-				m.find(Finding{Kind: DeliveryUnreported, Subject: string(admission.RequestID)})
+			if t.Overdue(admission.AdmittedAt) {
+				t.find(Finding{Kind: DeliveryUnreported, Subject: string(admission.RequestID)})
 			}
 		}
 	}
 	deliveries.Gateways = append([]string{}, slices.Sorted(maps.Keys(gateways))...)
 }
 
-func (m *measurement) measurePayment() {
-	price := m.Agreement.Offer.Body.Price
+func (t *tally) measurePayment() {
+	price := t.Agreement.Offer.Body.Price
 	if price == nil {
 		return
 	}
-	m.figures.Payment = &Payment{"none", int64(price.Amount), string(price.Currency)}
-	for _, payment := range m.Payments {
-		if payment.IssuedAt > m.AsOf {
+	t.figures.Payment = &Payment{"none", int64(price.Amount), string(price.Currency)}
+	for _, payment := range t.Payments {
+		if payment.IssuedAt > t.AsOf {
 			break
 		}
-		m.figures.Payment.State = string(payment.State)
-		if payment.State == wire.Confirmed && payment.IssuedAt >= m.Agreement.Mandate.Body.ExpiresAt {
-			m.find(Finding{Kind: PaidAfterMandate, Subject: string(payment.ID)})
+		t.figures.Payment.State = string(payment.State)
+		if payment.State == wire.Confirmed && payment.IssuedAt >= t.Agreement.Mandate.Body.ExpiresAt {
+			t.find(Finding{Kind: PaidAfterMandate, Subject: string(payment.ID)})
 		}
 	}
 }

@@ -43,12 +43,12 @@ func must[T any](value T, err error) T {
 type stage struct {
 	*fixtures.Provider
 	*fixtures.Agreement
-	t       *testing.T
+	t       testing.TB
 	dir, id string
 	played  int
 }
 
-func newStage(t *testing.T) *stage {
+func newStage(t testing.TB) *stage {
 	s := &stage{t: t, dir: t.TempDir()}
 	s.Provider = must(fixtures.NewProvider(t.Context(), s.dir, "storage-free", noon))
 	t.Cleanup(func() { s.Close() })

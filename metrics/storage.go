@@ -6,110 +6,151 @@ import (
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-func (m *measurement) measureStorage() {
-	if !m.Agreement.Profile.Storage {
+func (t *tally) measureStorage() {
+	if !t.Agreement.Profile.Storage {
 		return
 	}
-	storage := &Storage{Copies: len(m.Copies)}
-	m.figures.Storage = storage
-	var unresolved, held []*claims.Copy
-	var exceeded, endMissing bool
-	for i := range m.Copies {
-		c := &m.Copies[i]
+	storage := &Storage{Copies: len(t.Copies)}
+	t.figures.Storage = storage
+	for i := range t.Copies {
+		c := &t.Copies[i]
 		storage.MaxLineage = max(storage.MaxLineage, int(c.Depth))
-		switch {
-		case c.Reasons != 0:
-			unresolved = append(unresolved, c)
-		case c.HasEnd:
+		switch c.State() {
+		case claims.CopyUnresolved:
+			storage.Unresolved++
+		case claims.CopyEnded:
 			storage.Ended++
-		case c.HasStart:
+		case claims.CopyOpen:
 			storage.Open++
-		default:
+		case claims.CopyUnstarted:
 			storage.Unstarted++
 		}
-		if c.Reasons == 0 && c.HasStart && c.Start < c.Last {
-			held = append(held, c)
-		}
 		if c.Write != claims.None {
-			over, missing := m.judgeCopy(c)
-			exceeded, endMissing = exceeded || over, endMissing || missing
+			t.judgeCopy(c)
 		}
 	}
-	m.listUnresolved(unresolved)
-	m.measureCustody(held)
-	switch storage.Unresolved = len(unresolved); {
-	case exceeded:
-		storage.Retention = Exceeded
-	case endMissing || storage.Unresolved > 0:
-		storage.Retention = Unaccounted
-	case storage.Ended < storage.Copies:
-		storage.Retention = Pending
-	case storage.Copies > 0:
-		storage.Retention = Within
-	default:
-		storage.Retention = NothingReported
+	storage.Retention = t.retention()
+	t.listUnresolved()
+
+	byStart := t.custodyByStart()
+	measureCustody(storage, byStart)
+	if excess := restartExcess(byStart, t.Agreement.Offer.Body.RetentionSeconds); excess > 0 {
+		t.figures.Gaps = append(t.figures.Gaps, Gap{Kind: RetentionRestarted, Seconds: excess})
 	}
 }
 
 // judgeCopy holds even an unresolved copy to its deadline, so that a client
 // cannot bury a breach under a contradiction.
-func (m *measurement) judgeCopy(c *claims.Copy) (exceeded, endMissing bool) {
-	write := m.Reports.At(int(c.Write))
+func (t *tally) judgeCopy(c *claims.Copy) {
+	write := t.Reports.At(int(c.Write))
 	subject := string(write.EventID())
-	if exceeded = c.Last > c.Deadline; exceeded {
-		m.find(Finding{Kind: RetentionExceeded, Subject: subject, Seconds: int64(c.Last - c.Deadline)})
+	if over := c.SecondsOver(); over > 0 {
+		t.find(Finding{Kind: RetentionExceeded, Subject: subject, Seconds: over})
 	}
-	if endMissing = !c.HasEnd && m.overdue(c.Deadline); endMissing {
-		m.find(Finding{Kind: EndMissing, Subject: subject})
+	if t.SecondsOverdue(c) > 0 {
+		t.find(Finding{Kind: EndMissing, Subject: subject})
 	}
-	if c.Reasons == 0 && !c.HasStart && m.overdue(write.OccurredAt) {
-		m.find(Finding{Kind: StartMissing, Subject: subject})
+	if c.State() == claims.CopyUnstarted && t.Overdue(write.OccurredAt) {
+		t.find(Finding{Kind: StartMissing, Subject: subject})
 	}
 	var days int64
-	for _, gap := range m.Gaps(c) {
-		days += gap.Days
+	for _, missed := range t.MissedDays(c) {
+		days += missed.Days
 	}
 	if days > 0 {
-		m.find(Finding{Kind: CheckpointsMissing, Subject: subject, Count: days})
-		m.figures.Storage.MissingCheckpoints += days
+		t.find(Finding{Kind: CheckpointsMissing, Subject: subject, Count: days})
+		t.figures.Storage.MissingCheckpoints += days
 	}
-	return exceeded, endMissing
 }
 
-func (m *measurement) listUnresolved(copies []*claims.Copy) {
-	slices.SortStableFunc(copies, func(a, b *claims.Copy) int {
-		first, second := m.WriteRef(a), m.WriteRef(b)
-		return cmp.Or(cmp.Compare(first.EventID, second.EventID), slices.Compare(first.PayloadDigest[:], second.PayloadDigest[:]))
-	})
-	m.figures.Unresolved = make([]Unresolved, len(copies))
+// retention needs every copy to be counted and judged.
+func (t *tally) retention() Retention {
+	found := func(kind FindingKind) bool {
+		return slices.ContainsFunc(t.figures.Findings, func(f Finding) bool { return f.Kind == kind })
+	}
+	storage := t.figures.Storage
+	switch {
+	case found(RetentionExceeded):
+		return Exceeded
+	case found(EndMissing) || storage.Unresolved > 0:
+		return Unaccounted
+	case storage.Ended < storage.Copies:
+		return Pending
+	case storage.Copies > 0:
+		return Within
+	}
+	return NothingReported
+}
+
+func (t *tally) listUnresolved() {
+	copies := t.InOrder(func(c *claims.Copy) bool { return c.State() == claims.CopyUnresolved })
+	t.figures.Unresolved = make([]Unresolved, len(copies))
 	for i, c := range copies {
-		entry := &m.figures.Unresolved[i]
-		entry.EventID, entry.Reasons = string(m.WriteRef(c).EventID), c.Reasons.Names()
+		entry := Unresolved{EventID: string(t.WriteRef(c).EventID), Reasons: c.Reasons.Names()}
 		if c.Write != claims.None {
-			entry.CopyID = new(string(m.Reports.At(int(c.Write)).Key()))
+			entry.CopyID = new(string(t.Reports.At(int(c.Write)).Key()))
 		}
+		t.figures.Unresolved[i] = entry
 	}
 }
 
-// measureCustody sweeps the half-open intervals [Start, Last), none of them empty.
-func (m *measurement) measureCustody(byStart []*claims.Copy) {
-	byLast := slices.Clone(byStart)
-	slices.SortFunc(byStart, func(a, b *claims.Copy) int { return cmp.Compare(a.Start, b.Start) })
-	slices.SortFunc(byLast, func(a, b *claims.Copy) int { return cmp.Compare(a.Last, b.Last) })
-	var byteSeconds, bytes, peakBytes, size, seconds, product big.Int
-	sizeOf := func(c *claims.Copy) *big.Int { return size.SetInt64(int64(m.Reports.At(int(c.Write)).Written().Bytes)) }
-	storage, released := m.figures.Storage, 0
-	for started, c := range byStart {
-		for ; byLast[released].Last <= c.Start; released++ {
-			bytes.Sub(&bytes, sizeOf(byLast[released]))
+// custody is the time [start, last) for which a resolved, started copy was held.
+type custody struct {
+	start, last, acquired wire.Time
+	bytes                 int64
+	content               wire.Digest
+}
+
+func (t *tally) custodyByStart() []custody {
+	all := make([]custody, 0, t.figures.Storage.Ended+t.figures.Storage.Open)
+	for i := range t.Copies {
+		if c := &t.Copies[i]; c.HasCustody() {
+			written := t.Reports.At(int(c.Write)).Written()
+			all = append(all, custody{c.Start, c.Last, written.AcquiredAt, int64(written.Bytes), written.ContentDigest})
 		}
-		if bytes.Add(&bytes, sizeOf(c)).Cmp(&peakBytes) > 0 {
+	}
+	slices.SortFunc(all, func(a, b custody) int { return cmp.Compare(a.start, b.start) })
+	return all
+}
+
+// measureCustody sweeps the intervals for their total and their two peaks.
+func measureCustody(storage *Storage, byStart []custody) {
+	type release struct {
+		at    wire.Time
+		bytes int64
+	}
+	releases := make([]release, 0, len(byStart))
+	for _, held := range byStart {
+		if held.start < held.last {
+			releases = append(releases, release{held.last, held.bytes})
+		}
+	}
+	slices.SortFunc(releases, func(a, b release) int { return cmp.Compare(a.at, b.at) })
+
+	var byteSeconds, bytes, peakBytes, size, seconds, product big.Int
+	copies := 0
+	for _, held := range byStart {
+		if held.start == held.last {
+			continue
+		}
+		for releases[0].at <= held.start {
+			copies--
+			bytes.Sub(&bytes, size.SetInt64(releases[0].bytes))
+			releases = releases[1:]
+		}
+		copies++
+		size.SetInt64(held.bytes)
+		bytes.Add(&bytes, &size)
+		storage.PeakCopies = max(storage.PeakCopies, copies)
+		if bytes.Cmp(&peakBytes) > 0 {
 			peakBytes.Set(&bytes)
 		}
-		storage.PeakCopies = max(storage.PeakCopies, started+1-released)
-		byteSeconds.Add(&byteSeconds, product.Mul(sizeOf(c), seconds.SetInt64(int64(c.Last-c.Start))))
+		seconds.SetInt64(int64(held.last - held.start))
+		byteSeconds.Add(&byteSeconds, product.Mul(&size, &seconds))
 	}
-	storage.ByteSeconds, storage.PeakBytes = byteSeconds.String(), peakBytes.String()
+	storage.ByteSeconds = byteSeconds.String()
+	storage.PeakBytes = peakBytes.String()
 }

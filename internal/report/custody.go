@@ -84,7 +84,7 @@ func (y *custody) describe(c *claims.Copy) Copy {
 		}
 	}
 	if y.verified {
-		d.State, d.Reasons, d.Findings = stateOf(c), c.Reasons.Names(), y.findingsOn(c)
+		d.State, d.Reasons, d.Findings = string(c.State()), c.Reasons.Names(), y.findingsOn(c)
 	}
 	if c.Write == claims.None {
 		return d
@@ -107,18 +107,6 @@ func (y *custody) describe(c *claims.Copy) Copy {
 		d.Deadline = &c.Deadline
 	}
 	return d
-}
-
-func stateOf(c *claims.Copy) string {
-	switch {
-	case c.Reasons != 0:
-		return "unresolved"
-	case c.HasEnd:
-		return "ended"
-	case c.HasStart:
-		return "open"
-	}
-	return "unstarted"
 }
 
 // name is the copy's id or, if its write is not in view, that write's.

@@ -207,7 +207,7 @@ func (y *custody) bar(b branch, axis scale) bar {
 	const grain = 3
 	var gaps, checkpoints strings.Builder
 	reached := 0
-	for _, gap := range y.Gaps(c) {
+	for _, gap := range y.MissedDays(c) {
 		if end := gap.From.Add(wire.Seconds(gap.Days) * wire.CheckpointInterval); axis.x(end) >= reached+grain {
 			gaps.WriteString(axis.stretch(gap.From, end))
 			reached = axis.x(end)

@@ -2,27 +2,10 @@ package claims
 
 import (
 	"math"
-	"slices"
 	"sort"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
-
-// Copy is a write with the lifecycle reports that name it.
-type Copy struct {
-	// Start and End are the earliest such reports. Last is the latest report of
-	// any kind, the write included. Without a write, Last and Deadline are 0.
-	Start, End, Last, Deadline wire.Time
-
-	Write  int32 // its position; None for reports that name a write not in view
-	Parent int32 // its place in View.Copies, or None
-	Depth  int32 // the writes in view from its root to itself
-
-	first, count int32 // its part of View.lifecycle
-
-	Reasons          Reasons // none when it is resolved
-	HasStart, HasEnd bool
-}
 
 // View is the reports received up to a time, classified into copies.
 type View struct {
@@ -34,22 +17,26 @@ type View struct {
 	Copies []Copy
 
 	lifecycle []int32 // positions, grouped by copy
+	due       wire.Seconds
+	hasDue    bool
 }
 
 // ViewAt classifies the copies as they stood at asOf. It takes linear time.
 func (f *Facts) ViewAt(asOf wire.Time) *View {
 	x := f.Reports
 	v := &View{Facts: f, AsOf: asOf}
+	v.due, v.hasDue = f.Agreement.Due()
 	v.Received = sort.Search(x.Len(), func(position int) bool { return x.At(position).ReceivedAt > asOf })
 	copyOf := v.gatherCopies()
 	v.markRepeatedIDs(copyOf)
 	for i := range v.Copies {
-		if c := &v.Copies[i]; c.Write == None {
+		c := &v.Copies[i]
+		if c.Write == None {
 			c.Reasons = MissingWrite // this reason stands alone
-		} else {
-			v.judgeLifecycle(c)
-			v.judgeLineage(c)
+			continue
 		}
+		v.judgeLifecycle(c)
+		v.judgeLineage(c)
 	}
 	return v
 }
@@ -73,13 +60,14 @@ func (v *View) gatherCopies() (copyOf []int32) {
 	for _, s := range x.Segments {
 		writes += len(s.writes)
 	}
-	v.Copies, copyOf = make([]Copy, 0, writes), make([]int32, v.Received)
+	v.Copies = make([]Copy, 0, writes)
+	copyOf = make([]int32, v.Received)
 	for position, parent := range x.parentsFirst(v.Received) {
 		c := Copy{Write: int32(position), Parent: None}
 		if parent != None {
 			c.Parent = copyOf[parent]
 		}
-		copyOf[position], v.Copies = int32(len(v.Copies)), append(v.Copies, c)
+		copyOf[position] = v.add(c)
 	}
 
 	withoutWrite := map[wire.Ref]int32{}
@@ -87,36 +75,50 @@ func (v *View) gatherCopies() (copyOf []int32) {
 		if !x.At(position).Kind.IsLifecycle() {
 			continue
 		}
-		if ref, target := x.Target(position); target != None && target < v.Received {
-			copyOf[position] = copyOf[target]
+		if write := int(x.targets[position]); write != None && write < v.Received {
+			copyOf[position] = copyOf[write]
 		} else {
+			ref, _ := x.Target(position)
 			if _, known := withoutWrite[ref]; !known {
-				withoutWrite[ref], v.Copies = int32(len(v.Copies)), append(v.Copies, Copy{Write: None, Parent: None})
+				withoutWrite[ref] = v.add(Copy{Write: None, Parent: None})
 			}
 			copyOf[position] = withoutWrite[ref]
 		}
 		v.Copies[copyOf[position]].count++
 	}
+	v.groupLifecycle(copyOf)
+	return copyOf
+}
 
+// add appends a copy, and returns its place.
+func (v *View) add(c Copy) int32 {
+	v.Copies = append(v.Copies, c)
+	return int32(len(v.Copies) - 1)
+}
+
+// groupLifecycle is a counting sort: each copy's count is known already.
+func (v *View) groupLifecycle(copyOf []int32) {
 	var total int32
 	for i := range v.Copies {
 		c := &v.Copies[i]
-		c.first, c.count, total = total, 0, total+c.count
+		c.first = total
+		total += c.count
+		c.count = 0
 	}
 	v.lifecycle = make([]int32, total)
 	for position := range v.Received {
-		if x.At(position).Kind.IsLifecycle() {
+		if v.Reports.At(position).Kind.IsLifecycle() {
 			c := &v.Copies[copyOf[position]]
 			v.lifecycle[c.first+c.count] = int32(position)
 			c.count++
 		}
 	}
-	return copyOf
 }
 
 // markRepeatedIDs finds the copy ids and session ids that two copies share.
 func (v *View) markRepeatedIDs(copyOf []int32) {
-	copyIDs, sessionIDs := newTable(len(v.Copies)), newTable(len(v.lifecycle))
+	copyIDs := newTable(len(v.Copies))
+	sessionIDs := newTable(len(v.lifecycle))
 	mark := func(ids table, position int, reason Reasons) {
 		id := v.Reports.At(position).Key()
 		for first := range ids.candidates(id) {
@@ -155,17 +157,21 @@ func (v *View) judgeLifecycle(c *Copy) {
 		*s = span{s.count + 1, min(s.earliest, report.OccurredAt), max(s.latest, report.OccurredAt)}
 		c.Reasons.addIf(report.Key() != v.Reports.At(int(positions[0])).Key(), MultipleSessions)
 	}
-	starts, checkpoints, ends := spans[Started], spans[Checkpoint], spans[Ended]
+	starts := spans[Started]
+	checkpoints := spans[Checkpoint]
+	ends := spans[Ended]
 	write := v.Reports.At(int(c.Write))
 	c.Reasons.addIf(starts.count > 1, MultipleStarts)
 	c.Reasons.addIf(ends.count > 1, MultipleEnds)
 	c.Reasons.addIf(starts.count == 0 && len(positions) > 0, MissingStart)
 	c.Reasons.addIf(write.OccurredAt < write.Written().AcquiredAt || starts.earliest < write.OccurredAt ||
 		min(ends.earliest, checkpoints.earliest) < starts.latest || checkpoints.latest >= ends.earliest, OutOfOrder)
-	if c.HasStart = starts.count > 0; c.HasStart {
+	c.HasStart = starts.count > 0
+	if c.HasStart {
 		c.Start = starts.earliest
 	}
-	if c.HasEnd = ends.count > 0; c.HasEnd {
+	c.HasEnd = ends.count > 0
+	if c.HasEnd {
 		c.End = ends.earliest
 	}
 	c.Last = max(write.OccurredAt, starts.latest, checkpoints.latest, ends.latest)
@@ -179,7 +185,8 @@ func (v *View) judgeLineage(c *Copy) {
 		asset := v.Assets[*digest]
 		c.Reasons.addIf(asset.Content != written.ContentDigest || asset.Bytes != written.Bytes, AssetMismatch)
 	}
-	c.Depth, c.Deadline = 1, v.Agreement.Deadline(written.AcquiredAt)
+	c.Depth = 1
+	c.Deadline = v.Agreement.Deadline(written.AcquiredAt)
 	if c.Parent == None {
 		c.Reasons.addIf(write.HasTarget, MissingParent)
 		return
@@ -187,48 +194,9 @@ func (v *View) judgeLineage(c *Copy) {
 	parent := &v.Copies[c.Parent]
 	parentWrite := v.Reports.At(int(parent.Write))
 	source := parentWrite.Written()
-	c.Depth, c.Deadline = parent.Depth+1, min(c.Deadline, parent.Deadline)
+	c.Depth = parent.Depth + 1
+	c.Deadline = min(c.Deadline, parent.Deadline)
 	c.Reasons.addIf(written.AcquiredAt != source.AcquiredAt || written.ContentDigest != source.ContentDigest || written.Bytes != source.Bytes, LineageMismatch)
 	c.Reasons.addIf(write.OccurredAt < parentWrite.OccurredAt || parent.HasEnd && write.OccurredAt > parent.End, OutsideParentCustody)
 	c.Reasons.addIf(parent.Reasons != 0, UnresolvedParent)
-}
-
-// Gap is a run of owed days, none of which has a checkpoint.
-type Gap struct {
-	From wire.Time
-	Days int64
-}
-
-// Gaps returns a resolved, started copy's missing checkpoints. Its cost does
-// not depend on the number of days.
-func (v *View) Gaps(c *Copy) []Gap {
-	due, hasDue := v.Agreement.Due()
-	if c.Reasons != 0 || !c.HasStart || !hasDue {
-		return nil
-	}
-	until := v.AsOf.Add(-due)
-	if c.HasEnd {
-		until = c.End
-	}
-	const day = wire.Time(wire.CheckpointInterval)
-	firstNotOwed := int64((until - c.Start) / day)
-	if firstNotOwed <= 1 {
-		return nil
-	}
-	days := []int64{firstNotOwed}
-	for _, position := range v.Lifecycle(c) {
-		if report := v.Reports.At(int(position)); report.Kind == Checkpoint {
-			days = append(days, min(int64((report.OccurredAt-c.Start)/day), firstNotOwed))
-		}
-	}
-	slices.Sort(days)
-	var gaps []Gap
-	next := int64(1)
-	for _, n := range days {
-		if n > next {
-			gaps = append(gaps, Gap{c.Start + wire.Time(next)*day, n - next})
-		}
-		next = n + 1
-	}
-	return gaps
 }
