@@ -11,25 +11,58 @@ import (
 
 const question = "Was the content kept too long?"
 
+const cannotTell = "Cannot tell."
+
 // answer replies to the question, and says how sure one can be.
 type answer struct {
 	Tone   Tone
 	Short  string
 	Detail string
-	Others string // the findings that the answer does not speak of, if any
-	Caveat string // empty if the agent's key is pinned
+	// Further has a sentence for overdue deletions, for each gap, and for the
+	// findings that the answer does not speak of.
+	Further []string
+	Caveat  string // empty if the agent's key is pinned
 }
 
-func answerOf(facts *claims.Facts, figures *metrics.Figures) answer {
-	a := retentionAnswer(figures)
+func (y *custody) answer() answer {
+	a := y.retentionAnswer()
+	if overdue := y.overdueDeletions(); overdue != "" {
+		a.Further = append(a.Further, overdue)
+	}
+	for _, gap := range gapRows(y.figures) {
+		a.Further = append(a.Further, gap.Extent)
+	}
+	if others := otherTrouble(y.figures); others != "" {
+		a.Further = append(a.Further, others)
+	}
 	// A timely deletion says little if, say, the content was acquired afresh without access.
-	if a.Others = otherTrouble(figures); a.Others != "" && a.Tone != Bad {
+	if len(a.Further) > 0 && a.Tone != Bad {
 		a.Tone = Warning
 	}
-	if agent := facts.Agreement.Acceptance.Body.ReporterID; !facts.Pinned(agent) {
+	if agent := y.Agreement.Acceptance.Body.ReporterID; !y.Pinned(agent) {
 		a.Caveat = "The agent's key rests on the provider's word, so nothing here rules out that the provider wrote the agent's reports itself."
 	}
 	return a
+}
+
+// overdueDeletions says for how long a deletion has been owed. A copy's own
+// reports show only how long it was kept at the least.
+func (y *custody) overdueDeletions() string {
+	var copies int
+	var longest int64
+	for _, c := range y.unended {
+		if seconds := y.SecondsOverdue(c); seconds > 0 {
+			copies++
+			longest = max(longest, seconds)
+		}
+	}
+	switch copies {
+	case 0:
+		return ""
+	case 1:
+		return fmt.Sprintf("The deletion of 1 copy is %s overdue, so it may still be held.", duration(longest))
+	}
+	return fmt.Sprintf("The deletion of %s is overdue, the longest by %s, so they may still be held.", Count(copies, "copy"), duration(longest))
 }
 
 func otherTrouble(figures *metrics.Figures) string {
@@ -39,7 +72,7 @@ func otherTrouble(figures *metrics.Figures) string {
 		kinds = append(kinds, fmt.Sprintf("unresolved copies (%s)", number(len(figures.Unresolved))))
 	}
 	for _, group := range groupFindings(figures) {
-		if answered := group.Kind == metrics.RetentionExceeded || group.Kind == metrics.EndMissing && !exceeded; !answered {
+		if group.Kind != metrics.RetentionExceeded && group.Kind != metrics.EndMissing {
 			kinds = append(kinds, fmt.Sprintf("%s (%s)", strings.ToLower(group.Title), number(len(group.all))))
 		}
 	}
@@ -53,31 +86,55 @@ func otherTrouble(figures *metrics.Figures) string {
 	return text
 }
 
-func retentionAnswer(figures *metrics.Figures) answer {
-	s := figures.Storage
+func (y *custody) retentionAnswer() answer {
+	s := y.figures.Storage
 	if s == nil {
 		return answer{Tone: Neutral, Short: "Not covered.", Detail: "This agreement has no storage reporting, so the evidence does not say how long copies were kept."}
 	}
-	share := func(n int) string { return fmt.Sprintf("%s of %s", number(n), Count(s.Copies, "copy")) }
+	var a answer
 	switch s.Retention {
 	case metrics.Exceeded:
-		over := findingsOfKind(figures, metrics.RetentionExceeded)
-		return answer{Tone: Bad, Short: "Yes.", Detail: fmt.Sprintf("By the agent's own reports, %s %s kept past the deadline, %s %s.",
-			share(len(over)), verb(len(over), "was", "were"), verb(len(over), "by", "the worst by"), duration(slices.MinFunc(over, graverFirst).Seconds))}
+		return y.exceededAnswer()
 	case metrics.Unaccounted:
-		var doubts []string
-		if n := len(findingsOfKind(figures, metrics.EndMissing)); n > 0 {
-			doubts = append(doubts, fmt.Sprintf("%s %s past the deadline with no deletion reported", share(n), verb(n, "is", "are")))
-		}
-		if s.Unresolved > 0 {
-			doubts = append(doubts, fmt.Sprintf("the reports on %s do not add up", share(s.Unresolved)))
-		}
-		return answer{Tone: Warning, Short: "Cannot tell.", Detail: "No report admits it, but " + strings.Join(doubts, ", and ") + "."}
+		return y.unaccountedAnswer()
+	case metrics.NothingReported:
+		return answer{Tone: Neutral, Short: "Nothing reported.", Detail: "The agent reported no copy, which does not show that it kept none."}
 	case metrics.Pending:
 		n := s.Copies - s.Ended
-		return answer{Tone: Neutral, Short: "Not so far.", Detail: fmt.Sprintf("%s %s not yet reported as deleted, and no such report is overdue.", share(n), verb(n, "is", "are"))}
+		a = answer{Tone: Neutral, Short: "Not so far.", Detail: fmt.Sprintf("%s %s not yet reported as deleted, and no such report is overdue.", y.share(n), verb(n, "is", "are"))}
 	case metrics.Within:
-		return answer{Tone: Good, Short: "No.", Detail: fmt.Sprintf("By the agent's own reports, %s %s deleted in time.", share(s.Copies), verb(s.Copies, "was", "were"))}
+		a = answer{Tone: Good, Short: "No.", Detail: fmt.Sprintf("By the agent's own reports, %s %s deleted in time.", y.share(s.Copies), verb(s.Copies, "was", "were"))}
 	}
-	return answer{Tone: Neutral, Short: "Nothing reported.", Detail: "The agent reported no copy, which does not show that it kept none."}
+	if len(y.figures.Gaps) > 0 {
+		a.Short = cannotTell
+		a.Detail += " But those reports may not be the whole story."
+	}
+	return a
+}
+
+func (y *custody) exceededAnswer() answer {
+	over := findingsOfKind(y.figures, metrics.RetentionExceeded)
+	worst := slices.MinFunc(over, graverFirst).Seconds
+	extent := duration(worst)
+	// Any copy that is late and has no end may yet be the worst.
+	if slices.ContainsFunc(y.unended, func(c *claims.Copy) bool { return c.SecondsOver() > 0 }) {
+		extent = atLeast(worst)
+	}
+	return answer{Tone: Bad, Short: "Yes.", Detail: fmt.Sprintf("By the agent's own reports, %s %s kept past the deadline, %s %s.",
+		y.share(len(over)), verb(len(over), "was", "were"), verb(len(over), "by", "the worst by"), extent)}
+}
+
+func (y *custody) unaccountedAnswer() answer {
+	var doubts []string
+	if n := len(findingsOfKind(y.figures, metrics.EndMissing)); n > 0 {
+		doubts = append(doubts, fmt.Sprintf("%s %s past the deadline with no deletion reported", y.share(n), verb(n, "is", "are")))
+	}
+	if n := y.figures.Storage.Unresolved; n > 0 {
+		doubts = append(doubts, fmt.Sprintf("the reports on %s do not add up", y.share(n)))
+	}
+	return answer{Tone: Warning, Short: cannotTell, Detail: "No report admits it, but " + strings.Join(doubts, ", and ") + "."}
+}
+
+func (y *custody) share(copies int) string {
+	return fmt.Sprintf("%s of %s", number(copies), Count(y.figures.Storage.Copies, "copy"))
 }

@@ -81,7 +81,8 @@ func (y *custody) comparisons() (all []comparison, copies int) {
 }
 
 func (y *custody) compare(c *claims.Copy, reason claims.Reasons) comparison {
-	write, name := y.Reports.At(int(c.Write)), reason.Names()[0]
+	write := y.Reports.At(int(c.Write))
+	name := reason.Names()[0]
 	positions := y.claimsBehind(c, reason)
 	result := comparison{Copy: string(write.Key()), Reason: name, Meaning: Reasons[name], More: max(len(positions)-maxSideBySide, 0)}
 	var columns [][fields]string
@@ -116,16 +117,21 @@ func (y *custody) compare(c *claims.Copy, reason claims.Reasons) comparison {
 func (y *custody) claimFields(position int) (cells [fields]string) {
 	report := y.Reports.At(position)
 	member, line := wire.Reports.Locate(position)
-	cells[fieldEvent], cells[fieldRecord] = string(report.EventID()), fmt.Sprintf("%s:%d", member, line)
-	cells[fieldTime], cells[fieldReceived] = when(report.OccurredAt), when(report.ReceivedAt)
+	cells[fieldEvent] = string(report.EventID())
+	cells[fieldRecord] = fmt.Sprintf("%s:%d", member, line)
+	cells[fieldTime] = when(report.OccurredAt)
+	cells[fieldReceived] = when(report.ReceivedAt)
 	if report.Kind != claims.Write {
 		_, write := y.Reports.Target(position)
-		cells[fieldCopy], cells[fieldSession] = string(y.Reports.At(write).Key()), string(report.Key())
+		cells[fieldCopy] = string(y.Reports.At(write).Key())
+		cells[fieldSession] = string(report.Key())
 		return cells
 	}
 	made := report.Written()
-	cells[fieldCopy], cells[fieldAcquired] = string(made.CopyID), when(made.AcquiredAt)
-	cells[fieldSize], cells[fieldContent] = Count(made.Bytes, "byte"), made.ContentDigest.String()
+	cells[fieldCopy] = string(made.CopyID)
+	cells[fieldAcquired] = when(made.AcquiredAt)
+	cells[fieldSize] = Count(made.Bytes, "byte")
+	cells[fieldContent] = made.ContentDigest.String()
 	return cells
 }
 
@@ -134,7 +140,8 @@ func (y *custody) claimFields(position int) (cells [fields]string) {
 func (y *custody) claimsBehind(c *claims.Copy, reason claims.Reasons) []int32 {
 	switch reason {
 	case claims.DuplicateCopy:
-		positions, id := []int32{c.Write}, y.key(c.Write)
+		positions := []int32{c.Write}
+		id := y.key(c.Write)
 		for i := range y.Copies {
 			if other := &y.Copies[i]; other != c && other.Reasons&reason != 0 && y.key(other.Write) == id {
 				positions = append(positions, other.Write)
@@ -187,7 +194,8 @@ func (y *custody) misordered(c *claims.Copy) []int32 {
 			kept = append(kept, before, position)
 		}
 	}
-	if kept = slices.Compact(kept); len(kept) > maxSideBySide { // the write and a start in its own second say least
+	kept = slices.Compact(kept)
+	if len(kept) > maxSideBySide { // the write and a start in its own second say least
 		return kept[len(kept)-maxSideBySide:]
 	}
 	return kept

@@ -2,15 +2,12 @@ package report
 
 import (
 	"cmp"
-	"io"
 	"slices"
-	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
-	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
 const unverified = "unverified"
@@ -18,12 +15,64 @@ const unverified = "unverified"
 // custody joins the copies of a view to the findings on them.
 type custody struct {
 	*claims.View
-	verified bool // otherwise nothing is judged
-	groups   []findingGroup
+	figures *metrics.Figures // nil for an unverified bundle, of which nothing is judged
+	groups  []findingGroup
+	unended []*claims.Copy // past the deadline with no end, by event id
 }
 
-func custodyOf(evidence *verify.Evidence, figures *metrics.Figures) *custody {
-	return &custody{sealed.Open(evidence).ViewAt(wire.TimeOf(figures.AsOf)), true, groupFindings(figures)}
+func custodyOf(measured *metrics.Measurement) *custody {
+	view := sealed.Open(measured)
+	unended := view.InOrder(func(c *claims.Copy) bool {
+		return !c.HasEnd && (c.SecondsOver() > 0 || view.SecondsOverdue(c) > 0)
+	})
+	return &custody{View: view, figures: measured.Figures, groups: groupFindings(measured.Figures), unended: unended}
+}
+
+// unendedCopy returns the copy that this write made, if it is past its deadline
+// with no end.
+func (y *custody) unendedCopy(write string) *claims.Copy {
+	i, found := slices.BinarySearchFunc(y.unended, wire.ID(write), func(c *claims.Copy, id wire.ID) int {
+		return cmp.Compare(y.WriteRef(c).EventID, id)
+	})
+	if !found {
+		return nil
+	}
+	return y.unended[i]
+}
+
+// extent says how far a finding goes, where its kind has a measure.
+func (y *custody) extent(f metrics.Finding) string {
+	switch f.Kind {
+	case metrics.RetentionExceeded:
+		if y.unendedCopy(f.Subject) != nil {
+			return atLeast(f.Seconds) + " too long"
+		}
+		return duration(f.Seconds) + " too long"
+	case metrics.EndMissing:
+		return duration(y.SecondsOverdue(y.unendedCopy(f.Subject))) + " overdue"
+	case metrics.ReportLate:
+		return duration(f.Seconds) + " late"
+	case metrics.CheckpointsMissing:
+		return Count(f.Count, "day") + " missed"
+	case metrics.SignedAfterWithdrawal:
+		return Count(f.Count, "record")
+	}
+	return ""
+}
+
+// gravest returns the first n findings of a group, those of greatest extent first.
+func (y *custody) gravest(group findingGroup, n int) []metrics.Finding {
+	if group.Kind != metrics.EndMissing {
+		return firstOf(slices.Values(group.all), n, graverFirst)
+	}
+	// Such a finding has no seconds of its own.
+	var findings []metrics.Finding
+	for _, c := range firstOf(slices.Values(y.unended), n, func(a, b *claims.Copy) int { return cmp.Compare(a.Deadline, b.Deadline) }) {
+		if y.SecondsOverdue(c) > 0 {
+			findings = append(findings, metrics.Finding{Kind: metrics.EndMissing, Subject: string(y.WriteRef(c).EventID)})
+		}
+	}
+	return findings
 }
 
 // findingsOn returns the gravest finding of each kind on a copy's reports, the
@@ -74,6 +123,8 @@ type Copy struct {
 	Deadline *wire.Time        `json:"deadline"`
 	Reasons  []string          `json:"reasons"`
 	Findings []metrics.Finding `json:"findings"`
+	// SecondsOverdue is the time since the deadline, if the copy's end is overdue.
+	SecondsOverdue int64 `json:"seconds_overdue,omitzero"`
 }
 
 func (y *custody) describe(c *claims.Copy) Copy {
@@ -83,16 +134,24 @@ func (y *custody) describe(c *claims.Copy) Copy {
 			d.Checkpoints++
 		}
 	}
-	if y.verified {
-		d.State, d.Reasons, d.Findings = string(c.State()), c.Reasons.Names(), y.findingsOn(c)
+	verified := y.figures != nil
+	if verified {
+		d.State = string(c.State())
+		d.Reasons = c.Reasons.Names()
+		d.Findings = y.findingsOn(c)
+		d.SecondsOverdue = y.SecondsOverdue(c)
 	}
 	if c.Write == claims.None {
 		return d
 	}
 	write := y.Reports.At(int(c.Write))
 	made := write.Written()
-	d.CopyID, d.Medium, d.Bytes, d.AcquiredAt = &made.CopyID, &made.Medium, &made.Bytes, &made.AcquiredAt
-	d.WrittenAt, d.LastAt = &write.OccurredAt, &c.Last
+	d.CopyID = &made.CopyID
+	d.Medium = &made.Medium
+	d.Bytes = &made.Bytes
+	d.AcquiredAt = &made.AcquiredAt
+	d.WrittenAt = &write.OccurredAt
+	d.LastAt = &c.Last
 	if write.HasTarget {
 		parent, _ := y.Reports.Target(int(c.Write))
 		d.ParentEventID = &parent.EventID
@@ -103,7 +162,7 @@ func (y *custody) describe(c *claims.Copy) Copy {
 	if c.HasEnd {
 		d.EndedAt = &c.End
 	}
-	if y.verified {
+	if verified {
 		d.Deadline = &c.Deadline
 	}
 	return d
@@ -118,43 +177,4 @@ func (d *Copy) finding(kind metrics.FindingKind) metrics.Finding {
 		return d.Findings[i]
 	}
 	return metrics.Finding{}
-}
-
-// CopiesCSV writes a row for each copy, every parent before its children.
-func CopiesCSV(w io.Writer, evidence *verify.Evidence, figures *metrics.Figures) error {
-	table := NewCSV(w, "copy_id", "event_id", "parent_event_id", "state", "medium", "bytes", "acquired_utc", "written_utc", "started_utc",
-		"ended_utc", "last_reported_utc", "deadline_utc", "seconds_over", "checkpoints", "missing_checkpoints", "reasons", "findings")
-	y := custodyOf(evidence, figures)
-	for i := range y.Copies {
-		d := y.describe(&y.Copies[i])
-		var kinds []string
-		for _, finding := range d.Findings {
-			kinds = append(kinds, string(finding.Kind))
-		}
-		var missed any // not counted for an unresolved copy
-		if len(d.Reasons) == 0 {
-			missed = d.finding(metrics.CheckpointsMissing).Count
-		}
-		table.Row(d.CopyID, d.EventID, d.ParentEventID, d.State, d.Medium, d.Bytes, d.AcquiredAt, d.WrittenAt, d.StartedAt,
-			d.EndedAt, d.LastAt, d.Deadline, d.finding(metrics.RetentionExceeded).Seconds, d.Checkpoints,
-			missed, strings.Join(d.Reasons, " "), strings.Join(kinds, " "))
-	}
-	return table.Flush()
-}
-
-// FindingsCSV writes a row for each finding, the gravest kinds first.
-func FindingsCSV(w io.Writer, figures *metrics.Figures) error {
-	table := NewCSV(w, "kind", "subject", "seconds", "count", "meaning")
-	ifAny := func(n int64) any {
-		if n == 0 {
-			return nil
-		}
-		return n
-	}
-	for _, group := range groupFindings(figures) {
-		for _, f := range group.all {
-			table.Row(f.Kind, f.Subject, ifAny(f.Seconds), ifAny(f.Count), group.Meaning)
-		}
-	}
-	return table.Flush()
 }

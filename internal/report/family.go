@@ -18,7 +18,8 @@ func newSelection(view *claims.View) *selection {
 
 func (s *selection) add(place int32) {
 	if !s.chosen[place] {
-		s.chosen[place], s.order = true, append(s.order, place)
+		s.chosen[place] = true
+		s.order = append(s.order, place)
 	}
 }
 
@@ -41,19 +42,23 @@ type branch struct {
 // tree puts each chosen copy under its parent, if that is chosen too. A family
 // stands where its most important member would.
 func (s *selection) tree() (branches []branch) {
-	children, placed := map[int32][]int32{}, map[int32]bool{}
+	children := map[int32][]int32{}
+	placed := map[int32]bool{}
 	for _, place := range s.order {
 		for place != claims.None && !placed[place] {
 			parent := s.Copies[place].Parent
 			if !s.chosen[parent] {
 				parent = claims.None
 			}
-			placed[place], children[parent], place = true, append(children[parent], place), parent
+			placed[place] = true
+			children[parent] = append(children[parent], place)
+			place = parent
 		}
 	}
 	var walk func(branch)
 	walk = func(b branch) {
-		index, below := len(branches), children[b.place]
+		index := len(branches)
+		below := children[b.place]
 		branches = append(branches, b)
 		for i, child := range below {
 			walk(branch{child, index, append(b.last[:len(b.last):len(b.last)], i == len(below)-1)})

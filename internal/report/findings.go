@@ -34,10 +34,6 @@ func groupFindings(figures *metrics.Figures) (groups []findingGroup) {
 
 func (g findingGroup) namesEvents() bool { return g.Subject == ofWrite || g.Subject == ofReport }
 
-func (g findingGroup) gravest(n int) []metrics.Finding {
-	return firstOf(slices.Values(g.all), n, graverFirst)
-}
-
 func graverFirst(a, b metrics.Finding) int {
 	return cmp.Or(cmp.Compare(b.Seconds, a.Seconds), cmp.Compare(b.Count, a.Count))
 }
@@ -50,7 +46,8 @@ func firstOf[T any](items iter.Seq[T], n int, compare func(a, b T) int) []T {
 		kept = kept[:min(n, len(kept))]
 	}
 	for item := range items {
-		if kept = append(kept, item); len(kept) > 2*n {
+		kept = append(kept, item)
+		if len(kept) > 2*n {
 			trim()
 		}
 	}

@@ -61,27 +61,12 @@ func wordsFor(kind metrics.FindingKind) FindingWords {
 	return Findings[slices.IndexFunc(Findings, func(w FindingWords) bool { return w.Kind == kind })]
 }
 
-// extent says how far a finding goes, where its kind has a measure.
-func extent(f metrics.Finding) string {
-	switch f.Kind {
-	case metrics.RetentionExceeded:
-		return duration(f.Seconds) + " too long"
-	case metrics.ReportLate:
-		return duration(f.Seconds) + " late"
-	case metrics.CheckpointsMissing:
-		return Count(f.Count, "day") + " missed"
-	case metrics.SignedAfterWithdrawal:
-		return Count(f.Count, "record")
-	}
-	return ""
-}
-
 // notShown is docs/format.md, section 10, for a reader of the report.
 var notShown = []Row{
 	{"That the claims are true.", "A signature shows who said something. Copies and uses that the agent never reported do not appear. " +
 		"The time at which it first acquired the content is its own word, and each fresh acquisition starts a new deadline."},
 	{"That the stated times are true.", "A provider whose appointment was withdrawn could backdate a whole bundle. " +
-		"Only a revoked key, an earlier snapshot or an outside timestamp would expose that."},
+		"Only a revoked key, an earlier snapshot or an outside timestamp would expose that. A stamp shows only that the bundle existed by then."},
 	{"That nothing was withheld.", "Only the records that the agent kept, or other snapshots, can show an omission, and an agreement that was never " +
 		"exported cannot be seen at all. A late or missing report may be due to the service being down or refusing it."},
 	{"That the origin wrote the policy and terms.", "They are what the service and the agent both signed. " +

@@ -8,11 +8,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report/peek"
 	"github.com/odexaevidence/odexa-evidence/metrics"
-	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
 // Inspection is the result of `inspect`: one of Agreement, Events and Lineage.
@@ -71,8 +69,9 @@ func GlanceAtUnverified(b *peek.Bundle) *Glance {
 }
 
 // GlanceAt shows verified evidence.
-func GlanceAt(evidence *verify.Evidence, figures *metrics.Figures) *Glance {
-	f := sealed.Open(evidence)
+func GlanceAt(measured *metrics.Measurement) *Glance {
+	y := custodyOf(measured)
+	f := y.Facts
 	g := GlanceAtUnverified(&peek.Bundle{
 		SnapshotID: *f.Snapshot, Manifest: f.Manifest, Offer: &f.Agreement.Offer.Body, Receipt: f.Agreement.Receipt.Body, Parties: f.Parties.Listed,
 		Lines: map[wire.Section]int{
@@ -83,7 +82,8 @@ func GlanceAt(evidence *verify.Evidence, figures *metrics.Figures) *Glance {
 	for i := range g.Parties {
 		g.Parties[i].Trust = trustOf(f.Pinned(wire.ID(g.Parties[i].PartyID)))
 	}
-	g.answer, g.snapshot = new(answerOf(f, figures)), append(g.snapshot, checkedRows(f)[0])
+	g.answer = new(y.answer())
+	g.snapshot = append(g.snapshot, checkedRows(f)[0])
 	for position := 0; position < f.Reports.Len() && g.aCopy == ""; position++ {
 		if report := f.Reports.At(position); report.Kind == claims.Write {
 			g.aCopy = report.Key()

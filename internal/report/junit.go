@@ -57,7 +57,8 @@ func problem(text string, count *int) *junitProblem {
 // JUnit writes cases as one suite of JUnit XML.
 func JUnit(w io.Writer, suite string, cases []Case) error {
 	var file junitFile
-	file.Name, file.Tests = suite, len(cases)
+	file.Name = suite
+	file.Tests = len(cases)
 	for _, c := range cases {
 		file.Suite.Cases = append(file.Suite.Cases,
 			junitCase{Plain(c.Name), suite, problem(c.Failure, &file.Failures), problem(c.Error, &file.Errors), PlainLines(c.Output)})
@@ -86,7 +87,8 @@ func (v *Verdict) Case() Case {
 // TextCase is a case whose text is what write prints.
 func TextCase(name string, failed bool, write func(io.Writer)) Case {
 	var text strings.Builder
-	if write(&text); failed {
+	write(&text)
+	if failed {
 		return Case{Name: name, Failure: text.String()}
 	}
 	return Case{Name: name, Output: text.String()}

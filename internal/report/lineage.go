@@ -10,7 +10,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report/peek"
 	"github.com/odexaevidence/odexa-evidence/metrics"
-	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
 // maxRelatives bounds a tree, apart from the ancestors of the copies asked for.
@@ -28,13 +27,14 @@ type Relative struct {
 	Depth    int  `json:"depth"` // 0 at a root
 	Selected bool `json:"selected"`
 
-	last []bool
+	last         []bool
+	findingLines []string
 }
 
 // LineageOf finds copies by their copy id or their write's event id. It returns
 // nil if there is none.
-func LineageOf(evidence *verify.Evidence, figures *metrics.Figures, id string) *Lineage {
-	return custodyOf(evidence, figures).lineage(wire.ID(id))
+func LineageOf(measured *metrics.Measurement, id string) *Lineage {
+	return custodyOf(measured).lineage(wire.ID(id))
 }
 
 // UnverifiedLineageOf is LineageOf without any judgement of the claims.
@@ -44,7 +44,8 @@ func UnverifiedLineageOf(b *peek.Bundle, id string) *Lineage {
 
 func (y *custody) lineage(id wire.ID) *Lineage {
 	const kin, descendant, selected = 1, 2, 3
-	nearness, s := make([]uint8, len(y.Copies)), newSelection(y.View)
+	nearness := make([]uint8, len(y.Copies))
+	s := newSelection(y.View)
 	for i := range y.Copies {
 		if c := &y.Copies[i]; y.WriteRef(c).EventID == id || c.Write != claims.None && y.key(c.Write) == id {
 			nearness[i] = selected
@@ -77,7 +78,11 @@ func (y *custody) lineage(id wire.ID) *Lineage {
 	}
 	lineage := &Lineage{LeftOut: family - len(s.order)}
 	for _, b := range s.tree() {
-		lineage.Copies = append(lineage.Copies, Relative{y.describe(&y.Copies[b.place]), len(b.last), nearness[b.place] == selected, b.last})
+		relative := Relative{Copy: y.describe(&y.Copies[b.place]), Depth: len(b.last), Selected: nearness[b.place] == selected, last: b.last}
+		for _, f := range relative.Findings {
+			relative.findingLines = append(relative.findingLines, fmt.Sprintf("%s: %s", f.Kind, cmp.Or(y.extent(f), wordsFor(f.Kind).Meaning)))
+		}
+		lineage.Copies = append(lineage.Copies, relative)
 	}
 	return lineage
 }
@@ -88,9 +93,11 @@ func (l *Lineage) write(w io.Writer) {
 		var head, body string
 		for _, last := range r.last {
 			if last {
-				head, body = body+"└─ ", body+"   "
+				head = body + "└─ "
+				body += "   "
 			} else {
-				head, body = body+"├─ ", body+"│  "
+				head = body + "├─ "
+				body += "│  "
 			}
 		}
 		name := fmt.Sprintf("%q", r.name())
@@ -134,8 +141,5 @@ func (r *Relative) details() []string {
 	for _, reason := range r.Reasons {
 		lines = append(lines, reason+": "+Reasons[reason])
 	}
-	for _, f := range r.Findings {
-		lines = append(lines, fmt.Sprintf("%s: %s", f.Kind, cmp.Or(extent(f), wordsFor(f.Kind).Meaning)))
-	}
-	return lines
+	return append(lines, r.findingLines...)
 }

@@ -8,20 +8,19 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
-	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
 // examples is how many subjects of one kind the terminal gets.
 const examples = 5
 
 // Metrics writes the figures for a reader who has not seen the format.
-func Metrics(w io.Writer, evidence *verify.Evidence, figures *metrics.Figures) {
-	facts := sealed.Open(evidence)
-	fmt.Fprintf(w, "Agreement %q of %s, as of %s\n", figures.AgreementID, facts.Manifest.Binding.Origin, when(wire.TimeOf(figures.AsOf)))
-	a := answerOf(facts, figures)
+func Metrics(w io.Writer, measured *metrics.Measurement) {
+	y := custodyOf(measured)
+	figures := measured.Figures
+	fmt.Fprintf(w, "Agreement %q of %s, as of %s\n", figures.AgreementID, y.Manifest.Binding.Origin, when(wire.TimeOf(figures.AsOf)))
+	a := y.answer()
 	if figures.SnapshotID == nil {
 		fmt.Fprintln(w, "From the provider's own store, not from a signed snapshot")
 		a.Caveat = "" // the provider is the reader
@@ -42,16 +41,18 @@ func Metrics(w io.Writer, evidence *verify.Evidence, figures *metrics.Figures) {
 	if figures.Storage != nil {
 		writeUnresolved(w, figures.Unresolved)
 	}
-	writeFindings(w, figures)
+	y.writeFindings(w)
+	writeGaps(w, figures)
 	fmt.Fprintln(w, "\nThese figures rest on signed claims. They show nothing of use that was not reported.")
 }
 
 func (a answer) write(w io.Writer) {
 	fmt.Fprintf(w, "\n%s %s\n  %s\n", question, Paint(w, a.Tone, a.Short), a.Detail)
-	for _, line := range []string{a.Others, a.Caveat} {
-		if line != "" {
-			fmt.Fprintf(w, "  %s\n", line)
-		}
+	for _, line := range a.Further {
+		fmt.Fprintf(w, "  %s\n", line)
+	}
+	if a.Caveat != "" {
+		fmt.Fprintf(w, "  %s\n", a.Caveat)
 	}
 }
 
@@ -87,7 +88,8 @@ func groupReasons(unresolved []metrics.Unresolved) []*reasonGroup {
 				groups[reason] = &reasonGroup{Reason: reason, Meaning: Reasons[reason]}
 			}
 			group := groups[reason]
-			if group.Count++; group.Count > examples {
+			group.Count++
+			if group.Count > examples {
 				continue
 			}
 			example := fmt.Sprintf("write %q", u.EventID)
@@ -108,13 +110,13 @@ func writeUnresolved(w io.Writer, unresolved []metrics.Unresolved) {
 	}
 }
 
-func writeFindings(w io.Writer, figures *metrics.Figures) {
-	writeCount(w, "Findings", len(figures.Findings))
-	for _, group := range groupFindings(figures) {
+func (y *custody) writeFindings(w io.Writer) {
+	writeCount(w, "Findings", len(y.figures.Findings))
+	for _, group := range y.groups {
 		fmt.Fprintf(w, "  %s (%s): %s\n", Paint(w, Warning, string(group.Kind)), number(len(group.all)), group.Meaning)
 		var lines []string
-		for _, f := range group.gravest(examples) {
-			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s %q: %s", group.Subject, f.Subject, extent(f)), ": "))
+		for _, f := range y.gravest(group, examples) {
+			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s %q: %s", group.Subject, f.Subject, y.extent(f)), ": "))
 		}
 		writeExamples(w, lines, len(group.all), "findings")
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report/peek"
 	"github.com/odexaevidence/odexa-evidence/metrics"
-	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
 // With the limits of the timeline and the comparisons, these keep a page under
@@ -80,6 +79,7 @@ type validPage struct {
 	Comparisons    []comparison
 	MoreUnresolved int
 	Findings       []findingTable
+	Gaps           []gapRow
 	NotShown       []Row
 }
 
@@ -102,7 +102,8 @@ type findingRow struct {
 
 func (r Run) trustRows() (t rows) {
 	for _, input := range r.Inputs {
-		if t.add(input.Role, "%s", input.Name); input.Digest != nil {
+		t.add(input.Role, "%s", input.Name)
+		if input.Digest != nil {
 			t.add("Its digest", "%s", input.Digest)
 		}
 	}
@@ -116,23 +117,25 @@ func FaultsPage(w io.Writer, run Run, faults wire.Faults) error {
 }
 
 // Page writes the HTML report of a valid bundle: one file, with no script and
-// nothing to fetch. figures must be those at the snapshot's own time.
-func Page(w io.Writer, run Run, evidence *verify.Evidence, figures *metrics.Figures) error {
-	y := custodyOf(evidence, figures)
+// nothing to fetch. It must be measured at the snapshot's own time.
+func Page(w io.Writer, run Run, measured *metrics.Measurement) error {
+	y := custodyOf(measured)
+	figures := measured.Figures
 	binding := y.Manifest.Binding
 	v := &validPage{
 		AgreementID: figures.AgreementID, Origin: string(binding.Origin), SnapshotAt: when(y.AsOf),
-		Question: question, Answer: answerOf(y.Facts, figures), Figures: figures,
+		Question: question, Answer: y.answer(), Figures: figures,
 		Snapshot: snapshotRows(*y.Snapshot, y.Manifest),
 		Terms:    termsRows(&y.Agreement.Offer.Body, y.Agreement.Receipt.Body), Activity: activityRows(figures), Custody: custodyRows(figures.Storage),
-		Timeline: y.timeline(), Reasons: groupReasons(figures.Unresolved), Findings: y.findingTables(), NotShown: notShown,
+		Timeline: y.timeline(), Reasons: groupReasons(figures.Unresolved), Findings: y.findingTables(), Gaps: gapRows(figures), NotShown: notShown,
 	}
 	var compared int
 	v.Comparisons, compared = y.comparisons()
 	v.MoreUnresolved = len(figures.Unresolved) - compared
 
 	text := y.TermsText[:min(len(y.TermsText), maxTermsBytes)]
-	v.TermsText, v.TermsCut = PlainLines(strings.TrimRight(strings.TrimPrefix(string(text), "\uFEFF"), "\r\n")), len(text) < len(y.TermsText)
+	v.TermsText = PlainLines(strings.TrimRight(strings.TrimPrefix(string(text), "\uFEFF"), "\r\n"))
+	v.TermsCut = len(text) < len(y.TermsText)
 
 	// Unpinned keys come first, so that the limit never hides that there are some.
 	listed := y.Parties.Listed
@@ -182,11 +185,11 @@ func (y *custody) findingTables() []findingTable {
 	tables := make([]findingTable, len(y.groups))
 	ofEvent := map[wire.ID][]*findingRow{}
 	for i, group := range y.groups {
-		shown := group.gravest(maxFindingsOfKind)
+		shown := y.gravest(group, maxFindingsOfKind)
 		tables[i] = findingTable{group.FindingWords, len(group.all), len(group.all) - len(shown), make([]findingRow, len(shown))}
 		for j, f := range shown {
 			tables[i].Rows[j] = findingRow{
-				Subject: fmt.Sprintf("%s %s", group.Subject, f.Subject), Extent: extent(f),
+				Subject: fmt.Sprintf("%s %s", group.Subject, f.Subject), Extent: y.extent(f),
 				againstDeadline: f.Kind == metrics.RetentionExceeded || f.Kind == metrics.EndMissing,
 			}
 			if group.namesEvents() {
@@ -200,7 +203,8 @@ func (y *custody) findingTables() []findingTable {
 			continue
 		}
 		for _, row := range ofEvent[report.EventID()] {
-			if row.When = "dated " + when(report.OccurredAt); report.Kind != claims.Action {
+			row.When = "dated " + when(report.OccurredAt)
+			if report.Kind != claims.Action {
 				row.Copy = y.claimFields(position)[fieldCopy]
 			}
 		}

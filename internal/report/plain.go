@@ -30,7 +30,8 @@ func Plain[T ~string](text T) string {
 
 // clipped is [Plain] for text whose length only a sender's good will limits.
 func clipped(text string, most int) string {
-	if text = Plain(text[:min(len(text), most+utf8.UTFMax)]); len(text) <= most {
+	text = Plain(text[:min(len(text), most+utf8.UTFMax)])
+	if len(text) <= most {
 		return text
 	}
 	return strings.ToValidUTF8(text[:most], "") + "…"

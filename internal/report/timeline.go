@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
@@ -57,7 +58,7 @@ type bar struct {
 	Made, Deadline int
 	FarDeadline    bool // it lies beyond the right edge
 
-	LineagePath, HeldPath, BreachPath, SilencePath, GapsPath, CheckpointsPath string
+	LineagePath, HeldPath, BreachPath, SilencePath, MissedPath, CheckpointsPath string
 }
 
 // concern is how much a copy needs the reader's attention.
@@ -83,11 +84,14 @@ func (y *custody) concern(place int32) (k concern, tone Tone, outcome string) {
 		gravest = findings[0]
 	}
 	switch {
+	case gravest.Kind == metrics.RetentionExceeded && !c.HasEnd:
+		return concern{place, rankExceeded, gravest.Seconds}, Bad, atLeast(wholeUnits(gravest.Seconds)) + " too long"
 	case gravest.Kind == metrics.RetentionExceeded:
-		return concern{place, rankExceeded, gravest.Seconds}, Bad, extent(gravest)
+		return concern{place, rankExceeded, gravest.Seconds}, Bad, y.extent(gravest)
 	case gravest.Kind == metrics.EndMissing:
-		return concern{place, rankEndMissing, 0}, Warning, "deletion not reported"
-	case c.Reasons != 0:
+		overdue := y.SecondsOverdue(c)
+		return concern{place, rankEndMissing, overdue}, Warning, "deletion " + duration(wholeUnits(overdue)) + " overdue"
+	case c.State() == claims.CopyUnresolved:
 		return concern{place, rankUnresolved, 0}, Warning, "unresolved"
 	case gravest.Kind != "":
 		return concern{place, rankFinding, 0}, Warning, strings.ToLower(wordsFor(gravest.Kind).Title)
@@ -109,7 +113,8 @@ func (y *custody) chooseBars() (s *selection, problemsLeft int) {
 	ranked := firstOf(func(yield func(concern) bool) {
 		for place := range y.Copies {
 			k, _, _ := y.concern(int32(place))
-			if ofRank[k.rank]++; k.rank <= rankFinding {
+			ofRank[k.rank]++
+			if k.rank <= rankFinding {
 				problemsLeft++
 				if k.rank != rankExceeded && ofRank[k.rank] <= barsOfEachRank {
 					problems = append(problems, k)
@@ -173,7 +178,8 @@ func (y *custody) timeline() *timeline {
 		}
 		t.FarDeadlines = t.FarDeadlines || next.FarDeadline
 		last := &t.Charts[len(t.Charts)-1]
-		last.Bars, last.Height = append(last.Bars, next), next.Y+barPitch/2
+		last.Bars = append(last.Bars, next)
+		last.Height = next.Y + barPitch/2
 	}
 	return t
 }
@@ -183,17 +189,17 @@ func (y *custody) bar(b branch, axis scale) bar {
 	write := y.Reports.At(int(c.Write))
 	depth := min(len(b.last), 6)
 	next := bar{
-		LabelX: depth * indent, Label: shorten(string(write.Key()), 24-depth*3/2), Child: b.parent >= 0, Unresolved: c.Reasons != 0,
+		LabelX: depth * indent, Label: shorten(string(write.Key()), 24-depth*3/2), Child: b.parent >= 0, Unresolved: c.State() == claims.CopyUnresolved,
 		Title: fmt.Sprintf("%s: made %s, last reported %s, deadline %s", write.Key(), when(write.OccurredAt), when(c.Last), when(c.Deadline)),
 		Made:  axis.x(write.OccurredAt), Deadline: axis.x(c.Deadline), FarDeadline: c.Deadline > axis.to,
 	}
 	var k concern
 	k, next.Tone, next.Outcome = y.concern(b.place)
 	from := write.OccurredAt
-	if c.HasStart && c.Reasons == 0 {
+	if c.HasCustody() {
 		from = c.Start
 	}
-	if c.HasStart || c.Reasons != 0 {
+	if c.HasStart || next.Unresolved {
 		next.HeldPath = axis.stretch(from, c.Last)
 	}
 	if k.rank == rankExceeded {
@@ -205,11 +211,11 @@ func (y *custody) bar(b branch, axis scale) bar {
 
 	// Marks that fall on one spot are drawn once, which bounds a bar's size.
 	const grain = 3
-	var gaps, checkpoints strings.Builder
+	var missed, checkpoints strings.Builder
 	reached := 0
-	for _, gap := range y.MissedDays(c) {
-		if end := gap.From.Add(wire.Seconds(gap.Days) * wire.CheckpointInterval); axis.x(end) >= reached+grain {
-			gaps.WriteString(axis.stretch(gap.From, end))
+	for _, run := range y.MissedDays(c) {
+		if end := rules.CheckpointDayBegins(run.From, run.Days); axis.x(end) >= reached+grain {
+			missed.WriteString(axis.stretch(run.From, end))
 			reached = axis.x(end)
 		}
 	}
@@ -221,7 +227,8 @@ func (y *custody) bar(b branch, axis scale) bar {
 			fmt.Fprintf(&checkpoints, "M%d -3v6", x)
 		}
 	}
-	next.GapsPath, next.CheckpointsPath = gaps.String(), checkpoints.String()
+	next.MissedPath = missed.String()
+	next.CheckpointsPath = checkpoints.String()
 	return next
 }
 
@@ -242,7 +249,8 @@ func (y *custody) scaleFor(places []int32) scale {
 	s := scale{math.MaxInt64, 0}
 	for _, place := range places {
 		c := &y.Copies[place]
-		s.from, s.to = min(s.from, y.Reports.At(int(c.Write)).OccurredAt, c.Deadline), max(s.to, c.Last)
+		s.from = min(s.from, y.Reports.At(int(c.Write)).OccurredAt, c.Deadline)
+		s.to = max(s.to, c.Last)
 		if !c.HasEnd {
 			s.to = max(s.to, y.AsOf)
 		}

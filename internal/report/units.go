@@ -31,7 +31,8 @@ func duration[N ~int64](seconds N) string {
 	rest := int64(seconds)
 	for _, u := range units {
 		if rest >= u.seconds && len(parts) < 2 {
-			parts, rest = append(parts, Count(rest/u.seconds, u.name)), rest%u.seconds
+			parts = append(parts, Count(rest/u.seconds, u.name))
+			rest %= u.seconds
 		}
 	}
 	switch {
@@ -41,6 +42,21 @@ func duration[N ~int64](seconds N) string {
 		return "about " + strings.Join(parts, " ")
 	}
 	return strings.Join(parts, " ")
+}
+
+// atLeast is a duration that may yet grow. Rounding only lowers it.
+func atLeast(seconds int64) string {
+	return "at least " + strings.TrimPrefix(duration(seconds), "about ")
+}
+
+// wholeUnits rounds seconds down to their largest unit, for a place with little room.
+func wholeUnits(seconds int64) int64 {
+	for _, u := range units {
+		if seconds >= u.seconds {
+			return seconds - seconds%u.seconds
+		}
+	}
+	return 0
 }
 
 // when is a time for people.

@@ -28,6 +28,7 @@ type Verdict struct {
 	Retention       *metrics.Retention `json:"retention"`
 	Unresolved      *int               `json:"unresolved"`
 	Findings        *int               `json:"findings"`
+	Gaps            *int               `json:"gaps"`
 	Kept            *KeptCount         `json:"kept"`
 	History         *history.Relation  `json:"history"`
 	Faults          wire.Faults        `json:"faults"`
@@ -40,6 +41,7 @@ type Verdict struct {
 
 	trustedIssuedAt time.Time
 	shortProfile    string
+	gaps            []gapRow
 }
 
 // PartyTrust says whose word a party's keys rest on.
@@ -74,8 +76,8 @@ func ValidVerdict(bundle string, evidence *verify.Evidence, figures *metrics.Fig
 	v := Verdict{
 		Bundle: bundle, Valid: true, SnapshotID: new(evidence.SnapshotID()), Profile: new(figures.Profile), Origin: &s.Origin,
 		AgreementID: &s.AgreementID, SnapshotAt: &s.SnapshotAt, TrustedRevision: &s.TrustedRevision,
-		Unresolved: new(len(figures.Unresolved)), Findings: new(len(figures.Findings)), Kept: (*KeptCount)(s.Kept),
-		trustedIssuedAt: s.TrustedIssuedAt, shortProfile: s.Profile,
+		Unresolved: new(len(figures.Unresolved)), Findings: new(len(figures.Findings)), Gaps: new(len(figures.Gaps)), Kept: (*KeptCount)(s.Kept),
+		trustedIssuedAt: s.TrustedIssuedAt, shortProfile: s.Profile, gaps: gapRows(figures),
 	}
 	for _, party := range s.Parties {
 		v.Parties = append(v.Parties, PartyTrust{party.ID, party.Role, trustOf(party.Pinned)})
@@ -102,8 +104,12 @@ func (v *Verdict) Headline() string {
 	if len(attested) > 0 {
 		parties = "on the service's word: " + strings.Join(attested, ", ")
 	}
-	return fmt.Sprintf("retention %s, %d unresolved, %s; trusted revision %d of %s; %s",
-		retention, *v.Unresolved, Count(*v.Findings, "finding"), *v.TrustedRevision, v.trustedIssuedAt.Format(time.DateOnly), parties)
+	counts := fmt.Sprintf("%d unresolved, %s", *v.Unresolved, Count(*v.Findings, "finding"))
+	if *v.Gaps > 0 {
+		counts += ", " + Count(*v.Gaps, "gap")
+	}
+	return fmt.Sprintf("retention %s, %s; trusted revision %d of %s; %s",
+		retention, counts, *v.TrustedRevision, v.trustedIssuedAt.Format(time.DateOnly), parties)
 }
 
 // WriteText writes the verdict for a terminal. An error is not part of it.
@@ -119,7 +125,7 @@ func (v *Verdict) WriteText(w io.Writer) {
 		return
 	case len(v.Flags) > 0:
 		fmt.Fprintf(w, "%s %s: valid; %s\n", Paint(w, Warning, "FLAG"), name, v.Headline())
-	case *v.Unresolved+*v.Findings > 0: // sound evidence, but not of good conduct
+	case *v.Unresolved+*v.Findings+*v.Gaps > 0: // sound evidence, but not of good conduct
 		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Warning, "OK"), name, v.Headline())
 	default:
 		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Good, "OK"), name, v.Headline())
@@ -128,6 +134,9 @@ func (v *Verdict) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "  snapshot %s\n", *v.SnapshotID)
 	if v.Kept != nil {
 		fmt.Fprintf(w, "  kept records: %d found in the bundle, %d passed over\n", v.Kept.Checked, v.Kept.PassedOver)
+	}
+	for _, gap := range v.gaps {
+		fmt.Fprintf(w, "  gap %s: %s\n", gap.Kind, gap.Extent)
 	}
 	for _, line := range slices.Concat(v.Notes, v.Flags) {
 		fmt.Fprintf(w, "  %s\n", Plain(line))

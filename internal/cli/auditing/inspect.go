@@ -150,14 +150,14 @@ func (in *inspector) showVerified(evidence *verify.Evidence) error {
 	if in.IsSet("event") {
 		return cmp.Or(in.readVerifiedEvents(evidence), in.checkFound())
 	}
-	figures, err := metrics.Of(evidence, time.Time{})
+	measured, err := metrics.Measure(evidence, time.Time{})
 	if err != nil {
 		return err
 	}
 	if in.IsSet("copy") {
-		in.Lineage = report.LineageOf(evidence, figures, in.String("copy"))
+		in.Lineage = report.LineageOf(measured, in.String("copy"))
 	} else {
-		in.Agreement = report.GlanceAt(evidence, figures)
+		in.Agreement = report.GlanceAt(measured)
 	}
 	return in.checkFound()
 }

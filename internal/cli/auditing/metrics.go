@@ -58,16 +58,16 @@ func runMetrics(c *frame.Call) error {
 	} else if err != nil {
 		return err
 	}
-	figures, err := metrics.Of(evidence, asOf)
+	measured, err := metrics.Measure(evidence, asOf)
 	switch {
 	case err != nil:
 		return err
 	case table == copiesTable:
-		return report.CopiesCSV(c.Stdout, evidence, figures)
+		return report.CopiesCSV(c.Stdout, measured)
 	case table == findingsTable:
-		return report.FindingsCSV(c.Stdout, figures)
+		return report.FindingsCSV(c.Stdout, measured.Figures)
 	}
-	c.Result(figures, func(w io.Writer) { report.Metrics(w, evidence, figures) })
+	c.Result(measured.Figures, func(w io.Writer) { report.Metrics(w, measured) })
 	return nil
 }
 

@@ -48,12 +48,12 @@ func runReport(c *frame.Call) error {
 	} else if err != nil {
 		return err
 	} else {
-		figures, err := metrics.Of(evidence, time.Time{})
+		measured, err := metrics.Measure(evidence, time.Time{})
 		if err != nil {
 			return err
 		}
-		verdict = report.ValidVerdict(name, evidence, figures)
-		write = func(w io.Writer) error { return report.Page(w, describeRun(c), evidence, figures) }
+		verdict = report.ValidVerdict(name, evidence, measured.Figures)
+		write = func(w io.Writer) error { return report.Page(w, describeRun(c), measured) }
 	}
 	if writeErr := files.Write(c.String("out"), c.OutputMode(), write); writeErr != nil {
 		c.Judge(err) // a fault outranks the failed write

@@ -49,7 +49,8 @@ func (x *indexer) add(envelope wire.Envelope) error {
 	}
 	report.Body.AssetDigest = nil // the assets are not read
 	x.segment.Add(report, &wire.Signed[wire.Intake]{Body: new(wire.Intake)}, x.facts.Agreement)
-	if x.room--; x.segment.Len() == wire.SegmentLines {
+	x.room--
+	if x.segment.Len() == wire.SegmentLines {
 		x.flush()
 	}
 	return nil

@@ -88,9 +88,11 @@ func Read(ctx context.Context, src verifier.Source, query Query) (*Bundle, error
 	if query.Copies {
 		r.index = newIndexer(r.Manifest)
 	}
-	if err := r.readMembers(ctx, src); ctx.Err() != nil {
+	err = r.readMembers(ctx, src)
+	if ctx.Err() != nil {
 		return nil, ctx.Err()
-	} else if err != nil {
+	}
+	if err != nil {
 		r.Unread = append(r.Unread, "the rest of the bundle: "+err.Error())
 	}
 	if query.Copies {
@@ -103,7 +105,8 @@ func (r *reader) readMembers(ctx context.Context, src verifier.Source) error {
 	awaited := map[string]bool{}
 	var listed, total int64
 	for _, member := range r.Manifest.Members {
-		awaited[member.Path], listed = true, min(listed+int64(member.Bytes), wire.MaxBundleBytes)
+		awaited[member.Path] = true
+		listed = min(listed+int64(member.Bytes), wire.MaxBundleBytes)
 	}
 	report := progress.Of(ctx)
 	report(listed, 0)
@@ -117,7 +120,8 @@ func (r *reader) readMembers(ctx context.Context, src verifier.Source) error {
 		if faults := verifier.CheckSize(path, size); len(faults) > 0 {
 			return faults
 		}
-		if total += size; total > wire.MaxBundleBytes {
+		total += size
+		if total > wire.MaxBundleBytes {
 			return errors.New("it is over the limit for all members together")
 		}
 		switch section := wire.PlaceOf(path).Section; {
@@ -139,7 +143,8 @@ func (r *reader) readMembers(ctx context.Context, src verifier.Source) error {
 
 // passOver notes something unreadable, and gives up where the verifier would.
 func (r *reader) passOver(format string, args ...any) error {
-	if r.Unread = append(r.Unread, fmt.Sprintf(format, args...)); len(r.Unread) >= verifier.MaxFaults {
+	r.Unread = append(r.Unread, fmt.Sprintf(format, args...))
+	if len(r.Unread) >= verifier.MaxFaults {
 		return errGaveUp
 	}
 	return nil
@@ -176,7 +181,8 @@ func (r *reader) readSegment(src io.Reader, path string, log wire.Section) error
 	lines.Buffer(make([]byte, wire.MaxLineBytes), wire.MaxLineBytes)
 	number := 1
 	for ; lines.Scan(); number++ {
-		if r.Lines[log]++; r.Lines[log] > wire.MaxLogLines {
+		r.Lines[log]++
+		if r.Lines[log] > wire.MaxLogLines {
 			return fmt.Errorf("the %s log is over the limit of lines", log)
 		}
 		if !wanted {
