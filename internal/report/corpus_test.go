@@ -43,15 +43,14 @@ func verifyCase(t *testing.T, name string) (*verify.Evidence, error) {
 	return verify.Bundle(t.Context(), openCase(t, name), roots, verify.Options{})
 }
 
-func measureCase(t *testing.T, name string) (*verify.Evidence, *metrics.Figures) {
-	evidence := must(verifyCase(t, name))
-	return evidence, must(metrics.Of(evidence, time.Time{}))
+func measureCase(t *testing.T, name string) *metrics.Measurement {
+	return must(metrics.Measure(must(verifyCase(t, name)), time.Time{}))
 }
 
-func render(t *testing.T, evidence *verify.Evidence, figures *metrics.Figures) string {
+func render(t *testing.T, measured *metrics.Measurement) string {
 	t.Helper()
 	var html strings.Builder
-	if err := Page(&html, Run{}, evidence, figures); err != nil {
+	if err := Page(&html, Run{}, measured); err != nil {
 		t.Fatal(err)
 	}
 	return html.String()
@@ -125,15 +124,16 @@ func TestEveryVectorRenders(t *testing.T) {
 				wantInOrder(t, textOf(t, html.String()), "The bundle is not valid.", string(faults[0].Code), Plain(faults[0].Message), faults[0].Hint)
 				return
 			}
-			checkTables(t, evidence, must(metrics.Of(evidence, c.AsOf)))
-			figures := must(metrics.Of(evidence, time.Time{}))
-			text := textOf(t, render(t, evidence, figures))
+			checkTables(t, must(metrics.Measure(evidence, c.AsOf)))
+			measured := must(metrics.Measure(evidence, time.Time{}))
+			figures := measured.Figures
+			text := textOf(t, render(t, measured))
 			wantInOrder(t, text, "The bundle is valid", question, evidence.SnapshotID(), "Trusted authority", "The accepted terms", "Findings", "does not show", "Check it yourself")
 			for _, u := range figures.Unresolved {
 				wantInOrder(t, text, "Custody timeline", "Unresolved copies", "Copy "+*u.CopyID+" "+u.Reasons[0], Reasons[u.Reasons[0]])
 			}
 			for _, f := range figures.Findings {
-				wantInOrder(t, text, wordsFor(f.Kind).Meaning, f.Subject, extent(f))
+				wantInOrder(t, text, wordsFor(f.Kind).Meaning, f.Subject, custodyOf(measured).extent(f))
 			}
 		})
 	}
@@ -151,16 +151,18 @@ func checkUnverified(t *testing.T, found *peek.Bundle) {
 	}
 	var text strings.Builder
 	in.WriteText(&text)
-	if wantInOrder(t, text.String(), "UNVERIFIED", "Snapshot (unverified)", "UNVERIFIED"); strings.Contains(text.String(), question) {
+	wantInOrder(t, text.String(), "UNVERIFIED", "Snapshot (unverified)", "UNVERIFIED")
+	if strings.Contains(text.String(), question) {
 		t.Error("an unverified bundle gets an answer")
 	}
 }
 
 // checkTables holds the text and the two CSV tables against the figures.
-func checkTables(t *testing.T, evidence *verify.Evidence, figures *metrics.Figures) {
+func checkTables(t *testing.T, measured *metrics.Measurement) {
+	figures := measured.Figures
 	var text, copies, findings strings.Builder
-	Metrics(&text, evidence, figures)
-	if err := errors.Join(CopiesCSV(&copies, evidence, figures), FindingsCSV(&findings, figures)); err != nil {
+	Metrics(&text, measured)
+	if err := errors.Join(CopiesCSV(&copies, measured), FindingsCSV(&findings, figures)); err != nil {
 		t.Fatal(err)
 	}
 	for _, u := range figures.Unresolved {
@@ -174,7 +176,8 @@ func checkTables(t *testing.T, evidence *verify.Evidence, figures *metrics.Figur
 	}
 	states := map[string]int{}
 	for _, row := range must(csv.NewReader(strings.NewReader(copies.String())).ReadAll())[1:] {
-		if states[row[3]]++; (row[3] == "unresolved") != (row[14] == "") {
+		states[row[3]]++
+		if (row[3] == "unresolved") != (row[14] == "") {
 			t.Errorf("missing checkpoints are counted for resolved copies, and no others: %q", row)
 		}
 	}
@@ -194,6 +197,11 @@ func TestEveryReasonAndFindingIsExplained(t *testing.T) {
 			t.Errorf("no words for %s", kind)
 		}
 	}
+	for _, kind := range metrics.GapKinds() {
+		if Gaps[kind].Meaning == "" {
+			t.Errorf("no words for %s", kind)
+		}
+	}
 }
 
 func TestTheAnswerSaysHowSureItIs(t *testing.T) {
@@ -201,8 +209,8 @@ func TestTheAnswerSaysHowSureItIs(t *testing.T) {
 		"kept-too-long": "Yes.", "gone-silent": "Cannot tell.", "two-ends": "Cannot tell.", "profile-storage-free": "No.",
 		"no-reports": "Nothing reported.", "profile-free": "Not covered.", "pinned-parties": "",
 	} {
-		evidence, figures := measureCase(t, name)
-		text := textOf(t, render(t, evidence, figures))
+		measured := measureCase(t, name)
+		text := textOf(t, render(t, measured))
 		wantInOrder(t, text, question+" "+want)
 		if warned := strings.Contains(text, "The agent's key rests on the provider's word"); warned == (name == "pinned-parties") {
 			t.Errorf("%s: the caveat about the agent's key is shown: %v", name, warned)
@@ -211,15 +219,15 @@ func TestTheAnswerSaysHowSureItIs(t *testing.T) {
 }
 
 func TestATimelyDeletionDoesNotHideOtherFindings(t *testing.T) {
-	evidence, figures := measureCase(t, "acquired-after-revocation")
+	measured := measureCase(t, "acquired-after-revocation")
 	var glance strings.Builder
-	GlanceAt(evidence, figures).write(&glance, true)
-	html := render(t, evidence, figures)
+	GlanceAt(measured).write(&glance, true)
+	html := render(t, measured)
 	for _, text := range []string{glance.String(), textOf(t, html)} {
 		wantInOrder(t, text, question+" No.", "Also found: acquired without access (1).", "can hide that content was kept")
 	}
-	evidence, figures = measureCase(t, "profile-storage-free")
-	if !strings.Contains(html, `"verdict warning"`) || !strings.Contains(render(t, evidence, figures), `"verdict good"`) {
+	measured = measureCase(t, "profile-storage-free")
+	if !strings.Contains(html, `"verdict warning"`) || !strings.Contains(render(t, measured), `"verdict good"`) {
 		t.Error("the answer must be green without findings, and only then")
 	}
 }

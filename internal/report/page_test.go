@@ -28,16 +28,21 @@ type story struct {
 
 func newStory(t *testing.T, reports int) *story {
 	s := &story{facts: *sealed.Open(must(verifyCase(t, "no-reports"))), segment: claims.NewBuilder(wire.SegmentLines)}
-	s.facts.Reports, s.start = claims.NewIndex(reports), s.facts.Agreement.Receipt.Body.IssuedAt
+	s.facts.Reports = claims.NewIndex(reports)
+	s.start = s.facts.Agreement.Receipt.Body.IssuedAt
 	return s
 }
 
 func (s *story) add(event string, at wire.Time, r wire.Report) *wire.Ref {
 	offer := &s.facts.Agreement.Offer.Body
-	r.EventID, r.OccurredAt, r.Action, r.Purposes = wire.ID(event), s.start+at, wire.Store, offer.Purposes
+	r.EventID = wire.ID(event)
+	r.OccurredAt = s.start + at
+	r.Action = wire.Store
+	r.Purposes = offer.Purposes
 	report := &wire.Signed[wire.Report]{Body: &r}
 	s.segment.Add(report, &wire.Signed[wire.Intake]{Body: &wire.Intake{ReceivedAt: s.start + s.received}}, s.facts.Agreement)
-	if s.count++; s.segment.Len() == wire.SegmentLines {
+	s.count++
+	if s.segment.Len() == wire.SegmentLines {
 		s.facts.Reports.Append(s.segment.Finish(), nil)
 		s.segment = claims.NewBuilder(wire.SegmentLines)
 	}
@@ -56,12 +61,12 @@ func (s *story) say(kind wire.EventType, at wire.Time, write *wire.Ref) {
 	s.add(event[:min(len(event), 256)], at, wire.Report{EventType: kind, Session: &wire.Session{SessionID: write.EventID, Write: *write}})
 }
 
-func (s *story) end(at wire.Time) (*verify.Evidence, *metrics.Figures) {
+func (s *story) end(at wire.Time) *metrics.Measurement {
 	s.facts.Reports.Append(s.segment.Finish(), nil)
 	s.facts.Manifest.SnapshotAt = s.start + at
 	evidence := new(verify.Evidence)
 	sealed.Fill(evidence, &s.facts)
-	return evidence, must(metrics.Of(evidence, time.Time{}))
+	return must(metrics.Measure(evidence, time.Time{}))
 }
 
 func TestTimelineDrawsEachThingWhereItHappened(t *testing.T) {
@@ -78,11 +83,11 @@ func TestTimelineDrawsEachThingWhereItHappened(t *testing.T) {
 	for i, want := range []string{
 		"root made 200, held M200 0h260, breach , silence , gaps M304 0h104, checkpoints M252 -3v6M408 -3v6, deadline 564, lineage : daily checkpoints missed",
 		"late made 304, held M304 0h416, breach M564 0h156, silence , gaps M356 0h364, checkpoints , deadline 564, lineage M304 0v-21: 3 days too long",
-		"silent made 252, held M252 0h3, breach , silence M252 0h468, gaps M304 0h364, checkpoints , deadline 564, lineage M252 0v-47: deletion not reported",
+		"silent made 252, held M252 0h3, breach , silence M252 0h468, gaps M304 0h364, checkpoints , deadline 564, lineage M252 0v-47: deletion 3 days overdue",
 	} {
 		b := bars[i]
 		got := fmt.Sprintf("%s made %d, held %s, breach %s, silence %s, gaps %s, checkpoints %s, deadline %d, lineage %s: %s",
-			b.Label, b.Made, b.HeldPath, b.BreachPath, b.SilencePath, b.GapsPath, b.CheckpointsPath, b.Deadline, b.LineagePath, b.Outcome)
+			b.Label, b.Made, b.HeldPath, b.BreachPath, b.SilencePath, b.MissedPath, b.CheckpointsPath, b.Deadline, b.LineagePath, b.Outcome)
 		if got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
@@ -92,8 +97,8 @@ func TestTimelineDrawsEachThingWhereItHappened(t *testing.T) {
 func TestAnOpenCopyIsPendingAndItsFarDeadlineIsMarked(t *testing.T) {
 	s := newStory(t, 2)
 	s.open("fresh", 0, nil)
-	evidence, figures := s.end(60)
-	wantInOrder(t, textOf(t, render(t, evidence, figures)), "Not so far.", "1 of 1 copy is not yet", "not yet deleted", "beyond the right edge")
+	measured := s.end(60)
+	wantInOrder(t, textOf(t, render(t, measured)), "Not so far.", "1 of 1 copy is not yet", "not yet deleted", "beyond the right edge")
 }
 
 func TestALateDeletionReportCountsAgainstItsCopy(t *testing.T) {
@@ -101,12 +106,12 @@ func TestALateDeletionReportCountsAgainstItsCopy(t *testing.T) {
 	write := s.open("backdated", 0, nil)
 	s.received = 50 * day
 	s.say(wire.StorageEnded, hour, write)
-	evidence, figures := s.end(50 * day)
+	measured := s.end(50 * day)
 	var table strings.Builder
-	if err := CopiesCSV(&table, evidence, figures); err != nil {
+	if err := CopiesCSV(&table, measured); err != nil {
 		t.Fatal(err)
 	}
-	if outcome := custodyOf(evidence, figures).timeline().Charts[0].Bars[0].Outcome; outcome != "reported late" || !strings.Contains(table.String(), "report_late") {
+	if outcome := custodyOf(measured).timeline().Charts[0].Bars[0].Outcome; outcome != "reported late" || !strings.Contains(table.String(), "report_late") {
 		t.Errorf("its bar says %q, and its row %s", outcome, &table)
 	}
 }
@@ -117,12 +122,58 @@ func TestOfManyDeletionsTheLatestIsShown(t *testing.T) {
 	for _, at := range []wire.Time{1, 20 * day, 2, 3, 4} {
 		s.say(wire.StorageEnded, at, write)
 	}
-	evidence, figures := s.end(20 * day)
+	measured := s.end(20 * day)
 	first, last, deadline := when(s.start+1), when(s.start+20*day), when(s.start+7*day)
 	var tree strings.Builder
-	LineageOf(evidence, figures, "doubtful").write(&tree)
+	LineageOf(measured, "doubtful").write(&tree)
 	wantInOrder(t, tree.String(), "first said to be deleted "+first+", but last reported "+last)
-	wantInOrder(t, textOf(t, render(t, evidence, figures)), "Stated time", first, last, "1 more claim", "Kept too long", "deadline "+deadline+"; last reported "+last)
+	wantInOrder(t, textOf(t, render(t, measured)), "Stated time", first, last, "1 more claim", "Kept too long", "deadline "+deadline+"; last reported "+last)
+}
+
+// wantEverywhere requires the parts in the text of `metrics`, of `inspect` and of the page.
+func wantEverywhere(t *testing.T, measured *metrics.Measurement, parts ...string) {
+	t.Helper()
+	var text, glance strings.Builder
+	Metrics(&text, measured)
+	GlanceAt(measured).write(&glance, true)
+	for _, shown := range []string{text.String(), glance.String(), textOf(t, render(t, measured))} {
+		wantInOrder(t, shown, parts...)
+	}
+}
+
+func TestFreshAcquisitionsGetNoCleanAnswer(t *testing.T) {
+	s := newStory(t, 36)
+	for i := range wire.Time(12) {
+		at := 6 * day * i
+		made := &wire.CopyContext{CopyID: wire.ID(fmt.Sprint("fresh-", int(i))), AcquiredAt: s.start + at, Bytes: 1000}
+		write := s.add(string(made.CopyID), at, wire.Report{EventType: wire.ActionCompleted, CopyContext: made})
+		s.say(wire.StorageStarted, at, write)
+		s.say(wire.StorageEnded, at+7*day, write)
+	}
+	s.facts.Agreement.Receipt.Body.UseExpiresAt = s.start + 100*day
+	measured := s.end(80 * day)
+	if measured.Figures.Storage.Retention != metrics.Within {
+		t.Fatalf("retention is %s", measured.Figures.Storage.Retention)
+	}
+	wantEverywhere(t, measured, question+" Cannot tell.", "still held 73 days after it was first acquired; the terms allow 7 days")
+	wantInOrder(t, render(t, measured), `"verdict warning"`, "Gaps <b>1</b>", "retention_restarted")
+}
+
+func TestACopyWithNoEndWasKeptAtLeastThatLong(t *testing.T) {
+	s := newStory(t, 5)
+	s.say(wire.StorageCheckpoint, 9*day, s.open("silent", 0, nil))
+	measured := s.end(116 * day)
+	wantEverywhere(t, measured, "past the deadline, by at least 2 days.", "The deletion of 1 copy is 109 days overdue")
+	var text, tree, table strings.Builder
+	Metrics(&text, measured)
+	LineageOf(measured, "silent").write(&tree)
+	for _, shown := range []string{text.String(), tree.String(), textOf(t, render(t, measured))} {
+		wantInOrder(t, shown, "at least 2 days too long", "109 days overdue")
+	}
+	if err := CopiesCSV(&table, measured); err != nil {
+		t.Fatal(err)
+	}
+	wantInOrder(t, table.String(), ",seconds_overdue\r\n", fmt.Sprintf(",%d\r\n", 109*day))
 }
 
 const pageLimit = 2_000_000
@@ -142,8 +193,8 @@ func TestAHundredThousandCopiesStaySmallWithProblemsFirst(t *testing.T) {
 	s.say(wire.StorageEnded, 2, doubtful)
 	s.say(wire.StorageEnded, hour, parent)
 	s.say(wire.StorageEnded, 8*day, s.open("overdue", 0, parent))
-	evidence, figures := s.end(9 * day)
-	html := render(t, evidence, figures)
+	measured := s.end(9 * day)
+	html := render(t, measured)
 	if len(html) > pageLimit {
 		t.Errorf("the page has %d bytes", len(html))
 	}
@@ -171,9 +222,10 @@ func TestTheWorstBundleStaysSmallAndStaysText(t *testing.T) {
 		}
 	}
 	s.facts.TermsText = bytes.Repeat([]byte("</pre>\"\x1b"), wire.MaxFileBytes/8)
-	evidence, figures := s.end(900 * day)
-	html := render(t, evidence, figures)
-	if t.Logf("%d bytes", len(html)); len(html) > pageLimit || strings.Contains(html, "\x1b") {
+	measured := s.end(900 * day)
+	html := render(t, measured)
+	t.Logf("%d bytes", len(html))
+	if len(html) > pageLimit || strings.Contains(html, "\x1b") {
 		t.Error("the page is too large, or has an escape code")
 	}
 	// The worst breach leads, and the many breaches leave room for other kinds.
@@ -199,12 +251,12 @@ func TestALargeFamilyKeepsThePathToTheCopyAskedFor(t *testing.T) {
 	}
 	s.open("child", 0, s.open("wanted", 0, root))
 	s.open("stranger", 0, nil)
-	evidence, figures := s.end(1)
-	lineage := LineageOf(evidence, figures, "wanted")
+	measured := s.end(1)
+	lineage := LineageOf(measured, "wanted")
 	var text strings.Builder
 	lineage.write(&text)
 	wantInOrder(t, text.String(), "\n\"root\"", "\n├─ \"wanted\" *", "\n│  └─ \"child\"", "\n├─ \"sibling-0\"", "\n└─ \"sibling-196\"", "and 303 more copies")
-	if LineageOf(evidence, figures, "absent") != nil {
+	if LineageOf(measured, "absent") != nil {
 		t.Error("an absent copy has a lineage")
 	}
 }

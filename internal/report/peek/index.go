@@ -29,7 +29,10 @@ func newIndexer(manifest *wire.Manifest) *indexer {
 	}
 	profile, _ := ProfileOf(manifest)
 	x.facts.Reports = claims.NewIndex(x.room)
-	x.facts.Agreement = &rules.Agreement{Profile: profile, Offer: new(wire.Doc[wire.Offer]), Receipt: &wire.Signed[wire.Receipt]{Body: new(wire.Receipt)}}
+	x.facts.Agreement = &rules.Agreement{
+		Profile: profile, Authority: new(wire.Revision), Offer: new(wire.Doc[wire.Offer]),
+		Receipt: &wire.Signed[wire.Receipt]{Body: new(wire.Receipt)},
+	}
 	return x
 }
 
