@@ -9,8 +9,8 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/auditing"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
 //go:embed completion
@@ -62,7 +62,8 @@ func completeCommand() *cli.Command {
 
 // candidates returns nothing where a file name belongs.
 func candidates(top []*cli.Command, before []string, typed string) []string {
-	found, previous := &cli.Command{Subcommands: top}, ""
+	found := &cli.Command{Subcommands: top}
+	var previous string
 	for _, previous = range before {
 		if next := found.Command(previous); next != nil {
 			found = next
@@ -89,7 +90,7 @@ func choices(flag, typed string) (values []string) {
 			values = append(values, profile.String())
 		}
 	case "fail-on":
-		for _, kind := range inputs.FailOnKinds() {
+		for _, kind := range metrics.SelectionNames() {
 			values = append(values, typed[:strings.LastIndexByte(typed, ',')+1]+kind)
 		}
 	}

@@ -24,8 +24,8 @@ var (
 // HoldsSecret reports whether text has a private key or a credential in it.
 func HoldsSecret(text string) bool { return secretText.MatchString(text) }
 
-// mayBeSecret is for a name that no file has, so it can afford to doubt more.
-func mayBeSecret(name string) bool {
+// MayBeSecret is for a name that no file has, so it can afford to doubt more.
+func MayBeSecret(name string) bool {
 	if HoldsSecret(name) {
 		return true
 	}
@@ -41,7 +41,7 @@ func mayBeSecret(name string) bool {
 func Open(path string) (*os.File, error) {
 	file, err := os.Open(path)
 	failure, failed := errors.AsType[*fs.PathError](err)
-	if failed && !errors.Is(err, fs.ErrPermission) && mayBeSecret(path) {
+	if failed && !errors.Is(err, fs.ErrPermission) && MayBeSecret(path) {
 		return nil, fmt.Errorf("%w: %w", failure.Err, ErrSecretAsName)
 	}
 	return file, err

@@ -69,11 +69,11 @@ func otherTrouble(figures *metrics.Figures) string {
 	var kinds []string
 	exceeded := figures.Storage != nil && figures.Storage.Retention == metrics.Exceeded
 	if exceeded && len(figures.Unresolved) > 0 {
-		kinds = append(kinds, fmt.Sprintf("unresolved copies (%s)", number(len(figures.Unresolved))))
+		kinds = append(kinds, fmt.Sprintf("unresolved copies (%s)", Number(len(figures.Unresolved))))
 	}
 	for _, group := range groupFindings(figures) {
 		if group.Kind != metrics.RetentionExceeded && group.Kind != metrics.EndMissing {
-			kinds = append(kinds, fmt.Sprintf("%s (%s)", strings.ToLower(group.Title), number(len(group.all))))
+			kinds = append(kinds, fmt.Sprintf("%s (%s)", strings.ToLower(group.Title), Number(len(group.all))))
 		}
 	}
 	if len(kinds) == 0 {
@@ -136,5 +136,5 @@ func (y *custody) unaccountedAnswer() answer {
 }
 
 func (y *custody) share(copies int) string {
-	return fmt.Sprintf("%s of %s", number(copies), Count(y.figures.Storage.Copies, "copy"))
+	return fmt.Sprintf("%s of %s", Number(copies), Count(y.figures.Storage.Copies, "copy"))
 }

@@ -57,7 +57,7 @@ func (a answer) write(w io.Writer) {
 }
 
 func writeCount(w io.Writer, heading string, n int) {
-	count := number(n)
+	count := Number(n)
 	if n == 0 {
 		count = "none"
 	}
@@ -69,7 +69,7 @@ func writeExamples(w io.Writer, lines []string, total int, table string) {
 		fmt.Fprintf(w, "    %s\n", line)
 	}
 	if total > len(lines) {
-		fmt.Fprintf(w, "    and %s more; --csv %s lists them all\n", number(total-len(lines)), table)
+		fmt.Fprintf(w, "    and %s more; --csv %s lists them all\n", Number(total-len(lines)), table)
 	}
 }
 
@@ -105,7 +105,7 @@ func groupReasons(unresolved []metrics.Unresolved) []*reasonGroup {
 func writeUnresolved(w io.Writer, unresolved []metrics.Unresolved) {
 	writeCount(w, "Unresolved copies", len(unresolved))
 	for _, group := range groupReasons(unresolved) {
-		fmt.Fprintf(w, "  %s (%s): %s\n", Paint(w, Warning, group.Reason), number(group.Count), group.Meaning)
+		fmt.Fprintf(w, "  %s (%s): %s\n", Paint(w, Warning, group.Reason), Number(group.Count), group.Meaning)
 		writeExamples(w, group.examples, group.Count, "copies")
 	}
 }
@@ -113,7 +113,7 @@ func writeUnresolved(w io.Writer, unresolved []metrics.Unresolved) {
 func (y *custody) writeFindings(w io.Writer) {
 	writeCount(w, "Findings", len(y.figures.Findings))
 	for _, group := range y.groups {
-		fmt.Fprintf(w, "  %s (%s): %s\n", Paint(w, Warning, string(group.Kind)), number(len(group.all)), group.Meaning)
+		fmt.Fprintf(w, "  %s (%s): %s\n", Paint(w, Warning, string(group.Kind)), Number(len(group.all)), group.Meaning)
 		var lines []string
 		for _, f := range y.gravest(group, examples) {
 			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s %q: %s", group.Subject, f.Subject, y.extent(f)), ": "))

@@ -31,7 +31,7 @@ var (
 
 	pageTemplate = sync.OnceValue(func() *template.Template {
 		return template.Must(template.New("").Funcs(template.FuncMap{
-			"plain": Plain[string], "number": number[int], "count": Count[int], "place": Place, "clipped": clipped,
+			"plain": Plain[string], "number": Number[int], "count": Count[int], "place": Place, "clipped": clipped,
 			"style": func() template.CSS { return template.CSS(pageStyle) },
 		}).Parse(pageSource))
 	})
@@ -169,14 +169,14 @@ func checkedRows(facts *claims.Facts) (r rows) {
 	newest := facts.Chain.Newest()
 	r.add("Trusted authority", "up to revision %d, issued %s", newest.Body.Revision, when(newest.Body.IssuedAt))
 	r.add("Authority digest", "%s", newest.Digest)
-	r.add("Revoked keys", "%s in the trust file", number(len(facts.Anchors.Revoked)))
+	r.add("Revoked keys", "%s in the trust file", Number(len(facts.Anchors.Revoked)))
 	switch kept := facts.Kept; {
 	case kept == nil:
 		r.add("Kept records", "none given, so no omission was looked for")
 	case kept.Checked == 0:
-		r.add("Kept records", "%s passed over and none usable, so they show nothing", number(kept.PassedOver))
+		r.add("Kept records", "%s passed over and none usable, so they show nothing", Number(kept.PassedOver))
 	default:
-		r.add("Kept records", "%s found in the bundle, none missing; %s passed over", number(kept.Checked), number(kept.PassedOver))
+		r.add("Kept records", "%s found in the bundle, none missing; %s passed over", Number(kept.Checked), Number(kept.PassedOver))
 	}
 	return r
 }

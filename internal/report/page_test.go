@@ -198,8 +198,8 @@ func TestAHundredThousandCopiesStaySmallWithProblemsFirst(t *testing.T) {
 	if len(html) > pageLimit {
 		t.Errorf("the page has %d bytes", len(html))
 	}
-	wantInOrder(t, textOf(t, html), "1 of "+number(copies)+" copies was kept past the deadline, by 1 day.",
-		fmt.Sprintf("This shows 96 of %s copies, problems first. Of the %s left out, 0 are unresolved", number(copies), number(copies-96)),
+	wantInOrder(t, textOf(t, html), "1 of "+Number(copies)+" copies was kept past the deadline, by 1 day.",
+		fmt.Sprintf("This shows 96 of %s copies, problems first. Of the %s left out, 0 are unresolved", Number(copies), Number(copies-96)),
 		"parent: made", "overdue: made", "doubtful: made", "fine-0: made")
 }
 

@@ -60,18 +60,18 @@ func termsRows(offer *wire.Offer, receipt *wire.Receipt) (r rows) {
 
 func activityRows(f *metrics.Figures) (r rows) {
 	r.add("Access", "%s", f.State)
-	r.add("Reports", "%s (%s from the agent, %s from gateways)", number(f.Reports.Total), number(f.Reports.Client), number(f.Reports.Gateway))
+	r.add("Reports", "%s (%s from the agent, %s from gateways)", Number(f.Reports.Total), Number(f.Reports.Client), Number(f.Reports.Gateway))
 	if d := f.Deliveries; d.Admitted == 0 {
 		r.add("Deliveries", "none through a reporting gateway")
 	} else {
-		r.add("Deliveries", "%s allowed (%s sent in full, %s in part, %s not reported)", number(d.Admitted), number(d.Sent), number(d.Partial), number(d.Unreported))
+		r.add("Deliveries", "%s allowed (%s sent in full, %s in part, %s not reported)", Number(d.Admitted), Number(d.Sent), Number(d.Partial), Number(d.Unreported))
 		r.add("Delivered", "%s through %s; no other route is observed", size(exact(d.Bytes)), series(d.Gateways))
 	}
 	if p := f.Payment; p != nil {
 		r.add("Payment", "%s; the price is %s", p.State, price(p.Amount, p.Currency))
 	}
 	if a := f.Assets; a != nil {
-		r.add("Assets", "%s published; %s of derived work", number(a.Published), Count(a.Derivations, "report"))
+		r.add("Assets", "%s published; %s of derived work", Number(a.Published), Count(a.Derivations, "report"))
 	}
 	return r
 }
@@ -80,7 +80,7 @@ func custodyRows(s *metrics.Storage) (r rows) {
 	if s == nil {
 		return nil
 	}
-	r.add("Copies", "%s (%s deleted, %s open, %s not started, %s unresolved)", number(s.Copies), number(s.Ended), number(s.Open), number(s.Unstarted), number(s.Unresolved))
+	r.add("Copies", "%s (%s deleted, %s open, %s not started, %s unresolved)", Number(s.Copies), Number(s.Ended), Number(s.Open), Number(s.Unstarted), Number(s.Unresolved))
 	if s.Copies == 0 {
 		return r
 	}

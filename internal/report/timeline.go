@@ -164,7 +164,7 @@ func (y *custody) timeline() *timeline {
 	t := &timeline{From: when(axis.from), To: when(axis.to), Shown: len(s.order), Ticks: axis.ticks()}
 	if left := len(y.Copies) - t.Shown; left > 0 {
 		t.LeftOut = fmt.Sprintf("This shows %d of %s, problems first. Of the %s left out, %s %s unresolved or %s a finding.",
-			t.Shown, Count(len(y.Copies), "copy"), number(left), number(problemsLeft), verb(problemsLeft, "is", "are"), verb(problemsLeft, "has", "have"))
+			t.Shown, Count(len(y.Copies), "copy"), Number(left), Number(problemsLeft), verb(problemsLeft, "is", "are"), verb(problemsLeft, "has", "have"))
 	}
 	for i, b := range s.tree() {
 		row := i % barsPerChart

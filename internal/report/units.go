@@ -62,7 +62,8 @@ func wholeUnits(seconds int64) int64 {
 // when is a time for people.
 func when(t wire.Time) string { return t.Std().Format("2 Jan 2006 15:04:05 UTC") }
 
-func number[N ~int | ~int64](n N) string { return humanize.Comma(int64(n)) }
+// Number writes a count with commas.
+func Number[N ~int | ~int64](n N) string { return humanize.Comma(int64(n)) }
 
 // exact reads one of the decimal strings of the figures.
 func exact(decimal string) *big.Int {
@@ -107,7 +108,7 @@ func series[T ~string](items []T) string {
 		words = append(words, string(item))
 	}
 	if len(items) > most {
-		words = append(words, number(len(items)-most)+" more")
+		words = append(words, Number(len(items)-most)+" more")
 	}
 	return english.WordSeries(words, "and")
 }

@@ -114,11 +114,16 @@ func (v *Verdict) Headline() string {
 
 // WriteText writes the verdict for a terminal. An error is not part of it.
 func (v *Verdict) WriteText(w io.Writer) {
+	v.WriteTextWith(w, func(w io.Writer) { Faults(w, v.Faults) })
+}
+
+// WriteTextWith is [Verdict.WriteText] with another way to list the faults.
+func (v *Verdict) WriteTextWith(w io.Writer, listFaults func(io.Writer)) {
 	name := Plain(v.Bundle)
 	switch {
 	case len(v.Faults) > 0:
 		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Bad, "FAIL"), name, Count(len(v.Faults), "fault"))
-		Faults(w, v.Faults)
+		listFaults(w)
 		return
 	case !v.Valid:
 		fmt.Fprintf(w, "%s %s: not checked\n", Paint(w, Bad, "ERROR"), name)

@@ -1,11 +1,14 @@
 package frame
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 // Command describes a command that does something.
@@ -22,7 +25,7 @@ type Command struct {
 
 const exampleHeading = "Example:\n  "
 
-// build adds --json, and closes the library's traps: its help subcommand would
+// Build adds --json, and closes the library's traps: its help subcommand would
 // swallow an operand named "help", and its own checks print to standard output.
 func (spec Command) Build() *cli.Command {
 	description := exampleHeading + Name + " " + strings.Join(spec.Examples, "\n  "+Name+" ")
@@ -39,9 +42,11 @@ func (spec Command) Build() *cli.Command {
 		OnUsageError:    onUsageError,
 		Action: func(ctx *cli.Context) error {
 			c := &Call{ctx, ctx.Context.Value(sessionKey{}).(*session)}
+			c.paths = spec.pathsGiven(c)
 			if err := spec.checkUsage(c); err != nil {
 				return err
 			}
+			spec.warnOfRepeats(c)
 			return spec.Run(c)
 		},
 	}
@@ -53,15 +58,50 @@ func (spec Command) checkUsage(c *Call) error {
 		return c.UsageError("%s is missing", strings.TrimSuffix(names[c.NArg()], "..."))
 	}
 	if c.NArg() > len(names) && !strings.Contains(spec.Operands, "...") {
-		return c.UsageError("unexpected argument %q", c.Args().Get(len(names)))
+		return c.UsageError("unexpected argument %s", quoteTyped(c.Args().Get(len(names))))
 	}
-	// An unset variable in a script must not switch a check off.
 	for _, flag := range spec.Flags {
-		if text, ok := flag.(*cli.StringFlag); ok && !slices.ContainsFunc(text.EnvVars, isSetButEmpty) && c.IsSet(text.Name) && c.String(text.Name) == "" {
-			return c.UsageError("--%s is empty", text.Name)
+		if err := checkValue(c, flag); err != nil {
+			return err
 		}
 	}
 	return c.Require(spec.Required...)
+}
+
+// checkValue refuses an empty value, so that an unset variable in a script
+// cannot switch a check off.
+func checkValue(c *Call, flag cli.Flag) error {
+	switch flag := flag.(type) {
+	case *cli.StringFlag:
+		value := c.String(flag.Name)
+		if files.HoldsSecret(value) { // the command line has none, so the environment gave it
+			return fmt.Errorf("$%s: %w", strings.Join(flag.EnvVars, " or $"), files.ErrSecretAsName)
+		}
+		if value == "" && c.IsSet(flag.Name) && !slices.ContainsFunc(flag.EnvVars, isSetButEmpty) {
+			return c.UsageError("--%s is empty", flag.Name)
+		}
+	case *cli.StringSliceFlag:
+		if slices.Contains(c.line.valuesOf(flag.Name), "") {
+			return c.UsageError("--%s is empty", flag.Name)
+		}
+	}
+	return nil
+}
+
+func (spec Command) warnOfRepeats(c *Call) {
+	for _, flag := range c.Command.Flags {
+		name := flag.Names()[0]
+		values := c.line.valuesOf(name)
+		switch flag.(type) {
+		case *cli.StringSliceFlag:
+			continue
+		case *cli.BoolFlag:
+			values = slices.Compact(values)
+		}
+		if len(values) > 1 {
+			c.Warn("warning: --%s was given more than once; only the last counts", name)
+		}
+	}
 }
 
 func isSetButEmpty(variable string) bool {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding"
-	"io"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -44,7 +42,10 @@ func ForceFlag() cli.Flag { return SwitchFlag("force", "replace an output file t
 
 func (c *Call) TrustPath() string { return cmp.Or(c.String("trust"), defaultTrustFile) }
 
-func (c *Call) Roots() (*trust.Roots, error) { return trust.Load(c.TrustPath()) }
+// Roots reads the trust file.
+func (c *Call) Roots() (*trust.Roots, error) {
+	return UnlessInterrupted(c, func() (*trust.Roots, error) { return trust.Load(c.TrustPath()) })
+}
 
 func (c *Call) OutputMode() files.Mode { return files.Mode{Replace: c.Bool("force")} }
 
@@ -113,50 +114,4 @@ func (c *Call) OriginOf(text string) (wire.Origin, error) {
 		return "", c.UsageError("the origin %v", err)
 	}
 	return origin, nil
-}
-
-// CheckOutput refuses an output flag that names one of the command's own
-// inputs, which --force would otherwise destroy.
-func (c *Call) CheckOutput(flag string, inputs ...string) error {
-	if c.String(flag) == StdinName {
-		return c.UsageError("--%s must name a file, since only a file can appear whole or not at all", flag)
-	}
-	output, err := os.Stat(c.String(flag))
-	if err != nil {
-		return nil
-	}
-	for _, input := range inputs {
-		if info, err := os.Stat(input); err == nil && os.SameFile(info, output) {
-			return c.UsageError("--%s names %s, which this command reads", flag, input)
-		}
-	}
-	return nil
-}
-
-// CheckNewOutput refuses before the work an output that would be refused after it.
-func (c *Call) CheckNewOutput(flag string, inputs ...string) error {
-	if err := c.CheckOutput(flag, append(inputs, c.TrustPath(), c.String("kept"))...); err != nil {
-		return err
-	}
-	if _, err := os.Lstat(c.String(flag)); err == nil && !c.Bool("force") {
-		return OfferForce(&files.ExistsError{Path: c.String(flag)})
-	}
-	return nil
-}
-
-const StdinName = "-"
-
-// Interruptible lets an interrupt end a read that is waiting for input.
-func (c *Call) Interruptible(open func() (io.ReadCloser, error)) io.ReadCloser {
-	reader, writer := io.Pipe()
-	context.AfterFunc(c.Ctx(), func() { writer.CloseWithError(context.Canceled) })
-	go func() {
-		source, err := open()
-		if err == nil {
-			defer source.Close()
-			_, err = io.Copy(writer, source)
-		}
-		writer.CloseWithError(err)
-	}()
-	return reader
 }

@@ -36,7 +36,8 @@ func newMeter(stderr io.Writer) *meter {
 func (m *meter) report(found, done int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.found, m.done = m.found+found, m.done+done
+	m.found += found
+	m.done += done
 	if m.done >= m.found { // the next piece of work starts from nothing
 		m.found, m.done = 0, 0
 		m.erase()

@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
+	"syscall"
 
 	"github.com/urfave/cli/v2"
 
@@ -26,7 +26,9 @@ type Program struct {
 func Run(ctx context.Context, program Program, args []string, stdin io.Reader, stdout, stderr io.Writer) ExitCode {
 	if m := newMeter(stderr); m != nil {
 		defer m.stop()
-		ctx, stdout, stderr = progress.With(ctx, m.report), m.beside(stdout), m.beside(stderr)
+		ctx = progress.With(ctx, m.report)
+		stdout = m.beside(stdout)
+		stderr = m.beside(stderr)
 	}
 	s := &session{Stdin: stdin, Stdout: &stickyWriter{w: stdout}, Stderr: stderr}
 	app := &cli.App{
@@ -42,21 +44,25 @@ func Run(ctx context.Context, program Program, args []string, stdin io.Reader, s
 		Writer:                    s.Stdout,
 		ErrWriter:                 stderr,
 	}
-	args = flagsFirst(app.Commands, args)
-	s.JSON = slices.ContainsFunc(beforeOperands(args), func(arg string) bool {
-		return slices.Contains([]string{"--json", "-json", "--json=true"}, arg)
-	})
-	if err := app.RunContext(context.WithValue(ctx, sessionKey{}, s), append([]string{Name}, args...)); err != nil {
-		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-			err = errors.New("interrupted")
-		}
-		if !errors.Is(err, s.Stdout.Err) {
-			s.Fail(err)
-		}
+	s.line = sortArguments(app.Commands, args)
+	s.JSON = s.line.wantsJSON()
+	ctx = progress.WithWaiting(ctx, func(what string) { s.Warn("waiting for another process to finish with %s", what) })
+	err := refuseSecrets(s.line, args)
+	if err == nil {
+		err = app.RunContext(context.WithValue(ctx, sessionKey{}, s), append([]string{Name}, s.line.flagsFirst()...))
 	}
-	if s.Stdout.Err != nil {
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	if err != nil && !errors.Is(err, s.Stdout.Err) {
+		s.Fail(err)
+	}
+	if s.Stdout.Err == nil {
+		return s.exit
+	}
+	// A reader that has had enough, as `head` has, needs no telling.
+	if !errors.Is(s.Stdout.Err, syscall.EPIPE) {
 		s.Warn("cannot write the result: %v", s.Stdout.Err)
-		return ExitUnchecked
 	}
-	return s.exit
+	return ExitUnchecked
 }

@@ -34,12 +34,15 @@ type session struct {
 	Stderr io.Writer
 	JSON   bool
 	exit   ExitCode
+	line   commandLine
+	// paths are the values that should name a file or a folder.
+	paths []string
 }
 
 type sessionKey struct{}
 
 // Call is a running command. An error that it returns is printed, and exits 1 if
-// it holds faults, else 2. To go on after a bad result, it calls raise instead.
+// it holds faults, else 2. To go on after a bad result, it calls Raise instead.
 type Call struct {
 	*cli.Context
 	*session
@@ -66,20 +69,22 @@ func (s *session) Result(value any, text func(io.Writer)) {
 		return
 	}
 	// A file name need not be UTF-8.
-	if err := json.MarshalWrite(s.Stdout, value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)); s.Stdout.Err == nil {
+	line, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
 		s.Stdout.Err = err
+		return
 	}
-	s.Printf("\n")
+	s.Stdout.Write(append(line, '\n'))
 }
 
-// Resultf is result for one line of text, which it makes safe for a terminal.
+// Resultf is Result for one line of text, which it makes safe for a terminal.
 func (s *session) Resultf(value any, format string, args ...any) {
 	s.Result(value, func(w io.Writer) { fmt.Fprintln(w, report.Plain(fmt.Sprintf(format, args...))) })
 }
 
 // Warn writes one line to standard error, made safe for a terminal.
 func (s *session) Warn(format string, args ...any) {
-	fmt.Fprintf(s.Stderr, "%s: %s\n", Name, report.Plain(fmt.Sprintf(format, args...)))
+	fmt.Fprintf(s.Stderr, "%s: %s\n", Name, report.Plain(s.hideSecrets(fmt.Sprintf(format, args...))))
 }
 
 // Fail reports the error that ended a command.
@@ -116,7 +121,7 @@ func (s *session) Judge(err error) Failure {
 		err = fmt.Errorf("%w; if the server has a private certificate authority, name it with --ca", err)
 	}
 	s.Raise(ExitUnchecked)
-	return Failure{Error: new(err.Error())}
+	return Failure{Error: new(s.hideSecrets(explainPattern(err).Error()))}
 }
 
 // OfferForce adds the way out to a refusal to replace a file.

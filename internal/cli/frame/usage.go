@@ -7,10 +7,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 	"github.com/xrash/smetrics"
+
+	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 func needCommand(ctx *cli.Context) error {
-	names, typed := CommandNames(ctx.Command), ctx.Args().First()
+	names := CommandNames(ctx.Command)
+	typed := ctx.Args().First()
 	if !ctx.Args().Present() {
 		return usageError(ctx, "name a command: %s", strings.Join(names, ", "))
 	}
@@ -20,11 +23,14 @@ func needCommand(ctx *cli.Context) error {
 			suggestion = member.Name + " " + typed
 		}
 	}
-	return usageError(ctx, "there is no command %q%s", typed, didYouMean(suggestion))
+	return usageError(ctx, "there is no command %s%s", quoteTyped(typed), didYouMean(suggestion))
 }
 
 func onUsageError(ctx *cli.Context, err error, _ bool) error {
 	if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
+		if files.MayBeSecret(name) {
+			return usageError(ctx, "there is no flag %s", notShown)
+		}
 		return usageError(ctx, "there is no flag --%s%s", name, didYouMean(nearest("--"+name, FlagNames(ctx.Command))))
 	}
 	return usageError(ctx, "%s", strings.Replace(err.Error(), " -", " --", 1))

@@ -1,21 +1,11 @@
 package inputs
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
-)
-
-// The names that stand for a whole class.
-const (
-	anyUnresolved = "unresolved"
-	anyFinding    = "findings"
-	anyGap        = "gaps"
 )
 
 // FailOnFlag is read by [ReadFailOn].
@@ -24,34 +14,15 @@ func FailOnFlag() cli.Flag {
 }
 
 // FailOn is the kinds that --fail-on names.
-type FailOn []string
-
-// FailOnKinds lists all that --fail-on takes.
-func FailOnKinds() []string {
-	known := []string{anyUnresolved, anyFinding, anyGap}
-	for _, kind := range metrics.FindingKinds() {
-		known = append(known, string(kind))
-	}
-	for _, kind := range metrics.GapKinds() {
-		known = append(known, string(kind))
-	}
-	return known
-}
+type FailOn struct{ metrics.Selection }
 
 // ReadFailOn joins the lists of every --fail-on.
 func ReadFailOn(c *frame.Call) (FailOn, error) {
-	known := FailOnKinds()
-	var kinds FailOn
-	for _, list := range c.StringSlice("fail-on") {
-		for kind := range strings.SplitSeq(list, ",") {
-			kind = strings.TrimSpace(kind)
-			if !slices.Contains(known, kind) {
-				return nil, c.UsageError("--fail-on has no kind %q; the kinds are %s", kind, strings.Join(known, ", "))
-			}
-			kinds = append(kinds, kind)
-		}
+	selection, err := metrics.ParseSelection(c.StringSlice("fail-on")...)
+	if err != nil {
+		return FailOn{}, c.UsageError("--fail-on has %v", err)
 	}
-	return kinds, nil
+	return FailOn{selection}, nil
 }
 
 // Flags returns a line for each named kind that the figures have.
@@ -70,7 +41,7 @@ func (kinds FailOn) Flags(figures *metrics.Figures) []string {
 // FlagGaps returns a line for each named kind of gap that was counted.
 func (kinds FailOn) FlagGaps(gaps map[metrics.GapKind]int) (lines []string) {
 	for _, kind := range metrics.GapKinds() {
-		if gaps[kind] > 0 && (slices.Contains(kinds, anyGap) || slices.Contains(kinds, string(kind))) {
+		if gaps[kind] > 0 && kinds.Gap(kind) {
 			lines = append(lines, "--fail-on: "+report.Count(gaps[kind], string(kind)+" gap"))
 		}
 	}
@@ -79,11 +50,11 @@ func (kinds FailOn) FlagGaps(gaps map[metrics.GapKind]int) (lines []string) {
 
 // FlagCounts is [FailOn.FlagGaps] for unresolved copies and findings.
 func (kinds FailOn) FlagCounts(unresolved int, findings map[metrics.FindingKind]int) (lines []string) {
-	if unresolved > 0 && slices.Contains(kinds, anyUnresolved) {
+	if unresolved > 0 && kinds.Unresolved() {
 		lines = append(lines, "--fail-on: "+report.Count(unresolved, "unresolved copy"))
 	}
 	for _, kind := range metrics.FindingKinds() {
-		if findings[kind] > 0 && (slices.Contains(kinds, anyFinding) || slices.Contains(kinds, string(kind))) {
+		if findings[kind] > 0 && kinds.Finding(kind) {
 			lines = append(lines, "--fail-on: "+report.Count(findings[kind], string(kind)+" finding"))
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
-// JUnitFlag goes with forceFlag.
+// JUnitFlag goes with frame.ForceFlag.
 func JUnitFlag() cli.Flag {
 	return frame.TextFlag("junit", "also write the results to this `FILE` as JUnit XML")
 }

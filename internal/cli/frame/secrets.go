@@ -1,0 +1,82 @@
+package frame
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+)
+
+const notShown = "(not shown, since it may be a secret)"
+
+// refuseSecrets keeps a private key or a credential from any code that might
+// repeat it. A shell may have split one into several arguments.
+func refuseSecrets(line commandLine, args []string) error {
+	if !files.HoldsSecret(strings.Join(args, " ")) {
+		return nil
+	}
+	for _, flag := range line.flags {
+		if flagName.MatchString(flag.name) && files.HoldsSecret(flag.value) {
+			return fmt.Errorf("--%s: %w", flag.name, files.ErrSecretAsName)
+		}
+	}
+	return files.ErrSecretAsName
+}
+
+var (
+	flagName = regexp.MustCompile(`^[a-z-]{1,20}$`)
+	// pathPlaceholder is what help calls a value that names a file or a folder.
+	pathPlaceholder = regexp.MustCompile("(^|[`[])(FILE|DB|DIR|BUNDLE)($|[]`])|`KEY`")
+)
+
+// pathsGiven lists the flags' values and the single operands that should be paths.
+func (spec Command) pathsGiven(c *Call) (paths []string) {
+	for _, flag := range spec.Flags {
+		switch flag := flag.(type) {
+		case *cli.StringFlag:
+			if pathPlaceholder.MatchString(flag.Usage) {
+				paths = append(paths, c.String(flag.Name))
+			}
+		case *cli.StringSliceFlag:
+			if pathPlaceholder.MatchString(flag.Usage) {
+				paths = append(paths, c.StringSlice(flag.Name)...)
+			}
+		}
+	}
+	for i, name := range strings.Fields(spec.Operands) {
+		if pathPlaceholder.MatchString(name) {
+			paths = append(paths, c.Args().Get(i))
+		}
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return !files.MayBeSecret(path) })
+}
+
+// IsSecretAsName says that no file has this name, and that it looks like a bare secret.
+func IsSecretAsName(name string) bool {
+	_, err := os.Lstat(name)
+	return err != nil && files.MayBeSecret(name)
+}
+
+// hideSecrets takes out of a message any bare secret that was given for a path.
+func (s *session) hideSecrets(message string) string {
+	for _, path := range s.paths {
+		if IsSecretAsName(path) {
+			message = strings.NewReplacer(strconv.Quote(path), notShown, strings.TrimSpace(path), notShown).Replace(message)
+		}
+	}
+	return message
+}
+
+// quoteTyped quotes an argument that makes no sense where it stands.
+func quoteTyped(arg string) string {
+	if IsSecretAsName(arg) {
+		return notShown
+	}
+	return strconv.Quote(arg)
+}

@@ -1,0 +1,86 @@
+package inputs
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+)
+
+// Printer prints the verdicts of one run, from one goroutine. End with Finish.
+type Printer struct {
+	*frame.Tally
+	call *frame.Call
+}
+
+func NewPrinter(c *frame.Call) *Printer { return &Printer{c.NewTally("bundle"), c} }
+
+// Print completes a verdict with err, prints it and raises the exit code.
+func (p *Printer) Print(name string, verdict report.Verdict, err error) report.Verdict {
+	outcome := p.call.Judge(err)
+	verdict.Bundle = name
+	verdict.Faults = outcome.Faults
+	verdict.Error = outcome.Error
+	if len(verdict.Flags) > 0 {
+		p.call.Raise(frame.ExitFlagged)
+	}
+	var listFaults func(io.Writer)
+	if len(verdict.Faults) > 0 {
+		listFaults = p.NoteFaults(name, verdict.Faults)
+	}
+	p.call.Result(verdict, func(w io.Writer) { verdict.WriteTextWith(w, listFaults) })
+	p.Count(outcomeOf(&verdict))
+	p.warnOf(&verdict)
+	return verdict
+}
+
+func outcomeOf(verdict *report.Verdict) string {
+	switch {
+	case len(verdict.Faults) > 0:
+		return "invalid"
+	case verdict.Error != nil:
+		return "not checked"
+	case len(verdict.Flags) > 0:
+		return "flagged"
+	case verdict.Stored == nil:
+		return "valid"
+	case verdict.Stored.Added:
+		return "added"
+	}
+	return "already there"
+}
+
+func (p *Printer) warnOf(verdict *report.Verdict) {
+	name := verdict.Bundle
+	if verdict.Error != nil {
+		p.Fail(name, *verdict.Error)
+	}
+	if verdict.Valid && wire.InFuture(*verdict.SnapshotAt) {
+		p.Warn(name, fmt.Sprintf("the snapshot is dated %s, which by this machine's clock is in the future", verdict.SnapshotAt.Format(time.RFC3339)))
+	}
+	if verdict.Kept != nil && verdict.Kept.Checked == 0 {
+		p.Warn(name, "no kept record could be held against this bundle, so they show nothing about it")
+	}
+}
+
+// PrintVerdict is [Printer.Print] for a command's only bundle.
+func PrintVerdict(c *frame.Call, name string, verdict report.Verdict, err error) report.Verdict {
+	return NewPrinter(c).Print(name, verdict, err)
+}
+
+// FailEach ends a run in which no bundle can be checked. With --json each still
+// gets its object.
+func FailEach(c *frame.Call, operands []Operand, err error) error {
+	if !c.JSON {
+		return err
+	}
+	cause := c.Judge(err).Error
+	c.Warn("%v", err)
+	for _, next := range operands {
+		c.Result(report.Verdict{Bundle: next.Name, Error: cause}, nil)
+	}
+	return nil
+}
