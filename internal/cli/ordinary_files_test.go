@@ -130,7 +130,7 @@ func TestResultsDoNotDependOnZoneLocaleOrHome(t *testing.T) {
 	}
 }
 
-func TestAFailedWriteToStandardOutputExits2(t *testing.T) {
+func TestAClosedPipeIsQuietButNeverExits0(t *testing.T) {
 	d := newDesk(t)
 	d.putCase("kept-too-long")
 	for _, args := range append(slices.Clone(readingCommands), []string{"--help"}, []string{"--version"}, []string{"verify", "b.zst", "--fail-on", "findings"}) {
@@ -142,9 +142,25 @@ func TestAFailedWriteToStandardOutputExits2(t *testing.T) {
 		cmd.Stdout, cmd.Stderr = writer, &messages
 		cmd.Run()
 		writer.Close()
-		if cmd.ProcessState.ExitCode() != 2 || !regexp.MustCompile(`^odexa-evidence: cannot write the result: .*\n$`).MatchString(messages.String()) {
+		if cmd.ProcessState.ExitCode() != 2 || messages.Len() > 0 {
 			t.Errorf("%s: %v, with %q", args, cmd.ProcessState, &messages)
 		}
+	}
+}
+
+func TestAFailedWriteToStandardOutputIsNamed(t *testing.T) {
+	d := newDesk(t)
+	d.putCase("kept-too-long")
+	readOnly, err := os.Open(filepath.Join(d.dir, "b.zst"))
+	d.must(err)
+	defer readOnly.Close()
+	var messages strings.Builder
+	cmd := d.command(frame.Name, "verify", "b.zst")
+	cmd.Stdout = readOnly
+	cmd.Stderr = &messages
+	cmd.Run()
+	if cmd.ProcessState.ExitCode() != 2 || !regexp.MustCompile(`^odexa-evidence: cannot write the result: .*\n$`).MatchString(messages.String()) {
+		t.Errorf("%v, with %q", cmd.ProcessState, &messages)
 	}
 }
 

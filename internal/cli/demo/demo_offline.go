@@ -64,7 +64,7 @@ func playTwoAgreements(d *demo) error {
 		a.Send(write, a.Start(write))
 		return write
 	}
-	clean.Send(clean.Deliver())
+	clean.Send(clean.Deliver(), clean.Retrieve())
 	breach.Send(breach.Deliver())
 	original, overdue := open(clean, "original", nil), open(breach, "original", nil)
 	p.Wait(6 * time.Hour)
