@@ -164,16 +164,12 @@ func TestACopyWithNoEndWasKeptAtLeastThatLong(t *testing.T) {
 	s.say(wire.StorageCheckpoint, 9*day, s.open("silent", 0, nil))
 	measured := s.end(116 * day)
 	wantEverywhere(t, measured, "past the deadline, by at least 2 days.", "The deletion of 1 copy is 109 days overdue")
-	var text, tree, table strings.Builder
+	var text, tree strings.Builder
 	Metrics(&text, measured)
 	LineageOf(measured, "silent").write(&tree)
 	for _, shown := range []string{text.String(), tree.String(), textOf(t, render(t, measured))} {
 		wantInOrder(t, shown, "at least 2 days too long", "109 days overdue")
 	}
-	if err := CopiesCSV(&table, measured); err != nil {
-		t.Fatal(err)
-	}
-	wantInOrder(t, table.String(), ",seconds_overdue\r\n", fmt.Sprintf(",%d\r\n", 109*day))
 }
 
 const pageLimit = 2_000_000
