@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -107,9 +108,9 @@ func ValueOf[T any, P interface {
 	return value, nil
 }
 
-// OriginOf reads an origin as people type it: any case, with or without a final slash.
-func (c *Call) OriginOf(text string) (wire.Origin, error) {
-	origin, err := wire.Parse[wire.Origin](strings.TrimSuffix(strings.ToLower(text), "/"))
+// OriginOf reads an origin as people type it, and prefers the spelling of a known one.
+func (c *Call) OriginOf(text string, known ...wire.Origin) (wire.Origin, error) {
+	origin, err := address.Among(text, known...)
 	if err != nil {
 		return "", c.UsageError("the origin %v", err)
 	}
