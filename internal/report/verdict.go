@@ -88,6 +88,21 @@ func ValidVerdict(bundle string, evidence *verify.Evidence, figures *metrics.Fig
 	return v
 }
 
+// AddHistory notes how the bundle stands to another. History keeps the worst.
+func (v *Verdict) AddHistory(other string, found verify.History) {
+	worst := history.Relation(found.Relation)
+	if v.History != nil {
+		worst = history.Worse(*v.History, worst)
+	}
+	v.History = &worst
+	if found.Relation == verify.Consistent {
+		v.Notes = append(v.Notes, "history: consistent with "+other)
+		return
+	}
+	place := Place(wire.Fault{Member: found.Member, Line: found.Line})
+	v.Flags = append(v.Flags, fmt.Sprintf("history: %s against %s, from %s; keep both bundles as proof", found.Relation, other, place))
+}
+
 // Headline is a valid bundle's result in one line. It is never a bare OK.
 func (v *Verdict) Headline() string {
 	retention := "not covered"

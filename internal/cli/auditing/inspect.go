@@ -3,18 +3,15 @@ package auditing
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/peek"
@@ -55,13 +52,11 @@ func runInspect(c *frame.Call) error {
 	}
 	defer cleanUp()
 
-	var evidence *verify.Evidence
-	k, err := inputs.NewChecker(c)
-	if err == nil {
-		evidence, err = k.Verify(c.Ctx(), in.path, k.VerifyOptions())
-	}
+	evidence, err := in.verify()
 	outcome := c.Judge(err)
-	in.Verified, in.Faults, in.Error = err == nil, outcome.Faults, outcome.Error
+	in.Verified = err == nil
+	in.Faults = outcome.Faults
+	in.Error = outcome.Error
 	if in.Verified {
 		err = in.showVerified(evidence)
 	} else {
@@ -84,42 +79,41 @@ func runInspect(c *frame.Call) error {
 
 // findBundle sets path. A pipe is first copied to a temporary file.
 func (in *inspector) findBundle() (cleanUp func(), err error) {
-	in.path = in.Bundle
-	input := in.Stdin
-	if in.Bundle != frame.StdinName {
-		if info, err := os.Stat(in.path); err != nil || info.IsDir() || info.Mode().IsRegular() {
-			src, err := inputs.OpenBundle(in.Call, in.path)
-			if err != nil {
-				return nil, err
-			}
-			return func() {}, src.Close()
-		}
-		pipe, err := os.Open(in.path)
+	if !inputs.IsStream(in.Bundle) {
+		in.path = in.Bundle
+		src, err := inputs.OpenBundle(in.Call, in.path)
 		if err != nil {
 			return nil, err
 		}
-		defer pipe.Close()
-		input = pipe
+		return func() {}, src.Close()
 	}
 	spool, err := os.CreateTemp("", frame.Name)
 	if err != nil {
 		return nil, err
 	}
-	in.path, cleanUp = spool.Name(), func() { spool.Close(); os.Remove(spool.Name()) }
-	copied := make(chan error, 1)
-	go func() {
-		_, err := io.Copy(spool, io.LimitReader(input, wire.MaxBundleBytes))
-		copied <- err
-	}()
-	select {
-	case err = <-copied:
-	case <-in.Ctx().Done():
-		err = context.Canceled
-	}
-	if err != nil {
+	defer spool.Close()
+	in.path = spool.Name()
+	cleanUp = func() { os.Remove(in.path) }
+	stream := inputs.OpenStream(in.Call, in.Bundle)
+	defer stream.Close()
+	if _, err := io.Copy(spool, io.LimitReader(stream, wire.MaxBundleBytes)); err != nil {
+		spool.Close() // Windows removes no open file
 		cleanUp()
+		return nil, err
 	}
-	return cleanUp, err
+	return cleanUp, nil
+}
+
+func (in *inspector) verify() (*verify.Evidence, error) {
+	k, err := inputs.NewChecker(in.Call)
+	if err != nil {
+		return nil, err
+	}
+	options, err := k.OptionsFor(in.Bundle)
+	if err != nil {
+		return nil, err
+	}
+	return k.Verify(in.Ctx(), in.path, options)
 }
 
 func (in *inspector) peek(query peek.Query) (*peek.Bundle, error) {
@@ -137,7 +131,9 @@ func (in *inspector) showUnverified() error {
 		in.Unread = []string{"the manifest, and so all else: " + err.Error()}
 		return nil
 	}
-	switch in.Unread, in.Events = found.Unread, found.Events; {
+	in.Unread = found.Unread
+	in.Events = found.Events
+	switch {
 	case in.IsSet("copy"):
 		in.Lineage = report.UnverifiedLineageOf(found, in.String("copy"))
 	case !in.IsSet("event"):
@@ -148,7 +144,7 @@ func (in *inspector) showUnverified() error {
 
 func (in *inspector) showVerified(evidence *verify.Evidence) error {
 	if in.IsSet("event") {
-		return cmp.Or(in.readVerifiedEvents(evidence), in.checkFound())
+		return in.showVerifiedEvents(evidence)
 	}
 	measured, err := metrics.Measure(evidence, time.Time{})
 	if err != nil {
@@ -162,31 +158,17 @@ func (in *inspector) showVerified(evidence *verify.Evidence) error {
 	return in.checkFound()
 }
 
-// readVerifiedEvents reads the bundle again, since evidence keeps no record's
-// bytes, and holds what it finds against the digests that were verified.
-func (in *inspector) readVerifiedEvents(evidence *verify.Evidence) error {
-	reports, query := sealed.Open(evidence).Reports, peek.Query{Event: in.String("event")}
-	verified := map[[2]wire.Digest]bool{}
-	for position := range reports.Len() {
-		if r := reports.At(position); string(r.EventID()) == query.Event {
-			member, _ := wire.Reports.Locate(position)
-			query.Members, verified[[2]wire.Digest{r.Digest, r.IntakeDigest}] = append(query.Members, member), true
-		}
-	}
-	if len(verified) == 0 {
-		return nil
-	}
-	found, err := in.peek(query)
+func (in *inspector) showVerifiedEvents(evidence *verify.Evidence) error {
+	src, err := inputs.OpenBundle(in.Call, in.path)
 	if err != nil {
 		return err
 	}
-	if len(found.Events) == 0 || slices.ContainsFunc(found.Events, func(e peek.Event) bool {
-		return e.Intake == nil || !verified[[2]wire.Digest{e.Report.Digest, e.Intake.Digest}]
-	}) {
-		return errors.New("the bundle changed while it was being read; try again")
+	defer src.Close()
+	in.Events, err = peek.VerifiedEvents(in.Ctx(), src, evidence, in.String("event"))
+	if err != nil {
+		return err
 	}
-	in.Events = found.Events
-	return nil
+	return in.checkFound()
 }
 
 func (in *inspector) checkFound() error {

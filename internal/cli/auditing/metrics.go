@@ -8,11 +8,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
-	"github.com/odexaevidence/odexa-evidence/internal/store/export"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -26,7 +25,7 @@ func MetricsCommand() *cli.Command {
 		Examples: []string{"metrics march.odexa.tar.zst --as-of 2026-03-15", "metrics march.odexa.tar.zst --csv copies > copies.csv", "metrics --store store.db --agreement agreement-1", "metrics --archive evidence.db --snapshot 3f9a1c"},
 		Flags: []cli.Flag{
 			frame.TrustFlag(), frame.TextFlag("as-of", "take the figures at this `TIME`, not the snapshot's"),
-			frame.TextFlag("csv", "print a `TABLE` for a spreadsheet: copies or findings"),
+			frame.TextFlag("csv", "print a `TABLE` for a spreadsheet: copies, findings or gaps"),
 			frame.TextFlag("store", "measure an agreement in this provider's store, a SQLite `DB`"),
 			frame.TextFlag("agreement", "with --store, the agreement's `ID`"), inputs.ArchiveFlag(), inputs.SnapshotFlag(), inputs.ReferenceFlag(),
 		},
@@ -34,15 +33,20 @@ func MetricsCommand() *cli.Command {
 	}.Build()
 }
 
-const copiesTable, findingsTable = "copies", "findings"
+const (
+	copiesTable   = "copies"
+	findingsTable = "findings"
+	gapsTable     = "gaps"
+)
 
-var CSVTables = []string{copiesTable, findingsTable}
+// CSVTables are the values of --csv.
+var CSVTables = []string{copiesTable, findingsTable, gapsTable}
 
 func runMetrics(c *frame.Call) error {
 	table := c.String("csv")
 	switch {
 	case table != "" && !slices.Contains(CSVTables, table):
-		return c.UsageError("--csv takes copies or findings, not %q; the table goes to standard output", table)
+		return c.UsageError("--csv takes copies, findings or gaps, not %q; the table goes to standard output", table)
 	case table != "" && c.JSON:
 		return c.UsageError("give either --csv or --json")
 	}
@@ -50,15 +54,17 @@ func runMetrics(c *frame.Call) error {
 	if err != nil {
 		return err
 	}
-	evidence, err := evidenceToMeasure(c)
-	if faults := c.Judge(err).Faults; len(faults) > 0 && table != "" { // they must not land in the table's file
+	subject, err := subjectToMeasure(c)
+	faults := c.Judge(err).Faults
+	if len(faults) > 0 && table != "" { // they must not land in the table's file
 		c.Warn("the evidence has %s, so there is no table", report.Count(len(faults), "fault"))
 		report.Faults(c.Stderr, faults)
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	measured, err := metrics.Measure(evidence, asOf)
+	measured, err := metrics.Measure(subject, asOf)
 	switch {
 	case err != nil:
 		return err
@@ -66,12 +72,14 @@ func runMetrics(c *frame.Call) error {
 		return report.CopiesCSV(c.Stdout, measured)
 	case table == findingsTable:
 		return report.FindingsCSV(c.Stdout, measured.Figures)
+	case table == gapsTable:
+		return report.GapsCSV(c.Stdout, measured.Figures)
 	}
 	c.Result(measured.Figures, func(w io.Writer) { report.Metrics(w, measured) })
 	return nil
 }
 
-func evidenceToMeasure(c *frame.Call) (*verify.Evidence, error) {
+func subjectToMeasure(c *frame.Call) (metrics.Subject, error) {
 	fromStore := c.IsSet("store") || c.IsSet("agreement")
 	fromArchive := c.IsSet("snapshot") || c.String("archive") != os.Getenv(inputs.ArchiveVariable)
 	if fromArchive && !fromStore && !c.Args().Present() {
@@ -100,19 +108,14 @@ func verifyOne(c *frame.Call, name string) (*verify.Evidence, error) {
 	return evidence, nil
 }
 
-func previewStore(c *frame.Call) (*verify.Evidence, error) {
+func previewStore(c *frame.Call) (*bundle.Preview, error) {
 	if err := c.Require("store", "agreement"); err != nil {
 		return nil, err
 	}
-	exporter, err := export.Open(c.Ctx(), c.String("store"))
+	store, err := bundle.OpenStore(c.Ctx(), c.String("store"))
 	if err != nil {
 		return nil, err
 	}
-	defer exporter.Close()
-	evidence := new(verify.Evidence)
-	return evidence, exporter.With(c.Ctx(), c.String("agreement"), export.Options{ReferenceCrypto: c.Bool("reference-crypto")}, func(snapshot *export.Snapshot) error {
-		facts, err := snapshot.Preview(c.Ctx())
-		sealed.Fill(evidence, facts)
-		return err
-	})
+	defer store.Close()
+	return store.Preview(c.Ctx(), c.String("agreement"), bundle.BuildOptions{ReferenceCrypto: c.Bool("reference-crypto")})
 }

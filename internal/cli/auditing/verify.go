@@ -10,8 +10,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -26,7 +24,7 @@ func VerifyCommand() *cli.Command {
 		Examples: []string{"verify march.odexa.tar.zst", "verify inbox --fail-on unresolved,retention_exceeded"},
 		Flags: []cli.Flag{
 			frame.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(),
-			frame.TextFlag("previous", "another `BUNDLE` of the agreement; a fork or a rollback against it exits 3"),
+			frame.ListFlag("previous", "another `BUNDLE` of the agreement, which may repeat; a fork or a rollback against one exits 3"),
 			inputs.FailOnFlag(), inputs.JUnitFlag(), frame.ForceFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runVerify,
@@ -42,7 +40,7 @@ func runVerify(c *frame.Call) error {
 	if err != nil {
 		return err
 	}
-	read := []string{c.String("previous")}
+	read := c.Paths("previous")
 	for _, next := range operands {
 		read = append(read, next.Name)
 	}
@@ -65,7 +63,7 @@ func verifyEach(c *frame.Call, operands []inputs.Operand, kinds inputs.FailOn) (
 		return unchecked, inputs.FailEach(c, operands, err)
 	}
 	defer k.Close()
-	previous, failed := previousTrail(k)
+	previous, failed := verifyPrevious(k)
 	verdicts, err := inputs.EachBundle(c, operands, func(ctx context.Context, name string) (report.Verdict, error) {
 		evidence, err := k.Verify(ctx, name, k.VerifyOptions())
 		if err != nil {
@@ -77,43 +75,42 @@ func verifyEach(c *frame.Call, operands []inputs.Operand, kinds inputs.FailOn) (
 		}
 		verdict := report.ValidVerdict(name, evidence, figures)
 		verdict.Flags = kinds.Flags(figures)
-		if previous != nil {
-			err = compareWith(&verdict, evidence, c.String("previous"), *previous)
-		}
+		err = compareWith(previous, evidence, &verdict)
 		return verdict, err
 	})
 	return append(failed, verdicts...), err
 }
 
-// previousTrail verifies --previous. If that fails, it prints and returns the verdict.
-func previousTrail(k *inputs.Checker) (*history.Trail, []report.Verdict) {
-	if !k.IsSet("previous") {
-		return nil, nil
-	}
-	name := k.String("previous")
-	evidence, err := k.Verify(k.Ctx(), name, verify.Options{ReferenceCrypto: k.Options.ReferenceCrypto})
-	if err != nil {
-		verdict := inputs.PrintVerdict(k.Call, name, report.Verdict{}, err)
-		k.Warn("--previous %s did not verify, so no history was compared", name)
-		return nil, []report.Verdict{verdict}
-	}
-	return new(history.TrailOf(sealed.Open(evidence))), nil
+// previousBundle is one --previous that verified.
+type previousBundle struct {
+	name     string
+	evidence *verify.Evidence
 }
 
-func compareWith(verdict *report.Verdict, evidence *verify.Evidence, name string, previous history.Trail) error {
-	current := history.TrailOf(sealed.Open(evidence))
-	if !history.Related(current.Manifest, previous.Manifest) {
-		return fmt.Errorf("it cannot be compared with --previous %s: %w", name, verify.ErrUnrelated)
+// verifyPrevious verifies each --previous. It prints and returns the verdicts
+// of those that fail.
+func verifyPrevious(k *inputs.Checker) (previous []previousBundle, failed []report.Verdict) {
+	for _, name := range k.Paths("previous") {
+		evidence, err := k.Verify(k.Ctx(), name, verify.Options{ReferenceCrypto: k.Options.ReferenceCrypto})
+		if err != nil {
+			failed = append(failed, inputs.PrintVerdict(k.Call, name, report.Verdict{}, err))
+			k.Warn("--previous %s did not verify, so no history was compared with it", name)
+			continue
+		}
+		previous = append(previous, previousBundle{name, evidence})
 	}
-	result, err := history.Compare(current, previous)
-	if err != nil {
-		return err
+	return previous, failed
+}
+
+// compareWith goes on past an unrelated bundle, so that it hides no fork.
+func compareWith(previous []previousBundle, evidence *verify.Evidence, verdict *report.Verdict) (failure error) {
+	for _, other := range previous {
+		history, err := verify.Compare(evidence, other.evidence)
+		if err != nil {
+			failure = fmt.Errorf("it cannot be compared with --previous %s: %w", other.name, err)
+			continue
+		}
+		verdict.AddHistory(other.name, history)
 	}
-	if verdict.History = &result.Relation; result.Relation == history.Consistent {
-		verdict.Notes = append(verdict.Notes, "history: consistent with "+name)
-	} else {
-		verdict.Flags = append(verdict.Flags, fmt.Sprintf("history: %s against %s, from %s; keep both bundles as proof",
-			result.Relation, name, report.Place(verify.Fault{Member: result.Member, Line: result.Line})))
-	}
-	return nil
+	return failure
 }

@@ -1,6 +1,6 @@
 // Package peek decodes a bundle's records without checking any signature, digest
 // or rule, so that a person can look into a bundle that fails. Start with [Read].
-// Nothing that it returns is evidence. It keeps to the format's limits.
+// Nothing that Read returns is evidence. It keeps to the format's limits.
 package peek
 
 import (
