@@ -196,7 +196,8 @@ func (c *Client) signAcceptance(f folder, r *records, mandate string) (err error
 		Binding: r.Binding, ClientID: offer.ClientID, ReporterID: c.service.ID, PrincipalID: offer.PrincipalID, OfferDigest: r.Offer.Digest,
 		Nonce: offer.Nonce, IdempotencyKey: wire.ID(rand.Text()), Intent: wire.Accept, ReportingProfile: r.Profile.Selector(),
 	}
-	if r.Mandate = nil; mandate != "" {
+	r.Mandate = nil
+	if mandate != "" {
 		if r.Mandate, err = wire.ParseSigned[wire.Mandate](mandate); err != nil {
 			return fmt.Errorf("that is not a mandate: %w", err)
 		}

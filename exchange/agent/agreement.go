@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -114,6 +113,7 @@ func (a *Agreement) Fetch(ctx context.Context, w io.Writer, purposes ...string) 
 	}
 	request.Header.Set("Authorization", "Bearer "+string(token.Token))
 	request.Header.Set(api.PurposesHeader, strings.Join(purposes, ", "))
+	request.Header.Set(api.ServiceHeader, string(service.Binding.ServiceID))
 	content := Content{AcquiredAt: service.Clock().UTC()}
 	response, err := service.HTTP.Do(request)
 	if err != nil {
@@ -124,7 +124,8 @@ func (a *Agreement) Fetch(ctx context.Context, w io.Writer, purposes ...string) 
 		return Content{}, api.ProblemIn(response)
 	}
 	content.ContentType = response.Header.Get("Content-Type")
-	return content, a.receive(w, response.Body, &content)
+	err = a.receive(w, response.Body, &content)
+	return content, err
 }
 
 func (a *Agreement) receive(w io.Writer, body io.Reader, content *Content) (err error) {
@@ -186,13 +187,17 @@ func (a *Agreement) getStatus(ctx context.Context, route string, revocation []by
 		return Status{}, err
 	}
 	faults := r.AddStatus(standing, status.Body)
-	if active := status.Body.State == wire.Active; active && revocation != nil {
+	active := status.Body.State == wire.Active
+	if active && revocation != nil {
 		faults = append(faults, wire.Faultf(wire.BadLifecycle, "the answer to a revocation says that the agreement is active")...)
 	} else if active {
 		faults = append(faults, a.client.checkFresh("status", status.Body.IssuedAt)...)
 	}
 	// A signed statement is evidence against its signer even when it is wrong.
-	if err := cmp.Or(a.kept.add(&status.Envelope, []byte(status.Token)), api.Distrust("status", faults)); err != nil {
+	if err := a.kept.add(&status.Envelope, []byte(status.Token)); err != nil {
+		return Status{}, err
+	}
+	if err := api.Distrust("status", faults); err != nil {
 		return Status{}, err
 	}
 	result := Status{State: string(status.Body.State), EffectiveAt: status.Body.EffectiveAt.Std(), IssuedAt: status.Body.IssuedAt.Std()}

@@ -75,7 +75,7 @@ func (f folder) create() error {
 	if f.has(formatFile) {
 		return f.checkFormat()
 	}
-	if entries, _ := os.ReadDir(f.dir); len(entries) > 0 {
+	if files.HoldsOthers(f.dir) {
 		return fmt.Errorf("%s holds other files; give each agreement a new or empty folder", f.dir)
 	}
 	if err := os.MkdirAll(f.dir, 0o700); err != nil {
@@ -127,7 +127,11 @@ func loadSigned[T wire.Record](l *loader, name string) *wire.Signed[T] {
 	if !l.has(name) {
 		return nil
 	}
-	return load(l, name, func(data []byte) (*wire.Signed[T], error) { return wire.ParseSigned[T](string(data)) })
+	return load(l, name, parseSigned[T])
+}
+
+func parseSigned[T wire.Record](data []byte) (*wire.Signed[T], error) {
+	return wire.ParseSigned[T](string(data))
 }
 
 // read verifies the folder's records against each other and its own history.
@@ -151,17 +155,28 @@ func (c *Client) read(f folder) (*records, error) {
 	if l.err != nil {
 		return nil, l.err
 	}
-	if offer := &r.Offer.Body; !offer.Binding.Equal(c.service.Binding) || offer.ClientID != c.service.ID {
-		return nil, fmt.Errorf("%s belongs to client %q at service %q of %s; use that credential", f.dir, offer.ClientID, offer.Binding.ServiceID, offer.Binding.Origin)
+	if err := c.checkOwner(f, &r.Offer.Body); err != nil {
+		return nil, err
 	}
 	return r, api.Distrust("agreement in "+f.dir, c.check(r, chain))
+}
+
+func (c *Client) checkOwner(f folder, offer *wire.Offer) error {
+	if offer.Binding.Equal(c.service.Binding) && offer.ClientID == c.service.ID {
+		return nil
+	}
+	return fmt.Errorf("%s belongs to client %q at service %q of %s; use that credential", f.dir, offer.ClientID, offer.Binding.ServiceID, offer.Binding.Origin)
+}
+
+func (c *Client) profileOf(offer *wire.Offer) wire.Profile {
+	return wire.Profile{Storage: c.kind.Storage, Paid: c.kind.Paid, Asset: offer.AssetDigest != nil}
 }
 
 // check completes r from what it holds, and holds it all together.
 func (c *Client) check(r *records, chain *rules.Chain) wire.Faults {
 	offer := &r.Offer.Body
 	r.Binding, r.Terms, r.Authority = c.service.Binding, new(wire.DigestOf(r.terms)), chain.Revision(offer.AuthorityDigest)
-	r.Profile = wire.Profile{Storage: c.kind.Storage, Paid: c.kind.Paid, Asset: offer.AssetDigest != nil}
+	r.Profile = c.profileOf(offer)
 	if r.Authority == nil {
 		return wire.Faultf(wire.UntrustedAuthority, "the offer cites authority %s, which the origin has not shown", offer.AuthorityDigest)
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -121,6 +122,25 @@ func (a *Agreement) reportOf(event Event) (wire.Report, error) {
 		report.Session = &wire.Session{SessionID: wire.ID(session.SessionID), Write: c.ref(session.Write)}
 	}
 	return report, errors.Join(c.errs...)
+}
+
+// CheckAgreed says which action or purpose of an event was not agreed. Such an
+// event can still be reported, and is then a signed breach for good.
+func (a *Agreement) CheckAgreed(event Event) error {
+	offer := &a.records.Offer.Body
+	var outside []string
+	if !offer.Actions.Has(wire.Word(event.Action)) {
+		outside = append(outside, fmt.Sprintf("the action %s is not among the agreed %v", wire.Quote(event.Action), offer.Actions))
+	}
+	for _, purpose := range event.Purposes {
+		if !offer.Purposes.Has(wire.Word(purpose)) {
+			outside = append(outside, fmt.Sprintf("the purpose %s is not among the agreed %v", wire.Quote(purpose), offer.Purposes))
+		}
+	}
+	if len(outside) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(outside, ", and "))
 }
 
 // Sign makes a report, and neither keeps nor sends it. The same Event, with its

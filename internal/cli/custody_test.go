@@ -54,12 +54,17 @@ func (c *custodian) must(err error) {
 	}
 }
 
+const asTheAgent = `
+agent() { odexa-evidence agent "$@" --credential agent.json --key agent.pem --ca tls.pem; }
+custody() { odexa-evidence custody "$@" --credential agent.json --key agent.pem --ca tls.pem; }
+`
+
 // shell runs a script that stops at its first failure, and requires patterns of its output.
 func (c *custodian) shell(script string, patterns ...string) string {
 	c.Helper()
 	ctx, cancel := context.WithTimeout(c.Context(), 2*time.Minute)
 	defer cancel()
-	shell := exec.CommandContext(ctx, "sh", "-ec", `custody() { odexa-evidence custody "$@" --credential agent.json --key agent.pem --ca tls.pem; }`+"\n"+script)
+	shell := exec.CommandContext(ctx, "sh", "-ec", asTheAgent+script)
 	shell.Dir, shell.Env, shell.WaitDelay = c.dir, append(os.Environ(), "GORACE=atexit_sleep_ms=0"), time.Second
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	output, err := shell.CombinedOutput()

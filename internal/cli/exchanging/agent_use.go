@@ -59,10 +59,11 @@ func agentReportCommand() *cli.Command {
 		Operands: "FOLDER ACTION",
 		About: "The acknowledgement goes into FOLDER/kept.jsonl, for `verify --kept`. A report that\ncannot be sent waits for `agent flush`; do not report it again. A REF is one of your\n" +
 			"earlier reports as this command printed it, EVENT@DIGEST.",
-		Examples: []string{"agent report deal retrieve --credential agent.json --key agent.pem"},
+		Examples: []string{"agent report deal retrieve --agreed-only --credential agent.json --key agent.pem"},
 		Flags: []cli.Flag{
 			purposeFlag(), frame.TextFlag("at", "the `TIME` of the action, instead of now"), frame.ListFlag("related", "a related report's `REF`; may be repeated"),
 			frame.TextFlag("asset", "with assets, the `DIGEST` of the one used"), frame.ListFlag("derived-from", "with assets, the `REF` of a source's report; may be repeated"),
+			frame.SwitchFlag("agreed-only", "refuse an action or purpose that was not agreed, rather than warn and report the breach"),
 		},
 	}, func(c *frame.Call, agreement *agent.Agreement) error {
 		event := agent.Event{Action: c.Args().Get(1), Purposes: c.StringSlice("purpose"), AssetDigest: c.String("asset")}
@@ -77,6 +78,12 @@ func agentReportCommand() *cli.Command {
 		event.DerivedFrom, errs[2] = readRefs(c, "derived-from", reporter)
 		if err := errors.Join(errs[:]...); err != nil {
 			return err
+		}
+		if err := agreement.CheckAgreed(event); err != nil {
+			if c.Bool("agreed-only") {
+				return fmt.Errorf("%w, so nothing was reported; to report a real breach, leave out --agreed-only", err)
+			}
+			c.Warn("warning: %v, so this report is a signed breach; --agreed-only refuses such a report", err)
 		}
 		acknowledgement, err := agreement.Report(c.Ctx(), event)
 		if err == nil {

@@ -1,0 +1,43 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// Reporter reports under an agreement whose folder need not verify any more,
+// since the duty to report a deletion outlasts that. It grants nothing.
+type Reporter struct{ agreement *Agreement }
+
+// Reporter reads only the receipt in dir, and the offer and acceptance that it
+// names by their digests. It checks no signature: whether the agreement still
+// takes reports is for the service to say.
+func (c *Client) Reporter(dir string) (*Reporter, error) {
+	f := c.folder(dir)
+	l, r := &loader{folder: f}, new(records)
+	r.Offer = load(l, offerFile, wire.ParseDoc[wire.Offer])
+	r.Acceptance = load(l, acceptanceFile, parseSigned[wire.Acceptance])
+	r.Receipt = load(l, receiptFile, parseSigned[wire.Receipt])
+	if l.err != nil {
+		return nil, l.err
+	}
+	receipt := r.Receipt.Body
+	if receipt.OfferDigest != r.Offer.Digest || receipt.AcceptanceDigest != r.Acceptance.Digest {
+		return nil, fmt.Errorf("the offer or acceptance in %s is not the one that its receipt names; restore it from a copy", dir)
+	}
+	if err := c.checkOwner(f, &r.Offer.Body); err != nil {
+		return nil, err
+	}
+	r.Binding, r.ID, r.Profile = c.service.Binding, receipt.AgreementID, c.profileOf(&r.Offer.Body)
+	return &Reporter{&Agreement{client: c, folder: f, records: r, kept: kept{folder: f}}}, nil
+}
+
+// Sign is [Agreement.Sign].
+func (r *Reporter) Sign(event Event) (Report, error) { return r.agreement.Sign(event) }
+
+// Publish is [Agreement.Publish].
+func (r *Reporter) Publish(ctx context.Context, jws string) (Acknowledgement, error) {
+	return r.agreement.Publish(ctx, jws)
+}
