@@ -5,9 +5,17 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/trustfile"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
+
+// HasTimestampAuthority reports whether one is pinned. If none is, no stamp is
+// worth reading.
+func (r *Roots) HasTimestampAuthority() bool {
+	anchors := sealed.Open(r)
+	return anchors != nil && len(anchors.TimestampAuthorities) > 0
+}
 
 // PinTimestampAuthority trusts the stamps that lead to a certificate: an
 // authority's own, or a root and so every authority under it.
