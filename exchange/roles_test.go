@@ -8,10 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
-	"github.com/odexaevidence/odexa-evidence/exchange/origin"
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -151,24 +149,4 @@ func TestProvisioning(t *testing.T) {
 	w.refused("unauthenticated", second(w.send(renewed, w.report(a))))
 	w.refused("invalid_token", second(w.introspect(asked)))
 	w.fails("no client", s.Store.Disable(ctx, "nobody"))
-}
-
-func TestAPartyWhoseKeyTheOriginListsIsBarred(t *testing.T) {
-	w := start(t, "free")
-	a, served := w.agree(), w.agree()
-	asked := w.introspection(a)
-	must(w.introspect(w.introspection(served)))
-	w.clock.Advance(time.Second)
-	must(w.Site.Appoint(origin.Appointment{ServiceID: "mistake", BaseURL: w.Origin.URL, Key: &w.Service.Gateway.Key.PublicKey}))
-	// The very operation that brings the revision is refused, and so are later ones.
-	w.refused("untrusted_party", second(w.introspect(asked)))
-	w.refused("untrusted_party", second(w.introspect(asked)))
-	must(w.send(w.Service.Agent, w.report(a)))
-	equal(w, w.audit(a).Deliveries.Admitted, 0)
-
-	// An agreement that names the party takes no more rows, so it still exports as it stood before.
-	w.refused("untrusted_party", second(w.send(w.Service.Agent, w.report(served))))
-	w.fails("untrusted_party", second(w.Service.Audit(t.Context(), served)))
-	w.clock.Advance(-time.Second)
-	equal(w, w.audit(served).Deliveries.Admitted, 1)
 }

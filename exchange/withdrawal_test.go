@@ -87,19 +87,16 @@ func TestARevisionThatWasNeverServedCanBeDiscarded(t *testing.T) {
 	equal(w, w.audit(a).Reports.Total, 1)
 }
 
-func TestARowAfterAPartysKeyWasListedLeavesNoExport(t *testing.T) {
+func TestARowBetweenTheWritingAndTheUploadOfAClashDoesNoHarm(t *testing.T) {
 	w := start(t, "free")
 	a := w.agree()
 	w.holdUpload()
-	w.clock.Advance(time.Second)
-	must(w.Site.Appoint(origin.Appointment{ServiceID: "mistake", BaseURL: w.Origin.URL, Key: &w.Service.Agent.Key.PublicKey}))
+	w.listKeyOf(w.Service.Agent)
 	must(w.Site.Withdraw("mistake"))
 	must(w.send(w.Service.Agent, w.report(a)))
 	w.Origin.Intercept(nil)
-	w.refused("untrusted_party", second(w.send(w.Service.Agent, w.report(a))))
-	w.fails("none if the agreement has a later row", w.exportHint(a))
-	w.clock.Advance(-time.Second)
-	w.fails("older than the agreement's latest row", second(w.Service.Audit(t.Context(), a)))
+	must(w.send(w.Service.Agent, w.report(a)))
+	equal(w, w.audit(a).Reports.Total, 2)
 }
 
 func TestAnExportThatTheOriginEndedNamesTheStepBack(t *testing.T) {

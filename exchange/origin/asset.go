@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -45,10 +44,7 @@ func (s *Site) PublishAsset(key *ecdsa.PrivateKey, asset Asset) (Published, erro
 			return Published{}, err
 		}
 		for _, path := range []string{version, api.AssetPath(signed.Digest), api.CurrentAssetPath(record.ResourceURL)} {
-			if err := os.MkdirAll(filepath.Dir(s.path(path)), 0o777); err != nil {
-				return Published{}, err
-			}
-			if err := files.WriteBytes(s.path(path), files.Mode{Replace: true}, []byte(signed.Token)); err != nil {
+			if err := s.publish(path, []byte(signed.Token)); err != nil {
 				return Published{}, err
 			}
 		}

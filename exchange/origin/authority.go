@@ -11,7 +11,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 var (
@@ -61,10 +60,10 @@ func (s *Site) revise(change func(*wire.Authority) error) (Published, error) {
 		if err != nil {
 			return Published{}, fmt.Errorf("the authority is unchanged: %w", err)
 		}
-		if err := s.history.Append(context.Background(), []*wire.Revision{revision}); err != nil {
+		if err := s.revisions().Append(context.Background(), []*wire.Revision{revision}); err != nil {
 			return Published{}, err
 		}
-		return describe(current, revision), files.WriteBytes(s.path(wire.AuthorityURLPath), files.Mode{Replace: true}, revision.Bytes)
+		return describe(current, revision), s.publish(wire.AuthorityURLPath, revision.Bytes)
 	})
 }
 
@@ -103,7 +102,7 @@ func (s *Site) addKey(authority *wire.Authority, service *wire.Service, public *
 	if err != nil {
 		return err
 	}
-	history, err := s.history.Load(context.Background())
+	history, err := s.history()
 	if err != nil {
 		return err
 	}
@@ -155,7 +154,8 @@ func (s *Site) appoint(authority *wire.Authority, a Appointment) error {
 		return err
 	}
 	if len(a.Capabilities) > 0 {
-		if service.Capabilities = api.Words(a.Capabilities); !capabilities.HasAll(service.Capabilities) {
+		service.Capabilities = api.Words(a.Capabilities)
+		if !capabilities.HasAll(service.Capabilities) {
 			return fmt.Errorf("the capabilities must be among %v, unlike %q", capabilities, a.Capabilities)
 		}
 	}

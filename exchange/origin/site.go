@@ -20,6 +20,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/gofrs/flock"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/policy"
@@ -38,7 +39,7 @@ type Options struct {
 type Site struct {
 	dir      string
 	origin   wire.Origin
-	history  *watch.Folder
+	started  bool // it has a first revision
 	validity wire.Seconds
 	clock    func() time.Time
 }
@@ -66,9 +67,7 @@ func newSite(dir string, options Options) (*Site, error) {
 	if options.Clock == nil {
 		options.Clock = time.Now
 	}
-	s := &Site{dir: dir, validity: wire.Seconds(validity / time.Second), clock: options.Clock}
-	s.history = &watch.Folder{Dir: filepath.Dir(s.path(wire.RevisionURLPath(1)))}
-	return s, nil
+	return &Site{dir: dir, validity: wire.Seconds(validity / time.Second), clock: options.Clock}, nil
 }
 
 // Create starts a site for an origin such as https://news.example, with an
@@ -87,12 +86,13 @@ func Create(dir, origin string, options Options) (*Site, error) {
 			return nil, fmt.Errorf("%s already exists, and an origin's history is never started again; revise it instead", s.path(path))
 		}
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+	if err := files.MkdirPublic(dir); err != nil {
 		return nil, err
 	}
 	if _, err := s.Renew(); err != nil {
 		return nil, err
 	}
+	s.started = true
 	_, err = s.setPolicy(nil, "policy")
 	return s, err
 }
@@ -111,30 +111,57 @@ func Open(dir string, options Options) (*Site, error) {
 		return nil, fmt.Errorf("%s is not an origin's site: it has no %s; make one with `odexa-evidence origin init`", dir, wire.RevisionURLPath(1)[1:])
 	}
 	s.origin = current.Body.Origin
+	s.started = true
 	return s, nil
 }
 
 func (s *Site) path(urlPath string) string { return filepath.Join(s.dir, filepath.FromSlash(urlPath)) }
 
-// current goes by the numbered files, which are written first and never replaced.
+// publish writes one of the site's files. A new one can be read by everyone,
+// whatever the umask, since the web server is seldom the same user.
+func (s *Site) publish(urlPath string, body []byte) error {
+	if err := files.MkdirPublic(filepath.Dir(s.path(urlPath))); err != nil {
+		return err
+	}
+	return files.WriteBytes(s.path(urlPath), files.Mode{Replace: true, Public: true}, body)
+}
+
+// revisions remembers nothing from one use to the next, since the folder may be swapped.
+func (s *Site) revisions() *watch.Folder {
+	return &watch.Folder{Dir: filepath.Dir(s.path(wire.RevisionURLPath(1))), Public: true}
+}
+
+// history goes by the numbered files, which are written first and never replaced.
+func (s *Site) history() (*rules.Chain, error) {
+	// This is read first, so that a revision which another process adds meanwhile is among the numbered ones.
+	served, servedErr := files.Read(s.path(wire.AuthorityURLPath), wire.MaxFileBytes)
+	folder := s.revisions()
+	chain, err := folder.Load(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	// Going on from a folder that has lost or re-saved a revision would fork the history.
+	if servedErr == nil && chain.Revision(wire.DigestOf(served)) == nil {
+		return nil, fmt.Errorf("%s is none of the revisions in %s: a file was lost, edited or re-saved; restore it from the web server", s.path(wire.AuthorityURLPath), folder.Dir)
+	}
+	return chain, nil
+}
+
+// current is the newest revision, or nil before the first.
 func (s *Site) current() (*wire.Revision, error) {
-	chain, err := s.history.Load(context.Background())
+	chain, err := s.history()
 	if err != nil {
 		return nil, err
 	}
 	newest := chain.Newest()
-	// Going on from a folder that has lost or re-saved a revision would fork the history.
-	if body, err := files.Read(s.path(wire.AuthorityURLPath), wire.MaxFileBytes); err == nil && chain.Revision(wire.DigestOf(body)) == nil {
-		// Another process may just have added it.
-		if chain, err = s.history.Load(context.Background()); err != nil || chain.Revision(wire.DigestOf(body)) == nil {
-			return nil, fmt.Errorf("%s is none of the revisions in %s: a file was lost, edited or re-saved; restore it from the web server", s.path(wire.AuthorityURLPath), s.history.Dir)
-		}
+	if s.started && (newest == nil || newest.Body.Origin != s.origin) {
+		return nil, fmt.Errorf("%s no longer holds the site of %s", s.dir, s.origin)
 	}
 	return newest, nil
 }
 
 func (s *Site) locked(change func() (Published, error)) (Published, error) {
-	lock := flock.New(filepath.Join(s.dir, ".odexa.lock"))
+	lock := flock.New(filepath.Join(s.dir, ".odexa.lock"), flock.SetPermissions(0o644))
 	if err := lock.Lock(); err != nil {
 		return Published{}, fmt.Errorf("cannot change the site %s: %w", s.dir, err)
 	}
@@ -158,15 +185,15 @@ func readable[T any](body T) (*wire.Doc[T], error) {
 // {"rules": [...]} that docs/exchange-api.md describes. Any new revision stops
 // access under every agreement made before it. If the site has lost its policy,
 // this is revision 1 of one with a new id, which no service takes for a rollback.
-func (s *Site) SetPolicy(rules []byte) (Published, error) {
-	if _, err := wire.ParsePolicy(rules); err == nil {
+func (s *Site) SetPolicy(text []byte) (Published, error) {
+	if _, err := wire.ParsePolicy(text); err == nil {
 		return Published{}, errors.New(`it is a whole policy, and only {"rules": [...]} is taken; extract that with: jq '{rules}'`)
 	}
 	given, err := wire.Decode[struct {
 		Rules []policy.Rule `json:"rules"`
-	}](rules)
+	}](text)
 	if shape, ok := errors.AsType[*wire.ShapeError](err); ok {
-		return Published{}, fmt.Errorf("line %d: %w", shape.Line(rules), err)
+		return Published{}, fmt.Errorf("line %d: %w", shape.Line(text), err)
 	} else if err != nil {
 		return Published{}, err
 	}
@@ -174,7 +201,7 @@ func (s *Site) SetPolicy(rules []byte) (Published, error) {
 }
 
 // setPolicy uses id only if there is no policy to go on from.
-func (s *Site) setPolicy(rules []policy.Rule, id wire.ID) (Published, error) {
+func (s *Site) setPolicy(list []policy.Rule, id wire.ID) (Published, error) {
 	return s.locked(func() (Published, error) {
 		path, now := s.path(wire.PolicyURLPath), wire.TimeOf(s.clock())
 		head := wire.Policy{ProtocolVersion: wire.ProtocolVersion, Origin: s.origin, PolicyID: id}
@@ -188,12 +215,12 @@ func (s *Site) setPolicy(rules []policy.Rule, id wire.ID) (Published, error) {
 			return Published{}, err
 		}
 		head.Revision++
-		next, err := readable(policy.Document{Policy: head, IssuedAt: now, ExpiresAt: now.Add(s.validity), Rules: rules})
+		next, err := readable(policy.Document{Policy: head, IssuedAt: now, ExpiresAt: now.Add(s.validity), Rules: list})
 		if err != nil {
 			return Published{}, err
 		}
 		published := Published{URL: string(s.origin) + wire.PolicyURLPath, Digest: next.Digest.String(), Revision: int64(head.Revision), ExpiresAt: next.Body.ExpiresAt.Std()}
-		return published, files.WriteBytes(path, files.Mode{Replace: true}, next.Bytes)
+		return published, s.publish(wire.PolicyURLPath, next.Bytes)
 	})
 }
 

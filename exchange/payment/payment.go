@@ -72,13 +72,19 @@ type Config struct {
 	Credential exchange.Credential
 	HTTP       *http.Client     // http.DefaultClient if nil
 	Clock      func() time.Time // time.Now if nil
+	// Unusable, if set, is told why the payment, though recorded, buys no access.
+	Unusable func(reason string)
 }
 
 // Record signs a statement under the origin's current authority, sends it and
 // returns it. It is safe to repeat: the same statement, made later, gets the
 // one that was first recorded.
 func Record(ctx context.Context, config Config, statement Statement) (jws string, err error) {
-	client, err := api.NewClient(config.Credential, config.HTTP, config.Clock, exchange.Admin, exchange.Payer)
+	if config.HTTP == nil {
+		config.HTTP = http.DefaultClient
+	}
+	noting, answer := watch.KeepLast(config.HTTP)
+	client, err := api.NewClient(config.Credential, noting, config.Clock, exchange.Admin, exchange.Payer)
 	if err != nil {
 		return "", err
 	}
@@ -117,12 +123,16 @@ func Record(ctx context.Context, config Config, statement Statement) (jws string
 	if err != nil {
 		return "", err
 	}
+	warning := answer.Header.Get(api.WarningHeader)
 	recorded, err := api.Verified[wire.Payment](ctx, origin, seen, reply.Payment, rules.Scope{Binding: client.Binding})
 	if err != nil {
 		return "", err
 	}
 	if !api.SamePayment(*recorded.Body, payment) {
 		return "", api.Distrust("payment", wire.Faultf(wire.RecordMismatch, "the service answered with another statement than it was sent"))
+	}
+	if warning != "" && config.Unusable != nil {
+		config.Unusable(warning)
 	}
 	return recorded.Token, nil
 }
@@ -145,10 +155,8 @@ func send(ctx context.Context, client *api.Client, call api.Call) (*api.Payment,
 		if attempt == 10 || !api.AboutRecord(err) || api.Final(err) {
 			return reply, err
 		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := api.Sleep(ctx, time.Second); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -1,9 +1,7 @@
 package service
 
 import (
-	"cmp"
 	"context"
-	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -29,19 +27,32 @@ func (st *step) requireActive(a *rules.Agreement, standing *rules.Standing) erro
 	})
 }
 
-// requireAccess is all that a token and an admission both need. Granting access
-// takes the right to issue agreements, so a handover ends it.
+// requireUsable requires that nothing has ended access under the agreement.
+// Granting access takes the right to issue agreements, so a handover ends it.
+func (l *ledger) requireUsable(standing *rules.Standing, currentPolicy wire.Digest) error {
+	if _, err := l.signer(wire.KindReceipt, l.resource()); err != nil {
+		return err
+	}
+	if err := l.requireActive(l.Agreement, standing); err != nil {
+		return err
+	}
+	if l.Restored {
+		return api.AgreementRevoked.Because("access ended when the service was restored from a backup; make a new agreement")
+	}
+	if currentPolicy != l.Offer.Body.PolicyDigest {
+		return api.PolicyChanged.Because("the origin has changed its policy since the agreement; make a new one")
+	}
+	return nil
+}
+
+// requireAccess is all that a token and an admission both need.
 func (l *ledger) requireAccess(current *currentPolicy) (*rules.Standing, error) {
 	standing, _, err := l.standing()
 	if err != nil {
 		return nil, err
 	}
-	_, err = l.signer(wire.KindReceipt, l.resource())
-	if err = cmp.Or(err, l.requireActive(l.Agreement, standing)); err != nil {
+	if err := l.requireUsable(standing, current.Digest); err != nil {
 		return nil, err
-	}
-	if current.Digest != l.Offer.Body.PolicyDigest {
-		return nil, api.PolicyChanged.Because("the origin has changed its policy since the agreement; make a new one")
 	}
 	if err := l.requirePolicy(current); err != nil {
 		return nil, err
@@ -83,20 +94,28 @@ func (s *Service) token(c *call) ([]byte, error) {
 			return nil, err
 		}
 		token := api.Token{AgreementID: a.ID, Token: wire.ID(newSecret()), ExpiresAt: min(st.at.Add(tokenLifetime), a.Receipt.Body.AccessExpiresAt)}
-		return wire.Encode(token), cmp.Or(
-			st.requireBefore(token.ExpiresAt, "token"),
-			// A few at a time: more than come in, and never a long pause.
-			st.exec(`DELETE FROM tokens WHERE rowid IN (SELECT rowid FROM tokens WHERE expires_at < ? LIMIT 16)`, int64(seen.At.Unix())-int64(tokenLifetime)),
-			st.exec(`INSERT INTO tokens VALUES (?, ?, ?, ?)`, hashOf(string(token.Token)), a.ID, st.authority().Digest.String(), int64(token.ExpiresAt)))
+		if err := st.requireBefore(token.ExpiresAt, "token"); err != nil {
+			return nil, err
+		}
+		if err := st.dropTokensBefore(wire.TimeOf(seen.At).Add(-tokenLifetime)); err != nil {
+			return nil, err
+		}
+		err = st.exec(`INSERT INTO tokens VALUES (?, ?, ?, ?)`, hashOf(string(token.Token)), a.ID, st.authority().Digest.String(), int64(token.ExpiresAt))
+		return wire.Encode(token), err
 	})
+}
+
+// dropTokensBefore drops a few at a time: more than come in, and never with a long pause.
+func (st *step) dropTokensBefore(expiry wire.Time) error {
+	return st.exec(`DELETE FROM tokens WHERE rowid IN (SELECT rowid FROM tokens WHERE expires_at < ? LIMIT 16)`, int64(expiry))
 }
 
 var errUnknownToken = api.InvalidToken.Because("the token is unknown, has expired, or is not for this gateway")
 
 func findToken(ctx context.Context, q rowReader, token wire.ID) (agreement wire.ID, expires wire.Time, err error) {
 	known, err := found(q.QueryRowContext(ctx, `SELECT agreement_id, expires_at FROM tokens WHERE hash = ?`, hashOf(string(token))).Scan(&agreement, &expires))
-	if !known {
-		err = cmp.Or(err, errUnknownToken)
+	if err == nil && !known {
+		err = errUnknownToken
 	}
 	return agreement, expires, err
 }
@@ -137,18 +156,17 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 		admission := wire.Admission{RequestID: body.RequestID, GatewayID: c.who.id, Actions: body.Actions, Purposes: body.Purposes, AdmittedAt: st.at}
 		expires, refusal := l.decide(body, &admission, current)
 		if refusal != nil {
-			return nil, cmp.Or(l.noteDecision(body.RequestID, nil), error(recorded{refusal}))
-		}
-		if !slices.Contains(l.Gateways, c.who.id) {
-			l.Gateways = append(l.Gateways, c.who.id)
+			if err := l.noteDecision(body.RequestID, nil); err != nil {
+				return nil, err
+			}
+			return nil, recorded{refusal}
 		}
 		offer := &a.Offer.Body
 		reply := api.Admitted{
 			Binding: a.Binding, AuthorityDigest: st.authority().Digest, AgreementID: a.ID, ResourceURL: offer.ResourceURL,
 			PolicyID: offer.PolicyID, PolicyRevision: offer.PolicyRevision, Admission: admission, ExpiresAt: expires,
 		}
-		return wire.Encode(reply), cmp.Or(
-			l.count(&l.Admissions, admission, false), st.AddAdmission(a.ID, &admission), l.noteDecision(body.RequestID, new(string(wire.Encode(admission)))))
+		return wire.Encode(reply), l.keepAdmission(&admission)
 	})
 }
 
@@ -159,7 +177,10 @@ func (l *ledger) decide(asked *api.Introspection, admission *wire.Admission, cur
 		return 0, err
 	}
 	_, expires, err := findToken(l.ctx, l.step, asked.Token)
-	if err = cmp.Or(err, l.requireBefore(expires, "token")); err != nil {
+	if err != nil {
+		return 0, err
+	}
+	if err := l.requireBefore(expires, "token"); err != nil {
 		return 0, err
 	}
 	if asked.ResourceURL != l.resource() {
@@ -170,8 +191,4 @@ func (l *ledger) decide(asked *api.Introspection, admission *wire.Admission, cur
 	}
 	expires = min(expires, l.at.Add(admissionLifetime))
 	return expires, l.requireBefore(expires, "admission")
-}
-
-func (l *ledger) noteDecision(request wire.ID, admission *string) error {
-	return l.exec(`INSERT INTO decisions VALUES (?, ?, ?, ?, 0)`, request, l.ID, l.authority().Digest.String(), admission)
 }

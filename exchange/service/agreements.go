@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -10,7 +9,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
-	"github.com/odexaevidence/odexa-evidence/internal/store"
 )
 
 func (s *Service) accept(c *call) ([]byte, error) {
@@ -53,7 +51,10 @@ func (s *Service) readAssent(c *call) (*rules.Agreement, error) {
 	if err == nil && a.Mandate != nil {
 		err = s.checkSigner(c.ctx, &a.Mandate.Envelope, a.Mandate.Body.PayerID, wire.RolePayer)
 	}
-	if err = cmp.Or(err, loadOffer(c.ctx, s.store.statements, a)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := loadOffer(c.ctx, s.store.statements, a); err != nil {
 		return nil, err
 	}
 	a.Profile = s.store.db.Kind.Profile(&a.Offer.Body)
@@ -67,8 +68,11 @@ func loadOffer(ctx context.Context, q rowReader, a *rules.Agreement) error {
 	var request, offer []byte
 	known, err := found(q.QueryRowContext(ctx, `SELECT request, offer FROM offers WHERE digest = ? AND client_id = ?`,
 		a.Acceptance.Body.OfferDigest.String(), a.Acceptance.Body.ClientID).Scan(&request, &offer))
+	if err != nil {
+		return err
+	}
 	if !known {
-		return cmp.Or(err, api.NotFound.Because("this credential was made no offer with that digest; hash the offer's exact bytes"))
+		return api.NotFound.Because("this credential was made no offer with that digest; hash the offer's exact bytes")
 	}
 	var errs [2]error
 	a.Request, errs[0] = wire.ParseDoc[wire.Request](request)
@@ -112,7 +116,13 @@ func (st *step) agree(a rules.Agreement, current *currentPolicy) ([]byte, error)
 		}
 		return nil
 	})
-	if err = cmp.Or(err, st.requirePolicy(current), st.checkPayer(a.Mandate)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := st.requirePolicy(current); err != nil {
+		return nil, err
+	}
+	if err := st.checkPayer(a.Mandate); err != nil {
 		return nil, err
 	}
 	signer, err := st.signer(wire.KindReceipt, offer.ResourceURL)
@@ -127,15 +137,13 @@ func (st *step) agree(a rules.Agreement, current *currentPolicy) ([]byte, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(api.Refuse(a.Check()), st.requireActive(&a, new(rules.Standing))); err != nil {
+	if err := api.Refuse(a.Check()); err != nil {
 		return nil, err
 	}
-	reply := receiptOf(&a)
-	if err := st.AddAgreement(store.Agreement{ID: a.ID, Request: a.Request.Bytes, Offer: a.Offer.Bytes, Mandate: reply.Mandate, Acceptance: a.Acceptance.Token, Receipt: reply.Receipt}); err != nil {
+	if err := st.requireActive(&a, new(rules.Standing)); err != nil {
 		return nil, err
 	}
-	return wire.Encode(reply), st.exec(`INSERT INTO ledgers VALUES (?, ?, ?, ?, ?, ?)`,
-		a.ID, offer.ClientID, a.Acceptance.Body.IdempotencyKey, a.Acceptance.Digest.String(), a.Offer.Digest.String(), string(wire.Encode(summary{Latest: st.at})))
+	return wire.Encode(receiptOf(&a)), st.keepAgreement(&a)
 }
 
 // checkPayer stands in for authentication: a payer's signature reaches the

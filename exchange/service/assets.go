@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -59,7 +58,8 @@ func (w *assetWalk) need(digest wire.Digest) error {
 	if kept || err != nil {
 		return err
 	}
-	if w.visited[digest] = true; len(w.visited) > maxNewAssets {
+	w.visited[digest] = true
+	if len(w.visited) > maxNewAssets {
 		return api.Refuse(wire.Faultf(wire.LimitExceeded, "the asset brings over %d dependencies that the service has not seen", maxNewAssets))
 	}
 	asset, err := api.FetchAsset(w.ctx, w.service.watch.HTTP, w.chain, api.AssetPath(digest))
@@ -91,19 +91,10 @@ func (st *step) keepAssets(closure assetClosure) error {
 	}
 	st.at = max(st.at, newest)
 	for _, asset := range closure {
-		var digest string
-		var position int
-		err := st.QueryRowContext(st.ctx, `INSERT INTO asset_versions VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET digest = digest RETURNING digest, rowid`,
-			asset.Body.AssetID, asset.Body.VersionID, asset.Digest.String(), int64(asset.Body.PublishedAt)).Scan(&digest, &position)
-		switch {
-		case err != nil:
+		if err := st.keepAsset(asset); err != nil {
 			return err
-		case digest != asset.Digest.String():
-			return api.Refuse(wire.Faultf(wire.DuplicateRecord, "the origin has published two different versions %q of asset %q", asset.Body.VersionID, asset.Body.AssetID))
-		case position > maxAssets:
-			return api.Refuse(wire.Faultf(wire.LimitExceeded, "the store holds %d assets, which is the most", maxAssets))
 		}
-		if err := cmp.Or(st.notFuture("asset", asset.Body.PublishedAt), st.AddAsset(&asset.Envelope)); err != nil {
+		if err := st.notFuture("asset", asset.Body.PublishedAt); err != nil {
 			return err
 		}
 	}

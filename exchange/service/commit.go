@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +19,7 @@ const maxBatch = 128
 
 // job is one operation waiting for the write lock.
 type job struct {
-	who  *caller
+	who  *caller // nil for the service's own work
 	seen watch.Observation
 	work func(*step) ([]byte, error) // may be run again if its batch is rolled back
 
@@ -35,8 +34,11 @@ type step struct {
 	ctx     context.Context
 	service *Service
 	chain   *rules.Chain
+	clash   *rules.Clash // of the step's agreement, if it has one
 	// at dates the operation's rows: the clock, but never before an earlier row.
 	at wire.Time
+	// reading marks a step that only reads, outside the write lock.
+	reading bool
 	// conditions are checked again, by the clock, just before the commit.
 	conditions []func(wire.Time) error
 }
@@ -83,10 +85,7 @@ func (s *Service) commitJobs() {
 		for _, j := range batch {
 			close(j.done)
 		}
-		for _, query := range s.unprepared {
-			s.store.statements.prepare(context.Background(), query)
-		}
-		s.unprepared = nil
+		s.prepareNew()
 	}
 }
 
@@ -98,7 +97,8 @@ func (s *Service) commit(batch []*job) {
 	for pending := slices.Clone(batch); len(pending) > 0; {
 		var late []*job
 		err := s.store.db.Write(context.Background(), func(tx *store.Tx) (err error) {
-			if late, err = s.runBatch(tx, pending); len(late) > 0 {
+			late, err = s.runBatch(tx, pending)
+			if len(late) > 0 {
 				return errLate
 			}
 			return err
@@ -117,6 +117,9 @@ func (s *Service) commit(batch []*job) {
 }
 
 func (s *Service) runBatch(tx *store.Tx, batch []*job) (late []*job, err error) {
+	if err := s.store.checkInPlace(); err != nil {
+		return nil, err
+	}
 	ctx := context.Background()
 	// Another operation or process may have kept a newer revision than a job saw.
 	chain, err := s.store.history.LoadIn(ctx, tx)
@@ -132,10 +135,13 @@ func (s *Service) runBatch(tx *store.Tx, batch []*job) (late []*job, err error) 
 	}
 	now := s.config.Clock()
 	for i, j := range batch {
-		if j.err == nil {
-			if j.err = steps[i].recheck(j, now); j.err != nil {
-				j.reply, late = nil, append(late, j)
-			}
+		if j.err != nil {
+			continue
+		}
+		j.err = steps[i].recheck(j, now)
+		if j.err != nil {
+			j.reply = nil
+			late = append(late, j)
 		}
 	}
 	return late, nil
@@ -163,8 +169,15 @@ func (st *step) attempt(j *job) (reply []byte, err error) {
 	now := st.service.config.Clock()
 	st.at = wire.TimeOf(now)
 	// The credential may have been disabled, or its party barred, while the job waited.
-	_, err = authenticate(st.ctx, st, j.who.hash)
-	if err = cmp.Or(err, api.Recent(j.seen, now)); err != nil {
+	if j.who != nil {
+		if _, err := authenticate(st.ctx, st, j.who.hash, j.who.seeksGrant); err != nil {
+			return nil, err
+		}
+	}
+	if err := api.Recent(j.seen, now); err != nil {
+		return nil, err
+	}
+	if err := st.service.checkClock(j.seen, now); err != nil {
 		return nil, err
 	}
 	return j.work(st)
@@ -183,33 +196,4 @@ func (st *step) recheck(j *job, now time.Time) error {
 func (st *step) require(condition func(at wire.Time) error) error {
 	st.conditions = append(st.conditions, condition)
 	return condition(st.at)
-}
-
-func (st *step) authority() *wire.Revision { return st.chain.Newest() }
-
-// signer requires that the current authority lets one of the service's keys sign
-// that kind of record for a resource, from now until the commit.
-func (st *step) signer(kind wire.Kind, resource wire.URL) (wire.Signer, error) {
-	tenant, authority := st.service.store.tenant, &st.authority().Body
-	if err := tenant.Appointed(authority, st.at, "", resource); err != nil {
-		return wire.Signer{}, err
-	}
-	scope := rules.Scope{Binding: tenant.Binding, Resource: resource}
-	var denial error
-	for _, key := range st.service.config.Keys {
-		signer, err := api.AppointedSigner(authority, kind, key, scope, st.at)
-		if err == nil {
-			return signer, st.require(func(at wire.Time) error { return st.permits(kind, signer, resource, at) })
-		}
-		denial = cmp.Or(denial, err)
-	}
-	return wire.Signer{}, api.NotAppointed.Because("%v", denial)
-}
-
-func (st *step) permits(kind wire.Kind, signer wire.Signer, resource wire.URL, at wire.Time) error {
-	scope := rules.Scope{Binding: st.service.store.tenant.Binding, Resource: resource}
-	if _, err := rules.Permit(&st.authority().Body, kind, signer.Kid, scope, at); err != nil {
-		return api.NotAppointed.Because("%v", err)
-	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/rand"
@@ -44,6 +43,7 @@ type caller struct {
 	role          exchange.Role
 	prefixes      []wire.URL
 	hash          string
+	seeksGrant    bool // it asks for an agreement or for access
 }
 
 func newSecret() string {
@@ -117,15 +117,16 @@ func (st *Store) Provision(ctx context.Context, client Client, deliver func(exch
 			return err
 		case role != who.role:
 			return fmt.Errorf("client %q has the role %s; separate roles need separate ids and keys", who.id, role)
-		case barred:
-			return fmt.Errorf("the origin has listed a key of client %q as a service's, so its records cannot be exported; use a new id and key", who.id)
 		case client.Key != nil:
-			if err := st.addKey(ctx, tx, who, client.Key); err != nil {
+			if err := st.addKey(ctx, tx, who, client.Key, barred); err != nil {
 				return err
 			}
 		}
+		if err := endTokens(ctx, tx, client.ID); err != nil {
+			return err
+		}
 		keys, err := tx.Party(who.id)
-		if err = cmp.Or(err, endTokens(ctx, tx, client.ID)); err != nil {
+		if err != nil {
 			return err
 		}
 		for _, key := range keys {
@@ -135,7 +136,7 @@ func (st *Store) Provision(ctx context.Context, client Client, deliver func(exch
 	})
 }
 
-func (st *Store) addKey(ctx context.Context, tx *store.Tx, who caller, public *ecdsa.PublicKey) error {
+func (st *Store) addKey(ctx context.Context, tx *store.Tx, who caller, public *ecdsa.PublicKey, barred bool) error {
 	key, err := wire.JWKOf(public)
 	if err != nil {
 		return err
@@ -144,6 +145,9 @@ func (st *Store) addKey(ctx context.Context, tx *store.Tx, who caller, public *e
 	own, err := tx.Party(who.id)
 	if err != nil || slices.Contains(own, party) {
 		return err
+	}
+	if barred {
+		return fmt.Errorf("the origin has listed a key of client %q as a service's, so it can join no more agreements; use a new id and key", who.id)
 	}
 	var sharer sql.Null[wire.ID]
 	var gatewayKeys int
@@ -185,8 +189,8 @@ func endTokens(ctx context.Context, tx *store.Tx, clientID string) error {
 	return err
 }
 
-func authenticate(ctx context.Context, q rowReader, hash string) (*caller, error) {
-	who := &caller{hash: hash}
+func authenticate(ctx context.Context, q rowReader, hash string, seeksGrant bool) (*caller, error) {
+	who := &caller{hash: hash, seeksGrant: seeksGrant}
 	var prefixes []byte
 	var barred bool
 	known, err := found(q.QueryRowContext(ctx, `SELECT client_id, role, principal_id, prefixes, client_id IN barred_parties FROM credentials WHERE secret_hash = ?`, hash).
@@ -198,7 +202,7 @@ func authenticate(ctx context.Context, q rowReader, hash string) (*caller, error
 		return nil, api.Unauthenticated.Because("send a credential of this service, as Authorization: Bearer SECRET")
 	case !known:
 		return nil, api.Unauthenticated.Because("the credential was disabled, replaced by a later one, or never this service's; use the newest, or have the provider make one with `odexa-evidence service credential`")
-	case barred:
+	case barred && seeksGrant:
 		return nil, refuseBarred(who.id)
 	}
 	list, err := wire.Decode[[]wire.URL](prefixes)
@@ -207,10 +211,6 @@ func authenticate(ctx context.Context, q rowReader, hash string) (*caller, error
 	}
 	who.prefixes = *list
 	return who, nil
-}
-
-func refuseBarred(party wire.ID) error {
-	return api.Refuse(wire.Faultf(wire.UntrustedParty, "party %q shares a key with a service of the origin; it needs a new id and key", party))
 }
 
 // checkSigner requires that a record is signed by that party in that role.

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -87,13 +86,13 @@ func (l *ledger) takeIn(report *wire.Signed[wire.Report]) ([]byte, error) {
 	r := report.Body
 	lineage, err := l.resolve(r)
 	if err == nil && r.Delivery != nil {
-		err = l.bindDelivery(r)
+		err = l.checkDelivery(r)
 	}
 	if err != nil {
 		return nil, err
 	}
 	body := wire.Intake{
-		Binding: l.Binding, AuthorityDigest: l.authority().Digest, AgreementID: l.ID,
+		Binding: l.Binding, AuthorityDigest: l.cited().Digest, AgreementID: l.ID,
 		Sequence: l.Reports + 1, PreviousDigest: l.LastIntake, Ref: wire.RefTo(report), ReceivedAt: l.at,
 	}
 	// Only a report dated too far ahead can fail this, and time cures that.
@@ -104,12 +103,7 @@ func (l *ledger) takeIn(report *wire.Signed[wire.Report]) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	line := wire.ReportLine{Report: report.Token, Intake: intake.Token}
-	l.LastIntake = &intake.Digest
-	return wire.Encode(api.Acknowledge(intake)), cmp.Or(
-		l.count(&l.Reports, line, false),
-		l.AddReport(l.ID, line),
-		l.exec(`INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)`, l.ID, r.ReporterID, r.EventID, report.Digest.String(), body.Sequence, lineage))
+	return wire.Encode(api.Acknowledge(intake)), l.keepReport(report, intake, lineage)
 }
 
 // resolve requires every ref to name a report already received. It returns the
@@ -138,10 +132,13 @@ func (l *ledger) resolve(r *wire.Report) (lineage int, err error) {
 			lineage = depth + 1
 		}
 	}
-	return lineage, cmp.Or(api.Refuse(rules.CheckDepth(r.EventID, lineage)), api.Postpone(absent))
+	if err := api.Refuse(rules.CheckDepth(r.EventID, lineage)); err != nil {
+		return 0, err
+	}
+	return lineage, api.Postpone(absent)
 }
 
-func (l *ledger) bindDelivery(r *wire.Report) error {
+func (l *ledger) checkDelivery(r *wire.Report) error {
 	var text []byte
 	var admission *wire.Admission
 	var reported bool
@@ -150,9 +147,9 @@ func (l *ledger) bindDelivery(r *wire.Report) error {
 	if admitted {
 		admission, err = wire.Decode[wire.Admission](text)
 	}
-	claim := rules.DeliveryClaimOf(r, l.at)
-	if err = cmp.Or(err, api.Refuse(claim.Check(admission, reported))); err != nil {
+	if err != nil {
 		return err
 	}
-	return l.exec(`UPDATE decisions SET reported = 1 WHERE request_id = ?`, r.Delivery.RequestID)
+	claim := rules.DeliveryClaimOf(r, l.at)
+	return api.Refuse(claim.Check(admission, reported))
 }

@@ -25,6 +25,9 @@ func (s *Service) reach(c *call, id wire.ID) (*rules.Agreement, error) {
 	if errors.Is(err, store.ErrAbsent) || err == nil && !c.who.mayReach(a) {
 		return nil, api.NotFound.Because("this credential has no such agreement")
 	}
+	if err == nil {
+		api.OutcomeOf(c.ctx).Agreement = string(a.ID)
+	}
 	return a, err
 }
 
@@ -79,6 +82,8 @@ type summary struct {
 	Confirmed  bool         `json:"confirmed"` // by the last payment
 	Gateways   []wire.ID    `json:"gateways"`  // those with an admission
 	Ended      bool         `json:"ended"`     // a status of version 2 was issued
+	// Restored says that the agreement came from a backup, so that it may have been revoked unseen.
+	Restored bool `json:"restored,omitzero"`
 }
 
 // ledger is one agreement under the write lock.
@@ -106,24 +111,19 @@ func (st *step) open(a *rules.Agreement) (*ledger, error) {
 	st.at = max(st.at, sum.Latest)
 	l := &ledger{st, a, *sum}
 	if anyBarred {
-		err = l.checkUnbarred()
+		err = l.findClash()
 	}
 	return l, err
 }
 
-// checkUnbarred freezes an agreement that names a barred party. A sound snapshot
-// can only be from before the revision that listed the key, and a later row would rule that out.
-func (l *ledger) checkUnbarred() error {
-	parties := append([]wire.ID{l.Offer.Body.ClientID}, l.Gateways...)
-	if l.Mandate != nil {
-		parties = append(parties, l.Mandate.Body.PayerID)
+// look opens an agreement as it stands now, in a transaction that only reads.
+func (s *Service) look(ctx context.Context, tx *store.Tx, a *rules.Agreement) (*ledger, error) {
+	chain, err := s.store.history.LoadIn(ctx, tx)
+	if err != nil {
+		return nil, err
 	}
-	var party wire.ID
-	barred, err := found(l.QueryRowContext(l.ctx, `SELECT party_id FROM barred_parties WHERE party_id IN (SELECT value FROM json_each(?))`, string(wire.Encode(parties))).Scan(&party))
-	if barred {
-		return refuseBarred(party)
-	}
-	return err
+	st := &step{Tx: tx, ctx: ctx, service: s, chain: chain, at: wire.TimeOf(s.config.Clock()), reading: true}
+	return st.open(a)
 }
 
 func (l *ledger) resource() wire.URL { return l.Offer.Body.ResourceURL }
@@ -146,22 +146,6 @@ func (l *ledger) standing() (standing *rules.Standing, confirmed *string, err er
 		standing.Final = status.Body
 	}
 	return standing, confirmed, nil
-}
-
-// count notes one more line of a log, and saves the summary. Each log stops one
-// line short of the format's limit, so that an agreement can always be ended:
-// ending says that this line does that.
-func (l *ledger) count(lines *wire.Int, line any, ending bool) error {
-	size := wire.Int(len(wire.Encode(line)) + 1)
-	switch {
-	case size > wire.MaxLineBytes:
-		return api.Refuse(wire.Faultf(wire.LimitExceeded, "it would make a line of %d bytes in a bundle, and the most is 64 KiB", size))
-	case !ending && (*lines+1 >= wire.MaxLogLines || l.Bytes+size > maxLogBytes):
-		return api.Refuse(wire.Faultf(wire.LimitExceeded, "a bundle could hold no more such records of this agreement; make a new agreement"))
-	}
-	*lines++
-	l.Bytes, l.Latest = l.Bytes+size, l.at
-	return l.exec(`UPDATE ledgers SET summary = ? WHERE agreement_id = ?`, string(wire.Encode(l.summary)), l.ID)
 }
 
 // stored reads the signed record that a query selects, or returns store.ErrAbsent.

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"crypto/rand"
 	"slices"
 
@@ -69,9 +68,17 @@ func (st *step) requireWholeOffer(current *currentPolicy, resource wire.URL, gra
 		return err
 	}
 	if slices.ContainsFunc(grant.ReportUsage, func(duty wire.Destination) bool { return duty.Endpoint == tenant.EventsEndpoint() }) {
-		err = st.permits(wire.KindIntake, signer, resource, st.at)
+		if err := st.permits(wire.KindIntake, signer, resource, st.at); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(err, st.permits(wire.KindReceipt, signer, resource, last), st.requirePolicy(current), inForce(current, last))
+	if err := st.permits(wire.KindReceipt, signer, resource, last); err != nil {
+		return err
+	}
+	if err := st.requirePolicy(current); err != nil {
+		return err
+	}
+	return inForce(current, last)
 }
 
 // draftOffer sets a.Offer. The rules then refuse a price that this kind of store

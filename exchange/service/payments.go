@@ -1,12 +1,14 @@
 package service
 
 import (
-	"cmp"
 	"context"
+	"errors"
 
+	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/store"
 )
 
 // payment records a payment service's statement. Whoever carries it here, it is
@@ -38,7 +40,7 @@ func (s *Service) payment(c *call) ([]byte, error) {
 		}
 		return wire.Encode(api.Payment{Payment: kept.Token}), nil
 	}
-	return s.once(c, original, nil, func(st *step) ([]byte, error) {
+	reply, err := s.once(c, original, nil, func(st *step) ([]byte, error) {
 		l, err := st.open(a)
 		if err != nil {
 			return nil, err
@@ -46,20 +48,50 @@ func (s *Service) payment(c *call) ([]byte, error) {
 		if err := l.checkPayment(payment); err != nil {
 			return nil, err
 		}
-		l.Confirmed = payment.Body.State == wire.Confirmed
-		if err := l.count(&l.Payments, wire.PaymentLine{Payment: payment.Token}, false); err != nil {
-			return nil, err
-		}
-		return wire.Encode(body), cmp.Or(
-			st.AddPayment(a.ID, payment.Token), st.exec(`INSERT INTO payment_ids VALUES (?, ?, ?)`, a.ID, payment.Body.PaymentID, l.Payments))
+		return wire.Encode(body), l.keepPayment(payment)
 	})
+	if err == nil && payment.Body.State == wire.Confirmed {
+		s.warnIfUnusable(c, a, payment.Body.PaymentID)
+	}
+	return reply, err
+}
+
+// warnIfUnusable tells the sender and the log of a payment that buys no access.
+// The money has moved whatever is said here, so the payment is recorded first,
+// and a failure to find out is passed over.
+func (s *Service) warnIfUnusable(c *call, a *rules.Agreement, payment wire.ID) {
+	policy := a.Offer.Body.PolicyDigest
+	if current, err := s.fetchPolicy(c.ctx); err == nil {
+		policy = current.Digest
+	}
+	err := s.store.db.Read(c.ctx, func(tx *store.Tx) error {
+		l, err := s.look(c.ctx, tx, a)
+		if err != nil {
+			return err
+		}
+		standing, _, err := l.standing()
+		if err != nil {
+			return err
+		}
+		return l.requireUsable(standing, policy)
+	})
+	if problem, refused := errors.AsType[*exchange.Problem](err); refused {
+		c.header.Set(api.WarningHeader, problem.Error())
+		s.config.Log.Warn("a payment was recorded for an agreement that can no longer be used", "agreement", string(a.ID), "payment", string(payment), "cause", problem.Error())
+	}
 }
 
 func (l *ledger) checkPayment(payment *wire.Signed[wire.Payment]) error {
 	current, issued := &l.authority().Body, payment.Body.IssuedAt
 	err := l.require(func(at wire.Time) error { return l.service.store.tenant.Appointed(current, at, "", l.resource()) })
-	if err = cmp.Or(err, api.Refuse(api.Authentic(l.chain, payment, l.Scope()))); err != nil {
+	if err != nil {
 		return err
+	}
+	if err := api.Refuse(api.Authentic(l.chain, payment, l.Scope())); err != nil {
+		return err
+	}
+	if l.clash != nil && !l.clash.Admits(l.chain.Revision(payment.Body.AuthorityDigest)) {
+		return api.Refuse(wire.Faultf(wire.UntrustedParty, "the payment cites too late a revision: %s", l.clash))
 	}
 	// The signer must be appointed now too, or a withdrawn one could backdate.
 	if key, err := rules.Permit(current, wire.KindPayment, payment.Kid, l.Scope(), l.at); err != nil || !payment.SignedBy(key.JWK) {

@@ -1,34 +1,28 @@
 package service
 
 import (
-	"cmp"
 	"context"
-	"database/sql"
+	"errors"
 	"fmt"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
 
 // Refresh is [Store.Refresh] for a running service, to be called every minute
 // or so. It logs what the operator would otherwise learn only from a failed
-// request or export: an outage, keys that are of no use, and void agreements.
+// request or export: whatever [Service.Ready] finds, void agreements and barred clients.
 func (s *Service) Refresh(ctx context.Context) {
 	s.refreshing.Lock()
 	defer s.refreshing.Unlock()
-	_, outage := api.Observe(ctx, s.watch)
-	// What the store already holds is worth judging even during an outage.
-	chain, err := s.store.history.Load(ctx)
-	if err == nil && chain.Newest() != nil {
-		if err := s.checkKeys(&chain.Newest().Body); err != nil {
-			s.config.Log.Warn("the service can sign nothing", "cause", err.Error())
-		}
-		err = s.findVoid(ctx, chain)
+	if err := s.Ready(ctx); err != nil && ctx.Err() == nil {
+		s.config.Log.Warn("the service can sign nothing", "cause", err.Error())
 	}
-	if err = cmp.Or(outage, err); err != nil && ctx.Err() == nil {
-		s.config.Log.Warn("cannot refresh the authority", "cause", err.Error())
+	// What the store already holds is worth judging even during an outage.
+	err := errors.Join(s.findVoid(ctx), s.warnOfBarred(ctx))
+	if err != nil && ctx.Err() == nil {
+		s.config.Log.Warn("cannot read the store", "cause", err.Error())
 	}
 }
 
@@ -51,16 +45,16 @@ func (s *Service) checkKeys(authority *wire.Authority) error {
 
 // findVoid logs the agreements that the revisions since its last call have made
 // void. Only one with a row after such a revision's date can be, which spares parsing the rest.
-func (s *Service) findVoid(ctx context.Context, chain *rules.Chain) error {
+func (s *Service) findVoid(ctx context.Context) error {
+	chain, err := s.store.history.Load(ctx)
+	if err != nil {
+		return err
+	}
 	fresh := chain.Revisions()[s.judged:]
 	if len(fresh) == 0 {
 		return nil
 	}
-	var ids []wire.ID
-	err := sqlite.Each(ctx, s.store.db.DB, func(rows *sql.Rows) error {
-		ids = append(ids, "")
-		return rows.Scan(&ids[len(ids)-1])
-	}, `SELECT agreement_id FROM ledgers WHERE summary ->> 'latest' > ?`, fresh[0].Body.IssuedAt.Add(rules.WithdrawalGrace).String())
+	ids, err := s.store.ids(ctx, `SELECT agreement_id FROM ledgers WHERE summary ->> 'latest' > ?`, fresh[0].Body.IssuedAt.Add(rules.WithdrawalGrace).String())
 	if err != nil {
 		return err
 	}
@@ -82,7 +76,7 @@ func (s *Service) checkReceipt(chain *rules.Chain, a *rules.Agreement) error {
 	if len(faults) == 0 {
 		return nil
 	}
-	if _, logged := s.void.LoadOrStore(a.ID, true); !logged {
+	if s.isNews(notice{"void", a.ID}) {
 		s.config.Log.Error("an agreement is void: it takes no more records, and cannot be exported", "agreement", string(a.ID), "client", string(a.Offer.Body.ClientID), "cause", faults[0].Message)
 	}
 	return api.Refuse(wire.Faultf(faults[0].Code, "the agreement is void, because the origin published a revision late: %s; make a new agreement", faults[0].Message))

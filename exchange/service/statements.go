@@ -49,8 +49,22 @@ func (st *step) prepared(query string) *sql.Stmt {
 	if statement := st.service.store.statements.cached(query); statement != nil {
 		return st.StmtContext(st.ctx, statement)
 	}
-	st.service.unprepared = append(st.service.unprepared, query)
+	if st.reading {
+		return nil
+	}
+	if st.service.unprepared == nil {
+		st.service.unprepared = map[string]bool{}
+	}
+	st.service.unprepared[query] = true
 	return nil
+}
+
+// prepareNew follows a commit.
+func (s *Service) prepareNew() {
+	for query := range s.unprepared {
+		s.store.statements.prepare(context.Background(), query)
+	}
+	clear(s.unprepared)
 }
 
 func (st *step) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {

@@ -1,17 +1,20 @@
 package service
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 )
 
 func (s *Service) status(c *call) ([]byte, error) {
 	a, err := s.reach(c, wire.ID(c.id))
 	if err != nil {
+		return nil, err
+	}
+	if err := s.limitStatus(c, a.ID); err != nil {
 		return nil, err
 	}
 	seen, err := api.Observe(c.ctx, s.watch)
@@ -42,7 +45,15 @@ func (s *Service) revoke(c *call) ([]byte, error) {
 		}
 		return wire.Encode(reply), nil
 	}
-	return s.once(c, original, nil, func(st *step) ([]byte, error) {
+	// Only a revocation that changes nothing counts as a read of the status.
+	limitRepeats := func(watch.Observation) error {
+		ended, err := found(s.store.statements.QueryRowContext(c.ctx, `SELECT 1 FROM status_history WHERE agreement_id = ? AND version = 2`, a.ID).Scan(new(int)))
+		if !ended {
+			return err
+		}
+		return s.limitStatus(c, a.ID)
+	}
+	return s.once(c, original, limitRepeats, func(st *step) ([]byte, error) {
 		reply, err := st.attest(a, true)
 		if err != nil {
 			return nil, err
@@ -66,27 +77,24 @@ func (st *step) attest(a *rules.Agreement, revoke bool) (reply api.Status, err e
 	if err != nil {
 		return reply, err
 	}
-	status := wire.Status{Binding: a.Binding, AuthorityDigest: st.authority().Digest, AgreementID: a.ID, ReceiptDigest: a.Receipt.Digest, Version: 2, IssuedAt: st.at}
+	status := wire.Status{Binding: a.Binding, AuthorityDigest: st.cited().Digest, AgreementID: a.ID, ReceiptDigest: a.Receipt.Digest, Version: 2, IssuedAt: st.at}
 	status.State, status.EffectiveAt = a.StateAt(standing, st.at)
 	switch {
 	case status.State != wire.Active:
-	case revoke:
+	case revoke || l.Restored:
 		status.State, status.EffectiveAt = wire.Revoked, st.at
 	default:
 		status.Version, status.EffectiveAt = 1, a.Receipt.Body.IssuedAt
-		err = st.requireActive(a, standing)
+		if err := st.requireActive(a, standing); err != nil {
+			return reply, err
+		}
 	}
-	if err = cmp.Or(err, api.Refuse(a.AddStatus(standing, &status))); err != nil {
+	if err := api.Refuse(a.AddStatus(standing, &status)); err != nil {
 		return reply, err
 	}
 	signed, err := wire.Sign(signer, status)
 	if err != nil {
 		return reply, err
 	}
-	ending := status.Version == 2 && !l.Ended
-	l.Ended = status.Version == 2
-	return api.Status{Status: signed.Token, Payment: payment}, cmp.Or(
-		l.count(&l.Statuses, wire.StatusLine{Status: signed.Token}, ending),
-		st.AddStatus(a.ID, signed.Token),
-		st.exec(`INSERT OR IGNORE INTO status_history VALUES (?, ?, ?)`, a.ID, status.Version, signed.Token))
+	return api.Status{Status: signed.Token, Payment: payment}, l.keepStatus(signed)
 }

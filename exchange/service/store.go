@@ -8,12 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watchdb"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/store"
 )
 
@@ -40,6 +45,8 @@ type Store struct {
 	tenant     api.Tenant
 	history    *watchdb.Table
 	statements *statements
+	path       string      // absolute, with its links as they were given
+	file       os.FileInfo // what path led to when it was opened
 }
 
 // Create makes a store that only its owner can read. It never replaces a file.
@@ -59,56 +66,102 @@ func Create(ctx context.Context, path string, setup Setup) (*Store, error) {
 		if err != nil {
 			return nil, err
 		}
-		return newStore(db, tenant), nil
+		return newStore(db, path, tenant)
 	}
 	return nil, fmt.Errorf("revision %d of the authority of %s appoints no service %s; the origin adds one with `odexa-evidence origin appoint`",
 		authority.Revision, authority.Origin, wire.Quote(setup.ServiceID))
 }
 
-// Open opens a store that [Create] made.
+// Open opens a store that [Create] or [Restore] made. It refuses a backup.
 func Open(ctx context.Context, path string) (*Store, error) {
 	db, err := store.Open(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	var format, text string
-	var tenant *api.Tenant
-	err = db.DB.QueryRowContext(ctx, `SELECT a.value, b.value FROM meta a, meta b WHERE a.key = 'service_format' AND b.key = 'service_tenant'`).Scan(&format, &text)
-	switch {
-	case errors.Is(err, sql.ErrNoRows):
-		err = errors.New("it holds evidence tables only, so another program fills it; make a new store with `odexa-evidence service init`")
-	case err == nil && format != tablesFormat:
-		err = fmt.Errorf("its service tables have the format %s; use the release that made it, or a later one", wire.Quote(format))
-	case err == nil:
-		tenant, err = wire.Decode[api.Tenant]([]byte(text))
+	tenant, err := tenantOf(ctx, db.DB)
+	if err == nil {
+		err = refuseBackup(ctx, db.DB)
 	}
 	if err != nil {
 		db.Close()
 		return nil, fmt.Errorf("cannot serve from %s: %w", path, err)
 	}
-	return newStore(db, *tenant), nil
+	return newStore(db, path, *tenant)
 }
 
-func newStore(db *store.Store, tenant api.Tenant) *Store {
+func tenantOf(ctx context.Context, db *sql.DB) (*api.Tenant, error) {
+	var format, text string
+	err := db.QueryRowContext(ctx, `SELECT a.value, b.value FROM meta a, meta b WHERE a.key = 'service_format' AND b.key = 'service_tenant'`).Scan(&format, &text)
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return nil, errors.New("it holds evidence tables only, so another program fills it; make a new store with `odexa-evidence service init`")
+	case err != nil:
+		return nil, err
+	case format != tablesFormat:
+		return nil, fmt.Errorf("its service tables have the format %s; use the release that made it, or a later one", wire.Quote(format))
+	}
+	return wire.Decode[api.Tenant]([]byte(text))
+}
+
+// backupKey marks a backup in the table meta. Its value is when the backup was made.
+const backupKey = "service_backup"
+
+func refuseBackup(ctx context.Context, db *sql.DB) error {
+	var madeAt string
+	isBackup, err := found(db.QueryRowContext(ctx, `SELECT value FROM meta WHERE key = ?`, backupKey).Scan(&madeAt))
+	if isBackup {
+		return fmt.Errorf("it is a backup of %s, and knows of no revocation since; make a store of it with `odexa-evidence service restore`", wire.Quote(madeAt))
+	}
+	return err
+}
+
+// newStore closes db if it fails.
+func newStore(db *store.Store, path string, tenant api.Tenant) (*Store, error) {
 	const connections = 8
 	db.DB.SetMaxOpenConns(connections)
 	db.DB.SetMaxIdleConns(connections)
-	return &Store{db, tenant, &watchdb.Table{DB: db.DB, Also: keepRevision}, &statements{db: db.DB}}
+	st := &Store{db: db, tenant: tenant, history: &watchdb.Table{DB: db.DB, Also: keepRevision}, statements: &statements{db: db.DB}}
+	var err error
+	st.path, err = absolute(path)
+	if err == nil {
+		st.file, err = os.Stat(st.path)
+	}
+	if err != nil {
+		db.Close()
+		return nil, err
+	}
+	return st, nil
 }
 
-// keepRevision makes a revision part of the evidence. A party whose key it lists
-// would make every bundle that names the party faulty, so the party is barred.
+// absolute keeps the links in a path, unless a ".." would then be cleaned away wrongly.
+func absolute(path string) (string, error) {
+	if strings.Contains(path, "..") {
+		return files.Resolve(path)
+	}
+	return filepath.Abs(path)
+}
+
+// keepRevision makes a revision part of the evidence.
 func keepRevision(ctx context.Context, tx *sql.Tx, revision *wire.Revision) error {
 	// The service's terms could be the very bytes of a revision.
 	_, err := tx.ExecContext(ctx, `INSERT INTO documents VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET kind = ?2`, revision.Digest.String(), store.AuthorityDocument, revision.Bytes)
-	for _, listed := range revision.Body.Services {
-		for _, key := range listed.Keys {
-			if err == nil {
-				_, err = tx.ExecContext(ctx, `INSERT OR IGNORE INTO barred_parties SELECT party_id FROM parties WHERE kid = ?`, api.KidOf(key.JWK))
-			}
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	return barParties(ctx, tx, revision)
+}
+
+// ids returns the one column of a query.
+func (st *Store) ids(ctx context.Context, query string, args ...any) (ids []wire.ID, err error) {
+	err = sqlite.Each(ctx, st.db.DB, func(rows *sql.Rows) error {
+		var id wire.ID
+		if err := rows.Scan(&id); err != nil {
+			return err
+		}
+		ids = append(ids, id)
+		return nil
+	}, query, args...)
+	return ids, err
 }
 
 // Close closes the store. Close any [Service] on it first.

@@ -73,7 +73,7 @@ func printPublished(c *frame.Call, published origin.Published) {
 	}
 }
 
-const uploadInTime = "Upload a revision that takes a right away within 5 minutes: agreements made between\nthen and the upload are void. docs/exchange.md says what to do if you are late."
+const uploadInTime = "Upload a revision that takes a right away within 5 minutes: agreements made between\nthen and the upload are void. docs/operator.md says what to do if you are late."
 
 func originInitCommand() *cli.Command {
 	return frame.Command{
@@ -152,7 +152,7 @@ func originAppointCommand() *cli.Command {
 		Operands: "SITE SERVICE",
 		About: "An agreement service has issue_agreements, issue_status, receive_events and\nexport_evidence. The other capabilities are verify_payments and publish_assets.\n" +
 			"A new SERVICE needs --url and --key. For a listed one, a flag that is left out keeps\nits value. It cannot export agreements for resources outside its prefixes.\n\n" +
-			"Never give the key of an agent, gateway or payer: that party's agreements may then\nnever be exported again, even if the next revision withdraws the key.\n\n" + uploadInTime,
+			"Never give the key of an agent, gateway or payer: that party then needs a new id and\nkey, and its agreements go on only until the revision before this one ends.\n\n" + uploadInTime,
 		Examples: []string{
 			"origin appoint site provider --url https://provider.example/news/ --key service.jwk --delegation contract-7",
 			"origin appoint site billing --url https://news.example/ --key billing.jwk --capability verify_payments",

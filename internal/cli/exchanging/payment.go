@@ -73,7 +73,7 @@ func paymentRecordCommand() *cli.Command {
 		Name:     "record",
 		Usage:    "as the payment service, sign that an agreement was paid, and tell the service",
 		Operands: "AGREEMENT",
-		About:    "This is for an operator who settles by invoice. It moves no money: it states,\nunder a key that the origin lets verify_payments, that money was moved.\nIt is safe to repeat.",
+		About:    "This is for an operator who settles by invoice. It moves no money: it states,\nunder a key that the origin lets verify_payments, that money was moved.\nIt is safe to repeat. A payment for an agreement that can no longer be used is\nrecorded too, with a warning.",
 		Examples: []string{"payment record agreement-7 --credential admin.json --key billing.pem --id invoice-1041 --amount 500 --currency EUR"},
 		Flags: []cli.Flag{
 			credentialFlag("an admin's or the payer's"), frame.TextFlag("key", "the payment service's private `KEY`"),
@@ -91,7 +91,12 @@ func paymentRecordCommand() *cli.Command {
 				return err
 			}
 			statement := payment.Statement{AgreementID: c.Args().First(), PaymentID: c.String("id"), Amount: amount, Currency: c.String("currency"), Failed: c.Bool("failed")}
-			jws, err := payment.Record(c.Ctx(), payment.Config{Key: id.key, Credential: id.credential, HTTP: id.http}, statement)
+			result := map[string]string{}
+			config := payment.Config{Key: id.key, Credential: id.credential, HTTP: id.http, Unusable: func(reason string) {
+				result["warning"] = reason
+				c.Warn("warning: the payment is recorded, but the agreement can no longer be used (%s); the payer may be owed a refund", reason)
+			}}
+			jws, err := payment.Record(c.Ctx(), config, statement)
 			if err != nil {
 				return err
 			}
@@ -99,7 +104,9 @@ func paymentRecordCommand() *cli.Command {
 			if statement.Failed {
 				state = wire.Failed
 			}
-			c.Resultf(map[string]string{"state": string(state), "payment_jws": jws}, "recorded payment %s as %s", statement.PaymentID, state)
+			result["state"] = string(state)
+			result["payment_jws"] = jws
+			c.Resultf(result, "recorded payment %s as %s", statement.PaymentID, state)
 			return nil
 		},
 	}.Build()

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 )
 
 func ServiceCommand() *cli.Command {
@@ -167,42 +165,4 @@ func serviceRevokeCommand() *cli.Command {
 			return err
 		},
 	}.Build()
-}
-
-func ServeCommand() *cli.Command {
-	return frame.Command{
-		Name:     "serve",
-		Usage:    "run the agreement service",
-		About:    "It runs until it is interrupted, and logs to standard error. Give --key twice to\nkeep running through a rotation: the one that the origin lists is used.",
-		Examples: []string{"serve --store store.db --key service.pem --terms terms.txt --tls-cert tls.pem --tls-key tls-key.pem"},
-		Flags: append([]cli.Flag{
-			serviceStoreFlag(), frame.ListFlag("key", "the service's private `KEY`; may be repeated"),
-			frame.TextFlag("terms", "the human terms of every offer, a `FILE` that is served byte for byte"), frame.CAFlag(),
-		}, serverFlags("127.0.0.1:8444")...),
-		Required: []string{"store", "key", "terms", "tls-cert", "tls-key"},
-		Run:      withServiceStore(runServe),
-	}.Build()
-}
-
-func runServe(c *frame.Call, store *service.Store) (err error) {
-	config := service.Config{Log: serverLog(c)}
-	for _, path := range c.StringSlice("key") {
-		key, err := keyfile.Private(path)
-		if err != nil {
-			return err
-		}
-		config.Keys = append(config.Keys, key)
-	}
-	if config.Terms, err = files.Read(c.String("terms"), wire.MaxFileBytes); err != nil {
-		return err
-	}
-	if config.HTTP, err = authority.NewClient(c.String("ca")); err != nil {
-		return err
-	}
-	handler, err := service.New(store, config)
-	if err != nil {
-		return err
-	}
-	defer handler.Close()
-	return serveHTTPS(c, api.Server{Handler: handler, AnswerWithin: 2 * time.Minute, Log: config.Log}, store.BaseURL(), time.Minute, func() { handler.Refresh(c.Ctx()) })
 }

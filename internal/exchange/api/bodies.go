@@ -15,6 +15,9 @@ const MaxBodyBytes = 128 << 10
 // PurposesHeader tells a gateway what a request is for, as a comma-separated list.
 const PurposesHeader = "Odexa-Purposes"
 
+// WarningHeader says why an agreement whose payment was just recorded can no longer be used.
+const WarningHeader = "Odexa-Warning"
+
 // Retrieve is the action that a gateway's delivery stands for.
 const Retrieve wire.Word = "retrieve"
 

@@ -112,10 +112,10 @@ func (d *Deployment) startServers(ctx context.Context) error {
 	if d.HTTP, err = authority.NewClient(d.TLS.CA); err != nil {
 		return err
 	}
-	if d.Origin, err = listen(ctx, certificate); err != nil {
+	if d.Origin, err = listen(ctx, certificate, d.Clock); err != nil {
 		return err
 	}
-	d.Provider, err = listen(ctx, certificate)
+	d.Provider, err = listen(ctx, certificate, d.Clock)
 	return err
 }
 

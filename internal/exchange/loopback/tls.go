@@ -59,16 +59,17 @@ type Server struct {
 
 	mux         *http.ServeMux
 	server      *http.Server
+	clock       func() time.Time
 	requests    atomic.Int64
 	interceptor atomic.Pointer[Interceptor]
 }
 
-func listen(ctx context.Context, certificate tls.Certificate) (*Server, error) {
+func listen(ctx context.Context, certificate tls.Certificate, clock func() time.Time) (*Server, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{URL: "https://" + listener.Addr().String(), mux: http.NewServeMux()}
+	s := &Server{URL: "https://" + listener.Addr().String(), mux: http.NewServeMux(), clock: clock}
 	s.server = &http.Server{Handler: http.HandlerFunc(s.serve), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	go s.server.Serve(tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}}))
 	return s, nil
@@ -76,6 +77,7 @@ func listen(ctx context.Context, certificate tls.Certificate) (*Server, error) {
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	s.requests.Add(1)
+	w.Header().Set("Date", s.clock().UTC().Format(http.TimeFormat))
 	if intercept := s.interceptor.Load(); intercept != nil && *intercept != nil {
 		(*intercept)(w, r, s.mux)
 	} else {

@@ -26,6 +26,8 @@ type Table = watchdb.Table
 // Folder is a history in files named by revision, as an origin keeps its own.
 type Folder struct {
 	Dir string
+	// Public has new files be readable by everyone, whatever the umask.
+	Public bool
 
 	mu     sync.Mutex
 	parsed *rules.Chain
@@ -66,12 +68,12 @@ func (f *Folder) Load(context.Context) (*rules.Chain, error) {
 }
 
 func (f *Folder) Append(_ context.Context, revisions []*wire.Revision) error {
-	if err := os.MkdirAll(f.Dir, 0o777); err != nil {
+	if err := f.makeDir(); err != nil {
 		return err
 	}
 	for _, revision := range revisions {
 		path := f.path(int(revision.Body.Revision))
-		err := files.WriteBytes(path, files.Mode{}, revision.Bytes)
+		err := files.WriteBytes(path, files.Mode{Public: f.Public}, revision.Bytes)
 		if errors.Is(err, fs.ErrExist) {
 			var kept []byte
 			if kept, err = files.Read(path, wire.MaxFileBytes); err == nil && !bytes.Equal(kept, revision.Bytes) {
@@ -83,6 +85,13 @@ func (f *Folder) Append(_ context.Context, revisions []*wire.Revision) error {
 		}
 	}
 	return files.SyncDir(filepath.Dir(f.Dir))
+}
+
+func (f *Folder) makeDir() error {
+	if f.Public {
+		return files.MkdirPublic(f.Dir)
+	}
+	return os.MkdirAll(f.Dir, 0o777)
 }
 
 // Memory is a history for one short command. The zero value is empty.

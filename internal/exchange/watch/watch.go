@@ -38,6 +38,7 @@ type History interface {
 type Observation struct {
 	Chain *rules.Chain
 	At    time.Time // when the origin answered
+	Date  time.Time // the same by the origin's clock; zero if it did not say
 }
 
 // Watch observes one origin. It is safe for concurrent use.
@@ -108,16 +109,17 @@ func (w *Watch) fetch() (Observation, error) {
 	}
 	var revisions []*wire.Revision
 	var gap error
+	client, answer := KeepLast(w.HTTP)
 	if last := known.Newest(); last != nil {
-		revisions, err = authority.Since(ctx, w.HTTP, w.Origin, last)
+		revisions, err = authority.Since(ctx, client, w.Origin, last)
 	} else {
 		// An asset or a payment may cite any revision, so all are needed.
-		revisions, gap, err = authority.History(ctx, w.HTTP, w.Origin, known)
+		revisions, gap, err = authority.History(ctx, client, w.Origin, known)
 	}
 	if err := errors.Join(err, gap); err != nil {
 		return Observation{}, err
 	}
-	seen := Observation{known, w.Clock()}
+	seen := Observation{Chain: known, At: w.Clock(), Date: DateOf(answer.Header)}
 	if len(revisions) == 0 {
 		return seen, nil
 	}

@@ -1,0 +1,138 @@
+package service
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+)
+
+// call is one request.
+type call struct {
+	ctx    context.Context
+	who    *caller // nil on the public route
+	id     string  // the {id} in the path
+	body   []byte
+	header http.Header // of the answer
+}
+
+type route struct {
+	method string
+	roles  []exchange.Role // none: public
+	answer func(*Service, *call) ([]byte, error)
+	// grants says that the route leads to an agreement or to access, so that no barred party may use it.
+	grants bool
+}
+
+var (
+	agents    = []exchange.Role{exchange.Agent}
+	everyRole = []exchange.Role{exchange.Agent, exchange.Gateway, exchange.Payer, exchange.Admin}
+)
+
+var routes = map[string]route{
+	"offers":                   {method: http.MethodPost, roles: agents, answer: (*Service).offer, grants: true},
+	"agreements":               {method: http.MethodPost, roles: agents, answer: (*Service).accept, grants: true},
+	"tokens":                   {method: http.MethodPost, roles: agents, answer: (*Service).token, grants: true},
+	"introspect":               {method: http.MethodPost, roles: []exchange.Role{exchange.Gateway}, answer: (*Service).introspect, grants: true},
+	"events":                   {method: http.MethodPost, roles: []exchange.Role{exchange.Agent, exchange.Gateway}, answer: (*Service).collect},
+	"agreements/{id}/receipt":  {method: http.MethodGet, roles: everyRole, answer: (*Service).receipt},
+	"agreements/{id}/status":   {method: http.MethodGet, roles: everyRole, answer: (*Service).status},
+	"agreements/{id}/revoke":   {method: http.MethodPost, roles: []exchange.Role{exchange.Agent, exchange.Admin}, answer: (*Service).revoke},
+	"agreements/{id}/payments": {method: http.MethodPost, roles: []exchange.Role{exchange.Payer, exchange.Admin}, answer: (*Service).payment},
+	"contexts/{id}":            {method: http.MethodGet, answer: (*Service).context},
+}
+
+// noRoute stands in the log for a path that is no route. The path itself could
+// repeat a misplaced secret.
+const noRoute = "none"
+
+// match returns the name of a request's route, and the id in its path.
+func (s *Service) match(r *http.Request) (name, id string) {
+	path, beneath := strings.CutPrefix(r.URL.EscapedPath(), s.basePath)
+	segments := strings.Split(path, "/")
+	if len(segments) > 1 {
+		id, _ = url.PathUnescape(segments[1])
+		segments[1] = "{id}"
+	}
+	name = strings.Join(segments, "/")
+	if _, known := routes[name]; !beneath || !known {
+		return noRoute, ""
+	}
+	return name, id
+}
+
+func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	api.LogRequests(http.HandlerFunc(s.respond), s.config.Log, nil).ServeHTTP(w, r)
+}
+
+func (s *Service) respond(w http.ResponseWriter, r *http.Request) {
+	name, id := s.match(r)
+	api.OutcomeOf(r.Context()).Route = name
+	reply, err := s.answer(w, r, name, &call{ctx: r.Context(), id: id, header: w.Header()})
+	switch {
+	case err != nil:
+		api.WriteRefusal(w, r, err)
+	case routes[name].roles == nil:
+		// A context is exact bytes of any kind, which no browser may take for a page.
+		api.Write(w, http.StatusOK, "application/octet-stream", reply)
+	default:
+		api.Write(w, http.StatusOK, "application/json", reply)
+	}
+}
+
+func (s *Service) answer(w http.ResponseWriter, r *http.Request, name string, c *call) (reply []byte, err error) {
+	route, known := routes[name]
+	if !known {
+		return nil, api.NotFound.Because("there is no such route beneath %s", s.store.tenant.BaseURL)
+	}
+	if r.Method != route.method {
+		w.Header().Set("Allow", route.method)
+		return nil, api.MethodNotAllowed.Because("%s takes %s", name, route.method)
+	}
+	if route.roles != nil {
+		c.who, err = authenticate(c.ctx, s.store.statements, hashOf(api.Bearer(r)), route.grants)
+		if err != nil {
+			return nil, err
+		}
+		api.OutcomeOf(c.ctx).Client = string(c.who.id)
+		if !slices.Contains(route.roles, c.who.role) {
+			return nil, api.WrongRole.Because("%s is for the roles %v, and this credential's is %s", name, route.roles, c.who.role)
+		}
+	}
+	c.body, err = api.ReadBody(w, r)
+	if err != nil {
+		return nil, err
+	}
+	return route.answer(s, c)
+}
+
+func bodyOf[T any](c *call) (*T, error) {
+	body, err := wire.Decode[T](c.body)
+	if err != nil {
+		return nil, api.MalformedRequest.Because("%v", err)
+	}
+	return body, nil
+}
+
+func recordOf[T wire.Record](token string) (*wire.Signed[T], error) {
+	record, err := wire.ParseSigned[T](token)
+	if err != nil {
+		var zero T
+		return nil, api.Refuse(wire.Malformed(zero.Kind(), err))
+	}
+	return record, nil
+}
+
+func (s *Service) context(c *call) ([]byte, error) {
+	var body []byte
+	known, err := found(s.store.statements.QueryRowContext(c.ctx, `SELECT body FROM documents WHERE digest = ?`, "sha256:"+c.id).Scan(&body))
+	if err == nil && !known {
+		err = api.NotFound.Because("no authority, policy or terms has that digest")
+	}
+	return body, err
+}
