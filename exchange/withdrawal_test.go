@@ -64,7 +64,8 @@ func TestALateUploadVoidsTheAgreementsMadeMeanwhile(t *testing.T) {
 	w.fails("withdrew its right", second(s.Client.Open(filepath.Dir(void.KeptPath()))))
 
 	s.Handler.Refresh(ctx)
-	equal(w, [3]int{logged(string(idOf(inTime))), logged(string(idOf(void))), logged(string(idOf(idle)))}, [3]int{0, 1, 1})
+	namedVoid := func(a *agent.Agreement) int { return logged(`cannot be exported" agreement=` + string(idOf(a))) }
+	equal(w, [3]int{namedVoid(inTime), namedVoid(void), namedVoid(idle)}, [3]int{0, 1, 1})
 	s.Key = s.NextKey
 	w.fails("over 5 minutes after writing it", w.exportHint(void))
 	must(inTime.Report(ctx, agent.Event{Action: "retrieve"}))

@@ -41,6 +41,7 @@ func start(t *testing.T, profile string) *world {
 
 func startWith(t testing.TB, options loopback.Options) *world {
 	w := &world{t: t, clock: new(loopback.Clock)}
+	options.Date = w.clock.Now
 	options.Clock = func() time.Time {
 		if hook := w.onRead.Load(); hook != nil {
 			(*hook)()

@@ -46,6 +46,8 @@ type Options struct {
 	Delegated bool
 	// Clock is every party's. TLS keeps to the real one.
 	Clock func() time.Time
+	// Date is the clock of the servers' Date header; Clock if nil.
+	Date func() time.Time
 	// Retention is 30 days, and ReportDeadline an hour, if zero.
 	Retention, ReportDeadline time.Duration
 	// Log is each service's, and may be nil.
@@ -90,6 +92,9 @@ func Start(ctx context.Context, dir string, options Options) (*Deployment, error
 	if options.Clock == nil {
 		options.Clock = time.Now
 	}
+	if options.Date == nil {
+		options.Date = options.Clock
+	}
 	options.Retention, options.ReportDeadline = cmp.Or(options.Retention, 30*24*time.Hour), cmp.Or(options.ReportDeadline, time.Hour)
 	d := &Deployment{Options: options, Dir: dir, SiteDir: filepath.Join(dir, "site")}
 	d.TLS = TLSFiles{filepath.Join(dir, "ca.pem"), filepath.Join(dir, "tls.pem"), filepath.Join(dir, "tls-key.pem")}
@@ -112,10 +117,10 @@ func (d *Deployment) startServers(ctx context.Context) error {
 	if d.HTTP, err = authority.NewClient(d.TLS.CA); err != nil {
 		return err
 	}
-	if d.Origin, err = listen(ctx, certificate, d.Clock); err != nil {
+	if d.Origin, err = listen(ctx, certificate, d.Date); err != nil {
 		return err
 	}
-	d.Provider, err = listen(ctx, certificate, d.Clock)
+	d.Provider, err = listen(ctx, certificate, d.Date)
 	return err
 }
 
