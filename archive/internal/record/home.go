@@ -1,0 +1,142 @@
+package record
+
+import (
+	"context"
+	"errors"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// Home is where an archive's rows are kept. It is safe for concurrent use, also
+// by several processes. Its errors are ready to show; those that are
+// [wire.Faults] mean damage, and the others that it could not be reached.
+type Home interface {
+	// Name is what to call it in a message.
+	Name() string
+	// Read returns the rows as they are now. Later writes do not show in it, and
+	// need not wait for it. The error is [ErrAbsent] if nothing was ever written.
+	Read(ctx context.Context, options ReadOptions) (Reader, error)
+	// Write keeps all that change appends, or after an error nothing. It creates
+	// or upgrades the archive if need be. It may call change more than once.
+	Write(ctx context.Context, change func(Writer) error) error
+	// SpoolFolder is a folder with room for a bundle on its way in.
+	SpoolFolder() string
+	Close() error
+}
+
+// ErrAbsent is the error of reading an archive that has not been created.
+var ErrAbsent = errors.New("the archive has not been created")
+
+// ReadOptions say what a read is for.
+type ReadOptions struct {
+	// Checking forbids believing any cache.
+	Checking bool
+}
+
+// Reader gives out only sound rows: those that match their seal and have not
+// been set aside. It notes the damage that it meets, and carries on. Rows come
+// in the order in which they were appended. It is safe for concurrent use.
+type Reader interface {
+	// Pieces returns every row that claims to hold some content.
+	Pieces(kind PieceKind, digest wire.Digest) ([]*Piece, error)
+	// Snapshots returns the ids that start with some hex digits, from imports and
+	// manifests alike. It may stop after two.
+	Snapshots(hexPrefix string) ([]wire.Digest, error)
+
+	// Subject returns nil if there is none with that id.
+	Subject(id int64) (*Subject, error)
+	// Relatives returns the subjects that have this one's agreement or offer.
+	Relatives(subject *Subject) ([]*Subject, error)
+
+	// Summaries returns a subject's snapshots from the last that was taken before
+	// a time. A time of 0 gives all, and [Newest] those of the latest moment.
+	Summaries(subject int64, around wire.Time) ([]*Summary, error)
+	// Tally counts a subject's summaries without reading them.
+	Tally(subject int64) (Tally, error)
+	// Details returns a subject's log.
+	Details(subject int64) ([]*Detail, error)
+
+	// Entry returns what is left of a snapshot's rows.
+	Entry(snapshot wire.Digest) (Entry, error)
+	// Entries returns the snapshots with numbers from first to last, in order.
+	Entries(first, last int64) ([]Entry, error)
+	// Last returns the end of the chain, and whether there are as many imports as it says.
+	Last() (last Link, whole bool, err error)
+
+	// Stamps returns those of an import.
+	Stamps(number int64) ([]*Stamp, error)
+
+	// Each calls each for every row of a table, and stops at its error.
+	Each(table Table, each func(Row) error) error
+	// Asides lists the rows that were set aside.
+	Asides() []*Aside
+
+	// Damage lists what has been met so far.
+	Damage() wire.Faults
+	// Inspect looks for damage that no row would show.
+	Inspect(depth Depth) (Inspection, error)
+}
+
+// Newest is a time after every snapshot.
+const Newest = wire.Time(1 << 62)
+
+// Tally counts the summaries of a subject, damaged ones too.
+type Tally struct{ Snapshots, Departing int64 }
+
+// Entry is a snapshot's two rows. Damage may have left one, and a snapshot that
+// is not in the archive has neither.
+type Entry struct {
+	Link    // as Import has it, if there is one
+	Import  *Import
+	Summary *Summary
+}
+
+// Exists reports whether either row is there.
+func (e Entry) Exists() bool { return e.Import != nil || e.Summary != nil }
+
+// Depth is how much of a home to inspect.
+type Depth int
+
+const (
+	// Quick takes the same time whatever the archive's size.
+	Quick Depth = iota
+	// Thorough reads everything.
+	Thorough
+)
+
+// Inspection is what a home has to say about itself.
+type Inspection struct {
+	Faults wire.Faults
+	// Locked says whether a bucket locks its objects. It is nil for a file.
+	Locked *bool
+}
+
+// Writer is one transaction. Its reads show what it has appended.
+type Writer interface {
+	Reader
+	// Append gives a row its id, unless it is a [Subject], and adds it.
+	Append(row Row) error
+	// Replace sets aside a sound row that a later one makes needless.
+	Replace(row Row) error
+	// Mend sets aside every damaged row in the archive, and those at the given
+	// places, and rebuilds what holds no evidence. That hides no loss: a check
+	// still needs a sound row for all that the chain and the manifests name.
+	Mend(also []Place) error
+	// Outcome says what has happened to the archive as a whole.
+	Outcome() Outcome
+}
+
+// Outcome is what a write did beside appending rows.
+type Outcome struct {
+	Created  bool
+	Upgraded bool // from format 1
+	Mended   bool
+}
+
+// Each is [Reader.Each] for the table of P.
+func Each[T any, P interface {
+	*T
+	Row
+}](r Reader, each func(P) error) error {
+	return r.Each(P(new(T)).Table(), func(row Row) error { return each(row.(P)) })
+}
