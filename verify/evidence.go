@@ -40,7 +40,7 @@ type Party struct {
 	ID   string
 	Role string
 	// Pinned says that the trust file names its keys. Otherwise they rest on the
-	// service's word.
+	// service's word, as they do once a key has [RestsOnService].
 	Pinned bool
 }
 

@@ -4,11 +4,13 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/kept"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -31,6 +33,13 @@ type Options struct {
 	// an acknowledgement with intake_jws. One that the bundle should hold and
 	// does not is a fault.
 	Kept io.Reader
+	// KeptRecords is like Kept, for records that many bundles are held against.
+	KeptRecords *KeptRecords
+	// Stamps holds timestamps over the bundle. A bad one is a fault, and a sound
+	// one from an authority that is not pinned is passed over: see [Evidence.Dating].
+	Stamps *Stamps
+	// Batch lets the call share work with others that are given the same one.
+	Batch *Batch
 	// ReferenceCrypto checks every signature with the standard library, which
 	// on a large bundle is slower.
 	ReferenceCrypto bool
@@ -43,11 +52,10 @@ func Bundle(ctx context.Context, src Source, roots *trust.Roots, options Options
 	if roots == nil {
 		return nil, errors.New("verify: no trust roots were given")
 	}
-	config, err := verifier.NewConfig(sealed.Open(roots), options.Profile)
+	config, err := options.config(roots)
 	if err != nil {
 		return nil, err
 	}
-	config.Kept, config.ReferenceCrypto = options.Kept, options.ReferenceCrypto
 	found, err := verifier.Run(ctx, src, config)
 	if err != nil {
 		return nil, err
@@ -55,6 +63,22 @@ func Bundle(ctx context.Context, src Source, roots *trust.Roots, options Options
 	evidence := new(Evidence)
 	sealed.Fill(evidence, found)
 	return evidence, nil
+}
+
+func (o Options) config(roots *trust.Roots) (verifier.Config, error) {
+	config, err := verifier.NewConfig(sealed.Open(roots), o.Profile)
+	config.Kept = o.Kept
+	config.ReferenceCrypto = o.ReferenceCrypto
+	if o.KeptRecords != nil {
+		config.KeptIndex = cmp.Or(sealed.Open(o.KeptRecords), new(kept.Index))
+	}
+	if o.Stamps != nil && sealed.Open(o.Stamps) != nil {
+		config.Stamps = *sealed.Open(o.Stamps)
+	}
+	if o.Batch != nil {
+		config.Batch = sealed.Open(o.Batch)
+	}
+	return config, err
 }
 
 // Relation is how two snapshots of one agreement stand to each other.

@@ -2,6 +2,7 @@ package claims
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -35,12 +36,23 @@ func (a *Admissions) Len() int { return len(a.lines) }
 
 // Add appends a line.
 func (a *Admissions) Add(line *wire.Admission) {
+	scope := a.scopeOf(line)
+	a.byID.add(line.RequestID, len(a.lines))
+	a.lines = append(a.lines, admission{line.RequestID, scope, line.AdmittedAt, None})
+}
+
+func (a *Admissions) scopeOf(line *wire.Admission) *admissionScope {
+	if len(a.lines) > 0 {
+		last := a.lines[len(a.lines)-1].scope
+		if last.gateway == line.GatewayID && slices.Equal(last.actions, line.Actions) && slices.Equal(last.purposes, line.Purposes) {
+			return last
+		}
+	}
 	key := fmt.Sprint(line.GatewayID, line.Actions, line.Purposes)
 	if a.scopes[key] == nil {
 		a.scopes[key] = &admissionScope{line.GatewayID, line.Actions, line.Purposes}
 	}
-	a.byID.add(line.RequestID, len(a.lines))
-	a.lines = append(a.lines, admission{line.RequestID, a.scopes[key], line.AdmittedAt, None})
+	return a.scopes[key]
 }
 
 // Find returns the position of the admission with that request id, or None.

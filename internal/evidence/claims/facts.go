@@ -11,16 +11,24 @@ import (
 type Facts struct {
 	// Snapshot is the snapshot id. It is nil over a provider's own store, where
 	// no manifest is signed and refs need not resolve.
-	Snapshot  *wire.Digest
-	Manifest  *wire.Manifest
-	Agreement *rules.Agreement
-	TermsText []byte
-	Parties   *rules.Parties
+	Snapshot *wire.Digest
+	Manifest *wire.Manifest
+	// ManifestToken is manifest.jws, which is what a stamp covers.
+	ManifestToken string
+	ManifestKid   wire.ID
+	Agreement     *rules.Agreement
+	TermsText     []byte
+	Parties       *rules.Parties
 
 	Anchors *rules.Anchors
 	Chain   *rules.Chain // every known revision
 	// Withdrawn counts, by kid, the records signed after withdrawal.
 	Withdrawn map[wire.ID]int
+
+	Signers         []Signer           // by thumbprint
+	Compromised     []rules.Compromise // those of them that the trust file doubts
+	Stamp           *Stamp             // the earliest trusted one, or nil
+	UntrustedStamps []UntrustedStamp
 
 	Standing   rules.Standing
 	Payments   []Payment
@@ -30,6 +38,29 @@ type Facts struct {
 	Reports    *Index
 
 	Kept *KeptCount // nil unless kept records were given
+
+	// Workings lets the verifier pay only for what is new in the next snapshot.
+	Workings any
+}
+
+// Signer is a key that signed something, with the latest date that the service
+// gives any of its records.
+type Signer struct {
+	rules.Signer
+	Latest wire.Time
+}
+
+// Stamp is a trusted timestamp over the manifest.
+type Stamp struct {
+	Index     int // among the stamps given
+	At        wire.Time
+	Authority string
+}
+
+// UntrustedStamp is a sound stamp that was passed over.
+type UntrustedStamp struct {
+	Index             int // among the stamps given
+	Authority, Reason string
 }
 
 // Payment is one line of the payments log.
@@ -52,5 +83,13 @@ type KeptCount struct{ Checked, PassedOver int }
 
 // Pinned reports whether the trust file, not just the service, vouches for a party.
 func (f *Facts) Pinned(party wire.ID) bool {
-	return len(f.Anchors.Origins[f.Manifest.Binding.Origin].Pins[party]) > 0
+	return f.Anchors.Origins[f.Manifest.Binding.Origin].Pinned(party, f.Compromised)
+}
+
+// StampedAt returns the time of the earliest trusted stamp, or nil.
+func (f *Facts) StampedAt() *wire.Time {
+	if f.Stamp == nil {
+		return nil
+	}
+	return &f.Stamp.At
 }

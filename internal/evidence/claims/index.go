@@ -136,7 +136,8 @@ func (x *Index) ClosureFaults() iter.Seq2[int, wire.Faults] {
 		}
 		depths := make([]int32, x.Len())
 		for position, parent := range x.parentsFirst(x.Len()) {
-			if depths[position] = 1; parent != None {
+			depths[position] = 1
+			if parent != None {
 				depths[position] += depths[parent]
 			}
 			// Deeper writes merely follow from the first that is too deep.

@@ -80,8 +80,6 @@ type Segment struct {
 	// They are nil where that line is faulty.
 	First *wire.Intake
 	Last  *rules.Tip
-	// Withdrawn counts, by kid, the intakes signed after withdrawal.
-	Withdrawn map[wire.ID]int
 
 	claims     []claim
 	text       string
@@ -106,6 +104,25 @@ type Builder struct {
 // NewBuilder makes room for a segment of that many lines.
 func NewBuilder(lines int) *Builder {
 	return &Builder{Segment: Segment{claims: make([]claim, 0, lines)}, digestPlace: map[wire.Digest]uint16{}}
+}
+
+// Extend makes room for more lines after those of s, which stays as it is. The
+// result must follow the same segments as s did.
+func (s *Segment) Extend(lines int) *Builder {
+	b := NewBuilder(s.Len() + lines)
+	b.First, b.Last = s.First, s.Last
+	b.claims = append(b.claims, s.claims...)
+	b.ids = []byte(s.text)
+	// Clipped, a slice is copied by the first append to it.
+	b.reporters = slices.Clip(s.reporters)
+	b.digests = slices.Clip(s.digests)
+	b.writes = slices.Clip(s.writes)
+	b.deliveries = slices.Clip(s.deliveries)
+	b.links = slices.Clip(s.links)
+	for place, digest := range s.digests {
+		b.digestPlace[digest] = uint16(place)
+	}
+	return b
 }
 
 // AddUnreadable appends a stand-in for the report that ref names.
@@ -173,7 +190,10 @@ func (b *Builder) intern(digest wire.Digest) uint16 {
 // Finish returns the segment, trimmed to size.
 func (b *Builder) Finish() *Segment {
 	s := b.Segment
-	s.text, s.digests, s.writes, s.deliveries = string(b.ids), slices.Clone(s.digests), slices.Clone(s.writes), slices.Clone(s.deliveries)
+	s.text = string(b.ids)
+	s.digests = slices.Clone(s.digests)
+	s.writes = slices.Clone(s.writes)
+	s.deliveries = slices.Clone(s.deliveries)
 	return &s
 }
 

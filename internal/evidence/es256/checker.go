@@ -6,11 +6,18 @@ import (
 )
 
 const (
-	// tableAfter keeps ordinary bundles on the standard library: a key earns a
+	// tableAfter keeps an ordinary bundle on the standard library: a key earns a
 	// table only once it has been used this often.
 	tableAfter = 2000
+	// eagerTableAfter is a few times the uses that a table costs to build.
+	eagerTableAfter = 200
 	// maxTables bounds memory, at 0.75 MiB a table.
-	maxTables = 16
+	maxTables      = 16
+	maxEagerTables = 48
+	// A table gives way to another key's after this many checks without a use.
+	idleChecks = 20_000
+	// maxCounted bounds the keys whose uses are counted.
+	maxCounted = 32 << 10
 )
 
 // Check is one signature to verify. [Checker.Verify] sets Valid.
@@ -26,10 +33,18 @@ type Check struct {
 type Checker struct {
 	// Reference keeps every check on the standard library.
 	Reference bool
+	// Eager gives more keys a table, and sooner. It is for many bundles.
+	Eager bool
 
 	mu     sync.Mutex
+	checks int
 	uses   map[Point]int
-	tables map[Point]func() *table
+	tables map[Point]*earnedTable
+}
+
+type earnedTable struct {
+	build   func() *table
+	lastUse int // in Checker.checks
 }
 
 // Verify sets Valid on every check.
@@ -54,20 +69,49 @@ func (c *Checker) tableFor(key Point) *table {
 	if c.Reference {
 		return nil
 	}
-	c.mu.Lock()
-	build := c.tables[key]
-	if build == nil && len(c.tables) < maxTables {
-		if c.uses == nil {
-			c.uses, c.tables = map[Point]int{}, map[Point]func() *table{}
-		}
-		if c.uses[key]++; c.uses[key] > tableAfter {
-			build = sync.OnceValue(func() *table { return newTable(key) })
-			c.tables[key] = build
-		}
-	}
-	c.mu.Unlock()
-	if build == nil {
+	earned := c.countUse(key)
+	if earned == nil {
 		return nil
 	}
-	return build()
+	return earned.build()
+}
+
+func (c *Checker) countUse(key Point) *earnedTable {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.checks++
+	if earned := c.tables[key]; earned != nil {
+		earned.lastUse = c.checks
+		return earned
+	}
+	if c.tables == nil {
+		c.uses, c.tables = map[Point]int{}, map[Point]*earnedTable{}
+	}
+	if len(c.uses) == maxCounted {
+		clear(c.uses)
+	}
+	after, most := tableAfter, maxTables
+	if c.Eager {
+		after, most = eagerTableAfter, maxEagerTables
+	}
+	c.uses[key]++
+	if c.uses[key] <= after {
+		return nil
+	}
+	delete(c.uses, key)
+	if len(c.tables) == most && !c.dropIdleTable() {
+		return nil
+	}
+	c.tables[key] = &earnedTable{sync.OnceValue(func() *table { return newTable(key) }), c.checks}
+	return c.tables[key]
+}
+
+func (c *Checker) dropIdleTable() bool {
+	for key, earned := range c.tables {
+		if c.checks-earned.lastUse > idleChecks {
+			delete(c.tables, key)
+			return true
+		}
+	}
+	return false
 }

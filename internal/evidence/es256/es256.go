@@ -7,7 +7,9 @@ import (
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
+	"crypto/sha256"
 	"errors"
+	"math/big"
 
 	"github.com/lestrrat-go/jwx/v2/jwa"
 	"github.com/lestrrat-go/jwx/v2/jwk"
@@ -85,4 +87,26 @@ func Verify(key Point, input []byte, signature Signature) bool {
 	}
 	verifier, err := jws.NewVerifier(jwa.ES256)
 	return err == nil && verifier.Verify(input, signature[:], public) == nil
+}
+
+// Detached is a signature with the hash of its input, for one that is kept long
+// and seldom checked.
+type Detached struct {
+	hash      [32]byte
+	signature Signature
+}
+
+// Detach keeps what is needed to check a signature over input.
+func Detach(input []byte, signature Signature) Detached {
+	return Detached{sha256.Sum256(input), signature}
+}
+
+// MadeBy checks the signature with the standard library.
+func (d *Detached) MadeBy(key Point) bool {
+	public, err := key.PublicKey()
+	if err != nil {
+		return false
+	}
+	r, s := new(big.Int).SetBytes(d.signature[:32]), new(big.Int).SetBytes(d.signature[32:])
+	return ecdsa.Verify(public, d.hash[:], r, s)
 }

@@ -105,8 +105,7 @@ func (c *Chain) Authorize(cited wire.Citation, kid wire.ID, scope Scope) (Author
 	}
 	by := c.grant(position, cited.Kind, key, scope).withdrawnBy(cited.At)
 	if by != nil && signers[cited.Kind].voidAfterWithdrawal {
-		return result, wire.Faultf(wire.UnauthorizedSigner, "the %s is signed by key %q at %s, after revision %d of %s withdrew its right to",
-			cited.Kind, kid, cited.At, by.Revision, by.IssuedAt)
+		return result, signedAfterWithdrawal(cited.Kind, kid, cited.At, by)
 	}
 	result.Withdrawn = by != nil
 	return result, nil

@@ -28,14 +28,6 @@ type OriginAnchors struct {
 	Principals map[wire.ID][]wire.ID
 }
 
-// CheckRevoked refuses a revoked key, whatever time its record states.
-func (a *Anchors) CheckRevoked(kid wire.ID, key wire.JWK) wire.Faults {
-	if len(a.Revoked) == 0 || !a.Revoked[key.Thumbprint()] {
-		return nil
-	}
-	return wire.Faultf(wire.RevokedKey, "it is signed by key %q (thumbprint %s), which the trust file revokes", kid, key.Thumbprint())
-}
-
 // Chain is the known revisions of one origin's authority. It is safe for
 // concurrent use.
 type Chain struct {

@@ -13,6 +13,7 @@ type Parties struct {
 	Listed []wire.Party
 	roles  map[wire.ID]wire.Role
 	keys   map[partyKey]*wire.Party
+	owners map[wire.JWK]wire.ID
 }
 
 // NewParties indexes a list, and checks it against itself, the authority
@@ -26,14 +27,14 @@ func NewParties(listed []wire.Party, revisions []*wire.Revision, anchors OriginA
 			}
 		}
 	}
-	p := &Parties{Listed: listed, roles: map[wire.ID]wire.Role{}, keys: map[partyKey]*wire.Party{}}
-	owners := map[wire.JWK]wire.ID{}
+	p := &Parties{Listed: listed, roles: map[wire.ID]wire.Role{}, keys: map[partyKey]*wire.Party{}, owners: map[wire.JWK]wire.ID{}}
 	var c checks
 	for i, party := range listed {
 		id := party.PartyID
 		role, seen := p.roles[id]
 		pins := anchors.Pins[id]
-		switch owner := owners[party.JWK]; {
+		owner := p.owners[party.JWK]
+		switch {
 		case p.keys[partyKey{id, party.Kid}] != nil:
 			c.fail(wire.UntrustedParty, "party %q lists kid %q twice", id, party.Kid)
 			continue
@@ -48,7 +49,9 @@ func NewParties(listed []wire.Party, revisions []*wire.Revision, anchors OriginA
 		case len(pins) == 0 && anchors.RequirePinned && !seen:
 			c.fail(wire.UntrustedParty, "party %q is not pinned, and the trust file requires pinned parties", id)
 		}
-		p.roles[id], p.keys[partyKey{id, party.Kid}], owners[party.JWK] = party.Role, &listed[i], id
+		p.roles[id] = party.Role
+		p.keys[partyKey{id, party.Kid}] = &listed[i]
+		p.owners[party.JWK] = id
 	}
 	return p, c.faults
 }
@@ -60,6 +63,9 @@ func (p *Parties) Key(party wire.ID, role wire.Role, kid wire.ID) (*wire.JWK, wi
 	}
 	return nil, wire.Faultf(wire.UntrustedParty, "the parties list no %s %q with key %q", role, party, kid)
 }
+
+// Owner returns the party that lists a key, or "".
+func (p *Parties) Owner(key wire.JWK) wire.ID { return p.owners[key] }
 
 // Verify checks that record is signed by that party in that role.
 func (p *Parties) Verify(record *wire.Envelope, party wire.ID, role wire.Role) wire.Faults {

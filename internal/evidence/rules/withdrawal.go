@@ -10,6 +10,24 @@ import (
 // WithdrawalGrace is how long a service has to notice a new revision.
 const WithdrawalGrace wire.Seconds = 300
 
+// CheckNotWithdrawn holds a receipt or a manifest against one revision after that
+// which it cites. [Chain.Authorize] gives the same answer for all of them at once.
+func CheckNotWithdrawn(later *wire.Authority, kind wire.Kind, kid wire.ID, key wire.JWK, scope Scope, at wire.Time) wire.Faults {
+	if at <= later.IssuedAt.Add(WithdrawalGrace) {
+		return nil
+	}
+	listed, err := appointed(later, kind, kid, scope)
+	if err == nil && listed.JWK == key && at.Within(listed.NotBefore, listed.NotAfter) {
+		return nil
+	}
+	return signedAfterWithdrawal(kind, kid, at, later)
+}
+
+func signedAfterWithdrawal(kind wire.Kind, kid wire.ID, at wire.Time, by *wire.Authority) wire.Faults {
+	return wire.Faultf(wire.UnauthorizedSigner, "the %s is signed by key %q at %s, after revision %d of %s withdrew its right to",
+		kind, kid, at, by.Revision, by.IssuedAt)
+}
+
 // grant is the times at which later revisions deny what a cited one permits.
 // Each is worked out once, from that of the next revision, so that a record's
 // cost does not depend on the number of revisions.

@@ -7,69 +7,109 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
+// vouchedDigests is the revisions that are known, or that a known one follows.
+type vouchedDigests map[wire.Digest]bool
+
+func vouchedBy(revisions []*wire.Revision) vouchedDigests {
+	vouched := vouchedDigests{}
+	for _, revision := range revisions {
+		vouched.add(revision)
+	}
+	return vouched
+}
+
+func (v vouchedDigests) add(known *wire.Revision) {
+	v[known.Digest] = true
+	if previous := known.Body.PreviousDigest; previous != nil {
+		v[*previous] = true
+	}
+}
+
 // checkAuthority sets the chain of known revisions, and returns those of the
 // bundle, oldest first. whole says that every listed file is intact and well
 // formed; only then can faults say why the chain is not to be trusted.
-func (r *run) checkAuthority(files head) (bundled []*wire.Revision, whole bool, faults wire.Faults) {
+func (r *run) checkAuthority() (bundled []*wire.Revision, whole bool, faults wire.Faults) {
 	origin := r.facts.Manifest.Binding.Origin
-	pinned := r.Anchors.Origins[origin].Revisions
-	vouched := map[wire.Digest]bool{}
-	vouchFor := func(revision *wire.Revision) {
-		vouched[revision.Digest] = true
-		if previous := revision.Body.PreviousDigest; previous != nil {
-			vouched[*previous] = true
-		}
-	}
-	for _, revision := range pinned {
-		vouchFor(revision)
-	}
-	// Decoding takes several times a file's size, so a stranger's files are left alone.
-	unknown, whole := "", true
+	pinned := r.Batch.pinnedAuthority(r.Anchors, origin)
+	vouched := vouchedDigests{} // by the bundle's revisions that are not pinned
+	unknown := ""
+	whole = true
 	for _, listed := range slices.Backward(r.facts.Manifest.Members) {
 		if wire.PlaceOf(listed.Path).Section != wire.AuthoritySection {
 			continue
 		}
-		if _, intact := files[listed.Path]; intact && !vouched[listed.Digest] {
+		// Decoding takes several times a file's size, so a stranger's files are left alone.
+		intact := r.workings.head[listed.Path] != nil
+		if intact && !pinned.vouched[listed.Digest] && !vouched[listed.Digest] {
 			unknown = listed.Path
-		} else if revision := r.parseRevision(files, listed.Path); revision == nil {
+			continue
+		}
+		revision := r.parseRevision(listed.Path, pinned.chain)
+		if revision == nil {
 			whole = false
-		} else {
-			vouchFor(revision)
-			bundled = append(bundled, revision)
+			continue
+		}
+		bundled = append(bundled, revision)
+		if pinned.chain.Revision(revision.Digest) == nil {
+			vouched.add(revision)
 		}
 	}
 	slices.Reverse(bundled)
-	r.facts.Chain = rules.NewChain(slices.Concat(pinned, bundled))
+	r.facts.Chain = pinned.chain
+	if len(vouched) > 0 {
+		r.facts.Chain = rules.NewChain(slices.Concat(pinned.chain.Revisions(), bundled))
+	}
 	if !whole {
 		return bundled, false, nil
 	}
-
 	if unknown != "" {
-		faults = wire.Faultf(wire.UntrustedAuthority, "the trust file does not vouch for this file")
-		if revision := r.parseRevision(files, unknown); revision != nil {
-			faults = checkOrigin(revision, origin)
-			if len(faults) == 0 {
-				faults = explainUnknown(revision, r.facts.Chain)
-			}
-		}
-		return bundled, true, wire.At(unknown, 0, faults)
+		return bundled, true, wire.At(unknown, 0, r.explainUnknownFile(unknown))
 	}
 	// An unbroken chain is all of one origin.
 	faults = checkOrigin(bundled[0], origin)
-	if err := r.facts.Chain.CheckUnbroken(bundled[0].Body.Revision); err != nil && len(faults) == 0 {
-		faults = wire.WithHint("a gap could hide a withdrawal: pin the missing revisions with `trust fetch` or `trust add`",
-			wire.Faultf(wire.UntrustedAuthority, "the known revisions are not one unbroken chain: %v", err))
+	if len(faults) == 0 {
+		faults = checkUnbroken(r.facts.Chain, bundled[0])
 	}
 	return bundled, true, wire.At(wire.AuthoritySection.Path(int(bundled[0].Body.Revision)), 0, faults)
 }
 
-func (r *run) parseRevision(files head, path string) *wire.Revision {
-	revision := parseFile(r, files, path, "authority", wire.ParseDoc[wire.Authority])
-	if revision != nil && revision.Body.Revision != wire.Int(wire.PlaceOf(path).Number) {
+func checkUnbroken(known *rules.Chain, oldest *wire.Revision) wire.Faults {
+	if err := known.CheckUnbroken(oldest.Body.Revision); err != nil {
+		return wire.WithHint("a gap could hide a withdrawal: pin the missing revisions with `trust fetch` or `trust add`",
+			wire.Faultf(wire.UntrustedAuthority, "the known revisions are not one unbroken chain: %v", err))
+	}
+	return nil
+}
+
+// parseRevision returns the known revision where the file is one.
+func (r *run) parseRevision(path string, known *rules.Chain) *wire.Revision {
+	revision := parseFile(r, path, "authority", func(document []byte) (*wire.Revision, error) {
+		digest := r.workings.head[path].Digest
+		if revision := known.Revision(digest); revision != nil {
+			return revision, nil
+		}
+		return r.Batch.parseRevision(document, digest)
+	})
+	if revision == nil {
+		return nil
+	}
+	r.workings.head[path].data = revision.Bytes // the same bytes, held once for all bundles
+	if revision.Body.Revision != wire.Int(wire.PlaceOf(path).Number) {
 		r.addAt(path, wire.Faultf(wire.InventoryMismatch, "the file holds revision %d", revision.Body.Revision))
 		return nil
 	}
 	return revision
+}
+
+func (r *run) explainUnknownFile(path string) wire.Faults {
+	revision := r.parseRevision(path, r.facts.Chain)
+	if revision == nil {
+		return wire.Faultf(wire.UntrustedAuthority, "the trust file does not vouch for this file")
+	}
+	if faults := checkOrigin(revision, r.facts.Manifest.Binding.Origin); len(faults) > 0 {
+		return faults
+	}
+	return explainUnknown(revision, r.facts.Chain)
 }
 
 func checkOrigin(revision *wire.Revision, origin wire.Origin) wire.Faults {

@@ -52,11 +52,13 @@ func (inv *inventory) next() (*entry, error) {
 		return nil, io.EOF
 	}
 	name, size, err := inv.src.Next()
-	if inv.ended = err == io.EOF; err != nil {
+	inv.ended = err == io.EOF
+	if err != nil {
 		return nil, err
 	}
 	e := &entry{place: wire.PlaceOf(name)}
-	if e.faults = inv.match(e, name, size); len(e.faults) > 0 || !inv.vouched {
+	e.faults = inv.match(e, name, size)
+	if len(e.faults) > 0 || !inv.vouched {
 		inv.unvouched += size
 	}
 	wire.At(name, 0, e.faults)

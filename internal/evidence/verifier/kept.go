@@ -1,32 +1,32 @@
 package verifier
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/kept"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 // checkKept looks for each record that a client kept in the bundle's logs. A
 // damaged line is an error, unless the bundle is known to be bad regardless.
 func (r *run) checkKept(ctx context.Context) error {
-	if err := r.scanKept(ctx); len(r.faults) == 0 || ctx.Err() != nil {
-		return err
+	search := r.newKeptSearch()
+	err := search.run(ctx)
+	r.facts.Kept = &claims.KeptCount{Checked: search.checked, PassedOver: search.lines - search.checked}
+	if len(r.faults) > 0 {
+		return ctx.Err()
 	}
-	return nil
+	return err
 }
 
-func (r *run) scanKept(ctx context.Context) (damage error) {
+type keptSearch struct {
+	bundle         *run
+	logged         map[wire.Digest]bool // the statuses and payments
+	lines, checked int
+}
+
+func (r *run) newKeptSearch() *keptSearch {
 	logged := map[wire.Digest]bool{}
 	for _, digest := range r.facts.Statuses {
 		logged[digest] = true
@@ -34,93 +34,71 @@ func (r *run) scanKept(ctx context.Context) (damage error) {
 	for _, payment := range r.facts.Payments {
 		logged[payment.Digest] = true
 	}
-	r.facts.Kept = new(claims.KeptCount)
-	lines := bufio.NewScanner(files.Text(r.Kept))
-	lines.Buffer(nil, wire.MaxFileBytes)
-	number := 1
-	for ; lines.Scan(); number++ {
-		line := bytes.TrimSpace(lines.Bytes())
-		if len(line) == 0 {
-			continue
-		}
-		token, err := keptToken(line)
-		if err != nil && damage == nil {
-			damage = fmt.Errorf("line %d of the kept records %w; each line is a JWS, or an acknowledgement with intake_jws", number, err)
-		}
-		if r.lookForKept(number, token, logged) {
-			r.facts.Kept.Checked++
-		} else {
-			r.facts.Kept.PassedOver++
-		}
-		if err := cmp.Or(ctx.Err(), r.stopIfFull()); err != nil {
-			return err
-		}
-	}
-	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
-		return fmt.Errorf("line %d of the kept records is over the limit of 1 MiB; each record needs a line of its own", number)
-	} else if err != nil {
-		return fmt.Errorf("cannot read the kept records: %w", err)
-	}
-	return damage
+	return &keptSearch{bundle: r, logged: logged}
 }
 
-// keptToken refuses a line that holds no record at all: passing over a damaged
-// file in silence would let an omission go unseen.
-func keptToken(line []byte) (string, error) {
-	// Files that were joined end to end keep each one's byte order mark.
-	token := string(bytes.TrimPrefix(line, []byte("\uFEFF")))
-	if strings.HasPrefix(token, "{") {
-		var acknowledgement struct {
-			Intake string `json:"intake_jws"`
+func (k *keptSearch) run(ctx context.Context) error {
+	var damage error
+	if index := k.bundle.KeptIndex; index != nil {
+		k.lines, damage = index.Lines(), index.Damage()
+		for _, record := range index.Of(k.bundle.facts.Agreement.ID) {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := k.lookFor(record); err != nil {
+				return err
+			}
 		}
-		if json.Unmarshal([]byte(token), &acknowledgement) != nil {
-			return "", errors.New("is not one whole JSON object")
-		}
-		token = acknowledgement.Intake
 	}
-	if strings.Count(token, ".") != 2 || strings.ContainsAny(token, " \t\",") {
-		return "", errors.New("holds no compact JWS")
+	if k.bundle.Kept == nil {
+		return damage
 	}
-	return token, nil
+	tally, err := kept.Scan(ctx, "", k.bundle.Kept, k.lookFor)
+	k.lines += tally.Lines
+	switch {
+	case err != nil:
+		return err
+	case damage != nil:
+		return damage
+	}
+	return tally.Damage
 }
 
-// lookForKept reports whether the record could be held against the logs.
-func (r *run) lookForKept(line int, token string, logged map[wire.Digest]bool) bool {
-	envelope, err := wire.ParseEnvelope(token)
-	if err != nil {
-		return false
+func (k *keptSearch) lookFor(record *kept.Record) error {
+	reports := k.bundle.facts.Reports
+	hasPlace := record.Kind == wire.KindIntake && 1 <= record.Sequence && record.Sequence <= wire.Int(reports.Len())
+	found := k.logged[record.Digest] || hasPlace && reports.At(int(record.Sequence)-1).IntakeDigest == record.Digest
+	if found {
+		k.checked++
+		return nil
 	}
-	switch envelope.Kind {
-	case wire.KindIntake:
-		intake, err := wire.Open[wire.Intake](envelope)
-		if err != nil {
-			return false
-		}
-		sequence, reports := intake.Body.Sequence, r.facts.Reports
-		inRange := 1 <= sequence && sequence <= wire.Int(reports.Len())
-		return inRange && reports.At(int(sequence)-1).IntakeDigest == envelope.Digest ||
-			checkOmitted(r, line, intake, intake.Body.Binding, intake.Body.AgreementID, inRange)
-	case wire.KindStatus:
-		status, err := wire.Open[wire.Status](envelope)
-		return err == nil && (logged[envelope.Digest] || checkOmitted(r, line, status, status.Body.Binding, status.Body.AgreementID, false))
-	case wire.KindPayment:
-		payment, err := wire.Open[wire.Payment](envelope)
-		return err == nil && (logged[envelope.Digest] || checkOmitted(r, line, payment, payment.Body.Binding, payment.Body.AgreementID, false))
-	}
-	return false
+	k.bundle.add(k.bundle.checkOmitted(record, hasPlace))
+	return k.bundle.stopIfFull()
 }
 
-// checkOmitted takes a record that is not in its log, and reports whether it
+// checkOmitted takes a record that is not in its log, and returns a fault if it
 // should have been. displaced says that another record has its place.
-func checkOmitted[T wire.AuthorityRecord](r *run, line int, record *wire.Signed[T], binding wire.Binding, id wire.ID, displaced bool) bool {
-	agreement, cited := r.facts.Agreement, (*record.Body).Cite()
-	if id != agreement.ID || !binding.Equal(agreement.Binding) || !displaced && cited.At.Add(wire.Skew) >= r.facts.Manifest.SnapshotAt {
-		return false
+func (r *run) checkOmitted(record *kept.Record, displaced bool) wire.Faults {
+	agreement := r.facts.Agreement
+	if record.AgreementID != agreement.ID || !record.Binding.Equal(agreement.Binding) {
+		return nil
 	}
-	authorization, faults := rules.Verify(r.facts.Chain, record, agreement.Scope())
-	if len(faults) > 0 || len(r.Anchors.CheckRevoked(record.Kid, *authorization.Key)) > 0 {
-		return false
+	if !displaced && record.At.Add(wire.Skew) >= r.facts.Manifest.SnapshotAt {
+		return nil
 	}
-	r.add(wire.Faultf(wire.OmittedRecord, "the bundle lacks the %s of %s (%s) on line %d of the kept records", cited.Kind, cited.At, record.Digest, line))
-	return true
+	key := record.Signer(r.facts.Chain, agreement.Scope())
+	if key == nil {
+		return nil
+	}
+	thumbprint := r.Batch.thumbprint(*key)
+	if r.Anchors.Revoked[thumbprint] {
+		return nil
+	}
+	faults := wire.Faultf(wire.OmittedRecord, "the bundle lacks the %s of %s (%s) on %s", record.Kind, record.At, record.Digest, record.Place())
+	// It counts all the same, or reporting a theft would hide an omission.
+	if since, compromised := r.Anchors.Compromised[thumbprint]; compromised {
+		faults[0].Message += "; its key is compromised since " + since.String() + ", so a thief could have made it"
+		faults[0].Hint = "keep the record and the bundle together, with anything that shows when the record was received"
+	}
+	return faults
 }

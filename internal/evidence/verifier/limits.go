@@ -50,9 +50,9 @@ func checkLimits(members []wire.Listed) wire.Faults {
 }
 
 // readSegment fills data, and stops at the first line that is too long.
-func readSegment(src io.Reader, path string, data []byte) error {
+func readSegment(src io.Reader, path string, firstLine int, data []byte) error {
 	const step = 256 << 10
-	line, lineStart := 1, 0
+	line, lineStart := firstLine, 0
 	for read := 0; read < len(data); {
 		n, err := io.ReadFull(src, data[read:min(read+step, len(data))])
 		if err != nil {

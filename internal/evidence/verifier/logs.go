@@ -17,9 +17,13 @@ import (
 // admits one segment of the largest size, or forty of the usual.
 const maxInFlight = wire.MaxSegmentBytes * 3 / 2
 
+// minLineBytes is less than any line that holds an admission or a signed record.
+const minLineBytes = 64
+
 // logState is how far one log has been taken in.
 type logState struct {
 	listed, taken int // segments
+	room          int // for at least as many sound lines as the listed segments can hold
 	previous      wire.Time
 	// lossy says that a line could not be read, so that a record which seems to
 	// be absent may be that line.
@@ -32,7 +36,7 @@ type logs struct {
 	*run
 	established bool // otherwise segments are only held against the manifest
 	state       [wire.Outside]logState
-	reusable    []*claims.Segment
+	reusable    map[wire.Place]*checkedLines
 	spare       atomic.Pointer[[]byte] // the buffer of a segment that is done with
 
 	assets        []assetLinks
@@ -44,42 +48,18 @@ type logs struct {
 
 func (r *run) newLogs(established bool) *logs {
 	l := &logs{run: r, established: established, assetVersions: map[[2]wire.ID]bool{}, tip: &rules.Tip{}}
-	var reportFiles []wire.Listed
 	for _, listed := range r.facts.Manifest.Members {
-		section := wire.PlaceOf(listed.Path).Section
-		if l.state[section].listed++; section == wire.Reports {
-			reportFiles = append(reportFiles, listed)
-		}
+		state := &l.state[wire.PlaceOf(listed.Path).Section]
+		state.listed++
+		state.room += min(wire.SegmentLines, int(listed.Bytes)/minLineBytes)
 	}
 	if established {
 		r.facts.Assets = map[wire.Digest]*claims.Asset{}
-		r.facts.Admissions = claims.NewAdmissions(l.state[wire.Admissions].listed * wire.SegmentLines)
-		r.facts.Reports = claims.NewIndex(len(reportFiles) * wire.SegmentLines)
-		l.reusable = r.reusableSegments(reportFiles)
+		r.facts.Admissions = claims.NewAdmissions(l.state[wire.Admissions].room)
+		r.facts.Reports = claims.NewIndex(l.state[wire.Reports].room)
+		l.reusable = r.reusableLines()
 	}
 	return l
-}
-
-// reusableSegments returns the leading segments of the earlier snapshot whose
-// first stage would give the same result now. That stage depends on the
-// agreement, the parties and the chain from the cited revision on; under the
-// same anchors, a revision that both bundles hold has the same successors.
-func (r *run) reusableSegments(files []wire.Listed) []*claims.Segment {
-	earlier := r.Earlier
-	if earlier == nil || earlier.Anchors != r.Anchors || earlier.Agreement.Receipt.Digest != r.facts.Agreement.Receipt.Digest ||
-		earlier.Agreement.Profile != r.facts.Agreement.Profile || !r.facts.Parties.Includes(earlier.Parties) ||
-		slices.ContainsFunc(earlier.Manifest.Members, func(listed wire.Listed) bool {
-			return wire.PlaceOf(listed.Path).Section == wire.AuthoritySection && !r.bundled[listed.Digest]
-		}) {
-		return nil
-	}
-	segments := earlier.Reports.Segments
-	for i, segment := range segments {
-		if i == len(files) || segment.File != files[i] || segment.Len() < wire.SegmentLines && i+1 < len(files) {
-			return segments[:i]
-		}
-	}
-	return segments
 }
 
 // borrow avoids holding a second large buffer until the collector next runs.
@@ -89,6 +69,8 @@ func (l *logs) borrow(size int) []byte {
 	}
 	return make([]byte, size, size+size/16)
 }
+
+func (l *logs) giveBack(data []byte) { l.spare.Store(&data) }
 
 // complete reports whether every line of a log has been read and taken in.
 func (l *logs) complete(log wire.Section) bool {
@@ -115,39 +97,21 @@ func (l *logs) read(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			err = queue.Add(int64(e.Bytes), func() (parallel.Task, error) {
-				s := &segment{logs: l, entry: e}
-				check, err := s.prepare()
-				return func() func() error {
-					takeIn := check()
-					return func() error {
-						l.takeIn(s, takeIn)
-						report(0, int64(e.Bytes))
-						return l.stopIfFull()
-					}
-				}, err
-			})
-			if err != nil {
+			s := &segment{logs: l, entry: e}
+			merge := func() error {
+				s.merge()
+				report(0, int64(e.Bytes))
+				return l.stopIfFull()
+			}
+			check := func() func() error {
+				s.check()
+				return merge
+			}
+			if err := queue.Add(int64(e.Bytes), func() (parallel.Task, error) { return check, s.read() }); err != nil {
 				return err
 			}
 		}
 	})
-}
-
-// takeIn runs a segment's second stage. After a segment is lost, lines have no
-// sure neighbours or positions, and the rest of that log gets the first stage only.
-func (l *logs) takeIn(s *segment, secondStage func()) {
-	l.add(s.faults)
-	if secondStage == nil {
-		return
-	}
-	if state := &l.state[s.place.Section]; s.place.Number == state.taken+1 {
-		secondStage()
-		state.taken++
-		for kid, count := range s.withdrawn {
-			l.facts.Withdrawn[kid] += count
-		}
-	}
 }
 
 // checkTime holds a line's time against the receipt, the snapshot and the line before.
@@ -170,7 +134,8 @@ func (l *logs) finish() {
 		return
 	}
 	for position, faults := range l.facts.Reports.ClosureFaults() {
-		if l.addAtPosition(wire.Reports, position, faults); l.stopIfFull() != nil {
+		l.addAtPosition(wire.Reports, position, faults)
+		if l.stopIfFull() != nil {
 			return
 		}
 	}

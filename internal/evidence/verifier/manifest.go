@@ -13,10 +13,13 @@ import (
 func (r *run) readManifest(src Source) (signed *wire.Signed[wire.Manifest], err error) {
 	manifest := r.Unsigned
 	if manifest == nil {
-		if signed, err = ReadManifest(src); err != nil {
+		signed, err = ReadManifest(src)
+		if err != nil {
 			return nil, err
 		}
-		manifest, r.facts.Snapshot = signed.Body, new(signed.Digest)
+		manifest = signed.Body
+		r.facts.Snapshot = new(signed.Digest)
+		r.facts.ManifestToken, r.facts.ManifestKid = signed.Token, signed.Kid
 	}
 	r.facts.Manifest = manifest
 	profile, faults := r.checkProfile(manifest)

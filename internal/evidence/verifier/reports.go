@@ -1,6 +1,8 @@
 package verifier
 
 import (
+	"slices"
+
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -13,21 +15,31 @@ type reportLine struct {
 	reportSig, intakeSig *signature
 }
 
-func (s *segment) checkReports(lines [][]byte) func() {
-	builder := claims.NewBuilder(len(lines))
-	builder.File, builder.Withdrawn = s.Listed, s.withdrawn
-	var batch [batchLines]reportLine
-	for base := 0; base < len(lines); base += batchLines {
-		count := min(batchLines, len(lines)-base)
-		for i := range count {
-			batch[i] = s.parseReportLine(base+i, lines[base+i])
+func (s *segment) checkReports(lines [][]byte) {
+	s.takeIn = s.takeReports
+	if len(lines) == 0 {
+		s.checked.reports = s.earlier.reports
+		return
+	}
+	var builder *claims.Builder
+	if s.earlier.reports == nil {
+		builder = claims.NewBuilder(len(lines))
+	} else {
+		builder = s.earlier.reports.Extend(len(lines))
+	}
+	builder.File = s.Listed
+	var parsed [batchLines]reportLine
+	for batch := range slices.Chunk(lines, batchLines) {
+		first := builder.Len()
+		for i, line := range batch {
+			parsed[i] = s.parseReportLine(first+i, line)
 		}
 		s.settle()
-		for i := range count {
-			s.indexReportLine(builder, base+i, batch[i])
+		for i := range batch {
+			s.indexReportLine(builder, first+i, parsed[i])
 		}
 	}
-	return s.takeReports(builder.Finish())
+	s.checked.reports = builder.Finish()
 }
 
 func (s *segment) parseReportLine(index int, text []byte) (line reportLine) {
@@ -36,7 +48,8 @@ func (s *segment) parseReportLine(index int, text []byte) (line reportLine) {
 	if tokens == nil {
 		return line
 	}
-	if line.report = parseRecord[wire.Report](s, index, tokens.Report); line.report != nil {
+	line.report = parseRecord[wire.Report](s, index, tokens.Report)
+	if line.report != nil {
 		report := line.report.Body
 		if faults := rules.CheckReportShape(facts.Agreement.Profile, report); len(faults) > 0 {
 			s.fail(index, faults)
@@ -44,11 +57,15 @@ func (s *segment) parseReportLine(index int, text []byte) (line reportLine) {
 		} else {
 			key, faults := facts.Parties.Key(report.ReporterID, report.Source.Role(), line.report.Kid)
 			s.fail(index, faults)
-			line.reportSig = s.expect(index, &line.report.Envelope, key)
+			line.reportSig = s.expect(index, &line.report.Envelope, key, 0)
 		}
 	}
-	if line.intake = parseRecord[wire.Intake](s, index, tokens.Intake); line.intake != nil {
+	line.intake = parseRecord[wire.Intake](s, index, tokens.Intake)
+	if line.intake != nil {
 		line.intakeSig = s.expectAuthorized(index, &line.intake.Envelope, line.intake.Body.Cite(), facts.Agreement.Scope())
+		if line.reportSig != nil {
+			line.reportSig.at = line.intake.Body.ReceivedAt
+		}
 	}
 	return line
 }
@@ -60,7 +77,8 @@ func (s *segment) indexReportLine(builder *claims.Builder, index int, line repor
 	hasIntake := line.intake != nil && !line.intakeSig.forged()
 
 	previous := builder.Last
-	if builder.Last = nil; hasIntake {
+	builder.Last = nil
+	if hasIntake {
 		if index == 0 {
 			builder.First = line.intake.Body
 		} else if previous != nil {
@@ -84,23 +102,19 @@ func (s *segment) indexReportLine(builder *claims.Builder, index int, line repor
 	}
 }
 
-// takeReports returns the second stage for a segment, new or reused.
-func (s *segment) takeReports(indexed *claims.Segment) func() {
-	l := s.logs
-	s.withdrawn = indexed.Withdrawn
-	return func() {
-		if l.tip != nil && indexed.First != nil {
-			l.addAtPosition(wire.Reports, s.position(0), l.tip.CheckNext(indexed.First))
-		}
-		l.tip = indexed.Last
-		l.facts.Reports.Append(indexed, func(position, earlier int) {
-			ref := l.facts.Reports.At(position).Ref()
-			l.addAtPosition(wire.Reports, position, wire.Faultf(wire.DuplicateRecord,
-				"reporter %q already used the event_id %q, in report %d", ref.ReporterID, ref.EventID, earlier+1))
-		})
-		for index := range indexed.Len() {
-			l.takeReport(s.position(index))
-		}
+func (s *segment) takeReports() {
+	l, indexed := s.logs, s.checked.reports
+	if l.tip != nil && indexed.First != nil {
+		l.addAtPosition(wire.Reports, s.position(0), l.tip.CheckNext(indexed.First))
+	}
+	l.tip = indexed.Last
+	l.facts.Reports.Append(indexed, func(position, earlier int) {
+		ref := l.facts.Reports.At(position).Ref()
+		l.addAtPosition(wire.Reports, position, wire.Faultf(wire.DuplicateRecord,
+			"reporter %q already used the event_id %q, in report %d", ref.ReporterID, ref.EventID, earlier+1))
+	})
+	for index := range indexed.Len() {
+		l.takeReport(s.position(index))
 	}
 }
 

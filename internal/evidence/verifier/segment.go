@@ -2,8 +2,8 @@ package verifier
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"io"
+	"maps"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/es256"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -13,66 +13,144 @@ import (
 // batchLines is how many lines have their signatures checked together.
 const batchLines = 128
 
-// segment is the first stage's work on one file. It runs beside other segments,
-// so it changes nothing of the run: it returns the second stage as a function.
+// segment is the work on one file of a log, in three steps: read, check and
+// merge. check runs beside other segments, so it changes nothing of the run.
 type segment struct {
 	*entry
 	logs *logs
 
-	withdrawn map[wire.ID]int
-	queued    []*signature
-	lookedUp  map[*wire.JWK]bool // keys already held against the revoked ones
+	data    []byte // nil if there is nothing to check
+	skipped bool   // data lacks the earlier lines
+	// earlier is the lines with which the segment begins, if they were checked
+	// before. Until the digest is checked, it is only those with which it may.
+	earlier *checkedLines
+	checked *checkedLines
+	// takeIn applies the rules that span lines. It is nil if the file is lost.
+	takeIn func()
+
+	uses   keyUses
+	queued []*signature
 }
 
-// prepare reads the file, unless it need not be read, and returns the first stage.
-func (s *segment) prepare() (firstStage func() (secondStage func()), err error) {
-	l, nothing := s.logs, func() func() { return nil }
-	switch {
-	case len(s.faults) > 0:
-		return nothing, nil
-	case !l.established || !s.place.Section.IsLog():
-		hash := sha256.New()
+func (s *segment) read() error {
+	l := s.logs
+	if len(s.faults) > 0 {
+		return nil
+	}
+	if !l.established || !s.place.Section.IsLog() {
+		hash := newHash()
 		_, err := io.CopyN(hash, l.inventory.src, int64(s.Bytes))
-		s.faults = s.checkDigest(wire.Digest(hash.Sum(nil)))
-		return nothing, err
-	case s.place.Section == wire.Reports && s.place.Number <= len(l.reusable):
-		return func() func() { return s.takeReports(l.reusable[s.place.Number-1]) }, nil
+		s.faults = s.checkDigest(digestSoFar(hash))
+		return err
 	}
-	data := l.borrow(int(s.Bytes))
-	return func() func() {
-		defer l.spare.Store(&data)
-		return s.check(data)
-	}, readSegment(l.inventory.src, s.Path, data)
+	size, firstLine := int(s.Bytes), 1
+	s.earlier = l.reusable[s.place]
+	if s.earlier != nil && l.skipPrefix(s.earlier.file) {
+		s.skipped = true
+		size -= int(s.earlier.file.Bytes)
+		firstLine += s.earlier.count
+	}
+	s.data = l.borrow(size)
+	return readSegment(l.inventory.src, s.Path, firstLine, s.data)
 }
 
-// check keeps no part of data.
-func (s *segment) check(data []byte) (secondStage func()) {
-	if s.faults = s.checkDigest(wire.DigestOf(data)); len(s.faults) > 0 {
-		return nil
+// check keeps no part of the data.
+func (s *segment) check() {
+	data := s.data
+	if data == nil {
+		return
 	}
-	if s.faults = s.checkCut(data); len(s.faults) > 0 {
-		return nil
+	s.data = nil
+	defer s.logs.giveBack(data)
+	hash, newLines := s.splitOffEarlier(data)
+	hash.Write(newLines)
+	s.faults = s.checkDigest(digestSoFar(hash))
+	if len(s.faults) > 0 {
+		return
 	}
-	s.withdrawn, s.lookedUp = map[wire.ID]int{}, map[*wire.JWK]bool{}
-	lines := bytes.Split(data[:len(data)-1], []byte("\n"))
-	return map[wire.Section]func([][]byte) func(){
-		wire.Payments:   s.checkPayments,
-		wire.Assets:     s.checkAssets,
-		wire.Statuses:   s.checkStatuses,
-		wire.Admissions: s.checkAdmissions,
-		wire.Reports:    s.checkReports,
-	}[s.place.Section](lines)
+	count := s.earlier.count + bytes.Count(newLines, []byte("\n"))
+	s.faults = s.checkCut(newLines, count)
+	if len(s.faults) > 0 {
+		return
+	}
+	s.checked = &checkedLines{file: s.Listed, count: count, withdrawn: map[wire.ID]int{}}
+	s.checked.hashState, _ = hash.MarshalBinary()
+	maps.Copy(s.checked.withdrawn, s.earlier.withdrawn)
+	for _, use := range s.earlier.uses {
+		s.uses.add(use)
+	}
+	lines := bytes.Split(newLines, []byte("\n"))
+	s.checkLines(lines[:len(lines)-1])
+	s.checked.uses = s.uses.list
 }
 
-func (s *segment) checkCut(data []byte) (faults wire.Faults) {
-	lines := bytes.Count(data, []byte("\n"))
+// splitOffEarlier settles s.earlier, and returns the hash of its lines and the
+// lines after them.
+func (s *segment) splitOffEarlier(data []byte) (resumableHash, []byte) {
+	switch {
+	case s.skipped:
+		hash := newHash()
+		hash.UnmarshalBinary(s.earlier.hashState) // a failure would show as a wrong digest
+		return hash, data
+	case s.earlier != nil:
+		hash, size := newHash(), s.earlier.file.Bytes
+		hash.Write(data[:size])
+		if digestSoFar(hash) == s.earlier.file.Digest {
+			return hash, data[size:]
+		}
+	}
+	s.earlier = new(checkedLines)
+	return newHash(), data
+}
+
+// checkLines takes the lines that are new, and sets takeIn.
+func (s *segment) checkLines(lines [][]byte) {
+	switch s.place.Section {
+	case wire.Payments:
+		s.checkPayments(lines)
+	case wire.Assets:
+		s.checkAssets(lines)
+	case wire.Statuses:
+		s.checkStatuses(lines)
+	case wire.Admissions:
+		s.checkAdmissions(lines)
+	case wire.Reports:
+		s.checkReports(lines)
+	}
+}
+
+// merge runs in bundle order. After a segment is lost, lines have no sure
+// neighbours or positions, and the rest of that log is only checked line by line.
+func (s *segment) merge() {
+	l := s.logs
+	l.add(s.faults)
+	if s.takeIn == nil {
+		return
+	}
+	for _, use := range s.checked.uses {
+		l.uses.add(use)
+	}
+	state := &l.state[s.place.Section]
+	if s.place.Number != state.taken+1 {
+		return
+	}
+	s.takeIn()
+	state.taken++
+	for kid, count := range s.checked.withdrawn {
+		l.facts.Withdrawn[kid] += count
+	}
+	s.checked.standing, s.checked.lastAt = l.facts.Standing, state.previous
+	l.workings.segments[s.place] = s.checked
+}
+
+func (s *segment) checkCut(newLines []byte, count int) (faults wire.Faults) {
 	last := s.place.Number == s.logs.state[s.place.Section].listed
 	switch {
-	case !bytes.HasSuffix(data, []byte("\n")):
+	case count == 0 || len(newLines) > 0 && !bytes.HasSuffix(newLines, []byte("\n")):
 		faults = wire.Faultf(wire.InventoryMismatch, "the segment is empty, or its last line does not end in LF")
-	case lines > wire.SegmentLines || lines < wire.SegmentLines && !last:
-		faults = wire.Faultf(wire.InventoryMismatch, "the segment has %d lines; each has %d, but the last may have fewer", lines, wire.SegmentLines)
-	case s.position(lines) > wire.MaxLogLines:
+	case count > wire.SegmentLines || count < wire.SegmentLines && !last:
+		faults = wire.Faultf(wire.InventoryMismatch, "the segment has %d lines; each has %d, but the last may have fewer", count, wire.SegmentLines)
+	case s.position(count) > wire.MaxLogLines:
 		return tooManyLines(s.Path)
 	}
 	return wire.At(s.Path, 0, wire.WithHint(wire.Hints[wire.MalformedRecord], faults))
@@ -91,6 +169,7 @@ type signature struct {
 	index  int
 	record *wire.Envelope
 	key    *wire.JWK
+	at     wire.Time // the service's date for the record
 }
 
 // forged reports, after settle, that the signature did not verify. A record
@@ -98,11 +177,11 @@ type signature struct {
 func (sig *signature) forged() bool { return sig != nil && !sig.Valid }
 
 // expect queues a signature under key, unless key is nil.
-func (s *segment) expect(index int, record *wire.Envelope, key *wire.JWK) *signature {
+func (s *segment) expect(index int, record *wire.Envelope, key *wire.JWK, at wire.Time) *signature {
 	if key == nil {
 		return nil
 	}
-	sig := &signature{record.Check(*key), index, record, key}
+	sig := &signature{record.Check(*key), index, record, key, at}
 	s.queued = append(s.queued, sig)
 	return sig
 }
@@ -112,9 +191,9 @@ func (s *segment) expectAuthorized(index int, record *wire.Envelope, cited wire.
 	authorization, faults := s.logs.authorize(cited, record.Kid, scope)
 	s.fail(index, faults)
 	if authorization.Withdrawn {
-		s.withdrawn[record.Kid]++
+		s.checked.withdrawn[record.Kid]++
 	}
-	return s.expect(index, record, authorization.Key)
+	return s.expect(index, record, authorization.Key, cited.At)
 }
 
 // settle checks the queued signatures.
@@ -123,14 +202,14 @@ func (s *segment) settle() {
 	for i, sig := range s.queued {
 		checks[i] = &sig.Check
 	}
-	s.logs.checker.Verify(checks)
+	s.logs.signatures.Verify(checks)
 	for _, sig := range s.queued {
 		if !sig.Valid {
 			s.fail(sig.index, rules.BadSignature(sig.record))
-		} else if !s.lookedUp[sig.key] {
-			s.lookedUp[sig.key] = true
-			s.fail(sig.index, s.logs.Anchors.CheckRevoked(sig.record.Kid, *sig.key))
+			continue
 		}
+		record := signedRecord{member: s.Path, line: sig.index + 1, kid: sig.record.Kid, key: *sig.key, at: sig.at}
+		s.fail(sig.index, s.logs.noteUse(&s.uses, record))
 	}
 	s.queued = nil
 }

@@ -8,79 +8,105 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// checkSignedLog is the first stage of a log of one signed record a line. Its
-// second stage calls take with each record that is neither malformed nor forged.
-func checkSignedLog[L interface{ Token() string }, T wire.AuthorityRecord](
-	s *segment, lines [][]byte, scopeOf func(*T) rules.Scope, take func(position int, digest wire.Digest, record *T),
-) func() {
-	type sound struct {
-		digest wire.Digest
-		body   *T
-	}
-	records := make([]sound, len(lines))
+// soundRecord is a line that is neither malformed nor forged. For any other, body is nil.
+type soundRecord[T any] struct {
+	digest wire.Digest
+	body   *T
+}
+
+// checkSignedLines checks the new lines of a log of one signed record a line.
+func checkSignedLines[L interface{ Token() string }, T wire.AuthorityRecord](s *segment, lines [][]byte, scopeOf func(*T) rules.Scope) []soundRecord[T] {
+	records := make([]soundRecord[T], len(lines))
+	first := s.earlier.count
 	for base := 0; base < len(lines); base += batchLines {
 		var signatures []*signature
-		for index := base; index < min(base+batchLines, len(lines)); index++ {
-			if line := decodeLine[L](s, index, lines[index]); line != nil {
-				if record := parseRecord[T](s, index, (*line).Token()); record != nil {
-					records[index] = sound{record.Digest, record.Body}
-					signatures = append(signatures, s.expectAuthorized(index, &record.Envelope, (*record.Body).Cite(), scopeOf(record.Body)))
-				}
+		for i := base; i < min(base+batchLines, len(lines)); i++ {
+			line := decodeLine[L](s, first+i, lines[i])
+			if line == nil {
+				continue
 			}
+			record := parseRecord[T](s, first+i, (*line).Token())
+			if record == nil {
+				continue
+			}
+			records[i] = soundRecord[T]{record.Digest, record.Body}
+			signatures = append(signatures, s.expectAuthorized(first+i, &record.Envelope, (*record.Body).Cite(), scopeOf(record.Body)))
 		}
 		s.settle()
 		for _, sig := range signatures {
 			if sig.forged() {
-				records[sig.index] = sound{}
+				records[sig.index-first] = soundRecord[T]{}
 			}
 		}
 	}
-	return func() {
-		for index, record := range records {
-			if record.body == nil {
-				s.logs.state[s.place.Section].lossy = true
-			} else {
-				take(s.position(index), record.digest, record.body)
-			}
+	return records
+}
+
+// takeEach takes in records that start at an index of the segment.
+func takeEach[T any](s *segment, first int, records []soundRecord[T], take func(position int, digest wire.Digest, record *T)) {
+	for i, record := range records {
+		if record.body == nil {
+			s.logs.state[s.place.Section].lossy = true
+		} else {
+			take(s.position(first+i), record.digest, record.body)
 		}
 	}
 }
 
-func (s *segment) checkPayments(lines [][]byte) func() {
+func (s *segment) checkPayments(lines [][]byte) {
 	l, facts := s.logs, &s.logs.facts
-	return checkSignedLog[wire.PaymentLine](s, lines,
-		func(*wire.Payment) rules.Scope { return facts.Agreement.Scope() },
-		func(position int, digest wire.Digest, payment *wire.Payment) {
-			l.checkTime(wire.Payments, position, payment.IssuedAt)
-			l.addAtPosition(wire.Payments, position, facts.Agreement.AddPayment(&facts.Standing, payment))
-			facts.Payments = append(facts.Payments, claims.Payment{Digest: digest, ID: payment.PaymentID, State: payment.State, IssuedAt: payment.IssuedAt})
-		})
-}
-
-func (s *segment) checkStatuses(lines [][]byte) func() {
-	l, facts := s.logs, &s.logs.facts
-	return checkSignedLog[wire.StatusLine](s, lines,
-		func(*wire.Status) rules.Scope { return facts.Agreement.Scope() },
-		func(position int, digest wire.Digest, status *wire.Status) {
-			l.checkTime(wire.Statuses, position, status.IssuedAt)
-			l.addAtPosition(wire.Statuses, position, facts.Agreement.AddStatus(&facts.Standing, status))
-			facts.Statuses = append(facts.Statuses, digest)
-		})
-}
-
-func (s *segment) checkAdmissions(lines [][]byte) func() {
-	admissions := make([]*wire.Admission, len(lines))
-	for index, line := range lines {
-		admissions[index] = decodeLine[wire.Admission](s, index, line)
-	}
-	return func() {
-		for index, admission := range admissions {
-			if admission == nil {
-				s.logs.state[wire.Admissions].lossy = true
-			} else {
-				s.logs.takeAdmission(s.position(index), admission)
-			}
+	records := checkSignedLines[wire.PaymentLine](s, lines, func(*wire.Payment) rules.Scope { return facts.Agreement.Scope() })
+	s.takeIn = func() {
+		if earlier := s.earlier; earlier.count > 0 {
+			facts.Payments = append(facts.Payments, l.Earlier.Payments[s.position(0):s.position(earlier.count)]...)
+			facts.Standing.Confirmed = earlier.standing.Confirmed
+			l.state[wire.Payments].previous = earlier.lastAt
 		}
+		takeEach(s, s.earlier.count, records, l.takePayment)
+	}
+}
+
+func (l *logs) takePayment(position int, digest wire.Digest, payment *wire.Payment) {
+	facts := &l.facts
+	l.checkTime(wire.Payments, position, payment.IssuedAt)
+	l.addAtPosition(wire.Payments, position, facts.Agreement.AddPayment(&facts.Standing, payment))
+	facts.Payments = append(facts.Payments, claims.Payment{Digest: digest, ID: payment.PaymentID, State: payment.State, IssuedAt: payment.IssuedAt})
+}
+
+func (s *segment) checkStatuses(lines [][]byte) {
+	l, facts := s.logs, &s.logs.facts
+	records := checkSignedLines[wire.StatusLine](s, lines, func(*wire.Status) rules.Scope { return facts.Agreement.Scope() })
+	s.takeIn = func() {
+		if earlier := s.earlier; earlier.count > 0 {
+			facts.Statuses = append(facts.Statuses, l.Earlier.Statuses[s.position(0):s.position(earlier.count)]...)
+			facts.Standing.Final = earlier.standing.Final
+			facts.Standing.LastActive = earlier.standing.LastActive
+			l.state[wire.Statuses].previous = earlier.lastAt
+		}
+		takeEach(s, s.earlier.count, records, l.takeStatus)
+	}
+}
+
+func (l *logs) takeStatus(position int, digest wire.Digest, status *wire.Status) {
+	facts := &l.facts
+	l.checkTime(wire.Statuses, position, status.IssuedAt)
+	l.addAtPosition(wire.Statuses, position, facts.Agreement.AddStatus(&facts.Standing, status))
+	facts.Statuses = append(facts.Statuses, digest)
+}
+
+func (s *segment) checkAdmissions(lines [][]byte) {
+	l, first := s.logs, s.earlier.count
+	records := make([]soundRecord[wire.Admission], len(lines))
+	for i, line := range lines {
+		records[i].body = decodeLine[wire.Admission](s, first+i, line)
+	}
+	s.takeIn = func() {
+		// A new revocation, or a lost payment, bears on the earlier lines too.
+		for index := range first {
+			admission, _ := l.Earlier.Admissions.At(s.position(index))
+			l.takeAdmission(s.position(index), &admission)
+		}
+		takeEach(s, first, records, func(position int, _ wire.Digest, admission *wire.Admission) { l.takeAdmission(position, admission) })
 	}
 }
 
@@ -99,6 +125,10 @@ func (l *logs) takeAdmission(position int, admission *wire.Admission) {
 	l.addAtPosition(wire.Admissions, position, faults)
 }
 
+// maxKeptAssetSegments bounds the asset records that are kept whole for the next
+// snapshot. Those after them are checked again.
+const maxKeptAssetSegments = 8
+
 // assetLinks is what decides whether an asset belongs in the bundle.
 type assetLinks struct {
 	position     int
@@ -106,11 +136,14 @@ type assetLinks struct {
 	reached      bool
 }
 
-func (s *segment) checkAssets(lines [][]byte) func() {
+func (s *segment) checkAssets(lines [][]byte) {
 	binding := s.logs.facts.Agreement.Binding
-	return checkSignedLog[wire.AssetLine](s, lines,
-		func(asset *wire.Asset) rules.Scope { return rules.Scope{Binding: binding, Resource: asset.ResourceURL} },
-		s.logs.takeAsset)
+	scopeOf := func(asset *wire.Asset) rules.Scope { return rules.Scope{Binding: binding, Resource: asset.ResourceURL} }
+	records := slices.Concat(s.earlier.assets, checkSignedLines[wire.AssetLine](s, lines, scopeOf))
+	if s.place.Number <= maxKeptAssetSegments {
+		s.checked.assets = records
+	}
+	s.takeIn = func() { takeEach(s, 0, records, s.logs.takeAsset) }
 }
 
 func (l *logs) takeAsset(position int, digest wire.Digest, asset *wire.Asset) {
@@ -123,7 +156,10 @@ func (l *logs) takeAsset(position int, digest wire.Digest, asset *wire.Asset) {
 	for _, dependency := range asset.Dependencies {
 		if earlier := l.facts.Assets[dependency]; earlier != nil {
 			links.dependencies = append(links.dependencies, earlier)
-		} else if l.assetMissing = true; !l.state[wire.Assets].lossy {
+			continue
+		}
+		l.assetMissing = true
+		if !l.state[wire.Assets].lossy {
 			faults = append(faults, wire.Faultf(wire.MissingAsset, "asset %q depends on %s, which is no earlier asset in the log", asset.AssetID, dependency)...)
 		}
 	}
@@ -131,7 +167,8 @@ func (l *logs) takeAsset(position int, digest wire.Digest, asset *wire.Asset) {
 	if l.assetVersions[version] {
 		faults = append(faults, wire.Faultf(wire.DuplicateRecord, "an earlier line has version %q of asset %q", asset.VersionID, asset.AssetID)...)
 	}
-	if l.assetVersions[version] = true; l.facts.Assets[digest] == nil {
+	l.assetVersions[version] = true
+	if l.facts.Assets[digest] == nil {
 		l.facts.Assets[digest] = &claims.Asset{Ordinal: len(l.assets), Content: asset.ContentDigest, Bytes: asset.Bytes}
 		l.assets = append(l.assets, links)
 	}
@@ -142,7 +179,10 @@ func (l *logs) takeAsset(position int, digest wire.Digest, asset *wire.Asset) {
 func (l *logs) reachAsset(digest wire.Digest) wire.Faults {
 	if asset := l.facts.Assets[digest]; asset != nil {
 		l.assets[asset.Ordinal].reached = true
-	} else if l.assetMissing = true; l.complete(wire.Assets) {
+		return nil
+	}
+	l.assetMissing = true
+	if l.complete(wire.Assets) {
 		return wire.Faultf(wire.MissingAsset, "its asset_digest, %s, names no asset in the log", digest)
 	}
 	return nil

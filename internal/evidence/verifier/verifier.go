@@ -13,6 +13,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/es256"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/kept"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -30,17 +31,22 @@ type Source interface {
 type Config struct {
 	Anchors         *rules.Anchors
 	Profile         *wire.Profile // the one demanded, if any
-	Kept            io.Reader
 	ReferenceCrypto bool
+	Batch           *Batch   // nil for a run that shares nothing
+	Stamps          [][]byte // evidence records, timestamp replies or tokens
+
+	// The records that a client kept: as a file to read now, or read before.
+	Kept      io.Reader
+	KeptIndex *kept.Index
 
 	// Unsigned stands in for the manifest of a provider's own store. The source
 	// then has none, and refs need not resolve.
 	Unsigned *wire.Manifest
 
-	// Earlier is another snapshot of the agreement, verified under the same
-	// Anchors. Leading report segments that the two list alike are neither read
-	// nor checked again, so the source must find members by their digest in the
-	// same storage that Earlier was read from.
+	// Earlier is what another run returned. It never changes the result. Where it is
+	// an earlier snapshot of the agreement under the same Anchors, the files and
+	// lines that this one repeats are not parsed or checked again. From a
+	// [PrefixSkipper] they are not read either.
 	Earlier *claims.Facts
 }
 
@@ -62,21 +68,35 @@ var errStop = errors.New("the verifier stopped at a fault")
 
 type run struct {
 	Config
-	facts     claims.Facts
-	inventory *inventory
-	bundled   map[wire.Digest]bool // the authority files that the manifest lists
-	checker   es256.Checker
+	facts      claims.Facts
+	inventory  *inventory
+	bundled    map[wire.Digest]bool // the authority files that the manifest lists
+	signatures *es256.Checker
+	uses       keyUses
+	earlier    *workings // never nil
+	workings   *workings
 
 	faults wire.Faults
 	named  map[string]bool // messages of the faults that are named once only
 }
 
+func newRun(config Config) *run {
+	if config.Batch == nil {
+		config.Batch = new(Batch)
+	}
+	r := &run{Config: config, signatures: &config.Batch.signatures, earlier: config.earlierWorkings(), named: map[string]bool{}}
+	if config.ReferenceCrypto {
+		r.signatures = &es256.Checker{Reference: true}
+	}
+	r.workings = &workings{referenceCrypto: config.ReferenceCrypto, head: head{}, segments: map[wire.Place]*checkedLines{}}
+	r.facts = claims.Facts{Anchors: config.Anchors, Withdrawn: map[wire.ID]int{}, Workings: r.workings}
+	return r
+}
+
 // Run verifies one bundle. The error is a [wire.Faults] if the bundle is bad;
 // any other error means that it could not be checked.
 func Run(ctx context.Context, src Source, config Config) (*claims.Facts, error) {
-	r := &run{Config: config, named: map[string]bool{}}
-	r.checker.Reference = config.ReferenceCrypto
-	r.facts.Anchors, r.facts.Withdrawn = config.Anchors, map[wire.ID]int{}
+	r := newRun(config)
 	err := r.verify(ctx, src)
 	if faults, ok := errors.AsType[wire.Faults](err); ok {
 		r.add(faults)
@@ -102,11 +122,11 @@ func (r *run) verify(ctx context.Context, src Source) error {
 		return err
 	}
 	r.inventory = newInventory(src, r.facts.Manifest)
-	head, err := r.readHead(ctx)
-	if err != nil {
+	r.checkStamps()
+	if err := r.readHead(ctx); err != nil {
 		return err
 	}
-	established, err := r.checkHead(manifest, head)
+	established, err := r.checkHead(manifest)
 	if err != nil {
 		return err
 	}
@@ -119,7 +139,8 @@ func (r *run) verify(ctx context.Context, src Source) error {
 		return errStop
 	}
 	logs.finish()
-	if r.Kept != nil && logs.whole() {
+	r.checkSigners()
+	if (r.Kept != nil || r.KeptIndex != nil) && logs.whole() {
 		return r.checkKept(ctx)
 	}
 	return nil

@@ -90,11 +90,13 @@ func (s Section) String() string { return folders[s] }
 func (s Section) IsLog() bool { return Payments <= s && s <= Reports }
 
 // Path names an authority revision, or a segment of a log.
-func (s Section) Path(number int) string {
+func (s Section) Path(number int) string { return fmt.Sprintf("%s/%06d%s", s, number, s.extension()) }
+
+func (s Section) extension() string {
 	if s == AuthoritySection {
-		return fmt.Sprintf("%s/%06d.json", s, number)
+		return ".json"
 	}
-	return fmt.Sprintf("%s/%06d.jsonl", s, number)
+	return ".jsonl"
 }
 
 // Locate turns a 0-based position in a whole log into a member and a 1-based line.
@@ -117,13 +119,16 @@ func PlaceOf(path string) Place {
 		return Place{AgreementSection, i}
 	}
 	folder, name, _ := strings.Cut(path, "/")
-	digits, _, _ := strings.Cut(name, ".")
 	section := Section(slices.Index(folders[:], folder))
-	number, _ := strconv.Atoi(digits)
-	if (section == AuthoritySection || section.IsLog()) && 1 <= number && number <= maxRevision && section.Path(number) == path {
-		return Place{section, number}
+	if section != AuthoritySection && !section.IsLog() {
+		return Place{Section: Outside}
 	}
-	return Place{Section: Outside}
+	digits, hasExtension := strings.CutSuffix(name, section.extension())
+	number, err := strconv.ParseUint(digits, 10, 32)
+	if !hasExtension || len(digits) != 6 || err != nil || number == 0 {
+		return Place{Section: Outside}
+	}
+	return Place{section, int(number)}
 }
 
 // Compare orders places as a bundle does.

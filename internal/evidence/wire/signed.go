@@ -92,7 +92,8 @@ func ParseEnvelope(token string) (Envelope, error) {
 		var encoded string
 		var ok bool
 		encoded, rest, _ = strings.Cut(rest, ".")
-		if parts[i], ok = decodeBase64(encoded); !ok {
+		parts[i], ok = decodeBase64(encoded)
+		if !ok {
 			return Envelope{}, fmt.Errorf("the JWS %s is not canonical base64url (no padding, spaces or line ends)", name)
 		}
 	}
@@ -119,6 +120,11 @@ func ParseEnvelope(token string) (Envelope, error) {
 // Check returns the signature check under key, for a batch.
 func (e *Envelope) Check(key JWK) es256.Check {
 	return es256.Check{Key: key.Point(), Input: []byte(e.Token[:e.signed]), Signature: e.signature}
+}
+
+// Detach returns the signature without the token.
+func (e *Envelope) Detach() es256.Detached {
+	return es256.Detach([]byte(e.Token[:e.signed]), e.signature)
 }
 
 // SignedBy reports whether the signature verifies under key.

@@ -1,0 +1,110 @@
+// Package kept reads the records that a client was sent and kept: one a line,
+// as a bare JWS or as an acknowledgement with intake_jws.
+package kept
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/es256"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// ErrNoRecord marks a line that is damaged, rather than of no interest. Passing
+// over such a line in silence would let an omission go unseen.
+var ErrNoRecord = errors.New("each line is a JWS, or an acknowledgement with intake_jws")
+
+// ParseLine returns the signed record on one line.
+func ParseLine(line string) (wire.Envelope, error) {
+	// Files that were joined end to end keep each one's byte order mark.
+	token := strings.TrimSpace(strings.TrimPrefix(line, "\uFEFF"))
+	if strings.HasPrefix(token, "{") {
+		var acknowledgement struct {
+			Intake string `json:"intake_jws"`
+		}
+		if json.Unmarshal([]byte(token), &acknowledgement) != nil {
+			return wire.Envelope{}, fmt.Errorf("is not one whole JSON object; %w", ErrNoRecord)
+		}
+		token = acknowledgement.Intake
+	}
+	if strings.Count(token, ".") != 2 || strings.ContainsAny(token, " \t\",") {
+		return wire.Envelope{}, fmt.Errorf("holds no compact JWS; %w", ErrNoRecord)
+	}
+	return wire.ParseEnvelope(token)
+}
+
+// Record is a well-formed intake, status or payment, in about 170 bytes. Its
+// signature is not yet checked.
+type Record struct {
+	*Header
+	Digest   wire.Digest
+	At       wire.Time
+	Sequence wire.Int // of an intake
+	Line     int
+
+	signature es256.Detached
+}
+
+// Header is what many records have in common.
+type Header struct {
+	File        string // may be empty
+	Kind        wire.Kind
+	Binding     wire.Binding
+	AgreementID wire.ID
+	Authority   wire.Digest
+	Kid         wire.ID
+}
+
+func (h *Header) equal(other *Header) bool {
+	return h.File == other.File && h.Kind == other.Kind && h.Binding.Equal(other.Binding) &&
+		h.AgreementID == other.AgreementID && h.Authority == other.Authority && h.Kid == other.Kid
+}
+
+// recordOf returns nil for a record of another kind, or a malformed one.
+func recordOf(envelope wire.Envelope) *Record {
+	switch envelope.Kind {
+	case wire.KindIntake:
+		if intake, err := wire.Open[wire.Intake](envelope); err == nil {
+			record := newRecord(intake, intake.Body.Binding, intake.Body.AgreementID)
+			record.Sequence = intake.Body.Sequence
+			return record
+		}
+	case wire.KindStatus:
+		if status, err := wire.Open[wire.Status](envelope); err == nil {
+			return newRecord(status, status.Body.Binding, status.Body.AgreementID)
+		}
+	case wire.KindPayment:
+		if payment, err := wire.Open[wire.Payment](envelope); err == nil {
+			return newRecord(payment, payment.Body.Binding, payment.Body.AgreementID)
+		}
+	}
+	return nil
+}
+
+func newRecord[T wire.AuthorityRecord](signed *wire.Signed[T], binding wire.Binding, id wire.ID) *Record {
+	cited := (*signed.Body).Cite()
+	header := &Header{Kind: cited.Kind, Binding: binding, AgreementID: id, Authority: cited.Authority, Kid: signed.Kid}
+	return &Record{Header: header, Digest: signed.Digest, At: cited.At, signature: signed.Detach()}
+}
+
+// Signer returns the key that validly signed the record under a revision of the
+// chain, or nil. It does not ask whether that key is revoked.
+func (r *Record) Signer(chain *rules.Chain, scope rules.Scope) *wire.JWK {
+	authorization, faults := chain.Authorize(wire.Citation{Kind: r.Kind, Authority: r.Authority, At: r.At}, r.Kid, scope)
+	if len(faults) > 0 || !r.signature.MadeBy(authorization.Key.Point()) {
+		return nil
+	}
+	return authorization.Key
+}
+
+// Place says where the record was kept.
+func (r *Record) Place() string {
+	if r.File == "" {
+		return fmt.Sprintf("line %d of the kept records", r.Line)
+	}
+	return fmt.Sprintf("line %d of the kept records in %s", r.Line, wire.Quote(r.File))
+}
