@@ -144,7 +144,7 @@ func TestTheJournalSaysWhatWasReallyWritten(t *testing.T) {
 		want    string
 	}{
 		{article, nil, "sent 10"},
-		{article, []string{"If-None-Match", `"1"`}, "sent 10"},
+		{article, []string{"If-None-Match", `"1"`}, "partial 0"},
 		{article, []string{"Range", "bytes=0-3"}, "partial 4"},
 		{http.NotFound, nil, "partial 0"},
 		{func(http.ResponseWriter, *http.Request) {}, nil, "sent 0"},
@@ -177,7 +177,7 @@ func TestTheJournalSaysWhatWasReallyWritten(t *testing.T) {
 	equal(w, response.Header.Get("Cache-Control"), "private, no-store")
 	w.ok(w.Service.Drain(t.Context()))
 	deliveries := w.audit(a).Deliveries
-	equal(w, fmt.Sprint(deliveries.Admitted, deliveries.Sent, deliveries.Partial, deliveries.Unreported, " ", deliveries.Bytes), "9 5 4 0 40")
+	equal(w, fmt.Sprint(deliveries.Admitted, deliveries.Sent, deliveries.Partial, deliveries.Unreported, " ", deliveries.Bytes), "9 4 5 0 30")
 
 	journal := slices.Concat(must(os.ReadFile(w.Service.JournalPath)), must(os.ReadFile(w.Service.JournalPath+"-wal")))
 	equal(w, bytes.Contains(journal, []byte(idOf(a))), true)

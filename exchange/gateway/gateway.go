@@ -1,7 +1,8 @@
 // Package gateway guards a publisher's resources: it lets out one delivery for
 // each admission by the appointed service, journals it, and reports it. Start
 // with [Open] and [Gateway.Guard], and call [Gateway.Flush] regularly; nothing
-// runs in the background.
+// runs in the background. A [Front] guards part of a site, or works with several
+// services. [Folder] and [Proxy] are content to put behind either.
 //
 // The journal records what this process wrote to a connection. It does not show
 // that the bytes arrived or were used, and it knows of no other way in.
@@ -12,9 +13,11 @@ import (
 	"crypto/ecdsa"
 	"crypto/rand"
 	"database/sql"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
@@ -29,13 +32,14 @@ type Config struct {
 	Key        *ecdsa.PrivateKey // signs its delivery reports
 	HTTP       *http.Client      // reaches the origin and the service; http.DefaultClient if nil
 	Clock      func() time.Time  // time.Now if nil
-	Log        *slog.Logger      // is told of deliveries and refusals, never of a token; may be nil
+	Log        *slog.Logger      // gets one line a request, never a token; may be nil
 }
 
 // Gateway is one gateway at one service. It is safe for concurrent use.
 type Gateway struct {
 	db      *sql.DB
-	service *api.Client
+	file    journalFile
+	client  atomic.Pointer[api.Client]
 	signer  wire.Signer
 	history *watch.Table
 	watch   *watch.Watch
@@ -57,11 +61,38 @@ func Open(ctx context.Context, path string, config Config) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
+	file, err := journalFileAt(path)
+	if err != nil {
+		db.Close()
+		return nil, err
+	}
 	if config.Log == nil {
 		config.Log = slog.New(slog.DiscardHandler)
 	}
 	history := &watch.Table{DB: db}
-	return &Gateway{db, service, signer, history, service.Watch(history), config.Log}, nil
+	g := &Gateway{db: db, file: file, signer: signer, history: history, watch: service.Watch(history), log: config.Log}
+	g.client.Store(service)
+	return g, nil
+}
+
+func (g *Gateway) service() *api.Client { return g.client.Load() }
+
+// SetCredential takes up a credential that replaces the gateway's. It must be for
+// the same gateway, key and service. After an error the earlier one stays in use.
+func (g *Gateway) SetCredential(credential exchange.Credential) error {
+	earlier := g.service()
+	service, err := api.NewClient(credential, earlier.HTTP, earlier.Clock, exchange.Gateway)
+	if err != nil {
+		return err
+	}
+	if ownerName(service) != ownerName(earlier) {
+		return fmt.Errorf("the credential is for %s, and the journal belongs to %s", ownerName(service), ownerName(earlier))
+	}
+	if _, err := api.HolderSigner(credential, g.signer.Key); err != nil {
+		return err
+	}
+	g.client.Store(service)
+	return nil
 }
 
 // Close closes the journal. Reports that wait in it are sent after the next [Open].
@@ -83,26 +114,31 @@ func (a *admission) patience(now time.Time) time.Duration {
 // admit asks the service about a token, between two looks at the origin, and
 // journals the admission before returning it.
 func (g *Gateway) admit(ctx context.Context, asked api.Introspection) (*admission, error) {
+	if err := g.file.check(); err != nil {
+		return nil, err
+	}
+	service := g.service()
 	asked.RequestID = wire.ID("request-" + rand.Text())
 	seen, err := api.Observe(ctx, g.watch)
 	if err != nil {
 		return nil, err
 	}
-	reply, err := api.Ask[api.Admitted](ctx, g.service, api.Call{
+	reply, err := api.Ask[api.Admitted](ctx, service, api.Call{
 		Route: "introspect", Body: wire.Encode(asked), Seen: seen, Capability: wire.IssueAgreements, Resource: asked.ResourceURL,
 	})
 	if err != nil {
-		return nil, g.passOn(err)
+		return nil, passOn(err)
 	}
-	if seen, err = api.Observe(ctx, g.watch); err != nil {
+	seen, err = api.Observe(ctx, g.watch)
+	if err != nil {
 		return nil, err
 	}
-	now := g.service.Clock()
-	if err := g.service.Current(seen, now, wire.IssueAgreements, asked.ResourceURL); err != nil {
+	now := service.Clock()
+	if err := service.Current(seen, now, wire.IssueAgreements, asked.ResourceURL); err != nil {
 		return nil, err
 	}
-	bound := reply.Binding.Equal(g.service.Binding) && seen.Chain.Revision(reply.AuthorityDigest) != nil &&
-		reply.RequestID == asked.RequestID && reply.GatewayID == g.service.ID && reply.ResourceURL == asked.ResourceURL &&
+	bound := reply.Binding.Equal(service.Binding) && seen.Chain.Revision(reply.AuthorityDigest) != nil &&
+		reply.RequestID == asked.RequestID && reply.GatewayID == service.ID && reply.ResourceURL == asked.ResourceURL &&
 		slices.Equal(reply.Actions, asked.Actions) && slices.Equal(reply.Purposes, asked.Purposes)
 	if !bound {
 		return nil, api.ServiceUnavailable.Because("the service's admission is not for this request")
@@ -114,8 +150,8 @@ func (g *Gateway) admit(ctx context.Context, asked api.Introspection) (*admissio
 	return &admission{*reply, seen}, g.journalAdmission(ctx, reply)
 }
 
-// theAgents are the refusals that the holder of a token can act on.
-var theAgents = []api.Refusal{
+// forwardedRefusals are the refusals that the holder of a token can act on.
+var forwardedRefusals = []api.Refusal{
 	api.InvalidToken, api.PaymentRequired, api.PolicyChanged, api.OutsideScope, api.AgreementRevoked, api.AgreementExpired,
 	api.NotAppointed, api.AuthorityUnavailable, api.AuthorityConflict, api.PolicyUnavailable,
 	{Code: string(wire.UnauthorizedSigner)}, // the agreement is void
@@ -123,10 +159,14 @@ var theAgents = []api.Refusal{
 
 // passOn keeps the gateway's own trouble, such as a bad credential, from being
 // taken for the agent's.
-func (g *Gateway) passOn(err error) error {
-	if slices.ContainsFunc(theAgents, func(refusal api.Refusal) bool { return refusal.Matches(err) }) {
+func passOn(err error) error {
+	if slices.ContainsFunc(forwardedRefusals, func(refusal api.Refusal) bool { return refusal.Matches(err) }) {
 		return err
 	}
-	g.log.Error("cannot introspect", "cause", err.Error())
-	return api.ServiceUnavailable.Because("the gateway cannot get a decision from the agreement service")
+	return unavailable("the gateway cannot get a decision from the agreement service", err)
+}
+
+// unavailable tells the client only what went wrong. The cause is for the log.
+func unavailable(what string, cause error) error {
+	return fmt.Errorf("%w: %w", api.ServiceUnavailable.Because("%s", what), cause)
 }

@@ -2,12 +2,8 @@ package gateway
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
-	"hash"
-	"maps"
 	"net/http"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,147 +13,146 @@ import (
 )
 
 // withheld are the request headers that next never sees: the token; and those
-// that would turn the delivery into an empty, encoded or endless answer.
-var withheld = []string{"Authorization", "If-None-Match", "If-Modified-Since", "Accept-Encoding", "Upgrade"}
+// that would turn the delivery into an encoded or endless answer.
+var withheld = []string{"Authorization", "Accept-Encoding", "Upgrade"}
 
-// Guard lets a GET reach next only under a new admission, and journals what next
-// writes. The resource is the credential's origin followed by the request's path
-// and query, whatever its Host header says, so leave the path as it came.
+// Guard lets a GET or HEAD reach next only under a new admission, and journals what
+// next writes. The resource is the credential's origin followed by the request's
+// path and query, whatever its Host header says, so leave the path as it came.
 //
-// A whole answer with status 200 is a delivery that was sent. Any other is
-// partial, and only the bytes of a 2xx answer count as content.
+// A whole answer with status 200, or a 206 of the whole body, is a delivery that
+// was sent. Any other is partial, and only the bytes of a 2xx answer to a GET
+// count as content.
 //
 // next must begin its answer within the admission's 30 seconds. Its request's
 // context is cancelled just before they end, in time for it to answer with an error.
 func (g *Gateway) Guard(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodGet {
-			w.Header().Set("Allow", http.MethodGet)
-			g.refuse(w, api.MethodNotAllowed.Because("a protected resource takes GET"))
-			return
-		}
-		asked, err := g.read(r)
-		if err != nil {
-			g.refuse(w, err)
-			return
-		}
-		admitted, err := g.admit(r.Context(), *asked)
-		if err != nil {
-			g.refuse(w, err)
-			return
-		}
-		ctx, cancel := context.WithCancel(r.Context())
-		defer cancel()
-		r = r.Clone(ctx)
-		for _, name := range withheld {
-			r.Header.Del(name)
-		}
-		// What was sent must be journalled even if the client has gone.
-		d := &delivery{gateway: g, ctx: context.WithoutCancel(r.Context()), admission: admitted, w: w, header: http.Header{}, hash: sha256.New()}
-		d.overdue = time.AfterFunc(admitted.patience(g.service.Clock()), cancel)
-		defer d.overdue.Stop()
-		defer d.end()
-		next.ServeHTTP(d, r)
-		d.WriteHeader(http.StatusOK)
-		d.returned = true
-	})
+	return api.LogRequests(guard{[]*Gateway{g}, next}, g.log, nil)
 }
 
-func (g *Gateway) read(r *http.Request) (*api.Introspection, error) {
+// guard delivers under an admission by the service of any of its gateways, which share an origin.
+type guard struct {
+	gateways []*Gateway
+	next     http.Handler
+}
+
+func (g guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	outcome := noteRoute(r, "guarded")
+	if !requireRead(w, r) {
+		return
+	}
+	asked, err := introspectionOf(r, g.gateways[0].service().Binding.Origin)
+	if err != nil {
+		api.WriteRefusal(w, r, err)
+		return
+	}
+	issuer, admitted, err := g.admit(r.Context(), *asked, wire.ID(r.Header.Get(api.ServiceHeader)))
+	if err != nil {
+		api.WriteRefusal(w, r, err)
+		return
+	}
+	outcome.Service = string(admitted.Binding.ServiceID)
+	outcome.Agreement = string(admitted.AgreementID)
+	outcome.Request = string(admitted.RequestID)
+
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	d := newDelivery(issuer, admitted, w, r)
+	d.overdue = time.AfterFunc(admitted.patience(issuer.service().Clock()), cancel)
+	defer d.overdue.Stop()
+	defer d.end()
+	inner := r.Clone(ctx)
+	for _, name := range withheld {
+		inner.Header.Del(name)
+	}
+	g.next.ServeHTTP(d, inner)
+	d.WriteHeader(http.StatusOK)
+	d.returned = true
+}
+
+// admit asks the service that the client named, or else each in turn. A service
+// that may not issue agreements for the resource is never shown the token.
+func (g guard) admit(ctx context.Context, asked api.Introspection, named wire.ID) (*Gateway, *admission, error) {
+	var unknown, unappointed, outage error
+	for _, gateway := range g.gateways {
+		if named != "" && named != gateway.service().Binding.ServiceID {
+			continue
+		}
+		admitted, err := gateway.admit(ctx, asked)
+		switch {
+		case err == nil:
+			return gateway, admitted, nil
+		case api.InvalidToken.Matches(err):
+			unknown = err
+		case api.NotAppointed.Matches(err):
+			unappointed = err
+		case api.Final(err) || api.PaymentRequired.Matches(err):
+			return nil, nil, err // this service knows the token
+		default:
+			outage = err
+		}
+	}
+	// An outage comes first, since the service that gave no answer may be the token's.
+	for _, err := range []error{outage, unknown, unappointed} {
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	return nil, nil, api.InvalidToken.Because("this gateway does not work with the service that the header %s names", api.ServiceHeader)
+}
+
+func introspectionOf(r *http.Request, origin wire.Origin) (*api.Introspection, error) {
 	token, err := wire.Parse[wire.ID](api.Bearer(r))
 	if err != nil {
 		return nil, api.InvalidToken.Because("this resource needs an agreement's token, as Authorization: Bearer TOKEN; the policy is at %s", wire.PolicyURLPath)
 	}
-	asked := api.Introspection{RequestID: "unset", Token: token, ResourceURL: wire.URL(string(g.service.Binding.Origin) + r.URL.RequestURI()), Actions: wire.Words{api.Retrieve}}
+	if err := checkNoOtherPath(r); err != nil {
+		return nil, err
+	}
+	asked := api.Introspection{RequestID: "unset", Token: token, ResourceURL: wire.URL(string(origin) + r.URL.RequestURI()), Actions: wire.Words{api.Retrieve}}
 	for purpose := range strings.SplitSeq(strings.Join(r.Header.Values(api.PurposesHeader), ","), ",") {
 		asked.Purposes = append(asked.Purposes, wire.Word(strings.TrimSpace(purpose)))
 	}
-	if _, err = wire.NewDoc(asked); err == nil {
-		err = policy.CheckSpelling(asked.ResourceURL)
+	if _, err := wire.NewDoc(asked); err != nil {
+		return nil, api.MalformedRequest.Because("check the path, the query, and the list in the header %s: %v", api.PurposesHeader, err)
 	}
-	if err != nil {
-		return nil, api.MalformedRequest.Because("check the path, and the list in the header %s: %v", api.PurposesHeader, err)
+	if err := policy.CheckSpelling(asked.ResourceURL); err != nil {
+		return nil, api.MalformedRequest.Because("%v", err)
 	}
 	return &asked, nil
 }
 
-func (g *Gateway) refuse(w http.ResponseWriter, cause error) {
-	if problem := api.WriteProblem(w, cause); problem.Status < http.StatusInternalServerError {
-		g.log.Info("refused", "code", problem.Code)
-	} else {
-		g.log.Error("failed", "code", problem.Code, "cause", cause.Error())
+// pathOverrides are the headers that some servers read in place of the request's path.
+var pathOverrides = []string{"x-original-url", "x-rewrite-url"}
+
+func checkNoOtherPath(r *http.Request) error {
+	for name := range r.Header {
+		// CGI gives a hyphen and an underscore the same name.
+		if slices.Contains(pathOverrides, strings.ReplaceAll(strings.ToLower(name), "_", "-")) {
+			return api.MalformedRequest.Because("the header %s could make the server behind the gateway answer for another path", name)
+		}
 	}
+	return nil
 }
 
-// delivery stands between next and the connection. It has no Unwrap, so that no
-// byte can go round it.
-type delivery struct {
-	gateway   *Gateway
-	ctx       context.Context
-	admission *admission
-	w         http.ResponseWriter
-	header    http.Header // held back until the admission is consumed
-	overdue   *time.Timer // cancels next's request, unless its answer has begun
-
-	status   int   // 0 until the answer begins
-	refusal  error // why it could not begin
-	started  wire.Time
-	hash     hash.Hash
-	bytes    int64
-	broken   bool // a write failed
-	returned bool // next did not panic
+// requireRead refuses any method but GET and HEAD, and then returns false.
+func requireRead(w http.ResponseWriter, r *http.Request) bool {
+	if r.Method == http.MethodGet || r.Method == http.MethodHead {
+		return true
+	}
+	w.Header().Set("Allow", "GET, HEAD")
+	api.WriteRefusal(w, r, api.MethodNotAllowed.Because("this resource takes GET and HEAD"))
+	return false
 }
 
-func (d *delivery) Header() http.Header { return d.header }
+// maxLoggedPath keeps a stranger from filling the log with long lines.
+const maxLoggedPath = 256
 
-func (d *delivery) WriteHeader(status int) {
-	if d.status != 0 || status < http.StatusOK {
-		return
-	}
-	d.status = status
-	d.overdue.Stop()
-	if d.started, d.refusal = d.gateway.begin(d.ctx, d.admission); d.refusal != nil {
-		d.gateway.refuse(d.w, d.refusal)
-		return
-	}
-	maps.Copy(d.w.Header(), d.header)
-	// A body served from a cache would be a delivery with no admission.
-	d.w.Header().Set("Cache-Control", "private, no-store")
-	d.w.WriteHeader(status)
-}
-
-func (d *delivery) Write(data []byte) (int, error) {
-	if d.WriteHeader(http.StatusOK); d.refusal != nil {
-		return 0, d.refusal
-	}
-	n, err := d.w.Write(data)
-	if d.status < http.StatusMultipleChoices {
-		d.hash.Write(data[:n])
-		d.bytes += int64(n)
-	}
-	d.broken = d.broken || err != nil
-	return n, err
-}
-
-func (d *delivery) Flush() {
-	d.WriteHeader(http.StatusOK)
-	if err := http.NewResponseController(d.w).Flush(); err != nil && !errors.Is(err, http.ErrNotSupported) {
-		d.broken = true
-	}
-}
-
-func (d *delivery) end() {
-	if d.status == 0 || d.refusal != nil {
-		return
-	}
-	d.Flush()
-	promised := d.header.Get("Content-Length")
-	whole := d.returned && !d.broken && d.status == http.StatusOK && (promised == "" || promised == strconv.FormatInt(d.bytes, 10))
-	sent := wire.Delivery{RequestID: d.admission.RequestID, StartedAt: d.started, Bytes: wire.Int(d.bytes), ContentDigest: wire.Digest(d.hash.Sum(nil))}
-	log := d.gateway.log.With("request", string(sent.RequestID), "agreement", string(d.admission.AgreementID), "bytes", d.bytes, "whole", whole)
-	if err := d.gateway.finish(d.ctx, d.admission, sent, whole); err != nil {
-		log.Error("cannot journal the delivery", "cause", err.Error())
-	} else {
-		log.Info("delivered")
-	}
+// noteRoute begins a request's line in the log. The query stays out, since it may hold a secret.
+func noteRoute(r *http.Request, route string) *api.Outcome {
+	outcome := api.OutcomeOf(r.Context())
+	path := r.URL.EscapedPath()
+	outcome.Route = route
+	outcome.Path = path[:min(len(path), maxLoggedPath)]
+	return outcome
 }

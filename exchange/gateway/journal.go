@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -50,11 +51,43 @@ func openJournal(ctx context.Context, path string, service *api.Client) (*sql.DB
 	}
 	// Writers then queue here, and not in SQLite's sleeping retries.
 	db.SetMaxOpenConns(1)
-	if err := claim(ctx, db, fmt.Sprintf("gateway %q of %s", service.ID, wire.Encode(service.Tenant))); err != nil {
+	if err := claim(ctx, db, ownerName(service)); err != nil {
 		db.Close()
 		return nil, fmt.Errorf("cannot use %s as the journal: %w", path, err)
 	}
 	return db, nil
+}
+
+func ownerName(service *api.Client) string {
+	return fmt.Sprintf("gateway %q of %s", service.ID, wire.Encode(service.Tenant))
+}
+
+// journalFile is the file that was opened. SQLite would go on writing to it after
+// its removal, and those reports would be lost at the next start.
+type journalFile struct {
+	path   string
+	opened os.FileInfo
+}
+
+func journalFileAt(path string) (journalFile, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return journalFile{}, err
+	}
+	file := journalFile{path: path}
+	file.opened, err = os.Stat(path)
+	return file, err
+}
+
+func (f journalFile) check() error {
+	current, err := os.Stat(f.path)
+	if err == nil && !os.SameFile(current, f.opened) {
+		err = fmt.Errorf("%s is now another file", f.path)
+	}
+	if err != nil {
+		return unavailable("the gateway's journal was moved or replaced; its operator must put it back, or restart the gateway", err)
+	}
+	return nil
 }
 
 // claim fills an empty database, and refuses another owner's.
@@ -107,14 +140,16 @@ func (g *Gateway) begin(ctx context.Context, a *admission) (started wire.Time, e
 	defer tx.Rollback()
 	seen := a.seen
 	// Another request may have brought a newer revision since.
-	if seen.Chain, err = g.history.LoadIn(ctx, tx); err != nil {
+	seen.Chain, err = g.history.LoadIn(ctx, tx)
+	if err != nil {
 		return 0, err
 	}
-	now := g.service.Clock()
-	if started = wire.TimeOf(now); started >= a.ExpiresAt {
+	now := g.service().Clock()
+	started = wire.TimeOf(now)
+	if started >= a.ExpiresAt {
 		return 0, api.ServiceUnavailable.Because("the admission expired at %s, before the delivery could begin; ask again", a.ExpiresAt)
 	}
-	if err := g.service.Current(seen, now, wire.IssueAgreements, a.ResourceURL); err != nil {
+	if err := g.service().Current(seen, now, wire.IssueAgreements, a.ResourceURL); err != nil {
 		return 0, err
 	}
 	// The clock may have stepped back since the admission was checked.
@@ -133,15 +168,22 @@ func advance(ctx context.Context, q sqlite.Querier, update string, args ...any) 
 	return err
 }
 
+func endState(whole bool) string {
+	if whole {
+		return "sent"
+	}
+	return "partial"
+}
+
 // finish ends a delivery and queues its signed report, in one commit.
 func (g *Gateway) finish(ctx context.Context, a *admission, delivery wire.Delivery, whole bool) error {
-	state, eventType := "partial", wire.DeliveryPartial
+	eventType := wire.DeliveryPartial
 	if whole {
-		state, eventType = "sent", wire.DeliverySent
+		eventType = wire.DeliverySent
 	}
 	report, err := wire.Sign(g.signer, wire.Report{
-		Binding: a.Binding, AgreementID: a.AgreementID, ReporterID: g.service.ID, EventID: a.RequestID, Source: wire.FromGateway, EventType: eventType,
-		OccurredAt:  max(wire.TimeOf(g.service.Clock()), delivery.StartedAt),
+		Binding: a.Binding, AgreementID: a.AgreementID, ReporterID: g.service().ID, EventID: a.RequestID, Source: wire.FromGateway, EventType: eventType,
+		OccurredAt:  max(wire.TimeOf(g.service().Clock()), delivery.StartedAt),
 		ResourceURL: a.ResourceURL, PolicyID: a.PolicyID, PolicyRevision: a.PolicyRevision, Action: api.Retrieve, Purposes: a.Purposes, Delivery: &delivery,
 	})
 	if err != nil {
@@ -152,7 +194,7 @@ func (g *Gateway) finish(ctx context.Context, a *admission, delivery wire.Delive
 		return err
 	}
 	defer tx.Rollback()
-	if err := advance(ctx, tx, "UPDATE deliveries SET state = ?, report = ? WHERE request_id = ? AND state = 'in_flight' RETURNING 1", state, report.Token, a.RequestID); err != nil {
+	if err := advance(ctx, tx, "UPDATE deliveries SET state = ?, report = ? WHERE request_id = ? AND state = 'in_flight' RETURNING 1", endState(whole), report.Token, a.RequestID); err != nil {
 		return err
 	}
 	return tx.Commit()

@@ -47,12 +47,23 @@ func (g *Gateway) Flush(ctx context.Context) (acknowledged int, err error) {
 	return acknowledged, errors.Join(errs...)
 }
 
+// Waiting counts the reports that are still to be sent. An error means that the
+// journal cannot be used, and so that nothing can be delivered.
+func (g *Gateway) Waiting(ctx context.Context) (int, error) {
+	if err := g.file.check(); err != nil {
+		return 0, err
+	}
+	var count int
+	err := g.db.QueryRowContext(ctx, "SELECT count(*) FROM deliveries WHERE "+waiting).Scan(&count)
+	return count, err
+}
+
 func (g *Gateway) send(ctx context.Context, report *wire.Signed[wire.Report]) error {
 	var intake, refusal *string
-	acknowledgement, err := g.service.Publish(ctx, g.watch, report)
+	acknowledgement, err := g.service().Publish(ctx, g.watch, report)
 	if err == nil {
 		intake = &acknowledgement.Token
-	} else if api.Hopeless(err) {
+	} else if api.IsPermanent(err) {
 		refusal = new(err.Error())
 	}
 	_, journalErr := g.db.ExecContext(context.WithoutCancel(ctx), "UPDATE deliveries SET intake = ?, refusal = ?, attempts = attempts + 1 WHERE request_id = ? AND intake IS NULL",

@@ -1,18 +1,15 @@
 package exchanging
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"net"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
-	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/serving"
 )
 
@@ -91,13 +88,4 @@ func runServer(c *frame.Call, url string, server serving.Server) error {
 	}
 	c.Resultf(started, "%s", text)
 	return server.Run(c.Ctx(), on)
-}
-
-// serveHTTPS is runServer for a server that is always ready, and has one chore.
-func serveHTTPS(c *frame.Call, server api.Server, url string, interval time.Duration, chore func()) error {
-	return runServer(c, url, serving.Server{
-		Handler: server.Handler, AnswerWithin: server.AnswerWithin, Log: server.Log,
-		Ready:  func(context.Context) error { return nil },
-		Chores: []serving.Chore{{Every: interval, Do: func(context.Context) { chore() }}},
-	})
 }

@@ -1,4 +1,4 @@
-package exchanging
+package gateway
 
 import (
 	"errors"
@@ -19,17 +19,12 @@ func TestAGuardedFolderServesItsOwnVisibleFilesOnly(t *testing.T) {
 		}
 	}
 	os.Symlink("../outside.txt", filepath.Join(content, "link.txt")) // not every system allows one
-	root, err := os.OpenRoot(content)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer root.Close()
 	for path, want := range map[string]string{
 		"/a/b.txt": "content/a/b.txt", "/a/index.html": "content/a/index.html", "/a/": "", "/a/b.txt/": "",
 		"/a": "", "/list/": "", "/.secret": "", "/.git/config": "", "/link.txt": "", "/../outside.txt": "", "/absent": "",
 	} {
 		answer := httptest.NewRecorder()
-		folderHandler{root}.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
+		Folder{Dir: content}.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
 		if want == "" && answer.Code != http.StatusNotFound || want != "" && answer.Body.String() != want {
 			t.Errorf("%s gave %d %s", path, answer.Code, answer.Body)
 		}

@@ -1,0 +1,127 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+)
+
+// Proxy passes each request to the server at upstream, with its path and query
+// as they came. A redirect to that server is made to name origin, which is the
+// public one, such as https://news.example. transport may be nil.
+func Proxy(upstream, origin string, transport http.RoundTripper) (http.Handler, error) {
+	target, err := url.Parse(upstream)
+	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
+		return nil, errors.New("the upstream server must be given as a URL such as http://127.0.0.1:8080")
+	}
+	public, err := url.Parse(origin)
+	if err != nil || public.Host == "" {
+		return nil, errors.New("the origin must be given as a URL such as https://news.example")
+	}
+	return &proxy{upstream: target, public: public, transport: transport}, nil
+}
+
+type proxy struct {
+	upstream, public *url.URL
+	transport        http.RoundTripper
+}
+
+func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// net/http would guess a type for an answer that has none.
+	w.Header()["Content-Type"] = nil
+	relay := httputil.ReverseProxy{
+		Rewrite:        p.rewrite,
+		Transport:      p.transport,
+		ModifyResponse: p.adapt,
+		ErrorHandler:   answerFailure,
+		ErrorLog:       log.New(causeWriter{api.OutcomeOf(r.Context())}, "", 0),
+	}
+	relay.ServeHTTP(w, r)
+}
+
+// causeWriter keeps the trouble of an answer that was broken off in the request's one line.
+type causeWriter struct{ outcome *api.Outcome }
+
+func (c causeWriter) Write(line []byte) (int, error) {
+	c.outcome.Cause = errors.New(strings.TrimSpace(string(line)))
+	return len(line), nil
+}
+
+func (p *proxy) rewrite(r *httputil.ProxyRequest) {
+	// ReverseProxy has dropped the parameters that Go cannot parse, such as a;b and 50%.
+	r.Out.URL.RawQuery = r.In.URL.RawQuery
+	r.SetURL(p.upstream)
+	// Otherwise the transport asks for gzip, and unpacks the answer.
+	if r.Out.Header.Get("Accept-Encoding") == "" {
+		r.Out.Header.Set("Accept-Encoding", "identity")
+	}
+	// Only a proxy on this host is believed about the reader's address.
+	if peer, err := netip.ParseAddrPort(r.In.RemoteAddr); err == nil && peer.Addr().IsLoopback() {
+		r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
+	}
+	r.SetXForwarded()
+	r.Out.Header.Set("X-Forwarded-Host", p.public.Host)
+	r.Out.Header.Set("X-Forwarded-Proto", p.public.Scheme)
+}
+
+// bodyOverrides ask a server before the gateway to send another body than the one that is journalled.
+var bodyOverrides = []string{"X-Accel-Redirect", "X-Sendfile", "X-Lighttpd-Send-File"}
+
+func (p *proxy) adapt(answer *http.Response) error {
+	_, public := publicRequest(answer.Request)
+	for _, name := range bodyOverrides {
+		if !public && answer.Header.Get(name) != "" {
+			return api.ServiceUnavailable.Because("the server behind the gateway answered with %s in place of the content, so the delivery could not be counted", name)
+		}
+	}
+	for _, name := range []string{"Location", "Content-Location"} {
+		if location := answer.Header.Get(name); location != "" {
+			answer.Header.Set(name, p.publicLocation(location))
+		}
+	}
+	return nil
+}
+
+// publicLocation leaves a URL as it is unless the client would be led astray by it.
+func (p *proxy) publicLocation(text string) string {
+	location, err := url.Parse(text)
+	if err != nil {
+		return text
+	}
+	base := strings.TrimSuffix(p.upstream.EscapedPath(), "/")
+	path := location.EscapedPath()
+	onUpstream := sameHost(location, p.upstream) || location.Host == "" && base != ""
+	switch {
+	case onUpstream && strings.HasPrefix(path+"/", base+"/"):
+		path = strings.TrimPrefix(path, base)
+	case location.Scheme == "http" && sameHost(location, p.public):
+	default:
+		return text
+	}
+	rest := url.URL{RawQuery: location.RawQuery, ForceQuery: location.ForceQuery, Fragment: location.Fragment, RawFragment: location.RawFragment}
+	return fmt.Sprintf("%s://%s/%s%s", p.public.Scheme, p.public.Host, strings.TrimPrefix(path, "/"), &rest)
+}
+
+// sameHost overlooks the scheme, which a server behind a proxy may take from either side.
+func sameHost(a, b *url.URL) bool {
+	bare := func(u *url.URL) string { return strings.TrimSuffix(strings.TrimSuffix(u.Host, ":80"), ":443") }
+	return strings.EqualFold(bare(a), bare(b))
+}
+
+func answerFailure(w http.ResponseWriter, r *http.Request, err error) {
+	switch {
+	case api.ServiceUnavailable.Matches(err):
+	case r.Context().Err() != nil:
+		err = unavailable("the server behind the gateway did not answer in time", err)
+	default:
+		err = unavailable("the server behind the gateway cannot be reached", err)
+	}
+	api.WriteRefusal(w, r, err)
+}

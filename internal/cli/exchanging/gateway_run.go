@@ -1,0 +1,184 @@
+package exchanging
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/gateway"
+	"github.com/odexaevidence/odexa-evidence/exchange/origin"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/serving"
+)
+
+func gatewayRunCommand() *cli.Command {
+	return frame.Command{
+		Name:  "run",
+		Usage: "guard a folder or an upstream server, or some of its paths",
+		About: "Requests for the origin must reach it with their whole path. It makes the journal\n" +
+			"if there is none, sends reports every second, and runs until it is interrupted.\n" +
+			"An upstream server must begin a guarded answer within 30 seconds, whatever\n" +
+			"--timeout is. Without --site, another server must host the origin's site.\n" +
+			"For several services, give a --credential and a --journal for each, in one order.",
+		Examples: []string{
+			"gateway run --dir content --site site --journal gateway.db --credential gateway.json --key gateway.pem --tls-cert tls.pem --tls-key tls-key.pem",
+			"gateway run --upstream http://127.0.0.1:8080 --guard /articles/ --site site --journal gateway.db --credential gateway.json --key gateway.pem --plain-http",
+		},
+		Flags: append([]cli.Flag{
+			frame.ListFlag("journal", "the gateway's journal, a SQLite `DB`; one for each --credential"),
+			&cli.StringSliceFlag{
+				Name: "credential", EnvVars: []string{"ODEXA_CREDENTIAL"}, KeepSpace: true,
+				Usage: "the gateway's credential `FILE`, which is read again when it changes; one for each service",
+			},
+			frame.ListFlag("key", "the gateway's private `KEY`; one for all, or one for each --credential"),
+			frame.CAFlag(),
+			frame.TextFlag("dir", "serve the files in this `FOLDER`"),
+			frame.TextFlag("upstream", "pass requests to the server at this `URL`"),
+			frame.ListFlag("guard", "guard the paths that begin with `PREFIX`, and open the rest to everyone; may be repeated (default: guard all)"),
+			frame.TextFlag("site", "also host this origin's `SITE`, to everyone"),
+			&cli.StringFlag{Name: "timeout", Usage: "the longest `DURATION` of one answer", Value: "10m"},
+		}, serverFlags("127.0.0.1:8443")...),
+		Required: []string{"journal", "credential", "key"},
+		Run:      runGateway,
+	}.Build()
+}
+
+func runGateway(c *frame.Call) (err error) {
+	timeout, err := c.Period("timeout")
+	if err != nil {
+		return err
+	}
+	if timeout == 0 {
+		return c.UsageError("--timeout must be longer than zero")
+	}
+	if c.IsSet("dir") == c.IsSet("upstream") {
+		return c.UsageError("give either --dir or --upstream")
+	}
+	if err := checkServerFlags(c); err != nil {
+		return err
+	}
+	log := serverLog(c)
+	client, err := serving.NewClient(log, c.String("ca"))
+	if err != nil {
+		return err
+	}
+	services, err := gatewayServicesOf(c, log)
+	if err != nil {
+		return err
+	}
+	served := services[0].credential.Current().Origin
+	config, err := frontConfigOf(c, served, client)
+	if err != nil {
+		return err
+	}
+	server := serving.Server{AnswerWithin: timeout, Log: log}
+	for _, service := range services {
+		if err := service.open(c.Ctx(), client); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, service.Close()) }()
+		config.Gateways = append(config.Gateways, service.Gateway)
+		server.Gauges = append(server.Gauges, service.waitingGauge())
+		server.Chores = append(server.Chores, service.flushChore())
+	}
+	front, err := gateway.NewFront(config)
+	if err != nil {
+		return err
+	}
+	server.Handler = withCurrentCredentials(services, front)
+	server.Ready = func(ctx context.Context) error { return gatewayReadiness(ctx, config) }
+	server.Chores = append(server.Chores, unguardedChore(front, log))
+	return runServer(c, served+"/", server)
+}
+
+// frontConfigOf gives all but the gateways, so that a mistake in it makes no journal.
+func frontConfigOf(c *frame.Call, served string, client *http.Client) (config gateway.FrontConfig, err error) {
+	config.Prefixes = c.StringSlice("guard")
+	if c.IsSet("site") {
+		config.Site, err = origin.Open(c.String("site"), origin.Options{})
+		if err != nil {
+			return config, err
+		}
+	}
+	if c.IsSet("upstream") {
+		config.Content, err = gateway.Proxy(c.String("upstream"), served, client.Transport)
+		return config, err
+	}
+	folder := gateway.Folder{Dir: c.String("dir"), Private: privateFilesOf(c)}
+	config.Content = folder
+	return config, folder.Check()
+}
+
+func privateFilesOf(c *frame.Call) []string {
+	private := slices.Concat(c.StringSlice("key"), c.StringSlice("credential"))
+	if c.IsSet("tls-key") {
+		private = append(private, c.String("tls-key"))
+	}
+	// A journal holds no secret, but is not for everyone to read.
+	if c.IsSet("guard") {
+		for _, journal := range c.StringSlice("journal") {
+			private = append(private, journal, journal+"-wal")
+		}
+	}
+	return private
+}
+
+// gatewayReadiness does not ask the origin, whose documents may come through this very gateway.
+func gatewayReadiness(ctx context.Context, config gateway.FrontConfig) error {
+	for _, g := range config.Gateways {
+		if _, err := g.Waiting(ctx); err != nil {
+			return err
+		}
+	}
+	if folder, ok := config.Content.(gateway.Folder); ok {
+		return folder.Check()
+	}
+	return nil
+}
+
+// unguardedChore reads the policy each minute, and sooner while it cannot.
+func unguardedChore(front *gateway.Front, log *slog.Logger) serving.Chore {
+	var readAt time.Time
+	var warnedOf []string
+	trouble := troubleLog{log: log, message: "cannot hold --guard against the origin's policy"}
+	return serving.Chore{Every: 2 * time.Second, Do: func(ctx context.Context) {
+		if time.Since(readAt) < time.Minute {
+			return
+		}
+		open, err := front.Unguarded(ctx)
+		trouble.note(ctx, err)
+		if err != nil {
+			return
+		}
+		for _, prefix := range open {
+			if !slices.Contains(warnedOf, prefix) {
+				log.Warn("a prefix of the policy is left unguarded, so anyone can read under it; add a --guard", "prefix", prefix)
+			}
+		}
+		warnedOf = open
+		readAt = time.Now()
+	}}
+}
+
+// troubleLog logs a lasting trouble once, not at each attempt.
+type troubleLog struct {
+	log     *slog.Logger
+	message string
+	last    string
+}
+
+func (t *troubleLog) note(ctx context.Context, err error) {
+	if err == nil {
+		t.last = ""
+		return
+	}
+	if err.Error() != t.last && ctx.Err() == nil {
+		t.log.Warn(t.message, "cause", err.Error())
+	}
+	t.last = err.Error()
+}
