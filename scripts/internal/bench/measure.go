@@ -16,6 +16,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -67,9 +68,32 @@ func (b bench) median(runs int, dir string, args ...string) time.Duration {
 	return times[runs/2]
 }
 
-// floor is the time that crypto/ecdsa needs for two signatures a report, with
+// compareCPU prints the median of a command's processor time over the floor's.
+// Each run has a floor of its own, so that both meet the same load on the machine.
+func (b bench) compareCPU(runs, signatures int, dir string, args ...string) {
+	ratios := make([]float64, runs)
+	var last usage
+	for i := range ratios {
+		base := floorOf(signatures)
+		last = b.run(dir, 0, nil, args...)
+		ratios[i] = last.cpu.Seconds() / base.cpu.Seconds()
+	}
+	slices.Sort(ratios)
+	fmt.Printf("%-44s %9.2f (last run: %.2f s, %.0f MiB)\n", strings.Join(args, " "), ratios[runs/2], last.cpu.Seconds(), last.peakMiB)
+}
+
+func ownCPU() time.Duration {
+	var used syscall.Rusage
+	check(syscall.Getrusage(syscall.RUSAGE_SELF, &used))
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
+}
+
+// floor is the wall time of [floorOf] two signatures a report.
+func floor(reports int) time.Duration { return floorOf(2 * reports).wall }
+
+// floorOf is what crypto/ecdsa needs for that many signatures on all cores, with
 // keys parsed and messages hashed beforehand.
-func floor(reports int) time.Duration {
+func floorOf(signatures int) usage {
 	type sample struct {
 		key       *ecdsa.PublicKey
 		hash      [32]byte
@@ -83,10 +107,10 @@ func floor(reports int) time.Duration {
 	}
 	cores := runtime.GOMAXPROCS(0)
 	var all sync.WaitGroup
-	start := time.Now()
+	start, cpuBefore := time.Now(), ownCPU()
 	for range cores {
 		all.Go(func() {
-			for i := range 2 * reports / cores {
+			for i := range signatures / cores {
 				if s := &samples[i%len(samples)]; !ecdsa.VerifyASN1(s.key, s.hash[:], s.signature) {
 					log.Panic("a signature of the floor does not verify")
 				}
@@ -94,7 +118,7 @@ func floor(reports int) time.Duration {
 		})
 	}
 	all.Wait()
-	return time.Since(start)
+	return usage{wall: time.Since(start), cpu: ownCPU() - cpuBefore}
 }
 
 func heading(title string, floor time.Duration) {

@@ -90,6 +90,9 @@ func ofOneWrite(claim func(*fixtures.Agreement, *fixtures.Report) *fixtures.Repo
 }
 
 func makeShape(name string, reports int, dir string) error {
+	if many, ok := parsePortfolio(name); ok {
+		return many.make(dir)
+	}
 	p, err := fixtures.NewProvider(context.Background(), dir, "storage-free", time.Now().Add(-5*day))
 	if err != nil {
 		return err
