@@ -8,28 +8,59 @@ import (
 	"io"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/store"
 	"github.com/odexaevidence/odexa-evidence/internal/store/export"
+	"github.com/odexaevidence/odexa-evidence/internal/store/tables"
 )
 
 // Store is a provider's store, open for reading beside any live writer. It is
 // safe for concurrent use.
-type Store struct{ exporter *export.Exporter }
+type Store struct {
+	source   tables.Source
+	exporter *export.Exporter
+}
 
 // OpenStore opens a SQLite file with the tables of docs/format.md, section 9.
 // No other table is ever read.
 func OpenStore(ctx context.Context, path string) (*Store, error) {
-	exporter, err := export.Open(ctx, path)
+	source, err := store.OpenSource(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{exporter}, nil
+	return &Store{source, export.New(source)}, nil
 }
 
 // Close closes the store.
-func (s *Store) Close() error { return s.exporter.Close() }
+func (s *Store) Close() error { return s.source.Close() }
 
 // Agreements lists the store's agreement ids, sorted.
-func (s *Store) Agreements(ctx context.Context) ([]string, error) { return s.exporter.Agreements(ctx) }
+func (s *Store) Agreements(ctx context.Context) (ids []string, err error) {
+	err = s.exporter.Read(ctx, func(r *tables.Reader) error {
+		ids, err = r.AgreementIDs()
+		return err
+	})
+	return ids, err
+}
+
+// Stray is rows of one table that no bundle takes: those of a log under an id that
+// no agreement has, or documents of an unknown kind.
+type Stray struct {
+	Table, Column string
+	Value         *string // of the column; nil for NULL
+	Rows          int64
+}
+
+// Strays lists the rows that no export would take. A sound store has none.
+func (s *Store) Strays(ctx context.Context) (strays []Stray, err error) {
+	err = s.exporter.Read(ctx, func(r *tables.Reader) error {
+		found, err := r.Strays()
+		for _, stray := range found {
+			strays = append(strays, Stray(stray))
+		}
+		return err
+	})
+	return strays, err
+}
 
 // BuildOptions apply to one [Store.Build]. The zero value is ready.
 type BuildOptions struct {

@@ -142,7 +142,7 @@ func TestAStoreThatDoesNotFitSaysWhy(t *testing.T) {
 		`DELETE FROM documents WHERE kind = 'authority'`:                       "the store has no authority",
 		`DELETE FROM parties WHERE role = 'gateway'`:                           `the parties list no gateway "gateway"`,
 		`UPDATE parties SET jwk = '{}'`:                                        "stored jwk",
-		`UPDATE parties SET kid = NULL`:                                        "store.db: a row does not fit its table",
+		`UPDATE parties SET kid = NULL`:                                        "store.db: reading table parties: a row does not fit its table",
 		`DELETE FROM assets`:                                                   "missing_asset",
 		`DELETE FROM intakes WHERE sequence = 1`:                               "bad_sequence",
 		`UPDATE intakes SET report = '"}' || char(10) || '{'`:                  "not a compact JWS",

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
@@ -100,6 +101,12 @@ func Code(err error) int {
 		return failure.Code()
 	}
 	return 0
+}
+
+// IsDenied reports whether SQLite could not open or write one of a database's files.
+func IsDenied(err error) bool {
+	primary := Code(err) & 0xff
+	return primary == sqlite3.SQLITE_READONLY || primary == sqlite3.SQLITE_CANTOPEN
 }
 
 // Querier is a database or a transaction.

@@ -2,24 +2,8 @@ package store
 
 import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/store/tables"
 )
-
-// DocumentKind is the kind column of the documents table.
-type DocumentKind string
-
-const (
-	AuthorityDocument DocumentKind = "authority"
-	PolicyDocument    DocumentKind = "policy"
-	TermsDocument     DocumentKind = "terms"
-)
-
-// Agreement is a row of the agreements table.
-type Agreement struct {
-	ID                  wire.ID
-	Request, Offer      []byte
-	Mandate             *string
-	Acceptance, Receipt string
-}
 
 func (tx *Tx) exec(query string, args ...any) error {
 	_, err := tx.ExecContext(tx.ctx, query, args...)
@@ -48,7 +32,7 @@ func (tx *Tx) AddAgreement(a Agreement) error {
 
 // appendRow adds the next row of one of an agreement's logs.
 func (tx *Tx) appendRow(log wire.Section, placeholders string, agreement wire.ID, values ...any) error {
-	table := logTables[log].name
+	table := tables.TableOf(log)
 	return tx.exec(`INSERT INTO `+table+` VALUES (?1, (SELECT coalesce(max(sequence), 0) + 1 FROM `+table+` WHERE agreement_id = ?1), `+placeholders+`)`,
 		append([]any{agreement}, values...)...)
 }

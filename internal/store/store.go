@@ -1,5 +1,5 @@
-// Package store reads and appends to the evidence tables of a provider's store
-// (docs/format.md, section 9). It never reads any other table.
+// Package store keeps a provider's evidence tables (docs/format.md, section 9) in
+// SQLite: it creates them, appends to them, and opens them for an export.
 package store
 
 import (
@@ -14,31 +14,32 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/store/tables"
 )
 
+// Schema creates the evidence tables.
+//
 //go:embed schema.sql
-var schema string
+var Schema string
 
-// Kind is the storage and paid choices, which a store fixes for all its agreements.
-type Kind struct{ Storage, Paid bool }
+// A writer uses the same rows as a reader.
+type (
+	Kind         = tables.Kind
+	Agreement    = tables.Agreement
+	DocumentKind = tables.DocumentKind
+)
+
+const (
+	AuthorityDocument = tables.AuthorityDocument
+	PolicyDocument    = tables.PolicyDocument
+	TermsDocument     = tables.TermsDocument
+)
+
+// ErrAbsent says that the store has no such row.
+var ErrAbsent = tables.ErrAbsent
 
 // KindOf returns the kind of store that holds agreements of a profile.
-func KindOf(profile wire.Profile) Kind { return Kind{profile.Storage, profile.Paid} }
-
-var markers = map[Kind]string{
-	{}:                          "free-agreement-1",
-	{Paid: true}:                "paid-agreement-1",
-	{Storage: true}:             "storage-agreement-1",
-	{Storage: true, Paid: true}: "storage-paid-agreement-1",
-}
-
-// Marker is the store's meta value for the key "format".
-func (k Kind) Marker() string { return markers[k] }
-
-// Profile adds the third choice, which an offer makes.
-func (k Kind) Profile(offer *wire.Offer) wire.Profile {
-	return wire.Profile{Storage: k.Storage, Paid: k.Paid, Asset: offer.AssetDigest != nil}
-}
+func KindOf(profile wire.Profile) Kind { return Kind{Storage: profile.Storage, Paid: profile.Paid} }
 
 // Store is an open provider's store.
 type Store struct {
@@ -47,46 +48,46 @@ type Store struct {
 	Kind Kind
 }
 
-// OpenReadOnly opens a store beside any live writer.
-func OpenReadOnly(ctx context.Context, path string) (*Store, error) {
-	s, err := open(ctx, path, sqlite.Options{Access: sqlite.ReadOnly})
-	if code := sqlite.Code(err); code == sqlite3.SQLITE_READONLY_DIRECTORY || code == sqlite3.SQLITE_CANTOPEN {
-		// A WAL database cannot be locked in a read-only folder. Without a -wal
-		// file it has no writer, and holds all its rows.
-		if !sqlite.HasLog(path) {
-			return open(ctx, path, sqlite.Options{Access: sqlite.ReadOnly, Immutable: true})
-		}
-	}
-	return s, err
-}
-
 // Open opens an existing store for writing.
 func Open(ctx context.Context, path string) (*Store, error) {
-	return open(ctx, path, sqlite.Options{Access: sqlite.ReadWrite})
-}
-
-func open(ctx context.Context, path string, options sqlite.Options) (*Store, error) {
-	db, err := sqlite.Open(path, options)
+	db, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadWrite})
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the store: %w", err)
 	}
-	var marker string
-	err = db.QueryRowContext(ctx, `SELECT value FROM meta WHERE key = 'format'`).Scan(&marker)
-	for kind, known := range markers {
-		if err == nil && marker == known {
-			return &Store{db, path, kind}, nil
-		}
+	s := &Store{DB: db, Path: path}
+	s.Kind, err = readKind(path, func(read func(*tables.Reader) error) error {
+		return s.Read(ctx, func(tx *Tx) error { return read(tx.Reader) })
+	})
+	if err != nil {
+		db.Close()
+		return nil, s.explainLockout(err)
 	}
-	db.Close()
+	return s, nil
+}
+
+func readKind(path string, within func(read func(*tables.Reader) error) error) (Kind, error) {
+	var marker string
+	err := within(func(r *tables.Reader) (err error) {
+		marker, err = r.Marker()
+		return err
+	})
 	switch code := sqlite.Code(err); {
 	case err == nil:
-		return nil, fmt.Errorf("%s is not a provider's store of a known kind: its format is %s (see docs/format.md, section 9)", path, wire.Quote(marker))
+		return tables.KindMarked(path, marker)
 	case code == sqlite3.SQLITE_NOTADB:
-		return nil, fmt.Errorf("%s is not a SQLite database; name the provider's store", path)
-	case code == sqlite3.SQLITE_ERROR || errors.Is(err, sql.ErrNoRows):
-		return nil, fmt.Errorf("%s is not a provider's store: it has no meta row with the key 'format' (see docs/format.md, section 9)", path)
+		return Kind{}, fmt.Errorf("%s is not a SQLite database; name the provider's store", path)
+	case code == sqlite3.SQLITE_ERROR || errors.Is(err, ErrAbsent):
+		return Kind{}, tables.Unmarked(path)
 	}
-	return nil, fmt.Errorf("cannot read the store %s: %w", path, err)
+	return Kind{}, fmt.Errorf("cannot read the store %s: %w", path, err)
+}
+
+// explainLockout names the files that SQLite needs, since its own message does not.
+func (s *Store) explainLockout(err error) error {
+	if !sqlite.IsDenied(err) {
+		return err
+	}
+	return fmt.Errorf("%w; this user must be able to write %s, its folder, and any -wal and -shm files that another user left beside it", err, s.Path)
 }
 
 // Create makes a new, private store in WAL mode. more is further SQL that runs
@@ -106,7 +107,7 @@ func Create(ctx context.Context, path string, kind Kind, more string) (*Store, e
 	}
 	s := &Store{db, path, kind}
 	err = s.Write(ctx, func(tx *Tx) error {
-		if _, err := tx.ExecContext(ctx, schema+more); err != nil {
+		if _, err := tx.ExecContext(ctx, Schema+more); err != nil {
 			return err
 		}
 		return tx.exec(`INSERT INTO meta VALUES ('format', ?)`, kind.Marker())
@@ -125,26 +126,39 @@ func (s *Store) Close() error { return s.DB.Close() }
 // Tx is one transaction on a store.
 type Tx struct {
 	*sql.Tx
+	*tables.Reader
 	ctx context.Context
+}
+
+// Each calls scan for every row of a query.
+func (tx *Tx) Each(scan func(*sql.Rows) error, query string, args ...any) error {
+	return sqlite.Each(tx.ctx, tx, scan, query, args...)
+}
+
+// LatestTime returns the time of an agreement's latest row. A writer dates its
+// next row no earlier.
+func (tx *Tx) LatestTime(receipt *wire.Receipt) (wire.Time, error) {
+	times, err := tx.LastTimes(receipt.AgreementID)
+	return times.Latest(receipt), err
 }
 
 // Read runs read on one consistent snapshot.
 func (s *Store) Read(ctx context.Context, read func(*Tx) error) error {
-	return s.transact(ctx, &sql.TxOptions{ReadOnly: true}, read)
+	return transact(ctx, s.DB, &sql.TxOptions{ReadOnly: true}, read)
 }
 
 // Write runs write under the write lock, and commits unless it fails.
 func (s *Store) Write(ctx context.Context, write func(*Tx) error) error {
-	return s.transact(ctx, nil, write)
+	return s.explainLockout(transact(ctx, s.DB, nil, write))
 }
 
-func (s *Store) transact(ctx context.Context, options *sql.TxOptions, work func(*Tx) error) error {
-	tx, err := s.DB.BeginTx(ctx, options)
+func transact(ctx context.Context, db *sql.DB, options *sql.TxOptions, work func(*Tx) error) error {
+	tx, err := db.BeginTx(ctx, options)
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback()
-	if err := work(&Tx{tx, ctx}); err != nil {
+	if err := work(&Tx{tx, tables.NewReader(ctx, tx, tables.SQLite), ctx}); err != nil {
 		return err
 	}
 	return tx.Commit()

@@ -112,7 +112,7 @@ func previewStore(c *frame.Call) (*bundle.Preview, error) {
 	if err := c.Require("store", "agreement"); err != nil {
 		return nil, err
 	}
-	store, err := bundle.OpenStore(c.Ctx(), c.String("store"))
+	store, err := inputs.OpenStore(c)
 	if err != nil {
 		return nil, err
 	}

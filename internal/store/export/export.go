@@ -17,56 +17,32 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
-	"github.com/odexaevidence/odexa-evidence/internal/store"
+	"github.com/odexaevidence/odexa-evidence/internal/store/tables"
 )
 
 // Exporter reads one store. It is safe for concurrent use.
 type Exporter struct {
-	store     *store.Store
+	source    tables.Source
 	revisions sync.Map // the digest column → *wire.Revision; rows never change
 }
 
-// Open opens a store read-only.
-func Open(ctx context.Context, path string) (*Exporter, error) {
-	s, err := store.OpenReadOnly(ctx, path)
-	if err != nil {
-		return nil, err
+// New exports from source, which the caller closes.
+func New(source tables.Source) *Exporter { return &Exporter{source: source} }
+
+// Read runs read on one consistent snapshot of the store, and addresses its error
+// to the provider: it names the store, and replaces hints written for an auditor.
+func (e *Exporter) Read(ctx context.Context, read func(*tables.Reader) error) error {
+	err := e.source.Read(ctx, read)
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err() // each driver has its own words for it
 	}
-	return &Exporter{store: s}, nil
-}
-
-// Close closes the store.
-func (e *Exporter) Close() error { return e.store.Close() }
-
-// Agreements lists the store's agreement ids, sorted.
-func (e *Exporter) Agreements(ctx context.Context) (ids []string, err error) {
-	err = e.store.Read(ctx, func(tx *store.Tx) error {
-		ids, err = tx.AgreementIDs()
-		return err
-	})
-	return ids, e.explain(err)
-}
-
-// Reports estimates an agreement's number of reports, to share out work. An
-// agreement that cannot be read counts as empty: its export will say why.
-func (e *Exporter) Reports(ctx context.Context, id string) (count int64) {
-	_ = e.store.Read(ctx, func(tx *store.Tx) (err error) {
-		count, err = tx.LastSequence(wire.ID(id))
-		return err
-	})
-	return max(count, 0)
-}
-
-// explain addresses an error to the provider: it names the store in what SQLite
-// said, and replaces hints that were written for an auditor.
-func (e *Exporter) explain(err error) error {
 	if faults, ok := errors.AsType[wire.Faults](err); ok {
 		for i := range faults {
 			faults[i].Hint = providerHint(faults[i])
 		}
-	} else if sqlite.Code(err) != 0 || errors.Is(err, store.ErrUnfit) {
-		return fmt.Errorf("cannot read the store %s: %w; see docs/format.md, section 9, for its tables", e.store.Path, err)
+	}
+	if _, ok := errors.AsType[*tables.ReadError](err); ok {
+		return fmt.Errorf("cannot read the store %s: %w; see docs/format.md, section 9, for its tables", e.source.Name(), err)
 	}
 	return err
 }
@@ -81,53 +57,79 @@ type Options struct {
 // Snapshot is one agreement as a read transaction sees it.
 type Snapshot struct {
 	Receipt *wire.Receipt
-	// Latest is the time of the agreement's latest row; At is never earlier.
-	Latest, At wire.Time
+	At      wire.Time
+	// Clash is set by Write and Preview if the agreement has to stay under an
+	// older revision of the authority.
+	Clash *rules.Clash
 
-	exporter *Exporter
-	tx       *store.Tx
-	row      store.Agreement
-	offer    *wire.Offer
-	options  Options
+	exporter  *Exporter
+	reader    *tables.Reader
+	row       tables.Agreement
+	offer     *wire.Offer
+	lastTimes tables.LastTimes
+	options   Options
 }
 
 // With calls use with a snapshot, which is valid only during the call.
 func (e *Exporter) With(ctx context.Context, id string, options Options, use func(*Snapshot) error) error {
 	// Taken before the transaction: no row that it misses can then be older.
 	now := time.Now()
-	return e.explain(e.store.Read(ctx, func(tx *store.Tx) error {
-		s := &Snapshot{exporter: e, tx: tx, options: options}
+	return e.Read(ctx, func(reader *tables.Reader) error {
+		s := &Snapshot{exporter: e, reader: reader, options: options}
 		if err := s.load(id); err != nil {
 			return err
 		}
-		if s.At = max(wire.TimeOf(now), s.Latest); !options.At.IsZero() {
+		latest := s.lastTimes.Latest(s.Receipt)
+		s.At = max(wire.TimeOf(now), latest)
+		if !options.At.IsZero() {
 			s.At = wire.TimeOf(options.At)
 		}
-		if s.At < s.Latest {
-			return fmt.Errorf("a snapshot at %s would be older than the agreement's latest row, of %s; a bundle takes every row, so choose a time from then on", s.At, s.Latest)
+		if s.At < latest {
+			return fmt.Errorf("a snapshot at %s would be older than the agreement's latest row, of %s; a bundle takes every row, so choose a time from then on", s.At, latest)
 		}
 		return use(s)
-	}))
+	})
 }
 
 func (s *Snapshot) load(id string) (err error) {
-	if s.row, err = s.tx.Agreement(wire.ID(id)); errors.Is(err, store.ErrAbsent) {
-		return fmt.Errorf("the store %s has no agreement %s; `build --all --dry-run` lists those that it has", s.exporter.store.Path, wire.Quote(id))
-	} else if err != nil {
+	s.row, err = s.reader.Agreement(wire.ID(id))
+	if errors.Is(err, tables.ErrAbsent) {
+		return fmt.Errorf("the store %s has no agreement %s; `build --all --dry-run` lists those that it has", s.exporter.source.Name(), wire.Quote(id))
+	}
+	if err != nil {
 		return err
 	}
-	if s.offer, err = wire.Decode[wire.Offer](s.row.Offer); err != nil {
+	s.offer, err = wire.Decode[wire.Offer](s.row.Offer)
+	if err != nil {
 		return wire.At(wire.OfferPath, 0, wire.Malformed("offer", err))
 	}
 	receipt, err := wire.ParseSigned[wire.Receipt](s.row.Receipt)
 	if err != nil {
 		return wire.At(wire.ReceiptPath, 0, wire.Malformed(wire.KindReceipt, err))
 	}
-	if s.Receipt = receipt.Body; s.Receipt.AgreementID != s.row.ID {
+	s.Receipt = receipt.Body
+	if s.Receipt.AgreementID != s.row.ID {
 		return wire.At(wire.ReceiptPath, 0, wire.Faultf(wire.RecordMismatch, "the receipt is of agreement %q, but its row is %s", s.Receipt.AgreementID, wire.Quote(id)))
 	}
-	s.Latest, err = s.tx.LatestTime(s.Receipt)
+	s.lastTimes, err = s.reader.LastTimes(s.row.ID)
 	return err
+}
+
+// ActiveSince reports whether a snapshot taken at that time would not be the last
+// that the agreement needs: it has a row from then on, or was not yet finished.
+func (s *Snapshot) ActiveSince(since wire.Time) bool {
+	if s.lastTimes.Latest(s.Receipt) >= since {
+		return true
+	}
+	cited, err := s.revision(s.offer.AuthorityDigest.String())
+	if err != nil {
+		return true // so that its export says what is wrong
+	}
+	agreement := rules.Agreement{Binding: s.Receipt.Binding, Authority: cited, Offer: &wire.Doc[wire.Offer]{Body: *s.offer}}
+	reportDeadline, _ := agreement.Due()
+	// To know that every copy has ended would take reading all the reports.
+	const mayHaveCopyNotEnded = true
+	return !rules.Finished(since, s.Receipt.UseExpiresAt, reportDeadline, mayHaveCopyNotEnded)
 }
 
 // Write signs the snapshot and writes its bundle, passing every byte through
@@ -146,6 +148,12 @@ func (s *Snapshot) Write(ctx context.Context, w io.Writer, key *ecdsa.PrivateKey
 	if err != nil {
 		return nil, err
 	}
+	if s.Clash != nil {
+		signer.Kid, err = s.kidUnderClash(key)
+		if err != nil {
+			return nil, err
+		}
+	}
 	token, err := signer.SignPayload(wire.KindManifest, wire.Encode(p.manifest))
 	if err != nil {
 		return nil, err
@@ -156,6 +164,10 @@ func (s *Snapshot) Write(ctx context.Context, w io.Writer, key *ecdsa.PrivateKey
 	}
 	p.head = append([]file{{wire.ManifestPath, []byte(token)}}, p.head...)
 	facts, err := p.verify(ctx, nil, packer.Add)
+	// A store that changed under the reader would explain any fault.
+	if changed := s.reader.Confirm(); changed != nil {
+		return nil, changed
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -183,33 +195,31 @@ func (s *Snapshot) signer(authority *rules.Chain, key *ecdsa.PrivateKey) (wire.S
 	if err != nil {
 		return wire.Signer{}, err
 	}
-	scope := rules.Scope{Binding: s.Receipt.Binding, Resource: s.offer.ResourceURL}
-	kid, err := rules.SigningKid(&authority.Newest().Body, wire.KindManifest, public, scope, s.At)
+	kid, err := rules.SigningKid(&authority.Newest().Body, wire.KindManifest, public, s.scope(), s.At)
 	if err != nil {
 		return wire.Signer{}, fmt.Errorf("the key cannot sign this export: %w; %s", err, s.remedy(&authority.Newest().Body))
 	}
 	return wire.Signer{Kid: kid, Key: key}, nil
 }
 
-// remedy tells what only the origin can mend from a wrong key.
-func (s *Snapshot) remedy(newest *wire.Authority) string {
-	const refresh = "then bring its new revision into the store, as `service refresh` does"
-	id := s.Receipt.Binding.ServiceID
-	switch service := newest.Bound(s.Receipt.Binding); {
-	case service == nil:
-		return fmt.Sprintf("the origin has withdrawn service %q, and must appoint it again as it was, with `origin appoint --capability %s`; %s", id, wire.ExportEvidence, refresh)
-	case !service.Capabilities.Has(wire.ExportEvidence):
-		return fmt.Sprintf("the origin must grant service %q %s, with `origin appoint --capability`; %s", id, wire.ExportEvidence, refresh)
-	case !service.Covers(s.offer.ResourceURL):
-		return fmt.Sprintf("the origin has narrowed service %q, and must give it a prefix of the resource again, with `origin appoint --prefix`; %s", id, refresh)
-	case s.At >= newest.ExpiresAt:
-		return "the authority has ended, so the origin must renew it, with `origin renew`; " + refresh
+func (s *Snapshot) kidUnderClash(key *ecdsa.PrivateKey) (wire.ID, error) {
+	public, err := wire.JWKOf(&key.PublicKey)
+	if err != nil {
+		return "", err
 	}
-	return fmt.Sprintf("use a current key of service %q, and check that the store holds the origin's newest revision", id)
+	kid, err := s.Clash.SigningKid(wire.KindManifest, public, s.scope(), s.At)
+	if err != nil {
+		return "", fmt.Errorf("the key cannot sign this export: %w", err)
+	}
+	return kid, nil
+}
+
+func (s *Snapshot) scope() rules.Scope {
+	return rules.Scope{Binding: s.Receipt.Binding, Resource: s.offer.ResourceURL}
 }
 
 func (p *plan) verify(ctx context.Context, unsigned *wire.Manifest, pack func(path string, data []byte) error) (*claims.Facts, error) {
-	anchors := &rules.Anchors{Origins: map[wire.Origin]rules.OriginAnchors{p.manifest.Binding.Origin: {Revisions: p.revisions}}}
+	anchors := &rules.Anchors{Origins: map[wire.Origin]rules.OriginAnchors{p.manifest.Binding.Origin: {Revisions: p.known}}}
 	config, err := verifier.NewConfig(anchors, p.options.Profile)
 	if err != nil {
 		return nil, err
@@ -218,28 +228,4 @@ func (p *plan) verify(ctx context.Context, unsigned *wire.Manifest, pack func(pa
 	src := newSource(p, pack)
 	defer src.stop()
 	return verifier.Run(ctx, src, config)
-}
-
-func providerHint(fault wire.Fault) string {
-	switch {
-	case fault.Code == wire.UnauthorizedSigner && fault.Member == wire.ReceiptPath:
-		return "the service made the agreement without the right to, as happens when the origin uploads a revision over 5 minutes after writing it; it can never be exported, so have the agent make a new one"
-	case fault.Code == wire.UntrustedParty && fault.Member == wire.PartiesPath:
-		return "each party needs one role and keys of its own; if the origin listed a party's key as a service's, only a snapshot --at a time before that revision is sound, and none if the agreement has a later row"
-	}
-	switch fault.Code {
-	case wire.MissingParent, wire.MissingWrite, wire.MissingRelated:
-		return "export again once the agent has sent that report; a service should refuse a report until its refs resolve"
-	case wire.UntrustedAuthority:
-		return "store every revision of the origin's authority in the documents table, byte for byte"
-	case wire.UntrustedParty:
-		return "check the parties table: every signer and gateway needs a row, with one role and keys of its own"
-	case wire.InventoryMismatch:
-		return "store the exact bytes of each policy and terms in the documents table"
-	case wire.MissingAsset:
-		return "store that asset's signed record in the assets table"
-	case wire.ProfileMismatch:
-		return "the store's format and the offer's asset_digest decide the profile; a store is never converted"
-	}
-	return "the store holds a row that the format forbids; line N of a log's first file is the agreement's Nth row in that table"
 }

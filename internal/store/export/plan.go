@@ -8,7 +8,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/store"
+	"github.com/odexaevidence/odexa-evidence/internal/store/tables"
 )
 
 type file struct {
@@ -19,15 +19,15 @@ type file struct {
 // plan is the result of the first reading: all that a bundle will hold.
 type plan struct {
 	*Snapshot
-	manifest  wire.Manifest
-	revisions []*wire.Revision
-	head      []file        // the files before the logs
-	assets    []wire.Digest // each after its dependencies
+	manifest wire.Manifest
+	known    []*wire.Revision // what an auditor would know: from the oldest cited to the newest
+	head     []file           // the files before the logs
+	assets   []wire.Digest    // each after its dependencies
 }
 
 // authority returns the store's revisions that were issued by the snapshot's time.
 func (s *Snapshot) authority() (*rules.Chain, error) {
-	digests, err := s.tx.AuthorityDigests()
+	digests, err := s.reader.AuthorityDigests()
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (s *Snapshot) revision(column string) (*wire.Revision, error) {
 	if err != nil {
 		return nil, wire.Faultf(wire.UntrustedAuthority, "the digest of a stored authority, %v", err)
 	}
-	body, err := s.tx.Document(digest)
+	body, err := s.reader.Document(digest)
 	if err != nil {
 		return nil, err
 	}
@@ -68,10 +68,10 @@ func (s *Snapshot) revision(column string) (*wire.Revision, error) {
 }
 
 func (s *Snapshot) plan(ctx context.Context, authority *rules.Chain) (*plan, error) {
-	profile := s.exporter.store.Kind.Profile(s.offer)
+	profile := s.exporter.source.Kind().Profile(s.offer)
 	p := &plan{Snapshot: s, manifest: wire.Manifest{
 		Profile: profile.ManifestName(), SourceScope: profile.SourceScope(), Binding: s.Receipt.Binding,
-		AuthorityDigest: authority.Newest().Digest, AgreementID: s.row.ID, SnapshotAt: s.At,
+		AgreementID: s.row.ID, SnapshotAt: s.At,
 	}}
 	reach := s.reachOfAgreement()
 	var segments []wire.Listed
@@ -88,10 +88,14 @@ func (s *Snapshot) plan(ctx context.Context, authority *rules.Chain) (*plan, err
 		}
 		segments = append(segments, listed...)
 	}
-	if err := p.takeAuthority(authority, reach); err != nil {
+	parties, err := p.partiesOf(reach)
+	if err != nil {
 		return nil, err
 	}
-	if err := p.takeAgreement(reach); err != nil {
+	if err := p.takeAuthority(authority, reach, parties); err != nil {
+		return nil, err
+	}
+	if err := p.takeAgreement(parties); err != nil {
 		return nil, err
 	}
 	for _, f := range p.head {
@@ -102,42 +106,57 @@ func (s *Snapshot) plan(ctx context.Context, authority *rules.Chain) (*plan, err
 	return p, nil
 }
 
-// takeAuthority takes the revisions from the oldest that a row cites.
-func (p *plan) takeAuthority(authority *rules.Chain, reach *reach) error {
+func (p *plan) partiesOf(reach *reach) ([]wire.Party, error) {
+	var parties []wire.Party
+	for _, id := range slices.Sorted(maps.Keys(reach.parties)) {
+		keys, err := p.reader.Party(id)
+		if err != nil {
+			return nil, err
+		}
+		parties = append(parties, keys...)
+	}
+	return parties, nil
+}
+
+// takeAuthority takes the revisions from the oldest that a row cites to the one
+// that the manifest cites: the newest, or the last before a clash of keys.
+func (p *plan) takeAuthority(authority *rules.Chain, reach *reach, parties []wire.Party) error {
 	all := authority.Revisions()
-	oldest := slices.IndexFunc(all, func(r *wire.Revision) bool { return reach.authority[r.Digest] || r == authority.Newest() })
+	cited := authority.Newest()
+	clash := authority.ClashAfter(p.Receipt.AuthorityDigest, parties)
+	if clash != nil {
+		// A row that cites the clash cannot be saved. The verifier names it.
+		citesTheClash := slices.ContainsFunc(all, func(r *wire.Revision) bool { return reach.authority[r.Digest] && !clash.Admits(r) })
+		if !citesTheClash {
+			p.Clash, cited = clash, clash.Before
+		}
+	}
+	oldest := slices.IndexFunc(all, func(r *wire.Revision) bool { return reach.authority[r.Digest] || r == cited })
 	if err := authority.CheckUnbroken(all[oldest].Body.Revision); err != nil {
 		return wire.Faultf(wire.UntrustedAuthority, "the store's authority revisions are not one unbroken chain: %v", err)
 	}
-	p.revisions = all[oldest:]
-	for _, revision := range p.revisions {
+	p.known = all[oldest:]
+	p.manifest.AuthorityDigest = cited.Digest
+	for _, revision := range all[oldest : slices.Index(all, cited)+1] {
 		p.head = append(p.head, file{wire.AuthoritySection.Path(int(revision.Body.Revision)), revision.Bytes})
 	}
 	return nil
 }
 
-func (p *plan) takeAgreement(reach *reach) error {
+func (p *plan) takeAgreement(parties []wire.Party) error {
 	for _, document := range []struct {
 		path   string
 		digest wire.Digest
 	}{{wire.PolicyPath, p.offer.PolicyDigest}, {wire.TermsPath, p.offer.TermsDigest}} {
-		body, err := p.tx.Document(document.digest)
-		if errors.Is(err, store.ErrAbsent) {
+		body, err := p.reader.Document(document.digest)
+		if errors.Is(err, tables.ErrAbsent) {
 			return wire.At(document.path, 0, wire.Faultf(wire.InventoryMismatch, "the store lacks the document %s, which the offer names", document.digest))
 		} else if err != nil {
 			return err
 		}
 		p.head = append(p.head, file{document.path, body})
 	}
-	var parties wire.Parties
-	for _, id := range slices.Sorted(maps.Keys(reach.parties)) {
-		keys, err := p.tx.Party(id)
-		if err != nil {
-			return err
-		}
-		parties.Parties = append(parties.Parties, keys...)
-	}
-	p.head = append(p.head, file{wire.PartiesPath, wire.Encode(parties)}, file{wire.RequestPath, p.row.Request}, file{wire.OfferPath, p.row.Offer})
+	p.head = append(p.head, file{wire.PartiesPath, wire.Encode(wire.Parties{Parties: parties})}, file{wire.RequestPath, p.row.Request}, file{wire.OfferPath, p.row.Offer})
 	if p.row.Mandate != nil {
 		p.head = append(p.head, file{wire.MandatePath, []byte(*p.row.Mandate)})
 	}
@@ -156,8 +175,8 @@ func (p *plan) orderAssets(named []wire.Digest) error {
 				continue
 			}
 			seen[digest] = true
-			token, err := p.tx.Asset(digest)
-			if errors.Is(err, store.ErrAbsent) {
+			token, err := p.reader.Asset(digest)
+			if errors.Is(err, tables.ErrAbsent) {
 				continue
 			} else if err != nil {
 				return err

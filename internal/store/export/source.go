@@ -6,14 +6,14 @@ import (
 	"iter"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/store"
+	"github.com/odexaevidence/odexa-evidence/internal/store/tables"
 )
 
 // segment is the rows of one file of a log.
 type segment struct {
 	log  wire.Section
 	path string
-	rows []store.Row
+	rows []tables.Row
 	size int // of the rows' values
 }
 
@@ -21,18 +21,22 @@ func (s *segment) render() []byte {
 	const framing = 96 // the names and punctuation of the longest kind of line
 	data := make([]byte, 0, s.size+framing*len(s.rows))
 	for _, row := range s.rows {
-		data = store.AppendLine(data, s.log, row)
+		data = tables.AppendLine(data, s.log, row)
 	}
 	return data
 }
 
-func (p *plan) rows(log wire.Section) iter.Seq2[store.Row, error] {
-	if log != wire.Assets {
-		return p.tx.Rows(log, p.row.ID)
+func (p *plan) rows(log wire.Section) iter.Seq2[tables.Row, error] {
+	if _, hasRows := p.lastTimes[log]; hasRows {
+		return p.reader.Rows(log, p.row.ID)
 	}
-	return func(yield func(store.Row, error) bool) {
+	if log != wire.Assets {
+		return func(func(tables.Row, error) bool) {} // which spares a server two queries
+	}
+	return func(yield func(tables.Row, error) bool) {
 		for _, digest := range p.assets {
-			if token, err := p.tx.Asset(digest); !yield(store.Row{token}, err) {
+			token, err := p.reader.Asset(digest)
+			if !yield(tables.Row{token}, err) {
 				return
 			}
 		}
@@ -59,7 +63,8 @@ func (p *plan) segments(log wire.Section) iter.Seq2[*segment, error] {
 				next.path, _ = log.Locate(position)
 			}
 			next.rows, next.size = append(next.rows, row), next.size+size
-			if position++; len(next.rows) == wire.SegmentLines {
+			position++
+			if len(next.rows) == wire.SegmentLines {
 				if !yield(next, nil) {
 					return
 				}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
-	"github.com/odexaevidence/odexa-evidence/internal/store"
+	"github.com/odexaevidence/odexa-evidence/internal/store/tables"
 )
 
 // reach is what an agreement's rows name outside themselves.
@@ -60,7 +60,7 @@ func (s *Snapshot) reachOfAgreement() *reach {
 	return r
 }
 
-func (p *plan) reachOfRows(log wire.Section, rows []store.Row) *reach {
+func (p *plan) reachOfRows(log wire.Section, rows []tables.Row) *reach {
 	r := newReach()
 	for _, row := range rows {
 		switch {

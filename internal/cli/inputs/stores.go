@@ -1,0 +1,33 @@
+package inputs
+
+import (
+	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+)
+
+// OpenStore opens --store, and names the rows that no bundle would take.
+func OpenStore(c *frame.Call) (*bundle.Store, error) {
+	store, err := bundle.OpenStore(c.Ctx(), c.String("store"))
+	if err != nil {
+		return nil, err
+	}
+	strays, err := store.Strays(c.Ctx())
+	if err != nil {
+		store.Close()
+		return nil, err
+	}
+	for _, stray := range strays {
+		value := "NULL"
+		if stray.Value != nil {
+			value = wire.Quote(*stray.Value)
+		}
+		cause := "which no agreement has"
+		if stray.Column == "kind" {
+			cause = "not authority, policy or terms"
+		}
+		c.Warn("warning: no bundle takes %s of table %s, whose %s is %s, %s", report.Count(int(stray.Rows), "row"), stray.Table, stray.Column, value, cause)
+	}
+	return store, nil
+}
