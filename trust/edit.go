@@ -65,3 +65,6 @@ func lockFor(target string) *flock.Flock {
 	// The file itself is replaced, so its folder carries the lock.
 	return flock.New(filepath.Dir(target), flock.SetFlag(os.O_RDONLY))
 }
+
+// Roots returns the trust file as edited so far.
+func (e *Editor) Roots() *Roots { return rootsOf(e.file) }

@@ -29,15 +29,24 @@ func (e *Editor) Revoke(thumbprint string) (bool, error) {
 	return true, nil
 }
 
-// Unrevoke undoes [Editor.Revoke]. A date from [Editor.RevokeSince] stays.
+// Unrevoke undoes both [Editor.Revoke] and [Editor.RevokeSince].
 func (e *Editor) Unrevoke(thumbprint string) (bool, error) {
 	key, err := parseThumbprint(thumbprint)
-	if err != nil || !slices.Contains(e.file.RevokedKeys, key) {
+	if err != nil {
 		return false, err
 	}
+	before := len(e.file.RevokedKeys) + len(e.file.CompromisedKeys)
 	e.file.RevokedKeys = slices.DeleteFunc(e.file.RevokedKeys, func(revoked wire.Bytes32) bool { return revoked == key })
+	e.forgetCompromise(key)
+	if len(e.file.RevokedKeys)+len(e.file.CompromisedKeys) == before {
+		return false, nil
+	}
 	e.changed = true
 	return true, nil
+}
+
+func (e *Editor) forgetCompromise(key wire.Bytes32) {
+	e.file.CompromisedKeys = slices.DeleteFunc(e.file.CompromisedKeys, func(other trustfile.Compromise) bool { return other.Thumbprint == key })
 }
 
 // RevokeSince doubts a key from the earliest time at which it can have been
@@ -56,8 +65,8 @@ func (e *Editor) RevokeSince(thumbprint string, since time.Time) (bool, error) {
 	if known, found := e.file.Anchors().Compromised[key]; found && known == compromise.Since {
 		return false, nil
 	}
-	others := slices.DeleteFunc(e.file.CompromisedKeys, func(other trustfile.Compromise) bool { return other.Thumbprint == key })
-	e.file.CompromisedKeys = append(others, compromise)
+	e.forgetCompromise(key)
+	e.file.CompromisedKeys = append(e.file.CompromisedKeys, compromise)
 	e.changed = true
 	return true, nil
 }

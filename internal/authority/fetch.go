@@ -13,9 +13,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 )
 
 // Timeout bounds one document's request, redirects and body included.
@@ -47,7 +49,7 @@ func NewClient(caFile string) (*http.Client, error) {
 		}
 		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
 		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("CA file %s holds no PEM certificate", caFile)
+			return nil, fmt.Errorf("CA file %s holds no PEM certificate that can be read; %s, and DER must be converted with `openssl x509 -inform DER`", caFile, keyfile.PEMCauses)
 		}
 	}
 	return &http.Client{Transport: transport}, nil
@@ -91,6 +93,15 @@ func Document(ctx context.Context, client *http.Client, url string) ([]byte, err
 	return body, nil
 }
 
+type otherOriginError struct {
+	url    string
+	origin wire.Origin
+}
+
+func (e *otherOriginError) Error() string {
+	return fmt.Sprintf("%s is the authority of another origin, %s", e.url, e.origin)
+}
+
 func revisionAt(ctx context.Context, client *http.Client, origin wire.Origin, path string) (*wire.Revision, error) {
 	url := string(origin) + path
 	body, err := Document(ctx, client, url)
@@ -102,7 +113,7 @@ func revisionAt(ctx context.Context, client *http.Client, origin wire.Origin, pa
 		return nil, fmt.Errorf("%s is not an authority document: %w", url, err)
 	}
 	if revision.Body.Origin != origin {
-		return nil, fmt.Errorf("%s is the authority of another origin, %s", url, revision.Body.Origin)
+		return nil, &otherOriginError{url, revision.Body.Origin}
 	}
 	return revision, nil
 }
@@ -133,12 +144,15 @@ func Since(ctx context.Context, client *http.Client, origin wire.Origin, last *w
 	case revision.Body.Revision < last.Body.Revision:
 		return nil, fmt.Errorf("%w: %s serves revision %d, but revision %d is already known", ErrRollback, origin, revision.Body.Revision, last.Body.Revision)
 	}
-	newer, size := []*wire.Revision{revision}, len(revision.Bytes)
+	newer := []*wire.Revision{revision}
+	size := len(revision.Bytes)
 	for revision.Body.Revision > last.Body.Revision+1 {
-		if revision, err = Before(ctx, client, revision); err != nil {
+		revision, err = Before(ctx, client, revision)
+		if err != nil {
 			return nil, err
 		}
-		if size += len(revision.Bytes); size > wire.MaxAuthorityAll {
+		size += len(revision.Bytes)
+		if size > wire.MaxAuthorityAll {
 			return nil, errTooMuch
 		}
 		newer = append(newer, revision)
@@ -154,30 +168,45 @@ func Since(ctx context.Context, client *http.Client, origin wire.Origin, last *w
 // known lacks. It must lead back to the newest known revision. Older ones only
 // matter to older bundles, so the failure to get one is returned as gap.
 func History(ctx context.Context, client *http.Client, origin wire.Origin, known *rules.Chain) (revisions []*wire.Revision, gap, err error) {
-	if revisions, err = Since(ctx, client, origin, known.Newest()); err != nil {
+	revisions, err = Since(ctx, client, origin, known.Newest())
+	if other, ok := errors.AsType[*otherOriginError](err); ok && known.Newest() == nil && address.Same(origin, other.origin) {
+		// The same server, whose own documents write :443.
+		revisions, err = Since(ctx, client, other.origin, nil)
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	if len(revisions) == 0 {
 		revisions = append(revisions, known.Newest())
 	}
-	var older []*wire.Revision
-	for next, size := revisions[0], 0; next.Body.PreviousDigest != nil; {
-		previous := known.Revision(*next.Body.PreviousDigest)
-		if previous == nil {
-			if previous, gap = Before(ctx, client, next); gap != nil {
-				break
-			}
-			if size += len(previous.Bytes); size > wire.MaxAuthorityAll {
-				gap = errTooMuch
-				break
-			}
-			older = append(older, previous)
-		}
-		next = previous
-	}
+	older, gap := unknownBefore(ctx, client, revisions[0], known)
 	if errors.Is(gap, ErrFork) || errors.Is(gap, context.Canceled) {
 		return nil, nil, gap
 	}
 	slices.Reverse(older)
 	return append(older, revisions...), gap, nil
+}
+
+// unknownBefore fetches what known lacks before next, newest first. With an
+// error it returns those that it got.
+func unknownBefore(ctx context.Context, client *http.Client, next *wire.Revision, known *rules.Chain) ([]*wire.Revision, error) {
+	var older []*wire.Revision
+	size := 0
+	for next.Body.PreviousDigest != nil {
+		if previous := known.Revision(*next.Body.PreviousDigest); previous != nil {
+			next = previous
+			continue
+		}
+		previous, err := Before(ctx, client, next)
+		if err != nil {
+			return older, err
+		}
+		size += len(previous.Bytes)
+		if size > wire.MaxAuthorityAll {
+			return older, errTooMuch
+		}
+		older = append(older, previous)
+		next = previous
+	}
+	return older, nil
 }

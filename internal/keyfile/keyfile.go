@@ -1,5 +1,5 @@
 // Package keyfile reads and writes P-256 keys in the forms that common tools
-// save: PKCS#8, SEC1, SPKI and JWK.
+// save: PKCS#8, SEC1 and SPKI as PEM or DER, and JWK. It also reads certificates.
 package keyfile
 
 import (
@@ -10,13 +10,12 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
@@ -45,10 +44,13 @@ func Save(path string, key *ecdsa.PrivateKey) error {
 // Private reads a private key.
 func Private(path string) (*ecdsa.PrivateKey, error) {
 	key, err := load(path)
-	if err == nil && key.private == nil {
+	if err != nil {
+		return nil, err
+	}
+	if key.private == nil {
 		return nil, fmt.Errorf("key file %s holds a public key, and signing needs the private one", path)
 	}
-	return key.private, err
+	return key.private, nil
 }
 
 // Public reads a public key, or the public half of a private one.
@@ -63,19 +65,46 @@ type pair struct {
 }
 
 func load(path string) (pair, error) {
-	text, err := files.ReadText(path, maxBytes)
+	data, err := files.Read(path, maxBytes)
 	if err != nil {
 		return pair{}, fmt.Errorf("cannot read the key: %w", err)
 	}
-	parse := parsePEM
-	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
-		parse = parseJWK
-	}
-	key, err := parse(text)
+	key, err := parse(data)
 	if err != nil {
 		return pair{}, fmt.Errorf("key file %s %w", path, err)
 	}
 	return key, nil
+}
+
+func parse(data []byte) (pair, error) {
+	if key, ok := parseDER(data); ok {
+		return pairOf(key)
+	}
+	text, err := textOf(data)
+	if err != nil {
+		return pair{}, err
+	}
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+		return parseJWK(text)
+	}
+	// Key management services print DER as base64.
+	if der, err := base64.StdEncoding.DecodeString(string(bytes.Join(bytes.Fields(text), nil))); err == nil {
+		if key, ok := parseDER(der); ok {
+			return pairOf(key)
+		}
+	}
+	return parsePEM(text)
+}
+
+func parseDER(der []byte) (any, bool) {
+	if key, err := x509.ParsePKIXPublicKey(der); err == nil {
+		return key, true
+	}
+	if key, err := x509.ParsePKCS8PrivateKey(der); err == nil {
+		return key, true
+	}
+	key, err := x509.ParseECPrivateKey(der)
+	return key, err == nil
 }
 
 func wrongKind(kind string) error {
@@ -85,8 +114,16 @@ func wrongKind(kind string) error {
 // indentation comes with a key pasted from a YAML file or a message.
 var indentation = regexp.MustCompile(`(?m)^[ \t]+`)
 
+// textOf keeps every line, so that a message can name one.
+func textOf(data []byte) ([]byte, error) {
+	text, err := io.ReadAll(files.Text(bytes.NewReader(data)))
+	return indentation.ReplaceAll(text, nil), err
+}
+
+// PEMCauses ends a complaint about a PEM file that cannot be read.
+const PEMCauses = "a PEM needs its BEGIN and END lines and its line breaks, which pasting can lose"
+
 func parsePEM(text []byte) (pair, error) {
-	text = indentation.ReplaceAll(text, nil)
 	var blocks []*pem.Block
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type != "EC PARAMETERS" { // `openssl ecparam -genkey` writes these first
@@ -94,7 +131,7 @@ func parsePEM(text []byte) (pair, error) {
 		}
 	}
 	if len(blocks) == 0 {
-		return pair{}, errors.New("holds no key: expected PEM (PKCS#8, SEC1 or SPKI) with its BEGIN and END lines, or a JWK")
+		return pair{}, errors.New("holds no key: expected PKCS#8, SEC1 or SPKI as PEM or DER, or a JWK; " + PEMCauses)
 	}
 	if len(blocks) > 1 {
 		return pair{}, fmt.Errorf("holds %d PEM blocks; keep the one key in a file of its own", len(blocks))
@@ -139,44 +176,4 @@ func pairOf(key any) (pair, error) {
 		return pair{}, wrongKind("an Ed25519")
 	}
 	return pair{}, wrongKind("another kind of")
-}
-
-// parseJWK passes over members such as kid and use, which other tools add.
-func parseJWK(text []byte) (pair, error) {
-	var members struct {
-		Kty string `json:"kty"`
-		Crv string `json:"crv"`
-		X   string `json:"x"`
-		Y   string `json:"y"`
-		D   string `json:"d"`
-	}
-	err := json.Unmarshal(text, &members)
-	switch slip, ok := errors.AsType[*jsontext.SyntacticError](err); {
-	case ok: // its own message could quote the private key
-		line := 1 + bytes.Count(text[:min(int(slip.ByteOffset), len(text))], []byte("\n"))
-		return pair{}, fmt.Errorf("is not one JSON object with distinct members, as a JWK is: see line %d", line)
-	case err != nil:
-		return pair{}, errors.New("has a kty, crv, x, y or d that is not a string")
-	case members.Kty == "":
-		return pair{}, errors.New("is JSON without a kty member, so not a single JWK")
-	case members.Kty == "RSA":
-		return pair{}, wrongKind("an RSA")
-	case members.Kty != "EC" || members.Crv != "P-256":
-		return pair{}, fmt.Errorf(`has kty %s and crv %s, and ES256 needs "EC" and "P-256"`, wire.Quote(members.Kty), wire.Quote(members.Crv))
-	}
-	public := wire.JWK{Kty: members.Kty, Crv: members.Crv}
-	if public.X.UnmarshalText([]byte(members.X)) != nil || public.Y.UnmarshalText([]byte(members.Y)) != nil || public.Validate() != nil {
-		return pair{}, errors.New("has an x and y that are not a P-256 point, as 32 bytes each in unpadded base64url")
-	}
-	if members.D == "" {
-		return pair{public: public}, nil
-	}
-	if d, err := wire.Parse[wire.Bytes32](members.D); err == nil {
-		if private, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), d[:]); err == nil {
-			if key, err := pairOf(private); err == nil && key.public == public {
-				return key, nil
-			}
-		}
-	}
-	return pair{}, errors.New("has a d that does not match its x and y")
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"fmt"
 	"os"
@@ -58,6 +59,8 @@ func TestEveryFormOfAKeyIsTheSameKey(t *testing.T) {
 	for form, text := range map[string]string{
 		"PKCS#8": pkcs8(key), "SEC1": sec1, "private JWK": jwk(key, key), "public SPKI": spki(key), "public JWK": jwk(key, nil),
 		"SEC1 after its parameters": block("EC PARAMETERS", []byte("\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07")) + sec1,
+		"public JWK set of one":     `{"keys": [` + jwk(key, nil) + `]}`,
+		"public SPKI in base64":     base64.StdEncoding.EncodeToString(must(x509.MarshalPKIXPublicKey(&key.PublicKey))) + "\n",
 		"PKCS#8 out of PKCS#12":     "Bag Attributes\n    localKeyID: 01\n" + pkcs8(key),
 		"PKCS#8 pasted indented":    "  " + strings.ReplaceAll(pkcs8(key), "\n", "\n  "),
 	} {
@@ -74,6 +77,20 @@ func TestEveryFormOfAKeyIsTheSameKey(t *testing.T) {
 			} else if err != nil || !private.Equal(key) {
 				t.Errorf("%s, %s: Private gave another key, or %v", form, way, err)
 			}
+		}
+	}
+}
+
+func TestAKeyInDERIsTheSameKey(t *testing.T) {
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	for form, der := range map[string][]byte{
+		"SPKI":   must(x509.MarshalPKIXPublicKey(&key.PublicKey)),
+		"PKCS#8": must(x509.MarshalPKCS8PrivateKey(key)),
+		"SEC1":   must(x509.MarshalECPrivateKey(key)),
+	} {
+		public, err := Public(saved(t, string(der)))
+		if err != nil || public != must(wire.JWKOf(&key.PublicKey)) {
+			t.Errorf("%s gave %v, %v", form, public, err)
 		}
 	}
 }
@@ -96,7 +113,13 @@ func TestEachWrongKeyHasItsOwnMessage(t *testing.T) {
 		{pkcs8(key) + pkcs8(other), "holds 2 PEM blocks"},
 		{pkcs8(key)[:100], "holds no key"},
 		{"", "holds no key"},
-		{`{"keys":[` + jwk(key, nil) + `]}`, "not a single JWK"},
+		{strings.ReplaceAll(pkcs8(key), "\n", " "), "line breaks"},
+		{strings.ReplaceAll(pkcs8(key), "\n", `\n`), "line breaks"},
+		{`{"keys":[` + jwk(key, nil) + "," + jwk(other, nil) + `]}`, "a JWK set of 2 keys"},
+		{`{"keys":[]}`, "a JWK set of 0 keys"},
+		{`{"kty":"EC","keys":[` + jwk(key, nil) + `]}`, "both a JWK and a JWK set"},
+		{`{"kid":"k"}`, "without a kty"},
+		{string(must(x509.MarshalPKIXPublicKey(&large.PublicKey))), "holds a P-384 key"},
 		{jwk(key, nil) + jwk(other, nil), "is not one JSON object"},
 		{"\n{\n\"kty\": \"EC\",\n}", "see line 3"},
 		{`{"kty":2}`, "not a string"},

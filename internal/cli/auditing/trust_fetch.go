@@ -35,14 +35,16 @@ func trustFetchCommand() *cli.Command {
 
 func trustFetch(c *frame.Call) error {
 	var pinned map[wire.Origin]rules.OriginAnchors
-	if roots, err := c.Roots(); err == nil {
+	roots, err := c.Roots()
+	isFirstOrigin := errors.Is(err, fs.ErrNotExist) && c.Args().Present()
+	if err == nil {
 		pinned = sealed.Open(roots).Origins
-	} else if !errors.Is(err, fs.ErrNotExist) || !c.Args().Present() {
+	} else if !isFirstOrigin {
 		return err
 	}
 	origins := slices.Sorted(maps.Keys(pinned))
 	if c.Args().Present() {
-		origin, err := c.OriginOf(c.Args().First())
+		origin, err := c.OriginOf(c.Args().First(), origins...)
 		if err != nil {
 			return err
 		}

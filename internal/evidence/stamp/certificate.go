@@ -61,8 +61,8 @@ func parseCertificates(set cryptobyte.String) ([]*x509.Certificate, error) {
 	return certificates, nil
 }
 
-// checkUsage applies RFC 3161, section 2.3, to the certificate that signs tokens.
-func checkUsage(certificate *x509.Certificate) error {
+// CheckUsage applies RFC 3161, section 2.3, to the certificate that signs tokens.
+func CheckUsage(certificate *x509.Certificate) error {
 	critical := false
 	for _, extension := range certificate.Extensions {
 		if extension.Id.String() == oidExtendedKeyUsage {

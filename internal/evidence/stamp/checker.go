@@ -107,7 +107,7 @@ func (c *Checker) check(der []byte) (Result, error) {
 }
 
 func (c *Checker) checkTrust(certificate *x509.Certificate, carried []*x509.Certificate, at time.Time) error {
-	if err := checkUsage(certificate); err != nil {
+	if err := CheckUsage(certificate); err != nil {
 		return err
 	}
 	intermediates := x509.NewCertPool()

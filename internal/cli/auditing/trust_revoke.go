@@ -1,0 +1,150 @@
+package auditing
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/keys"
+	"github.com/odexaevidence/odexa-evidence/trust"
+)
+
+func trustRevokeCommand() *cli.Command {
+	return frame.Command{
+		Name:     "revoke",
+		Usage:    "refuse everything that a key has signed, or what it signed since a theft",
+		Operands: "KEY",
+		About: "KEY is a key file, or a thumbprint as `trust list` shows it. Put -- before a\nthumbprint that begins with a dash.\n" +
+			"With --since, a record still stands if a stamp or the provider dates it earlier.\nGive the earliest time at which the theft can have happened; give another to\n" +
+			"correct it. A revocation without a date overrides the date, until --undo.",
+		Examples: []string{"trust revoke stolen.jwk", "trust revoke stolen.jwk --since 2026-03-01"},
+		Flags: []cli.Flag{
+			frame.TrustFlag(),
+			frame.TextFlag("since", "doubt the key only from this `TIME` on"),
+			frame.SwitchFlag("undo", "take back the key's revocation and its date; with --since, put that date in their place"),
+		},
+		Run: trustRevoke,
+	}.Build()
+}
+
+// revocation is a change to one key's standing, and the line of `trust revoke`.
+type revocation struct {
+	Thumbprint string `json:"thumbprint"`
+	Changed    bool   `json:"changed"`
+	keyStanding
+
+	before keyStanding
+}
+
+// keyStanding is what a trust file holds against a key.
+type keyStanding struct {
+	Revoked bool      `json:"revoked"`
+	Since   time.Time `json:"since,omitzero"`
+}
+
+func standingOf(roots *trust.Roots, thumbprint string) keyStanding {
+	listing := roots.List()
+	standing := keyStanding{Revoked: slices.Contains(listing.RevokedKeys, thumbprint)}
+	for _, key := range listing.CompromisedKeys {
+		if key.Thumbprint == thumbprint {
+			standing.Since = key.Since
+		}
+	}
+	return standing
+}
+
+func trustRevoke(c *frame.Call) error {
+	since, err := c.TimeValue("since")
+	if err != nil {
+		return err
+	}
+	// A revocation written to a mistyped path would leave the key trusted.
+	if _, err := c.Roots(); err != nil {
+		return err
+	}
+	thumbprint, err := thumbprintOperand(c)
+	if err != nil {
+		return err
+	}
+	line := &revocation{Thumbprint: thumbprint}
+	change := func(editor *trust.Editor) error { return line.apply(editor, since, c.Bool("undo")) }
+	if err := editTrust(c, change); err != nil {
+		return err
+	}
+	c.Resultf(line, "%s", line.describe(c.IsSet("since")))
+	line.warn(c, since)
+	return nil
+}
+
+func thumbprintOperand(c *frame.Call) (string, error) {
+	operand := c.Args().First()
+	key, err := keys.LoadPublic(operand)
+	if err == nil {
+		return keys.Thumbprint(key)
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	if _, err := wire.Parse[wire.Bytes32](operand); err == nil {
+		return operand, nil
+	}
+	name := strconv.Quote(operand)
+	if frame.IsSecretAsName(operand) {
+		name = "KEY (not shown, since it may be a secret)"
+	}
+	return "", c.UsageError("%s is neither a key file nor a thumbprint of 43 base64url characters", name)
+}
+
+// apply takes the zero time for no date.
+func (r *revocation) apply(editor *trust.Editor, since time.Time, undo bool) error {
+	r.before = standingOf(editor.Roots(), r.Thumbprint)
+	if undo {
+		if _, err := editor.Unrevoke(r.Thumbprint); err != nil {
+			return err
+		}
+	}
+	var err error
+	if !since.IsZero() {
+		_, err = editor.RevokeSince(r.Thumbprint, since)
+	} else if !undo {
+		_, err = editor.Revoke(r.Thumbprint)
+	}
+	r.keyStanding = standingOf(editor.Roots(), r.Thumbprint)
+	r.Changed = r.Revoked != r.before.Revoked || !r.Since.Equal(r.before.Since)
+	return err
+}
+
+func (r *revocation) describe(dated bool) string {
+	switch {
+	case dated:
+		text := fmt.Sprintf("%s key %s since %s", changeWord(r.Changed, "revoked"), r.Thumbprint, wire.TimeOf(r.Since))
+		if !r.before.Since.IsZero() && !r.before.Since.Equal(r.Since) {
+			text += fmt.Sprintf(", in place of %s", wire.TimeOf(r.before.Since))
+		}
+		return text
+	case r.Revoked:
+		return fmt.Sprintf("%s key %s", changeWord(r.Changed, "revoked"), r.Thumbprint)
+	case r.Changed:
+		return fmt.Sprintf("key %s is no longer revoked", r.Thumbprint)
+	}
+	return fmt.Sprintf("key %s was not revoked", r.Thumbprint)
+}
+
+func (r *revocation) warn(c *frame.Call, since time.Time) {
+	if since.IsZero() {
+		return
+	}
+	if r.Revoked {
+		c.Warn("warning: the key is also revoked without a date, so all that it signed is still refused; add --undo to let the date decide")
+	}
+	if wire.InFuture(since) {
+		c.Warn("warning: %s is in the future by this machine's clock, so what a thief signs until then will stand", wire.TimeOf(since))
+	}
+}

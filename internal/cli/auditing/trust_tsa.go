@@ -1,0 +1,132 @@
+package auditing
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+	"github.com/odexaevidence/odexa-evidence/trust"
+)
+
+func trustTSACommand() *cli.Command {
+	return frame.Command{
+		Name:     "tsa",
+		Usage:    "pin or unpin a timestamp authority's certificate",
+		Operands: "CERT",
+		About: "CERT is a PEM or DER file, and every certificate in it is pinned. A root vouches\nfor every authority under it; pin an authority's own certificate to be able to\n" +
+			"distrust it alone. With --unpin, CERT may be a digest as `trust list` shows it.",
+		Examples: []string{"trust tsa tsa.pem", "trust tsa tsa.pem --unpin"},
+		Flags:    []cli.Flag{frame.TrustFlag(), frame.SwitchFlag("unpin", "stop trusting the stamps that rest on this certificate")},
+		Run: func(c *frame.Call) error {
+			if c.Bool("unpin") {
+				return unpinAuthorities(c)
+			}
+			return pinAuthorities(c)
+		},
+	}.Build()
+}
+
+// pinnedAuthority is one line of `trust tsa`.
+type pinnedAuthority struct {
+	trust.TimestampAuthority
+	Pinned  bool `json:"pinned"`
+	Changed bool `json:"changed"`
+}
+
+func describeAuthority(authority trust.TimestampAuthority) string {
+	reach := ""
+	if authority.CA {
+		reach = " and every authority under it"
+	}
+	return fmt.Sprintf("timestamp authority %q%s, %s to %s, %s", authority.Name, reach,
+		authority.NotBefore.Format(time.DateOnly), authority.NotAfter.Format(time.DateOnly), authority.Digest)
+}
+
+func pinAuthorities(c *frame.Call) error {
+	certificates, err := keyfile.Certificates(c.Args().First())
+	if err != nil {
+		return err
+	}
+	var lines []pinnedAuthority
+	err = editTrust(c, func(editor *trust.Editor) error {
+		for _, certificate := range certificates {
+			changed, err := editor.PinTimestampAuthority(certificate)
+			if err != nil {
+				return err
+			}
+			lines = append(lines, pinnedAuthority{trust.TimestampAuthorityOf(certificate), true, changed})
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for i, line := range lines {
+		c.Resultf(line, "%s %s", changeWord(line.Changed, "pinned"), describeAuthority(line.TimestampAuthority))
+		if err := stamp.CheckUsage(certificates[i]); err != nil && !line.CA {
+			c.Warn("warning: no stamp of %q will be trusted: %v", line.Name, err)
+		}
+	}
+	return nil
+}
+
+func unpinAuthorities(c *frame.Call) error {
+	digests, err := certificateDigests(c.Args().First())
+	if err != nil {
+		return err
+	}
+	var lines []pinnedAuthority
+	var remaining []trust.TimestampAuthority
+	err = editTrust(c, func(editor *trust.Editor) error {
+		for _, authority := range editor.Roots().List().TimestampAuthorities {
+			if !slices.Contains(digests, authority.Digest) {
+				remaining = append(remaining, authority)
+				continue
+			}
+			if _, err := editor.UnpinTimestampAuthority(authority.Digest); err != nil {
+				return err
+			}
+			lines = append(lines, pinnedAuthority{authority, false, true})
+		}
+		// Success would say that its stamps no longer count, which a root may belie.
+		if len(lines) == 0 {
+			return fmt.Errorf("%s does not pin that certificate, so nothing was unpinned; `trust list` shows those that it does, and a root vouches for every authority under it", c.TrustPath())
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, line := range lines {
+		c.Resultf(line, "unpinned %s", describeAuthority(line.TimestampAuthority))
+	}
+	for _, authority := range remaining {
+		if authority.CA {
+			c.Warn("warning: %q is still pinned, so the stamps of every authority under it still count", authority.Name)
+		}
+	}
+	return nil
+}
+
+// certificateDigests reads a digest, or the name of a file of certificates.
+func certificateDigests(operand string) ([]string, error) {
+	if digest, err := wire.Parse[wire.Digest](strings.ToLower(operand)); err == nil {
+		return []string{digest.String()}, nil
+	}
+	certificates, err := keyfile.Certificates(operand)
+	if err != nil {
+		return nil, err
+	}
+	var digests []string
+	for _, certificate := range certificates {
+		digests = append(digests, trust.TimestampAuthorityOf(certificate).Digest)
+	}
+	return digests, nil
+}
