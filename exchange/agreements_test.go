@@ -150,15 +150,19 @@ func TestOffersExpireAndGoStale(t *testing.T) {
 // delayed runs operation, and lets time pass just before the clock's last reading
 // in it: the third, after those of the observation and of the write lock.
 func (w *world) delayed(by time.Duration, operation func() error) error {
+	return w.delayedAt(3, by, operation)
+}
+
+func (w *world) delayedAt(last int32, by time.Duration, operation func() error) error {
 	var reads atomic.Int32
 	w.onRead.Store(new(func() {
-		if reads.Add(1) == 3 {
+		if reads.Add(1) == last {
 			w.clock.Advance(by)
 		}
 	}))
 	defer w.onRead.Store(nil)
 	err := operation()
-	equal(w, reads.Load(), 3)
+	equal(w, reads.Load(), last)
 	return err
 }
 
@@ -191,11 +195,13 @@ func TestDeadlinesAreCheckedAgainBeforeTheCommit(t *testing.T) {
 	for _, operation := range []func() error{
 		func() error { return second(w.token(a)) },
 		func() error { return second(w.introspect(asked)) },
-		func() error { return second(w.call(s.Agent, routeOf(a, "status"), nil)) },
 	} {
 		until(expiry)
 		w.refused("agreement_expired", w.delayed(delay, operation))
 	}
+	// The limit on statuses reads the clock once more.
+	until(expiry)
+	w.refused("agreement_expired", w.delayedAt(4, delay, func() error { return second(w.call(s.Agent, routeOf(a, "status"), nil)) }))
 
 	must(w.Site.RotateKey(s.ID, &newKey().PublicKey, time.Second))
 	w.refused("not_appointed", w.delayed(delay, func() error { return second(w.send(s.Agent, report)) }))

@@ -2,6 +2,7 @@ package origin
 
 import (
 	"slices"
+	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -27,10 +28,16 @@ func describe(previous, next *wire.Revision) Published {
 		}
 		published.Services = append(published.Services, rights)
 	}
-	if previous != nil && slices.ContainsFunc(previous.Body.Services, func(service wire.Service) bool { return losesARight(service, body) }) {
-		published.UploadBy = body.IssuedAt.Add(rules.WithdrawalGrace).Std()
-	}
+	published.UploadBy = uploadBy(previous, next)
 	return published
+}
+
+// uploadBy is zero unless next takes a right away.
+func uploadBy(previous, next *wire.Revision) time.Time {
+	if previous == nil || !slices.ContainsFunc(previous.Body.Services, func(service wire.Service) bool { return losesARight(service, &next.Body) }) {
+		return time.Time{}
+	}
+	return next.Body.IssuedAt.Add(rules.WithdrawalGrace).Std()
 }
 
 func losesARight(before wire.Service, next *wire.Authority) bool {

@@ -155,9 +155,13 @@ func (s *Site) current() (*wire.Revision, error) {
 	}
 	newest := chain.Newest()
 	if s.started && (newest == nil || newest.Body.Origin != s.origin) {
-		return nil, fmt.Errorf("%s no longer holds the site of %s", s.dir, s.origin)
+		return nil, s.errGone()
 	}
 	return newest, nil
+}
+
+func (s *Site) errGone() error {
+	return fmt.Errorf("%s no longer holds the site of %s", s.dir, s.origin)
 }
 
 func (s *Site) locked(change func() (Published, error)) (Published, error) {

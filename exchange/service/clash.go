@@ -29,12 +29,8 @@ func refuseBarred(party wire.ID) error {
 
 // findClash holds the step to the revision before one that lists a key of the agreement's parties.
 func (l *ledger) findClash() error {
-	ids := append([]wire.ID{l.Offer.Body.ClientID}, l.Gateways...)
-	if l.Mandate != nil {
-		ids = append(ids, l.Mandate.Body.PayerID)
-	}
 	var parties []wire.Party
-	for _, id := range ids {
+	for _, id := range partiesOf(l.Agreement, &l.summary) {
 		keys, err := l.Party(id)
 		if err != nil {
 			return err

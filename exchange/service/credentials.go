@@ -74,7 +74,7 @@ func (c Client) checked(origin wire.Origin) (who caller, err error) {
 			return who, fmt.Errorf("the principal %w", err)
 		}
 	case c.Role == exchange.Gateway && len(c.Prefixes) == 0:
-		who.prefixes = []wire.URL{wire.URL(origin + "/")}
+		who.prefixes = wholeOf(origin)
 	}
 	for _, text := range c.Prefixes {
 		prefix, err := wire.Parse[wire.URL](text)
@@ -85,6 +85,8 @@ func (c Client) checked(origin wire.Origin) (who caller, err error) {
 	}
 	return who, nil
 }
+
+func wholeOf(origin wire.Origin) []wire.URL { return []wire.URL{wire.URL(origin + "/")} }
 
 // Provision makes a credential, of which the store keeps only a hash. It is a
 // local act of trust: it does not show that the holder may bind its principal.
@@ -176,11 +178,18 @@ func (st *Store) addKey(ctx context.Context, tx *store.Tx, who caller, public *e
 func (st *Store) Disable(ctx context.Context, clientID string) error {
 	return st.db.Write(ctx, func(tx *store.Tx) error {
 		known, err := found(tx.QueryRowContext(ctx, `UPDATE credentials SET secret_hash = NULL WHERE client_id = ? RETURNING 1`, clientID).Scan(new(int)))
+		if err != nil {
+			return err
+		}
 		if !known {
-			return errors.Join(err, fmt.Errorf("the store has no client %s", wire.Quote(clientID)))
+			return errNoClient(clientID)
 		}
 		return endTokens(ctx, tx, clientID)
 	})
+}
+
+func errNoClient(id string) error {
+	return fmt.Errorf("the store has no client %s; `odexa-evidence service clients` lists them", wire.Quote(id))
 }
 
 // endTokens goes with the end of a secret, since whoever held that may hold these.

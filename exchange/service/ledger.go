@@ -41,15 +41,24 @@ func (s *Service) load(ctx context.Context, id wire.ID) (a *rules.Agreement, err
 	err = s.store.db.Read(ctx, func(tx *store.Tx) error {
 		row, err := tx.Agreement(id)
 		if err == nil {
-			a, err = s.parse(row)
+			a, err = s.store.parse(row)
 		}
 		return err
 	})
-	return a, err
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.parsed) >= maxParsed {
+		clear(s.parsed)
+	}
+	s.parsed[a.ID] = a
+	return a, nil
 }
 
-func (s *Service) parse(row store.Agreement) (*rules.Agreement, error) {
-	a := &rules.Agreement{Binding: s.store.tenant.Binding, ID: row.ID}
+func (st *Store) parse(row store.Agreement) (*rules.Agreement, error) {
+	a := &rules.Agreement{Binding: st.tenant.Binding, ID: row.ID}
 	var errs [4]error
 	a.Offer, errs[0] = wire.ParseDoc[wire.Offer](row.Offer)
 	a.Acceptance, errs[1] = wire.ParseSigned[wire.Acceptance](row.Acceptance)
@@ -60,13 +69,7 @@ func (s *Service) parse(row store.Agreement) (*rules.Agreement, error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
-	a.Profile = s.store.db.Kind.Profile(&a.Offer.Body)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.parsed) >= maxParsed {
-		clear(s.parsed)
-	}
-	s.parsed[a.ID] = a
+	a.Profile = st.db.Kind.Profile(&a.Offer.Body)
 	return a, nil
 }
 
@@ -84,6 +87,15 @@ type summary struct {
 	Ended      bool         `json:"ended"`     // a status of version 2 was issued
 	// Restored says that the agreement came from a backup, so that it may have been revoked unseen.
 	Restored bool `json:"restored,omitzero"`
+}
+
+// partiesOf lists an agreement's agent, its gateways so far, and its payer.
+func partiesOf(a *rules.Agreement, sum *summary) []wire.ID {
+	ids := append([]wire.ID{a.Offer.Body.ClientID}, sum.Gateways...)
+	if a.Mandate != nil {
+		ids = append(ids, a.Mandate.Body.PayerID)
+	}
+	return ids
 }
 
 // ledger is one agreement under the write lock.

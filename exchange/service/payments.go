@@ -2,9 +2,7 @@ package service
 
 import (
 	"context"
-	"errors"
 
-	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -75,9 +73,9 @@ func (s *Service) warnIfUnusable(c *call, a *rules.Agreement, payment wire.ID) {
 		}
 		return l.requireUsable(standing, policy)
 	})
-	if problem, refused := errors.AsType[*exchange.Problem](err); refused {
-		c.header.Set(api.WarningHeader, problem.Error())
-		s.config.Log.Warn("a payment was recorded for an agreement that can no longer be used", "agreement", string(a.ID), "payment", string(payment), "cause", problem.Error())
+	if isRefusal(err) {
+		c.header.Set(api.WarningHeader, err.Error())
+		s.config.Log.Warn("a payment was recorded for an agreement that can no longer be used", "agreement", string(a.ID), "payment", string(payment), "cause", err.Error())
 	}
 }
 

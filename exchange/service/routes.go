@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -109,6 +110,12 @@ func (s *Service) answer(w http.ResponseWriter, r *http.Request, name string, c 
 		return nil, err
 	}
 	return route.answer(s, c)
+}
+
+// isRefusal tells the service's own verdict from a failure.
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*exchange.Problem](err)
+	return refused
 }
 
 func bodyOf[T any](c *call) (*T, error) {

@@ -129,6 +129,18 @@ func cannotWrite(path string, err error) error {
 	return fmt.Errorf("cannot write %s: %w", path, err)
 }
 
+// Publish gives a finished file the name path, durably. It never replaces a file,
+// and may leave the file under its old name too.
+func Publish(finished, path string) error {
+	switch err := publish(finished, path, false); {
+	case errors.Is(err, fs.ErrExist):
+		return &ExistsError{path}
+	case err != nil:
+		return cannotWrite(path, err)
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
 func publish(partial, path string, replace bool) error {
 	if !replace {
 		// A link, unlike a rename, fails if the name was taken meanwhile. Some

@@ -21,7 +21,7 @@ import (
 func OriginCommand() *cli.Command {
 	return frame.Group("origin", "keep a publisher's authority, policy and assets as static files",
 		originInitCommand(), originPolicyCommand(), originAppointCommand(), originRotateCommand(),
-		originHandoverCommand(), originWithdrawCommand(), originRenewCommand(), originAssetCommand())
+		originHandoverCommand(), originWithdrawCommand(), originRenewCommand(), originAssetCommand(), originCheckCommand())
 }
 
 func validFlag() cli.Flag {

@@ -18,7 +18,8 @@ import (
 
 func ServiceCommand() *cli.Command {
 	return frame.Group("service", "set up and manage an agreement service's store",
-		serviceInitCommand(), serviceCredentialCommand(), serviceDisableCommand(), serviceRefreshCommand(), serviceRevokeCommand())
+		serviceInitCommand(), serviceCredentialCommand(), serviceDisableCommand(), serviceRefreshCommand(), serviceRevokeCommand(),
+		serviceAgreementsCommand(), serviceClientsCommand(), serviceBackupCommand(), serviceRestoreCommand())
 }
 
 func serviceStoreFlag() cli.Flag {

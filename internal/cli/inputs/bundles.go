@@ -79,6 +79,11 @@ func BundleOperands(c *frame.Call) ([]Operand, error) {
 	if len(readers) > 1 {
 		return nil, c.UsageError("standard input can be read only once")
 	}
+	return Expand(c, args), nil
+}
+
+// Expand is [BundleOperands] for a command that has other operands too.
+func Expand(c *frame.Call, args []string) []Operand {
 	var operands []Operand
 	for i, arg := range args {
 		matches := frame.Matches(arg)
@@ -99,7 +104,7 @@ func BundleOperands(c *frame.Call) ([]Operand, error) {
 			operands = append(operands, Operand{Name: arg})
 		}
 	}
-	return withoutStamps(operands), nil
+	return withoutStamps(operands)
 }
 
 // foundBundle is a file that the user did not name. Nobody may ever write to a pipe there.

@@ -1,0 +1,101 @@
+package service
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/store"
+)
+
+// Backup writes a consistent copy of the store as one new file that only its
+// owner can read. The service may be running. Only [Restore] takes the copy:
+// served as it is, it would undo later revocations and fork the logs.
+func (st *Store) Backup(ctx context.Context, path string) error {
+	draft, err := newDraft(path)
+	if err != nil {
+		return err
+	}
+	defer draft.discard()
+	madeAt := wire.TimeOf(time.Now())
+	if err := draft.copyFrom(ctx, st.db); err != nil {
+		return err
+	}
+	if err := draft.exec(ctx, sqlite.Options{}, `INSERT INTO meta VALUES (?, ?)`, backupKey, madeAt.String()); err != nil {
+		return err
+	}
+	return draft.publish()
+}
+
+// draft is a database under a hidden name, which appears at target whole or not at all.
+type draft struct{ path, target string }
+
+// companions end the names of the files that SQLite keeps beside a database.
+var companions = []string{"-wal", "-shm", "-journal"}
+
+func newDraft(target string) (*draft, error) {
+	if _, err := os.Lstat(target); err == nil {
+		return nil, fmt.Errorf("%w, and is never replaced; choose another name", &files.ExistsError{Path: target})
+	}
+	for _, suffix := range companions {
+		if _, err := os.Lstat(target + suffix); err == nil {
+			return nil, fmt.Errorf("%s is left from an earlier database, and would damage a new one of that name; move it away with that database, or choose another name", target+suffix)
+		}
+	}
+	dir, _ := filepath.Split(target)
+	d := &draft{path: dir + "." + rand.Text() + ".partial", target: target}
+	file, err := os.OpenFile(d.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("cannot write %s: %w", target, errors.Unwrap(err))
+	}
+	return d, file.Close()
+}
+
+// copyFrom reads one snapshot of source, with the rows that are still in its -wal file.
+func (d *draft) copyFrom(ctx context.Context, source *store.Store) error {
+	// SQLite would take a relative name that begins with "file:" for a URI.
+	path, err := files.Resolve(d.path)
+	if err != nil {
+		return err
+	}
+	if _, err := source.DB.ExecContext(ctx, `VACUUM INTO ?`, path); err != nil {
+		return fmt.Errorf("cannot copy %s to %s: %w", source.Path, d.target, err)
+	}
+	return nil
+}
+
+// exec commits durably, which also flushes the copy.
+func (d *draft) exec(ctx context.Context, options sqlite.Options, statement string, args ...any) error {
+	options.Access = sqlite.ReadWrite
+	db, err := sqlite.Open(d.path, options)
+	if err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, statement, args...)
+	if err := errors.Join(err, db.Close()); err != nil {
+		return fmt.Errorf("cannot write %s: %w", d.target, err)
+	}
+	return nil
+}
+
+// publish takes a draft that nothing has open.
+func (d *draft) publish() error {
+	if sqlite.HasLog(d.path) {
+		return fmt.Errorf("cannot write %s: its last rows could not be merged into it; check that the disk has room", d.target)
+	}
+	return files.Publish(d.path, d.target)
+}
+
+func (d *draft) discard() {
+	os.Remove(d.path)
+	for _, suffix := range companions {
+		os.Remove(d.path + suffix)
+	}
+}

@@ -1,0 +1,177 @@
+package service
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/store"
+)
+
+// ListedAgreement is what the store holds of one agreement. Nothing in it is verified.
+type ListedAgreement struct {
+	AgreementID string `json:"agreement_id"`
+	ClientID    string `json:"client_id"`
+	PrincipalID string `json:"principal_id"`
+	ResourceURL string `json:"resource_url"`
+	// State is active, revoked or expired.
+	State           string    `json:"state"`
+	IssuedAt        time.Time `json:"issued_at"`
+	AccessExpiresAt time.Time `json:"access_expires_at"`
+	UseExpiresAt    time.Time `json:"use_expires_at"`
+	// Payment is free, or the last payment's state: none, failed or confirmed.
+	Payment    string `json:"payment"`
+	PayerID    string `json:"payer_id,omitzero"`
+	Amount     int64  `json:"amount,omitzero"` // the price, in minor units
+	Currency   string `json:"currency,omitzero"`
+	Admissions int64  `json:"admissions"`
+	Reports    int64  `json:"reports"`
+}
+
+// AgreementFilter chooses agreements. The zero value takes all.
+type AgreementFilter struct {
+	// ClientID is an agent, a payer, or a gateway with an admission. An unknown one is an error.
+	ClientID string
+	// Unpaid takes only those with a price and no confirmed payment.
+	Unpaid bool
+	// At is the time of each State; now if zero.
+	At time.Time
+}
+
+// Agreements passes the chosen agreements to each, oldest first, from one snapshot
+// of the store. It signs and stores nothing.
+func (st *Store) Agreements(ctx context.Context, filter AgreementFilter, each func(ListedAgreement) error) error {
+	if filter.At.IsZero() {
+		filter.At = time.Now()
+	}
+	if filter.ClientID != "" {
+		known, err := found(st.db.DB.QueryRowContext(ctx, `SELECT 1 FROM credentials WHERE client_id = ?`, filter.ClientID).Scan(new(int)))
+		if err != nil {
+			return err
+		}
+		if !known {
+			return errNoClient(filter.ClientID)
+		}
+	}
+	return sqlite.Each(ctx, st.db.DB, func(rows *sql.Rows) error {
+		var row store.Agreement
+		var summaryText []byte
+		var ending *string
+		if err := rows.Scan(&row.ID, &row.Offer, &row.Mandate, &row.Acceptance, &row.Receipt, &summaryText, &ending); err != nil {
+			return err
+		}
+		held, err := st.readHeld(row, summaryText, ending)
+		if err != nil {
+			return fmt.Errorf("cannot read agreement %s: %w", wire.Quote(row.ID), err)
+		}
+		if !filter.takes(held) {
+			return nil
+		}
+		return each(held.listed(wire.TimeOf(filter.At)))
+	}, `SELECT a.agreement_id, offer, mandate, acceptance, receipt, summary, h.jws FROM agreements a JOIN ledgers USING (agreement_id)
+		LEFT JOIN status_history h ON h.agreement_id = a.agreement_id AND version = 2 ORDER BY a.rowid`)
+}
+
+type heldAgreement struct {
+	*rules.Agreement
+	*summary
+	standing rules.Standing
+}
+
+func (st *Store) readHeld(row store.Agreement, summaryText []byte, ending *string) (held heldAgreement, err error) {
+	held.Agreement, err = st.parse(row)
+	if err != nil {
+		return held, err
+	}
+	if ending != nil {
+		final, err := wire.ParseSigned[wire.Status](*ending)
+		if err != nil {
+			return held, err
+		}
+		held.standing.Final = final.Body
+	}
+	held.summary, err = wire.Decode[summary](summaryText)
+	return held, err
+}
+
+func (f AgreementFilter) takes(held heldAgreement) bool {
+	if f.Unpaid && (!held.Profile.Paid || held.Confirmed) {
+		return false
+	}
+	return f.ClientID == "" || slices.Contains(partiesOf(held.Agreement, held.summary), wire.ID(f.ClientID))
+}
+
+func (h heldAgreement) listed(at wire.Time) ListedAgreement {
+	offer, receipt := &h.Offer.Body, h.Receipt.Body
+	state, _ := h.StateAt(&h.standing, max(at, h.Latest))
+	if state == wire.Active && h.Restored {
+		state = wire.Revoked
+	}
+	listed := ListedAgreement{
+		AgreementID: string(h.ID), ClientID: string(offer.ClientID), PrincipalID: string(offer.PrincipalID), ResourceURL: string(offer.ResourceURL),
+		State: string(state), IssuedAt: receipt.IssuedAt.Std(), AccessExpiresAt: receipt.AccessExpiresAt.Std(), UseExpiresAt: receipt.UseExpiresAt.Std(),
+		Payment: h.paymentState(), Admissions: int64(h.Admissions), Reports: int64(h.Reports),
+	}
+	if h.Profile.Paid {
+		listed.PayerID = string(h.Mandate.Body.PayerID)
+		listed.Amount = int64(offer.Price.Amount)
+		listed.Currency = string(offer.Price.Currency)
+	}
+	return listed
+}
+
+func (h heldAgreement) paymentState() string {
+	switch {
+	case !h.Profile.Paid:
+		return "free"
+	case h.Confirmed:
+		return string(wire.Confirmed)
+	case h.Payments > 0:
+		return string(wire.Failed)
+	}
+	return "none"
+}
+
+// ListedClient is what the store holds of one client, without the hash of its secret.
+type ListedClient struct {
+	ClientID    string        `json:"client_id"`
+	Role        exchange.Role `json:"role"`
+	PrincipalID string        `json:"principal_id,omitzero"`
+	Prefixes    []string      `json:"resource_prefixes,omitempty"`
+	KeyIDs      []string      `json:"key_ids"`
+	Disabled    bool          `json:"disabled"`
+	// Barred says that the origin has listed one of its keys as a service's.
+	Barred bool `json:"barred"`
+	// Agreements counts those that it made as an agent.
+	Agreements int64 `json:"agreements"`
+}
+
+// Clients lists every client, by id.
+func (st *Store) Clients(ctx context.Context) (clients []ListedClient, err error) {
+	err = sqlite.Each(ctx, st.db.DB, func(rows *sql.Rows) error {
+		var c ListedClient
+		var prefixes, keys []byte
+		if err := rows.Scan(&c.ClientID, &c.Role, &c.PrincipalID, &prefixes, &keys, &c.Disabled, &c.Barred, &c.Agreements); err != nil {
+			return err
+		}
+		if err := errors.Join(json.Unmarshal(prefixes, &c.Prefixes), json.Unmarshal(keys, &c.KeyIDs)); err != nil {
+			return fmt.Errorf("cannot read client %s: %w", wire.Quote(c.ClientID), err)
+		}
+		clients = append(clients, c)
+		return nil
+	}, `SELECT client_id, role, principal_id, prefixes,
+			(SELECT json_group_array(kid ORDER BY kid) FROM parties WHERE party_id = c.client_id),
+			secret_hash IS NULL, client_id IN barred_parties,
+			(SELECT count(*) FROM ledgers WHERE client_id = c.client_id)
+		FROM credentials c ORDER BY client_id`)
+	return clients, err
+}

@@ -1,0 +1,111 @@
+package exchanging
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/service"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+)
+
+func serviceBackupCommand() *cli.Command {
+	return frame.Command{
+		Name:     "backup",
+		Usage:    "make a consistent copy of a store, while the service runs",
+		About:    "Never copy a store with cp: its newest rows are in another file. Only\n`service restore` takes the copy. It holds no secret and no private key.",
+		Examples: []string{"service backup --store store.db --out store-2026-03-01.db"},
+		Flags:    []cli.Flag{serviceStoreFlag(), frame.TextFlag("out", "the new backup `FILE`")},
+		Required: []string{"store", "out"},
+		Run: withServiceStore(func(c *frame.Call, store *service.Store) error {
+			if err := c.CheckOutput("out", c.String("store")); err != nil {
+				return err
+			}
+			if err := store.Backup(c.Ctx(), c.String("out")); err != nil {
+				return fmt.Errorf("no backup was made: %w", err)
+			}
+			c.Resultf(map[string]string{"store": c.String("store"), "backup": c.String("out")}, "backed up %s to %s", c.String("store"), c.String("out"))
+			return nil
+		}),
+	}.Build()
+}
+
+func serviceRestoreCommand() *cli.Command {
+	return frame.Command{
+		Name:     "restore",
+		Usage:    "make a new store from a backup and the bundles exported since",
+		Operands: "BACKUP [BUNDLE...]",
+		About: "Stop the old service first. Each BUNDLE is a file or a folder of them: give the\nnewest export of every agreement, or the next export will contradict it. They are\n" +
+			"verified, and what the backup lacks is taken back. Then every agreement is revoked\nand every client disabled. Reports acknowledged after the last export are lost.\n" +
+			"It exits 3 if an agreement lacks a kept record, or its revocation is unsigned.",
+		Examples: []string{"service restore store-2026-03-01.db outbox --store restored.db --key service.pem --kept kept.jsonl"},
+		Flags: []cli.Flag{
+			frame.TextFlag("store", "the new store, a SQLite `DB`"), serviceKeysFlag(),
+			frame.ListFlag("kept", "a `FILE` of the records that a client was sent; may be repeated"),
+			frame.SwitchFlag("nothing-exported", "restore with no BUNDLE, because none was exported since the backup"),
+			frame.CAFlag(), maxSkewFlag(),
+		},
+		Required: []string{"store", "key"},
+		Run:      runRestore,
+	}.Build()
+}
+
+func runRestore(c *frame.Call) error {
+	if (c.NArg() == 1) != c.Bool("nothing-exported") {
+		return c.UsageError("give either the bundles that were exported since the backup, or --nothing-exported")
+	}
+	if err := c.CheckOutput("store", c.Args().First()); err != nil {
+		return err
+	}
+	from := service.Recovery{Backup: c.Args().First(), Kept: c.Paths("kept")}
+	for _, operand := range inputs.Expand(c, c.Args().Tail()) {
+		if operand.Err != nil {
+			return fmt.Errorf("%s: %w", operand.Name, operand.Err)
+		}
+		if inputs.IsStream(operand.Name) {
+			return c.UsageError("a BUNDLE is read twice, so it cannot be a pipe")
+		}
+		from.Bundles = append(from.Bundles, operand.Name)
+	}
+	config, err := serviceConfig(c, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	restored, err := service.Restore(c.Ctx(), c.String("store"), from, config)
+	if frame.IsFaults(err) {
+		c.Warn("no store was made: %v", err)
+		return err
+	}
+	if err != nil {
+		return fmt.Errorf("no store was made: %w", err)
+	}
+	if len(restored.Incomplete)+len(restored.Unsigned) > 0 {
+		c.Raise(frame.ExitFlagged)
+	}
+	c.Result(restored, func(w io.Writer) { printRestored(w, c.String("store"), restored, len(from.Kept) > 0) })
+	return nil
+}
+
+func printRestored(w io.Writer, path string, r *service.Restored, withKept bool) {
+	line := func(format string, args ...any) { fmt.Fprintln(w, report.Plain(fmt.Sprintf(format, args...))) }
+	line("restored %s", path)
+	line("  verified %s, and took back %s and %s", report.Count(r.Bundles, "bundle"), report.Count(r.Agreements, "agreement"), report.Count(r.Records, "record"))
+	line("  ended access under %s", report.Count(r.Revoked, "agreement"))
+	line("  disabled %s, which `%s service credential` lets in again: %s", report.Count(len(r.Disabled), "client"), frame.Name, strings.Join(r.Disabled, " "))
+	if withKept {
+		line("  checked %s, and passed over %d", report.Count(r.KeptChecked, "kept record"), r.KeptPassedOver)
+	} else {
+		line("  whatever was acknowledged after the last export is lost; --kept would name those agreements")
+	}
+	for _, trouble := range r.Unsigned {
+		line("%s has no access, but no signed revocation: %s", trouble.AgreementID, trouble.Reason)
+	}
+	for _, trouble := range r.Incomplete {
+		line("%s cannot be made whole: %s", trouble.AgreementID, trouble.Reason)
+	}
+}
