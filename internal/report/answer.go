@@ -21,7 +21,9 @@ type answer struct {
 	// Further has a sentence for overdue deletions, for each gap, and for the
 	// findings that the answer does not speak of.
 	Further []string
-	Caveat  string // empty if the agent's key is pinned
+	// Dating speaks of the stamp, and of each compromised key.
+	Dating []string
+	Caveat string // empty if the agent's key is pinned
 }
 
 func (y *custody) answer() answer {
@@ -39,7 +41,8 @@ func (y *custody) answer() answer {
 	if len(a.Further) > 0 && a.Tone != Bad {
 		a.Tone = Warning
 	}
-	if agent := y.Agreement.Acceptance.Body.ReporterID; !y.Pinned(agent) {
+	a.Dating = datingOf(y.Facts).sentences()
+	if !y.Pinned(y.Agreement.Acceptance.Body.ReporterID) {
 		a.Caveat = "The agent's key rests on the provider's word, so nothing here rules out that the provider wrote the agent's reports itself."
 	}
 	return a
@@ -63,6 +66,20 @@ func (y *custody) overdueDeletions() string {
 		return fmt.Sprintf("The deletion of 1 copy is %s overdue, so it may still be held.", duration(longest))
 	}
 	return fmt.Sprintf("The deletion of %s is overdue, the longest by %s, so they may still be held.", Count(copies, "copy"), duration(longest))
+}
+
+// Answer replies to the question in words, for a place that has no room for a report.
+func Answer(measured *metrics.Measurement) (tone Tone, reply string, reasons []string) {
+	a := custodyOf(measured).answer()
+	return a.Tone, question + " " + a.Short, a.reasons()
+}
+
+func (a answer) reasons() []string {
+	lines := slices.Concat([]string{a.Detail}, a.Further, a.Dating)
+	if a.Caveat != "" {
+		lines = append(lines, a.Caveat)
+	}
+	return lines
 }
 
 func otherTrouble(figures *metrics.Figures) string {

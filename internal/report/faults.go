@@ -29,3 +29,12 @@ func Faults(w io.Writer, faults wire.Faults) {
 		}
 	}
 }
+
+// FaultLine is a fault without its hint, in one line.
+func FaultLine(fault wire.Fault) string {
+	heading := string(fault.Code)
+	if fault.Member != "" {
+		heading += " at " + clipped(Place(fault), 300)
+	}
+	return heading + ": " + clipped(fault.Message, 600)
+}

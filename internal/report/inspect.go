@@ -21,9 +21,10 @@ type Inspection struct {
 	Agreement *Glance      `json:"agreement"`
 	Events    []peek.Event `json:"events"`
 	Lineage   *Lineage     `json:"lineage"`
-	Unread    []string     `json:"unread"` // what could not be read of an unverified bundle
-	Faults    wire.Faults  `json:"faults"`
-	Error     *string      `json:"error"`
+	Dating
+	Unread []string    `json:"unread"` // what could not be read of an unverified bundle
+	Faults wire.Faults `json:"faults"`
+	Error  *string     `json:"error"`
 }
 
 // Glance is an agreement in a screenful. A record that cannot be read is nil.
@@ -83,7 +84,7 @@ func GlanceAt(measured *metrics.Measurement) *Glance {
 		g.Parties[i].Trust = trustOf(f.Pinned(wire.ID(g.Parties[i].PartyID)))
 	}
 	g.answer = new(y.answer())
-	g.snapshot = append(g.snapshot, checkedRows(f)[0])
+	g.snapshot = append(g.snapshot, authorityRow(f))
 	for position := 0; position < f.Reports.Len() && g.aCopy == ""; position++ {
 		if report := f.Reports.At(position); report.Kind == claims.Write {
 			g.aCopy = report.Key()
@@ -106,6 +107,10 @@ func (in *Inspection) WriteText(w io.Writer) {
 	}
 	if in.Agreement != nil {
 		in.Agreement.write(w, in.Verified)
+	} else { // an agreement's answer has them
+		for _, line := range in.sentences() {
+			fmt.Fprintf(w, "  %s\n", line)
+		}
 	}
 	for _, event := range in.Events {
 		fmt.Fprintf(w, "\n%s\n", Paint(w, Neutral, fmt.Sprintf("%s:%d", event.Member, event.Line)))

@@ -47,12 +47,9 @@ func Metrics(w io.Writer, measured *metrics.Measurement) {
 }
 
 func (a answer) write(w io.Writer) {
-	fmt.Fprintf(w, "\n%s %s\n  %s\n", question, Paint(w, a.Tone, a.Short), a.Detail)
-	for _, line := range a.Further {
+	fmt.Fprintf(w, "\n%s %s\n", question, Paint(w, a.Tone, a.Short))
+	for _, line := range a.reasons() {
 		fmt.Fprintf(w, "  %s\n", line)
-	}
-	if a.Caveat != "" {
-		fmt.Fprintf(w, "  %s\n", a.Caveat)
 	}
 }
 

@@ -37,19 +37,8 @@ var (
 	})
 )
 
-// Run says how a bundle was checked, so that a reader can do it again.
-type Run struct {
-	Tool    string // its name and version
-	Bundle  string
-	Inputs  []Input
-	Command string
-}
-
-// Input is a file that the check read.
-type Input struct {
-	Role, Name string
-	Digest     *wire.Digest // nil if the file cannot be read twice
-}
+// Style is the CSS that the pages share.
+func Style() string { return pageStyle }
 
 type page struct {
 	Run
@@ -98,16 +87,6 @@ type findingRow struct {
 	Subject, Copy, When, Extent string
 
 	againstDeadline bool
-}
-
-func (r Run) trustRows() (t rows) {
-	for _, input := range r.Inputs {
-		t.add(input.Role, "%s", input.Name)
-		if input.Digest != nil {
-			t.add("Its digest", "%s", input.Digest)
-		}
-	}
-	return t
 }
 
 // FaultsPage writes the HTML report of a bundle that failed. It repeats nothing
@@ -164,12 +143,20 @@ func snapshotRows(id wire.Digest, manifest *wire.Manifest) (r rows) {
 	return r
 }
 
+func authorityRow(facts *claims.Facts) Row {
+	newest := facts.Chain.Newest().Body
+	return Row{"Trusted authority", fmt.Sprintf("up to revision %d, issued %s", newest.Revision, when(newest.IssuedAt))}
+}
+
 // checkedRows says what the bundle was held against.
 func checkedRows(facts *claims.Facts) (r rows) {
-	newest := facts.Chain.Newest()
-	r.add("Trusted authority", "up to revision %d, issued %s", newest.Body.Revision, when(newest.Body.IssuedAt))
-	r.add("Authority digest", "%s", newest.Digest)
+	r = append(r, authorityRow(facts))
+	r.add("Authority digest", "%s", facts.Chain.Newest().Digest)
 	r.add("Revoked keys", "%s in the trust file", Number(len(facts.Anchors.Revoked)))
+	if doubted := len(facts.Anchors.Compromised); doubted > 0 {
+		r.add("Compromised keys", "%s in the trust file; %s signed here", Number(doubted), Number(len(facts.Compromised)))
+	}
+	datingOf(facts).addTo(&r)
 	switch kept := facts.Kept; {
 	case kept == nil:
 		r.add("Kept records", "none given, so no omission was looked for")

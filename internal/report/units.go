@@ -59,8 +59,10 @@ func wholeUnits(seconds int64) int64 {
 	return 0
 }
 
-// when is a time for people.
-func when(t wire.Time) string { return t.Std().Format("2 Jan 2006 15:04:05 UTC") }
+// TimeLayout writes a time in UTC for people.
+const TimeLayout = "2 Jan 2006 15:04:05 UTC"
+
+func when(t wire.Time) string { return t.Std().Format(TimeLayout) }
 
 // Number writes a count with commas.
 func Number[N ~int | ~int64](n N) string { return humanize.Comma(int64(n)) }

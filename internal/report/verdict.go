@@ -31,9 +31,10 @@ type Verdict struct {
 	Gaps            *int               `json:"gaps"`
 	Kept            *KeptCount         `json:"kept"`
 	History         *history.Relation  `json:"history"`
-	Faults          wire.Faults        `json:"faults"`
-	Error           *string            `json:"error"`
-	Stored          *Stored            `json:"stored,omitzero"` // only once imported
+	Dating
+	Faults wire.Faults `json:"faults"`
+	Error  *string     `json:"error"`
+	Stored *Stored     `json:"stored,omitzero"` // only once imported
 
 	// Notes are further lines of text. Flags are those that make the exit code 3.
 	Notes []string `json:"-"`
@@ -74,10 +75,22 @@ type KeptCount struct {
 func ValidVerdict(bundle string, evidence *verify.Evidence, figures *metrics.Figures) Verdict {
 	s := evidence.Summary()
 	v := Verdict{
-		Bundle: bundle, Valid: true, SnapshotID: new(evidence.SnapshotID()), Profile: new(figures.Profile), Origin: &s.Origin,
-		AgreementID: &s.AgreementID, SnapshotAt: &s.SnapshotAt, TrustedRevision: &s.TrustedRevision,
-		Unresolved: new(len(figures.Unresolved)), Findings: new(len(figures.Findings)), Gaps: new(len(figures.Gaps)), Kept: (*KeptCount)(s.Kept),
-		trustedIssuedAt: s.TrustedIssuedAt, shortProfile: s.Profile, gaps: gapRows(figures),
+		Bundle:          bundle,
+		Valid:           true,
+		SnapshotID:      new(evidence.SnapshotID()),
+		Profile:         new(figures.Profile),
+		Origin:          &s.Origin,
+		AgreementID:     &s.AgreementID,
+		SnapshotAt:      &s.SnapshotAt,
+		TrustedRevision: &s.TrustedRevision,
+		Unresolved:      new(len(figures.Unresolved)),
+		Findings:        new(len(figures.Findings)),
+		Gaps:            new(len(figures.Gaps)),
+		Kept:            (*KeptCount)(s.Kept),
+		Dating:          DatingOf(evidence),
+		trustedIssuedAt: s.TrustedIssuedAt,
+		shortProfile:    s.Profile,
+		gaps:            gapRows(figures),
 	}
 	for _, party := range s.Parties {
 		v.Parties = append(v.Parties, PartyTrust{party.ID, party.Role, trustOf(party.Pinned)})
@@ -101,6 +114,18 @@ func (v *Verdict) AddHistory(other string, found verify.History) {
 	}
 	place := Place(wire.Fault{Member: found.Member, Line: found.Line})
 	v.Flags = append(v.Flags, fmt.Sprintf("history: %s against %s, from %s; keep both bundles as proof", found.Relation, other, place))
+}
+
+// Cautions are the warnings on a bundle. They change no exit code.
+func (v *Verdict) Cautions() []string {
+	cautions := slices.Clone(v.Warnings)
+	if v.Valid && wire.InFuture(*v.SnapshotAt) {
+		cautions = append(cautions, fmt.Sprintf("the snapshot is dated %s, which by this machine's clock is in the future", v.SnapshotAt.Format(time.RFC3339)))
+	}
+	if v.Kept != nil && v.Kept.Checked == 0 {
+		cautions = append(cautions, "no kept record could be held against this bundle, so they show nothing about it")
+	}
+	return cautions
 }
 
 // Headline is a valid bundle's result in one line. It is never a bare OK.
@@ -154,6 +179,12 @@ func (v *Verdict) WriteTextWith(w io.Writer, listFaults func(io.Writer)) {
 	fmt.Fprintf(w, "  snapshot %s\n", *v.SnapshotID)
 	if v.Kept != nil {
 		fmt.Fprintf(w, "  kept records: %d found in the bundle, %d passed over\n", v.Kept.Checked, v.Kept.PassedOver)
+	}
+	if v.Stamp != "" {
+		fmt.Fprintf(w, "  stamped %s\n", v.Stamp)
+	}
+	for _, key := range v.Keys {
+		fmt.Fprintf(w, "  %s\n", key)
 	}
 	for _, gap := range v.gaps {
 		fmt.Fprintf(w, "  gap %s: %s\n", gap.Kind, gap.Extent)

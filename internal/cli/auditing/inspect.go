@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -28,7 +29,8 @@ func InspectCommand() *cli.Command {
 		Examples: []string{"inspect march.odexa.tar.zst", "inspect march.odexa.tar.zst --copy cache"},
 		Flags: []cli.Flag{
 			frame.TrustFlag(), frame.TextFlag("event", "decode the report with this event `ID`, and its intake"),
-			frame.TextFlag("copy", "draw the lineage of the copy with this `ID`, or made by this event"), inputs.ReferenceFlag(),
+			frame.TextFlag("copy", "draw the lineage of the copy with this `ID`, or made by this event"),
+			inputs.StampFlag(), inputs.StampedWithinFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runInspect,
 	}.Build()
@@ -44,6 +46,9 @@ type inspector struct {
 func runInspect(c *frame.Call) error {
 	if c.IsSet("event") && c.IsSet("copy") {
 		return c.UsageError("give either --event or --copy")
+	}
+	if err := inputs.CheckFlags(c); err != nil {
+		return err
 	}
 	in := &inspector{Call: c, Inspection: report.Inspection{Bundle: c.Args().First()}}
 	cleanUp, err := in.findBundle()
@@ -96,7 +101,7 @@ func (in *inspector) findBundle() (cleanUp func(), err error) {
 	cleanUp = func() { os.Remove(in.path) }
 	stream := inputs.OpenStream(in.Call, in.Bundle)
 	defer stream.Close()
-	if _, err := io.Copy(spool, io.LimitReader(stream, wire.MaxBundleBytes)); err != nil {
+	if err := copyBundle(spool, stream); err != nil {
 		spool.Close() // Windows removes no open file
 		cleanUp()
 		return nil, err
@@ -104,8 +109,24 @@ func (in *inspector) findBundle() (cleanUp func(), err error) {
 	return cleanUp, nil
 }
 
+// copyBundle stops where the stream ceases to be a bundle, since it may never
+// end. The copy then has the same fault.
+func copyBundle(to io.Writer, stream io.Reader) error {
+	src := bundle.NewReader(io.TeeReader(io.LimitReader(stream, wire.MaxBundleBytes), to))
+	defer src.Close()
+	for {
+		_, _, err := src.Next()
+		if err == io.EOF || frame.IsFaults(err) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
 func (in *inspector) verify() (*verify.Evidence, error) {
-	k, err := inputs.NewChecker(in.Call)
+	k, err := inputs.NewChecker(in.Call, inputs.Operand{Name: in.Bundle})
 	if err != nil {
 		return nil, err
 	}
@@ -143,6 +164,10 @@ func (in *inspector) showUnverified() error {
 }
 
 func (in *inspector) showVerified(evidence *verify.Evidence) error {
+	in.Dating = report.DatingOf(evidence)
+	if err := inputs.TellOfStamps(in.Call, in.Bundle, evidence); err != nil {
+		return err
+	}
 	if in.IsSet("event") {
 		return in.showVerifiedEvents(evidence)
 	}

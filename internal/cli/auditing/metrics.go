@@ -27,7 +27,8 @@ func MetricsCommand() *cli.Command {
 			frame.TrustFlag(), frame.TextFlag("as-of", "take the figures at this `TIME`, not the snapshot's"),
 			frame.TextFlag("csv", "print a `TABLE` for a spreadsheet: copies, findings or gaps"),
 			frame.TextFlag("store", "measure an agreement in this provider's store, a SQLite `DB`"),
-			frame.TextFlag("agreement", "with --store, the agreement's `ID`"), inputs.ArchiveFlag(), inputs.SnapshotFlag(), inputs.ReferenceFlag(),
+			frame.TextFlag("agreement", "with --store, the agreement's `ID`"), inputs.ArchiveFlag(), inputs.SnapshotFlag(),
+			inputs.StampFlag(), inputs.StampedWithinFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runMetrics,
 	}.Build()
@@ -83,7 +84,7 @@ func subjectToMeasure(c *frame.Call) (metrics.Subject, error) {
 	fromStore := c.IsSet("store") || c.IsSet("agreement")
 	fromArchive := c.IsSet("snapshot") || c.String("archive") != os.Getenv(inputs.ArchiveVariable)
 	if fromArchive && !fromStore && !c.Args().Present() {
-		return inputs.ArchivedEvidence(c)
+		return fromTheArchive(c)
 	}
 	if fromArchive || fromStore == c.Args().Present() {
 		return nil, c.UsageError("give either a BUNDLE, or --store and --agreement, or --archive and --snapshot")
@@ -96,21 +97,31 @@ func subjectToMeasure(c *frame.Call) (metrics.Subject, error) {
 
 // verifyOne verifies a command's only bundle.
 func verifyOne(c *frame.Call, name string) (*verify.Evidence, error) {
-	k, err := inputs.NewChecker(c)
+	k, err := inputs.NewChecker(c, inputs.Operand{Name: name})
 	if err != nil {
 		return nil, err
 	}
-	defer k.Close()
-	evidence, err := k.Verify(c.Ctx(), name, k.VerifyOptions())
+	evidence, err := k.Check(c.Ctx(), name)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	return evidence, nil
+	return evidence, inputs.TellOfStamps(c, name, evidence)
+}
+
+func fromTheArchive(c *frame.Call) (*verify.Evidence, error) {
+	evidence, err := inputs.ArchivedEvidence(c)
+	if err != nil {
+		return nil, err
+	}
+	return evidence, inputs.TellOfStamps(c, "snapshot "+evidence.SnapshotID(), evidence)
 }
 
 func previewStore(c *frame.Call) (*bundle.Preview, error) {
 	if err := c.Require("store", "agreement"); err != nil {
 		return nil, err
+	}
+	if c.IsSet("stamp") || c.IsSet("stamped-within") {
+		return nil, c.UsageError("a store is not a snapshot, so it has no stamp; build a bundle first")
 	}
 	store, err := inputs.OpenStore(c)
 	if err != nil {

@@ -3,12 +3,11 @@ package auditing
 import (
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"os"
-	"strings"
 	"time"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
@@ -17,6 +16,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
+	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
 func ReportCommand() *cli.Command {
@@ -26,7 +26,10 @@ func ReportCommand() *cli.Command {
 		Operands: "BUNDLE",
 		About:    "The report is one file that needs no network or script, and prints well.\nAn invalid bundle gets a report of its faults, and exits 1.",
 		Examples: []string{"report march.odexa.tar.zst --out march.html"},
-		Flags:    []cli.Flag{frame.TrustFlag(), frame.TextFlag("out", "the HTML `FILE` to write"), inputs.KeptFlag(), frame.ForceFlag(), inputs.ReferenceFlag()},
+		Flags: []cli.Flag{
+			frame.TrustFlag(), frame.TextFlag("out", "the HTML `FILE` to write"), inputs.KeptFlag(),
+			inputs.StampFlag(), inputs.StampedWithinFlag(), frame.ForceFlag(), inputs.ReferenceFlag(),
+		},
 		Required: []string{"out"},
 		Run:      runReport,
 	}.Build()
@@ -34,41 +37,56 @@ func ReportCommand() *cli.Command {
 
 func runReport(c *frame.Call) error {
 	name := c.Args().First()
-	if err := c.CheckNewOutput("out", name); err != nil {
+	if err := c.CheckNewOutput("out", name, inputs.StampPath(name)); err != nil {
 		return err
 	}
-	var verdict report.Verdict
-	var write func(io.Writer) error
-	evidence, err := verifyOne(c, name)
-	if faults, invalid := errors.AsType[wire.Faults](err); invalid {
-		// It has no snapshot id to be known by.
-		write = func(w io.Writer) error {
-			return report.FaultsPage(w, describeRun(c, describeInput("Bundle", name)), faults)
-		}
-	} else if err != nil {
+	k, err := inputs.NewChecker(c, inputs.Operand{Name: name})
+	if err != nil {
 		return err
-	} else {
-		measured, err := metrics.Measure(evidence, time.Time{})
-		if err != nil {
-			return err
-		}
-		verdict = report.ValidVerdict(name, evidence, measured.Figures)
-		write = func(w io.Writer) error { return report.Page(w, describeRun(c), measured) }
 	}
-	if writeErr := files.Write(c.String("out"), c.OutputMode(), write); writeErr != nil {
-		c.Judge(err) // a fault outranks the failed write
-		return frame.OfferForce(writeErr)
+	evidence, err := k.Check(c.Ctx(), name)
+	if faults, invalid := errors.AsType[verify.Faults](err); invalid {
+		run := describeRun(k, name, describeInput(report.BundleInput, name))
+		return writeReport(c, report.Verdict{}, faults, func(w io.Writer) error { return report.FaultsPage(w, run, faults) })
 	}
-	inputs.PrintVerdict(c, name, verdict, err)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	measured, err := metrics.Measure(evidence, time.Time{})
+	if err != nil {
+		return err
+	}
+	verdict := k.Verdict(name, evidence, measured.Figures)
+	return writeReport(c, verdict, nil, func(w io.Writer) error { return report.Page(w, describeRun(k, name), measured) })
+}
+
+// writeReport writes the page to --out, and prints the verdict or the faults.
+func writeReport(c *frame.Call, verdict report.Verdict, faults error, page func(io.Writer) error) error {
+	if err := files.Write(c.String("out"), c.OutputMode(), page); err != nil {
+		c.Judge(faults) // a fault outranks the failed write
+		return frame.OfferForce(err)
+	}
+	inputs.PrintVerdict(c, c.Args().First(), verdict, faults)
 	if !c.JSON {
 		c.Printf("wrote %s\n", report.Plain(c.String("out")))
 	}
 	return nil
 }
 
+func describeRun(k *inputs.Checker, name string, read ...report.Input) report.Run {
+	read = append(read, describeInput(report.TrustInput, k.TrustPath()))
+	for _, path := range k.Paths("kept") {
+		read = append(read, describeInput(report.KeptInput, path))
+	}
+	for _, path := range k.StampPaths(name) {
+		read = append(read, describeInput(report.StampInput, path))
+	}
+	return report.NewRun(k.App.Version, name, read...)
+}
+
 func describeInput(role, name string) report.Input {
 	input := report.Input{Role: role, Name: name}
-	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() || name == frame.StdinName {
+	if inputs.IsStream(name) {
 		return input
 	}
 	file, err := os.Open(name)
@@ -81,20 +99,4 @@ func describeInput(role, name string) report.Input {
 		input.Digest = new(wire.Digest(hash.Sum(nil)))
 	}
 	return input
-}
-
-func describeRun(c *frame.Call, inputs ...report.Input) report.Run {
-	short, _, _ := strings.Cut(c.App.Version, " ")
-	run := report.Run{Tool: frame.Name + " " + short, Bundle: c.Args().First(), Inputs: append(inputs, describeInput("Trust file", c.TrustPath()))}
-	// The output's name is fixed, so that the command gives this very page.
-	words := []string{frame.Name, "report", "--trust", c.TrustPath()}
-	if c.IsSet("kept") {
-		words, run.Inputs = append(words, "--kept", c.String("kept")), append(run.Inputs, describeInput("Kept file", c.String("kept")))
-	}
-	words = append(words, "--out", "reproduced.html")
-	if run.Bundle != frame.StdinName && strings.HasPrefix(run.Bundle, "-") {
-		words = append(words, "--")
-	}
-	run.Command = shellescape.QuoteCommand(append(words, run.Bundle))
-	return run
 }

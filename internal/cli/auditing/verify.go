@@ -20,10 +20,10 @@ func VerifyCommand() *cli.Command {
 		Name:     "verify",
 		Usage:    "check bundles offline against your trust file",
 		Operands: "BUNDLE...",
-		About:    "BUNDLE is a file, an extracted folder, a folder of bundles, or - for standard input.\nA valid bundle shows who signed what, not that their claims are true.",
+		About:    "BUNDLE is a file, an extracted folder, a folder of bundles, or - for standard input.\nA stamp beside it, BUNDLE.ers, is checked too.\nA valid bundle shows who signed what, not that their claims are true.",
 		Examples: []string{"verify march.odexa.tar.zst", "verify inbox --fail-on unresolved,retention_exceeded"},
 		Flags: []cli.Flag{
-			frame.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(),
+			frame.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(), inputs.StampFlag(), inputs.StampedWithinFlag(),
 			frame.ListFlag("previous", "another `BUNDLE` of the agreement, which may repeat; a fork or a rollback against one exits 3"),
 			inputs.FailOnFlag(), inputs.JUnitFlag(), frame.ForceFlag(), inputs.ReferenceFlag(),
 		},
@@ -36,13 +36,16 @@ func runVerify(c *frame.Call) error {
 	if err != nil {
 		return err
 	}
+	if err := inputs.CheckFlags(c); err != nil {
+		return err
+	}
 	operands, err := inputs.BundleOperands(c)
 	if err != nil {
 		return err
 	}
 	read := c.Paths("previous")
 	for _, next := range operands {
-		read = append(read, next.Name)
+		read = append(read, next.Name, inputs.StampPath(next.Name))
 	}
 	return inputs.WithJUnit(c, read, func() (cases []report.Case, err error) {
 		verdicts, err := verifyEach(c, operands, kinds)
@@ -54,7 +57,7 @@ func runVerify(c *frame.Call) error {
 }
 
 func verifyEach(c *frame.Call, operands []inputs.Operand, kinds inputs.FailOn) ([]report.Verdict, error) {
-	k, err := inputs.NewChecker(c)
+	k, err := inputs.NewChecker(c, operands...)
 	if err != nil {
 		var unchecked []report.Verdict
 		for _, next := range operands {
@@ -62,10 +65,9 @@ func verifyEach(c *frame.Call, operands []inputs.Operand, kinds inputs.FailOn) (
 		}
 		return unchecked, inputs.FailEach(c, operands, err)
 	}
-	defer k.Close()
 	previous, failed := verifyPrevious(k)
 	verdicts, err := inputs.EachBundle(c, operands, func(ctx context.Context, name string) (report.Verdict, error) {
-		evidence, err := k.Verify(ctx, name, k.VerifyOptions())
+		evidence, err := k.Check(ctx, name)
 		if err != nil {
 			return report.Verdict{}, err
 		}
@@ -73,8 +75,8 @@ func verifyEach(c *frame.Call, operands []inputs.Operand, kinds inputs.FailOn) (
 		if err != nil {
 			return report.Verdict{}, err
 		}
-		verdict := report.ValidVerdict(name, evidence, figures)
-		verdict.Flags = kinds.Flags(figures)
+		verdict := k.Verdict(name, evidence, figures)
+		verdict.Flags = append(verdict.Flags, kinds.Flags(figures)...)
 		err = compareWith(previous, evidence, &verdict)
 		return verdict, err
 	})
@@ -91,7 +93,7 @@ type previousBundle struct {
 // of those that fail.
 func verifyPrevious(k *inputs.Checker) (previous []previousBundle, failed []report.Verdict) {
 	for _, name := range k.Paths("previous") {
-		evidence, err := k.Verify(k.Ctx(), name, verify.Options{ReferenceCrypto: k.Options.ReferenceCrypto})
+		evidence, err := k.CheckPrevious(name)
 		if err != nil {
 			failed = append(failed, inputs.PrintVerdict(k.Call, name, report.Verdict{}, err))
 			k.Warn("--previous %s did not verify, so no history was compared with it", name)

@@ -17,9 +17,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
-// StampExtension follows a bundle's whole name in the name of its stamp.
-const StampExtension = ".ers"
-
 // ErrNoBundles is the error of a folder that holds no bundle.
 var ErrNoBundles = errors.New("nothing was checked")
 

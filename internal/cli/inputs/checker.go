@@ -2,16 +2,17 @@
 package inputs
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
-	"os"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -21,70 +22,133 @@ func ProfileFlag() cli.Flag {
 }
 
 func KeptFlag() cli.Flag {
-	return frame.TextFlag("kept", "a `FILE` of the records that the client was sent; one left out of the bundle is a fault")
+	return frame.ListFlag("kept", "a `FILE` of the records that the client was sent, which may repeat; one left out of the bundle is a fault")
 }
 
 func ReferenceFlag() cli.Flag {
 	return frame.SwitchFlag("reference-crypto", "check every signature with Go's standard library alone (slower on large bundles)")
 }
 
-// CheckProfileFlag makes a mistyped profile a usage error before any work.
-func CheckProfileFlag(c *frame.Call) (err error) {
-	if c.IsSet("profile") {
-		_, err = frame.ValueOf[wire.Profile](c, "profile")
+// CheckFlags makes a mistyped value a usage error, for a command that would
+// carry on after [NewChecker] fails.
+func CheckFlags(c *frame.Call) error {
+	if _, err := readStampLimit(c); err != nil {
+		return err
 	}
+	return CheckProfileFlag(c)
+}
+
+// CheckProfileFlag makes a mistyped profile a usage error before any work.
+func CheckProfileFlag(c *frame.Call) error {
+	if !c.IsSet("profile") {
+		return nil
+	}
+	_, err := frame.ValueOf[wire.Profile](c, "profile")
 	return err
 }
 
-// Checker verifies bundles as the flags --trust, --profile, --kept and
-// --reference-crypto say. It is safe for concurrent use.
+// Checker verifies the bundles of one run, as its flags say. It is safe for
+// concurrent use.
 type Checker struct {
 	*frame.Call
 	Trusted *trust.Roots
+	// Options is what all the bundles share.
 	Options verify.Options
-	kept    func() io.Reader
-	Close   func() error
-	turns   turns
+
+	stampLimit stampLimit
+	turns      turns
 }
 
-func NewChecker(c *frame.Call) (k *Checker, err error) {
-	k = &Checker{Call: c, Options: verify.Options{Profile: c.String("profile"), ReferenceCrypto: c.Bool("reference-crypto")}, Close: func() error { return nil }}
+// NewChecker reads the trust file, and each --kept and --stamp, once. It warns
+// if the operands have stamps that will not be read.
+func NewChecker(c *frame.Call, operands ...Operand) (*Checker, error) {
 	if err := CheckProfileFlag(c); err != nil {
 		return nil, err
 	}
-	if k.Trusted, err = c.Roots(); err != nil || !c.IsSet("kept") {
-		return k, err
+	k := &Checker{Call: c}
+	k.Options = verify.Options{Profile: c.String("profile"), ReferenceCrypto: c.Bool("reference-crypto"), Batch: verify.NewBatch()}
+	var err error
+	if k.stampLimit, err = readStampLimit(c); err != nil {
+		return nil, err
 	}
-	file, err := os.Open(c.String("kept"))
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the kept records: %w", err)
+	if k.Trusted, err = c.Roots(); err != nil {
+		return nil, err
 	}
-	k.Close = file.Close
-	// Each bundle reads the records afresh, which a pipe does not allow.
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-		k.kept = func() io.Reader { return io.NewSectionReader(file, 0, info.Size()) }
-		return k, nil
+	if k.Options.Stamps, err = k.namedStamps(); err != nil {
+		return nil, err
 	}
-	data, err := io.ReadAll(file)
-	if err != nil {
-		file.Close()
-		return nil, fmt.Errorf("cannot read the kept records: %w", err)
+	if k.Options.KeptRecords, err = readKept(c); err != nil {
+		return nil, err
 	}
-	k.kept = func() io.Reader { return bytes.NewReader(data) }
+	k.warnOfStamps(operands)
 	return k, nil
 }
 
-// VerifyOptions returns the options for one bundle.
-func (k *Checker) VerifyOptions() verify.Options {
-	options := k.Options
-	if k.kept != nil {
-		options.Kept = k.kept()
+// readKept returns nil without --kept.
+func readKept(c *frame.Call) (*verify.KeptRecords, error) {
+	paths := c.Paths("kept")
+	if len(paths) == 0 {
+		return nil, nil
 	}
-	return options
+	records := new(verify.KeptRecords)
+	add := func(path string) error {
+		file, err := files.Open(path)
+		if err != nil {
+			return fmt.Errorf("cannot read the kept records: %w", err)
+		}
+		defer file.Close()
+		return records.Add(c.Ctx(), path, file)
+	}
+	return frame.UnlessInterrupted(c, func() (*verify.KeptRecords, error) {
+		for _, path := range paths {
+			if err := add(path); err != nil {
+				return nil, err
+			}
+		}
+		return records, nil
+	})
 }
 
-// OptionsFor returns the options for the bundle of this name.
-func (k *Checker) OptionsFor(name string) (verify.Options, error) { return k.VerifyOptions(), nil }
+// OptionsFor returns the options for the bundle of this name, with its stamps.
+func (k *Checker) OptionsFor(name string) (options verify.Options, err error) {
+	options = k.Options
+	if options.Stamps == nil {
+		options.Stamps, err = k.stampBeside(name)
+	}
+	return options, err
+}
+
+// Open returns a bundle, which the caller closes, and its options.
+func (k *Checker) Open(operand Operand) (*bundle.Reader, verify.Options, error) {
+	if operand.Err != nil {
+		return nil, verify.Options{}, operand.Err
+	}
+	options, err := k.OptionsFor(operand.Name)
+	if err != nil {
+		return nil, options, err
+	}
+	src, err := OpenBundle(k.Call, operand.Name)
+	return src, options, err
+}
+
+// Check verifies the bundle of this name with [Checker.OptionsFor].
+func (k *Checker) Check(ctx context.Context, name string) (*verify.Evidence, error) {
+	options, err := k.OptionsFor(name)
+	if err != nil {
+		return nil, err
+	}
+	return k.Verify(ctx, name, options)
+}
+
+// CheckPrevious verifies a bundle that is only there to be compared with. The
+// flags do not speak of it, but it may need its own stamp to stand.
+func (k *Checker) CheckPrevious(name string) (*verify.Evidence, error) {
+	stamps, err := k.stampBeside(name)
+	if err != nil {
+		return nil, err
+	}
+	return k.Verify(k.Ctx(), name, verify.Options{ReferenceCrypto: k.Options.ReferenceCrypto, Batch: k.Options.Batch, Stamps: stamps})
+}
 
 // Verify opens and verifies one bundle.
 func (k *Checker) Verify(ctx context.Context, name string, options verify.Options) (*verify.Evidence, error) {
@@ -97,3 +161,16 @@ func (k *Checker) Verify(ctx context.Context, name string, options verify.Option
 	defer paced.done()
 	return verify.Bundle(ctx, paced, k.Trusted, options)
 }
+
+// Verdict describes a bundle that passed, and flags it if it fails --stamped-within.
+func (k *Checker) Verdict(name string, evidence *verify.Evidence, figures *metrics.Figures) report.Verdict {
+	verdict := report.ValidVerdict(name, evidence, figures)
+	verdict.Flags = k.stampLimit.flags(evidence)
+	return verdict
+}
+
+// VerifyOptions returns the options for a bundle that has no stamp beside it.
+func (k *Checker) VerifyOptions() verify.Options { return k.Options }
+
+// Close does nothing.
+func (k *Checker) Close() {}

@@ -1,12 +1,9 @@
 package inputs
 
 import (
-	"fmt"
 	"io"
-	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
@@ -58,11 +55,8 @@ func (p *Printer) warnOf(verdict *report.Verdict) {
 	if verdict.Error != nil {
 		p.Fail(name, *verdict.Error)
 	}
-	if verdict.Valid && wire.InFuture(*verdict.SnapshotAt) {
-		p.Warn(name, fmt.Sprintf("the snapshot is dated %s, which by this machine's clock is in the future", verdict.SnapshotAt.Format(time.RFC3339)))
-	}
-	if verdict.Kept != nil && verdict.Kept.Checked == 0 {
-		p.Warn(name, "no kept record could be held against this bundle, so they show nothing about it")
+	for _, warning := range verdict.Cautions() {
+		p.Warn(name, warning)
 	}
 }
 

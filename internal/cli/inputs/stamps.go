@@ -1,0 +1,158 @@
+package inputs
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// StampExtension follows a bundle's whole name in the name of its stamp.
+const StampExtension = ".ers"
+
+const noAuthority = "the trust file pins no timestamp authority; pin one with `" + frame.Name + " trust tsa CERT`"
+
+func StampFlag() cli.Flag {
+	return frame.ListFlag("stamp", "read this stamp `FILE`, which may repeat, instead of the BUNDLE.ers beside the bundle")
+}
+
+func StampedWithinFlag() cli.Flag {
+	return frame.TextFlag("stamped-within", "exit 3 unless a trusted stamp came at most this `DURATION` after the snapshot, such as 48h")
+}
+
+// StampPath is where the stamp of a bundle file or of an extracted folder lies.
+func StampPath(bundle string) string {
+	for len(bundle) > 1 && os.IsPathSeparator(bundle[len(bundle)-1]) {
+		bundle = bundle[:len(bundle)-1]
+	}
+	if base := filepath.Base(bundle); base == "." || base == ".." {
+		bundle, _ = filepath.Abs(bundle) // without a working folder there is no bundle either
+	}
+	return bundle + StampExtension
+}
+
+func hasStampBeside(bundle string) bool {
+	_, err := os.Lstat(StampPath(bundle))
+	return bundle != frame.StdinName && err == nil
+}
+
+// StampPaths lists the stamps that are read for the bundle of this name.
+func (k *Checker) StampPaths(name string) []string {
+	if k.Options.Stamps != nil {
+		return k.Paths("stamp")
+	}
+	if k.Trusted.HasTimestampAuthority() && hasStampBeside(name) {
+		return []string{StampPath(name)}
+	}
+	return nil
+}
+
+// namedStamps returns nil without --stamp.
+func (k *Checker) namedStamps() (*verify.Stamps, error) {
+	paths := k.Paths("stamp")
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	if !k.Trusted.HasTimestampAuthority() {
+		return nil, fmt.Errorf("--stamp cannot be checked, since %s", noAuthority)
+	}
+	return frame.UnlessInterrupted(k.Call, func() (*verify.Stamps, error) { return readStamps(paths...) })
+}
+
+// stampBeside returns nil if there is no stamp to read.
+func (k *Checker) stampBeside(name string) (*verify.Stamps, error) {
+	if !k.Trusted.HasTimestampAuthority() || !hasStampBeside(name) {
+		return nil, nil
+	}
+	path := StampPath(name)
+	if IsStream(path) { // nobody may ever write to it
+		return nil, fmt.Errorf("its stamp %s is a pipe or a device, not a file; to read a pipe, name it with --stamp", path)
+	}
+	return readStamps(path)
+}
+
+func readStamps(paths ...string) (*verify.Stamps, error) {
+	var stamps [][]byte
+	for _, path := range paths {
+		data, err := readStamp(path)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the stamp: %w", err)
+		}
+		stamps = append(stamps, data)
+	}
+	return verify.StampsOf(stamps...), nil
+}
+
+// readStamp reads one byte too many, since the verifier judges the size.
+func readStamp(path string) ([]byte, error) {
+	file, err := files.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, stamp.MaxBytes+1))
+}
+
+func (k *Checker) warnOfStamps(operands []Operand) {
+	if k.Options.Stamps != nil && len(operands) > 1 {
+		k.Warn("warning: each --stamp is held against every bundle; to give each its own, name it BUNDLE%s", StampExtension)
+	}
+	if k.Trusted.HasTimestampAuthority() {
+		return
+	}
+	stamped := slices.DeleteFunc(slices.Clone(operands), func(next Operand) bool { return !hasStampBeside(next.Name) })
+	if len(stamped) == 0 {
+		return
+	}
+	unread := StampPath(stamped[0].Name) + " was"
+	if len(stamped) > 1 {
+		unread = fmt.Sprintf("%s and %s were", StampPath(stamped[0].Name), report.Count(len(stamped)-1, "other stamp"))
+	}
+	k.Warn("warning: %s not read, since %s", unread, noAuthority)
+}
+
+// stampLimit is --stamped-within, for which 0s is a limit like any other.
+type stampLimit struct {
+	given  bool
+	within time.Duration
+}
+
+func readStampLimit(c *frame.Call) (stampLimit, error) {
+	within, err := c.Period("stamped-within")
+	return stampLimit{c.IsSet("stamped-within"), within}, err
+}
+
+// flags has a line if the evidence misses the limit.
+func (limit stampLimit) flags(evidence *verify.Evidence) []string {
+	if !limit.given || evidence.StampedWithin(limit.within) {
+		return nil
+	}
+	return []string{report.LateStamp(evidence, limit.within)}
+}
+
+// TellOfStamps is for a command that prints no verdict. It warns of the stamps
+// that were passed over, and applies --stamped-within.
+func TellOfStamps(c *frame.Call, name string, evidence *verify.Evidence) error {
+	limit, err := readStampLimit(c)
+	if err != nil {
+		return err
+	}
+	for _, warning := range report.DatingOf(evidence).Warnings {
+		c.Warn("warning: %s: %s", name, warning)
+	}
+	for _, line := range limit.flags(evidence) {
+		c.Warn("%s: %s", name, line)
+		c.Raise(frame.ExitFlagged)
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+package report
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// Whoever makes a certificate chooses its names.
+const (
+	maxAuthorityBytes = 200
+	maxReasonBytes    = 400
+)
+
+// maxKeysInWords keeps a page small. JSON lists every key.
+const maxKeysInWords = 10
+
+// Dating says when a bundle was stamped, and what the records of its compromised
+// keys rest on.
+type Dating struct {
+	StampedAt       *time.Time       `json:"stamped_at"`
+	CompromisedKeys []CompromisedKey `json:"compromised_keys"`
+
+	// Stamp says when and by whom. It is empty without a trusted stamp.
+	Stamp string `json:"-"`
+	// Keys has a few sentences for each compromised key.
+	Keys []string `json:"-"`
+	// Warnings has a line for each stamp that was passed over.
+	Warnings []string `json:"-"`
+}
+
+// CompromisedKey is a key that signed in the bundle, and that the trust file doubts.
+type CompromisedKey struct {
+	Thumbprint string         `json:"thumbprint"`
+	Since      time.Time      `json:"since"`
+	RestsOn    verify.Support `json:"rests_on"`
+}
+
+// DatingOf describes verified evidence.
+func DatingOf(evidence *verify.Evidence) Dating { return datingOf(sealed.Open(evidence)) }
+
+func datingOf(facts *claims.Facts) (d Dating) {
+	if stamp := facts.Stamp; stamp != nil {
+		d.StampedAt = new(stamp.At.Std())
+		d.Stamp = fmt.Sprintf("%s by %s, %s", when(stamp.At), clipped(stamp.Authority, maxAuthorityBytes), delayOf(stamp.At, facts.Manifest.SnapshotAt))
+	}
+	for _, stamp := range facts.UntrustedStamps {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("a stamp by %s is not trusted, and was passed over: %s",
+			clipped(stamp.Authority, maxAuthorityBytes), clipped(stamp.Reason, maxReasonBytes)))
+	}
+	for _, found := range facts.Compromised {
+		key := CompromisedKey{found.Thumbprint.String(), found.Since.Std(), verify.Support(found.RestsOn)}
+		d.CompromisedKeys = append(d.CompromisedKeys, key)
+		if len(d.Keys) < maxKeysInWords {
+			d.Keys = append(d.Keys, key.inWords(found.Kid, found.Party))
+		}
+	}
+	if more := len(d.CompromisedKeys) - len(d.Keys); more > 0 {
+		d.Keys = append(d.Keys, fmt.Sprintf("`verify --json` lists %s.", Count(more, "more compromised key")))
+	}
+	return d
+}
+
+func delayOf(stampedAt, snapshotAt wire.Time) string {
+	if stampedAt <= snapshotAt {
+		return "at the time of the snapshot"
+	}
+	return duration(stampedAt-snapshotAt) + " after the snapshot"
+}
+
+func (key CompromisedKey) inWords(kid, party wire.ID) string {
+	holder := "a service"
+	if party != "" {
+		holder = string(party)
+	}
+	doubt := fmt.Sprintf("The key %q of %s is taken as compromised since %s.", kid, holder, when(wire.TimeOf(key.Since)))
+	if key.RestsOn == verify.RestsOnStamp {
+		return doubt + " The stamp is older, so what the key signed here stands."
+	}
+	return doubt + " No trusted stamp is older, so it is the provider's word that the key signed these records before then."
+}
+
+// addTo adds the stamp to the rows on what was checked.
+func (d Dating) addTo(r *rows) {
+	if d.Stamp == "" {
+		r.add("Stamped", "no trusted stamp, so the dates are the provider's word")
+	} else {
+		r.add("Stamped", "%s", d.Stamp)
+	}
+	for _, warning := range d.Warnings {
+		r.add("Warning", "%s", warning)
+	}
+}
+
+// sentences is what a reader needs beside the answer.
+func (d Dating) sentences() []string {
+	if d.Stamp == "" {
+		return d.Keys
+	}
+	return append([]string{"The bundle was stamped on " + d.Stamp + ", so it existed by then."}, d.Keys...)
+}
+
+// LateStamp says why evidence fails --stamped-within.
+func LateStamp(evidence *verify.Evidence, limit time.Duration) string {
+	facts := sealed.Open(evidence)
+	allowed := duration(int64(limit / time.Second))
+	if facts.Stamp == nil {
+		return fmt.Sprintf("--stamped-within: there is no trusted stamp, and one is required within %s of the snapshot", allowed)
+	}
+	return fmt.Sprintf("--stamped-within: stamped %s, where %s may pass", delayOf(facts.Stamp.At, facts.Manifest.SnapshotAt), allowed)
+}

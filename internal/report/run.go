@@ -1,0 +1,64 @@
+package report
+
+import (
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+const program = "odexa-evidence"
+
+// Run says how a bundle was checked, so that a reader can do it again.
+type Run struct {
+	Tool    string // its name and version
+	Bundle  string
+	Inputs  []Input
+	Command string
+	// InBrowser says that Command did not make the page, though it does the same check.
+	InBrowser bool
+}
+
+// Input is a file that the check read.
+type Input struct {
+	Role, Name string
+	Digest     *wire.Digest // nil if the file cannot be read twice
+}
+
+// The roles of an [Input].
+const (
+	BundleInput = "Bundle" // only for one that is not valid, and so has no snapshot id
+	TrustInput  = "Trust file"
+	KeptInput   = "Kept file"
+	StampInput  = "Stamp"
+)
+
+var flagOfRole = map[string]string{TrustInput: "--trust", KeptInput: "--kept", StampInput: "--stamp"}
+
+// NewRun describes the check of a bundle with these inputs.
+func NewRun(version, bundle string, inputs ...Input) Run {
+	words := []string{program, "report"}
+	for _, input := range inputs {
+		if flag, found := flagOfRole[input.Role]; found {
+			words = append(words, flag, input.Name)
+		}
+	}
+	// The output's name is fixed, so that the command gives this very page.
+	words = append(words, "--out", "reproduced.html")
+	if bundle != "-" && strings.HasPrefix(bundle, "-") {
+		words = append(words, "--")
+	}
+	release, _, _ := strings.Cut(version, " ")
+	return Run{Tool: program + " " + release, Bundle: bundle, Inputs: inputs, Command: shellescape.QuoteCommand(append(words, bundle))}
+}
+
+func (r Run) trustRows() (t rows) {
+	for _, input := range r.Inputs {
+		t.add(input.Role, "%s", input.Name)
+		if input.Digest != nil {
+			t.add("Its digest", "%s", input.Digest)
+		}
+	}
+	return t
+}
