@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"crypto/rand"
+	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -12,7 +13,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
-	"github.com/odexaevidence/odexa-evidence/internal/store"
 )
 
 // Backup writes a consistent copy of the store as one new file that only its
@@ -25,7 +25,7 @@ func (st *Store) Backup(ctx context.Context, path string) error {
 	}
 	defer draft.discard()
 	madeAt := wire.TimeOf(time.Now())
-	if err := draft.copyFrom(ctx, st.db); err != nil {
+	if err := draft.copyFrom(ctx, st.db.DB, st.db.Path); err != nil {
 		return err
 	}
 	if err := draft.exec(ctx, sqlite.Options{}, `INSERT INTO meta VALUES (?, ?)`, backupKey, madeAt.String()); err != nil {
@@ -59,14 +59,14 @@ func newDraft(target string) (*draft, error) {
 }
 
 // copyFrom reads one snapshot of source, with the rows that are still in its -wal file.
-func (d *draft) copyFrom(ctx context.Context, source *store.Store) error {
+func (d *draft) copyFrom(ctx context.Context, source *sql.DB, name string) error {
 	// SQLite would take a relative name that begins with "file:" for a URI.
 	path, err := files.Resolve(d.path)
 	if err != nil {
 		return err
 	}
-	if _, err := source.DB.ExecContext(ctx, `VACUUM INTO ?`, path); err != nil {
-		return fmt.Errorf("cannot copy %s to %s: %w", source.Path, d.target, err)
+	if _, err := source.ExecContext(ctx, `VACUUM INTO ?`, path); err != nil {
+		return fmt.Errorf("cannot copy %s to %s: %w", name, d.target, err)
 	}
 	return nil
 }

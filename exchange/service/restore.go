@@ -78,15 +78,15 @@ func Restore(ctx context.Context, path string, from Recovery, config Config) (*R
 }
 
 func copyBackup(ctx context.Context, path string, to *draft) error {
-	backup, err := store.OpenReadOnly(ctx, path)
+	backup, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadOnly})
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot open the backup: %w", err)
 	}
 	defer backup.Close()
-	if _, err := tenantOf(ctx, backup.DB); err != nil {
+	if _, err := tenantOf(ctx, backup); err != nil {
 		return fmt.Errorf("cannot restore from %s: %w", path, err)
 	}
-	if err := to.copyFrom(ctx, backup); err != nil {
+	if err := to.copyFrom(ctx, backup, path); err != nil {
 		return err
 	}
 	return to.exec(ctx, sqlite.Options{WAL: true}, `DELETE FROM meta WHERE key = ?`, backupKey)
