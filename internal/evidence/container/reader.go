@@ -33,6 +33,7 @@ type Reader struct {
 	decoder *zstd.Decoder
 	stream  stream
 	tar     *tar.Reader
+	padding int // after the current file
 }
 
 // input remembers a failed read, to tell it from a damaged stream.
@@ -54,11 +55,17 @@ func (in *input) Read(data []byte) (int, error) {
 type stream struct {
 	io.LimitedReader
 	dry bool
+	// headers gathers what is read while inHeaders is set.
+	headers   []byte
+	inHeaders bool
 }
 
 func (s *stream) Read(data []byte) (int, error) {
 	n, err := s.LimitedReader.Read(data)
 	s.dry = s.dry || err == io.EOF
+	if s.inHeaders {
+		s.headers = append(s.headers, data[:n]...)
+	}
 	return n, err
 }
 
@@ -118,7 +125,9 @@ func (r *Reader) Next() (path string, size int64, err error) {
 		return "", 0, err
 	}
 	r.stream.N = maxHeaders
+	r.stream.headers, r.stream.inHeaders = r.stream.headers[:0], true
 	header, err := r.tar.Next()
+	r.stream.inHeaders = false
 	switch {
 	case r.stream.N == 0:
 		return "", 0, wire.Faultf(wire.BadContainer, "an entry's tar headers are over the limit of %s", humanize.IBytes(maxHeaders))
@@ -127,8 +136,12 @@ func (r *Reader) Next() (path string, size int64, err error) {
 	case err != nil && err != tar.ErrInsecurePath: // no name is ever used as a path
 		return "", 0, r.explain(err)
 	}
-	r.stream.N = header.Size
-	return header.Name, header.Size, checkKind(header)
+	blocks := r.stream.headers[r.padding:]
+	r.stream.N, r.padding = header.Size, paddingAfter(header.Size)
+	if err := checkKind(header); err != nil {
+		return header.Name, header.Size, err
+	}
+	return header.Name, header.Size, checkExtensions(header, blocks)
 }
 
 func checkKind(header *tar.Header) error {
