@@ -146,6 +146,9 @@ func (a *Agreement) CheckAgreed(event Event) error {
 // Sign makes a report, and neither keeps nor sends it. The same Event, with its
 // id and time given, always has the same payload digest.
 func (a *Agreement) Sign(event Event) (Report, error) {
+	if a.records.Profile.Storage && wire.Word(event.Action) == wire.Store && event.Copy == nil && event.Session == nil {
+		return Report{}, errors.New("under a storage agreement a copy is reported from its making to its end; keep it with `odexa-evidence custody store`, which does that")
+	}
 	body, err := a.reportOf(event)
 	if err != nil {
 		return Report{}, fmt.Errorf("in the report, the digest %w", err)

@@ -34,6 +34,11 @@ func (c *Client) Reporter(dir string) (*Reporter, error) {
 	return &Reporter{&Agreement{client: c, folder: f, records: r, kept: kept{folder: f}}}, nil
 }
 
+// ReporterID is that of each [Ref] to the agent's own reports.
+func (r *Reporter) ReporterID() string {
+	return string(r.agreement.records.Acceptance.Body.ReporterID)
+}
+
 // Sign is [Agreement.Sign].
 func (r *Reporter) Sign(event Event) (Report, error) { return r.agreement.Sign(event) }
 

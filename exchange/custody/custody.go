@@ -3,6 +3,8 @@
 // Start with [Open] and [Executor.Store]. Nothing happens in the background:
 // leave [Executor.Run] running, or call [Executor.Flush] on a schedule of your own.
 //
+// A [Keeper] goes on deleting when a key or a folder is lost, and serves a whole workspace.
+//
 // It answers only for the copies that it made. Bytes that a caller passes in or
 // reads out are the caller's own. Removing a file and zeroing a buffer do not
 // erase backups, swap or freed blocks, and the journal's checksums show accidents,
@@ -21,6 +23,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 )
 
 // The errors that a caller can act on. Match them with [errors.Is].
@@ -35,6 +38,8 @@ var (
 	ErrExpired = errors.New("the retention interval is spent")
 	// ErrLimit says that a new copy would pass one of the limits.
 	ErrLimit = errors.New("a limit is reached")
+	// ErrUnsigned says that the agent's key, credential or records are not at hand.
+	ErrUnsigned = errors.New("nothing is signed or sent")
 )
 
 var errClosed = errors.New("the executor is closed")
@@ -57,17 +62,31 @@ type Options struct {
 	Log *slog.Logger
 }
 
+func (o Options) withDefaults() Options {
+	if o.Clock == nil {
+		o.Clock = time.Now
+	}
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	return o
+}
+
 // Executor owns one folder of copies under one agreement. It is safe for
 // concurrent use, and a slow collector never delays cleanup.
 type Executor struct {
+	// agreement and terms are nil if there is a hindrance, and reporter may be.
 	agreement *agent.Agreement
 	terms     *rules.Agreement
-	options   Options
-	limits    limits
+	reporter  reportSigner
+	hindrance error
+
+	options Options
+	limits  limits
 	// reportRoom bounds the journal bytes that one report takes.
 	reportRoom int64
 	// reached is told of each step after which a crash leaves something different.
 	reached func(step string)
+	// announce tells a workspace's keeper that the folder needs work at another time.
+	announce func()
 
 	mu      sync.Mutex
 	folder  *folder
@@ -88,28 +107,41 @@ func Open(dir string, agreement *agent.Agreement, options Options) (*Executor, e
 		return nil, errors.New("custody needs an agreement that an agent.Client has accepted or opened")
 	}
 	terms := sealed.Open(agreement)
-	if err := checkScope(terms); err != nil {
+	if err := CheckScope(agreement.Details().Terms); err != nil {
 		return nil, err
 	}
-	if options.Clock == nil {
-		options.Clock = time.Now
-	}
-	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	e := &Executor{agreement: agreement, terms: terms, options: options, limits: standardLimits, reached: func(string) {}, ledger: newLedger(terms)}
+	reportSeconds, _ := terms.Due() // every storage agreement has one
+	e := newExecutor(newSchedule(&terms.Offer.Body, terms.Receipt, reportSeconds), options)
+	e.agreement, e.terms, e.reporter = agreement, terms, verifiedSigner{agreement}
 	var err error
 	if e.reportRoom, err = e.measureReport(); err != nil {
 		return nil, err
 	}
-	if e.folder, err = openFolder(dir, options.MustExist); err != nil {
+	if err := e.takeOver(dir); err != nil {
 		return nil, err
 	}
-	if err = e.load(); err == nil {
+	return e, nil
+}
+
+func newExecutor(s schedule, options Options) *Executor {
+	return &Executor{options: options.withDefaults(), limits: standardLimits, reportRoom: unmeasuredReport, reached: func(string) {}, ledger: newLedger(s)}
+}
+
+func (e *Executor) takeOver(dir string) (err error) {
+	e.folder, err = openFolder(dir, e.options.MustExist, e.hindrance != nil)
+	if err != nil {
+		return err
+	}
+	e.announce = workspace.Announcer(e.folder.dir)
+	err = e.load()
+	// A hindered executor only ends copies, and checks each when it does.
+	if err == nil && e.hindrance == nil {
 		err = e.resume()
 	}
 	if err != nil {
-		return nil, errors.Join(err, e.closeFiles())
+		return errors.Join(err, e.closeFiles())
 	}
-	return e, nil
+	return nil
 }
 
 func (e *Executor) takesTurns() bool { return e.options.TakeTurns > 0 }
@@ -121,15 +153,20 @@ func (e *Executor) load() (err error) {
 	if e.takesTurns() {
 		defer e.folder.lock.Unlock()
 	}
-	if e.journal, err = openJournal(e.folder, header{journalFormat, e.terms.ID, e.terms.Receipt.Digest}); err != nil {
+	if e.journal, err = openJournal(e.folder, e.schedule.header()); err != nil {
 		return err
 	}
 	if err := e.journal.catchUp(e.apply); err != nil {
 		return err
 	}
+	if e.hindrance == nil {
+		if err := e.schedule.save(e.folder.dir); err != nil {
+			return err
+		}
+	}
 	err = e.folder.findUnknown(func(id wire.ID) bool { return e.byID[id] != nil })
 	for _, name := range e.folder.unknown {
-		e.options.Log.Warn("the journal does not know this file, so it is never deleted, and it blocks new copies", "file", e.folder.path(name))
+		e.options.Log.Warn("the journal does not know this file, so only a purge deletes it, and it blocks new copies", "file", e.folder.path(name))
 	}
 	return err
 }
@@ -191,7 +228,8 @@ func (e *Executor) turn(operation func() error) error {
 		}
 		defer e.folder.lock.Unlock()
 	}
-	if e.failure = e.journal.catchUp(e.apply); e.failure != nil {
+	e.failure = e.journal.catchUp(e.apply)
+	if e.failure != nil {
 		return e.failure
 	}
 	return operation()
@@ -203,6 +241,9 @@ func (e *Executor) commit(r record) error {
 		return err
 	}
 	err := e.apply(&r)
+	if r.Op != opAcknowledged && r.Op != opDeleting {
+		e.announce()
+	}
 	e.reached(string(r.Op))
 	return err
 }
@@ -219,7 +260,7 @@ func (e *Executor) Close() error {
 		err = e.turn(func() error {
 			var errs []error
 			for _, h := range e.openCopies() {
-				if h.memory != nil || h.owesEnd {
+				if h.memory != nil || h.owesEnd && !h.unsigned {
 					errs = append(errs, e.release(h))
 				}
 			}

@@ -36,16 +36,18 @@ type folder struct {
 	// open reads a copy. Tests replace it, since no mode makes a read fail for root.
 	open    func(name string) (io.ReadCloser, error)
 	unknown []string
+	// endingOnly lets pass a folder that others can read, but not change.
+	endingOnly bool
 }
 
-func openFolder(dir string, mustExist bool) (*folder, error) {
+func openFolder(dir string, mustExist, endingOnly bool) (*folder, error) {
 	// Made absolute, so that a change of directory cannot move the lock.
 	dir, err := files.Abs(dir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot find the custody folder: %w; check the name", err)
 	}
 	if _, err := os.Lstat(filepath.Join(dir, journalFile)); mustExist && errors.Is(err, fs.ErrNotExist) {
-		return nil, cmp.Or(checkDedicated(dir), fmt.Errorf("there is no custody folder at %s; check the name, or store a copy to begin one", dir))
+		return nil, cmp.Or(checkDedicated(dir), errNoFolder(dir))
 	}
 	if err = os.Mkdir(dir, 0o700); err == nil {
 		err = files.SyncDir(filepath.Dir(dir))
@@ -53,15 +55,15 @@ func openFolder(dir string, mustExist bool) (*folder, error) {
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, fmt.Errorf("cannot make the custody folder: %w", err)
 	}
-	if err := checkPrivate(dir, fs.ModeDir); err != nil {
+	f := &folder{dir: dir, endingOnly: endingOnly}
+	if err := f.checkPrivate(dir, fs.ModeDir); err != nil {
 		return nil, err
 	}
 	if err := checkDedicated(dir); err != nil {
 		return nil, err
 	}
-	f := &folder{dir: dir}
 	f.open = func(name string) (io.ReadCloser, error) { return f.root.Open(name) }
-	if err := checkPrivate(f.path(lockFile), 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := f.checkPrivate(f.path(lockFile), 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	f.lock = flock.New(f.path(lockFile), flock.SetPermissions(0o600))
@@ -71,18 +73,34 @@ func openFolder(dir string, mustExist bool) (*folder, error) {
 
 func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
 
+func errNoFolder(dir string) error {
+	return fmt.Errorf("there is no custody folder at %s; check the name, or store a copy to begin one", dir)
+}
+
+// isCustodyFolder holds for one that has lost some of its files, too.
+func isCustodyFolder(dir string) bool {
+	return slices.ContainsFunc([]string{journalFile, scheduleFile, lockFile}, func(name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return err == nil
+	})
+}
+
 // checkDedicated refuses to begin a journal among other files.
 func checkDedicated(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if _, missing := os.Lstat(filepath.Join(dir, journalFile)); err != nil || missing == nil {
+	}
+	if err != nil {
 		return err
+	}
+	if _, err := os.Lstat(filepath.Join(dir, journalFile)); err == nil {
+		return nil
 	}
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), copySuffix) {
 			return lostJournal("%s holds copies but no journal", dir)
-		} else if entry.Name() != lockFile {
+		} else if entry.Name() != lockFile && entry.Name() != scheduleFile {
 			err = fmt.Errorf("%s holds %s but no journal; name a new or empty folder", dir, wire.Quote(entry.Name()))
 		}
 	}
@@ -136,7 +154,19 @@ type exposedError struct {
 }
 
 func (e *exposedError) Error() string {
-	return e.path + " is not private: " + e.reason + ". " + unattended
+	return e.path + " is not private: " + e.reason
+}
+
+// checkPrivate is for the folder's own files. That others can read them is a
+// reason to make no copy, but none to keep one past its deadline.
+func (f *folder) checkPrivate(path string, kind fs.FileMode) error {
+	err := checkPrivate(path, kind)
+	if _, exposed := errors.AsType[*exposedError](err); exposed && f.endingOnly {
+		if info, statErr := os.Lstat(path); statErr == nil && info.Mode().Type() == kind && !othersCanWrite(info) {
+			return nil
+		}
+	}
+	return err
 }
 
 // checkPrivate requires a folder, or with kind 0 a regular file, that only this

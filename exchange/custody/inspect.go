@@ -15,10 +15,14 @@ import (
 // unless that is nil. It gives the gravest doubt, so FileExposed says that the
 // bytes are whole and have no other name. An error, unlike a doubt, will pass.
 func (f *folder) inspect(h *holding, content []byte) (Doubt, error) {
+	if h.Elsewhere != nil {
+		return "", nil
+	}
 	var doubt Doubt
 	err := checkPrivate(f.path(h.fileName()), 0)
 	if exposed, ok := errors.AsType[*exposedError](err); ok {
-		if doubt, err = exposed.doubt, nil; doubt != FileExposed {
+		doubt, err = exposed.doubt, nil
+		if doubt != FileExposed {
 			return doubt, nil
 		}
 	}

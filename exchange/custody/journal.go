@@ -44,7 +44,7 @@ type journal struct {
 
 func openJournal(f *folder, h header) (*journal, error) {
 	j := &journal{path: f.path(journalFile), header: h}
-	err := checkPrivate(j.path, 0)
+	err := f.checkPrivate(j.path, 0)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -54,17 +54,29 @@ func openJournal(f *folder, h header) (*journal, error) {
 	return j, f.sync()
 }
 
-// line frames body as the next line, without its line end.
-func (j *journal) line(body []byte) []byte {
+// frame makes the line, without its line end, that follows one with that checksum.
+func frame(previous, body []byte) []byte {
 	hash := sha256.New()
-	hash.Write(j.checksum)
+	hash.Write(previous)
 	hash.Write(body)
 	return append(append(hex.AppendEncode(nil, hash.Sum(nil)[:checksumLength/2]), ' '), body...)
 }
 
+func unframe(previous, line []byte) (body []byte, sound bool) {
+	if len(line) <= checksumLength {
+		return nil, false
+	}
+	body = line[checksumLength+1:]
+	return body, bytes.Equal(line, frame(previous, body))
+}
+
+// line frames body as the next line.
+func (j *journal) line(body []byte) []byte { return frame(j.checksum, body) }
+
 // isNext reports whether line, without its line end, has the right checksum.
 func (j *journal) isNext(line []byte) bool {
-	return len(line) > checksumLength && bytes.Equal(line, j.line(line[checksumLength+1:]))
+	_, sound := unframe(j.checksum, line)
+	return sound
 }
 
 func (j *journal) advance(line []byte) {
@@ -153,7 +165,7 @@ func (j *journal) isTorn(tail []byte) bool {
 	return len(tail) <= maxLine && lineBeginning.Match(written) && !j.isNext(tail[:len(tail)-1]) && !j.isNext(written)
 }
 
-var lineBeginning = regexp.MustCompile(`^([0-9a-f]{0,16}|[0-9a-f]{16} (\{[ -~]*)?)$`)
+var lineBeginning = regexp.MustCompile(`^([0-9a-f]{0,16}|[0-9a-f]{16} (\{[^\x00-\x1f]*)?)$`)
 
 func (j *journal) damaged() error {
 	cause := "is damaged, or an editor has added or changed lines"
@@ -163,12 +175,13 @@ func (j *journal) damaged() error {
 	return lostJournal("%s %s: line %d fails its checksum, and nothing was changed", j.path, cause, j.lines+1)
 }
 
-// unattended belongs in every refusal of a whole folder that may hold copies.
-const unattended = "Until this is put right, the folder's copies are no longer being deleted, even past their deadlines"
+// unattended belongs in every refusal of a journal.
+const unattended = "Until this is put right, no end is reported, and `custody run` and `tick` delete only the copies whose deadlines can still be read"
+
+const purgeAdvice = "`odexa-evidence custody purge` deletes every copy now, and an auditor will find end_missing"
 
 func lostJournal(format string, args ...any) error {
-	return fmt.Errorf(format+". "+unattended+". Put an exact copy of the journal back. With no backup, delete the folder's *"+copySuffix+
-		" files yourself now, and use a new folder: their ends cannot be reported, so an auditor will find end_missing", args...)
+	return fmt.Errorf(format+". "+unattended+". Put an exact copy of the journal back. With no backup, use a new folder; "+purgeAdvice, args...)
 }
 
 func (j *journal) read(body []byte, apply func(*record) error) error {
@@ -187,7 +200,8 @@ func (j *journal) read(body []byte, apply func(*record) error) error {
 
 func (j *journal) checkHeader(body []byte) error {
 	found, _ := wire.Decode[header](body)
-	switch found = cmp.Or(found, new(header)); {
+	found = cmp.Or(found, new(header))
+	switch {
 	case found.Format != journalFormat:
 		return fmt.Errorf("%s does not have the format %s; use the release that wrote it. %s", j.path, journalFormat, unattended)
 	case *found != j.header:

@@ -27,7 +27,7 @@ func (w *world) refuses(journal []byte, message string) {
 	w.writeJournal(journal)
 	err := errorOf(w.tryOpen(Options{}))
 	says(w.t, err, message)
-	says(w.t, err, "no longer being deleted")
+	says(w.t, err, unattended)
 	equal(w.t, "that the journal is unchanged", bytes.Equal(w.journalBytes(), journal), true)
 }
 
@@ -104,7 +104,7 @@ func TestDamageIsRefusedAndLosesNothing(t *testing.T) {
 
 	w.writeJournal(lines[0])
 	says(t, errorOf(w.Release(c.ID)), "while in use")
-	says(t, w.Run(t.Context()), "while in use. "+unattended+". Put an exact copy of the journal back. With no backup, delete")
+	says(t, w.Run(t.Context()), "while in use. "+unattended+". Put an exact copy of the journal back. With no backup, use")
 }
 
 func TestAnUnknownFileBlocksOnlyNewCopies(t *testing.T) {

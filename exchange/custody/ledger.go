@@ -19,6 +19,7 @@ const (
 	opWritten      op = "written"      // with the write and start reports
 	opCheckpoint   op = "checkpoint"   // with its report
 	opDeleting     op = "deleting"     // the intent to delete
+	opRemoved      op = "removed"      // it was seen whole and is gone, but its end could not be signed
 	opEnded        op = "ended"        // with its report
 	opDoubted      op = "doubted"      // its file was found wanting
 	opCleared      op = "cleared"      // what was left of it is gone, and no end can be reported
@@ -46,6 +47,14 @@ type intent struct {
 	AcquiredAt    time.Time   `json:"acquired_at"`
 	ContentDigest wire.Digest `json:"content_digest"`
 	Bytes         wire.Int    `json:"bytes"`
+	Elsewhere     *deletion   `json:"elsewhere,omitzero"` // nil for a copy that the executor holds
+}
+
+func (i *intent) isPossible() bool {
+	if i.Elsewhere != nil {
+		return len(i.Elsewhere.Command) > 0
+	}
+	return int64(i.Bytes) <= MaxCopyBytes
 }
 
 // report is a signed report, exactly as every retry sends it.
@@ -64,9 +73,9 @@ type holding struct {
 	depth    int
 	deadline wire.Time
 	memory   []byte // not nil while this process holds a memory copy
-	// owesEnd says that this process saw the bytes and removed them, but could not
-	// record it. No other can know that.
-	owesEnd bool
+	// owesEnd says that the bytes were seen and removed, and no end is recorded. Only
+	// this process knows that, unless the journal has the removal as unsigned.
+	owesEnd, unsigned bool
 
 	write                report // without its JWS; the session starts in the same second
 	writtenAt, removedAt time.Time
@@ -88,6 +97,8 @@ func (h *holding) doubt() Doubt {
 		return ""
 	case !h.written:
 		return WriteUnfinished
+	case h.unsigned:
+		return EndUnsigned
 	case h.found != "":
 		return h.found
 	case h.Medium == wire.Memory && h.memory == nil:
@@ -117,12 +128,12 @@ func (h *holding) zero() {
 
 // day counts from the start report, as an auditor does.
 func (h *holding) day(at wire.Time) int64 {
-	return int64(at-h.write.OccurredAt) / int64(wire.CheckpointInterval)
+	return rules.CheckpointDay(h.write.OccurredAt, at)
 }
 
 // nextGap is when a whole day will have passed without a checkpoint.
 func (h *holding) nextGap() wire.Time {
-	return h.write.OccurredAt.Add(wire.Seconds(h.checkedDay+2) * wire.CheckpointInterval)
+	return rules.CheckpointDayBegins(h.write.OccurredAt, h.checkedDay+2)
 }
 
 // skipped counts the whole days between the latest checkpoint and at.
@@ -137,8 +148,7 @@ type waiting struct {
 // ledger is the state that the journal's records add up to. It does no I/O, and
 // applying a record never walks the records before it.
 type ledger struct {
-	terms *rules.Agreement
-	due   wire.Seconds
+	schedule schedule
 
 	copies    []*holding // oldest first
 	byID      map[wire.ID]*holding
@@ -150,13 +160,12 @@ type ledger struct {
 
 	reports, late int
 	missed        int64
-	// Up to calmUntil, no report can be overdue and no open copy can have missed a day.
-	calmUntil wire.Time
+	// Up to nextDueAt, no report can be overdue and no open copy can have missed a day.
+	nextDueAt wire.Time
 }
 
-func newLedger(terms *rules.Agreement) *ledger {
-	due, _ := terms.Due() // every storage agreement has one
-	return &ledger{terms: terms, due: due, byID: map[wire.ID]*holding{}, uncertain: map[*holding]bool{}, pending: map[wire.ID]*list.Element{}}
+func newLedger(s schedule) *ledger {
+	return &ledger{schedule: s, byID: map[wire.ID]*holding{}, uncertain: map[*holding]bool{}, pending: map[wire.ID]*list.Element{}}
 }
 
 // openCopies may be walked while copies end.
@@ -173,7 +182,7 @@ func (l *ledger) apply(r *record) error {
 	case opWritten:
 		h.written, h.writtenAt, h.write, h.earliestEnd = true, r.At, r.Reports[0], r.Reports[1].OccurredAt
 		h.write.JWS = ""
-		l.calmUntil = min(l.calmUntil, h.nextGap()-1)
+		l.nextDueAt = min(l.nextDueAt, h.nextGap()-1)
 		if h.parent != nil {
 			h.parent.earliestEnd = max(h.parent.earliestEnd, h.write.OccurredAt)
 		}
@@ -185,7 +194,10 @@ func (l *ledger) apply(r *record) error {
 		h.deleting = true
 	case opDoubted:
 		h.found = r.Doubt
+	case opRemoved:
+		h.owesEnd, h.unsigned, h.removedAt = true, true, r.At
 	case opEnded:
+		h.owesEnd, h.unsigned = false, false
 		h.ended, h.removedAt, h.endedAt = true, r.At, r.Reports[0].OccurredAt
 		l.countMissed(h, h.endedAt)
 		l.retire(h)
@@ -197,13 +209,13 @@ func (l *ledger) apply(r *record) error {
 	case opAcknowledged:
 		sent := l.outbox.Remove(l.pending[r.EventID]).(waiting)
 		delete(l.pending, r.EventID)
-		if wire.TimeOf(r.At) > sent.OccurredAt.Add(l.due) {
+		if wire.TimeOf(r.At) > sent.OccurredAt.Add(l.schedule.ReportSeconds) {
 			l.late++
 		}
 	}
 	for _, made := range r.Reports {
 		l.pending[made.EventID] = l.outbox.PushBack(waiting{made, h})
-		l.reports, l.calmUntil = l.reports+1, min(l.calmUntil, made.OccurredAt.Add(l.due))
+		l.reports, l.nextDueAt = l.reports+1, min(l.nextDueAt, made.OccurredAt.Add(l.schedule.ReportSeconds))
 	}
 	if h.state() == Uncertain {
 		l.uncertain[h] = true
@@ -218,11 +230,13 @@ func (l *ledger) follows(r *record, h *holding) bool {
 	open := h != nil && !h.ended && !h.settled
 	switch reports := len(r.Reports); r.Op {
 	case opWriting:
-		return h == nil && reports == 0 && r.Intent != nil && int64(r.Intent.Bytes) <= MaxCopyBytes && (r.Intent.Parent == "" || l.byID[r.Intent.Parent] != nil)
+		return h == nil && reports == 0 && r.Intent != nil && r.Intent.isPossible() && (r.Intent.Parent == "" || l.byID[r.Intent.Parent] != nil)
 	case opWritten:
 		return open && !h.written && reports == 2
 	case opCheckpoint, opEnded:
 		return open && h.written && reports == 1
+	case opRemoved:
+		return open && h.written && reports == 0
 	case opDeleting, opDoubted, opCleared, opSettled:
 		return open && reports == 0
 	case opAcknowledged:
@@ -238,7 +252,7 @@ func (l *ledger) firstDueAfter(deadline wire.Time) int {
 }
 
 func (l *ledger) add(id wire.ID, planned intent) *holding {
-	h := &holding{intent: planned, id: id, parent: l.byID[planned.Parent], depth: 1, deadline: l.terms.Deadline(wire.TimeOf(planned.AcquiredAt))}
+	h := &holding{intent: planned, id: id, parent: l.byID[planned.Parent], depth: 1, deadline: l.schedule.deadline(planned)}
 	if h.parent != nil {
 		h.depth = h.parent.depth + 1
 	}

@@ -26,15 +26,17 @@ const (
 	intentRoom    = 320
 	reportWrapper = 200 // a report's members other than its JWS
 	// endingNotes is the most lines that a copy can yet need, apart from
-	// checkpoints: doubted, deleting, cleared, and ended or settled.
+	// checkpoints: doubted, deleting, cleared or removed, and ended or settled.
 	endingNotes = 4
+	// unmeasuredReport stands for measureReport where there is no agreement to ask.
+	unmeasuredReport = 2 << 10
 )
 
 // measureReport bounds a report by the largest kind: a write with a parent. That
 // one is never kept or sent.
 func (e *Executor) measureReport() (int64, error) {
 	id := wire.ID(rand.Text())
-	largest := &holding{id: id, parent: &holding{write: report{EventID: id}}, intent: intent{Medium: wire.Memory, Bytes: MaxCopyBytes, AcquiredAt: e.terms.Receipt.Body.IssuedAt.Std()}}
+	largest := &holding{id: id, parent: &holding{write: report{EventID: id}}, intent: intent{Medium: wire.Memory, Bytes: wire.MaxInt, AcquiredAt: e.terms.Receipt.Body.IssuedAt.Std()}}
 	signed, err := e.signWrite(largest, e.terms.Receipt.Body.IssuedAt)
 	return int64(len(signed.JWS)) + reportWrapper, err
 }
@@ -42,9 +44,9 @@ func (e *Executor) measureReport() (int64, error) {
 // checkRoom requires room for more copies and reports, on top of what it takes
 // to end every open copy and to acknowledge every report. Ending custody and
 // acknowledging therefore never ask.
-func (e *Executor) checkRoom(copies, reports int) error {
+func (e *Executor) checkRoom(copies, reports int, extraBytes int64) error {
 	ends := len(e.open) + copies
-	needed := int64(copies)*(noteRoom+intentRoom) + int64(min(reports, 1)+ends*endingNotes+len(e.pending))*noteRoom +
+	needed := extraBytes + int64(copies)*(noteRoom+intentRoom) + int64(min(reports, 1)+ends*endingNotes+len(e.pending))*noteRoom +
 		int64(reports+ends)*(e.reportRoom+noteRoom)
 	var limit string
 	switch {

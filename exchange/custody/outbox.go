@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -13,8 +14,27 @@ import (
 // batchSize is the most reports that one Flush has acknowledged.
 const batchSize = 64
 
+// reportSigner is an agent.Agreement or an agent.Reporter.
+type reportSigner interface {
+	ReporterID() string
+	Sign(agent.Event) (agent.Report, error)
+	Publish(ctx context.Context, jws string) (agent.Acknowledgement, error)
+}
+
+// verifiedSigner gives an agreement the one method that it lacks for that.
+type verifiedSigner struct{ *agent.Agreement }
+
+func (v verifiedSigner) ReporterID() string { return v.Details().ReporterID }
+
+func (e *Executor) send(ctx context.Context, jws string) (agent.Acknowledgement, error) {
+	if e.reporter == nil {
+		return agent.Acknowledgement{}, ErrUnsigned
+	}
+	return e.reporter.Publish(ctx, jws)
+}
+
 func (e *Executor) refTo(write report) agent.Ref {
-	return agent.Ref{ReporterID: string(e.terms.Acceptance.Body.ReporterID), EventID: string(write.EventID), PayloadDigest: write.PayloadDigest.String()}
+	return agent.Ref{ReporterID: e.reporter.ReporterID(), EventID: string(write.EventID), PayloadDigest: write.PayloadDigest.String()}
 }
 
 func (e *Executor) signWrite(h *holding, at wire.Time) (report, error) {
@@ -31,7 +51,7 @@ func (e *Executor) signLifecycle(h *holding, write report, kind wire.EventType, 
 
 func (e *Executor) sign(event agent.Event, at wire.Time) (report, error) {
 	event.Action, event.OccurredAt = string(wire.Store), at.Std()
-	signed, err := e.agreement.Sign(event)
+	signed, err := e.reporter.Sign(event)
 	if err != nil {
 		return report{}, err
 	}
@@ -47,8 +67,42 @@ func (e *Executor) Flush(ctx context.Context) ([]agent.Acknowledgement, error) {
 	if errors.Is(ticked, ErrBusy) || e.failed() != nil {
 		return nil, ticked
 	}
-	sent, err := e.publish(ctx, e.agreement.Publish)
+	sent, err := e.publish(ctx, e.send)
 	return sent, errors.Join(ticked, err)
+}
+
+// FlushAll flushes until no report waits, and tells acknowledged, which may be
+// nil, of each. It gives up when the service has acknowledged nothing for patience.
+func (e *Executor) FlushAll(ctx context.Context, patience time.Duration, acknowledged func(agent.Acknowledgement)) error {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, patience)
+		sent, err := e.Flush(attempt)
+		cancel()
+		if acknowledged != nil {
+			for _, acknowledgement := range sent {
+				acknowledged(acknowledgement)
+			}
+		}
+		isSlow := len(sent) > 0 && errors.Is(err, context.DeadlineExceeded)
+		if err != nil && !isSlow {
+			return err
+		}
+		status, err := e.Status()
+		if err != nil || status.Reports.Pending == 0 {
+			return err
+		}
+		if len(sent) > 0 {
+			continue
+		}
+		// An end in its checkpoint's second is dated in the next.
+		pause := status.Reports.HeldUntil.Sub(e.now())
+		if pause > time.Second {
+			return fmt.Errorf("a report is dated %s, and waits until the clock has caught up", status.Reports.HeldUntil.Format(time.RFC3339))
+		}
+		if err := api.Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
 }
 
 type sender func(ctx context.Context, jws string) (agent.Acknowledgement, error)
@@ -69,7 +123,8 @@ func (e *Executor) publish(ctx context.Context, send sender) (sent []agent.Ackno
 			if !api.AboutRecord(err) {
 				return sent, errors.Join(refusals, err)
 			}
-			if refused[next.EventID] = true; len(refused) == 1 {
+			refused[next.EventID] = true
+			if len(refused) == 1 {
 				refusals = err
 			}
 			continue

@@ -32,10 +32,11 @@ const (
 func cutoff(open []*holding, now time.Time, perCopy time.Duration) wire.Time {
 	latest, done := wire.TimeOf(now), now.Add(wakeAllowance)
 	for _, h := range open {
-		if !h.removedAt.IsZero() {
+		if !h.removedAt.IsZero() || h.Elsewhere != nil {
 			continue
 		}
-		if done = done.Add(perCopy + time.Duration(h.Bytes)*byteAllowance); wire.TimeOf(done) >= h.deadline {
+		done = done.Add(perCopy + time.Duration(h.Bytes)*byteAllowance)
+		if wire.TimeOf(done) >= h.deadline {
 			latest = max(latest, h.deadline)
 		}
 	}
@@ -44,15 +45,21 @@ func cutoff(open []*holding, now time.Time, perCopy time.Duration) wire.Time {
 
 // pass is Run's tick. It changes a few copies, and reports whether more may be
 // due for removal at once.
-func (e *Executor) pass() (more bool, err error) {
+func (e *Executor) pass() (more bool, err error) { return e.passUpTo(0) }
+
+// passUpTo takes every deadline up to floor for urgent, whatever the clock says.
+func (e *Executor) passUpTo(floor wire.Time) (more bool, err error) {
 	err = e.turn(func() error {
 		var errs []error
 		now := e.now()
-		second, urgent, paced := wire.TimeOf(now), cutoff(e.open, now, copyAllowance), cutoff(e.open, now, copyAllowance+sendAllowance)
+		second := wire.TimeOf(now)
+		urgent := max(floor, cutoff(e.open, now, copyAllowance))
+		paced := cutoff(e.open, now, copyAllowance+sendAllowance)
 		changed := 0
 		for _, h := range e.openCopies() {
 			before, room := e.journal.size, len(e.pending) < outboxWindow
-			removing := h.deadline <= urgent || h.owesEnd || room && h.deadline <= paced
+			isDue := h.deadline <= urgent || room && h.deadline <= paced
+			removing := h.owesEnd || isDue && h.Elsewhere == nil
 			if removing {
 				errs = append(errs, e.expire(h))
 			} else if h.needsCheckpoint(second) && (room || h.needsCheckpoint(second.Add(-checkpointDelay))) {
@@ -60,7 +67,8 @@ func (e *Executor) pass() (more bool, err error) {
 			}
 			// A copy that only fails is not counted, or a few could hold up the rest.
 			if e.journal.size > before {
-				if changed++; changed == passCopies {
+				changed++
+				if changed == passCopies {
 					more = removing
 					break
 				}

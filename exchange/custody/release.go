@@ -1,6 +1,7 @@
 package custody
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,7 +12,12 @@ import (
 // Release ends custody of a copy, and leaves its children alone. Its end report
 // waits for [Executor.Flush]. It works whatever blocks new copies, and at every
 // limit. Releasing a copy again does nothing.
+//
+// For a copy that lives elsewhere, it runs the delete command.
 func (e *Executor) Release(id string) (Copy, error) {
+	if err := e.deleteElsewhere(context.Background(), wire.ID(id)); err != nil {
+		return Copy{}, err
+	}
 	return e.change(id, func(h *holding) error {
 		if h.ended || h.settled {
 			return nil
@@ -20,21 +26,51 @@ func (e *Executor) Release(id string) (Copy, error) {
 	})
 }
 
+// ReleaseAll releases every active copy and settles every uncertain one. It
+// returns those that it ended, also beside an error: trouble with one stops no other.
+func (e *Executor) ReleaseAll() (changed []Copy, err error) {
+	var open []*holding
+	err = e.turn(func() error {
+		open = e.openCopies()
+		return nil
+	})
+	errs := []error{err}
+	for _, h := range open {
+		gone, err := e.Release(string(h.id))
+		if errors.Is(err, ErrUncertain) {
+			gone, err = e.Settle(string(h.id))
+		}
+		if err == nil {
+			changed = append(changed, gone)
+		}
+		errs = append(errs, err)
+	}
+	return changed, errors.Join(errs...)
+}
+
 // Settle removes what is left of an uncertain copy, so that it no longer blocks
 // new ones. If its reported bytes are all there, under no other name, this is a
 // true deletion and the copy is Ended. Otherwise it is Settled and nothing is
 // reported: an auditor sees no end for it.
 // Settling a copy again does nothing.
 func (e *Executor) Settle(id string) (Copy, error) {
-	return e.change(id, func(h *holding) error {
+	awaitsCommand := false
+	settled, err := e.change(id, func(h *holding) error {
 		switch h.state() {
 		case Active:
 			return fmt.Errorf("copy %s is active, so there is nothing to settle; release it instead", h.id)
 		case Uncertain:
-			return e.cleanUp(h, opSettled)
+			awaitsCommand = h.awaitsCommand()
+			if !awaitsCommand {
+				return e.cleanUp(h, opSettled)
+			}
 		}
 		return nil
 	})
+	if awaitsCommand {
+		return e.Release(id)
+	}
+	return settled, err
 }
 
 func (e *Executor) change(id string, operation func(*holding) error) (changed Copy, err error) {
@@ -80,6 +116,9 @@ func (e *Executor) cleanUp(h *holding, outcome op) error {
 
 // end removes a copy whose bytes have just been seen, and reports it.
 func (e *Executor) end(h *holding) error {
+	if h.unsigned && e.reporter == nil {
+		return nil
+	}
 	if !h.owesEnd {
 		if err := e.remove(h); err != nil {
 			return err
@@ -90,6 +129,13 @@ func (e *Executor) end(h *holding) error {
 		return err
 	}
 	removed := e.now()
+	if h.unsigned {
+		removed = h.removedAt
+	}
+	if e.reporter == nil {
+		e.options.Log.Warn("removed, and its end is not yet signed", "copy", h.id, "deadline", h.deadline)
+		return e.commit(record{Op: opRemoved, Copy: h.id, At: removed})
+	}
 	ended, err := e.signLifecycle(h, h.write, wire.StorageEnded, max(wire.TimeOf(removed), h.earliestEnd))
 	if err != nil {
 		return err
@@ -118,10 +164,14 @@ func (e *Executor) discard(h *holding, outcome op) error {
 }
 
 func (e *Executor) remove(h *holding) error {
+	if h.Elsewhere != nil {
+		return nil
+	}
 	// One intent serves every later attempt, which bounds the room that a copy needs.
 	if !h.deleting {
+		// A full disk must not keep a copy. Without its intent, a crash leaves it lost, and no less gone.
 		if err := e.commit(record{Op: opDeleting, Copy: h.id, At: e.now()}); err != nil {
-			return err
+			e.options.Log.Warn("removing a copy without its intent", "copy", h.id, "error", err)
 		}
 	}
 	if h.Medium == wire.Memory {
@@ -136,7 +186,7 @@ func (e *Executor) remove(h *holding) error {
 }
 
 func (e *Executor) syncRemoval(h *holding) error {
-	if h.Medium == wire.Memory {
+	if h.Medium == wire.Memory || h.Elsewhere != nil {
 		return nil
 	}
 	if err := e.folder.sync(); err != nil {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
 const (
@@ -14,6 +16,10 @@ const (
 	pollInterval = 250 * time.Millisecond
 	// longestAttempt is above the client's own bounds, so it starves no service.
 	longestAttempt = 5 * time.Minute
+	// longestDelay bounds how long one answer's Retry-After stops all sending.
+	longestDelay = time.Hour
+	// commandPatience is the longest pause before a failed delete command is run again.
+	commandPatience = 10 * time.Second
 )
 
 // Run ticks and publishes until ctx is done, and then returns nil. It releases a
@@ -22,24 +28,41 @@ const (
 // goes no faster than their ends are acknowledged unless the deadline requires
 // it. It logs and outlives an outage or trouble with one copy. It returns an
 // error only if the executor is closed or its journal cannot be read, and
-// nothing deletes the copies then.
+// nothing deletes the copies then; [Keeper.Run] goes on.
 func (e *Executor) Run(ctx context.Context) error {
 	e.countRun(1)
 	defer e.countRun(-1)
 	ctx, stop := context.WithCancel(ctx)
 	var publisher sync.WaitGroup
 	defer publisher.Wait()
+	commands := crew[wire.ID]{size: commandsAtOnce, patience: commandPatience, work: e.deleteElsewhere,
+		complain: func(_ wire.ID, err error) { e.options.Log.Error("cannot delete", "error", err) }}
+	defer commands.workers.Wait()
 	defer stop()
-	// Several attempts, and the pauses between them, must fit within the deadline for reports.
-	patience := max(pollInterval, time.Duration(min(e.due, 120))*time.Second/4)
-	send := bounded(e.agreement.Publish, patience)
+	patience := e.patience()
+	send := bounded(e.send, patience)
 	publisher.Go(func() {
 		e.repeat(ctx, "cannot publish", patience, func() (bool, error) {
 			sent, err := e.publish(ctx, send)
 			return len(sent) == batchSize && err == nil, err
 		})
 	})
-	return e.repeat(ctx, "cannot tick", pollInterval, e.pass)
+	return e.repeat(ctx, "cannot tick", pollInterval, func() (bool, error) {
+		more, err := e.pass()
+		commands.assign(ctx, e.commandsDue())
+		return more, err
+	})
+}
+
+// patience lets several attempts, and the pauses between them, fit within the deadline for reports.
+func (e *Executor) patience() time.Duration {
+	return max(pollInterval, time.Duration(min(e.schedule.ReportSeconds, 120))*time.Second/4)
+}
+
+func (e *Executor) commandsDue() []wire.ID {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return commandsDue(e.open, e.now())
 }
 
 func (e *Executor) countRun(change int) {
@@ -79,7 +102,8 @@ func (e *Executor) repeat(ctx context.Context, complaint string, patience time.D
 		case err == nil:
 			pause, logged = pollInterval, ""
 		default:
-			if pause = min(2*pause, patience); err.Error() != logged {
+			pause = max(min(2*pause, patience), min(api.Delay(err), longestDelay))
+			if err.Error() != logged {
 				logged = err.Error()
 				e.options.Log.Error(complaint, "error", err)
 			}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
@@ -20,17 +20,18 @@ func namesTraining(purpose wire.Word) bool {
 	return training.MatchString(notTraining.ReplaceAllString(string(purpose), " "))
 }
 
-// checkScope admits only uses that deleting a copy undoes.
-func checkScope(terms *rules.Agreement) error {
+// CheckScope admits only uses that deleting a copy undoes. [Open] requires it, so
+// ask before accepting an offer.
+func CheckScope(terms agent.Terms) error {
 	const advice = "make a storage agreement for the actions retrieve and store alone"
-	offer := &terms.Offer.Body
-	if !terms.Profile.Storage {
+	actions := api.Words(terms.Actions)
+	if profile, _ := wire.Parse[wire.Profile](terms.Profile); !profile.Storage {
 		return fmt.Errorf("the agreement has the profile %s, which has no storage reports; %s", terms.Profile, advice)
 	}
-	if !offer.Actions.Has(wire.Store) || !(wire.Words{api.Retrieve, wire.Store}).HasAll(offer.Actions) {
-		return fmt.Errorf("managed custody cannot answer for the actions %v; %s", offer.Actions, advice)
+	if !actions.Has(wire.Store) || !(wire.Words{api.Retrieve, wire.Store}).HasAll(actions) {
+		return fmt.Errorf("managed custody cannot answer for the actions %v; %s", actions, advice)
 	}
-	for _, purpose := range offer.Purposes {
+	for _, purpose := range api.Words(terms.Purposes) {
 		if namesTraining(purpose) {
 			return fmt.Errorf("managed custody cannot answer for the purpose %q, since deleting a copy does not undo training; make an agreement without it", purpose)
 		}

@@ -3,6 +3,7 @@ package custody
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -40,6 +41,7 @@ type Doubt string
 const (
 	WriteUnfinished  Doubt = "write_unfinished"
 	DeleteUnfinished Doubt = "delete_unfinished"
+	EndUnsigned      Doubt = "end_unsigned"
 	MemoryLost       Doubt = "memory_lost"
 	FileLost         Doubt = "file_lost"
 	FileAltered      Doubt = "file_altered"
@@ -58,6 +60,8 @@ type Copy struct {
 	Doubt         Doubt  `json:"doubt,omitzero"`
 	Bytes         int64  `json:"bytes"`
 	ContentDigest string `json:"content_digest"`
+	// Elsewhere says that it was registered, and is not in the folder.
+	Elsewhere bool `json:"elsewhere,omitzero"`
 	// WriteEventID is the subject of an auditor's findings about this copy.
 	WriteEventID string `json:"write_event_id,omitzero"`
 
@@ -79,7 +83,7 @@ type Copy struct {
 func (h *holding) describe(now time.Time) Copy {
 	described := Copy{
 		ID: string(h.id), ParentID: string(h.Parent), Depth: h.depth, Medium: Medium(h.Medium), State: h.state(), Doubt: h.doubt(),
-		Bytes: int64(h.Bytes), ContentDigest: h.ContentDigest.String(), WriteEventID: string(h.write.EventID),
+		Bytes: int64(h.Bytes), ContentDigest: h.ContentDigest.String(), WriteEventID: string(h.write.EventID), Elsewhere: h.Elsewhere != nil,
 		AcquiredAt: h.AcquiredAt, Deadline: h.deadline.Std(), WrittenAt: h.writtenAt, RemovedAt: h.removedAt,
 		MissedCheckpoints: h.missedDays, RetentionOverdue: cmp.Or(h.removedAt, now).After(h.deadline.Std()) || max(h.endedAt, h.earliestEnd) > h.deadline,
 		EndMissing: h.written && !h.ended && !h.removedAt.IsZero(),
@@ -101,8 +105,14 @@ type Status struct {
 	// it is settled, reports_overdue, unknown_files, and for good reports_late or
 	// checkpoints_missed. It speaks for this folder alone.
 	Blocked []string `json:"blocked"`
-	// UnknownFiles are named like copies, but are not in the journal. Nothing deletes them.
+	// UnknownFiles are named like copies, but are not in the journal. Only [Keeper.Purge] deletes them.
 	UnknownFiles []string `json:"unknown_files,omitempty"`
+}
+
+// Flagged reports whether new copies are blocked, or any copy was kept past its
+// deadline or removed with no end report.
+func (s Status) Flagged() bool {
+	return len(s.Blocked) > 0 || slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.RetentionOverdue || c.EndMissing })
 }
 
 // Reports counts the signed reports.
@@ -124,7 +134,7 @@ func (e *Executor) Status() (status Status, err error) {
 		reports := Reports{Acknowledged: e.reports - len(e.pending), Late: e.late, Pending: len(e.pending)}
 		for place := e.outbox.Front(); place != nil; place = place.Next() {
 			switch at := place.Value.(waiting).OccurredAt; {
-			case second > at.Add(e.due):
+			case second > at.Add(e.schedule.ReportSeconds):
 				reports.Overdue++
 			case at > second && (reports.HeldUntil.IsZero() || at.Std().Before(reports.HeldUntil)):
 				reports.HeldUntil = at.Std()
@@ -143,16 +153,16 @@ func (e *Executor) Status() (status Status, err error) {
 // only when the clock has passed a time at which one of them could matter.
 func (e *Executor) obstacles(now wire.Time) (reasons []string) {
 	var reportsCalm, copiesCalm wire.Time = math.MaxInt64, math.MaxInt64
-	if now > e.calmUntil {
+	if now > e.nextDueAt {
 		for place := e.outbox.Front(); place != nil; place = place.Next() {
-			reportsCalm = min(reportsCalm, place.Value.(waiting).OccurredAt.Add(e.due))
+			reportsCalm = min(reportsCalm, place.Value.(waiting).OccurredAt.Add(e.schedule.ReportSeconds))
 		}
 		for _, h := range e.open {
 			if h.state() == Active {
 				copiesCalm = min(copiesCalm, h.nextGap()-1)
 			}
 		}
-		e.calmUntil = min(reportsCalm, copiesCalm)
+		e.nextDueAt = min(reportsCalm, copiesCalm)
 	}
 	add := func(applies bool, reason string) {
 		if applies {

@@ -30,12 +30,15 @@ func (e *Executor) Store(content []byte, acquiredAt time.Time, medium Medium) (C
 }
 
 func (e *Executor) checkAcquired(at time.Time) error {
+	if err := e.Hindrance(); err != nil {
+		return err
+	}
 	ends, err := e.agreement.AccessEndsAt()
 	if err != nil {
 		return err
 	}
 	acquired, from, until := wire.TimeOf(at), e.terms.Receipt.Body.IssuedAt, wire.TimeOf(ends)
-	if acquired < from.Add(-wire.Skew) || acquired > until.Add(wire.Skew) {
+	if !e.terms.AcquiredWithinAccess(acquired, until) {
 		return fmt.Errorf("content acquired at %s did not come under this agreement, which gave access from %s until %s; give the time at which it was fetched", acquired, from, until)
 	}
 	return nil
@@ -84,7 +87,10 @@ func (e *Executor) with(id string, operation func(*holding) error) error {
 }
 
 func (e *Executor) read(h *holding) ([]byte, error) {
-	if err := cmp.Or(h.checkActive(), checkUnspent(h.deadline, e.now())); err != nil {
+	if h.Elsewhere != nil {
+		return nil, fmt.Errorf("copy %s lives elsewhere, so its bytes are not at hand", h.id)
+	}
+	if err := cmp.Or(e.Hindrance(), h.checkActive(), checkUnspent(h.deadline, e.now())); err != nil {
 		return nil, err
 	}
 	content := make([]byte, h.Bytes)
@@ -145,7 +151,7 @@ func (e *Executor) admit(planned intent, now time.Time) error {
 	case parent != nil && wire.TimeOf(now) < parent.write.OccurredAt:
 		return fmt.Errorf("copy %s was written at %s, but the clock has gone back to %s; try again when it has caught up", parent.id, parent.write.OccurredAt, wire.TimeOf(now))
 	}
-	deadline := e.terms.Deadline(wire.TimeOf(planned.AcquiredAt))
+	deadline := e.schedule.deadline(planned)
 	if err := checkUnspent(deadline, now); err != nil {
 		return err
 	}
@@ -156,7 +162,7 @@ func (e *Executor) admit(planned intent, now time.Time) error {
 	if reasons := e.obstacles(wire.TimeOf(now)); len(reasons) > 0 {
 		return fmt.Errorf("%w: %s; see `odexa-evidence custody status`", ErrBlocked, strings.Join(reasons, ", "))
 	}
-	return e.checkRoom(1, 2)
+	return e.checkRoom(1, 2, planned.Elsewhere.room())
 }
 
 func (e *Executor) write(planned intent, content []byte) (Copy, error) {
@@ -173,6 +179,10 @@ func (e *Executor) write(planned intent, content []byte) (Copy, error) {
 	if err == nil {
 		err = e.recordWrite(h, began)
 	}
+	if err != nil && h.Elsewhere != nil {
+		// Its bytes are still there, so its command must stay due.
+		return Copy{}, fmt.Errorf("cannot report the copy: %w", err)
+	}
 	if err != nil {
 		// This process knows that nothing was reported, so it need leave no doubt.
 		return Copy{}, errors.Join(fmt.Errorf("cannot write the copy: %w", err), e.discard(h, opSettled))
@@ -181,6 +191,9 @@ func (e *Executor) write(planned intent, content []byte) (Copy, error) {
 }
 
 func (e *Executor) fill(h *holding, content []byte) error {
+	if h.Elsewhere != nil {
+		return nil
+	}
 	if h.Medium == wire.Memory {
 		h.memory = append(make([]byte, 0, len(content)), content...)
 		return nil
@@ -194,7 +207,10 @@ func (e *Executor) fill(h *holding, content []byte) error {
 	if _, err := file.Write(content); err != nil {
 		return err
 	}
-	if err := cmp.Or(file.Sync(), e.folder.sync()); err != nil {
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	if err := e.folder.sync(); err != nil {
 		return err
 	}
 	e.reached("file synced")

@@ -26,3 +26,7 @@ func exposure(info fs.FileInfo) string {
 func countNames(_ string, info fs.FileInfo) (int, error) {
 	return int(info.Sys().(*syscall.Stat_t).Nlink), nil
 }
+
+func othersCanWrite(info fs.FileInfo) bool {
+	return int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() || info.Mode().Perm()&0o022 != 0
+}

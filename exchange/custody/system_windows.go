@@ -28,3 +28,5 @@ func countNames(path string, _ fs.FileInfo) (int, error) {
 	err = syscall.GetFileInformationByHandle(syscall.Handle(file.Fd()), &details)
 	return int(details.NumberOfLinks), err
 }
+
+func othersCanWrite(fs.FileInfo) bool { return false }

@@ -9,14 +9,17 @@ import (
 // Tick removes every copy whose deadline has come, and makes today's checkpoint
 // for each other active copy that lacks one. A day that has passed stays missed.
 // It returns the copies that it changed, also beside an error: trouble with one
-// copy stops no other. It does not use the network.
+// copy stops no other. It does not use the network, unless a delete command does.
 func (e *Executor) Tick() (changed []Copy, err error) {
+	var elsewhere []wire.ID
 	err = e.turn(func() error {
 		var errs []error
 		now := wire.TimeOf(e.now())
 		for _, h := range e.openCopies() {
 			before := e.journal.size
-			if h.deadline <= now || h.owesEnd {
+			if h.deadline <= now && h.awaitsCommand() {
+				elsewhere = append(elsewhere, h.id)
+			} else if h.deadline <= now || h.owesEnd {
 				errs = append(errs, e.expire(h))
 			} else if h.needsCheckpoint(now) {
 				errs = append(errs, e.checkpoint(h))
@@ -27,7 +30,8 @@ func (e *Executor) Tick() (changed []Copy, err error) {
 		}
 		return errors.Join(errs...)
 	})
-	return changed, err
+	deleted, commandErr := e.deleteAllElsewhere(elsewhere)
+	return append(changed, deleted...), errors.Join(err, commandErr)
 }
 
 func (h *holding) needsCheckpoint(at wire.Time) bool {
@@ -36,6 +40,9 @@ func (h *holding) needsCheckpoint(at wire.Time) bool {
 
 // expire leaves no bytes past their deadline, whether or not they can be accounted for.
 func (e *Executor) expire(h *holding) error {
+	if h.owesEnd {
+		return e.end(h)
+	}
 	var doubt error
 	if h.state() == Active {
 		if doubt = e.release(h); !errors.Is(doubt, ErrUncertain) {
@@ -49,7 +56,13 @@ func (e *Executor) expire(h *holding) error {
 }
 
 func (e *Executor) checkpoint(h *holding) error {
-	if err := e.checkRoom(0, 1); err != nil {
+	if e.reporter == nil {
+		return nil
+	}
+	if err := e.checkRoom(0, 1, 0); err != nil {
+		if h.Elsewhere != nil {
+			return err
+		}
 		// A copy that can no longer be reported is not kept.
 		return errors.Join(err, e.release(h))
 	}
@@ -59,7 +72,7 @@ func (e *Executor) checkpoint(h *holding) error {
 	// Reading the file took time, in which the clock may have done anything.
 	seen := e.now()
 	at := wire.TimeOf(seen)
-	if at >= h.deadline {
+	if at >= h.deadline && h.Elsewhere == nil {
 		return e.end(h)
 	} else if h.day(at) <= h.checkedDay {
 		return nil

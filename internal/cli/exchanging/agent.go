@@ -26,21 +26,28 @@ func AgentCommand() *cli.Command {
 
 // asAgent gives a command the flags that say who the agent is.
 func asAgent(spec frame.Command, run func(*frame.Call, *agent.Client) error) *cli.Command {
-	spec.Flags = append(spec.Flags, credentialFlag("the agent's"),
-		&cli.StringFlag{Name: "key", Usage: "the agent's private `KEY`", EnvVars: []string{"ODEXA_AGENT_KEY"}}, frame.CAFlag())
+	spec.Flags = append(spec.Flags, agentFlags()...)
 	spec.Required = append(spec.Required, "credential", "key")
 	spec.Run = func(c *frame.Call) error {
-		id, err := loadIdentity(c)
-		if err != nil {
-			return err
-		}
-		client, err := agent.New(agent.Config{Credential: id.credential, Key: id.key, HTTP: id.http})
+		client, err := loadAgent(c)
 		if err != nil {
 			return err
 		}
 		return run(c, client)
 	}
 	return spec.Build()
+}
+
+func agentFlags() []cli.Flag {
+	return []cli.Flag{credentialFlag("the agent's"), &cli.StringFlag{Name: "key", Usage: "the agent's private `KEY`", EnvVars: []string{"ODEXA_AGENT_KEY"}}, frame.CAFlag()}
+}
+
+func loadAgent(c *frame.Call) (*agent.Client, error) {
+	id, err := loadIdentity(c)
+	if err != nil {
+		return nil, err
+	}
+	return agent.New(agent.Config{Credential: id.credential, Key: id.key, HTTP: id.http})
 }
 
 // inAgreement is asAgent for a command whose first operand is an agreement's folder.

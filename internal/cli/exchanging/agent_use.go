@@ -12,7 +12,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
@@ -67,11 +66,7 @@ func agentReportCommand() *cli.Command {
 		},
 	}, func(c *frame.Call, agreement *agent.Agreement) error {
 		event := agent.Event{Action: c.Args().Get(1), Purposes: c.StringSlice("purpose"), AssetDigest: c.String("asset")}
-		details := agreement.Details()
-		if profile, _ := wire.Parse[wire.Profile](details.Profile); profile.Storage && wire.Word(event.Action) == wire.Store {
-			return fmt.Errorf("under a storage agreement a copy is reported from its making to its end; keep it with `%s custody store`, which does that", frame.Name)
-		}
-		reporter := details.ReporterID
+		reporter := agreement.Details().ReporterID
 		var errs [3]error
 		event.OccurredAt, errs[0] = c.TimeValue("at")
 		event.Related, errs[1] = readRefs(c, "related", reporter)

@@ -15,52 +15,103 @@ import (
 )
 
 func custodyStatusCommand() *cli.Command {
-	return inCustody(frame.Command{
+	return asKeeper(frame.Command{
 		Name:     "status",
 		Usage:    "list the copies, the reports that wait, and what blocks new copies",
 		Operands: "FOLDER",
-		About:    "It exits 3 if new copies are blocked, or any copy was kept past its deadline or removed\nwith no end report.",
+		About:    "It exits 3 if new copies are blocked, or any copy was kept past its deadline or removed\nwith no end report. FOLDER may be a workspace.",
 		Examples: []string{"custody status deal" + custodyIdentity},
-	}, func(c *frame.Call, executor *custody.Executor) error {
-		status, err := executor.Status()
-		if err != nil {
-			return err
+	}, func(k keeper) error {
+		var all totals
+		err := k.visitAll(visit{hindered: frame.ExitUnchecked, use: func(place custody.Place, executor *custody.Executor) error {
+			status, err := executor.Status()
+			if err != nil {
+				return err
+			}
+			if status.Flagged() {
+				k.Raise(frame.ExitFlagged)
+			}
+			all.add(status)
+			placed := placedStatus{k.whereabouts(place), status}
+			k.Result(placed, placed.print)
+			return nil
+		}})
+		if err == nil && k.inWorkspace && !k.JSON {
+			all.print(k.Stdout)
 		}
-		if len(status.Blocked) > 0 || slices.ContainsFunc(status.Copies, func(one custody.Copy) bool { return one.RetentionOverdue || one.EndMissing }) {
-			c.Raise(frame.ExitFlagged)
-		}
-		c.Result(status, func(w io.Writer) { printCustody(w, status) })
-		return nil
+		return err
 	})
 }
 
-func printCustody(w io.Writer, status custody.Status) {
-	for _, one := range status.Copies {
-		fmt.Fprintln(w, report.Plain(copyLine(one)))
+func custodyFindCommand() *cli.Command {
+	return asKeeper(frame.Command{
+		Name:     "find",
+		Usage:    "list the copies of one URL in a workspace, newest first, with their folders",
+		Operands: "WORKSPACE URL",
+		Examples: []string{"custody find crawl https://news.example/articles/tides.txt --json" + custodyIdentity},
+	}, func(k keeper) error {
+		return k.visitURL(visit{use: func(place custody.Place, executor *custody.Executor) error {
+			status, err := executor.Status()
+			for _, one := range slices.Backward(status.Copies) {
+				k.Resultf(placedCopy{k.whereabouts(place), one}, "%s %s", place.Agreement, copyLine(one))
+			}
+			return err
+		}})
+	})
+}
+
+type placedStatus struct {
+	whereabouts
+	custody.Status
+}
+
+func (s placedStatus) print(w io.Writer) {
+	line := func(text string) { fmt.Fprintln(w, report.Plain(s.before(text))) }
+	for _, one := range s.Copies {
+		line(copyLine(one))
 	}
-	reports := status.Reports
-	fmt.Fprintf(w, "%s; reports: %d acknowledged (%d late), %d pending (%d overdue)\n",
-		report.Count(len(status.Copies), "copy"), reports.Acknowledged, reports.Late, reports.Pending, reports.Overdue)
-	for _, reason := range status.Blocked {
-		fmt.Fprintf(w, "BLOCKED %s: %s\n", reason, unblocking[reason])
+	if s.Folder == "" {
+		totals{len(s.Copies), s.Reports}.print(w)
 	}
-	for _, name := range status.UnknownFiles {
-		fmt.Fprintln(w, "UNKNOWN", report.Plain(name))
+	for _, reason := range s.Blocked {
+		line("BLOCKED " + reason + ": " + unblocking[reason])
 	}
+	for _, name := range s.UnknownFiles {
+		line("UNKNOWN " + name)
+	}
+}
+
+type totals struct {
+	copies int
+	custody.Reports
+}
+
+func (t *totals) add(status custody.Status) {
+	t.copies += len(status.Copies)
+	t.Acknowledged += status.Reports.Acknowledged
+	t.Late += status.Reports.Late
+	t.Pending += status.Reports.Pending
+	t.Overdue += status.Reports.Overdue
+}
+
+func (t totals) print(w io.Writer) {
+	fmt.Fprintf(w, "%s; reports: %d acknowledged (%d late), %d pending (%d overdue)\n", report.Count(t.copies, "copy"), t.Acknowledged, t.Late, t.Pending, t.Overdue)
 }
 
 var unblocking = map[string]string{
 	"uncertain_custody":  "run `" + frame.Name + " custody settle` on each uncertain copy",
 	"reports_overdue":    "run `" + frame.Name + " custody flush`",
-	"unknown_files":      "nothing deletes a file that the journal does not know; take each out of the folder",
+	"unknown_files":      "only `" + frame.Name + " custody purge` deletes a file that the journal does not know; take each out of the folder",
 	"reports_late":       "a late report stays late, so make a new agreement for new copies",
 	"checkpoints_missed": "a missed day stays missed, so make a new agreement for new copies",
 }
 
-func printCopy(c *frame.Call, one custody.Copy) { c.Resultf(one, "%s", copyLine(one)) }
-
 func copyLine(one custody.Copy) string {
-	facts := []string{report.Count(one.Bytes, "byte") + " (" + string(one.Medium) + ")", "deadline " + one.Deadline.Format(time.RFC3339)}
+	medium := string(one.Medium)
+	if one.Elsewhere {
+		medium = "elsewhere"
+	}
+	facts := []string{report.Count(one.Bytes, "byte") + " (" + medium + ")", "deadline " + one.Deadline.Format(time.RFC3339)}
 	add := func(applies bool, fact string) {
 		if applies {
 			facts = append(facts, fact)

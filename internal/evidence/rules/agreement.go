@@ -47,7 +47,7 @@ func (a *Agreement) Due() (wire.Seconds, bool) {
 
 // Deadline is when a copy of content acquired at that time must be gone.
 func (a *Agreement) Deadline(acquired wire.Time) wire.Time {
-	return min(acquired.Add(a.Offer.Body.RetentionSeconds), a.Receipt.Body.UseExpiresAt)
+	return CopyDeadline(acquired, a.Offer.Body.RetentionSeconds, a.Receipt.Body.UseExpiresAt)
 }
 
 // Accepts reports whether the agreement covers that action and those purposes.

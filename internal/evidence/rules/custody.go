@@ -20,3 +20,8 @@ func CheckpointDay(start, at wire.Time) int64 {
 func CheckpointDayBegins(start wire.Time, day int64) wire.Time {
 	return start.Add(wire.Seconds(day) * wire.CheckpointInterval)
 }
+
+// CopyDeadline is [Agreement.Deadline] for a caller that has kept only its two terms.
+func CopyDeadline(acquired wire.Time, retention wire.Seconds, useExpires wire.Time) wire.Time {
+	return min(acquired.Add(retention), useExpires)
+}

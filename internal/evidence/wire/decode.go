@@ -146,7 +146,7 @@ func newDecoder(t reflect.Type) decoder {
 		if t == reflect.TypeFor[Seconds]() {
 			return integerDecoder(maxSeconds)
 		}
-		return integerDecoder(maxInt)
+		return integerDecoder(MaxInt)
 	case reflect.Pointer:
 		element := decoderFor(t.Elem())
 		return func(d *jsontext.Decoder, v reflect.Value) error {

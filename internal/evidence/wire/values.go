@@ -23,7 +23,7 @@ type Int int64
 type Seconds int64
 
 const (
-	maxInt     = 1<<53 - 1
+	MaxInt     = 1<<53 - 1
 	maxSeconds = 3_155_760_000
 )
 

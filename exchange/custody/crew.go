@@ -1,0 +1,89 @@
+package custody
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+)
+
+// crew does one kind of work on several things at once, and on none twice at once.
+// A thing that fails rests for a while, so that it holds up no other.
+type crew[K comparable] struct {
+	size     int
+	patience time.Duration // the longest rest
+	work     func(context.Context, K) error
+	// complain is told of a thing's failure, unless that repeats its last.
+	complain func(K, error)
+
+	workers sync.WaitGroup
+
+	mu       sync.Mutex
+	queue    []K
+	atWork   int
+	busy     map[K]bool
+	setbacks map[K]setback
+	// quietUntil is set by a server that has asked to be left alone.
+	quietUntil time.Time
+}
+
+type setback struct {
+	message string
+	rest    time.Duration
+	until   time.Time
+}
+
+// assign replaces all that has not been begun.
+func (c *crew[K]) assign(ctx context.Context, queue []K) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.busy == nil {
+		c.busy, c.setbacks = map[K]bool{}, map[K]setback{}
+	}
+	c.queue = queue
+	for range min(c.size-c.atWork, len(queue)) {
+		c.atWork++
+		c.workers.Go(func() {
+			for thing, found := c.take(ctx); found; thing, found = c.take(ctx) {
+				err := c.work(ctx, thing)
+				if c.finish(thing, err) && ctx.Err() == nil {
+					c.complain(thing, err)
+				}
+			}
+		})
+	}
+}
+
+// take dismisses its worker if it finds nothing.
+func (c *crew[K]) take(ctx context.Context) (thing K, found bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	for len(c.queue) > 0 && ctx.Err() == nil && !now.Before(c.quietUntil) {
+		thing, c.queue = c.queue[0], c.queue[1:]
+		if !c.busy[thing] && !now.Before(c.setbacks[thing].until) {
+			c.busy[thing] = true
+			return thing, true
+		}
+	}
+	c.atWork--
+	return thing, false
+}
+
+func (c *crew[K]) finish(thing K, err error) (isNews bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.busy, thing)
+	if err == nil {
+		delete(c.setbacks, thing)
+		return false
+	}
+	last, now := c.setbacks[thing], time.Now()
+	rest := min(max(2*last.rest, pollInterval), c.patience)
+	c.setbacks[thing] = setback{err.Error(), rest, now.Add(rest)}
+	if delay := api.Delay(err); delay > 0 {
+		c.quietUntil = now.Add(min(delay, longestDelay))
+	}
+	return err.Error() != last.message
+}

@@ -1,0 +1,214 @@
+package custody
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+const (
+	defaultLead = 3 * time.Second
+	// leastTimeout is how long a delete command may run, unless its lead is longer.
+	leastTimeout = time.Minute
+	// maxCommandBytes keeps an intent well within a journal's line.
+	maxCommandBytes = 8 << 10
+	commandsAtOnce  = 8
+)
+
+// Elsewhere describes a copy outside the custody folder, such as in a search
+// index. Nothing checks it: its reports are the operator's word.
+type Elsewhere struct {
+	ContentDigest string
+	Bytes         int64
+	AcquiredAt    time.Time
+	// Delete is a program and its arguments. It is run without a shell, in the
+	// working directory of now. It must exit 0 only once the copy is gone, and
+	// again if it is gone already.
+	Delete []string
+	// Lead is how much earlier than for a file [Executor.Run] calls Delete. It is
+	// 3 seconds if zero.
+	Lead time.Duration
+}
+
+// deletion is how a copy that lives elsewhere is deleted.
+type deletion struct {
+	Command     []string     `json:"command"`
+	Dir         string       `json:"dir"`
+	LeadSeconds wire.Seconds `json:"lead_seconds"`
+}
+
+// Register takes on a copy that lives elsewhere, and may be of any size. It is
+// reported as a disk copy, and its end only after its Delete has succeeded.
+func (e *Executor) Register(described Elsewhere) (made Copy, err error) {
+	digest, err := wire.Parse[wire.Digest](described.ContentDigest)
+	if err != nil {
+		return Copy{}, fmt.Errorf("the digest %w", err)
+	}
+	if described.Bytes < 0 || described.Bytes > wire.MaxInt {
+		return Copy{}, fmt.Errorf("a copy cannot have %d bytes", described.Bytes)
+	}
+	how, err := newDeletion(described.Delete, cmp.Or(described.Lead, defaultLead))
+	if err != nil {
+		return Copy{}, err
+	}
+	if err := e.checkAcquired(described.AcquiredAt); err != nil {
+		return Copy{}, err
+	}
+	planned := intent{Medium: wire.Disk, AcquiredAt: described.AcquiredAt.UTC(), ContentDigest: digest, Bytes: wire.Int(described.Bytes), Elsewhere: how}
+	err = e.turn(func() (err error) {
+		made, err = e.write(planned, nil)
+		return err
+	})
+	return made, err
+}
+
+// newDeletion finds the program now, since the process that will run it may have
+// another PATH and directory.
+func newDeletion(command []string, lead time.Duration) (*deletion, error) {
+	if len(command) == 0 || lead < 0 {
+		return nil, errors.New("a copy that lives elsewhere needs a command that deletes it, and a lead that is not negative")
+	}
+	program, err := exec.LookPath(command[0])
+	if err != nil {
+		return nil, fmt.Errorf("the delete command cannot be run: %w; no shell reads it, so give the program and each argument apart", err)
+	}
+	dir, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	if !filepath.IsAbs(program) {
+		program = filepath.Join(dir, program)
+	}
+	how := &deletion{append([]string{program}, command[1:]...), dir, wire.Seconds((lead + time.Second - 1) / time.Second)}
+	for _, word := range append([]string{dir}, how.Command...) {
+		if !utf8.ValidString(word) {
+			return nil, fmt.Errorf("the delete command and its directory must be UTF-8, and %q is not", word)
+		}
+	}
+	if how.room() > maxCommandBytes {
+		return nil, errors.New("the delete command is over the limit of 8 KiB; put it in a script")
+	}
+	return how, nil
+}
+
+// room is what a deletion, which may be nil, adds to an intent's line.
+func (d *deletion) room() int64 {
+	if d == nil {
+		return 0
+	}
+	return int64(len(`,"elsewhere":`) + len(wire.Encode(d)))
+}
+
+func (d *deletion) run(ctx context.Context, id wire.ID) error {
+	ctx, cancel := context.WithTimeout(ctx, max(leastTimeout, time.Duration(d.LeadSeconds)*time.Second))
+	defer cancel()
+	var complaint lastBytes
+	command := exec.CommandContext(ctx, d.Command[0], d.Command[1:]...)
+	command.Dir, command.Stderr, command.WaitDelay = d.Dir, &complaint, time.Second
+	err := command.Run()
+	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
+		return nil
+	}
+	// The arguments are left out, since they may hold a secret.
+	return fmt.Errorf("copy %s is not deleted, so no end is reported: %s failed (%w), saying %q", id, d.Command[0], cmp.Or(ctx.Err(), err), bytes.TrimSpace(complaint))
+}
+
+// lastBytes keeps the end of what it is given.
+type lastBytes []byte
+
+func (l *lastBytes) Write(data []byte) (int, error) {
+	const most = 400
+	all := append(*l, data...)
+	*l = all[max(0, len(all)-most):]
+	return len(data), nil
+}
+
+// awaitsCommand reports whether a copy lives elsewhere and is not yet deleted.
+func (h *holding) awaitsCommand() bool {
+	return h.Elsewhere != nil && h.removedAt.IsZero() && !h.owesEnd
+}
+
+// deleteElsewhere holds no lock while the command runs, so a slow one delays no
+// other copy. Two processes may therefore both run it.
+func (e *Executor) deleteElsewhere(ctx context.Context, id wire.ID) error {
+	var how *deletion
+	err := e.with(string(id), func(h *holding) error {
+		if h.awaitsCommand() {
+			how = h.Elsewhere
+		}
+		return nil
+	})
+	if err != nil || how == nil {
+		return err
+	}
+	if err := how.run(ctx, id); err != nil {
+		return err
+	}
+	e.reached("command succeeded")
+	return e.with(string(id), func(h *holding) error {
+		switch {
+		case !h.awaitsCommand():
+			return nil
+		case !h.written:
+			return e.discard(h, opSettled)
+		}
+		h.owesEnd = true
+		return e.end(h)
+	})
+}
+
+// deleteAllElsewhere returns the copies that are now gone.
+func (e *Executor) deleteAllElsewhere(ids []wire.ID) (deleted []Copy, err error) {
+	errs := make([]error, len(ids))
+	var commands errgroup.Group
+	commands.SetLimit(commandsAtOnce)
+	for i, id := range ids {
+		commands.Go(func() error {
+			errs[i] = e.deleteElsewhere(context.Background(), id)
+			return nil
+		})
+	}
+	commands.Wait()
+	for i, id := range ids {
+		if errs[i] != nil {
+			continue
+		}
+		errs[i] = e.with(string(id), func(h *holding) error {
+			deleted = append(deleted, h.describe(e.now()))
+			return nil
+		})
+	}
+	return deleted, errors.Join(errs...)
+}
+
+// commandsDue picks the copies whose commands must be under way, the most urgent first.
+func commandsDue(open []*holding, now time.Time) (due []wire.ID) {
+	var early []*holding
+	for _, h := range open {
+		if h.awaitsCommand() {
+			early = append(early, &holding{id: h.id, deadline: h.deadline.Add(-h.Elsewhere.LeadSeconds)})
+		}
+	}
+	slices.SortFunc(early, byDeadline)
+	latest := cutoff(early, now, copyAllowance+sendAllowance)
+	for _, h := range early {
+		if h.deadline <= latest {
+			due = append(due, h.id)
+		}
+	}
+	return due
+}
+
+func byDeadline(a, b *holding) int { return cmp.Compare(a.deadline, b.deadline) }

@@ -1,0 +1,191 @@
+package custody
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
+)
+
+// reopenInterval is how often a keeper looks whether what it lacked is back.
+const reopenInterval = 2 * time.Second
+
+// Place names the folders of one custody.
+type Place struct {
+	Agreement string
+	Custody   string // Agreement/custody if empty
+}
+
+// Dir is the custody folder.
+func (p Place) Dir() string { return cmp.Or(p.Custody, workspace.CustodyDir(p.Agreement)) }
+
+// Exists reports whether there is a custody folder, in whatever state.
+func (p Place) Exists() bool { return isCustodyFolder(p.Dir()) }
+
+// Keeper deletes copies in time, whatever has become of the agent's key, the
+// agreement's folder or the journal. It reports as much as is left possible.
+type Keeper struct {
+	// Client returns the agent, or why there is none just now. It is called often
+	// and from several goroutines, and returns the same value until that changes.
+	Client  func() (*agent.Client, error)
+	Options Options
+}
+
+// Open is the package's [Open] if the agreement verifies. Otherwise it returns an
+// executor that can only end the copies that exist: see [Executor.Hindrance]. If
+// that fails too, with another error than [ErrBusy], [Keeper.Sweep] is left.
+func (k Keeper) Open(place Place) (*Executor, error) {
+	client, hindrance := k.Client()
+	if hindrance == nil {
+		var e *Executor
+		e, hindrance = k.openVerified(place, client)
+		if hindrance == nil || errors.Is(hindrance, ErrBusy) {
+			return e, hindrance
+		}
+	}
+	if !place.Exists() {
+		return nil, hindrance
+	}
+	return k.openHindered(place, client, hindrance)
+}
+
+func (k Keeper) openVerified(place Place, client *agent.Client) (*Executor, error) {
+	agreement, err := client.Open(place.Agreement)
+	if err != nil {
+		return nil, err
+	}
+	return Open(place.Dir(), agreement, k.Options)
+}
+
+// openHindered reports through client, which may be nil, if the records allow it.
+func (k Keeper) openHindered(place Place, client *agent.Client, hindrance error) (*Executor, error) {
+	found, err := findSchedule(place)
+	if err != nil {
+		return nil, err
+	}
+	e := newExecutor(found, k.Options)
+	e.hindrance, e.options.MustExist = hindrance, true
+	if agreed, err := agreedSchedule(place.Agreement); client != nil && err == nil && agreed.header() == found.header() {
+		if reporter, err := client.Reporter(place.Agreement); err == nil {
+			e.reporter = reporter
+		}
+	}
+	if err := e.takeOver(place.Dir()); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// Hindrance says why the executor makes and reads no copy, and what else it
+// cannot do. It is nil unless the executor came from [Keeper.Open]. If nothing can
+// be signed, it matches [ErrUnsigned].
+func (e *Executor) Hindrance() error {
+	// The cause is only quoted: it is no verdict on whatever the caller does next.
+	switch {
+	case e.hindrance == nil:
+		return nil
+	case e.reporter == nil:
+		return fmt.Errorf("%v. Copies are still deleted, but %w until this is put right: ends wait, and a day's checkpoint may be missed", e.hindrance, ErrUnsigned)
+	}
+	return fmt.Errorf("%v. Copies are still deleted and reported, as far as the service takes reports, but none is made or read", e.hindrance)
+}
+
+// Run is [Executor.Run] for as long as ctx lasts. It opens the folder again when
+// the client changes or a hindrance is gone, and sweeps it while it is refused.
+func (k Keeper) Run(ctx context.Context, place Place) {
+	k.Options = k.Options.withDefaults()
+	// known outlasts the journal, so a copy's deadline is kept even if that is lost.
+	var known []*holding
+	var said string
+	say := func(trouble error) {
+		if trouble == nil {
+			said = ""
+		} else if trouble.Error() != said {
+			said = trouble.Error()
+			k.Options.Log.Error("custody is hindered", "error", trouble)
+		}
+	}
+	for ctx.Err() == nil {
+		client, _ := k.Client()
+		e, err := k.Open(place)
+		if err == nil {
+			say(e.Hindrance())
+			k.runUntilStale(ctx, e, place, client)
+			known = e.lastKnown()
+			e.Close()
+			continue
+		}
+		say(err)
+		if !errors.Is(err, ErrBusy) {
+			k.sweepAwhile(ctx, salvage(place, known))
+		} else {
+			api.Sleep(ctx, pollInterval)
+		}
+	}
+}
+
+// runUntilStale also returns when the journal fails.
+func (k Keeper) runUntilStale(ctx context.Context, e *Executor, place Place, client *agent.Client) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		defer stop()
+		for api.Sleep(ctx, reopenInterval) == nil {
+			if current, _ := k.Client(); current != client || e.hindrance != nil && k.canDoBetter(e, place, client) {
+				return
+			}
+		}
+	}()
+	e.Run(ctx)
+}
+
+// canDoBetter reports whether a hindered executor lacks something that is back.
+func (k Keeper) canDoBetter(e *Executor, place Place, client *agent.Client) bool {
+	if client == nil || e.reporter != nil {
+		return false
+	}
+	agreed, err := agreedSchedule(place.Agreement)
+	if err != nil || agreed.header() != e.schedule.header() {
+		return false
+	}
+	_, err = client.Reporter(place.Agreement)
+	return err == nil
+}
+
+func (k Keeper) sweepAwhile(ctx context.Context, r *remains) {
+	for range reopenInterval / pollInterval {
+		now := k.Options.Clock()
+		latest, commands := cutoff(r.copies, now, copyAllowance), commandsDue(r.copies, now)
+		isDue := func(h *holding) bool {
+			return h.Elsewhere == nil && h.deadline <= latest || slices.Contains(commands, h.id)
+		}
+		if err := k.sweep(ctx, r, isDue); err != nil {
+			k.Options.Log.Error("cannot delete", "error", err)
+		}
+		if api.Sleep(ctx, pollInterval) != nil {
+			return
+		}
+	}
+}
+
+// lastKnown returns what deleting needs of each copy that is not yet removed.
+func (e *Executor) lastKnown() []*holding {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.unremoved()
+}
+
+func (l *ledger) unremoved() (copies []*holding) {
+	for _, h := range l.open {
+		if h.removedAt.IsZero() && !h.owesEnd {
+			copies = append(copies, &holding{id: h.id, deadline: h.deadline, intent: intent{Bytes: h.Bytes, Elsewhere: h.Elsewhere}})
+		}
+	}
+	return copies
+}

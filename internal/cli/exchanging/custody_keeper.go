@@ -1,0 +1,173 @@
+package exchanging
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/serving"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
+)
+
+// keeper is a command that goes on when the agent's key or folder is lost.
+type keeper struct {
+	*frame.Call
+	custody.Keeper
+	tally *frame.Tally
+	// inWorkspace says that the first operand holds many agreements.
+	inWorkspace bool
+}
+
+func asKeeper(spec frame.Command, run func(keeper) error) *cli.Command {
+	spec = withCustodyFlags(spec)
+	spec.Flags = append(spec.Flags, agentFlags()...)
+	spec.Run = func(c *frame.Call) error {
+		wait, err := readWait(c)
+		if err != nil {
+			return err
+		}
+		k := keeper{Call: c, tally: c.NewTally("agreement"), inWorkspace: custody.IsWorkspace(c.Args().First())}
+		if k.inWorkspace && c.IsSet("dir") {
+			return c.UsageError("--dir is for one agreement, and %s is a workspace", c.Args().First())
+		}
+		k.Options = custody.Options{TakeTurns: wait, MustExist: true}
+		k.Client = sync.OnceValues(func() (*agent.Client, error) { return loadAgentIfNamed(c) })
+		defer k.tally.Finish()
+		return run(k)
+	}
+	return spec.Build()
+}
+
+func loadAgentIfNamed(c *frame.Call) (*agent.Client, error) {
+	if c.String("credential") == "" || c.String("key") == "" {
+		return nil, errors.New("--credential and --key are not both given")
+	}
+	return loadAgent(c)
+}
+
+// watchAgent takes up a key or credential that appears, or is replaced, later.
+func watchAgent(c *frame.Call, log *slog.Logger) func() (*agent.Client, error) {
+	var mu sync.Mutex
+	var watched *serving.Watched[*agent.Client]
+	load := func() (*agent.Client, error) { return loadAgentIfNamed(c) }
+	return func() (*agent.Client, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if watched == nil {
+			first, err := serving.Watch(log, load, c.String("credential"), c.String("key"))
+			if err != nil {
+				return nil, err
+			}
+			watched = first
+		}
+		return watched.Current(), nil
+	}
+}
+
+func (k keeper) place() custody.Place {
+	return custody.Place{Agreement: k.Args().First(), Custody: k.String("dir")}
+}
+
+// visit is what a command does in one custody folder.
+type visit struct {
+	use func(custody.Place, *custody.Executor) error
+	// refused, if not nil, is told why a folder that exists cannot be opened.
+	refused func(custody.Place, error) error
+	// hindered is the exit code if use could not do all that it should.
+	hindered frame.ExitCode
+}
+
+func (k keeper) visit(place custody.Place, v visit) error {
+	executor, err := k.Open(place)
+	if err != nil {
+		if v.refused != nil && place.Exists() && !errors.Is(err, custody.ErrBusy) {
+			return v.refused(place, err)
+		}
+		return err
+	}
+	if hindrance := executor.Hindrance(); hindrance != nil {
+		k.tally.Warn(place.Agreement, hindrance.Error())
+		k.Raise(v.hindered)
+	}
+	return errors.Join(v.use(place, executor), executor.Close())
+}
+
+// visitAll visits the one folder named, or every folder of a workspace.
+func (k keeper) visitAll(v visit) error {
+	if !k.inWorkspace {
+		return k.visit(k.place(), v)
+	}
+	places, err := custody.Places(k.Args().First())
+	if err != nil {
+		return err
+	}
+	return k.visitEach(places, v)
+}
+
+// visitURL visits the folders of the URL that is the second operand.
+func (k keeper) visitURL(v visit) error {
+	places, err := custody.Find(k.Args().First(), k.Args().Get(1))
+	if err != nil {
+		return err
+	}
+	if len(places) == 0 {
+		return fmt.Errorf("%s has never held a copy of that URL", k.Args().First())
+	}
+	return k.visitEach(places, v)
+}
+
+// visitEach lets no folder's failure stop another.
+func (k keeper) visitEach(places []custody.Place, v visit) error {
+	for _, place := range places {
+		if err := k.Ctx().Err(); err != nil {
+			return err
+		}
+		if err := k.visit(place, v); err != nil {
+			k.Raise(frame.ExitUnchecked)
+			k.tally.Fail(place.Agreement, err.Error())
+			k.tally.Count("failed")
+		} else {
+			k.tally.Count("done")
+		}
+	}
+	return nil
+}
+
+// whereabouts is what a workspace adds to each result.
+type whereabouts struct {
+	Folder      string `json:"folder,omitzero"`
+	ResourceURL string `json:"resource_url,omitzero"`
+}
+
+func (k keeper) whereabouts(place custody.Place) whereabouts {
+	if !k.inWorkspace {
+		return whereabouts{}
+	}
+	return whereabouts{place.Agreement, string(workspace.ResourceOf(place.Agreement))}
+}
+
+// before puts the URL, if there is one, before a line of text.
+func (w whereabouts) before(line string) string {
+	if w.Folder == "" {
+		return line
+	}
+	return w.ResourceURL + " " + line
+}
+
+type placedCopy struct {
+	whereabouts
+	custody.Copy
+}
+
+func (k keeper) printCopies(place custody.Place, copies ...custody.Copy) {
+	for _, one := range copies {
+		where := k.whereabouts(place)
+		k.Resultf(placedCopy{where, one}, "%s", where.before(copyLine(one)))
+	}
+}

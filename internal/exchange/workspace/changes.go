@@ -1,0 +1,68 @@
+package workspace
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"path/filepath"
+)
+
+// Announcer returns a function that names a custody folder's agreement in its
+// workspace's list of changes. Outside a workspace, the function does nothing.
+//
+// The list is a hint, which spares its reader a look at every folder. So it is
+// not synced, and a failure to write it is no error.
+func Announcer(custodyDir string) func() {
+	folder := filepath.Dir(custodyDir)
+	parent := filepath.Dir(folder)
+	if filepath.Base(parent) != agreementsDir || custodyDir != CustodyDir(folder) {
+		return func() {}
+	}
+	path := Workspace(filepath.Dir(parent)).path(changesFile)
+	return func() {
+		// Only a reader makes the list, so it does not grow for no one.
+		if file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0); err == nil {
+			file.WriteString(filepath.Base(folder) + "\n")
+			file.Close()
+		}
+	}
+}
+
+// Changes follows the list that [Announcer] writes.
+type Changes struct {
+	workspace Workspace
+	read      int64
+}
+
+// Changes begins at the list's present end.
+func (w Workspace) Changes() *Changes {
+	c := &Changes{workspace: w}
+	if info, err := os.Stat(w.path(changesFile)); err == nil {
+		c.read = info.Size()
+	}
+	return c
+}
+
+// Next returns the folders announced since the last call.
+func (c *Changes) Next() (folders []string) {
+	file, err := os.OpenFile(c.workspace.path(changesFile), os.O_RDONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil
+	}
+	if info.Size() < c.read {
+		c.read = 0
+	}
+	fresh, _ := io.ReadAll(io.NewSectionReader(file, c.read, info.Size()-c.read))
+	for line := range bytes.Lines(fresh) {
+		if name, whole := bytes.CutSuffix(line, []byte("\n")); whole {
+			c.read += int64(len(line))
+			folders = append(folders, c.workspace.folder(filepath.Base(string(name))))
+		}
+	}
+	return folders
+}
