@@ -266,7 +266,7 @@ func TestARestoreThatIsInDoubtMakesNothing(t *testing.T) {
 	w.ok(os.WriteFile(cut, must(os.ReadFile(oneSide))[:900], 0o666))
 	_, isFault := errors.AsType[verify.Faults](with(oneSide, cut))
 	equal(w, isFault, true)
-	w.fails("not a SQLite database", second(w.restore(service.Recovery{Backup: oneSide})))
+	w.fails("not a database", second(w.restore(service.Recovery{Backup: oneSide})))
 	w.serveInstead(wire.AuthorityURLPath, nil)
 	w.refused("authority_unavailable", with(oneSide))
 	w.Origin.Intercept(nil)

@@ -64,7 +64,7 @@ func realPath(name string) (string, error) {
 }
 
 func visible(urlPath string, public bool) bool {
-	if public {
+	if public && strings.HasPrefix(urlPath, "/.well-known/") {
 		urlPath = strings.TrimPrefix(urlPath, "/.well-known")
 	}
 	return !strings.Contains(urlPath, "/.") && !strings.ContainsAny(urlPath, "\\\x00")
@@ -129,10 +129,24 @@ func (f Folder) serveFile(w http.ResponseWriter, r *http.Request, file *os.File)
 	return nil
 }
 
-// isOpenToAll is false for an index page that is guarded, and for a link to a guarded file.
+// isOpenToAll is false for an index page that is guarded, for a link to a guarded
+// file, and for a file in the folder that a guarded link leads to.
 func (f Folder) isOpenToAll(name string, guarded prefixes) bool {
-	target, err := f.pathTo(filepath.Join(f.Dir, filepath.FromSlash(name)))
-	return err == nil && guarded.leaveOpen(name) && guarded.leaveOpen(target)
+	target, err := f.resolve(name)
+	if err != nil || !guarded.leaveOpen(name) || !guarded.leaveOpen(target) {
+		return false
+	}
+	return !slices.ContainsFunc(guarded, func(p prefix) bool { return f.leadsTo(p, target) })
+}
+
+func (f Folder) resolve(urlPath string) (string, error) {
+	return f.pathTo(filepath.Join(f.Dir, filepath.FromSlash(urlPath)))
+}
+
+// leadsTo reports whether a path with no link in it is under a prefix, once the prefix's own links are followed.
+func (f Folder) leadsTo(p prefix, target string) bool {
+	linked, err := f.resolve(p.plain)
+	return err == nil && strings.HasPrefix(target+"/", strings.TrimSuffix(path.Clean(linked), "/")+"/")
 }
 
 func (f Folder) isPrivate(info fs.FileInfo) bool {

@@ -16,6 +16,7 @@ type prefixes []prefix
 
 type prefix struct {
 	spelt   string    // as a policy spells it
+	plain   string    // not percent-encoded
 	folders []segment // those that a slash ends
 	rest    segment   // what follows the last slash, which a longer name may continue
 }
@@ -46,6 +47,10 @@ func parsePrefix(origin wire.Origin, text string) (prefix, error) {
 		return prefix{}, err
 	}
 	p := prefix{spelt: pathOf(resource)}
+	p.plain, err = url.PathUnescape(p.spelt)
+	if err != nil {
+		return prefix{}, err
+	}
 	segments, err := segmentsOf(p.spelt)
 	if err != nil {
 		return prefix{}, fmt.Errorf("it %w", err)

@@ -243,9 +243,9 @@ func (s *Site) Host(next http.Handler) http.Handler {
 		body, err := files.Read(s.path(r.URL.Path), wire.MaxFileBytes)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
-			api.WriteProblem(w, api.NotFound.Because("the origin has published no such document"))
+			api.WriteRefusal(w, r, api.NotFound.Because("the origin has published no such document"))
 		case err != nil:
-			api.WriteProblem(w, err)
+			api.WriteRefusal(w, r, err)
 		case filepath.Ext(r.URL.Path) == ".jws":
 			api.Write(w, http.StatusOK, "application/jose", body)
 		default:
