@@ -21,6 +21,10 @@ import (
 // seen. The agreement may exist, so call [Client.Accept] again to find out.
 var ErrPending = errors.New("an acceptance is still waiting for its receipt")
 
+// ErrNotAccepted says that a folder holds no agreement and never has, so it is
+// safe to ask for an offer in it.
+var ErrNotAccepted = errors.New("no offer has been accepted")
+
 // Request is what the agent asks for. Both windows begin at the receipt, and
 // are rounded down to whole seconds.
 type Request struct {
@@ -86,7 +90,8 @@ func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.
 		return nil, err
 	}
 	r := &records{Agreement: rules.Agreement{Request: request}}
-	if r.Offer, err = wire.ParseDoc[wire.Offer](reply); err != nil {
+	r.Offer, err = wire.ParseDoc[wire.Offer](reply)
+	if err != nil {
 		return nil, api.Distrust("offer", wire.Malformed("offer", err))
 	}
 	offer := &r.Offer.Body
@@ -190,6 +195,27 @@ func (c *Client) Accept(ctx context.Context, dir string, assent Assent) (*Agreem
 	return c.agreement(f, r), nil
 }
 
+// Resume is [Client.Open] for a folder in which the work may have been cut off.
+// It signs nothing, but sends again an acceptance that waits for its receipt.
+func (c *Client) Resume(ctx context.Context, dir string) (*Agreement, error) {
+	f := c.folder(dir)
+	if f.has(receiptFile) {
+		return c.Open(dir)
+	}
+	if !f.has(acceptanceFile) {
+		return nil, fmt.Errorf("in %s, %w", dir, ErrNotAccepted)
+	}
+	r, err := c.read(f)
+	if err != nil {
+		return nil, err
+	}
+	agreement, err := c.Accept(ctx, dir, Assent{TermsDigest: r.Offer.Body.TermsDigest.String()})
+	if err != nil && !f.has(acceptanceFile) {
+		return nil, fmt.Errorf("in %s, %w: %w", dir, ErrNotAccepted, err)
+	}
+	return agreement, err
+}
+
 func (c *Client) signAcceptance(f folder, r *records, mandate string) (err error) {
 	offer := &r.Offer.Body
 	acceptance := wire.Acceptance{
@@ -234,7 +260,8 @@ func (c *Client) getReceipt(ctx context.Context, f folder, r *records, first boo
 	if api.OfferExpired.Matches(err) || api.OfferStale.Matches(err) || api.Final(err) && first {
 		// This acceptance made no agreement and never will, so the folder is free again.
 		return errors.Join(err, f.remove(acceptanceFile, mandateFile))
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if r.Receipt, err = wire.ParseSigned[wire.Receipt](reply.Receipt); err != nil {

@@ -50,6 +50,11 @@ func New(config Config) (*Client, error) {
 	return &Client{service, signer, wire.ID(config.Credential.PrincipalID), wire.Profile{Storage: config.Credential.Storage, Paid: config.Credential.Paid}}, nil
 }
 
+// Identity says whose credential the client has.
+func (c *Client) Identity() (origin, serviceID, clientID string) {
+	return string(c.service.Binding.Origin), string(c.service.Binding.ServiceID), string(c.service.ID)
+}
+
 func (c *Client) now() wire.Time { return wire.TimeOf(c.service.Clock()) }
 
 // Terms are what an offer proposes and an agreement holds.

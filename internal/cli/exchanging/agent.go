@@ -20,7 +20,7 @@ import (
 
 func AgentCommand() *cli.Command {
 	return frame.Group("agent", "agree terms with a publisher, fetch, report and revoke",
-		agentAgreeCommand(), agentOfferCommand(), agentAcceptCommand(), agentShowCommand(), agentFetchCommand(),
+		agentAgreeCommand(), agentCollectCommand(), agentOfferCommand(), agentAcceptCommand(), agentShowCommand(), agentFetchCommand(),
 		agentReportCommand(), agentFlushCommand(), agentStatusCommand(), agentRevokeCommand())
 }
 
@@ -71,17 +71,26 @@ func requestFlags() []cli.Flag {
 
 var requestRequired = []string{"purpose", "access", "use"}
 
-func getOffer(c *frame.Call, client *agent.Client) (*agent.Offer, error) {
-	request := agent.Request{ResourceURL: c.Args().Get(1), Actions: c.StringSlice("action"), Purposes: c.StringSlice("purpose")}
+// readRequest leaves the URL to its caller.
+func readRequest(c *frame.Call) (request agent.Request, err error) {
+	request = agent.Request{Actions: c.StringSlice("action"), Purposes: c.StringSlice("purpose")}
 	if len(request.Actions) == 0 {
 		request.Actions = []string{"retrieve"}
 	}
-	var errs [2]error
-	request.Access, errs[0] = c.Period("access")
-	request.Use, errs[1] = c.Period("use")
-	if err := errors.Join(errs[:]...); err != nil {
+	request.Access, err = c.Period("access")
+	if err != nil {
+		return request, err
+	}
+	request.Use, err = c.Period("use")
+	return request, err
+}
+
+func getOffer(c *frame.Call, client *agent.Client) (*agent.Offer, error) {
+	request, err := readRequest(c)
+	if err != nil {
 		return nil, err
 	}
+	request.ResourceURL = c.Args().Get(1)
 	return client.Offer(c.Ctx(), c.Args().First(), request)
 }
 
@@ -96,7 +105,8 @@ func readAssent(c *frame.Call) (assent agent.Assent, err error) {
 	if c.IsSet("terms") == c.IsSet("terms-digest") {
 		return assent, c.UsageError("say which terms you agree to, with either --terms or --terms-digest; `agent offer` fetches them")
 	}
-	if assent.TermsDigest = c.String("terms-digest"); c.IsSet("terms") {
+	assent.TermsDigest = c.String("terms-digest")
+	if c.IsSet("terms") {
 		terms, err := files.Read(c.String("terms"), wire.MaxFileBytes)
 		if err != nil {
 			return assent, err

@@ -11,6 +11,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/exchange/collect"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -20,6 +22,10 @@ func purposeFlag() cli.Flag {
 	return frame.ListFlag("purpose", "the `PURPOSE`, instead of all that were agreed; may be repeated")
 }
 
+func timeoutFlag() cli.Flag {
+	return &cli.StringFlag{Name: "timeout", Usage: "give up on a fetch after this `DURATION`", Value: "10m"}
+}
+
 func agentFetchCommand() *cli.Command {
 	return inAgreement(frame.Command{
 		Name:     "fetch",
@@ -27,7 +33,7 @@ func agentFetchCommand() *cli.Command {
 		Operands: "FOLDER",
 		About:    "Fetching reports nothing: follow it with `agent report`.",
 		Examples: []string{"agent fetch deal --out tides.txt --credential agent.json --key agent.pem"},
-		Flags:    []cli.Flag{frame.TextFlag("out", "the `FILE` to write"), frame.ForceFlag(), purposeFlag(), &cli.StringFlag{Name: "timeout", Usage: "give up after this `DURATION`", Value: "10m"}},
+		Flags:    []cli.Flag{frame.TextFlag("out", "the `FILE` to write"), frame.ForceFlag(), purposeFlag(), timeoutFlag()},
 		Required: []string{"out"},
 	}, func(c *frame.Call, agreement *agent.Agreement) error {
 		if err := c.CheckOutput("out", c.String("credential"), c.String("key"), agreement.KeptPath()); err != nil {
@@ -104,13 +110,14 @@ func printAcknowledgement(c *frame.Call, a agent.Acknowledgement) {
 }
 
 func agentFlushCommand() *cli.Command {
-	return inAgreement(frame.Command{
+	return asAgent(frame.Command{
 		Name:     "flush",
 		Usage:    "send again the reports that were not acknowledged",
 		Operands: "FOLDER",
+		About:    "FOLDER may be a workspace.",
 		Examples: []string{"agent flush deal --credential agent.json --key agent.pem"},
-	}, func(c *frame.Call, agreement *agent.Agreement) error {
-		sent, err := agreement.Flush(c.Ctx())
+	}, func(c *frame.Call, client *agent.Client) error {
+		sent, err := flushReports(c, client)
 		for _, acknowledgement := range sent {
 			printAcknowledgement(c, acknowledgement)
 		}
@@ -119,6 +126,17 @@ func agentFlushCommand() *cli.Command {
 		}
 		return err
 	})
+}
+
+func flushReports(c *frame.Call, client *agent.Client) ([]agent.Acknowledgement, error) {
+	if custody.IsWorkspace(c.Args().First()) {
+		return collect.Flush(c.Ctx(), c.Args().First(), client)
+	}
+	agreement, err := client.Open(c.Args().First())
+	if err != nil {
+		return nil, err
+	}
+	return agreement.Flush(c.Ctx())
 }
 
 func showStatus(get func(*agent.Agreement, context.Context) (agent.Status, error)) func(*frame.Call, *agent.Agreement) error {

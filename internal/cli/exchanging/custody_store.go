@@ -2,7 +2,6 @@ package exchanging
 
 import (
 	"io"
-	"os"
 
 	"github.com/urfave/cli/v2"
 
@@ -41,12 +40,7 @@ func custodyStoreCommand() *cli.Command {
 // readContent reads one byte more than a copy holds, for Store to refuse. A
 // named file may be a pipe too.
 func readContent(c *frame.Call, name string) ([]byte, error) {
-	input := c.Interruptible(func() (io.ReadCloser, error) {
-		if name == frame.StdinName {
-			return io.NopCloser(c.Stdin), nil
-		}
-		return os.Open(name)
-	})
+	input := openInput(c, name)
 	defer input.Close()
 	return io.ReadAll(io.LimitReader(input, custody.MaxCopyBytes+1))
 }

@@ -20,7 +20,7 @@ import (
 func ProblemIn(response *http.Response) error {
 	answer := fmt.Sprintf("%s answered %d %s", response.Request.URL, response.StatusCode, http.StatusText(response.StatusCode))
 	if location, err := response.Location(); err == nil && response.StatusCode/100 == 3 {
-		return &Redirect{answer: answer, Location: location.String()}
+		return &Redirect{answer: answer, From: response.Request.URL.String(), Location: location.String()}
 	}
 	problem := new(exchange.Problem)
 	err := json.UnmarshalRead(io.LimitReader(response.Body, MaxBodyBytes), problem)
@@ -33,8 +33,8 @@ func ProblemIn(response *http.Response) error {
 // Redirect is an answer that names another URL. No client follows it, since an
 // agreement is for one URL and a credential for one service.
 type Redirect struct {
-	answer   string
-	Location string
+	answer         string
+	From, Location string
 }
 
 func (r *Redirect) Error() string { return r.answer + ", which leads to " + r.Location }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
@@ -106,7 +107,7 @@ func Spell(origin wire.Origin, typed string) (wire.URL, error) {
 	}
 	scheme, rest, isURL := strings.Cut(typed, "://")
 	if !isURL {
-		return "", fmt.Errorf("%s is neither a URL that begins with https:// nor a path that begins with /", wire.Quote(typed))
+		return "", fmt.Errorf("%s is neither a URL that begins with https:// nor a path that begins with /", wire.Quote(WithoutPassword(typed)))
 	}
 	end := strings.IndexAny(rest+"/", "/?#")
 	if strings.Contains(rest[:end], "@") {
@@ -118,6 +119,11 @@ func Spell(origin wire.Origin, typed string) (wire.URL, error) {
 	}
 	return policy.Spell(origin, rest[end:])
 }
+
+var userInfo = regexp.MustCompile(`^([^/]*//)?[^/?#]*@`)
+
+// WithoutPassword returns a typed URL as it may be printed.
+func WithoutPassword(typed string) string { return userInfo.ReplaceAllString(typed, "${1}...@") }
 
 // Folders lists the folder of every agreement, by name.
 func (w Workspace) Folders() ([]string, error) {
