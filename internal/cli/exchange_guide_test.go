@@ -11,51 +11,64 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 )
 
-// portsTried keeps tests that run side by side from being given the same port.
-var portsTried atomic.Int32
-
-// freePorts stays below the range from which systems give out ports unasked, so
-// that no other test's connection takes one in the meantime.
+// freePorts takes ports from the system for servers that must be told theirs. Each is
+// left in TIME_WAIT, in which the system gives it to no one who does not name it.
 func freePorts(t *testing.T, n int) (ports []string) {
-	for len(ports) < n {
-		port := 20000 + os.Getpid()%1000*10 + int(portsTried.Add(1))
-		if port >= 32000 {
-			t.Fatal("no free ports")
+	for range n {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
 		}
-		if listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
-			listener.Close()
-			ports = append(ports, strconv.Itoa(port))
+		defer listener.Close()
+		client, err := net.Dial("tcp", listener.Addr().String())
+		if err != nil {
+			t.Fatal(err)
 		}
+		defer client.Close()
+		server, err := listener.Accept()
+		if err != nil {
+			t.Fatal(err)
+		}
+		server.Close()
+		ports = append(ports, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
 	}
 	return ports
 }
 
-func TestExchangeGuideRunsAsWritten(t *testing.T) {
+// guideRun is what the sh blocks of a guide to the exchange left behind.
+type guideRun struct {
+	*testing.T
+	dir    string
+	output []byte
+}
+
+func runGuide(t *testing.T, text string) guideRun {
 	t.Parallel()
-	for _, tool := range []string{"sh", "openssl", "jq"} {
-		if _, err := exec.LookPath(tool); err != nil {
+	var script string
+	for _, block := range shellBlock.FindAllStringSubmatch(text, -1) {
+		script += block[1]
+	}
+	for _, tool := range []string{"sh", "openssl", "jq", "curl"} {
+		if _, err := exec.LookPath(tool); err != nil && (tool == "sh" || strings.Contains(script, tool+" ")) {
 			t.Skip(err)
 		}
 	}
-	page, err := os.ReadFile("../../docs/exchange.md")
-	if err != nil {
-		t.Fatal(err)
+	shown := []string{":8443", ":8444", ":8445", ":9443", ":9444"}
+	var ports []string
+	for i, port := range freePorts(t, len(shown)) {
+		ports = append(ports, shown[i], ":"+port)
 	}
-	var script strings.Builder
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
-		script.Write(block[1])
-	}
-	ports, dir := freePorts(t, 3), t.TempDir()
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
-	shell := exec.CommandContext(ctx, "sh", "-exc", strings.NewReplacer("8443", ports[0], "8444", ports[1], "8445", ports[2]).Replace(script.String()))
-	shell.Dir, shell.Env, shell.WaitDelay = dir, append(os.Environ(), "GORACE=atexit_sleep_ms=0"), time.Second
+	shell := exec.CommandContext(ctx, "sh", "-exc", strings.NewReplacer(ports...).Replace(script))
+	shell.Dir = t.TempDir()
+	shell.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", "no_proxy=localhost,127.0.0.1")
+	shell.WaitDelay = time.Second
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	output, err := shell.CombinedOutput()
 	if err != nil {
@@ -63,29 +76,69 @@ func TestExchangeGuideRunsAsWritten(t *testing.T) {
 		syscall.Kill(-shell.Process.Pid, syscall.SIGKILL)
 		t.Fatalf("%v\n%s", err, output)
 	}
-	for _, want := range []string{
-		`(?m)^active since \S+$`, `(?m)^revoked since \S+, paid by invoice-1$`, `acknowledged as report 3:`, ` sent +agreement-\w+ .* 24 bytes  acknowledged`,
-	} {
-		if !regexp.MustCompile(want).Match(output) {
-			t.Errorf("the output lacks %s:\n%s", want, output)
+	return guideRun{t, shell.Dir, output}
+}
+
+// exchangeGuideBefore is the part of the first guide that another goes on from.
+func exchangeGuideBefore(t *testing.T, heading string) string {
+	text, _, found := strings.Cut(readPage(t, "docs/exchange.md"), "\n## "+heading+"\n")
+	if !found {
+		t.Fatalf("docs/exchange.md has no heading %q", heading)
+	}
+	return text
+}
+
+func (g guideRun) printed(patterns ...string) {
+	g.Helper()
+	for _, want := range patterns {
+		if !regexp.MustCompile("(?m)" + want).Match(g.output) {
+			g.Fatalf("the output lacks %s:\n%s", want, g.output)
 		}
 	}
-	read := func(name string) string {
-		data, err := os.ReadFile(filepath.Join(dir, name))
-		if err != nil {
-			t.Fatal(err)
-		}
-		return string(data)
+}
+
+func (g guideRun) read(name string) string {
+	data, err := os.ReadFile(filepath.Join(g.dir, name))
+	if err != nil {
+		g.Fatal(err)
 	}
-	if want := read("content/articles/tides.txt"); read("tides.txt") != want || read("paid.txt") != want {
-		t.Error("the agent fetched something else than the article")
+	return string(data)
+}
+
+func (g guideRun) fetched(copy, original string) {
+	if g.read(copy) != g.read(original) {
+		g.Errorf("%s is not %s", copy, original)
 	}
+}
+
+func TestExchangeGuideRunsAsWritten(t *testing.T) {
+	g := runGuide(t, readPage(t, "docs/exchange.md"))
+	g.printed(`^active since \S+$`, `^revoked since \S+, paid by invoice-1$`, `acknowledged as report 3:`, ` sent +agreement-\w+ .* 24 bytes  acknowledged`)
+	g.fetched("tides.txt", "content/articles/tides.txt")
+	g.fetched("paid.txt", "content/articles/tides.txt")
 	for _, credential := range []string{"agent.json", "gateway.json", "admin.json", "own-agent.json"} {
-		secret := regexp.MustCompile(`"secret":"([\w-]{43})"`).FindStringSubmatch(read(credential))[1]
+		secret := regexp.MustCompile(`"secret":"([\w-]{43})"`).FindStringSubmatch(g.read(credential))[1]
 		for _, name := range []string{"service.log", "gateway.log", "own.log", "store.db", "own.db", "gateway.db"} {
-			if strings.Contains(read(name), secret) {
+			if strings.Contains(g.read(name), secret) {
 				t.Errorf("%s holds the secret of %s", name, credential)
 			}
 		}
 	}
+}
+
+func TestGatewayGuideRunsAsWritten(t *testing.T) {
+	journals := "```sh\nodexa-evidence gateway journal gateway.db\nodexa-evidence gateway journal shop-gateway.db\n```\n"
+	g := runGuide(t, exchangeGuideBefore(t, "The gateway")+readPage(t, "docs/gateway.md")+journals)
+	g.printed(`^<h1>Harbour News</h1>$`, `^invalid_token$`, `^ok$`,
+		`journal gateway.db\n\S+ +sent .*/articles/tides.txt .*\n\+ `, `journal shop-gateway.db\n\S+ +sent .*/reports/survey.txt .*\n\z`)
+	g.fetched("tides.txt", "content/articles/tides.txt")
+	g.fetched("survey.txt", "content/reports/survey.txt")
+}
+
+// Each command must succeed, and `archive check` fails on a fork.
+func TestOperatorGuideRestoresWithNoFork(t *testing.T) {
+	g := runGuide(t, exchangeGuideBefore(t, "The agent")+readPage(t, "docs/operator.md"))
+	g.printed(`^ok$`, `^odexa_service_agreements 1$`, `^agreement-\w+ +crawler +active +\S+ +free +0 +0 +https://`, `^crawler +agent +enabled +1 +1 +search-co$`,
+		`unchanged and uncached, and the clocks agree`, `took back 0 agreements and 2 records`, `disabled 2 clients`,
+		`agent status deal .*\nrevoked since `, `acknowledged as report 2:`)
 }
