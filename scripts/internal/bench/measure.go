@@ -52,6 +52,10 @@ func (b bench) run(dir string, exit int, env []string, args ...string) usage {
 	if state == nil || state.ExitCode() != exit {
 		log.Panicf("%v in %s: %v, want exit %d\n%s", args, dir, err, exit, &stderr)
 	}
+	return usageOf(state, wall)
+}
+
+func usageOf(state *os.ProcessState, wall time.Duration) usage {
 	peak := float64(state.SysUsage().(*syscall.Rusage).Maxrss) / 1024
 	if runtime.GOOS == "darwin" { // which counts bytes, not kibibytes
 		peak /= 1024

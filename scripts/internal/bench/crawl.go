@@ -1,0 +1,88 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
+)
+
+const crawlPages = 2000
+
+// crawl has the origin, gateway and service in this process, and the agent's
+// commands in their own.
+func (b bench) crawl() {
+	ctx := context.Background()
+	dir := must(os.MkdirTemp(b.dir, "crawl-"))
+	defer os.RemoveAll(dir)
+	d := must(loopback.Start(ctx, filepath.Join(dir, "exchange"), loopback.Options{Profile: wire.Profile{Storage: true}, Delegated: true}))
+	defer d.Close()
+	d.Protect(d.Service.Guard, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		io.WriteString(w, r.URL.Path+strings.Repeat(".", 4096))
+	}))
+	var urls strings.Builder
+	for page := range crawlPages {
+		fmt.Fprintf(&urls, "/articles/%d.html\n", page)
+	}
+	check(os.WriteFile(filepath.Join(dir, "urls.txt"), []byte(urls.String()), 0o600))
+	check(os.Mkdir(filepath.Join(dir, "crawl"), 0o700))
+	identity := []string{"--credential", d.Service.Agent.CredentialFile, "--key", d.Service.Agent.KeyFile, "--ca", d.TLS.CA}
+	collect := slices.Concat(strings.Fields("agent collect crawl --urls urls.txt --action retrieve --action store --purpose search --access 1h --use 30d --terms-digest"),
+		[]string{wire.DigestOf([]byte(loopback.Terms)).String()}, identity)
+	keep := slices.Concat([]string{"custody", "run", "crawl"}, identity)
+
+	stop := b.start(dir, keep...)
+	before := ownCPU()
+	collecting := b.run(dir, 0, nil, collect...)
+	check(d.Service.Drain(ctx))
+	servers, keeping := ownCPU()-before, stop()
+	fmt.Printf("\n%-44s %9s\n", fmt.Sprintf("collecting %d pages", crawlPages), "CPU ms a page")
+	perPage := func(name string, cpu time.Duration) { fmt.Printf("%-44s %9.1f\n", name, cpu.Seconds()*1000/crawlPages) }
+	perPage("agent collect", collecting.cpu)
+	perPage("custody run, beside it", keeping.cpu)
+	perPage("origin, gateway and service", servers)
+	perPage("all", collecting.cpu+keeping.cpu+servers)
+
+	// Both runs pay for reading the workspace, so their difference is the idle cost.
+	hold := func(period time.Duration) usage {
+		stop := b.start(dir, keep...)
+		time.Sleep(period)
+		return stop()
+	}
+	short, long := hold(20*time.Second), hold(110*time.Second)
+	heading(fmt.Sprintf("holding %d pages", crawlPages), 0)
+	collecting.print("agent collect", 0)
+	b.run(dir, 0, nil, collect...).print("agent collect, with nothing to do", 0)
+	b.run(dir, 0, nil, slices.Concat([]string{"custody", "status", "crawl"}, identity)...).print("custody status", 0)
+	keeping.print("custody run, beside collect", 0)
+	long.print("custody run, from its start", 0)
+	fmt.Printf("custody run, idle: %.2f%% of a core\n", 100*(long.cpu-short.cpu).Seconds()/(long.wall-short.wall).Seconds())
+}
+
+// start measures a command that runs until it is interrupted.
+func (b bench) start(dir string, args ...string) (stop func() usage) {
+	command := exec.Command(b.binary, args...)
+	var stderr strings.Builder
+	command.Dir, command.Stderr = dir, &stderr
+	began := time.Now()
+	check(command.Start())
+	return func() usage {
+		check(command.Process.Signal(os.Interrupt))
+		if err := command.Wait(); err != nil || strings.Contains(stderr.String(), "level=ERROR") {
+			log.Panicf("%v: %v\n%s", args, err, &stderr)
+		}
+		return usageOf(command.ProcessState, time.Since(began))
+	}
+}
