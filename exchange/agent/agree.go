@@ -56,7 +56,8 @@ func (c *Client) Offer(ctx context.Context, dir string, request Request) (*Offer
 	if err != nil {
 		return nil, fmt.Errorf("in the request, %w", err)
 	}
-	if origin := c.service.Binding.Origin; asked.Body.ResourceURL.Origin() != origin {
+	origin := c.service.Binding.Origin
+	if asked.Body.ResourceURL.Origin() != origin {
 		return nil, fmt.Errorf("the credential is for resources of %s, not %s", origin, asked.Body.ResourceURL.Origin())
 	}
 	f := c.folder(dir)
@@ -97,7 +98,8 @@ func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.
 	offer := &r.Offer.Body
 	if offer.AuthorityDigest != seen.Chain.Newest().Digest {
 		// The origin may have published during the call.
-		if seen, err = api.Observe(ctx, f.watch); err != nil {
+		seen, err = api.Observe(ctx, f.watch)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -109,11 +111,13 @@ func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.
 		return nil, api.OfferStale.Because("the offer is not made under the authority and policy that the origin serves now; ask for a new one")
 	}
 	r.Policy = policy.Evidence(current)
-	if r.terms, err = authority.Document(ctx, c.service.HTTP, string(c.service.BaseURL)+"contexts/"+offer.TermsDigest.Hex()); err != nil {
+	r.terms, err = authority.Document(ctx, c.service.HTTP, string(c.service.BaseURL)+"contexts/"+offer.TermsDigest.Hex())
+	if err != nil {
 		return nil, fmt.Errorf("cannot get the offer's terms: %w", err)
 	}
 	if offer.AssetDigest != nil {
-		if r.asset, err = api.FetchAsset(ctx, c.service.HTTP, seen.Chain, api.AssetPath(*offer.AssetDigest)); err != nil {
+		r.asset, err = api.FetchAsset(ctx, c.service.HTTP, seen.Chain, api.AssetPath(*offer.AssetDigest))
+		if err != nil {
 			return nil, fmt.Errorf("cannot get the offer's asset: %w", err)
 		}
 	}
@@ -143,13 +147,17 @@ func (c *Client) checkFresh(what string, issued wire.Time) wire.Faults {
 
 // saveOffer writes the offer last, so that a crash leaves no offer with another's files.
 func (f folder) saveOffer(r *records) error {
-	err := errors.Join(f.remove(offerFile, mandateFile, assetFile),
-		f.write(policyFile, r.Policy.Bytes), f.write(termsFile, r.terms), f.write(requestFile, r.Request.Bytes))
-	if err == nil && r.asset != nil {
-		err = f.write(assetFile, []byte(r.asset.Token))
-	}
-	if err != nil {
+	if err := f.remove(offerFile, mandateFile, assetFile); err != nil {
 		return err
+	}
+	cited := map[string][]byte{policyFile: r.Policy.Bytes, termsFile: r.terms, requestFile: r.Request.Bytes}
+	if r.asset != nil {
+		cited[assetFile] = []byte(r.asset.Token)
+	}
+	for name, data := range cited {
+		if err := f.write(name, data); err != nil {
+			return err
+		}
 	}
 	return f.write(offerFile, r.Offer.Bytes)
 }
@@ -179,7 +187,8 @@ func (c *Client) Accept(ctx context.Context, dir string, assent Assent) (*Agreem
 	if err != nil {
 		return nil, err
 	}
-	if offered := r.Offer.Body.TermsDigest.String(); assent.TermsDigest != offered {
+	offered := r.Offer.Body.TermsDigest.String()
+	if assent.TermsDigest != offered {
 		return nil, fmt.Errorf("the offer's terms have the digest %s, not %s, so nothing was signed; read them in %s (re-saving a file can change its digest)", offered, wire.Quote(assent.TermsDigest), f.path(termsFile))
 	}
 	first := r.Acceptance == nil
@@ -224,14 +233,16 @@ func (c *Client) signAcceptance(f folder, r *records, mandate string) (err error
 	}
 	r.Mandate = nil
 	if mandate != "" {
-		if r.Mandate, err = wire.ParseSigned[wire.Mandate](mandate); err != nil {
+		r.Mandate, err = wire.ParseSigned[wire.Mandate](mandate)
+		if err != nil {
 			return fmt.Errorf("that is not a mandate: %w", err)
 		}
 		acceptance.MandateDigest = &r.Mandate.Digest
 	} else if price := offer.Price; price != nil {
 		return fmt.Errorf("the offer has a price of %s, so it needs a payer's mandate for %s; see `odexa-evidence payment mandate`", rules.Money(price.Amount, price.Currency), f.path(offerFile))
 	}
-	if r.Acceptance, err = wire.Sign(c.signer, acceptance); err != nil {
+	r.Acceptance, err = wire.Sign(c.signer, acceptance)
+	if err != nil {
 		return err
 	}
 	if faults := r.Check(); len(faults) > 0 {
@@ -264,7 +275,8 @@ func (c *Client) getReceipt(ctx context.Context, f folder, r *records, first boo
 	if err != nil {
 		return err
 	}
-	if r.Receipt, err = wire.ParseSigned[wire.Receipt](reply.Receipt); err != nil {
+	r.Receipt, err = wire.ParseSigned[wire.Receipt](reply.Receipt)
+	if err != nil {
 		return api.Distrust("receipt", wire.Malformed(wire.KindReceipt, err))
 	}
 	if err := api.Distrust("receipt", c.check(r, seen.Chain)); err != nil {

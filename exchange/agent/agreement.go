@@ -133,7 +133,8 @@ func (a *Agreement) receive(w io.Writer, body io.Reader, content *Content) (err 
 	if asset != nil {
 		body = io.LimitReader(body, int64(asset.Body.Bytes)+1)
 	}
-	if content.Bytes, err = io.Copy(io.MultiWriter(w, hash), body); err != nil {
+	content.Bytes, err = io.Copy(io.MultiWriter(w, hash), body)
+	if err != nil {
 		return fmt.Errorf("the resource was cut short after %d bytes: %w", content.Bytes, err)
 	}
 	digest := wire.Digest(hash.Sum(nil))

@@ -81,7 +81,10 @@ func (f folder) create() error {
 	if err := os.MkdirAll(f.dir, 0o700); err != nil {
 		return err
 	}
-	return errors.Join(f.write(formatFile, []byte(folderFormat)), files.SyncDir(filepath.Dir(filepath.Clean(f.dir))))
+	if err := f.write(formatFile, []byte(folderFormat)); err != nil {
+		return err
+	}
+	return files.SyncDir(filepath.Dir(filepath.Clean(f.dir)))
 }
 
 func (f folder) checkFormat() error {

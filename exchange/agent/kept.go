@@ -59,7 +59,8 @@ func (k *kept) update(change func(*os.File) error) error {
 		return err
 	}
 	defer file.Close()
-	if err = k.catchUp(file); err == nil {
+	err = k.catchUp(file)
+	if err == nil {
 		err = change(file)
 	}
 	if err != nil {

@@ -26,10 +26,21 @@ func (a *Agreement) Report(ctx context.Context, event Event) (Acknowledgement, e
 	}
 	// The real clock only orders the files, so that a report follows those that it names.
 	name := filepath.Join(outboxDir, fmt.Sprintf("%019d-%s.jws", time.Now().UnixNano(), wire.DigestOf([]byte(report.JWS)).Hex()[:16]))
-	if err := errors.Join(os.MkdirAll(a.folder.path(outboxDir), 0o700), files.SyncDir(a.folder.dir), a.folder.write(name, []byte(report.JWS))); err != nil {
+	if err := a.folder.post(name, report.JWS); err != nil {
 		return Acknowledgement{}, fmt.Errorf("cannot keep the report, so it was not sent: %w", err)
 	}
 	return a.send(ctx, a.folder.path(name))
+}
+
+// post makes a report durable in the outbox.
+func (f folder) post(name, jws string) error {
+	if err := os.MkdirAll(f.path(outboxDir), 0o700); err != nil {
+		return err
+	}
+	if err := files.SyncDir(f.dir); err != nil {
+		return err
+	}
+	return f.write(name, []byte(jws))
 }
 
 // Flush publishes what waits in the outbox, oldest first, and returns the

@@ -229,7 +229,8 @@ func (r *run) heed(err error) bool {
 	delay := api.Delay(err)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if until := time.Now().Add(delay); delay > 0 && until.After(r.quietUntil) {
+	until := time.Now().Add(delay)
+	if delay > 0 && until.After(r.quietUntil) {
 		r.quietUntil, r.quietCause = until, err
 	}
 	return delay > 0

@@ -114,7 +114,8 @@ func Open(dir string, agreement *agent.Agreement, options Options) (*Executor, e
 	e := newExecutor(newSchedule(&terms.Offer.Body, terms.Receipt, reportSeconds), options)
 	e.agreement, e.terms, e.reporter = agreement, terms, verifiedSigner{agreement}
 	var err error
-	if e.reportRoom, err = e.measureReport(); err != nil {
+	e.reportRoom, err = e.measureReport()
+	if err != nil {
 		return nil, err
 	}
 	if err := e.takeOver(dir); err != nil {
@@ -153,7 +154,8 @@ func (e *Executor) load() (err error) {
 	if e.takesTurns() {
 		defer e.folder.lock.Unlock()
 	}
-	if e.journal, err = openJournal(e.folder, e.schedule.header()); err != nil {
+	e.journal, err = openJournal(e.folder, e.schedule.header())
+	if err != nil {
 		return err
 	}
 	if err := e.journal.catchUp(e.apply); err != nil {

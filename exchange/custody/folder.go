@@ -49,7 +49,8 @@ func openFolder(dir string, mustExist, endingOnly bool) (*folder, error) {
 	if _, err := os.Lstat(filepath.Join(dir, journalFile)); mustExist && errors.Is(err, fs.ErrNotExist) {
 		return nil, cmp.Or(checkDedicated(dir), errNoFolder(dir))
 	}
-	if err = os.Mkdir(dir, 0o700); err == nil {
+	err = os.Mkdir(dir, 0o700)
+	if err == nil {
 		err = files.SyncDir(filepath.Dir(dir))
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {
@@ -134,7 +135,8 @@ func (f *folder) acquire(wait time.Duration) error {
 	if !held && err == nil && wait > 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), wait)
 		defer cancel()
-		if held, err = f.lock.TryLockContext(ctx, lockRetry); ctx.Err() != nil {
+		held, err = f.lock.TryLockContext(ctx, lockRetry)
+		if ctx.Err() != nil {
 			err = nil
 		}
 	}

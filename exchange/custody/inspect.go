@@ -51,7 +51,8 @@ func (f *folder) digest(h *holding, content []byte) (wire.Digest, error) {
 	defer file.Close()
 	hash := sha256.New()
 	source := io.TeeReader(io.LimitReader(file, int64(h.Bytes)+1), hash)
-	if _, err = io.ReadFull(source, content); err == nil {
+	_, err = io.ReadFull(source, content)
+	if err == nil {
 		_, err = io.Copy(io.Discard, source)
 	} else if err == io.EOF || err == io.ErrUnexpectedEOF {
 		err = nil

@@ -48,7 +48,8 @@ func openJournal(f *folder, h header) (*journal, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if j.file, err = f.root.OpenFile(journalFile, os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+	j.file, err = f.root.OpenFile(journalFile, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
 		return nil, err
 	}
 	return j, f.sync()

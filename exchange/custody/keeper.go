@@ -71,7 +71,8 @@ func (k Keeper) openHindered(place Place, client *agent.Client, hindrance error)
 	}
 	e := newExecutor(found, k.Options)
 	e.hindrance, e.options.MustExist = hindrance, true
-	if agreed, err := agreedSchedule(place.Agreement); client != nil && err == nil && agreed.header() == found.header() {
+	agreed, err := agreedSchedule(place.Agreement)
+	if client != nil && err == nil && agreed.header() == found.header() {
 		if reporter, err := client.Reporter(place.Agreement); err == nil {
 			e.reporter = reporter
 		}
@@ -137,7 +138,8 @@ func (k Keeper) runUntilStale(ctx context.Context, e *Executor, place Place, cli
 	go func() {
 		defer stop()
 		for api.Sleep(ctx, reopenInterval) == nil {
-			if current, _ := k.Client(); current != client || e.hindrance != nil && k.canDoBetter(e, place, client) {
+			current, _ := k.Client()
+			if current != client || e.hindrance != nil && k.canDoBetter(e, place, client) {
 				return
 			}
 		}

@@ -90,7 +90,7 @@ func agreedSchedule(dir string) (schedule, error) {
 }
 
 // findSchedule turns to the agreement's folder if the custody folder has none,
-// as one that an earlier release made.
+// as in one that an earlier release made.
 func findSchedule(place Place) (schedule, error) {
 	saved, savedErr := savedSchedule(place.Dir())
 	if savedErr == nil {

@@ -45,7 +45,8 @@ func (e *Executor) expire(h *holding) error {
 	}
 	var doubt error
 	if h.state() == Active {
-		if doubt = e.release(h); !errors.Is(doubt, ErrUncertain) {
+		doubt = e.release(h)
+		if !errors.Is(doubt, ErrUncertain) {
 			return doubt
 		}
 	}

@@ -38,7 +38,6 @@ func asKeeper(spec frame.Command, run func(keeper) error) *cli.Command {
 		}
 		k.Options = custody.Options{TakeTurns: wait, MustExist: true}
 		k.Client = sync.OnceValues(func() (*agent.Client, error) { return loadAgentIfNamed(c) })
-		defer k.tally.Finish()
 		return run(k)
 	}
 	return spec.Build()
@@ -124,17 +123,29 @@ func (k keeper) visitURL(v visit) error {
 
 // visitEach lets no folder's failure stop another.
 func (k keeper) visitEach(places []custody.Place, v visit) error {
+	troubled := false
 	for _, place := range places {
 		if err := k.Ctx().Err(); err != nil {
 			return err
 		}
-		if err := k.visit(place, v); err != nil {
+		outcome := "done"
+		noting := v
+		noting.use = func(place custody.Place, executor *custody.Executor) error {
+			if executor.Hindrance() != nil {
+				outcome = "hindered"
+			}
+			return v.use(place, executor)
+		}
+		if err := k.visit(place, noting); err != nil {
+			outcome = "failed"
 			k.Raise(frame.ExitUnchecked)
 			k.tally.Fail(place.Agreement, err.Error())
-			k.tally.Count("failed")
-		} else {
-			k.tally.Count("done")
 		}
+		k.tally.Count(outcome)
+		troubled = troubled || outcome != "done"
+	}
+	if troubled {
+		k.tally.Finish()
 	}
 	return nil
 }

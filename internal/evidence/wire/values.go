@@ -23,6 +23,7 @@ type Int int64
 type Seconds int64
 
 const (
+	// MaxInt is the largest [Int].
 	MaxInt     = 1<<53 - 1
 	maxSeconds = 3_155_760_000
 )

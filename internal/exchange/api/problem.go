@@ -84,9 +84,6 @@ func AboutRecord(err error) bool {
 	return ok && wire.Hints[wire.Code(problem.Code)] != ""
 }
 
-// Hopeless is [IsPermanent].
-func Hopeless(err error) bool { return IsPermanent(err) }
-
 // IsPermanent reports whether err refuses a record for good. The refusal of an
 // unknown key is not permanent, since the provider can still add it.
 func IsPermanent(err error) bool {
