@@ -34,7 +34,7 @@ func TestEachURLHasOneAgreementAndOneFailureStopsNoOther(t *testing.T) {
 	want := map[string]collect.Outcome{
 		physics: collect.Collected, w.Origin.URL + "/articles/Tide_%28physics%29.html#top": collect.Collected, "/articles/Ebbe und Flüt?page=2": collect.Collected,
 		"/articles/moved": collect.Redirected, "/articles/absent": collect.Failed, "/articles/large": collect.Failed,
-		"/private/a": collect.Failed, "https://other.invalid/articles/a": collect.Failed, "url": collect.Failed,
+		"/private/a": collect.Failed, "https://other.invalid/articles/a": collect.Failed, "url": collect.Failed, "/articles/a\tA title": collect.Failed,
 	}
 	for range 2 {
 		results := w.collect(slices.Collect(maps.Keys(want))...)

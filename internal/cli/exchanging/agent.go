@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -53,12 +54,22 @@ func loadAgent(c *frame.Call) (*agent.Client, error) {
 // inAgreement is asAgent for a command whose first operand is an agreement's folder.
 func inAgreement(spec frame.Command, run func(*frame.Call, *agent.Agreement) error) *cli.Command {
 	return asAgent(spec, func(c *frame.Call, client *agent.Client) error {
+		if err := refuseWorkspace(c); err != nil {
+			return err
+		}
 		agreement, err := client.Open(c.Args().First())
 		if err != nil {
 			return err
 		}
 		return run(c, agreement)
 	})
+}
+
+func refuseWorkspace(c *frame.Call) error {
+	if custody.IsWorkspace(c.Args().First()) {
+		return c.UsageError("%s is a workspace; name one agreement's folder in it, as `custody find` prints it", c.Args().First())
+	}
+	return nil
 }
 
 func requestFlags() []cli.Flag {

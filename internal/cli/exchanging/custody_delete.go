@@ -99,18 +99,11 @@ func custodySettleCommand() *cli.Command {
 		About:    "An end is reported only if the copy's bytes are all there to delete. Otherwise nothing\nis reported, and an auditor sees no end for it. Bytes that were moved or linked elsewhere\nare yours to delete. `custody status` shows what is uncertain.",
 		Examples: []string{"custody settle deal $COPY" + custodyIdentity},
 	}, func(k keeper) error {
-		if err := k.refuseWorkspace(); err != nil {
+		if err := refuseWorkspace(k.Call); err != nil {
 			return err
 		}
 		return k.visit(k.place(), k.endingOne((*custody.Executor).Settle))
 	})
-}
-
-func (k keeper) refuseWorkspace() error {
-	if k.inWorkspace {
-		return k.UsageError("%s is a workspace; name one agreement's folder in it, as `custody find` prints it", k.Args().First())
-	}
-	return nil
 }
 
 func custodyPurgeCommand() *cli.Command {
@@ -121,7 +114,7 @@ func custodyPurgeCommand() *cli.Command {
 		About:    "It reports each end that the journal allows, and exits 3 if a copy went without one.",
 		Examples: []string{"custody purge deal" + custodyIdentity},
 	}, func(k keeper) error {
-		if err := k.refuseWorkspace(); err != nil {
+		if err := refuseWorkspace(k.Call); err != nil {
 			return err
 		}
 		all := k.ending((*custody.Executor).ReleaseAll)

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -102,11 +103,15 @@ func (w Workspace) Origin() (wire.Origin, error) {
 
 // Spell returns the one spelling of a URL of origin, or of a path, as people type it.
 func Spell(origin wire.Origin, typed string) (wire.URL, error) {
+	// To encode it would be to agree for a URL with a second column in it.
+	if strings.ContainsFunc(typed, unicode.IsControl) {
+		return "", errors.New("the URL holds a tab or another control character; give one URL a line, and nothing else")
+	}
 	if strings.HasPrefix(typed, "/") {
 		return policy.Spell(origin, typed)
 	}
 	scheme, rest, isURL := strings.Cut(typed, "://")
-	if !isURL {
+	if !isURL || !strings.EqualFold(scheme, "https") {
 		return "", fmt.Errorf("%s is neither a URL that begins with https:// nor a path that begins with /", wire.Quote(WithoutPassword(typed)))
 	}
 	end := strings.IndexAny(rest+"/", "/?#")
