@@ -38,7 +38,7 @@ func TestTheFirstReleasesFilesCarryOn(t *testing.T) {
 	w, ctx, dir := &world{t: t}, t.Context(), t.TempDir()
 	path := func(name string) string { return filepath.Join(dir, name) }
 	w.ok(os.CopyFS(dir, os.DirFS("../fixtures/exchange")))
-	for _, name := range []string{"store.db", "gateway.db"} {
+	for _, name := range []string{"store.db", "gateway.db", "backup.db"} {
 		packed := bytes.NewReader(must(os.ReadFile(path(name + ".gz"))))
 		w.ok(os.WriteFile(path(name), must(io.ReadAll(must(gzip.NewReader(packed)))), 0o600))
 	}
@@ -58,6 +58,9 @@ func TestTheFirstReleasesFilesCarryOn(t *testing.T) {
 	a := must(must(agent.New(agent.Config{
 		Credential: must(exchange.LoadCredential(path("agent.json"))), Key: must(keyfile.Private(path("agent.pem"))), HTTP: client, Clock: clock.Now,
 	})).Open(path("agent")))
+
+	config := service.Config{Keys: []*ecdsa.PrivateKey{key}, HTTP: client, Clock: clock.Now}
+	equal(w, must(service.Restore(ctx, path("restored.db"), service.Recovery{Backup: path("backup.db")}, config)).Revoked, 1)
 
 	equal(w, must(site.Renew()).Revision, 5)
 	equal(w, must(guard.Flush(ctx)), 1)

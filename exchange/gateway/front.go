@@ -119,6 +119,21 @@ func publicRequest(r *http.Request) (guarded prefixes, public bool) {
 	return guarded, public
 }
 
+// Ready says why nothing could be delivered now: a journal, or content that is a
+// [Folder], is not in place. It does not ask the origin, whose documents may come
+// through this very Front.
+func (f *Front) Ready(ctx context.Context) error {
+	for _, gateway := range f.guard.gateways {
+		if _, err := gateway.Waiting(ctx); err != nil {
+			return err
+		}
+	}
+	if folder, ok := f.guard.next.(Folder); ok {
+		return folder.Check()
+	}
+	return nil
+}
+
 // Unguarded fetches the origin's policy, and returns each of its prefixes under
 // which some path is open to everyone.
 func (f *Front) Unguarded(ctx context.Context) ([]string, error) {

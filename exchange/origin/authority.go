@@ -45,7 +45,8 @@ func (s *Site) revise(change func(*wire.Authority) error) (Published, error) {
 		next := &wire.Authority{ProtocolVersion: wire.ProtocolVersion, Origin: s.origin}
 		if current != nil {
 			// Decoding again gives a copy that shares no list with the history.
-			if next, err = wire.Decode[wire.Authority](current.Bytes); err != nil {
+			next, err = wire.Decode[wire.Authority](current.Bytes)
+			if err != nil {
 				return Published{}, err
 			}
 			next.PreviousDigest = &current.Digest

@@ -78,7 +78,8 @@ func Create(dir, origin string, options Options) (*Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.origin, err = wire.Parse[wire.Origin](origin); err != nil {
+	s.origin, err = wire.Parse[wire.Origin](origin)
+	if err != nil {
 		return nil, fmt.Errorf("the origin %w", err)
 	}
 	for _, path := range []string{wire.AuthorityURLPath, wire.RevisionURLPath(1), wire.PolicyURLPath} {

@@ -38,7 +38,8 @@ func Mandate(payer exchange.Credential, key *ecdsa.PrivateKey, offer []byte, lim
 		return "", err
 	}
 	a := rules.Agreement{Binding: client.Binding}
-	if a.Offer, err = wire.ParseDoc[wire.Offer](offer); err != nil {
+	a.Offer, err = wire.ParseDoc[wire.Offer](offer)
+	if err != nil {
 		return "", fmt.Errorf("that is not an offer as the service sent it: %w", err)
 	}
 	a.Profile = wire.Profile{Storage: payer.Storage, Paid: true, Asset: a.Offer.Body.AssetDigest != nil}

@@ -36,11 +36,13 @@ func (s *Service) readAssent(c *call) (*rules.Agreement, error) {
 		return nil, err
 	}
 	a := &rules.Agreement{Binding: s.store.tenant.Binding}
-	if a.Acceptance, err = recordOf[wire.Acceptance](body.Acceptance); err != nil {
+	a.Acceptance, err = recordOf[wire.Acceptance](body.Acceptance)
+	if err != nil {
 		return nil, err
 	}
 	if body.Mandate != nil {
-		if a.Mandate, err = recordOf[wire.Mandate](*body.Mandate); err != nil {
+		a.Mandate, err = recordOf[wire.Mandate](*body.Mandate)
+		if err != nil {
 			return nil, err
 		}
 	}

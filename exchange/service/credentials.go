@@ -56,10 +56,12 @@ func newSecret() string {
 func hashOf(secret string) string { return wire.DigestOf([]byte(secret)).Hex() }
 
 func (c Client) checked(origin wire.Origin) (who caller, err error) {
-	if who.id, err = wire.Parse[wire.ID](c.ID); err != nil {
+	who.id, err = wire.Parse[wire.ID](c.ID)
+	if err != nil {
 		return who, fmt.Errorf("the client id %w", err)
 	}
-	if who.role, err = wire.Parse[exchange.Role](string(c.Role)); err != nil {
+	who.role, err = wire.Parse[exchange.Role](string(c.Role))
+	if err != nil {
 		return who, fmt.Errorf("the role %w", err)
 	}
 	switch {
@@ -70,7 +72,8 @@ func (c Client) checked(origin wire.Origin) (who caller, err error) {
 	case len(c.Prefixes) > 0 && c.Role != exchange.Gateway:
 		return who, errors.New("only a gateway has prefixes")
 	case c.Role == exchange.Agent:
-		if who.principal, err = wire.Parse[wire.ID](c.PrincipalID); err != nil {
+		who.principal, err = wire.Parse[wire.ID](c.PrincipalID)
+		if err != nil {
 			return who, fmt.Errorf("the principal %w", err)
 		}
 	case c.Role == exchange.Gateway && len(c.Prefixes) == 0:

@@ -34,7 +34,8 @@ func (s *Service) offer(c *call) ([]byte, error) {
 	}
 	var assets assetClosure
 	if grant.Asset {
-		if assets, err = s.fetchCurrentAsset(c.ctx, seen.Chain, request.Body.ResourceURL); err != nil {
+		assets, err = s.fetchCurrentAsset(c.ctx, seen.Chain, request.Body.ResourceURL)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -94,7 +95,8 @@ func (st *step) draftOffer(a *rules.Agreement, grant policy.Grant, assets assetC
 	if grant.Asset {
 		offer.AssetDigest = &assets.root().Digest
 	}
-	if a.Offer, err = wire.NewDoc(offer); err != nil {
+	a.Offer, err = wire.NewDoc(offer)
+	if err != nil {
 		return err
 	}
 	if len(a.Offer.Bytes) > wire.MaxFileBytes {

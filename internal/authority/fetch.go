@@ -49,7 +49,7 @@ func NewClient(caFile string) (*http.Client, error) {
 		}
 		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
 		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("CA file %s holds no PEM certificate that can be read; %s, and DER must be converted with `openssl x509 -inform DER`", caFile, keyfile.PEMCauses)
+			return nil, fmt.Errorf("CA file %s holds no PEM certificate that can be read; %s, DER must be converted with `openssl x509 -inform DER`, and an EC key must have a named curve, not explicit parameters", caFile, keyfile.PEMCauses)
 		}
 	}
 	return &http.Client{Transport: transport}, nil

@@ -21,6 +21,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -240,4 +241,61 @@ func TestASiteStaysPublicUnderAPrivateUmask(t *testing.T) {
 			t.Errorf("site%s has the mode %v, want %v", path, got, want)
 		}
 	}
+}
+
+// exits runs a command that must end with this code and print this text.
+func (l liveTest) exits(code frame.ExitCode, text string, args ...string) {
+	l.Helper()
+	var output strings.Builder
+	if got := runHere(l.Context(), args, nil, &output, &output); got != code || !strings.Contains(output.String(), text) {
+		l.Fatalf("%v exited %d, want %d with %q:\n%s", args, got, code, text, &output)
+	}
+}
+
+func TestARestoreSaysWhatItNeedsAndWhatIsLost(t *testing.T) {
+	l, dir := startLiveTest(t), t.TempDir()
+	s, backup, restored := l.Service, filepath.Join(dir, "backup.db"), filepath.Join(dir, "restored.db")
+	agreement, err := s.Agree(t.Context(), filepath.Join(dir, "deal"))
+	l.check(err)
+	l.run("service", "backup", "--store", s.StorePath, "--out", backup)
+	l.exits(frame.ExitUnchecked, "already exists", "service", "backup", "--store", s.StorePath, "--out", backup)
+	l.exits(frame.ExitUnchecked, "it is a backup", "service", "clients", "--store", backup)
+	_, err = agreement.Report(t.Context(), agent.Event{Action: "retrieve"})
+	l.check(err)
+
+	restore := []string{"service", "restore", "--store", restored, "--key", s.KeyFile, "--ca", l.TLS.CA, "--kept", agreement.KeptPath(), backup}
+	l.exits(frame.ExitUnchecked, "--nothing-exported", restore...)
+	l.exits(frame.ExitUnchecked, "nothing was checked", append(restore, t.TempDir())...)
+	l.exits(frame.ExitFault, "no store was made", append(restore, l.write(filepath.Join(dir, "bad.odexa.tar.zst"), "no bundle"))...)
+	l.exits(frame.ExitFlagged, agreement.Details().AgreementID+" cannot be made whole", append(restore, "--nothing-exported")...)
+	l.exits(frame.ExitSound, `"state":"revoked"`, "service", "agreements", "--store", restored, "--json")
+}
+
+func TestOriginCheckFlagsASiteThatWasNotUploaded(t *testing.T) {
+	l, local := startLiveTest(t), filepath.Join(t.TempDir(), "site")
+	l.check(os.CopyFS(local, os.DirFS(l.SiteDir)))
+	l.exits(frame.ExitSound, `"findings":[]`, "origin", "check", local, "--ca", l.TLS.CA, "--json")
+	l.run("origin", "withdraw", local, l.Service.ID)
+	l.exits(frame.ExitFlagged, "not_uploaded /odexa-service.json", "origin", "check", local, "--ca", l.TLS.CA)
+}
+
+func TestAnUnpaidAgreementIsListedAndALatePaymentDrawsAWarning(t *testing.T) {
+	t.Parallel()
+	d, err := loopback.Start(t.Context(), t.TempDir(), loopback.Options{Profile: wire.Profile{Paid: true}})
+	l := liveTest{t, d}
+	l.check(err)
+	defer d.Close()
+	agreement, err := l.Service.Accept(t.Context(), filepath.Join(t.TempDir(), "deal"), l.Request())
+	l.check(err)
+	id, admin := agreement.Details().AgreementID, l.Service.Admin.CredentialFile
+	unpaid := []string{"service", "agreements", "--store", l.Service.StorePath, "--unpaid"}
+	l.exits(frame.ExitSound, id, unpaid...)
+
+	billing := filepath.Join(t.TempDir(), "billing.pem")
+	l.run("keygen", "--out", billing)
+	l.run("origin", "appoint", l.SiteDir, "billing", "--url", l.Origin.URL, "--key", billing, "--capability", "verify_payments")
+	l.run("service", "revoke", id, "--credential", admin, "--ca", l.TLS.CA)
+	l.exits(frame.ExitSound, "may be owed a refund",
+		"payment", "record", id, "--credential", admin, "--key", billing, "--id", "1", "--amount", "500", "--currency", "EUR", "--ca", l.TLS.CA)
+	l.exits(frame.ExitSound, "0 agreements", unpaid...)
 }

@@ -91,7 +91,7 @@ func runGateway(c *frame.Call) (err error) {
 		return err
 	}
 	server.Handler = withCurrentCredentials(services, front)
-	server.Ready = func(ctx context.Context) error { return gatewayReadiness(ctx, config) }
+	server.Ready = front.Ready
 	server.Chores = append(server.Chores, unguardedChore(front, log))
 	return runServer(c, served+"/", server)
 }
@@ -126,19 +126,6 @@ func privateFilesOf(c *frame.Call) []string {
 		}
 	}
 	return private
-}
-
-// gatewayReadiness does not ask the origin, whose documents may come through this very gateway.
-func gatewayReadiness(ctx context.Context, config gateway.FrontConfig) error {
-	for _, g := range config.Gateways {
-		if _, err := g.Waiting(ctx); err != nil {
-			return err
-		}
-	}
-	if folder, ok := config.Content.(gateway.Folder); ok {
-		return folder.Check()
-	}
-	return nil
 }
 
 // unguardedChore reads the policy each minute, and sooner while it cannot.

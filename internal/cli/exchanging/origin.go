@@ -92,10 +92,11 @@ func originInitCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			if _, err = origin.Create(c.Args().First(), string(name), options); err == nil {
-				c.Resultf(map[string]string{"site": c.Args().First(), "origin": string(name)}, "started the site of %s in %s", name, c.Args().First())
+			if _, err := origin.Create(c.Args().First(), string(name), options); err != nil {
+				return err
 			}
-			return err
+			c.Resultf(map[string]string{"site": c.Args().First(), "origin": string(name)}, "started the site of %s in %s", name, c.Args().First())
+			return nil
 		},
 	}.Build()
 }
@@ -113,9 +114,11 @@ func originPolicyCommand() *cli.Command {
 			if err != nil {
 				return published, err
 			}
-			if published, err = site.SetPolicy(rules); err != nil {
-				err = fmt.Errorf("%s was not published: %w", c.Args().Get(1), err)
-			} else if published.Revision == 1 {
+			published, err = site.SetPolicy(rules)
+			if err != nil {
+				return published, fmt.Errorf("%s was not published: %w", c.Args().Get(1), err)
+			}
+			if published.Revision == 1 {
 				c.Warn("the site had lost its policy, so this one starts again under a new policy_id")
 			}
 			return published, err

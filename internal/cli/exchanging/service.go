@@ -87,7 +87,8 @@ func serviceCredentialCommand() *cli.Command {
 		Run: withServiceStore(func(c *frame.Call, store *service.Store) (err error) {
 			client := service.Client{ID: c.Args().First(), Role: exchange.Role(c.String("role")), PrincipalID: c.String("principal"), Prefixes: c.StringSlice("prefix")}
 			if c.IsSet("key") {
-				if client.Key, err = publicKey(c, "key"); err != nil {
+				client.Key, err = publicKey(c, "key")
+				if err != nil {
 					return err
 				}
 			}

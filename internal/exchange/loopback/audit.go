@@ -52,7 +52,8 @@ func (s *Service) AuditID(ctx context.Context, agreementID, keptPath string) (*A
 		return nil, err
 	}
 	defer kept.Close()
-	if audit.Evidence, err = verify.Bundle(ctx, source, roots, verify.Options{Profile: d.Profile.String(), Kept: kept}); err != nil {
+	audit.Evidence, err = verify.Bundle(ctx, source, roots, verify.Options{Profile: d.Profile.String(), Kept: kept})
+	if err != nil {
 		return nil, err
 	}
 	audit.Figures, err = metrics.Of(audit.Evidence, time.Time{})

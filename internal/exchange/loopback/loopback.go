@@ -95,7 +95,8 @@ func Start(ctx context.Context, dir string, options Options) (*Deployment, error
 	if options.Date == nil {
 		options.Date = options.Clock
 	}
-	options.Retention, options.ReportDeadline = cmp.Or(options.Retention, 30*24*time.Hour), cmp.Or(options.ReportDeadline, time.Hour)
+	options.Retention = cmp.Or(options.Retention, 30*24*time.Hour)
+	options.ReportDeadline = cmp.Or(options.ReportDeadline, time.Hour)
 	d := &Deployment{Options: options, Dir: dir, SiteDir: filepath.Join(dir, "site")}
 	d.TLS = TLSFiles{filepath.Join(dir, "ca.pem"), filepath.Join(dir, "tls.pem"), filepath.Join(dir, "tls-key.pem")}
 	for _, step := range []func(context.Context) error{d.startServers, d.publish, d.startFirstService} {
@@ -107,17 +108,22 @@ func Start(ctx context.Context, dir string, options Options) (*Deployment, error
 }
 
 func (d *Deployment) startServers(ctx context.Context) error {
-	if err := cmp.Or(os.MkdirAll(d.Dir, 0o700), d.TLS.Create()); err != nil {
+	if err := os.MkdirAll(d.Dir, 0o700); err != nil {
+		return err
+	}
+	if err := d.TLS.Create(); err != nil {
 		return err
 	}
 	certificate, err := tls.LoadX509KeyPair(d.TLS.Cert, d.TLS.Key)
 	if err != nil {
 		return err
 	}
-	if d.HTTP, err = authority.NewClient(d.TLS.CA); err != nil {
+	d.HTTP, err = authority.NewClient(d.TLS.CA)
+	if err != nil {
 		return err
 	}
-	if d.Origin, err = listen(ctx, certificate, d.Date); err != nil {
+	d.Origin, err = listen(ctx, certificate, d.Date)
+	if err != nil {
 		return err
 	}
 	d.Provider, err = listen(ctx, certificate, d.Date)
@@ -126,7 +132,8 @@ func (d *Deployment) startServers(ctx context.Context) error {
 
 func (d *Deployment) publish(context.Context) (err error) {
 	d.Resource = d.Origin.URL + ResourcePath
-	if d.Site, err = origin.Create(d.SiteDir, d.Origin.URL, origin.Options{Clock: d.Clock}); err != nil {
+	d.Site, err = origin.Create(d.SiteDir, d.Origin.URL, origin.Options{Clock: d.Clock})
+	if err != nil {
 		return err
 	}
 	d.Origin.mux.Handle("/", d.Site.Host(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -135,7 +142,8 @@ func (d *Deployment) publish(context.Context) (err error) {
 		(*d.guarded.Load()).ServeHTTP(w, r)
 	})))
 	if d.Profile.Paid {
-		if d.PaymentKey, err = d.appoint("payments", wire.VerifyPayments); err != nil {
+		d.PaymentKey, err = d.appoint("payments", wire.VerifyPayments)
+		if err != nil {
 			return err
 		}
 	}
@@ -157,7 +165,8 @@ func (d *Deployment) appoint(id string, capability wire.Word) (*ecdsa.PrivateKey
 
 // publishAssets publishes the article, and a table that it depends on.
 func (d *Deployment) publishAssets() (err error) {
-	if d.AssetKey, err = d.appoint("assets", wire.PublishAssets); err != nil {
+	d.AssetKey, err = d.appoint("assets", wire.PublishAssets)
+	if err != nil {
 		return err
 	}
 	table, err := d.Site.PublishAsset(d.AssetKey, origin.Asset{

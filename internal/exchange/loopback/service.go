@@ -113,7 +113,8 @@ func (s *Service) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.Store, err = service.Create(ctx, s.StorePath, service.Setup{Authority: authority, ServiceID: s.ID, Storage: d.Profile.Storage, Paid: d.Profile.Paid}); err != nil {
+	s.Store, err = service.Create(ctx, s.StorePath, service.Setup{Authority: authority, ServiceID: s.ID, Storage: d.Profile.Storage, Paid: d.Profile.Paid})
+	if err != nil {
 		return err
 	}
 	s.Handler, err = service.New(s.Store, service.Config{Keys: []*ecdsa.PrivateKey{s.Key, s.NextKey}, Terms: []byte(Terms), HTTP: d.HTTP, Clock: d.Clock, Log: d.Log})
@@ -122,7 +123,8 @@ func (s *Service) serve(ctx context.Context) error {
 
 func (s *Service) provisionAll(ctx context.Context) (err error) {
 	for role, party := range map[exchange.Role]*Party{exchange.Agent: &s.Agent, exchange.Gateway: &s.Gateway, exchange.Payer: &s.Payer, exchange.Admin: &s.Admin} {
-		if *party, err = s.Provision(ctx, string(role), role); err != nil {
+		*party, err = s.Provision(ctx, string(role), role)
+		if err != nil {
 			return err
 		}
 	}
@@ -134,7 +136,8 @@ func (s *Service) Provision(ctx context.Context, id string, role exchange.Role, 
 	client := service.Client{ID: id, Role: role, Prefixes: prefixes}
 	if role != exchange.Admin {
 		party.KeyFile = filepath.Join(s.dir, id+".pem")
-		if party.Key, err = keyfile.Generate(party.KeyFile); err != nil {
+		party.Key, err = keyfile.Generate(party.KeyFile)
+		if err != nil {
 			return party, err
 		}
 		client.Key = &party.Key.PublicKey
@@ -152,7 +155,8 @@ func (s *Service) Provision(ctx context.Context, id string, role exchange.Role, 
 
 func (s *Service) connect(ctx context.Context) (err error) {
 	d := s.deployment
-	if s.Client, err = s.ClientOf(s.Agent); err != nil {
+	s.Client, err = s.ClientOf(s.Agent)
+	if err != nil {
 		return err
 	}
 	s.Guard, err = gateway.Open(ctx, s.JournalPath, gateway.Config{Credential: s.Gateway.Credential, Key: s.Gateway.Key, HTTP: d.HTTP, Clock: d.Clock})
@@ -192,7 +196,8 @@ func (s *Service) Accept(ctx context.Context, dir string, request agent.Request)
 	assent := agent.Assent{TermsDigest: wire.DigestOf([]byte(Terms)).String()}
 	if offer.Price != nil {
 		limit := payment.Limit{Amount: Amount, Currency: Currency, ExpiresAt: s.deployment.Clock().Add(30 * 24 * time.Hour)}
-		if assent.Mandate, err = payment.Mandate(s.Payer.Credential, s.Payer.Key, offer.Document, limit); err != nil {
+		assent.Mandate, err = payment.Mandate(s.Payer.Credential, s.Payer.Key, offer.Document, limit)
+		if err != nil {
 			return nil, err
 		}
 	}

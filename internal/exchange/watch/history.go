@@ -75,16 +75,21 @@ func (f *Folder) Append(_ context.Context, revisions []*wire.Revision) error {
 		path := f.path(int(revision.Body.Revision))
 		err := files.WriteBytes(path, files.Mode{Public: f.Public}, revision.Bytes)
 		if errors.Is(err, fs.ErrExist) {
-			var kept []byte
-			if kept, err = files.Read(path, wire.MaxFileBytes); err == nil && !bytes.Equal(kept, revision.Bytes) {
-				err = forkOf(revision)
-			}
+			err = requireSame(path, revision)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return files.SyncDir(filepath.Dir(f.Dir))
+}
+
+func requireSame(path string, revision *wire.Revision) error {
+	kept, err := files.Read(path, wire.MaxFileBytes)
+	if err == nil && !bytes.Equal(kept, revision.Bytes) {
+		return forkOf(revision)
+	}
+	return err
 }
 
 func (f *Folder) makeDir() error {
