@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 	"reflect"
 	"slices"
 	"strings"
@@ -97,6 +98,28 @@ func TestAFailedReadIsNotAFault(t *testing.T) {
 	for cut := range len(packed) + 1 {
 		if _, err := unpack(io.MultiReader(bytes.NewReader(packed[:cut]), iotest.ErrReader(broken))); err != broken {
 			t.Fatalf("after %d bytes: %v", cut, err)
+		}
+	}
+}
+
+func TestAClosedReaderNeverReadsAnotherBundle(t *testing.T) {
+	open := func(name string) *Reader {
+		r := NewReader(bytes.NewReader(compress(tarOf(tar.Header{Name: name, Size: 3}))))
+		if got, _, err := r.Next(); got != name {
+			t.Fatalf("got %q, %v; want %q", got, err, name)
+		}
+		return r
+	}
+	closed := open("closed")
+	closed.Close()
+	closed.Close()
+	first, second := open("first"), open("second")
+	if _, err := closed.Read(make([]byte, 1)); !errors.Is(err, fs.ErrClosed) {
+		t.Errorf("a read after Close gave %v", err)
+	}
+	for _, r := range []*Reader{first, second} {
+		if data, err := io.ReadAll(r); string(data) != "xxx" {
+			t.Errorf("got %q, %v", data, err)
 		}
 	}
 }

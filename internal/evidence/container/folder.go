@@ -40,7 +40,8 @@ func (f *Folder) list() error {
 			return err
 		}
 		name, err := filepath.Rel(f.dir, path)
-		if f.names = append(f.names, filepath.ToSlash(name)); len(f.names) > maxFolderEntries {
+		f.names = append(f.names, filepath.ToSlash(name))
+		if len(f.names) > maxFolderEntries {
 			return wire.Faultf(wire.LimitExceeded, "the folder is over the limit of %d files, more than a manifest can list", maxFolderEntries)
 		}
 		return err
@@ -51,11 +52,13 @@ func (f *Folder) list() error {
 
 // Next moves to the next file, and returns io.EOF after the last.
 func (f *Folder) Next() (path string, size int64, err error) {
-	if err = f.Close(); err == nil && !f.listed {
-		err = f.list()
-	}
-	if err != nil {
+	if err := f.Close(); err != nil {
 		return "", 0, err
+	}
+	if !f.listed {
+		if err := f.list(); err != nil {
+			return "", 0, err
+		}
 	}
 	if len(f.names) == 0 {
 		return "", 0, io.EOF
@@ -79,7 +82,8 @@ func (f *Folder) Read(data []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := f.current.Read(data[:min(int64(len(data)), f.unread)])
-	if f.unread -= int64(n); err == io.EOF {
+	f.unread -= int64(n)
+	if err == io.EOF {
 		err = fmt.Errorf("%s shrank while it was being read", f.current.Name())
 	}
 	return n, err
@@ -88,7 +92,8 @@ func (f *Folder) Read(data []byte) (int, error) {
 // Close closes the current file.
 func (f *Folder) Close() error {
 	current := f.current
-	if f.current, f.unread = nil, 0; current == nil {
+	f.current, f.unread = nil, 0
+	if current == nil {
 		return nil
 	}
 	return current.Close()

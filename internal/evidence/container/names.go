@@ -18,16 +18,15 @@ const (
 	typeAt     = 156
 )
 
-func paddingAfter(size int64) int { return int(-size & (blockBytes - 1)) }
-
 // checkExtensions refuses an entry whose pax and GNU headers disagree on its name
 // or size. Programs differ on which header wins, so another would unpack other
 // files than those verified. blocks is all of the entry's headers, its own last.
 func checkExtensions(entry *tar.Header, blocks []byte) error {
 	own := blocks[len(blocks)-blockBytes:]
 	for len(blocks) > blockBytes {
-		size, err := strconv.ParseUint(strings.Trim(string(blocks[sizeStart:sizeEnd]), " \x00"), 8, 31)
-		end := blockBytes + int(size) + paddingAfter(int64(size))
+		size, err := strconv.ParseUint(strings.Trim(string(blocks[sizeStart:sizeEnd]), " \x00"), 8, 30)
+		bodyBlocks := (int(size) + blockBytes - 1) / blockBytes
+		end := (1 + bodyBlocks) * blockBytes
 		if err != nil || end >= len(blocks) {
 			return ambiguous(entry, "the entry has an extended header whose size is not in octal")
 		}

@@ -4,10 +4,10 @@ package container
 
 import (
 	"archive/tar"
-	"bufio"
 	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -30,10 +30,10 @@ const (
 // comes from the underlying reader.
 type Reader struct {
 	input   input
-	decoder *zstd.Decoder
+	decoder *decoder
 	stream  stream
 	tar     *tar.Reader
-	padding int // after the current file
+	closed  bool // the decoder may then be another reader's
 }
 
 // input remembers a failed read, to tell it from a damaged stream.
@@ -73,21 +73,19 @@ func (s *stream) Read(data []byte) (int, error) {
 func NewReader(r io.Reader) *Reader { return &Reader{input: input{Reader: r}} }
 
 func (r *Reader) start() error {
-	packed := bufio.NewReaderSize(&r.input, 64<<10)
-	magic, _ := packed.Peek(512)
-	if faults := checkMagic(magic); len(faults) > 0 {
-		return r.explain(faults)
-	}
 	var err error
-	r.decoder, err = zstd.NewReader(packed, zstd.WithDecoderMaxWindow(wire.MaxWindowBytes), zstd.WithDecoderConcurrency(1))
+	r.decoder, err = borrowDecoder(&r.input)
 	if err != nil {
 		return err
 	}
-	decoded := bufio.NewReaderSize(r.decoder, lookahead)
-	if _, err := decoded.Peek(lookahead); err != nil && err != io.EOF {
+	magic, _ := r.decoder.packed.Peek(blockBytes)
+	if faults := checkMagic(magic); len(faults) > 0 {
+		return r.explain(faults)
+	}
+	if _, err := r.decoder.decoded.Peek(lookahead); err != nil && err != io.EOF {
 		return r.explain(err)
 	}
-	r.stream.R = decoded
+	r.stream.R = r.decoder.decoded
 	r.tar = tar.NewReader(&r.stream)
 	return nil
 }
@@ -116,6 +114,9 @@ func checkMagic(start []byte) wire.Faults {
 
 // Next moves to the next file, and returns io.EOF at a sound end.
 func (r *Reader) Next() (path string, size int64, err error) {
+	if r.closed {
+		return "", 0, fs.ErrClosed
+	}
 	if r.tar == nil {
 		err = r.start()
 	} else {
@@ -136,12 +137,12 @@ func (r *Reader) Next() (path string, size int64, err error) {
 	case err != nil && err != tar.ErrInsecurePath: // no name is ever used as a path
 		return "", 0, r.explain(err)
 	}
-	blocks := r.stream.headers[r.padding:]
-	r.stream.N, r.padding = header.Size, paddingAfter(header.Size)
+	r.stream.N = header.Size
 	if err := checkKind(header); err != nil {
 		return header.Name, header.Size, err
 	}
-	return header.Name, header.Size, checkExtensions(header, blocks)
+	earlierPadding := len(r.stream.headers) % blockBytes
+	return header.Name, header.Size, checkExtensions(header, r.stream.headers[earlierPadding:])
 }
 
 func checkKind(header *tar.Header) error {
@@ -185,6 +186,9 @@ func (r *Reader) finish() error {
 }
 
 func (r *Reader) Read(data []byte) (int, error) {
+	if r.closed {
+		return 0, fs.ErrClosed
+	}
 	if r.tar == nil {
 		return 0, io.EOF
 	}
@@ -216,8 +220,9 @@ func (r *Reader) explain(err error) error {
 
 // Close frees the decoder. It does not close the underlying reader.
 func (r *Reader) Close() error {
-	if r.decoder != nil {
-		r.decoder.Close()
+	if r.decoder != nil && !r.closed {
+		r.decoder.giveBack()
 	}
+	r.closed = true
 	return nil
 }
