@@ -56,6 +56,15 @@ func (e *Evidence) SnapshotID() string {
 	return sealed.Open(e).Snapshot.String()
 }
 
+// Manifest returns the exact bytes of manifest.jws, which is what a stamp covers.
+// It is nil for the zero value.
+func (e *Evidence) Manifest() []byte {
+	if e.SnapshotID() == "" {
+		return nil
+	}
+	return []byte(sealed.Open(e).ManifestToken)
+}
+
 // Summary describes the evidence. It is zero for the zero value.
 func (e *Evidence) Summary() Summary {
 	if e.SnapshotID() == "" {

@@ -18,7 +18,7 @@ func commands() []*cli.Command {
 		commands []*cli.Command
 	}{
 		{"Auditing", []*cli.Command{
-			demo.Command(run), auditing.TrustCommand(), auditing.VerifyCommand(), auditing.MetricsCommand(), auditing.InspectCommand(), auditing.ReportCommand(),
+			demo.Command(run), auditing.TrustCommand(), auditing.VerifyCommand(), auditing.MetricsCommand(), auditing.InspectCommand(), auditing.ReportCommand(), auditing.StampCommand(),
 		}},
 		{"Archiving", []*cli.Command{
 			archiving.ImportCommand(), archiving.ArchiveCommand(),

@@ -19,10 +19,11 @@ func (r *liveRun) keepCopies() error {
 		if root, err = executor.Store([]byte(r.body.String()), r.content.AcquiredAt, custody.Disk); err != nil {
 			return err
 		}
-		if child, err = executor.Copy(root.ID, custody.Disk); err == nil {
-			r.say("the agent stored the article and copied it; both must be gone by %s", child.Deadline.Format(time.RFC3339))
+		if child, err = executor.Copy(root.ID, custody.Disk); err != nil {
+			return err
 		}
-		return err
+		r.say("the agent stored the article and copied it; both must be gone by %s", child.Deadline.Format(time.RFC3339))
+		return nil
 	})
 	if err != nil {
 		return err

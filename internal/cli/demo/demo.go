@@ -62,7 +62,10 @@ func playDemo(c *frame.Call, run Runner, dir string, names []string, play func(*
 	}
 	d := &demo{Call: c, runLine: run}
 	d.say("$ cd %s", report.Plain(dir))
-	return cmp.Or(play(d), d.err)
+	if err := play(d); err != nil {
+		return err
+	}
+	return d.err
 }
 
 // clearDemo removes what an earlier demo made, and refuses to touch anything else.

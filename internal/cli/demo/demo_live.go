@@ -79,18 +79,22 @@ func (r *liveRun) agree() (err error) {
 }
 
 func (r *liveRun) fetch() (err error) {
-	if r.content, err = r.agreement.Fetch(r.Ctx(), &r.body); err == nil {
-		r.say("the gateway delivered %s: %q", report.Count(r.content.Bytes, "byte"), r.body.String())
+	if r.content, err = r.agreement.Fetch(r.Ctx(), &r.body); err != nil {
+		return err
 	}
-	return err
+	r.say("the gateway delivered %s: %q", report.Count(r.content.Bytes, "byte"), r.body.String())
+	return nil
 }
 
 func (r *liveRun) report() error {
-	_, err := r.agreement.Report(r.Ctx(), agent.Event{Action: "retrieve", AssetDigest: r.agreement.Details().AssetDigest})
-	if err = errors.Join(err, r.deployment.Service.Drain(r.Ctx())); err == nil {
-		r.say("the agent and the gateway each reported that, and verified the service's intake")
+	if _, err := r.agreement.Report(r.Ctx(), agent.Event{Action: "retrieve", AssetDigest: r.agreement.Details().AssetDigest}); err != nil {
+		return err
 	}
-	return err
+	if err := r.deployment.Service.Drain(r.Ctx()); err != nil {
+		return err
+	}
+	r.say("the agent and the gateway each reported that, and verified the service's intake")
+	return nil
 }
 
 func (r *liveRun) revoke() error {

@@ -2,7 +2,6 @@ package demo
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"os"
 	"time"
@@ -15,8 +14,10 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
+const day = 24 * time.Hour
+
 var offlineDemoFiles = []string{
-	"provider", "trust.json", "archive.db", "clean" + bundle.Extension, "breach" + bundle.Extension, "tampered" + bundle.Extension,
+	"provider", theftFolder, "trust.json", "archive.db", "clean" + bundle.Extension, "breach" + bundle.Extension, "tampered" + bundle.Extension,
 }
 
 func playOfflineDemo(d *demo) error {
@@ -43,7 +44,11 @@ func playOfflineDemo(d *demo) error {
 	}
 	d.show(frame.ExitFault, "verify tampered.odexa.tar.zst")
 
-	d.say("\n# The two valid ones go into an archive. Try `metrics`, `inspect` or `report` on either.")
+	if err := playTheft(d); err != nil {
+		return err
+	}
+
+	d.say("\n# The first two bundles go into an archive. Try `metrics`, `inspect` or `report` on either.")
 	d.showQuietly("import clean.odexa.tar.zst breach.odexa.tar.zst --archive archive.db")
 	return nil
 }
@@ -52,7 +57,6 @@ func playTwoAgreements(d *demo) error {
 	if err := os.Mkdir("provider", 0o700); err != nil {
 		return err
 	}
-	const day = 24 * time.Hour
 	p, err := fixtures.NewProvider(d.Ctx(), "provider", "storage-free", time.Now().Add(-10*day))
 	if err != nil {
 		return err
@@ -94,17 +98,27 @@ func tamper(from, to string) error {
 	defer src.Close()
 	return files.Write(to, files.Mode{}, func(w io.Writer) error {
 		packer, err := container.NewWriter(w)
-		for err == nil {
-			var path string
-			if path, _, err = src.Next(); err == io.EOF {
+		if err != nil {
+			return err
+		}
+		for {
+			path, _, err := src.Next()
+			if err == io.EOF {
 				return packer.Close()
 			}
-			data, readErr := io.ReadAll(src)
+			if err != nil {
+				return err
+			}
+			data, err := io.ReadAll(src)
+			if err != nil {
+				return err
+			}
 			if path == wire.TermsPath {
 				data = bytes.Replace(data, []byte("the agreed"), []byte("any"), 1)
 			}
-			err = errors.Join(err, readErr, packer.Add(path, data))
+			if err := packer.Add(path, data); err != nil {
+				return err
+			}
 		}
-		return err
 	})
 }

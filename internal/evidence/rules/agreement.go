@@ -71,7 +71,8 @@ func (a *Agreement) Check() wire.Faults {
 		{wire.AcceptancePath, a.Acceptance != nil, a.checkAcceptance},
 		{wire.ReceiptPath, a.Receipt != nil, a.checkReceipt},
 	} {
-		if c.member = step.member; step.present {
+		if step.present {
+			c.member = step.member
 			step.check(&c)
 		}
 	}

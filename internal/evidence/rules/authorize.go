@@ -74,7 +74,8 @@ func SigningKid(authority *wire.Authority, kind wire.Kind, key wire.JWK, scope S
 			if listed.JWK != key {
 				continue
 			}
-			if _, err = Permit(authority, kind, listed.Kid, scope, at); err == nil {
+			_, err = Permit(authority, kind, listed.Kid, scope, at)
+			if err == nil {
 				return listed.Kid, nil
 			}
 		}

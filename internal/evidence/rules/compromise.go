@@ -55,6 +55,15 @@ func (a *Anchors) Doubts(thumbprint wire.Bytes32, at wire.Time) bool {
 	return compromised && at >= since
 }
 
+// CheckStampTime refuses a snapshot that is dated after its trusted stamp, if it has one.
+func CheckStampTime(stampedAt *wire.Time, snapshotAt wire.Time) wire.Faults {
+	if stampedAt == nil || stampedAt.Add(wire.Skew) >= snapshotAt {
+		return nil
+	}
+	return wire.WithHint("the provider dated the snapshot in the future, or one of the two clocks was wrong; keep the bundle and its stamp together",
+		wire.Faultf(wire.BadChronology, "it was stamped at %s, but says that it was taken later, at %s", *stampedAt, snapshotAt))
+}
+
 const hintCompromised = "a thief could have signed this; rely on a snapshot from before that time, or on a stamp from before it, and see `trust list` for the date"
 
 // CheckCompromised says whether, and on what, a key's records stand. latest is

@@ -25,7 +25,7 @@ func (r *run) checkStamps() {
 			r.facts.Stamp = &claims.Stamp{Index: index, At: result.At, Authority: result.Authority}
 		}
 	}
-	r.addAt(wire.ManifestPath, checkStampTime(r.facts.StampedAt(), r.facts.Manifest.SnapshotAt))
+	r.addAt(wire.ManifestPath, rules.CheckStampTime(r.facts.StampedAt(), r.facts.Manifest.SnapshotAt))
 }
 
 func (r *run) checkStamp(data []byte) (stamp.Result, error) {
@@ -34,14 +34,6 @@ func (r *run) checkStamp(data []byte) (stamp.Result, error) {
 		return stamp.Result{}, err
 	}
 	return r.Batch.Stamps(r.Anchors).Check(parsed, []byte(r.facts.ManifestToken))
-}
-
-func checkStampTime(stampedAt *wire.Time, snapshotAt wire.Time) wire.Faults {
-	if stampedAt == nil || stampedAt.Add(wire.Skew) >= snapshotAt {
-		return nil
-	}
-	return wire.WithHint("the provider dated the snapshot in the future, or one of the two clocks was wrong; keep the bundle and its stamp together",
-		wire.Faultf(wire.BadChronology, "it was stamped at %s, but says that it was taken later, at %s", *stampedAt, snapshotAt))
 }
 
 // keyUse is what one key signed in some part of a bundle.

@@ -28,7 +28,7 @@ func Reassess(reliance *claims.Reliance, dates claims.Dates, anchors *rules.Anch
 		reassessAuthority(reliance, dates.SnapshotAt, origin),
 		partyFaults,
 		origin.CheckPrincipal(reliance.Agent, reliance.Principal),
-		checkStampTime(stampedAt, dates.SnapshotAt),
+		rules.CheckStampTime(stampedAt, dates.SnapshotAt),
 	)
 	var compromised []rules.Compromise
 	for i, signer := range reliance.Signers {

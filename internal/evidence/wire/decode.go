@@ -86,7 +86,7 @@ func scan(data []byte, read func(*jsontext.Decoder) error) error {
 	d.Reset(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))
 	err := read(d)
 	if err == nil {
-		if _, err = d.ReadToken(); err == io.EOF {
+		if _, err := d.ReadToken(); err == io.EOF {
 			return nil
 		}
 		err = errors.New("is followed by more text")
