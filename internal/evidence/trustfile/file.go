@@ -162,6 +162,9 @@ func (f *File) checkFormat(text []byte) error {
 // would read rightly.
 func (f *File) Text() []byte {
 	saved := *f
+	if len(saved.RevokedKeys) == 0 {
+		saved.RevokedKeys = nil
+	}
 	if len(saved.TimestampAuthorities) == 0 {
 		saved.TimestampAuthorities = nil
 	}
