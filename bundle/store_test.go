@@ -5,6 +5,7 @@ package bundle_test
 import (
 	"bytes"
 	"context"
+	"crypto/ecdsa"
 	"errors"
 	"io"
 	"os"
@@ -57,12 +58,20 @@ func (p provider) sql(statements string) {
 }
 
 func (p provider) buildTo(w io.Writer, at time.Time) (string, error) {
-	store, err := bundle.OpenStore(p.t.Context(), filepath.Join(p.dir, "store.db"))
+	return p.buildFrom(filepath.Join(p.dir, "store.db"), w, at)
+}
+
+func (p provider) key() *ecdsa.PrivateKey {
+	return must(keyfile.Private(filepath.Join(p.dir, "service.pem")))
+}
+
+func (p provider) buildFrom(name string, w io.Writer, at time.Time) (string, error) {
+	store, err := bundle.OpenStore(p.t.Context(), name)
 	if err != nil {
 		return "", err
 	}
 	defer store.Close()
-	return store.Build(p.t.Context(), w, "a", must(keyfile.Private(filepath.Join(p.dir, "service.pem"))), bundle.BuildOptions{At: at})
+	return store.Build(p.t.Context(), w, "a", p.key(), bundle.BuildOptions{At: at})
 }
 
 func (p provider) build(at time.Time) []byte {
