@@ -30,7 +30,7 @@ func Run(ctx context.Context, program Program, args []string, stdin io.Reader, s
 		stdout = m.beside(stdout)
 		stderr = m.beside(stderr)
 	}
-	s := &session{Stdin: stdin, Stdout: &stickyWriter{w: stdout}, Stderr: stderr}
+	s := &session{Stdin: stdin, Stdout: &stickyWriter{w: stdout}, Stderr: stderr, passwords: passwordsIn(args)}
 	app := &cli.App{
 		Name:                      Name,
 		Usage:                     "export, verify, measure and archive the evidence of Odexa agreements",

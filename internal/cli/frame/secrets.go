@@ -63,8 +63,38 @@ func IsSecretAsName(name string) bool {
 	return err != nil && files.MayBeSecret(name)
 }
 
-// hideSecrets takes out of a message any bare secret that was given for a path.
+// passwordInURL finds user:PASSWORD@, whatever the password holds, and password=PASSWORD.
+var passwordInURL = regexp.MustCompile(`(?s)://[^:/]*(:.+@)|(password=[^&]+)`)
+
+// HoldsPassword says that no file has this name, and that it is a URL with a password.
+func HoldsPassword(name string) bool {
+	_, err := os.Lstat(name)
+	return err != nil && passwordInURL.MatchString(name)
+}
+
+// passwordsIn lists the passwords of the arguments' URLs, each with the
+// punctuation that tells it from the same word elsewhere in a message.
+func passwordsIn(args []string) (passwords []string) {
+	for _, arg := range args {
+		for _, match := range passwordInURL.FindAllStringSubmatch(arg, -1) {
+			password := match[1] + match[2]
+			quoted := strconv.Quote(password)
+			passwords = append(passwords, password, quoted[1:len(quoted)-1])
+		}
+	}
+	return passwords
+}
+
+// hideSecrets takes out of a message any URL's password, and any bare secret that
+// was given for a path.
 func (s *session) hideSecrets(message string) string {
+	for _, password := range s.passwords {
+		hidden := "password=…"
+		if password[0] == ':' {
+			hidden = ":…@"
+		}
+		message = strings.ReplaceAll(message, password, hidden)
+	}
 	for _, path := range s.paths {
 		if IsSecretAsName(path) {
 			message = strings.NewReplacer(strconv.Quote(path), notShown, strings.TrimSpace(path), notShown).Replace(message)

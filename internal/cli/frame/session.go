@@ -37,6 +37,8 @@ type session struct {
 	line   commandLine
 	// paths are the values that should name a file or a folder.
 	paths []string
+	// passwords are those that the command line has in URLs.
+	passwords []string
 }
 
 type sessionKey struct{}

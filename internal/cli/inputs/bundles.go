@@ -95,6 +95,8 @@ func Expand(c *frame.Call, args []string) []Operand {
 		case len(matches) > 0:
 		case isCollection(arg):
 			operands = append(operands, bundlesIn(c, arg)...)
+		case frame.HoldsPassword(arg):
+			operands = append(operands, Operand{fmt.Sprintf("(bundle %d)", i+1), errors.New("there is no such file or folder; a BUNDLE cannot be a URL")})
 		case frame.IsSecretAsName(arg):
 			operands = append(operands, Operand{fmt.Sprintf("(bundle %d)", i+1), fmt.Errorf("there is no such file or folder: %w", files.ErrSecretAsName)})
 		default:
