@@ -5,11 +5,13 @@ package bundle
 import (
 	"context"
 	"crypto/ecdsa"
+	"errors"
 	"io"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/store"
 	"github.com/odexaevidence/odexa-evidence/internal/store/export"
+	"github.com/odexaevidence/odexa-evidence/internal/store/postgres"
 	"github.com/odexaevidence/odexa-evidence/internal/store/tables"
 )
 
@@ -20,14 +22,30 @@ type Store struct {
 	exporter *export.Exporter
 }
 
-// OpenStore opens a SQLite file with the tables of docs/format.md, section 9.
-// No other table is ever read.
-func OpenStore(ctx context.Context, path string) (*Store, error) {
-	source, err := store.OpenSource(ctx, path)
+// OpenStore opens a database with the tables of docs/format.md, section 9. No
+// other table is ever read. name is a SQLite file, or a postgres:// URL, which the
+// PG* variables complete. No error holds the URL's password.
+func OpenStore(ctx context.Context, name string) (*Store, error) {
+	open := store.OpenSource
+	if postgres.IsURL(name) {
+		open = postgres.Open
+	}
+	source, err := open(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	return &Store{source, export.New(source)}, nil
+}
+
+// Schema returns the SQL that creates a store's tables in "sqlite" or "postgres".
+func Schema(database string) (string, error) {
+	switch database {
+	case "sqlite":
+		return store.Schema, nil
+	case "postgres", "postgresql":
+		return postgres.Schema, nil
+	}
+	return "", errors.New("the database must be sqlite or postgres")
 }
 
 // Close closes the store.

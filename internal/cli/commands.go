@@ -24,7 +24,7 @@ func commands() []*cli.Command {
 			archiving.ImportCommand(), archiving.ArchiveCommand(),
 		}},
 		{"Exporting", []*cli.Command{
-			exporting.KeygenCommand(), exporting.BuildCommand(),
+			exporting.KeygenCommand(), exporting.StoreCommand(), exporting.BuildCommand(),
 		}},
 		{"Running the exchange", []*cli.Command{
 			exchanging.OriginCommand(), exchanging.ServiceCommand(), exchanging.ServeCommand(), exchanging.GatewayCommand(), exchanging.AgentCommand(), exchanging.CustodyCommand(), exchanging.PaymentCommand(),

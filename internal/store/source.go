@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
@@ -18,6 +19,9 @@ type source struct {
 
 // OpenSource opens a store for reading, beside any live writer.
 func OpenSource(ctx context.Context, path string) (tables.Source, error) {
+	if isConnectionString(path) {
+		return nil, errors.New("a store is a SQLite file or a URL that starts with postgres://; what was given is not shown, since it may hold a password")
+	}
 	visitor, err := sqlite.Visit(ctx, path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the store: %w", err)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	sqlite3 "modernc.org/sqlite/lib"
 
@@ -48,8 +49,19 @@ type Store struct {
 	Kind Kind
 }
 
+var errNotAFile = errors.New("the agreement service keeps its store in a SQLite file; only `build` and `metrics` read PostgreSQL")
+
+// isConnectionString reports whether a name that no file has is meant for a server.
+func isConnectionString(name string) bool {
+	_, err := os.Lstat(name)
+	return err != nil && (strings.Contains(name, "://") || strings.Contains(name, "password="))
+}
+
 // Open opens an existing store for writing.
 func Open(ctx context.Context, path string) (*Store, error) {
+	if isConnectionString(path) {
+		return nil, errNotAFile
+	}
 	db, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadWrite})
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the store: %w", err)
@@ -93,6 +105,9 @@ func (s *Store) explainLockout(err error) error {
 // Create makes a new, private store in WAL mode. more is further SQL that runs
 // in the same transaction, for a service's own tables.
 func Create(ctx context.Context, path string, kind Kind, more string) (*Store, error) {
+	if isConnectionString(path) {
+		return nil, errNotAFile
+	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("cannot create the store: %w", err)

@@ -26,7 +26,7 @@ func MetricsCommand() *cli.Command {
 		Flags: []cli.Flag{
 			frame.TrustFlag(), frame.TextFlag("as-of", "take the figures at this `TIME`, not the snapshot's"),
 			frame.TextFlag("csv", "print a `TABLE` for a spreadsheet: copies, findings or gaps"),
-			frame.TextFlag("store", "measure an agreement in this provider's store, a SQLite `DB`"),
+			frame.TextFlag("store", "measure an agreement in this provider's store, a SQLite `DB` or a postgres:// URL"),
 			frame.TextFlag("agreement", "with --store, the agreement's `ID`"), inputs.ArchiveFlag(), inputs.SnapshotFlag(),
 			inputs.StampFlag(), inputs.StampedWithinFlag(), inputs.ReferenceFlag(),
 		},

@@ -27,9 +27,10 @@ func BuildCommand() *cli.Command {
 		Examples: []string{
 			"build --store store.db --key service.pem --agreement agreement-1 --out march.odexa.tar.zst",
 			"build --store store.db --key service.pem --all --out outbox",
+			"build --store postgres://exporter@db.internal/odexa --key service.pem --all --out outbox",
 		},
 		Flags: []cli.Flag{
-			frame.TextFlag("store", "the provider's store, a SQLite `DB`"),
+			frame.TextFlag("store", "the provider's store, a SQLite `DB` or a postgres:// URL"),
 			frame.TextFlag("key", "the service's private `KEY`"),
 			frame.TextFlag("agreement", "the `ID` of the agreement to export"),
 			frame.SwitchFlag("all", "export every agreement, into the folder --out"),

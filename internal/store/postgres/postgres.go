@@ -1,0 +1,90 @@
+// Package postgres opens a provider's evidence tables in PostgreSQL for an
+// export. It needs only SELECT, and never writes.
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	_ "embed"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/odexaevidence/odexa-evidence/internal/store/tables"
+)
+
+// Schema creates the evidence tables.
+//
+//go:embed schema.sql
+var Schema string
+
+// maxConnections spares the server of a live service, however many cores we have.
+const maxConnections = 8
+
+type source struct {
+	db   *sql.DB
+	name string
+	kind tables.Kind
+}
+
+// Open connects to the database at a URL, and checks that its tables can hold evidence.
+func Open(ctx context.Context, address string) (tables.Source, error) {
+	config, err := configOf(address)
+	if err != nil {
+		return nil, err
+	}
+	s := &source{db: stdlib.OpenDB(*config), name: nameOf(config)}
+	s.db.SetMaxOpenConns(maxConnections)
+	s.db.SetMaxIdleConns(maxConnections)
+	err = s.check(ctx)
+	if err == nil {
+		return s, nil
+	}
+	s.db.Close()
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	return nil, err
+}
+
+func (s *source) check(ctx context.Context) error {
+	if err := s.db.PingContext(ctx); err != nil {
+		return s.connectionError(err)
+	}
+	if err := checkTables(ctx, s.db); err != nil {
+		return fmt.Errorf("cannot use the store %s: %w", s.name, err)
+	}
+	return s.Read(ctx, func(r *tables.Reader) error {
+		marker, err := r.Marker()
+		if errors.Is(err, tables.ErrAbsent) {
+			return tables.Unmarked(s.name)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot read the store %s: %w", s.name, err)
+		}
+		s.kind, err = tables.KindMarked(s.name, marker)
+		return err
+	})
+}
+
+// connectionError puts on one line the attempts that pgx lists on several.
+func (s *source) connectionError(err error) error {
+	return fmt.Errorf("cannot reach the store %s: %s", s.name, strings.Join(strings.Fields(err.Error()), " "))
+}
+
+func (s *source) Name() string      { return s.name }
+func (s *source) Kind() tables.Kind { return s.kind }
+func (s *source) Close() error      { return s.db.Close() }
+
+func (s *source) Read(ctx context.Context, read func(*tables.Reader) error) error {
+	// At the default level each query would see the rows committed since the last.
+	tx, err := s.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
+	if err != nil {
+		return s.connectionError(err)
+	}
+	// There is nothing to commit, and a connection lost after the last row changes no result.
+	defer tx.Rollback()
+	return read(tables.NewReader(ctx, tx, tables.PostgreSQL))
+}
