@@ -68,10 +68,10 @@ func TestKeysFromOpenSSL(t *testing.T) {
 		openssl pkey -in sec1.pem -aes128 -passout pass:secret -out encrypted.pem; openssl ec -in sec1.pem -aes128 -passout pass:secret -out legacy.pem
 		openssl ecparam -name secp384r1 -genkey -out p384.pem; openssl ec -in sec1.pem -outform DER -out key.der`)
 	d.run(0, "^revoked key", "trust", "revoke", "parameters.pem")
-	for _, same := range []string{"sec1.pem", "pkcs8.pem", "spki.pem"} {
+	for _, same := range []string{"sec1.pem", "pkcs8.pem", "spki.pem", "key.der"} {
 		d.run(0, "^already revoked key", "trust", "revoke", same)
 	}
-	for name, want := range map[string]string{"encrypted.pem": "is encrypted", "legacy.pem": "is encrypted", "p384.pem": "P-384", "spki.pem": "holds a public key", "key.der": "expected PEM"} {
+	for name, want := range map[string]string{"encrypted.pem": "is encrypted", "legacy.pem": "is encrypted", "p384.pem": "P-384", "spki.pem": "holds a public key"} {
 		d.run(2, want, "build", "--store", "store.db", "--all", "--dry-run", "--key", name)
 	}
 }
