@@ -2,7 +2,10 @@ package record
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -54,7 +57,7 @@ type Reader interface {
 	// Tally counts a subject's summaries without reading them.
 	Tally(subject int64) (Tally, error)
 	// Details returns a subject's log.
-	Details(subject int64) ([]*Detail, error)
+	Details(subject int64) (Log, error)
 
 	// Entry returns what is left of a snapshot's rows.
 	Entry(snapshot wire.Digest) (Entry, error)
@@ -118,10 +121,10 @@ type Writer interface {
 	Append(row Row) error
 	// Replace sets aside a sound row that a later one makes needless.
 	Replace(row Row) error
-	// Mend sets aside every damaged row in the archive, and those at the given
-	// places, and rebuilds what holds no evidence. That hides no loss: a check
+	// Mend sets aside every damaged row in the archive, and also the given
+	// ones, and rebuilds what holds no evidence. That hides no loss: a check
 	// still needs a sound row for all that the chain and the manifests name.
-	Mend(also []Place) error
+	Mend(also []Row) error
 	// Outcome says what has happened to the archive as a whole.
 	Outcome() Outcome
 }
@@ -139,4 +142,14 @@ func Each[T any, P interface {
 	Row
 }](r Reader, each func(P) error) error {
 	return r.Each(P(new(T)).Table(), func(row Row) error { return each(row.(P)) })
+}
+
+// Starting returns, once each, the ids that start with some hex digits.
+func Starting(hexPrefix string, ids []wire.Digest) (found []wire.Digest) {
+	for _, id := range ids {
+		if strings.HasPrefix(hex.EncodeToString(id[:]), hexPrefix) && !slices.Contains(found, id) {
+			found = append(found, id)
+		}
+	}
+	return found
 }

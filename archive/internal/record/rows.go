@@ -6,6 +6,7 @@ package record
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"encoding/binary"
 	"strings"
 
@@ -63,6 +64,9 @@ type Place struct {
 // PlaceOf returns a row's table and id.
 func PlaceOf(row Row) Place { return Place{row.Table(), *row.Fields()[0].(*int64)} }
 
+// SetID gives a row its id.
+func SetID(row Row, id int64) { *row.Fields()[0].(*int64) = id }
+
 // PieceKind keeps apart things that could have the same digest.
 type PieceKind int64
 
@@ -88,6 +92,21 @@ type Piece struct {
 func (*Piece) Table() Table { return Pieces }
 func (r *Piece) Fields() []any {
 	return []any{&r.ID, (*int64)(&r.Kind), &r.Digest, &r.Base, &r.Keep, &r.Frame, &r.Envelope}
+}
+
+// Detach splits a manifest's JWS into what a [Piece] holds. Successive payloads
+// have much in common, which base64 would hide.
+func Detach(token string) (payload []byte, envelope string, ok bool) {
+	header, rest, _ := strings.Cut(token, ".")
+	encoded, signature, _ := strings.Cut(rest, ".")
+	payload, err := base64.RawURLEncoding.DecodeString(encoded)
+	envelope = header + ".." + signature
+	return payload, envelope, err == nil && Attach(payload, envelope) == token
+}
+
+// Attach undoes [Detach].
+func Attach(payload []byte, envelope string) string {
+	return strings.Replace(envelope, "..", "."+base64.RawURLEncoding.EncodeToString(payload)+".", 1)
 }
 
 // Agreement tells agreements apart: an id is unique only within a service.
@@ -132,6 +151,11 @@ func (r Subject) Keyed() *Subject {
 	r.AgreementHash = r.Hash()
 	r.ID = numberOf(HashColumns(Subjects, Columns(&r)))
 	return &r
+}
+
+// Related reports whether two subjects have one agreement, or one offer.
+func (r *Subject) Related(other *Subject) bool {
+	return r.Agreement == other.Agreement || r.Offer == other.Offer
 }
 
 // Link is one import's place in the hash chain.
