@@ -32,6 +32,8 @@ one/scripts/release first
 (umask 077; TZ=Pacific/Chatham MEANWHILE=1 two/scripts/release second)
 cmp first/SHA256SUMS second/SHA256SUMS
 if one/scripts/release first; then exit 1; fi
+grep 'browser/page -version v1.0.0' second/verify.html
+grep ' .verify.html$' first/SHA256SUMS
 tar -xzf second/odexa-evidence_v1.0.0_darwin_arm64.tar.gz
 test -x odexa-evidence_v1.0.0_darwin_arm64/odexa-evidence
 grep 'darwin/arm64 cgo=0.* -trimpath.*release=v1.0.0' odexa-evidence_v1.0.0_darwin_arm64/odexa-evidence
