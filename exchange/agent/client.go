@@ -6,7 +6,7 @@
 // intakes, and sends its credential only to the service that is appointed now.
 // It does not make its caller honour the terms, and it reports only when told to.
 //
-// Each agreement lives in a folder of its own, which docs/agent.md describes.
+// Each agreement lives in a folder of its own, which docs/exchange-api.md describes.
 package agent
 
 import (

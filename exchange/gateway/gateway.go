@@ -24,6 +24,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/watchdb"
 )
 
 // Config is who the gateway is.
@@ -41,7 +42,7 @@ type Gateway struct {
 	file    journalFile
 	client  atomic.Pointer[api.Client]
 	signer  wire.Signer
-	history *watch.Table
+	history *watchdb.Table
 	watch   *watch.Watch
 	log     *slog.Logger
 }
@@ -69,7 +70,7 @@ func Open(ctx context.Context, path string, config Config) (*Gateway, error) {
 	if config.Log == nil {
 		config.Log = slog.New(slog.DiscardHandler)
 	}
-	history := &watch.Table{DB: db}
+	history := &watchdb.Table{DB: db}
 	g := &Gateway{db: db, file: file, signer: signer, history: history, watch: service.Watch(history), log: config.Log}
 	g.client.Store(service)
 	return g, nil

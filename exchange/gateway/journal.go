@@ -11,13 +11,13 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
-	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/watchdb"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
 
 const journalFormat = "odexa-gateway-1"
 
-const schema = watch.TableSchema + `
+const schema = watchdb.Schema + `
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE deliveries (
     position   INTEGER PRIMARY KEY,

@@ -119,15 +119,6 @@ func Distrust(what string, lists ...wire.Faults) error {
 	return nil
 }
 
-// BodyProblem is the refusal of a request whose body could not be read. One that
-// stalled or was cut off was never judged, so it may be sent again.
-func BodyProblem(err error) error {
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return TooLarge.Because("a request may have at most 128 KiB")
-	}
-	return RequestTimeout.Because("the body stalled or was cut short; send the request again")
-}
-
 // WriteProblem answers with the problem in err. Any other error is the server's
 // own affair, and only its occurrence is told.
 func WriteProblem(w http.ResponseWriter, err error) *exchange.Problem {

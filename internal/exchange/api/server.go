@@ -81,10 +81,8 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 		return nil, TooLarge.Because("a request may have at most 128 KiB")
 	}
 	if err != nil {
-		return nil, ErrBodyStalled
+		// It was never judged, so it may be sent again.
+		return nil, RequestTimeout.Because("the request's body stalled or was cut short; send it again")
 	}
 	return body, nil
 }
-
-// ErrBodyStalled is the answer to a request whose body could not be read to its end.
-var ErrBodyStalled = RequestTimeout.Because("the request's body stalled or was cut short; send it again")

@@ -13,15 +13,8 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/exchange/watchdb"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
-
-// TableSchema is [watchdb.Schema].
-const TableSchema = watchdb.Schema
-
-// Table is [watchdb.Table].
-type Table = watchdb.Table
 
 // Folder is a history in files named by revision, as an origin keeps its own.
 type Folder struct {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/watchdb"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
 
@@ -69,13 +70,13 @@ func TestADurableHistoryRefusesAForkFromAnotherProcess(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer db.Close()
-	if _, err := db.Exec(TableSchema); err != nil {
+	if _, err := db.Exec(watchdb.Schema); err != nil {
 		t.Fatal(err)
 	}
 	const origin = "https://news.example"
 	first := revision(t, origin, nil, 0)
 	second, rival := revision(t, origin, first, 1), revision(t, origin, first, 2)
-	for _, history := range []History{&Table{DB: db}, &Folder{Dir: filepath.Join(t.TempDir(), "authority")}} {
+	for _, history := range []History{&watchdb.Table{DB: db}, &Folder{Dir: filepath.Join(t.TempDir(), "authority")}} {
 		keep := func(revisions ...*wire.Revision) error { return history.Append(t.Context(), revisions) }
 		if err := errors.Join(keep(first), keep(first, second)); err != nil {
 			t.Fatal(err)
