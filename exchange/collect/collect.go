@@ -47,7 +47,8 @@ type Config struct {
 	Jobs int
 	// Refresh fetches a URL again although it has been collected.
 	Refresh bool
-	// AgreeAgain makes a new agreement where one was revoked or no longer verifies.
+	// AgreeAgain makes a new agreement where one was revoked, no longer verifies,
+	// or is refused by the service.
 	AgreeAgain bool
 	// OutDir, if not empty, gets a file for each page. It is for a request without
 	// the action store, whose bytes are otherwise dropped.

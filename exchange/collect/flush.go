@@ -11,8 +11,8 @@ import (
 )
 
 // Flush is [agent.Agreement.Flush] for every agreement of a workspace, for URLs
-// that no later [Run] names. It goes on past a folder that does not verify or a
-// report that is refused, and stops at an outage.
+// that no later [Run] names. It goes on past a folder that does not verify or
+// that the service refuses, and stops at an outage.
 func Flush(ctx context.Context, dir string, client *agent.Client) (sent []agent.Acknowledgement, err error) {
 	folders, err := workspace.Workspace(dir).Folders()
 	errs := []error{err}
@@ -30,7 +30,7 @@ func Flush(ctx context.Context, dir string, client *agent.Client) (sent []agent.
 		if err != nil {
 			errs = append(errs, fmt.Errorf("in %s: %w", folder, err))
 		}
-		if err != nil && !api.AboutRecord(err) {
+		if err != nil && !api.AboutAgreement(err) {
 			break
 		}
 	}

@@ -23,15 +23,17 @@ type page struct {
 var errSpent = errors.New("the agreement can give no more")
 
 // collect uses the URL's newest agreement, and makes another only if that is spent.
-// An agreement is left only once nothing waits in it, so no older one is looked at.
+// An agreement is left only once nothing in it can be sent, so no older one is looked at.
 func (p *page) collect(ctx context.Context) error {
 	agreement, number, err := p.newest(ctx)
 	if agreement != nil {
 		err = p.use(ctx, agreement)
 	}
-	_, isVoid := errors.AsType[wire.Faults](err)
-	isLost := agreement == nil && isVoid || api.AgreementRevoked.Matches(err)
-	if number > 0 && !errors.Is(err, errSpent) && !(isLost && p.AgreeAgain) {
+	_, hasFaults := errors.AsType[wire.Faults](err)
+	isVoid := agreement == nil && hasFaults
+	isLost := isVoid || api.AgreementRevoked.Matches(err) || api.AboutAgreement(err)
+	isDue := number == 0 || errors.Is(err, errSpent) || isLost && p.AgreeAgain
+	if !isDue {
 		return explainLoss(err, isLost)
 	}
 	agreement, err = p.agree(ctx, number+1)

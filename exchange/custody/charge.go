@@ -192,7 +192,7 @@ func (s *steward) send(ctx context.Context, c *charge) error {
 		_, err := e.publish(ctx, c.bounded)
 		return err
 	}, nothing)
-	if err != nil {
+	if err != nil && !api.AboutAgreement(err) {
 		// In an outage every folder fails, and trying them all at full speed helps no one.
 		api.Sleep(ctx, pollInterval)
 	}

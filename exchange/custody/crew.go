@@ -9,7 +9,8 @@ import (
 )
 
 // crew does one kind of work on several things at once, and on none twice at once.
-// A thing that fails rests for a while, so that it holds up no other.
+// A thing that fails rests for a while, so that it holds up no other. One that the
+// service refuses may fail for ever, so it also goes last.
 type crew[K comparable] struct {
 	size     int
 	patience time.Duration // the longest rest
@@ -29,9 +30,10 @@ type crew[K comparable] struct {
 }
 
 type setback struct {
-	message string
-	rest    time.Duration
-	until   time.Time
+	message   string
+	rest      time.Duration
+	until     time.Time
+	isRefusal bool
 }
 
 // assign replaces all that has not been begun.
@@ -41,7 +43,8 @@ func (c *crew[K]) assign(ctx context.Context, queue []K) {
 	if c.busy == nil {
 		c.busy, c.setbacks = map[K]bool{}, map[K]setback{}
 	}
-	c.queue = queue
+	hopeful, refused := c.part(queue)
+	c.queue = append(hopeful, refused...)
 	for range min(c.size-c.atWork, len(queue)) {
 		c.atWork++
 		c.workers.Go(func() {
@@ -53,6 +56,26 @@ func (c *crew[K]) assign(ctx context.Context, queue []K) {
 			}
 		})
 	}
+}
+
+// part keeps the order within each list. The caller holds the lock.
+func (c *crew[K]) part(things []K) (hopeful, refused []K) {
+	for _, thing := range things {
+		if c.setbacks[thing].isRefusal {
+			refused = append(refused, thing)
+		} else {
+			hopeful = append(hopeful, thing)
+		}
+	}
+	return hopeful, refused
+}
+
+// backlog counts the things that were not refused when they were last tried.
+func (c *crew[K]) backlog(things []K) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	hopeful, _ := c.part(things)
+	return len(hopeful)
 }
 
 // take dismisses its worker if it finds nothing.
@@ -81,7 +104,7 @@ func (c *crew[K]) finish(thing K, err error) (isNews bool) {
 	}
 	last, now := c.setbacks[thing], time.Now()
 	rest := min(max(2*last.rest, pollInterval), c.patience)
-	c.setbacks[thing] = setback{err.Error(), rest, now.Add(rest)}
+	c.setbacks[thing] = setback{err.Error(), rest, now.Add(rest), api.AboutAgreement(err)}
 	if delay := api.Delay(err); delay > 0 {
 		c.quietUntil = now.Add(min(delay, longestDelay))
 	}

@@ -229,7 +229,7 @@ func (s *steward) assign(ctx context.Context) {
 	if s.changed {
 		s.derive()
 	}
-	hasRoom := len(s.toSend) < outboxWindow*foldersAtOnce
+	hasRoom := s.sending.backlog(s.toSend) < outboxWindow*foldersAtOnce
 	perCopy, signBy := copyAllowance, second
 	if !hasRoom {
 		perCopy, signBy = copyAllowance/2, second.Add(-checkpointDelay)

@@ -27,7 +27,7 @@ func agentCollectCommand() *cli.Command {
 		Flags: slices.Concat([]cli.Flag{frame.TextFlag("urls", "a `FILE` with one URL or path a line, or - for standard input")}, requestFlags(), assentFlags(), []cli.Flag{
 			&cli.IntFlag{Name: "jobs", Usage: "work on `N` URLs at once", Value: 4, Base: 10},
 			frame.SwitchFlag("refresh", "fetch again what has been collected"),
-			frame.SwitchFlag("agree-again", "make a new agreement where one was revoked or no longer verifies"),
+			frame.SwitchFlag("agree-again", "make a new agreement where one was revoked, is refused or no longer verifies"),
 			frame.TextFlag("out", "without the action store, the `DIR` that gets each page as a file"), timeoutFlag(),
 		}),
 		Required: append([]string{"urls"}, requestRequired...),

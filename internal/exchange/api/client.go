@@ -170,7 +170,11 @@ func (c *Client) Send(ctx context.Context, call Call) ([]byte, error) {
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return nil, ProblemIn(response)
+		refusal := ProblemIn(response)
+		if NotFound.Matches(refusal) {
+			return nil, unknownToService{refusal}
+		}
+		return nil, refusal
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, wire.MaxFileBytes+1))
 	if err == nil && len(body) > wire.MaxFileBytes {

@@ -84,6 +84,18 @@ func AboutRecord(err error) bool {
 	return ok && wire.Hints[wire.Code(problem.Code)] != ""
 }
 
+// unknownToService is a service's not_found. A gateway gives that code for a missing file.
+type unknownToService struct{ error }
+
+func (u unknownToService) Unwrap() error { return u.error }
+
+// AboutAgreement reports whether err refuses one agreement or a record of it, and
+// says nothing of another. A restored service does so for those that it has lost.
+func AboutAgreement(err error) bool {
+	_, isUnknown := errors.AsType[unknownToService](err)
+	return isUnknown || AboutRecord(err)
+}
+
 // IsPermanent reports whether err refuses a record for good. The refusal of an
 // unknown key is not permanent, since the provider can still add it.
 func IsPermanent(err error) bool {
