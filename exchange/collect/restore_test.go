@@ -21,6 +21,7 @@ func (w *world) backUp() (restore func()) {
 	must(0, s.Store.Backup(ctx, backup))
 	return func() {
 		config := service.Config{Keys: []*ecdsa.PrivateKey{s.Key}, Terms: []byte(loopback.Terms), HTTP: w.HTTP, Clock: w.clock.Now}
+		must(0, s.Drain(ctx))
 		must(service.Restore(ctx, path, service.Recovery{Backup: backup}, config))
 		s.Handler.Close()
 		must(0, s.Store.Close())
@@ -84,6 +85,7 @@ func TestALostAgreementHoldsUpNoOtherFlush(t *testing.T) {
 	restore := w.backUp()
 	lost := w.collect("/articles/a", "/articles/b", "/articles/c")
 	lost["/articles/known"] = known
+	must(0, w.Service.Drain(t.Context()))
 	w.Provider.Intercept(func(reply http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		reply.WriteHeader(http.StatusBadGateway)
 	})
