@@ -170,6 +170,9 @@ func TestACopyWithNoEndWasKeptAtLeastThatLong(t *testing.T) {
 	for _, shown := range []string{text.String(), tree.String(), textOf(t, render(t, measured))} {
 		wantInOrder(t, shown, "at least 2 days too long", "109 days overdue")
 	}
+	var table strings.Builder
+	must(0, CopiesCSV(&table, measured))
+	wantInOrder(t, table.String(), ",seconds_overdue\r\n", fmt.Sprintf(",%d\r\n", 109*day))
 }
 
 const pageLimit = 2_000_000
