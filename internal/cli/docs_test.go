@@ -158,6 +158,9 @@ func TestFaultsPageIsComplete(t *testing.T) {
 	for _, words := range report.Findings {
 		want(string(words.Kind), words.Meaning)
 	}
+	for kind, words := range report.Gaps {
+		want(string(kind), words.Meaning)
+	}
 	if got := strings.Count(page, "\n| `"); got != rows {
 		t.Errorf("docs/faults.md has %d codes, and the program %d", got, rows)
 	}
