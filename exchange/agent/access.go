@@ -1,11 +1,14 @@
 package agent
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // AccessEndsAt is when access ends or ended, as far as the kept statuses show:
 // at a revocation, or else at its expiry. It does not use the network.
 func (a *Agreement) AccessEndsAt() (time.Time, error) {
-	standing, err := a.kept.standing()
+	standing, err := a.kept.standing(context.Background())
 	if err != nil {
 		return time.Time{}, err
 	}

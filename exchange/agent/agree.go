@@ -64,7 +64,7 @@ func (c *Client) Offer(ctx context.Context, dir string, request Request) (*Offer
 	if err := f.create(); err != nil {
 		return nil, err
 	}
-	unlock, err := f.lock()
+	unlock, err := f.lock(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -178,7 +178,7 @@ func (c *Client) Accept(ctx context.Context, dir string, assent Assent) (*Agreem
 	if err := f.checkFormat(); err != nil {
 		return nil, err
 	}
-	unlock, err := f.lock()
+	unlock, err := f.lock(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -171,7 +171,7 @@ func (a *Agreement) Revoke(ctx context.Context) (Status, error) {
 func (a *Agreement) getStatus(ctx context.Context, route string, revocation []byte) (Status, error) {
 	r := a.records
 	// An ending that was kept before the question cannot be undone by the answer.
-	standing, err := a.kept.standing()
+	standing, err := a.kept.standing(ctx)
 	if err != nil {
 		return Status{}, err
 	}
@@ -195,7 +195,7 @@ func (a *Agreement) getStatus(ctx context.Context, route string, revocation []by
 		faults = append(faults, a.client.checkFresh("status", status.Body.IssuedAt)...)
 	}
 	// A signed statement is evidence against its signer even when it is wrong.
-	if err := a.kept.add(&status.Envelope, []byte(status.Token)); err != nil {
+	if err := a.kept.add(ctx, &status.Envelope, []byte(status.Token)); err != nil {
 		return Status{}, err
 	}
 	if err := api.Distrust("status", faults); err != nil {
@@ -221,5 +221,5 @@ func (a *Agreement) keepPayment(ctx context.Context, call api.Call, token string
 	if err := api.Distrust("payment", r.AddPayment(standing, payment.Body), r.CheckPaid(standing, payment.Body.IssuedAt)); err != nil {
 		return "", err
 	}
-	return string(payment.Body.PaymentID), a.kept.add(&payment.Envelope, []byte(token))
+	return string(payment.Body.PaymentID), a.kept.add(ctx, &payment.Envelope, []byte(token))
 }

@@ -65,9 +65,9 @@ func (f folder) remove(names ...string) error {
 }
 
 // lock makes processes, and goroutines, take turns.
-func (f folder) lock() (unlock func() error, err error) {
+func (f folder) lock(ctx context.Context) (unlock func() error, err error) {
 	lock := flock.New(f.path(".lock"))
-	return lock.Close, lock.Lock()
+	return lock.Close, files.Lock(ctx, lock, "the agreement in "+f.dir)
 }
 
 // create takes only a new or empty folder, since it replaces files by name.

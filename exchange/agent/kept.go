@@ -3,6 +3,7 @@ package agent
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -25,8 +26,8 @@ type kept struct {
 }
 
 // add makes line durable, unless the file already holds that record.
-func (k *kept) add(record *wire.Envelope, line []byte) error {
-	return k.update(func(file *os.File) error {
+func (k *kept) add(ctx context.Context, record *wire.Envelope, line []byte) error {
+	return k.update(ctx, func(file *os.File) error {
 		if !k.digests[record.Digest] {
 			if _, err := file.WriteAt(append(line, '\n'), k.read); err != nil {
 				return err
@@ -38,18 +39,18 @@ func (k *kept) add(record *wire.Envelope, line []byte) error {
 }
 
 // standing holds the status that ended the agreement, if one was kept.
-func (k *kept) standing() (*rules.Standing, error) {
+func (k *kept) standing(ctx context.Context) (*rules.Standing, error) {
 	standing := new(rules.Standing)
-	return standing, k.update(func(*os.File) error {
+	return standing, k.update(ctx, func(*os.File) error {
 		standing.Final = k.final
 		return nil
 	})
 }
 
-func (k *kept) update(change func(*os.File) error) error {
+func (k *kept) update(ctx context.Context, change func(*os.File) error) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	unlock, err := k.folder.lock()
+	unlock, err := k.folder.lock(ctx)
 	if err != nil {
 		return err
 	}

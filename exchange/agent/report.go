@@ -183,7 +183,7 @@ func (a *Agreement) Publish(ctx context.Context, jws string) (Acknowledgement, e
 	if err != nil {
 		return Acknowledgement{}, err
 	}
-	if err := a.kept.add(&intake.Envelope, wire.Encode(api.Acknowledge(intake))); err != nil {
+	if err := a.kept.add(ctx, &intake.Envelope, wire.Encode(api.Acknowledge(intake))); err != nil {
 		return Acknowledgement{}, err
 	}
 	return Acknowledgement{refOf(intake.Body.Ref), int64(intake.Body.Sequence), intake.Body.ReceivedAt.Std(), intake.Token}, nil

@@ -222,7 +222,10 @@ func TestAListIsReadAsPeopleSaveIt(t *testing.T) {
 			t.Errorf("%q gives %q, %v", text, urls, err)
 		}
 	}
-	for text, want := range map[string]string{"/a\n/\xe9": "line 2 of urls is not UTF-8", "/\x00a\x00": "is not UTF-8", "\n# none\n": "names no URL"} {
+	for text, want := range map[string]string{
+		"/a\n/\xe9": "line 2 of urls is not UTF-8", "/\x00a\x00": "is not UTF-8", "\n# none\n": "names no URL",
+		"-----BEGIN PRIVATE KEY-----\nMIGH": "holds a key", `{"origin":"https://a.example","secret":"s"}`: "holds a key",
+	} {
 		if _, err := collect.ReadList(strings.NewReader(text), "urls"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)
 		}

@@ -20,6 +20,10 @@ func ReadList(r io.Reader, name string) (urls []string, err error) {
 		if strings.ContainsAny(line, "\x00\uFFFD") || !utf8.ValidString(line) {
 			return fmt.Errorf("line %d of %s is not UTF-8 text; save the list as UTF-8, with one URL a line", number, name)
 		}
+		// Each line is repeated in its result.
+		if files.HoldsSecret(line) && !strings.HasPrefix(line, "/") && !strings.HasPrefix(line, "https://") {
+			return fmt.Errorf("%s holds a key or a credential, and is no list of URLs", name)
+		}
 		if !strings.HasPrefix(line, "#") {
 			urls = append(urls, line)
 		}

@@ -14,6 +14,7 @@ package custody
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"sync"
@@ -55,6 +56,8 @@ type Options struct {
 	// If zero, the lock is held until Close. That shuts out a `custody run` on
 	// the same folder, so this executor must itself Run.
 	TakeTurns time.Duration
+	// Context, if not nil, can end a wait for a turn early, with [ErrBusy].
+	Context context.Context
 	// MustExist refuses a folder that holds no journal, rather than begin one.
 	MustExist bool
 	// Log is told of every report, acknowledgement and doubt, and of the errors
@@ -65,6 +68,9 @@ type Options struct {
 func (o Options) withDefaults() Options {
 	if o.Clock == nil {
 		o.Clock = time.Now
+	}
+	if o.Context == nil {
+		o.Context = context.Background()
 	}
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	return o
@@ -176,12 +182,12 @@ func (e *Executor) load() (err error) {
 // acquire says so as soon as it has waited longer than a turn should take.
 func (e *Executor) acquire() error {
 	brief := min(e.options.TakeTurns, pollInterval)
-	err := e.folder.acquire(brief)
+	err := e.folder.acquire(e.options.Context, brief)
 	if errors.Is(err, ErrBusy) && e.takesTurns() {
 		if !e.shutOut {
 			e.options.Log.Warn("another executor holds the folder; this one deletes and sends nothing until it lets go", "dir", e.folder.dir)
 		}
-		e.shutOut, err = true, e.folder.acquire(e.options.TakeTurns-brief)
+		e.shutOut, err = true, e.folder.acquire(e.options.Context, e.options.TakeTurns-brief)
 	}
 	if err == nil && e.shutOut {
 		e.shutOut = false

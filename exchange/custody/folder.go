@@ -23,8 +23,6 @@ const (
 	journalFile = "journal"
 	lockFile    = "lock"
 	copySuffix  = ".copy"
-
-	lockRetry = 5 * time.Millisecond
 )
 
 // folder is the private directory, which holds the journal, the lock and a file
@@ -130,23 +128,19 @@ func (f *folder) unknownFiles() []string {
 }
 
 // acquire takes the operating system's lock, which dies with its process.
-func (f *folder) acquire(wait time.Duration) error {
-	held, err := f.lock.TryLock()
-	if !held && err == nil && wait > 0 {
-		ctx, cancel := context.WithTimeout(context.Background(), wait)
-		defer cancel()
-		held, err = f.lock.TryLockContext(ctx, lockRetry)
-		if ctx.Err() != nil {
-			err = nil
-		}
-	}
-	if err != nil {
+func (f *folder) acquire(ctx context.Context, wait time.Duration) error {
+	limited, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	err := files.Lock(limited, f.lock, "the custody folder "+f.dir)
+	switch {
+	case err == nil:
+		return nil
+	case !errors.Is(err, limited.Err()):
 		return fmt.Errorf("cannot lock %s: %w", f.path(lockFile), err)
+	case ctx.Err() != nil:
+		return fmt.Errorf("%w %s: %w", ErrBusy, f.dir, ctx.Err())
 	}
-	if !held {
-		return fmt.Errorf("%w %s; try again when it has closed", ErrBusy, f.dir)
-	}
-	return nil
+	return fmt.Errorf("%w %s; try again when it has closed", ErrBusy, f.dir)
 }
 
 // exposedError says that others may reach a file, by permission or by another name.

@@ -33,6 +33,8 @@ type Options struct {
 	// Validity is how long a new authority revision or policy lasts; 365 days if zero.
 	Validity time.Duration
 	Clock    func() time.Time // time.Now if nil
+	// Context, if not nil, can end a wait for another process's change.
+	Context context.Context
 }
 
 // Site is the folder. Changes from several processes take turns.
@@ -42,6 +44,7 @@ type Site struct {
 	started  bool // it has a first revision
 	validity wire.Seconds
 	clock    func() time.Time
+	waiting  context.Context
 }
 
 // Published describes a document that was just written.
@@ -67,7 +70,10 @@ func newSite(dir string, options Options) (*Site, error) {
 	if options.Clock == nil {
 		options.Clock = time.Now
 	}
-	return &Site{dir: dir, validity: wire.Seconds(validity / time.Second), clock: options.Clock}, nil
+	if options.Context == nil {
+		options.Context = context.Background()
+	}
+	return &Site{dir: dir, validity: wire.Seconds(validity / time.Second), clock: options.Clock, waiting: options.Context}, nil
 }
 
 // Create starts a site for an origin such as https://news.example, with an
@@ -167,7 +173,7 @@ func (s *Site) errGone() error {
 
 func (s *Site) locked(change func() (Published, error)) (Published, error) {
 	lock := flock.New(filepath.Join(s.dir, ".odexa.lock"), flock.SetPermissions(0o644))
-	if err := lock.Lock(); err != nil {
+	if err := files.Lock(s.waiting, lock, "the site "+s.dir); err != nil {
 		return Published{}, fmt.Errorf("cannot change the site %s: %w", s.dir, err)
 	}
 	defer lock.Close()

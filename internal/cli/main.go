@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 // Main runs the process's command line, and returns its exit code.
@@ -25,6 +26,7 @@ func Main() int {
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
+	files.EndWaitsWith(ctx)
 	return int(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 

@@ -28,6 +28,8 @@ func TestSIGTERMEndsAWaitForAPipe(t *testing.T) {
 	for _, line := range []string{
 		"verify pipe", "metrics pipe", "inspect pipe", "report pipe --out page.html",
 		"verify b.zst --trust pipe", "verify b.zst --kept pipe", "verify b.zst --stamp pipe", "verify b.zst --previous pipe",
+		"trust add pipe", "build --store s.db --key pipe --all --out outbox", "agent status deal --credential pipe --key k.pem",
+		"service init own --store s.db --authority pipe",
 	} {
 		t.Run(line, func(t *testing.T) {
 			d := newDesk(t)

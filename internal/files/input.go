@@ -24,7 +24,7 @@ func Read(path string, limit int64) ([]byte, error) {
 func ReadText(path string, limit int64) ([]byte, error) { return read(path, limit, Text) }
 
 func read(path string, limit int64, decode func(io.Reader) io.Reader) ([]byte, error) {
-	file, err := Open(path)
+	file, err := openInput(path)
 	if err != nil {
 		return nil, err
 	}

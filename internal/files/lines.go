@@ -12,7 +12,7 @@ const maxLineBytes = 1 << 20
 
 // ReadLines is [Lines] over the file at path.
 func ReadLines(path string, limit int64, each func(number int, line string) error) error {
-	file, err := Open(path)
+	file, err := openInput(path)
 	if err != nil {
 		return err
 	}

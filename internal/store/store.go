@@ -10,10 +10,12 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/progress"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/store/tables"
 )
@@ -164,7 +166,12 @@ func (s *Store) Read(ctx context.Context, read func(*Tx) error) error {
 
 // Write runs write under the write lock, and commits unless it fails.
 func (s *Store) Write(ctx context.Context, write func(*Tx) error) error {
-	return s.explainLockout(transact(ctx, s.DB, nil, write))
+	locked := sync.OnceFunc(progress.Waiting(ctx, "the store "+s.Path))
+	defer locked()
+	return s.explainLockout(transact(ctx, s.DB, nil, func(tx *Tx) error {
+		locked()
+		return write(tx)
+	}))
 }
 
 func transact(ctx context.Context, db *sql.DB, options *sql.TxOptions, work func(*Tx) error) error {

@@ -42,6 +42,7 @@ func makeCopy(c *frame.Call, agreement *agent.Agreement, options custody.Options
 		return err
 	}
 	options.TakeTurns = wait
+	options.Context = c.Ctx()
 	executor, err := custody.Open(custody.Place{Agreement: c.Args().First(), Custody: c.String("dir")}.Dir(), agreement, options)
 	if err != nil {
 		return err

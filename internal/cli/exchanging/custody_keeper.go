@@ -36,7 +36,7 @@ func asKeeper(spec frame.Command, run func(keeper) error) *cli.Command {
 		if k.inWorkspace && c.IsSet("dir") {
 			return c.UsageError("--dir is for one agreement, and %s is a workspace", c.Args().First())
 		}
-		k.Options = custody.Options{TakeTurns: wait, MustExist: true}
+		k.Options = custody.Options{TakeTurns: wait, MustExist: true, Context: c.Ctx()}
 		k.Client = sync.OnceValues(func() (*agent.Client, error) { return loadAgentIfNamed(c) })
 		return run(k)
 	}

@@ -4,7 +4,6 @@ import (
 	"crypto/ecdsa"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -33,7 +32,7 @@ func siteOptions(c *frame.Call) (origin.Options, error) {
 	if err == nil && validity == 0 && c.IsSet("valid") {
 		err = c.UsageError("--valid must be longer than zero")
 	}
-	return origin.Options{Validity: validity}, err
+	return origin.Options{Validity: validity, Context: c.Ctx()}, err
 }
 
 // changeSite runs a command whose first operand is the site.
@@ -261,10 +260,7 @@ func originAssetCommand() *cli.Command {
 			if err != nil {
 				return origin.Published{}, err
 			}
-			content, err := os.Open(c.Args().Get(1))
-			if err != nil {
-				return origin.Published{}, err
-			}
+			content := c.Interruptible(func() (io.ReadCloser, error) { return files.Open(c.Args().Get(1)) })
 			defer content.Close()
 			return site.PublishAsset(key, origin.Asset{
 				AssetID: c.String("id"), VersionID: c.String("version"), ResourceURL: c.String("url"), Content: content, Dependencies: c.StringSlice("depends"),

@@ -3,7 +3,6 @@ package exporting
 
 import (
 	"context"
-	"crypto/ecdsa"
 	"errors"
 	"fmt"
 	"io"
@@ -74,7 +73,7 @@ func runBuild(c *frame.Call) error {
 	if err != nil {
 		return err
 	}
-	key, err := frame.UnlessInterrupted(c, func() (*ecdsa.PrivateKey, error) { return keyfile.Private(c.String("key")) })
+	key, err := keyfile.Private(c.String("key"))
 	if err != nil {
 		return err
 	}

@@ -44,9 +44,7 @@ func ForceFlag() cli.Flag { return SwitchFlag("force", "replace an output file t
 func (c *Call) TrustPath() string { return cmp.Or(c.String("trust"), defaultTrustFile) }
 
 // Roots reads the trust file.
-func (c *Call) Roots() (*trust.Roots, error) {
-	return UnlessInterrupted(c, func() (*trust.Roots, error) { return trust.Load(c.TrustPath()) })
-}
+func (c *Call) Roots() (*trust.Roots, error) { return trust.Load(c.TrustPath()) }
 
 func (c *Call) OutputMode() files.Mode { return files.Mode{Replace: c.Bool("force")} }
 

@@ -3,21 +3,13 @@ package frame
 import (
 	"context"
 	"io"
+
+	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 // Interruptible lets an interrupt end a read that is waiting for input.
 func (c *Call) Interruptible(open func() (io.ReadCloser, error)) io.ReadCloser {
-	reader, writer := io.Pipe()
-	context.AfterFunc(c.Ctx(), func() { writer.CloseWithError(context.Canceled) })
-	go func() {
-		source, err := open()
-		if err == nil {
-			defer source.Close()
-			_, err = io.Copy(writer, source)
-		}
-		writer.CloseWithError(err)
-	}()
-	return reader
+	return files.Interruptible(c.Ctx(), open)
 }
 
 // UnlessInterrupted returns what load does, or gives up on it at an interrupt.

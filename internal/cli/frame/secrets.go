@@ -32,7 +32,7 @@ func refuseSecrets(line commandLine, args []string) error {
 var (
 	flagName = regexp.MustCompile(`^[a-z-]{1,20}$`)
 	// pathPlaceholder is what help calls a value that names a file or a folder.
-	pathPlaceholder = regexp.MustCompile("(^|[`[])(FILE|DB|DIR|BUNDLE)($|[]`])|`KEY`")
+	pathPlaceholder = regexp.MustCompile("(^|[`[])(FILE|DB|DIR|FOLDER|BUNDLE)($|[]`])|`KEY`")
 )
 
 // pathsGiven lists the flags' values and the single operands that should be paths.
