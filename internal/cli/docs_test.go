@@ -165,3 +165,11 @@ func TestFaultsPageIsComplete(t *testing.T) {
 		t.Errorf("docs/faults.md has %d codes, and the program %d", got, rows)
 	}
 }
+
+func TestTheCheckByHandDoesNotCallThisProgram(t *testing.T) {
+	_, section, found := strings.Cut(readPage(t, "docs/auditor.md"), "## Check a digest and a signature by hand")
+	section, _, _ = strings.Cut(section, "\n## ")
+	if !found || strings.Contains(section, frame.Name+" ") {
+		t.Error("the section is gone, or runs the program that it is to check")
+	}
+}

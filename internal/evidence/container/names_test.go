@@ -50,3 +50,19 @@ func TestAnEntryHasOneNameAndSize(t *testing.T) {
 		}
 	}
 }
+
+func TestAPaxNumberMustBeOne(t *testing.T) {
+	for _, key := range []string{"mtime", "uid"} {
+		placeholder := strings.Repeat("x", len(key))
+		for value, isSound := range map[string]bool{"12": true, "no": false} {
+			stream := tarOf(tar.Header{Name: "a", Size: 1, PAXRecords: map[string]string{placeholder: value}})
+			stream = bytes.Replace(stream, []byte(placeholder+"="), []byte(key+"="), 1)
+			_, err := unpack(bytes.NewReader(compress(stream)))
+			faults, _ := errors.AsType[wire.Faults](err)
+			isRefused := len(faults) == 1 && faults[0].Code == wire.BadContainer
+			if isRefused == isSound {
+				t.Errorf("%s=%s gives %v", key, value, err)
+			}
+		}
+	}
+}
