@@ -76,7 +76,7 @@ func (p *page) agree(ctx context.Context, number int) (*agent.Agreement, error) 
 		return nil, err
 	}
 	if offer.TermsDigest != p.TermsDigest {
-		return nil, fmt.Errorf("the offer's terms have the digest %s, not %s, so nothing was signed; `odexa-evidence agent offer` fetches them for you to read", offer.TermsDigest, p.TermsDigest)
+		return nil, fmt.Errorf("the offer's terms have the digest %s, not %s, so nothing was signed; `odexa-evidence agent offer` fetches them for you to read (re-saving a file can change its digest)", offer.TermsDigest, p.TermsDigest)
 	}
 	if offer.Price != nil {
 		return nil, errors.New("the offer has a price, so nothing was signed; agree with `odexa-evidence agent offer` and `agent accept`")

@@ -3,6 +3,7 @@ package collect
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -95,7 +96,11 @@ func (s *custodyShelf) checkOpen() error {
 }
 
 func (s *custodyShelf) fetch(ctx context.Context) (agent.Content, error) {
-	return s.agreement.Fetch(ctx, &s.body)
+	content, err := s.agreement.Fetch(ctx, &s.body)
+	if errors.Is(err, custody.ErrLimit) {
+		return content, fmt.Errorf("%w: a copy holds at most 16 MiB; use `odexa-evidence agent fetch %s` and `custody register`", custody.ErrLimit, s.place.Agreement)
+	}
+	return content, err
 }
 
 // keep makes no second copy of the same bytes, which would restart their retention.
@@ -124,7 +129,7 @@ type limitedBuffer struct{ held bytes.Buffer }
 
 func (b *limitedBuffer) Write(data []byte) (int, error) {
 	if b.held.Len()+len(data) > custody.MaxCopyBytes {
-		return 0, fmt.Errorf("%w: a copy holds at most 16 MiB; use `odexa-evidence agent fetch` and `custody register`", custody.ErrLimit)
+		return 0, custody.ErrLimit
 	}
 	return b.held.Write(data)
 }

@@ -69,7 +69,7 @@ func (k Keeper) ReadURL(dir, url string) (Copy, []byte, error) {
 			return newest, content, err
 		}
 	}
-	return Copy{}, nil, fmt.Errorf("%s holds no copy of %s: it was never collected, or has been deleted", dir, wire.Quote(url))
+	return Copy{}, nil, fmt.Errorf("%s holds no copy of %s: it was never collected, lives elsewhere, or has been deleted", dir, wire.Quote(url))
 }
 
 func (k Keeper) readNewest(place Place) (Copy, []byte, error) {

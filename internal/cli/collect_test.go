@@ -58,6 +58,8 @@ func TestAWorkspaceFromAShell(t *testing.T) {
 		agent `+collectPages+` --json || echo failure exited $?
 		custody read crawl /articles/1
 		custody find crawl /articles/1 --json
+		custody find crawl /articles/moved || echo find exited $?
+		custody run clawr || echo run exited $?
 		custody release crawl /articles/1
 		custody read crawl /articles/1 || echo read exited $?
 		custody purge crawl || echo purge exited $?
@@ -66,6 +68,7 @@ func TestAWorkspaceFromAShell(t *testing.T) {
 		`^kept +\S+/articles/0: 24 bytes, until `, `^redirected \S+/articles/moved to \S+/articles/0$`, `^redirect exited 3`,
 		`^\{"url":"/private/a","outcome":"failed",.*"error":".*policy`, `also holds for /private/`, `^failure exited 2`,
 		`^The page at /articles/1$`, `^\{"folder":"crawl/agreements/\w+-1","resource_url":"\S+/articles/1","copy_id":`, `/articles/1 \w+ ended `,
+		`in crawl/agreements/\w+-1, but has never had a copy\nfind exited 2`, `make an empty folder.*\nrun exited 2`,
 		`has been deleted\nread exited 2`, `^purge exited 2`, `nothing was due`, `^3 copies; reports: 7 acknowledged \(0 late\), 0 pending`)
 }
 

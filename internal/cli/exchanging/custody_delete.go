@@ -3,6 +3,7 @@ package exchanging
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"strings"
@@ -214,8 +215,11 @@ func custodyRunCommand() *cli.Command {
 			k.Resultf(keeping{folder}, "keeping the copies in %s", folder)
 			return k.RunWorkspace(k.Ctx(), folder)
 		}
+		// A mistyped name must not pass for a folder with nothing due.
+		if _, err := os.Stat(folder); err != nil && !place.Exists() {
+			return fmt.Errorf("%w; name an agreement's folder or a workspace, or make an empty folder for a new workspace", err)
+		}
 		if !place.Exists() {
-			// A mistyped name must not pass for a folder with nothing due.
 			if err := k.visit(place, visit{use: func(custody.Place, *custody.Executor) error { return nil }}); err != nil {
 				return err
 			}

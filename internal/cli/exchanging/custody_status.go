@@ -1,6 +1,7 @@
 package exchanging
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -50,13 +51,20 @@ func custodyFindCommand() *cli.Command {
 		Operands: "WORKSPACE URL",
 		Examples: []string{"custody find crawl https://news.example/articles/tides.txt --json" + custodyIdentity},
 	}, func(k keeper) error {
-		return k.visitURL(visit{use: func(place custody.Place, executor *custody.Executor) error {
+		found, newest := 0, ""
+		err := k.visitURL(visit{use: func(place custody.Place, executor *custody.Executor) error {
 			status, err := executor.Status()
 			for _, one := range slices.Backward(status.Copies) {
 				k.Resultf(placedCopy{k.whereabouts(place), one}, "%s %s", place.Agreement, copyLine(one))
 			}
+			found += len(status.Copies)
+			newest = cmp.Or(newest, place.Agreement)
 			return err
 		}})
+		if err == nil && found == 0 && newest != "" {
+			return fmt.Errorf("that URL has an agreement in %s, but has never had a copy", newest)
+		}
+		return err
 	})
 }
 
