@@ -223,3 +223,12 @@ func TestContentMustBeTheAgreedAsset(t *testing.T) {
 	w.Protect(w.Service.Guard, http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) { io.WriteString(rw, strings.ToUpper(loopback.Content)) }))
 	w.fails("that of the agreed asset", second(a.Fetch(t.Context(), io.Discard)))
 }
+
+func TestAURLIsTakenInAnyCaseOfItsHost(t *testing.T) {
+	w := start(t, "free")
+	typed := strings.ToUpper(w.Origin.URL)
+	request := w.Request()
+	request.ResourceURL = typed + loopback.ResourcePath
+	equal(w, must(w.Service.Accept(t.Context(), t.TempDir(), request)).Details().ResourceURL, w.Resource)
+	must(w.Service.Provision(t.Context(), "edge", exchange.Gateway, typed+"/articles/"))
+}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
+	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -48,15 +49,16 @@ type Offer struct {
 // Offer asks for an offer, verifies it and keeps it in dir, which must be new,
 // empty, or hold only an earlier offer.
 func (c *Client) Offer(ctx context.Context, dir string, request Request) (*Offer, error) {
+	origin := c.service.Binding.Origin
+	resource := wire.URL(address.URL(request.ResourceURL, origin))
 	asked, err := wire.NewDoc(wire.Request{
-		Binding: c.service.Binding, ClientID: c.service.ID, PrincipalID: c.principal, ResourceURL: wire.URL(request.ResourceURL),
+		Binding: c.service.Binding, ClientID: c.service.ID, PrincipalID: c.principal, ResourceURL: resource,
 		Actions: api.Words(request.Actions), Purposes: api.Words(request.Purposes), ReportingProfile: c.kind.Selector(),
 		AccessSeconds: wire.Seconds(request.Access / time.Second), UseSeconds: wire.Seconds(request.Use / time.Second),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("in the request, %w", err)
 	}
-	origin := c.service.Binding.Origin
 	if asked.Body.ResourceURL.Origin() != origin {
 		return nil, fmt.Errorf("the credential is for resources of %s, not %s", origin, asked.Body.ResourceURL.Origin())
 	}

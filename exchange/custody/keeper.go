@@ -71,16 +71,27 @@ func (k Keeper) openHindered(place Place, client *agent.Client, hindrance error)
 	}
 	e := newExecutor(found, k.Options)
 	e.hindrance, e.options.MustExist = hindrance, true
-	agreed, err := agreedSchedule(place.Agreement)
-	if client != nil && err == nil && agreed.header() == found.header() {
-		if reporter, err := client.Reporter(place.Agreement); err == nil {
-			e.reporter = reporter
-		}
-	}
+	e.reporter = reporterFor(place, client, found)
 	if err := e.takeOver(place.Dir()); err != nil {
 		return nil, err
 	}
 	return e, nil
+}
+
+// reporterFor is nil unless client can sign for the very agreement of the schedule.
+func reporterFor(place Place, client *agent.Client, kept schedule) reportSigner {
+	if client == nil {
+		return nil
+	}
+	agreed, err := agreedSchedule(place.Agreement)
+	if err != nil || agreed.header() != kept.header() {
+		return nil
+	}
+	reporter, err := client.Reporter(place.Agreement)
+	if err != nil {
+		return nil
+	}
+	return reporter
 }
 
 // Hindrance says why the executor makes and reads no copy, and what else it
@@ -139,25 +150,13 @@ func (k Keeper) runUntilStale(ctx context.Context, e *Executor, place Place, cli
 		defer stop()
 		for api.Sleep(ctx, reopenInterval) == nil {
 			current, _ := k.Client()
-			if current != client || e.hindrance != nil && k.canDoBetter(e, place, client) {
+			canSignAgain := e.reporter == nil && reporterFor(place, client, e.schedule) != nil
+			if current != client || canSignAgain {
 				return
 			}
 		}
 	}()
 	e.Run(ctx)
-}
-
-// canDoBetter reports whether a hindered executor lacks something that is back.
-func (k Keeper) canDoBetter(e *Executor, place Place, client *agent.Client) bool {
-	if client == nil || e.reporter != nil {
-		return false
-	}
-	agreed, err := agreedSchedule(place.Agreement)
-	if err != nil || agreed.header() != e.schedule.header() {
-		return false
-	}
-	_, err = client.Reporter(place.Agreement)
-	return err == nil
 }
 
 func (k Keeper) sweepAwhile(ctx context.Context, r *remains) {

@@ -111,10 +111,8 @@ func (e *Executor) repeat(ctx context.Context, complaint string, patience time.D
 		if more {
 			continue
 		}
-		select {
-		case <-ctx.Done():
+		if api.Sleep(ctx, pause) != nil {
 			return nil
-		case <-time.After(pause):
 		}
 	}
 }

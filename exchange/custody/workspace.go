@@ -22,10 +22,7 @@ const (
 	foldersAtOnce  = 4
 )
 
-// IsWorkspace reports whether dir holds many agreements, as package collect makes them.
-func IsWorkspace(dir string) bool { return workspace.Is(dir) }
-
-// Places lists the custody folders of a workspace.
+// Places lists the custody folders of a workspace, as package collect makes one.
 func Places(dir string) ([]Place, error) {
 	folders, err := workspace.Workspace(dir).Folders()
 	return placesAmong(folders), err

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/policy"
 )
@@ -34,7 +35,7 @@ func parsePrefixes(origin wire.Origin, typed []string) (prefixes, error) {
 }
 
 func parsePrefix(origin wire.Origin, text string) (prefix, error) {
-	path := strings.TrimPrefix(text, string(origin))
+	path := strings.TrimPrefix(address.URL(text, origin), string(origin))
 	if !strings.HasPrefix(path, "/") {
 		return prefix{}, fmt.Errorf("give a path such as /articles/, or a URL that begins with %s/", origin)
 	}

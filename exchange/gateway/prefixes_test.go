@@ -79,3 +79,10 @@ func TestAPrefixThatWouldGuardLessThanItSeemsToIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAPrefixMayNameItsOriginAsPeopleTypeIt(t *testing.T) {
+	parsed, err := parsePrefixes("https://xn--bcher-kva.example", []string{"https://Bücher.example:443/articles/"})
+	if err != nil || !parsed.begin("/articles/a") {
+		t.Errorf("got %v, %v", parsed, err)
+	}
+}

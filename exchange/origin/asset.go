@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -53,7 +54,8 @@ func (s *Site) PublishAsset(key *ecdsa.PrivateKey, asset Asset) (Published, erro
 }
 
 func (s *Site) describe(asset Asset) (wire.Asset, error) {
-	record := wire.Asset{ProtocolVersion: wire.ProtocolVersion, Origin: s.origin, AssetID: wire.ID(asset.AssetID), VersionID: wire.ID(asset.VersionID), ResourceURL: wire.URL(asset.ResourceURL)}
+	resource := wire.URL(address.URL(asset.ResourceURL, s.origin))
+	record := wire.Asset{ProtocolVersion: wire.ProtocolVersion, Origin: s.origin, AssetID: wire.ID(asset.AssetID), VersionID: wire.ID(asset.VersionID), ResourceURL: resource}
 	for _, text := range asset.Dependencies {
 		digest, err := wire.Parse[wire.Digest](text)
 		if err != nil {

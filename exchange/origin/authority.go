@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
@@ -149,7 +150,25 @@ func (a Appointment) place(authority *wire.Authority) (*wire.Service, error) {
 	return listed, nil
 }
 
-func (s *Site) appoint(authority *wire.Authority, a Appointment) error {
+// spellBaseURL keeps the spelling of a service that was ever listed, since its agreements are bound to that.
+func (s *Site) spellBaseURL(a Appointment) (string, error) {
+	history, err := s.history()
+	if err != nil {
+		return "", err
+	}
+	for _, revision := range slices.Backward(history.Revisions()) {
+		if listed, err := find(&revision.Body, a.ServiceID); err == nil {
+			return address.URL(a.BaseURL, listed.BaseURL.Origin()), nil
+		}
+	}
+	return address.URL(a.BaseURL, s.origin), nil
+}
+
+func (s *Site) appoint(authority *wire.Authority, a Appointment) (err error) {
+	a.BaseURL, err = s.spellBaseURL(a)
+	if err != nil {
+		return err
+	}
 	service, err := a.place(authority)
 	if err != nil {
 		return err
@@ -163,7 +182,8 @@ func (s *Site) appoint(authority *wire.Authority, a Appointment) error {
 	if len(a.Prefixes) > 0 {
 		service.ResourcePrefixes = nil
 	}
-	for _, prefix := range a.Prefixes {
+	for _, typed := range a.Prefixes {
+		prefix := address.URL(typed, authority.Origin)
 		if wire.URL(prefix).Origin() != authority.Origin {
 			return fmt.Errorf("the prefix %s must begin with %s/", wire.Quote(prefix), authority.Origin)
 		}

@@ -151,3 +151,30 @@ func TestARetiredKeyIsNeverListedAgain(t *testing.T) {
 		must(site.Appoint(with("s", next)))
 	}
 }
+
+func TestATypedURLTakesTheOriginsSpelling(t *testing.T) {
+	const spelt, typed = "https://xn--bcher-kva.example", "https://Bücher.example:443"
+	dir := t.TempDir()
+	site := must(origin.Create(dir, spelt, origin.Options{}))
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	appointment := origin.Appointment{ServiceID: "s", BaseURL: typed + "/s", Prefixes: []string{typed + "/a/"}, Capabilities: []string{"publish_assets"}, Key: &key.PublicKey}
+	for range 2 {
+		must(site.Appoint(appointment))
+		if listed := current(dir).Services[0]; listed.BaseURL != spelt+"/s/" || listed.ResourcePrefixes[0] != spelt+"/a/" {
+			t.Errorf("listed at %s, for %s", listed.BaseURL, listed.ResourcePrefixes)
+		}
+	}
+	must(site.PublishAsset(key, origin.Asset{AssetID: "a", VersionID: "1", ResourceURL: typed + "/a/b", Content: strings.NewReader("text")}))
+}
+
+func TestAServiceThatWasListedWithItsPortKeepsIt(t *testing.T) {
+	const withPort = "https://news.example:443"
+	dir := t.TempDir()
+	site := must(origin.Create(dir, withPort, origin.Options{}))
+	must(site.Appoint(origin.Appointment{ServiceID: "s", BaseURL: withPort + "/s/", Key: newKey()}))
+	must(site.Withdraw("s"))
+	must(site.Appoint(origin.Appointment{ServiceID: "s", BaseURL: "https://news.example/s/", Key: newKey()}))
+	if got := current(dir).Services[0].BaseURL; got != withPort+"/s/" {
+		t.Errorf("listed at %s", got)
+	}
+}

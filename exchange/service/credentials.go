@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -80,7 +81,7 @@ func (c Client) checked(origin wire.Origin) (who caller, err error) {
 		who.prefixes = wholeOf(origin)
 	}
 	for _, text := range c.Prefixes {
-		prefix, err := wire.Parse[wire.URL](text)
+		prefix, err := wire.Parse[wire.URL](address.URL(text, origin))
 		if err != nil || prefix.Origin() != origin {
 			return who, fmt.Errorf("the prefix %s must be a URL that begins with %s/", wire.Quote(text), origin)
 		}

@@ -11,10 +11,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
-	"github.com/odexaevidence/odexa-evidence/exchange/custody"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
@@ -66,7 +66,7 @@ func inAgreement(spec frame.Command, run func(*frame.Call, *agent.Agreement) err
 }
 
 func refuseWorkspace(c *frame.Call) error {
-	if custody.IsWorkspace(c.Args().First()) {
+	if workspace.Is(c.Args().First()) {
 		return c.UsageError("%s is a workspace; name one agreement's folder in it, as `custody find` prints it", c.Args().First())
 	}
 	return nil

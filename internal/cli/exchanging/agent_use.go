@@ -12,8 +12,8 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/collect"
-	"github.com/odexaevidence/odexa-evidence/exchange/custody"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
@@ -129,7 +129,7 @@ func agentFlushCommand() *cli.Command {
 }
 
 func flushReports(c *frame.Call, client *agent.Client) ([]agent.Acknowledgement, error) {
-	if custody.IsWorkspace(c.Args().First()) {
+	if workspace.Is(c.Args().First()) {
 		return collect.Flush(c.Ctx(), c.Args().First(), client)
 	}
 	agreement, err := client.Open(c.Args().First())

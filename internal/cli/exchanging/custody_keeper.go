@@ -32,7 +32,7 @@ func asKeeper(spec frame.Command, run func(keeper) error) *cli.Command {
 		if err != nil {
 			return err
 		}
-		k := keeper{Call: c, tally: c.NewTally("agreement"), inWorkspace: custody.IsWorkspace(c.Args().First())}
+		k := keeper{Call: c, tally: c.NewTally("agreement"), inWorkspace: workspace.Is(c.Args().First())}
 		if k.inWorkspace && c.IsSet("dir") {
 			return c.UsageError("--dir is for one agreement, and %s is a workspace", c.Args().First())
 		}

@@ -16,11 +16,11 @@ func FetchAsset(ctx context.Context, client *http.Client, chain *rules.Chain, pa
 	if err != nil {
 		return nil, err
 	}
-	return OpenAsset(chain, string(token))
+	return openAsset(chain, string(token))
 }
 
-// OpenAsset verifies an asset's record.
-func OpenAsset(chain *rules.Chain, token string) (*wire.Signed[wire.Asset], error) {
+// openAsset verifies an asset's record.
+func openAsset(chain *rules.Chain, token string) (*wire.Signed[wire.Asset], error) {
 	if len(token)+len(`{"asset":""}`) >= wire.MaxLineBytes {
 		return nil, fmt.Errorf("the asset's record has %d bytes, too many for a line of a bundle", len(token))
 	}

@@ -36,17 +36,17 @@ func (g Gauge) value() float64 {
 	return value
 }
 
-// Admin answers /healthz, /readyz and /metrics.
-type Admin struct {
+// admin answers /healthz, /readyz and /metrics.
+type admin struct {
 	http.Handler
 	requests  *prometheus.CounterVec
 	bytes     *prometheus.CounterVec
 	durations *prometheus.HistogramVec
 }
 
-// NewAdmin takes ready, which says why the server cannot do its work now.
-func NewAdmin(ready func(context.Context) error, gauges []Gauge) (*Admin, error) {
-	a := &Admin{
+// newAdmin takes ready, which says why the server cannot do its work now.
+func newAdmin(ready func(context.Context) error, gauges []Gauge) (*admin, error) {
+	a := &admin{
 		requests: prometheus.NewCounterVec(
 			prometheus.CounterOpts{Name: "odexa_requests_total", Help: "Requests that have ended."}, []string{"route", "status", "result"}),
 		bytes: prometheus.NewCounterVec(
@@ -84,8 +84,8 @@ func probe(check func(context.Context) error) http.HandlerFunc {
 	}
 }
 
-// Count adds a request to the metrics.
-func (a *Admin) Count(answered api.Answered) {
+// count adds a request to the metrics.
+func (a *admin) count(answered api.Answered) {
 	a.requests.WithLabelValues(answered.Route, strconv.Itoa(answered.Status), answered.Result).Inc()
 	a.bytes.WithLabelValues(answered.Route).Add(float64(answered.Bytes))
 	a.durations.WithLabelValues(answered.Route).Observe(answered.Duration.Seconds())

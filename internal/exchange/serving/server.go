@@ -23,10 +23,7 @@ type Chore struct {
 func (c Chore) repeat(ctx context.Context) {
 	for ctx.Err() == nil {
 		c.Do(ctx)
-		select {
-		case <-ctx.Done():
-		case <-time.After(c.Every):
-		}
+		api.Sleep(ctx, c.Every)
 	}
 }
 
@@ -66,11 +63,11 @@ func (s Server) Run(ctx context.Context, on Listeners) error {
 		main.Certificate = on.Certificate.Current
 		gauges = append(gauges, expiryOf(on.Certificate))
 	}
-	admin, err := NewAdmin(s.readyUntil(ctx), gauges)
+	probes, err := newAdmin(s.readyUntil(ctx), gauges)
 	if err != nil {
 		return err
 	}
-	main.Handler = api.LogRequests(s.Handler, s.Log, admin.Count)
+	main.Handler = api.LogRequests(s.Handler, s.Log, probes.count)
 
 	var beside sync.WaitGroup
 	defer beside.Wait()
@@ -83,13 +80,13 @@ func (s Server) Run(ctx context.Context, on Listeners) error {
 	adminCtx, stopAdmin := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopAdmin()
 	if on.Admin != nil {
-		beside.Go(func() { s.serveAdmin(adminCtx, admin, on.Admin) })
+		beside.Go(func() { s.serveAdmin(adminCtx, probes, on.Admin) })
 	}
 	return main.Serve(ctx, on.Main)
 }
 
-func (s Server) serveAdmin(ctx context.Context, admin *Admin, listener net.Listener) {
-	server := api.Server{Handler: admin, AnswerWithin: time.Minute, Log: s.Log}
+func (s Server) serveAdmin(ctx context.Context, handler http.Handler, listener net.Listener) {
+	server := api.Server{Handler: handler, AnswerWithin: time.Minute, Log: s.Log}
 	if err := server.Serve(ctx, listener); err != nil {
 		s.Log.Error("the admin address has stopped", "cause", err.Error())
 	}
