@@ -173,3 +173,14 @@ func TestTheCheckByHandDoesNotCallThisProgram(t *testing.T) {
 		t.Error("the section is gone, or runs the program that it is to check")
 	}
 }
+
+// Some builds of openssl write explicit parameters unless they are told, and Go refuses those.
+func TestEveryCertificateInTheManualHasANamedCurve(t *testing.T) {
+	for _, page := range manualPages(t) {
+		for line := range strings.Lines(readPage(t, page)) {
+			if strings.Contains(line, "ec_paramgen_curve") && !strings.Contains(line, "ec_param_enc:named_curve") {
+				t.Errorf("%s: %s", page, line)
+			}
+		}
+	}
+}
