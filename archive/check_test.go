@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -46,8 +47,8 @@ func TestLostTrustIsNotDamageAndHidesNone(t *testing.T) {
 			if !report.Intact() || statuses(report) != "untrusted untrusted untrusted" || first.Faults[0].Code != c.code || first.Known || !second.Known {
 				t.Fatalf("got %+v", report)
 			}
-			forge(f, "retention = 'exceeded'", func(s *summaryRow) { s.retention = "within" })
-			forge(f, "kind = 'member'", func(b *blobRow) { b.zstd = []byte{0} })
+			forge(f, "retention = 'exceeded'", func(s *record.Summary) { s.Retention = "within" })
+			forge(f, "kind = 1", func(b *record.Piece) { b.Frame = []byte{0} })
 			if report := f.check(CheckOptions{Known: known}); statuses(report) != "untrusted damaged damaged" || report.Snapshots[1].Known {
 				t.Errorf("got %+v", report)
 			}
@@ -103,7 +104,7 @@ func TestOnlyUnfinishedAgreementsGoStale(t *testing.T) {
 	w.Wait(7 * day)
 	w.export("in-use,-fresh")
 	f := newFile(t, w.roots(), w.bundles...)
-	for maxAge, want := range map[time.Duration][]string{0: nil, 2 * day: {"in-use", "open", "silent-before-the-end"}, 9 * day: {"silent-before-the-end"}} {
+	for maxAge, want := range map[time.Duration][]string{0: nil, 2 * day: {"in-use", "silent-before-the-end"}, 9 * day: {"silent-before-the-end"}} {
 		var stale []string
 		for _, checked := range f.check(CheckOptions{MaxAge: maxAge}).Snapshots {
 			if checked.Stale {

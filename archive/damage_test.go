@@ -3,6 +3,7 @@ package archive
 import (
 	"bytes"
 	"database/sql"
+	"encoding/hex"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -10,8 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/klauspost/compress/zstd"
-
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -46,9 +46,10 @@ func changeOneByte(value any) any {
 func TestAnyChangedByteOrDeletedRowFailsAndIsRepaired(t *testing.T) {
 	t.Parallel()
 	w := troubled(t)
+	w.stampBeside(w.bundles[1])
 	good := newFile(t, w.roots(), w.bundles...)
 	// An earlier repair, so that set_aside has a row too.
-	good.tamper("UPDATE blobs SET seal = x'00' WHERE id = 3")
+	good.tamper("UPDATE pieces SET seal = x'00' WHERE id = 3")
 	good.add(w.bundles[0])
 	head := good.wantSound(3, "").Head
 
@@ -67,7 +68,7 @@ func TestAnyChangedByteOrDeletedRowFailsAndIsRepaired(t *testing.T) {
 	for _, table := range column[string](good, "SELECT name FROM sqlite_schema WHERE type = 'table'") {
 		rows := []string{"true"}
 		if table != "meta" {
-			rows = column[string](good, fmt.Sprintf("SELECT 'id = ' || id FROM %s WHERE NOT ('%[1]s' = 'blobs' AND id = 3) ORDER BY id DESC", table))
+			rows = column[string](good, fmt.Sprintf("SELECT 'id = ' || id FROM %s WHERE NOT ('%[1]s' = 'pieces' AND id = 3) ORDER BY id DESC", table))
 		}
 		for _, row := range rows {
 			try(table+"/delete "+row, "DELETE FROM "+table+" WHERE "+row)
@@ -80,10 +81,10 @@ func TestAnyChangedByteOrDeletedRowFailsAndIsRepaired(t *testing.T) {
 		}
 	}
 	const skippableFrame = "x'502a4d1800000000'"
-	try("same bytes once unpacked", "UPDATE blobs SET zstd = CAST(zstd || "+skippableFrame+" AS BLOB) WHERE id = 4")
-	try("same bytes of another type", "UPDATE summaries SET origin = CAST(origin AS BLOB)")
-	try("a row that was set aside", "UPDATE blobs SET zstd = x'01' WHERE id = 3")
-	try("every blob", "UPDATE blobs SET zstd = x'', digest = 'x', kind = ''")
+	try("same bytes once unpacked", "UPDATE pieces SET frame = CAST(frame || "+skippableFrame+" AS BLOB) WHERE id = 4")
+	try("same bytes of another type", "UPDATE subjects SET origin = CAST(origin AS BLOB)")
+	try("a row that was set aside", "UPDATE pieces SET frame = x'01' WHERE id = 3")
+	try("every piece", "UPDATE pieces SET frame = x'', digest = 'x', kind = 0")
 	try("every import", "DELETE FROM imports")
 	try("every summary", "DELETE FROM summaries")
 	try("a row added to meta", "INSERT INTO meta VALUES ('token', 'secret')")
@@ -95,6 +96,7 @@ func TestAnyChangedByteOrDeletedRowFailsAndIsRepaired(t *testing.T) {
 func TestTriggersRefuseChanges(t *testing.T) {
 	thorough(t)
 	w := troubled(t)
+	w.stampBeside(w.bundles[1])
 	f := newFile(t, w.roots(), w.bundles...)
 	f.tamper("UPDATE imports SET seal = x'00' WHERE id = 1")
 	f.add(w.bundles[0])
@@ -117,13 +119,9 @@ func TestChangedSchemaFailsAndIsRestored(t *testing.T) {
 	head := good.wantSound(1, "").Head
 	changes := []string{
 		"DROP VIEW findings; CREATE VIEW findings AS SELECT * FROM conflicts WHERE false",
-		"CREATE TRIGGER swallow BEFORE INSERT ON blobs BEGIN SELECT RAISE(IGNORE); END",
+		"CREATE TRIGGER swallow BEFORE INSERT ON pieces BEGIN SELECT RAISE(IGNORE); END",
 	}
-	for _, o := range schema {
-		if o.kind != "table" {
-			changes = append(changes, "DROP "+o.kind+" "+o.name)
-		}
-	}
+	changes = append(changes, column[string](good, "SELECT 'DROP ' || type || ' ' || name FROM sqlite_schema WHERE type <> 'table'")...)
 	for _, change := range changes {
 		t.Run(change, func(t *testing.T) {
 			f := good.clone(t)
@@ -132,7 +130,7 @@ func TestChangedSchemaFailsAndIsRestored(t *testing.T) {
 		})
 	}
 	for change, intact := range map[string]bool{
-		"DROP TABLE blobs": false, "DROP TABLE set_aside": false, "DROP TABLE meta": false, "ALTER TABLE imports ADD COLUMN token": false,
+		"DROP TABLE pieces": false, "DROP TABLE set_aside": false, "DROP TABLE meta": false, "ALTER TABLE imports ADD COLUMN token": false,
 		"CREATE TABLE tokens (secret)": false, "VACUUM": true, "ANALYZE": true,
 	} {
 		f := good.clone(t)
@@ -149,17 +147,20 @@ func TestRowsForgedWithTheirSealsFail(t *testing.T) {
 	good := newFile(t, w.roots(), w.bundles...)
 	head := good.wantSound(3, "").Head
 	for name, change := range map[string]func(file){
-		"verdict":   func(f file) { forge(f, "retention = 'exceeded'", func(s *summaryRow) { s.retention = "within" }) },
-		"principal": func(f file) { forge(f, "true", func(s *summaryRow) { s.principal, s.derivation = "someone", 99 }) },
-		"version":   func(f file) { forge(f, "true", func(s *summaryRow) { s.copies, s.derivation = 0, 0 }) },
-		"conflicts": func(f file) { forge(f, "true", func(s *summaryRow) { s.conflictIDs = "[[1,1]]" }) },
-		"finding":   func(f file) { forge(f, "seconds > 0", func(c *conflictRow) { c.seconds = 1 }) },
-		"member":    func(f file) { forge(f, "kind = 'member'", func(b *blobRow) { b.zstd = []byte{0} }) },
+		"verdict": func(f file) { forge(f, "retention = 'exceeded'", func(s *record.Summary) { s.Retention = "within" }) },
+		"time": func(f file) {
+			forge(f, "true", func(s *record.Summary) { s.SnapshotAt, s.Derivation = s.SnapshotAt+1, 99 })
+		},
+		"signer":    func(f file) { forge(f, "true", func(s *record.Summary) { s.Signer = "someone" }) },
+		"dates":     func(f file) { forge(f, "true", func(s *record.Summary) { s.Dates[0]++ }) },
+		"principal": func(f file) { forge(f, "agreement_id = 'two'", func(s *record.Subject) { s.PrincipalID = "someone" }) },
+		"version":   func(f file) { forge(f, "true", func(s *record.Summary) { s.Copies, s.Derivation = 0, 0 }) },
+		"conflicts": func(f file) { forge(f, "true", func(s *record.Summary) { s.LastDetail = 1 }) },
+		"finding":   func(f file) { forge(f, "seconds > 0", func(c *record.Detail) { c.Seconds = 1 }) },
+		"member":    func(f file) { forge(f, "kind = 1", func(b *record.Piece) { b.Frame = []byte{0} }) },
 		"signature": func(f file) {
-			forge(f, "kind = 'manifest'", func(b *blobRow) {
-				token := must(must(decoder()).DecodeAll(b.zstd, nil))
-				copy(token[len(token)-20:], "AAAAAAAAAA")
-				b.zstd = must(zstd.NewWriter(nil)).EncodeAll(token, nil)
+			forge(f, "kind = 2", func(b *record.Piece) {
+				b.Envelope = b.Envelope[:len(b.Envelope)-20] + "AAAAAAAAAA" + b.Envelope[len(b.Envelope)-10:]
 			})
 		},
 	} {
@@ -179,16 +180,16 @@ func TestDamageNamesEachSnapshotAffectedAndOneCopyRepairsAll(t *testing.T) {
 	w := troubled(t)
 	f := newFile(t, w.roots(), w.bundles...)
 	before := f.wantSound(3, "")
-	f.tamper("UPDATE blobs SET zstd = x'00' WHERE digest = (SELECT offer_digest FROM summaries WHERE agreement_id = 'one')")
+	f.tamper("UPDATE pieces SET frame = x'00' WHERE digest = (SELECT offer FROM subjects WHERE agreement_id = 'one')")
 
 	report := f.check(CheckOptions{Known: []string{before.Snapshots[0].SnapshotID, before.Snapshots[1].SnapshotID}})
 	if statuses(report) != "damaged damaged sound" || report.Snapshots[0].Known || report.Snapshots[1].Faults[0].Member != wire.OfferPath {
 		t.Fatalf("got %+v", report)
 	}
-	if _, err := f.export(before.Snapshots[0].SnapshotID); !isFault(err) {
+	if _, err := f.export(before.Snapshots[0].SnapshotID); !record.IsFault(err) {
 		t.Errorf("the export of a damaged snapshot gave %v", err)
 	}
-	const rows = "SELECT id || hex(zstd) FROM blobs ORDER BY id"
+	const rows = "SELECT id || hex(frame) FROM pieces ORDER BY id"
 	damaged := column[string](f, rows)
 	// A new snapshot must not come to rest on the damaged copy.
 	w.Wait(day)
@@ -205,7 +206,7 @@ func TestRepairOptionFindsRowsThatNoSnapshotLeadsTo(t *testing.T) {
 	thorough(t)
 	w := troubled(t)
 	f := newFile(t, w.roots(), w.bundles...)
-	f.tamper("INSERT INTO blobs VALUES (1000, 'member', 'junk', x'00', x'00')")
+	f.tamper("INSERT INTO pieces VALUES (1000, 1, 'junk', NULL, 0, x'00', NULL, x'00')")
 	if f.add(w.bundles[0]); f.check(CheckOptions{}).Intact() {
 		t.Fatal("the added row went unnoticed")
 	}
@@ -229,8 +230,8 @@ func TestOnlyAKeptHeadShowsAWholeImportRemoved(t *testing.T) {
 		t.Error("a file rebuilt without one snapshot passed")
 	}
 	// Short of that, the files that an import added give its removal away.
-	newer.tamper("DELETE FROM imports WHERE number = 3; DELETE FROM summaries WHERE number = 3; DELETE FROM conflicts WHERE subject = 'unstarted';" +
-		"DELETE FROM blobs WHERE id = (SELECT max(id) FROM blobs WHERE kind = 'manifest')")
+	newer.tamper("DELETE FROM imports WHERE number = 3; DELETE FROM summaries WHERE number = 3;" +
+		"DELETE FROM pieces WHERE id = (SELECT max(id) FROM pieces WHERE kind = 2)")
 	if newer.check(CheckOptions{}).Intact() {
 		t.Error("stored files without a snapshot passed")
 	}
@@ -252,7 +253,7 @@ func TestDamagedPagesAreDamage(t *testing.T) {
 			t.Errorf("%s: got %+v", name, report)
 		}
 		// An import may succeed or be refused, but for no other reason.
-		if _, err := f.try(w.bundles[1], ImportOptions{}); err != nil && !isFault(err) {
+		if _, err := f.try(w.bundles[1], ImportOptions{}); err != nil && !record.IsFault(err) {
 			t.Errorf("%s: the import gave %v", name, err)
 		}
 	}
@@ -269,13 +270,13 @@ func TestChangedByteInAnIndexIsRepaired(t *testing.T) {
 	w := troubled(t)
 	good := newFile(t, w.roots(), w.bundles...)
 	before := good.wantSound(3, "")
-	data, digits := good.bytes(), []byte(before.Snapshots[0].SnapshotID)
+	data, digits := good.bytes(), must(hex.DecodeString(before.Snapshots[2].SnapshotID[len("sha256:"):][:14]))
 	found := 0
 	// The id stands in three tables and three indexes, and perhaps in unused space.
 	for at := 0; bytes.Contains(data[at:], digits); at++ {
 		at += bytes.Index(data[at:], digits)
 		f, damaged := good.clone(t), bytes.Clone(data)
-		damaged[at+20] ^= 0x40
+		damaged[at+3] ^= 0x40
 		ok(t, os.WriteFile(f.path, damaged, 0o666))
 		if !f.check(CheckOptions{}).Intact() {
 			found++
@@ -295,12 +296,12 @@ func TestFiguresFromAnotherReleaseAreNotTampering(t *testing.T) {
 	later.derivation = currentDerivation + 1
 	later.wantSound(3, "")
 
-	forge(later, "true", func(s *summaryRow) { s.retention = "within" }) // as if the earlier rules gave that
+	forge(later, "true", func(s *record.Summary) { s.Retention = "within" }) // as if the earlier rules gave that
 	if !later.wantSound(3, "").Snapshots[2].Outdated || !later.add(w.bundles[2]).Repaired || later.wantSound(3, "").Snapshots[2].Outdated {
 		t.Error("an outdated row was not noted, or not brought up to date")
 	}
 
-	forge(old, "true", func(s *summaryRow) { s.retention, s.derivation = "within", currentDerivation+1 })
+	forge(old, "true", func(s *record.Summary) { s.Retention, s.Derivation = "within", currentDerivation+1 })
 	if report := old.check(CheckOptions{}); !report.Intact() || statuses(report) != "sound sound unchecked" || old.add(w.bundles[2]).Repaired {
 		t.Errorf("a later release's row must be neither believed nor replaced: %+v", report)
 	}

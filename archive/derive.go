@@ -1,203 +1,182 @@
 package archive
 
 import (
-	"cmp"
+	"encoding/binary"
 	"slices"
-	"sort"
 	"strings"
+	"time"
 
-	"github.com/go-json-experiment/json"
-
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
+	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
-// currentDerivation numbers the rules behind [derived] and the conflicts. Raise
-// it with any change that gives other values for the same snapshot: rows of a
-// lower number are then outdated, where they would otherwise look forged.
+// currentDerivation numbers the rules behind a [derivation]. Raise it with any
+// change that gives other values for the same snapshot: rows of a lower number
+// are then outdated, where they would otherwise look forged.
 const currentDerivation = 1
 
-// agreementKey tells agreements apart: an id is unique only within a service.
-type agreementKey struct{ origin, service, agreement string }
-
-// stated is what a snapshot says outright. No release reads it differently.
-type stated struct {
-	agreementKey
-	offer                       wire.Digest
-	snapshotAt, useExpiresAt    wire.Time
-	profile                     string
-	client, principal, resource string
-	// records counts the lines that a comparison of snapshots covers.
-	records, reports int64
-}
-
-// derived is what the metrics make of a snapshot, whatever the trust file says.
-type derived struct {
-	state                string
-	retention            nullable
-	copies, notEnded     int64
-	byteSeconds          string
-	unresolved, findings int64
-}
-
-const unresolvedKind = "unresolved"
-
-// conflict is an unresolved copy or a finding.
-type conflict struct {
-	kind, subject   string
-	copyID, reasons nullable
-	seconds, count  int64
-}
-
-// compare is the order of the metrics: unresolved copies, then findings.
-func (c conflict) compare(other conflict) int {
-	rank := func(c conflict) string { return strings.TrimPrefix(c.kind, unresolvedKind) }
-	return cmp.Or(cmp.Compare(rank(c), rank(other)), cmp.Compare(c.subject, other.subject))
-}
-
-// derivation is all that the archive records about a verified snapshot.
+// derivation is all that the archive records about a verified snapshot. None of
+// it depends on the trust file.
 type derivation struct {
-	stated
-	derived
-	figures *metrics.Figures
-	// withdrawn is the run of findings that depend on the trust file.
-	withdrawn struct{ from, count int }
+	subject *record.Subject
+	record.Stated
+	record.Figures
+	record.Extras
+	footing []byte // a claims.Reliance; nil if it comes from a brief summary
+	items   []*record.Item
 }
 
-func derive(facts *claims.Facts, figures *metrics.Figures) *derivation {
-	binding, offer := facts.Manifest.Binding, facts.Agreement.Offer
-	d := &derivation{figures: figures, stated: stated{
-		agreementKey: agreementKey{string(binding.Origin), string(binding.ServiceID), figures.AgreementID},
-		offer:        offer.Digest, snapshotAt: facts.Manifest.SnapshotAt, useExpiresAt: facts.Agreement.Receipt.Body.UseExpiresAt,
-		profile: facts.Agreement.Profile.String(),
-		client:  string(offer.Body.ClientID), principal: string(offer.Body.PrincipalID), resource: string(offer.Body.ResourceURL),
-		records: int64(len(facts.Payments) + len(facts.Statuses) + facts.Admissions.Len() + facts.Reports.Len()),
-		reports: int64(facts.Reports.Len()),
-	}}
-	for i, finding := range slices.Backward(figures.Findings) {
-		if finding.Kind == metrics.SignedAfterWithdrawal {
-			d.withdrawn.from, d.withdrawn.count = i, d.withdrawn.count+1
-		}
+func evidenceOf(facts *claims.Facts) *verify.Evidence {
+	evidence := new(verify.Evidence)
+	sealed.Fill(evidence, facts)
+	return evidence
+}
+
+// derive also returns the figures, which do depend on the trust file.
+func derive(facts *claims.Facts) (*derivation, *metrics.Figures, error) {
+	measured, err := metrics.Measure(evidenceOf(facts), time.Time{})
+	if err != nil {
+		return nil, nil, err
 	}
-	d.derived = derived{state: figures.State, byteSeconds: "0", unresolved: int64(len(figures.Unresolved)), findings: int64(len(figures.Findings) - d.withdrawn.count)}
+	figures := measured.Figures
+	d := &derivation{subject: subjectOf(facts)}
+	d.Stated = record.Stated{
+		Subject:    d.subject.ID,
+		SnapshotAt: facts.Manifest.SnapshotAt,
+		Records:    int64(len(facts.Payments) + len(facts.Statuses) + facts.Admissions.Len() + facts.Reports.Len()),
+		Reports:    int64(facts.Reports.Len()),
+	}
+	d.State = figures.State
+	d.ByteSeconds = "0"
 	if storage := figures.Storage; storage != nil {
-		d.retention, d.copies, d.byteSeconds = nullable(storage.Retention), int64(storage.Copies), storage.ByteSeconds
-		d.notEnded = int64(storage.Open + storage.Unstarted)
-		if storage.Unresolved > 0 { // the figures do not say which of those have ended
-			for _, c := range facts.ViewAt(facts.Manifest.SnapshotAt).Copies {
-				if c.Reasons != 0 && !c.HasEnd {
-					d.notEnded++
-				}
-			}
+		d.Retention = string(storage.Retention)
+		d.Copies = int64(storage.Copies)
+		d.ByteSeconds = storage.ByteSeconds
+	}
+	d.addExtras(facts, figures)
+	d.addConflicts(figures)
+	d.addCopies(measured)
+	return d, figures, nil
+}
+
+func subjectOf(facts *claims.Facts) *record.Subject {
+	binding, offer := facts.Manifest.Binding, facts.Agreement.Offer
+	return record.Subject{
+		Agreement:    record.Agreement{Origin: string(binding.Origin), ServiceID: string(binding.ServiceID), AgreementID: string(facts.Agreement.ID)},
+		Offer:        offer.Digest,
+		Profile:      facts.Agreement.Profile.String(),
+		ClientID:     string(offer.Body.ClientID),
+		PrincipalID:  string(offer.Body.PrincipalID),
+		ResourceURL:  string(offer.Body.ResourceURL),
+		UseExpiresAt: facts.Agreement.Receipt.Body.UseExpiresAt,
+	}.Keyed()
+}
+
+func (d *derivation) addExtras(facts *claims.Facts, figures *metrics.Figures) {
+	reliance, dates := facts.Reliance()
+	d.footing = wire.Encode(reliance)
+	d.Footing = record.Optional(wire.DigestOf(d.footing))
+	for _, latest := range dates.Latest {
+		d.Dates = binary.AppendVarint(d.Dates, int64(dates.SnapshotAt-latest))
+	}
+	d.Signer = string(reliance.Agent)
+	d.ReceiptAt = reliance.ReceiptAt
+	d.ReportDeadline, _ = facts.Agreement.Due()
+	if payment := figures.Payment; payment != nil {
+		d.Amount, d.Currency, d.PaymentState = payment.Amount, payment.Currency, payment.State
+	}
+}
+
+// datesOf undoes what addExtras did to the dates.
+func datesOf(summary *record.Summary) claims.Dates {
+	dates := claims.Dates{SnapshotAt: summary.SnapshotAt}
+	for rest := summary.Dates; len(rest) > 0; {
+		age, length := binary.Varint(rest)
+		if length <= 0 {
+			break // too few dates make a fault
+		}
+		dates.Latest = append(dates.Latest, summary.SnapshotAt-wire.Time(age))
+		rest = rest[length:]
+	}
+	return dates
+}
+
+func (d *derivation) addConflicts(figures *metrics.Figures) {
+	for _, unresolved := range figures.Unresolved {
+		item := &record.Item{Class: record.UnresolvedItem, About: unresolved.EventID, Reasons: strings.Join(unresolved.Reasons, ",")}
+		if unresolved.CopyID != nil {
+			item.CopyID = *unresolved.CopyID
+		}
+		d.items = append(d.items, item)
+		d.Unresolved++
+	}
+	for _, finding := range figures.Findings {
+		if finding.Kind == metrics.SignedAfterWithdrawal {
+			continue
+		}
+		d.items = append(d.items, &record.Item{Class: record.FindingItem, Kind: string(finding.Kind), About: finding.Subject, Seconds: finding.Seconds, Count: finding.Count})
+		d.Findings++
+	}
+	for _, gap := range figures.Gaps {
+		d.items = append(d.items, &record.Item{Class: record.GapItem, Kind: string(gap.Kind), Seconds: gap.Seconds, Count: gap.Count})
+		d.Gaps++
+	}
+}
+
+func (d *derivation) addCopies(measured *metrics.Measurement) {
+	if measured.Figures.Storage == nil {
+		return
+	}
+	for c := range measured.Copies() {
+		d.items = append(d.items, &record.Item{
+			Class: record.CopyItem, Kind: string(c.State), About: c.EventID, CopyID: c.CopyID, Seconds: c.SecondsOver,
+			AcquiredAt: timeOrZero(c.AcquiredAt), Deadline: timeOrZero(c.Deadline), EndedAt: timeOrZero(c.EndedAt),
+		})
+		if c.EndedAt.IsZero() {
+			d.NotEnded++
 		}
 	}
-	return d
 }
 
-func (d derived) conflicts() int { return int(d.unresolved + d.findings) }
-
-// conflict reads from the figures, which may be too large to copy.
-func (d *derivation) conflict(i int) conflict {
-	if i < len(d.figures.Unresolved) {
-		u := d.figures.Unresolved[i]
-		c := conflict{kind: unresolvedKind, subject: u.EventID, reasons: nullable(strings.Join(u.Reasons, ","))}
-		if u.CopyID != nil {
-			c.copyID = nullable(*u.CopyID)
-		}
-		return c
+func timeOrZero(t time.Time) wire.Time {
+	if t.IsZero() {
+		return 0
 	}
-	if i -= len(d.figures.Unresolved); i >= d.withdrawn.from {
-		i += d.withdrawn.count
+	return wire.TimeOf(t)
+}
+
+// agrees reports whether a summary and its live details are what d gives. It
+// leaves out what either side lacks for being brief.
+func (d *derivation) agrees(summary *record.Summary, live []*record.Detail) bool {
+	if summary.Stated != d.Stated || summary.Figures != d.Figures {
+		return false
 	}
-	f := d.figures.Findings[i]
-	return conflict{kind: string(f.Kind), subject: f.Subject, seconds: f.Seconds, count: f.Count}
-}
-
-// match returns, for each conflict, the id of a row in spans that holds it, or 0.
-func (d *derivation) match(r *reader, spans []span) (ids []int64, err error) {
-	ids = make([]int64, d.conflicts())
-	return ids, scanConflicts(r, spans, func(row *conflictRow) error {
-		i := sort.Search(len(ids), func(i int) bool { return d.conflict(i).compare(row.conflict) >= 0 })
-		for ; i < len(ids) && d.conflict(i).compare(row.conflict) == 0; i++ {
-			if ids[i] == 0 && d.conflict(i) == row.conflict {
-				ids[i] = row.id
-				break
-			}
-		}
-		return nil
-	})
-}
-
-// agrees reports whether a summary and its conflicts are what d gives.
-func (d *derivation) agrees(r *reader, summary *summaryRow) (bool, error) {
-	if summary.derived != d.derived {
-		return false, nil
+	items := d.items
+	switch {
+	case summary.Brief():
+		items = slices.DeleteFunc(slices.Clone(items), func(item *record.Item) bool { return !item.IsConflict() })
+	case d.footing == nil:
+		live = slices.DeleteFunc(slices.Clone(live), func(step *record.Detail) bool { return !step.IsConflict() })
+	case !summary.Extras.Equal(d.Extras):
+		return false
 	}
-	ids, err := d.match(r, summary.spans())
-	return !slices.Contains(ids, 0) && formatSpans(ids) == summary.conflictIDs, err
+	missing, surplus := record.Differ(live, items)
+	return len(missing)+len(surplus) == 0
 }
 
-func scanConflicts(r *reader, spans []span, each func(*conflictRow) error) error {
-	for _, ids := range spans {
-		if err := scan(r, ids, each); err != nil {
-			return err
-		}
+// whole reports whether a summary has as many live details as it counts.
+func whole(summary *record.Summary, live []*record.Detail) bool {
+	want := summary.Unresolved + summary.Findings
+	if !summary.Brief() {
+		want += summary.Gaps + summary.Copies
 	}
-	return nil
+	return int64(len(live)) == want
 }
 
-// conflictsWhole reports whether every row that a summary names is sound.
-func (s *summaryRow) conflictsWhole(r *reader, each func(*conflictRow)) (bool, error) {
-	sound := 0
-	err := scanConflicts(r, s.spans(), func(row *conflictRow) error {
-		sound++
-		each(row)
-		return nil
-	})
-	return sound == s.conflicts(), err
-}
-
-// spans returns the ids of a summary's conflicts. Successive snapshots share
-// most, so a few spans stand for them where a join table would repeat each.
-func (s *summaryRow) spans() (spans []span) {
-	if json.Unmarshal([]byte(s.conflictIDs), &spans) != nil {
-		return nil // the conflicts then count as lost
-	}
-	return spans
-}
-
-func formatSpans(ids []int64) string {
-	spans := []span{}
-	for _, id := range slices.Sorted(slices.Values(ids)) {
-		spans = extend(spans, span{id, id})
-	}
-	return string(wire.Encode(spans))
-}
-
-// extend adds a span that starts no earlier than the last.
-func extend(spans []span, next span) []span {
-	if last := len(spans) - 1; last >= 0 && next[0]-1 <= spans[last][1] {
-		spans[last][1] = max(spans[last][1], next[1])
-		return spans
-	}
-	return append(spans, next)
-}
-
-// spansOf returns, in order and once each, the conflicts of all the summaries.
-func spansOf(summaries []*summaryRow) (merged []span) {
-	var spans []span
-	for _, summary := range summaries {
-		spans = append(spans, summary.spans()...)
-	}
-	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a[0], b[0]) })
-	for _, next := range spans {
-		merged = extend(merged, next)
-	}
-	return merged
-}
-
-func covers(merged []span, id int64) bool {
-	i := sort.Search(len(merged), func(i int) bool { return merged[i][1] >= id })
-	return i < len(merged) && merged[i][0] <= id
+func lostDetails(summary *record.Summary) wire.Faults {
+	return record.Damage(record.HintThisSnapshot, "a row of details for snapshot %s is missing or changed", summary.Snapshot)
 }

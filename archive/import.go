@@ -2,14 +2,14 @@ package archive
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"path/filepath"
-	"time"
+	"io"
+	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/parallel"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -17,6 +17,7 @@ import (
 
 // ImportOptions adds to what an import does. The zero value is ready.
 type ImportOptions struct {
+	// Verify is how to verify. Its stamps are kept with the snapshot.
 	Verify verify.Options
 	// Known is as in [CheckOptions].
 	Known []string
@@ -31,8 +32,10 @@ type Imported struct {
 	Figures  *metrics.Figures // as of the snapshot
 
 	Created  bool // the archive did not exist
+	Upgraded bool // the archive was in format 1
 	Added    bool // the snapshot was not in it
 	Repaired bool // something damaged or outdated was replaced or set aside; more may remain
+	Stamps   int  // those that the archive did not have
 
 	// Compared counts the other snapshots of the agreement or its offer.
 	// Divergences has those that this one forks from or rolls back, or the
@@ -42,7 +45,7 @@ type Imported struct {
 }
 
 // Import verifies src against roots, and stores the very bytes that it verified:
-// wholly, or after any failure not at all. If the bundle is bad the error is a
+// wholly, or after any error not at all. If the bundle is bad the error is a
 // [verify.Faults]. A snapshot that is already there and intact changes nothing;
 // one that is there but damaged is repaired. A fork or a rollback is no error.
 func (a *Archive) Import(ctx context.Context, src verify.Source, roots *trust.Roots) (*Imported, error) {
@@ -50,187 +53,204 @@ func (a *Archive) Import(ctx context.Context, src verify.Source, roots *trust.Ro
 }
 
 // ImportWith is [Archive.Import] with options.
-func (a *Archive) ImportWith(ctx context.Context, src verify.Source, roots *trust.Roots, options ImportOptions) (*Imported, error) {
+func (a *Archive) ImportWith(ctx context.Context, src verify.Source, roots *trust.Roots, options ImportOptions) (imported *Imported, err error) {
+	only := Incoming{Open: func() (verify.Source, *verify.Stamps, error) {
+		return struct{ verify.Source }{src}, options.Verify.Stamps, nil // the caller closes it
+	}}
+	var failure error
+	err = a.ImportAll(ctx, []Incoming{only}, roots, options, func(_ int, result *Imported, err error) error {
+		imported, failure = result, err
+		return nil
+	})
+	if imported != nil || failure != nil {
+		return imported, failure
+	}
+	return nil, err
+}
+
+// Incoming is one bundle for [Archive.ImportAll].
+type Incoming struct {
+	// Open returns the bundle, and any stamps over it. A source that is an
+	// [io.Closer] is closed once it is read.
+	Open func() (verify.Source, *verify.Stamps, error)
+	// Size is that of the bundle's file. Small bundles are verified side by side,
+	// and a large one, or one of size 0, alone.
+	Size int64
+}
+
+// What is verified at once, and what is committed at once.
+const (
+	bytesTogether = 4 << 20
+	batchBundles  = 1000
+	batchWeight   = 8 * shelf.SpoolMemory
+)
+
+// ImportAll is [Archive.ImportWith] for many bundles, which it commits in batches
+// and in order. It calls each, in that order, once a bundle is stored or refused,
+// and stops at its error. A bundle for which each was not called is not stored,
+// unless each itself failed.
+func (a *Archive) ImportAll(ctx context.Context, bundles []Incoming, roots *trust.Roots, options ImportOptions, each func(i int, imported *Imported, err error) error) error {
 	if !a.writable {
-		return nil, errors.New("archive: an archive from Open is read-only; use OpenOrCreate")
+		return errReadOnly
 	}
 	known, err := parseKnown(options.Known)
 	if err != nil {
-		return nil, err
-	}
-	spooled, err := newSpool(src, filepath.Dir(a.path))
-	if err != nil {
-		return nil, err
-	}
-	defer spooled.close()
-	evidence, err := verify.Bundle(ctx, spooled, roots, options.Verify)
-	if err != nil {
-		return nil, err
-	}
-	return a.accept(ctx, evidence, spooled, known, options.Repair)
-}
-
-// accept stores a snapshot that was verified through the spool.
-func (a *Archive) accept(ctx context.Context, evidence *verify.Evidence, spooled *spool, known knownSet, repair bool) (_ *Imported, err error) {
-	result, facts := &Imported{Evidence: evidence}, sealed.Open(evidence)
-	// It would stay the newest, hide every honest snapshot and never look stale.
-	if at := facts.Manifest.SnapshotAt; wire.InFuture(at.Std()) {
-		return nil, fmt.Errorf("the snapshot is dated %s, which is in the future, so it was not imported; check this machine's clock and the provider's", at)
-	}
-	if result.Figures, err = metrics.Of(result.Evidence, time.Time{}); err != nil {
-		return nil, err
-	}
-	in := &incoming{
-		Imported: result, derivation: derive(facts, result.Figures), version: a.derivation,
-		facts: facts, id: *facts.Snapshot, members: facts.Manifest.Members, spool: spooled, searchAll: repair,
-	}
-	if err = a.survey(ctx, in); err == nil {
-		err = a.write(ctx, in.store)
-	}
-	// Comparing after the commit means that of two sides imported at once, at
-	// least one sees the other.
-	if err == nil {
-		err = a.compareWithOthers(ctx, in, known)
-	}
-	if err != nil {
-		return nil, a.explain(ctx, err)
-	}
-	return result, nil
-}
-
-// incoming is a verified snapshot on its way in.
-type incoming struct {
-	*Imported
-	*derivation
-	version int64
-	facts   *claims.Facts
-	id      wire.Digest
-	members []wire.Listed
-	spool   *spool
-
-	intact    []bool // by file, what the survey found
-	searchAll bool
-}
-
-// key names a file, counting the manifest as 0.
-func (in *incoming) key(index int) (blobKey, wire.Int) {
-	if index == 0 {
-		return blobKey{manifestBlob, in.id}, 0
-	}
-	return blobKey{memberBlob, in.members[index-1].Digest}, in.members[index-1].Bytes
-}
-
-// isIn reports whether the archive has an intact copy of a file.
-func (in *incoming) isIn(r *reader, index int) (bool, error) {
-	data, found, err := r.blob(in.key(index))
-	if !found || index > 0 {
-		return found, err
-	}
-	// A snapshot id does not cover the signature, which may be another than ours.
-	manifest, err := wire.ParseSigned[wire.Manifest](string(data))
-	if err != nil {
-		return false, nil
-	}
-	signer, _ := in.facts.Chain.Authorize(manifest.Body.Cite(), manifest.Kid, in.facts.Agreement.Scope())
-	return signer.Key != nil && manifest.SignedBy(*signer.Key), nil
-}
-
-// survey reads back, before the write lock is taken, the files that the archive
-// already has. A new snapshot must not come to rest on a damaged copy.
-func (a *Archive) survey(ctx context.Context, in *incoming) error {
-	in.intact = make([]bool, 1+len(in.members))
-	if exists, err := a.exists(ctx); err != nil || !exists {
 		return err
 	}
-	r, err := newReader(ctx, a.db)
-	for index := 0; err == nil && index <= len(in.members); index++ {
-		in.intact[index], err = in.isIn(r, index)
+	if options.Verify.Batch == nil && len(bundles) > 1 {
+		options.Verify.Batch = verify.NewBatch()
 	}
-	in.searchAll = in.searchAll || r.suspicious()
+	batch := &importBatch{archive: a, known: known, repair: options.Repair, each: each}
+	defer batch.discard()
+	err = parallel.Ordered(ctx, bytesTogether, func(verifying context.Context, queue *parallel.Queue) error {
+		for i, bundle := range bundles {
+			cost := bundle.Size
+			if cost <= 0 {
+				cost = bytesTogether
+			}
+			err := queue.Go(cost, func() func() error {
+				next := &arrival{index: i}
+				next.err = next.verify(verifying, bundle, roots, options.Verify, a.home.SpoolFolder())
+				return func() error { return batch.add(ctx, next) }
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return batch.commit(ctx)
+}
+
+// arrival is a bundle between its verification and its commit.
+type arrival struct {
+	index    int
+	err      error
+	spool    *shelf.Spool
+	incoming *incoming
+	evidence *verify.Evidence
+	figures  *metrics.Figures
+	result   *Imported
+}
+
+func (v *arrival) verify(ctx context.Context, bundle Incoming, roots *trust.Roots, options verify.Options, folder string) error {
+	src, stamps, err := bundle.Open()
+	if err != nil {
+		return err
+	}
+	if closer, ok := src.(io.Closer); ok {
+		defer closer.Close()
+	}
+	options.Stamps = stamps
+	v.spool = shelf.NewSpool(src, folder)
+	v.evidence, err = verify.Bundle(ctx, v.spool, roots, options)
+	if err != nil {
+		return err
+	}
+	facts := sealed.Open(v.evidence)
+	// It would stay the newest, hide every honest snapshot and never look stale.
+	if at := facts.Manifest.SnapshotAt; wire.InFuture(at.Std()) {
+		return fmt.Errorf("the snapshot is dated %s, which is in the future, so it was not imported; check this machine's clock and the provider's", at)
+	}
+	v.incoming = &incoming{id: *facts.Snapshot, token: facts.ManifestToken, manifest: facts.Manifest, files: v.spool, chain: facts.Chain, scope: facts.Agreement.Scope()}
+	v.incoming.derivation, v.figures, err = derive(facts)
+	if err != nil {
+		return err
+	}
+	v.incoming.stamps, err = wholeStamps(stamps, facts.ManifestToken)
 	return err
 }
 
-// store appends whatever the archive lacks of the snapshot.
-func (in *incoming) store(w *writer) error {
-	hadManifest, err := in.storeFiles(w)
-	if err != nil {
+// importBatch gathers verified bundles for one commit.
+type importBatch struct {
+	archive *Archive
+	known   knownSet
+	repair  bool
+	each    func(int, *Imported, error) error
+
+	waiting []*arrival
+	valid   int
+	weight  int64
+}
+
+func (b *importBatch) add(ctx context.Context, next *arrival) error {
+	b.waiting = append(b.waiting, next)
+	if err := ctx.Err(); err != nil {
 		return err
 	}
-	e, err := w.entry(in.id)
-	if err != nil {
-		return err
+	if next.spool != nil {
+		b.weight += next.spool.Weight()
 	}
-	if in.Added = e.imported == nil && e.summary == nil; in.Added {
-		if e.link, err = w.nextLink(in.id, hadManifest || in.searchAll); err != nil {
+	if next.err == nil {
+		b.valid++
+	}
+	if b.valid > 0 && b.valid < batchBundles && b.weight < batchWeight {
+		return nil
+	}
+	return b.commit(ctx)
+}
+
+func (b *importBatch) commit(ctx context.Context) error {
+	defer b.discard()
+	var failure error
+	if b.valid > 0 {
+		failure = b.store(ctx)
+	}
+	if failure != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	for _, next := range b.waiting {
+		if next.err == nil && failure != nil {
+			next.result, next.err = nil, failure
+		}
+		if err := b.each(next.index, next.result, next.err); err != nil {
 			return err
 		}
 	}
-	if e.imported == nil {
-		if err := w.appendImport(e.link); err != nil {
-			return err
-		}
-	}
-	if err := in.storeSummary(w, e); err != nil {
-		return err
-	}
-	in.Added = in.Added && !hadManifest
-	mended := !in.Added && w.appended > 0
-	if mended || in.searchAll || w.repaired || w.suspicious() {
-		if err := w.repair(); err != nil {
-			return err
-		}
-	}
-	in.Created, in.Repaired = w.created, mended || w.repaired
 	return nil
 }
 
-func (in *incoming) storeFiles(w *writer) (hadManifest bool, err error) {
-	for index := 0; index <= len(in.members); index++ {
-		found := in.intact[index]
-		if !found { // another import may have stored it since the survey
-			if found, err = in.isIn(w.reader, index); err != nil {
-				return false, err
+func (b *importBatch) store(ctx context.Context) error {
+	var results []*Imported
+	outcome, err := b.archive.write(ctx, func(t *transaction) error {
+		results = nil
+		if b.repair {
+			if err := t.repair(); err != nil {
+				return err
 			}
 		}
-		if hadManifest = hadManifest || found && index == 0; found {
-			continue
+		for _, next := range b.waiting {
+			if next.err != nil {
+				continue
+			}
+			next.result = &Imported{Evidence: next.evidence, Figures: next.figures}
+			results = append(results, next.result)
+			if err := t.store(next.incoming, b.known, next.result); err != nil {
+				return err
+			}
 		}
-		row := new(blobRow)
-		row.blobKey, _ = in.key(index)
-		if row.zstd, err = in.spool.frame(index); err != nil {
-			return false, err
-		}
-		if err := w.append(row); err != nil {
-			return false, err
-		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
-	return hadManifest, nil
+	b.repair = false
+	results[0].Created = outcome.Created
+	results[0].Upgraded = outcome.Upgraded
+	if outcome.Mended && !slices.ContainsFunc(results, func(result *Imported) bool { return result.Repaired }) {
+		results[0].Repaired = true
+	}
+	return nil
 }
 
-func (in *incoming) storeSummary(w *writer, e *entry) error {
-	if old := e.summary; old != nil && old.link == e.link && old.stated == in.stated {
-		agrees, err := in.agrees(w.reader, old)
-		if err == nil && !agrees && old.derivation > in.version { // a later release knows better
-			agrees, err = old.conflictsWhole(w.reader, func(*conflictRow) {})
-		}
-		if err != nil || agrees {
-			return err
+func (b *importBatch) discard() {
+	for _, next := range b.waiting {
+		if next.spool != nil {
+			next.spool.Close()
 		}
 	}
-	related, err := w.related(in.stated)
-	if err != nil {
-		return err
-	}
-	ids, err := in.match(w.reader, spansOf(related))
-	for i := 0; err == nil && i < len(ids); i++ {
-		if ids[i] == 0 {
-			row := &conflictRow{conflict: in.conflict(i)}
-			err = w.append(row)
-			ids[i] = row.id
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return w.append(&summaryRow{link: e.link, stated: in.stated, derivation: in.version, derived: in.derived, conflictIDs: formatSpans(ids)})
+	b.waiting, b.valid, b.weight = nil, 0, 0
 }

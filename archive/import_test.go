@@ -2,9 +2,7 @@ package archive
 
 import (
 	"bytes"
-	"context"
 	"crypto/elliptic"
-	"database/sql"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -17,10 +15,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -46,7 +44,7 @@ func TestCorpusComesBackByteForByteOrLeavesNothing(t *testing.T) {
 			}
 			imported, err := f.try(corpus(c.Bundle), ImportOptions{Verify: options})
 			if !c.Valid {
-				if left := must(os.ReadDir(filepath.Dir(f.path))); !isFault(err) || len(left) > 0 {
+				if left := must(os.ReadDir(filepath.Dir(f.path))); !record.IsFault(err) || len(left) > 0 {
 					t.Fatalf("got %v, and the files %v", err, left)
 				}
 				return
@@ -117,11 +115,11 @@ func TestSharedSegmentsAreStoredOnceAndStillChecked(t *testing.T) {
 		w.export("one")
 	}
 	f := newFile(t, w.roots(), w.bundles...)
-	if large := column[int](f, "SELECT id FROM blobs WHERE length(zstd) > 100000"); len(large) != 1 {
+	if large := column[int](f, "SELECT id FROM pieces WHERE length(frame) > 100000"); len(large) != 1 {
 		t.Fatalf("the full segment is in the rows %v", large)
 	}
 	f.wantSound(3, "")
-	forge(f, "length(zstd) > 100000", func(b *blobRow) { b.zstd[5000] ^= 1 })
+	forge(f, "length(frame) > 100000", func(b *record.Piece) { b.Frame[5000] ^= 1 })
 	if got := statuses(f.check(CheckOptions{})); got != "damaged damaged damaged" {
 		t.Errorf("got %s", got)
 	}
@@ -146,7 +144,7 @@ func TestEachConflictIsStoredOnceAndViewsShowIt(t *testing.T) {
 				t.Errorf("%s, %s gives %q, want %q", state, query, got, rows)
 			}
 		}
-		f.tamper("UPDATE summaries SET snapshot_id = 'x', retention = 'within' WHERE id = (SELECT max(id) FROM summaries WHERE number = 1)")
+		f.tamper("UPDATE summaries SET snapshot = 'x', retention = 'within' WHERE id = (SELECT max(id) FROM summaries WHERE number = 1)")
 		f.add(w.bundles[1])
 	}
 }
@@ -158,7 +156,7 @@ func TestSnapshotFromTheFutureIsRefused(t *testing.T) {
 	path := w.export("one")
 	f := newFile(t, w.roots())
 	_, err := f.try(path, ImportOptions{})
-	if _, absent := os.Stat(f.path); isFault(err) || !strings.Contains(fmt.Sprint(err), "in the future") || absent == nil {
+	if _, absent := os.Stat(f.path); record.IsFault(err) || !strings.Contains(fmt.Sprint(err), "in the future") || absent == nil {
 		t.Errorf("got %v, and of the file %v", err, absent)
 	}
 }
@@ -167,7 +165,7 @@ func TestOtherDatabasesAreRefusedUntouched(t *testing.T) {
 	thorough(t)
 	w := troubled(t)
 	newer := newFile(t, w.roots(), w.bundles[0])
-	newer.tamper("UPDATE meta SET value = 'odexa-archive-2'")
+	newer.tamper("UPDATE meta SET value = 'odexa-archive-3'")
 	other := newFile(t, w.roots())
 	db := must(sqlite.Open(other.path, sqlite.Options{Access: sqlite.Create, WAL: true}))
 	must(db.Exec("CREATE TABLE bookmarks (url)"))
@@ -178,12 +176,12 @@ func TestOtherDatabasesAreRefusedUntouched(t *testing.T) {
 	ok(t, os.WriteFile(crashed.path+"-wal", must(os.ReadFile(live.path+"-wal")), 0o666))
 	ok(t, os.WriteFile(crashed.path+"-shm", nil, 0o666))
 
-	for f, want := range map[file]string{newer: "newer format odexa-archive-2", other: "another program's SQLite database", crashed: "a provider's store"} {
+	for f, want := range map[file]string{newer: "newer format odexa-archive-3", other: "another program's SQLite database", crashed: "a provider's store"} {
 		before, names := f.bytes(), fmt.Sprint(must(os.ReadDir(filepath.Dir(f.path))))
 		_, importErr := f.try(w.bundles[1], ImportOptions{})
 		_, openErr := Open(t.Context(), f.path)
 		for _, err := range []error{importErr, openErr} {
-			if isFault(err) || !strings.Contains(fmt.Sprint(err), want) {
+			if record.IsFault(err) || !strings.Contains(fmt.Sprint(err), want) {
 				t.Errorf("got %v, want %s", err, want)
 			}
 		}
@@ -191,43 +189,4 @@ func TestOtherDatabasesAreRefusedUntouched(t *testing.T) {
 			t.Errorf("%s was touched", want)
 		}
 	}
-}
-
-// Whole-table scans would make an import slower as other agreements arrive.
-func TestLookupsOfAnImportUseIndexes(t *testing.T) {
-	thorough(t)
-	w := troubled(t)
-	f := newFile(t, w.roots(), w.bundles[:2]...)
-	f.sql(func(db *sql.DB) {
-		planner := &planner{Querier: db, t: t}
-		writer := &writer{reader: must(newReader(t.Context(), db))}
-		writer.q = planner
-		must(writer.related(stated{}))
-		must(writer.countLostRelatives(stated{}, nil))
-		must(writer.entry(wire.Digest{}))
-		must(writer.lastLink())
-		writer.snapshot(wire.Digest{})
-		if planner.queries != 7 {
-			t.Errorf("saw %d queries", planner.queries)
-		}
-	})
-}
-
-type planner struct {
-	sqlite.Querier
-	t       *testing.T
-	queries int
-}
-
-func (p *planner) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	p.queries++
-	ok(p.t, sqlite.Each(ctx, p.Querier, func(rows *sql.Rows) error {
-		var step string
-		err := rows.Scan(new(int), new(int), new(int), &step)
-		if strings.HasPrefix(step, "SCAN") && step != "SCAN found" && !strings.HasSuffix(step, "_by_number") {
-			p.t.Errorf("%s: %s", query, step)
-		}
-		return err
-	}, "EXPLAIN QUERY PLAN "+query, args...))
-	return p.Querier.QueryContext(ctx, query, args...)
 }

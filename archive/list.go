@@ -1,15 +1,10 @@
 package archive
 
 import (
-	"cmp"
 	"context"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -37,187 +32,93 @@ type Snapshot struct {
 	ByteSeconds string             `json:"byte_seconds"` // an exact decimal
 	Unresolved  int64              `json:"unresolved"`
 	Findings    int64              `json:"findings"`
+	// Gaps is nil where an archive of format 1 did not record them.
+	Gaps *int64 `json:"gaps"`
 }
 
-func (s *summaryRow) public() Snapshot {
+func snapshotOf(subject *record.Subject, s *record.Summary) Snapshot {
 	snapshot := Snapshot{
-		SnapshotID: s.snapshot.String(), Import: s.number, Origin: s.origin, ServiceID: s.service, AgreementID: s.agreement,
-		SnapshotAt: s.snapshotAt.Std(), Profile: s.profile, ClientID: s.client, PrincipalID: s.principal, ResourceURL: s.resource,
-		UseExpiresAt: s.useExpiresAt.Std(), State: s.state, Reports: s.reports, Copies: s.copies, NotEnded: s.notEnded,
-		ByteSeconds: s.byteSeconds, Unresolved: s.unresolved, Findings: s.findings,
+		SnapshotID: s.Snapshot.String(), Import: s.Number, Origin: subject.Origin, ServiceID: subject.ServiceID, AgreementID: subject.AgreementID,
+		SnapshotAt: s.SnapshotAt.Std(), Profile: subject.Profile, ClientID: subject.ClientID, PrincipalID: subject.PrincipalID,
+		ResourceURL: subject.ResourceURL, UseExpiresAt: subject.UseExpiresAt.Std(),
+		State: s.State, Reports: s.Reports, Copies: s.Copies, NotEnded: s.NotEnded,
+		ByteSeconds: s.ByteSeconds, Unresolved: s.Unresolved, Findings: s.Findings,
 	}
-	if s.retention != "" {
-		snapshot.Retention = new(metrics.Retention(s.retention))
+	if s.Retention != "" {
+		snapshot.Retention = new(metrics.Retention(s.Retention))
+	}
+	if !s.Brief() {
+		snapshot.Gaps = new(s.Gaps)
 	}
 	return snapshot
 }
 
-// consult runs use on the catalog. Its error is the damage met, if nothing worse.
-func (a *Archive) consult(ctx context.Context, use func(*catalog) (wire.Faults, error)) error {
-	c, err := a.catalog(ctx)
-	if err != nil {
-		return a.explain(ctx, err)
+// Trust is what today's trust file says of a snapshot.
+type Trust string
+
+const (
+	// Trusted means that the trust file accepts the keys and authority that were recorded.
+	Trusted Trust = "trusted"
+	// Untrusted means that it does not, so that the snapshot's figures show nothing.
+	Untrusted Trust = "untrusted"
+	// TrustNotChecked means that no trust file was given.
+	TrustNotChecked Trust = "not_checked"
+)
+
+// Listed is a snapshot, with what today's trust file says of it.
+type Listed struct {
+	Snapshot
+	Trust Trust `json:"trust"`
+	// StampedAt is the time of its earliest trusted stamp.
+	StampedAt *time.Time `json:"stamped_at"`
+}
+
+// RetentionUntrusted stands in a [Listed] for the verdict of a snapshot that is not trusted.
+const RetentionUntrusted metrics.Retention = "untrusted"
+
+func (v *view) listed() Listed {
+	listed := Listed{Snapshot: snapshotOf(v.subject, v.Summary), Trust: v.trust}
+	if v.trust == Untrusted {
+		listed.Retention = new(RetentionUntrusted)
 	}
-	if len(c.entries) == 0 && !c.suspicious() {
-		return a.errEmpty()
+	if v.stamp != nil {
+		listed.StampedAt = new(v.stamp.At.Std())
 	}
-	faults, err := use(c)
-	return cmp.Or(a.explain(ctx, err), asError(slices.Concat(a.unsound, c.faults(), faults)))
+	return listed
 }
 
 // List returns every snapshot, by agreement and then oldest first. After damage
-// it returns those that it can, with the error.
+// it returns those that it can, with the error. It does not look at trust.
 func (a *Archive) List(ctx context.Context) (snapshots []Snapshot, err error) {
-	err = a.consult(ctx, func(c *catalog) (wire.Faults, error) {
-		for _, summary := range c.current() {
-			snapshots = append(snapshots, summary.public())
-		}
-		return nil, nil
+	err = a.EachSnapshot(ctx, nil, func(listed Listed) error {
+		snapshots = append(snapshots, listed.Snapshot)
+		return nil
 	})
 	return snapshots, err
 }
 
-// Head returns the digest that commits to every import so far, and their number.
-// Keep it elsewhere, for [CheckOptions].
-func (a *Archive) Head(ctx context.Context) (head string, imports int, err error) {
-	var heads []wire.Digest
-	err = a.consult(ctx, func(c *catalog) (wire.Faults, error) {
-		heads, _ = c.chain()
-		return nil, nil
-	})
-	if err != nil {
-		return "", 0, err
-	}
-	return heads[len(heads)-1].String(), len(heads), nil
-}
-
-// Agreement is an agreement as its newest snapshot has it.
-type Agreement struct {
-	Snapshot
-	Parties []Party `json:"parties"`
-}
-
-// Party is an agent, gateway or payer.
-type Party struct {
-	ID   string `json:"party_id"`
-	Role string `json:"role"`
-	// Trust is "pinned", "service_attested", or "untrusted" if the trust file
-	// revokes a key of the party, pins another, or requires a pin that it lacks.
-	Trust string `json:"trust"`
-}
-
-// Agreements returns every agreement, with its parties as roots sees them. Nil
-// roots pin nothing. After damage it returns those that it can, with the error.
-func (a *Archive) Agreements(ctx context.Context, roots *trust.Roots) (agreements []Agreement, err error) {
-	anchors := cmp.Or(sealed.Open(cmp.Or(roots, new(trust.Roots))), new(rules.Anchors))
-	err = a.consult(ctx, func(c *catalog) (faults wire.Faults, _ error) {
-		for _, summary := range newestOfEach(c.current()) {
-			parties, err := c.parties(summary, anchors)
-			if isFault(err) {
-				faults = append(faults, damage(hintThisSnapshot, "the parties of snapshot %s are missing or changed", summary.snapshot)...)
-			} else if err != nil {
-				return nil, err
-			}
-			agreements = append(agreements, Agreement{summary.public(), parties})
+// EachSnapshot is [Archive.List] one snapshot at a time, and under a trust file,
+// which may be nil. It stops at the error of each.
+func (a *Archive) EachSnapshot(ctx context.Context, roots *trust.Roots, each func(Listed) error) error {
+	return a.inquire(ctx, roots, func(q *inquiry, f *family) error {
+		summaries, err := f.summaries(q.rows)
+		if err != nil {
+			return err
 		}
-		return faults, nil
-	})
-	return agreements, err
-}
-
-func (r *reader) parties(summary *summaryRow, anchors *rules.Anchors) (parties []Party, err error) {
-	s, err := r.snapshot(summary.snapshot)
-	if err != nil {
-		return nil, err
-	}
-	text, err := s.file(wire.PartiesPath)
-	if err != nil {
-		return nil, err
-	}
-	listed, err := wire.Decode[wire.Parties](text)
-	if err != nil {
-		return nil, lost(wire.PartiesPath)
-	}
-	origin := anchors.Origins[wire.Origin(summary.origin)]
-	for _, key := range listed.Parties {
-		i := slices.IndexFunc(parties, func(p Party) bool { return p.ID == string(key.PartyID) })
-		if i < 0 {
-			i, parties = len(parties), append(parties, Party{string(key.PartyID), string(key.Role), "service_attested"})
-			if len(origin.Pins[key.PartyID]) > 0 {
-				parties[i].Trust = "pinned"
-			}
-		}
-		if _, faults := rules.NewParties([]wire.Party{key}, nil, origin); len(faults)+len(anchors.CheckRevoked(key.Kid, key.JWK)) > 0 {
-			parties[i].Trust = "untrusted"
-		}
-	}
-	return parties, nil
-}
-
-// Conflicts is what is wrong with one agreement.
-type Conflicts struct {
-	Origin      string `json:"origin"`
-	ServiceID   string `json:"service_id"`
-	AgreementID string `json:"agreement_id"`
-	// Unresolved and Findings are those of SnapshotID, the newest.
-	SnapshotID  string               `json:"snapshot_id"`
-	Unresolved  []metrics.Unresolved `json:"unresolved"`
-	Findings    []metrics.Finding    `json:"findings"`
-	Divergences []Divergence         `json:"divergences"` // among all its snapshots
-}
-
-// Conflicts calls each for every agreement that has any, and stops at its error.
-func (a *Archive) Conflicts(ctx context.Context, each func(Conflicts) error) error {
-	return a.consult(ctx, func(c *catalog) (faults wire.Faults, _ error) {
-		for _, family := range families(c.current()) {
-			divergences, uncompared, err := c.divergences(family, nil)
-			if faults = append(faults, uncompared...); err != nil {
-				return nil, err
-			}
-			for _, newest := range newestOfEach(slices.SortedFunc(slices.Values(family), inOrder)) {
-				found, whole, err := c.conflictsOf(newest)
-				if !whole {
-					faults = append(faults, lostConflicts(newest)...)
-				}
-				found.Divergences = slices.DeleteFunc(slices.Clone(divergences), func(d Divergence) bool {
-					return !slices.ContainsFunc(family, func(s *summaryRow) bool { return s.agreementKey == newest.agreementKey && d.involves(s.snapshot) })
-				})
-				if err == nil && len(found.Unresolved)+len(found.Findings)+len(found.Divergences) > 0 {
-					err = each(found)
+		for _, agreement := range f.agreements() {
+			for _, summary := range f.ofAgreement(agreement, summaries) {
+				v := &view{Summary: summary, subject: f.subjectOf(summary), trust: TrustNotChecked}
+				if roots != nil {
+					v, err = q.view(v.subject, summary)
 				}
 				if err != nil {
-					return nil, err
+					return err
+				}
+				if err := each(v.listed()); err != nil {
+					return err
 				}
 			}
 		}
-		return faults, nil
+		return nil
 	})
-}
-
-func (d Divergence) involves(id wire.Digest) bool {
-	return d.Earlier == id.String() || d.Later == id.String()
-}
-
-func lostConflicts(summary *summaryRow) wire.Faults {
-	return damage(hintThisSnapshot, "a row of conflicts for snapshot %s is missing or changed", summary.snapshot)
-}
-
-func (r *reader) conflictsOf(summary *summaryRow) (found Conflicts, whole bool, err error) {
-	found = Conflicts{Origin: summary.origin, ServiceID: summary.service, AgreementID: summary.agreement, SnapshotID: summary.snapshot.String()}
-	whole, err = summary.conflictsWhole(r, func(row *conflictRow) {
-		if row.kind != unresolvedKind {
-			found.Findings = append(found.Findings, metrics.Finding{Kind: metrics.FindingKind(row.kind), Subject: row.subject, Seconds: row.seconds, Count: row.count})
-			return
-		}
-		unresolved := metrics.Unresolved{EventID: row.subject, Reasons: strings.Split(string(row.reasons), ",")}
-		if row.copyID != "" {
-			unresolved.CopyID = new(string(row.copyID))
-		}
-		found.Unresolved = append(found.Unresolved, unresolved)
-	})
-	slices.SortStableFunc(found.Unresolved, func(a, b metrics.Unresolved) int { return cmp.Compare(a.EventID, b.EventID) })
-	slices.SortStableFunc(found.Findings, func(a, b metrics.Finding) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject))
-	})
-	return found, whole, err
 }

@@ -1,115 +1,119 @@
 package archive
 
 import (
-	"errors"
 	"slices"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // nextLink returns the place in the chain for a snapshot that has none. That is
 // the end, unless the chain has lost links: no snapshot may take another's place,
 // or a head that was kept could never pass again.
-func (w *writer) nextLink(id wire.Digest, search bool) (link, error) {
-	last, err := w.lastLink()
+func (t *transaction) nextLink(id wire.Digest, search bool) (own record.Link, relinked bool, err error) {
+	if t.end == nil && !search {
+		last, whole, err := t.Last()
+		if err != nil {
+			return own, false, err
+		}
+		if whole && len(t.Damage()) == 0 {
+			t.end = &last
+		}
+	}
+	if t.end != nil && !search {
+		*t.end = t.end.Next(id)
+		return *t.end, false, nil
+	}
+	t.end = nil
+	return t.relink(id)
+}
+
+func (t *transaction) relink(id wire.Digest) (own record.Link, relinked bool, err error) {
+	entries, err := allEntries(t)
 	if err != nil {
-		return link{}, err
+		return own, false, err
 	}
-	if !search && !w.suspicious() && w.hasEveryLinkUpTo(last) {
-		return last.next(id), nil
-	}
-	c, err := w.catalog()
+	unlinked, err := unlinkedManifests(t, entries)
 	if err != nil {
-		return link{}, err
+		return own, false, err
 	}
-	unlinked, err := c.unlinked()
-	if err != nil {
-		return link{}, err
+	var last record.Link
+	if len(entries) > 0 {
+		last = entries[len(entries)-1].Link
 	}
-	own := last.next(id)
-	for _, l := range c.linksFor(unlinked, id) {
-		if l.snapshot == id {
-			own = l
+	own = last.Next(id)
+	for _, link := range linksFor(entries, unlinked, id) {
+		if link.Snapshot == id {
+			own = link
 			continue
 		}
-		if err := w.appendImport(l); err != nil {
-			return link{}, err
-		}
-		w.repaired = true
-	}
-	w.repaired = w.repaired || own != last.next(id)
-	return own, nil
-}
-
-func (w *writer) appendImport(l link) error {
-	return w.append(&importRow{link: l, importedAt: wire.TimeOf(time.Now())})
-}
-
-func (r *reader) lastLink() (link, error) {
-	const clause = "ORDER BY number DESC"
-	var imported, summarised link
-	err := errors.Join(
-		find(r, func(row *importRow) error { imported = row.link; return errEnough }, clause),
-		find(r, func(row *summaryRow) error { summarised = row.link; return errEnough }, clause))
-	if summarised.number > imported.number {
-		return summarised, err
-	}
-	return imported, err
-}
-
-// hasEveryLinkUpTo only counts, which SQLite does from the headers of an index's pages.
-func (r *reader) hasEveryLinkUpTo(last link) bool {
-	var rows int64
-	err := r.q.QueryRowContext(r.ctx, "SELECT count(*) FROM imports").Scan(&rows)
-	for at := range r.aside {
-		if at.tableName == new(importRow).table() {
-			rows--
+		relinked = true
+		if err := t.appendImport(link); err != nil {
+			return own, false, err
 		}
 	}
-	return err == nil && rows == last.number
+	return own, relinked || own != last.Next(id), nil
 }
 
-// unlinked returns the snapshots that have a manifest and neither row, in the
-// order in which they were stored.
-func (c *catalog) unlinked() (ids []wire.Digest, err error) {
+func (t *transaction) appendImport(link record.Link) error {
+	return t.Append(&record.Import{Link: link, ImportedAt: wire.TimeOf(time.Now())})
+}
+
+// allEntries holds every snapshot's rows in memory, so it is for repairs only.
+func allEntries(rows record.Reader) (entries []record.Entry, err error) {
+	err = eachEntry(rows, 1, func(entry record.Entry) error {
+		entries = append(entries, entry)
+		return nil
+	})
+	return entries, err
+}
+
+// unlinkedManifests returns the snapshots that have a manifest and neither row,
+// in the order in which they were stored.
+func unlinkedManifests(rows record.Reader, entries []record.Entry) (ids []wire.Digest, err error) {
 	seen := map[wire.Digest]bool{}
-	for _, e := range c.entries {
-		seen[e.snapshot] = true
+	for _, entry := range entries {
+		seen[entry.Snapshot] = true
 	}
-	err = find(c.reader, func(row *blobRow) error {
-		if !seen[row.digest] {
-			seen[row.digest], ids = true, append(ids, row.digest)
+	err = record.Each(rows, func(piece *record.Piece) error {
+		if piece.Kind == record.ManifestPiece && !seen[piece.Digest] {
+			seen[piece.Digest] = true
+			ids = append(ids, piece.Digest)
 		}
 		return nil
-	}, "WHERE kind = ? ORDER BY id", manifestBlob)
+	})
 	return ids, err
 }
 
 // linksFor puts each run of snapshots in the gap whose hashes it fits, and the
 // others at the end. While a gap stays open they may belong in it, so then only
 // the incoming snapshot goes to the end.
-func (c *catalog) linksFor(unlinked []wire.Digest, incoming wire.Digest) (links []link) {
-	var last link
+func linksFor(entries []record.Entry, unlinked []wire.Digest, incoming wire.Digest) (links []record.Link) {
+	var last record.Link
 	var gapLeft bool
-	for _, e := range c.entries {
-		gap := int(e.number - last.number - 1)
+	for _, entry := range entries {
+		gap := int(entry.Number - last.Number - 1)
 		for from := 0; gap > 0 && gap <= len(unlinked)-from; from++ {
-			if run := last.through(unlinked[from : from+gap]); run[gap-1].next(e.snapshot) == e.link {
-				links, unlinked, gap = append(links, run...), slices.Delete(unlinked, from, from+gap), 0
+			run := linksThrough(last, unlinked[from:from+gap])
+			if run[gap-1].Next(entry.Snapshot) == entry.Link {
+				links = append(links, run...)
+				unlinked = slices.Delete(unlinked, from, from+gap)
+				gap = 0
 			}
 		}
-		last, gapLeft = e.link, gapLeft || gap > 0
+		last = entry.Link
+		gapLeft = gapLeft || gap > 0
 	}
 	unlinked = slices.DeleteFunc(unlinked, func(id wire.Digest) bool { return gapLeft && id != incoming })
-	return append(links, last.through(unlinked)...)
+	return append(links, linksThrough(last, unlinked)...)
 }
 
-// through returns the links that follow l for those snapshots.
-func (l link) through(snapshots []wire.Digest) (links []link) {
+// linksThrough returns the links that follow one for those snapshots.
+func linksThrough(link record.Link, snapshots []wire.Digest) (links []record.Link) {
 	for _, id := range snapshots {
-		l = l.next(id)
-		links = append(links, l)
+		link = link.Next(id)
+		links = append(links, link)
 	}
 	return links
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 )
 
@@ -20,9 +21,9 @@ func TestNoImportTakesALostLinksPlace(t *testing.T) {
 	later := w.export("two")
 	for name, damage := range map[string]string{
 		"a whole import in the middle": "DELETE FROM imports WHERE number = 2; DELETE FROM summaries WHERE number = 2;" +
-			"DELETE FROM blobs WHERE id = (SELECT id FROM blobs WHERE kind = 'manifest' ORDER BY id LIMIT 1 OFFSET 1)",
+			"DELETE FROM pieces WHERE id = (SELECT id FROM pieces WHERE kind = 2 ORDER BY id LIMIT 1 OFFSET 1)",
 		"both rows of two imports": "DELETE FROM imports WHERE number < 3; DELETE FROM summaries WHERE number < 3",
-		"both rows of the last":    "UPDATE imports SET imported_at = 'x' WHERE number = 3; UPDATE summaries SET client_id = 'x' WHERE number = 3",
+		"both rows of the last":    "UPDATE imports SET imported_at = 'x' WHERE number = 3; UPDATE summaries SET signer = 'x' WHERE number = 3",
 	} {
 		for _, order := range [][]string{{later, w.bundles[1], w.bundles[2], w.bundles[0]}, {w.bundles[1], w.bundles[0], w.bundles[2], later}} {
 			t.Run(name, func(t *testing.T) {
@@ -39,7 +40,7 @@ func TestAForkIsNotCalledConsistentWhileItsOtherSideIsDamaged(t *testing.T) {
 	thorough(t)
 	snapshot := func(name string) string { return corpus("history/" + name + bundle.Extension) }
 	f := newFile(t, historyRoots(), snapshot("first"), snapshot("second"))
-	f.tamper("UPDATE summaries SET client_id = 'x' WHERE number = 2")
+	f.tamper("UPDATE summaries SET signer = 'x' WHERE number = 2")
 	for range 2 { // the first import sets the row aside
 		if got := f.add(snapshot("fork")); got.Compared != 1 || got.Uncompared != 1 {
 			t.Errorf("got %+v", got)
@@ -71,7 +72,7 @@ func TestEvidenceComesOutOfAFileThatSQLiteRefuses(t *testing.T) {
 			if report := must(a.Check(t.Context(), f.roots, CheckOptions{})); report.Intact() || statuses(report) != "sound sound sound" {
 				t.Errorf("got %+v", report)
 			}
-			if listed, err := a.List(t.Context()); len(listed) != 3 || !isFault(err) {
+			if listed, err := a.List(t.Context()); len(listed) != 3 || !record.IsFault(err) {
 				t.Errorf("listed %d snapshots, with %v", len(listed), err)
 			}
 			var packed bytes.Buffer

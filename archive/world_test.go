@@ -12,8 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/authority/localtsa"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -54,6 +56,7 @@ type world struct {
 	t       testing.TB
 	dir     string
 	bundles []string
+	tsa     *localtsa.Authority // nil until it is needed
 }
 
 func newWorld(t testing.TB, profile string, start time.Time) *world {
@@ -74,6 +77,25 @@ func (w *world) export(agreement string) string {
 
 func (w *world) trustFile() string   { return filepath.Join(w.dir, "trust.json") }
 func (w *world) roots() *trust.Roots { return must(trust.Load(w.trustFile())) }
+
+// authority returns a timestamp authority that the trust file pins.
+func (w *world) authority() *localtsa.Authority {
+	if w.tsa == nil {
+		w.tsa = must(localtsa.New("test"))
+		ok(w.t, trust.Edit(w.trustFile(), func(editor *trust.Editor) error {
+			_, err := editor.PinTimestampAuthority(w.tsa.Certificate())
+			return err
+		}))
+	}
+	return w.tsa
+}
+
+// stampBeside writes a bundle's stamp where file.try looks for it.
+func (w *world) stampBeside(path string) {
+	src := must(bundle.Open(path))
+	defer src.Close()
+	ok(w.t, os.WriteFile(path+".ers", must(w.authority().Record([]byte(contents(src)[1]))), 0o666))
+}
 
 // troubled has three snapshots of two agreements, with unresolved copies and findings.
 func troubled(t testing.TB) *world {
@@ -131,6 +153,9 @@ func (f file) use(do func(*Archive) error) error {
 func (f file) try(path string, options ImportOptions) (imported *Imported, err error) {
 	src := must(bundle.Open(path))
 	defer src.Close()
+	if stamp, err := os.ReadFile(path + ".ers"); err == nil {
+		options.Verify.Stamps = verify.StampsOf(stamp)
+	}
 	err = f.use(func(a *Archive) (err error) {
 		imported, err = a.ImportWith(f.t.Context(), src, f.roots, options)
 		return err
@@ -152,7 +177,7 @@ func (f file) add(bundles ...string) (imported *Imported) {
 // check folds damage that stops a check into the report.
 func (f file) check(options CheckOptions) (report *Report) {
 	f.t.Helper()
-	faults, err := splitFaults(f.use(func(a *Archive) (err error) {
+	faults, err := record.Split(f.use(func(a *Archive) (err error) {
 		report, err = a.Check(f.t.Context(), f.roots, options)
 		return err
 	}))
@@ -189,12 +214,8 @@ func (f file) sql(do func(*sql.DB)) {
 // tamper runs a statement behind the triggers' backs, and puts them back.
 func (f file) tamper(statement string, args ...any) {
 	f.t.Helper()
-	var drop, restore string
-	for _, o := range schema {
-		if o.kind == "trigger" && strings.Contains(statement, " "+o.name[:strings.Index(o.name, "_no_")]) {
-			drop, restore = drop+"DROP TRIGGER "+o.name+";", restore+o.sql+";"
-		}
-	}
+	drop := strings.Join(column[string](f, "SELECT 'DROP TRIGGER ' || name FROM sqlite_schema WHERE type = 'trigger'"), ";")
+	restore := strings.Join(column[string](f, "SELECT sql FROM sqlite_schema WHERE type = 'trigger'"), ";")
 	f.sql(func(db *sql.DB) {
 		must(db.Exec(drop))
 		if must(must(db.Exec(statement, args...)).RowsAffected()) == 0 {
@@ -216,13 +237,25 @@ func column[T any](f file, query string) (values []T) {
 }
 
 // forge rewrites the newest row that a condition selects, with a seal that fits.
-func forge[T any, P rowOf[T]](f file, where string, change func(P)) {
-	var row P
+func forge[T any, P interface {
+	*T
+	record.Row
+}](f file, where string, change func(P)) {
+	row := P(new(T))
+	table := string(row.Table())
+	stored := make([]any, len(row.Fields())+1)
+	targets := make([]any, len(stored))
+	for i := range stored {
+		targets[i] = &stored[i]
+	}
 	f.sql(func(db *sql.DB) {
-		row = must(all[T, P](must(newReader(f.t.Context(), db)), "WHERE "+where+" ORDER BY id DESC"))[0]
+		ok(f.t, db.QueryRow("SELECT * FROM "+table+" WHERE "+where+" ORDER BY id DESC").Scan(targets...))
 	})
+	if !record.Unseal(row, stored) {
+		f.t.Fatalf("the row of %s is damaged already", table)
+	}
 	change(row)
-	f.tamper("REPLACE INTO "+row.table()+" VALUES (?"+strings.Repeat(", ?", len(row.fields()))+")", encode(row)...)
+	f.tamper("REPLACE INTO "+table+" VALUES (?"+strings.Repeat(", ?", len(row.Fields()))+")", record.Sealed(row)...)
 }
 
 // contents lists a source's files with their bytes.

@@ -23,12 +23,17 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 )
 
-// crashRig has an archive of two snapshots, and a third to import.
+// crashRig has an archive, and one more snapshot to import.
 type crashRig struct {
 	archiveRig
 	before []byte
 	head   string
 	random *rand.Rand
+
+	incoming string
+	// A check exits with checkExit, and says whenIn once the snapshot is in.
+	checkExit frame.ExitCode
+	whenIn    string
 }
 
 func newCrashRig(t *testing.T) crashRig {
@@ -36,10 +41,31 @@ func newCrashRig(t *testing.T) crashRig {
 		t.Skip("not in a short run")
 	}
 	t.Parallel()
-	r := crashRig{archiveRig: newArchiveRig(t, 1, 1, 12), random: rand.New(rand.NewPCG(1, 2))}
+	r := crashRig{archiveRig: newArchiveRig(t, 1, 1, 12), whenIn: "3 snapshots"}
 	r.want(frame.ExitSound, "imported", "import", r.bundles[0], r.bundles[1])
-	r.before, r.head = r.read(r.db), strings.TrimSpace(r.want(frame.ExitSound, "", "archive", "head"))
+	return r.ready()
+}
+
+func (r crashRig) ready() crashRig {
+	r.random = rand.New(rand.NewPCG(1, 2))
+	r.incoming = r.bundles[len(r.bundles)-1]
+	r.before = r.read(r.db)
+	r.head = strings.TrimSpace(r.want(frame.ExitSound, "", "archive", "head"))
 	return r
+}
+
+// inBothFormats also runs a test on an import that upgrades the archive.
+func inBothFormats(t *testing.T, test func(*testing.T, crashRig)) {
+	t.Parallel()
+	t.Run("format 2", func(t *testing.T) { test(t, newCrashRig(t)) })
+	t.Run("upgrade", func(t *testing.T) {
+		if testing.Short() {
+			t.Skip("not in a short run")
+		}
+		t.Parallel()
+		// The frozen archive holds a rollback.
+		test(t, crashRig{archiveRig: newFormat1Rig(t), checkExit: frame.ExitFlagged, whenIn: "5 snapshots"}.ready())
+	})
 }
 
 func (r crashRig) size(path string) int {
@@ -70,7 +96,7 @@ const (
 // ended it. The import reads a named pipe, and a reader's lock holds up its commit.
 func (r crashRig) stop(stage int, signal syscall.Signal) (landed bool) {
 	r.ok(os.WriteFile(r.db, r.before, 0o666))
-	pipe, data := filepath.Join(r.TempDir(), "pipe"), r.read(r.bundles[2])
+	pipe, data := filepath.Join(r.TempDir(), "pipe"), r.read(r.incoming)
 	r.ok(syscall.Mkfifo(pipe, 0o600))
 	release := sync.OnceFunc(r.hold("BEGIN; SELECT count(*) FROM meta"))
 	defer release()
@@ -102,13 +128,13 @@ func (r crashRig) stop(stage int, signal syscall.Signal) (landed bool) {
 // wantRecovery reports whether the snapshot was in.
 func (r crashRig) wantRecovery() (in bool) {
 	r.Helper()
-	out := r.want(frame.ExitSound, "intact", "archive", "check", "--head", r.head)
-	if in = strings.Contains(out, "3 snapshots"); in {
-		r.want(frame.ExitSound, "already in the archive; nothing changed", "import", r.bundles[2])
+	out := r.want(r.checkExit, "intact", "archive", "check", "--head", r.head)
+	if in = strings.Contains(out, r.whenIn); in {
+		r.want(frame.ExitSound, "already in the archive; nothing changed", "import", r.incoming)
 	} else if !bytes.Equal(r.read(r.db), r.before) {
 		r.Fatalf("the snapshot is out, but the file has changed:\n%s", out)
 	} else {
-		r.want(frame.ExitSound, "  imported\n", "import", r.bundles[2])
+		r.want(frame.ExitSound, "  imported\n", "import", r.incoming)
 	}
 	for _, name := range r.beside() {
 		// A spool has a name for an instant, before anything is written to it. A
@@ -128,8 +154,10 @@ func moments() int {
 	return 100
 }
 
-func TestKilledImportIsWhollyInOrOut(t *testing.T) {
-	r, kills := newCrashRig(t), moments()
+func TestKilledImportIsWhollyInOrOut(t *testing.T) { inBothFormats(t, killImports) }
+
+func killImports(t *testing.T, r crashRig) {
+	kills := moments()
 	var landed, torn, in int
 	for attempt := 0; landed < kills || torn == 0 && !testing.Short(); attempt++ {
 		if attempt > 1000 {
@@ -165,13 +193,10 @@ func TestInterruptedImportIsWhollyInOrOut(t *testing.T) {
 func TestInterruptEndsAWaitForALock(t *testing.T) {
 	r := newCrashRig(t)
 	for _, lock := range []string{"BEGIN EXCLUSIVE", "BEGIN IMMEDIATE", "BEGIN; SELECT count(*) FROM meta"} {
-		// Reading --known from a pipe shows that the process has its signal handler.
-		pipe := filepath.Join(t.TempDir(), "pipe")
-		r.ok(syscall.Mkfifo(pipe, 0o600))
-		release, cmd := r.hold(lock), r.process("import", r.bundles[2], "--known", pipe)
+		release, cmd := r.hold(lock), r.process("import", r.incoming)
+		awaitLockWait := r.watchForLockWait(cmd)
 		r.ok(cmd.Start())
-		r.ok(os.WriteFile(pipe, nil, 0))
-		time.Sleep(300 * time.Millisecond)
+		awaitLockWait()
 		r.ok(cmd.Process.Signal(os.Interrupt))
 		stuck := time.AfterFunc(10*time.Second, func() { cmd.Process.Kill() })
 		if cmd.Wait(); !stuck.Stop() || !strings.Contains(fmt.Sprint(cmd.Stdout), "interrupted") {
@@ -191,16 +216,17 @@ func limited(cmd *exec.Cmd, size int) error {
 	return cmd.Run()
 }
 
-func TestFailedWriteLeavesTheArchiveAsItWas(t *testing.T) {
-	r := newCrashRig(t)
-	// These fail in the spool, in the journal, amid the file's pages and at its end.
+func TestFailedWriteLeavesTheArchiveAsItWas(t *testing.T) { inBothFormats(t, failWrites) }
+
+func failWrites(t *testing.T, r crashRig) {
+	// These fail in the journal, amid the file's pages and at its end.
 	sizes := []int{0, 2048, 20_000, len(r.before) - 8192, len(r.before), len(r.before) + 4096}
 	for len(sizes) < moments() {
 		sizes = append(sizes, r.random.IntN(len(r.before)+4096))
 	}
 	for _, size := range sizes {
 		r.ok(os.WriteFile(r.db, r.before, 0o666))
-		cmd := r.process("import", r.bundles[2])
+		cmd := r.process("import", r.incoming)
 		if limited(cmd, size); cmd.ProcessState.ExitCode() != int(frame.ExitUnchecked) || !strings.Contains(fmt.Sprint(cmd.Stdout), "free space") {
 			t.Errorf("with a limit of %d: %v\n%s", size, cmd.ProcessState, cmd.Stdout)
 		}
@@ -212,8 +238,8 @@ func TestFailedWriteLeavesTheArchiveAsItWas(t *testing.T) {
 
 func TestKilledBuildOrExportLeavesNoPartialFile(t *testing.T) {
 	r := newCrashRig(t)
-	r.want(frame.ExitSound, "imported", "import", r.bundles[2])
-	id := r.want(frame.ExitSound, "", "import", r.bundles[2], "--json")
+	r.want(frame.ExitSound, "imported", "import", r.incoming)
+	id := r.want(frame.ExitSound, "", "import", r.incoming, "--json")
 	id = id[strings.Index(id, "sha256:"):][:20]
 	for name, command := range map[string]func(out string) *exec.Cmd{
 		"export": func(out string) *exec.Cmd { return r.process("archive", "export", id, "--out", out) },
@@ -247,7 +273,7 @@ func TestReadCommandsNeedNoWriteAccess(t *testing.T) {
 	t.Cleanup(func() { r.ok(errors.Join(os.Chmod(dir, 0o700), os.RemoveAll(dir))) })
 	self, err := exec.LookPath(frame.Name)
 	r.ok(err)
-	for name, from := range map[string]string{frame.Name: self, "a.db": r.db, "trust.json": filepath.Join(r.provider, "trust.json"), "bundle": r.bundles[2]} {
+	for name, from := range map[string]string{frame.Name: self, "a.db": r.db, "trust.json": filepath.Join(r.provider, "trust.json"), "bundle": r.incoming} {
 		r.ok(os.WriteFile(filepath.Join(dir, name), r.read(from), 0o555))
 	}
 	r.ok(os.Chmod(dir, 0o555))

@@ -6,12 +6,14 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 	"unicode/utf16"
@@ -58,7 +60,7 @@ func newArchiveRig(t *testing.T, counts ...int) archiveRig {
 }
 
 func (r archiveRig) flags(args []string) []string {
-	if slices.Contains([]string{"import", "metrics"}, args[0]) || args[1] == "check" || args[1] == "summary" {
+	if slices.Contains([]string{"import", "metrics"}, args[0]) || slices.Contains([]string{"check", "summary", "list", "copy"}, args[1]) {
 		args = append(args, "--trust", filepath.Join(r.provider, "trust.json"))
 	}
 	return append(args, "--archive", r.db)
@@ -114,6 +116,63 @@ func (r archiveRig) hold(statement string) (release func()) {
 	}
 }
 
+// watchForLockWait returns a function that waits until a command says that it waits for a lock.
+func (r archiveRig) watchForLockWait(cmd *exec.Cmd) (await func()) {
+	watcher := &lockWatcher{Writer: cmd.Stdout, seen: make(chan struct{})}
+	cmd.Stdout, cmd.Stderr = watcher, watcher
+	return func() {
+		select {
+		case <-watcher.seen:
+		case <-time.After(time.Minute):
+			r.Fatal("the command never said that it waits")
+		}
+	}
+}
+
+type lockWatcher struct {
+	io.Writer
+	seen chan struct{}
+	once sync.Once
+}
+
+func (w *lockWatcher) String() string { return fmt.Sprint(w.Writer) }
+
+func (w *lockWatcher) Write(text []byte) (int, error) {
+	if bytes.Contains(text, []byte("waiting for")) {
+		w.once.Do(func() { close(w.seen) })
+	}
+	return w.Writer.Write(text)
+}
+
+// newFormat1Rig has the frozen archive of format 1, whose one bundle it lacks.
+func newFormat1Rig(t *testing.T) archiveRig {
+	const frozen = "../../fixtures/archive"
+	r := archiveRig{T: t, provider: frozen, db: filepath.Join(t.TempDir(), "a.db"), bundles: []string{frozen + "/next" + bundle.Extension}}
+	r.ok(os.WriteFile(r.db, r.read(frozen+"/format1.db"), 0o666))
+	return r
+}
+
+func TestRivalImportersUpgradeOnce(t *testing.T) {
+	t.Parallel()
+	r := newFormat1Rig(t)
+	head := strings.TrimSpace(r.want(frame.ExitSound, "", "archive", "head"))
+	var importers errgroup.Group
+	var all []*exec.Cmd
+	for range 8 {
+		all = append(all, r.process("import", r.bundles[0]))
+		importers.Go(all[len(all)-1].Run)
+	}
+	err := importers.Wait()
+	var output string
+	for _, cmd := range all {
+		output += fmt.Sprint(cmd.Stdout)
+	}
+	if err != nil || strings.Count(output, "upgraded the archive") != 1 || strings.Count(output, "  imported\n") != 1 || strings.Contains(output, "repaired") {
+		t.Fatalf("%v:\n%s", err, output)
+	}
+	r.want(frame.ExitFlagged, "intact; 5 snapshots", "archive", "check", "--head", head)
+}
+
 func TestEightImportersAtOnceLoseNothing(t *testing.T) {
 	t.Parallel()
 	r := newArchiveRig(t, slices.Repeat([]int{2}, 12)...)
@@ -144,6 +203,7 @@ func TestSlowImportHoldsUpNoOther(t *testing.T) {
 	r := newArchiveRig(t, 1, 1, 1)
 	r.want(frame.ExitSound, "imported", "import", r.bundles[0])
 	slow, data := r.process("import", "-"), r.read(r.bundles[1])
+	awaitLockWait := r.watchForLockWait(slow)
 	input, err := slow.StdinPipe()
 	r.ok(err)
 	r.ok(slow.Start())
@@ -154,7 +214,7 @@ func TestSlowImportHoldsUpNoOther(t *testing.T) {
 	release := r.hold("BEGIN EXCLUSIVE")
 	input.Write(data[len(data)/2:])
 	r.ok(input.Close())
-	time.Sleep(300 * time.Millisecond)
+	awaitLockWait()
 	release()
 	r.ok(slow.Wait())
 	r.want(frame.ExitSound, "intact; 3 snapshots", "archive", "check")
@@ -220,9 +280,9 @@ func TestDamageShowsInEveryReadCommand(t *testing.T) {
 		t.Errorf("exit %d with %q, %v and %s", code, rows, err, &messages)
 	}
 	r.want(frame.ExitFault, "DAMAGED sha256:", "archive", "check")
-	r.want(frame.ExitFault, `"stored":{"added":false,"repaired":true,"uncompared":1}`, "import", r.bundles[0], "--json")
+	r.want(frame.ExitFault, `"stored":{"added":false,"repaired":true,"uncompared":1,"stamps":0}`, "import", r.bundles[0], "--json")
 	r.want(frame.ExitSound, "repaired what it could", "import", r.bundles[1])
-	r.want(frame.ExitSound, "repairs have set aside 2 damaged rows", "archive", "check")
+	r.want(frame.ExitSound, "repairs have set aside 1 damaged row", "archive", "check")
 }
 
 func TestTheNightlyJobStaysRedAndKeepsItsHead(t *testing.T) {

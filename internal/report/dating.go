@@ -65,6 +65,20 @@ func datingOf(facts *claims.Facts) (d Dating) {
 	return d
 }
 
+// KeysOf describes compromised keys without their bundle.
+func KeysOf(keys []verify.CompromisedKey) []CompromisedKey {
+	described := make([]CompromisedKey, len(keys))
+	for i, key := range keys {
+		described[i] = CompromisedKey{key.Thumbprint, key.Since, key.RestsOn}
+	}
+	return described
+}
+
+// KeyInWords says what the records of a compromised key rest on.
+func KeyInWords(key verify.CompromisedKey) string {
+	return CompromisedKey{key.Thumbprint, key.Since, key.RestsOn}.inWords(wire.ID(key.KeyID), wire.ID(key.Party))
+}
+
 func delayOf(stampedAt, snapshotAt wire.Time) string {
 	if stampedAt <= snapshotAt {
 		return "at the time of the snapshot"

@@ -199,4 +199,5 @@ type Stored struct {
 	Added      bool `json:"added"`
 	Repaired   bool `json:"repaired"`
 	Uncompared int  `json:"uncompared"` // snapshots too damaged to compare with
+	Stamps     int  `json:"stamps"`     // that the archive did not have
 }

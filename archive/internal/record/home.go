@@ -101,8 +101,10 @@ func (e Entry) Exists() bool { return e.Import != nil || e.Summary != nil }
 type Depth int
 
 const (
+	// Refusal gives only what kept the home from being opened in the ordinary way.
+	Refusal Depth = iota
 	// Quick takes the same time whatever the archive's size.
-	Quick Depth = iota
+	Quick
 	// Thorough reads everything.
 	Thorough
 )
@@ -121,10 +123,10 @@ type Writer interface {
 	Append(row Row) error
 	// Replace sets aside a sound row that a later one makes needless.
 	Replace(row Row) error
-	// Mend sets aside every damaged row in the archive, and also the given
-	// ones, and rebuilds what holds no evidence. That hides no loss: a check
-	// still needs a sound row for all that the chain and the manifests name.
-	Mend(also []Row) error
+	// Mend sets aside every damaged row in the archive, and rebuilds what holds no
+	// evidence. That hides no loss: a check still needs a sound row for all that
+	// the chain and the manifests name.
+	Mend() error
 	// Outcome says what has happened to the archive as a whole.
 	Outcome() Outcome
 }

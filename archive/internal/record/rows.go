@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/binary"
+	"reflect"
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -236,6 +237,9 @@ type Extras struct {
 	Dates []byte
 }
 
+// Equal reports whether two are the same.
+func (e Extras) Equal(other Extras) bool { return reflect.DeepEqual(e, other) }
+
 // Brief reports whether the summary comes from format 1. It then has no extras,
 // and no gaps or copies among its details.
 func (r *Summary) Brief() bool { return r.Footing.IsZero() }
@@ -274,6 +278,9 @@ type Item struct {
 	AcquiredAt, Deadline, EndedAt wire.Time
 }
 
+// IsConflict reports whether it is of a class that format 1 recorded too.
+func (i *Item) IsConflict() bool { return i.Class == UnresolvedItem || i.Class == FindingItem }
+
 // Detail is one step in a subject's log: it adds an item, retires one, or both.
 // Successive snapshots share most items, so a night adds only what changed.
 type Detail struct {
@@ -298,18 +305,18 @@ const WholeStamp = -1
 type Stamp struct {
 	ID     int64
 	Number int64       // of the import
+	Covers wire.Digest // of manifest.jws
 	Token  wire.Digest // a piece
 	// Proof is a piece too: the leaves of a batch, or the stamp's own bytes.
 	Proof wire.Digest
 	Leaf  int64
-	At    wire.Time
-	// Resigned says that it covers another signature than the snapshot's first.
-	Resigned bool
+	// OtherKey says that another key signed that manifest than the snapshot's first.
+	OtherKey bool
 }
 
 func (*Stamp) Table() Table { return Stamps }
 func (r *Stamp) Fields() []any {
-	return []any{&r.ID, &r.Number, &r.Token, &r.Proof, &r.Leaf, (*int64)(&r.At), &r.Resigned}
+	return []any{&r.ID, &r.Number, &r.Covers, &r.Token, &r.Proof, &r.Leaf, &r.OtherKey}
 }
 
 // Why a row is set aside.

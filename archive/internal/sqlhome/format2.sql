@@ -86,11 +86,11 @@ CREATE TABLE summaries (
 CREATE TABLE stamps (
   id INTEGER PRIMARY KEY,
   number INTEGER NOT NULL,
+  covers BLOB NOT NULL,
   token BLOB NOT NULL,
   proof BLOB NOT NULL,
   leaf INTEGER NOT NULL,
-  stamped_at INTEGER NOT NULL,
-  resigned INTEGER NOT NULL,
+  other_key INTEGER NOT NULL,
   seal BLOB NOT NULL
 );
 

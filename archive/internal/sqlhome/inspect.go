@@ -14,6 +14,9 @@ import (
 
 // inspect looks at the file apart from its rows.
 func (h *Home) inspect(ctx context.Context, s *session, f *format, depth record.Depth) (faults wire.Faults, badPages bool, err error) {
+	if depth == record.Refusal {
+		return slices.Clone(h.unsound), false, nil
+	}
 	var pages wire.Faults
 	if depth == record.Thorough {
 		pages, err = checkPages(ctx, s)

@@ -41,8 +41,7 @@ func (w *writer) upgrade() error {
 	}
 	w.outcome.Upgraded = true
 	w.outcome.Mended = w.outcome.Mended || len(file.unsound) > 0
-	// An upgrade alone is not kept: a command that adds nothing changes nothing.
-	w.changed = w.outcome.Mended
+	w.changed = true
 	return w.run(w.ctx, "DROP TABLE blobs")
 }
 

@@ -177,7 +177,7 @@ func remains(table record.Table, prefix record.Table, columns []any) *record.Asi
 	}
 }
 
-func (w *writer) Mend(also []record.Row) error {
+func (w *writer) Mend() error {
 	if err := w.reindex(); err != nil {
 		return w.explain(err)
 	}
@@ -185,9 +185,6 @@ func (w *writer) Mend(also []record.Row) error {
 		if err := w.Each(table, func(record.Row) error { return nil }); err != nil {
 			return err
 		}
-	}
-	for _, row := range also {
-		w.unsound[record.PlaceOf(row)] = record.Fingerprint(row)
 	}
 	for _, at := range w.unsoundPlaces() {
 		w.noteMended()
@@ -201,8 +198,6 @@ func (w *writer) Mend(also []record.Row) error {
 			return w.explain(err)
 		}
 	}
-	// Whoever asks for a repair also wants the upgrade that came with it.
-	w.changed = w.changed || w.outcome.Upgraded
 	return nil
 }
 

@@ -2,38 +2,47 @@
 package archiving
 
 import (
+	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"io/fs"
+	"os"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
+	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
 func ArchiveCommand() *cli.Command {
-	return frame.Group("archive", "list, check and export what an archive holds",
-		archiveReader(frame.Command{Name: "list", Usage: "list every snapshot"}, runArchiveList),
+	return frame.Group("archive", "ask, check, stamp, copy and export what an archive holds",
+		archiveReader(frame.Command{
+			Name: "list", Usage: "list every snapshot", Flags: []cli.Flag{frame.TrustFlag()},
+			About: "One that the trust file refuses has the retention verdict \"untrusted\".",
+		}, runArchiveList),
 		archiveSummaryCommand(),
 		archiveReader(frame.Command{
 			Name: "conflicts", Usage: "list forks, rollbacks, and the unresolved copies and findings of each newest snapshot",
 			About: "This only lists. To fail on what it shows, use `archive check` and its --fail-on.",
 		}, runArchiveConflicts),
 		archiveCheckCommand(),
+		archiveStampCommand(),
+		archiveCopyCommand(),
 		archiveReader(frame.Command{
 			Name: "head", Usage: "print the digest that commits to every import so far",
 			About: "Keep it outside the archive. `archive check --head` then shows whether snapshots\nwere removed, or the file was swapped for an older one.",
 		}, runArchiveHead),
 		archiveReader(frame.Command{
 			Name: "export", Usage: "write a snapshot back out as a bundle", Operands: "SNAPSHOT",
-			About:    "SNAPSHOT is an id from `archive list`, or enough of its start. Every file comes\nback byte for byte. No trust file is needed; `verify` the result.",
+			About:    "SNAPSHOT is an id from `archive list`, or enough of its start. Every file comes\nback byte for byte, and its earliest stamp goes beside it as FILE.ers; one that the\ntrust file accepts comes first. No trust file is needed; `verify` the result.",
 			Examples: []string{"archive export 3f9a1c --archive evidence.db --out march.odexa.tar.zst"},
-			Flags:    []cli.Flag{frame.TextFlag("out", "the `FILE` to write"), frame.ForceFlag()},
+			Flags:    []cli.Flag{frame.TextFlag("out", "the `FILE` to write"), frame.TrustFlag(), frame.ForceFlag()},
 			Required: []string{"out"},
 		}, runArchiveExport),
 	)
@@ -57,13 +66,21 @@ func archiveReader(spec frame.Command, run func(*frame.Call, *archive.Archive) e
 }
 
 func runArchiveList(c *frame.Call, db *archive.Archive) error {
-	snapshots, err := db.List(c.Ctx())
-	if c.JSON {
-		for _, snapshot := range snapshots {
-			c.Result(snapshot, nil)
+	roots, err := listingRoots(c)
+	if err != nil {
+		return err
+	}
+	var table []archive.Snapshot
+	err = db.EachSnapshot(c.Ctx(), roots, func(listed archive.Listed) error {
+		if c.JSON {
+			c.Result(listed, nil)
+		} else {
+			table = append(table, listed.Snapshot)
 		}
-	} else if len(snapshots) > 0 {
-		archivereport.SnapshotTable(c.Stdout, snapshots)
+		return c.Stdout.Err
+	})
+	if len(table) > 0 {
+		archivereport.SnapshotTable(c.Stdout, table)
 	}
 	return err
 }
@@ -96,51 +113,71 @@ func runArchiveExport(c *frame.Call, db *archive.Archive) error {
 	if err := c.CheckNewOutput("out", c.String("archive")); err != nil {
 		return err
 	}
+	roots, err := rootsIfAny(c)
+	if err != nil {
+		return err
+	}
 	result := struct {
-		SnapshotID string `json:"snapshot_id"`
-		Bundle     string `json:"bundle"`
+		SnapshotID string  `json:"snapshot_id"`
+		Bundle     string  `json:"bundle"`
+		Stamp      *string `json:"stamp"`
 		frame.Failure
 	}{Bundle: c.String("out")}
-	err := files.Write(result.Bundle, c.OutputMode(), func(w io.Writer) (err error) {
-		result.SnapshotID, err = db.Export(c.Ctx(), c.Args().First(), w)
+	var exported *archive.Exported
+	err = files.Write(result.Bundle, c.OutputMode(), func(w io.Writer) (err error) {
+		exported, err = db.ExportStamped(c.Ctx(), c.Args().First(), w, roots)
+		if err != nil {
+			return err
+		}
+		// The stamp comes first, so that the bundle never lies beside another's.
+		result.Stamp, err = writeStamp(c, result.Bundle, exported)
 		return err
 	})
-	if err == nil {
-		c.Resultf(result, "exported snapshot %s to %s", result.SnapshotID, result.Bundle)
+	if err != nil {
+		return frame.OfferForce(err)
 	}
-	return frame.OfferForce(err)
+	result.SnapshotID = exported.SnapshotID
+	var withStamp string
+	if result.Stamp != nil {
+		withStamp = fmt.Sprintf(", and its stamp of %s to %s", exported.StampedAt.Format(time.RFC3339), *result.Stamp)
+	}
+	c.Resultf(result, "exported snapshot %s to %s%s", result.SnapshotID, result.Bundle, withStamp)
+	return nil
 }
 
-func knownFlag(what string) cli.Flag {
-	return frame.TextFlag("known", "a `FILE` of snapshot ids, one a line, whose "+what+" is acknowledged")
-}
-
-// readKnownIDs reads --known. A # starts a comment.
-func readKnownIDs(c *frame.Call) (ids []string, err error) {
-	if !c.IsSet("known") {
+// writeStamp returns the name of the file, or nil if it wrote none.
+func writeStamp(c *frame.Call, bundle string, exported *archive.Exported) (*string, error) {
+	if exported.DamagedStamps > 0 {
+		c.Warn("warning: passed over %s of this snapshot; run `archive check`", report.Count(exported.DamagedStamps, "damaged stamp"))
+	}
+	path := inputs.StampPath(bundle)
+	if exported.Stamp == nil {
+		if _, err := os.Lstat(path); err == nil {
+			c.Warn("warning: %s was already there, and is not from this archive", path)
+		}
 		return nil, nil
 	}
-	text, err := files.ReadText(c.String("known"), 64<<20)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the known snapshots: %w", err)
+	if inputs.IsStream(bundle) {
+		c.Warn("warning: the snapshot's stamp was not written, since %s is not a file", bundle)
+		return nil, nil
 	}
-	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n") {
-		line, _, _ = strings.Cut(line, "#")
-		if strings.TrimSpace(line) == "" {
-			continue
-		}
-		id, ok := typedDigest(line)
-		if !ok {
-			return nil, fmt.Errorf("%s, line %d: %s is not a whole snapshot id; copy it from `archive check`, and start any comment with #", c.String("known"), i+1, wire.Quote(line))
-		}
-		ids = append(ids, id)
-	}
-	return ids, nil
+	return &path, files.WriteBytes(path, c.OutputMode(), exported.Stamp)
 }
 
-// typedDigest reads a digest as people paste it: in any case, with or without sha256:.
-func typedDigest(text string) (digest string, ok bool) {
-	digest = "sha256:" + strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "sha256:")
-	_, err := wire.Parse[wire.Digest](digest)
-	return digest, err == nil
+// rootsIfAny returns nil if the usual trust file is not there, and no other is named.
+func rootsIfAny(c *frame.Call) (*trust.Roots, error) {
+	roots, err := c.Roots()
+	if errors.Is(err, fs.ErrNotExist) && !c.IsSet("trust") {
+		return nil, nil
+	}
+	return roots, err
+}
+
+// listingRoots is rootsIfAny for a command whose rows would otherwise read as sound.
+func listingRoots(c *frame.Call) (*trust.Roots, error) {
+	roots, err := rootsIfAny(c)
+	if roots == nil && err == nil {
+		c.Warn("warning: there is no %s, so trust was not looked at: no party is shown as pinned, and no snapshot as refused", c.TrustPath())
+	}
+	return roots, err
 }

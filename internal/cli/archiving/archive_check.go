@@ -1,13 +1,17 @@
 package archiving
 
 import (
+	"fmt"
 	"io"
+	"strconv"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
@@ -16,14 +20,20 @@ func archiveCheckCommand() *cli.Command {
 	return archiveSubcommand(frame.Command{
 		Name:  "check",
 		Usage: "read every byte, and verify every snapshot under today's trust file",
-		About: "Damage and lost trust exit 1. A fork, a rollback, and whatever --max-age or\n--fail-on names exit 3. --fail-on looks at each agreement's newest snapshot.",
+		About: "Damage and lost trust exit 1. A fork, a rollback, and whatever --max-age, --kept or\n--fail-on names exit 3. --fail-on looks at each agreement's newest snapshot.\n" +
+			"--since and --part verify less, and together both; --max-age and --kept still\ncover every agreement. A head file that is not there yet means the first night.",
 		Examples: []string{
 			"archive check --archive evidence.db",
-			"archive check --archive evidence.db --head \"$(cat head.txt)\" --max-age 48h --known known.txt",
+			"archive check --archive evidence.db --since head.txt --head-file head.txt --max-age 48h",
+			"archive check --archive evidence.db --part 3/7",
 		},
 		Flags: []cli.Flag{
 			frame.TrustFlag(), frame.TextFlag("head", "fail unless the imports include all that this earlier `DIGEST` commits to"),
+			frame.TextFlag("head-file", "take --head from this `FILE`, and write the new head to it if the archive is intact"),
+			frame.TextFlag("since", "verify only the imports after this `HEAD`, a digest or a file that holds one"),
+			frame.TextFlag("part", "verify only set `N/M` of the agreements, such as 3/7"),
 			frame.TextFlag("max-age", "exit 3 if an unfinished agreement's newest snapshot is older than this `DURATION`, such as 48h"),
+			frame.ListFlag("kept", "a `FILE` of kept records, which may repeat; exit 3 if the archive should have one by now, and lacks it"),
 			knownFlag("fork, rollback or lost trust"), inputs.FailOnFlag(), inputs.JUnitFlag(), frame.ForceFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runArchiveCheck,
@@ -32,19 +42,60 @@ func archiveCheckCommand() *cli.Command {
 
 func checkOptions(c *frame.Call) (options archive.CheckOptions, err error) {
 	options.ReferenceCrypto = c.Bool("reference-crypto")
-	if c.IsSet("head") {
-		var ok bool
-		if options.Head, ok = typedDigest(c.String("head")); !ok {
-			return options, c.UsageError("--head %q is not a whole digest, as `archive head` prints it", c.String("head"))
-		}
+	if err := readHeads(c, &options); err != nil {
+		return options, err
+	}
+	if err := readPart(c, &options); err != nil {
+		return options, err
 	}
 	if c.IsSet("max-age") {
-		if options.MaxAge, err = c.Period("max-age"); err != nil || options.MaxAge == 0 {
+		options.MaxAge, err = c.Period("max-age")
+		if err != nil || options.MaxAge == 0 {
 			return options, c.UsageError("--max-age %q is not a duration above zero; write 90m, 48h or 7d", c.String("max-age"))
 		}
 	}
 	options.Known, err = readKnownIDs(c)
+	if err != nil {
+		return options, err
+	}
+	options.Kept, err = inputs.ReadKept(c)
 	return options, err
+}
+
+func readHeads(c *frame.Call, options *archive.CheckOptions) (err error) {
+	switch {
+	case c.IsSet("head") && c.IsSet("head-file"):
+		return c.UsageError("give either --head or --head-file")
+	case c.IsSet("head"):
+		head, ok := typedDigest(c.String("head"))
+		if !ok {
+			return c.UsageError("--head %q is not a whole digest, as `archive head` prints it", c.String("head"))
+		}
+		options.Head = head
+	case c.IsSet("head-file"):
+		options.Head, err = readHeadFile(c, c.String("head-file"))
+	}
+	switch {
+	case err != nil || !c.IsSet("since"):
+	case c.IsSet("head-file") && c.String("since") == c.String("head-file"):
+		options.Since = options.Head
+	default:
+		options.Since, err = readSince(c)
+	}
+	return err
+}
+
+func readPart(c *frame.Call, options *archive.CheckOptions) error {
+	if !c.IsSet("part") {
+		return nil
+	}
+	part, parts, _ := strings.Cut(c.String("part"), "/")
+	options.Part, _ = strconv.Atoi(strings.TrimSpace(part))
+	options.Parts, _ = strconv.Atoi(strings.TrimSpace(parts))
+	if options.Part < 1 || options.Part > options.Parts {
+		return c.UsageError("--part %q is not N/M with N from 1 to M, such as 3/7", c.String("part"))
+	}
+	return nil
 }
 
 func runArchiveCheck(c *frame.Call) error {
@@ -52,54 +103,71 @@ func runArchiveCheck(c *frame.Call) error {
 	if err != nil {
 		return err
 	}
-	return inputs.WithJUnit(c, []string{c.String("archive"), c.String("known")}, func() (cases []report.Case, _ error) {
+	read := []string{c.String("archive"), c.String("known"), c.String("head-file"), c.String("since")}
+	return inputs.WithJUnit(c, read, func() ([]report.Case, error) {
 		options, err := checkOptions(c)
 		if err != nil {
 			return nil, err
 		}
+		printer := &checkPrinter{Call: c, kinds: kinds}
+		options.FailOn = kinds.Selection
+		options.Each = printer.snapshot
 		err = inputs.WithArchive(c, func(db *archive.Archive) error {
 			roots, err := c.Roots()
 			if err != nil {
 				return err
 			}
 			found, err := db.Check(c.Ctx(), roots, options)
-			if err == nil {
-				cases = printCheck(c, found, kinds)
+			if err != nil {
+				return err
 			}
-			return err
+			printer.total(found, options)
+			return keepHead(c, found)
 		})
-		return cases, err
+		return printer.cases, err
 	})
 }
 
-func printCheck(c *frame.Call, found *archive.Report, kinds inputs.FailOn) (cases []report.Case) {
-	total := archivereport.ArchiveTotal{Archive: c.String("archive"), Intact: found.Intact(), SetAside: found.SetAside, Faults: found.Faults}
-	if found.Head != "" {
-		total.Head = &found.Head
+// keepHead goes by damage alone, so that a flag does not freeze the head.
+func keepHead(c *frame.Call, found *archive.Report) error {
+	if !c.IsSet("head-file") || !found.Intact() || !found.CoversHead {
+		return nil
 	}
-	for _, checked := range found.Snapshots {
-		result := archivereport.CheckedSnapshot{Checked: checked, Archive: total.Archive}
-		if checked.Newest {
-			result.FailOn = kinds.FlagCounts(checked.Unresolved, checked.Findings)
+	if err := files.WriteBytes(c.String("head-file"), files.Mode{Replace: true}, []byte(found.Head+"\n")); err != nil {
+		return fmt.Errorf("the archive is intact, but its head could not be recorded: %w", err)
+	}
+	return nil
+}
+
+type checkPrinter struct {
+	*frame.Call
+	kinds inputs.FailOn
+	cases []report.Case
+}
+
+func (p *checkPrinter) snapshot(checked archive.Checked) error {
+	result := archivereport.CheckedSnapshot{Checked: checked, Archive: p.String("archive"), Keys: report.KeysOf(checked.CompromisedKeys)}
+	if checked.Alarming {
+		result.FailOn = append(p.kinds.FlagCounts(checked.Unresolved, checked.Findings), p.kinds.FlagGaps(checked.Gaps)...)
+	}
+	p.Result(result, func(w io.Writer) {
+		if result.Remarkable() {
+			result.WriteText(w)
 		}
-		total.Add(&result)
-		c.Result(result, func(w io.Writer) {
-			if result.Remarkable() {
-				result.WriteText(w)
-			}
-		})
-		if c.IsSet("junit") {
-			cases = append(cases, result.Case())
-		}
+	})
+	if p.IsSet("junit") {
+		p.cases = append(p.cases, result.Case())
 	}
-	c.Result(total, total.WriteText)
-	switch {
-	case total.Failed():
-		c.Raise(frame.ExitFault)
-	case total.Unchecked > 0:
-		c.Raise(frame.ExitUnchecked)
-	case total.Flagged > 0:
-		c.Raise(frame.ExitFlagged)
-	}
-	return append(cases, total.Case())
+	return p.Stdout.Err
+}
+
+var exitCodes = map[archive.Verdict]frame.ExitCode{
+	archive.Failed: frame.ExitFault, archive.Inconclusive: frame.ExitUnchecked, archive.Flagged: frame.ExitFlagged, archive.Passed: frame.ExitSound,
+}
+
+func (p *checkPrinter) total(found *archive.Report, options archive.CheckOptions) {
+	total := archivereport.NewArchiveTotal(p.String("archive"), found, options)
+	p.Result(total, total.WriteText)
+	p.Raise(exitCodes[found.Verdict()])
+	p.cases = append(p.cases, total.Case())
 }

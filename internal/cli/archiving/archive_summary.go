@@ -2,8 +2,6 @@ package archiving
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -19,7 +17,7 @@ func archiveSummaryCommand() *cli.Command {
 	return archiveReader(frame.Command{
 		Name:     "summary",
 		Usage:    "give one row an agreement, from its newest snapshot, and totals",
-		About:    "The figures are those recorded at import; `archive check` verifies them. The trust\nfile says only which parties are pinned.",
+		About:    "The figures are those recorded at import; `archive check` verifies them. Each agreement\ncounts by its newest snapshot that the trust file accepts.",
 		Examples: []string{"archive summary --archive evidence.db --verdict exceeded,unaccounted", "archive summary --archive evidence.db --csv"},
 		Flags: []cli.Flag{
 			frame.TrustFlag(), frame.TextFlag("origin", "only the agreements of this `ORIGIN`"), frame.TextFlag("client", "only the agreements of the client with this `ID`"),
@@ -60,15 +58,17 @@ func runArchiveSummary(c *frame.Call, db *archive.Archive) error {
 	if err != nil {
 		return err
 	}
-	roots, err := c.Roots()
-	if errors.Is(err, fs.ErrNotExist) && !c.IsSet("trust") {
-		c.Warn("warning: there is no %s, so no party is shown as pinned", c.TrustPath())
-	} else if err != nil {
+	roots, err := listingRoots(c)
+	if err != nil {
 		return err
 	}
 	agreements, damage := db.Agreements(c.Ctx(), roots)
 	if damage != nil && (!frame.IsFaults(damage) || len(agreements) == 0 && !c.Bool("csv")) {
 		return damage
+	}
+	client := c.String("client")
+	if c.IsSet("client") && damage == nil && !slices.ContainsFunc(agreements, func(a archive.Agreement) bool { return a.ClientID == client }) {
+		c.Warn("warning: the archive knows no client %q, so this says nothing of it; `archive summary` shows those that it knows", client)
 	}
 	summary := archivereport.NewSummary(slices.DeleteFunc(agreements, func(a archive.Agreement) bool { return !wanted(a) }), time.Now())
 	switch {

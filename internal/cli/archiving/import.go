@@ -1,7 +1,10 @@
 package archiving
 
 import (
-	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -10,6 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
+	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
 func ImportCommand() *cli.Command {
@@ -18,10 +22,12 @@ func ImportCommand() *cli.Command {
 		Usage:    "verify bundles and add them to an archive",
 		Operands: "BUNDLE...",
 		About: "The archive is created with the first bundle that is accepted. A snapshot that is\n" +
-			"already there changes nothing, unless it is damaged: then it is repaired.\nA fork or a rollback is imported too, and exits 3.",
-		Examples: []string{"import inbox --archive evidence.db"},
+			"already there changes nothing, unless it is damaged: then it is repaired.\nA stamp beside a bundle is kept too. A fork or a rollback is imported, and exits 3.",
+		Examples: []string{"import inbox --archive evidence.db", "import inbox --archive evidence.db --allow-empty"},
 		Flags: []cli.Flag{
-			inputs.ArchiveFlag(), frame.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(), inputs.FailOnFlag(), knownFlag("fork or rollback"),
+			inputs.ArchiveFlag(), frame.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(), inputs.StampFlag(), inputs.StampedWithinFlag(),
+			inputs.FailOnFlag(), knownFlag("fork or rollback"),
+			frame.SwitchFlag("allow-empty", "accept a folder with no bundle, and create the archive all the same"),
 			frame.SwitchFlag("repair", "also search the whole archive for damaged rows, and set them aside"), inputs.ReferenceFlag(),
 		},
 		Required: []string{"archive"},
@@ -34,52 +40,108 @@ func runImport(c *frame.Call) error {
 	if err != nil {
 		return err
 	}
+	if err := inputs.CheckFlags(c); err != nil {
+		return err
+	}
 	operands, err := inputs.BundleOperands(c)
 	if err != nil {
 		return err
 	}
-	known, err := readKnownIDs(c)
-	if err != nil {
+	if c.Bool("allow-empty") {
+		operands = slices.DeleteFunc(operands, holdsNothing)
+	}
+	run := &importing{kinds: kinds, operands: operands, printer: inputs.NewPrinter(c)}
+	err = run.open(c)
+	if err != nil && len(operands) > 0 && !frame.IsFaults(err) {
 		return inputs.FailEach(c, operands, err)
 	}
-	k, err := inputs.NewChecker(c)
 	if err != nil {
-		return inputs.FailEach(c, operands, err)
-	}
-	defer k.Close()
-	db, err := archive.OpenOrCreate(c.Ctx(), c.String("archive"))
-	if frame.IsFaults(err) {
 		return err
-	} else if err != nil {
-		return inputs.FailEach(c, operands, err)
 	}
-	defer db.Close()
-	repair := c.Bool("repair")
-	// One at a time, so that the same bundles give the same chain and verdicts.
-	for i := 0; err == nil && i < len(operands); i++ {
-		_, err = inputs.EachBundle(c, operands[i:i+1], func(ctx context.Context, name string) (report.Verdict, error) {
-			src, err := inputs.OpenBundle(c, name)
-			if err != nil {
-				return report.Verdict{}, err
-			}
-			defer src.Close()
-			imported, err := db.ImportWith(ctx, src, k.Trusted, archive.ImportOptions{Verify: k.VerifyOptions(), Known: known, Repair: repair})
-			if err != nil {
-				return report.Verdict{}, err
-			}
-			if repair = false; imported.Created {
-				c.Warn("created the archive %s", c.String("archive"))
-			}
-			if imported.Repaired || imported.Uncompared > 0 {
-				c.Warn("warning: the import of %s met damaged or outdated rows in %s; run `archive check`", name, c.String("archive"))
-			}
-			if imported.Uncompared > 0 {
-				c.Raise(frame.ExitFault)
-			}
-			verdict := archivereport.ImportVerdict(name, c.String("archive"), imported)
-			verdict.Flags = append(verdict.Flags, kinds.Flags(imported.Figures)...)
-			return verdict, nil
-		})
+	defer run.db.Close()
+	return run.importAll()
+}
+
+// holdsNothing is true of a folder without bundles, and of a wildcard that matches
+// nothing in a folder. A folder that is not there is a mistake.
+func holdsNothing(operand inputs.Operand) bool {
+	_, absent := os.Stat(operand.Name)
+	_, folderAbsent := os.Stat(filepath.Dir(operand.Name))
+	return errors.Is(operand.Err, inputs.ErrNoBundles) || frame.IsPattern(operand.Name) && absent != nil && folderAbsent == nil
+}
+
+type importing struct {
+	*inputs.Checker
+	kinds    inputs.FailOn
+	operands []inputs.Operand
+	printer  *inputs.Printer
+	known    []string
+	db       *archive.Archive
+}
+
+func (run *importing) open(c *frame.Call) (err error) {
+	run.known, err = readKnownIDs(c)
+	if err != nil {
+		return err
+	}
+	run.Checker, err = inputs.NewChecker(c, run.operands...)
+	if err != nil {
+		return err
+	}
+	run.db, err = archive.OpenOrCreate(c.Ctx(), c.String("archive"))
+	return err
+}
+
+func (run *importing) importAll() error {
+	bundles := make([]archive.Incoming, len(run.operands))
+	for i, operand := range run.operands {
+		bundles[i].Open = func() (verify.Source, *verify.Stamps, error) {
+			src, options, err := run.Open(operand)
+			return src, options.Stamps, err
+		}
+		if info, err := os.Stat(operand.Name); err == nil && info.Mode().IsRegular() {
+			bundles[i].Size = info.Size()
+		}
+	}
+	options := archive.ImportOptions{Verify: run.Options, Known: run.known, Repair: run.Bool("repair")}
+	if err := run.db.ImportAll(run.Ctx(), bundles, run.Trusted, options, run.print); err != nil {
+		return err
+	}
+	run.printer.Finish()
+	if !run.Bool("allow-empty") {
+		return nil
+	}
+	if len(bundles) == 0 {
+		run.Warn("there was no bundle to import")
+	}
+	created, err := run.db.Create(run.Ctx())
+	if created {
+		run.Warn("created the archive %s", run.String("archive"))
 	}
 	return err
+}
+
+func (run *importing) print(i int, imported *archive.Imported, err error) error {
+	name, db := run.operands[i].Name, run.String("archive")
+	if err != nil {
+		run.printer.Print(name, report.Verdict{}, err)
+		return run.Stdout.Err
+	}
+	if imported.Created {
+		run.Warn("created the archive %s", db)
+	}
+	if imported.Upgraded {
+		tellOfUpgrade(run.Call, db)
+	}
+	if imported.Repaired || imported.Uncompared > 0 {
+		run.Warn("warning: the import of %s met damaged or outdated rows in %s; run `archive check`", name, db)
+	}
+	if imported.Uncompared > 0 {
+		run.Raise(frame.ExitFault)
+	}
+	verdict := run.Verdict(name, imported.Evidence, imported.Figures)
+	archivereport.AddImport(&verdict, db, imported)
+	verdict.Flags = append(verdict.Flags, run.kinds.Flags(imported.Figures)...)
+	run.printer.Print(name, verdict, nil)
+	return run.Stdout.Err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/keys"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -24,11 +25,12 @@ func trustRevokeCommand() *cli.Command {
 		About: "KEY is a key file, or a thumbprint as `trust list` shows it. Put -- before a\nthumbprint that begins with a dash.\n" +
 			"With --since, a record still stands if a stamp or the provider dates it earlier.\nGive the earliest time at which the theft can have happened; give another to\n" +
 			"correct it. A revocation without a date overrides the date, until --undo.",
-		Examples: []string{"trust revoke stolen.jwk", "trust revoke stolen.jwk --since 2026-03-01"},
+		Examples: []string{"trust revoke stolen.jwk", "trust revoke stolen.jwk --since 2026-03-01", "trust revoke stolen.jwk --since 2026-03-01 --dry-run --archive evidence.db"},
 		Flags: []cli.Flag{
 			frame.TrustFlag(),
 			frame.TextFlag("since", "doubt the key only from this `TIME` on"),
 			frame.SwitchFlag("undo", "take back the key's revocation and its date; with --since, put that date in their place"),
+			frame.SwitchFlag("dry-run", "change nothing, and tell how much of --archive would fall"), inputs.ArchiveFlag(),
 		},
 		Run: trustRevoke,
 	}.Build()
@@ -65,8 +67,12 @@ func trustRevoke(c *frame.Call) error {
 	if err != nil {
 		return err
 	}
+	if err := checkDryRunFlags(c); err != nil {
+		return err
+	}
 	// A revocation written to a mistyped path would leave the key trusted.
-	if _, err := c.Roots(); err != nil {
+	today, err := c.Roots()
+	if err != nil {
 		return err
 	}
 	thumbprint, err := thumbprintOperand(c)
@@ -75,6 +81,9 @@ func trustRevoke(c *frame.Call) error {
 	}
 	line := &revocation{Thumbprint: thumbprint}
 	change := func(editor *trust.Editor) error { return line.apply(editor, since, c.Bool("undo")) }
+	if c.Bool("dry-run") {
+		return tellImpact(c, line, today, change)
+	}
 	if err := editTrust(c, change); err != nil {
 		return err
 	}

@@ -36,12 +36,8 @@ func ArchivedEvidence(c *frame.Call) (evidence *verify.Evidence, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer k.Close()
 	err = WithArchive(c, func(db *archive.Archive) error {
-		src, err := db.Source(c.Ctx(), c.String("snapshot"))
-		if err == nil {
-			evidence, err = verify.Bundle(c.Ctx(), src, k.Trusted, k.VerifyOptions())
-		}
+		evidence, err = db.Evidence(c.Ctx(), c.String("snapshot"), k.Trusted, k.Options)
 		return err
 	})
 	return evidence, err

@@ -77,15 +77,15 @@ func NewChecker(c *frame.Call, operands ...Operand) (*Checker, error) {
 	if k.Options.Stamps, err = k.namedStamps(); err != nil {
 		return nil, err
 	}
-	if k.Options.KeptRecords, err = readKept(c); err != nil {
+	if k.Options.KeptRecords, err = ReadKept(c); err != nil {
 		return nil, err
 	}
 	k.warnOfStamps(operands)
 	return k, nil
 }
 
-// readKept returns nil without --kept.
-func readKept(c *frame.Call) (*verify.KeptRecords, error) {
+// ReadKept returns nil without --kept.
+func ReadKept(c *frame.Call) (*verify.KeptRecords, error) {
 	paths := c.Paths("kept")
 	if len(paths) == 0 {
 		return nil, nil
@@ -168,9 +168,3 @@ func (k *Checker) Verdict(name string, evidence *verify.Evidence, figures *metri
 	verdict.Flags = k.stampLimit.flags(evidence)
 	return verdict
 }
-
-// VerifyOptions returns the options for a bundle that has no stamp beside it.
-func (k *Checker) VerifyOptions() verify.Options { return k.Options }
-
-// Close does nothing.
-func (k *Checker) Close() {}

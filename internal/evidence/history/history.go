@@ -4,6 +4,7 @@ package history
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -36,6 +37,9 @@ type Trail struct {
 }
 
 var compared = []wire.Section{wire.Payments, wire.Statuses, wire.Admissions, wire.Reports}
+
+// Compares reports whether a comparison covers a part of the layout.
+func Compares(section wire.Section) bool { return slices.Contains(compared, section) }
 
 func (t Trail) files() map[wire.Place]wire.Digest {
 	files := map[wire.Place]wire.Digest{}

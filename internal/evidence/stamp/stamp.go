@@ -85,3 +85,6 @@ func (s *Stamp) Covers(manifest []byte) bool {
 	}
 	return bytes.Equal(running, s.token.imprint)
 }
+
+// CoversSeveral reports whether the same record serves more than one manifest.
+func (s *Stamp) CoversSeveral() bool { return len(s.lists) > 0 && len(s.lists[0]) > 1 }

@@ -17,27 +17,31 @@ import (
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
-// ImportVerdict describes a bundle that the archive at path has accepted.
-func ImportVerdict(bundle, path string, imported *archive.Imported) report.Verdict {
-	v := report.ValidVerdict(bundle, imported.Evidence, imported.Figures)
-	v.Stored = &report.Stored{Added: imported.Added, Repaired: imported.Repaired, Uncompared: imported.Uncompared}
+// AddImport adds to a bundle's verdict what the archive at path has made of it.
+func AddImport(v *report.Verdict, path string, imported *archive.Imported) {
+	v.Stored = &report.Stored{Added: imported.Added, Repaired: imported.Repaired, Uncompared: imported.Uncompared, Stamps: imported.Stamps}
 	note := "already in the archive"
 	if imported.Added {
 		note = "imported"
 	}
+	if imported.Stamps > 0 {
+		note += "; kept " + report.Count(imported.Stamps, "stamp")
+	}
 	if imported.Repaired {
 		note += "; found something damaged or outdated, and repaired what it could"
-	} else if !imported.Added {
+	} else if !imported.Added && imported.Stamps == 0 {
 		note += "; nothing changed"
 	}
-	if v.Notes = append(v.Notes, note); imported.Uncompared > 0 {
+	v.Notes = append(v.Notes, note)
+	if imported.Uncompared > 0 {
 		v.Flags = append(v.Flags, fmt.Sprintf("history: damage keeps it from being compared with %s", report.Count(imported.Uncompared, "snapshot")))
 	}
 	if len(imported.Divergences) == 0 {
 		if imported.Compared > 0 && imported.Uncompared == 0 {
-			v.History, v.Notes = new(history.Consistent), append(v.Notes, "history: consistent with "+report.Count(imported.Compared, "other snapshot"))
+			v.History = new(history.Consistent)
+			v.Notes = append(v.Notes, "history: consistent with "+report.Count(imported.Compared, "other snapshot"))
 		}
-		return v
+		return
 	}
 	// One proof is enough: the newest, and a fork if there is one.
 	var proof archive.Divergence
@@ -56,7 +60,6 @@ func ImportVerdict(bundle, path string, imported *archive.Imported) report.Verdi
 	} else {
 		v.Flags = append(v.Flags, lines...)
 	}
-	return v
 }
 
 // shortID is enough of a snapshot id to name it in any archive.

@@ -20,7 +20,7 @@ const notCovered = "not_covered"
 
 // RetentionVerdicts lists what [RetentionVerdict] can return, worst first.
 var RetentionVerdicts = []string{
-	string(metrics.Exceeded), string(metrics.Unaccounted), string(metrics.Pending), string(metrics.Within), string(metrics.NothingReported), notCovered,
+	string(metrics.Exceeded), string(archive.RetentionUntrusted), string(metrics.Unaccounted), string(metrics.Pending), string(metrics.Within), string(metrics.NothingReported), notCovered,
 }
 
 // RetentionVerdict is a snapshot's verdict as one word.
@@ -70,6 +70,12 @@ func (s Summary) WriteText(w io.Writer) {
 			return []any{r.Origin, r.AgreementID, r.ClientID, r.PrincipalID, r.ResourceURL, RetentionVerdict(r.Snapshot), r.Copies, r.Unresolved, r.Findings, r.PartyTrust, shortAge(r.AgeSeconds)}
 		})
 	}
+	for _, r := range s.Rows {
+		if r.FellBack() {
+			fmt.Fprintf(w, "agreement %q counts by its snapshot of %s, since the trust file refuses %s: %s\n",
+				r.AgreementID, r.SnapshotAt.Format(time.RFC3339), report.Count(r.Refused, "newer one"), report.Plain(r.Refusal[0].Message))
+		}
+	}
 	fmt.Fprintln(w, s.Totals())
 }
 
@@ -79,11 +85,14 @@ func (s Summary) Totals() string {
 	var byteSeconds, term big.Int
 	counts := map[string]int{}
 	for _, r := range s.Rows {
+		counts[RetentionVerdict(r.Snapshot)]++
+		if r.Trust == archive.Untrusted {
+			continue
+		}
 		sum.Reports, sum.Copies, sum.Unresolved, sum.Findings = sum.Reports+r.Reports, sum.Copies+r.Copies, sum.Unresolved+r.Unresolved, sum.Findings+r.Findings
 		if _, ok := term.SetString(r.ByteSeconds, 10); ok {
 			byteSeconds.Add(&byteSeconds, &term)
 		}
-		counts[RetentionVerdict(r.Snapshot)]++
 	}
 	if len(s.Rows) == 0 {
 		return "total: no agreement matches"
@@ -101,10 +110,12 @@ func (s Summary) Totals() string {
 // WriteCSV writes the rows alone, so that a column can be summed.
 func (s Summary) WriteCSV(w io.Writer) error {
 	out := report.NewCSV(w, "origin", "service_id", "agreement_id", "client_id", "principal_id", "resource_url", "profile", "state", "retention", "party_trust",
-		"reports", "copies", "not_ended", "byte_seconds", "unresolved", "findings", "use_expires_at_utc", "snapshot_at_utc", "age_seconds", "snapshot_id")
+		"reports", "copies", "not_ended", "byte_seconds", "unresolved", "findings", "use_expires_at_utc", "snapshot_at_utc", "age_seconds", "snapshot_id",
+		"trust", "refused")
 	for _, r := range s.Rows {
 		out.Row(r.Origin, r.ServiceID, r.AgreementID, r.ClientID, r.PrincipalID, r.ResourceURL, r.Profile, r.State, RetentionVerdict(r.Snapshot), r.PartyTrust,
-			r.Reports, r.Copies, r.NotEnded, r.ByteSeconds, r.Unresolved, r.Findings, r.UseExpiresAt, r.SnapshotAt, r.AgeSeconds, r.SnapshotID)
+			r.Reports, r.Copies, r.NotEnded, r.ByteSeconds, r.Unresolved, r.Findings, r.UseExpiresAt, r.SnapshotAt, r.AgeSeconds, r.SnapshotID,
+			string(r.Trust), r.Refused)
 	}
 	return out.Flush()
 }

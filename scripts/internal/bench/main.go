@@ -66,7 +66,6 @@ func main() {
 
 // goBenchmarks holds the parts that are ordinary Go benchmarks.
 var goBenchmarks = map[string][]struct{ pkg, name, rounds string }{
-	"archive":  {{"./archive", "ThirtySnapshots", "3x"}, {"./archive", "ImportAmongOthers", "100x"}},
 	"exchange": {{"./exchange", "Reports", "10000x"}},
 	"custody":  {{"./exchange/custody", "StoreAndRelease", "500x"}, {"./exchange/custody", "Open", "10x"}},
 }

@@ -1,0 +1,160 @@
+package archive
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/trust"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// Agreement is an agreement as its newest trusted snapshot has it. If none is
+// trusted it shows the newest, with [RetentionUntrusted] and untrusted parties.
+type Agreement struct {
+	Snapshot
+	Parties []Party `json:"parties"`
+
+	Trust     Trust      `json:"trust"`
+	StampedAt *time.Time `json:"stamped_at"`
+	// Refused counts the newer snapshots that the trust file does not accept. If it
+	// is not 0 and Trust is [Trusted], the agreement has fallen back to an older one.
+	Refused int `json:"refused"`
+	// Refusal says why the newest snapshot is not accepted.
+	Refusal verify.Faults `json:"refusal"`
+}
+
+// FellBack reports whether an older snapshot stands in for the newest.
+func (a Agreement) FellBack() bool { return a.Trust == Trusted && a.Refused > 0 }
+
+// Party is an agent, gateway or payer.
+type Party struct {
+	ID   string `json:"party_id"`
+	Role string `json:"role"`
+	// Trust is "pinned", "service_attested", or "untrusted" if the trust file does
+	// not accept the snapshot.
+	Trust string `json:"trust"`
+}
+
+// Agreements returns every agreement, as roots sees it. Nil roots pin nothing and
+// refuse nothing. After damage it returns those that it can, with the error.
+func (a *Archive) Agreements(ctx context.Context, roots *trust.Roots) (agreements []Agreement, err error) {
+	err = a.inquire(ctx, roots, func(q *inquiry, f *family) error {
+		standings, err := q.standings(f)
+		for _, s := range standings {
+			agreements = append(agreements, q.agreement(s))
+		}
+		return err
+	})
+	slices.SortStableFunc(agreements, func(a, b Agreement) int { return a.key().Compare(b.key()) })
+	return agreements, err
+}
+
+func (s Snapshot) key() record.Agreement {
+	return record.Agreement{Origin: s.Origin, ServiceID: s.ServiceID, AgreementID: s.AgreementID}
+}
+
+func (q *inquiry) agreement(s standing) Agreement {
+	listed := s.listed()
+	return Agreement{
+		Snapshot: listed.Snapshot, Parties: q.parties(s.view),
+		Trust: listed.Trust, StampedAt: listed.StampedAt, Refused: s.refused, Refusal: s.newest.Faults,
+	}
+}
+
+func (q *inquiry) parties(v *view) (parties []Party) {
+	if v.reliance == nil {
+		return nil
+	}
+	for _, key := range v.reliance.Parties {
+		party := Party{ID: string(key.PartyID), Role: string(key.Role), Trust: "service_attested"}
+		switch {
+		case v.trust == Untrusted:
+			party.Trust = "untrusted"
+		case v.trust == Trusted && q.anchors.Origins[v.reliance.Binding.Origin].Pinned(key.PartyID, v.Compromised):
+			party.Trust = "pinned"
+		}
+		if !slices.ContainsFunc(parties, func(other Party) bool { return other.ID == party.ID }) {
+			parties = append(parties, party)
+		}
+	}
+	return parties
+}
+
+// Impact is what a change to the trust file would cost.
+type Impact struct {
+	Snapshots int `json:"snapshots"` // all in the archive
+	// Falling counts those that stand today, and would not.
+	Falling    int `json:"snapshots_falling"`
+	Agreements int `json:"agreements"`
+	// FallingBack counts the agreements that would count by an older snapshot than today.
+	FallingBack int `json:"agreements_falling_back"`
+	// Lost counts those that have a snapshot that stands, and would have none.
+	Lost int `json:"agreements_falling"`
+	// Rising counts the snapshots that would stand again.
+	Rising int `json:"snapshots_rising"`
+}
+
+// Impact compares what stands under two trust files. It changes nothing.
+func (a *Archive) Impact(ctx context.Context, today, proposed *trust.Roots) (impact Impact, err error) {
+	if today == nil || proposed == nil {
+		return impact, errNoRoots
+	}
+	var then *inquiry
+	err = a.inquire(ctx, today, func(now *inquiry, f *family) error {
+		if then == nil {
+			anchors := anchorsOf(proposed)
+			then = newInquiry(newVerifying(ctx, anchors, false), now.rows, newStampBook(now.rows, anchors))
+			then.files = now.files
+		}
+		summaries, err := f.summaries(now.rows)
+		if err != nil {
+			return err
+		}
+		for _, agreement := range f.agreements() {
+			if err := impact.add(now, then, f, f.ofAgreement(agreement, summaries)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return impact, err
+}
+
+func (impact *Impact) add(now, then *inquiry, f *family, summaries []*record.Summary) error {
+	countsNow, countsThen := -1, -1
+	for i, summary := range summaries {
+		before, err := now.view(f.subjectOf(summary), summary)
+		if err != nil {
+			return err
+		}
+		after, err := then.view(f.subjectOf(summary), summary)
+		if err != nil {
+			return err
+		}
+		if before.trust == Trusted {
+			countsNow = i
+		}
+		if after.trust == Trusted {
+			countsThen = i
+		}
+		switch {
+		case before.trust == after.trust:
+		case after.trust == Trusted:
+			impact.Rising++
+		default:
+			impact.Falling++
+		}
+	}
+	impact.Snapshots += len(summaries)
+	impact.Agreements += min(len(summaries), 1)
+	switch {
+	case countsThen >= countsNow:
+	case countsThen < 0:
+		impact.Lost++
+	default:
+		impact.FallingBack++
+	}
+	return nil
+}

@@ -1,0 +1,211 @@
+package archive
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// checkChain also notes which subjects have recent imports, and which snapshots no family leads to.
+func (k *check) checkChain(all []*family) (wire.Faults, error) {
+	subjects := map[int64]bool{}
+	for _, f := range all {
+		for _, subject := range f.subjects {
+			subjects[subject.ID] = true
+		}
+	}
+	start, err := k.chainStart()
+	if err != nil {
+		return nil, err
+	}
+	walk := chainWalk{last: start}
+	passed := map[wire.Digest]bool{start.Head(): true, {}: true}
+	err = eachEntry(k.rows, start.Number+1, func(entry record.Entry) error {
+		walk.step(entry.Link)
+		if len(k.heads) > 0 && len(walk.faults) == 0 && slices.Contains(k.heads, entry.Head()) {
+			passed[entry.Head()] = true
+		}
+		k.noteEntry(entry, entry.Summary != nil && subjects[entry.Summary.Subject])
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	k.report.Imports = int(walk.last.Number)
+	if len(walk.faults) == 0 {
+		k.report.Head = walk.last.Head().String()
+	}
+	for _, head := range slices.Compact(k.heads) {
+		if !passed[head] {
+			walk.note(headNotInChain(head))
+		}
+	}
+	return walk.faults, nil
+}
+
+// chainStart returns the link after which the chain is walked. Only a check of
+// recent imports alone may leave out the start, and only if no link is missing.
+func (k *check) chainStart() (start record.Link, err error) {
+	if k.since == nil || k.options.Parts > 0 {
+		return start, nil
+	}
+	if _, whole, err := k.rows.Last(); !whole {
+		return start, err
+	}
+	other, _, err := findHead(k.rows, k.heads[0])
+	if other.Number < k.since.Number {
+		return other, err
+	}
+	return *k.since, err
+}
+
+func (k *check) noteEntry(entry record.Entry, hasFamily bool) {
+	faults := entry.Faults()
+	if !hasFamily && len(faults) == 0 {
+		faults = record.Damage(record.HintThisSnapshot, "the row of subjects for snapshot %s is missing or changed", entry.Snapshot)
+	}
+	if len(faults) > 0 {
+		k.entryFaults[entry.Snapshot] = faults
+	}
+	if !hasFamily {
+		if k.hasFirstPart() || k.since != nil {
+			k.strays = append(k.strays, entry)
+		}
+		return
+	}
+	if k.isRecent(entry.Number) || k.since != nil && len(faults) > 0 {
+		subject, at := entry.Summary.Subject, entry.Summary.SnapshotAt
+		if earliest, seen := k.recent[subject]; !seen || at < earliest {
+			k.recent[subject] = at
+		}
+	}
+}
+
+// checkStamps goes through the stamps of batches in the order stored, so that each
+// batch's tree is built once. A family's check does the rest.
+func (k *check) checkStamps() error {
+	consider := func(row *record.Stamp) error {
+		if row.Number > int64(k.report.Imports) {
+			k.report.Faults = capped(append(k.report.Faults, record.Damage("import the removed snapshots again", "row %d of stamps is of an import that was removed", row.ID)...))
+		}
+		if row.Leaf == record.WholeStamp {
+			return nil
+		}
+		loaded, err := k.book.load(row, nil)
+		if loaded == nil {
+			k.badStamps[row.ID] = true
+		}
+		return err
+	}
+	if k.since == nil || k.options.Parts > 0 {
+		return record.Each(k.rows, consider)
+	}
+	for number := k.since.Number + 1; number <= int64(k.report.Imports); number++ {
+		rows, err := k.rows.Stamps(number)
+		if err != nil {
+			return err
+		}
+		for _, row := range rows {
+			if err := consider(row); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkRest checks the snapshots that belong to no family. A whole check also
+// holds every row against its seal, and names the pieces that nothing led to.
+func (k *check) checkRest() (wire.Faults, error) {
+	if err := k.checkStrays(); err != nil || k.report.Partial {
+		return nil, err
+	}
+	unreached, err := k.unreached()
+	if err != nil {
+		return nil, err
+	}
+	for _, piece := range unreached {
+		id := piece.digest
+		if piece.kind == record.ManifestPiece && k.entryFaults[id] == nil {
+			entry := record.Entry{Link: record.Link{Snapshot: id}}
+			k.entryFaults[id] = entry.Faults()
+			k.strays = append(k.strays, entry)
+		}
+	}
+	if err := k.checkStrays(); err != nil {
+		return nil, err
+	}
+	for _, table := range []record.Table{record.Details, record.Imports, record.Summaries} {
+		if err := k.rows.Each(table, func(record.Row) error { return nil }); err != nil {
+			return nil, err
+		}
+	}
+	// Damage keeps a check from reaching pieces, and a replaced summary leaves its footing.
+	stampsWereLost := slices.ContainsFunc(k.rows.Asides(), func(aside *record.Aside) bool { return aside.Place.Table == record.Stamps })
+	unreached = slices.DeleteFunc(unreached, func(piece pieceName) bool {
+		return piece.kind == record.FootingPiece || piece.kind == record.StampPiece && stampsWereLost
+	})
+	if len(unreached) == 0 || k.report.Totals.Damaged > 0 {
+		return nil, nil
+	}
+	const hint = "import the removed snapshots again, with their stamps; without them, `archive copy` takes all the rest"
+	return record.Damage(hint, "no snapshot lists %d of the stored files, so an import or a stamp was removed", len(unreached)), nil
+}
+
+type pieceName struct {
+	kind   record.PieceKind
+	digest wire.Digest
+}
+
+func (k *check) unreached() (names []pieceName, err error) {
+	err = record.Each(k.rows, func(piece *record.Piece) error {
+		if !k.rows.reached(piece.ID) {
+			names = append(names, pieceName{piece.Kind, piece.Digest})
+		}
+		return nil
+	})
+	return names, err
+}
+
+func (k *check) checkStrays() error {
+	for _, entry := range k.strays {
+		one := k.startFamily(nil)
+		result := Checked{SnapshotID: entry.Snapshot.String(), Status: StatusSound}
+		if _, err := one.checkSnapshot(entry.Link, nil, &result); err != nil {
+			return err
+		}
+		one.results = []Checked{result}
+		if err := k.take(one); err != nil {
+			return err
+		}
+	}
+	k.strays = nil
+	return nil
+}
+
+// tracing remembers which pieces were asked for.
+type tracing struct {
+	record.Reader
+	mu   sync.Mutex
+	seen map[int64]uint64 // a bit for each id
+}
+
+func newTracing(rows record.Reader) *tracing { return &tracing{Reader: rows, seen: map[int64]uint64{}} }
+
+func (t *tracing) Pieces(kind record.PieceKind, digest wire.Digest) ([]*record.Piece, error) {
+	pieces, err := t.Reader.Pieces(kind, digest)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, piece := range pieces {
+		t.seen[piece.ID>>6] |= 1 << (piece.ID & 63)
+	}
+	return pieces, err
+}
+
+func (t *tracing) reached(id int64) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.seen[id>>6]&(1<<(id&63)) != 0
+}

@@ -1,0 +1,266 @@
+package archive
+
+import (
+	"context"
+	"slices"
+
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/trust"
+)
+
+// inquiry answers a question from what the imports recorded, under today's trust
+// file. It checks no signature, except of snapshots whose rows come from format 1.
+// It notes the damage that it meets, and carries on. It is for one goroutine.
+type inquiry struct {
+	*verifying
+	rows  record.Reader
+	files *shelf.Shelf
+	book  *stampBook
+
+	faults wire.Faults
+	// counted is the number of snapshots in the families seen.
+	counted int64
+}
+
+func newInquiry(verifying *verifying, rows record.Reader, book *stampBook) *inquiry {
+	return &inquiry{verifying: verifying, rows: rows, files: shelf.New(rows), book: book}
+}
+
+// inquire calls each for every family. Its error is the damage met, if nothing
+// worse. With nil roots, trust is not looked at.
+func (a *Archive) inquire(ctx context.Context, roots *trust.Roots, each func(*inquiry, *family) error) error {
+	rows, err := a.read(ctx, record.ReadOptions{})
+	if err != nil {
+		return err
+	}
+	anchors := anchorsOf(roots)
+	q := newInquiry(newVerifying(ctx, anchors, false), rows, newStampBook(rows, anchors))
+	err = eachFamily(rows, func(f *family) error {
+		if err := q.count(f); err != nil {
+			return err
+		}
+		return each(q, f)
+	})
+	if err != nil {
+		return err
+	}
+	return q.damage()
+}
+
+func (q *inquiry) count(f *family) error {
+	for _, subject := range f.subjects {
+		tally, err := q.rows.Tally(subject.ID)
+		if err != nil {
+			return err
+		}
+		q.counted += tally.Snapshots
+	}
+	return nil
+}
+
+// damage walks the whole chain only if the counts show that a snapshot may have been missed.
+func (q *inquiry) damage() error {
+	inspection, err := q.rows.Inspect(record.Refusal)
+	if err != nil {
+		return err
+	}
+	last, whole, err := q.rows.Last()
+	if err != nil {
+		return err
+	}
+	if whole && q.counted == last.Number && len(q.rows.Damage()) == 0 && !slices.ContainsFunc(q.rows.Asides(), isDamagedSummary) {
+		return asError(append(inspection.Faults, q.faults...))
+	}
+	_, faults, err := walkChain(q.rows)
+	if err != nil {
+		return err
+	}
+	faults = slices.Concat(inspection.Faults, q.rows.Damage(), faults, q.faults)
+	if len(faults) == 0 && q.counted < last.Number {
+		faults = record.Damage(record.HintEachSnapshot, "%d snapshots belong to no agreement, since a row of subjects is missing", last.Number-q.counted)
+	}
+	return asError(faults)
+}
+
+// note keeps a fault, and returns any other error.
+func (q *inquiry) note(err error) error {
+	faults, err := record.Split(err)
+	q.faults = capped(append(q.faults, faults...))
+	return err
+}
+
+// view is a snapshot as it was recorded, and as today's trust file sees it.
+type view struct {
+	*record.Summary // with its extras, also if the row is brief
+	subject         *record.Subject
+	reliance        *claims.Reliance // nil if it cannot be had
+	stamp           *dated           // the one that counts, or nil
+	trust           Trust
+	verifier.Assessment
+
+	derived []*record.Item // instead of the details of a brief row
+}
+
+func (q *inquiry) view(subject *record.Subject, summary *record.Summary) (*view, error) {
+	v := &view{Summary: summary, subject: subject, trust: TrustNotChecked}
+	err := q.loadFooting(v)
+	unreadable, err := record.Split(err)
+	if err != nil {
+		return nil, err
+	}
+	if len(unreadable) > 0 && unreadable[0].Code == record.Damaged {
+		q.note(record.Damage(record.HintThisSnapshot, "the keys and parties of snapshot %s are missing or changed", summary.Snapshot))
+	}
+	if q.anchors == nil {
+		return v, nil
+	}
+	if len(q.anchors.TimestampAuthorities) > 0 {
+		stamps, _, err := q.book.of(summary.Number)
+		if err != nil {
+			return nil, err
+		}
+		v.stamp = counting(stamps)
+	}
+	v.Faults = unreadable
+	if v.reliance != nil {
+		v.Assessment = verifier.Reassess(v.reliance, datesOf(v.Summary), q.anchors, v.stamp.time())
+	}
+	v.trust = Trusted
+	if len(v.Faults) > 0 {
+		v.trust = Untrusted
+	}
+	return v, nil
+}
+
+func (q *inquiry) loadFooting(v *view) (err error) {
+	var footing []byte
+	if v.Brief() {
+		d, err := q.derivationOf(q.files, v.Snapshot)
+		if err != nil {
+			return err
+		}
+		v.Summary = new(*v.Summary)
+		v.Figures, v.Extras = d.Figures, d.Extras
+		v.derived = append([]*record.Item{}, d.items...)
+		footing = d.footing
+	} else {
+		footing, _, err = q.files.Get(record.FootingPiece, wire.Digest(v.Footing))
+		if err != nil {
+			return err
+		}
+	}
+	reliance, err := wire.Decode[claims.Reliance](footing)
+	if err != nil {
+		return record.Lost(wire.PartiesPath)
+	}
+	v.reliance = reliance
+	return nil
+}
+
+// items returns a snapshot's unresolved copies, findings, gaps and copies, in no order.
+func (q *inquiry) items(v *view) ([]*record.Item, error) {
+	if v.derived != nil {
+		return v.derived, nil
+	}
+	log, err := q.rows.Details(v.subject.ID)
+	if err != nil {
+		return nil, err
+	}
+	live := log.Live(v.LastDetail)
+	if !whole(v.Summary, live) {
+		q.note(lostDetails(v.Summary))
+	}
+	return itemsOf(live), nil
+}
+
+func itemsOf(live []*record.Detail) []*record.Item {
+	items := make([]*record.Item, len(live))
+	for i, step := range live {
+		items[i] = &step.Item
+	}
+	return items
+}
+
+// standing is the snapshot by which an agreement counts: its newest that stands,
+// or, if none does, its newest.
+type standing struct {
+	*view
+	newest *view
+	// refused counts the newer snapshots that today's trust file does not accept.
+	refused int
+}
+
+func (s standing) fellBack() bool { return s.view != s.newest }
+
+// standings returns one for each agreement of a family that has a summary left.
+func (q *inquiry) standings(f *family) (standings []standing, err error) {
+	latest, err := f.summariesAround(q.rows, record.Newest)
+	if err != nil {
+		return nil, err
+	}
+	for _, summary := range f.newestOfEach(latest) {
+		newest, err := q.view(f.subjectOf(summary), summary)
+		if err != nil {
+			return nil, err
+		}
+		s := standing{view: newest, newest: newest}
+		if newest.trust == Untrusted {
+			if err := q.fallBack(f, &s); err != nil {
+				return nil, err
+			}
+		}
+		standings = append(standings, s)
+	}
+	return standings, nil
+}
+
+func (q *inquiry) fallBack(f *family, s *standing) error {
+	all, err := f.summaries(q.rows)
+	if err != nil {
+		return err
+	}
+	for _, summary := range slices.Backward(f.ofAgreement(s.subject.Agreement, all)) {
+		older := s.newest
+		if summary.Snapshot != s.newest.Snapshot {
+			older, err = q.view(f.subjectOf(summary), summary)
+			if err != nil {
+				return err
+			}
+		}
+		if older.trust == Trusted {
+			s.view = older
+			return nil
+		}
+		s.refused++
+	}
+	return nil
+}
+
+// divergences returns a family's forks and rollbacks, with its summaries if it has any.
+func (q *inquiry) divergences(f *family) ([]Divergence, []*record.Summary, error) {
+	latest, err := f.summariesAround(q.rows, record.Newest)
+	if err != nil {
+		return nil, nil, err
+	}
+	if may, err := f.mayDepart(q.rows, latest); !may {
+		return nil, nil, err
+	}
+	all, err := f.summaries(q.rows)
+	if err != nil {
+		return nil, nil, err
+	}
+	found, uncompared, err := divergences(q.files, all, nil)
+	q.note(asError(uncompared))
+	return found, all, err
+}
+
+// divergencesOf picks those in which one of the summaries has a part.
+func divergencesOf(found []Divergence, summaries []*record.Summary) []Divergence {
+	return slices.DeleteFunc(slices.Clone(found), func(d Divergence) bool {
+		return !slices.ContainsFunc(summaries, func(s *record.Summary) bool { return d.involves(s.Snapshot) })
+	})
+}

@@ -1,0 +1,153 @@
+package archive
+
+import (
+	"slices"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/metrics"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// Status is the state of one stored snapshot.
+type Status string
+
+const (
+	// StatusSound is intact, and valid under the given trust.
+	StatusSound Status = "sound"
+	// StatusUntrusted is intact, but refused under the given trust.
+	StatusUntrusted Status = "untrusted"
+	// StatusDamaged is not as it was imported.
+	StatusDamaged Status = "damaged"
+	// StatusUnchecked is intact and valid, but has figures from a later release,
+	// which this one cannot confirm.
+	StatusUnchecked Status = "unchecked"
+	// StatusSkipped was not verified by a partial check, and is listed only for being flagged.
+	StatusSkipped Status = "skipped"
+)
+
+// Checked is the result for one snapshot.
+type Checked struct {
+	SnapshotID string    `json:"snapshot_id"`
+	Recorded   *Snapshot `json:"recorded"` // nil if its summary is lost
+	Status     Status    `json:"status"`
+	// Faults is the damage, or else the reasons for the loss of trust.
+	Faults verify.Faults `json:"faults"`
+	// Known says that the loss of trust has been acknowledged.
+	Known bool `json:"known"`
+	// Outdated says that an earlier release recorded other figures than this one
+	// gives. Importing the snapshot again brings them up to date.
+	Outdated bool `json:"outdated"`
+
+	Newest bool `json:"newest"` // of its agreement
+	// Stale says that it is the newest, shows the agreement unfinished, and is
+	// older than MaxAge. One that is Known is never stale.
+	Stale bool `json:"stale"`
+	// Unresolved, Findings and Gaps are counted afresh, under the given trust.
+	Unresolved int                         `json:"unresolved"`
+	Findings   map[metrics.FindingKind]int `json:"findings"`
+	Gaps       map[metrics.GapKind]int     `json:"gaps"`
+	// Alarming says that it has something that FailOn names, and that its agreement
+	// counts by it: it is the newest, or the newest that is trusted.
+	Alarming bool `json:"alarming"`
+	// Divergences has those in which it is the later snapshot.
+	Divergences []Divergence `json:"divergences"`
+
+	// StampedAt and StampedBy are of its earliest trusted stamp.
+	StampedAt *time.Time `json:"stamped_at"`
+	StampedBy string     `json:"stamped_by,omitzero"`
+	// CompromisedKeys has those that signed in it, and whose records still stand.
+	CompromisedKeys []verify.CompromisedKey `json:"-"`
+}
+
+// Failed reports whether it is damaged, or has lost trust that is not acknowledged.
+func (c Checked) Failed() bool {
+	return c.Status == StatusDamaged || c.Status == StatusUntrusted && !c.Known
+}
+
+// Flagged reports whether it is stale, alarming, or departs from its history unacknowledged.
+func (c Checked) Flagged() bool {
+	return c.Stale || c.Alarming || slices.ContainsFunc(c.Divergences, func(d Divergence) bool { return !d.Known })
+}
+
+// Totals counts what a check found.
+type Totals struct {
+	Agreements int `json:"agreements"` // of which a snapshot was verified
+	Snapshots  int `json:"snapshots"`  // verified
+	Damaged    int `json:"damaged"`
+	Untrusted  int `json:"untrusted"` // and not known
+	Unchecked  int `json:"unchecked"`
+	Flagged    int `json:"flagged"`
+	Known      int `json:"known"`
+	Stamped    int `json:"stamped"`
+}
+
+func (t *Totals) add(c Checked) {
+	count := func(total *int, applies bool) {
+		if applies {
+			*total++
+		}
+	}
+	count(&t.Snapshots, c.Status != StatusSkipped)
+	count(&t.Damaged, c.Status == StatusDamaged)
+	count(&t.Untrusted, c.Status == StatusUntrusted && !c.Known)
+	count(&t.Unchecked, c.Status == StatusUnchecked)
+	count(&t.Flagged, c.Flagged())
+	count(&t.Known, c.Known || slices.ContainsFunc(c.Divergences, func(d Divergence) bool { return d.Known }))
+	count(&t.Stamped, c.StampedAt != nil)
+}
+
+// Report is the result of [Archive.Check].
+type Report struct {
+	Head      string    // "" if the chain is broken
+	Imports   int       // all in the archive
+	Snapshots []Checked // by agreement, oldest first; none if the options have Each
+	Totals    Totals
+	// Faults is the damage to the file, its schema, its rows and its chain.
+	Faults verify.Faults
+	// SetAside counts the damaged rows that earlier repairs found.
+	SetAside int
+
+	// Partial says that only some snapshots were to be verified.
+	Partial bool
+	// CoversHead says that every import up to Head has been checked, now or by the
+	// check that gave Since. So Head may be the next check's Since.
+	CoversHead bool
+	// Kept is nil unless kept records were given.
+	Kept *KeptReport
+	// Locked says whether a bucket locks its objects. It is nil for a file.
+	Locked *bool
+}
+
+// Intact reports whether the check found no damage. An intact archive may still
+// hold forks, or snapshots that are stale or no longer trusted.
+func (r *Report) Intact() bool {
+	return len(r.Faults)+r.Totals.Damaged == 0 && !slices.ContainsFunc(r.Snapshots, func(c Checked) bool { return c.Status == StatusDamaged })
+}
+
+// Verdict is a check's result in one word.
+type Verdict string
+
+// The first of these that applies is the verdict.
+const (
+	// Failed means damage, or a loss of trust that is not acknowledged.
+	Failed Verdict = "failed"
+	// Inconclusive means that a snapshot has [StatusUnchecked].
+	Inconclusive Verdict = "inconclusive"
+	// Flagged means a flagged snapshot, or a kept record that the archive lacks.
+	Flagged Verdict = "flagged"
+	// Passed means none of these, among what was checked.
+	Passed Verdict = "passed"
+)
+
+// Verdict sums up the report.
+func (r *Report) Verdict() Verdict {
+	switch {
+	case !r.Intact() || r.Totals.Untrusted > 0:
+		return Failed
+	case r.Totals.Unchecked > 0:
+		return Inconclusive
+	case r.Totals.Flagged > 0 || r.Kept != nil && len(r.Kept.Omissions) > 0:
+		return Flagged
+	}
+	return Passed
+}

@@ -1,0 +1,58 @@
+package archiving
+
+import (
+	"io"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
+)
+
+func archiveCopyCommand() *cli.Command {
+	return archiveReader(frame.Command{
+		Name:  "copy",
+		Usage: "verify and add to another archive what it lacks of this one",
+		About: "It is the backup, the merge of two archives, the compaction of an old one and the\nway out of damage. A new archive ends with the same head. It names each snapshot\n" +
+			"that it could not take, and then exits 1.",
+		Examples: []string{"archive copy --archive evidence.db --to backup.db"},
+		Flags: []cli.Flag{
+			frame.TextFlag("to", "the archive to add to, a `DB` that is created if need be"), frame.TrustFlag(),
+			frame.SwitchFlag("keep-untrusted", "also take snapshots that are intact, but that the trust file refuses"), inputs.ReferenceFlag(),
+		},
+		Required: []string{"to"},
+	}, runArchiveCopy)
+}
+
+func runArchiveCopy(c *frame.Call, from *archive.Archive) error {
+	if err := c.CheckOutput("to", c.String("archive")); err != nil {
+		return err
+	}
+	roots, err := c.Roots()
+	if err != nil {
+		return err
+	}
+	to, err := archive.OpenOrCreate(c.Ctx(), c.String("to"))
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	copied, err := from.Copy(c.Ctx(), to, roots, archive.CopyOptions{KeepUntrusted: c.Bool("keep-untrusted"), ReferenceCrypto: c.Bool("reference-crypto")})
+	if err != nil {
+		return err
+	}
+	if copied.Upgraded {
+		tellOfUpgrade(c, c.String("to"))
+	}
+	c.Result(copied, func(w io.Writer) { archivereport.Copied(w, c.String("archive"), c.String("to"), copied) })
+	if !copied.Complete() {
+		c.Raise(frame.ExitFault)
+	}
+	return nil
+}
+
+func tellOfUpgrade(c *frame.Call, name string) {
+	c.Warn("upgraded the archive %s to format 2, which earlier releases cannot read; its head is unchanged, and `archive copy` makes a smaller one", name)
+}

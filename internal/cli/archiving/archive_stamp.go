@@ -1,0 +1,68 @@
+package archiving
+
+import (
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+)
+
+func archiveStampCommand() *cli.Command {
+	return archiveSubcommand(frame.Command{
+		Name:     "stamp",
+		Usage:    "have a timestamp authority attest the snapshots that have no trusted stamp",
+		About:    "It makes one request, which holds one digest, and none if there is nothing to stamp.\nPin the authority first, with `trust tsa`.",
+		Examples: []string{"archive stamp --archive evidence.db --tsa http://tsa.example"},
+		Flags:    append([]cli.Flag{frame.TrustFlag()}, inputs.TSAFlags()...),
+		Run:      runArchiveStamp,
+	})
+}
+
+func runArchiveStamp(c *frame.Call) error {
+	authority, err := inputs.TSA(c)
+	if err != nil {
+		return err
+	}
+	roots, err := c.Roots()
+	if err != nil {
+		return err
+	}
+	db, err := archive.OpenOrCreate(c.Ctx(), c.String("archive"))
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	stamped, damage := db.Stamp(c.Ctx(), authority, roots)
+	if stamped == nil {
+		return damage
+	}
+	if stamped.Upgraded {
+		tellOfUpgrade(c, c.String("archive"))
+	}
+	printStamped(c, stamped)
+	if stamped.Left > 0 {
+		c.Warn("warning: one request covers at most a million snapshots; run this again for the other %s", report.Number(stamped.Left))
+	}
+	return damage
+}
+
+func printStamped(c *frame.Call, stamped *archive.Stamped) {
+	result := struct {
+		Stamped   int        `json:"stamped"`
+		Already   int        `json:"already"`
+		Left      int        `json:"left"`
+		StampedAt *time.Time `json:"stamped_at"`
+		StampedBy *string    `json:"stamped_by"`
+	}{Stamped: stamped.Stamped, Already: stamped.Already, Left: stamped.Left}
+	if stamped.Stamped == 0 {
+		c.Resultf(result, "nothing to stamp: %s had a trusted stamp", report.Count(stamped.Already, "snapshot"))
+		return
+	}
+	result.StampedAt, result.StampedBy = &stamped.At, &stamped.Authority
+	c.Resultf(result, "stamped %s at %s by %s; %s had a trusted stamp",
+		report.Count(stamped.Stamped, "snapshot"), stamped.At.Format(time.RFC3339), stamped.Authority, report.Number(stamped.Already))
+}

@@ -1,0 +1,126 @@
+package archivereport
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+)
+
+// ArchiveTotal is the last result of `archive check`, as --json prints it.
+type ArchiveTotal struct {
+	Archive string  `json:"archive"`
+	Intact  bool    `json:"intact"`
+	Head    *string `json:"head"`
+	archive.Totals
+	SetAside int                 `json:"set_aside"` // rows, by earlier repairs
+	Imports  int                 `json:"imports"`   // all in the archive, checked or not
+	Partial  bool                `json:"partial"`
+	Since    *string             `json:"since"`
+	Part     *string             `json:"part"`
+	Kept     *archive.KeptReport `json:"kept"`
+	Locked   *bool               `json:"locked"`
+	Verdict  archive.Verdict     `json:"verdict"`
+	Faults   wire.Faults         `json:"faults"`
+	Error    *string             `json:"error"` // always null: a check that fails prints only faults and error
+}
+
+// NewArchiveTotal describes the check of the archive with this name.
+func NewArchiveTotal(name string, found *archive.Report, options archive.CheckOptions) *ArchiveTotal {
+	t := &ArchiveTotal{
+		Archive: name, Intact: found.Intact(), Totals: found.Totals, SetAside: found.SetAside, Imports: found.Imports,
+		Partial: found.Partial, Kept: found.Kept, Locked: found.Locked, Verdict: found.Verdict(), Faults: found.Faults,
+	}
+	if found.Head != "" {
+		t.Head = &found.Head
+	}
+	if found.Partial && options.Since != "" {
+		t.Since = &options.Since
+	}
+	if found.Partial && options.Parts > 0 {
+		t.Part = new(fmt.Sprintf("%d/%d", options.Part, options.Parts))
+	}
+	return t
+}
+
+var verdictLabels = map[archive.Verdict]struct {
+	tone report.Tone
+	word string
+}{
+	archive.Failed: {report.Bad, "FAIL"}, archive.Inconclusive: {report.Bad, "ERROR"}, archive.Flagged: {report.Warning, "FLAG"}, archive.Passed: {report.Good, "OK"},
+}
+
+// WriteText writes the totals for a terminal.
+func (t *ArchiveTotal) WriteText(w io.Writer) {
+	t.writeOmissions(w)
+	state := "intact"
+	if !t.Intact {
+		state = "damaged"
+	} else if t.Partial {
+		state = "intact as far as checked"
+	}
+	label := verdictLabels[t.Verdict]
+	fmt.Fprintf(w, "%s %s: %s; %s of %s: %d damaged, %d no longer trusted, %d flagged, %d known\n", report.Paint(w, label.tone, label.word), report.Plain(t.Archive), state,
+		report.Count(t.Snapshots, "snapshot"), report.Count(t.Agreements, "agreement"), t.Damaged, t.Untrusted, t.Flagged, t.Known)
+	report.Faults(w, t.Faults)
+	indented(w, t.notes())
+}
+
+func (t *ArchiveTotal) notes() (lines []string) {
+	if t.Partial {
+		var scope []string
+		if t.Since != nil {
+			scope = append(scope, "the imports after "+*t.Since)
+		}
+		if t.Part != nil {
+			scope = append(scope, "part "+*t.Part+" of the agreements")
+		}
+		lines = append(lines, fmt.Sprintf("a partial check, of %s; the archive has %s", strings.Join(scope, " and "), report.Count(t.Imports, "snapshot")))
+	}
+	if t.Stamped > 0 {
+		lines = append(lines, fmt.Sprintf("with a trusted stamp: %s of %s", report.Number(t.Stamped), report.Count(t.Snapshots, "snapshot")))
+	}
+	if kept := t.Kept; kept != nil {
+		lines = append(lines, fmt.Sprintf("kept records: %s found, %s not exported yet, %s passed over; %s with one left out",
+			report.Number(kept.Found), report.Number(kept.Pending), report.Number(kept.PassedOver), report.Count(len(kept.Omissions), "agreement")))
+	}
+	if t.SetAside > 0 {
+		lines = append(lines, "repairs have set aside "+report.Count(t.SetAside, "damaged row")+"; the table set_aside says when")
+	}
+	if t.Locked != nil && *t.Locked {
+		lines = append(lines, "the bucket locks its objects")
+	} else if t.Locked != nil {
+		lines = append(lines, "the bucket does not lock its objects, so only a head kept elsewhere shows a removal")
+	}
+	if t.Head != nil {
+		lines = append(lines, "head "+*t.Head)
+	}
+	return lines
+}
+
+func (t *ArchiveTotal) omissions() []archive.Omission {
+	if t.Kept == nil {
+		return nil
+	}
+	return t.Kept.Omissions
+}
+
+func (t *ArchiveTotal) writeOmissions(w io.Writer) {
+	for _, o := range t.omissions() {
+		lack := "was never exported, though the service signed " + report.Count(o.Records, "kept record")
+		if o.SnapshotID != nil {
+			lack = fmt.Sprintf("lacks %s in its newest snapshot, %s", report.Count(o.Records, "kept record"), shortID(*o.SnapshotID))
+		}
+		fmt.Fprintf(w, "%s agreement %q of %s %s\n", report.Paint(w, report.Warning, "FLAG"), o.AgreementID, report.Plain(o.Origin), lack)
+		indented(w, []string{fmt.Sprintf("--kept: the first is of %s, on %s; ask the provider for a new export", o.At.Format(time.RFC3339), o.Place)})
+	}
+}
+
+// Case is the state of the archive as a whole, for [JUnit].
+func (t *ArchiveTotal) Case() report.Case {
+	return report.TextCase(t.Archive, len(t.Faults)+len(t.omissions()) > 0, t.WriteText)
+}

@@ -1,0 +1,48 @@
+package archivereport
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+)
+
+// Copied writes the result of `archive copy` for a terminal.
+func Copied(w io.Writer, from, to string, copied *archive.Copied) {
+	for _, left := range copied.Left {
+		label, state := "DAMAGED", "not as it was imported"
+		if left.Status == archive.StatusUntrusted {
+			label, state = "UNTRUSTED", "intact, but no longer trusted; --keep-untrusted takes it"
+		}
+		fmt.Fprintf(w, "%s %s: %s\n", report.Paint(w, report.Bad, label), left.SnapshotID, state)
+		report.Faults(w, left.Faults)
+	}
+	label := report.Paint(w, report.Good, "OK")
+	if !copied.Complete() {
+		label = report.Paint(w, report.Bad, "FAIL")
+	}
+	fmt.Fprintf(w, "%s %s: added %s and %s; %s already there, %s left behind\n", label, report.Plain(to),
+		report.Count(copied.Added, "snapshot"), report.Count(copied.Stamps, "stamp"), report.Number(copied.Already), report.Number(len(copied.Left)+copied.Missing))
+	indented(w, copyNotes(from, to, copied))
+	if len(copied.Damage) > 0 {
+		fmt.Fprintf(w, "%s is damaged:\n", report.Plain(from))
+		report.Faults(w, copied.Damage)
+	}
+}
+
+func copyNotes(from, to string, copied *archive.Copied) (lines []string) {
+	if copied.Untrusted > 0 {
+		lines = append(lines, "the trust file refuses "+report.Number(copied.Untrusted)+" of those added, and `archive check` will say so")
+	}
+	if copied.Departing > 0 {
+		lines = append(lines, "a fork or a rollback shows in "+report.Number(copied.Departing)+" of those added; see `archive conflicts`")
+	}
+	if copied.Missing > 0 {
+		lines = append(lines, "nothing is left of "+report.Count(copied.Missing, "import")+" but a gap in the chain")
+	}
+	if copied.FromHead == copied.ToHead {
+		return append(lines, "both have the head "+copied.ToHead)
+	}
+	return append(lines, "head of "+from+": "+copied.FromHead, "head of "+to+": "+copied.ToHead)
+}
