@@ -20,7 +20,7 @@ import (
 func main() {
 	log.SetFlags(0)
 	sizes := flag.String("reports", "100000,1000000", "the sizes for the part `scale`")
-	parts := flag.String("parts", "scale,growth,small,postgres,night,shapes,limits,archive,exchange,custody,crawl", "what to measure")
+	parts := flag.String("parts", "scale,growth,small,postgres,night,shapes,limits,archive,many,exchange,custody,crawl", "what to measure")
 	dir := flag.String("dir", "", "keep the generated data in this folder, and reuse it (a million reports take 5 GB)")
 	shape := flag.String("make", "", "only make this shape, of -reports reports, in -dir")
 	flag.Parse()
@@ -50,6 +50,10 @@ func main() {
 			b.small()
 		case "night":
 			b.night()
+		case "archive":
+			b.archive()
+		case "many":
+			b.many()
 		case "crawl":
 			b.crawl()
 		case "postgres":
