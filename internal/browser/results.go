@@ -54,7 +54,7 @@ func (c *checker) describeRun(b stampedBundle, first ...report.Input) report.Run
 		inputs = append(inputs, describe(report.StampInput, file))
 	}
 	run := report.NewRun(c.Version, b.Path, inputs...)
-	run.InBrowser = true
+	run.OnlyChecks = true
 	return run
 }
 

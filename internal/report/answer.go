@@ -11,7 +11,11 @@ import (
 
 const question = "Was the content kept too long?"
 
-const cannotTell = "Cannot tell."
+const (
+	no         = "No."
+	notSoFar   = "Not so far."
+	cannotTell = "Cannot tell."
+)
 
 // answer replies to the question, and says how sure one can be.
 type answer struct {
@@ -118,9 +122,9 @@ func (y *custody) retentionAnswer() answer {
 		return answer{Tone: Neutral, Short: "Nothing reported.", Detail: "The agent reported no copy, which does not show that it kept none."}
 	case metrics.Pending:
 		n := s.Copies - s.Ended
-		a = answer{Tone: Neutral, Short: "Not so far.", Detail: fmt.Sprintf("%s %s not yet reported as deleted, and no such report is overdue.", y.share(n), verb(n, "is", "are"))}
+		a = answer{Tone: Neutral, Short: notSoFar, Detail: fmt.Sprintf("%s %s not yet reported as deleted, and no such report is overdue.", y.share(n), verb(n, "is", "are"))}
 	case metrics.Within:
-		a = answer{Tone: Good, Short: "No.", Detail: fmt.Sprintf("By the agent's own reports, %s %s deleted in time.", y.share(s.Copies), verb(s.Copies, "was", "were"))}
+		a = answer{Tone: Good, Short: no, Detail: fmt.Sprintf("By the agent's own reports, %s %s deleted in time.", y.share(s.Copies), verb(s.Copies, "was", "were"))}
 	}
 	if len(y.figures.Gaps) > 0 {
 		a.Short = cannotTell

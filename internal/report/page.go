@@ -103,7 +103,7 @@ func Page(w io.Writer, run Run, measured *metrics.Measurement) error {
 	binding := y.Manifest.Binding
 	v := &validPage{
 		AgreementID: figures.AgreementID, Origin: string(binding.Origin), SnapshotAt: when(y.AsOf),
-		Question: question, Answer: y.answer(), Figures: figures,
+		Question: question, Answer: y.answer().inDoubt(run.Doubts), Figures: figures,
 		Snapshot: snapshotRows(*y.Snapshot, y.Manifest),
 		Terms:    termsRows(&y.Agreement.Offer.Body, y.Agreement.Receipt.Body), Activity: activityRows(figures), Custody: custodyRows(figures.Storage),
 		Timeline: y.timeline(), Reasons: groupReasons(figures.Unresolved), Findings: y.findingTables(), Gaps: gapRows(figures), NotShown: notShown,

@@ -16,8 +16,9 @@ type Run struct {
 	Bundle  string
 	Inputs  []Input
 	Command string
-	// InBrowser says that Command did not make the page, though it does the same check.
-	InBrowser bool
+	// OnlyChecks says that Command did not make the page, though it does the same check.
+	OnlyChecks bool
+	Doubts     Doubts
 }
 
 // Input is a file that the check read.
@@ -28,16 +29,30 @@ type Input struct {
 
 // The roles of an [Input].
 const (
-	BundleInput = "Bundle" // only for one that is not valid, and so has no snapshot id
-	TrustInput  = "Trust file"
-	KeptInput   = "Kept file"
-	StampInput  = "Stamp"
+	BundleInput  = "Bundle" // only for one that is not valid, and so has no snapshot id
+	TrustInput   = "Trust file"
+	ArchiveInput = "Archive"
+	KeptInput    = "Kept file"
+	StampInput   = "Stamp"
 )
 
-var flagOfRole = map[string]string{TrustInput: "--trust", KeptInput: "--kept", StampInput: "--stamp"}
+var flagOfRole = map[string]string{ArchiveInput: "--archive", TrustInput: "--trust", KeptInput: "--kept", StampInput: "--stamp"}
 
 // NewRun describes the check of a bundle with these inputs.
 func NewRun(version, bundle string, inputs ...Input) Run {
+	if bundle != "-" && strings.HasPrefix(bundle, "-") {
+		return newRun(version, bundle, inputs, "--", bundle)
+	}
+	return newRun(version, bundle, inputs, bundle)
+}
+
+// NewArchiveRun describes the check of the snapshot that a flag picks from the
+// archive among the inputs. name is what the page calls it.
+func NewArchiveRun(version, name, flag, value string, inputs ...Input) Run {
+	return newRun(version, name, inputs, "--"+flag+"="+value)
+}
+
+func newRun(version, name string, inputs []Input, lastWords ...string) Run {
 	words := []string{program, "report"}
 	for _, input := range inputs {
 		if flag, found := flagOfRole[input.Role]; found {
@@ -46,11 +61,8 @@ func NewRun(version, bundle string, inputs ...Input) Run {
 	}
 	// The output's name is fixed, so that the command gives this very page.
 	words = append(words, "--out", "reproduced.html")
-	if bundle != "-" && strings.HasPrefix(bundle, "-") {
-		words = append(words, "--")
-	}
 	release, _, _ := strings.Cut(version, " ")
-	return Run{Tool: program + " " + release, Bundle: bundle, Inputs: inputs, Command: shellescape.QuoteCommand(append(words, bundle))}
+	return Run{Tool: program + " " + release, Bundle: name, Inputs: inputs, Command: shellescape.QuoteCommand(append(words, lastWords...))}
 }
 
 func (r Run) trustRows() (t rows) {

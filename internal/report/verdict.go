@@ -35,6 +35,7 @@ type Verdict struct {
 	Faults wire.Faults `json:"faults"`
 	Error  *string     `json:"error"`
 	Stored *Stored     `json:"stored,omitzero"` // only once imported
+	Doubts Doubts      `json:"doubts,omitzero"` // only from an archive
 
 	// Notes are further lines of text. Flags are those that make the exit code 3.
 	Notes []string `json:"-"`
@@ -170,7 +171,7 @@ func (v *Verdict) WriteTextWith(w io.Writer, listFaults func(io.Writer)) {
 		return
 	case len(v.Flags) > 0:
 		fmt.Fprintf(w, "%s %s: valid; %s\n", Paint(w, Warning, "FLAG"), name, v.Headline())
-	case *v.Unresolved+*v.Findings+*v.Gaps > 0: // sound evidence, but not of good conduct
+	case *v.Unresolved+*v.Findings+*v.Gaps > 0 || v.Doubts != Doubts{}: // sound evidence, but not of good conduct
 		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Warning, "OK"), name, v.Headline())
 	default:
 		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Good, "OK"), name, v.Headline())

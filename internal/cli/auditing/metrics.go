@@ -3,7 +3,6 @@ package auditing
 import (
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -21,13 +20,13 @@ func MetricsCommand() *cli.Command {
 		Name:     "metrics",
 		Usage:    "give an agreement's custody figures, unresolved copies and findings",
 		Operands: "[BUNDLE]",
-		About:    "A bundle is verified first. Over a provider's own store the figures are as of now,\nand a report whose parent has not arrived is unresolved rather than a fault.",
-		Examples: []string{"metrics march.odexa.tar.zst --as-of 2026-03-15", "metrics march.odexa.tar.zst --csv copies > copies.csv", "metrics --store store.db --agreement agreement-1", "metrics --archive evidence.db --snapshot 3f9a1c"},
+		About:    "A bundle is verified first. Over a provider's own store the figures are as of now,\nand a report whose parent has not arrived is unresolved rather than a fault.\nIn an archive, an agreement counts by its newest snapshot that the trust file accepts.",
+		Examples: []string{"metrics march.odexa.tar.zst --as-of 2026-03-15", "metrics march.odexa.tar.zst --csv copies > copies.csv", "metrics --store store.db --agreement agreement-1", "metrics --archive evidence.db --agreement agreement-1"},
 		Flags: []cli.Flag{
 			frame.TrustFlag(), frame.TextFlag("as-of", "take the figures at this `TIME`, not the snapshot's"),
 			frame.TextFlag("csv", "print a `TABLE` for a spreadsheet: copies, findings or gaps"),
 			frame.TextFlag("store", "measure an agreement in this provider's store, a SQLite `DB` or a postgres:// URL"),
-			frame.TextFlag("agreement", "with --store, the agreement's `ID`"), inputs.ArchiveFlag(), inputs.SnapshotFlag(),
+			frame.TextFlag("agreement", "with --store or --archive, the agreement's `ID`"), inputs.ArchiveFlag(), inputs.SnapshotFlag(),
 			inputs.StampFlag(), inputs.StampedWithinFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runMetrics,
@@ -55,7 +54,7 @@ func runMetrics(c *frame.Call) error {
 	if err != nil {
 		return err
 	}
-	subject, err := subjectToMeasure(c)
+	subject, doubts, err := subjectToMeasure(c)
 	faults := c.Judge(err).Faults
 	if len(faults) > 0 && table != "" { // they must not land in the table's file
 		c.Warn("the evidence has %s, so there is no table", report.Count(len(faults), "fault"))
@@ -76,23 +75,29 @@ func runMetrics(c *frame.Call) error {
 	case table == gapsTable:
 		return report.GapsCSV(c.Stdout, measured.Figures)
 	}
-	c.Result(measured.Figures, func(w io.Writer) { report.Metrics(w, measured) })
+	result := struct {
+		*metrics.Figures
+		Doubts report.Doubts `json:"doubts,omitzero"`
+	}{measured.Figures, doubts}
+	c.Result(result, func(w io.Writer) { report.Metrics(w, measured) })
 	return nil
 }
 
-func subjectToMeasure(c *frame.Call) (metrics.Subject, error) {
-	fromStore := c.IsSet("store") || c.IsSet("agreement")
-	fromArchive := c.IsSet("snapshot") || c.String("archive") != os.Getenv(inputs.ArchiveVariable)
-	if fromArchive && !fromStore && !c.Args().Present() {
+func subjectToMeasure(c *frame.Call) (subject metrics.Subject, doubts report.Doubts, err error) {
+	hasBundle := c.Args().Present()
+	namesStore := c.IsSet("store")
+	namesArchive := inputs.NamesArchive(c)
+	switch {
+	case hasBundle && !namesStore && !namesArchive && !c.IsSet("agreement"):
+		subject, err = verifyOne(c, c.Args().First())
+	case namesStore && !hasBundle && !namesArchive:
+		subject, err = previewStore(c)
+	case !hasBundle && !namesStore && (namesArchive || c.IsSet("agreement") && c.String("archive") != ""):
 		return fromTheArchive(c)
+	default:
+		err = c.UsageError("give either a BUNDLE, or --store and --agreement, or --archive and --agreement or --snapshot")
 	}
-	if fromArchive || fromStore == c.Args().Present() {
-		return nil, c.UsageError("give either a BUNDLE, or --store and --agreement, or --archive and --snapshot")
-	}
-	if fromStore {
-		return previewStore(c)
-	}
-	return verifyOne(c, c.Args().First())
+	return subject, doubts, err
 }
 
 // verifyOne verifies a command's only bundle.
@@ -108,12 +113,27 @@ func verifyOne(c *frame.Call, name string) (*verify.Evidence, error) {
 	return evidence, inputs.TellOfStamps(c, name, evidence)
 }
 
-func fromTheArchive(c *frame.Call) (*verify.Evidence, error) {
-	evidence, err := inputs.ArchivedEvidence(c)
+func fromTheArchive(c *frame.Call) (*verify.Evidence, report.Doubts, error) {
+	_, picked, err := pickArchived(c)
 	if err != nil {
-		return nil, err
+		return nil, report.Doubts{}, err
 	}
-	return evidence, inputs.TellOfStamps(c, "snapshot "+evidence.SnapshotID(), evidence)
+	if picked.Evidence == nil {
+		return nil, report.Doubts{}, picked.Faults
+	}
+	return picked.Evidence, picked.Doubts, inputs.TellOfStamps(c, "snapshot "+picked.Evidence.SnapshotID(), picked.Evidence)
+}
+
+func pickArchived(c *frame.Call) (*inputs.Checker, inputs.Archived, error) {
+	if err := inputs.CheckPick(c); err != nil {
+		return nil, inputs.Archived{}, err
+	}
+	k, err := inputs.NewChecker(c)
+	if err != nil {
+		return nil, inputs.Archived{}, err
+	}
+	picked, err := k.PickArchived()
+	return k, picked, err
 }
 
 func previewStore(c *frame.Call) (*bundle.Preview, error) {

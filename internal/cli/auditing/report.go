@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -23,11 +24,12 @@ func ReportCommand() *cli.Command {
 	return frame.Command{
 		Name:     "report",
 		Usage:    "verify a bundle, and write an HTML report to hand on",
-		Operands: "BUNDLE",
-		About:    "The report is one file that needs no network or script, and prints well.\nAn invalid bundle gets a report of its faults, and exits 1.",
-		Examples: []string{"report march.odexa.tar.zst --out march.html"},
+		Operands: "[BUNDLE]",
+		About:    "The report is one file that needs no network or script, and prints well.\nAn invalid bundle gets a report of its faults, and exits 1.\nIn an archive, an agreement counts by its newest snapshot that the trust file accepts.",
+		Examples: []string{"report march.odexa.tar.zst --out march.html", "report --archive evidence.db --agreement agreement-1 --out agreement-1.html"},
 		Flags: []cli.Flag{
 			frame.TrustFlag(), frame.TextFlag("out", "the HTML `FILE` to write"), inputs.KeptFlag(),
+			inputs.ArchiveFlag(), frame.TextFlag("agreement", "with --archive, the agreement's `ID`"), inputs.SnapshotFlag(),
 			inputs.StampFlag(), inputs.StampedWithinFlag(), frame.ForceFlag(), inputs.ReferenceFlag(),
 		},
 		Required: []string{"out"},
@@ -36,7 +38,18 @@ func ReportCommand() *cli.Command {
 }
 
 func runReport(c *frame.Call) error {
-	name := c.Args().First()
+	switch {
+	case c.Args().Present() && (inputs.NamesArchive(c) || c.IsSet("agreement")):
+		return c.UsageError("give either a BUNDLE or --archive")
+	case c.Args().Present():
+		return reportBundle(c, c.Args().First())
+	case c.String("archive") == "":
+		return c.UsageError("BUNDLE is missing, or else --archive")
+	}
+	return reportArchived(c)
+}
+
+func reportBundle(c *frame.Call, name string) error {
 	if err := c.CheckNewOutput("out", name, inputs.StampPath(name)); err != nil {
 		return err
 	}
@@ -44,44 +57,71 @@ func runReport(c *frame.Call) error {
 	if err != nil {
 		return err
 	}
+	read := describeInputs(k, k.StampPaths(name))
 	evidence, err := k.Check(c.Ctx(), name)
 	if faults, invalid := errors.AsType[verify.Faults](err); invalid {
-		run := describeRun(k, name, describeInput(report.BundleInput, name))
-		return writeReport(c, report.Verdict{}, faults, func(w io.Writer) error { return report.FaultsPage(w, run, faults) })
+		read = slices.Insert(read, 0, describeInput(report.BundleInput, name))
+		return reportFaults(c, report.NewRun(c.App.Version, name, read...), faults)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
+	return reportEvidence(k, report.NewRun(c.App.Version, name, read...), evidence)
+}
+
+func reportArchived(c *frame.Call) error {
+	if err := c.CheckNewOutput("out", c.String("archive")); err != nil {
+		return err
+	}
+	k, picked, err := pickArchived(c)
+	if err != nil {
+		return err
+	}
+	read := slices.Insert(describeInputs(k, k.Paths("stamp")), 0, report.Input{Role: report.ArchiveInput, Name: c.String("archive")})
+	run := report.NewArchiveRun(c.App.Version, picked.Name, picked.Flag, c.String(picked.Flag), read...)
+	if picked.Evidence == nil {
+		return reportFaults(c, run, picked.Faults)
+	}
+	run.Doubts = picked.Doubts
+	return reportEvidence(k, run, picked.Evidence)
+}
+
+func reportFaults(c *frame.Call, run report.Run, faults verify.Faults) error {
+	return writeReport(c, run.Bundle, report.Verdict{}, faults, func(w io.Writer) error { return report.FaultsPage(w, run, faults) })
+}
+
+func reportEvidence(k *inputs.Checker, run report.Run, evidence *verify.Evidence) error {
 	measured, err := metrics.Measure(evidence, time.Time{})
 	if err != nil {
 		return err
 	}
-	verdict := k.Verdict(name, evidence, measured.Figures)
-	return writeReport(c, verdict, nil, func(w io.Writer) error { return report.Page(w, describeRun(k, name), measured) })
+	verdict := k.Verdict(run.Bundle, evidence, measured.Figures)
+	verdict.Doubts = run.Doubts
+	return writeReport(k.Call, run.Bundle, verdict, nil, func(w io.Writer) error { return report.Page(w, run, measured) })
 }
 
 // writeReport writes the page to --out, and prints the verdict or the faults.
-func writeReport(c *frame.Call, verdict report.Verdict, faults error, page func(io.Writer) error) error {
+func writeReport(c *frame.Call, name string, verdict report.Verdict, faults error, page func(io.Writer) error) error {
 	if err := files.Write(c.String("out"), c.OutputMode(), page); err != nil {
 		c.Judge(faults) // a fault outranks the failed write
 		return frame.OfferForce(err)
 	}
-	inputs.PrintVerdict(c, c.Args().First(), verdict, faults)
+	inputs.PrintVerdict(c, name, verdict, faults)
 	if !c.JSON {
 		c.Printf("wrote %s\n", report.Plain(c.String("out")))
 	}
 	return nil
 }
 
-func describeRun(k *inputs.Checker, name string, read ...report.Input) report.Run {
-	read = append(read, describeInput(report.TrustInput, k.TrustPath()))
+func describeInputs(k *inputs.Checker, stamps []string) []report.Input {
+	read := []report.Input{describeInput(report.TrustInput, k.TrustPath())}
 	for _, path := range k.Paths("kept") {
 		read = append(read, describeInput(report.KeptInput, path))
 	}
-	for _, path := range k.StampPaths(name) {
+	for _, path := range stamps {
 		read = append(read, describeInput(report.StampInput, path))
 	}
-	return report.NewRun(k.App.Version, name, read...)
+	return read
 }
 
 func describeInput(role, name string) report.Input {

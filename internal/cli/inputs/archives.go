@@ -1,10 +1,14 @@
 package inputs
 
 import (
+	"errors"
+	"os"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -27,18 +31,60 @@ func SnapshotFlag() cli.Flag {
 	return frame.TextFlag("snapshot", "with --archive, the snapshot's `ID`, or enough of its start")
 }
 
-// ArchivedEvidence verifies the snapshot that --archive and --snapshot name.
-func ArchivedEvidence(c *frame.Call) (evidence *verify.Evidence, err error) {
-	if err := c.Require("archive", "snapshot"); err != nil {
-		return nil, err
-	}
-	k, err := NewChecker(c)
-	if err != nil {
-		return nil, err
-	}
-	err = WithArchive(c, func(db *archive.Archive) error {
-		evidence, err = db.Evidence(c.Ctx(), c.String("snapshot"), k.Trusted, k.Options)
+// Archived is the snapshot that --snapshot or --agreement picks from --archive.
+type Archived struct {
+	Name string // for messages
+	// Flag is the one that picked it.
+	Flag   string
+	Doubts report.Doubts
+	// Evidence is nil if the snapshot has Faults.
+	Evidence *verify.Evidence
+	Faults   verify.Faults
+}
+
+// PickArchived verifies that snapshot, and warns of its doubts. An error is the
+// archive's, and no verdict on the snapshot.
+func (k *Checker) PickArchived() (picked Archived, err error) {
+	err = WithArchive(k.Call, func(db *archive.Archive) error {
+		id := k.String("snapshot")
+		picked = Archived{Name: "snapshot " + id, Flag: "snapshot"}
+		if k.IsSet("agreement") {
+			standing, err := db.Standing(k.Ctx(), k.String("agreement"), k.Trusted)
+			if err != nil {
+				return err
+			}
+			id = standing.SnapshotID
+			picked = Archived{Name: "agreement " + standing.AgreementID, Flag: "agreement", Doubts: report.Doubts(standing.Doubts)}
+		}
+		picked.Evidence, err = db.Evidence(k.Ctx(), id, k.Trusted, k.Options)
+		if faults, invalid := errors.AsType[verify.Faults](err); invalid {
+			picked.Faults = faults
+			return nil
+		}
 		return err
 	})
-	return evidence, err
+	for _, doubt := range picked.Doubts.Sentences() {
+		k.Warn("warning: %s: %s", picked.Name, doubt)
+	}
+	return picked, err
+}
+
+// NamesArchive says whether --archive was typed. The variable alone must not
+// disturb a command that has a bundle to read.
+func NamesArchive(c *frame.Call) bool {
+	return c.IsSet("snapshot") || c.String("archive") != os.Getenv(ArchiveVariable)
+}
+
+// CheckPick requires --archive, and one way to pick from it.
+func CheckPick(c *frame.Call) error {
+	if err := c.Require("archive"); err != nil {
+		return err
+	}
+	switch {
+	case c.IsSet("agreement") && c.IsSet("snapshot"):
+		return c.UsageError("give either --agreement or --snapshot")
+	case !c.IsSet("agreement") && !c.IsSet("snapshot"):
+		return c.UsageError("--agreement or --snapshot is required")
+	}
+	return nil
 }

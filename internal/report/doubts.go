@@ -1,0 +1,46 @@
+package report
+
+import (
+	"fmt"
+
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// Doubts is archive.Doubts: what an archive knows against a snapshot that is
+// valid by itself. The zero value has none.
+type Doubts struct {
+	Refused   int         `json:"refused,omitzero"`
+	Refusal   verify.Code `json:"refusal,omitzero"`
+	Forks     int         `json:"forks,omitzero"`
+	Rollbacks int         `json:"rollbacks,omitzero"`
+}
+
+// Sentences has one for each kind of doubt.
+func (d Doubts) Sentences() (lines []string) {
+	if d.Refused > 0 {
+		lines = append(lines, fmt.Sprintf("This is not the newest snapshot: the trust file refuses %s (%s), so whatever happened since is left out.", Count(d.Refused, "newer one"), d.Refusal))
+	}
+	if d.Forks > 0 {
+		lines = append(lines, fmt.Sprintf("The agreement's history has %s: the provider signed snapshots that contradict each other, and this is only one side.", Count(d.Forks, "fork")))
+	}
+	if d.Rollbacks > 0 {
+		lines = append(lines, fmt.Sprintf("The agreement's history has %s: a later snapshot lacks records that an earlier one has.", Count(d.Rollbacks, "rollback")))
+	}
+	return lines
+}
+
+// inDoubt keeps an answer from reading as clean when the archive knows better.
+func (a answer) inDoubt(doubts Doubts) answer {
+	lines := doubts.Sentences()
+	if len(lines) == 0 {
+		return a
+	}
+	a.Further = append(lines, a.Further...)
+	if a.Tone != Bad {
+		a.Tone = Warning
+	}
+	if a.Short == no || a.Short == notSoFar {
+		a.Short = cannotTell
+	}
+	return a
+}
