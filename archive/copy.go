@@ -132,9 +132,11 @@ func (c *copying) canRepeat(summary *record.Summary) bool {
 
 func (c *copying) takeAll() error {
 	var walk chainWalk
+	linked := map[wire.Digest]bool{}
 	err := eachEntry(c.rows, 1, func(entry record.Entry) error {
 		c.Missing += int(max(entry.Number-walk.last.Number-1, 0))
 		walk.step(entry.Link)
+		linked[entry.Snapshot] = true
 		return c.take(entry)
 	})
 	if err != nil {
@@ -142,21 +144,15 @@ func (c *copying) takeAll() error {
 	}
 	c.FromHead = walk.last.Head().String()
 	c.Damage = append(c.Damage, walk.faults...)
-	// A snapshot that has lost both its rows still has its manifest.
-	if len(c.Damage)+len(c.rows.Damage())+len(c.rows.Asides()) > 0 {
-		if err := c.takeUnlinked(); err != nil {
-			return err
-		}
+	if err := c.takeUnlinked(linked); err != nil {
+		return err
 	}
 	return c.commit()
 }
 
-func (c *copying) takeUnlinked() error {
-	entries, err := allEntries(c.rows)
-	if err != nil {
-		return err
-	}
-	unlinked, err := unlinkedManifests(c.rows, entries)
+// takeUnlinked takes the snapshots that have lost both their rows, and still have their manifest.
+func (c *copying) takeUnlinked(linked map[wire.Digest]bool) error {
+	unlinked, err := unlinkedManifests(c.rows, linked)
 	if err != nil {
 		return err
 	}

@@ -53,3 +53,9 @@ func TestEveryProfileKeepsItsSnapshotIDFromStoreToExport(t *testing.T) {
 		f.wantSound(2, "")
 	}
 }
+
+// frozen returns a copy of a frozen archive.
+func frozen(t testing.TB, name string) file {
+	const dir = "../fixtures/archive/"
+	return file{path: dir + name, roots: must(trust.Load(dir + "trust.json"))}.clone(t)
+}

@@ -18,7 +18,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -84,19 +83,12 @@ func TestSameSnapshotUnderAnotherSignatureOrPackingChangesNothing(t *testing.T) 
 		t.Errorf("got %+v", imported)
 	}
 	before, folder := f.bytes(), t.TempDir()
-	members := contents(must(f.export(column[string](f, "SELECT snapshot_id FROM snapshots")[0])))
-	members[1] = otherSignature(members[1])
-	var packed bytes.Buffer
-	packer := must(container.NewWriter(&packed))
-	for member := range slices.Chunk(members, 2) {
+	resigned, _ := signedAnew(t, w.bundles[0])
+	for member := range slices.Chunk(contents(must(f.export(column[string](f, "SELECT snapshot_id FROM snapshots")[0]))), 2) {
 		path := filepath.Join(folder, member[0])
 		ok(t, os.MkdirAll(filepath.Dir(path), 0o777))
 		ok(t, os.WriteFile(path, []byte(member[1]), 0o666))
-		ok(t, packer.Add(member[0], []byte(member[1])))
 	}
-	ok(t, packer.Close())
-	resigned := filepath.Join(t.TempDir(), "resigned")
-	ok(t, os.WriteFile(resigned, packed.Bytes(), 0o666))
 	for _, again := range []string{w.bundles[0], folder, resigned} {
 		if imported := f.add(again); imported.Created || imported.Added || imported.Repaired || !bytes.Equal(f.bytes(), before) {
 			t.Errorf("%s: got %+v, or the file changed", again, imported)

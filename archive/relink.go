@@ -34,7 +34,11 @@ func (t *transaction) relink(id wire.Digest) (own record.Link, relinked bool, er
 	if err != nil {
 		return own, false, err
 	}
-	unlinked, err := unlinkedManifests(t, entries)
+	linked := map[wire.Digest]bool{}
+	for _, entry := range entries {
+		linked[entry.Snapshot] = true
+	}
+	unlinked, err := unlinkedManifests(t, linked)
 	if err != nil {
 		return own, false, err
 	}
@@ -70,12 +74,8 @@ func allEntries(rows record.Reader) (entries []record.Entry, err error) {
 }
 
 // unlinkedManifests returns the snapshots that have a manifest and neither row,
-// in the order in which they were stored.
-func unlinkedManifests(rows record.Reader, entries []record.Entry) (ids []wire.Digest, err error) {
-	seen := map[wire.Digest]bool{}
-	for _, entry := range entries {
-		seen[entry.Snapshot] = true
-	}
+// in the order in which they were stored. It adds them to those seen in the chain.
+func unlinkedManifests(rows record.Reader, seen map[wire.Digest]bool) (ids []wire.Digest, err error) {
 	err = record.Each(rows, func(piece *record.Piece) error {
 		if piece.Kind == record.ManifestPiece && !seen[piece.Digest] {
 			seen[piece.Digest] = true

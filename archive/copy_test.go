@@ -1,0 +1,164 @@
+package archive
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/bundle"
+)
+
+func (f file) copyTo(target file, options CopyOptions) (copied *Copied) {
+	f.t.Helper()
+	source, err := Open(f.t.Context(), f.path)
+	ok(f.t, err)
+	defer source.Close()
+	ok(f.t, target.use(func(to *Archive) (err error) {
+		copied, err = source.Copy(f.t.Context(), to, f.roots, options)
+		return err
+	}))
+	return copied
+}
+
+// wantBundles requires the archive to give back exactly these, in the chain's order.
+func (f file) wantBundles(bundles []string) {
+	f.t.Helper()
+	ids := column[string](f, "SELECT snapshot_id FROM snapshots ORDER BY number")
+	if len(ids) != len(bundles) {
+		f.t.Fatalf("the archive has %d snapshots, want %d", len(ids), len(bundles))
+	}
+	for i, path := range bundles {
+		original := must(bundle.Open(path))
+		if !slices.Equal(contents(must(f.export(ids[i]))), contents(original)) {
+			f.t.Errorf("the export of import %d differs", i+1)
+		}
+		original.Close()
+	}
+}
+
+func TestCopyGivesTheSameHeadAndMergesTwoArchives(t *testing.T) {
+	thorough(t)
+	w := troubled(t)
+	f, backup := newFile(t, w.roots(), w.bundles[1], w.bundles[0]), newFile(t, w.roots())
+	head := f.wantSound(2, "").Head
+	if copied := f.copyTo(backup, CopyOptions{}); copied.Added != 2 || !copied.Complete() || copied.FromHead != head || copied.ToHead != head {
+		t.Errorf("got %+v", copied)
+	}
+	before := backup.bytes()
+	if copied := f.copyTo(backup, CopyOptions{}); copied.Added != 0 || copied.Already != 2 || !bytes.Equal(backup.bytes(), before) {
+		t.Errorf("a second copy gave %+v, or changed the file", copied)
+	}
+	if copied := newFile(t, w.roots(), w.bundles[2], w.bundles[0]).copyTo(backup, CopyOptions{}); copied.Added != 1 || copied.Already != 1 {
+		t.Errorf("the merge gave %+v", copied)
+	}
+	backup.wantSound(3, head)
+	backup.wantBundles([]string{w.bundles[1], w.bundles[0], w.bundles[2]})
+}
+
+func TestCopyFindsAForkBetweenTwoArchives(t *testing.T) {
+	thorough(t)
+	ours := newFile(t, historyRoots(), corpus("history/second"+bundle.Extension))
+	theirs := newFile(t, historyRoots(), corpus("history/fork"+bundle.Extension))
+	if copied := theirs.copyTo(ours, CopyOptions{}); copied.Departing != 1 || ours.wantSound(2, "").Verdict() != Flagged {
+		t.Errorf("got %+v", copied)
+	}
+}
+
+func TestCopyCarriesOnPastDamage(t *testing.T) {
+	thorough(t)
+	w := troubled(t)
+	good := newFile(t, w.roots(), w.bundles...)
+	for name, c := range map[string]struct {
+		damage        string
+		taken         []string
+		left, missing int
+	}{
+		"one agreement's reports": {"UPDATE pieces SET frame = x'00' WHERE digest IN (SELECT base FROM pieces WHERE kind = 1)", w.bundles[2:], 2, 0},
+		"a manifest":              {"UPDATE pieces SET frame = x'00' WHERE id = (SELECT min(id) FROM pieces WHERE kind = 2)", w.bundles[2:], 2, 0},
+		"every derived row":       {"DELETE FROM summaries; DELETE FROM details; DELETE FROM subjects; DELETE FROM pieces WHERE kind = 3", w.bundles, 0, 0},
+		"both rows of a link":     {"DELETE FROM imports WHERE number = 2; DELETE FROM summaries WHERE number = 2", []string{w.bundles[0], w.bundles[2], w.bundles[1]}, 0, 0},
+		"both rows of the last":   {"DELETE FROM imports WHERE number = 3; DELETE FROM summaries WHERE number = 3", w.bundles, 0, 0},
+		"a whole import": {"DELETE FROM pieces WHERE kind = 2 AND digest = (SELECT snapshot FROM imports WHERE number = 2);" +
+			"DELETE FROM imports WHERE number = 2; DELETE FROM summaries WHERE number = 2", []string{w.bundles[0], w.bundles[2]}, 0, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, rescue := good.clone(t), newFile(t, w.roots())
+			f.tamper(c.damage)
+			if copied := f.copyTo(rescue, CopyOptions{}); len(copied.Left) != c.left || copied.Missing != c.missing {
+				t.Errorf("got %+v", copied)
+			}
+			rescue.wantSound(len(c.taken), "")
+			rescue.wantBundles(c.taken)
+		})
+	}
+}
+
+func TestCopyDoesNotRepeatForgedFigures(t *testing.T) {
+	thorough(t)
+	w := troubled(t)
+	f, rescue := newFile(t, w.roots(), w.bundles...), newFile(t, w.roots())
+	head := f.wantSound(3, "").Head
+	forge(f, "retention = 'exceeded'", func(s *record.Summary) { s.Retention = "within" })
+	f.copyTo(rescue, CopyOptions{})
+	rescue.wantSound(3, head)
+}
+
+func TestCopyRecoversAllWithAnyIndexPageOrMetaZeroed(t *testing.T) {
+	thorough(t)
+	n := newNightly(t, 3, march)
+	n.night(3)
+	n.night(3)
+	n.stampBeside(n.bundles[0])
+	current := newFile(t, n.roots(), n.bundles...)
+	for name, good := range map[string]file{"format 2": current, "format 1": frozen(t, "format1.db")} {
+		before, data := good.check(CheckOptions{}), good.bytes()
+		pages := column[int](good, "SELECT pageno FROM dbstat WHERE name = 'meta' OR name IN (SELECT name FROM sqlite_schema WHERE type = 'index')")
+		if len(pages) < 4 {
+			t.Fatalf("%s has only the pages %v", name, pages)
+		}
+		for _, page := range pages {
+			t.Run(fmt.Sprint(name, " page ", page), func(t *testing.T) {
+				const pageSize = 4096
+				f, rescue, damaged := good.clone(t), newFile(t, good.roots), bytes.Clone(data)
+				clear(damaged[(page-1)*pageSize : page*pageSize])
+				ok(t, os.WriteFile(f.path, damaged, 0o666))
+				copied := f.copyTo(rescue, CopyOptions{})
+				if !copied.Complete() || copied.ToHead != before.Head || len(copied.Damage) == 0 || copied.Stamps != before.Totals.Stamped {
+					t.Errorf("got %+v", copied)
+				}
+				rescue.wantSound(before.Imports, before.Head)
+			})
+		}
+	}
+}
+
+func TestUntrustedSnapshotsAreCopiedOnlyOnRequestAndNeverListedAsSound(t *testing.T) {
+	thorough(t)
+	w := troubled(t)
+	f := newFile(t, w.roots(), w.bundles...)
+	head := f.wantSound(3, "").Head
+	f.roots = w.revoking("service")
+	target := newFile(t, f.roots)
+	if copied := f.copyTo(target, CopyOptions{}); copied.Added != 0 || len(copied.Left) != 3 || copied.Left[0].Status != StatusUntrusted {
+		t.Errorf("got %+v", copied)
+	}
+	if copied := f.copyTo(target, CopyOptions{KeepUntrusted: true}); copied.Untrusted != 3 || !copied.Complete() || copied.ToHead != head {
+		t.Errorf("got %+v", copied)
+	}
+	if got := statuses(target.check(CheckOptions{})); got != "untrusted untrusted untrusted" {
+		t.Errorf("got %s", got)
+	}
+	ok(t, target.use(func(a *Archive) error {
+		return a.EachSnapshot(t.Context(), f.roots, func(listed Listed) error {
+			if listed.Trust != Untrusted || *listed.Retention != RetentionUntrusted {
+				t.Errorf("got %+v", listed)
+			}
+			return nil
+		})
+	}))
+	target.roots = w.roots()
+	target.wantSound(3, head)
+}
