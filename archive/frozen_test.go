@@ -59,3 +59,25 @@ func frozen(t testing.TB, name string) file {
 	const dir = "../fixtures/archive/"
 	return file{path: dir + name, roots: must(trust.Load(dir + "trust.json"))}.clone(t)
 }
+
+func TestFrozenArchivesOfFormat2OpenCheckAndGrow(t *testing.T) {
+	t.Parallel()
+	frozen(t, "upgraded.db").wantSound(5, "sha256:880b305e1962eb9a573427c11f8bc42bd457a688ed35e3468ccd1fbfa3f2664b")
+
+	const dir, head = "../fixtures/archive/format2/", "sha256:3377834e46e0934412b1c4e4ea7be92cb72cfce58ef3e2c13dae6abfa2b80a1f"
+	f := file{path: dir + "archive.db", roots: must(trust.Load(dir + "trust.json"))}.clone(t)
+	report := f.wantSound(4, head)
+	if want := (Totals{Agreements: 2, Snapshots: 4, Flagged: 1, Stamped: 3}); report.Totals != want || report.SetAside != 1 {
+		t.Errorf("got %+v", report)
+	}
+	for _, checked := range report.Snapshots {
+		f.wantExport(checked.SnapshotID)
+		if checked.StampedAt != nil {
+			f.stampedPair(checked.SnapshotID)
+		}
+	}
+	if imported := f.add(dir + "next" + bundle.Extension); !imported.Added || imported.Repaired || imported.Compared != 1 {
+		t.Errorf("got %+v", imported)
+	}
+	f.wantSound(5, head)
+}

@@ -168,7 +168,13 @@ func TestOtherDatabasesAreRefusedUntouched(t *testing.T) {
 	ok(t, os.WriteFile(crashed.path+"-wal", must(os.ReadFile(live.path+"-wal")), 0o666))
 	ok(t, os.WriteFile(crashed.path+"-shm", nil, 0o666))
 
-	for f, want := range map[file]string{newer: "newer format odexa-archive-3", other: "another program's SQLite database", crashed: "a provider's store"} {
+	cases := map[file]string{newer: "newer format odexa-archive-3", other: "another program's SQLite database", crashed: "a provider's store"}
+	// The log lies beside the link's target.
+	linked := file{t: t, path: filepath.Join(t.TempDir(), "link.db"), roots: w.roots()}
+	if os.Symlink(crashed.path, linked.path) == nil {
+		cases[linked] = "a provider's store"
+	}
+	for f, want := range cases {
 		before, names := f.bytes(), fmt.Sprint(must(os.ReadDir(filepath.Dir(f.path))))
 		_, importErr := f.try(w.bundles[1], ImportOptions{})
 		_, openErr := Open(t.Context(), f.path)
