@@ -288,8 +288,12 @@ func TestDamageShowsInEveryReadCommand(t *testing.T) {
 func TestTheNightlyJobStaysRedAndKeepsItsHead(t *testing.T) {
 	d := newDesk(t, "sh")
 	d.put("night.sh", shellBlock.FindStringSubmatch(readPage(t, "docs/archive.md"))[1])
-	d.shell(0, "", preludes["docs/archive.md"]+"cp evidence.db older.db")
-	d.expect(d.command("sh", "night.sh"), 0, "intact; 2 snapshots")
+	d.shell(0, "", "odexa-evidence demo .; mkdir inbox")
+	d.expect(d.command("sh", "night.sh"), 0, "(?s)first night.*intact; 0 snapshots")
+	d.shell(0, "", "cp clean.odexa.tar.zst inbox")
+	d.expect(d.command("sh", "night.sh"), 0, "intact; 1 snapshot")
+	d.shell(0, "", "cp evidence.db older.db; cp breach.odexa.tar.zst inbox")
+	d.expect(d.command("sh", "night.sh"), 0, "intact as far as checked")
 	head := d.get("head.txt")
 	// Nothing arrives, and the file is swapped for an older one.
 	d.shell(0, "", "rm inbox/*; cp older.db evidence.db")

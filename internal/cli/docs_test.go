@@ -21,9 +21,7 @@ var guidesTestedElsewhere = []string{"exchange.md", "exchange-api.md", "gateway.
 
 // preludes make the files that a page takes for granted.
 var preludes = map[string]string{
-	"docs/archive.md": `odexa-evidence demo .; mkdir inbox; cp breach.odexa.tar.zst inbox; touch known.txt
-		odexa-evidence import clean.odexa.tar.zst --archive evidence.db; odexa-evidence archive head --archive evidence.db > head.txt
-`,
+	"docs/archive.md": "odexa-evidence demo .; mkdir inbox; cp breach.odexa.tar.zst inbox\n",
 }
 
 var (
