@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 
+	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -43,4 +44,19 @@ func (a answer) inDoubt(doubts Doubts) answer {
 		a.Short = cannotTell
 	}
 	return a
+}
+
+// Reply is the answer that a report opens with, for a page that lists many.
+type Reply struct {
+	Tone          Tone
+	Short, Detail string
+	Further       []string
+	// Attested says that the agent's key rests on the provider's word.
+	Attested bool
+}
+
+// ReplyOf gives the answer of [Page].
+func ReplyOf(measured *metrics.Measurement, doubts Doubts) Reply {
+	a := custodyOf(measured).answer().inDoubt(doubts)
+	return Reply{a.Tone, a.Short, a.Detail, a.Further, a.Caveat != ""}
 }

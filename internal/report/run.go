@@ -61,8 +61,13 @@ func newRun(version, name string, inputs []Input, lastWords ...string) Run {
 	}
 	// The output's name is fixed, so that the command gives this very page.
 	words = append(words, "--out", "reproduced.html")
+	return Run{Tool: Tool(version), Bundle: name, Inputs: inputs, Command: shellescape.QuoteCommand(append(words, lastWords...))}
+}
+
+// Tool is the program's name and release, as a page gives them.
+func Tool(version string) string {
 	release, _, _ := strings.Cut(version, " ")
-	return Run{Tool: program + " " + release, Bundle: name, Inputs: inputs, Command: shellescape.QuoteCommand(append(words, lastWords...))}
+	return strings.TrimSpace(program + " " + release)
 }
 
 func (r Run) trustRows() (t rows) {

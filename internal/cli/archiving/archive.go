@@ -34,6 +34,7 @@ func ArchiveCommand() *cli.Command {
 		archiveCheckCommand(),
 		archiveStampCommand(),
 		archiveCopyCommand(),
+		archivePackCommand(),
 		archiveReader(frame.Command{
 			Name: "head", Usage: "print the digest that commits to every import so far",
 			About: "Keep it outside the archive. `archive check --head` then shows whether snapshots\nwere removed, or the file was swapped for an older one.",
@@ -167,7 +168,8 @@ func writeStamp(c *frame.Call, bundle string, exported *archive.Exported) (*stri
 // rootsIfAny returns nil if the usual trust file is not there, and no other is named.
 func rootsIfAny(c *frame.Call) (*trust.Roots, error) {
 	roots, err := c.Roots()
-	if errors.Is(err, fs.ErrNotExist) && !c.IsSet("trust") {
+	named := c.IsSet("trust") && c.String("trust") != "" // an empty variable names none
+	if errors.Is(err, fs.ErrNotExist) && !named {
 		return nil, nil
 	}
 	return roots, err

@@ -1,0 +1,152 @@
+package archive
+
+import (
+	"context"
+	"slices"
+
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/report/packindex"
+	"github.com/odexaevidence/odexa-evidence/trust"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// packing is the making of one pack.
+type packing struct {
+	ctx       context.Context
+	roots     *trust.Roots
+	options   PackOptions
+	principal string
+	folder    *summedFolder
+
+	q        *inquiry // nil until a snapshot is chosen
+	entries  []*packEntry
+	partings []packParting
+	others   map[string]bool // every other principal in the archive
+
+	mentions      []string
+	damagedStamps int
+}
+
+func newPacking(ctx context.Context, principal string, folder *files.Folder, roots *trust.Roots, options PackOptions) *packing {
+	return &packing{
+		ctx: ctx, roots: roots, options: options, principal: principal,
+		folder: &summedFolder{Folder: folder, digests: map[string]wire.Digest{}}, others: map[string]bool{},
+	}
+}
+
+type packEntry struct {
+	Packed
+	link    record.Link
+	refusal verify.Code // why it is not trusted
+	// judged is the digest of its results under the whole trust file.
+	judged wire.Digest
+	answer packindex.Answer
+
+	resourceURL string
+}
+
+// packParting is a fork or a rollback.
+type packParting struct {
+	relation       verify.Relation
+	earlier, later *packEntry
+}
+
+// choose notes what the pack takes of one family.
+func (p *packing) choose(q *inquiry, f *family) error {
+	// A provider may have given one agreement id to two principals. Each then has
+	// a newest snapshot of its own.
+	own := new(family)
+	for _, subject := range f.subjects {
+		if subject.PrincipalID == p.principal {
+			own.subjects = append(own.subjects, subject)
+		} else {
+			p.others[subject.PrincipalID] = true
+		}
+	}
+	if len(own.subjects) == 0 {
+		return nil
+	}
+	p.q = q
+	standings, err := q.standings(own)
+	if err != nil {
+		return err
+	}
+	divergences, summaries, err := q.divergences(f)
+	if err != nil {
+		return err
+	}
+	ownSummaries := slices.DeleteFunc(slices.Clone(summaries), func(s *record.Summary) bool { return f.subjectOf(s).PrincipalID != p.principal })
+
+	chosen := familyChoice{packing: p, family: f, summaries: summaries, divergences: divergences, entries: map[string]*packEntry{}}
+	var concerned []*record.Summary
+	for _, s := range standings {
+		ofAgreement := f.ofAgreement(s.subject.Agreement, ownSummaries)
+		concerned = append(concerned, ofAgreement...)
+		e := chosen.add(s.view)
+		e.Counts = true
+		e.Doubts = newStanding(q.agreement(s), divergencesOf(divergences, ofAgreement)).Doubts
+	}
+	for _, d := range divergencesOf(divergences, concerned) {
+		if err := chosen.addParting(d); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// familyChoice is the snapshots chosen from one family, each once.
+type familyChoice struct {
+	*packing
+	family      *family
+	summaries   []*record.Summary
+	divergences []Divergence
+	entries     map[string]*packEntry // by snapshot id
+}
+
+func (c familyChoice) add(v *view) *packEntry {
+	subject := v.subject
+	e := &packEntry{link: v.Link, resourceURL: subject.ResourceURL}
+	e.Packed = Packed{
+		Origin: subject.Origin, ServiceID: subject.ServiceID, AgreementID: subject.AgreementID,
+		SnapshotID: v.Snapshot.String(), SnapshotAt: v.SnapshotAt.Std(),
+	}
+	switch {
+	case subject.PrincipalID != c.principal:
+		e.LeftOut = leftOutOtherPrincipal
+	case v.trust == Untrusted:
+		e.LeftOut = leftOutUntrusted
+		e.refusal = v.Faults[0].Code
+	}
+	c.entries[e.SnapshotID] = e
+	c.packing.entries = append(c.packing.entries, e)
+	return e
+}
+
+func (c familyChoice) addParting(d Divergence) error {
+	earlier, err := c.side(d.Earlier)
+	if err != nil {
+		return err
+	}
+	later, err := c.side(d.Later)
+	if err != nil {
+		return err
+	}
+	c.partings = append(c.partings, packParting{d.Relation, earlier, later})
+	return nil
+}
+
+func (c familyChoice) side(id string) (*packEntry, error) {
+	if e, chosen := c.entries[id]; chosen {
+		return e, nil
+	}
+	summary := c.summaries[slices.IndexFunc(c.summaries, func(s *record.Summary) bool { return s.Snapshot.String() == id })]
+	v, err := c.q.view(c.family.subjectOf(summary), summary)
+	if err != nil {
+		return nil, err
+	}
+	e := c.add(v)
+	e.Doubts = newStanding(Agreement{}, divergencesOf(c.divergences, []*record.Summary{summary})).Doubts
+	return e, nil
+}

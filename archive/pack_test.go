@@ -1,0 +1,222 @@
+package archive
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+	"github.com/odexaevidence/odexa-evidence/trust"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+var (
+	acme  = fixtures.Terms{Principal: "urn:org:acme", Client: "acme-crawler", Agent: "acme-agent"}
+	rival = fixtures.Terms{Principal: "urn:org:rival", Client: "rival-crawler", Agent: "rival-agent"}
+)
+
+// keepFor plays one copy from its making to its end.
+func (w *world) keepFor(a *fixtures.Agreement, held time.Duration) {
+	write := a.Write("", nil)
+	a.Send(write, a.Start(write))
+	w.Wait(held)
+	a.Send(a.End(write))
+}
+
+func (w *world) editTrust(change func(*trust.Editor) (bool, error)) {
+	ok(w.t, trust.Edit(w.trustFile(), func(editor *trust.Editor) error {
+		_, err := change(editor)
+		return err
+	}))
+}
+
+// pinAgent returns the key's thumbprint.
+func (w *world) pinAgent(terms fixtures.Terms) string {
+	key := must(keyfile.Private(filepath.Join(w.dir, terms.Agent+".pem")))
+	w.editTrust(func(e *trust.Editor) (bool, error) {
+		return e.PinParty("https://news.example", terms.Agent, &key.PublicKey)
+	})
+	w.editTrust(func(e *trust.Editor) (bool, error) {
+		return e.PinPrincipal("https://news.example", terms.Agent, terms.Principal)
+	})
+	return must(wire.JWKOf(&key.PublicKey)).Thumbprint().String()
+}
+
+func (f file) pack(principal string, roots *trust.Roots) (dir string, pack *Pack, err error) {
+	dir = filepath.Join(f.t.TempDir(), "pack")
+	err = f.use(func(a *Archive) (err error) {
+		pack, err = a.Pack(f.t.Context(), principal, dir, roots, PackOptions{})
+		return err
+	})
+	if left := must(os.ReadDir(filepath.Dir(dir))); err != nil && len(left) > 0 {
+		f.t.Errorf("a pack that failed left %v", left)
+	}
+	return dir, pack, err
+}
+
+func textIn(dir, name string) string { return string(must(os.ReadFile(filepath.Join(dir, name)))) }
+
+// wantNowhere searches every file of a pack, and the files within its bundles.
+func wantNowhere(t *testing.T, dir string, secrets ...string) {
+	t.Helper()
+	ok(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		text := entry.Name() + string(must(os.ReadFile(path)))
+		if strings.HasSuffix(path, bundle.Extension) {
+			src := must(bundle.Open(path))
+			defer src.Close()
+			text += strings.Join(contents(src), "\n")
+		}
+		for _, secret := range secrets {
+			if strings.Contains(text, secret) {
+				t.Errorf("%s names %s", entry.Name(), secret)
+			}
+		}
+		return nil
+	}))
+}
+
+func wantIn(t *testing.T, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			t.Errorf("the page lacks %q", phrase)
+		}
+	}
+}
+
+func TestAPackHasOneCompanyAndSaysWhatTrustLeavesOut(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	clean, theirs := w.Agree(`../CON<b>"x"`, acme), w.Agree("theirs", rival)
+	w.keepFor(clean, time.Hour)
+	w.keepFor(theirs, time.Hour)
+	older := w.export(`../CON<b>"x"`)
+	w.authority().SetTime(march.Add(3 * time.Hour))
+	w.stampBeside(older)
+	w.export("theirs")
+
+	// The agent's key is stolen, and signs again with no stamp to show when.
+	w.Wait(10 * time.Hour)
+	w.keepFor(clean, time.Hour)
+	w.export(`../CON<b>"x"`)
+	w.Agree("after-the-theft", acme)
+	w.export("after-the-theft")
+	f := newFile(t, w.roots(), w.bundles...)
+	ownKey, rivalKey := w.pinAgent(acme), w.pinAgent(rival)
+	w.editTrust(func(e *trust.Editor) (bool, error) { return e.RevokeSince(ownKey, march.Add(5*time.Hour)) })
+	w.editTrust(func(e *trust.Editor) (bool, error) { return e.Revoke(rivalKey) })
+
+	dir, pack, err := f.pack(acme.Principal, w.roots())
+	ok(t, err)
+	if pack.Agreements != 1 || pack.Bundles != 1 || pack.Fallbacks != 1 || pack.Untrusted != 1 || len(pack.Mentions) > 0 {
+		t.Fatalf("got %+v", pack)
+	}
+	wantNowhere(t, dir, "rival", "theirs", rivalKey, filepath.Dir(dir), f.path, `CON<b>`)
+	wantIn(t, textIn(dir, "trust.json"), ownKey, "timestamp_authorities", acme.Agent)
+	wantIn(t, textIn(dir, "index.html"), "<strong>Cannot tell.</strong>", "after-the-theft", "accepts no snapshot: 1 agreement", "refuses the newest: 1 agreement", "../CON&lt;b&gt;", pack.TrustDigest)
+
+	packed := pack.Snapshots[0]
+	if !strings.HasPrefix(packed.Bundle, "bundles/con-b-x-") || packed.Stamp != packed.Bundle+".ers" {
+		t.Errorf("got the names %q and %q", packed.Bundle, packed.Stamp)
+	}
+	wantIn(t, textIn(dir, packed.Report), "<strong>Cannot tell.</strong>", "refuses 1 newer one")
+	src := must(bundle.Open(filepath.Join(dir, packed.Bundle)))
+	defer src.Close()
+	stamps := verify.StampsOf([]byte(textIn(dir, packed.Stamp)))
+	evidence := must(verify.Bundle(t.Context(), src, must(trust.Load(filepath.Join(dir, "trust.json"))), verify.Options{Stamps: stamps}))
+	if keys := evidence.Dating().CompromisedKeys; len(keys) != 1 || keys[0].RestsOn != verify.RestsOnStamp {
+		t.Errorf("the reader sees the compromised keys %+v", keys)
+	}
+
+	ok(t, f.use(func(a *Archive) error {
+		standing, err := a.Standing(t.Context(), packed.AgreementID, w.roots())
+		if err == nil && (standing.SnapshotID != packed.SnapshotID || standing.Doubts != packed.Doubts || standing.Doubts.Refused != 1) {
+			t.Errorf("the agreement stands as %+v", standing)
+		}
+		return err
+	}))
+	if _, _, err := f.pack(rival.Principal, w.roots()); err == nil || !strings.Contains(err.Error(), "accepts no snapshot") {
+		t.Errorf("a company with nothing trusted gave %v", err)
+	}
+}
+
+func TestAPackWithholdsTheSideOfAForkThatIsAnotherCompanys(t *testing.T) {
+	t.Parallel()
+	var worlds [2]*world
+	for i, terms := range []fixtures.Terms{acme, rival} {
+		w := newWorld(t, "storage-free", march)
+		worlds[i] = w
+		w.keepFor(w.Agree("same", terms), time.Duration(i+1)*time.Hour)
+		w.export("same")
+	}
+	f := newFile(t, worlds[0].roots(), worlds[0].bundles...)
+	f.roots = worlds[1].roots()
+	f.add(worlds[1].bundles...)
+
+	dir, pack, err := f.pack(acme.Principal, worlds[0].roots())
+	ok(t, err)
+	if pack.Bundles != 1 || pack.Forks != 1 || pack.Withheld != 1 || pack.Snapshots[1].LeftOut != leftOutOtherPrincipal {
+		t.Errorf("got %+v", pack)
+	}
+	wantNowhere(t, dir, "rival")
+	wantIn(t, textIn(dir, "index.html"), "<strong>Cannot tell.</strong>", "an agreement with another company")
+}
+
+func TestAPackTellsOfAnotherCompanyInSignedBytes(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	// The terms have the word "copies", and "cop" only within it.
+	for id, principal := range map[string]string{"own": acme.Principal, "named": "copies", "unnamed": "cop"} {
+		w.Agree(id, fixtures.Terms{Principal: principal})
+		w.export(id)
+	}
+	_, pack, err := newFile(t, w.roots(), w.bundles...).pack(acme.Principal, w.roots())
+	ok(t, err)
+	if !reflect.DeepEqual(pack.Mentions, []string{"copies"}) {
+		t.Errorf("got %q", pack.Mentions)
+	}
+}
+
+func TestNoPackComesOfADamagedArchive(t *testing.T) {
+	t.Parallel()
+	w := troubled(t)
+	f := newFile(t, w.roots(), w.bundles...)
+	f.tamper("DELETE FROM summaries WHERE id = 2")
+	_, _, err := f.pack("urn:example:search", w.roots())
+	if faults, _ := errors.AsType[verify.Faults](err); len(faults) == 0 || faults[0].Code != Damaged {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestACutThatChangesAResultIsRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	w.Agree("one", acme)
+	w.export("one")
+	withoutPins := textIn(w.dir, "trust.json")
+	w.pinAgent(acme)
+	err := newFile(t, w.roots(), w.bundles...).use(func(a *Archive) error {
+		return files.WriteFolder(filepath.Join(t.TempDir(), "pack"), func(folder *files.Folder) error {
+			p := newPacking(t.Context(), acme.Principal, folder, w.roots(), PackOptions{})
+			ok(t, a.inquire(t.Context(), p.roots, p.choose))
+			ok(t, p.exportAll())
+			must(p.needs())
+			return p.reportUnder([]byte(withoutPins))
+		})
+	})
+	if err == nil || !strings.Contains(err.Error(), "another result") {
+		t.Errorf("got %v", err)
+	}
+}

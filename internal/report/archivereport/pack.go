@@ -1,0 +1,39 @@
+package archivereport
+
+import (
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+)
+
+// Pack says what the pack in dir holds, and what it leaves out.
+func Pack(w io.Writer, dir string, pack *archive.Pack) {
+	fmt.Fprintf(w, "packed %s of %s of %s; open %s\n", report.Count(pack.Bundles, "bundle"), report.Count(pack.Agreements, "agreement"),
+		report.Plain(pack.PrincipalID), report.Plain(filepath.Join(dir, "index.html")))
+	if pack.Forks > 0 {
+		fmt.Fprintf(w, "  forks and rollbacks: %s, with %s left out\n", report.Number(pack.Forks), report.Count(pack.Withheld, "side"))
+	}
+	if pack.Trust == archive.TrustNotChecked {
+		fmt.Fprintln(w, "  trust was not looked at")
+		return
+	}
+	fmt.Fprintf(w, "  left out for lack of trust: %s\n", report.Count(pack.Untrusted, "agreement"))
+	if pack.Fallbacks > 0 {
+		fmt.Fprintf(w, "  by an older snapshot, since the trust file refuses the newest: %s\n", report.Count(pack.Fallbacks, "agreement"))
+	}
+	fmt.Fprintf(w, "  its trust.json is %s; keep that, since the reader is told to confirm it with the publisher\n", pack.TrustDigest)
+}
+
+// PackCSV writes a row for each snapshot, also for one that is left out.
+func PackCSV(w io.Writer, pack *archive.Pack) error {
+	out := report.NewCSV(w, "principal_id", "origin", "service_id", "agreement_id", "snapshot_id", "snapshot_at_utc",
+		"counts", "left_out", "refused", "forks", "rollbacks", "bundle", "stamp", "report")
+	for _, s := range pack.Snapshots {
+		out.Row(pack.PrincipalID, s.Origin, s.ServiceID, s.AgreementID, s.SnapshotID, s.SnapshotAt,
+			s.Counts, s.LeftOut, s.Doubts.Refused, s.Doubts.Forks, s.Doubts.Rollbacks, s.Bundle, s.Stamp, s.Report)
+	}
+	return out.Flush()
+}
