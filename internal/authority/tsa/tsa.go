@@ -46,10 +46,13 @@ func ParseURL(text string) (*url.URL, error) {
 	return address, nil
 }
 
+// ErrNonePinned is the error of [CheckPinned].
+var ErrNonePinned = errors.New("the trust file pins no timestamp authority, so no reply could be trusted; pin the authority's certificate with `odexa-evidence trust tsa CERT`")
+
 // CheckPinned refuses a trust file under which no reply could be trusted.
 func CheckPinned(anchors *rules.Anchors) error {
 	if anchors == nil || len(anchors.TimestampAuthorities) == 0 {
-		return errors.New("the trust file pins no timestamp authority, so no reply could be trusted; pin the authority's certificate with `odexa-evidence trust tsa CERT`")
+		return ErrNonePinned
 	}
 	return nil
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
@@ -62,8 +61,8 @@ func runStamp(c *frame.Call) error {
 	if err != nil {
 		return err
 	}
-	if err := tsa.CheckPinned(sealed.Open(k.Trusted)); err != nil {
-		return err
+	if !k.Trusted.HasTimestampAuthority() {
+		return tsa.ErrNonePinned
 	}
 	bundles, err := examineEach(k, operands)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/trustfile"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -35,10 +35,10 @@ func trustFetchCommand() *cli.Command {
 
 func trustFetch(c *frame.Call) error {
 	var pinned map[wire.Origin]rules.OriginAnchors
-	roots, err := c.Roots()
+	file, err := trustfile.Load(c.TrustPath())
 	isFirstOrigin := errors.Is(err, fs.ErrNotExist) && c.Args().Present()
 	if err == nil {
-		pinned = sealed.Open(roots).Origins
+		pinned = file.Anchors().Origins
 	} else if !isFirstOrigin {
 		return err
 	}
