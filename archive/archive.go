@@ -1,4 +1,5 @@
-// Package archive keeps verified snapshots, append-only, in one SQLite file.
+// Package archive keeps verified snapshots, append-only, in one SQLite file or
+// in an S3 bucket.
 // Start with [OpenOrCreate] and [Archive.Import]; [Archive.Check] reads every
 // byte back. docs/archive-format.md says what is stored.
 //
@@ -14,6 +15,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/odexaevidence/odexa-evidence/archive/internal/buckethome"
+	"github.com/odexaevidence/odexa-evidence/archive/internal/objects"
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/archive/internal/sqlhome"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
@@ -36,7 +39,17 @@ type Archive struct {
 
 // Open opens an archive for reading. It changes nothing, except to roll back an
 // interrupted import. An archive that was never created is an error.
+//
+// path is a file's, or s3://BUCKET/PREFIX. A bucket's server, region and
+// credentials come from the AWS_* variables and files; see docs/bucket.md.
 func Open(ctx context.Context, path string) (*Archive, error) {
+	if objects.IsAddress(path) {
+		home, err := buckethome.OpenToRead(ctx, path)
+		if err != nil {
+			return nil, err
+		}
+		return &Archive{home: home, derivation: currentDerivation}, nil
+	}
 	home, err := sqlhome.OpenToRead(ctx, path)
 	if err != nil {
 		return nil, err
@@ -53,7 +66,13 @@ func Open(ctx context.Context, path string) (*Archive, error) {
 // with the first snapshot that is accepted, or with [Archive.Create]. One in
 // format 1 is upgraded by the first write.
 func OpenOrCreate(ctx context.Context, path string) (*Archive, error) {
-	home, err := sqlhome.OpenToWrite(ctx, path)
+	var home record.Home
+	var err error
+	if objects.IsAddress(path) {
+		home, err = buckethome.OpenToWrite(ctx, path)
+	} else {
+		home, err = sqlhome.OpenToWrite(ctx, path)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"fmt"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -144,6 +145,9 @@ func (k *check) run() error {
 	if err != nil {
 		return err
 	}
+	if err := k.prefetch(all); err != nil {
+		return err
+	}
 	if err := k.checkStamps(); err != nil {
 		return err
 	}
@@ -185,7 +189,30 @@ func (k *check) hasWholly(f *family) bool {
 	if !k.report.Partial {
 		return true
 	}
-	return k.options.Parts > 0 && f.subjects[0].AgreementHash%int64(k.options.Parts) == int64(k.options.Part-1)
+	return k.options.Parts > 0 && partOf(f.subjects[0].AgreementHash, k.options.Parts) == k.options.Part
+}
+
+// partOf gives each part a range of hashes, which a bucket keeps side by side.
+func partOf(agreementHash int64, parts int) int {
+	share, _ := bits.Mul64(uint64(agreementHash)<<1, uint64(parts))
+	return int(share) + 1
+}
+
+// prefetch has a bucket download at once the history of the agreements to be verified.
+func (k *check) prefetch(all []*family) error {
+	remote, ok := k.rows.Reader.(record.Remote)
+	if !ok {
+		return nil
+	}
+	wanted := map[int64]bool{}
+	for _, f := range all {
+		for _, subject := range f.subjects {
+			if _, recent := k.recent[subject.ID]; recent || k.hasWholly(f) {
+				wanted[subject.AgreementHash] = true
+			}
+		}
+	}
+	return remote.Prefetch(func(agreementHash int64) bool { return wanted[agreementHash] || !k.report.Partial })
 }
 
 func (k *check) isRecent(number int64) bool { return k.since != nil && number > k.since.Number }

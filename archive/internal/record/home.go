@@ -80,6 +80,14 @@ type Reader interface {
 	Inspect(depth Depth) (Inspection, error)
 }
 
+// Remote is what a [Reader] adds if reading a piece costs a request.
+type Remote interface {
+	// Heads is Pieces for a caller that needs no frame or envelope.
+	Heads(kind PieceKind, digest wire.Digest) ([]*Piece, error)
+	// Prefetch says that the pieces of some agreements are about to be read.
+	Prefetch(wanted func(agreementHash int64) bool) error
+}
+
 // Newest is a time after every snapshot.
 const Newest = wire.Time(1 << 62)
 

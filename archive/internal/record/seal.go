@@ -71,8 +71,17 @@ func Unseal(row Row, sealed []any) bool {
 	if !bytes.Equal(seal, want[:sealBytes]) {
 		return false
 	}
+	return Fill(row, sealed[:len(fields)])
+}
+
+// Fill undoes [Columns], and reports whether the values fit the row.
+func Fill(row Row, columns []any) bool {
+	fields := row.Fields()
+	if len(columns) != len(fields) {
+		return false
+	}
 	for i, field := range fields {
-		if !fill(field, sealed[i]) {
+		if !fill(field, columns[i]) {
 			return false
 		}
 	}

@@ -2,17 +2,15 @@ package shelf
 
 import (
 	"bufio"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"runtime"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -144,7 +142,7 @@ var streamEncoders = sync.Pool{New: func() any {
 }}
 
 func newOverflow(folder string) (*overflow, error) {
-	file, err := createNameless(folder)
+	file, err := files.CreateNameless(folder)
 	if err != nil {
 		return nil, fmt.Errorf("cannot write in the archive's folder, %s: %w; check that it exists, and its permissions", folder, errors.Unwrap(err))
 	}
@@ -154,16 +152,4 @@ func newOverflow(folder string) (*overflow, error) {
 func (o *overflow) Write(data []byte) (int, error) {
 	o.written += int64(len(data))
 	return o.buffer.Write(data)
-}
-
-// createNameless returns a file that vanishes with the process, however it ends.
-func createNameless(folder string) (*os.File, error) {
-	const deleteOnClose = 0x04000000 // FILE_FLAG_DELETE_ON_CLOSE
-	name := filepath.Join(folder, "."+rand.Text()+".spool")
-	flags := os.O_RDWR | os.O_CREATE | os.O_EXCL
-	if runtime.GOOS == "windows" {
-		return os.OpenFile(name, flags|deleteOnClose, 0o600)
-	}
-	defer os.Remove(name)
-	return os.OpenFile(name, flags, 0o600)
 }

@@ -37,7 +37,11 @@ func (s *Stocker) holds(k key) (bool, error) {
 		return held, nil
 	}
 	s.held[k] = false // ends a cycle
-	rows, err := s.w.Pieces(k.kind, k.digest)
+	find := s.w.Pieces
+	if remote, ok := s.w.(record.Remote); ok {
+		find = remote.Heads
+	}
+	rows, err := find(k.kind, k.digest)
 	for _, row := range rows {
 		held := row.Base.IsZero()
 		if !held && err == nil {

@@ -1,0 +1,92 @@
+package buckethome
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/odexaevidence/odexa-evidence/archive/internal/objects"
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// Damage names objects, since rows mean nothing to whoever keeps the bucket.
+func (r *reader) Damage() wire.Faults {
+	return slices.Concat(r.faults, r.Reader.Damage(), r.lostPacks())
+}
+
+func (r *reader) lostPacks() (faults wire.Faults) {
+	const hint = "put the object back from a backup, or " + record.HintEachSnapshot
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, key := range slices.Sorted(maps.Keys(r.losses)) {
+		faults = append(faults, record.Damage(hint, "the object %s %s", r.fetcher.bucket.URL(key), r.losses[key])...)
+	}
+	return faults
+}
+
+// Inspect is the same when quick as when thorough, since listings tell it all.
+func (r *reader) Inspect(depth record.Depth) (record.Inspection, error) {
+	if depth == record.Refusal {
+		return record.Inspection{}, nil
+	}
+	var faults wire.Faults
+	for _, number := range slices.Sorted(maps.Keys(r.log)) {
+		faults = append(faults, r.tampering(r.log[number])...)
+	}
+	err := r.eachPack(func(p pack, stored *storedPack) {
+		faults = append(faults, r.tampering(stored.Object)...)
+	})
+	if err != nil {
+		return record.Inspection{}, err
+	}
+	if err := r.readDoubtfulPacks(); err != nil {
+		return record.Inspection{}, err
+	}
+	locked, err := r.fetcher.bucket.Locks(r.ctx)
+	return record.Inspection{Faults: faults, Locked: &locked}, err
+}
+
+// tampering names what was done to an object whose first version is still there.
+func (r *reader) tampering(object objects.Object) (faults wire.Faults) {
+	name := r.fetcher.bucket.URL(object.Key)
+	if object.Hidden {
+		const hint = "find out who deleted it, and remove the delete marker"
+		faults = record.Damage(hint, "the object %s is hidden by a delete marker; its first version was read", name)
+	}
+	if object.Overwritten {
+		const hint = "find out who wrote it, and remove the later versions; if they are locked, `archive copy` to a new prefix"
+		faults = append(faults, record.Damage(hint, "the object %s has been overwritten; its first version was read", name)...)
+	}
+	return faults
+}
+
+// eachPack goes through those that the log names. Others are left by writes that did not finish.
+func (r *reader) eachPack(each func(pack, *storedPack)) error {
+	seen := map[pack]bool{}
+	for _, entry := range r.entries {
+		for _, p := range entry.Packs {
+			stored, err := r.fetcher.find(r.ctx, p)
+			if err != nil {
+				return err
+			}
+			if !seen[p] {
+				each(p, stored)
+			}
+			seen[p] = true
+		}
+	}
+	return nil
+}
+
+// readDoubtfulPacks notes each lost piece of the packs that the listing does not vouch for.
+func (r *reader) readDoubtfulPacks() error {
+	anyDoubtful := false
+	err := r.eachPack(func(p pack, stored *storedPack) { anyDoubtful = anyDoubtful || !stored.isAsWritten(p) })
+	if err != nil || !anyDoubtful {
+		return err
+	}
+	return record.Each(r.Reader, func(stub *record.Piece) error {
+		_, err := r.loadHead(stub)
+		return err
+	})
+}
