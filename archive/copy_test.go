@@ -26,7 +26,13 @@ func (f file) copyTo(target file, options CopyOptions) (copied *Copied) {
 // wantBundles requires the archive to give back exactly these, in the chain's order.
 func (f file) wantBundles(bundles []string) {
 	f.t.Helper()
-	ids := column[string](f, "SELECT snapshot_id FROM snapshots ORDER BY number")
+	var ids []string
+	ok(f.t, f.use(func(a *Archive) error {
+		return eachEntry(must(a.read(f.t.Context(), record.ReadOptions{})), 1, func(entry record.Entry) error {
+			ids = append(ids, entry.Snapshot.String())
+			return nil
+		})
+	}))
 	if len(ids) != len(bundles) {
 		f.t.Fatalf("the archive has %d snapshots, want %d", len(ids), len(bundles))
 	}

@@ -43,7 +43,7 @@ func TestCorpusComesBackByteForByteOrLeavesNothing(t *testing.T) {
 			}
 			imported, err := f.try(corpus(c.Bundle), ImportOptions{Verify: options})
 			if !c.Valid {
-				if left := must(os.ReadDir(filepath.Dir(f.path))); !record.IsFault(err) || len(left) > 0 {
+				if left := f.leftBehind(); !record.IsFault(err) || len(left) > 0 {
 					t.Fatalf("got %v, and the files %v", err, left)
 				}
 				return
@@ -84,7 +84,7 @@ func TestSameSnapshotUnderAnotherSignatureOrPackingChangesNothing(t *testing.T) 
 	}
 	before, folder := f.bytes(), t.TempDir()
 	resigned, _ := signedAnew(t, w.bundles[0])
-	for member := range slices.Chunk(contents(must(f.export(column[string](f, "SELECT snapshot_id FROM snapshots")[0]))), 2) {
+	for member := range slices.Chunk(contents(must(f.export(f.wantSound(1, "").Snapshots[0].SnapshotID))), 2) {
 		path := filepath.Join(folder, member[0])
 		ok(t, os.MkdirAll(filepath.Dir(path), 0o777))
 		ok(t, os.WriteFile(path, []byte(member[1]), 0o666))
@@ -148,8 +148,8 @@ func TestSnapshotFromTheFutureIsRefused(t *testing.T) {
 	path := w.export("one")
 	f := newFile(t, w.roots())
 	_, err := f.try(path, ImportOptions{})
-	if _, absent := os.Stat(f.path); record.IsFault(err) || !strings.Contains(fmt.Sprint(err), "in the future") || absent == nil {
-		t.Errorf("got %v, and of the file %v", err, absent)
+	if left := f.leftBehind(); record.IsFault(err) || !strings.Contains(fmt.Sprint(err), "in the future") || len(left) > 0 {
+		t.Errorf("got %v, and the files %v", err, left)
 	}
 }
 
@@ -175,7 +175,7 @@ func TestOtherDatabasesAreRefusedUntouched(t *testing.T) {
 		cases[linked] = "a provider's store"
 	}
 	for f, want := range cases {
-		before, names := f.bytes(), fmt.Sprint(must(os.ReadDir(filepath.Dir(f.path))))
+		before, names := f.bytes(), fmt.Sprint(f.leftBehind())
 		_, importErr := f.try(w.bundles[1], ImportOptions{})
 		_, openErr := Open(t.Context(), f.path)
 		for _, err := range []error{importErr, openErr} {
@@ -183,7 +183,7 @@ func TestOtherDatabasesAreRefusedUntouched(t *testing.T) {
 				t.Errorf("got %v, want %s", err, want)
 			}
 		}
-		if !bytes.Equal(f.bytes(), before) || fmt.Sprint(must(os.ReadDir(filepath.Dir(f.path)))) != names {
+		if !bytes.Equal(f.bytes(), before) || fmt.Sprint(f.leftBehind()) != names {
 			t.Errorf("%s was touched", want)
 		}
 	}

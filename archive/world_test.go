@@ -124,14 +124,23 @@ type file struct {
 }
 
 func newFile(t testing.TB, roots *trust.Roots, bundles ...string) file {
-	f := file{t: t, path: filepath.Join(t.TempDir(), "a.db"), roots: roots}
+	f := file{t: t, path: newPlace(t), roots: roots}
 	f.add(bundles...)
 	return f
 }
 
-func (f file) bytes() []byte { return must(os.ReadFile(f.path)) }
+func (f file) bytes() []byte {
+	if b := f.bucket(); b != nil {
+		return bytesOf(b)
+	}
+	return must(os.ReadFile(f.path))
+}
 
 func (f file) clone(t testing.TB) file {
+	if b := f.bucket(); b != nil {
+		f.t, f.path = t, b.Clone().URL()
+		return f
+	}
 	data := f.bytes()
 	f.t, f.path = t, filepath.Join(t.TempDir(), "a.db")
 	ok(t, os.WriteFile(f.path, data, 0o666))

@@ -2,6 +2,7 @@ package archiving
 
 import (
 	"io"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -17,9 +18,9 @@ func archiveCopyCommand() *cli.Command {
 		Usage: "verify and add to another archive what it lacks of this one",
 		About: "It is the backup, the merge of two archives, the compaction of an old one and the\nway out of damage. A new archive ends with the same head. It names each snapshot\n" +
 			"that it could not take, and then exits 1.",
-		Examples: []string{"archive copy --archive evidence.db --to backup.db"},
+		Examples: []string{"archive copy --archive evidence.db --to backup.db", "archive copy --archive evidence.db --to s3://acme-evidence/nightly"},
 		Flags: []cli.Flag{
-			frame.TextFlag("to", "the archive to add to, a `DB` that is created if need be"), frame.TrustFlag(),
+			frame.TextFlag("to", "the archive to add to, a `DB` or s3://BUCKET/PREFIX; it is created if need be"), frame.TrustFlag(),
 			frame.SwitchFlag("keep-untrusted", "also take snapshots that are intact, but that the trust file refuses"), inputs.ReferenceFlag(),
 		},
 		Required: []string{"to"},
@@ -29,6 +30,9 @@ func archiveCopyCommand() *cli.Command {
 func runArchiveCopy(c *frame.Call, from *archive.Archive) error {
 	if err := c.CheckOutput("to", c.String("archive")); err != nil {
 		return err
+	}
+	if strings.TrimRight(c.String("to"), "/") == strings.TrimRight(c.String("archive"), "/") {
+		return c.UsageError("--to names %s, which this command reads", c.String("archive"))
 	}
 	roots, err := c.Roots()
 	if err != nil {
