@@ -20,7 +20,8 @@ import (
 func main() {
 	log.SetFlags(0)
 	sizes := flag.String("reports", "100000,1000000", "the sizes for the part `scale`")
-	parts := flag.String("parts", "scale,growth,small,postgres,night,shapes,limits,archive,many,exchange,custody,crawl", "what to measure")
+	parts := flag.String("parts", "scale,growth,small,postgres,night,shapes,limits,archive,many,bucket,exchange,custody,crawl", "what to measure")
+	portfolios := flag.String("portfolios", "20000x5,1000x30", "the agreements and nights for the part `bucket`")
 	dir := flag.String("dir", "", "keep the generated data in this folder, and reuse it (a million reports take 5 GB)")
 	shape := flag.String("make", "", "only make this shape, of -reports reports, in -dir")
 	flag.Parse()
@@ -54,6 +55,8 @@ func main() {
 			b.archive()
 		case "many":
 			b.many()
+		case "bucket":
+			b.bucket(*portfolios)
 		case "crawl":
 			b.crawl()
 		case "postgres":
