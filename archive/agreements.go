@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -40,15 +41,8 @@ type Party struct {
 // Agreements returns every agreement, as roots sees it. Nil roots pin nothing and
 // refuse nothing. After damage it returns those that it can, with the error.
 func (a *Archive) Agreements(ctx context.Context, roots *trust.Roots) (agreements []Agreement, err error) {
-	err = a.inquire(ctx, roots, func(q *inquiry, f *family) error {
-		standings, err := q.standings(f)
-		for _, s := range standings {
-			agreements = append(agreements, q.agreement(s))
-		}
-		return err
-	})
-	slices.SortStableFunc(agreements, func(a, b Agreement) int { return a.key().Compare(b.key()) })
-	return agreements, err
+	summary, err := a.Summary(ctx, roots, Filter{})
+	return summary.Agreements, err
 }
 
 func (s Snapshot) key() record.Agreement {
@@ -68,18 +62,39 @@ func (q *inquiry) parties(v *view) (parties []Party) {
 		return nil
 	}
 	for _, key := range v.reliance.Parties {
-		party := Party{ID: string(key.PartyID), Role: string(key.Role), Trust: "service_attested"}
-		switch {
-		case v.trust == Untrusted:
-			party.Trust = "untrusted"
-		case v.trust == Trusted && q.anchors.Origins[v.reliance.Binding.Origin].Pinned(key.PartyID, v.Compromised):
-			party.Trust = "pinned"
-		}
+		party := Party{ID: string(key.PartyID), Role: string(key.Role), Trust: q.trustIn(v, key.PartyID)}
 		if !slices.ContainsFunc(parties, func(other Party) bool { return other.ID == party.ID }) {
 			parties = append(parties, party)
 		}
 	}
 	return parties
+}
+
+// How far a party is trusted.
+const (
+	pinned          = "pinned"
+	serviceAttested = "service_attested"
+	untrustedParty  = "untrusted"
+)
+
+func (q *inquiry) trustIn(v *view, party wire.ID) string {
+	switch {
+	case v.trust == Untrusted:
+		return untrustedParty
+	case v.trust == Trusted && q.anchors.Origins[v.reliance.Binding.Origin].Pinned(party, v.Compromised):
+		return pinned
+	}
+	return serviceAttested
+}
+
+// PartyTrust is the weakest trust among the parties.
+func (a Agreement) PartyTrust() string {
+	for _, level := range []string{untrustedParty, serviceAttested, pinned} {
+		if slices.ContainsFunc(a.Parties, func(p Party) bool { return p.Trust == level }) {
+			return level
+		}
+	}
+	return untrustedParty
 }
 
 // Impact is what a change to the trust file would cost.

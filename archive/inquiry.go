@@ -7,6 +7,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -24,6 +25,14 @@ type inquiry struct {
 	faults wire.Faults
 	// counted is the number of snapshots in the families seen.
 	counted int64
+	// log is the last one read. A question asks of one subject after another.
+	log    subjectLog
+	chains map[wire.Origin]*rules.Chain
+}
+
+type subjectLog struct {
+	subject *record.Subject
+	steps   record.Log
 }
 
 func newInquiry(verifying *verifying, rows record.Reader, book *stampBook) *inquiry {
@@ -33,17 +42,28 @@ func newInquiry(verifying *verifying, rows record.Reader, book *stampBook) *inqu
 // inquire calls each for every family. Its error is the damage met, if nothing
 // worse. With nil roots, trust is not looked at.
 func (a *Archive) inquire(ctx context.Context, roots *trust.Roots, each func(*inquiry, *family) error) error {
-	rows, err := a.read(ctx, record.ReadOptions{})
+	q, err := a.startInquiry(ctx, roots)
 	if err != nil {
 		return err
 	}
+	return q.eachFamily(func(f *family) error { return each(q, f) })
+}
+
+func (a *Archive) startInquiry(ctx context.Context, roots *trust.Roots) (*inquiry, error) {
+	rows, err := a.read(ctx, record.ReadOptions{})
+	if err != nil {
+		return nil, err
+	}
 	anchors := anchorsOf(roots)
-	q := newInquiry(newVerifying(ctx, anchors, false), rows, newStampBook(rows, anchors))
-	err = eachFamily(rows, func(f *family) error {
+	return newInquiry(newVerifying(ctx, anchors, false), rows, newStampBook(rows, anchors)), nil
+}
+
+func (q *inquiry) eachFamily(each func(*family) error) error {
+	err := eachFamily(q.rows, func(f *family) error {
 		if err := q.count(f); err != nil {
 			return err
 		}
-		return each(q, f)
+		return each(f)
 	})
 	if err != nil {
 		return err
@@ -89,7 +109,11 @@ func (q *inquiry) damage() error {
 // note keeps a fault, and returns any other error.
 func (q *inquiry) note(err error) error {
 	faults, err := record.Split(err)
-	q.faults = capped(append(q.faults, faults...))
+	for _, fault := range faults {
+		if !slices.Contains(q.faults, fault) {
+			q.faults = capped(append(q.faults, fault))
+		}
+	}
 	return err
 }
 
@@ -166,11 +190,14 @@ func (q *inquiry) items(v *view) ([]*record.Item, error) {
 	if v.derived != nil {
 		return v.derived, nil
 	}
-	log, err := q.rows.Details(v.subject.ID)
-	if err != nil {
-		return nil, err
+	if q.log.subject != v.subject {
+		steps, err := q.rows.Details(v.subject.ID)
+		if err != nil {
+			return nil, err
+		}
+		q.log = subjectLog{v.subject, steps}
 	}
-	live := log.Live(v.LastDetail)
+	live := q.log.steps.Live(v.LastDetail)
 	if !whole(v.Summary, live) {
 		q.note(lostDetails(v.Summary))
 	}

@@ -117,3 +117,20 @@ func series[T ~string](items []T) string {
 
 // verb agrees with a count.
 func verb(n int, one, many string) string { return english.PluralWord(n, one, many) }
+
+// Duration words seconds for people. With mayGrow it says "at least".
+func Duration(seconds int64, mayGrow bool) string {
+	if mayGrow {
+		return atLeast(seconds)
+	}
+	return duration(seconds)
+}
+
+// Price words an exact decimal of minor units.
+func Price(amount, code string) string {
+	n := exact(amount)
+	if !n.IsInt64() {
+		return humanize.BigComma(n) + " minor units of " + code
+	}
+	return price(n.Int64(), code)
+}

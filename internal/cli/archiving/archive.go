@@ -2,10 +2,8 @@
 package archiving
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"time"
 
@@ -17,7 +15,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
-	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
 func ArchiveCommand() *cli.Command {
@@ -27,6 +24,7 @@ func ArchiveCommand() *cli.Command {
 			About: "One that the trust file refuses has the retention verdict \"untrusted\".",
 		}, runArchiveList),
 		archiveSummaryCommand(),
+		archiveCopiesCommand(),
 		archiveReader(frame.Command{
 			Name: "conflicts", Usage: "list forks, rollbacks, and the unresolved copies and findings of each newest snapshot",
 			About: "This only lists. To fail on what it shows, use `archive check` and its --fail-on.",
@@ -67,7 +65,7 @@ func archiveReader(spec frame.Command, run func(*frame.Call, *archive.Archive) e
 }
 
 func runArchiveList(c *frame.Call, db *archive.Archive) error {
-	roots, err := listingRoots(c)
+	roots, err := inputs.ListingRoots(c)
 	if err != nil {
 		return err
 	}
@@ -114,7 +112,7 @@ func runArchiveExport(c *frame.Call, db *archive.Archive) error {
 	if err := c.CheckNewOutput("out", c.String("archive")); err != nil {
 		return err
 	}
-	roots, err := rootsIfAny(c)
+	roots, err := inputs.RootsIfAny(c)
 	if err != nil {
 		return err
 	}
@@ -163,23 +161,4 @@ func writeStamp(c *frame.Call, bundle string, exported *archive.Exported) (*stri
 		return nil, nil
 	}
 	return &path, files.WriteBytes(path, c.OutputMode(), exported.Stamp)
-}
-
-// rootsIfAny returns nil if the usual trust file is not there, and no other is named.
-func rootsIfAny(c *frame.Call) (*trust.Roots, error) {
-	roots, err := c.Roots()
-	named := c.IsSet("trust") && c.String("trust") != "" // an empty variable names none
-	if errors.Is(err, fs.ErrNotExist) && !named {
-		return nil, nil
-	}
-	return roots, err
-}
-
-// listingRoots is rootsIfAny for a command whose rows would otherwise read as sound.
-func listingRoots(c *frame.Call) (*trust.Roots, error) {
-	roots, err := rootsIfAny(c)
-	if roots == nil && err == nil {
-		c.Warn("warning: there is no %s, so trust was not looked at: no party is shown as pinned, and no snapshot as refused", c.TrustPath())
-	}
-	return roots, err
 }

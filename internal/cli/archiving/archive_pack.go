@@ -7,6 +7,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
@@ -33,7 +34,7 @@ func runArchivePack(c *frame.Call, db *archive.Archive) error {
 	if c.String("out") == frame.StdinName {
 		return c.UsageError("--out must name a folder")
 	}
-	roots, err := rootsIfAny(c)
+	roots, err := inputs.RootsIfAny(c)
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,7 @@ type Chain struct {
 	position  map[wire.Digest]int
 
 	grants   sync.Map // grantKey → *grant
+	denials  sync.Map // denialKey → wire.Time
 	prefixes func() map[wire.URL]bool
 }
 

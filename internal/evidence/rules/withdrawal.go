@@ -131,3 +131,55 @@ func (c *Chain) listPrefixes() map[wire.URL]bool {
 	}
 	return prefixes
 }
+
+// MayBeWithdrawn is false if no record that kid signed in scope, up to the time
+// latest, can be found signed after withdrawal. It needs no record to say so.
+func (c *Chain) MayBeWithdrawn(kid wire.ID, scope Scope, withAssets bool, latest wire.Time) bool {
+	for _, kind := range []wire.Kind{wire.KindStatus, wire.KindIntake, wire.KindPayment} {
+		if latest >= c.firstDenial(kind, kid, scope) {
+			return true
+		}
+	}
+	if !withAssets {
+		return false
+	}
+	// An asset has a resource of its own.
+	for prefix := range c.prefixes() {
+		if latest >= c.firstDenial(wire.KindAsset, kid, Scope{scope.Binding, prefix}) {
+			return true
+		}
+	}
+	return false
+}
+
+// firstDenial returns the first time at which any revision denies what an earlier one permits.
+func (c *Chain) firstDenial(kind wire.Kind, kid wire.ID, scope Scope) wire.Time {
+	id := denialKey{kind: kind, kid: kid, service: scope.Binding.ServiceID, issuer: scope.Binding.Issuer, prefix: c.longestPrefix(scope.Resource)}
+	if scope.Binding.DelegationID != nil {
+		id.delegation = *scope.Binding.DelegationID
+	}
+	if known, ok := c.denials.Load(id); ok {
+		return known.(wire.Time)
+	}
+	first := neverWithdrawn.ended.from
+	for position, revision := range c.revisions {
+		key, err := appointed(&revision.Body, kind, kid, scope)
+		if err != nil {
+			continue
+		}
+		g := c.grant(position, kind, key, scope)
+		first = min(first, g.ended.from)
+		if g.paused != nil {
+			first = min(first, g.paused.from)
+		}
+	}
+	c.denials.Store(id, first)
+	return first
+}
+
+type denialKey struct {
+	kind                     wire.Kind
+	kid, service, delegation wire.ID
+	issuer                   wire.Origin
+	prefix                   wire.URL
+}

@@ -109,10 +109,21 @@ func columns[T any](w io.Writer, header string, rows []T, cells func(T) []any) {
 	out.Flush() // the caller's writer keeps any error
 }
 
+// orDash is a cell of a table for what may be absent.
+func orDash[T any](value *T) any {
+	if value == nil {
+		return "-"
+	}
+	if t, isTime := any(*value).(time.Time); isTime {
+		return t.Format(time.RFC3339)
+	}
+	return *value
+}
+
 // SnapshotTable lists an archive's snapshots.
 func SnapshotTable(w io.Writer, snapshots []archive.Snapshot) {
 	columns(w, "SNAPSHOT\tORIGIN\tAGREEMENT\tTAKEN\tPROFILE\tREPORTS\tRETENTION\tUNRESOLVED\tFINDINGS", snapshots, func(s archive.Snapshot) []any {
-		return []any{shortID(s.SnapshotID), s.Origin, s.AgreementID, s.SnapshotAt.Format(time.RFC3339), s.Profile, s.Reports, RetentionVerdict(s), s.Unresolved, s.Findings}
+		return []any{shortID(s.SnapshotID), s.Origin, s.AgreementID, s.SnapshotAt.Format(time.RFC3339), s.Profile, s.Reports, s.RetentionVerdict(), s.Unresolved, s.Findings}
 	})
 }
 

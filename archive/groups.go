@@ -1,0 +1,150 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/trust"
+)
+
+// Dimension is something to group by.
+type Dimension string
+
+// The dimensions, each of which fills one member of a [GroupKey].
+const (
+	ByPrincipal Dimension = "principal"
+	ByClient    Dimension = "client"
+	ByResource  Dimension = "resource"
+	ByMonth     Dimension = "month"
+)
+
+// Dimensions lists them all.
+func Dimensions() []Dimension { return []Dimension{ByPrincipal, ByClient, ByResource, ByMonth} }
+
+// Of returns the member of the key that a dimension fills.
+func (k GroupKey) Of(dimension Dimension) string {
+	switch dimension {
+	case ByPrincipal:
+		return k.PrincipalID
+	case ByClient:
+		return k.ClientID
+	case ByResource:
+		return k.ResourceURL
+	}
+	return k.Month
+}
+
+// Grouped is the result of [Archive.Groups].
+type Grouped struct {
+	Groups   []Group // by key, in the order of the dimensions
+	Total    Group
+	Coverage Coverage
+}
+
+// Groups sums the agreements by one or more dimensions. Nil roots refuse nothing.
+// After damage it returns what it can, with the error.
+func (a *Archive) Groups(ctx context.Context, roots *trust.Roots, filter Filter, by ...Dimension) (*Grouped, error) {
+	for _, dimension := range by {
+		if !slices.Contains(Dimensions(), dimension) {
+			return nil, fmt.Errorf("archive: there is no dimension %q", dimension)
+		}
+	}
+	groups, total := newGrouping(by...), newGrouping()
+	survey := newSurvey(filter, true)
+	err := survey.run(ctx, a, roots, func(one *surveyed) error {
+		_, err := addTo(one, filter, groups, total)
+		return err
+	})
+	return &Grouped{groups.finish(survey.coverage), total.only(survey.coverage), survey.coverage}, err
+}
+
+// grouping is the groups of some dimensions, while they are summed.
+type grouping struct {
+	by      []Dimension
+	tallies map[GroupKey]*groupTally
+}
+
+func newGrouping(by ...Dimension) *grouping { return &grouping{by, map[GroupKey]*groupTally{}} }
+
+func (g *grouping) tallyOf(subject *record.Subject, at wire.Time) *groupTally {
+	var key GroupKey
+	for _, dimension := range g.by {
+		switch dimension {
+		case ByPrincipal:
+			key.PrincipalID = subject.PrincipalID
+		case ByClient:
+			key.ClientID = subject.ClientID
+		case ByResource:
+			key.ResourceURL = subject.ResourceURL
+		case ByMonth:
+			key.Month = at.Std().Format("2006-01")
+		}
+	}
+	if g.tallies[key] == nil {
+		g.tallies[key] = &groupTally{Group: Group{GroupKey: key}}
+	}
+	return g.tallies[key]
+}
+
+// addTo adds an agreement to each grouping, and returns the copies that it counted.
+func addTo(one *surveyed, filter Filter, groupings ...*grouping) ([]heldCopy, error) {
+	copies, err := one.copies(filter)
+	if err != nil {
+		return nil, err
+	}
+	troubles, err := one.q.troubles(one.view)
+	if err != nil {
+		return nil, err
+	}
+	// A month whose copies are left out for lack of trust must not read as clean.
+	claimed := []wire.Time{one.madeAt()}
+	if !one.counts() || one.fellBack() || len(one.others) > 0 {
+		acquisitions, err := one.acquisitions()
+		if err != nil {
+			return nil, err
+		}
+		claimed = append(claimed, acquisitions...)
+	}
+	claimed = slices.DeleteFunc(claimed, func(at wire.Time) bool { return !filter.spans(at) })
+	for _, g := range groupings {
+		for _, at := range claimed {
+			for _, other := range one.others {
+				g.tallyOf(other, at).doubt("forks", true)
+			}
+			if one.named {
+				g.tallyOf(one.subject, at).addPart(one, troubles)
+			}
+		}
+		if one.named && filter.spans(one.madeAt()) {
+			g.tallyOf(one.subject, one.madeAt()).addAgreement(one, troubles)
+		}
+		for _, c := range copies {
+			tally := g.tallyOf(one.subject, one.acquiredAt(c.Item))
+			tally.addPart(one, troubles)
+			tally.addCopy(c)
+		}
+	}
+	return copies, nil
+}
+
+func (g *grouping) finish(coverage Coverage) []Group {
+	groups := make([]Group, 0, len(g.tallies))
+	for _, tally := range g.tallies {
+		groups = append(groups, tally.finish(coverage))
+	}
+	slices.SortFunc(groups, func(a, b Group) int {
+		order := 0
+		for _, dimension := range g.by {
+			order = cmp.Or(order, cmp.Compare(a.Of(dimension), b.Of(dimension)))
+		}
+		return order
+	})
+	return groups
+}
+
+// only returns the one group of a grouping without dimensions.
+func (g *grouping) only(coverage Coverage) Group { return g.tallyOf(nil, 0).finish(coverage) }

@@ -1,0 +1,167 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/trust"
+)
+
+// Coverage says what an answer leaves out, or has on weaker ground. It takes no
+// notice of a filter's Verdicts, since a hidden breach would not be among them.
+type Coverage struct {
+	// TrustChecked is false if no trust file was given.
+	TrustChecked bool
+	// Untrusted counts the agreements of which the trust file accepts no snapshot.
+	Untrusted int
+	// Fallbacks counts those that go by an older snapshot than their newest.
+	Fallbacks int
+	// Forked counts those with a fork or a rollback.
+	Forked int
+	// Damaged says that the archive is, so that anything may be missing.
+	Damaged bool
+	// Unknown has what the filter names and no agreement has, such as "client" and its id.
+	Unknown map[string]string
+}
+
+// surveyed is an agreement that a filter names.
+type surveyed struct {
+	standing
+	q      *inquiry
+	family *family
+	// named says that the filter names the snapshot that counts. If not, it names
+	// only the other side of a fork.
+	named bool
+	// others are those of the agreement's other subjects that the filter names.
+	others      []*record.Subject
+	divergences []Divergence
+}
+
+// counts reports whether the figures may be added to an answer. A summary is still
+// brief if only a trust file could have given its copies.
+func (s *surveyed) counts() bool { return s.trust != Untrusted && !s.Brief() }
+
+// madeAt is the time of the receipt, if that is known.
+func (v *view) madeAt() wire.Time { return cmp.Or(v.ReceiptAt, v.SnapshotAt) }
+
+// acquiredAt dates a copy whose write is not in view by the receipt.
+func (v *view) acquiredAt(item *record.Item) wire.Time { return cmp.Or(item.AcquiredAt, v.madeAt()) }
+
+// survey is one question about the agreements that a filter lets through.
+type survey struct {
+	filter   Filter
+	criteria criteria
+	// ofCopies widens the range of dates to agreements that have a copy in it.
+	ofCopies bool
+	coverage Coverage
+}
+
+func newSurvey(filter Filter, ofCopies bool) *survey {
+	s := &survey{filter: filter, criteria: filter.criteria(), ofCopies: ofCopies}
+	s.coverage.Unknown = map[string]string{}
+	for _, c := range s.criteria {
+		s.coverage.Unknown[c.name] = c.value
+	}
+	return s
+}
+
+// run calls each for every agreement. Its error is the damage met, if nothing worse.
+func (s *survey) run(ctx context.Context, a *Archive, roots *trust.Roots, each func(*surveyed) error) error {
+	q, err := a.startInquiry(ctx, roots)
+	if err != nil {
+		return err
+	}
+	return s.runIn(q, each)
+}
+
+func (s *survey) runIn(q *inquiry, each func(*surveyed) error) error {
+	s.coverage.TrustChecked = q.anchors != nil
+	err := q.eachFamily(func(f *family) error { return s.visit(q, f, each) })
+	if record.IsFault(err) {
+		s.coverage.Damaged = true
+		s.coverage.Unknown = nil
+	}
+	return err
+}
+
+func (s *survey) visit(q *inquiry, f *family, each func(*surveyed) error) error {
+	for _, c := range s.criteria {
+		if slices.ContainsFunc(f.subjects, c.holds) {
+			delete(s.coverage.Unknown, c.name)
+		}
+	}
+	if !slices.ContainsFunc(f.subjects, s.criteria.hold) {
+		return nil
+	}
+	standings, err := q.standings(f)
+	if err != nil {
+		return err
+	}
+	divergences, all, err := q.divergences(f)
+	if err != nil {
+		return err
+	}
+	for _, standing := range standings {
+		one := &surveyed{standing: standing, q: q, family: f, named: s.criteria.hold(standing.subject)}
+		one.divergences = divergencesOf(divergences, f.ofAgreement(one.subject.Agreement, all))
+		for _, subject := range f.subjects {
+			if subject != one.subject && subject.Agreement == one.subject.Agreement && s.criteria.hold(subject) {
+				one.others = append(one.others, subject)
+			}
+		}
+		if err := s.offer(one, each); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *survey) offer(one *surveyed, each func(*surveyed) error) error {
+	if !one.named && len(one.others) == 0 {
+		return nil
+	}
+	if inRange, err := s.isInRange(one); !inRange {
+		return err
+	}
+	if !one.counts() {
+		s.coverage.Untrusted++
+	}
+	if one.fellBack() {
+		s.coverage.Fallbacks++
+	}
+	if len(one.divergences) > 0 {
+		s.coverage.Forked++
+	}
+	if !s.filter.hasVerdict(one.listed().RetentionVerdict()) {
+		return nil
+	}
+	return each(one)
+}
+
+func (s *survey) isInRange(one *surveyed) (bool, error) {
+	made := s.filter.spans(one.madeAt())
+	if made || !s.ofCopies {
+		return made, nil
+	}
+	acquisitions, err := one.acquisitions()
+	return slices.ContainsFunc(acquisitions, s.filter.spans), err
+}
+
+// acquisitions dates every copy that is claimed, also in a newer snapshot that is refused.
+func (s *surveyed) acquisitions() (times []wire.Time, err error) {
+	for _, v := range slices.Compact([]*view{s.view, s.newest}) {
+		items, err := s.q.items(v)
+		if err != nil {
+			return nil, err
+		}
+		for _, item := range items {
+			if item.Class == record.CopyItem {
+				times = append(times, v.acquiredAt(item))
+			}
+		}
+	}
+	return times, nil
+}

@@ -1,0 +1,70 @@
+package archiving
+
+import (
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
+	"github.com/odexaevidence/odexa-evidence/trust"
+)
+
+// question is what the commands that ask about a portfolio share: the filters,
+// the trust file, three forms of output, and the totals.
+type question struct {
+	*frame.Call
+	filter archive.Filter
+	roots  *trust.Roots // nil if there is no trust file
+	csv    bool
+}
+
+func questionFlags(own ...cli.Flag) []cli.Flag {
+	return slices.Concat(
+		[]cli.Flag{frame.TrustFlag()}, own, inputs.FilterFlags(),
+		[]cli.Flag{inputs.AgreementFilterFlag(), frame.SwitchFlag("csv", "print the rows as CSV, and the totals on standard error")},
+	)
+}
+
+func readQuestion(c *frame.Call) (q question, err error) {
+	q = question{Call: c, csv: c.Bool("csv")}
+	if q.csv && c.JSON {
+		return q, c.UsageError("give either --csv or --json")
+	}
+	q.filter, err = inputs.ReadFilter(c)
+	if err != nil {
+		return q, err
+	}
+	q.roots, err = inputs.ListingRoots(c)
+	return q, err
+}
+
+// hasAnswer says whether there is anything to print after this error.
+func hasAnswer(err error) bool { return err == nil || frame.IsFaults(err) }
+
+// finish follows the rows. Where those are for a program, it writes to standard error.
+func (q question) finish(totals string, coverage archive.Coverage, damage error) error {
+	inputs.WarnOfUnknown(q.Call, coverage)
+	lines := archivereport.Caveats(coverage)
+	if damage == nil {
+		lines = append(lines, totals)
+	} else {
+		lines = append(lines, "the archive is damaged, so the rows may be incomplete, and there are no totals; run `archive check`")
+	}
+	for _, line := range lines {
+		if q.JSON || q.csv {
+			q.Warn("%s", line)
+		} else {
+			q.Printf("%s\n", report.Plain(line))
+		}
+	}
+	if q.csv && damage != nil { // a list of faults is no CSV
+		q.Judge(damage)
+		q.Warn("%v", damage)
+		return nil
+	}
+	return damage
+}

@@ -1,0 +1,128 @@
+package inputs
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/trust"
+)
+
+// FilterFlags are read by [ReadFilter], with [AgreementFilterFlag] if the command has it.
+func FilterFlags() []cli.Flag {
+	return []cli.Flag{
+		frame.TextFlag("origin", "only the agreements of this `ORIGIN`"),
+		frame.TextFlag("principal", "only the agreements of the company with this `ID`"),
+		frame.TextFlag("client", "only the agreements of the client with this `ID`"),
+		frame.TextFlag("resource", "only the agreements whose resource's URL has this `PREFIX`"),
+		frame.TextFlag("verdict", "only these comma-separated retention `VERDICTS`: "+JoinNames(archive.RetentionVerdicts())),
+		frame.TextFlag("from", "only copies acquired, and agreements made, from this `DATE`: a month, a day or a time"),
+		frame.TextFlag("to", "only copies acquired, and agreements made, up to the end of this `DATE`"),
+	}
+}
+
+func AgreementFilterFlag() cli.Flag {
+	return frame.TextFlag("agreement", "only the agreement with this `ID`")
+}
+
+// ReadFilter reads [FilterFlags].
+func ReadFilter(c *frame.Call) (filter archive.Filter, err error) {
+	filter = archive.Filter{ClientID: c.String("client"), PrincipalID: c.String("principal"), AgreementID: c.String("agreement"), ResourcePrefix: c.String("resource")}
+	if c.IsSet("origin") {
+		origin, err := c.OriginOf(c.String("origin"))
+		if err != nil {
+			return filter, err
+		}
+		filter.Origin = string(origin)
+	}
+	if c.IsSet("resource") && !strings.Contains(filter.ResourcePrefix, "://") {
+		return filter, c.UsageError("--resource %q is not the start of a URL, such as https://news.example/articles/", filter.ResourcePrefix)
+	}
+	filter.Verdicts, err = Names(c, "verdict", archive.RetentionVerdicts(), c.String("verdict"))
+	if err != nil {
+		return filter, err
+	}
+	filter.From, _, err = readPeriod(c, "from")
+	if err != nil {
+		return filter, err
+	}
+	_, filter.Before, err = readPeriod(c, "to")
+	if err == nil && c.IsSet("to") && !filter.From.Before(filter.Before) {
+		return filter, c.UsageError("--to %s is before --from %s", c.String("to"), c.String("from"))
+	}
+	return filter, err
+}
+
+// readPeriod returns the start of a month, a day or a second, and that of the next.
+func readPeriod(c *frame.Call, flag string) (start, next time.Time, err error) {
+	if !c.IsSet(flag) {
+		return start, next, nil
+	}
+	if month, err := time.Parse("2006-01", c.String(flag)); err == nil {
+		return month, month.AddDate(0, 1, 0), nil
+	}
+	start, err = c.TimeValue(flag)
+	if len(c.String(flag)) == len(time.DateOnly) {
+		return start, start.AddDate(0, 0, 1), err
+	}
+	return start, start.Truncate(time.Second).Add(time.Second), err
+}
+
+// Names reads a flag's comma-separated lists of known names, and drops repeats.
+func Names[T ~string](c *frame.Call, flag string, known []T, lists ...string) (names []T, err error) {
+	if !c.IsSet(flag) {
+		return nil, nil
+	}
+	for text := range strings.SplitSeq(strings.Join(lists, ","), ",") {
+		name := T(strings.TrimSpace(text))
+		if !slices.Contains(known, name) {
+			return nil, c.UsageError("--%s has no value %q; the values are %s", flag, name, JoinNames(known))
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
+
+// JoinNames lists names for a message.
+func JoinNames[T ~string](names []T) string {
+	words := make([]string, len(names))
+	for i, name := range names {
+		words[i] = string(name)
+	}
+	return strings.Join(words, ", ")
+}
+
+// WarnOfUnknown keeps a mistyped filter from passing for a clean answer.
+func WarnOfUnknown(c *frame.Call, coverage archive.Coverage) {
+	for _, name := range slices.Sorted(maps.Keys(coverage.Unknown)) {
+		c.Warn("warning: the archive knows no %s %q, so this says nothing of it; `archive summary` shows those that it knows", name, coverage.Unknown[name])
+	}
+}
+
+// RootsIfAny returns nil if the usual trust file is not there, and no other is named.
+func RootsIfAny(c *frame.Call) (*trust.Roots, error) {
+	roots, err := c.Roots()
+	named := c.IsSet("trust") && c.String("trust") != "" // an empty variable names none
+	if errors.Is(err, fs.ErrNotExist) && !named {
+		return nil, nil
+	}
+	return roots, err
+}
+
+// ListingRoots is [RootsIfAny] for a command whose rows would otherwise read as sound.
+func ListingRoots(c *frame.Call) (*trust.Roots, error) {
+	roots, err := RootsIfAny(c)
+	if roots == nil && err == nil {
+		c.Warn("warning: there is no %s, so trust was not looked at: no party is shown as pinned, and no snapshot as refused", c.TrustPath())
+	}
+	return roots, err
+}

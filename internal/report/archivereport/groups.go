@@ -1,0 +1,180 @@
+package archivereport
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+)
+
+// Groups is one row for each group.
+type Groups struct {
+	*archive.Grouped
+	By []archive.Dimension
+}
+
+var keyColumns = map[archive.Dimension]string{
+	archive.ByPrincipal: "principal_id", archive.ByClient: "client_id", archive.ByResource: "resource_url", archive.ByMonth: "month",
+}
+
+func (s Groups) key(g archive.Group) (cells []any) {
+	for _, dimension := range s.By {
+		cells = append(cells, g.Of(dimension))
+	}
+	return cells
+}
+
+// WriteText writes the rows as a table.
+func (s Groups) WriteText(w io.Writer) {
+	if len(s.Groups) == 0 {
+		return
+	}
+	var header string
+	for _, dimension := range s.By {
+		header += strings.ToUpper(string(dimension)) + "\t"
+	}
+	header += "ANSWER\tAGREEMENTS\tCOPIES\tOVER\tWORST\tNOT ENDED\tOVERDUE\tUNRESOLVED\tFINDINGS\tGAPS\tFORKS\tFALLBACKS\tUNTRUSTED\tSIGNED BY"
+	paid := len(s.Total.Amounts) > 0
+	if paid {
+		header += "\tAGREED"
+	}
+	columns(w, header, s.Groups, func(g archive.Group) []any {
+		cells := append(s.key(g), answerWithDoubts(g), g.Agreements, g.Copies, g.CopiesOver, shortExtent(g.WorstSecondsOver, g.OverNotEnded > 0),
+			g.NotEnded, g.Overdue, g.Unresolved, g.Findings, g.Gaps, g.Forks, g.Fallbacks, g.Untrusted, firstSigners(g.Signers))
+		if paid {
+			cells = append(cells, prices(g.Amounts))
+		}
+		return cells
+	})
+}
+
+func answerWithDoubts(g archive.Group) string {
+	if g.Answer != archive.AnswerCannotTell {
+		return string(g.Answer)
+	}
+	return fmt.Sprintf("%s (%s)", g.Answer, strings.Join(g.Doubts, ","))
+}
+
+// shortExtent rounds down to two units. A plus says "at least".
+func shortExtent(seconds int64, mayGrow bool) string {
+	var text string
+	switch {
+	case seconds == 0:
+		return "-"
+	case seconds < 60:
+		text = fmt.Sprintf("%ds", seconds)
+	case seconds < 3600:
+		text = fmt.Sprintf("%dm%ds", seconds/60, seconds%60)
+	case seconds < 86400:
+		text = fmt.Sprintf("%dh%dm", seconds/3600, seconds%3600/60)
+	default:
+		text = fmt.Sprintf("%dd%dh", seconds/86400, seconds%86400/3600)
+	}
+	if mayGrow {
+		text += "+"
+	}
+	return text
+}
+
+func signerWord(s archive.Signer) string {
+	if s.PinnedForPrincipal {
+		return s.SignerID + " (pinned for the principal)"
+	}
+	return fmt.Sprintf("%s (%s)", s.SignerID, s.SignerTrust)
+}
+
+func signerWords(signers []archive.Signer) (words []string) {
+	for _, s := range signers {
+		words = append(words, signerWord(s))
+	}
+	return words
+}
+
+func firstSigners(signers []archive.Signer) string {
+	const most = 2
+	switch words := signerWords(signers); {
+	case len(words) == 0:
+		return "-"
+	case len(words) > most:
+		return fmt.Sprintf("%s and %d more", strings.Join(words[:most], ", "), len(words)-most)
+	default:
+		return strings.Join(words, ", ")
+	}
+}
+
+func prices(amounts []archive.Amount) string {
+	if len(amounts) == 0 {
+		return "-"
+	}
+	var words []string
+	for _, amount := range amounts {
+		words = append(words, report.Price(amount.Agreed, amount.Currency))
+	}
+	return strings.Join(words, ", ")
+}
+
+// Totals sums the rows in one line.
+func (s Groups) Totals() string {
+	return totalOf(s.Total)
+}
+
+func totalOf(t archive.Group) string {
+	if t.Agreements+t.Copies == 0 && len(t.Doubts) == 0 {
+		return "total: no agreement matches"
+	}
+	over := fmt.Sprintf("%s of %s kept too long", report.Number(t.CopiesOver), report.Count(t.Copies, "copy"))
+	if t.CopiesOver > 0 {
+		over += ", the worst by " + report.Duration(t.WorstSecondsOver, t.OverNotEnded > 0)
+	}
+	return fmt.Sprintf("total: %s; %s; %s; %s overdue, %s unresolved, %s, %s", answerWithDoubts(t), report.Count(t.Agreements, "agreement"), over,
+		report.Count(t.Overdue, "deletion"), report.Number(t.Unresolved), report.Count(t.Findings, "finding"), report.Count(t.Gaps, "gap"))
+}
+
+// WriteCSV gives each currency columns of its own, so that they can be summed.
+func (s Groups) WriteCSV(w io.Writer) error {
+	var header []string
+	for _, dimension := range s.By {
+		header = append(header, keyColumns[dimension])
+	}
+	header = append(header, "answer", "doubts", "agreements", "copies", "copies_over", "worst_seconds_over", "over_not_ended", "not_ended", "overdue", "worst_seconds_overdue",
+		"unresolved", "findings", "gaps", "forks", "fallbacks", "untrusted", "unfinished", "unfinished_since_utc", "trust_checked", "signers")
+	for _, amount := range s.Total.Amounts {
+		header = append(header, "agreed_"+amount.Currency, "confirmed_"+amount.Currency)
+	}
+	out := report.NewCSV(w, header...)
+	for _, g := range s.Groups {
+		cells := append(s.key(g), g.Answer, strings.Join(g.Doubts, " "), g.Agreements, g.Copies, g.CopiesOver, g.WorstSecondsOver, g.OverNotEnded, g.NotEnded, g.Overdue, g.WorstSecondsOverdue,
+			g.Unresolved, g.Findings, g.Gaps, g.Forks, g.Fallbacks, g.Untrusted, g.Unfinished, g.UnfinishedSince, g.TrustChecked, strings.Join(signerWords(g.Signers), ", "))
+		for _, column := range s.Total.Amounts {
+			amount := amountIn(g, column.Currency)
+			cells = append(cells, amount.Agreed, amount.Confirmed)
+		}
+		out.Row(cells...)
+	}
+	return out.Flush()
+}
+
+func amountIn(g archive.Group, currency string) archive.Amount {
+	for _, amount := range g.Amounts {
+		if amount.Currency == currency {
+			return amount
+		}
+	}
+	return archive.Amount{Agreed: "0", Confirmed: "0"}
+}
+
+// Caveats has a line for each thing that an answer leaves out, or has on weaker ground.
+func Caveats(c archive.Coverage) (lines []string) {
+	if c.Untrusted > 0 {
+		lines = append(lines, "left out: "+report.Count(c.Untrusted, "agreement")+" with no snapshot that the trust file accepts; see `archive summary --verdict untrusted`")
+	}
+	if c.Fallbacks > 0 {
+		lines = append(lines, "fallback: "+report.Count(c.Fallbacks, "agreement")+" counted by an older snapshot, since the trust file refuses the newest")
+	}
+	if c.Forked > 0 {
+		lines = append(lines, "forked: "+report.Count(c.Forked, "agreement")+" with a fork or a rollback, whose other side may tell otherwise; see `archive conflicts`")
+	}
+	return lines
+}
