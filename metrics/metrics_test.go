@@ -227,7 +227,8 @@ func TestArrivalOrderNeverChangesAClassification(t *testing.T) {
 			for _, step := range script {
 				s.Wait(time.Duration(step.Wait) * second)
 				write := writes[step.Copy%len(writes)]
-				if lifecycle := []func(*fixtures.Report) *fixtures.Report{s.Checkpoint, s.End, s.Start}; step.Kind >= 3 {
+				lifecycle := []func(*fixtures.Report) *fixtures.Report{s.Checkpoint, s.End, s.Start}
+				if step.Kind >= 3 {
 					reports = append(reports, lifecycle[step.Kind-3](write))
 					continue
 				}

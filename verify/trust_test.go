@@ -214,7 +214,8 @@ func TestAnUntrustedManifestStopsTheRunBeforeTheLogs(t *testing.T) {
 	} {
 		src := &counting{files: c.files}
 		_, err := verify.Bundle(t.Context(), src, c.roots, verify.Options{})
-		if wantFaults(t, err, want); src.read != wire.ReceiptPath {
+		wantFaults(t, err, want)
+		if src.read != wire.ReceiptPath {
 			t.Errorf("%s: read as far as %s", want, src.read)
 		}
 	}

@@ -9,9 +9,9 @@ import (
 	"os"
 	"sync"
 
+	keptfile "github.com/odexaevidence/odexa-evidence/internal/evidence/kept"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
 // kept is the append-only file of what the service has signed. Each call reads
@@ -104,12 +104,7 @@ func (k *kept) catchUp(file *os.File) error {
 
 // note indexes a line, and reports whether it is a whole record.
 func (k *kept) note(line []byte) bool {
-	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))
-	token := string(line)
-	if acknowledgement, err := wire.Decode[api.Acknowledgement](line); err == nil {
-		token = acknowledgement.Intake
-	}
-	record, err := wire.ParseEnvelope(token)
+	record, err := keptfile.ParseLine(string(line))
 	if err != nil {
 		return false
 	}

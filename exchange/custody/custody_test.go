@@ -101,7 +101,8 @@ func TestScopeComesFromTheAgreement(t *testing.T) {
 		request.Actions, request.Purposes = c.actions, []string{"research", c.purpose}
 		agreement, err := w.service.Accept(t.Context(), t.TempDir(), request)
 		w.must(err)
-		if e, err := Open(filepath.Join(t.TempDir(), "c"), agreement, Options{}); c.refuse != "" {
+		e, err := Open(filepath.Join(t.TempDir(), "c"), agreement, Options{})
+		if c.refuse != "" {
 			says(t, err, c.refuse)
 		} else {
 			w.must(err)

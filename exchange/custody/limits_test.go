@@ -75,7 +75,8 @@ func TestEveryLineFitsItsRoom(t *testing.T) {
 		r, err := wire.Decode[record](line[checksumLength+1:])
 		w.must(err)
 		room := noteRoom + int64(len(r.Reports))*w.reportRoom
-		if ops[r.Op] = true; r.Intent != nil {
+		ops[r.Op] = true
+		if r.Intent != nil {
 			room += intentRoom
 		}
 		if int64(len(line)) >= room {
@@ -121,7 +122,8 @@ func TestTheRealLimits(t *testing.T) {
 func BenchmarkStoreAndRelease(b *testing.B) {
 	small, large := newWorld(b, loopback.Options{}), newWorld(b, loopback.Options{})
 	for i := range 2000 {
-		if c := large.store(Disk); i%2 == 0 {
+		c := large.store(Disk)
+		if i%2 == 0 {
 			large.got(large.Release(c.ID))
 		}
 	}

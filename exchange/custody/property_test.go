@@ -66,7 +66,8 @@ func (w *world) useAtRandom(t *rapid.T) {
 func (w *world) crashing(steps int, work func()) {
 	type crash struct{}
 	w.reached = func(string) {
-		if steps--; steps < 0 {
+		steps--
+		if steps < 0 {
 			panic(crash{})
 		}
 	}
@@ -184,7 +185,8 @@ func TestLeavingItRunningGivesNoFinding(outer *testing.T) {
 		w.store(Disk)
 		for range rapid.IntRange(3, 12).Draw(t, "steps") {
 			w.live(pauses.Draw(t, "pause"))
-			if w.useAtRandom(t); rapid.IntRange(0, 4).Draw(t, "restart") == 4 {
+			w.useAtRandom(t)
+			if rapid.IntRange(0, 4).Draw(t, "restart") == 4 {
 				w.restart()
 			}
 		}

@@ -52,7 +52,8 @@ func victim(args []string) error {
 		return err
 	}
 	e.reached = func(step string) {
-		if remaining--; remaining < 0 {
+		remaining--
+		if remaining < 0 {
 			fmt.Println(step)
 			io.Copy(io.Discard, os.Stdin)
 			os.Exit(1)
@@ -103,7 +104,8 @@ func TestProcessDeathAtEveryStep(t *testing.T) {
 	} {
 		late := false
 		for step, want := range deaths {
-			if late = late || want.step == "checkpoint" || want.step == "deleting"; want.step == "" || testing.Short() && step%3 != 0 {
+			late = late || want.step == "checkpoint" || want.step == "deleting"
+			if want.step == "" || testing.Short() && step%3 != 0 {
 				continue
 			}
 			afterADay := late

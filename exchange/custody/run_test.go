@@ -20,7 +20,8 @@ func (w *world) drain() {
 	w.t.Helper()
 	for {
 		sent, err := w.publish(w.t.Context(), w.agreement.Publish)
-		if w.must(err); len(sent) < batchSize {
+		w.must(err)
+		if len(sent) < batchSize {
 			return
 		}
 	}
@@ -96,7 +97,8 @@ func (w *world) toil(from, up, until, removal, sending time.Duration) {
 // acknowledgeNext stands in for the collector, whose speed is not under test.
 func (w *world) acknowledgeNext() bool {
 	next, found, err := w.nextReport(nil)
-	if w.must(err); found {
+	w.must(err)
+	if found {
 		w.must(w.acknowledge(next, agent.Acknowledgement{ReceivedAt: w.clock.Now()}))
 	}
 	return found

@@ -144,7 +144,8 @@ func (w *world) flush() (total int) {
 	w.t.Helper()
 	for {
 		sent, err := w.Flush(w.t.Context())
-		if w.must(err); len(sent) == 0 {
+		w.must(err)
+		if len(sent) == 0 {
 			return total
 		}
 		total += len(sent)

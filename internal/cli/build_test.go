@@ -40,7 +40,8 @@ func TestBuildAllNamesFilesSafelyAndGoesOnAfterABadAgreement(t *testing.T) {
 	entries, _ := os.ReadDir(out)
 	safe, distinct := regexp.MustCompile(`^\w[\w-]{0,100}-20260302T000000Z\.odexa\.tar\.zst$`), map[string]bool{}
 	for _, entry := range entries {
-		if distinct[strings.ToLower(entry.Name())] = true; !safe.MatchString(entry.Name()) {
+		distinct[strings.ToLower(entry.Name())] = true
+		if !safe.MatchString(entry.Name()) {
 			t.Errorf("unsafe name %q", entry.Name())
 		}
 	}

@@ -137,7 +137,8 @@ func TestAnInterruptedStoreStoresNothing(t *testing.T) {
 	}{{frame.StdinName, true}, {frame.StdinName, false}, {pipe, false}} {
 		ctx, interrupt := context.WithCancel(t.Context())
 		source := io.MultiReader(strings.NewReader("the first half"), readerFunc(func() error {
-			if interrupt(); !input.ends {
+			interrupt()
+			if !input.ends {
 				<-t.Context().Done()
 			}
 			return io.EOF

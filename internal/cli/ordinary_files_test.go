@@ -189,12 +189,14 @@ func TestASendersTextStaysText(t *testing.T) {
 	var junit struct {
 		Failure string `xml:"testsuite>testcase>failure"`
 	}
-	if d.must(xml.Unmarshal([]byte(d.get("j.xml")), &junit)); !strings.Contains(junit.Failure, "</title><script>") {
+	d.must(xml.Unmarshal([]byte(d.get("j.xml")), &junit))
+	if !strings.Contains(junit.Failure, "</title><script>") {
 		t.Errorf("the JUnit failure is %q", junit.Failure)
 	}
 	for table, column := range map[string]int{"copies": 0, "findings": 1} {
 		rows, err := csv.NewReader(strings.NewReader(d.run(0, "", "metrics", name, "--csv", table))).ReadAll()
-		if d.must(err); !slices.ContainsFunc(rows, func(row []string) bool { return row[column] == "'"+formula }) || slices.Contains(slices.Concat(rows...), formula) {
+		d.must(err)
+		if !slices.ContainsFunc(rows, func(row []string) bool { return row[column] == "'"+formula }) || slices.Contains(slices.Concat(rows...), formula) {
 			t.Errorf("the %s table is %q", table, rows)
 		}
 	}
@@ -207,7 +209,8 @@ func TestTheReportsOwnCommandReproducesIt(t *testing.T) {
 	d.put(name, d.get("b.zst"))
 	d.run(0, "", "report", "--out", "r.html", "--", name)
 	shown := regexp.MustCompile(`<pre>(odexa-evidence report .*)</pre>`).FindStringSubmatch(d.get("r.html"))
-	if d.shell(0, "", html.UnescapeString(shown[1])); d.get("reproduced.html") != d.get("r.html") {
+	d.shell(0, "", html.UnescapeString(shown[1]))
+	if d.get("reproduced.html") != d.get("r.html") {
 		t.Error("the two pages differ")
 	}
 }

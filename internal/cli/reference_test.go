@@ -65,9 +65,13 @@ func commandReference() string {
 			var own, common []string
 			for _, f := range leaf.Flags {
 				typed, usage := flagWords(f)
-				if row := typed + " | " + usage; uses[row] < 3 {
+				row := typed + " | " + usage
+				if uses[row] < 3 {
 					own = append(own, typed+": "+usage)
-				} else if shared = append(shared, row); typed != "`--json`" {
+					continue
+				}
+				shared = append(shared, row)
+				if typed != "`--json`" {
 					common = append(common, typed)
 				}
 			}

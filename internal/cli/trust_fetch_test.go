@@ -100,7 +100,8 @@ func TestTrustFetchFollowsTheChainAndRefusesAnotherHistory(t *testing.T) {
 		{[][]byte{[]byte(readPage(t, "fixtures/format1/stores/odexa-service.json"))}, 2, "the authority of another origin"},
 	} {
 		p.serve(c.served)
-		if p.fetch(c.code, c.pattern); p.get("trust.json") != pinned {
+		p.fetch(c.code, c.pattern)
+		if p.get("trust.json") != pinned {
 			t.Fatalf("the trust file changed after %q", c.pattern)
 		}
 	}

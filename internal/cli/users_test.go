@@ -42,7 +42,8 @@ func newDesk(t *testing.T, tools ...string) *desk {
 }
 
 func (d *desk) must(err error) {
-	if d.Helper(); err != nil {
+	d.Helper()
+	if err != nil {
 		d.Fatal(err)
 	}
 }

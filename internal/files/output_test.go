@@ -24,7 +24,8 @@ func TestAFileAppearsWholeOrNotAtAll(t *testing.T) {
 		io.WriteString(w, "ours")
 		return os.WriteFile(path, []byte("theirs"), 0o666)
 	})
-	if holds("theirs"); !errors.Is(err, fs.ErrExist) {
+	holds("theirs")
+	if !errors.Is(err, fs.ErrExist) {
 		t.Errorf("a name taken meanwhile gave %v", err)
 	}
 
@@ -33,12 +34,14 @@ func TestAFileAppearsWholeOrNotAtAll(t *testing.T) {
 		io.WriteString(w, "half")
 		return failed
 	})
-	if holds("theirs"); err != failed {
+	holds("theirs")
+	if err != failed {
 		t.Errorf("got %v", err)
 	}
 
 	err = WriteBytes(path, Mode{Replace: true}, []byte("new"))
-	if holds("new"); err != nil {
+	holds("new")
+	if err != nil {
 		t.Error(err)
 	}
 }

@@ -41,7 +41,8 @@ func Ordered(ctx context.Context, budget int64, produce func(context.Context, *Q
 		produceErr = produce(ctx, q)
 	}()
 	for next := range q.pending {
-		if inOrder := <-next.inOrder; err == nil {
+		inOrder := <-next.inOrder
+		if err == nil {
 			if err = inOrder(); err != nil {
 				cancel()
 			}

@@ -23,7 +23,8 @@ func TestResultsComeInOrderWithinTheBudget(t *testing.T) {
 				return func() func() error {
 					return func() error {
 						inFlight.Add(-cost)
-						if taken = append(taken, i); i == 500 {
+						taken = append(taken, i)
+						if i == 500 {
 							return stop
 						}
 						return nil

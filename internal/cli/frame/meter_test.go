@@ -23,14 +23,16 @@ func TestTheBarWaitsASecondAndMakesWayForResults(t *testing.T) {
 	step := func(wait time.Duration, found, done int64, want string) {
 		t.Helper()
 		now = now.Add(wait)
-		if m.report(found, done); !strings.Contains(visible(), want) || want == "" && visible() != "" {
+		m.report(found, done)
+		if !strings.Contains(visible(), want) || want == "" && visible() != "" {
 			t.Fatalf("the screen shows %q, want %q", visible(), want)
 		}
 	}
 	step(0, 100, 0, "")
 	step(patience-1, 0, 10, "")
 	step(1, 0, 30, "40%")
-	if fmt.Fprint(m.beside(&screen), "OK"); visible() != "OK" {
+	fmt.Fprint(m.beside(&screen), "OK")
+	if visible() != "OK" {
 		t.Fatalf("the screen shows %q", visible())
 	}
 	screen.WriteString("\n")
@@ -38,7 +40,8 @@ func TestTheBarWaitsASecondAndMakesWayForResults(t *testing.T) {
 	step(patience, 0, 10, "60%")
 	step(0, 0, 40, "")
 	step(0, 10, 5, "50%")
-	if m.stop(); visible() != "" {
+	m.stop()
+	if visible() != "" {
 		t.Fatalf("the screen still shows %q", visible())
 	}
 }

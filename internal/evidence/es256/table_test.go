@@ -186,7 +186,8 @@ func TestOnlyBusyKeysGetTables(t *testing.T) {
 			}
 			bad := good
 			bad.Input = []byte("other")
-			if c.Verify([]*Check{&good, &bad}); !good.Valid || bad.Valid {
+			c.Verify([]*Check{&good, &bad})
+			if !good.Valid || bad.Valid {
 				t.Errorf("key %d: good %v, bad %v", d+1, good.Valid, bad.Valid)
 			}
 		}

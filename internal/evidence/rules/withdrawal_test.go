@@ -38,7 +38,8 @@ func TestWithdrawalMatchesAWalkOfEveryLaterRevision(t *testing.T) {
 				key := service.Keys[0]
 				want = want || at-later.Body.IssuedAt > 300 && !(key.JWK == *got.Key && service.Covers(scope.Resource) && at.Within(key.NotBefore, key.NotAfter))
 			}
-			if verdicts[want]++; got.Withdrawn != want {
+			verdicts[want]++
+			if got.Withdrawn != want {
 				t.Fatalf("citing %d at %d: withdrawn is %v", cited+1, at, got.Withdrawn)
 			}
 		}

@@ -5,10 +5,11 @@ package archivereport
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"al.essio.dev/pkg/shellescape"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
@@ -65,16 +66,6 @@ func AddImport(v *report.Verdict, path string, imported *archive.Imported) {
 // shortID is enough of a snapshot id to name it in any archive.
 func shortID(id string) string { return strings.TrimPrefix(id, "sha256:")[:16] }
 
-var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
-
-// shellWord quotes a word for a command that the reader may paste.
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
-
 func divergenceLines(path string, d archive.Divergence) []string {
 	heading := fmt.Sprintf("history: %s; the two part at %s", d.Relation, report.Place(wire.Fault{Member: d.Member, Line: d.Line}))
 	lines := []string{heading, "  earlier " + d.Earlier, "  later   " + d.Later}
@@ -84,7 +75,7 @@ func divergenceLines(path string, d archive.Divergence) []string {
 	}
 	lines = append(lines, "  both are kept; the later id in --known acknowledges this. To export them as proof:")
 	for _, id := range []string{d.Earlier, d.Later} {
-		lines = append(lines, fmt.Sprintf("    odexa-evidence archive export %s --archive %s --out %[1]s.odexa.tar.zst", shortID(id), shellWord(path)))
+		lines = append(lines, fmt.Sprintf("    odexa-evidence archive export %s --archive %s --out %[1]s.odexa.tar.zst", shortID(id), shellescape.Quote(path)))
 	}
 	return append(lines, fmt.Sprintf("    odexa-evidence verify %s.odexa.tar.zst --previous %s.odexa.tar.zst", shortID(d.Later), shortID(d.Earlier)))
 }

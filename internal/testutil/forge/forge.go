@@ -53,7 +53,8 @@ func Load(path string) *Bundle {
 		if err == io.EOF {
 			return b
 		}
-		if data := must(io.ReadAll(must(src, err))); name == wire.ManifestPath {
+		data := must(io.ReadAll(must(src, err)))
+		if name == wire.ManifestPath {
 			b.Manifest = *must(wire.ParseSigned[wire.Manifest](string(data))).Body
 		} else {
 			b.Files = append(b.Files, File{name, data})

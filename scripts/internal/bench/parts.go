@@ -44,7 +44,8 @@ func (b bench) growth() {
 	for _, s := range steps[:4] {
 		var smallRuns, largeRun time.Duration
 		for run := range 10 {
-			if smallRuns += b.take(s, small).wall; run == 4 {
+			smallRuns += b.take(s, small).wall
+			if run == 4 {
 				largeRun = b.take(s, large).wall
 			}
 		}
