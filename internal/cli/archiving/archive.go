@@ -25,6 +25,7 @@ func ArchiveCommand() *cli.Command {
 		}, runArchiveList),
 		archiveSummaryCommand(),
 		archiveCopiesCommand(),
+		archiveChangesCommand(),
 		archiveReader(frame.Command{
 			Name: "conflicts", Usage: "list forks, rollbacks, and the unresolved copies and findings of each newest snapshot",
 			About: "This only lists. To fail on what it shows, use `archive check` and its --fail-on.",

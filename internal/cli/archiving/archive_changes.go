@@ -1,0 +1,148 @@
+package archiving
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+)
+
+func archiveChangesCommand() *cli.Command {
+	return archiveSubcommand(frame.Command{
+		Name:  "changes",
+		Usage: "list the findings, gaps, unresolved copies, forks and rollbacks that are new",
+		About: "A finding that has only grown is not new, so each raises one alarm. With any --fail-on,\na new fork or rollback exits 3 too. A head file that is not there yet means the first\nnight. Run this before the `archive check` that moves the same head file on.",
+		Examples: []string{
+			"archive changes --archive evidence.db --since head.txt --fail-on findings,gaps,unresolved",
+			"archive changes --archive evidence.db --since 2026-03-01 --principal urn:org:acme --csv",
+		},
+		Flags: questionFlags(
+			frame.TextFlag("since", "what is new after this `HEAD`, a digest or a file that holds one, or from this time of import"),
+			frame.ListFlag("fail-on", "exit 3 on these comma-separated `KINDS`: unresolved, findings, gaps, forks, or a kind of finding or gap"),
+			frame.TextFlag("write-head", "write to this `FILE` the head from which the next run goes on"),
+			inputs.JUnitFlag(), frame.ForceFlag(),
+		),
+		Required: []string{"since"},
+		Run:      runArchiveChanges,
+	})
+}
+
+// likeATime keeps a mistyped time from passing for a head file that is not there yet.
+var likeATime = regexp.MustCompile(`(?i)^\s*(\d{1,4}[-/.]\d\d?([-/.]\d{1,4}([t ]\d.*)?)?|\d+[dhm]|yesterday|today)\s*$`)
+
+func readChangesSince(c *frame.Call) (since archive.Since, err error) {
+	if !likeATime.MatchString(c.String("since")) {
+		since.Head, err = readSince(c)
+		return since, err
+	}
+	since.Time, err = c.TimeValue("since")
+	if since.Time.After(time.Now()) {
+		return since, c.UsageError("--since %s is in the future, so nothing could be new; a time without a zone is in UTC", c.String("since"))
+	}
+	return since, err
+}
+
+// historyNames select nothing more, since a fork or a rollback alarms under any --fail-on.
+var historyNames = []string{"forks", "fork", "rollback"}
+
+func runArchiveChanges(c *frame.Call) error {
+	failOn, err := inputs.Names(c, "fail-on", slices.Concat(metrics.SelectionNames(), historyNames), c.StringSlice("fail-on")...)
+	if err != nil {
+		return err
+	}
+	if err := checkWriteHead(c); err != nil {
+		return err
+	}
+	run := &changesRun{failOn: failOn}
+	err = inputs.WithJUnit(c, []string{c.String("archive"), c.String("since"), c.String("write-head")}, func() ([]report.Case, error) {
+		err := run.list(c)
+		return run.cases, err
+	})
+	if err != nil || run.head == "" || !c.IsSet("write-head") || c.Stdout.Err != nil {
+		return err
+	}
+	if err := files.WriteBytes(c.String("write-head"), files.Mode{Replace: true}, []byte(run.head+"\n")); err != nil {
+		return fmt.Errorf("the head could not be recorded, so the next run will repeat these changes: %w", err)
+	}
+	return nil
+}
+
+// checkWriteHead lets nothing but a head be replaced.
+func checkWriteHead(c *frame.Call) error {
+	if !c.IsSet("write-head") {
+		return nil
+	}
+	if err := c.CheckOutput("write-head"); err != nil {
+		return err
+	}
+	if _, err := os.Lstat(c.String("write-head")); err != nil {
+		return nil
+	}
+	_, err := readHeadFile(c, c.String("write-head"))
+	return err
+}
+
+type changesRun struct {
+	failOn metrics.Selection
+	cases  []report.Case
+	head   string // "" unless the run is whole
+}
+
+func (r *changesRun) list(c *frame.Call) error {
+	since, err := readChangesSince(c)
+	if err != nil {
+		return err
+	}
+	q, err := readQuestion(c)
+	if err != nil {
+		return err
+	}
+	return inputs.WithArchive(c, func(db *archive.Archive) error {
+		rows := newRowPrinter(q, archivereport.ChangeColumns, archivereport.ChangeCells, archivereport.ChangeTable)
+		alarms := 0
+		changed, damage := db.Changes(c.Ctx(), q.roots, q.filter, since, func(change archive.Change) error {
+			row := archivereport.ChangeRow{Change: change, Alarm: len(r.failOn) > 0 && change.Alarms(r.failOn)}
+			if row.Alarm {
+				alarms++
+				c.Raise(frame.ExitFlagged)
+			}
+			if c.IsSet("junit") {
+				r.cases = append(r.cases, row.Case())
+			}
+			rows.print(row)
+			return c.Stdout.Err
+		})
+		if !hasAnswer(damage) {
+			return damage
+		}
+		rows.flush()
+		r.head = changed.Head
+		totals := archivereport.ChangeTotals(changed, rows.count, alarms)
+		r.cases = append(r.cases, totalCase(c, totals, changed.Coverage, damage))
+		return q.finish(totals, changed.Coverage, damage)
+	})
+}
+
+func totalCase(c *frame.Call, totals string, coverage archive.Coverage, damage error) report.Case {
+	name := "archive " + c.String("archive")
+	if damage != nil {
+		return report.Case{Name: name, Error: damage.Error()}
+	}
+	lines := append(archivereport.Caveats(coverage), totals)
+	if !coverage.TrustChecked {
+		lines = append(lines, "trust was not looked at")
+	}
+	return report.Case{Name: name, Output: strings.Join(lines, "\n")}
+}
