@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -74,10 +75,17 @@ const (
 // The folder appears only if the archive shows no damage, and every bundle gives
 // the same result under roots and under the cut. With nil roots nothing is
 // verified, and the pack has no reports and no trust file.
-func (a *Archive) Pack(ctx context.Context, principalID, dir string, roots *trust.Roots, options PackOptions) (*Pack, error) {
+//
+// The filter must name the principal. Its dates take an agreement whole, if that
+// was made or has a copy in their range. Its Verdicts drop no agreement that is
+// untrusted, has fallen back or is forked, since its verdict is then in doubt.
+func (a *Archive) Pack(ctx context.Context, roots *trust.Roots, filter Filter, dir string, options PackOptions) (*Pack, error) {
+	if filter.PrincipalID == "" {
+		return nil, errors.New("archive: a pack needs a principal")
+	}
 	var p *packing
 	err := files.WriteFolder(dir, func(folder *files.Folder) error {
-		p = newPacking(ctx, principalID, folder, roots, options)
+		p = newPacking(ctx, filter, folder, roots, options)
 		if err := a.inquire(ctx, roots, p.choose); err != nil {
 			return err
 		}

@@ -3,10 +3,12 @@ package archive
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/packindex"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -18,6 +20,7 @@ type packing struct {
 	roots     *trust.Roots
 	options   PackOptions
 	principal string
+	survey    *survey
 	folder    *summedFolder
 
 	q        *inquiry // nil until a snapshot is chosen
@@ -29,9 +32,9 @@ type packing struct {
 	damagedStamps int
 }
 
-func newPacking(ctx context.Context, principal string, folder *files.Folder, roots *trust.Roots, options PackOptions) *packing {
+func newPacking(ctx context.Context, filter Filter, folder *files.Folder, roots *trust.Roots, options PackOptions) *packing {
 	return &packing{
-		ctx: ctx, roots: roots, options: options, principal: principal,
+		ctx: ctx, roots: roots, options: options, principal: filter.PrincipalID, survey: newSurvey(filter, true),
 		folder: &summedFolder{Folder: folder, digests: map[string]wire.Digest{}}, others: map[string]bool{},
 	}
 }
@@ -59,9 +62,10 @@ func (p *packing) choose(q *inquiry, f *family) error {
 	// a newest snapshot of its own.
 	own := new(family)
 	for _, subject := range f.subjects {
-		if subject.PrincipalID == p.principal {
+		if p.survey.criteria.hold(subject) {
 			own.subjects = append(own.subjects, subject)
-		} else {
+		}
+		if subject.PrincipalID != p.principal {
 			p.others[subject.PrincipalID] = true
 		}
 	}
@@ -77,16 +81,22 @@ func (p *packing) choose(q *inquiry, f *family) error {
 	if err != nil {
 		return err
 	}
-	ownSummaries := slices.DeleteFunc(slices.Clone(summaries), func(s *record.Summary) bool { return f.subjectOf(s).PrincipalID != p.principal })
+	ownSummaries := slices.DeleteFunc(slices.Clone(summaries), func(s *record.Summary) bool { return !slices.Contains(own.subjects, f.subjectOf(s)) })
 
 	chosen := familyChoice{packing: p, family: f, summaries: summaries, divergences: divergences, entries: map[string]*packEntry{}}
 	var concerned []*record.Summary
 	for _, s := range standings {
 		ofAgreement := f.ofAgreement(s.subject.Agreement, ownSummaries)
-		concerned = append(concerned, ofAgreement...)
-		e := chosen.add(s.view)
-		e.Counts = true
-		e.Doubts = newStanding(q.agreement(s), divergencesOf(divergences, ofAgreement)).Doubts
+		doubts := newStanding(q.agreement(s), divergencesOf(divergences, ofAgreement)).Doubts
+		wanted, err := p.wants(&surveyed{standing: s, q: q, family: f, named: true}, doubts)
+		if err != nil {
+			return err
+		}
+		if wanted {
+			concerned = append(concerned, ofAgreement...)
+			e := chosen.add(s.view)
+			e.Counts, e.Doubts = true, doubts
+		}
 	}
 	for _, d := range divergencesOf(divergences, concerned) {
 		if err := chosen.addParting(d); err != nil {
@@ -94,6 +104,43 @@ func (p *packing) choose(q *inquiry, f *family) error {
 		}
 	}
 	return nil
+}
+
+// wants applies the filter's dates and verdicts.
+func (p *packing) wants(one *surveyed, doubts Doubts) (bool, error) {
+	inDoubt := one.trust == Untrusted || doubts != Doubts{}
+	if !inDoubt && !p.survey.filter.hasVerdict(one.listed().RetentionVerdict()) {
+		return false, nil
+	}
+	return p.survey.isInRange(one)
+}
+
+// selection says in words what the filter asks beyond the principal.
+func (p *packing) selection() (phrases []string) {
+	for _, c := range p.survey.criteria {
+		switch c.name {
+		case "principal":
+		case "resource":
+			phrases = append(phrases, "resources under "+c.value)
+		default:
+			phrases = append(phrases, "the "+c.name+" "+c.value)
+		}
+	}
+	filter := p.survey.filter
+	if len(filter.Verdicts) > 0 {
+		var names []string
+		for _, verdict := range filter.Verdicts {
+			names = append(names, string(verdict))
+		}
+		phrases = append(phrases, "agreements whose verdict is "+strings.Join(names, " or ")+", or is in doubt")
+	}
+	if !filter.From.IsZero() {
+		phrases = append(phrases, "agreements made, or with a copy acquired, from "+filter.From.UTC().Format(report.TimeLayout))
+	}
+	if !filter.Before.IsZero() {
+		phrases = append(phrases, "agreements made, or with a copy acquired, before "+filter.Before.UTC().Format(report.TimeLayout))
+	}
+	return phrases
 }
 
 // familyChoice is the snapshots chosen from one family, each once.

@@ -15,6 +15,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -52,9 +53,13 @@ func (w *world) pinAgent(terms fixtures.Terms) string {
 }
 
 func (f file) pack(principal string, roots *trust.Roots) (dir string, pack *Pack, err error) {
+	return f.packOnly(Filter{PrincipalID: principal}, roots)
+}
+
+func (f file) packOnly(filter Filter, roots *trust.Roots) (dir string, pack *Pack, err error) {
 	dir = filepath.Join(f.t.TempDir(), "pack")
 	err = f.use(func(a *Archive) (err error) {
-		pack, err = a.Pack(f.t.Context(), principal, dir, roots, PackOptions{})
+		pack, err = a.Pack(f.t.Context(), roots, filter, dir, PackOptions{})
 		return err
 	})
 	if left := must(os.ReadDir(filepath.Dir(dir))); err != nil && len(left) > 0 {
@@ -147,6 +152,10 @@ func TestAPackHasOneCompanyAndSaysWhatTrustLeavesOut(t *testing.T) {
 		}
 		return err
 	}))
+	_, narrowed, err := f.packOnly(Filter{PrincipalID: acme.Principal, Verdicts: []metrics.Retention{metrics.Exceeded}}, w.roots())
+	if err != nil || narrowed.Fallbacks != 1 || narrowed.Untrusted != 1 {
+		t.Errorf("a filter of verdicts hid what is in doubt: %+v, %v", narrowed, err)
+	}
 	if _, _, err := f.pack(rival.Principal, w.roots()); err == nil || !strings.Contains(err.Error(), "accepts no snapshot") {
 		t.Errorf("a company with nothing trusted gave %v", err)
 	}
@@ -189,6 +198,39 @@ func TestAPackTellsOfAnotherCompanyInSignedBytes(t *testing.T) {
 	}
 }
 
+func TestAFilterNarrowsAPackAndThePageSaysSo(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	w.keepFor(w.Agree("late", acme), 9*day)
+	w.keepFor(w.Agree("timely", acme), time.Hour)
+	w.export("late")
+	w.export("timely")
+	f := newFile(t, w.roots(), w.bundles...)
+	for _, c := range []struct {
+		filter            Filter
+		agreement, phrase string
+	}{
+		{Filter{Verdicts: []metrics.Retention{metrics.Exceeded}}, "late", "verdict is exceeded"},
+		{Filter{Before: march.Add(day)}, "late", "before 2 Mar 2025"},
+		{Filter{From: march.Add(day)}, "timely", "from 2 Mar 2025"},
+		{Filter{AgreementID: "timely"}, "timely", "only the agreement timely."},
+	} {
+		c.filter.PrincipalID = acme.Principal
+		dir, pack, err := f.packOnly(c.filter, w.roots())
+		ok(t, err)
+		if len(pack.Snapshots) != 1 || pack.Snapshots[0].AgreementID != c.agreement {
+			t.Errorf("%+v gave %+v", c.filter, pack.Snapshots)
+		}
+		wantIn(t, textIn(dir, "index.html"), "This is a selection", c.phrase)
+	}
+	dir, _, err := f.pack(acme.Principal, w.roots())
+	ok(t, err)
+	wantIn(t, textIn(dir, "index.html"), "<strong>Yes.</strong>", "1 of 2 copies went past the deadline, under 1 of 2 agreements")
+	if _, _, err := f.pack("", w.roots()); err == nil {
+		t.Error("a pack was made of every company")
+	}
+}
+
 func TestNoPackComesOfADamagedArchive(t *testing.T) {
 	t.Parallel()
 	w := troubled(t)
@@ -209,7 +251,7 @@ func TestACutThatChangesAResultIsRefused(t *testing.T) {
 	w.pinAgent(acme)
 	err := newFile(t, w.roots(), w.bundles...).use(func(a *Archive) error {
 		return files.WriteFolder(filepath.Join(t.TempDir(), "pack"), func(folder *files.Folder) error {
-			p := newPacking(t.Context(), acme.Principal, folder, w.roots(), PackOptions{})
+			p := newPacking(t.Context(), Filter{PrincipalID: acme.Principal}, folder, w.roots(), PackOptions{})
 			ok(t, a.inquire(t.Context(), p.roots, p.choose))
 			ok(t, p.exportAll())
 			must(p.needs())

@@ -126,7 +126,7 @@ func (p *packing) index() packindex.Index {
 	totals := p.result()
 	index := packindex.Index{
 		Tool: report.Tool(p.options.Version), Principal: p.principal, TrustDigest: totals.TrustDigest,
-		Bundles: totals.Bundles, Fallbacks: totals.Fallbacks,
+		Selection: p.selection(), Bundles: totals.Bundles, Fallbacks: totals.Fallbacks,
 	}
 	for _, e := range p.entries {
 		switch {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
@@ -19,30 +18,21 @@ func archivePackCommand() *cli.Command {
 		About: "The folder has the newest bundles that the trust file accepts, with their stamps, both sides\nof any fork, a report for each, an index page, checksums, and a trust file cut down to what\n" +
 			"they need. It appears only if each bundle has the same result under both trust files.",
 		Examples: []string{"archive pack --archive evidence.db --principal urn:example:search --out pack"},
-		Flags: []cli.Flag{
-			frame.TextFlag("principal", "the `ID` of the company"), frame.TextFlag("out", "the `DIR` to write, which is new or empty"), frame.TrustFlag(),
-			frame.SwitchFlag("csv", "print the snapshots as CSV, without totals"),
-		},
+		Flags:    questionFlags(frame.TextFlag("out", "the `DIR` to write, which is new or empty")),
 		Required: []string{"principal", "out"},
 	}, runArchivePack)
 }
 
 func runArchivePack(c *frame.Call, db *archive.Archive) error {
-	if c.Bool("csv") && c.JSON {
-		return c.UsageError("give either --csv or --json")
-	}
 	if c.String("out") == frame.StdinName {
 		return c.UsageError("--out must name a folder")
 	}
-	roots, err := inputs.RootsIfAny(c)
+	q, err := readQuestion(c)
 	if err != nil {
 		return err
 	}
-	if roots == nil {
-		c.Warn("warning: there is no %s, so trust was not looked at: no bundle is verified, and the pack gets no reports and no trust file", c.TrustPath())
-	}
-	pack, err := db.Pack(c.Ctx(), c.String("principal"), c.String("out"), roots, archive.PackOptions{Version: c.App.Version})
-	if frame.IsFaults(err) && c.Bool("csv") { // a list of faults is no CSV
+	pack, err := db.Pack(c.Ctx(), q.roots, q.filter, c.String("out"), archive.PackOptions{Version: c.App.Version})
+	if frame.IsFaults(err) && q.csv { // a list of faults is no CSV
 		c.Judge(err)
 		c.Warn("there is no pack: %v; run `archive check`", err)
 		return nil
@@ -56,7 +46,8 @@ func runArchivePack(c *frame.Call, db *archive.Archive) error {
 	if pack.DamagedStamps > 0 {
 		c.Warn("warning: passed over %s; run `archive check`", report.Count(pack.DamagedStamps, "damaged stamp"))
 	}
-	if c.Bool("csv") {
+	if q.csv {
+		archivereport.Pack(c.Stderr, c.String("out"), pack)
 		return archivereport.PackCSV(c.Stdout, pack)
 	}
 	result := struct {

@@ -17,7 +17,7 @@ func Pack(w io.Writer, dir string, pack *archive.Pack) {
 		fmt.Fprintf(w, "  forks and rollbacks: %s, with %s left out\n", report.Number(pack.Forks), report.Count(pack.Withheld, "side"))
 	}
 	if pack.Trust == archive.TrustNotChecked {
-		fmt.Fprintln(w, "  trust was not looked at")
+		fmt.Fprintln(w, "  trust was not looked at, so no bundle was verified, and the pack has no reports and no trust file")
 		return
 	}
 	fmt.Fprintf(w, "  left out for lack of trust: %s\n", report.Count(pack.Untrusted, "agreement"))
