@@ -108,16 +108,29 @@ func (d *demo) show(want frame.ExitCode, line string) { d.exec(want, line, d.Std
 // showQuietly is show without the command's own output.
 func (d *demo) showQuietly(line string) { d.exec(frame.ExitSound, line, io.Discard) }
 
+// save is show with the command's text going to a new file.
+func (d *demo) save(line, path string) {
+	if d.err != nil {
+		return
+	}
+	d.say("$ %s %s > %s", frame.Name, line, path)
+	d.err = files.Write(path, files.Mode{}, func(w io.Writer) error { return d.run(frame.ExitSound, line, w) })
+}
+
 func (d *demo) exec(want frame.ExitCode, line string, stdout io.Writer) {
 	if d.err != nil {
 		return
 	}
 	d.say("$ %s %s", frame.Name, line)
-	args := strings.Fields(line)
 	if d.JSON {
-		args = append(args, "--json")
+		line += " --json"
 	}
-	if got := d.runLine(d.Ctx(), args, d.Stdin, stdout, d.Stderr); got != want {
-		d.err = fmt.Errorf("the demo's `%s` exited %d, not %d", line, got, want)
+	d.err = d.run(want, line, stdout)
+}
+
+func (d *demo) run(want frame.ExitCode, line string, stdout io.Writer) error {
+	if got := d.runLine(d.Ctx(), strings.Fields(line), d.Stdin, stdout, d.Stderr); got != want {
+		return fmt.Errorf("the demo's `%s` exited %d, not %d", line, got, want)
 	}
+	return nil
 }

@@ -17,7 +17,7 @@ import (
 const day = 24 * time.Hour
 
 var offlineDemoFiles = []string{
-	"provider", theftFolder, "trust.json", "archive.db", "clean" + bundle.Extension, "breach" + bundle.Extension, "tampered" + bundle.Extension,
+	"provider", theftFolder, portfolioFolder, "trust.json", "archive.db", "clean" + bundle.Extension, "breach" + bundle.Extension, "tampered" + bundle.Extension,
 }
 
 func playOfflineDemo(d *demo) error {
@@ -50,7 +50,10 @@ func playOfflineDemo(d *demo) error {
 
 	d.say("\n# The first two bundles go into an archive. Try `metrics`, `inspect` or `report` on either.")
 	d.showQuietly("import clean.odexa.tar.zst breach.odexa.tar.zst --archive archive.db")
-	return nil
+	if d.err != nil {
+		return nil
+	}
+	return playPortfolio(d)
 }
 
 func playTwoAgreements(d *demo) error {
