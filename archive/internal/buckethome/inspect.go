@@ -29,17 +29,17 @@ func (r *reader) Inspect(depth record.Depth) (record.Inspection, error) {
 	if depth == record.Refusal {
 		return record.Inspection{}, nil
 	}
+	if err := r.readDoubtfulPacks(); err != nil {
+		return record.Inspection{}, err
+	}
 	var faults wire.Faults
 	for _, number := range slices.Sorted(maps.Keys(r.log)) {
 		faults = append(faults, r.tampering(r.log[number])...)
 	}
 	err := r.eachPack(func(p pack, stored *storedPack) {
-		faults = append(faults, r.tampering(stored.Object)...)
+		faults = slices.Concat(faults, r.tampering(stored.Object), r.surplus(p, stored))
 	})
 	if err != nil {
-		return record.Inspection{}, err
-	}
-	if err := r.readDoubtfulPacks(); err != nil {
 		return record.Inspection{}, err
 	}
 	locked, err := r.fetcher.bucket.Locks(r.ctx)
@@ -58,6 +58,16 @@ func (r *reader) tampering(object objects.Object) (faults wire.Faults) {
 		faults = append(faults, record.Damage(hint, "the object %s has been overwritten; its first version was read", name)...)
 	}
 	return faults
+}
+
+// surplus names a change to a pack that has cost no piece.
+func (r *reader) surplus(p pack, stored *storedPack) wire.Faults {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !stored.exists || stored.Size == p.Size || r.spoiled[p.key()] {
+		return nil
+	}
+	return record.Damage(hintRestore, "the object %s %s, though all its evidence is intact", r.fetcher.bucket.URL(p.key()), wasChanged)
 }
 
 // eachPack goes through those that the log names. Others are left by writes that did not finish.

@@ -207,10 +207,10 @@ type replaying struct {
 	decoder rowDecoder
 }
 
-const hintLostEntry = "put the object back from a backup, or take what is intact to a new prefix with `archive copy`"
+const hintRestore = "put the object back from a backup, or take what is intact to a new prefix with `archive copy`"
 
 func (r *replaying) lose(format string, args ...any) {
-	r.faults = append(r.faults, record.Damage(hintLostEntry, format, args...)...)
+	r.faults = append(r.faults, record.Damage(hintRestore, format, args...)...)
 }
 
 // add carries on after damage, so that whatever is intact can be checked and exported.

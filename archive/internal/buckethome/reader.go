@@ -25,6 +25,8 @@ type reader struct {
 	unsound map[int64]bool
 	// losses says, by key, what has become of their objects.
 	losses map[string]string
+	// spoiled has the keys of all objects that lost a piece, excused or not.
+	spoiled map[string]bool
 	// excused has the ids of those whose loss a repair has recorded.
 	excused map[int64]bool
 }
@@ -36,7 +38,7 @@ const packedPieces record.Table = "packs"
 func newReader(ctx context.Context, index record.Reader, h history, log listing, f *fetcher) *reader {
 	r := &reader{
 		Reader: index, history: h, ctx: ctx, log: log, fetcher: f,
-		unsound: map[int64]bool{}, losses: map[string]string{}, excused: map[int64]bool{},
+		unsound: map[int64]bool{}, losses: map[string]string{}, spoiled: map[string]bool{}, excused: map[int64]bool{},
 	}
 	for _, aside := range index.Asides() {
 		if aside.Place.Table == packedPieces {
@@ -83,6 +85,7 @@ const wasChanged = "has been overwritten or changed"
 func (r *reader) lose(stub *record.Piece, key, what string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.spoiled[key] = true
 	if !r.excused[stub.ID] {
 		r.unsound[stub.ID] = true
 		r.losses[key] = what

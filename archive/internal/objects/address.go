@@ -3,6 +3,7 @@ package objects
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -15,11 +16,11 @@ import (
 
 const scheme = "s3://"
 
+var anyURL = regexp.MustCompile(`(?i)^\s*(s3:|[a-z][a-z0-9+.-]+://)`)
+
 // IsAddress reports whether a name is meant as a bucket's, even if it is mistyped.
 // A mistyped one must not become a file that vanishes with a CI runner.
-func IsAddress(name string) bool {
-	return strings.HasPrefix(strings.ToLower(strings.TrimSpace(name)), "s3:")
-}
+func IsAddress(name string) bool { return anyURL.MatchString(name) }
 
 // address is a bucket, and a prefix that is empty or ends in a slash.
 type address struct{ bucket, prefix string }
@@ -33,7 +34,7 @@ func parseAddress(name string) (address, error) {
 		return address{}, errors.New("a bucket's name takes no credentials or options; give s3://BUCKET/PREFIX, and set the rest in the AWS_* variables")
 	}
 	if !strings.HasPrefix(strings.ToLower(name), scheme) {
-		return address{}, fmt.Errorf("%s is not of the form s3://BUCKET/PREFIX", wire.Quote(name))
+		return address{}, fmt.Errorf("%s is not of the form s3://BUCKET/PREFIX; a server's address goes in AWS_ENDPOINT_URL", wire.Quote(name))
 	}
 	bucket, prefix, _ := strings.Cut(strings.TrimRight(name[len(scheme):], "/"), "/")
 	if s3utils.CheckValidBucketNameStrict(bucket) != nil {

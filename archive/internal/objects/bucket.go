@@ -183,8 +183,9 @@ func (b *Bucket) Read(ctx context.Context, object Object, offset, length int64) 
 	return data, b.explain(ctx, err, "s3:GetObject", object.Key)
 }
 
-// put writes an object unless the key has one. The error is the server's own.
-func (b *Bucket) put(ctx context.Context, key string, data []byte) (info minio.UploadInfo, err error) {
+// put writes an object unless the key has one. The error is the last attempt's own,
+// and unclear says that some attempt may have succeeded unseen.
+func (b *Bucket) put(ctx context.Context, key string, data []byte) (info minio.UploadInfo, unclear bool, err error) {
 	// Object Lock demands the MD5. The SHA-256 is signed, so the body needs no chunks.
 	md5Sum, sha256Sum := md5.Sum(data), sha256.Sum256(data)
 	options := minio.PutObjectOptions{DisableContentSha256: true, ContentType: "application/octet-stream"}
@@ -193,24 +194,22 @@ func (b *Bucket) put(ctx context.Context, key string, data []byte) (info minio.U
 		// This one never turns to a multipart upload, which would drop the condition.
 		info, err = b.client.PutObject(ctx, b.bucket, b.prefix+key, bytes.NewReader(data), int64(len(data)),
 			base64.StdEncoding.EncodeToString(md5Sum[:]), hex.EncodeToString(sha256Sum[:]), options)
+		unclear = unclear || err != nil && mayPass(err)
 		return err
 	})
-	return info, err
+	return info, unclear, err
 }
 
 func isTaken(err error) bool { return replyOf(err).StatusCode == http.StatusPreconditionFailed }
 
-// ErrUnclear is wrapped by the error of a write that may have succeeded.
-var ErrUnclear = errors.New("the write may have succeeded, and repeating it is safe")
-
 // Create writes an object unless the key has one, and reports whether the key's
 // first version now has these bytes. So a write whose reply was lost counts.
 func (b *Bucket) Create(ctx context.Context, key string, data []byte) (object Object, ours bool, err error) {
-	written, failure := b.put(ctx, key, data)
+	written, unclear, failure := b.put(ctx, key, data)
 	if failure == nil && !b.versioned {
 		return Object{Key: key, Size: int64(len(data)), ETag: written.ETag}, true, nil
 	}
-	if failure != nil && !isTaken(failure) && !mayPass(failure) {
+	if failure != nil && !isTaken(failure) && !unclear {
 		return object, false, b.explain(ctx, failure, "s3:PutObject", key)
 	}
 	// Even a write that succeeded is not the first if the key had been deleted.
@@ -225,7 +224,7 @@ func (b *Bucket) Create(ctx context.Context, key string, data []byte) (object Ob
 		}
 	}
 	if err != nil && ctx.Err() == nil {
-		err = fmt.Errorf("%w; %w", err, ErrUnclear)
+		err = fmt.Errorf("%w; the write may have succeeded, and repeating it is safe", err)
 	}
 	return object, ours, err
 }
@@ -242,7 +241,7 @@ func (b *Bucket) holds(ctx context.Context, object Object, data []byte) (bool, e
 // the condition and ignore it, and there one importer would overwrite another.
 func (b *Bucket) RequireConditionalWrites(ctx context.Context, key string, data []byte) error {
 	for range 2 {
-		_, err := b.put(ctx, key, data)
+		_, _, err := b.put(ctx, key, data)
 		if isTaken(err) {
 			return nil
 		}

@@ -1,0 +1,235 @@
+package archive
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/odexaevidence/odexa-evidence/archive/internal/buckethome"
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+func (f file) wantFault(part string) *Report {
+	f.t.Helper()
+	report := f.check(CheckOptions{})
+	if report.Intact() || !strings.Contains(fmt.Sprint([]wire.Fault(report.Faults)), part) {
+		f.t.Fatalf("want the fault %q, got %+v", part, report)
+	}
+	return report
+}
+
+// addTogether imports in one write.
+func (f file) addTogether(bundles []string) {
+	f.t.Helper()
+	ok(f.t, f.use(func(a *Archive) error {
+		return a.ImportAll(f.t.Context(), incomingOf(bundles), f.roots, ImportOptions{}, func(_ int, _ *Imported, err error) error { return err })
+	}))
+}
+
+// spoilings are what can become of an object in a bucket without versions.
+var spoilings = map[string]func(data []byte) []byte{
+	"removed":     func([]byte) []byte { return nil },
+	"overwritten": func([]byte) []byte { return []byte("something else") },
+	"cut short":   func(data []byte) []byte { return data[:len(data)-1] },
+	"lengthened":  func(data []byte) []byte { return append(data, 0) },
+	"first byte":  func(data []byte) []byte { data[0] ^= 1; return data },
+	"middle byte": func(data []byte) []byte { data[len(data)/2] ^= 1; return data },
+	"last byte":   func(data []byte) []byte { data[len(data)-1] ^= 1; return data },
+}
+
+// spoiled returns a copy whose cache is from before the damage.
+func (f file) spoiled(t *testing.T, key string, spoil func([]byte) []byte) (damaged file, fault string) {
+	damaged = f.clone(t)
+	damaged.head()
+	if data := spoil(f.bucket().Get(key)); data != nil {
+		damaged.bucket().Put(key, data)
+		return damaged, key + " has been overwritten or changed"
+	}
+	damaged.bucket().Delete(key)
+	return damaged, key + " is missing"
+}
+
+func (f file) head() (head string) {
+	f.t.Helper()
+	ok(f.t, f.use(func(a *Archive) (err error) {
+		head, _, err = a.Head(f.t.Context())
+		return err
+	}))
+	return head
+}
+
+func TestALostPackOfABucketIsNamedAndRepaired(t *testing.T) {
+	thorough(t)
+	w := troubled(t)
+	f := newFile(t, w.roots(), w.bundles...)
+	head := f.head()
+	for name, spoil := range spoilings {
+		t.Run(name, func(t *testing.T) {
+			for _, key := range f.bucket().Keys("packs/") {
+				damaged, fault := f.spoiled(t, key, spoil)
+				damaged.wantFault(fault)
+				if name == "lengthened" { // which leaves an import nothing to replace
+					damaged.bucket().Put(key, f.bucket().Get(key))
+				}
+				for _, path := range w.bundles {
+					must(damaged.try(path, ImportOptions{Repair: true}))
+				}
+				damaged.wantSound(3, head)
+			}
+		})
+	}
+}
+
+func TestAnImportRestsOnNothingThatABucketHasLost(t *testing.T) {
+	thorough(t)
+	w := troubled(t)
+	f := newFile(t, w.roots(), w.bundles[0])
+	key := f.bucket().Keys("packs/")[0]
+	for _, name := range []string{"removed", "middle byte"} {
+		damaged, _ := f.spoiled(t, key, spoilings[name])
+		damaged.wantExport(damaged.add(w.bundles[1]).Evidence.SnapshotID())
+		// A pack that is put back counts again, though a repair has noted its loss.
+		damaged.bucket().Put(key, f.bucket().Get(key))
+		damaged.wantSound(2, "")
+	}
+}
+
+func TestALostEntryOfABucketIsNamedAndStopsImports(t *testing.T) {
+	thorough(t)
+	w := troubled(t)
+	f := newFile(t, w.roots(), w.bundles...)
+	head, entries := f.head(), f.bucket().Keys("log/")
+	for name, spoil := range spoilings {
+		t.Run(name, func(t *testing.T) {
+			damaged, fault := f.spoiled(t, entries[1], spoil)
+			damaged.wantFault(fault)
+			before := damaged.bytes()
+			if _, err := damaged.try(w.bundles[1], ImportOptions{}); !record.IsFault(err) || !bytes.Equal(damaged.bytes(), before) {
+				t.Errorf("an import gave %v, or wrote", err)
+			}
+			rescued := newFile(t, f.roots)
+			if copied := damaged.copyTo(rescued, CopyOptions{}); copied.Added != 2 || copied.Complete() {
+				t.Errorf("got %+v", copied)
+			}
+			damaged.bucket().Put(entries[1], f.bucket().Get(entries[1]))
+			damaged.wantSound(3, head)
+		})
+	}
+	other := newFile(t, f.roots, w.bundles...)
+	swapped, _ := f.spoiled(t, entries[1], func([]byte) []byte { return other.bucket().Get(entries[1]) })
+	swapped.wantFault(entries[1] + " does not follow")
+
+	shortened, _ := f.spoiled(t, entries[2], spoilings["removed"])
+	if shortened.head() == head || shortened.check(CheckOptions{Head: head}).Intact() {
+		t.Error("the cache hid the loss of the last entry, or the kept head passed")
+	}
+}
+
+func TestABucketInANewerFormatIsRefused(t *testing.T) {
+	t.Parallel()
+	f := newFile(t, nil)
+	entry := []byte("odexa-bucket-2\nanything")
+	checksum := wire.DigestOf(entry)
+	f.bucket().Put("log/000000000001", append(entry, checksum[:]...))
+	err := f.use(func(a *Archive) error {
+		_, err := a.Create(t.Context())
+		return err
+	})
+	if record.IsFault(err) || !strings.Contains(fmt.Sprint(err), "use a newer release") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// downloads returns the keys in a folder that something reads, once for each request.
+func (f file) downloads(folder string, do func()) (keys []string) {
+	var mu sync.Mutex
+	f.bucket().Intercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if _, name, found := strings.Cut(r.URL.Path, folder); found && r.Method == http.MethodGet {
+			mu.Lock()
+			keys = append(keys, folder+name)
+			mu.Unlock()
+		}
+		server.ServeHTTP(w, r)
+	})
+	defer f.bucket().Intercept(nil)
+	do()
+	return keys
+}
+
+// It is not parallel, since it has a cache folder of its own.
+func TestTheCacheOfABucketIsKeptButNeverBelievedOverIt(t *testing.T) {
+	cache := t.TempDir()
+	t.Setenv(buckethome.CacheVariable, cache)
+	w := troubled(t)
+	f := newFile(t, w.roots(), w.bundles...)
+	head := f.head()
+	wantDownloads := func(when string, want int) {
+		t.Helper()
+		var got string
+		if keys := f.downloads("log/", func() { got = f.head() }); len(keys) != want || got != head {
+			t.Errorf("%s: downloaded %q, and got the head %s", when, keys, got)
+		}
+	}
+	wantDownloads("with a cache", 0)
+	if keys := f.downloads("log/", func() { f.wantSound(3, head) }); len(keys) != 3 {
+		t.Errorf("a check downloaded %q", keys)
+	}
+	index := must(filepath.Glob(filepath.Join(cache, "*.index")))[0]
+	data := must(os.ReadFile(index))
+	data[len(data)/2] ^= 1
+	ok(t, os.WriteFile(index, data, 0o600))
+	wantDownloads("with a damaged cache", 3)
+	wantDownloads("after that", 0)
+	ok(t, f.use(func(a *Archive) error {
+		_, _, err := a.Head(t.Context())
+		wantDownloads("while another has the cache", 3)
+		return err
+	}))
+	t.Setenv(buckethome.CacheVariable, filepath.Join(index, "no-folder"))
+	wantDownloads("with no place for one", 3)
+}
+
+func TestABucketIsReadInFewRequestsAndOnlyAsFarAsNeeded(t *testing.T) {
+	thorough(t)
+	const agreements, nights = 60, 3
+	n := newNightly(t, agreements, march)
+	f := newFile(t, nil)
+	for night := range nights {
+		tonight := n.night(agreements)
+		f.roots = n.roots()
+		if keys := f.downloads("packs/", func() { f.addTogether(tonight) }); len(keys) > night {
+			t.Errorf("night %d downloaded %q", night+1, keys)
+		}
+	}
+	if keys := f.bucket().Keys(""); len(keys) != 2*nights+1 {
+		t.Errorf("the bucket has %q", keys)
+	}
+	for name, most := range map[string]struct {
+		requests int
+		do       func(*Archive)
+	}{
+		"a summary": {0, func(a *Archive) { must(a.Agreements(t.Context(), f.roots)) }},
+		"a check":   {nights, func(a *Archive) { must(a.Check(t.Context(), f.roots, CheckOptions{})) }},
+		"a copy":    {5 * nights, func(*Archive) { f.copyTo(newFile(t, f.roots), CopyOptions{}) }},
+		"a rerun":   {5 * nights, func(*Archive) { f.addTogether(n.bundles) }},
+	} {
+		keys := f.downloads("packs/", func() { ok(t, f.use(func(a *Archive) error { most.do(a); return nil })) })
+		if len(keys) > most.requests {
+			t.Errorf("%s made %d requests for packs", name, len(keys))
+		}
+	}
+	var all []int64
+	for part := 1; part <= 2; part++ {
+		all = append(all, verified(f.check(CheckOptions{Part: part, Parts: 2}))...)
+	}
+	if slices.Sort(all); !slices.Equal(all, verified(f.check(CheckOptions{}))) {
+		t.Errorf("two parts verified %v", all)
+	}
+}

@@ -1,0 +1,286 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
+)
+
+// bucketRig runs each command as a process of its own, on an archive in a bucket.
+type bucketRig struct {
+	archiveRig
+	bucket *s3test.Bucket
+	// cache is kept between commands. Without one each starts with none.
+	cache string
+}
+
+func newBucketRig(t *testing.T, kind s3test.Kind, counts ...int) bucketRig {
+	t.Parallel()
+	return bucketRig{archiveRig: newArchiveRig(t, counts...)}.on(s3test.New(kind))
+}
+
+func (r bucketRig) on(bucket *s3test.Bucket) bucketRig {
+	r.bucket, r.db = bucket, bucket.URL()
+	return r
+}
+
+func (r bucketRig) process(args ...string) *exec.Cmd {
+	cache := r.cache
+	if cache == "" {
+		cache = r.TempDir()
+	}
+	cmd := r.archiveRig.process(args...)
+	cmd.Env = slices.Concat(cmd.Env, s3test.Env(), []string{"ODEXA_CACHE=" + cache, "ODEXA_TRUST=" + filepath.Join(r.provider, "trust.json")})
+	return cmd
+}
+
+func (r bucketRig) want(code frame.ExitCode, part string, args ...string) string {
+	r.Helper()
+	cmd := r.process(args...)
+	cmd.Run()
+	out := fmt.Sprint(cmd.Stdout)
+	if got := cmd.ProcessState.ExitCode(); got != int(code) || !strings.Contains(out, part) {
+		r.Fatalf("%q exits %d with\n%s\nwant %d with %q", args, got, out, code, part)
+	}
+	return out
+}
+
+func (r bucketRig) importEach() {
+	for _, path := range r.bundles {
+		r.want(frame.ExitSound, "  imported\n", "import", path)
+	}
+}
+
+var listedID = regexp.MustCompile(`"snapshot_id":"(sha256:[0-9a-f]+)"`)
+
+func (r bucketRig) snapshots() (ids []string) {
+	for _, match := range listedID.FindAllStringSubmatch(r.want(frame.ExitSound, "", "archive", "list", "--json"), -1) {
+		ids = append(ids, match[1])
+	}
+	return ids
+}
+
+func (r bucketRig) exported(id string) string {
+	path := filepath.Join(r.TempDir(), "out.odexa.tar.zst")
+	r.want(frame.ExitSound, "", "archive", "export", id, "--out", path)
+	return string(r.read(path))
+}
+
+func TestABucketAnswersEveryCommandAsAFileDoes(t *testing.T) {
+	r := newBucketRig(t, s3test.Plain, 2, 3, 1)
+	r.cache = t.TempDir()
+	file := r
+	file.db = filepath.Join(t.TempDir(), "a.db")
+	same := func(args ...string) {
+		t.Helper()
+		want := strings.ReplaceAll(file.want(frame.ExitSound, "", args...), file.db, r.db)
+		want = strings.Replace(want, `"locked":null`, `"locked":false`, 1)
+		if got := r.want(frame.ExitSound, "", args...); got != want {
+			t.Errorf("%q gives\n%s\nbut on a file\n%s", args, got, want)
+		}
+	}
+	r.want(frame.ExitUnchecked, "there is no archive at "+r.db, "archive", "list")
+	same("import", r.bundles[2], r.bundles[0])
+	same("import", r.bundles[1], r.bundles[0])
+	for _, command := range []string{"list", "summary", "conflicts", "head", "check"} {
+		same("archive", command, "--json")
+	}
+	same("archive", "check", "--part", "1/2", "--json")
+	same("archive", "check", "--part", "2/2", "--json")
+	id := r.snapshots()[0]
+	same("metrics", "--snapshot", id, "--json")
+	if r.exported(id) != file.exported(id) {
+		t.Error("the exports differ")
+	}
+	r.want(frame.ExitSound, "does not lock its objects", "archive", "check")
+	r.want(frame.ExitUnchecked, "which this command reads", "archive", "copy", "--to", r.db+"/")
+
+	head := r.want(frame.ExitSound, "", "archive", "head")
+	back, there := file, r.on(s3test.New(s3test.Plain))
+	back.db = filepath.Join(t.TempDir(), "back.db")
+	r.want(frame.ExitSound, "", "archive", "copy", "--to", back.db)
+	back.want(frame.ExitSound, "", "archive", "copy", "--to", there.db)
+	there.want(frame.ExitSound, head, "archive", "check")
+}
+
+func TestAMistypedBucketDoesNotBecomeAFile(t *testing.T) {
+	r := newBucketRig(t, s3test.Plain, 1)
+	for name, complaint := range map[string]string{
+		"s3:bucket":                 "not of the form s3://BUCKET/PREFIX",
+		"s3://no-such-bucket/a":     "has no bucket no-such-bucket",
+		"s3://key:hunter2@bucket/a": "takes no credentials",
+		"https://s3.example/b/a":    "s3://BUCKET/PREFIX",
+		"gs://bucket/a":             "s3://BUCKET/PREFIX",
+	} {
+		r.db = name
+		if out := r.want(frame.ExitUnchecked, complaint, "import", r.bundles[0]); strings.Contains(out, "hunter2") {
+			t.Errorf("the secret shows in %s", out)
+		}
+		if _, err := os.Stat(name); err == nil {
+			t.Errorf("the file %s was made", name)
+		}
+	}
+}
+
+// Each has a snapshot of its own, and all have the last. None may claim a number
+// until all are about to, so seven lose the first round.
+func TestEightImportersWithNoCacheLoseNothingInABucket(t *testing.T) {
+	const importers = 8
+	r := newBucketRig(t, s3test.Versioned, slices.Repeat([]int{2}, importers+1)...)
+	var claims atomic.Int64
+	allClaim := make(chan struct{})
+	r.bucket.Intercept(func(w http.ResponseWriter, request *http.Request, server http.Handler) {
+		if s3test.WritesEntry(request) {
+			if claims.Add(1) == importers {
+				close(allClaim)
+			}
+			select {
+			case <-allClaim:
+			case <-request.Context().Done():
+			}
+		}
+		server.ServeHTTP(w, request)
+	})
+	var all errgroup.Group
+	var added atomic.Int64
+	for i := range importers {
+		cmd := r.process("import", r.bundles[i], r.bundles[importers], "--json")
+		all.Go(func() error {
+			if err := cmd.Run(); err != nil {
+				return fmt.Errorf("%w: %s", err, cmd.Stdout)
+			}
+			added.Add(int64(strings.Count(fmt.Sprint(cmd.Stdout), `"added":true`)))
+			return nil
+		})
+	}
+	r.ok(all.Wait())
+	r.want(frame.ExitSound, "intact; 9 snapshots", "archive", "check")
+	if entries := r.bucket.Keys("log/"); added.Load() != importers+1 || len(entries) != importers || claims.Load() < 2*importers-1 {
+		t.Errorf("%d snapshots were said to be added, in %d claims of %q", added.Load(), claims.Load(), entries)
+	}
+}
+
+func TestAWriteToABucketWhoseReplyIsLostCountsOnce(t *testing.T) {
+	r := newBucketRig(t, s3test.Plain, 1, 1, 1)
+	for _, kind := range []s3test.Kind{s3test.Plain, s3test.Versioned} {
+		r := r.on(s3test.New(kind))
+		var dropped sync.Map
+		r.bucket.Intercept(func(w http.ResponseWriter, request *http.Request, server http.Handler) {
+			if _, again := dropped.LoadOrStore(request.Method+request.URL.Path, true); !again && request.Method == http.MethodPut {
+				s3test.DropReply(request, server)
+			}
+			server.ServeHTTP(w, request)
+		})
+		r.importEach()
+		r.want(frame.ExitSound, "intact; 3 snapshots", "archive", "check")
+		if keys := r.bucket.Keys(""); len(keys) != 3+3+1 {
+			t.Errorf("the bucket has %q", keys)
+		}
+	}
+}
+
+func TestAnImportThatCannotLearnWhatTheBucketDidSaysSo(t *testing.T) {
+	r := newBucketRig(t, s3test.Plain, 1)
+	r.cache = t.TempDir()
+	var written atomic.Bool
+	r.bucket.Intercept(func(w http.ResponseWriter, request *http.Request, server http.Handler) {
+		switch {
+		case s3test.WritesEntry(request) && !written.Swap(true):
+			s3test.DropReply(request, server)
+		case written.Load():
+			s3test.Refuse(w, http.StatusForbidden, "ExpiredToken", "")
+		default:
+			server.ServeHTTP(w, request)
+		}
+	})
+	r.want(frame.ExitUnchecked, "may have succeeded", "import", r.bundles[0])
+	r.bucket.Intercept(nil)
+	r.want(frame.ExitSound, "already in the archive", "import", r.bundles[0])
+	r.want(frame.ExitSound, "intact; 1 snapshot", "archive", "check")
+}
+
+func TestABucketThatIgnoresConditionsIsRefused(t *testing.T) {
+	r := newBucketRig(t, s3test.Plain, 1)
+	r.bucket.Intercept(func(w http.ResponseWriter, request *http.Request, server http.Handler) {
+		if strings.HasSuffix(request.URL.Path, "/probe") {
+			r.bucket.Delete("probe") // the condition is signed, so it cannot be taken off
+		}
+		server.ServeHTTP(w, request)
+	})
+	r.want(frame.ExitUnchecked, "does not honour conditional writes", "import", r.bundles[0])
+	if keys := r.bucket.Keys(""); !slices.Equal(keys, []string{"probe"}) {
+		t.Errorf("the bucket has %q", keys)
+	}
+}
+
+func TestAVersionedBucketOutlastsADeleteAndAnOverwrite(t *testing.T) {
+	tamperWith(newBucketRig(t, s3test.Versioned, 1, 2, 3), "does not lock its objects")
+}
+
+func TestALockedBucketOutlastsADeleteAndAnOverwrite(t *testing.T) {
+	s3test.NeedMinIO(t)
+	tamperWith(newBucketRig(t, s3test.Locked, 1, 2, 3), "the bucket locks its objects")
+}
+
+func tamperWith(r bucketRig, aboutLocks string) {
+	last := r.bundles[2]
+	r.bundles = r.bundles[:2]
+	r.importEach()
+	r.want(frame.ExitSound, aboutLocks, "archive", "check")
+	before := map[string]string{}
+	for _, id := range r.snapshots() {
+		before[id] = r.exported(id)
+	}
+	entries, packs := r.bucket.Keys("log/"), r.bucket.Keys("packs/")
+	var named []string
+	for _, key := range []string{entries[1], packs[0]} {
+		r.bucket.Delete(key)
+		named = append(named, key+" is hidden by a delete marker")
+	}
+	for _, key := range []string{entries[0], packs[1]} {
+		r.bucket.Put(key, []byte("something else"))
+		named = append(named, key+" has been overwritten")
+	}
+	// The server would let it take the hidden number.
+	r.want(frame.ExitSound, "  imported\n", "import", last)
+	out := r.want(frame.ExitFault, "3 snapshots of 1 agreement: 0 damaged", "archive", "check")
+	for _, fault := range named {
+		if !strings.Contains(out, fault) {
+			r.Errorf("%q is not in\n%s", fault, out)
+		}
+	}
+	for id, bundle := range before {
+		if r.exported(id) != bundle {
+			r.Errorf("the export of %s has changed", id)
+		}
+	}
+}
+
+func TestABucketOutOfReachIsNotCalledDamaged(t *testing.T) {
+	s3test.NeedMinIO(t) // since it waits through all the retries
+	r := newBucketRig(t, s3test.Plain, 1)
+	r.importEach()
+	r.bucket.Intercept(func(w http.ResponseWriter, request *http.Request, server http.Handler) {
+		if strings.Contains(request.URL.Path, "/packs/") {
+			s3test.DropReply(request, server)
+		}
+		server.ServeHTTP(w, request)
+	})
+	r.want(frame.ExitUnchecked, "cannot reach", "archive", "check")
+	key := r.bucket.Keys("packs/")[0]
+	r.bucket.Delete(key)
+	r.want(frame.ExitFault, key+" is missing", "archive", "check")
+}
