@@ -45,6 +45,7 @@ func TestTheSameInABucket(t *testing.T) {
 		TestExportGivesTheEarliestStampWithTheSignatureItCovers,
 		TestAStolenKeyVoidsOnlyWhatCameAfterAndSummariesFallBack,
 		TestAPartialCheckStillNamesTheSilentProvider,
+		TestAPackHasOneCompanyAndSaysWhatTrustLeavesOut,
 		TestSinceFindsAForkWithAnyEarlierSnapshot,
 		TestKeptRecordsAreHeldAgainstEveryAgreement,
 	} {

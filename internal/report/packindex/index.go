@@ -107,7 +107,8 @@ func (index Index) Write(w io.Writer) error {
 	v := view{Index: index, ByTone: map[report.Tone]int{}}
 	v.Agreements = slices.Clone(index.Agreements)
 	slices.SortStableFunc(v.Agreements, func(a, b Row) int {
-		return cmp.Compare(slices.Index(gravestFirst, a.Tone), slices.Index(gravestFirst, b.Tone))
+		byTone := cmp.Compare(slices.Index(gravestFirst, a.Tone), slices.Index(gravestFirst, b.Tone))
+		return cmp.Or(byTone, cmp.Compare(b.CopiesOver, a.CopiesOver))
 	})
 	for _, row := range v.Agreements {
 		v.add(row)
