@@ -120,12 +120,8 @@ func (a *Archive) Changes(ctx context.Context, roots *trust.Roots, filter Filter
 		return err
 	})
 	changed := Changed{Imports: len(arrived.numbers), Coverage: survey.coverage}
-	if err != nil {
-		return changed, err
-	}
-	last, _, err := q.rows.Last()
 	if err == nil {
-		changed.Head = last.Head().String()
+		changed.Head = survey.last.Head().String()
 	}
 	return changed, err
 }

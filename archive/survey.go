@@ -57,6 +57,8 @@ type survey struct {
 	// ofCopies widens the range of dates to agreements that have a copy in it.
 	ofCopies bool
 	coverage Coverage
+	// last is the end of the chain, once the survey has run without error.
+	last record.Link
 }
 
 func newSurvey(filter Filter, ofCopies bool) *survey {
@@ -83,6 +85,9 @@ func (s *survey) runIn(q *inquiry, each func(*surveyed) error) error {
 	if record.IsFault(err) {
 		s.coverage.Damaged = true
 		s.coverage.Unknown = nil
+	}
+	if err == nil {
+		s.last, _, err = q.rows.Last()
 	}
 	return err
 }

@@ -46,11 +46,11 @@ func DatingOf(evidence *verify.Evidence) Dating { return datingOf(sealed.Open(ev
 func datingOf(facts *claims.Facts) (d Dating) {
 	if stamp := facts.Stamp; stamp != nil {
 		d.StampedAt = new(stamp.At.Std())
-		d.Stamp = fmt.Sprintf("%s by %s, %s", when(stamp.At), clipped(stamp.Authority, maxAuthorityBytes), delayOf(stamp.At, facts.Manifest.SnapshotAt))
+		d.Stamp = fmt.Sprintf("%s by %s, %s", when(stamp.At), Clipped(stamp.Authority, maxAuthorityBytes), delayOf(stamp.At, facts.Manifest.SnapshotAt))
 	}
 	for _, stamp := range facts.UntrustedStamps {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("a stamp by %s is not trusted, and was passed over: %s",
-			clipped(stamp.Authority, maxAuthorityBytes), clipped(stamp.Reason, maxReasonBytes)))
+			Clipped(stamp.Authority, maxAuthorityBytes), Clipped(stamp.Reason, maxReasonBytes)))
 	}
 	for _, found := range facts.Compromised {
 		key := CompromisedKey{found.Thumbprint.String(), found.Since.Std(), verify.Support(found.RestsOn)}

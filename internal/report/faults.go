@@ -21,7 +21,7 @@ func Faults(w io.Writer, faults wire.Faults) {
 	for i, fault := range faults {
 		heading := string(fault.Code)
 		if fault.Member != "" {
-			heading += "  " + clipped(Place(fault), 300)
+			heading += "  " + Clipped(Place(fault), 300)
 		}
 		fmt.Fprintf(w, "  %s\n    %s\n", heading, Plain(fault.Message))
 		if i+1 == len(faults) || faults[i+1].Hint != fault.Hint {
@@ -34,7 +34,7 @@ func Faults(w io.Writer, faults wire.Faults) {
 func FaultLine(fault wire.Fault) string {
 	heading := string(fault.Code)
 	if fault.Member != "" {
-		heading += " at " + clipped(Place(fault), 300)
+		heading += " at " + Clipped(Place(fault), 300)
 	}
-	return heading + ": " + clipped(fault.Message, 600)
+	return heading + ": " + Clipped(fault.Message, 600)
 }

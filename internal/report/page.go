@@ -31,7 +31,7 @@ var (
 
 	pageTemplate = sync.OnceValue(func() *template.Template {
 		return template.Must(template.New("").Funcs(template.FuncMap{
-			"plain": Plain[string], "number": Number[int], "count": Count[int], "place": Place, "clipped": clipped,
+			"plain": Plain[string], "number": Number[int], "count": Count[int], "place": Place, "clipped": Clipped,
 			"style": func() template.CSS { return template.CSS(pageStyle) },
 		}).Parse(pageSource))
 	})

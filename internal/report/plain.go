@@ -28,8 +28,8 @@ func Plain[T ~string](text T) string {
 	return safe.String()
 }
 
-// clipped is [Plain] for text whose length only a sender's good will limits.
-func clipped(text string, most int) string {
+// Clipped is [Plain] for text whose length only a sender's good will limits.
+func Clipped(text string, most int) string {
 	text = Plain(text[:min(len(text), most+utf8.UTFMax)])
 	if len(text) <= most {
 		return text

@@ -15,7 +15,7 @@ type Row struct{ Label, Value string }
 type rows []Row
 
 func (r *rows) add(label, format string, args ...any) {
-	*r = append(*r, Row{label, clipped(fmt.Sprintf(format, args...), 4096)})
+	*r = append(*r, Row{label, Clipped(fmt.Sprintf(format, args...), 4096)})
 }
 
 // write prints the rows, if there are any, under a heading.

@@ -52,6 +52,11 @@ func NewArchiveRun(version, name, flag, value string, inputs ...Input) Run {
 	return newRun(version, name, inputs, "--"+flag+"="+value)
 }
 
+// NewPortfolioRun describes the page of the archive among the inputs, under some flags.
+func NewPortfolioRun(version string, flags []string, inputs ...Input) Run {
+	return newRun(version, "", inputs, flags...)
+}
+
 func newRun(version, name string, inputs []Input, lastWords ...string) Run {
 	words := []string{program, "report"}
 	for _, input := range inputs {

@@ -23,28 +23,34 @@ import (
 func ReportCommand() *cli.Command {
 	return frame.Command{
 		Name:     "report",
-		Usage:    "verify a bundle, and write an HTML report to hand on",
+		Usage:    "write an HTML report to hand on, of a bundle or of a whole archive",
 		Operands: "[BUNDLE]",
-		About:    "The report is one file that needs no network or script, and prints well.\nAn invalid bundle gets a report of its faults, and exits 1.\nIn an archive, an agreement counts by its newest snapshot that the trust file accepts.",
-		Examples: []string{"report march.odexa.tar.zst --out march.html", "report --archive evidence.db --agreement agreement-1 --out agreement-1.html"},
-		Flags: []cli.Flag{
+		About:    "The report is one file that needs no network or script, and prints well.\nAn invalid bundle gets a report of its faults, and exits 1.\nIn an archive, an agreement counts by its newest snapshot that the trust file accepts.\n--archive alone gives the page of the whole portfolio, which the filters narrow.",
+		Examples: []string{"report march.odexa.tar.zst --out march.html", "report --archive evidence.db --out portfolio.html", "report --archive evidence.db --agreement agreement-1 --out agreement-1.html"},
+		Flags: append([]cli.Flag{
 			frame.TrustFlag(), frame.TextFlag("out", "the HTML `FILE` to write"), inputs.KeptFlag(),
 			inputs.ArchiveFlag(), frame.TextFlag("agreement", "with --archive, the agreement's `ID`"), inputs.SnapshotFlag(),
 			inputs.StampFlag(), inputs.StampedWithinFlag(), frame.ForceFlag(), inputs.ReferenceFlag(),
-		},
+		}, inputs.FilterFlags()...),
 		Required: []string{"out"},
 		Run:      runReport,
 	}.Build()
 }
 
 func runReport(c *frame.Call) error {
+	ofOne := c.Args().Present() || c.IsSet("agreement") || c.IsSet("snapshot")
+	filters := typedFlags(c, inputs.FilterFlags())
 	switch {
+	case ofOne && len(filters) > 0:
+		return c.UsageError("%s narrows the page of a whole archive, and does not go with one bundle, agreement or snapshot", filters[0])
 	case c.Args().Present() && (inputs.NamesArchive(c) || c.IsSet("agreement")):
 		return c.UsageError("give either a BUNDLE or --archive")
 	case c.Args().Present():
 		return reportBundle(c, c.Args().First())
 	case c.String("archive") == "":
 		return c.UsageError("BUNDLE is missing, or else --archive")
+	case !ofOne:
+		return reportPortfolio(c)
 	}
 	return reportArchived(c)
 }

@@ -1,0 +1,82 @@
+package auditing
+
+import (
+	"io"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
+	"github.com/odexaevidence/odexa-evidence/internal/report/portfoliopage"
+)
+
+// typedFlags returns those of the flags that were given, as words of a command.
+func typedFlags(c *frame.Call, flags []cli.Flag) (words []string) {
+	for _, flag := range flags {
+		if name := flag.Names()[0]; c.IsSet(name) {
+			words = append(words, "--"+name+"="+c.String(name))
+		}
+	}
+	return words
+}
+
+func reportPortfolio(c *frame.Call) error {
+	for _, flag := range []string{"kept", "stamp", "stamped-within", "reference-crypto"} {
+		if c.IsSet(flag) {
+			return c.UsageError("--%s is for one snapshot; add --agreement, or use `archive check`", flag)
+		}
+	}
+	if err := c.CheckNewOutput("out", c.String("archive")); err != nil {
+		return err
+	}
+	filter, err := inputs.ReadFilter(c)
+	if err != nil {
+		return err
+	}
+	roots, err := inputs.ListingRoots(c)
+	if err != nil {
+		return err
+	}
+	read := []report.Input{{Role: report.ArchiveInput, Name: c.String("archive")}}
+	if roots != nil {
+		read = append(read, describeInput(report.TrustInput, c.TrustPath()))
+	}
+	return inputs.WithArchive(c, func(db *archive.Archive) error {
+		overview, damage := db.Overview(c.Ctx(), roots, filter)
+		if damage != nil && !frame.IsFaults(damage) {
+			return damage
+		}
+		filters := typedFlags(c, inputs.FilterFlags())
+		run := report.NewPortfolioRun(c.App.Version, filters, read...)
+		err := files.Write(c.String("out"), c.OutputMode(), func(w io.Writer) error {
+			return portfoliopage.Write(w, run, shellescape.QuoteCommand(filters), overview)
+		})
+		if err != nil {
+			c.Judge(damage) // a fault outranks the failed write
+			return frame.OfferForce(err)
+		}
+		printPortfolio(c, overview)
+		return damage
+	})
+}
+
+func printPortfolio(c *frame.Call, overview *archive.Overview) {
+	inputs.WarnOfUnknown(c, overview.Coverage)
+	for _, caveat := range archivereport.Caveats(overview.Coverage) {
+		c.Warn("%s", caveat)
+	}
+	result := struct {
+		archive.Group
+		Page string `json:"page"`
+	}{overview.Total, c.String("out")}
+	c.Result(result, func(w io.Writer) {
+		tone, words, detail := portfoliopage.Answer(overview)
+		c.Printf("Was any content kept too long? %s. %s\n", report.Paint(w, tone, words), detail)
+		c.Printf("wrote %s\n", report.Plain(result.Page))
+	})
+}

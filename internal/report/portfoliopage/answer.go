@@ -1,0 +1,173 @@
+package portfoliopage
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+)
+
+// reply is an [archive.Answer] for people. Mark stands for it under a chart.
+type reply struct {
+	Tone        report.Tone
+	Words, Mark string
+}
+
+var replies = map[archive.Answer]reply{
+	archive.AnswerExceeded:        {report.Bad, "Yes", "×"},
+	archive.AnswerCannotTell:      {report.Warning, "Cannot tell", "?"},
+	archive.AnswerOtherFindings:   {report.Warning, "Other findings", "!"},
+	archive.AnswerPending:         {report.Neutral, "Not so far", "…"},
+	archive.AnswerWithin:          {report.Good, "No", "✓"},
+	archive.AnswerNothingReported: {report.Neutral, "Nothing reported", "–"},
+	archive.AnswerNotCovered:      {report.Neutral, "Not covered", "–"},
+}
+
+// replyTo is never green unless a trust file bears it out.
+func replyTo(g archive.Group) reply {
+	r := replies[g.Answer]
+	if r.Tone == report.Good && !g.TrustChecked {
+		r.Tone = report.Warning
+	}
+	return r
+}
+
+var doubtWords = map[string]string{
+	"damage": "a damaged archive", "fallbacks": "newer snapshots refused", "forks": "a fork or rollback", "gaps": "gaps",
+	"overdue": "overdue deletions", "unresolved": "contradictory reports", "untrusted": "untrusted agreements",
+}
+
+func doubtsOf(g archive.Group) string {
+	var words []string
+	for _, doubt := range g.Doubts {
+		words = append(words, doubtWords[doubt])
+	}
+	return strings.Join(words, ", ")
+}
+
+// share never rounds a breach away, or a timely copy.
+func share(part, whole int64) string {
+	percent := 100 * float64(part) / float64(max(whole, 1))
+	switch {
+	case part > 0 && percent < 1:
+		return "<1%"
+	case part < whole && percent > 99:
+		return ">99%"
+	}
+	return fmt.Sprintf("%.0f%%", percent)
+}
+
+// answer opens the page.
+type answer struct {
+	reply
+	Detail  string
+	Further []string
+	Caveats []string
+}
+
+// Answer is the page's opening, for a place that has no room for the page.
+func Answer(o *archive.Overview) (tone report.Tone, words, detail string) {
+	a := answerOf(o)
+	return a.Tone, a.Words, a.Detail
+}
+
+func answerOf(o *archive.Overview) answer {
+	t, c := o.Total, o.Coverage
+	a := answer{reply: replyTo(t), Detail: detailOf(o)}
+	if t.Answer == archive.AnswerOtherFindings {
+		a.Words = "No report says so"
+	}
+	if t.Agreements+t.Copies == 0 && len(t.Doubts) == 0 {
+		a.reply = replies[archive.AnswerCannotTell]
+		a.Detail = "No agreement matches, so this page says nothing."
+	}
+	var further, caveats sentences
+	further.add(t.Overdue > 0, "The deletion of %s is overdue, the longest by %s.", report.Count(t.Overdue, "copy"), report.Duration(t.WorstSecondsOverdue, false))
+	further.add(t.Unresolved > 0, "The reports on %s do not add up.", report.Count(t.Unresolved, "copy"))
+	further.add(t.Gaps > 0, "The reports have %s, so they may not be the whole story.", report.Count(t.Gaps, "gap"))
+	further.add(c.Forked > 0, "The provider signed two histories for %s.", report.Count(c.Forked, "agreement"))
+	further.add(c.Fallbacks > 0, "For %s an older snapshot stands in, since the trust file refuses the newest.", report.Count(c.Fallbacks, "agreement"))
+	further.add(c.Untrusted > 0, "Left out for lack of trust: %s.", report.Count(c.Untrusted, "agreement"))
+	if c.Untrusted+c.Fallbacks+c.Forked > 0 && a.Tone != report.Bad {
+		a.Tone = report.Warning // the filter's verdicts may have kept these from the total
+	}
+	caveats.add(c.Damaged, "The archive is damaged, so any figure here may be too low. Run “archive check”.")
+	caveats.add(!c.TrustChecked, "No trust file was given, so trust was not looked at: snapshots signed with a stolen key count like any other.")
+	attested := countOf(o.Principals, func(g archive.Group) bool {
+		return slices.ContainsFunc(g.Signers, func(s archive.Signer) bool { return s.SignerTrust != report.Pinned })
+	})
+	caveats.add(c.TrustChecked && attested > 0, "For %s an agent's key rests on the provider's word, so nothing here rules out that the provider wrote its reports.", report.Count(attested, "company"))
+	a.Further, a.Caveats = further, caveats
+	return a
+}
+
+type sentences []string
+
+func (s *sentences) add(applies bool, format string, args ...any) {
+	if applies {
+		*s = append(*s, fmt.Sprintf(format, args...))
+	}
+}
+
+func countOf(groups []archive.Group, counts func(archive.Group) bool) (n int) {
+	for _, g := range groups {
+		if counts(g) {
+			n++
+		}
+	}
+	return n
+}
+
+func detailOf(o *archive.Overview) string {
+	t := o.Total
+	copies := report.Count(t.Copies, "copy")
+	switch t.Answer {
+	case archive.AnswerExceeded:
+		offenders := countOf(o.Principals, func(g archive.Group) bool { return g.CopiesOver > 0 })
+		who := report.Clipped(o.Principals[0].PrincipalID, maxTextBytes)
+		if offenders > 1 {
+			who = fmt.Sprintf("%s of %s", report.Number(offenders), report.Count(len(o.Principals), "company"))
+		}
+		detail := fmt.Sprintf("By the agents' own reports, %s kept %s of the %s past the deadline, the worst by %s.",
+			who, report.Number(t.CopiesOver), copies, report.Duration(t.WorstSecondsOver, t.OverNotEnded > 0))
+		if first := o.Principals[0]; offenders > 1 {
+			detail += fmt.Sprintf(" First is %s, with %s.", report.Clipped(first.PrincipalID, maxTextBytes), report.Number(first.CopiesOver))
+		}
+		return detail
+	case archive.AnswerCannotTell:
+		return fmt.Sprintf("No report that counts admits it, but there is reason for doubt: %s.", doubtsOf(t))
+	case archive.AnswerOtherFindings:
+		return "But the agreements have findings of other kinds, or about copies from other dates."
+	case archive.AnswerPending:
+		return fmt.Sprintf("Not yet reported as deleted: %s of %s. No such report is overdue.", report.Number(t.NotEnded), copies)
+	case archive.AnswerWithin:
+		return fmt.Sprintf("By the agents' own reports, every copy was deleted in time: %s in all.", report.Number(t.Copies))
+	case archive.AnswerNothingReported:
+		return "The agents reported no copy, which does not show that they kept none."
+	}
+	return "No agreement has storage reporting, so the evidence does not say how long copies were kept."
+}
+
+// limitsOf says what this portfolio's evidence does not cover.
+func limitsOf(o *archive.Overview) (rows []report.Row) {
+	t := o.Total
+	add := func(count int64, label, value string) {
+		if count > 0 {
+			rows = append(rows, report.Row{Label: fmt.Sprintf(label, report.Count(count, "agreement")), Value: value})
+		}
+	}
+	add(int64(o.Coverage.Untrusted), "%s left out for lack of trust.", "No figure here includes what they claim.")
+	add(int64(o.Coverage.Fallbacks), "%s counted by an older snapshot.", "What the refused snapshots add is not here.")
+	add(int64(o.Coverage.Forked), "%s with two histories.", "Only the newest snapshot counts, and the other side may show more.")
+	add(t.Verdicts[archive.RetentionNotCovered], "%s without storage reporting.", "The evidence does not say how long those copies were kept.")
+	add(t.Verdicts[metrics.NothingReported], "%s with no copy reported.", "That does not show that none was kept.")
+	if t.UnfinishedSince != nil {
+		add(t.Unfinished, "%s still running when last exported.", "Nothing after each snapshot is known, and the oldest of those was taken on "+date(*t.UnfinishedSince)+".")
+	}
+	return append(rows, report.Row{
+		Label: "The archive itself.", Value: "This page repeats what was verified at import, and holds it against today's trust file. “archive check” verifies it all again.",
+	})
+}

@@ -1,0 +1,140 @@
+// Package portfoliopage writes the HTML page that sums up an archive.
+package portfoliopage
+
+import (
+	_ "embed"
+	"html/template"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+)
+
+// These keep the page under 2 MB whatever the archive holds.
+const (
+	maxCompanies  = 200
+	maxCharts     = 30
+	maxMonths     = 36
+	maxSigners    = 2
+	maxCurrencies = 8
+	maxTextBytes  = 160
+)
+
+var (
+	//go:embed page.html
+	source string
+	//go:embed page.css
+	style string
+
+	pageTemplate = sync.OnceValue(func() *template.Template {
+		return template.Must(template.New("").Funcs(template.FuncMap{
+			"plain": report.Plain[string], "number": report.Number[int64], "count": report.Count[int64], "duration": report.Duration,
+			"short": func(text string) string { return report.Clipped(text, maxTextBytes) },
+			"date":  date, "share": share, "reply": replyTo, "doubts": doubtsOf, "signedBy": signedBy, "whyDoubted": whyDoubted,
+			"style": func() template.CSS { return template.CSS(report.Style() + style) },
+		}).Parse(source))
+	})
+)
+
+type page struct {
+	report.Run
+	*archive.Overview
+	// Filters are the flags that narrowed it, as they were typed.
+	Filters string
+	Answer  answer
+
+	Companies     []archive.Group
+	CompanyCount  int64
+	MoreCompanies string // a sentence, if some are left out
+	Charts        charts
+	Kinds         []kindRow
+	Amounts       []amountRow
+	MoreAmounts   int64
+	Limits        []report.Row
+	NotShown      []report.Row
+}
+
+// kindRow counts the findings or gaps of one kind.
+type kindRow struct {
+	Title, Kind, Meaning string
+	Count                int64
+}
+
+type amountRow struct{ Agreed, Confirmed string }
+
+// Write writes one file, with no script and nothing to fetch.
+func Write(w io.Writer, run report.Run, filters string, overview *archive.Overview) error {
+	shown := min(len(overview.Principals), maxCompanies)
+	p := page{
+		Run: run, Overview: overview, Filters: filters, Answer: answerOf(overview),
+		Companies: overview.Principals[:shown], CompanyCount: int64(len(overview.Principals)), MoreCompanies: leftOut(overview.Principals[shown:]),
+		Charts: chartsOf(overview), Kinds: kindsOf(overview.Total), Limits: limitsOf(overview), NotShown: report.NotShown(),
+	}
+	amounts := overview.Total.Amounts
+	for _, amount := range amounts[:min(len(amounts), maxCurrencies)] {
+		p.Amounts = append(p.Amounts, amountRow{report.Price(amount.Agreed, amount.Currency), report.Price(amount.Confirmed, amount.Currency)})
+	}
+	p.MoreAmounts = int64(len(amounts) - len(p.Amounts))
+	return pageTemplate().Execute(w, p)
+}
+
+func date(t time.Time) string { return t.Format("2 Jan 2006") }
+
+func leftOut(companies []archive.Group) string {
+	counts := map[archive.Answer]int{}
+	for _, company := range companies {
+		counts[company.Answer]++
+	}
+	var parts []string
+	for _, answer := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, report.Number(counts[answer])+" with “"+replies[answer].Words+"”")
+	}
+	return strings.Join(parts, ", ")
+}
+
+func kindsOf(total archive.Group) (rows []kindRow) {
+	for _, words := range report.Findings {
+		rows = append(rows, kindRow{words.Title, string(words.Kind), words.Meaning, total.FindingKinds[words.Kind]})
+	}
+	for _, kind := range metrics.GapKinds() {
+		rows = append(rows, kindRow{"Gap: " + strings.ToLower(report.Gaps[kind].Title), string(kind), report.Gaps[kind].Meaning, total.GapKinds[kind]})
+	}
+	return slices.DeleteFunc(rows, func(row kindRow) bool { return row.Count == 0 })
+}
+
+func signedBy(signers []archive.Signer) (lines []string) {
+	for _, signer := range signers[:min(len(signers), maxSigners)] {
+		lines = append(lines, report.Clipped(signer.SignerID, maxTextBytes)+", "+wordOf(signer))
+	}
+	if more := len(signers) - len(lines); more > 0 {
+		lines = append(lines, "and "+report.Number(more)+" more")
+	}
+	return lines
+}
+
+func wordOf(signer archive.Signer) string {
+	switch {
+	case signer.PinnedForPrincipal:
+		return "pinned for this company"
+	case signer.SignerTrust == report.Pinned:
+		return "key pinned"
+	}
+	return "on the provider's word"
+}
+
+func whyDoubted(s archive.Standing) string {
+	var reasons []string
+	switch {
+	case s.Trust == archive.Untrusted:
+		reasons = append(reasons, "The trust file accepts none of its snapshots ("+string(s.Refusal[0].Code)+"), so it is left out.")
+	case s.Gaps == nil:
+		reasons = append(reasons, "Its copies cannot be read without a trust file, so it is left out.")
+	}
+	return strings.Join(append(reasons, report.Doubts(s.Doubts).Sentences()...), " ")
+}
