@@ -9,6 +9,12 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/odexaevidence/odexa-evidence/internal/authority/localtsa"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/forge"
+	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -31,6 +37,35 @@ func TestABatchLetsNoBundleOrTrustFileVouchForAnother(t *testing.T) {
 	b.Relist()
 	_, err = verifyFiles(t, b.All(), rootsOf(b), verify.Options{Batch: options.Batch})
 	wantFaults(t, err, "bad_signature "+reports+":4")
+}
+
+func TestABatchChecksANightsSharedTokenOnce(t *testing.T) {
+	t.Parallel()
+	b := sample(t)
+	var night [][]forge.File
+	var leaves []wire.Digest
+	for range 7 {
+		b.Manifest.SnapshotAt++
+		files := b.All()
+		night = append(night, files)
+		leaves = append(leaves, wire.DigestOf(files[0].Data))
+	}
+	tsa := must(localtsa.New("authority"))
+	tsa.SetTime(clock("14:00:00").Std())
+	tree := stamp.NewTree(leaves)
+	token := must(tsa.Token(tree.Root()))
+	roots := newAudit(t, b).edit(func(e *trust.Editor) (bool, error) { return e.PinTimestampAuthority(tsa.Certificate()) }).roots
+
+	batch := verify.NewBatch()
+	for i, files := range night {
+		evidence := must(verifyFiles(t, files, roots, verify.Options{Batch: batch, Stamps: verify.StampsOf(tree.Record(i, token))}))
+		if evidence.Dating().StampedAt.IsZero() {
+			t.Errorf("bundle %d is not stamped", i)
+		}
+	}
+	if checked := sealed.Open(batch).Stamps(sealed.Open(roots)).TokensChecked(); checked != 1 {
+		t.Errorf("the token was checked %d times", checked)
+	}
 }
 
 func TestKeptRecordsThatWereReadInPartPassNoBundle(t *testing.T) {

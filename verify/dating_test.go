@@ -154,6 +154,30 @@ func TestWhatAStampSaves(t *testing.T) {
 	damaged.want("bad_stamp")
 }
 
+func TestARefusalSaysWhyTheStampsDidNotHelp(t *testing.T) {
+	t.Parallel()
+	b := sample(t)
+	pinsRequired := newAudit(t, b).pin("agent", "agent").pin("gateway", "gateway").pin("payer", "payer")
+	pinsRequired.edit(func(e *trust.Editor) (bool, error) { return e.RequirePinnedParties(news) })
+	for name, a := range map[string]*audit{
+		"the manifest":   newAudit(t, b).lose("agreements", "15:00:00"),
+		"a record":       newAudit(t, b).lose("agent", "11:00:00"),
+		"a required pin": pinsRequired.lose("agent", "15:00:00"),
+	} {
+		a.stamp("16:00:00").stampUnpinned("14:00:00")
+		_, err := a.verify()
+		faults, _ := errors.AsType[verify.Faults](err)
+		if len(faults) != 1 {
+			t.Fatalf("%s: got %v", name, err)
+		}
+		for _, want := range []string{"by authority of 16:00:00 is too late", "by authority of 14:00:00 is not trusted"} {
+			if !strings.Contains(faults[0].Hint, want) {
+				t.Errorf("%s: the hint %q lacks %q", name, faults[0].Hint, want)
+			}
+		}
+	}
+}
+
 func TestTheEarliestTrustedStampCounts(t *testing.T) {
 	t.Parallel()
 	a := newAudit(t, sample(t)).stamp("16:00:00").stamp("14:00:00").stamp("15:00:00")

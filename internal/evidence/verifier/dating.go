@@ -1,6 +1,7 @@
 package verifier
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -102,7 +103,22 @@ func (r *run) noteUse(uses *keyUses, record signedRecord) wire.Faults {
 // checkCompromised returns what a key's records rest on, if it is compromised.
 func (r *run) checkCompromised(use keyUse) (*rules.Compromise, wire.Faults) {
 	compromise, faults := r.Anchors.CheckCompromised(use.Signer, use.latest, r.facts.StampedAt())
-	return compromise, wire.At(use.doubtedMember, use.doubtedLine, faults)
+	return compromise, wire.At(use.doubtedMember, use.doubtedLine, r.explainStamps(faults))
+}
+
+// explainStamps takes faults that an early stamp would have prevented, and says
+// why those given did not. A refused bundle has no facts to tell it.
+func (r *run) explainStamps(faults wire.Faults) wire.Faults {
+	for i := range faults {
+		if late := r.facts.Stamp; late != nil {
+			faults[i].Hint += fmt.Sprintf("; the stamp of %s by %s is too late", late.At, late.Authority)
+		}
+		if len(r.facts.UntrustedStamps) > 0 {
+			first := r.facts.UntrustedStamps[0]
+			faults[i].Hint += fmt.Sprintf("; a stamp by %s is not trusted, and was passed over: %.400s", first.Authority, first.Reason)
+		}
+	}
+	return faults
 }
 
 // checkSigners judges every key that signed something, once all is read.
@@ -118,7 +134,7 @@ func (r *run) checkSigners() {
 		r.add(faults)
 		if compromise != nil {
 			r.facts.Compromised = append(r.facts.Compromised, *compromise)
-			r.addAt(wire.PartiesPath, origin.CheckAttested(*compromise))
+			r.addAt(wire.PartiesPath, r.explainStamps(origin.CheckAttested(*compromise)))
 		}
 	}
 }
