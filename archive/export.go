@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -84,6 +85,10 @@ type stampedPair struct {
 }
 
 func (b *stampBook) pair(files *shelf.Shelf, link record.Link) (*stampedPair, error) {
+	return b.pairExcept(files, link, func(dated) bool { return false })
+}
+
+func (b *stampBook) pairExcept(files *shelf.Shelf, link record.Link, unwanted func(dated) bool) (*stampedPair, error) {
 	s, err := files.Snapshot(link.Snapshot)
 	if err != nil {
 		return nil, err
@@ -93,7 +98,7 @@ func (b *stampBook) pair(files *shelf.Shelf, link record.Link) (*stampedPair, er
 		return nil, err
 	}
 	pair := &stampedPair{s, Exported{SnapshotID: link.Snapshot.String(), DamagedStamps: lost}}
-	for _, candidate := range stamps {
+	for _, candidate := range slices.DeleteFunc(stamps, unwanted) {
 		loaded, err := b.load(candidate.Stamp, s.Tokens)
 		if err != nil {
 			return nil, err

@@ -60,7 +60,8 @@ func (p *packing) export(e *packEntry, searched map[wire.Digest]bool) error {
 	if err := p.ctx.Err(); err != nil {
 		return err
 	}
-	pair, err := p.q.book.pair(p.q.files, e.link)
+	// It was chosen by the key that signed it first. Another key may be revoked.
+	pair, err := p.q.book.pairExcept(p.q.files, e.link, func(stamp dated) bool { return stamp.OtherKey })
 	if err != nil {
 		return err
 	}
