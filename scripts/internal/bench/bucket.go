@@ -3,8 +3,11 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"fmt"
+	"io"
+	"log"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,7 +17,7 @@ import (
 )
 
 // bucket imports the same nights into a file and into MinIO.
-func (b bench) bucket(portfolios string) {
+func (b bench) bucket(portfolios string, rounds int) {
 	if !s3test.HasMinIO() {
 		fmt.Println("\nbucket: not measured; run `scripts/with-minio scripts/bench -parts bucket`")
 		return
@@ -23,7 +26,7 @@ func (b bench) bucket(portfolios string) {
 		var p portfolio
 		must(fmt.Sscanf(size, "%dx%d", &p.agreements, &p.nights))
 		run := bucketRun{bench: b, data: b.portfolioData(p), work: must(os.MkdirTemp(b.dir, "bucket-"))}
-		run.measure(p)
+		run.measure(p, rounds)
 		check(os.RemoveAll(run.work))
 	}
 }
@@ -57,7 +60,7 @@ func (r bucketRun) onBucket(bucket *s3test.Bucket, cached bool, args ...string) 
 	return traffic{used, bucket.Requests.Swap(0), bucket.Downloaded.Swap(0), bucket.Uploaded.Swap(0)}
 }
 
-func (r bucketRun) measure(p portfolio) {
+func (r bucketRun) measure(p portfolio, roundCount int) {
 	before := s3test.New(s3test.Plain)
 	for night := 1; night < p.nights; night++ {
 		r.onBucket(before, true, "import", nightFolder(night))
@@ -70,7 +73,7 @@ func (r bucketRun) measure(p portfolio) {
 	var rounds []round
 	var after *s3test.Bucket
 	tonight := []string{"import", nightFolder(p.nights)}
-	for range 3 {
+	for range roundCount {
 		var next round
 		show("cp", file, filepath.Join(r.work, "a.db"))
 		next.file = r.onFile(tonight...)
@@ -96,12 +99,24 @@ func (r bucketRun) measure(p portfolio) {
 	cold.print("import, bucket without")
 	r.onBucket(after, true, "archive", "summary").print("summary with a cache")
 	r.onBucket(after, false, "archive", "summary").print("summary without")
-	r.onFile("archive", "check").print("check, file")
-	r.onBucket(after, false, "archive", "check").print("check, bucket")
-	for _, part := range []string{"1/2", "2/2"} {
-		r.onBucket(after, false, "archive", "check", "--part", part).print("check --part " + part)
+	if covered := r.checkPart(after, "1/2") + r.checkPart(after, "2/2"); covered != p.agreements*p.nights {
+		log.Panicf("the two parts verified %d snapshots", covered)
 	}
 	fmt.Printf("over the file, with a cache: %.2f, CPU %.2f; without: %.2f, CPU %.2f; the night added %d objects\n",
 		cached.wall.Seconds()/onFile.wall.Seconds(), cached.cpu.Seconds()/onFile.cpu.Seconds(),
 		cold.wall.Seconds()/onFile.wall.Seconds(), cold.cpu.Seconds()/onFile.cpu.Seconds(), len(after.Keys(""))-len(before.Keys("")))
+}
+
+// checkPart returns the number of snapshots verified.
+func (r bucketRun) checkPart(bucket *s3test.Bucket, part string) (verified int) {
+	output := must(os.Create(filepath.Join(r.work, "check.jsonl")))
+	defer output.Close()
+	r.stdout = output
+	used := r.onBucket(bucket, false, "archive", "check", "--part", part, "--json")
+	must(output.Seek(0, io.SeekStart))
+	for lines := bufio.NewScanner(output); lines.Scan(); {
+		verified += strings.Count(lines.Text(), `"status":"sound"`)
+	}
+	used.print(fmt.Sprintf("check --part %s, %d snapshots", part, verified))
+	return verified
 }

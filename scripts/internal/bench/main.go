@@ -22,6 +22,7 @@ func main() {
 	sizes := flag.String("reports", "100000,1000000", "the sizes for the part `scale`")
 	parts := flag.String("parts", "scale,growth,small,postgres,night,shapes,limits,archive,many,bucket,exchange,custody,crawl", "what to measure")
 	portfolios := flag.String("portfolios", "20000x5,1000x30", "the agreements and nights for the part `bucket`")
+	rounds := flag.Int("rounds", 3, "how often the part `bucket` imports the last night")
 	dir := flag.String("dir", "", "keep the generated data in this folder, and reuse it (a million reports take 5 GB)")
 	shape := flag.String("make", "", "only make this shape, of -reports reports, in -dir")
 	flag.Parse()
@@ -56,7 +57,7 @@ func main() {
 		case "many":
 			b.many()
 		case "bucket":
-			b.bucket(*portfolios)
+			b.bucket(*portfolios, *rounds)
 		case "crawl":
 			b.crawl()
 		case "postgres":

@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"os/exec"
@@ -22,7 +23,10 @@ import (
 	"time"
 )
 
-type bench struct{ dir, binary string }
+type bench struct {
+	dir, binary string
+	stdout      io.Writer // of the commands, or nil
+}
 
 // data returns the folder of a shape, and makes it if need be. That happens in
 // another process, since a child's peak memory starts from its parent's.
@@ -46,6 +50,7 @@ func (b bench) run(dir string, exit int, env []string, args ...string) usage {
 	command := exec.Command(b.binary, args...)
 	var stderr bytes.Buffer
 	command.Dir, command.Env, command.Stderr = dir, append(os.Environ(), env...), &stderr
+	command.Stdout = b.stdout
 	start := time.Now()
 	err := command.Run()
 	wall, state := time.Since(start), command.ProcessState
