@@ -48,6 +48,8 @@ func TestTheSameInABucket(t *testing.T) {
 		TestAPackHasOneCompanyAndSaysWhatTrustLeavesOut,
 		TestSinceFindsAForkWithAnyEarlierSnapshot,
 		TestKeptRecordsAreHeldAgainstEveryAgreement,
+		TestAMonthIsInDoubtIfAnyAgreementWithAPartInItIs,
+		TestAForkIsNewOnceAndHidesNothing,
 	} {
 		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
 		t.Run(strings.TrimPrefix(filepath.Ext(name), ".Test"), test)

@@ -1,0 +1,235 @@
+package archive
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+	"github.com/odexaevidence/odexa-evidence/trust"
+)
+
+var everything = metrics.Selection{"findings", "gaps", "unresolved"}
+
+func (f file) changes(roots *trust.Roots, since Since) (changes []Change, changed Changed, err error) {
+	err = f.use(func(a *Archive) (err error) {
+		changed, err = a.Changes(f.t.Context(), roots, Filter{}, since, func(c Change) error {
+			changes = append(changes, c)
+			return nil
+		})
+		return err
+	})
+	return changes, changed, err
+}
+
+// job is the nightly job, with the head that it keeps.
+type job struct {
+	file
+	head string
+}
+
+func (j *job) night(bundles ...string) []Change {
+	j.add(bundles...)
+	return j.news()
+}
+
+func (j *job) news() []Change {
+	changes, changed, err := j.changes(j.roots, Since{Head: j.head})
+	ok(j.t, err)
+	j.head = changed.Head
+	return changes
+}
+
+// wantNews takes kinds, with a ~ for one that is superseded and a ? for one that is no alarm.
+func wantNews(t *testing.T, changes []Change, want string) {
+	t.Helper()
+	var got []string
+	for _, c := range changes {
+		got = append(got, c.Kind+strings.Repeat("~", int(oneIf(c.Superseded)))+strings.Repeat("?", int(oneIf(!c.Alarms(everything)))))
+	}
+	if strings.Join(got, " ") != want {
+		t.Errorf("the news is %q, want %q", got, want)
+	}
+}
+
+func troublesIn(figures *metrics.Figures) (names []string) {
+	for _, u := range figures.Unresolved {
+		names = append(names, fmt.Sprint(figures.AgreementID, " unresolved ", u.EventID))
+	}
+	for _, f := range figures.Findings {
+		names = append(names, fmt.Sprint(figures.AgreementID, " ", f.Kind, " ", f.Subject))
+	}
+	for _, g := range figures.Gaps {
+		names = append(names, fmt.Sprint(figures.AgreementID, " ", g.Kind, " "))
+	}
+	return names
+}
+
+func TestEachTroubleRaisesOneAlarmHoweverTheNightsFall(t *testing.T) {
+	seeded.Check(t, 10, func(rt *rapid.T) {
+		w, agreements, _ := playPortfolio(t, rt)
+		spells := map[string]int{}
+		for _, a := range agreements {
+			var before []string
+			for _, path := range a.bundles {
+				now := troublesIn(measure(t, path, w.roots()).Figures)
+				for _, name := range now {
+					spells[name] += int(oneIf(!slices.Contains(before, name)))
+				}
+				before = now
+			}
+		}
+		alarmsOf := func(bundles []string) map[string]int {
+			alarms := map[string]int{}
+			j := job{file: newFile(t, w.roots())}
+			for night := range slices.Chunk(bundles, rapid.IntRange(1, 5).Draw(rt, "bundles a night")) {
+				for _, c := range j.night(night...) {
+					alarms[fmt.Sprint(c.AgreementID, " ", c.Kind, " ", c.Subject)] += int(oneIf(c.Alarms(everything)))
+				}
+			}
+			if again := j.night(bundles[0]); len(again) > 0 {
+				rt.Errorf("a night with nothing new gave %+v", again)
+			}
+			return alarms
+		}
+		if got := alarmsOf(w.bundles); !maps.Equal(got, spells) {
+			rt.Fatalf("in order:\n got %v\nwant %v", got, spells)
+		}
+		// Out of order, two spells look like one until the snapshot between them arrives.
+		got := alarmsOf(rapid.Permutation(w.bundles).Draw(rt, "order"))
+		if !maps.EqualFunc(got, spells, func(alarms, spells int) bool { return alarms >= 1 && alarms <= spells }) {
+			rt.Fatalf("out of order:\n got %v\nwant %v", got, spells)
+		}
+	})
+}
+
+func TestAGrowingBreachIsNotNewButAGapThatReturnsIs(t *testing.T) {
+	thorough(t)
+	w := newWorld(t, "storage-free", march)
+	a := w.Agree("one", fixtures.Terms{Retention: time.Hour})
+	write := a.Write("kept", nil)
+	a.Send(write, a.Start(write))
+	export := func(reports ...*fixtures.Report) string {
+		a.Send(reports...)
+		w.Wait(time.Hour)
+		return w.export("one")
+	}
+	export()
+	j := job{file: newFile(t, w.roots())}
+	wantNews(t, j.night(w.bundles[0]), "")
+	w.Wait(time.Hour)
+	first := j.night(export(a.Checkpoint(write)))
+	wantNews(t, first, "end_missing retention_exceeded")
+	if c := first[1]; c.CopyID != "kept" || c.Seconds != 3600 || !c.AtLeast || c.Alarms(metrics.Selection{"gaps", "end_missing"}) {
+		t.Errorf("got %+v", c)
+	}
+	wantNews(t, j.night(export(a.Checkpoint(write), a.Deliver())), "retrieval_unreported")
+	wantNews(t, j.night(export(a.Deliver())), "")
+	wantNews(t, j.night(export(a.Retrieve(), a.Retrieve(), a.End(write))), "")
+	wantNews(t, j.night(export(a.Deliver())), "retrieval_unreported")
+
+	late := job{file: newFile(t, w.roots())}
+	wantNews(t, late.night(w.bundles[4]), "retention_exceeded")
+	wantNews(t, late.night(w.bundles[1]), "end_missing~")
+}
+
+func TestAForkIsNewOnceAndHidesNothing(t *testing.T) {
+	thorough(t)
+	w := newWorld(t, "free", march)
+	a := w.Agree("one", fixtures.Terms{})
+	a.Deliver()
+	w.export("one")
+	// Each side has an unreported delivery of its own name.
+	side := func(name string, days int) string {
+		return w.exportWith("UPDATE admissions SET request_id = '"+name+"'", "one", march.Add(time.Duration(days)*day))
+	}
+	j := job{file: newFile(t, w.roots())}
+	wantNews(t, j.night(side("a", 4)), "delivery_unreported")
+	wantNews(t, j.night(side("b", 2)), "fork delivery_unreported~")
+	wantNews(t, j.night(side("b", 5)), "")
+	wantNews(t, j.night(side("a", 6)), "")
+	wantNews(t, j.night(side("b", 3), side("a", 1)), "")
+	wantNews(t, j.night(side("c", 7)), "fork fork delivery_unreported")
+
+	restored := func(days int) string {
+		return w.exportWith("DELETE FROM admissions", "one", march.Add(time.Duration(days)*day))
+	}
+	j = job{file: newFile(t, w.roots())}
+	wantNews(t, j.night(side("a", 1)), "delivery_unreported")
+	wantNews(t, j.night(restored(3)), "rollback")
+	wantNews(t, j.night(restored(4), restored(2)), "")
+	wantNews(t, j.night(side("a", 5)), "")
+	wantNews(t, j.night(restored(6)), "rollback")
+}
+
+func TestARefusedSnapshotRaisesItsAlarmButAccusesNoOne(t *testing.T) {
+	thorough(t)
+	w := newWorld(t, "storage-free", march)
+	terms := acme
+	terms.Retention = time.Hour
+	a := w.Agree("one", terms)
+	w.keepFor(a, time.Minute)
+	clean := w.export("one")
+	w.Wait(time.Minute)
+	w.keepFor(a, 2*time.Hour)
+	breach := w.export("one")
+	j := job{file: newFile(t, w.roots())}
+	wantNews(t, j.night(clean), "")
+	j.add(breach)
+
+	key := w.pinAgent(acme)
+	w.editTrust(func(e *trust.Editor) (bool, error) { return e.RevokeSince(key, march.Add(time.Hour)) })
+	j.roots = w.roots()
+	news := j.news()
+	wantNews(t, news, "untrusted")
+	if c := news[0]; !slices.Equal(c.Withheld, []string{"retention_exceeded"}) || c.Count != 1 || c.Subject != "" || c.Alarms(metrics.Selection{"gaps"}) {
+		t.Errorf("got %+v", c)
+	}
+	if g := must(j.groups(j.roots, Filter{})).Total; g.Answer != AnswerCannotTell || g.Fallbacks != 1 || g.CopiesOver != 0 {
+		t.Errorf("the fallback reads as %+v", g)
+	}
+}
+
+func TestABreachThatIsSignedAnewAfterATheftIsListedWithoutASecondAlarm(t *testing.T) {
+	thorough(t)
+	w := newWorld(t, "storage-free", march)
+	a := w.Agree("one", fixtures.Terms{Retention: time.Hour})
+	w.keepFor(a, 2*time.Hour)
+	unstamped := w.export("one")
+	w.Wait(time.Hour)
+	stamped := w.export("one")
+	w.authority().SetTime(march.Add(4 * time.Hour))
+	w.stampBeside(stamped)
+	j := job{file: newFile(t, w.roots())}
+	wantNews(t, j.night(unstamped), "retention_exceeded")
+	w.editTrust(func(e *trust.Editor) (bool, error) { return e.RevokeSince(w.thumbprintOf("service"), march.Add(day)) })
+	j.roots = w.roots()
+	wantNews(t, j.night(stamped), "retention_exceeded?")
+}
+
+func TestSinceIsAHeadOfThisArchiveOrATimeOfImport(t *testing.T) {
+	thorough(t)
+	w := troubled(t)
+	f := newFile(t, w.roots(), w.bundles...)
+	if _, changed, err := f.changes(nil, Since{Head: wire.DigestOf(nil).String()}); !record.IsFault(err) || changed.Head != "" {
+		t.Errorf("a stranger's head gave %+v, %v", changed, err)
+	}
+	// The clock was wrong for the second import.
+	for number, at := range map[int]time.Time{1: march, 2: march.Add(9 * day), 3: march.Add(day)} {
+		forge(f, fmt.Sprint("number = ", number), func(row *record.Import) { row.ImportedAt = wire.TimeOf(at) })
+	}
+	for from, want := range map[time.Duration]string{day: "retention_exceeded acquired_outside_access start_missing", day + time.Second: "retention_exceeded", 10 * day: ""} {
+		changes, _, err := f.changes(nil, Since{Time: march.Add(from)})
+		ok(t, err)
+		wantNews(t, slices.DeleteFunc(changes, func(c Change) bool { return c.Kind == "checkpoints_missing" }), want)
+	}
+}
