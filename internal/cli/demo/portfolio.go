@@ -86,6 +86,7 @@ func playPortfolio(d *demo) error {
 
 	d.say("\n# Which company kept what too long?")
 	d.show(frame.ExitSound, "archive summary --by principal"+archive)
+	d.show(frame.ExitSound, "report --out portfolio.html"+archive)
 	return nil
 }
 
