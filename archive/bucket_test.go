@@ -3,6 +3,7 @@ package archive
 import (
 	"bytes"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -13,7 +14,10 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/buckethome"
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
+	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
 func (f file) wantFault(part string) *Report {
@@ -232,4 +236,24 @@ func TestABucketIsReadInFewRequestsAndOnlyAsFarAsNeeded(t *testing.T) {
 	if slices.Sort(all); !slices.Equal(all, verified(f.check(CheckOptions{}))) {
 		t.Errorf("two parts verified %v", all)
 	}
+}
+func TestTheFrozenBucketOpensChecksAndGrows(t *testing.T) {
+	t.Parallel()
+	const dir, head = "../fixtures/archive/format2/", "sha256:3377834e46e0934412b1c4e4ea7be92cb72cfce58ef3e2c13dae6abfa2b80a1f"
+	bucket, objects := s3test.New(s3test.Plain), os.DirFS("../fixtures/archive/bucket1")
+	for _, key := range must(fs.Glob(objects, "*/*")) {
+		bucket.Put(key, must(fs.ReadFile(objects, key)))
+	}
+	f := file{t: t, path: bucket.URL(), roots: must(trust.Load(dir + "trust.json"))}
+	report := f.wantSound(4, head)
+	if report.Totals.Stamped != 3 {
+		t.Errorf("got %+v", report)
+	}
+	for _, checked := range report.Snapshots {
+		f.wantExport(checked.SnapshotID)
+	}
+	if imported := f.add(dir + "next" + bundle.Extension); !imported.Added || imported.Repaired || imported.Compared != 1 {
+		t.Errorf("got %+v", imported)
+	}
+	f.wantSound(5, head)
 }

@@ -25,6 +25,7 @@ type bucketRig struct {
 	bucket *s3test.Bucket
 	// cache is kept between commands. Without one each starts with none.
 	cache string
+	env   []string
 }
 
 func newBucketRig(t *testing.T, kind s3test.Kind, counts ...int) bucketRig {
@@ -43,7 +44,7 @@ func (r bucketRig) process(args ...string) *exec.Cmd {
 		cache = r.TempDir()
 	}
 	cmd := r.archiveRig.process(args...)
-	cmd.Env = slices.Concat(cmd.Env, s3test.Env(), []string{"ODEXA_CACHE=" + cache, "ODEXA_TRUST=" + filepath.Join(r.provider, "trust.json")})
+	cmd.Env = slices.Concat(cmd.Env, s3test.Env(), r.env, []string{"ODEXA_CACHE=" + cache, "ODEXA_TRUST=" + filepath.Join(r.provider, "trust.json")})
 	return cmd
 }
 

@@ -131,7 +131,7 @@ func TestEveryCommandHasAnExampleOfItself(t *testing.T) {
 }
 
 func TestRecipesThatCannotRunHereNameRealFlags(t *testing.T) {
-	for _, page := range []string{"docs/auditor.md", "docs/provider.md", "docs/ci.md"} {
+	for _, page := range []string{"docs/auditor.md", "docs/provider.md", "docs/ci.md", "docs/bucket.md"} {
 		for _, match := range shownCommand.FindAllStringSubmatch(readPage(t, page), -1) {
 			checkNamesExist(t, page, match[1])
 		}

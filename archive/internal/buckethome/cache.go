@@ -57,7 +57,6 @@ func claimCache(bucket *objects.Bucket) *cacheFile {
 	}
 	recorded, _ := os.ReadFile(c.checksumPath())
 	found, err := c.checksum()
-	os.Remove(c.checksumPath())
 	if err == nil && found == string(recorded) {
 		return c
 	}

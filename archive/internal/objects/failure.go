@@ -118,5 +118,6 @@ func (b *Bucket) quote(text string) string {
 
 func (b *Bucket) secrets() []string {
 	keys, _ := b.settings.credentials.GetWithContext(nil)
-	return []string{keys.SecretAccessKey, keys.SessionToken}
+	token, _ := webToken()
+	return []string{keys.SecretAccessKey, keys.SessionToken, token}
 }

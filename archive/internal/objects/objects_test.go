@@ -94,6 +94,10 @@ func TestWhereSettingsComeFrom(t *testing.T) {
 				</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`)
 			return
 		}
+		if r.Method == http.MethodPost {
+			s3test.Refuse(w, http.StatusBadRequest, "InvalidIdentityToken", "you sent "+r.FormValue("WebIdentityToken"))
+			return
+		}
 		signed.Store(r.Header.Get("Authorization"))
 		fmt.Fprint(w, "<VersioningConfiguration/>")
 	}
@@ -127,6 +131,8 @@ func TestWhereSettingsComeFrom(t *testing.T) {
 	t.Setenv("AWS_ROLE_ARN", "arn:aws:iam::111122223333:role/evidence")
 	t.Setenv("AWS_WEB_IDENTITY_TOKEN_FILE", write(t, home, "token", token+"\n"))
 	wantSigned("of-role", "auto")
+	write(t, home, "token", "hunter2-expired")
+	wantError(t, open(), "cannot get keys for AWS_ROLE_ARN")
 	t.Setenv("AWS_ACCESS_KEY_ID", "pasted\n")
 	wantError(t, open(), "only one of")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", secret)

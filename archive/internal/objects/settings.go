@@ -143,14 +143,19 @@ func (s *settings) webIdentity() (*credentials.Credentials, error) {
 	if err != nil {
 		return nil, err
 	}
-	path := variable("AWS_WEB_IDENTITY_TOKEN_FILE")
 	return credentials.New(&credentials.STSWebIdentity{
 		STSEndpoint: endpoint.String(),
 		RoleARN:     variable("AWS_ROLE_ARN"),
 		Client:      &http.Client{Transport: s.transport, Timeout: attemptTime},
 		GetWebIDTokenExpiry: func() (*credentials.WebIdentityToken, error) {
-			token, err := files.ReadText(path, 1<<20)
-			return &credentials.WebIdentityToken{Token: strings.TrimSpace(string(token))}, err
+			token, err := webToken()
+			return &credentials.WebIdentityToken{Token: token}, err
 		},
 	}), nil
+}
+
+// webToken is read each time, since its issuer renews the file.
+func webToken() (string, error) {
+	text, err := files.ReadText(variable("AWS_WEB_IDENTITY_TOKEN_FILE"), 1<<20)
+	return strings.TrimSpace(string(text)), err
 }

@@ -14,6 +14,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -164,6 +165,16 @@ func (b *Bucket) Name() string { return b.name }
 
 // URL is the archive's name.
 func (b *Bucket) URL() string { return "s3://" + b.name + "/" + strings.TrimSuffix(prefix, "/") }
+
+// EnvUnder is [Env] with keys that may do only what a policy allows. It needs MinIO.
+func EnvUnder(policy string) []string {
+	own := must(shared().direct.GetCreds())
+	options := credentials.STSAssumeRoleOptions{AccessKey: own.AccessKeyID, SecretKey: own.SecretAccessKey, Policy: policy}
+	keys := must(must(credentials.NewSTSAssumeRole(shared().direct.EndpointURL().String(), options)).GetWithContext(nil))
+	return slices.Concat(Env(), []string{
+		"AWS_ACCESS_KEY_ID=" + keys.AccessKeyID, "AWS_SECRET_ACCESS_KEY=" + keys.SecretAccessKey, "AWS_SESSION_TOKEN=" + keys.SessionToken,
+	})
+}
 
 // Intercept takes nil to stop.
 func (b *Bucket) Intercept(intercept Interceptor) { b.interceptor.Store(&intercept) }

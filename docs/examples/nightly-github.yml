@@ -1,0 +1,64 @@
+# Save as .github/workflows/nightly.yml, in a repository that has trust.json,
+# nightly.sh, and this project's source in tools/odexa-evidence.
+name: Nightly evidence
+on:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+# Imports may overlap, but two runs would both commit the heads.
+concurrency: nightly-evidence
+
+permissions:
+  contents: write # to commit the heads
+  id-token: write # to take the AWS role
+
+env:
+  ODEXA_ARCHIVE: s3://acme-evidence/nightly
+  ODEXA_CACHE: .odexa-cache
+  TSA_URL: ${{ vars.TSA_URL }}
+
+jobs:
+  archive:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          ref: ${{ github.ref }} # its newest commit, also after a wait or in a rerun
+          submodules: true
+      - uses: actions/setup-go@v7
+        with:
+          go-version-file: tools/odexa-evidence/go.mod
+          cache-dependency-path: tools/odexa-evidence/go.sum
+      - run: go install -C tools/odexa-evidence .
+      - uses: aws-actions/configure-aws-credentials@v6
+        with:
+          role-to-assume: ${{ vars.AWS_ROLE_ARN }}
+          aws-region: ${{ vars.AWS_REGION }}
+      - uses: actions/cache/restore@v6
+        with:
+          path: .odexa-cache
+          key: odexa-index-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: odexa-index-
+
+      - name: Fetch tonight's bundles, from wherever the provider puts them
+        run: aws s3 sync s3://acme-inbox/latest inbox
+      - name: Import, stamp, list what is new, and check
+        if: ${{ !cancelled() }}
+        run: bash nightly.sh
+
+      - name: Keep the heads
+        if: ${{ !cancelled() }}
+        run: |
+          git add heads
+          git diff --cached --quiet && exit
+          git config user.name "Nightly evidence"
+          git config user.email nightly@example.invalid
+          git commit -m "Keep the archive's heads"
+          git pull --rebase
+          git push
+      - uses: actions/cache/save@v6
+        if: ${{ !cancelled() }}
+        with:
+          path: .odexa-cache
+          key: odexa-index-${{ github.run_id }}-${{ github.run_attempt }}
