@@ -65,6 +65,11 @@ type Group struct {
 	Amounts      []Amount `json:"amounts"`
 }
 
+// Silent counts the agreements that report no copy, of which no answer speaks.
+func (g Group) Silent() int64 {
+	return g.Verdicts[metrics.NothingReported] + g.Verdicts[RetentionNotCovered]
+}
+
 // Amount is the price of a group's paid agreements in one currency, as exact
 // decimals of its minor unit.
 type Amount struct {

@@ -70,7 +70,9 @@ func runArchiveChanges(c *frame.Call) error {
 		err := run.list(c)
 		return run.cases, err
 	})
-	if err != nil || run.head == "" || !c.IsSet("write-head") || c.Stdout.Err != nil {
+	// An alarm that was not delivered must be raised again.
+	delivered := c.Stdout.Err == nil && c.Raised() != frame.ExitUnchecked
+	if err != nil || run.head == "" || !delivered || !c.IsSet("write-head") {
 		return err
 	}
 	if err := files.WriteBytes(c.String("write-head"), files.Mode{Replace: true}, []byte(run.head+"\n")); err != nil {

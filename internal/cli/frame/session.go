@@ -61,6 +61,9 @@ func (s *session) Raise(code ExitCode) {
 	}
 }
 
+// Raised returns the exit code so far.
+func (s *session) Raised() ExitCode { return s.exit }
+
 // Printf writes a result for people. Pass a sender's text through report.Plain.
 func (s *session) Printf(format string, args ...any) { fmt.Fprintf(s.Stdout, format, args...) }
 

@@ -51,10 +51,13 @@ func (s Groups) WriteText(w io.Writer) {
 }
 
 func answerWithDoubts(g archive.Group) string {
-	if g.Answer != archive.AnswerCannotTell {
-		return string(g.Answer)
+	switch {
+	case g.Answer == archive.AnswerCannotTell:
+		return fmt.Sprintf("%s (%s)", g.Answer, strings.Join(g.Doubts, ","))
+	case g.Answer == archive.AnswerWithin && g.Silent() > 0:
+		return fmt.Sprintf("%s (%d with no copy)", g.Answer, g.Silent())
 	}
-	return fmt.Sprintf("%s (%s)", g.Answer, strings.Join(g.Doubts, ","))
+	return string(g.Answer)
 }
 
 // shortExtent rounds down to two units. A plus says "at least".
@@ -139,14 +142,14 @@ func (s Groups) WriteCSV(w io.Writer) error {
 		header = append(header, keyColumns[dimension])
 	}
 	header = append(header, "answer", "doubts", "agreements", "copies", "copies_over", "worst_seconds_over", "over_not_ended", "not_ended", "overdue", "worst_seconds_overdue",
-		"unresolved", "findings", "gaps", "forks", "fallbacks", "untrusted", "unfinished", "unfinished_since_utc", "trust_checked", "signers")
+		"unresolved", "findings", "gaps", "forks", "fallbacks", "untrusted", "without_copies", "unfinished", "unfinished_since_utc", "trust_checked", "signers")
 	for _, amount := range s.Total.Amounts {
 		header = append(header, "agreed_"+amount.Currency, "confirmed_"+amount.Currency)
 	}
 	out := report.NewCSV(w, header...)
 	for _, g := range s.Groups {
 		cells := append(s.key(g), g.Answer, strings.Join(g.Doubts, " "), g.Agreements, g.Copies, g.CopiesOver, g.WorstSecondsOver, g.OverNotEnded, g.NotEnded, g.Overdue, g.WorstSecondsOverdue,
-			g.Unresolved, g.Findings, g.Gaps, g.Forks, g.Fallbacks, g.Untrusted, g.Unfinished, g.UnfinishedSince, g.TrustChecked, strings.Join(signerWords(g.Signers), ", "))
+			g.Unresolved, g.Findings, g.Gaps, g.Forks, g.Fallbacks, g.Untrusted, g.Silent(), g.Unfinished, g.UnfinishedSince, g.TrustChecked, strings.Join(signerWords(g.Signers), ", "))
 		for _, column := range s.Total.Amounts {
 			amount := amountIn(g, column.Currency)
 			cells = append(cells, amount.Agreed, amount.Confirmed)

@@ -26,13 +26,25 @@ var replies = map[archive.Answer]reply{
 	archive.AnswerNotCovered:      {report.Neutral, "Not covered", "–"},
 }
 
-// replyTo is never green unless a trust file bears it out.
+// replyTo is green only if a trust file bears it out, and it speaks for every agreement.
 func replyTo(g archive.Group) reply {
 	r := replies[g.Answer]
-	if r.Tone == report.Good && !g.TrustChecked {
+	switch {
+	case r.Tone != report.Good:
+	case !g.TrustChecked:
 		r.Tone = report.Warning
+	case g.Silent() > 0:
+		r.Tone = report.Neutral
 	}
 	return r
+}
+
+// silentOf keeps a "No" from standing for agreements that report no copy.
+func silentOf(g archive.Group) string {
+	if g.Silent() == 0 || g.Answer != archive.AnswerWithin && g.Answer != archive.AnswerPending {
+		return ""
+	}
+	return "no copy is reported under " + report.Count(g.Silent(), "agreement")
 }
 
 var doubtWords = map[string]string{
@@ -91,8 +103,9 @@ func answerOf(o *archive.Overview) answer {
 	further.add(c.Forked > 0, "The provider signed two histories for %s.", report.Count(c.Forked, "agreement"))
 	further.add(c.Fallbacks > 0, "For %s an older snapshot stands in, since the trust file refuses the newest.", report.Count(c.Fallbacks, "agreement"))
 	further.add(c.Untrusted > 0, "Left out for lack of trust: %s.", report.Count(c.Untrusted, "agreement"))
+	further.add(silentOf(t) != "", "But %s, which does not show that none was kept.", silentOf(t))
 	if c.Untrusted+c.Fallbacks+c.Forked > 0 && a.Tone != report.Bad {
-		a.Tone = report.Warning // the filter's verdicts may have kept these from the total
+		a.reply = replies[archive.AnswerCannotTell] // the filter's verdicts may have kept these from the total
 	}
 	caveats.add(c.Damaged, "The archive is damaged, so any figure here may be too low. Run “archive check”.")
 	caveats.add(!c.TrustChecked, "No trust file was given, so trust was not looked at: snapshots signed with a stolen key count like any other.")

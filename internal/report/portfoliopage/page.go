@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -36,7 +38,7 @@ var (
 		return template.Must(template.New("").Funcs(template.FuncMap{
 			"plain": report.Plain[string], "number": report.Number[int64], "count": report.Count[int64], "duration": report.Duration,
 			"short": func(text string) string { return report.Clipped(text, maxTextBytes) },
-			"date":  date, "share": share, "reply": replyTo, "doubts": doubtsOf, "signedBy": signedBy, "whyDoubted": whyDoubted,
+			"date":  date, "share": share, "reply": replyTo, "doubts": doubtsOf, "silent": silentOf, "signedBy": signedBy, "whyDoubted": whyDoubted,
 			"style": func() template.CSS { return template.CSS(report.Style() + style) },
 		}).Parse(source))
 	})
@@ -48,6 +50,7 @@ type page struct {
 	// Filters are the flags that narrowed it, as they were typed.
 	Filters string
 	Answer  answer
+	Tally   []report.Row
 
 	Companies     []archive.Group
 	CompanyCount  int64
@@ -72,7 +75,7 @@ type amountRow struct{ Agreed, Confirmed string }
 func Write(w io.Writer, run report.Run, filters string, overview *archive.Overview) error {
 	shown := min(len(overview.Principals), maxCompanies)
 	p := page{
-		Run: run, Overview: overview, Filters: filters, Answer: answerOf(overview),
+		Run: run, Overview: overview, Filters: filters, Answer: answerOf(overview), Tally: tallyOf(overview.Total),
 		Companies: overview.Principals[:shown], CompanyCount: int64(len(overview.Principals)), MoreCompanies: leftOut(overview.Principals[shown:]),
 		Charts: chartsOf(overview), Kinds: kindsOf(overview.Total), Limits: limitsOf(overview), NotShown: report.NotShown(),
 	}
@@ -85,6 +88,20 @@ func Write(w io.Writer, run report.Run, filters string, overview *archive.Overvi
 }
 
 func date(t time.Time) string { return t.Format("2 Jan 2006") }
+
+func tallyOf(total archive.Group) (rows []report.Row) {
+	add := func(count int64, one, many string) {
+		rows = append(rows, report.Row{Label: english.PluralWord(int(count), one, many), Value: report.Number(count)})
+	}
+	add(total.Copies, "copy", "copies")
+	add(total.CopiesOver, "kept too long", "kept too long")
+	add(total.Overdue, "deletion overdue", "deletions overdue")
+	add(total.Unresolved, "unresolved", "unresolved")
+	add(total.Findings, "finding", "findings")
+	add(total.Gaps, "gap", "gaps")
+	add(total.Forks, "fork or rollback", "forks and rollbacks")
+	return rows
+}
 
 func leftOut(companies []archive.Group) string {
 	counts := map[archive.Answer]int{}

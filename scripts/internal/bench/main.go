@@ -20,7 +20,7 @@ import (
 func main() {
 	log.SetFlags(0)
 	sizes := flag.String("reports", "100000,1000000", "the sizes for the part `scale`")
-	parts := flag.String("parts", "scale,growth,small,postgres,night,shapes,limits,archive,many,bucket,exchange,custody,crawl", "what to measure")
+	parts := flag.String("parts", "scale,growth,small,postgres,night,shapes,limits,archive,many,questions,bucket,exchange,custody,crawl", "what to measure")
 	portfolios := flag.String("portfolios", "20000x5,1000x30", "the agreements and nights for the part `bucket`")
 	rounds := flag.Int("rounds", 3, "how often the part `bucket` imports the last night")
 	dir := flag.String("dir", "", "keep the generated data in this folder, and reuse it (a million reports take 5 GB)")
@@ -56,6 +56,8 @@ func main() {
 			b.archive()
 		case "many":
 			b.many()
+		case "questions":
+			b.questions()
 		case "bucket":
 			b.bucket(*portfolios, *rounds)
 		case "crawl":

@@ -1,0 +1,101 @@
+package portfoliopage
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+func render(t *testing.T, o *archive.Overview) string {
+	t.Helper()
+	var page strings.Builder
+	if err := Write(&page, report.Run{}, "", o); err != nil {
+		t.Fatal(err)
+	}
+	return page.String()
+}
+
+func TestThePageStaysSmallAndInertWhateverTheArchiveHolds(t *testing.T) {
+	// A quote grows most when it is escaped.
+	hostile := "<script>\u202e" + strings.Repeat(`"`, 2000)
+	at := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
+	signer := archive.Signer{SignerID: hostile}
+	worst := archive.Group{
+		Answer: archive.AnswerExceeded, Doubts: []string{"damage", "fallbacks", "forks", "gaps", "overdue", "unresolved", "untrusted"},
+		Agreements: 1e9, Copies: 1e9, CopiesOver: 1e8, WorstSecondsOver: 1e9, Signers: slices.Repeat([]archive.Signer{signer}, 50),
+	}
+	o := &archive.Overview{Total: worst, MoreDoubted: 1e6}
+	o.Total.Amounts = slices.Repeat([]archive.Amount{{Currency: "EUR", Agreed: strings.Repeat("9", 25), Confirmed: "0"}}, 5000)
+	for i := range 20000 {
+		company := worst
+		company.PrincipalID = fmt.Sprint(i, hostile[:200])
+		o.Principals = append(o.Principals, company)
+		for month := 0; i < 50 && month < 120; month++ {
+			company.Month = at.AddDate(0, month, 0).Format(monthLayout)
+			o.Months = append(o.Months, company)
+		}
+	}
+	held := archive.ReportedCopy{PrincipalID: hostile, AgreementID: hostile, ResourceURL: hostile, CopyID: &hostile, AcquiredAt: &at, Deadline: &at}
+	o.Over, o.Overdue = slices.Repeat([]archive.ReportedCopy{held}, 20), slices.Repeat([]archive.ReportedCopy{held}, 20)
+	refused := archive.Agreement{Snapshot: archive.Snapshot{AgreementID: hostile, PrincipalID: hostile}, Trust: archive.Untrusted, Refusal: verify.Faults{{Code: "revoked_key"}}}
+	o.Doubted = slices.Repeat([]archive.Standing{{Agreement: refused}}, 20)
+
+	page := render(t, o)
+	if len(page) > 2_000_000 {
+		t.Errorf("the page has %d bytes", len(page))
+	}
+	for _, unwanted := range []string{"<script", "\u202e", "ZgotmplZ"} {
+		if strings.Contains(page, unwanted) {
+			t.Errorf("the page has %q", unwanted)
+		}
+	}
+	for _, wanted := range []string{"19,800 with “Yes”", "the charts of 19,970 companies ranked lower, and the earlier months", "4,992 other currencies", "1,000,000 more agreements"} {
+		if !strings.Contains(page, wanted) {
+			t.Errorf("the page does not say %q", wanted)
+		}
+	}
+}
+
+func TestTheAnswerIsGreenOnlyWhenNothingIsLeftOut(t *testing.T) {
+	within := archive.Group{Answer: archive.AnswerWithin, Agreements: 2, Copies: 3, TrustChecked: true}
+	unchecked, partly := within, within
+	unchecked.TrustChecked = false
+	partly.Verdicts = map[metrics.Retention]int64{archive.RetentionNotCovered: 1}
+	for _, c := range []struct {
+		overview archive.Overview
+		want     string
+	}{
+		{archive.Overview{Total: within}, "good No"},
+		{archive.Overview{Total: unchecked}, "warning No"},
+		{archive.Overview{Total: partly}, "neutral No"},
+		{archive.Overview{Total: within, Coverage: archive.Coverage{Untrusted: 1}}, "warning Cannot tell"},
+		{archive.Overview{Total: archive.Group{Answer: archive.AnswerNothingReported}}, "warning Cannot tell"},
+	} {
+		if tone, words, _ := Answer(&c.overview); fmt.Sprint(tone, " ", words) != c.want {
+			t.Errorf("%+v reads as %s %s, want %s", c.overview, tone, words, c.want)
+		}
+	}
+}
+
+func TestTheAxisKeepsEmptyMonthsUnlessOneLiesFarOff(t *testing.T) {
+	for named, want := range map[string]string{"2026-02 2025-11": "2025-11 2025-12 2026-01 2026-02", "2026-02 9999-12 1970-01": "1970-01 2026-02 9999-12"} {
+		if got := strings.Join(axisOf(strings.Fields(named)), " "); got != want {
+			t.Errorf("%s gave %s", named, got)
+		}
+	}
+}
+
+func TestAShareIsNeverRoundedToNoneOrAll(t *testing.T) {
+	for part, want := range map[int64]string{1: "<1%", 250: "25%", 999: ">99%", 1000: "100%"} {
+		if got := share(part, 1000); got != want {
+			t.Errorf("%d of 1000 is %s", part, got)
+		}
+	}
+}
