@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// TestTheSameInABucket runs again each test that does not reach into a SQLite file.
+// TestTheSameInABucket runs again tests that do not reach into a SQLite file.
 func TestTheSameInABucket(t *testing.T) {
 	t.Parallel()
 	for _, test := range []func(*testing.T){
@@ -48,6 +48,11 @@ func TestTheSameInABucket(t *testing.T) {
 		TestAPackHasOneCompanyAndSaysWhatTrustLeavesOut,
 		TestSinceFindsAForkWithAnyEarlierSnapshot,
 		TestKeptRecordsAreHeldAgainstEveryAgreement,
+		TestAGrowingBreachIsNotNewButAGapThatReturnsIs,
+		TestARefusedSnapshotRaisesItsAlarmButAccusesNoOne,
+		TestABreachThatIsSignedAnewAfterATheftIsListedWithoutASecondAlarm,
+		TestAForkThatNamesAnotherCompanyLeavesNeitherClean,
+		TestAPackWithholdsTheSideOfAForkThatIsAnotherCompanys,
 		TestAMonthIsInDoubtIfAnyAgreementWithAPartInItIs,
 		TestAForkIsNewOnceAndHidesNothing,
 	} {

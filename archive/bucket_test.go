@@ -220,9 +220,12 @@ func TestABucketIsReadInFewRequestsAndOnlyAsFarAsNeeded(t *testing.T) {
 		do       func(*Archive)
 	}{
 		"a summary": {0, func(a *Archive) { must(a.Agreements(t.Context(), f.roots)) }},
-		"a check":   {nights, func(a *Archive) { must(a.Check(t.Context(), f.roots, CheckOptions{})) }},
-		"a copy":    {5 * nights, func(*Archive) { f.copyTo(newFile(t, f.roots), CopyOptions{}) }},
-		"a rerun":   {5 * nights, func(*Archive) { f.addTogether(n.bundles) }},
+		"changes": {0, func(a *Archive) {
+			must(a.Changes(t.Context(), f.roots, Filter{}, Since{}, func(Change) error { return nil }))
+		}},
+		"a check": {nights, func(a *Archive) { must(a.Check(t.Context(), f.roots, CheckOptions{})) }},
+		"a copy":  {5 * nights, func(*Archive) { f.copyTo(newFile(t, f.roots), CopyOptions{}) }},
+		"a rerun": {5 * nights, func(*Archive) { f.addTogether(n.bundles) }},
 	} {
 		keys := f.downloads("packs/", func() { ok(t, f.use(func(a *Archive) error { most.do(a); return nil })) })
 		if len(keys) > most.requests {

@@ -85,24 +85,34 @@ func TestABucketAnswersEveryCommandAsAFileDoes(t *testing.T) {
 	r.cache = t.TempDir()
 	file := r
 	file.db = filepath.Join(t.TempDir(), "a.db")
+	age := regexp.MustCompile(`"age_seconds":\d+`) // which goes by the clock
 	same := func(args ...string) {
 		t.Helper()
 		want := strings.ReplaceAll(file.want(frame.ExitSound, "", args...), file.db, r.db)
 		want = strings.Replace(want, `"locked":null`, `"locked":false`, 1)
-		if got := r.want(frame.ExitSound, "", args...); got != want {
+		if got := r.want(frame.ExitSound, "", args...); age.ReplaceAllString(got, "") != age.ReplaceAllString(want, "") {
 			t.Errorf("%q gives\n%s\nbut on a file\n%s", args, got, want)
 		}
 	}
 	r.want(frame.ExitUnchecked, "there is no archive at "+r.db, "archive", "list")
 	same("import", r.bundles[2], r.bundles[0])
 	same("import", r.bundles[1], r.bundles[0])
-	for _, command := range []string{"list", "summary", "conflicts", "head", "check"} {
+	for _, command := range []string{"list", "summary", "copies", "conflicts", "head", "check"} {
 		same("archive", command, "--json")
 	}
 	same("archive", "check", "--part", "1/2", "--json")
 	same("archive", "check", "--part", "2/2", "--json")
 	id := r.snapshots()[0]
 	same("metrics", "--snapshot", id, "--json")
+	same("archive", "changes", "--since", "2020-01-01", "--csv")
+	same("trust", "revoke", filepath.Join(r.provider, "service.pem"), "--dry-run")
+	for _, selection := range [][]string{nil, {"--agreement", "one"}} {
+		page := filepath.Join(t.TempDir(), "report.html")
+		r.want(frame.ExitSound, "", append([]string{"report", "--out", page}, selection...)...)
+		if !strings.Contains(string(r.read(page)), r.db) {
+			t.Errorf("the report of %q does not name the archive", selection)
+		}
+	}
 	if r.exported(id) != file.exported(id) {
 		t.Error("the exports differ")
 	}
