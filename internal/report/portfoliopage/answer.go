@@ -147,7 +147,7 @@ func detailOf(o *archive.Overview) string {
 		detail := fmt.Sprintf("By the agents' own reports, %s kept %s of the %s past the deadline, the worst by %s.",
 			who, report.Number(t.CopiesOver), copies, report.Duration(t.WorstSecondsOver, t.OverNotEnded > 0))
 		if first := o.Principals[0]; offenders > 1 {
-			detail += fmt.Sprintf(" First is %s, with %s.", report.Clipped(first.PrincipalID, maxTextBytes), report.Number(first.CopiesOver))
+			detail += fmt.Sprintf(" The most were kept by %s: %s.", report.Clipped(first.PrincipalID, maxTextBytes), report.Number(first.CopiesOver))
 		}
 		return detail
 	case archive.AnswerCannotTell:
