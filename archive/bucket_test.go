@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/buckethome"
@@ -133,6 +134,44 @@ func TestALostEntryOfABucketIsNamedAndStopsImports(t *testing.T) {
 	shortened, _ := f.spoiled(t, entries[2], spoilings["removed"])
 	if shortened.head() == head || shortened.check(CheckOptions{Head: head}).Intact() {
 		t.Error("the cache hid the loss of the last entry, or the kept head passed")
+	}
+}
+
+func TestTheLoserOfARaceForABucketFindsTheWinnersFork(t *testing.T) {
+	t.Parallel()
+	f := newFile(t, historyRoots(), corpus("history/first"+bundle.Extension))
+	var overtaken atomic.Bool
+	f.bucket().Intercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if s3test.WritesEntry(r) && !overtaken.Swap(true) {
+			if _, err := f.try(corpus("history/second"+bundle.Extension), ImportOptions{}); err != nil {
+				t.Error(err)
+			}
+		}
+		server.ServeHTTP(w, r)
+	})
+	if imported := f.add(corpus("history/fork" + bundle.Extension)); !imported.Added || imported.Compared != 2 || len(imported.Divergences) != 1 {
+		t.Errorf("got %+v", imported)
+	}
+	f.wantSound(3, "")
+}
+
+func TestWhatABucketListsButWillNotGiveIsNoDamage(t *testing.T) {
+	t.Parallel()
+	f := newFile(t, historyRoots(), corpus("history/first"+bundle.Extension))
+	for _, folder := range []string{"/log/", "/packs/"} {
+		f.bucket().Intercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+			if strings.Contains(r.URL.Path, folder) {
+				server = http.NotFoundHandler()
+			}
+			server.ServeHTTP(w, r)
+		})
+		err := f.use(func(a *Archive) error {
+			_, err := a.Check(t.Context(), f.roots, CheckOptions{})
+			return err
+		})
+		if err == nil || record.IsFault(err) {
+			t.Errorf("without %s: got %v", folder, err)
+		}
 	}
 }
 

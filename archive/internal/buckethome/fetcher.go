@@ -2,7 +2,6 @@ package buckethome
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -146,9 +145,6 @@ func (f *fetcher) fetch(ctx context.Context, stored *storedPack, want span, wind
 	}
 	part := window()
 	data, err := f.bucket.Read(ctx, stored.Object, part.start, part.end-part.start)
-	if errors.Is(err, objects.ErrGone) {
-		return nil, nil
-	}
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package buckethome
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -181,7 +180,7 @@ func (m *mirror) replay(ctx context.Context, log listing) error {
 	return err
 }
 
-// download gives no bytes for an entry that has gone, or is too large to be one.
+// download gives no bytes for an entry that is too large to be one.
 func download(ctx context.Context, bucket *objects.Bucket, entries []objects.Object) ([][]byte, error) {
 	contents := make([][]byte, len(entries))
 	group, ctx := errgroup.WithContext(ctx)
@@ -192,9 +191,6 @@ func download(ctx context.Context, bucket *objects.Bucket, entries []objects.Obj
 		}
 		group.Go(func() (err error) {
 			contents[i], err = bucket.Read(ctx, object, 0, object.Size)
-			if errors.Is(err, objects.ErrGone) {
-				return nil
-			}
 			return err
 		})
 	}

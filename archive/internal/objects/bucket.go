@@ -10,7 +10,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -145,9 +144,6 @@ func (b *Bucket) Find(ctx context.Context, key string) (object Object, exists bo
 	return object, exists, err
 }
 
-// ErrGone is the error of reading an object that has been removed or replaced since it was listed.
-var ErrGone = errors.New("the object is no longer in the bucket")
-
 // Read returns some bytes, which must lie within the object's size.
 func (b *Bucket) Read(ctx context.Context, object Object, offset, length int64) ([]byte, error) {
 	if length == 0 {
@@ -176,7 +172,8 @@ func (b *Bucket) Read(ctx context.Context, object Object, offset, length int64) 
 	reply := replyOf(err)
 	switch {
 	case reply.Code == minio.NoSuchKey || reply.Code == minio.NoSuchVersion || reply.StatusCode == http.StatusRequestedRangeNotSatisfiable:
-		return nil, ErrGone
+		// That is no verdict, which the next listing will give.
+		return nil, fmt.Errorf("%s was listed, but cannot be read; it may just have been removed or replaced, so try again", b.URL(object.Key))
 	case object.version != "":
 		return data, b.explain(ctx, err, "s3:GetObjectVersion", object.Key)
 	}
