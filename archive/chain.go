@@ -76,7 +76,8 @@ func findHead(rows record.Reader, head wire.Digest) (link record.Link, found boo
 }
 
 func headNotInChain(head wire.Digest) wire.Faults {
-	const hint = "check that this head is of this archive; if so, restore the newer file, or import the missing snapshots in their first order"
+	const hint = "check that this head is of this archive; if so, restore the newer file, or import the missing snapshots in their first order; " +
+		"to accept their loss, as after an `archive copy` that left some behind, keep the new head instead"
 	return record.Damage(hint, "the chain of imports does not pass through the head %s: snapshots were removed, or the file is an older or another archive", head)
 }
 

@@ -100,6 +100,11 @@ func (k *check) checkStamps() error {
 		return err
 	}
 	if k.since == nil || k.options.Parts > 0 {
+		gaps, err := stampGaps(k.rows)
+		if err != nil {
+			return err
+		}
+		k.report.Faults = append(k.report.Faults, stampGapFaults(gaps)...)
 		return record.Each(k.rows, consider)
 	}
 	for number := k.since.Number + 1; number <= int64(k.report.Imports); number++ {
@@ -142,16 +147,27 @@ func (k *check) checkRest() (wire.Faults, error) {
 			return nil, err
 		}
 	}
-	// Damage keeps a check from reaching pieces, and a replaced summary leaves its footing.
-	stampsWereLost := slices.ContainsFunc(k.rows.Asides(), func(aside *record.Aside) bool { return aside.Place.Table == record.Stamps })
-	unreached = slices.DeleteFunc(unreached, func(piece pieceName) bool {
-		return piece.kind == record.FootingPiece || piece.kind == record.StampPiece && stampsWereLost
-	})
-	if len(unreached) == 0 || k.report.Totals.Damaged > 0 {
+	// Damage keeps a check from reaching pieces.
+	if k.report.Totals.Damaged > 0 {
 		return nil, nil
 	}
+	return unlistedFaults(k.unlisted(unreached)), nil
+}
+
+// unlisted leaves out the pieces that repairs have left behind.
+func (k *check) unlisted(unreached []pieceName) []pieceName {
+	stampsWereLost := slices.ContainsFunc(k.rows.Asides(), func(aside *record.Aside) bool { return aside.Place.Table == record.Stamps })
+	return slices.DeleteFunc(unreached, func(piece pieceName) bool {
+		return piece.kind == record.FootingPiece || piece.kind == record.StampPiece && stampsWereLost
+	})
+}
+
+func unlistedFaults(unlisted []pieceName) wire.Faults {
+	if len(unlisted) == 0 {
+		return nil
+	}
 	const hint = "import the removed snapshots again, with their stamps; without them, `archive copy` takes all the rest"
-	return record.Damage(hint, "no snapshot lists %d of the stored files, so an import or a stamp was removed", len(unreached)), nil
+	return record.Damage(hint, "no snapshot lists %d of the stored files, so an import or a stamp was removed", len(unlisted))
 }
 
 type pieceName struct {

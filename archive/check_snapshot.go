@@ -34,10 +34,16 @@ func (f *familyCheck) checkSnapshot(link record.Link, summary *record.Summary, r
 
 // checkContents returns the damage.
 func (f *familyCheck) checkContents(s *shelf.Snapshot, link record.Link, summary *record.Summary, result *Checked) (wire.Faults, error) {
-	stamp, damage, err := f.checkStampsOf(s, link.Number)
+	stamps, damage, err := f.checkStampsOf(s, link.Number)
 	if err != nil {
 		return nil, err
 	}
+	for _, stamp := range stamps {
+		if !stamp.Trusted {
+			result.UntrustedStamps++
+		}
+	}
+	stamp := counting(stamps)
 	if stamp != nil {
 		result.StampedAt, result.StampedBy = new(stamp.At.Std()), stamp.Authority
 	}
@@ -67,8 +73,8 @@ func areSignedWell(tokens []string, facts *claims.Facts) bool {
 	return !slices.ContainsFunc(tokens, func(token string) bool { return !isSignedWell(token, facts.Chain, facts.Agreement.Scope()) })
 }
 
-// checkStampsOf returns the sound stamp that counts, if there is one.
-func (f *familyCheck) checkStampsOf(s *shelf.Snapshot, number int64) (*dated, wire.Faults, error) {
+// checkStampsOf returns the sound stamps, trusted or not.
+func (f *familyCheck) checkStampsOf(s *shelf.Snapshot, number int64) ([]dated, wire.Faults, error) {
 	stamps, lost, err := f.book.of(number)
 	if err != nil {
 		return nil, nil, err
@@ -89,9 +95,9 @@ func (f *familyCheck) checkStampsOf(s *shelf.Snapshot, number int64) (*dated, wi
 		}
 	}
 	if lost > 0 || len(sound) < len(stamps) {
-		return counting(sound), lostStamp(), nil
+		return sound, lostStamp(), nil
 	}
-	return counting(sound), nil, nil
+	return sound, nil, nil
 }
 
 func (f *familyCheck) liveDetails(summary *record.Summary) (live []*record.Detail, err error) {

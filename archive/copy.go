@@ -31,6 +31,12 @@ type Copied struct {
 	Left []Left `json:"left"`
 	// Missing counts the imports of which the source has no trace but a gap in its chain.
 	Missing int `json:"missing"`
+	// Vanished says that the source has traces of stamps or last imports that are gone.
+	Vanished bool `json:"vanished"`
+	// Uncompared counts those added that damage in the other archive kept from being
+	// compared with its snapshots. Repaired says that damage there was mended.
+	Uncompared int  `json:"uncompared"`
+	Repaired   bool `json:"repaired"`
 	// Damage is what else was met in the source. It may have cost no snapshot.
 	Damage verify.Faults `json:"damage"`
 
@@ -39,8 +45,9 @@ type Copied struct {
 	Upgraded bool   `json:"upgraded"` // the other archive was in format 1
 }
 
-// Complete reports whether the other archive now has all that the source should have.
-func (c *Copied) Complete() bool { return len(c.Left)+c.Missing == 0 }
+// Complete reports whether the other archive now has all that the source should
+// have, and each was compared with its history.
+func (c *Copied) Complete() bool { return len(c.Left)+c.Missing+c.Uncompared == 0 && !c.Vanished }
 
 // Left is a snapshot that a copy could not take, or took without one of its stamps.
 type Left struct {
@@ -69,6 +76,9 @@ func (a *Archive) Copy(ctx context.Context, to *Archive, roots *trust.Roots, opt
 		return nil, err
 	}
 	if err := c.takeAll(); err != nil {
+		return nil, err
+	}
+	if err := c.noteUnlisted(); err != nil {
 		return nil, err
 	}
 	written, err := to.read(ctx, record.ReadOptions{})
@@ -105,6 +115,9 @@ func (c *copying) verifyWhatIsLacking() error {
 		return err
 	}
 	c.Damage = inspection.Faults
+	if err := c.noteLostStamps(); err != nil {
+		return err
+	}
 	c.check.report.Imports = math.MaxInt
 	if err := c.checkStamps(); err != nil {
 		return err
@@ -130,39 +143,47 @@ func (c *copying) canRepeat(summary *record.Summary) bool {
 	return len(entry.Faults()) > 0 && !summary.Brief()
 }
 
+// takeAll puts a snapshot that has lost both its rows back in its place, if the chain shows that.
 func (c *copying) takeAll() error {
+	restored, rest, err := c.lostLinks()
+	if err != nil {
+		return err
+	}
 	var walk chainWalk
-	linked := map[wire.Digest]bool{}
-	err := eachEntry(c.rows, 1, func(entry record.Entry) error {
+	step := func(entry record.Entry) error {
 		c.Missing += int(max(entry.Number-walk.last.Number-1, 0))
 		walk.step(entry.Link)
-		linked[entry.Snapshot] = true
 		return c.take(entry)
+	}
+	takeRestoredBefore := func(number int64) error {
+		for ; len(restored) > 0 && restored[0].Number < number; restored = restored[1:] {
+			if err := step(record.Entry{Link: restored[0]}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	err = eachEntry(c.rows, 1, func(entry record.Entry) error {
+		if err := takeRestoredBefore(entry.Number); err != nil {
+			return err
+		}
+		return step(entry)
 	})
 	if err != nil {
 		return err
 	}
+	if err := takeRestoredBefore(math.MaxInt64); err != nil {
+		return err
+	}
 	c.FromHead = walk.last.Head().String()
 	c.Damage = append(c.Damage, walk.faults...)
-	if err := c.takeUnlinked(linked); err != nil {
-		return err
-	}
-	return c.commit()
-}
-
-// takeUnlinked takes the snapshots that have lost both their rows, and still have their manifest.
-func (c *copying) takeUnlinked(linked map[wire.Digest]bool) error {
-	unlinked, err := unlinkedManifests(c.rows, linked)
-	if err != nil {
-		return err
-	}
-	c.Missing = max(c.Missing-len(unlinked), 0)
-	for _, id := range unlinked {
+	c.Missing = max(c.Missing-len(rest), 0)
+	for _, id := range rest {
 		if err := c.take(record.Entry{Link: record.Link{Snapshot: id}}); err != nil {
 			return err
 		}
 	}
-	return nil
+	return c.commit()
 }
 
 func (c *copying) take(entry record.Entry) error {
@@ -222,6 +243,8 @@ func (c *copying) commit() error {
 	}
 	for i, result := range results {
 		c.Stamps += result.Stamps
+		c.Uncompared += min(result.Uncompared, 1)
+		c.Repaired = c.Repaired || result.Repaired || outcome.Mended
 		if c.waiting[i].derivation != nil {
 			c.Added++
 			c.Departing += min(len(result.Divergences), 1)
@@ -244,6 +267,7 @@ func (t *transaction) storeCopied(in *incoming, result *Imported) error {
 	if err != nil {
 		return err
 	}
-	_, err = t.storeStamps(entry.Link, in.stamps, &result.Stamps)
+	result.Repaired, err = t.storeStamps(entry.Link, in.stamps, &result.Stamps)
+	t.mended = t.mended || result.Repaired
 	return err
 }

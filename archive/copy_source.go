@@ -65,11 +65,11 @@ func (c *copying) recorded(summary *record.Summary) (*derivation, error) {
 // rederived verifies a snapshot whose rows cannot be repeated. They hold no
 // evidence, so their loss must cost none.
 func (c *copying) rederived(s *shelf.Snapshot, number int64) (*derivation, Status, error) {
-	stamp, _, err := c.startFamily(nil).checkStampsOf(s, number)
+	stamps, _, err := c.startFamily(nil).checkStampsOf(s, number)
 	if err != nil {
 		return nil, "", err
 	}
-	found, err := c.lineageOf(s).verify(s, stamp.time())
+	found, err := c.lineageOf(s).verify(s, counting(stamps).time())
 	switch {
 	case err != nil:
 		return nil, "", err

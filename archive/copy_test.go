@@ -85,7 +85,7 @@ func TestCopyCarriesOnPastDamage(t *testing.T) {
 		"one agreement's reports": {"UPDATE pieces SET frame = x'00' WHERE digest IN (SELECT base FROM pieces WHERE kind = 1)", w.bundles[2:], 2, 0},
 		"a manifest":              {"UPDATE pieces SET frame = x'00' WHERE id = (SELECT min(id) FROM pieces WHERE kind = 2)", w.bundles[2:], 2, 0},
 		"every derived row":       {"DELETE FROM summaries; DELETE FROM details; DELETE FROM subjects; DELETE FROM pieces WHERE kind = 3", w.bundles, 0, 0},
-		"both rows of a link":     {"DELETE FROM imports WHERE number = 2; DELETE FROM summaries WHERE number = 2", []string{w.bundles[0], w.bundles[2], w.bundles[1]}, 0, 0},
+		"both rows of a link":     {"DELETE FROM imports WHERE number = 2; DELETE FROM summaries WHERE number = 2", w.bundles, 0, 0},
 		"both rows of the last":   {"DELETE FROM imports WHERE number = 3; DELETE FROM summaries WHERE number = 3", w.bundles, 0, 0},
 		"a whole import": {"DELETE FROM pieces WHERE kind = 2 AND digest = (SELECT snapshot FROM imports WHERE number = 2);" +
 			"DELETE FROM imports WHERE number = 2; DELETE FROM summaries WHERE number = 2", []string{w.bundles[0], w.bundles[2]}, 0, 1},
@@ -167,4 +167,45 @@ func TestUntrustedSnapshotsAreCopiedOnlyOnRequestAndNeverListedAsSound(t *testin
 	}))
 	target.roots = w.roots()
 	target.wantSound(3, head)
+}
+
+func TestCopyIsIncompleteIfStampsOrLastImportsAreGone(t *testing.T) {
+	thorough(t)
+	w := troubled(t)
+	authority := w.authority()
+	good := newFile(t, w.roots(), w.bundles...)
+	must(good.stampBy(authority))
+	for _, damage := range []string{
+		"UPDATE stamps SET leaf = 5 WHERE id = 3",
+		"DELETE FROM stamps WHERE id = 2",
+		"DELETE FROM stamps",
+		"DELETE FROM pieces WHERE kind = 2 AND digest = (SELECT snapshot FROM imports WHERE number = 3);" +
+			"DELETE FROM imports WHERE number = 3; DELETE FROM summaries WHERE number = 3",
+	} {
+		f := good.clone(t)
+		f.tamper(damage)
+		if copied := f.copyTo(newFile(t, f.roots), CopyOptions{}); copied.Complete() || len(copied.Damage) == 0 || f.check(CheckOptions{}).Intact() {
+			t.Errorf("%s: got %+v, or the check passed", damage, copied)
+		}
+	}
+
+	f := good.clone(t)
+	f.tamper("DELETE FROM stamps WHERE id = 2")
+	if f.check(CheckOptions{Part: 2, Parts: 2}).Intact() {
+		t.Error("a part of the rota passed")
+	}
+	good.copyTo(f, CopyOptions{})
+	if !must(f.try(w.bundles[0], ImportOptions{Repair: true})).Repaired || f.wantSound(3, "").Totals.Stamped != 3 {
+		t.Error("the backup did not bring the stamp back")
+	}
+}
+
+func TestCopySaysWhenDamageInTheTargetMayHideAFork(t *testing.T) {
+	thorough(t)
+	ours := newFile(t, historyRoots(), corpus("history/second"+bundle.Extension))
+	ours.tamper("DELETE FROM pieces WHERE kind = 2")
+	theirs := newFile(t, historyRoots(), corpus("history/fork"+bundle.Extension))
+	if copied := theirs.copyTo(ours, CopyOptions{}); copied.Added != 1 || copied.Uncompared != 1 || copied.Complete() {
+		t.Errorf("got %+v", copied)
+	}
 }

@@ -57,6 +57,8 @@ type Exported struct {
 	// Stamp belongs beside the bundle, as NAME.ers. It is nil if there is none.
 	Stamp     []byte
 	StampedAt time.Time
+	// StampTrusted says that the given trust file pins the stamp's authority.
+	StampTrusted bool
 	// DamagedStamps counts those that had to be passed over.
 	DamagedStamps int
 }
@@ -108,6 +110,7 @@ func (b *stampBook) pairExcept(files *shelf.Shelf, link record.Link, unwanted fu
 			continue
 		}
 		pair.Stamp, pair.StampedAt = loaded.file(), candidate.At.Std()
+		pair.StampTrusted = candidate.Trusted
 		pair.Snapshot, err = s.Under(loaded.manifest)
 		return pair, err
 	}

@@ -55,6 +55,8 @@ type Checked struct {
 	// StampedAt and StampedBy are of its earliest trusted stamp.
 	StampedAt *time.Time `json:"stamped_at"`
 	StampedBy string     `json:"stamped_by,omitzero"`
+	// UntrustedStamps counts the sound stamps of authorities that are not pinned.
+	UntrustedStamps int `json:"untrusted_stamps"`
 	// CompromisedKeys has those that signed in it, and whose records still stand.
 	CompromisedKeys []verify.CompromisedKey `json:"-"`
 }
@@ -79,6 +81,8 @@ type Totals struct {
 	Flagged    int `json:"flagged"`
 	Known      int `json:"known"`
 	Stamped    int `json:"stamped"`
+	// StampedUntrusted counts those whose only stamps are not trusted.
+	StampedUntrusted int `json:"stamped_untrusted"`
 }
 
 func (t *Totals) add(c Checked) {
@@ -94,6 +98,7 @@ func (t *Totals) add(c Checked) {
 	count(&t.Flagged, c.Flagged())
 	count(&t.Known, c.Known || slices.ContainsFunc(c.Divergences, func(d Divergence) bool { return d.Known }))
 	count(&t.Stamped, c.StampedAt != nil)
+	count(&t.StampedUntrusted, c.StampedAt == nil && c.UntrustedStamps > 0)
 }
 
 // Report is the result of [Archive.Check].

@@ -2,12 +2,14 @@ package archive
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/tsa"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	evidencestamp "github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -60,6 +62,10 @@ func (a *Archive) Stamp(ctx context.Context, authority stamp.Authority, roots *t
 	if err != nil {
 		return nil, err
 	}
+	// Stored, such a token would be the earliest for good, and fail a sound snapshot.
+	if len(rules.CheckStampTime(&result.At, search.latest)) > 0 {
+		return nil, fmt.Errorf("the authority says that it is %s, and a snapshot is dated %s, so one of the two clocks is wrong; nothing was stamped", result.At, search.latest)
+	}
 	outcome, err := a.write(ctx, func(t *transaction) error { return search.store(t, token) })
 	if err != nil {
 		return nil, err
@@ -77,6 +83,7 @@ type unstamped struct {
 	files  *shelf.Shelf
 	links  []record.Link
 	leaves []wire.Digest
+	latest wire.Time // of their snapshot times
 	faults wire.Faults
 }
 
@@ -92,7 +99,7 @@ func (u *unstamped) consider(entry record.Entry) error {
 		u.Left++
 		return nil
 	}
-	manifests, err := u.files.Tokens(entry.Snapshot)
+	snapshot, err := u.files.Snapshot(entry.Snapshot)
 	if record.IsFault(err) {
 		u.faults = append(u.faults, record.Damage(record.HintThisSnapshot, "snapshot %s was not stamped, since its manifest is missing or changed", entry.Snapshot)...)
 		return nil
@@ -101,7 +108,8 @@ func (u *unstamped) consider(entry record.Entry) error {
 		return err
 	}
 	u.links = append(u.links, entry.Link)
-	u.leaves = append(u.leaves, wire.DigestOf([]byte(manifests[0])))
+	u.leaves = append(u.leaves, wire.DigestOf([]byte(snapshot.Token)))
+	u.latest = max(u.latest, snapshot.Body.SnapshotAt)
 	return nil
 }
 

@@ -22,6 +22,8 @@ type transaction struct {
 	mended    bool
 	added     bool
 	reindexed bool
+	// recordedLoss says that missing stamps were set aside.
+	recordedLoss bool
 	// end is the chain's last link, once the chain is known to be whole.
 	end *record.Link
 
@@ -48,6 +50,7 @@ func (a *Archive) write(ctx context.Context, change func(*transaction) error) (o
 			return err
 		}
 		outcome = w.Outcome()
+		outcome.Mended = outcome.Mended || t.recordedLoss
 		return nil
 	})
 	if err != nil {
@@ -66,8 +69,8 @@ func (t *transaction) repair() error {
 }
 
 func (t *transaction) finish() error {
-	if t.mended || len(t.Damage()) > 0 {
-		if err := t.Mend(); err != nil {
+	if t.mended || t.thorough || len(t.Damage()) > 0 {
+		if err := t.mend(); err != nil {
 			return err
 		}
 	}

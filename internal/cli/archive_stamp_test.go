@@ -34,16 +34,22 @@ func TestABreachInTheArchiveSurvivesAReportedTheft(t *testing.T) {
 	d.putKeptTooLong()
 	d.env = append(d.env, "ODEXA_ARCHIVE=a.db")
 	authority := d.newAuthority("tsa")
-	authority.SetTime(time.Date(2026, 3, 11, 0, 0, 0, 0, time.UTC))
 	url := d.serveAuthority(authority)
 
 	d.run(0, "", "import", "before.odexa.tar.zst")
 	d.run(2, "pins no timestamp authority", "archive", "stamp", "--tsa", url)
+	d.put("unpinned.json", d.get("trust.json"))
 	d.run(0, "", "trust", "tsa", "tsa.pem")
 	d.run(2, "there is no archive|is empty", "archive", "stamp", "--tsa", url, "--archive", "absent.db")
+	authority.SetTime(time.Date(2026, 3, 9, 0, 0, 0, 0, time.UTC))
+	d.run(2, "one of the two clocks is wrong; nothing was stamped", "archive", "stamp", "--tsa", url)
+	authority.SetTime(time.Date(2026, 3, 11, 0, 0, 0, 0, time.UTC))
 	d.run(0, "^stamped 1 snapshot at 2026-03-11T00:00:00Z by tsa", "archive", "stamp", "--tsa", url)
 	d.run(0, "^nothing to stamp", "archive", "stamp", "--tsa", url)
 	d.run(0, "", "import", "after.odexa.tar.zst")
+
+	d.run(0, "1 of 2 snapshots, at 2026-03-11T00:00:00Z, by tsa", "archive", "check")
+	d.run(0, "passed over the stamps of 1 snapshot", "archive", "check", "--trust", "unpinned.json")
 
 	trusted := d.get("trust.json")
 	revoke := []string{"trust", "revoke", "service.pem", "--since", "2026-03-20T00:00:00Z"}
@@ -61,6 +67,7 @@ func TestABreachInTheArchiveSurvivesAReportedTheft(t *testing.T) {
 	first := snapshotID.FindString(d.run(0, "", "archive", "list", "--json"))
 	d.run(0, "(?s)tsa.*exceeded|exceeded.*tsa", "metrics", "--snapshot", first)
 	d.run(0, "", "archive", "export", first, "--out", "proof.odexa.tar.zst")
+	d.run(0, "does not pin the authority", "archive", "export", first, "--out", "other.odexa.tar.zst", "--trust", "unpinned.json")
 	d.run(0, "stamped", "verify", "proof.odexa.tar.zst")
 	d.must(os.Remove(filepath.Join(d.dir, "proof.odexa.tar.zst.ers")))
 	d.run(1, "", "verify", "proof.odexa.tar.zst")

@@ -141,6 +141,9 @@ func runArchiveExport(c *frame.Call, db *archive.Archive) error {
 	if result.Stamp != nil {
 		withStamp = fmt.Sprintf(", and its stamp of %s to %s", exported.StampedAt.Format(time.RFC3339), *result.Stamp)
 	}
+	if result.Stamp != nil && roots != nil && !exported.StampTrusted {
+		c.Warn("warning: the trust file does not pin the authority of this stamp")
+	}
 	c.Resultf(result, "exported snapshot %s to %s%s", result.SnapshotID, result.Bundle, withStamp)
 	return nil
 }

@@ -141,12 +141,14 @@ func keepHead(c *frame.Call, found *archive.Report) error {
 
 type checkPrinter struct {
 	*frame.Call
-	kinds inputs.FailOn
-	cases []report.Case
+	kinds  inputs.FailOn
+	cases  []report.Case
+	stamps archivereport.StampSpan
 }
 
 func (p *checkPrinter) snapshot(checked archive.Checked) error {
 	result := archivereport.CheckedSnapshot{Checked: checked, Archive: p.String("archive"), Keys: report.KeysOf(checked.CompromisedKeys)}
+	p.stamps.Add(checked)
 	if checked.Alarming {
 		result.FailOn = append(p.kinds.FlagCounts(checked.Unresolved, checked.Findings), p.kinds.FlagGaps(checked.Gaps)...)
 	}
@@ -167,6 +169,7 @@ var exitCodes = map[archive.Verdict]frame.ExitCode{
 
 func (p *checkPrinter) total(found *archive.Report, options archive.CheckOptions) {
 	total := archivereport.NewArchiveTotal(p.String("archive"), found, options)
+	total.Stamps = p.stamps
 	p.Result(total, total.WriteText)
 	p.Raise(exitCodes[found.Verdict()])
 	p.cases = append(p.cases, total.Case())

@@ -18,6 +18,9 @@ import (
 // over such a line in silence would let an omission go unseen.
 var ErrNoRecord = errors.New("each line is a JWS, or an acknowledgement with intake_jws")
 
+// A delivery that was cut off stays in its journal for ever, so its line is no damage.
+var errUnacknowledged = errors.New("is a delivery that has not been acknowledged")
+
 // ParseLine returns the signed record on one line.
 func ParseLine(line string) (wire.Envelope, error) {
 	// Files that were joined end to end keep each one's byte order mark.
@@ -25,9 +28,15 @@ func ParseLine(line string) (wire.Envelope, error) {
 	if strings.HasPrefix(token, "{") {
 		var acknowledgement struct {
 			Intake string `json:"intake_jws"`
+			// Only an entry of a gateway's journal has these.
+			RequestID string `json:"request_id"`
+			State     string `json:"state"`
 		}
 		if json.Unmarshal([]byte(token), &acknowledgement) != nil {
 			return wire.Envelope{}, fmt.Errorf("is not one whole JSON object; %w", ErrNoRecord)
+		}
+		if acknowledgement.Intake == "" && acknowledgement.RequestID != "" && acknowledgement.State != "" {
+			return wire.Envelope{}, errUnacknowledged
 		}
 		token = acknowledgement.Intake
 	}

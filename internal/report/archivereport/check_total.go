@@ -3,6 +3,7 @@ package archivereport
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +28,8 @@ type ArchiveTotal struct {
 	Verdict  archive.Verdict     `json:"verdict"`
 	Faults   wire.Faults         `json:"faults"`
 	Error    *string             `json:"error"` // always null: a check that fails prints only faults and error
+
+	Stamps StampSpan `json:"-"`
 }
 
 // NewArchiveTotal describes the check of the archive with this name.
@@ -45,6 +48,37 @@ func NewArchiveTotal(name string, found *archive.Report, options archive.CheckOp
 		t.Part = new(fmt.Sprintf("%d/%d", options.Part, options.Parts))
 	}
 	return t
+}
+
+// StampSpan says when and by whom the snapshots of a check were stamped.
+type StampSpan struct {
+	first, last time.Time
+	authorities []string
+}
+
+// Add takes one snapshot's result.
+func (s *StampSpan) Add(checked archive.Checked) {
+	at := checked.StampedAt
+	if at == nil {
+		return
+	}
+	if s.first.IsZero() || at.Before(s.first) {
+		s.first = *at
+	}
+	if at.After(s.last) {
+		s.last = *at
+	}
+	if !slices.Contains(s.authorities, checked.StampedBy) {
+		s.authorities = append(s.authorities, checked.StampedBy)
+	}
+}
+
+func (s StampSpan) inWords() string {
+	when := ", at " + s.first.Format(time.RFC3339)
+	if s.last.After(s.first) {
+		when = ", from " + s.first.Format(time.RFC3339) + " to " + s.last.Format(time.RFC3339)
+	}
+	return when + ", by " + strings.Join(s.authorities, " and ")
 }
 
 var verdictLabels = map[archive.Verdict]struct {
@@ -82,7 +116,10 @@ func (t *ArchiveTotal) notes() (lines []string) {
 		lines = append(lines, fmt.Sprintf("a partial check, of %s; the archive has %s", strings.Join(scope, " and "), report.Count(t.Imports, "snapshot")))
 	}
 	if t.Stamped > 0 {
-		lines = append(lines, fmt.Sprintf("with a trusted stamp: %s of %s", report.Number(t.Stamped), report.Count(t.Snapshots, "snapshot")))
+		lines = append(lines, fmt.Sprintf("with a trusted stamp: %s of %s", report.Number(t.Stamped), report.Count(t.Snapshots, "snapshot"))+t.Stamps.inWords())
+	}
+	if t.StampedUntrusted > 0 {
+		lines = append(lines, "warning: passed over the stamps of "+report.Count(t.StampedUntrusted, "snapshot")+", whose authority is not pinned; see `trust tsa`")
 	}
 	if kept := t.Kept; kept != nil {
 		lines = append(lines, fmt.Sprintf("kept records: %s found, %s not exported yet, %s passed over; %s with one left out",

@@ -41,6 +41,15 @@ func copyNotes(from, to string, copied *archive.Copied) (lines []string) {
 	if copied.Missing > 0 {
 		lines = append(lines, "nothing is left of "+report.Count(copied.Missing, "import")+" but a gap in the chain")
 	}
+	if copied.Vanished {
+		lines = append(lines, "stamps or imports are gone from "+from+", so they were not copied; keep that archive, and look for them in a backup")
+	}
+	if copied.Uncompared > 0 {
+		lines = append(lines, "damage in "+to+" kept "+report.Number(copied.Uncompared)+" of those added from being compared with their history; run `archive check` on it")
+	}
+	if copied.Repaired {
+		lines = append(lines, "damaged or outdated rows in "+to+" were repaired; run `archive check` on it")
+	}
 	if copied.FromHead == copied.ToHead {
 		return append(lines, "both have the head "+copied.ToHead)
 	}
