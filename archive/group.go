@@ -102,7 +102,7 @@ type groupTally struct {
 	hasFindings bool
 	hasStorage  bool
 	// lastPart saves adding the same agreement's part for each of its copies.
-	lastPart *surveyed
+	lastPart wire.Digest
 }
 
 type amountTally struct{ agreed, confirmed big.Int }
@@ -125,10 +125,10 @@ func countIn[K comparable](m *map[K]int64, key K) { put(m, key, (*m)[key]+1) }
 
 // addPart takes what an agreement lends to every group that it has a part in.
 func (t *groupTally) addPart(one *surveyed, troubles troubles) {
-	if t.lastPart == one {
+	if t.lastPart == one.Snapshot {
 		return
 	}
-	t.lastPart = one
+	t.lastPart = one.Snapshot
 	t.doubt("forks", len(one.divergences) > 0)
 	t.doubt("fallbacks", one.fellBack())
 	t.doubt("untrusted", !one.counts())

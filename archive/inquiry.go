@@ -25,18 +25,12 @@ type inquiry struct {
 	faults wire.Faults
 	// counted is the number of snapshots in the families seen.
 	counted int64
-	// log is the last one read. A question asks of one subject after another.
-	log    subjectLog
+	// chains has each origin's trusted revisions, once they are needed.
 	chains map[wire.Origin]*rules.Chain
 }
 
-type subjectLog struct {
-	subject *record.Subject
-	steps   record.Log
-}
-
 func newInquiry(verifying *verifying, rows record.Reader, book *stampBook) *inquiry {
-	return &inquiry{verifying: verifying, rows: rows, files: shelf.New(rows), book: book}
+	return &inquiry{verifying: verifying, rows: &recentRows{Reader: rows}, files: shelf.New(rows), book: book}
 }
 
 // inquire calls each for every family. Its error is the damage met, if nothing
@@ -190,14 +184,11 @@ func (q *inquiry) items(v *view) ([]*record.Item, error) {
 	if v.derived != nil {
 		return v.derived, nil
 	}
-	if q.log.subject != v.subject {
-		steps, err := q.rows.Details(v.subject.ID)
-		if err != nil {
-			return nil, err
-		}
-		q.log = subjectLog{v.subject, steps}
+	log, err := q.rows.Details(v.subject.ID)
+	if err != nil {
+		return nil, err
 	}
-	live := q.log.steps.Live(v.LastDetail)
+	live := log.Live(v.LastDetail)
 	if !whole(v.Summary, live) {
 		q.note(lostDetails(v.Summary))
 	}
