@@ -1,13 +1,10 @@
 package archiving
 
 import (
-	"io"
-
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
 
@@ -42,44 +39,4 @@ func runArchiveCopies(c *frame.Call, db *archive.Archive) error {
 	}
 	rows.flush()
 	return q.finish(archivereport.CopyTotals(total, rows.count), coverage, damage)
-}
-
-// rowPrinter streams JSON and CSV. A table for people has to wait for its last row.
-type rowPrinter[Row any] struct {
-	question
-	cells func(Row) []any
-	table func(io.Writer, []Row)
-
-	out   *report.CSV
-	held  []Row
-	count int
-}
-
-func newRowPrinter[Row any](q question, columns []string, cells func(Row) []any, table func(io.Writer, []Row)) *rowPrinter[Row] {
-	p := &rowPrinter[Row]{question: q, cells: cells, table: table}
-	if q.csv {
-		p.out = report.NewCSV(q.Stdout, columns...)
-	}
-	return p
-}
-
-func (p *rowPrinter[Row]) print(row Row) {
-	p.count++
-	switch {
-	case p.JSON:
-		p.Result(row, nil)
-	case p.csv:
-		p.out.Row(p.cells(row)...)
-	default:
-		p.held = append(p.held, row)
-	}
-}
-
-func (p *rowPrinter[Row]) flush() {
-	if p.csv {
-		p.out.Flush() // standard output keeps any error
-	}
-	if len(p.held) > 0 {
-		p.table(p.Stdout, p.held)
-	}
 }

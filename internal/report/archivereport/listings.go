@@ -3,6 +3,7 @@
 package archivereport
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"strings"
@@ -88,7 +89,9 @@ func indented(w io.Writer, lines []string) {
 
 // columns writes rows under a header whose names are separated by tabs.
 func columns[T any](w io.Writer, header string, rows []T, cells func(T) []any) {
-	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	buffered := bufio.NewWriter(w) // a tabwriter writes each cell by itself
+	defer buffered.Flush()
+	out := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(out, header)
 	for _, row := range rows {
 		var texts []string
