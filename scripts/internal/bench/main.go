@@ -23,6 +23,7 @@ func main() {
 	parts := flag.String("parts", "scale,growth,small,postgres,night,shapes,limits,archive,many,questions,bucket,exchange,custody,crawl", "what to measure")
 	portfolios := flag.String("portfolios", "20000x5,1000x30", "the agreements and nights for the part `bucket`")
 	rounds := flag.Int("rounds", 3, "how often the part `bucket` imports the last night")
+	questioned := flag.String("questioned", "20000x1,2000x5", "the agreements and nights for the part `questions`")
 	dir := flag.String("dir", "", "keep the generated data in this folder, and reuse it (a million reports take 5 GB)")
 	shape := flag.String("make", "", "only make this shape, of -reports reports, in -dir")
 	flag.Parse()
@@ -57,7 +58,7 @@ func main() {
 		case "many":
 			b.many()
 		case "questions":
-			b.questions()
+			b.questions(*questioned)
 		case "bucket":
 			b.bucket(*portfolios, *rounds)
 		case "crawl":
