@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
@@ -26,9 +27,34 @@ type Overview struct {
 	// MoreDoubted counts the others.
 	MoreDoubted int64
 	Coverage    Coverage
+	Dating      Dating
 
 	NewestAt time.Time // of the latest snapshot that counts
 	Head     string    // "" after damage
+}
+
+// Dating counts agreements by what dates the snapshot that counts. It is all zero
+// without a trust file.
+type Dating struct {
+	// Unstamped counts those with no trusted stamp.
+	Unstamped int64
+	// OnStamp counts those signed with a compromised key, and stamped before it was lost.
+	OnStamp int64
+	// OnService counts those where only the service says that such a key signed in time.
+	OnService int64
+}
+
+func (d *Dating) add(v *view) {
+	if v.stamp == nil {
+		d.Unstamped++
+	}
+	onService := slices.ContainsFunc(v.Compromised, func(c rules.Compromise) bool { return c.RestsOn == rules.RestsOnService })
+	switch {
+	case onService:
+		d.OnService++
+	case len(v.Compromised) > 0:
+		d.OnStamp++
+	}
 }
 
 // Overview sums a portfolio. Nil roots refuse nothing. After damage it returns
@@ -40,6 +66,9 @@ func (a *Archive) Overview(ctx context.Context, roots *trust.Roots, filter Filte
 	err := survey.run(ctx, a, roots, func(one *surveyed) error {
 		copies, err := addTo(one, filter, total, principals, months)
 		o.addCases(one, copies)
+		if one.named && one.trust == Trusted {
+			o.Dating.add(one.view)
+		}
 		return err
 	})
 	o.Coverage = survey.coverage

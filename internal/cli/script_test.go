@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -29,6 +30,7 @@ func scriptParams(t *testing.T, dir string) testscript.Params {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("REPO", repo)
 			env.Setenv("VECTORS", filepath.Join(repo, "fixtures", "format1"))
+			env.Setenv("TODAY", time.Now().UTC().Format(time.DateOnly))
 			// The race detector would otherwise wait a second at every exit.
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil

@@ -113,6 +113,7 @@ func answerOf(o *archive.Overview) answer {
 		return slices.ContainsFunc(g.Signers, func(s archive.Signer) bool { return s.SignerTrust != report.Pinned })
 	})
 	caveats.add(c.TrustChecked && attested > 0, "For %s an agent's key rests on the provider's word, so nothing here rules out that the provider wrote its reports.", report.Count(attested, "company"))
+	caveats.add(o.Dating.OnService > 0, "A key that has since been lost signed under %s. Only the provider says that it did so before the loss.", report.Count(o.Dating.OnService, "agreement"))
 	a.Further, a.Caveats = further, caveats
 	return a
 }
@@ -175,6 +176,8 @@ func limitsOf(o *archive.Overview) (rows []report.Row) {
 	add(int64(o.Coverage.Untrusted), "%s left out for lack of trust.", "No figure here includes what they claim.")
 	add(int64(o.Coverage.Fallbacks), "%s counted by an older snapshot.", "What the refused snapshots add is not here.")
 	add(int64(o.Coverage.Forked), "%s with two histories.", "Only the newest snapshot counts, and the other side may show more.")
+	add(o.Dating.Unstamped, "%s with no trusted timestamp.", "Only the provider's own clock dates those snapshots.")
+	add(o.Dating.OnStamp, "%s signed with a key that has since been lost.", "They count because a trusted timestamp dates them before the loss.")
 	add(t.Verdicts[archive.RetentionNotCovered], "%s without storage reporting.", "The evidence does not say how long those copies were kept.")
 	add(t.Verdicts[metrics.NothingReported], "%s with no copy reported.", "That does not show that none was kept.")
 	if t.UnfinishedSince != nil {
