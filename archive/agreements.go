@@ -7,6 +7,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -72,8 +73,8 @@ func (q *inquiry) parties(v *view) (parties []Party) {
 
 // How far a party is trusted.
 const (
-	pinned          = "pinned"
-	serviceAttested = "service_attested"
+	pinned          = report.Pinned
+	serviceAttested = report.ServiceAttested
 	untrustedParty  = "untrusted"
 )
 

@@ -285,7 +285,8 @@ func TestReadCommandsNeedNoWriteAccess(t *testing.T) {
 		{"metrics", "--snapshot", id}, {"import", filepath.Join(dir, "bundle")},
 	} {
 		cmd, want := r.process(args...), frame.ExitSound
-		if cmd.Path = filepath.Join(dir, frame.Name); os.Getuid() == 0 {
+		cmd.Path = filepath.Join(dir, frame.Name)
+		if os.Getuid() == 0 {
 			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 		}
 		if args[0] == "import" {

@@ -9,12 +9,6 @@ import (
 	"syscall"
 )
 
-// ActsAsOwner reports whether this process runs as the file's owner, or as root.
-func ActsAsOwner(info fs.FileInfo) bool {
-	user := os.Geteuid()
-	return user == 0 || user == int(info.Sys().(*syscall.Stat_t).Uid)
-}
-
 // keepOwner gives file the owner and group of the one that it will replace. Only
 // root can give a file away, so for anyone else the group has to do.
 func keepOwner(file *os.File, replaced fs.FileInfo, perm fs.FileMode) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+	"github.com/odexaevidence/odexa-evidence/keys"
 )
 
 func publicKey(c *frame.Call, name string) (*ecdsa.PublicKey, error) {
@@ -39,7 +40,7 @@ func loadIdentity(c *frame.Call) (identity, error) {
 	}
 	id := identity{credential: credential}
 	if c.IsSet("key") {
-		id.key, err = keyfile.Private(c.String("key"))
+		id.key, err = keys.LoadPrivate(c.String("key"))
 		if err != nil {
 			return identity{}, err
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/gateway"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/serving"
-	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+	"github.com/odexaevidence/odexa-evidence/keys"
 )
 
 // gatewayService is what a running gateway has for one of its services.
@@ -41,7 +41,7 @@ func gatewayServicesOf(c *frame.Call, log *slog.Logger) ([]*gatewayService, erro
 	var err error
 	for i, path := range credentials {
 		if i < len(keyPaths) {
-			key, err = keyfile.Private(keyPaths[i])
+			key, err = keys.LoadPrivate(keyPaths[i])
 			if err != nil {
 				return nil, err
 			}

@@ -13,8 +13,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/keys"
 )
 
 func OriginCommand() *cli.Command {
@@ -256,7 +256,7 @@ func originAssetCommand() *cli.Command {
 		},
 		Required: []string{"url", "id", "version", "key"},
 		Run: changeSite(func(c *frame.Call, site *origin.Site) (origin.Published, error) {
-			key, err := keyfile.Private(c.String("key"))
+			key, err := keys.LoadPrivate(c.String("key"))
 			if err != nil {
 				return origin.Published{}, err
 			}

@@ -17,7 +17,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/serving"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+	"github.com/odexaevidence/odexa-evidence/keys"
 )
 
 func ServeCommand() *cli.Command {
@@ -67,15 +67,16 @@ func serviceConfig(c *frame.Call, log *slog.Logger) (config service.Config, err 
 	return config, err
 }
 
-func loadKeys(paths []string) (keys []*ecdsa.PrivateKey, err error) {
+func loadKeys(paths []string) ([]*ecdsa.PrivateKey, error) {
+	var loaded []*ecdsa.PrivateKey
 	for _, path := range paths {
-		key, err := keyfile.Private(path)
+		key, err := keys.LoadPrivate(path)
 		if err != nil {
 			return nil, err
 		}
-		keys = append(keys, key)
+		loaded = append(loaded, key)
 	}
-	return keys, nil
+	return loaded, nil
 }
 
 func runServe(c *frame.Call, store *service.Store) error {

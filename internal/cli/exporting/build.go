@@ -14,8 +14,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/keys"
 )
 
 func BuildCommand() *cli.Command {
@@ -73,7 +73,7 @@ func runBuild(c *frame.Call) error {
 	if err != nil {
 		return err
 	}
-	key, err := keyfile.Private(c.String("key"))
+	key, err := keys.LoadPrivate(c.String("key"))
 	if err != nil {
 		return err
 	}

@@ -141,13 +141,14 @@ func detailOf(o *archive.Overview) string {
 	switch t.Answer {
 	case archive.AnswerExceeded:
 		offenders := countOf(o.Principals, func(g archive.Group) bool { return g.CopiesOver > 0 })
-		who := report.Clipped(o.Principals[0].PrincipalID, maxTextBytes)
+		first := o.Principals[0]
+		who := report.Clipped(first.PrincipalID, maxTextBytes)
 		if offenders > 1 {
 			who = fmt.Sprintf("%s of %s", report.Number(offenders), report.Count(len(o.Principals), "company"))
 		}
 		detail := fmt.Sprintf("By the agents' own reports, %s kept %s of the %s past the deadline, the worst by %s.",
 			who, report.Number(t.CopiesOver), copies, report.Duration(t.WorstSecondsOver, t.OverNotEnded > 0))
-		if first := o.Principals[0]; offenders > 1 {
+		if offenders > 1 {
 			detail += fmt.Sprintf(" The most were kept by %s: %s.", report.Clipped(first.PrincipalID, maxTextBytes), report.Number(first.CopiesOver))
 		}
 		return detail
