@@ -25,6 +25,8 @@ type Agreement struct {
 	Refused int `json:"refused"`
 	// Refusal says why the newest snapshot is not accepted.
 	Refusal verify.Faults `json:"refusal"`
+	// Forked says that it has a fork or a rollback, so that another snapshot may tell otherwise.
+	Forked bool `json:"forked"`
 }
 
 // FellBack reports whether an older snapshot stands in for the newest.

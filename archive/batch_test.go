@@ -10,6 +10,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -49,7 +50,7 @@ func TestANightIsOneCommitAndABadBundleStopsNoOther(t *testing.T) {
 		home := &watchedHome{Home: a.home, afterWrite: func() {}}
 		a.home = home
 		err := a.ImportAll(t.Context(), incomingOf(paths), f.roots, ImportOptions{}, func(i int, imported *Imported, err error) error {
-			outcomes = append(outcomes, fmt.Sprint(i, err == nil && imported.Added, record.IsFault(err)))
+			outcomes = append(outcomes, fmt.Sprint(i, err == nil && imported.Added, wire.IsVerdict(err)))
 			return nil
 		})
 		if home.writes != 1 {

@@ -14,7 +14,6 @@ import (
 	"testing"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/buckethome"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
@@ -116,7 +115,7 @@ func TestALostEntryOfABucketIsNamedAndStopsImports(t *testing.T) {
 			damaged, fault := f.spoiled(t, entries[1], spoil)
 			damaged.wantFault(fault)
 			before := damaged.bytes()
-			if _, err := damaged.try(w.bundles[1], ImportOptions{}); !record.IsFault(err) || !bytes.Equal(damaged.bytes(), before) {
+			if _, err := damaged.try(w.bundles[1], ImportOptions{}); !wire.IsVerdict(err) || !bytes.Equal(damaged.bytes(), before) {
 				t.Errorf("an import gave %v, or wrote", err)
 			}
 			rescued := newFile(t, f.roots)
@@ -135,6 +134,35 @@ func TestALostEntryOfABucketIsNamedAndStopsImports(t *testing.T) {
 	if shortened.head() == head || shortened.check(CheckOptions{Head: head}).Intact() {
 		t.Error("the cache hid the loss of the last entry, or the kept head passed")
 	}
+}
+
+func TestACopyOfABucketWhoseNewestEntryIsDamagedIsNotComplete(t *testing.T) {
+	thorough(t)
+	w := troubled(t)
+	f := newFile(t, w.roots(), w.bundles...)
+	damaged, _ := f.spoiled(t, f.bucket().Keys("log/")[2], spoilings["overwritten"])
+	backup := newFile(t, f.roots)
+	for range 2 {
+		if copied := damaged.copyTo(backup, CopyOptions{}); copied.Added+copied.Already != 2 || copied.Complete() {
+			t.Errorf("got %+v", copied)
+		}
+	}
+}
+
+func TestADeleteMarkerOfABucketShowsThatTheNewestEntryIsLost(t *testing.T) {
+	s3test.NeedMinIO(t)
+	thorough(t)
+	w := troubled(t)
+	bucket := s3test.New(s3test.Versioned)
+	f := file{t: t, path: bucket.URL(), roots: w.roots()}
+	f.add(w.bundles...)
+	newest := bucket.Keys("log/")[2]
+	entry := bucket.Get(newest)
+	bucket.Delete(newest)
+	bucket.Expire(newest)
+	f.wantFault(newest + " is missing")
+	bucket.Put(newest, entry)
+	f.wantSound(3, "")
 }
 
 func TestTheLoserOfARaceForABucketFindsTheWinnersFork(t *testing.T) {
@@ -169,7 +197,7 @@ func TestWhatABucketListsButWillNotGiveIsNoDamage(t *testing.T) {
 			_, err := a.Check(t.Context(), f.roots, CheckOptions{})
 			return err
 		})
-		if err == nil || record.IsFault(err) {
+		if err == nil || wire.IsVerdict(err) {
 			t.Errorf("without %s: got %v", folder, err)
 		}
 	}
@@ -185,7 +213,7 @@ func TestABucketInANewerFormatIsRefused(t *testing.T) {
 		_, err := a.Create(t.Context())
 		return err
 	})
-	if record.IsFault(err) || !strings.Contains(fmt.Sprint(err), "use a newer release") {
+	if wire.IsVerdict(err) || !strings.Contains(fmt.Sprint(err), "use a newer release") {
 		t.Errorf("got %v", err)
 	}
 }

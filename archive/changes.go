@@ -109,7 +109,7 @@ func (a *Archive) Changes(ctx context.Context, roots *trust.Roots, filter Filter
 	if err != nil {
 		return Changed{}, err
 	}
-	survey := newSurvey(filter, false)
+	survey := newSurvey(filter, true)
 	err = survey.runIn(q, func(one *surveyed) error {
 		changes, err := arrived.changesOf(one)
 		for _, change := range changes {

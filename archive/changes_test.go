@@ -1,8 +1,10 @@
 package archive
 
 import (
+	"database/sql"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -216,11 +218,82 @@ func TestABreachThatIsSignedAnewAfterATheftIsListedWithoutASecondAlarm(t *testin
 	wantNews(t, j.night(stamped), "retention_exceeded?")
 }
 
+func TestAWithdrawalThatIsLearntBetweenImportsRaisesItsAlarm(t *testing.T) {
+	thorough(t)
+	w := newWorld(t, "free", march)
+	a := w.Agree("one", fixtures.Terms{})
+	w.Wait(2 * time.Minute)
+	a.Send(a.Retrieve())
+	first := w.export("one")
+	a.Send(a.Retrieve())
+	second := w.export("one")
+	w.Wait(time.Minute)
+	unchanged := w.export("one")
+	j := job{file: newFile(t, w.roots())}
+	wantNews(t, j.night(first), "")
+
+	w.withdraw(wire.ReceiveEvents, march.Add(time.Minute))
+	j.roots = w.roots()
+	wantNews(t, j.night(second), "signed_after_withdrawal")
+	wantNews(t, j.night(unchanged), "")
+	ok(t, j.use(func(a *Archive) error {
+		if summary := must(a.Summary(t.Context(), j.roots, Filter{})); summary.Findings != 1 {
+			t.Errorf("the summary has %d findings", summary.Findings)
+		}
+		return nil
+	}))
+}
+
+// withdraw has the auditor learn of a revision that the provider ignores.
+func (w *world) withdraw(capability wire.Word, at time.Time) {
+	var document []byte
+	withStore(filepath.Join(w.dir, "store.db"), func(db *sql.DB) {
+		ok(w.t, db.QueryRow("SELECT body FROM documents WHERE kind = 'authority'").Scan(&document))
+	})
+	first := must(wire.ParseDoc[wire.Authority](document))
+	next := first.Body
+	next.Revision = 2
+	next.PreviousDigest = &first.Digest
+	next.IssuedAt = wire.TimeOf(at)
+	service := &next.Services[0]
+	service.Capabilities = slices.DeleteFunc(service.Capabilities, func(c wire.Word) bool { return c == capability })
+	ok(w.t, trust.Edit(w.trustFile(), func(editor *trust.Editor) error {
+		_, err := editor.AddAuthority(wire.Encode(next))
+		return err
+	}))
+}
+
+func TestChangesUnderAFilterNameNoOtherCompanysBreach(t *testing.T) {
+	thorough(t)
+	f := newFile(t, nil)
+	for _, terms := range []fixtures.Terms{acme, rival} {
+		w := newWorld(t, "storage-free", march)
+		w.keepFor(w.Agree("same", terms), 9*day)
+		w.export("same")
+		f.roots = w.roots()
+		f.add(w.bundles...)
+	}
+	breaches := 0
+	ok(t, f.use(func(a *Archive) error {
+		_, err := a.Changes(t.Context(), nil, Filter{PrincipalID: acme.Principal}, Since{}, func(c Change) error {
+			if c.Class != historyClass && c.PrincipalID != acme.Principal {
+				t.Errorf("got %+v", c)
+			}
+			breaches += int(oneIf(c.Kind == string(metrics.RetentionExceeded)))
+			return nil
+		})
+		return err
+	}))
+	if breaches != 1 {
+		t.Errorf("got %d breaches", breaches)
+	}
+}
+
 func TestSinceIsAHeadOfThisArchiveOrATimeOfImport(t *testing.T) {
 	thorough(t)
 	w := troubled(t)
 	f := newFile(t, w.roots(), w.bundles...)
-	if _, changed, err := f.changes(nil, Since{Head: wire.DigestOf(nil).String()}); !record.IsFault(err) || changed.Head != "" {
+	if _, changed, err := f.changes(nil, Since{Head: wire.DigestOf(nil).String()}); !wire.IsVerdict(err) || changed.Head != "" {
 		t.Errorf("a stranger's head gave %+v, %v", changed, err)
 	}
 	// The clock was wrong for the second import.

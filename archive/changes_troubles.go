@@ -26,7 +26,8 @@ type spell struct {
 
 	// Whether earlier imports show it: any, and any that is not refused.
 	known, knownWithTrust bool
-	current               bool // the snapshot that counts shows it
+	current               bool  // the snapshot that counts shows it
+	knownCount            int64 // the most that one of those that is not refused shows
 	// item is as the latest new snapshot that is not refused has it, or nil.
 	item *record.Item
 	in   *view
@@ -45,7 +46,7 @@ func (c *changeSearch) newTroubles() (changes []Change, err error) {
 		if s.item == nil && !s.known {
 			withheld = append(withheld, s.kind)
 		}
-		if s.item == nil || s.knownWithTrust {
+		if s.item == nil || s.knownWithTrust && !s.isSignedAgain() || !c.names(s.in.subject) {
 			continue
 		}
 		if copies[s.in] == nil {
@@ -73,7 +74,7 @@ func (c *changeSearch) spellsIn(own []*record.Summary) (spells []*spell, refused
 		if err != nil {
 			return nil, nil, err
 		}
-		if c.isNew(summary) && v.trust == Untrusted {
+		if c.isNew(summary) && v.trust == Untrusted && c.names(v.subject) {
 			refused = v
 		}
 		named, err := c.namedTroubles(v)
@@ -108,10 +109,19 @@ func (s *spell) show(v *view, item *record.Item, isNew bool) {
 	switch {
 	case !isNew:
 		s.known = true
-		s.knownWithTrust = s.knownWithTrust || v.trust != Untrusted
+		if v.trust != Untrusted {
+			s.knownWithTrust = true
+			s.knownCount = max(s.knownCount, item.Count)
+		}
 	case v.trust != Untrusted:
 		s.item, s.in = item, v
 	}
+}
+
+// isSignedAgain says that a withdrawn key has signed more. That is news, since the
+// earlier imports may show the finding only under today's trust file.
+func (s *spell) isSignedAgain() bool {
+	return s.kind == string(metrics.SignedAfterWithdrawal) && s.item.Count > s.knownCount
 }
 
 // wasSettled takes snapshots of which only the first and the last show a trouble.
@@ -164,7 +174,8 @@ func (s *spell) change(copies map[string]*record.Item) Change {
 	change := changeIn(s.in, s.item.Class, s.kind)
 	change.Subject, change.CopyID = s.about, s.item.CopyID
 	change.Seconds, change.Count = s.item.Seconds, s.item.Count
-	change.Superseded, change.Repeated = !s.current, s.known
+	change.Superseded = !s.current
+	change.Repeated = s.known && !s.isSignedAgain()
 	if s.item.Class == record.UnresolvedItem {
 		change.Reasons = strings.Split(s.item.Reasons, ",")
 	}

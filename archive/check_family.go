@@ -124,7 +124,7 @@ func (f *familyCheck) verifyAndCompare() error {
 			err = history.add(newTrail(s), summary.Number)
 		}
 		// A verified snapshot's damage has been named.
-		if record.IsFault(err) && !f.wholly {
+		if wire.IsVerdict(err) && !f.wholly {
 			f.faults = append(f.faults, uncomparable(summary)...)
 		}
 		if _, err := record.Split(err); err != nil {
@@ -202,7 +202,7 @@ func (f *familyCheck) judgeAgreement(newest *record.Summary) error {
 	}
 	held, err := f.kept.hold(f.files, subject, newest)
 	f.keptResults = append(f.keptResults, held)
-	if record.IsFault(err) {
+	if wire.IsVerdict(err) {
 		f.faults = append(f.faults, record.Damage(record.HintThisSnapshot, "damage keeps snapshot %s from being held against the kept records", newest.Snapshot)...)
 		return nil
 	}

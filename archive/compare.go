@@ -150,7 +150,7 @@ func (s *storing) compareWithEach(own *shelf.Snapshot, relatives []*record.Summa
 	ownTrail := newTrail(own)
 	for _, summary := range relatives {
 		found, err := s.compareWith(ownTrail, summary)
-		if record.IsFault(err) {
+		if wire.IsVerdict(err) {
 			result.Uncompared++
 			continue
 		}

@@ -115,6 +115,7 @@ func (c *copying) verifyWhatIsLacking() error {
 		return err
 	}
 	c.Damage = inspection.Faults
+	c.Vanished = inspection.WritesLost
 	if err := c.noteLostStamps(); err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ func (c *copying) lostLinks() (restored []record.Link, rest []wire.Digest, err e
 func (c *copying) noteLostStamps() error {
 	damageBefore := len(c.rows.Damage())
 	gaps, err := stampGaps(c.rows)
-	c.Vanished = len(gaps) > 0 || len(c.rows.Damage()) > damageBefore
+	c.Vanished = c.Vanished || len(gaps) > 0 || len(c.rows.Damage()) > damageBefore
 	c.Damage = append(c.Damage, stampGapFaults(gaps)...)
 	return err
 }

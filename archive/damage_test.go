@@ -186,7 +186,7 @@ func TestDamageNamesEachSnapshotAffectedAndOneCopyRepairsAll(t *testing.T) {
 	if statuses(report) != "damaged damaged sound" || report.Snapshots[0].Known || report.Snapshots[1].Faults[0].Member != wire.OfferPath {
 		t.Fatalf("got %+v", report)
 	}
-	if _, err := f.export(before.Snapshots[0].SnapshotID); !record.IsFault(err) {
+	if _, err := f.export(before.Snapshots[0].SnapshotID); !wire.IsVerdict(err) {
 		t.Errorf("the export of a damaged snapshot gave %v", err)
 	}
 	const rows = "SELECT id || hex(frame) FROM pieces ORDER BY id"
@@ -253,7 +253,7 @@ func TestDamagedPagesAreDamage(t *testing.T) {
 			t.Errorf("%s: got %+v", name, report)
 		}
 		// An import may succeed or be refused, but for no other reason.
-		if _, err := f.try(w.bundles[1], ImportOptions{}); err != nil && !record.IsFault(err) {
+		if _, err := f.try(w.bundles[1], ImportOptions{}); err != nil && !wire.IsVerdict(err) {
 			t.Errorf("%s: the import gave %v", name, err)
 		}
 	}

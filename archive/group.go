@@ -29,6 +29,7 @@ type Group struct {
 	// Doubts has every reason not to take the figures for the whole story: "damage",
 	// "fallbacks", "forks", "gaps", "overdue", "unresolved" or "untrusted". Any
 	// agreement that has a part in the group adds its own, whatever its month.
+	// A total may also have [DoubtNoMatch].
 	Doubts []string `json:"doubts"`
 
 	// Agreements leaves out those that Untrusted counts, and so do the other figures, but for Forks.
@@ -60,10 +61,16 @@ type Group struct {
 	Unfinished      int64      `json:"unfinished"`
 	UnfinishedSince *time.Time `json:"unfinished_since"`
 
+	// Selection says that a filter of verdicts has left agreements out, of this group or another.
+	Selection bool `json:"selection"`
+
 	TrustChecked bool     `json:"trust_checked"`
 	Signers      []Signer `json:"signers"`
 	Amounts      []Amount `json:"amounts"`
 }
+
+// DoubtNoMatch is the doubt of a total of nothing.
+const DoubtNoMatch = "no_match"
 
 // Silent counts the agreements that report no copy, of which no answer speaks.
 func (g Group) Silent() int64 {
@@ -205,6 +212,7 @@ func (t *groupTally) finish(coverage Coverage) Group {
 	t.Doubts = slices.Sorted(maps.Keys(t.doubts))
 	t.Answer = t.answer()
 	t.TrustChecked = coverage.TrustChecked
+	t.Selection = coverage.OtherVerdicts > 0
 	t.Signers = slices.SortedFunc(maps.Keys(t.signers), weakestFirst)
 	for _, currency := range slices.Sorted(maps.Keys(t.amounts)) {
 		sums := t.amounts[currency]

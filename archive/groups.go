@@ -100,9 +100,9 @@ func addTo(one *surveyed, filter Filter, groupings ...*grouping) ([]heldCopy, er
 	if err != nil {
 		return nil, err
 	}
-	// A month whose copies are left out for lack of trust must not read as clean.
+	// A month whose copies are left out for lack of trust, or by a fork, must not read as clean.
 	claimed := []wire.Time{one.madeAt()}
-	if !one.counts() || one.fellBack() || len(one.others) > 0 {
+	if !one.counts() || one.fellBack() || len(one.divergences) > 0 || len(one.others) > 0 {
 		acquisitions, err := one.acquisitions()
 		if err != nil {
 			return nil, err
@@ -147,4 +147,13 @@ func (g *grouping) finish(coverage Coverage) []Group {
 }
 
 // only returns the one group of a grouping without dimensions.
-func (g *grouping) only(coverage Coverage) Group { return g.tallyOf(nil, 0).finish(coverage) }
+func (g *grouping) only(coverage Coverage) Group {
+	isEmpty := len(g.tallies) == 0
+	total := g.tallyOf(nil, 0)
+	// A filter of verdicts may have kept these agreements from the sums.
+	total.doubt("untrusted", coverage.Untrusted > 0)
+	total.doubt("fallbacks", coverage.Fallbacks > 0)
+	total.doubt("forks", coverage.Forked > 0)
+	total.doubt(DoubtNoMatch, isEmpty)
+	return total.finish(coverage)
+}

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -93,6 +92,31 @@ func TestAMonthIsInDoubtIfAnyAgreementWithAPartInItIs(t *testing.T) {
 	}
 }
 
+func TestARollbackLeavesInDoubtTheMonthOfTheCopyThatItDrops(t *testing.T) {
+	thorough(t)
+	w := newWorld(t, "storage-free", march)
+	terms := acme
+	terms.Access, terms.Use = 100*day, 100*day
+	a := w.Agree("one", terms)
+	w.Wait(31 * day)
+	w.keepFor(a, 20*day)
+	breach := w.export("one")
+	f := newFile(t, w.roots(), breach, w.exportWith("DELETE FROM intakes", "one", march.Add(60*day)))
+	wantAnswers(t, must(f.groups(w.roots(), Filter{}, ByMonth)), "2025-03 cannot_tell[forks]", "2025-04 cannot_tell[forks]")
+
+	april := Filter{PrincipalID: acme.Principal, From: march.Add(30 * day)}
+	wantAnswers(t, must(f.groups(w.roots(), april, ByPrincipal)), "urn:org:acme cannot_tell[forks]")
+	_, pack, err := f.packOnly(april, w.roots())
+	ok(t, err)
+	if len(pack.Snapshots) != 2 {
+		t.Errorf("the pack has %+v", pack.Snapshots)
+	}
+	total := must(f.groups(w.roots(), Filter{Verdicts: []metrics.Retention{metrics.Within}})).Total
+	if total.Answer != AnswerCannotTell || !total.Selection || !slices.Equal(total.Doubts, []string{"forks", DoubtNoMatch}) {
+		t.Errorf("a filter of verdicts gave the total %+v", total)
+	}
+}
+
 func TestAForkThatNamesAnotherCompanyLeavesNeitherClean(t *testing.T) {
 	thorough(t)
 	f := newFile(t, nil)
@@ -128,10 +152,10 @@ func TestNoGroupOfADamagedArchiveReadsAsClean(t *testing.T) {
 		f := sound.clone(t)
 		f.tamper(statement)
 		grouped, err := f.groups(w.roots(), Filter{}, ByPrincipal)
-		if !record.IsFault(err) || slices.ContainsFunc(grouped.Groups, func(g Group) bool { return g.Answer != AnswerCannotTell }) {
+		if !wire.IsVerdict(err) || slices.ContainsFunc(grouped.Groups, func(g Group) bool { return g.Answer != AnswerCannotTell }) {
 			t.Errorf("%s: got %+v, %v", statement, grouped, err)
 		}
-		if _, changed, err := f.changes(w.roots(), Since{}); !record.IsFault(err) || changed.Head != "" {
+		if _, changed, err := f.changes(w.roots(), Since{}); !wire.IsVerdict(err) || changed.Head != "" {
 			t.Errorf("%s: the changes ended with %+v, %v", statement, changed, err)
 		}
 	}

@@ -55,7 +55,7 @@ func divergences(files *shelf.Shelf, summaries []*record.Summary, known knownSet
 		if err == nil {
 			err = w.add(newTrail(next), summary.Number)
 		}
-		if record.IsFault(err) {
+		if wire.IsVerdict(err) {
 			faults = append(faults, uncomparable(summary)...)
 		} else if err != nil {
 			return nil, nil, err

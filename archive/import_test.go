@@ -18,6 +18,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -43,7 +44,7 @@ func TestCorpusComesBackByteForByteOrLeavesNothing(t *testing.T) {
 			}
 			imported, err := f.try(corpus(c.Bundle), ImportOptions{Verify: options})
 			if !c.Valid {
-				if left := f.leftBehind(); !record.IsFault(err) || len(left) > 0 {
+				if left := f.leftBehind(); !wire.IsVerdict(err) || len(left) > 0 {
 					t.Fatalf("got %v, and the files %v", err, left)
 				}
 				return
@@ -148,7 +149,7 @@ func TestSnapshotFromTheFutureIsRefused(t *testing.T) {
 	path := w.export("one")
 	f := newFile(t, w.roots())
 	_, err := f.try(path, ImportOptions{})
-	if left := f.leftBehind(); record.IsFault(err) || !strings.Contains(fmt.Sprint(err), "in the future") || len(left) > 0 {
+	if left := f.leftBehind(); wire.IsVerdict(err) || !strings.Contains(fmt.Sprint(err), "in the future") || len(left) > 0 {
 		t.Errorf("got %v, and the files %v", err, left)
 	}
 }
@@ -179,7 +180,7 @@ func TestOtherDatabasesAreRefusedUntouched(t *testing.T) {
 		_, importErr := f.try(w.bundles[1], ImportOptions{})
 		_, openErr := Open(t.Context(), f.path)
 		for _, err := range []error{importErr, openErr} {
-			if record.IsFault(err) || !strings.Contains(fmt.Sprint(err), want) {
+			if wire.IsVerdict(err) || !strings.Contains(fmt.Sprint(err), want) {
 				t.Errorf("got %v, want %s", err, want)
 			}
 		}

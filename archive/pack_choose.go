@@ -87,8 +87,9 @@ func (p *packing) choose(q *inquiry, f *family) error {
 	var concerned []*record.Summary
 	for _, s := range standings {
 		ofAgreement := f.ofAgreement(s.subject.Agreement, ownSummaries)
-		doubts := newStanding(q.agreement(s), divergencesOf(divergences, ofAgreement)).Doubts
-		wanted, err := p.wants(&surveyed{standing: s, q: q, family: f, named: true}, doubts)
+		one := &surveyed{standing: s, q: q, family: f, named: true, history: ofAgreement, divergences: divergencesOf(divergences, ofAgreement)}
+		doubts := newStanding(q.agreement(s), one.divergences).Doubts
+		wanted, err := p.wants(one, doubts)
 		if err != nil {
 			return err
 		}

@@ -13,6 +13,8 @@ import (
 	"sync"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -66,7 +68,7 @@ func (p *packing) export(e *packEntry, searched map[wire.Digest]bool) error {
 		return err
 	}
 	p.damagedStamps += pair.DamagedStamps
-	e.Bundle = "bundles/" + e.stem() + ".odexa.tar.zst"
+	e.Bundle = "bundles/" + e.stem() + container.Extension
 	if err := p.folder.write(e.Bundle, func(w io.Writer) error { return pair.Export(w, func(wire.Listed) {}) }); err != nil {
 		return err
 	}
@@ -76,7 +78,7 @@ func (p *packing) export(e *packEntry, searched map[wire.Digest]bool) error {
 	if pair.Stamp == nil {
 		return nil
 	}
-	e.Stamp = e.Bundle + ".ers"
+	e.Stamp = e.Bundle + stamp.Suffix
 	return p.folder.writeBytes(e.Stamp, pair.Stamp)
 }
 

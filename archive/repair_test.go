@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 func TestNoImportTakesALostLinksPlace(t *testing.T) {
@@ -72,7 +72,7 @@ func TestEvidenceComesOutOfAFileThatSQLiteRefuses(t *testing.T) {
 			if report := must(a.Check(t.Context(), f.roots, CheckOptions{})); report.Intact() || statuses(report) != "sound sound sound" {
 				t.Errorf("got %+v", report)
 			}
-			if listed, err := a.List(t.Context()); len(listed) != 3 || !record.IsFault(err) {
+			if listed, err := a.List(t.Context()); len(listed) != 3 || !wire.IsVerdict(err) {
 				t.Errorf("listed %d snapshots, with %v", len(listed), err)
 			}
 			var packed bytes.Buffer

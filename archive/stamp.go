@@ -100,7 +100,7 @@ func (u *unstamped) consider(entry record.Entry) error {
 		return nil
 	}
 	snapshot, err := u.files.Snapshot(entry.Snapshot)
-	if record.IsFault(err) {
+	if wire.IsVerdict(err) {
 		u.faults = append(u.faults, record.Damage(record.HintThisSnapshot, "snapshot %s was not stamped, since its manifest is missing or changed", entry.Snapshot)...)
 		return nil
 	}

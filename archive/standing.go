@@ -30,6 +30,7 @@ type Doubts struct {
 
 func newStanding(agreement Agreement, divergences []Divergence) Standing {
 	s := Standing{Agreement: agreement, Divergences: divergences}
+	s.Forked = len(divergences) > 0
 	if s.FellBack() {
 		s.Doubts.Refused = s.Refused
 		s.Doubts.Refusal = s.Refusal[0].Code

@@ -26,9 +26,17 @@ func (a *Archive) Summary(ctx context.Context, roots *trust.Roots, filter Filter
 	summary := &Summary{Verdicts: map[metrics.Retention]int{}, ByteSeconds: new(big.Int)}
 	survey := newSurvey(filter, false)
 	err := survey.run(ctx, a, roots, func(one *surveyed) error {
-		if one.named {
-			summary.add(one.q.agreement(one.standing))
+		if !one.named {
+			return nil
 		}
+		withdrawn, err := one.q.signedAfterWithdrawal(one.view)
+		if err != nil {
+			return err
+		}
+		agreement := one.q.agreement(one.standing)
+		agreement.Findings += int64(len(withdrawn))
+		agreement.Forked = len(one.divergences) > 0
+		summary.add(agreement)
 		return nil
 	})
 	slices.SortStableFunc(summary.Agreements, func(a, b Agreement) int { return a.key().Compare(b.key()) })

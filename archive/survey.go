@@ -21,6 +21,8 @@ type Coverage struct {
 	Fallbacks int
 	// Forked counts those with a fork or a rollback.
 	Forked int
+	// OtherVerdicts counts those that the filter's Verdicts leave out.
+	OtherVerdicts int
 	// Damaged says that the archive is, so that anything may be missing.
 	Damaged bool
 	// Unknown has what the filter names and no agreement has, such as "client" and its id.
@@ -38,6 +40,13 @@ type surveyed struct {
 	// others are those of the agreement's other subjects that the filter names.
 	others      []*record.Subject
 	divergences []Divergence
+	// history is all the agreement's snapshots. It is needed only if they diverge.
+	history []*record.Summary
+}
+
+// names reports whether the filter names a subject of this agreement.
+func (s *surveyed) names(subject *record.Subject) bool {
+	return s.named && subject == s.subject || slices.Contains(s.others, subject)
 }
 
 // counts reports whether the figures may be added to an answer. A summary is still
@@ -82,7 +91,7 @@ func (s *survey) run(ctx context.Context, a *Archive, roots *trust.Roots, each f
 func (s *survey) runIn(q *inquiry, each func(*surveyed) error) error {
 	s.coverage.TrustChecked = q.anchors != nil
 	err := q.eachFamily(func(f *family) error { return s.visit(q, f, each) })
-	if record.IsFault(err) {
+	if wire.IsVerdict(err) {
 		s.coverage.Damaged = true
 		s.coverage.Unknown = nil
 	}
@@ -111,7 +120,8 @@ func (s *survey) visit(q *inquiry, f *family, each func(*surveyed) error) error 
 	}
 	for _, standing := range standings {
 		one := &surveyed{standing: standing, q: q, family: f, named: s.criteria.hold(standing.subject)}
-		one.divergences = divergencesOf(divergences, f.ofAgreement(one.subject.Agreement, all))
+		one.history = f.ofAgreement(one.subject.Agreement, all)
+		one.divergences = divergencesOf(divergences, one.history)
 		for _, subject := range f.subjects {
 			if subject != one.subject && subject.Agreement == one.subject.Agreement && s.criteria.hold(subject) {
 				one.others = append(one.others, subject)
@@ -141,6 +151,7 @@ func (s *survey) offer(one *surveyed, each func(*surveyed) error) error {
 		s.coverage.Forked++
 	}
 	if !s.filter.hasVerdict(one.listed().RetentionVerdict()) {
+		s.coverage.OtherVerdicts++
 		return nil
 	}
 	return each(one)
@@ -155,9 +166,33 @@ func (s *survey) isInRange(one *surveyed) (bool, error) {
 	return slices.ContainsFunc(acquisitions, s.filter.spans), err
 }
 
-// acquisitions dates every copy that is claimed, also in a newer snapshot that is refused.
+// claimants are the snapshots that between them show every copy that is claimed:
+// also in a newer one that is refused, or in one that a later has dropped.
+func (s *surveyed) claimants() ([]*view, error) {
+	if len(s.divergences) == 0 {
+		return slices.Compact([]*view{s.view, s.newest}), nil
+	}
+	haveSameCopies := func(a, b *record.Summary) bool {
+		return !a.Brief() && !b.Brief() && a.Subject == b.Subject && a.LastDetail == b.LastDetail
+	}
+	var views []*view
+	for _, summary := range slices.CompactFunc(slices.Clone(s.history), haveSameCopies) {
+		v, err := s.q.view(s.family.subjectOf(summary), summary)
+		if err != nil {
+			return nil, err
+		}
+		views = append(views, v)
+	}
+	return views, nil
+}
+
+// acquisitions dates every copy that is claimed.
 func (s *surveyed) acquisitions() (times []wire.Time, err error) {
-	for _, v := range slices.Compact([]*view{s.view, s.newest}) {
+	claimants, err := s.claimants()
+	if err != nil {
+		return nil, err
+	}
+	for _, v := range claimants {
 		items, err := s.q.items(v)
 		if err != nil {
 			return nil, err
@@ -167,6 +202,8 @@ func (s *surveyed) acquisitions() (times []wire.Time, err error) {
 				times = append(times, v.acquiredAt(item))
 			}
 		}
+		slices.Sort(times)
+		times = slices.Compact(times)
 	}
 	return times, nil
 }

@@ -107,7 +107,7 @@ func (t *transaction) completeNewest() error {
 // complete leaves a damaged snapshot as it is, for a check to name.
 func (t *transaction) complete(brief *record.Summary, verifying *verifying, relatives []*record.Summary) error {
 	d, err := verifying.derivationOf(t.stock.Shelf, brief.Snapshot)
-	if record.IsFault(err) {
+	if wire.IsVerdict(err) {
 		return nil
 	}
 	if err != nil {

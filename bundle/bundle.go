@@ -13,7 +13,7 @@ import (
 )
 
 // Extension ends the name of a bundle file.
-const Extension = ".odexa.tar.zst"
+const Extension = container.Extension
 
 // Reader yields a bundle's files once, in order. It is a [verify.Source].
 type Reader struct {

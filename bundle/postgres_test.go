@@ -95,6 +95,8 @@ func TestPostgreSQLThatDoesNotFitSaysWhy(t *testing.T) {
 		`DROP TABLE admissions`:                                                                    "store schema postgres",
 		`ALTER TABLE assets RENAME TO theirs; CREATE VIEW assets AS TABLE theirs`:                  "this user needs SELECT on it",
 		`ALTER TABLE intakes ENABLE ROW LEVEL SECURITY`:                                            "row-level security may hide rows of table intakes",
+		`ALTER TABLE intakes ENABLE ROW LEVEL SECURITY; ALTER TABLE intakes RENAME TO theirs;
+		 CREATE VIEW intakes WITH (security_invoker) AS TABLE theirs; GRANT SELECT ON intakes TO PUBLIC`: "row-level security may hide rows of table intakes",
 		`DELETE FROM meta`:                       "no meta row",
 		`DELETE FROM intakes WHERE sequence = 1`: "bad_sequence",
 	} {

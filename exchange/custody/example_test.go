@@ -3,10 +3,8 @@ package custody_test
 import (
 	"bytes"
 	"context"
-	"crypto/ecdsa"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"log"
 	"net/http"
 	"os"
@@ -15,6 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
+	"github.com/odexaevidence/odexa-evidence/keys"
 )
 
 // The files are those of docs/custody.md: a key from `odexa-evidence keygen`, a
@@ -22,12 +21,11 @@ import (
 func Example() {
 	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
 	defer stop()
-	block, _ := pem.Decode(must(os.ReadFile("agent.pem")))
 	roots := x509.NewCertPool() // with a public certificate, leave HTTP out
 	roots.AppendCertsFromPEM(must(os.ReadFile("tls.pem")))
 	client := must(agent.New(agent.Config{
 		Credential: must(exchange.LoadCredential("agent.json")),
-		Key:        must(x509.ParsePKCS8PrivateKey(block.Bytes)).(*ecdsa.PrivateKey),
+		Key:        must(keys.LoadPrivate("agent.pem")),
 		HTTP:       &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}},
 	}))
 	agreement := must(client.Open("deal")) // or make one, with client.Offer and client.Accept

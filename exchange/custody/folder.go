@@ -106,6 +106,11 @@ func checkDedicated(dir string) error {
 	return err
 }
 
+func holdsCopies(dir string) bool {
+	entries, _ := os.ReadDir(dir) // whoever lists the copies meets the error
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasSuffix(entry.Name(), copySuffix) })
+}
+
 // findUnknown notes the copies that the journal does not know. An intent precedes
 // every file, so the journal has lost records, or the file is someone else's.
 func (f *folder) findUnknown(known func(wire.ID) bool) error {

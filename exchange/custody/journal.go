@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -106,6 +107,10 @@ func (j *journal) catchUp(apply func(*record) error) error {
 	fresh, err := j.unread()
 	if err != nil || len(fresh) == 0 && j.lines > 0 {
 		return err
+	}
+	// The header is on disk before any copy, so no crash leaves copies without it.
+	if j.lines == 0 && j.isTorn(fresh) && holdsCopies(filepath.Dir(j.path)) {
+		return lostJournal("%s is empty or cut short, but the folder holds copies", j.path)
 	}
 	for len(fresh) > 0 {
 		line, rest, whole := bytes.Cut(fresh, []byte("\n"))

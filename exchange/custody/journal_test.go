@@ -81,6 +81,7 @@ func TestDamageIsRefusedAndLosesNothing(t *testing.T) {
 	w.refuses(slices.Concat(whole, make([]byte, maxLine+1)), "line 6 fails")
 	w.refuses(slices.Concat(whole, []byte("a note")), "line 6 fails")
 	w.refuses(slices.Concat(whole, []byte("\n")), "an editor has added")
+	w.refuses(whole[:40], "empty or cut short")
 	w.refuses([]byte("abc"), "no custody journal")
 	w.refuses(make([]byte, 16<<20+1), "over the limit")
 

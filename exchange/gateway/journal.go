@@ -218,11 +218,15 @@ type Entry struct {
 
 // ReadJournal calls each for every entry, oldest first. A gateway may be running.
 func ReadJournal(ctx context.Context, path string, each func(Entry) error) error {
-	db, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadOnly})
+	visitor, err := sqlite.Visit(ctx, path)
 	if err != nil {
 		return fmt.Errorf("cannot open the journal: %w", err)
 	}
-	defer db.Close()
+	defer visitor.Close()
+	return visitor.Use(func(db *sql.DB, _ func() error) error { return readEntries(ctx, db, path, each) })
+}
+
+func readEntries(ctx context.Context, db *sql.DB, path string, each func(Entry) error) error {
 	if _, err := ownerOf(ctx, db); err != nil {
 		return fmt.Errorf("cannot read %s: %w", path, err)
 	}

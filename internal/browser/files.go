@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
@@ -31,7 +32,7 @@ func (f File) inFolder() bool { return strings.Contains(f.Path, "/") }
 
 const (
 	packTrustFile  = "trust.json"
-	stampExtension = ".ers"
+	stampExtension = stamp.Suffix
 )
 
 // plan is the part that each file plays.

@@ -241,6 +241,7 @@ func TestABucketThatIgnoresConditionsIsRefused(t *testing.T) {
 }
 
 func TestAVersionedBucketOutlastsADeleteAndAnOverwrite(t *testing.T) {
+	s3test.NeedMinIO(t) // gofakes3 does not list a key's versions newest first
 	tamperWith(newBucketRig(t, s3test.Versioned, 1, 2, 3), "does not lock its objects")
 }
 

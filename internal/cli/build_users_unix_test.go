@@ -39,8 +39,13 @@ func sharedDesk(t *testing.T) *desk {
 	return d
 }
 
-// buildAsVisitor runs as nobody if the test is root, whom permissions do not bind.
 func (d *desk) buildAsVisitor(store, pattern string) {
+	d.Helper()
+	d.runAsVisitor(0, pattern, "build", "--store", store, "--key", "key.pem", "--agreement", "plain", "--at", "2026-03-02", "--dry-run")
+}
+
+// runAsVisitor runs as nobody if the test is root, whom permissions do not bind.
+func (d *desk) runAsVisitor(exit int, pattern string, args ...string) {
 	d.Helper()
 	command := func(args ...string) *exec.Cmd {
 		cmd := d.command(filepath.Join(d.dir, frame.Name), args...)
@@ -52,7 +57,21 @@ func (d *desk) buildAsVisitor(store, pattern string) {
 	if err := command("--version").Run(); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) {
 		d.Skipf("cannot run a program as another user here: %v", err)
 	}
-	d.expect(command("build", "--store", store, "--key", "key.pem", "--agreement", "plain", "--at", "2026-03-02", "--dry-run"), 0, pattern)
+	d.expect(command(args...), exit, pattern)
+}
+
+func TestAnotherUsersCommandLeavesNothingBesideADatabase(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("needs a second user")
+	}
+	d := sharedDesk(t)
+	d.writeStore(`PRAGMA user_version = 0`)()
+	d.must(os.Chmod(filepath.Join(d.dir, "live"), 0o777))
+	d.runAsVisitor(2, "run this as its owner", "service", "clients", "--store", "live/store.db")
+	d.runAsVisitor(2, "cannot read", "gateway", "journal", "live/store.db")
+	if sqlite.HasLog(filepath.Join(d.dir, "live/store.db")) {
+		t.Error("a -wal file was left")
+	}
 }
 
 // writeStore leaves its statement in the -wal file until the writer is closed.

@@ -19,6 +19,8 @@ var (
 	secretText = regexp.MustCompile(`PRIVATE KEY-----|(?s)\{(.*[\s,])?[\\"']*(d|secret)[\\"']*\s*:`)
 	// A bare secret, or a whole file in base64 or hex.
 	bareToken = regexp.MustCompile(`^[\w+/=\s-]{26,}$`)
+	// Words and numbers, as in a path. Random text is next to never so.
+	wordsOnly = regexp.MustCompile(`^([A-Z]?[a-z]{0,20}\d{0,8}([/_ -]|$))+$`)
 )
 
 // HoldsSecret reports whether text has a private key or a credential in it.
@@ -34,7 +36,8 @@ func MayBeSecret(name string) bool {
 			return false
 		}
 	}
-	return bareToken.MatchString(name) && strings.ContainsAny(name, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+	hasMoreThanSmallLetters := strings.ContainsAny(name, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+	return bareToken.MatchString(name) && hasMoreThanSmallLetters && !wordsOnly.MatchString(name)
 }
 
 // Open is [os.Open], but its error never repeats a secret given in place of path.

@@ -12,9 +12,10 @@ import (
 const question = "Was the content kept too long?"
 
 const (
-	no         = "No."
-	notSoFar   = "Not so far."
-	cannotTell = "Cannot tell."
+	no              = "No."
+	notSoFar        = "Not so far."
+	cannotTell      = "Cannot tell."
+	nothingReported = "Nothing reported."
 )
 
 // answer replies to the question, and says how sure one can be.
@@ -119,7 +120,7 @@ func (y *custody) retentionAnswer() answer {
 	case metrics.Unaccounted:
 		return y.unaccountedAnswer()
 	case metrics.NothingReported:
-		return answer{Tone: Neutral, Short: "Nothing reported.", Detail: "The agent reported no copy, which does not show that it kept none."}
+		a = answer{Tone: Neutral, Short: nothingReported, Detail: "The agent reported no copy, which does not show that it kept none."}
 	case metrics.Pending:
 		n := s.Copies - s.Ended
 		a = answer{Tone: Neutral, Short: notSoFar, Detail: fmt.Sprintf("%s %s not yet reported as deleted, and no such report is overdue.", y.share(n), verb(n, "is", "are"))}
@@ -128,7 +129,7 @@ func (y *custody) retentionAnswer() answer {
 	}
 	if len(y.figures.Gaps) > 0 {
 		a.Short = cannotTell
-		a.Detail += " But those reports may not be the whole story."
+		a.Detail += " But the reports may not be the whole story."
 	}
 	return a
 }

@@ -161,7 +161,7 @@ func checkUnverified(t *testing.T, found *peek.Bundle) {
 func checkTables(t *testing.T, measured *metrics.Measurement) {
 	figures := measured.Figures
 	var text, copies, findings strings.Builder
-	Metrics(&text, measured)
+	Metrics(&text, measured, Doubts{})
 	if err := errors.Join(CopiesCSV(&copies, measured), FindingsCSV(&findings, figures)); err != nil {
 		t.Fatal(err)
 	}

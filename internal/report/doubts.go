@@ -40,7 +40,7 @@ func (a answer) inDoubt(doubts Doubts) answer {
 	if a.Tone != Bad {
 		a.Tone = Warning
 	}
-	if a.Short == no || a.Short == notSoFar {
+	if a.Short == no || a.Short == notSoFar || a.Short == nothingReported {
 		a.Short = cannotTell
 	}
 	return a

@@ -164,5 +164,5 @@ func writeRecord(w io.Writer, kind string, record *peek.Record) {
 	if bytes.Count(payload, []byte("["))+bytes.Count(payload, []byte("{")) < 100 {
 		payload.Indent(jsontext.WithIndent("  ")) // peek gives only valid JSON
 	}
-	fmt.Fprintf(w, "%s %s, key %q\n%s\n", kind, record.Digest, record.Kid, PlainLines(string(payload)))
+	fmt.Fprintf(w, "%s %s, key %q\n%s\n", kind, record.Digest, record.Kid, plainLines(string(payload)))
 }

@@ -51,7 +51,7 @@ func problem(text string, count *int) *junitProblem {
 	}
 	*count++
 	summary, _, _ := strings.Cut(text, "\n")
-	return &junitProblem{Plain(summary), PlainLines(text)}
+	return &junitProblem{Plain(summary), plainLines(text)}
 }
 
 // JUnit writes cases as one suite of JUnit XML.
@@ -61,7 +61,7 @@ func JUnit(w io.Writer, suite string, cases []Case) error {
 	file.Tests = len(cases)
 	for _, c := range cases {
 		file.Suite.Cases = append(file.Suite.Cases,
-			junitCase{Plain(c.Name), suite, problem(c.Failure, &file.Failures), problem(c.Error, &file.Errors), PlainLines(c.Output)})
+			junitCase{Plain(c.Name), suite, problem(c.Failure, &file.Failures), problem(c.Error, &file.Errors), plainLines(c.Output)})
 	}
 	file.Suite.junitCounts = file.junitCounts
 	text, err := xml.MarshalIndent(file, "", "  ")

@@ -16,11 +16,11 @@ import (
 const examples = 5
 
 // Metrics writes the figures for a reader who has not seen the format.
-func Metrics(w io.Writer, measured *metrics.Measurement) {
+func Metrics(w io.Writer, measured *metrics.Measurement, doubts Doubts) {
 	y := custodyOf(measured)
 	figures := measured.Figures
 	fmt.Fprintf(w, "Agreement %q of %s, as of %s\n", figures.AgreementID, y.Manifest.Binding.Origin, when(wire.TimeOf(figures.AsOf)))
-	a := y.answer()
+	a := y.answer().inDoubt(doubts)
 	if figures.SnapshotID == nil {
 		fmt.Fprintln(w, "From the provider's own store, not from a signed snapshot")
 		a.Caveat = "" // the provider is the reader

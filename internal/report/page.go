@@ -113,7 +113,7 @@ func Page(w io.Writer, run Run, measured *metrics.Measurement) error {
 	v.MoreUnresolved = len(figures.Unresolved) - compared
 
 	text := y.TermsText[:min(len(y.TermsText), maxTermsBytes)]
-	v.TermsText = PlainLines(strings.TrimRight(strings.TrimPrefix(string(text), "\uFEFF"), "\r\n"))
+	v.TermsText = plainLines(strings.TrimRight(strings.TrimPrefix(string(text), "\uFEFF"), "\r\n"))
 	v.TermsCut = len(text) < len(y.TermsText)
 
 	// Unpinned keys come first, so that the limit never hides that there are some.

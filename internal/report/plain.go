@@ -37,8 +37,8 @@ func Clipped(text string, most int) string {
 	return strings.ToValidUTF8(text[:most], "") + "…"
 }
 
-// PlainLines is [Plain] for text of several lines, whose line ends and tabs it keeps.
-func PlainLines(text string) string {
+// plainLines is [Plain] for text of several lines, whose line ends and tabs it keeps.
+func plainLines(text string) string {
 	lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
 	for i, line := range lines {
 		columns := strings.Split(line, "\t")

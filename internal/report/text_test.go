@@ -33,7 +33,7 @@ func TestHumanUnits(t *testing.T) {
 		{price(250, "QQQ"), "250 minor units of QQQ"},
 		{series(strings.Fields("a b c d e f g h i j")), "a, b, c, d, e, f, g, h and 2 more"},
 		{Plain("é\x1b[2J\n\u202e\xff\u009b"), `é\x1b[2J\n\u202e\xff\u009b`},
-		{PlainLines("a\tb\r\nc\rd\x07"), "a\tb\nc\\rd\\a"},
+		{plainLines("a\tb\r\nc\rd\x07"), "a\tb\nc\\rd\\a"},
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])

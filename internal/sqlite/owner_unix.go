@@ -17,3 +17,10 @@ func createsFilesForOwner(path string) bool {
 	user := os.Geteuid()
 	return user == 0 || user == int(info.Sys().(*syscall.Stat_t).Uid)
 }
+
+// WouldLockOwnerOut reports whether [Open] would leave -wal and -shm files of this
+// user beside a WAL database. Only a user who can write it removes them again.
+func WouldLockOwnerOut(path string) bool {
+	const write = 0x2
+	return !createsFilesForOwner(path) && !HasLog(path) && syscall.Access(path, write) == syscall.EACCES
+}

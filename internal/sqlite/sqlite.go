@@ -49,10 +49,14 @@ type Options struct {
 // Open opens the database at path. Commits are durable, and a transaction takes
 // the write lock when it begins unless it is declared read-only.
 func Open(path string, options Options) (*sql.DB, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return nil, fmt.Errorf("%s is a folder, not a database", path)
-	} else if err != nil && options.Access != Create {
+	switch info, err := os.Stat(path); {
+	case err != nil && options.Access != Create:
 		return nil, err
+	case err != nil:
+	case info.IsDir():
+		return nil, fmt.Errorf("%s is a folder, not a database", path)
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a regular file, so it cannot be a database", path)
 	}
 	absolute, err := files.Resolve(path)
 	if err != nil {

@@ -56,13 +56,16 @@ var errNotAFile = errors.New("the agreement service keeps its store in a SQLite 
 // isConnectionString reports whether a name that no file has is meant for a server.
 func isConnectionString(name string) bool {
 	_, err := os.Lstat(name)
-	return err != nil && (strings.Contains(name, "://") || strings.Contains(name, "password="))
+	return err != nil && (strings.Contains(name, "://") || strings.Contains(strings.ToLower(name), "password="))
 }
 
 // Open opens an existing store for writing.
 func Open(ctx context.Context, path string) (*Store, error) {
 	if isConnectionString(path) {
 		return nil, errNotAFile
+	}
+	if sqlite.WouldLockOwnerOut(path) {
+		return nil, fmt.Errorf("this user cannot write the store %s, and would leave files beside it that lock its owner out; run this as its owner", path)
 	}
 	db, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadWrite})
 	if err != nil {
@@ -150,13 +153,6 @@ type Tx struct {
 // Each calls scan for every row of a query.
 func (tx *Tx) Each(scan func(*sql.Rows) error, query string, args ...any) error {
 	return sqlite.Each(tx.ctx, tx, scan, query, args...)
-}
-
-// LatestTime returns the time of an agreement's latest row. A writer dates its
-// next row no earlier.
-func (tx *Tx) LatestTime(receipt *wire.Receipt) (wire.Time, error) {
-	times, err := tx.LastTimes(receipt.AgreementID)
-	return times.Latest(receipt), err
 }
 
 // Read runs read on one consistent snapshot.

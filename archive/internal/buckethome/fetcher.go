@@ -93,7 +93,7 @@ func (f *fetcher) find(ctx context.Context, p pack) (*storedPack, error) {
 		}
 		f.packs = map[string]*storedPack{}
 		for key, object := range listed {
-			f.packs[key] = &storedPack{Object: object, exists: true}
+			f.packs[key] = &storedPack{Object: object, exists: !object.Erased}
 		}
 	}
 	if f.packs[p.key()] == nil { // it may be newer than the listing
@@ -101,7 +101,7 @@ func (f *fetcher) find(ctx context.Context, p pack) (*storedPack, error) {
 		if err != nil {
 			return nil, err
 		}
-		f.packs[p.key()] = &storedPack{Object: object, exists: exists}
+		f.packs[p.key()] = &storedPack{Object: object, exists: exists && !object.Erased}
 	}
 	return f.packs[p.key()], nil
 }

@@ -43,7 +43,7 @@ func (r *reader) Inspect(depth record.Depth) (record.Inspection, error) {
 		return record.Inspection{}, err
 	}
 	locked, err := r.fetcher.bucket.Locks(r.ctx)
-	return record.Inspection{Faults: faults, Locked: &locked}, err
+	return record.Inspection{Faults: faults, WritesLost: len(r.faults) > 0, Locked: &locked}, err
 }
 
 // tampering names what was done to an object whose first version is still there.

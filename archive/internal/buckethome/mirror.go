@@ -232,6 +232,8 @@ func (r *replaying) add(w sqlhome.IndexWriter, object objects.Object, data []byt
 	}
 	beforeIsKnown := gap == 0 && (before.Number == 0 || before.Checksum != wire.Digest{})
 	switch {
+	case object.Erased:
+		r.lose("the object %s is missing; only its delete marker is left", name)
 	case err == errMalformed:
 		r.lose("the object %s %s", name, wasChanged)
 	case err != nil:

@@ -37,6 +37,9 @@ func parseAddress(name string) (address, error) {
 		return address{}, fmt.Errorf("%s is not of the form s3://BUCKET/PREFIX; a server's address goes in AWS_ENDPOINT_URL", wire.Quote(name))
 	}
 	bucket, prefix, _ := strings.Cut(strings.TrimRight(name[len(scheme):], "/"), "/")
+	if strings.Contains(bucket, ":") { // it may be a key and its secret
+		return address{}, errors.New("a bucket's name has no colon; give s3://BUCKET/PREFIX, and put a server's address in AWS_ENDPOINT_URL")
+	}
 	if s3utils.CheckValidBucketNameStrict(bucket) != nil {
 		const message = "%s is not the name of a bucket; give s3://BUCKET/PREFIX, and put a server's address in AWS_ENDPOINT_URL"
 		return address{}, fmt.Errorf(message, wire.Quote(bucket))

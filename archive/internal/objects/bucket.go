@@ -49,7 +49,7 @@ func configure(name string) (*Bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := &minio.Options{Creds: s.credentials, Secure: s.endpoint.Scheme == "https", Transport: s.transport, Region: s.region, MaxRetries: 1}
+	options := &minio.Options{Creds: s.credentials, Secure: s.endpoint.Scheme == "https", Transport: strictListings{s.transport}, Region: s.region, MaxRetries: 1}
 	client, err := minio.NewCore(s.endpoint.Host, options)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the endpoint %s: %w", s.endpoint, err)
@@ -105,6 +105,8 @@ type Object struct {
 	// Hidden says that the key was deleted, and Overwritten that it has a later
 	// version with other bytes. Only a versioned bucket shows either.
 	Hidden, Overwritten bool
+	// Erased says that nothing but a delete marker is left of it.
+	Erased bool
 
 	version string
 }
@@ -127,7 +129,12 @@ func (b *Bucket) List(ctx context.Context, prefix string) (found map[string]Obje
 			}
 			later, hasLater := found[key]
 			overwritten := later.Overwritten || hasLater && later.ETag != version.ETag
-			found[key] = Object{key, version.Size, version.ETag, hidden[key], overwritten, version.VersionID}
+			found[key] = Object{Key: key, Size: version.Size, ETag: version.ETag, Hidden: hidden[key], Overwritten: overwritten, version: version.VersionID}
+		}
+		for key := range hidden {
+			if _, hasVersion := found[key]; !hasVersion {
+				found[key] = Object{Key: key, Erased: true}
+			}
 		}
 		return ctx.Err() // at which the listing stops as if it were whole
 	})

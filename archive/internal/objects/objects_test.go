@@ -188,6 +188,17 @@ func TestRetriesEndAndShowNoSecret(t *testing.T) {
 	}
 }
 
+func TestAPageInPlaceOfAListingIsNoEmptyBucket(t *testing.T) {
+	b := impatient(t, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "<html><body>maintenance</body></html>")
+	})
+	_, err := b.List(t.Context(), "")
+	wantError(t, err, "not a listing")
+	b.versioned = true
+	_, err = b.List(t.Context(), "")
+	wantError(t, err, "cannot reach")
+}
+
 func TestADenialNamesThePermission(t *testing.T) {
 	var requests atomic.Int64
 	b := impatient(t, func(w http.ResponseWriter, r *http.Request) {

@@ -34,9 +34,3 @@ func Split(err error) (wire.Faults, error) {
 	}
 	return nil, err
 }
-
-// IsFault reports whether err is a verdict.
-func IsFault(err error) bool {
-	_, ok := errors.AsType[wire.Faults](err)
-	return ok
-}

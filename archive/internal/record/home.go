@@ -120,6 +120,8 @@ const (
 // Inspection is what a home has to say about itself.
 type Inspection struct {
 	Faults wire.Faults
+	// WritesLost says that whole writes are gone, so that no row tells what they held.
+	WritesLost bool
 	// Locked says whether a bucket locks its objects. It is nil for a file.
 	Locked *bool
 }

@@ -35,7 +35,7 @@ func OpenIndex(ctx context.Context, path string) (*Index, error) {
 	}
 	if err := x.session.run(ctx, append(statements, indexObjects("table")...)...); err != nil {
 		db.Close()
-		return nil, ExplainIndex(err)
+		return nil, explainIndex(err)
 	}
 	return x, nil
 }
@@ -58,8 +58,8 @@ func indexObjects(kind string) (statements []string) {
 	return statements
 }
 
-// ExplainIndex never gives a fault, since an index holds no evidence.
-func ExplainIndex(err error) error {
+// explainIndex never gives a fault, since an index holds no evidence.
+func explainIndex(err error) error {
 	if sqlite.Code(err) == 0 {
 		return err
 	}
@@ -72,9 +72,9 @@ func (x *Index) Close() error { return x.db.Close() }
 func (x *Index) Read(ctx context.Context) (record.Reader, error) {
 	r := x.home.newReader(ctx, x.session)
 	if err := r.stopAtPresent(record.Pieces, record.Details, record.Imports, record.Summaries, record.Stamps, record.Asides); err != nil {
-		return nil, ExplainIndex(err)
+		return nil, explainIndex(err)
 	}
-	return r, ExplainIndex(r.loadAsides())
+	return r, explainIndex(r.loadAsides())
 }
 
 // Notes returns what [IndexWriter.Note] was given, in order.
@@ -84,7 +84,7 @@ func (x *Index) Notes(ctx context.Context) (notes [][]byte, err error) {
 		note, _ := row[0].([]byte)
 		notes = append(notes, note)
 	}
-	return notes, ExplainIndex(err)
+	return notes, explainIndex(err)
 }
 
 // IndexWriter is one transaction.
@@ -92,7 +92,7 @@ type IndexWriter struct{ *writer }
 
 // Write keeps all that change adds, or after an error nothing. Readers wait for it.
 func (x *Index) Write(ctx context.Context, change func(IndexWriter) error) error {
-	return ExplainIndex(x.write(ctx, change))
+	return explainIndex(x.write(ctx, change))
 }
 
 func (x *Index) write(ctx context.Context, change func(IndexWriter) error) error {

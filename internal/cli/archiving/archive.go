@@ -92,6 +92,9 @@ func runArchiveConflicts(c *frame.Call, db *archive.Archive) error {
 		c.Result(found, func(w io.Writer) { archivereport.Conflicts(w, c.String("archive"), found) })
 		return c.Stdout.Err
 	})
+	if listed > 0 {
+		c.Warn("trust was not looked at; `archive summary` shows which of these the trust file accepts")
+	}
 	if err == nil && listed == 0 && !c.JSON {
 		c.Printf("no fork or rollback, and no unresolved copy or finding in any newest snapshot\n")
 	}

@@ -130,7 +130,10 @@ func (r *changesRun) list(c *frame.Call) error {
 			return damage
 		}
 		rows.flush()
-		r.head = changed.Head
+		// A mistyped filter must not use up the alarms of the one that was meant.
+		if len(changed.Coverage.Unknown) == 0 {
+			r.head = changed.Head
+		}
 		totals := archivereport.ChangeTotals(changed, rows.count, alarms)
 		r.cases = append(r.cases, totalCase(c, totals, changed.Coverage, damage))
 		return q.finish(totals, changed.Coverage, damage)
@@ -142,7 +145,7 @@ func totalCase(c *frame.Call, totals string, coverage archive.Coverage, damage e
 	if damage != nil {
 		return report.Case{Name: name, Error: damage.Error()}
 	}
-	lines := append(archivereport.Caveats(coverage), totals)
+	lines := slices.Concat(archivereport.Unknowns(coverage), archivereport.Caveats(coverage), []string{totals})
 	if !coverage.TrustChecked {
 		lines = append(lines, "trust was not looked at")
 	}

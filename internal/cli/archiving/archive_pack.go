@@ -7,6 +7,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
@@ -32,7 +33,7 @@ func runArchivePack(c *frame.Call, db *archive.Archive) error {
 		return err
 	}
 	pack, err := db.Pack(c.Ctx(), q.roots, q.filter, c.String("out"), archive.PackOptions{Version: c.App.Version})
-	if frame.IsFaults(err) && q.csv { // a list of faults is no CSV
+	if wire.IsVerdict(err) && q.csv { // a list of faults is no CSV
 		c.Judge(err)
 		c.Warn("there is no pack: %v; run `archive check`", err)
 		return nil

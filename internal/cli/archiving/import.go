@@ -11,6 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -52,7 +53,7 @@ func runImport(c *frame.Call) error {
 	}
 	run := &importing{kinds: kinds, operands: operands, printer: inputs.NewPrinter(c)}
 	err = run.open(c)
-	if err != nil && len(operands) > 0 && !frame.IsFaults(err) {
+	if err != nil && len(operands) > 0 && !wire.IsVerdict(err) {
 		return inputs.FailEach(c, operands, err)
 	}
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -43,7 +44,7 @@ func readQuestion(c *frame.Call) (q question, err error) {
 }
 
 // hasAnswer says whether there is anything to print after this error.
-func hasAnswer(err error) bool { return err == nil || frame.IsFaults(err) }
+func hasAnswer(err error) bool { return err == nil || wire.IsVerdict(err) }
 
 // finish follows the rows. Where those are for a program, it writes to standard error.
 func (q question) finish(totals string, coverage archive.Coverage, damage error) error {

@@ -116,7 +116,7 @@ func copyBundle(to io.Writer, stream io.Reader) error {
 	defer src.Close()
 	for {
 		_, _, err := src.Next()
-		if err == io.EOF || frame.IsFaults(err) {
+		if err == io.EOF || wire.IsVerdict(err) {
 			return nil
 		}
 		if err != nil {

@@ -79,7 +79,7 @@ func runMetrics(c *frame.Call) error {
 		*metrics.Figures
 		Doubts report.Doubts `json:"doubts,omitzero"`
 	}{measured.Figures, doubts}
-	c.Result(result, func(w io.Writer) { report.Metrics(w, measured) })
+	c.Result(result, func(w io.Writer) { report.Metrics(w, measured, doubts) })
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
@@ -48,7 +49,7 @@ func reportPortfolio(c *frame.Call) error {
 	}
 	return inputs.WithArchive(c, func(db *archive.Archive) error {
 		overview, damage := db.Overview(c.Ctx(), roots, filter)
-		if damage != nil && !frame.IsFaults(damage) {
+		if damage != nil && !wire.IsVerdict(damage) {
 			return damage
 		}
 		filters := typedFlags(c, inputs.FilterFlags())

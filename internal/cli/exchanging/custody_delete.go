@@ -142,7 +142,7 @@ func custodyTickCommand() *cli.Command {
 			changed, err := executor.Tick()
 			k.printCopies(place, changed...)
 			isQuiet = isQuiet && len(changed) == 0 && err == nil
-			return err
+			return errors.Join(err, k.warnOfUnknownFiles(place, executor))
 		}
 		sweep := func(place custody.Place, refusal error) error {
 			isQuiet = false
@@ -154,6 +154,15 @@ func custodyTickCommand() *cli.Command {
 		}
 		return err
 	})
+}
+
+// warnOfUnknownFiles keeps a copy that no deadline will delete from passing in silence.
+func (k keeper) warnOfUnknownFiles(place custody.Place, executor *custody.Executor) error {
+	status, err := executor.Status()
+	for _, name := range status.UnknownFiles {
+		k.Warn("the journal in %s does not know %s, so only `custody purge` deletes it", place.Dir(), name)
+	}
+	return err
 }
 
 func custodyFlushCommand() *cli.Command {

@@ -11,6 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
@@ -77,7 +78,7 @@ func runRestore(c *frame.Call) error {
 		return err
 	}
 	restored, err := service.Restore(c.Ctx(), c.String("store"), from, config)
-	if frame.IsFaults(err) {
+	if wire.IsVerdict(err) {
 		c.Warn("no store was made: %v", err)
 		return err
 	}

@@ -63,8 +63,9 @@ func IsSecretAsName(name string) bool {
 	return err != nil && files.MayBeSecret(name)
 }
 
-// passwordInURL finds user:PASSWORD@, whatever the password holds, and password=PASSWORD.
-var passwordInURL = regexp.MustCompile(`(?s)://[^:/]*(:.+@)|(password=[^&]+)`)
+// passwordInURL finds user:PASSWORD@, whatever the password holds, and password=PASSWORD
+// in any case and spacing. The end of that depends on the syntax, so it takes all that follows.
+var passwordInURL = regexp.MustCompile(`(?is):/+[^:/]*(:.+@)|(password\s*=.+)`)
 
 // HoldsPassword says that no file has this name, and that it is a URL with a password.
 func HoldsPassword(name string) bool {

@@ -149,8 +149,3 @@ func (s *stickyWriter) Write(data []byte) (n int, _ error) {
 	}
 	return n, s.Err
 }
-
-func IsFaults(err error) bool {
-	_, ok := errors.AsType[wire.Faults](err)
-	return ok
-}

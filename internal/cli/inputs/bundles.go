@@ -13,6 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
@@ -127,7 +128,7 @@ func bundlesIn(c *frame.Call, folder string) (operands []Operand) {
 		case strings.HasSuffix(name, bundle.Extension):
 			bundles[name] = true
 			operands = append(operands, foundBundle(path))
-		case !bundles[strings.TrimSuffix(name, StampExtension)]:
+		case !bundles[strings.TrimSuffix(name, stamp.Suffix)]:
 			c.Warn("warning: passed over %s: its name does not end in %s", path, bundle.Extension)
 		}
 	}
@@ -144,7 +145,7 @@ func bundlesIn(c *frame.Call, folder string) (operands []Operand) {
 func withoutStamps(operands []Operand) []Operand {
 	stamps := map[string]bool{}
 	for _, next := range operands {
-		stamps[next.Name+StampExtension] = true
+		stamps[next.Name+stamp.Suffix] = true
 	}
 	return slices.DeleteFunc(operands, func(next Operand) bool { return stamps[next.Name] })
 }

@@ -3,7 +3,6 @@ package inputs
 import (
 	"errors"
 	"io/fs"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
@@ -103,8 +103,8 @@ func JoinNames[T ~string](names []T) string {
 
 // WarnOfUnknown keeps a mistyped filter from passing for a clean answer.
 func WarnOfUnknown(c *frame.Call, coverage archive.Coverage) {
-	for _, name := range slices.Sorted(maps.Keys(coverage.Unknown)) {
-		c.Warn("warning: the archive knows no %s %q, so this says nothing of it; `archive summary` shows those that it knows", name, coverage.Unknown[name])
+	for _, line := range archivereport.Unknowns(coverage) {
+		c.Warn("warning: %s", line)
 	}
 }
 

@@ -17,9 +17,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
-// StampExtension follows a bundle's whole name in the name of its stamp.
-const StampExtension = ".ers"
-
 const noAuthority = "the trust file pins no timestamp authority; pin one with `" + frame.Name + " trust tsa CERT`"
 
 func StampFlag() cli.Flag {
@@ -38,7 +35,7 @@ func StampPath(bundle string) string {
 	if base := filepath.Base(bundle); base == "." || base == ".." {
 		bundle, _ = filepath.Abs(bundle) // without a working folder there is no bundle either
 	}
-	return bundle + StampExtension
+	return bundle + stamp.Suffix
 }
 
 func hasStampBeside(bundle string) bool {
@@ -105,7 +102,7 @@ func readStamp(path string) ([]byte, error) {
 
 func (k *Checker) warnOfStamps(operands []Operand) {
 	if k.Options.Stamps != nil && len(operands) > 1 {
-		k.Warn("warning: each --stamp is held against every bundle; to give each its own, name it BUNDLE%s", StampExtension)
+		k.Warn("warning: each --stamp is held against every bundle; to give each its own, name it BUNDLE%s", stamp.Suffix)
 	}
 	if k.Trusted.HasTimestampAuthority() {
 		return

@@ -10,6 +10,9 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
+// Extension ends the name of a bundle file.
+const Extension = ".odexa.tar.zst"
+
 // The layout of a tar header.
 const (
 	blockBytes = 512

@@ -34,15 +34,7 @@ type Compromise struct {
 }
 
 // CheckRevoked refuses a revoked key, whatever time its record states.
-func (a *Anchors) CheckRevoked(kid wire.ID, key wire.JWK) wire.Faults {
-	if len(a.Revoked) == 0 {
-		return nil
-	}
-	return a.CheckRevokedSigner(Signer{Thumbprint: key.Thumbprint(), Kid: kid})
-}
-
-// CheckRevokedSigner is CheckRevoked for a caller that has the thumbprint.
-func (a *Anchors) CheckRevokedSigner(signer Signer) wire.Faults {
+func (a *Anchors) CheckRevoked(signer Signer) wire.Faults {
 	if !a.Revoked[signer.Thumbprint] {
 		return nil
 	}

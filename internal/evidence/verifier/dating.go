@@ -97,7 +97,7 @@ func (r *run) noteUse(uses *keyUses, record signedRecord) wire.Faults {
 	if !uses.add(use) {
 		return nil
 	}
-	return r.Anchors.CheckRevokedSigner(use.Signer)
+	return r.Anchors.CheckRevoked(use.Signer)
 }
 
 // checkCompromised returns what a key's records rest on, if it is compromised.

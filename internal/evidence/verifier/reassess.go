@@ -33,7 +33,7 @@ func Reassess(reliance *claims.Reliance, dates claims.Dates, anchors *rules.Anch
 	var compromised []rules.Compromise
 	for i, signer := range reliance.Signers {
 		compromise, refusal := anchors.CheckCompromised(signer, dates.Latest[i], stampedAt)
-		faults = slices.Concat(faults, anchors.CheckRevokedSigner(signer), refusal)
+		faults = slices.Concat(faults, anchors.CheckRevoked(signer), refusal)
 		if compromise != nil {
 			compromised = append(compromised, *compromise)
 			faults = append(faults, origin.CheckAttested(*compromise)...)

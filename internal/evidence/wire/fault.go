@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -128,3 +129,9 @@ func Malformed[T ~string](what T, err error) Faults {
 // HintRepacked is the way out for a bundle that was packed again by hand.
 const HintRepacked = "it seems to have been repacked: verify the provider's original file, or extract this one, " +
 	"delete any files that were added (such as ._* and .DS_Store), and verify the folder that holds manifest.jws"
+
+// IsVerdict reports whether err has [Faults], and so is no failure to check.
+func IsVerdict(err error) bool {
+	_, ok := errors.AsType[Faults](err)
+	return ok
+}

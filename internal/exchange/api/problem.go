@@ -81,7 +81,7 @@ func Final(err error) bool {
 // AboutRecord reports whether err refuses one record, and says nothing of the next.
 func AboutRecord(err error) bool {
 	problem, ok := errors.AsType[*exchange.Problem](err)
-	return ok && wire.Hints[wire.Code(problem.Code)] != ""
+	return ok && wire.Code(problem.Code).IsFault()
 }
 
 // unknownToService is a service's not_found. A gateway gives that code for a missing file.

@@ -3,6 +3,8 @@ package archivereport
 import (
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
@@ -124,7 +126,7 @@ func (s Groups) Totals() string {
 }
 
 func totalOf(t archive.Group) string {
-	if t.Agreements+t.Copies == 0 && len(t.Doubts) == 0 {
+	if slices.Contains(t.Doubts, archive.DoubtNoMatch) {
 		return "total: no agreement matches"
 	}
 	over := fmt.Sprintf("%s of %s kept too long", report.Number(t.CopiesOver), report.Count(t.Copies, "copy"))
@@ -178,6 +180,15 @@ func Caveats(c archive.Coverage) (lines []string) {
 	}
 	if c.Forked > 0 {
 		lines = append(lines, "forked: "+report.Count(c.Forked, "agreement")+" with a fork or a rollback, whose other side may tell otherwise; see `archive conflicts`")
+	}
+	return lines
+}
+
+// Unknowns has a line for each value of a filter that no agreement has.
+func Unknowns(c archive.Coverage) (lines []string) {
+	const line = "the archive knows no %s %q, so this says nothing of it; `archive summary` shows those that it knows"
+	for _, name := range slices.Sorted(maps.Keys(c.Unknown)) {
+		lines = append(lines, fmt.Sprintf(line, name, c.Unknown[name]))
 	}
 	return lines
 }

@@ -52,6 +52,9 @@ func (s Summary) WriteText(w io.Writer) {
 		if r.Trust != archive.Untrusted && r.Gaps != nil && *r.Gaps > 0 {
 			fmt.Fprintf(w, "agreement %q has %s, so its reports may not be the whole story\n", r.AgreementID, report.Count(*r.Gaps, "gap"))
 		}
+		if r.Forked {
+			fmt.Fprintf(w, "agreement %q has a fork or a rollback, so another snapshot may tell otherwise\n", r.AgreementID)
+		}
 		if r.FellBack() {
 			fmt.Fprintf(w, "agreement %q counts by its snapshot of %s, since the trust file refuses %s: %s\n",
 				r.AgreementID, r.SnapshotAt.Format(time.RFC3339), report.Count(r.Refused, "newer one"), report.Plain(r.Refusal[0].Message))
@@ -78,11 +81,11 @@ func (s Summary) Totals() string {
 func (s Summary) WriteCSV(w io.Writer) error {
 	out := report.NewCSV(w, "origin", "service_id", "agreement_id", "client_id", "principal_id", "resource_url", "profile", "state", "retention", "party_trust",
 		"reports", "copies", "not_ended", "byte_seconds", "unresolved", "findings", "use_expires_at_utc", "snapshot_at_utc", "age_seconds", "snapshot_id",
-		"trust", "refused", "gaps")
+		"trust", "refused", "gaps", "forked")
 	for _, r := range s.Rows {
 		out.Row(r.Origin, r.ServiceID, r.AgreementID, r.ClientID, r.PrincipalID, r.ResourceURL, r.Profile, r.State, r.RetentionVerdict(), r.PartyTrust,
 			r.Reports, r.Copies, r.NotEnded, r.ByteSeconds, r.Unresolved, r.Findings, r.UseExpiresAt, r.SnapshotAt, r.AgeSeconds, r.SnapshotID,
-			string(r.Trust), r.Refused, r.Gaps)
+			string(r.Trust), r.Refused, r.Gaps, r.Forked)
 	}
 	return out.Flush()
 }

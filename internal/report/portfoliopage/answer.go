@@ -33,7 +33,7 @@ func replyTo(g archive.Group) reply {
 	case r.Tone != report.Good:
 	case !g.TrustChecked:
 		r.Tone = report.Warning
-	case g.Silent() > 0:
+	case g.Silent() > 0 || g.Selection:
 		r.Tone = report.Neutral
 	}
 	return r
@@ -92,9 +92,11 @@ func answerOf(o *archive.Overview) answer {
 	if t.Answer == archive.AnswerOtherFindings {
 		a.Words = "No report says so"
 	}
-	if t.Agreements+t.Copies == 0 && len(t.Doubts) == 0 {
-		a.reply = replies[archive.AnswerCannotTell]
+	if slices.Contains(t.Doubts, archive.DoubtNoMatch) {
 		a.Detail = "No agreement matches, so this page says nothing."
+	}
+	if t.Selection {
+		a.Detail += fmt.Sprintf(" This is a selection: it leaves out %s with other verdicts.", report.Count(c.OtherVerdicts, "agreement"))
 	}
 	var further, caveats sentences
 	further.add(t.Overdue > 0, "The deletion of %s is overdue, the longest by %s.", report.Count(t.Overdue, "copy"), report.Duration(t.WorstSecondsOverdue, false))
@@ -104,9 +106,6 @@ func answerOf(o *archive.Overview) answer {
 	further.add(c.Fallbacks > 0, "For %s an older snapshot stands in, since the trust file refuses the newest.", report.Count(c.Fallbacks, "agreement"))
 	further.add(c.Untrusted > 0, "Left out for lack of trust: %s.", report.Count(c.Untrusted, "agreement"))
 	further.add(silentOf(t) != "", "But %s, which does not show that none was kept.", silentOf(t))
-	if c.Untrusted+c.Fallbacks+c.Forked > 0 && a.Tone != report.Bad {
-		a.reply = replies[archive.AnswerCannotTell] // the filter's verdicts may have kept these from the total
-	}
 	caveats.add(c.Damaged, "The archive is damaged, so any figure here may be too low. Run “archive check”.")
 	caveats.add(!c.TrustChecked, "No trust file was given, so trust was not looked at: snapshots signed with a stolen key count like any other.")
 	attested := countOf(o.Principals, func(g archive.Group) bool {

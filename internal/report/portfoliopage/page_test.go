@@ -65,7 +65,8 @@ func TestThePageStaysSmallAndInertWhateverTheArchiveHolds(t *testing.T) {
 
 func TestTheAnswerIsGreenOnlyWhenNothingIsLeftOut(t *testing.T) {
 	within := archive.Group{Answer: archive.AnswerWithin, Agreements: 2, Copies: 3, TrustChecked: true}
-	unchecked, partly := within, within
+	unchecked, partly, selected := within, within, within
+	selected.Selection = true
 	unchecked.TrustChecked = false
 	partly.Verdicts = map[metrics.Retention]int64{archive.RetentionNotCovered: 1}
 	for _, c := range []struct {
@@ -75,8 +76,7 @@ func TestTheAnswerIsGreenOnlyWhenNothingIsLeftOut(t *testing.T) {
 		{archive.Overview{Total: within}, "good No"},
 		{archive.Overview{Total: unchecked}, "warning No"},
 		{archive.Overview{Total: partly}, "neutral No"},
-		{archive.Overview{Total: within, Coverage: archive.Coverage{Untrusted: 1}}, "warning Cannot tell"},
-		{archive.Overview{Total: archive.Group{Answer: archive.AnswerNothingReported}}, "warning Cannot tell"},
+		{archive.Overview{Total: selected}, "neutral No"},
 	} {
 		if tone, words, _ := Answer(&c.overview); fmt.Sprint(tone, " ", words) != c.want {
 			t.Errorf("%+v reads as %s %s, want %s", c.overview, tone, words, c.want)

@@ -25,10 +25,10 @@ var errBadURL = errors.New("the store's URL cannot be read, and is not shown sin
 // and the password file.
 func configOf(address string) (*pgx.ConnConfig, error) {
 	// A bare / or ? in a password ends the host early, and the rest of the password
-	// would be taken for a database's name, and printed.
+	// would be taken for a database's name, and printed. After a bare @ it would be the host's.
 	_, rest, _ := strings.Cut(address, "://")
 	hostEnd := strings.IndexAny(rest, "/?")
-	if strings.Contains(rest, "#") || hostEnd >= 0 && strings.Contains(rest[hostEnd:], "@") {
+	if strings.Contains(rest, "#") || strings.Count(rest, "@") > 1 || hostEnd >= 0 && strings.Contains(rest[hostEnd:], "@") {
 		return nil, errBadURL
 	}
 	config, err := pgx.ParseConfig(address)

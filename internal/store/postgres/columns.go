@@ -54,23 +54,25 @@ var evidenceTables = []table{
 // checkTables refuses, before any export, what would otherwise look like faulty
 // evidence, or like none.
 func checkTables(ctx context.Context, db *sql.DB) error {
+	tx, err := db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	// The server then refuses a query from which a policy could hide rows, through any view.
+	if _, err := tx.ExecContext(ctx, `SET LOCAL row_security = off`); err != nil {
+		return err
+	}
 	for _, t := range evidenceTables {
-		if err := t.checkTypes(ctx, db); err != nil {
+		if err := t.checkTypes(ctx, tx); err != nil {
 			return err
-		}
-		var filtered bool
-		if err := db.QueryRowContext(ctx, `SELECT row_security_active($1::text)`, t.name).Scan(&filtered); err != nil {
-			return err
-		}
-		if filtered {
-			return fmt.Errorf("row-level security may hide rows of table %s from this user; give the user BYPASSRLS, or choose the rows in a view", t.name)
 		}
 	}
 	return nil
 }
 
-func (t table) checkTypes(ctx context.Context, db *sql.DB) error {
-	types, err := t.typeNames(ctx, db)
+func (t table) checkTypes(ctx context.Context, tx *sql.Tx) error {
+	types, err := t.typeNames(ctx, tx)
 	if err != nil {
 		return t.explain(err)
 	}
@@ -81,7 +83,7 @@ func (t table) checkTypes(ctx context.Context, db *sql.DB) error {
 		// The driver has only a number for a type that it does not know.
 		var declared string
 		query := `SELECT pg_typeof((SELECT ` + c.name + ` FROM ` + t.name + ` LIMIT 0))::text`
-		if err := db.QueryRowContext(ctx, query).Scan(&declared); err != nil {
+		if err := tx.QueryRowContext(ctx, query).Scan(&declared); err != nil {
 			return err
 		}
 		return fmt.Errorf("column %s.%s has the type %s, %s", t.name, c.name, declared, c.content.advice)
@@ -89,12 +91,12 @@ func (t table) checkTypes(ctx context.Context, db *sql.DB) error {
 	return nil
 }
 
-func (t table) typeNames(ctx context.Context, db *sql.DB) (types []string, err error) {
+func (t table) typeNames(ctx context.Context, tx *sql.Tx) (types []string, err error) {
 	var names []string
 	for _, c := range t.columns {
 		names = append(names, c.name)
 	}
-	rows, err := db.QueryContext(ctx, `SELECT `+strings.Join(names, ", ")+` FROM `+t.name+` LIMIT 0`)
+	rows, err := tx.QueryContext(ctx, `SELECT `+strings.Join(names, ", ")+` FROM `+t.name+` LIMIT 0`)
 	if err != nil {
 		return nil, err
 	}
@@ -114,10 +116,12 @@ func (t table) explain(err error) error {
 	const insufficientPrivilege, undefinedTable = "42501", "42P01"
 	advice := "`odexa-evidence store schema postgres` prints the tables"
 	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
-		switch failure.Code {
-		case insufficientPrivilege:
+		switch {
+		case failure.Routine == "check_enable_rls":
+			return fmt.Errorf("row-level security may hide rows of table %s from this user; give the user BYPASSRLS, or choose the rows in a view", t.name)
+		case failure.Code == insufficientPrivilege:
 			advice = "this user needs SELECT on it"
-		case undefinedTable:
+		case failure.Code == undefinedTable:
 			advice += "; if they are in another schema, add search_path=SCHEMA to the URL's query, and grant USAGE on it"
 		}
 	}

@@ -24,7 +24,7 @@ func (r *Reader) Strays() ([]Stray, error) {
 		return nil, err
 	}
 	var strays []Stray
-	for _, log := range AgreementLogs {
+	for _, log := range agreementLogs {
 		groups, err := r.groups(TableOf(log), "agreement_id", r.dialect.findable)
 		if err != nil {
 			return nil, err

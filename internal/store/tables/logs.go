@@ -22,8 +22,8 @@ type logTable struct {
 	timeOf func(string) wire.Time
 }
 
-// AgreementLogs are the logs whose rows are kept under an agreement's id.
-var AgreementLogs = []wire.Section{wire.Payments, wire.Statuses, wire.Admissions, wire.Reports}
+// agreementLogs are the logs whose rows are kept under an agreement's id.
+var agreementLogs = []wire.Section{wire.Payments, wire.Statuses, wire.Admissions, wire.Reports}
 
 var logTables = map[wire.Section]logTable{
 	wire.Payments: {"payments", "jws", []string{"payment"}, signedTime[wire.Payment]},
@@ -34,10 +34,10 @@ var logTables = map[wire.Section]logTable{
 		[]string{"request_id", "gateway_id", "actions", "purposes", "admitted_at"}, plainTime},
 }
 
-// TableOf names the table of one of the [AgreementLogs].
+// TableOf names the table of one of the [agreementLogs].
 func TableOf(log wire.Section) string { return logTables[log].name }
 
-// Rows yields one of the [AgreementLogs] in order. It stops after an error.
+// Rows yields one of the [agreementLogs] in order. It stops after an error.
 func (r *Reader) Rows(log wire.Section, agreement wire.ID) iter.Seq2[Row, error] {
 	return r.rows(log, agreement, "ORDER BY sequence")
 }
@@ -81,7 +81,7 @@ func (times LastTimes) Latest(receipt *wire.Receipt) wire.Time {
 // LastTimes reads the last row of each of an agreement's logs.
 func (r *Reader) LastTimes(agreement wire.ID) (LastTimes, error) {
 	times := LastTimes{}
-	for _, log := range AgreementLogs {
+	for _, log := range agreementLogs {
 		for row, err := range r.rows(log, agreement, "ORDER BY sequence DESC LIMIT 1") {
 			if err != nil {
 				return nil, err

@@ -52,7 +52,7 @@ var shared = sync.OnceValue(func() *proxy {
 		forward.ErrorLog = log.New(io.Discard, "", 0)
 		p.server = forward
 	} else {
-		p.server = gofakes3.New(s3mem.New()).Server()
+		p.server = withoutLocks(gofakes3.New(s3mem.New()).Server())
 		server.Host = httptest.NewServer(p.server).Listener.Addr().String()
 	}
 	secret, _ := server.User.Password()
@@ -64,6 +64,17 @@ var shared = sync.OnceValue(func() *proxy {
 	}
 	return p
 })
+
+// withoutLocks answers a question that gofakes3 takes for a listing.
+func withoutLocks(server http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Has("object-lock") {
+			Refuse(w, http.StatusNotFound, "ObjectLockConfigurationNotFoundError", "")
+			return
+		}
+		server.ServeHTTP(w, r)
+	})
+}
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
@@ -201,6 +212,17 @@ func (b *Bucket) Put(key string, data []byte) {
 
 func (b *Bucket) Delete(key string) {
 	check(shared().direct.RemoveObject(context.Background(), b.name, prefix+key, minio.RemoveObjectOptions{}))
+}
+
+// Expire removes a key's versions and leaves its delete markers, as a lifecycle rule does.
+func (b *Bucket) Expire(key string) {
+	direct, ctx := shared().direct, context.Background()
+	for object := range direct.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: prefix + key, WithVersions: true}) {
+		check(object.Err)
+		if !object.IsDeleteMarker {
+			check(direct.RemoveObject(ctx, b.name, object.Key, minio.RemoveObjectOptions{VersionID: object.VersionID}))
+		}
+	}
 }
 
 // Clone copies the objects into a new plain bucket.
