@@ -222,7 +222,7 @@ func TestAWithdrawalThatIsLearntBetweenImportsRaisesItsAlarm(t *testing.T) {
 	thorough(t)
 	w := newWorld(t, "free", march)
 	a := w.Agree("one", fixtures.Terms{})
-	w.Wait(2 * time.Minute)
+	w.Wait(10 * time.Minute)
 	a.Send(a.Retrieve())
 	first := w.export("one")
 	a.Send(a.Retrieve())
