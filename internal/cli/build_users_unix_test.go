@@ -98,6 +98,22 @@ func TestBuildThroughALinkFindsTheRowsInTheWAL(t *testing.T) {
 	d.buildAsVisitor("link.db", " 2 reports,")
 }
 
+func TestBuildThroughALinkRefusesAWALThatItCannotRead(t *testing.T) {
+	d := sharedDesk(t)
+	d.writeStore(`CREATE TABLE later AS SELECT * FROM intakes WHERE sequence = 2; DELETE FROM intakes WHERE sequence = 2`)()
+	closeWriter := d.writeStore(`INSERT INTO intakes SELECT * FROM later`)
+	// A copy of a live store has the -wal file, and often no -shm file.
+	store, log := d.get("live/store.db"), d.get("live/store.db-wal")
+	closeWriter()
+	d.put("live/store.db", store)
+	d.put("live/store.db-wal", log)
+	d.must(os.Chmod(filepath.Join(d.dir, "live/store.db-wal"), 0o644))
+	d.must(os.Chmod(filepath.Join(d.dir, "live"), 0o555))
+	d.must(os.Symlink("live/store.db", filepath.Join(d.dir, "link.db")))
+
+	d.runAsVisitor(2, "a -wal file and no -shm file", "build", "--store", "link.db", "--key", "key.pem", "--agreement", "plain", "--at", "2026-03-02", "--dry-run")
+}
+
 func TestBuildAsAnotherUserLeavesNothingBesideTheStore(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can act as another user")
