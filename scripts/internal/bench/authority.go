@@ -17,8 +17,8 @@ type timestampServer struct {
 	trustFile string // a portfolio's, with the authority pinned too
 }
 
-func (b bench) startAuthority(portfolioDir string) timestampServer {
-	server := timestampServer{Authority: must(localtsa.New("bench")), trustFile: filepath.Join(b.dir, "stamping-trust.json")}
+func startAuthority(portfolioDir string) timestampServer {
+	server := timestampServer{Authority: must(localtsa.New("bench")), trustFile: filepath.Join(portfolioDir, "stamping-trust.json")}
 	copyFile(filepath.Join(portfolioDir, "trust.json"), server.trustFile)
 	check(trust.Edit(server.trustFile, func(editor *trust.Editor) error {
 		_, err := editor.PinTimestampAuthority(server.Authority.Certificate())
