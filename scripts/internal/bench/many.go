@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -25,10 +26,9 @@ var nightlyCommands = []step{
 	{"archive copy", "--to COPY"},
 }
 
-// many measures how each command grows with the number of agreements. The large
-// run lies amid ten small ones, so that the host's slow spells count for both.
+// many measures how each command grows with the number of agreements. Small runs
+// follow each other beside the large one, so that the host's slow spells count for both.
 func (b bench) many() {
-	const smallRuns = 10
 	small := b.beforeLastNight(portfolio{agreements: 2000, nights: 5})
 	defer small.authority.Close()
 	large := b.beforeLastNight(portfolio{agreements: 20000, nights: 5})
@@ -36,19 +36,13 @@ func (b bench) many() {
 
 	fmt.Printf("\n%-28s %9s %9s %9s %9s %12s\n", "night 5: processor seconds", "2,000", "20,000", "growth", "peak MiB", "bytes added")
 	for _, command := range nightlyCommands {
-		smallBefore, largeSize := b.scratchArchive("before"), sizeOf(large.db)
-		copyFile(small.db, smallBefore)
-		var smallTotal time.Duration
-		var largeRun usage
-		for run := range smallRuns {
-			copyFile(smallBefore, small.db)
-			smallTotal += small.take(command).cpu
-			if run == smallRuns/2-1 {
-				largeRun = large.take(command)
-			}
-		}
-		few, lots := smallTotal.Seconds()/smallRuns, largeRun.cpu.Seconds()
-		fmt.Printf("%-28s %9.2f %9.2f %9.1f %9.0f %12d\n", command.name, few, lots, lots/few, largeRun.peakMiB, sizeOf(large.db)-largeSize)
+		sizeBefore := sizeOf(large.db)
+		finished := make(chan usage, 1)
+		go func() { finished <- large.take(command) }()
+		few := small.repeat(command, func() bool { return len(finished) > 0 }).Seconds()
+		largeRun := <-finished
+		lots := largeRun.cpu.Seconds()
+		fmt.Printf("%-28s %9.2f %9.2f %9.1f %9.0f %12d\n", command.name, few, lots, lots/few, largeRun.peakMiB, sizeOf(large.db)-sizeBefore)
 	}
 	fmt.Printf("the large archive has %s; requests to its timestamp authority: %d\n", humanize.Bytes(uint64(sizeOf(large.db))), large.authority.Requests())
 }
@@ -70,8 +64,22 @@ func (b bench) beforeLastNight(p portfolio) nightlyJob {
 }
 
 func (j nightlyJob) take(command step) usage {
-	values := strings.NewReplacer("NIGHT", j.night, "HEAD", j.head, "COPY", j.scratchArchive("copy"),
+	values := strings.NewReplacer("NIGHT", j.night, "HEAD", j.head, "COPY", j.scratchArchive("copy-of-"+filepath.Base(j.db)),
 		"AUTHORITY", j.authority.URL, "STAMPING", j.authority.trustFile)
 	args := strings.Fields(command.name + " " + values.Replace(command.rest))
 	return j.run(j.data, 0, []string{"ODEXA_ARCHIVE=" + j.db}, args...)
+}
+
+// repeat returns the mean processor time of runs that each start from the same archive.
+func (j nightlyJob) repeat(command step, enough func() bool) time.Duration {
+	before := j.scratchArchive("before")
+	copyFile(j.db, before)
+	var total time.Duration
+	for runs := 1; ; runs++ {
+		total += j.take(command).cpu
+		if enough() {
+			return total / time.Duration(runs)
+		}
+		copyFile(before, j.db)
+	}
 }
