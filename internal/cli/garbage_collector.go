@@ -12,7 +12,7 @@ const (
 	leastGrowthPercent = 20
 	// Many agreements make a heap of pointers. It needs room in step with what there
 	// is to mark, or each agreement would cost more than the one before.
-	roomPerByteToMark = 4
+	roomPerByteToMark = 12
 	// No such room is given past this size, where memory matters more than time.
 	roomyHeapBytes = 160 << 20
 

@@ -10,7 +10,7 @@ func TestOnlyASmallHeapOfPointersGetsMoreRoom(t *testing.T) {
 	}{
 		{heap: 0, toMark: 0, want: 20},
 		{heap: 36 * mib, toMark: 1 * mib, want: 20},
-		{heap: 36 * mib, toMark: 20 * mib, want: 80},
+		{heap: 36 * mib, toMark: 5 * mib, want: 60},
 		{heap: 96 * mib, toMark: 90 * mib, want: 40},
 		{heap: 400 * mib, toMark: 300 * mib, want: 20},
 	} {

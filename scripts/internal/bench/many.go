@@ -11,13 +11,16 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// nightlyCommands are run in this order on an archive of the first four nights.
+var stamping = step{"archive stamp", "--tsa AUTHORITY --trust STAMPING"}
+
+// nightlyCommands are run in this order on an archive of the first four nights, all stamped.
 var nightlyCommands = []step{
 	{"verify", "NIGHT"},
 	{"import", "NIGHT"},
-	{"archive stamp", "--tsa AUTHORITY --trust STAMPING"},
+	stamping,
 	{"archive check --since", "HEAD --max-age 87600h"},
-	{"archive check --part", "1/10"},
+	// A tenth of 2,000 agreements, chosen by hash, can be far from 200.
+	{"archive check --part", "1/2"},
 	{"archive check", ""},
 	{"archive list", ""},
 	{"archive summary", ""},
@@ -33,6 +36,7 @@ func (b bench) many() {
 	defer small.authority.Close()
 	large := b.beforeLastNight(portfolio{agreements: 20000, nights: 5})
 	defer large.authority.Close()
+	requestsBefore := large.authority.Requests()
 
 	fmt.Printf("\n%-28s %9s %9s %9s %9s %12s\n", "night 5: processor seconds", "2,000", "20,000", "growth", "peak MiB", "bytes added")
 	for _, command := range nightlyCommands {
@@ -44,7 +48,7 @@ func (b bench) many() {
 		lots := largeRun.cpu.Seconds()
 		fmt.Printf("%-28s %9.2f %9.2f %9.1f %9.0f %12d\n", command.name, few, lots, lots/few, largeRun.peakMiB, sizeOf(large.db)-sizeBefore)
 	}
-	fmt.Printf("the large archive has %s; requests to its timestamp authority: %d\n", humanize.Bytes(uint64(sizeOf(large.db))), large.authority.Requests())
+	fmt.Printf("the large archive has %s; requests to its timestamp authority: %d\n", humanize.Bytes(uint64(sizeOf(large.db))), large.authority.Requests()-requestsBefore)
 }
 
 // nightlyJob is an archive that waits for a portfolio's last night.
@@ -60,6 +64,7 @@ func (b bench) beforeLastNight(p portfolio) nightlyJob {
 	b.importNights(job.data, job.db, 1, p.nights-1)
 	job.head = b.headOf(job.db)
 	job.authority = startAuthority(job.data)
+	job.take(stamping)
 	return job
 }
 
