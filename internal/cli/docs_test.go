@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -182,6 +183,21 @@ func TestEveryCertificateInTheManualHasANamedCurve(t *testing.T) {
 			if strings.Contains(line, "ec_paramgen_curve") && !strings.Contains(line, "ec_param_enc:named_curve") {
 				t.Errorf("%s: %s", page, line)
 			}
+		}
+	}
+}
+
+func TestTheCIGuidePinsNoActionThatRunsOnNode20(t *testing.T) {
+	firstOnNode24 := map[string]int{"actions/checkout": 5, "actions/setup-go": 6, "actions/upload-artifact": 6}
+	pins := regexp.MustCompile(`uses: (\S+)@v(\d+)`).FindAllStringSubmatch(readPage(t, "docs/ci.md"), -1)
+	if len(pins) == 0 {
+		t.Fatal("the guide pins no action")
+	}
+	for _, pin := range pins {
+		version, err := strconv.Atoi(pin[2])
+		first, known := firstOnNode24[pin[1]]
+		if err != nil || !known || version < first {
+			t.Errorf("%q is not known to run on Node 24", pin[0])
 		}
 	}
 }
