@@ -57,9 +57,6 @@ func manualPages(t *testing.T) []string {
 // to the clone's docs, fixtures and internal. Every command must succeed, but
 // for a line that ends in "# exits N". Other kinds of block are not run.
 func TestShellBlocksInTheManualRun(t *testing.T) {
-	if testing.Short() {
-		t.Skip("not in a short run: the scripts in testdata run the same commands")
-	}
 	t.Parallel()
 	for _, page := range manualPages(t) {
 		script := preludes[page]
