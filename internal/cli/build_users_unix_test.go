@@ -39,9 +39,9 @@ func sharedDesk(t *testing.T) *desk {
 	return d
 }
 
-func (d *desk) buildAsVisitor(store, pattern string) {
+func (d *desk) buildAsVisitor(exit int, store, pattern string) {
 	d.Helper()
-	d.runAsVisitor(0, pattern, "build", "--store", store, "--key", "key.pem", "--agreement", "plain", "--at", "2026-03-02", "--dry-run")
+	d.runAsVisitor(exit, pattern, "build", "--store", store, "--key", "key.pem", "--agreement", "plain", "--at", "2026-03-02", "--dry-run")
 }
 
 // runAsVisitor runs as nobody if the test is root, whom permissions do not bind.
@@ -83,25 +83,30 @@ func (d *desk) writeStore(statement string) (closeWriter func()) {
 	return func() { d.must(writer.Close()) }
 }
 
+const (
+	setSecondReportAside = `CREATE TABLE later AS SELECT * FROM intakes WHERE sequence = 2; DELETE FROM intakes WHERE sequence = 2`
+	putSecondReportBack  = `INSERT INTO intakes SELECT * FROM later`
+)
+
 func TestBuildThroughALinkFindsTheRowsInTheWAL(t *testing.T) {
 	d := sharedDesk(t)
-	d.writeStore(`CREATE TABLE later AS SELECT * FROM intakes WHERE sequence = 2; DELETE FROM intakes WHERE sequence = 2`)()
+	d.writeStore(setSecondReportAside)()
 	d.must(os.Symlink("live/store.db", filepath.Join(d.dir, "link.db")))
 	live := filepath.Join(d.dir, "live")
 	d.must(os.Chmod(live, 0o555))
-	d.buildAsVisitor("link.db", " 1 report,")
+	d.buildAsVisitor(0, "link.db", " 1 report,")
 
 	d.must(os.Chmod(live, 0o755))
-	closeWriter := d.writeStore(`INSERT INTO intakes SELECT * FROM later`)
+	closeWriter := d.writeStore(putSecondReportBack)
 	defer closeWriter()
 	d.must(os.Chmod(live, 0o555))
-	d.buildAsVisitor("link.db", " 2 reports,")
+	d.buildAsVisitor(0, "link.db", " 2 reports,")
 }
 
 func TestBuildThroughALinkRefusesAWALThatItCannotRead(t *testing.T) {
 	d := sharedDesk(t)
-	d.writeStore(`CREATE TABLE later AS SELECT * FROM intakes WHERE sequence = 2; DELETE FROM intakes WHERE sequence = 2`)()
-	closeWriter := d.writeStore(`INSERT INTO intakes SELECT * FROM later`)
+	d.writeStore(setSecondReportAside)()
+	closeWriter := d.writeStore(putSecondReportBack)
 	// A copy of a live store has the -wal file, and often no -shm file.
 	store, log := d.get("live/store.db"), d.get("live/store.db-wal")
 	closeWriter()
@@ -111,7 +116,7 @@ func TestBuildThroughALinkRefusesAWALThatItCannotRead(t *testing.T) {
 	d.must(os.Chmod(filepath.Join(d.dir, "live"), 0o555))
 	d.must(os.Symlink("live/store.db", filepath.Join(d.dir, "link.db")))
 
-	d.runAsVisitor(2, "a -wal file and no -shm file", "build", "--store", "link.db", "--key", "key.pem", "--agreement", "plain", "--at", "2026-03-02", "--dry-run")
+	d.buildAsVisitor(2, "link.db", "a -wal file and no -shm file")
 }
 
 func TestBuildAsAnotherUserLeavesNothingBesideTheStore(t *testing.T) {
@@ -121,7 +126,7 @@ func TestBuildAsAnotherUserLeavesNothingBesideTheStore(t *testing.T) {
 	d := sharedDesk(t)
 	d.writeStore(`CREATE TABLE own (a)`)()
 	d.must(os.Chmod(filepath.Join(d.dir, "live"), 0o777))
-	d.buildAsVisitor("live/store.db", " 2 reports,")
+	d.buildAsVisitor(0, "live/store.db", " 2 reports,")
 	if left, _ := filepath.Glob(filepath.Join(d.dir, "live/store.db-*")); len(left) > 0 {
 		t.Errorf("it left %q", left)
 	}
