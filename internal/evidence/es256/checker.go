@@ -9,9 +9,9 @@ const (
 	// tableAfter keeps an ordinary bundle on the standard library: a key earns a
 	// table only once it has been used this often.
 	tableAfter = 2000
-	// eagerTableAfter is a few times the uses that a table costs to build.
+	// eagerTableAfter is about twice the uses that a table costs to build.
 	eagerTableAfter = 200
-	// maxTables bounds memory, at 0.75 MiB a table.
+	// maxTables bounds memory, at 1.2 MiB a table.
 	maxTables      = 16
 	maxEagerTables = 48
 	// A table gives way to another key's after this many checks without a use.
@@ -23,7 +23,7 @@ const (
 // Check is one signature to verify. [Checker.Verify] sets Valid.
 type Check struct {
 	Key       Point
-	Input     []byte
+	Input     string
 	Signature Signature
 	Valid     bool
 }
@@ -51,12 +51,14 @@ type earnedTable struct {
 func (c *Checker) Verify(checks []*Check) {
 	var batch []tableCheck
 	var batched []*Check
+	var input []byte // one buffer for all
 	for _, check := range checks {
+		input = append(input[:0], check.Input...)
 		if t := c.tableFor(check.Key); t != nil {
-			batch = append(batch, tableCheck{t, sha256.Sum256(check.Input), check.Signature})
+			batch = append(batch, tableCheck{t, sha256.Sum256(input), check.Signature})
 			batched = append(batched, check)
 		} else {
-			check.Valid = Verify(check.Key, check.Input, check.Signature)
+			check.Valid = Verify(check.Key, input, check.Signature)
 		}
 	}
 	for i, valid := range verifyWithTables(batch) {

@@ -2,7 +2,9 @@ package es256
 
 import (
 	"crypto/elliptic"
+	"encoding/binary"
 	"math/big"
+	"slices"
 
 	"filippo.io/nistec"
 )
@@ -12,9 +14,16 @@ import (
 
 var order = elliptic.P256().Params().N
 
-// table holds [digit × 256^place]Q at [place][digit-1], so that multiplying
-// the key Q takes 32 additions and no doubling.
-type table [32][255]nistec.P256Point
+// A scalar is written in base 1024, with digits from -511 to 512.
+const (
+	digitBits = 10
+	radix     = 1 << digitBits
+	places    = 256/digitBits + 1 // the last has room for a carry
+)
+
+// table holds [digit × radix^place]Q at [place][digit-1], so that multiplying
+// the key Q takes one addition a place and no doubling.
+type table [places][radix / 2]nistec.P256Point
 
 // newTable returns nil for a point that is not on the curve.
 func newTable(key Point) *table {
@@ -29,7 +38,7 @@ func newTable(key Point) *table {
 		for digit := 1; digit < len(row); digit++ {
 			row[digit].Add(&row[digit-1], base)
 		}
-		base.Add(&row[len(row)-1], base)
+		base.Double(&row[len(row)-1])
 	}
 	return t
 }
@@ -100,17 +109,43 @@ func (t *table) combine(u1, u2 *[32]byte) ([]byte, bool) {
 		return nil, false
 	}
 	// Copying the terms out first lets their cache misses overlap.
-	var terms [len(t)]nistec.P256Point
-	count := 0
-	for place := range t {
-		if digit := u2[len(u2)-1-place]; digit != 0 {
-			terms[count].Set(&t[place][digit-1])
-			count++
+	var terms [places]nistec.P256Point
+	digits := digitsOf(u2)
+	for place, digit := range digits {
+		if digit != 0 {
+			terms[place].Set(&t[place][max(digit, -digit)-1])
 		}
 	}
-	for i := range count {
-		sum.Add(sum, &terms[i])
+	for place, digit := range digits {
+		term := &terms[place]
+		if digit < 0 {
+			term.Negate(term)
+		}
+		if digit != 0 {
+			sum.Add(sum, term)
+		}
 	}
 	x, err := sum.BytesX()
 	return x, err == nil
+}
+
+// digitsOf takes a big-endian scalar, and returns its lowest digit first.
+func digitsOf(scalar *[32]byte) (digits [places]int) {
+	var littleEndian [len(scalar) + 2]byte
+	copy(littleEndian[:], scalar[:])
+	slices.Reverse(littleEndian[:len(scalar)])
+	carry := 0
+	for place := range digits {
+		// A digit starts at an even bit, so two bytes hold it.
+		start := place * digitBits
+		twoBytes := int(binary.LittleEndian.Uint16(littleEndian[start/8:]))
+		digit := twoBytes>>(start%8)%radix + carry
+		carry = 0
+		if digit > radix/2 {
+			digit -= radix
+			carry = 1
+		}
+		digits[place] = digit
+	}
+	return digits
 }

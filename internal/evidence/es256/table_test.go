@@ -122,7 +122,7 @@ func TestTableAgreesWithStandardLibrary(t *testing.T) {
 		// The first addition is of u2's lowest digit. Making u1·G equal to that
 		// entry, or its negative, doubles or passes through infinity midway.
 		for name, sign := range map[string]*big.Int{"doubling": one, "infinity midway": neg(one)} {
-			for _, u2 := range []*big.Int{big.NewInt(77), big.NewInt(77 + 5<<8)} {
+			for _, u2 := range []*big.Int{big.NewInt(77), big.NewInt(77 + 5*radix)} {
 				u1 := mul(sign, mul(big.NewInt(77), d))
 				if total := mod(add(u1, mul(u2, d))); total.Sign() != 0 {
 					r := mod(xOf(timesG(total)))
@@ -131,6 +131,28 @@ func TestTableAgreesWithStandardLibrary(t *testing.T) {
 				}
 			}
 		}
+	}
+	compare(t, samples)
+}
+
+func TestTableAtTheEdgesOfEachDigit(t *testing.T) {
+	a := seeded()
+	d := a.scalar()
+	scalars := []*big.Int{neg(big.NewInt(1))}
+	for _, digit := range []int64{1, radix/2 - 1, radix / 2, radix/2 + 1, radix - 1} {
+		repeated := new(big.Int)
+		for place := range uint(places) {
+			alone := new(big.Int).Lsh(big.NewInt(digit), place*digitBits)
+			repeated = add(repeated, alone)
+			scalars = append(scalars, mod(alone), mod(repeated))
+		}
+	}
+	var samples []sample
+	for _, u2 := range scalars {
+		u1 := a.scalar()
+		r := mod(xOf(timesG(mod(add(u1, mul(u2, d))))))
+		s := mul(r, inv(u2))
+		samples = append(samples, sample{fmt.Sprintf("u2 is %x", u2), pointOf(timesG(d)), mul(u1, s), r, s, true})
 	}
 	compare(t, samples)
 }
@@ -171,7 +193,7 @@ func signedCheck(d int64) Check {
 	scalar := bytesOf(big.NewInt(d))
 	key := must(ecdsa.ParseRawPrivateKey(elliptic.P256(), scalar[:]))
 	input := fmt.Append(nil, "input ", d)
-	return Check{Key: must(PointOf(&key.PublicKey)), Input: input, Signature: must(Sign(key, input))}
+	return Check{Key: must(PointOf(&key.PublicKey)), Input: string(input), Signature: must(Sign(key, input))}
 }
 
 func TestOnlyBusyKeysGetTables(t *testing.T) {
@@ -185,7 +207,7 @@ func TestOnlyBusyKeysGetTables(t *testing.T) {
 				}
 			}
 			bad := good
-			bad.Input = []byte("other")
+			bad.Input = "other"
 			c.Verify([]*Check{&good, &bad})
 			if !good.Valid || bad.Valid {
 				t.Errorf("key %d: good %v, bad %v", d+1, good.Valid, bad.Valid)
@@ -203,7 +225,7 @@ func TestOtherCurvesAndPointsAreRefused(t *testing.T) {
 	}
 	check := signedCheck(1)
 	check.Key[63] ^= 1
-	if Verify(check.Key, check.Input, check.Signature) || newTable(check.Key) != nil {
+	if Verify(check.Key, []byte(check.Input), check.Signature) || newTable(check.Key) != nil {
 		t.Error("a point off the curve was taken for a key")
 	}
 }

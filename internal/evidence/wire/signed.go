@@ -119,7 +119,7 @@ func ParseEnvelope(token string) (Envelope, error) {
 
 // Check returns the signature check under key, for a batch.
 func (e *Envelope) Check(key JWK) es256.Check {
-	return es256.Check{Key: key.Point(), Input: []byte(e.Token[:e.signed]), Signature: e.signature}
+	return es256.Check{Key: key.Point(), Input: e.Token[:e.signed], Signature: e.signature}
 }
 
 // Detach returns the signature without the token.
@@ -130,7 +130,7 @@ func (e *Envelope) Detach() es256.Detached {
 // SignedBy reports whether the signature verifies under key.
 func (e *Envelope) SignedBy(key JWK) bool {
 	check := e.Check(key)
-	return es256.Verify(check.Key, check.Input, check.Signature)
+	return es256.Verify(check.Key, []byte(check.Input), check.Signature)
 }
 
 // Signed is a well-formed signed record. Its signature is not yet checked.
