@@ -47,7 +47,7 @@ func (m *Measurement) Copies() iter.Seq[Copy] {
 		if view == nil {
 			return
 		}
-		for _, c := range view.InOrder(func(*claims.Copy) bool { return true }) {
+		for _, c := range view.AllInOrder() {
 			if !yield(describeCopy(view, c)) {
 				return
 			}

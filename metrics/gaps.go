@@ -49,18 +49,20 @@ type joinedSpan struct {
 
 // restartExcess returns the most by which a joined span of several acquisitions
 // outlasts the retention period, or 0.
-func restartExcess(byStart []custody, retention wire.Seconds) int64 {
+func (t *tally) restartExcess(byStart []custody) int64 {
+	retention := t.Agreement.Offer.Body.RetentionSeconds
 	var greatest wire.Time
 	latest := map[wire.Digest]joinedSpan{}
 	for _, held := range byStart {
-		span, found := latest[held.content]
+		content := t.Reports.At(held.write).Written().ContentDigest
+		span, found := latest[content]
 		if !found || held.start > span.end {
 			span = joinedSpan{firstAcquired: held.acquired, lastAcquired: held.acquired}
 		}
 		span.firstAcquired = min(span.firstAcquired, held.acquired)
 		span.lastAcquired = max(span.lastAcquired, held.acquired)
 		span.end = max(span.end, held.last)
-		latest[held.content] = span
+		latest[content] = span
 		// A span's excess only grows as copies join it.
 		if span.firstAcquired != span.lastAcquired {
 			greatest = max(greatest, span.end-span.firstAcquired.Add(retention))

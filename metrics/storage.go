@@ -37,7 +37,7 @@ func (t *tally) measureStorage() {
 
 	byStart := t.custodyByStart()
 	measureCustody(storage, byStart)
-	if excess := restartExcess(byStart, t.Agreement.Offer.Body.RetentionSeconds); excess > 0 {
+	if excess := t.restartExcess(byStart); excess > 0 {
 		t.figures.Gaps = append(t.figures.Gaps, Gap{Kind: RetentionRestarted, Seconds: excess})
 	}
 }
@@ -101,7 +101,7 @@ func (t *tally) listUnresolved() {
 type custody struct {
 	start, last, acquired wire.Time
 	bytes                 int64
-	content               wire.Digest
+	write                 int // its position
 }
 
 func (t *tally) custodyByStart() []custody {
@@ -109,7 +109,7 @@ func (t *tally) custodyByStart() []custody {
 	for i := range t.Copies {
 		if c := &t.Copies[i]; c.HasCustody() {
 			written := t.Reports.At(int(c.Write)).Written()
-			all = append(all, custody{c.Start, c.Last, written.AcquiredAt, int64(written.Bytes), written.ContentDigest})
+			all = append(all, custody{c.Start, c.Last, written.AcquiredAt, int64(written.Bytes), int(c.Write)})
 		}
 	}
 	slices.SortFunc(all, func(a, b custody) int { return cmp.Compare(a.start, b.start) })

@@ -69,6 +69,9 @@ func (v *View) SecondsOverdue(c *Copy) int64 {
 	return int64(v.AsOf - c.Deadline)
 }
 
+// AllInOrder sorts only once. The caller must not change the result.
+func (v *View) AllInOrder() []*Copy { return v.inOrder() }
+
 // InOrder returns the chosen copies by their write's event id, then its digest.
 func (v *View) InOrder(chosen func(*Copy) bool) []*Copy {
 	// The id is looked up once for each copy, not at every comparison.
@@ -76,11 +79,15 @@ func (v *View) InOrder(chosen func(*Copy) bool) []*Copy {
 		id   string
 		copy *Copy
 	}
-	var keys []keyed
+	var copies []*Copy
 	for i := range v.Copies {
 		if c := &v.Copies[i]; chosen(c) {
-			keys = append(keys, keyed{string(v.WriteRef(c).EventID), c})
+			copies = append(copies, c)
 		}
+	}
+	keys := make([]keyed, len(copies))
+	for i, c := range copies {
+		keys[i] = keyed{string(v.WriteRef(c).EventID), c}
 	}
 	slices.SortFunc(keys, func(a, b keyed) int {
 		if order := strings.Compare(a.id, b.id); order != 0 {
@@ -90,7 +97,6 @@ func (v *View) InOrder(chosen func(*Copy) bool) []*Copy {
 		second := v.WriteRef(b.copy)
 		return cmp.Or(slices.Compare(first.PayloadDigest[:], second.PayloadDigest[:]), cmp.Compare(first.ReporterID, second.ReporterID))
 	})
-	copies := make([]*Copy, len(keys))
 	for i, key := range keys {
 		copies[i] = key.copy
 	}

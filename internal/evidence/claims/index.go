@@ -34,8 +34,8 @@ func (x *Index) At(position int) Report {
 	return Report{&segment.claims[position%wire.SegmentLines], segment}
 }
 
-// Find returns the position of the report that ref names exactly, or None.
-func (x *Index) Find(ref wire.Ref) int {
+// find returns the position of the report that ref names exactly, or None.
+func (x *Index) find(ref wire.Ref) int {
 	for position := range x.byEvent.candidates(ref.EventID) {
 		if x.At(position).Ref() == ref {
 			return position
@@ -91,7 +91,7 @@ func (x *Index) Append(s *Segment, repeated func(position, earlier int)) {
 
 // resolve returns the report that a link names or None, and whether it will do.
 func (x *Index) resolve(l link) (int, bool) {
-	target := x.Find(l.Ref)
+	target := x.find(l.Ref)
 	if target == None {
 		return None, false
 	}
@@ -112,6 +112,9 @@ func (x *Index) Close() {
 		}
 	}
 }
+
+// Trim frees what only Append, Close and ClosureFaults need.
+func (x *Index) Trim() { x.byEvent = table{} }
 
 func (x *Index) openLinks() iter.Seq2[int, link] {
 	return func(yield func(int, link) bool) {

@@ -45,7 +45,7 @@ type claim struct {
 	eventLen, keyLen   uint16
 	reporter           uint16 // in Segment.reporters
 	asset              uint16 // 1 + its place in Segment.digests, or 0
-	detail             uint16 // in Segment.writes or Segment.deliveries
+	detail             uint16 // in Segment.writes or Segment.deliveries; or the line that holds its session id
 	Kind               Kind
 	OutsideScope       bool // its action or a purpose was not accepted
 	Retrieval          bool // an action.completed whose action is retrieve
@@ -99,11 +99,12 @@ type Builder struct {
 	Segment
 	ids         []byte
 	digestPlace map[wire.Digest]uint16
+	sessionLine map[wire.ID]uint16
 }
 
 // NewBuilder makes room for a segment of that many lines.
 func NewBuilder(lines int) *Builder {
-	return &Builder{Segment: Segment{claims: make([]claim, 0, lines)}, digestPlace: map[wire.Digest]uint16{}}
+	return &Builder{Segment: Segment{claims: make([]claim, 0, lines)}, digestPlace: map[wire.Digest]uint16{}, sessionLine: map[wire.ID]uint16{}}
 }
 
 // Extend makes room for more lines after those of s, which stays as it is. The
@@ -146,7 +147,7 @@ func (b *Builder) Add(report *wire.Signed[wire.Report], intake *wire.Signed[wire
 		c.Kind, key, c.detail = Write, made.CopyID, uint16(len(b.writes))
 		b.writes = append(b.writes, write{made.AcquiredAt, made.Bytes, b.intern(made.ContentDigest), made.Medium == wire.Memory})
 	case r.Session != nil:
-		key = r.Session.SessionID
+		key, c.detail = b.shareSession(r.Session.SessionID)
 	case r.Delivery != nil:
 		key, c.detail = r.Delivery.RequestID, uint16(len(b.deliveries))
 		sent := delivery{r.Delivery.StartedAt, r.Delivery.Bytes, r.Action, r.Purposes}
@@ -165,6 +166,16 @@ func (b *Builder) Add(report *wire.Signed[wire.Report], intake *wire.Signed[wire
 		}
 	}
 	b.add(c, wire.RefTo(report), key)
+}
+
+// shareSession returns the line that holds a session id, and the id if that is the next line.
+func (b *Builder) shareSession(id wire.ID) (key wire.ID, line uint16) {
+	if line, known := b.sessionLine[id]; known {
+		return "", line
+	}
+	line = uint16(len(b.claims))
+	b.sessionLine[id] = line
+	return id, line
 }
 
 func (b *Builder) add(c claim, ref wire.Ref, key wire.ID) {
@@ -207,7 +218,13 @@ type Report struct {
 func (r Report) EventID() wire.ID { return wire.ID(r.segment.text[r.text:][:r.eventLen]) }
 
 // Key is a write's copy_id, a lifecycle report's session_id or a delivery's request_id.
-func (r Report) Key() wire.ID { return wire.ID(r.segment.text[r.text:][r.eventLen:][:r.keyLen]) }
+func (r Report) Key() wire.ID {
+	holder := r.claim
+	if r.Kind.IsLifecycle() {
+		holder = &r.segment.claims[r.detail]
+	}
+	return wire.ID(r.segment.text[holder.text:][holder.eventLen:][:holder.keyLen])
+}
 
 // Ref names the report.
 func (r Report) Ref() wire.Ref {

@@ -3,6 +3,7 @@ package claims
 import (
 	"math"
 	"sort"
+	"sync"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -19,12 +20,14 @@ type View struct {
 	lifecycle []int32 // positions, grouped by copy
 	due       wire.Seconds
 	hasDue    bool
+	inOrder   func() []*Copy
 }
 
 // ViewAt classifies the copies as they stood at asOf. It takes linear time.
 func (f *Facts) ViewAt(asOf wire.Time) *View {
 	x := f.Reports
 	v := &View{Facts: f, AsOf: asOf}
+	v.inOrder = sync.OnceValue(func() []*Copy { return v.InOrder(func(*Copy) bool { return true }) })
 	v.due, v.hasDue = f.Agreement.Due()
 	v.Received = sort.Search(x.Len(), func(position int) bool { return x.At(position).ReceivedAt > asOf })
 	copyOf := v.gatherCopies()

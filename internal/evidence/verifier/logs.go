@@ -130,6 +130,7 @@ func (l *logs) finish() {
 		return
 	}
 	l.facts.Reports.Close()
+	defer l.facts.Reports.Trim()
 	if l.Unsigned != nil {
 		return
 	}
