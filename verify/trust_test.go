@@ -227,5 +227,8 @@ func TestZeroEvidenceIsRefused(t *testing.T) {
 		if _, compared := verify.Compare(evidence, evidence); measured == nil || compared == nil || evidence.SnapshotID() != "" {
 			t.Errorf("measured: %v; compared: %v", measured, compared)
 		}
+		if _, err := evidence.Trail().Compare(evidence); err == nil {
+			t.Error("its trail was compared")
+		}
 	}
 }

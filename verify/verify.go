@@ -9,7 +9,6 @@ import (
 	"errors"
 	"io"
 
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/kept"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
@@ -80,41 +79,4 @@ func (o Options) config(roots *trust.Roots) (verifier.Config, error) {
 		config.Batch = sealed.Open(o.Batch)
 	}
 	return config, err
-}
-
-// Relation is how two snapshots of one agreement stand to each other.
-type Relation string
-
-const (
-	// Consistent means that the later one only adds to the earlier one.
-	Consistent = Relation(history.Consistent)
-	// Fork means that they have different receipts, or differ in a line.
-	Fork = Relation(history.Fork)
-	// Rollback means that the later one lacks lines that the earlier one has.
-	Rollback = Relation(history.Rollback)
-)
-
-// History is the result of [Compare]. Unless the two are consistent, Member and
-// Line give the first place at which they part; Line is 0 for the receipt.
-type History struct {
-	Relation Relation
-	Member   string
-	Line     int
-}
-
-// ErrUnrelated is returned for two snapshots that are not of one agreement.
-var ErrUnrelated = errors.New("the two snapshots are not of the same origin, service and agreement")
-
-// Compare holds two snapshots of one agreement against each other, in either
-// order. Both stay valid whatever it finds: together they are the proof.
-func Compare(a, b *Evidence) (History, error) {
-	if a.SnapshotID() == "" || b.SnapshotID() == "" {
-		return History{}, errors.New("verify: only evidence that Bundle returned can be compared")
-	}
-	first, second := history.TrailOf(sealed.Open(a)), history.TrailOf(sealed.Open(b))
-	if !history.Related(first.Manifest, second.Manifest) {
-		return History{}, ErrUnrelated
-	}
-	result, err := history.Compare(first, second)
-	return History{Relation(result.Relation), result.Member, result.Line}, err
 }

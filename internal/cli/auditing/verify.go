@@ -48,25 +48,26 @@ func runVerify(c *frame.Call) error {
 		read = append(read, next.Name, inputs.StampPath(next.Name))
 	}
 	return inputs.WithJUnit(c, read, func() (cases []report.Case, err error) {
-		verdicts, err := verifyEach(c, operands, kinds)
-		for _, verdict := range verdicts {
-			cases = append(cases, verdict.Case())
-		}
+		err = verifyEach(c, operands, kinds, func(verdict report.Verdict) {
+			if c.IsSet("junit") {
+				cases = append(cases, verdict.Case())
+			}
+		})
 		return cases, err
 	})
 }
 
-func verifyEach(c *frame.Call, operands []inputs.Operand, kinds inputs.FailOn) ([]report.Verdict, error) {
+// verifyEach calls printed with each verdict in turn.
+func verifyEach(c *frame.Call, operands []inputs.Operand, kinds inputs.FailOn, printed func(report.Verdict)) error {
 	k, err := inputs.NewChecker(c, operands...)
 	if err != nil {
-		var unchecked []report.Verdict
 		for _, next := range operands {
-			unchecked = append(unchecked, report.Verdict{Bundle: next.Name, Error: new(err.Error())})
+			printed(report.Verdict{Bundle: next.Name, Error: new(err.Error())})
 		}
-		return unchecked, inputs.FailEach(c, operands, err)
+		return inputs.FailEach(c, operands, err)
 	}
-	previous, failed := verifyPrevious(k)
-	verdicts, err := inputs.EachBundle(c, operands, func(ctx context.Context, name string) (report.Verdict, error) {
+	previous := verifyPrevious(k, printed)
+	return inputs.EachBundle(c, operands, printed, func(ctx context.Context, name string) (report.Verdict, error) {
 		evidence, err := k.Check(ctx, name)
 		if err != nil {
 			return report.Verdict{}, err
@@ -80,34 +81,32 @@ func verifyEach(c *frame.Call, operands []inputs.Operand, kinds inputs.FailOn) (
 		err = compareWith(previous, evidence, &verdict)
 		return verdict, err
 	})
-	return append(failed, verdicts...), err
 }
 
 // previousBundle is one --previous that verified.
 type previousBundle struct {
-	name     string
-	evidence *verify.Evidence
+	name  string
+	trail verify.Trail
 }
 
-// verifyPrevious verifies each --previous. It prints and returns the verdicts
-// of those that fail.
-func verifyPrevious(k *inputs.Checker) (previous []previousBundle, failed []report.Verdict) {
+// verifyPrevious verifies each --previous. It prints the verdicts of those that fail.
+func verifyPrevious(k *inputs.Checker, printed func(report.Verdict)) (previous []previousBundle) {
 	for _, name := range k.Paths("previous") {
 		evidence, err := k.CheckPrevious(name)
 		if err != nil {
-			failed = append(failed, inputs.PrintVerdict(k.Call, name, report.Verdict{}, err))
+			printed(inputs.PrintVerdict(k.Call, name, report.Verdict{}, err))
 			k.Warn("--previous %s did not verify, so no history was compared with it", name)
 			continue
 		}
-		previous = append(previous, previousBundle{name, evidence})
+		previous = append(previous, previousBundle{name, evidence.Trail()})
 	}
-	return previous, failed
+	return previous
 }
 
 // compareWith goes on past an unrelated bundle, so that it hides no fork.
 func compareWith(previous []previousBundle, evidence *verify.Evidence, verdict *report.Verdict) (failure error) {
 	for _, other := range previous {
-		history, err := verify.Compare(evidence, other.evidence)
+		history, err := other.trail.Compare(evidence)
 		if err != nil {
 			failure = fmt.Errorf("it cannot be compared with --previous %s: %w", other.name, err)
 			continue

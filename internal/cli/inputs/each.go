@@ -13,10 +13,9 @@ import (
 )
 
 // EachBundle calls check for the operands side by side, prints the verdicts in
-// order, and ends with the totals.
-func EachBundle(c *frame.Call, operands []Operand, check func(ctx context.Context, name string) (report.Verdict, error)) ([]report.Verdict, error) {
+// order, and ends with the totals. It hands each verdict to printed, and keeps none.
+func EachBundle(c *frame.Call, operands []Operand, printed func(report.Verdict), check func(ctx context.Context, name string) (report.Verdict, error)) error {
 	printer := NewPrinter(c)
-	var verdicts []report.Verdict
 	// The queue bounds the number of tasks, and [turns] their memory.
 	const cost, budget = 0, 1
 	err := parallel.Ordered(c.Ctx(), budget, func(ctx context.Context, queue *parallel.Queue) error {
@@ -31,7 +30,7 @@ func EachBundle(c *frame.Call, operands []Operand, check func(ctx context.Contex
 					if errors.Is(err, context.Canceled) {
 						return err
 					}
-					verdicts = append(verdicts, printer.Print(next.Name, verdict, err))
+					printed(printer.Print(next.Name, verdict, err))
 					return c.Stdout.Err
 				}
 			})
@@ -44,7 +43,7 @@ func EachBundle(c *frame.Call, operands []Operand, check func(ctx context.Contex
 	if err == nil {
 		printer.Finish()
 	}
-	return verdicts, err
+	return err
 }
 
 // sideBySide bounds the unpacked bytes of the small bundles that are checked at once.

@@ -131,24 +131,52 @@ func partingPoint(trails [2]Trail, files [2]map[wire.Place]wire.Digest, log wire
 	}
 }
 
-// TrailOf copies a snapshot's line digests, so that its index can be freed.
+// TrailOf reads a snapshot's line digests from its index, when they are asked for.
 func TrailOf(f *claims.Facts) Trail {
-	collect := func(length int, at func(position int) wire.Digest) []wire.Digest {
-		digests := make([]wire.Digest, length)
-		for position := range digests {
-			digests[position] = at(position)
-		}
-		return digests
+	return trailOver(f, indexedLogs(f))
+}
+
+// CopiedTrailOf copies the digests, so that the index can be freed.
+func CopiedTrailOf(f *claims.Facts) Trail {
+	logs := indexedLogs(f)
+	for section, log := range logs {
+		digests := log.between(0, log.length)
+		logs[section] = digestLog{len(digests), func(position int) wire.Digest { return digests[position] }}
 	}
-	logs := map[wire.Section][]wire.Digest{
-		wire.Payments:   collect(len(f.Payments), func(i int) wire.Digest { return f.Payments[i].Digest }),
-		wire.Statuses:   f.Statuses,
-		wire.Admissions: collect(f.Admissions.Len(), func(i int) wire.Digest { line, _ := f.Admissions.At(i); return admissionDigest(&line) }),
-		wire.Reports:    collect(f.Reports.Len(), func(i int) wire.Digest { return f.Reports.At(i).IntakeDigest }),
-	}
-	return Trail{f.Manifest, f.Agreement.Receipt.Digest, func(log wire.Section, number int) ([]wire.Digest, error) {
-		return logs[log][(number-1)*wire.SegmentLines : min(number*wire.SegmentLines, len(logs[log]))], nil
+	return trailOver(f, logs)
+}
+
+func trailOver(f *claims.Facts, logs map[wire.Section]digestLog) Trail {
+	return Trail{f.Manifest, f.Agreement.Receipt.Digest, func(section wire.Section, number int) ([]wire.Digest, error) {
+		return logs[section].between((number-1)*wire.SegmentLines, number*wire.SegmentLines), nil
 	}}
+}
+
+// digestLog gives the digest of each line of a log.
+type digestLog struct {
+	length int
+	at     func(position int) wire.Digest
+}
+
+func (l digestLog) between(first, end int) []wire.Digest {
+	digests := make([]wire.Digest, min(end, l.length)-first)
+	for i := range digests {
+		digests[i] = l.at(first + i)
+	}
+	return digests
+}
+
+func indexedLogs(f *claims.Facts) map[wire.Section]digestLog {
+	admission := func(position int) wire.Digest {
+		line, _ := f.Admissions.At(position)
+		return admissionDigest(&line)
+	}
+	return map[wire.Section]digestLog{
+		wire.Payments:   {len(f.Payments), func(position int) wire.Digest { return f.Payments[position].Digest }},
+		wire.Statuses:   {len(f.Statuses), func(position int) wire.Digest { return f.Statuses[position] }},
+		wire.Admissions: {f.Admissions.Len(), admission},
+		wire.Reports:    {f.Reports.Len(), func(position int) wire.Digest { return f.Reports.At(position).IntakeDigest }},
+	}
 }
 
 // admissionDigest compares admissions by value, however they were spaced.
