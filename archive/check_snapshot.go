@@ -100,10 +100,10 @@ func (f *familyCheck) checkStampsOf(s *shelf.Snapshot, number int64) ([]dated, w
 	return sound, nil, nil
 }
 
-func (f *familyCheck) liveDetails(summary *record.Summary) (live []*record.Detail, err error) {
+func (f *familyCheck) liveDetails(summary *record.Summary) (live []*record.Step, err error) {
 	log, loaded := f.logs[summary.Subject]
 	if !loaded {
-		log, err = f.rows.Details(summary.Subject)
+		log, err = f.rows.Log(summary.Subject)
 		f.logs[summary.Subject] = log
 	}
 	return log.Live(summary.LastDetail), err
@@ -121,7 +121,7 @@ func (f *familyCheck) checkDerived(summary *record.Summary, facts *claims.Facts,
 		}
 	}
 	if facts == nil {
-		if !whole(summary, live) {
+		if !whole(summary, len(live)) {
 			return lostDetails(summary), nil
 		}
 		return nil, nil
@@ -139,7 +139,7 @@ func (f *familyCheck) checkDerived(summary *record.Summary, facts *claims.Facts,
 	case summary.Stated != d.Stated || *f.family.subjectOf(summary) != *d.subject || summary.Derivation < 1:
 		return forged, nil
 	case d.agrees(summary, live):
-	case !whole(summary, live):
+	case !whole(summary, len(live)):
 		return lostDetails(summary), nil
 	case summary.Derivation == f.version:
 		return forged, nil

@@ -208,7 +208,7 @@ func (c *copying) take(entry record.Entry) error {
 	}
 	c.waiting = append(c.waiting, in)
 	if in.derivation != nil {
-		c.weight += int64(len(in.items))
+		c.weight += in.Unresolved + in.Findings + in.Gaps + in.Copies
 	}
 	const mostItems = 100_000
 	if len(c.waiting) < batchBundles && c.weight < mostItems {

@@ -57,8 +57,8 @@ func (c *copying) recorded(summary *record.Summary) (*derivation, error) {
 	if d.subject == nil || d.footing == nil {
 		return nil, lostDetails(summary)
 	}
-	log, err := c.rows.Details(summary.Subject)
-	d.items = itemsOf(log.Live(summary.LastDetail))
+	details, err := c.rows.Details(summary.Subject)
+	d.items = slices.Values(record.LiveItems(details, summary.LastDetail))
 	return d, err
 }
 
@@ -79,10 +79,15 @@ func (c *copying) rederived(s *shelf.Snapshot, number int64) (*derivation, Statu
 		return nil, "", found.refusal
 	}
 	d, _, err := derive(found.facts)
-	if len(found.refusal) > 0 {
-		return d, StatusUntrusted, err
+	if err != nil {
+		return nil, "", err
 	}
-	return d, StatusSound, err
+	// It waits for a commit, and must not keep the snapshot's index till then.
+	d.items = slices.Values(slices.Collect(d.items))
+	if len(found.refusal) > 0 {
+		return d, StatusUntrusted, nil
+	}
+	return d, StatusSound, nil
 }
 
 // lineageOf remembers the agreements met last, as far as memory allows, since in

@@ -2,8 +2,8 @@ package archive
 
 import (
 	"encoding/binary"
+	"iter"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
@@ -27,7 +27,8 @@ type derivation struct {
 	record.Figures
 	record.Extras
 	footing []byte // a claims.Reliance; nil if it comes from a brief summary
-	items   []*record.Item
+	// items makes a copy's only when asked, since there may be a great many.
+	items iter.Seq[*record.Item]
 }
 
 func evidenceOf(facts *claims.Facts) *verify.Evidence {
@@ -58,8 +59,7 @@ func derive(facts *claims.Facts) (*derivation, *metrics.Figures, error) {
 		d.ByteSeconds = storage.ByteSeconds
 	}
 	d.addExtras(facts, figures)
-	d.addConflicts(figures)
-	d.addCopies(measured)
+	d.addItems(measured)
 	return d, figures, nil
 }
 
@@ -105,62 +105,18 @@ func datesOf(summary *record.Summary) claims.Dates {
 	return dates
 }
 
-func (d *derivation) addConflicts(figures *metrics.Figures) {
-	for _, unresolved := range figures.Unresolved {
-		item := &record.Item{Class: record.UnresolvedItem, About: unresolved.EventID, Reasons: strings.Join(unresolved.Reasons, ",")}
-		if unresolved.CopyID != nil {
-			item.CopyID = *unresolved.CopyID
-		}
-		d.items = append(d.items, item)
-		d.Unresolved++
-	}
-	for _, finding := range figures.Findings {
-		if finding.Kind == metrics.SignedAfterWithdrawal {
-			continue
-		}
-		d.items = append(d.items, &record.Item{Class: record.FindingItem, Kind: string(finding.Kind), About: finding.Subject, Seconds: finding.Seconds, Count: finding.Count})
-		d.Findings++
-	}
-	for _, gap := range figures.Gaps {
-		d.items = append(d.items, &record.Item{Class: record.GapItem, Kind: string(gap.Kind), Seconds: gap.Seconds, Count: gap.Count})
-		d.Gaps++
-	}
-}
-
-func (d *derivation) addCopies(measured *metrics.Measurement) {
-	if measured.Figures.Storage == nil {
-		return
-	}
-	for c := range measured.Copies() {
-		d.items = append(d.items, &record.Item{
-			Class: record.CopyItem, Kind: string(c.State), About: c.EventID, CopyID: c.CopyID, Seconds: c.SecondsOver,
-			AcquiredAt: timeOrZero(c.AcquiredAt), Deadline: timeOrZero(c.Deadline), EndedAt: timeOrZero(c.EndedAt),
-		})
-		if c.EndedAt.IsZero() {
-			d.NotEnded++
-		}
-	}
-}
-
-func timeOrZero(t time.Time) wire.Time {
-	if t.IsZero() {
-		return 0
-	}
-	return wire.TimeOf(t)
-}
-
 // agrees reports whether a summary and its live details are what d gives. It
 // leaves out what either side lacks for being brief.
-func (d *derivation) agrees(summary *record.Summary, live []*record.Detail) bool {
+func (d *derivation) agrees(summary *record.Summary, live []*record.Step) bool {
 	if summary.Stated != d.Stated || summary.Figures != d.Figures {
 		return false
 	}
 	items := d.items
 	switch {
 	case summary.Brief():
-		items = slices.DeleteFunc(slices.Clone(items), func(item *record.Item) bool { return !item.IsConflict() })
+		items = slices.Values(slices.DeleteFunc(slices.Collect(items), func(item *record.Item) bool { return !item.IsConflict() }))
 	case d.footing == nil:
-		live = slices.DeleteFunc(slices.Clone(live), func(step *record.Detail) bool { return !step.IsConflict() })
+		live = slices.DeleteFunc(slices.Clone(live), func(step *record.Step) bool { return !step.IsConflict })
 	case !summary.Extras.Equal(d.Extras):
 		return false
 	}
@@ -169,12 +125,12 @@ func (d *derivation) agrees(summary *record.Summary, live []*record.Detail) bool
 }
 
 // whole reports whether a summary has as many live details as it counts.
-func whole(summary *record.Summary, live []*record.Detail) bool {
+func whole(summary *record.Summary, live int) bool {
 	want := summary.Unresolved + summary.Findings
 	if !summary.Brief() {
 		want += summary.Gaps + summary.Copies
 	}
-	return int64(len(live)) == want
+	return int64(live) == want
 }
 
 func lostDetails(summary *record.Summary) wire.Faults {

@@ -163,7 +163,7 @@ func (q *inquiry) loadFooting(v *view) (err error) {
 		}
 		v.Summary = new(*v.Summary)
 		v.Figures, v.Extras = d.Figures, d.Extras
-		v.derived = append([]*record.Item{}, d.items...)
+		v.derived = slices.AppendSeq([]*record.Item{}, d.items)
 		footing = d.footing
 	} else {
 		footing, _, err = q.files.Get(record.FootingPiece, wire.Digest(v.Footing))
@@ -184,23 +184,15 @@ func (q *inquiry) items(v *view) ([]*record.Item, error) {
 	if v.derived != nil {
 		return v.derived, nil
 	}
-	log, err := q.rows.Details(v.subject.ID)
+	details, err := q.rows.Details(v.subject.ID)
 	if err != nil {
 		return nil, err
 	}
-	live := log.Live(v.LastDetail)
-	if !whole(v.Summary, live) {
+	live := record.LiveItems(details, v.LastDetail)
+	if !whole(v.Summary, len(live)) {
 		q.note(lostDetails(v.Summary))
 	}
-	return itemsOf(live), nil
-}
-
-func itemsOf(live []*record.Detail) []*record.Item {
-	items := make([]*record.Item, len(live))
-	for i, step := range live {
-		items[i] = &step.Item
-	}
-	return items
+	return live, nil
 }
 
 // standing is the snapshot by which an agreement counts: its newest that stands,

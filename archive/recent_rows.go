@@ -12,7 +12,7 @@ import (
 type recentRows struct {
 	record.Reader
 	tally     lastAnswer[int64, record.Tally]
-	details   lastAnswer[int64, record.Log]
+	details   lastAnswer[int64, []*record.Detail]
 	summaries lastAnswer[summariesQuestion, []*record.Summary]
 }
 
@@ -39,7 +39,7 @@ func (r *recentRows) Tally(subject int64) (record.Tally, error) {
 	return r.tally.to(subject, r.Reader.Tally)
 }
 
-func (r *recentRows) Details(subject int64) (record.Log, error) {
+func (r *recentRows) Details(subject int64) ([]*record.Detail, error) {
 	return r.details.to(subject, r.Reader.Details)
 }
 

@@ -166,7 +166,7 @@ func (s *storing) storeLink(hadManifest bool) (relinked bool, err error) {
 }
 
 func (s *storing) storeSummary(result *Imported) error {
-	log, err := s.Details(s.subject.ID)
+	log, err := s.Log(s.subject.ID)
 	if err != nil {
 		return err
 	}
@@ -196,7 +196,7 @@ func (s *storing) isUpToDate(old *record.Summary, log record.Log) bool {
 	}
 	live := log.Live(old.LastDetail)
 	if old.Derivation > s.version { // a later release knows better
-		return whole(old, live)
+		return whole(old, len(live))
 	}
 	expected := *s.derivation
 	if s.otherKey {

@@ -113,7 +113,7 @@ func (t *transaction) complete(brief *record.Summary, verifying *verifying, rela
 	if err != nil {
 		return err
 	}
-	log, err := t.Details(brief.Subject)
+	log, err := t.Log(brief.Subject)
 	if err != nil || !d.agrees(brief, log.Live(brief.LastDetail)) {
 		return err
 	}

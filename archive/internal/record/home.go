@@ -56,8 +56,9 @@ type Reader interface {
 	Summaries(subject int64, around wire.Time) ([]*Summary, error)
 	// Tally counts a subject's summaries without reading them.
 	Tally(subject int64) (Tally, error)
-	// Details returns a subject's log.
-	Details(subject int64) (Log, error)
+	// Details returns a subject's log with its items, and Log without.
+	Details(subject int64) ([]*Detail, error)
+	Log(subject int64) (Log, error)
 
 	// Entry returns what is left of a snapshot's rows.
 	Entry(snapshot wire.Digest) (Entry, error)

@@ -59,14 +59,15 @@ func pack(data, dictionary []byte) ([]byte, error) {
 	}
 	frame := encoder.EncodeAll(data, nil)
 	// Whoever imports may delete the bundle next, so the frame is tried first.
-	unpacked, err := unpack(frame, dictionary)
+	unpacked, err := unpack(frame, dictionary, int64(len(data)))
 	if err != nil || !bytes.Equal(unpacked, data) {
 		return nil, errors.New("a file did not survive compression; please report this")
 	}
 	return frame, nil
 }
 
-func unpack(frame, dictionary []byte) ([]byte, error) {
+// unpack takes the size that is expected, or 0. A spooled frame does not state it.
+func unpack(frame, dictionary []byte, size int64) ([]byte, error) {
 	if len(frame) == 0 {
 		return nil, nil
 	}
@@ -79,5 +80,5 @@ func unpack(frame, dictionary []byte) ([]byte, error) {
 	if err := decoder.ResetWithOptions(nil, option); err != nil {
 		return nil, err
 	}
-	return decoder.DecodeAll(frame, nil)
+	return decoder.DecodeAll(frame, make([]byte, 0, min(max(size, 0), wire.MaxSegmentBytes)))
 }

@@ -60,7 +60,10 @@ func (s *Shelf) Get(kind record.PieceKind, digest wire.Digest) (data []byte, fou
 }
 
 // resolve returns nil if no row gives the content.
-func (s *Shelf) resolve(k key) (*content, error) {
+func (s *Shelf) resolve(k key) (*content, error) { return s.resolveSized(k, 0) }
+
+// resolveSized is quicker for knowing the size.
+func (s *Shelf) resolveSized(k key, size int64) (*content, error) {
 	if c, ok := s.cache.Get(k); ok {
 		return c, nil
 	}
@@ -78,7 +81,7 @@ func (s *Shelf) resolve(k key) (*content, error) {
 		return nil, err
 	}
 	for _, row := range rows {
-		c, err := s.build(row)
+		c, err := s.build(row, size)
 		if err != nil {
 			return nil, err
 		}
@@ -96,7 +99,7 @@ func (s *Shelf) resolve(k key) (*content, error) {
 }
 
 // build returns nil unless the row gives the content that it claims.
-func (s *Shelf) build(row *record.Piece) (*content, error) {
+func (s *Shelf) build(row *record.Piece, size int64) (*content, error) {
 	base := new(content)
 	if !row.Base.IsZero() {
 		var err error
@@ -108,7 +111,7 @@ func (s *Shelf) build(row *record.Piece) (*content, error) {
 	if row.Keep < 0 || row.Keep > int64(len(base.data)) {
 		return nil, nil
 	}
-	tail, err := unpack(row.Frame, dictionary(base.data, row.Keep))
+	tail, err := unpack(row.Frame, dictionary(base.data, row.Keep), size-row.Keep)
 	if err != nil || row.Keep+int64(len(tail)) > wire.MaxSegmentBytes {
 		return nil, nil
 	}

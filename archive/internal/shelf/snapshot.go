@@ -3,6 +3,7 @@ package shelf
 import (
 	"bytes"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
@@ -57,11 +58,14 @@ func (s *Snapshot) Under(token string) (*Snapshot, error) {
 
 // Member returns a listed file.
 func (s *Snapshot) Member(listed wire.Listed) ([]byte, error) {
-	data, found, err := s.shelf.Get(record.FilePiece, listed.Digest)
-	if err == nil && (!found || len(data) != int(listed.Bytes)) {
+	c, err := s.shelf.resolveSized(key{record.FilePiece, listed.Digest}, int64(listed.Bytes))
+	if err != nil {
+		return nil, err
+	}
+	if c == nil || len(c.data) != int(listed.Bytes) {
 		return nil, record.Lost(listed.Path)
 	}
-	return data, err
+	return slices.Clip(c.data), nil
 }
 
 // Listed returns the manifest's entry for a path.
@@ -138,6 +142,13 @@ func (s *Snapshot) Source() *Source { return &Source{snapshot: s, current: bytes
 
 func (s *Source) listed() wire.Listed { return s.snapshot.Body.Members[s.position-2] }
 
+// isFullSegment says that the log goes on in the next file, so no later snapshot extends this one.
+func (s *Source) isFullSegment() bool {
+	rest := s.snapshot.Body.Members[s.position-1:]
+	section := wire.PlaceOf(s.listed().Path).Section
+	return section.IsLog() && len(rest) > 0 && wire.PlaceOf(rest[0].Path).Section == section
+}
+
 func (s *Source) Next() (path string, size int64, err error) {
 	if s.position > len(s.snapshot.Body.Members) {
 		return "", 0, io.EOF
@@ -171,6 +182,9 @@ func (s *Source) Read(buffer []byte) (int, error) {
 	data, err := s.snapshot.Member(s.listed())
 	if err != nil {
 		return 0, err
+	}
+	if s.isFullSegment() {
+		s.snapshot.shelf.cache.Remove(key{record.FilePiece, s.listed().Digest})
 	}
 	s.current = bytes.NewReader(data[s.skipped:])
 	return s.current.Read(buffer)

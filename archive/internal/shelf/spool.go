@@ -121,7 +121,7 @@ func (s *Spool) Content(index int) ([]byte, error) {
 	if err != nil || frame == nil {
 		return s.files[index+1].data, err
 	}
-	return unpack(frame, nil)
+	return unpack(frame, nil, 0)
 }
 
 // Close frees what the spool holds.

@@ -9,56 +9,76 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 )
 
-// find returns the sound rows that a condition selects, by id. The condition may
-// use only [keyColumns], and may end in ORDER BY and LIMIT.
-func find[T any, P interface {
+// rowOf is a pointer to a row.
+type rowOf[T any] interface {
 	*T
 	record.Row
-}](r *reader, condition string, args ...any) ([]P, error) {
-	table := P(new(T)).Table()
-	stored, err := r.findStored(table, condition, args)
-	slices.SortFunc(stored, func(a, b []any) int { return cmp.Compare(idOf(a), idOf(b)) })
-	var rows []P
-	for _, columns := range stored {
-		if row := P(new(T)); r.unseal(row, columns) {
-			rows = append(rows, row)
-		}
-	}
-	return rows, r.explain(err)
 }
 
-func (r *reader) findStored(table record.Table, condition string, args []any) ([][]any, error) {
+// find returns the sound rows that a condition selects, by id. The condition may
+// use only [keyColumns], and may end in ORDER BY and LIMIT.
+func find[T any, P rowOf[T]](r *reader, condition string, args ...any) ([]P, error) {
+	type numbered struct {
+		id  int64
+		row P
+	}
+	found, err := findAs(r, func(row P, id int64) numbered { return numbered{id, row} }, condition, args...)
+	slices.SortFunc(found, func(a, b numbered) int { return cmp.Compare(a.id, b.id) })
+	var rows []P
+	for _, next := range found {
+		rows = append(rows, next.row)
+	}
+	return rows, err
+}
+
+// findAs is find in no order, for a caller who keeps only a part of each row.
+func findAs[T any, P rowOf[T], Part any](r *reader, partOf func(row P, id int64) Part, condition string, args ...any) ([]Part, error) {
+	table := P(new(T)).Table()
+	var parts []Part
+	keep := func(columns []any) {
+		if row := P(new(T)); r.unseal(row, columns) {
+			parts = append(parts, partOf(row, idOf(columns)))
+		}
+	}
 	// The plus keeps SQLite from walking the table by id, instead of using an index.
 	ids := fmt.Sprintf("SELECT id FROM %s WHERE +id <= ? AND %s", table, condition)
 	args = append([]any{r.lastID(table)}, args...)
 	if !r.spares.inUse(table) {
 		// SQLite would take an indexed column from the index, and so hide a change to
 		// the row. The join takes only ids from there.
-		rows, err := r.query(r.ctx, fmt.Sprintf("SELECT t.* FROM (%s) found CROSS JOIN %s t USING (id)", ids, table), args...)
+		err := r.eachRow(r.ctx, keep, fmt.Sprintf("SELECT t.* FROM (%s) found CROSS JOIN %s t USING (id)", ids, table), args...)
 		if !unreadable(err) || r.spares == nil {
-			return rows, err
+			return parts, r.explain(err)
 		}
 		r.tolerate(table, err)
+		parts = nil
 	}
+	if err := r.eachBySpare(table, keep, ids, args); err != nil {
+		return nil, r.explain(err)
+	}
+	return parts, nil
+}
+
+// eachBySpare takes a statement that selects ids.
+func (r *reader) eachBySpare(table record.Table, each func(columns []any), ids string, args []any) error {
 	spare, err := r.spares.of(r.scanner, table)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	found, err := spare.query(r.ctx, ids, args...)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var rows [][]any
 	for _, id := range found {
 		columns, err := r.byID(table, idOf(id))
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if columns != nil {
-			rows = append(rows, columns)
+			each(columns)
 		}
 	}
-	return rows, nil
+	return nil
 }
 
 // count returns the one row of a statement over a table's [keyColumns].

@@ -197,7 +197,7 @@ func (o *oldRows) convertSummary(w *writer, summary *oldSummary, logs map[int64]
 	for _, id := range o.conflictsOf(summary) {
 		items = append(items, o.items[id])
 	}
-	log, err := log.Extend(subject.ID, items, w.Append)
+	log, err := log.Extend(subject.ID, slices.Values(items), w.Append)
 	if err != nil {
 		return err
 	}

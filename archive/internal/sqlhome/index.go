@@ -30,7 +30,7 @@ func OpenIndex(ctx context.Context, path string) (*Index, error) {
 	x := &Index{db: db, home: &Home{path: "(its local index)"}, session: &session{db: db}}
 	runtime.AddCleanup(x.session, func(db *sql.DB) { db.Close() }, db)
 	statements := []string{
-		"PRAGMA locking_mode = EXCLUSIVE", "PRAGMA journal_mode = TRUNCATE", "PRAGMA synchronous = OFF", "PRAGMA cache_size = -32768",
+		"PRAGMA locking_mode = EXCLUSIVE", "PRAGMA journal_mode = TRUNCATE", "PRAGMA synchronous = OFF", largeCache,
 		"CREATE TABLE IF NOT EXISTS notes (id INTEGER PRIMARY KEY, note BLOB NOT NULL)",
 	}
 	if err := x.session.run(ctx, append(statements, indexObjects("table")...)...); err != nil {

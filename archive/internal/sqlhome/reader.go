@@ -1,6 +1,7 @@
 package sqlhome
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"slices"
@@ -115,8 +116,14 @@ func (r *reader) Tally(subject int64) (record.Tally, error) {
 	return record.Tally{Snapshots: counts[0], Departing: counts[1]}, nil
 }
 
-func (r *reader) Details(subject int64) (record.Log, error) {
+func (r *reader) Details(subject int64) ([]*record.Detail, error) {
 	return find[record.Detail](r, "subject = ?", subject)
+}
+
+func (r *reader) Log(subject int64) (record.Log, error) {
+	steps, err := findAs(r, func(row *record.Detail, _ int64) record.Step { return row.Step() }, "subject = ?", subject)
+	slices.SortFunc(steps, func(a, b record.Step) int { return cmp.Compare(a.ID, b.ID) })
+	return steps, err
 }
 
 func (r *reader) Entry(snapshot wire.Digest) (record.Entry, error) {

@@ -50,18 +50,26 @@ func (s *session) close() {
 
 // query returns every row of a statement that is quick. After an error it also
 // returns the rows before it.
-func (s *session) query(ctx context.Context, statement string, args ...any) ([][]any, error) {
-	// Watching the context would cost the driver two goroutines for every query.
-	return s.queryUntil(ctx, context.Background(), statement, args...)
+func (s *session) query(ctx context.Context, statement string, args ...any) (found [][]any, err error) {
+	err = s.eachRow(ctx, func(columns []any) { found = append(found, columns) }, statement, args...)
+	return found, err
 }
 
 // slowQuery is query for a statement that the context must be able to interrupt.
-func (s *session) slowQuery(ctx context.Context, statement string) ([][]any, error) {
-	return s.queryUntil(ctx, ctx, statement)
+func (s *session) slowQuery(ctx context.Context, statement string) (found [][]any, err error) {
+	err = s.eachRowUntil(ctx, ctx, func(columns []any) { found = append(found, columns) }, statement)
+	return found, err
 }
 
-func (s *session) queryUntil(ctx, interrupt context.Context, statement string, args ...any) (found [][]any, err error) {
-	err = s.patiently(ctx, func() error {
+// eachRow is query for a caller who need not hold all the rows. each must not use the session.
+func (s *session) eachRow(ctx context.Context, each func(columns []any), statement string, args ...any) error {
+	// Watching the context would cost the driver two goroutines for every query.
+	return s.eachRowUntil(ctx, context.Background(), each, statement, args...)
+}
+
+// eachRowUntil gives no row twice: a statement has its lock before its first row.
+func (s *session) eachRowUntil(ctx, interrupt context.Context, each func(columns []any), statement string, args ...any) error {
+	return s.patiently(ctx, func() error {
 		prepared, err := s.prepare(ctx, statement)
 		if err != nil {
 			return err
@@ -71,16 +79,14 @@ func (s *session) queryUntil(ctx, interrupt context.Context, statement string, a
 			return err
 		}
 		defer rows.Close()
-		found, err = collect(rows)
-		return err
+		return scanEach(rows, each)
 	})
-	return found, err
 }
 
-func collect(rows *sql.Rows) (found [][]any, err error) {
+func scanEach(rows *sql.Rows, each func(columns []any)) error {
 	names, err := rows.Columns()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	targets := make([]any, len(names))
 	for rows.Next() {
@@ -89,11 +95,11 @@ func collect(rows *sql.Rows) (found [][]any, err error) {
 			targets[i] = &columns[i]
 		}
 		if err := rows.Scan(targets...); err != nil {
-			return found, err
+			return err
 		}
-		found = append(found, columns)
+		each(columns)
 	}
-	return found, rows.Err()
+	return rows.Err()
 }
 
 // numbers returns the one row of a statement. What is no integer counts as 0.

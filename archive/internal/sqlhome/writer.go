@@ -8,10 +8,13 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
+const largeCache = "PRAGMA cache_size = -32768" // KiB
+
 // writer is a [record.Writer].
 type writer struct {
 	*reader
 	nextIDs map[record.Table]int64
+	imports int // appended so far
 	changed bool
 	outcome record.Outcome
 }
@@ -42,7 +45,7 @@ func (h *Home) write(ctx context.Context, change func(record.Writer) error) erro
 	s := &session{db: conn, name: h.path}
 	defer s.close()
 	// A commit is the removal of the journal, which only EXTRA makes durable.
-	if err := s.run(ctx, "PRAGMA synchronous = EXTRA", "PRAGMA cache_size = -32768", "BEGIN IMMEDIATE"); err != nil {
+	if err := s.run(ctx, "PRAGMA synchronous = EXTRA", "BEGIN IMMEDIATE"); err != nil {
 		return err
 	}
 	w := h.newWriter(ctx, s)
@@ -116,7 +119,23 @@ func (w *writer) Append(row record.Row) error {
 		return w.explain(err)
 	}
 	w.changed = true
+	if row.Table() == record.Imports {
+		if err := w.noteImport(); err != nil {
+			return w.explain(err)
+		}
+	}
 	return w.explain(w.insert(w.ctx, string(row.Table()), record.Sealed(row)))
+}
+
+// noteImport enlarges the cache for many snapshots, which touch the indexes all
+// over. One large snapshot would only fill it with pages that are never read.
+func (w *writer) noteImport() error {
+	const many = 16
+	w.imports++
+	if w.imports != many {
+		return nil
+	}
+	return w.run(w.ctx, largeCache)
 }
 
 func (w *writer) giveID(row record.Row) error {
