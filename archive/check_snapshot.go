@@ -111,22 +111,24 @@ func (f *familyCheck) liveDetails(summary *record.Summary) (live []*record.Step,
 
 // checkDerived takes nil facts for a snapshot that cannot be derived under this trust file.
 func (f *familyCheck) checkDerived(summary *record.Summary, facts *claims.Facts, result *Checked) (wire.Faults, error) {
-	live, err := f.liveDetails(summary)
-	if err != nil {
-		return nil, err
-	}
 	if !summary.Brief() {
 		if _, found, err := f.files.Get(record.FootingPiece, wire.Digest(summary.Footing)); !found {
 			return record.Damage(record.HintThisSnapshot, "the record of the snapshot's keys and authority is missing or changed"), err
 		}
 	}
 	if facts == nil {
-		if !whole(summary, len(live)) {
-			return lostDetails(summary), nil
+		live, err := f.liveDetails(summary)
+		if err != nil || whole(summary, len(live)) {
+			return nil, err
 		}
-		return nil, nil
+		return lostDetails(summary), nil
 	}
 	d, figures, err := derive(facts)
+	if err != nil {
+		return nil, err
+	}
+	// Read only now, a long log takes the room that the metrics have left.
+	live, err := f.liveDetails(summary)
 	if err != nil {
 		return nil, err
 	}

@@ -7,8 +7,6 @@ import (
 	"encoding/binary"
 	"iter"
 	"slices"
-
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // Step is a [Detail] with a digest in place of its item. It has no pointer and
@@ -17,16 +15,18 @@ type Step struct {
 	ID, Retires int64
 	Adds        bool // an item
 	IsConflict  bool
-	item        wire.Digest
+	item        itemDigest
 }
+
+// itemDigest is cut so that a step has 48 bytes. It is never stored.
+type itemDigest [30]byte
 
 // Step returns the row's step.
-func (r *Detail) Step() Step {
-	return Step{ID: r.ID, Retires: r.Retires, Adds: r.Class != "", IsConflict: r.IsConflict(), item: r.digest()}
+func (r *Detail) Step() *Step {
+	return &Step{ID: r.ID, Retires: r.Retires, Adds: r.Class != "", IsConflict: r.IsConflict(), item: r.digest()}
 }
 
-// digest is never stored.
-func (i *Item) digest() wire.Digest {
+func (i *Item) digest() itemDigest {
 	encoded := make([]byte, 0, 256)
 	for _, text := range [...]string{i.Class, i.Kind, i.About, i.CopyID, i.Reasons} {
 		encoded = binary.AppendUvarint(encoded, uint64(len(text)))
@@ -35,11 +35,12 @@ func (i *Item) digest() wire.Digest {
 	for _, number := range [...]int64{i.Seconds, i.Count, int64(i.AcquiredAt), int64(i.Deadline), int64(i.EndedAt)} {
 		encoded = binary.AppendVarint(encoded, number)
 	}
-	return sha256.Sum256(encoded)
+	sum := sha256.Sum256(encoded)
+	return itemDigest(sum[:])
 }
 
 // Log is a subject's steps, in the order in which they were appended.
-type Log []Step
+type Log []*Step
 
 // End returns the id of the last step, or 0.
 func (l Log) End() int64 {
@@ -51,7 +52,7 @@ func (l Log) End() int64 {
 
 // Live returns the steps whose items stand once the step with the id last is taken.
 func (l Log) Live(last int64) []*Step {
-	return standing(len(l), last, func(place int) (Step, *Step) { return l[place], &l[place] })
+	return standing(len(l), last, func(place int) (Step, *Step) { return *l[place], l[place] })
 }
 
 // LiveItems is [Log.Live] for a caller who needs the items themselves.
@@ -112,12 +113,11 @@ func Differ(live []*Step, items iter.Seq[*Item]) (missing []int, surplus []*Step
 	return missing, surplus
 }
 
-func (s *Step) compareItem(digest wire.Digest) int { return bytes.Compare(s.item[:], digest[:]) }
+func (s *Step) compareItem(digest itemDigest) int { return bytes.Compare(s.item[:], digest[:]) }
 
 // Extend appends the steps after which exactly these items stand. It goes through them twice.
 func (l Log) Extend(subject int64, items iter.Seq[*Item], appendRow func(Row) error) (Log, error) {
 	missing, surplus := Differ(l.Live(l.End()), items)
-	l = slices.Grow(l, max(len(missing), len(surplus)))
 	appendStep := func(item Item) error {
 		row := &Detail{Subject: subject, Item: item}
 		if len(surplus) > 0 {

@@ -8,7 +8,7 @@ import (
 )
 
 func TestEveryFieldOfAnItemChangesItsDigest(t *testing.T) {
-	seen := map[[32]byte]string{new(Item).digest(): "none"}
+	seen := map[itemDigest]string{new(Item).digest(): "none"}
 	for field := range reflect.TypeFor[Item]().Fields() {
 		item := new(Item)
 		value := reflect.ValueOf(item).Elem().FieldByIndex(field.Index)

@@ -121,8 +121,8 @@ func (r *reader) Details(subject int64) ([]*record.Detail, error) {
 }
 
 func (r *reader) Log(subject int64) (record.Log, error) {
-	steps, err := findAs(r, func(row *record.Detail, _ int64) record.Step { return row.Step() }, "subject = ?", subject)
-	slices.SortFunc(steps, func(a, b record.Step) int { return cmp.Compare(a.ID, b.ID) })
+	steps, err := findAs(r, func(row *record.Detail, _ int64) *record.Step { return row.Step() }, "subject = ?", subject)
+	slices.SortFunc(steps, func(a, b *record.Step) int { return cmp.Compare(a.ID, b.ID) })
 	return steps, err
 }
 
