@@ -70,17 +70,17 @@ func runArchiveList(c *frame.Call, db *archive.Archive) error {
 	if err != nil {
 		return err
 	}
-	var table []archive.Snapshot
+	table := archivereport.SnapshotTable(c.Stdout)
 	err = db.EachSnapshot(c.Ctx(), roots, func(listed archive.Listed) error {
 		if c.JSON {
 			c.Result(listed, nil)
 		} else {
-			table = append(table, listed.Snapshot)
+			table.Add(listed.Snapshot)
 		}
 		return c.Stdout.Err
 	})
-	if len(table) > 0 {
-		archivereport.SnapshotTable(c.Stdout, table)
+	if table.Len() > 0 {
+		table.Flush()
 	}
 	return err
 }

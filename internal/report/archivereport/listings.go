@@ -3,11 +3,9 @@
 package archivereport
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"al.essio.dev/pkg/shellescape"
@@ -87,22 +85,6 @@ func indented(w io.Writer, lines []string) {
 	}
 }
 
-// columns writes rows under a header whose names are separated by tabs.
-func columns[T any](w io.Writer, header string, rows []T, cells func(T) []any) {
-	buffered := bufio.NewWriter(w) // a tabwriter writes each cell by itself
-	defer buffered.Flush()
-	out := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(out, header)
-	for _, row := range rows {
-		var texts []string
-		for _, value := range cells(row) {
-			texts = append(texts, report.Plain(fmt.Sprint(value)))
-		}
-		fmt.Fprintln(out, strings.Join(texts, "\t"))
-	}
-	out.Flush() // the caller's writer keeps any error
-}
-
 // orDash is a cell of a table for what may be absent.
 func orDash[T any](value *T) any {
 	if value == nil {
@@ -115,8 +97,8 @@ func orDash[T any](value *T) any {
 }
 
 // SnapshotTable lists an archive's snapshots.
-func SnapshotTable(w io.Writer, snapshots []archive.Snapshot) {
-	columns(w, "SNAPSHOT\tORIGIN\tAGREEMENT\tTAKEN\tPROFILE\tREPORTS\tRETENTION\tUNRESOLVED\tFINDINGS", snapshots, func(s archive.Snapshot) []any {
+func SnapshotTable(w io.Writer) *Table[archive.Snapshot] {
+	return newTable(w, "SNAPSHOT\tORIGIN\tAGREEMENT\tTAKEN\tPROFILE\tREPORTS\tRETENTION\tUNRESOLVED\tFINDINGS", func(s archive.Snapshot) []any {
 		return []any{shortID(s.SnapshotID), s.Origin, s.AgreementID, s.SnapshotAt.Format(time.RFC3339), s.Profile, s.Reports, s.RetentionVerdict(), s.Unresolved, s.Findings}
 	})
 }
