@@ -15,11 +15,7 @@ type family struct {
 
 // families returns them all, in the order of their first agreement.
 func families(rows record.Reader) ([]*family, error) {
-	var subjects []*record.Subject
-	err := record.Each(rows, func(subject *record.Subject) error {
-		subjects = append(subjects, subject)
-		return nil
-	})
+	subjects, err := allSubjects(rows)
 	slices.SortStableFunc(subjects, func(a, b *record.Subject) int { return a.Compare(b.Agreement) })
 	parent := make([]int, len(subjects))
 	root := func(i int) int {
@@ -48,6 +44,23 @@ func families(rows record.Reader) ([]*family, error) {
 		byRoot[root(i)].subjects = append(byRoot[root(i)].subjects, subject)
 	}
 	return slices.DeleteFunc(byRoot, func(f *family) bool { return f == nil }), err
+}
+
+// allSubjects has them share the texts that repeat. They stay for a whole run, so
+// the collector would otherwise mark every copy again and again.
+func allSubjects(rows record.Reader) (subjects []*record.Subject, err error) {
+	texts := map[string]string{}
+	err = record.Each(rows, func(subject *record.Subject) error {
+		for _, text := range []*string{&subject.Origin, &subject.ServiceID, &subject.Profile, &subject.ClientID, &subject.PrincipalID} {
+			if _, known := texts[*text]; !known {
+				texts[*text] = *text
+			}
+			*text = texts[*text]
+		}
+		subjects = append(subjects, subject)
+		return nil
+	})
+	return subjects, err
 }
 
 func eachFamily(rows record.Reader, each func(*family) error) error {

@@ -17,8 +17,6 @@ import (
 
 // Main runs the process's command line, and returns its exit code.
 func Main() int {
-	// The heap is mostly one index without pointers, which is cheap to mark, so
-	// collecting early costs little time and saves much memory.
 	if os.Getenv("GOGC") == "" {
 		tuneCollector()
 	}
