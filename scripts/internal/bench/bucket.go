@@ -75,7 +75,7 @@ func (r bucketRun) measure(p portfolio, roundCount int) {
 	tonight := []string{"import", nightFolder(p.nights)}
 	for range roundCount {
 		var next round
-		show("cp", file, filepath.Join(r.work, "a.db"))
+		copyFile(file, filepath.Join(r.work, "a.db"))
 		next.file = r.onFile(tonight...)
 		after = before.Clone()
 		r.onBucket(after, false, "archive", "head")

@@ -4,74 +4,92 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 )
 
-// nightlyCommands are run in this order on an archive of the first four nights.
-var nightlyCommands = []step{
-	{"verify", "NIGHT"},
-	{"import", "NIGHT"},
-	{"archive stamp", "--tsa AUTHORITY --trust STAMPING"},
-	{"archive check --since", "HEAD --max-age 87600h"},
-	{"archive check --part", "1/10"},
-	{"archive check", ""},
-	{"archive list", ""},
-	{"archive summary", ""},
-	{"archive conflicts", ""},
-	{"archive head", ""},
-	{"archive copy", "--to COPY"},
+// nightlyCommand is a step whose words in capitals stand for a [nightlyJob]'s values.
+type nightlyCommand struct {
+	title, line string
+	writes      bool // to the archive
 }
 
-// many measures how each command grows with the number of agreements. The large
-// run lies amid ten small ones, so that the host's slow spells count for both.
-func (b bench) many() {
-	const smallRuns = 10
-	small := b.beforeLastNight(portfolio{agreements: 2000, nights: 5})
-	defer small.authority.Close()
-	large := b.beforeLastNight(portfolio{agreements: 20000, nights: 5})
-	defer large.authority.Close()
+const stampLine = "archive stamp --tsa AUTHORITY --trust STAMPING"
 
-	fmt.Printf("\n%-28s %9s %9s %9s %9s %12s\n", "night 5: processor seconds", "2,000", "20,000", "growth", "peak MiB", "bytes added")
+// nightlyCommands are run in this order on an archive of the first four nights.
+var nightlyCommands = []nightlyCommand{
+	{"archive stamp, of four nights", stampLine, true},
+	{"build --all", "build --store store.db --key service.pem --all --out SCRATCH", false},
+	{"verify", "verify NIGHT", false},
+	{"import", "import NIGHT", true},
+	{"archive stamp, of the fifth", stampLine, true},
+	{"archive check --since", "archive check --since HEAD --max-age 87600h", false},
+	// A tenth of 2,000 agreements, chosen by hash, can be far from 200.
+	{"archive check --part", "archive check --part 1/2", false},
+	{"archive check", "archive check", false},
+	{"archive list", "archive list", false},
+	{"archive summary", "archive summary", false},
+	{"archive conflicts", "archive conflicts", false},
+	{"archive copies", "archive copies", false},
+	{"archive changes", "archive changes --since HEAD", false},
+	{"report", "report --out SCRATCH", false},
+	{"archive head", "archive head", false},
+	{"archive copy", "archive copy --to SCRATCH", false},
+}
+
+// many measures how each command grows with the number of agreements.
+func (b bench) many() {
+	const few, many, nights = 2000, 20000, 5
+	smallJob := b.beforeLastNight(portfolio{few, nights})
+	defer smallJob.authority.Close()
+	largeJob := b.beforeLastNight(portfolio{many, nights})
+	defer largeJob.authority.Close()
+
+	growthHeading("agreements", few, many)
 	for _, command := range nightlyCommands {
-		smallBefore, largeSize := b.scratchArchive("before"), sizeOf(large.db)
-		copyFile(small.db, smallBefore)
-		var smallTotal time.Duration
-		var largeRun usage
-		for run := range smallRuns {
-			copyFile(smallBefore, small.db)
-			smallTotal += small.take(command).cpu
-			if run == smallRuns/2-1 {
-				largeRun = large.take(command)
-			}
+		sizeBefore := sizeOf(largeJob.db)
+		large, small := sideBySide(largeJob.runner(command), smallJob.runner(command))
+		printGrowth(command.title, large, small)
+		if command.writes {
+			size := sizeOf(largeJob.db)
+			fmt.Printf("  adds %s bytes to the large archive, which then has %s\n", humanize.Comma(size-sizeBefore), humanize.Bytes(uint64(size)))
 		}
-		few, lots := smallTotal.Seconds()/smallRuns, largeRun.cpu.Seconds()
-		fmt.Printf("%-28s %9.2f %9.2f %9.1f %9.0f %12d\n", command.name, few, lots, lots/few, largeRun.peakMiB, sizeOf(large.db)-largeSize)
 	}
-	fmt.Printf("the large archive has %s; requests to its timestamp authority: %d\n", humanize.Bytes(uint64(sizeOf(large.db))), large.authority.Requests())
 }
 
 // nightlyJob is an archive that waits for a portfolio's last night.
 type nightlyJob struct {
 	bench
-	data, db, head, night string
-	authority             timestampServer
+	folder, db, head, night string
+	authority               timestampServer
 }
 
 func (b bench) beforeLastNight(p portfolio) nightlyJob {
-	job := nightlyJob{bench: b, data: b.portfolioData(p), night: nightFolder(p.nights)}
+	job := nightlyJob{bench: b, folder: b.portfolioData(p), night: nightFolder(p.nights)}
 	job.db = b.scratchArchive(fmt.Sprint("many-", p.agreements))
-	b.importNights(job.data, job.db, 1, p.nights-1)
+	b.importNights(job.folder, job.db, 1, p.nights-1)
 	job.head = b.headOf(job.db)
-	job.authority = startAuthority(job.data)
+	job.authority = startAuthority(job.folder)
 	return job
 }
 
-func (j nightlyJob) take(command step) usage {
-	values := strings.NewReplacer("NIGHT", j.night, "HEAD", j.head, "COPY", j.scratchArchive("copy"),
+// runner returns a function that runs the command, each time on the archive as it is now.
+func (j nightlyJob) runner(command nightlyCommand) func() usage {
+	before := j.scratchArchive("before-" + filepath.Base(j.db))
+	if command.writes {
+		copyFile(j.db, before)
+	}
+	scratch := j.db + ".scratch"
+	values := strings.NewReplacer("NIGHT", j.night, "HEAD", j.head, "SCRATCH", scratch,
 		"AUTHORITY", j.authority.URL, "STAMPING", j.authority.trustFile)
-	args := strings.Fields(command.name + " " + values.Replace(command.rest))
-	return j.run(j.data, 0, []string{"ODEXA_ARCHIVE=" + j.db}, args...)
+	return func() usage {
+		if command.writes {
+			copyFile(before, j.db)
+		}
+		check(os.RemoveAll(scratch))
+		return j.run(j.folder, 0, []string{"ODEXA_ARCHIVE=" + j.db}, strings.Fields(values.Replace(command.line))...)
+	}
 }

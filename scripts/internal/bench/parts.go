@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -34,23 +33,6 @@ func (b bench) take(s step, dir string) usage {
 		check(os.RemoveAll(filepath.Join(dir, "archive.db")))
 	}
 	return b.run(dir, 0, nil, strings.Fields(s.name+" "+s.rest)...)
-}
-
-// growth sets one large run amid ten small ones, so that both sizes meet the same
-// spells of a slow machine.
-func (b bench) growth() {
-	small, large := b.data("ordinary", 100_000), b.data("ordinary", 1_000_000)
-	fmt.Println("\ntime for 1,000,000 reports, over the mean for 100,000")
-	for _, s := range steps[:4] {
-		var smallRuns, largeRun time.Duration
-		for run := range 10 {
-			smallRuns += b.take(s, small).wall
-			if run == 4 {
-				largeRun = b.take(s, large).wall
-			}
-		}
-		fmt.Printf("%-44s %9.1f\n", s.name, 10*largeRun.Seconds()/smallRuns.Seconds())
-	}
 }
 
 func (b bench) scale(reports int) {
