@@ -88,7 +88,7 @@ func (a *Archive) Create(ctx context.Context) (created bool, err error) {
 	if !errors.Is(err, record.ErrAbsent) {
 		return false, err
 	}
-	outcome, err := a.write(ctx, func(*transaction) error { return nil })
+	outcome, err := a.write(ctx, record.WriteOptions{}, func(*transaction) error { return nil })
 	return outcome.Created, err
 }
 

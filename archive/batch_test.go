@@ -32,10 +32,10 @@ type watchedHome struct {
 	afterWrite func()
 }
 
-func (h *watchedHome) Write(ctx context.Context, change func(record.Writer) error) error {
+func (h *watchedHome) Write(ctx context.Context, options record.WriteOptions, change func(record.Writer) error) error {
 	h.writes++
 	defer h.afterWrite()
-	return h.Home.Write(ctx, change)
+	return h.Home.Write(ctx, options, change)
 }
 
 func TestANightIsOneCommitAndABadBundleStopsNoOther(t *testing.T) {

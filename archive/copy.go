@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
@@ -230,7 +231,8 @@ func (c *copying) commit() error {
 		return nil
 	}
 	var results []Imported
-	outcome, err := c.to.write(c.ctx, func(t *transaction) error {
+	options := record.WriteOptions{Large: slices.ContainsFunc(c.waiting, (*incoming).isLarge)}
+	outcome, err := c.to.write(c.ctx, options, func(t *transaction) error {
 		results = make([]Imported, len(c.waiting))
 		for i, in := range c.waiting {
 			if err := t.storeCopied(in, &results[i]); err != nil {

@@ -95,10 +95,7 @@ func (c *copying) rederived(s *shelf.Snapshot, number int64) (*derivation, Statu
 func (c *copying) lineageOf(s *shelf.Snapshot) *lineage {
 	const mostBytes = 256 << 20 // of the bundles, whose indexes take about a fifth of that
 	key := string(s.Body.Binding.Origin) + " " + string(s.Body.AgreementID)
-	var size int64
-	for _, listed := range s.Body.Members {
-		size += int64(listed.Bytes)
-	}
+	size := bytesListed(s.Body)
 	known, ok := c.lineages[key]
 	if !ok {
 		known.lineage = &lineage{verifying: c.verifying}

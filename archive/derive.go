@@ -27,7 +27,7 @@ type derivation struct {
 	record.Figures
 	record.Extras
 	footing []byte // a claims.Reliance; nil if it comes from a brief summary
-	// items makes a copy's only when asked, since there may be a great many.
+	// items makes the item of each reported copy only when asked, since there may be a great many.
 	items iter.Seq[*record.Item]
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -215,7 +216,9 @@ func (b *importBatch) commit(ctx context.Context) error {
 
 func (b *importBatch) store(ctx context.Context) error {
 	var results []*Imported
-	outcome, err := b.archive.write(ctx, func(t *transaction) error {
+	isLarge := func(next *arrival) bool { return next.err == nil && next.incoming.isLarge() }
+	options := record.WriteOptions{Large: slices.ContainsFunc(b.waiting, isLarge)}
+	outcome, err := b.archive.write(ctx, options, func(t *transaction) error {
 		results = nil
 		if b.repair {
 			if err := t.repair(); err != nil {

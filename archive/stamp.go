@@ -68,7 +68,7 @@ func (a *Archive) Stamp(ctx context.Context, authority stamp.Authority, roots *t
 	if len(rules.CheckStampTime(&result.At, search.latest)) > 0 {
 		return nil, fmt.Errorf("the authority says that it is %s, and a snapshot is dated %s, so one of the two clocks is wrong; nothing was stamped", result.At, search.latest)
 	}
-	outcome, err := a.write(ctx, func(t *transaction) error { return search.store(t, token) })
+	outcome, err := a.write(ctx, record.WriteOptions{}, func(t *transaction) error { return search.store(t, token) })
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +122,6 @@ func (u *unstamped) readManifests() error {
 	for i, next := range u.pending {
 		snapshot, err := u.files.Snapshot(next.link.Snapshot)
 		if wire.IsVerdict(err) {
-			u.faults = append(u.faults, record.Damage(record.HintThisSnapshot, "snapshot %s was not stamped, since its manifest is missing or changed", next.link.Snapshot)...)
 			continue
 		}
 		if err != nil {
@@ -131,9 +130,19 @@ func (u *unstamped) readManifests() error {
 		u.pending[i].leaf = wire.DigestOf([]byte(snapshot.Token))
 		u.latest = max(u.latest, snapshot.Body.SnapshotAt)
 	}
-	u.pending = slices.DeleteFunc(u.pending, func(next pendingStamp) bool { return next.leaf == wire.Digest{} })
 	slices.SortFunc(u.pending, byNumber)
+	u.dropLost()
 	return nil
+}
+
+func (u *unstamped) dropLost() {
+	isLost := func(next pendingStamp) bool { return next.leaf == wire.Digest{} }
+	for _, next := range u.pending {
+		if isLost(next) {
+			u.faults = append(u.faults, record.Damage(record.HintThisSnapshot, "snapshot %s was not stamped, since its manifest is missing or changed", next.link.Snapshot)...)
+		}
+	}
+	u.pending = slices.DeleteFunc(u.pending, isLost)
 }
 
 func (u *unstamped) leaves() []wire.Digest {

@@ -37,11 +37,25 @@ var errReadOnly = errors.New("archive: an archive from Open is read-only; use Op
 // errNothingToAdd ends a write that would only have upgraded the archive.
 var errNothingToAdd = errors.New("nothing to add")
 
-func (a *Archive) write(ctx context.Context, change func(*transaction) error) (outcome record.Outcome, err error) {
+// largeSnapshotBytes pack into about as much as a home's cache holds.
+const largeSnapshotBytes = 128 << 20
+
+func (in *incoming) isLarge() bool {
+	return in.manifest != nil && bytesListed(in.manifest) > largeSnapshotBytes
+}
+
+func bytesListed(manifest *wire.Manifest) (total int64) {
+	for _, listed := range manifest.Members {
+		total += int64(listed.Bytes)
+	}
+	return total
+}
+
+func (a *Archive) write(ctx context.Context, options record.WriteOptions, change func(*transaction) error) (outcome record.Outcome, err error) {
 	if !a.writable {
 		return outcome, errReadOnly
 	}
-	err = a.home.Write(ctx, func(w record.Writer) error {
+	err = a.home.Write(ctx, options, func(w record.Writer) error {
 		t := &transaction{Writer: w, ctx: ctx, stock: shelf.NewStocker(w), version: a.derivation}
 		if err := change(t); err != nil {
 			return err

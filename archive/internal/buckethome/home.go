@@ -182,7 +182,7 @@ func (h *Home) catchUp(ctx context.Context) error {
 	return err
 }
 
-func (h *Home) Write(ctx context.Context, change func(record.Writer) error) error {
+func (h *Home) Write(ctx context.Context, _ record.WriteOptions, change func(record.Writer) error) error {
 	done, err := h.wait(ctx)
 	if err != nil {
 		return err

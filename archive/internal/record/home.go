@@ -21,7 +21,7 @@ type Home interface {
 	Read(ctx context.Context, options ReadOptions) (Reader, error)
 	// Write keeps all that change appends, or after an error nothing. It creates
 	// or upgrades the archive if need be. It may call change more than once.
-	Write(ctx context.Context, change func(Writer) error) error
+	Write(ctx context.Context, options WriteOptions, change func(Writer) error) error
 	// SpoolFolder is a folder with room for a bundle on its way in.
 	SpoolFolder() string
 	Close() error
@@ -34,6 +34,12 @@ var ErrAbsent = errors.New("the archive has not been created")
 type ReadOptions struct {
 	// Checking forbids believing any cache.
 	Checking bool
+}
+
+// WriteOptions say what a write is of.
+type WriteOptions struct {
+	// Large says that it has a snapshot which no cache would hold.
+	Large bool
 }
 
 // Reader gives out only sound rows: those that match their seal and have not

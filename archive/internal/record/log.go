@@ -13,7 +13,7 @@ import (
 // a fifth of the size, which matters for an agreement with a great many copies.
 type Step struct {
 	ID, Retires int64
-	Adds        bool // an item
+	HasItem     bool
 	IsConflict  bool
 	item        itemDigest
 }
@@ -23,7 +23,7 @@ type itemDigest [30]byte
 
 // Step returns the row's step.
 func (r *Detail) Step() *Step {
-	return &Step{ID: r.ID, Retires: r.Retires, Adds: r.Class != "", IsConflict: r.IsConflict(), item: r.digest()}
+	return &Step{ID: r.ID, Retires: r.Retires, HasItem: r.Class != "", IsConflict: r.IsConflict(), item: r.digest()}
 }
 
 func (i *Item) digest() itemDigest {
@@ -59,7 +59,7 @@ func (l Log) Live(last int64) []*Step {
 func LiveItems(details []*Detail, last int64) []*Item {
 	return standing(len(details), last, func(place int) (Step, *Item) {
 		row := details[place]
-		return Step{ID: row.ID, Retires: row.Retires, Adds: row.Class != ""}, &row.Item
+		return Step{ID: row.ID, Retires: row.Retires, HasItem: row.Class != ""}, &row.Item
 	})
 }
 
@@ -74,7 +74,7 @@ func standing[T any](length int, last int64, at func(place int) (Step, T)) (live
 		if step.Retires != 0 {
 			retired[step.Retires] = true
 		}
-		if step.Adds && !retired[step.ID] {
+		if step.HasItem && !retired[step.ID] {
 			live = append(live, value)
 		}
 	}

@@ -66,7 +66,7 @@ func pack(data, dictionary []byte) ([]byte, error) {
 	return frame, nil
 }
 
-// unpack takes the size that is expected, or 0. A spooled frame does not state it.
+// unpack takes a size only as a hint for its buffer, since a spooled frame states none.
 func unpack(frame, dictionary []byte, size int64) ([]byte, error) {
 	if len(frame) == 0 {
 		return nil, nil

@@ -8,13 +8,16 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-const largeCache = "PRAGMA cache_size = -32768" // KiB
+// The sizes are in KiB. Many snapshots touch the indexes all over, and need the large one.
+const (
+	largeCache = "PRAGMA cache_size = -32768"
+	smallCache = "PRAGMA cache_size = -2048"
+)
 
 // writer is a [record.Writer].
 type writer struct {
 	*reader
 	nextIDs map[record.Table]int64
-	imports int // appended so far
 	changed bool
 	outcome record.Outcome
 }
@@ -23,17 +26,17 @@ func (h *Home) newWriter(ctx context.Context, s *session) *writer {
 	return &writer{reader: h.newReader(ctx, s), nextIDs: map[record.Table]int64{}}
 }
 
-func (h *Home) Write(ctx context.Context, change func(record.Writer) error) error {
+func (h *Home) Write(ctx context.Context, options record.WriteOptions, change func(record.Writer) error) error {
 	select {
 	case h.writing <- struct{}{}:
 		defer func() { <-h.writing }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	return h.explain(ctx, h.write(ctx, change))
+	return h.explain(ctx, h.write(ctx, options, change))
 }
 
-func (h *Home) write(ctx context.Context, change func(record.Writer) error) error {
+func (h *Home) write(ctx context.Context, options record.WriteOptions, change func(record.Writer) error) error {
 	conn, err := h.db.Conn(ctx)
 	if err != nil {
 		return err
@@ -44,8 +47,13 @@ func (h *Home) write(ctx context.Context, change func(record.Writer) error) erro
 	defer conn.ExecContext(context.Background(), "ROLLBACK")
 	s := &session{db: conn, name: h.path}
 	defer s.close()
+	cache, begin := largeCache, "BEGIN IMMEDIATE"
+	if options.Large {
+		// It spills any cache, and a spill would wait for readers in silence.
+		cache, begin = smallCache, "BEGIN EXCLUSIVE"
+	}
 	// A commit is the removal of the journal, which only EXTRA makes durable.
-	if err := s.run(ctx, "PRAGMA synchronous = EXTRA", "BEGIN IMMEDIATE"); err != nil {
+	if err := s.run(ctx, "PRAGMA synchronous = EXTRA", cache, begin); err != nil {
 		return err
 	}
 	w := h.newWriter(ctx, s)
@@ -119,23 +127,7 @@ func (w *writer) Append(row record.Row) error {
 		return w.explain(err)
 	}
 	w.changed = true
-	if row.Table() == record.Imports {
-		if err := w.noteImport(); err != nil {
-			return w.explain(err)
-		}
-	}
 	return w.explain(w.insert(w.ctx, string(row.Table()), record.Sealed(row)))
-}
-
-// noteImport enlarges the cache for many snapshots, which touch the indexes all
-// over. One large snapshot would only fill it with pages that are never read.
-func (w *writer) noteImport() error {
-	const many = 16
-	w.imports++
-	if w.imports != many {
-		return nil
-	}
-	return w.run(w.ctx, largeCache)
 }
 
 func (w *writer) giveID(row record.Row) error {

@@ -168,7 +168,7 @@ func (b *Builder) Add(report *wire.Signed[wire.Report], intake *wire.Signed[wire
 	b.add(c, wire.RefTo(report), key)
 }
 
-// shareSession returns the line that holds a session id, and the id if that is the next line.
+// shareSession returns a session id at its first use and "" after that, and the line that holds it.
 func (b *Builder) shareSession(id wire.ID) (key wire.ID, line uint16) {
 	if line, known := b.sessionLine[id]; known {
 		return "", line

@@ -1,0 +1,46 @@
+package sqlhome
+
+import (
+	"context"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/progress"
+)
+
+func TestAWriteSaysThatItWaitsForAReader(t *testing.T) {
+	const moreThanTheSmallCache = 4 << 20
+	for name, options := range map[string]record.WriteOptions{"ordinary": {}, "large": {Large: true}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ok := func(err error) {
+				t.Helper()
+				if err != nil {
+					t.Fatal(err)
+				}
+			}
+			h, err := OpenToWrite(t.Context(), filepath.Join(t.TempDir(), "evidence.db"))
+			ok(err)
+			defer h.Close()
+			ok(h.Write(t.Context(), record.WriteOptions{}, func(record.Writer) error { return nil }))
+
+			reader, err := h.db.Conn(t.Context())
+			ok(err)
+			defer reader.Close()
+			_, err = reader.ExecContext(t.Context(), "BEGIN; SELECT count(*) FROM imports")
+			ok(err)
+			release := func() { reader.ExecContext(context.Background(), "ROLLBACK") }
+			patience := time.AfterFunc(time.Minute, release)
+
+			ctx := progress.WithWaiting(t.Context(), func(string) { release() })
+			ok(h.Write(ctx, options, func(w record.Writer) error {
+				return w.Append(&record.Piece{Kind: record.FilePiece, Frame: make([]byte, moreThanTheSmallCache)})
+			}))
+			if !patience.Stop() {
+				t.Error("it waited in silence")
+			}
+		})
+	}
+}
