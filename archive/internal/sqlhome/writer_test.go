@@ -11,7 +11,8 @@ import (
 )
 
 func TestAWriteSaysThatItWaitsForAReader(t *testing.T) {
-	const moreThanTheSmallCache = 4 << 20
+	// These overflow the small cache. Each statement that spills it would wait afresh.
+	const pieces, frameBytes = 2000, 4096
 	for name, options := range map[string]record.WriteOptions{"ordinary": {}, "large": {Large: true}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -36,7 +37,10 @@ func TestAWriteSaysThatItWaitsForAReader(t *testing.T) {
 
 			ctx := progress.WithWaiting(t.Context(), func(string) { release() })
 			ok(h.Write(ctx, options, func(w record.Writer) error {
-				return w.Append(&record.Piece{Kind: record.FilePiece, Frame: make([]byte, moreThanTheSmallCache)})
+				for range pieces {
+					ok(w.Append(&record.Piece{Kind: record.FilePiece, Frame: make([]byte, frameBytes)}))
+				}
+				return nil
 			}))
 			if !patience.Stop() {
 				t.Error("it waited in silence")
