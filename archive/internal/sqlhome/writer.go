@@ -42,6 +42,8 @@ func (h *Home) write(ctx context.Context, options record.WriteOptions, change fu
 		return err
 	}
 	defer conn.Close()
+	// Otherwise each connection of the pool would come to hold a large cache.
+	defer conn.ExecContext(context.Background(), smallCache)
 	// database/sql would roll back in the background, and an interrupted process
 	// could exit first. After a commit this does nothing.
 	defer conn.ExecContext(context.Background(), "ROLLBACK")
