@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -90,6 +91,21 @@ func (j nightlyJob) runner(command nightlyCommand) func() usage {
 			copyFile(before, j.db)
 		}
 		check(os.RemoveAll(scratch))
+		j.warm(command)
 		return j.run(j.folder, 0, []string{"ODEXA_ARCHIVE=" + j.db}, strings.Fields(values.Replace(command.line))...)
+	}
+}
+
+// warm reads what the command will. Otherwise only the small runs, which repeat,
+// would find their files in the system's cache.
+func (j nightlyJob) warm(command nightlyCommand) {
+	paths := []string{j.db}
+	if strings.Contains(command.line, "NIGHT") {
+		paths = append(paths, must(filepath.Glob(filepath.Join(j.folder, j.night, "*")))...)
+	}
+	for _, path := range paths {
+		file := must(os.Open(path))
+		must(io.Copy(io.Discard, file))
+		check(file.Close())
 	}
 }
