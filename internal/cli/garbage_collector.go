@@ -48,7 +48,7 @@ func retuneCollector(toMarkBefore uint64) {
 // since the collection, so more room would give higher readings, and those more room.
 func steadied(reading, before uint64) uint64 {
 	const leastRise = 64 << 10
-	return min(reading, before+max(before/4, leastRise))
+	return min(reading, before+max(before/8, leastRise))
 }
 
 func roomFor(heapBytes, bytesToMark uint64) uint64 {

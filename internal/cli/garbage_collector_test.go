@@ -20,7 +20,7 @@ func TestOnlyAHeapOfPointersGetsMuchRoom(t *testing.T) {
 }
 
 func TestAReadingIsBelievedAtOnceOnlyIfItFalls(t *testing.T) {
-	if got := steadied(40*mib, 4*mib); got != 5*mib {
+	if got := steadied(40*mib, 8*mib); got != 9*mib {
 		t.Errorf("after a leap: got %d bytes", got)
 	}
 	if got := steadied(1*mib, 4*mib); got != 1*mib {
