@@ -23,8 +23,11 @@ type itemDigest [30]byte
 
 // Step returns the row's step.
 func (r *Detail) Step() *Step {
-	return &Step{ID: r.ID, Retires: r.Retires, HasItem: r.Class != "", IsConflict: r.IsConflict(), item: r.digest()}
+	return &Step{ID: r.ID, Retires: r.Retires, HasItem: r.hasItem(), IsConflict: r.IsConflict(), item: r.digest()}
 }
+
+// hasItem is false for a row that only retires another.
+func (r *Detail) hasItem() bool { return r.Class != "" }
 
 func (i *Item) digest() itemDigest {
 	encoded := make([]byte, 0, 256)
@@ -59,7 +62,7 @@ func (l Log) Live(last int64) []*Step {
 func LiveItems(details []*Detail, last int64) []*Item {
 	return standing(len(details), last, func(place int) (Step, *Item) {
 		row := details[place]
-		return Step{ID: row.ID, Retires: row.Retires, HasItem: row.Class != ""}, &row.Item
+		return Step{ID: row.ID, Retires: row.Retires, HasItem: row.hasItem()}, &row.Item
 	})
 }
 

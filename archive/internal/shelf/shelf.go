@@ -52,7 +52,11 @@ func New(rows record.Reader) *Shelf {
 
 // Get returns some content, which the caller must not change.
 func (s *Shelf) Get(kind record.PieceKind, digest wire.Digest) (data []byte, found bool, err error) {
-	c, err := s.resolve(key{kind, digest})
+	return s.getSized(key{kind, digest}, 0)
+}
+
+func (s *Shelf) getSized(k key, size int64) (data []byte, found bool, err error) {
+	c, err := s.resolveSized(k, size)
 	if c == nil {
 		return nil, false, err
 	}

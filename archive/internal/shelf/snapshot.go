@@ -3,7 +3,6 @@ package shelf
 import (
 	"bytes"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
@@ -58,14 +57,11 @@ func (s *Snapshot) Under(token string) (*Snapshot, error) {
 
 // Member returns a listed file.
 func (s *Snapshot) Member(listed wire.Listed) ([]byte, error) {
-	c, err := s.shelf.resolveSized(key{record.FilePiece, listed.Digest}, int64(listed.Bytes))
-	if err != nil {
-		return nil, err
-	}
-	if c == nil || len(c.data) != int(listed.Bytes) {
+	data, found, err := s.shelf.getSized(key{record.FilePiece, listed.Digest}, int64(listed.Bytes))
+	if err == nil && (!found || len(data) != int(listed.Bytes)) {
 		return nil, record.Lost(listed.Path)
 	}
-	return slices.Clip(c.data), nil
+	return data, err
 }
 
 // Listed returns the manifest's entry for a path.
