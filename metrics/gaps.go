@@ -10,13 +10,16 @@ import (
 type Gap struct {
 	Kind    GapKind `json:"kind"`
 	Seconds int64   `json:"seconds,omitzero"` // the greatest excess over the retention period
-	Count   int64   `json:"count,omitzero"`   // the deliveries with no retrieval to match
+	Count   int64   `json:"count,omitzero"`   // the deliveries with no retrieval to match, or the copies
 }
 
 // GapKind is the stable name of a kind of gap.
 type GapKind string
 
 const (
+	// EndReportedLate means that a deletion was overdue, and was then reported
+	// with a date within the term. That may be true, as after an outage.
+	EndReportedLate GapKind = "end_reported_late"
 	// RetentionRestarted means that the same content was held without a break,
 	// under several acquisitions, for longer than one acquisition allows.
 	RetentionRestarted GapKind = "retention_restarted"
@@ -26,21 +29,52 @@ const (
 )
 
 // GapKinds lists every kind of gap, sorted.
-func GapKinds() []GapKind { return []GapKind{RetentionRestarted, RetrievalUnreported} }
+func GapKinds() []GapKind { return []GapKind{EndReportedLate, RetentionRestarted, RetrievalUnreported} }
 
-// retrievalCount holds the gateways' word against the client's.
-type retrievalCount struct{ owed, reported int64 }
+// retrievalCount compares the gateways' deliveries with the client's retrievals.
+// It counts only the deliveries whose retrieval should have been reported by now.
+type retrievalCount struct{ sent, partial, reported int64 }
 
 func (r *retrievalCount) add(view *claims.View, report claims.Report) {
-	switch {
-	case report.Retrieval:
+	if report.Retrieval {
 		r.reported++
-	case report.Kind == claims.Sent && view.Overdue(report.OccurredAt):
-		r.owed++
+	}
+	if !report.Kind.IsDelivery() || !view.Overdue(report.OccurredAt) {
+		return
+	}
+	if report.Kind == claims.Sent {
+		r.sent++
+	} else if _, bytes := report.Delivered(); bytes > 0 {
+		r.partial++
 	}
 }
 
-func (r *retrievalCount) unreported() int64 { return max(r.owed-r.reported, 0) }
+// unreported counts partial deliveries only against a client that reports no
+// retrieval at all, since one retrieval may take any number of ranges.
+func (r *retrievalCount) unreported() int64 {
+	if r.reported == 0 {
+		return r.sent + r.partial
+	}
+	return max(r.sent-r.reported, 0)
+}
+
+// endsReportedLate counts the resolved copies whose end is dated in time, but
+// arrived only after it was overdue.
+func (t *tally) endsReportedLate() (count int64) {
+	for i := range t.Copies {
+		c := &t.Copies[i]
+		if c.State() != claims.CopyEnded || c.End > c.Deadline {
+			continue
+		}
+		for _, position := range t.Lifecycle(c) {
+			report := t.Reports.At(int(position))
+			if report.Kind == claims.Ended && t.hasDue && report.ReceivedAt > c.Deadline.Add(t.due) {
+				count++
+			}
+		}
+	}
+	return count
+}
 
 // joinedSpan is custody of one content that no second interrupts.
 type joinedSpan struct {

@@ -24,6 +24,11 @@ func TestEachGapAtItsEdge(t *testing.T) {
 			s.Send(s.End(s.open("a", nil))) // a write is no retrieval
 			s.Wait(due + over)
 		}, nil, []metrics.Gap{{Kind: metrics.RetrievalUnreported, Count: 2}}},
+		"an end that is dated in time, and arrives once it is overdue": {func(s *stage, over time.Duration) {
+			end := s.End(s.open("a", nil))
+			s.Wait(terms.Retention + due + over)
+			s.Send(end)
+		}, nil, []metrics.Gap{{Kind: metrics.EndReportedLate, Count: 1}}},
 		"overlapping acquisitions": {func(s *stage, over time.Duration) {
 			a := s.open("a", nil)
 			s.Wait(time.Hour)

@@ -35,6 +35,9 @@ func (t *tally) measureStorage() {
 	storage.Retention = t.retention()
 	t.listUnresolved()
 
+	if count := t.endsReportedLate(); count > 0 {
+		t.figures.Gaps = append(t.figures.Gaps, Gap{Kind: EndReportedLate, Count: count})
+	}
 	byStart := t.custodyByStart()
 	measureCustody(storage, byStart)
 	if excess := t.restartExcess(byStart); excess > 0 {

@@ -11,6 +11,11 @@ import (
 )
 
 func TestEveryAuditingCommandGivesADatedCaseItsResult(t *testing.T) {
+	runCases(t, "fixtures/dated")
+	runCases(t, "fixtures/rules")
+}
+
+func runCases(t *testing.T, folder string) {
 	var cases []struct {
 		Name, Bundle, Trust, Fault string
 		Flags                      []string
@@ -18,14 +23,14 @@ func TestEveryAuditingCommandGivesADatedCaseItsResult(t *testing.T) {
 		Verify                     map[string]any
 		Gaps                       any
 	}
-	if err := json.Unmarshal([]byte(readPage(t, "fixtures/dated/cases.json")), &cases); err != nil || len(cases) == 0 {
+	if err := json.Unmarshal([]byte(readPage(t, folder+"/cases.json")), &cases); err != nil || len(cases) == 0 {
 		t.Fatalf("read %d cases: %v", len(cases), err)
 	}
 	for _, c := range cases {
 		t.Run(c.Name, func(t *testing.T) {
 			d := newDesk(t)
 			page := filepath.Join(d.dir, "page.html")
-			d.dir = "../../fixtures/dated"
+			d.dir = "../../" + folder
 			args := slices.Concat([]string{c.Bundle, "--trust", c.Trust}, c.Flags)
 			d.run(c.Exit, c.Fault, slices.Concat([]string{"inspect"}, args)...)
 			d.run(c.Exit, c.Fault, slices.Concat([]string{"report", "--out", page}, args)...)

@@ -12,6 +12,10 @@ type GapWords struct{ Title, Meaning string }
 
 // Gaps explains every kind of gap.
 var Gaps = map[metrics.GapKind]GapWords{
+	metrics.EndReportedLate: {
+		"Deletion reported late",
+		"A deletion was overdue, and was then reported with a date before the deadline. That may be true, as after an outage of the service.",
+	},
 	metrics.RetentionRestarted: {
 		"Retention restarted",
 		"The agent reported fresh acquisitions of content that it still held, and each one started a new deadline.",
@@ -37,7 +41,10 @@ func gapRows(figures *metrics.Figures) (all []gapRow) {
 }
 
 func gapExtent(gap metrics.Gap, terms metrics.Terms) string {
-	if gap.Kind == metrics.RetentionRestarted {
+	switch gap.Kind {
+	case metrics.EndReportedLate:
+		return fmt.Sprintf("The deletion of %s is dated in time, but was reported only after it was overdue.", Count(gap.Count, "copy"))
+	case metrics.RetentionRestarted:
 		return fmt.Sprintf("Under overlapping acquisitions, the same content was still held %s after it was first acquired; the terms allow %s for each.",
 			duration(terms.RetentionSeconds+gap.Seconds), duration(terms.RetentionSeconds))
 	}
