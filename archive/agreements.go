@@ -45,7 +45,10 @@ type Party struct {
 // refuse nothing. After damage it returns those that it can, with the error.
 func (a *Archive) Agreements(ctx context.Context, roots *trust.Roots) (agreements []Agreement, err error) {
 	summary, err := a.Summary(ctx, roots, Filter{})
-	return summary.Agreements, err
+	for _, row := range summary.Agreements {
+		agreements = append(agreements, row.Agreement)
+	}
+	return agreements, err
 }
 
 func (s Snapshot) key() record.Agreement {

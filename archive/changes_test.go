@@ -196,7 +196,7 @@ func TestARefusedSnapshotRaisesItsAlarmButAccusesNoOne(t *testing.T) {
 	if c := news[0]; !slices.Equal(c.Withheld, []string{"retention_exceeded"}) || c.Count != 1 || c.Subject != "" || c.Alarms(metrics.Selection{"gaps"}) {
 		t.Errorf("got %+v", c)
 	}
-	if g := must(j.groups(j.roots, Filter{})).Total; g.Answer != AnswerCannotTell || g.Fallbacks != 1 || g.CopiesOver != 0 {
+	if g := must(j.groups(j.roots, Filter{})).Total; g.Answer != metrics.AnswerCannotTell || g.Fallbacks != 1 || g.CopiesOver != 0 {
 		t.Errorf("the fallback reads as %+v", g)
 	}
 }

@@ -64,9 +64,10 @@ func (s *surveyed) signer() Signer {
 // refuse nothing. After damage it gives the copies that it can, and the error.
 func (a *Archive) EachCopy(ctx context.Context, roots *trust.Roots, filter Filter, each func(ReportedCopy) error) (Group, Coverage, error) {
 	total := newGrouping()
-	survey := newSurvey(filter, true)
+	survey := newAnswerSurvey(filter)
 	err := survey.run(ctx, a, roots, func(one *surveyed) error {
 		copies, err := addTo(one, filter, total)
+		copies = slices.DeleteFunc(copies, func(c heldCopy) bool { return c.fromEarlier })
 		slices.SortFunc(copies, byEvent)
 		for _, c := range copies {
 			if err := each(one.describe(c)); err != nil {
@@ -75,13 +76,30 @@ func (a *Archive) EachCopy(ctx context.Context, roots *trust.Roots, filter Filte
 		}
 		return err
 	})
-	return total.only(survey.coverage), survey.coverage, err
+	return total.only(survey), survey.coverage, err
 }
 
 // heldCopy is a copy, with what its agreement's findings add.
 type heldCopy struct {
 	*record.Item
 	secondsOverdue int64
+	open           openDeadline
+	// fromEarlier says that it was acquired before the filter's range of dates.
+	fromEarlier bool
+}
+
+// counts returns the counts of this one copy.
+func (c heldCopy) counts() metrics.CopyCounts {
+	oneIf := func(applies bool) int64 {
+		if applies {
+			return 1
+		}
+		return 0
+	}
+	return metrics.CopyCounts{
+		Copies: 1, Over: oneIf(c.Seconds > 0), Overdue: oneIf(c.secondsOverdue > 0),
+		Unresolved: oneIf(c.Kind == string(metrics.CopyUnresolved)), NotEnded: oneIf(c.EndedAt == 0),
+	}
 }
 
 // byEvent does not depend on the order of import, even if two agents use one event id.
@@ -90,7 +108,7 @@ func byEvent(a, b heldCopy) int {
 		cmp.Compare(a.EndedAt, b.EndedAt), cmp.Compare(a.Seconds, b.Seconds), cmp.Compare(a.Kind, b.Kind))
 }
 
-// copies returns those that count, and are in the filter's range of dates.
+// copies returns those that count, and were held in the filter's range of dates.
 func (s *surveyed) copies(filter Filter) (copies []heldCopy, err error) {
 	if !s.named || !s.counts() || s.Copies == 0 {
 		return nil, nil
@@ -103,10 +121,10 @@ func (s *surveyed) copies(filter Filter) (copies []heldCopy, err error) {
 		}
 	}
 	for _, item := range items {
-		if item.Class != record.CopyItem || !filter.spans(s.acquiredAt(item)) {
+		if item.Class != record.CopyItem || !filter.overlaps(s.heldPeriod(item)) {
 			continue
 		}
-		c := heldCopy{Item: item}
+		c := heldCopy{Item: item, open: s.openDeadline(item), fromEarlier: !filter.spans(s.acquiredAt(item))}
 		// The finding may be of a namesake, by another agent.
 		owed := item.Deadline != 0 && item.EndedAt == 0 && s.SnapshotAt > item.Deadline.Add(s.ReportDeadline)
 		if owed && endMissing[item.About] {
@@ -115,6 +133,14 @@ func (s *surveyed) copies(filter Filter) (copies []heldCopy, err error) {
 		copies = append(copies, c)
 	}
 	return copies, err
+}
+
+// firstOpenDeadline returns the one of these copies that goes stale first.
+func firstOpenDeadline(copies []heldCopy) (first openDeadline) {
+	for _, c := range copies {
+		first.lower(c.open)
+	}
+	return first
 }
 
 func (s *surveyed) describe(c heldCopy) ReportedCopy {

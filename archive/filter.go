@@ -23,7 +23,8 @@ type Filter struct {
 	// Verdicts are some of [RetentionVerdicts].
 	Verdicts []metrics.Retention
 	// From and Before bound the acquisition of a copy, and for all else the
-	// agreement's receipt. From is within the range, and Before is not.
+	// agreement's receipt. From is within the range, and Before is not. An answer also
+	// covers the copies that were acquired earlier, and held in the range.
 	From, Before time.Time
 }
 
@@ -76,4 +77,15 @@ func (f Filter) hasVerdict(verdict metrics.Retention) bool {
 
 func (f Filter) spans(at wire.Time) bool {
 	return !at.Std().Before(f.From) && (f.Before.IsZero() || at.Std().Before(f.Before))
+}
+
+// period is a stretch of time, with both its ends.
+type period struct{ from, to wire.Time }
+
+func instant(at wire.Time) period { return period{at, at} }
+
+// overlaps reports whether a period starts in the range of dates, or lasts into it.
+func (f Filter) overlaps(p period) bool {
+	startsEarlier := p.from.Std().Before(f.From)
+	return f.spans(p.from) || startsEarlier && p.to >= wire.TimeOf(f.From)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -25,9 +26,10 @@ type GroupKey struct {
 // others by the agreement's receipt.
 type Group struct {
 	GroupKey
-	Answer Answer `json:"answer"`
+	// Answer covers the copies of HeldFromEarlier too.
+	Answer metrics.Answer `json:"answer"`
 	// Doubts has every reason not to take the figures for the whole story: "damage",
-	// "fallbacks", "forks", "gaps", "overdue", "unresolved" or "untrusted". Any
+	// "fallbacks", "forks", "gaps", "other_party", "overdue", "stale", "unresolved" or "untrusted". Any
 	// agreement that has a part in the group adds its own, whatever its month.
 	// A total may also have [DoubtNoMatch].
 	Doubts []string `json:"doubts"`
@@ -45,11 +47,17 @@ type Group struct {
 	WorstSecondsOverdue int64 `json:"worst_seconds_overdue"`
 	Unresolved          int64 `json:"unresolved"`
 
-	Findings  int64 `json:"findings"`
-	Gaps      int64 `json:"gaps"`
-	Forks     int64 `json:"forks"` // with rollbacks
-	Fallbacks int64 `json:"fallbacks"`
-	Untrusted int64 `json:"untrusted"`
+	// HeldFromEarlier counts the copies that were acquired before the filter's range of
+	// dates, and held in it. No other figure has them.
+	HeldFromEarlier metrics.CopyCounts `json:"held_from_earlier,omitzero"`
+
+	Findings int64 `json:"findings"`
+	// FindingsOfOthers counts those of the findings that are a gateway's or a service's.
+	FindingsOfOthers int64 `json:"findings_of_others"`
+	Gaps             int64 `json:"gaps"`
+	Forks            int64 `json:"forks"` // with rollbacks
+	Fallbacks        int64 `json:"fallbacks"`
+	Untrusted        int64 `json:"untrusted"`
 
 	// Verdicts counts the agreements by their own retention verdict.
 	Verdicts     map[metrics.Retention]int64   `json:"agreements_by_retention"`
@@ -67,10 +75,22 @@ type Group struct {
 	TrustChecked bool     `json:"trust_checked"`
 	Signers      []Signer `json:"signers"`
 	Amounts      []Amount `json:"amounts"`
+
+	// ownAnswer leaves out the doubts that are not the company's doing.
+	ownAnswer metrics.Answer
 }
 
 // DoubtNoMatch is the doubt of a total of nothing.
-const DoubtNoMatch = "no_match"
+const DoubtNoMatch = string(answer.NoMatch)
+
+// Held counts every copy that the answer covers.
+func (g Group) Held() metrics.CopyCounts {
+	held := metrics.CopyCounts{
+		Copies: g.Copies, Over: g.CopiesOver, Overdue: g.Overdue, Unresolved: g.Unresolved, NotEnded: g.NotEnded,
+	}
+	held.Add(g.HeldFromEarlier)
+	return held
+}
 
 // Silent counts the agreements that report no copy, of which no answer speaks.
 func (g Group) Silent() int64 {
@@ -86,39 +106,18 @@ type Amount struct {
 	Confirmed string `json:"confirmed"`
 }
 
-// Answer is a group's reply to "was anything kept too long?".
-type Answer string
-
-// The first of these that applies is the answer.
-const (
-	AnswerExceeded        Answer = "exceeded"         // a copy was reported after its deadline
-	AnswerCannotTell      Answer = "cannot_tell"      // there is a doubt
-	AnswerOtherFindings   Answer = "other_findings"   // an agreement has a finding of another kind, or in another month
-	AnswerPending         Answer = "pending"          // a copy has not ended yet
-	AnswerWithin          Answer = "within"           // every copy ended in time
-	AnswerNothingReported Answer = "nothing_reported" // no copy was reported
-	AnswerNotCovered      Answer = "not_covered"      // no agreement has storage reports
-)
-
 // groupTally is a group while it is summed.
 type groupTally struct {
 	Group
-	doubts      map[string]bool
-	signers     map[Signer]bool
-	amounts     map[string]*amountTally
-	hasFindings bool
-	hasStorage  bool
+	answer  answer.Tally
+	open    openDeadline
+	signers map[Signer]bool
+	amounts map[string]*amountTally
 	// lastPart saves adding the same agreement's part for each of its copies.
 	lastPart wire.Digest
 }
 
 type amountTally struct{ agreed, confirmed big.Int }
-
-func (t *groupTally) doubt(doubt string, applies bool) {
-	if applies {
-		put(&t.doubts, doubt, true)
-	}
-}
 
 // put makes a map only when it is needed: there may be a group for every agreement.
 func put[K comparable, V any](m *map[K]V, key K, value V) {
@@ -136,16 +135,26 @@ func (t *groupTally) addPart(one *surveyed, troubles troubles) {
 		return
 	}
 	t.lastPart = one.Snapshot
-	t.doubt("forks", len(one.divergences) > 0)
-	t.doubt("fallbacks", one.fellBack())
-	t.doubt("untrusted", !one.counts())
-	if !one.counts() {
-		return
+	t.answer.Add(one.tally(troubles))
+	if one.counts() {
+		put(&t.signers, one.signer(), true)
 	}
-	t.doubt("gaps", len(troubles.gaps) > 0)
-	t.hasFindings = t.hasFindings || len(troubles.findings) > 0
-	t.hasStorage = t.hasStorage || one.Retention != ""
-	put(&t.signers, one.signer(), true)
+}
+
+// tally returns all that an agreement lends to an answer, but for its copies.
+func (s *surveyed) tally(troubles troubles) (t answer.Tally) {
+	t.Doubt(answer.Forks, len(s.divergences) > 0)
+	t.Doubt(answer.Fallbacks, s.fellBack())
+	t.Doubt(answer.Untrusted, !s.counts())
+	if !s.counts() {
+		return t
+	}
+	t.AddAgreement(s.Retention != "")
+	t.Doubt(answer.Gaps, len(troubles.gaps) > 0)
+	for _, finding := range troubles.findings {
+		t.AddFinding(metrics.FindingKind(finding.Kind))
+	}
+	return t
 }
 
 // addAgreement takes what goes by the receipt.
@@ -164,6 +173,7 @@ func (t *groupTally) addAgreement(one *surveyed, troubles troubles) {
 		t.Findings++
 		countIn(&t.FindingKinds, metrics.FindingKind(finding.Kind))
 	}
+	t.FindingsOfOthers += troubles.findingsOfOthers()
 	for _, gap := range troubles.gaps {
 		t.Gaps++
 		countIn(&t.GapKinds, metrics.GapKind(gap.Kind))
@@ -189,28 +199,34 @@ func (t *groupTally) addPrice(one *surveyed) {
 	}
 }
 
+// addCopy takes a copy into the answer, and into the figures that it belongs to.
 func (t *groupTally) addCopy(c heldCopy) {
-	count := func(total *int64, applies bool) {
-		if applies {
-			*total++
-		}
+	counts := c.counts()
+	t.answer.Copies.Add(counts)
+	t.open.lower(c.open)
+	if c.fromEarlier {
+		t.HeldFromEarlier.Add(counts)
+		return
 	}
-	t.Copies++
-	count(&t.CopiesOver, c.Seconds > 0)
-	count(&t.OverNotEnded, c.Seconds > 0 && c.EndedAt == 0)
-	count(&t.NotEnded, c.EndedAt == 0)
-	count(&t.Overdue, c.secondsOverdue > 0)
-	count(&t.Unresolved, c.Kind == string(metrics.CopyUnresolved))
+	t.Copies += counts.Copies
+	t.CopiesOver += counts.Over
+	t.OverNotEnded += min(counts.Over, counts.NotEnded)
+	t.NotEnded += counts.NotEnded
+	t.Overdue += counts.Overdue
+	t.Unresolved += counts.Unresolved
 	t.WorstSecondsOver = max(t.WorstSecondsOver, c.Seconds)
 	t.WorstSecondsOverdue = max(t.WorstSecondsOverdue, c.secondsOverdue)
 }
 
-func (t *groupTally) finish(coverage Coverage) Group {
-	t.doubt("overdue", t.Overdue > 0)
-	t.doubt("unresolved", t.Unresolved > 0)
-	t.doubt("damage", coverage.Damaged)
-	t.Doubts = slices.Sorted(maps.Keys(t.doubts))
-	t.Answer = t.answer()
+func (t *groupTally) finish(s *survey) Group {
+	coverage := s.coverage
+	t.answer.Doubt(answer.Damage, coverage.Damaged)
+	t.answer.Doubt(answer.Stale, !s.horizon.passed(t.open).IsZero())
+	for _, doubt := range t.answer.Doubts() {
+		t.Doubts = append(t.Doubts, string(doubt))
+	}
+	t.Answer = t.answer.Answer()
+	t.ownAnswer = t.answer.Own().Answer()
 	t.TrustChecked = coverage.TrustChecked
 	t.Selection = coverage.OtherVerdicts > 0
 	t.Signers = slices.SortedFunc(maps.Keys(t.signers), weakestFirst)
@@ -233,22 +249,4 @@ func weakestFirst(a, b Signer) int {
 		return 0
 	}
 	return cmp.Or(cmp.Compare(strength(a), strength(b)), cmp.Compare(a.SignerID, b.SignerID))
-}
-
-func (t *groupTally) answer() Answer {
-	switch {
-	case t.CopiesOver > 0:
-		return AnswerExceeded
-	case len(t.doubts) > 0:
-		return AnswerCannotTell
-	case t.hasFindings:
-		return AnswerOtherFindings
-	case t.NotEnded > 0:
-		return AnswerPending
-	case t.Copies > 0:
-		return AnswerWithin
-	case t.hasStorage || t.Agreements == 0:
-		return AnswerNothingReported
-	}
-	return AnswerNotCovered
 }

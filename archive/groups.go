@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -54,12 +55,12 @@ func (a *Archive) Groups(ctx context.Context, roots *trust.Roots, filter Filter,
 		}
 	}
 	groups, total := newGrouping(by...), newGrouping()
-	survey := newSurvey(filter, true)
+	survey := newAnswerSurvey(filter)
 	err := survey.run(ctx, a, roots, func(one *surveyed) error {
 		_, err := addTo(one, filter, groups, total)
 		return err
 	})
-	return &Grouped{groups.finish(survey.coverage), total.only(survey.coverage), survey.coverage}, err
+	return &Grouped{groups.finish(survey), total.only(survey), survey.coverage}, err
 }
 
 // grouping is the groups of some dimensions, while they are summed.
@@ -90,7 +91,7 @@ func (g *grouping) tallyOf(subject *record.Subject, at wire.Time) *groupTally {
 	return g.tallies[key]
 }
 
-// addTo adds an agreement to each grouping, and returns the copies that it counted.
+// addTo adds an agreement to each grouping, and returns the copies that their answers cover.
 func addTo(one *surveyed, filter Filter, groupings ...*grouping) ([]heldCopy, error) {
 	copies, err := one.copies(filter)
 	if err != nil {
@@ -101,40 +102,56 @@ func addTo(one *surveyed, filter Filter, groupings ...*grouping) ([]heldCopy, er
 		return nil, err
 	}
 	// A month whose copies are left out for lack of trust, or by a fork, must not read as clean.
-	claimed := []wire.Time{one.madeAt()}
+	claimed := []period{instant(one.madeAt())}
 	if !one.counts() || one.fellBack() || len(one.divergences) > 0 || len(one.others) > 0 {
-		acquisitions, err := one.acquisitions()
+		held, err := one.claimedPeriods()
 		if err != nil {
 			return nil, err
 		}
-		claimed = append(claimed, acquisitions...)
+		claimed = append(claimed, held...)
 	}
-	claimed = slices.DeleteFunc(claimed, func(at wire.Time) bool { return !filter.spans(at) })
+	if troubles.mayHideCopies() {
+		claimed = append(claimed, period{one.madeAt(), one.SnapshotAt})
+	}
 	for _, g := range groupings {
-		for _, at := range claimed {
+		for _, held := range claimed {
+			if !g.covers(filter, held) {
+				continue
+			}
 			for _, other := range one.others {
-				g.tallyOf(other, at).doubt("forks", true)
+				g.tallyOf(other, held.from).answer.Doubt(answer.Forks, true)
 			}
 			if one.named {
-				g.tallyOf(one.subject, at).addPart(one, troubles)
+				g.tallyOf(one.subject, held.from).addPart(one, troubles)
 			}
 		}
 		if one.named && filter.spans(one.madeAt()) {
 			g.tallyOf(one.subject, one.madeAt()).addAgreement(one, troubles)
 		}
 		for _, c := range copies {
-			tally := g.tallyOf(one.subject, one.acquiredAt(c.Item))
-			tally.addPart(one, troubles)
-			tally.addCopy(c)
+			if held := one.heldPeriod(c.Item); g.covers(filter, held) {
+				tally := g.tallyOf(one.subject, held.from)
+				tally.addPart(one, troubles)
+				tally.addCopy(c)
+			}
 		}
 	}
 	return copies, nil
 }
 
-func (g *grouping) finish(coverage Coverage) []Group {
+// covers reports whether a group's answer takes in what was held then. A month's
+// goes by acquisition alone, as its row does.
+func (g *grouping) covers(filter Filter, held period) bool {
+	if slices.Contains(g.by, ByMonth) {
+		return filter.spans(held.from)
+	}
+	return filter.overlaps(held)
+}
+
+func (g *grouping) finish(s *survey) []Group {
 	groups := make([]Group, 0, len(g.tallies))
 	for _, tally := range g.tallies {
-		groups = append(groups, tally.finish(coverage))
+		groups = append(groups, tally.finish(s))
 	}
 	slices.SortFunc(groups, func(a, b Group) int {
 		order := 0
@@ -147,13 +164,13 @@ func (g *grouping) finish(coverage Coverage) []Group {
 }
 
 // only returns the one group of a grouping without dimensions.
-func (g *grouping) only(coverage Coverage) Group {
+func (g *grouping) only(s *survey) Group {
 	isEmpty := len(g.tallies) == 0
 	total := g.tallyOf(nil, 0)
 	// A filter of verdicts may have kept these agreements from the sums.
-	total.doubt("untrusted", coverage.Untrusted > 0)
-	total.doubt("fallbacks", coverage.Fallbacks > 0)
-	total.doubt("forks", coverage.Forked > 0)
-	total.doubt(DoubtNoMatch, isEmpty)
-	return total.finish(coverage)
+	total.answer.Doubt(answer.Untrusted, s.coverage.Untrusted > 0)
+	total.answer.Doubt(answer.Fallbacks, s.coverage.Fallbacks > 0)
+	total.answer.Doubt(answer.Forks, s.coverage.Forked > 0)
+	total.answer.Doubt(answer.NoMatch, isEmpty)
+	return total.finish(s)
 }

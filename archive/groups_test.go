@@ -112,7 +112,7 @@ func TestARollbackLeavesInDoubtTheMonthOfTheCopyThatItDrops(t *testing.T) {
 		t.Errorf("the pack has %+v", pack.Snapshots)
 	}
 	total := must(f.groups(w.roots(), Filter{Verdicts: []metrics.Retention{metrics.Within}})).Total
-	if total.Answer != AnswerCannotTell || !total.Selection || !slices.Equal(total.Doubts, []string{"forks", DoubtNoMatch}) {
+	if total.Answer != metrics.AnswerCannotTell || !total.Selection || !slices.Equal(total.Doubts, []string{"forks", DoubtNoMatch}) {
 		t.Errorf("a filter of verdicts gave the total %+v", total)
 	}
 }
@@ -152,7 +152,7 @@ func TestNoGroupOfADamagedArchiveReadsAsClean(t *testing.T) {
 		f := sound.clone(t)
 		f.tamper(statement)
 		grouped, err := f.groups(w.roots(), Filter{}, ByPrincipal)
-		if !wire.IsVerdict(err) || slices.ContainsFunc(grouped.Groups, func(g Group) bool { return g.Answer != AnswerCannotTell }) {
+		if !wire.IsVerdict(err) || slices.ContainsFunc(grouped.Groups, func(g Group) bool { return g.Answer != metrics.AnswerCannotTell }) {
 			t.Errorf("%s: got %+v, %v", statement, grouped, err)
 		}
 		if _, changed, err := f.changes(w.roots(), Since{}); !wire.IsVerdict(err) || changed.Head != "" {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -22,6 +23,8 @@ type Overview struct {
 	Months []Group
 	// Over and Overdue have the worst such copy of each of the worst agreements.
 	Over, Overdue []ReportedCopy
+	// Stale has the same for the copies whose evidence stops before their deadline.
+	Stale []ReportedCopy
 	// Doubted has the first agreements that are untrusted, fell back or are forked.
 	Doubted []Standing
 	// MoreDoubted counts the others.
@@ -31,6 +34,13 @@ type Overview struct {
 
 	NewestAt time.Time // of the latest snapshot that counts
 	Head     string    // "" after damage
+
+	open []openCopy // those that go stale first
+}
+
+type openCopy struct {
+	ReportedCopy
+	open openDeadline
 }
 
 // Dating counts agreements by what dates the snapshot that counts. It is all zero
@@ -62,7 +72,7 @@ func (d *Dating) add(v *view) {
 func (a *Archive) Overview(ctx context.Context, roots *trust.Roots, filter Filter) (*Overview, error) {
 	o := new(Overview)
 	total, principals, months := newGrouping(), newGrouping(ByPrincipal), newGrouping(ByPrincipal, ByMonth)
-	survey := newSurvey(filter, true)
+	survey := newAnswerSurvey(filter)
 	err := survey.run(ctx, a, roots, func(one *surveyed) error {
 		copies, err := addTo(one, filter, total, principals, months)
 		o.addCases(one, copies)
@@ -72,8 +82,13 @@ func (a *Archive) Overview(ctx context.Context, roots *trust.Roots, filter Filte
 		return err
 	})
 	o.Coverage = survey.coverage
-	o.Total, o.Principals, o.Months = total.only(o.Coverage), principals.finish(o.Coverage), months.finish(o.Coverage)
+	o.Total, o.Principals, o.Months = total.only(survey), principals.finish(survey), months.finish(survey)
 	slices.SortStableFunc(o.Principals, worstFirst)
+	for _, c := range o.open {
+		if !survey.horizon.passed(c.open).IsZero() {
+			o.Stale = append(o.Stale, c.ReportedCopy)
+		}
+	}
 	if err == nil {
 		o.Head = survey.last.Head().String()
 	}
@@ -100,6 +115,10 @@ func (o *Overview) addCases(one *surveyed, copies []heldCopy) {
 			overdue = c
 		}
 	}
+	if first := firstOpenDeadline(copies); first != (openDeadline{}) {
+		c := copies[slices.IndexFunc(copies, func(c heldCopy) bool { return c.open == first })]
+		o.open = keepWorst(o.open, openCopy{one.describe(c), first}, func(c openCopy) int64 { return -int64(c.open.staleAfter) })
+	}
 	if over.Item != nil {
 		o.Over = keepWorst(o.Over, one.describe(over), func(c ReportedCopy) int64 { return c.SecondsOver })
 	}
@@ -108,18 +127,24 @@ func (o *Overview) addCases(one *surveyed, copies []heldCopy) {
 	}
 }
 
-func keepWorst(cases []ReportedCopy, next ReportedCopy, extent func(ReportedCopy) int64) []ReportedCopy {
+func keepWorst[T any](cases []T, next T, extent func(T) int64) []T {
+	if len(cases) == overviewCases && extent(next) <= extent(cases[len(cases)-1]) {
+		return cases
+	}
 	cases = append(cases, next)
-	slices.SortStableFunc(cases, func(a, b ReportedCopy) int { return cmp.Compare(extent(b), extent(a)) })
+	slices.SortStableFunc(cases, func(a, b T) int { return cmp.Compare(extent(b), extent(a)) })
 	return cases[:min(len(cases), overviewCases)]
 }
 
-var answersWorstFirst = []Answer{AnswerExceeded, AnswerCannotTell, AnswerOtherFindings, AnswerPending, AnswerNothingReported, AnswerNotCovered, AnswerWithin}
-
+// worstFirst ranks companies by what is their own alone.
 func worstFirst(a, b Group) int {
+	heldByA, heldByB := a.Held(), b.Held()
 	return cmp.Or(
-		cmp.Compare(slices.Index(answersWorstFirst, a.Answer), slices.Index(answersWorstFirst, b.Answer)),
-		cmp.Compare(b.CopiesOver, a.CopiesOver), cmp.Compare(b.WorstSecondsOver, a.WorstSecondsOver),
-		cmp.Compare(b.Overdue, a.Overdue), cmp.Compare(b.Findings, a.Findings), cmp.Compare(b.Copies, a.Copies),
+		answer.Compare(a.ownAnswer, b.ownAnswer),
+		cmp.Compare(heldByB.Over, heldByA.Over),
+		cmp.Compare(b.WorstSecondsOver, a.WorstSecondsOver),
+		cmp.Compare(heldByB.Overdue, heldByA.Overdue),
+		cmp.Compare(b.Findings-b.FindingsOfOthers, a.Findings-a.FindingsOfOthers),
+		cmp.Compare(b.Copies, a.Copies),
 	)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
@@ -53,8 +54,8 @@ type Packed struct {
 	SnapshotAt  time.Time `json:"snapshot_at"`
 	// Counts is true for the snapshot by which its agreement counts. Any other is
 	// the side of a fork or a rollback.
-	Counts bool   `json:"counts"`
-	Doubts Doubts `json:"doubts"`
+	Counts bool           `json:"counts"`
+	Doubts metrics.Doubts `json:"doubts"`
 	// LeftOut is "untrusted", "other_principal", or "" for one that is in the pack.
 	LeftOut string `json:"left_out"`
 	// Bundle, Stamp and Report are names within the pack, with slashes, or "".
@@ -77,7 +78,7 @@ const (
 // verified, and the pack has no reports and no trust file.
 //
 // The filter must name the principal. Its dates take an agreement whole, if that
-// was made or has a copy in their range. Its Verdicts drop no agreement that is
+// was made or has a copy held in their range. Its Verdicts drop no agreement that is
 // untrusted, has fallen back or is forked, since its verdict is then in doubt.
 func (a *Archive) Pack(ctx context.Context, roots *trust.Roots, filter Filter, dir string, options PackOptions) (*Pack, error) {
 	if filter.PrincipalID == "" {
@@ -88,6 +89,9 @@ func (a *Archive) Pack(ctx context.Context, roots *trust.Roots, filter Filter, d
 		p = newPacking(ctx, filter, folder, roots, options)
 		if err := a.inquire(ctx, roots, p.choose); err != nil {
 			return err
+		}
+		for _, e := range p.entries {
+			e.Doubts.StopsBefore = p.survey.horizon.passed(e.open)
 		}
 		if err := p.checkNotEmpty(a.home.Name()); err != nil {
 			return err

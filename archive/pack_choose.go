@@ -10,6 +10,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/packindex"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -34,7 +35,7 @@ type packing struct {
 
 func newPacking(ctx context.Context, filter Filter, folder *files.Folder, roots *trust.Roots, options PackOptions) *packing {
 	return &packing{
-		ctx: ctx, roots: roots, options: options, principal: filter.PrincipalID, survey: newSurvey(filter, true),
+		ctx: ctx, roots: roots, options: options, principal: filter.PrincipalID, survey: newAnswerSurvey(filter),
 		folder: &summedFolder{Folder: folder, digests: map[string]wire.Digest{}}, others: map[string]bool{},
 	}
 }
@@ -48,6 +49,7 @@ type packEntry struct {
 	answer packindex.Answer
 
 	resourceURL string
+	open        openDeadline
 }
 
 // packParting is a fork or a rollback.
@@ -69,8 +71,8 @@ func (p *packing) choose(q *inquiry, f *family) error {
 			p.others[subject.PrincipalID] = true
 		}
 	}
-	if len(own.subjects) == 0 {
-		return nil
+	if err := p.survey.horizon.extendBy(q, f); err != nil || len(own.subjects) == 0 {
+		return err
 	}
 	p.q = q
 	standings, err := q.standings(own)
@@ -97,6 +99,11 @@ func (p *packing) choose(q *inquiry, f *family) error {
 			concerned = append(concerned, ofAgreement...)
 			e := chosen.add(s.view)
 			e.Counts, e.Doubts = true, doubts
+			copies, err := one.copies(Filter{})
+			if err != nil {
+				return err
+			}
+			e.open = firstOpenDeadline(copies)
 		}
 	}
 	for _, d := range divergencesOf(divergences, concerned) {
@@ -108,8 +115,8 @@ func (p *packing) choose(q *inquiry, f *family) error {
 }
 
 // wants applies the filter's dates and verdicts.
-func (p *packing) wants(one *surveyed, doubts Doubts) (bool, error) {
-	inDoubt := one.trust == Untrusted || doubts != Doubts{}
+func (p *packing) wants(one *surveyed, doubts metrics.Doubts) (bool, error) {
+	inDoubt := one.trust == Untrusted || doubts != metrics.Doubts{}
 	if !inDoubt && !p.survey.filter.hasVerdict(one.listed().RetentionVerdict()) {
 		return false, nil
 	}
@@ -136,7 +143,7 @@ func (p *packing) selection() (phrases []string) {
 		phrases = append(phrases, "agreements whose verdict is "+strings.Join(names, " or ")+", or is in doubt")
 	}
 	if !filter.From.IsZero() {
-		phrases = append(phrases, "agreements made, or with a copy acquired, from "+filter.From.UTC().Format(report.TimeLayout))
+		phrases = append(phrases, "agreements made, or with a copy held, from "+filter.From.UTC().Format(report.TimeLayout))
 	}
 	if !filter.Before.IsZero() {
 		phrases = append(phrases, "agreements made, or with a copy acquired, before "+filter.Before.UTC().Format(report.TimeLayout))

@@ -127,8 +127,8 @@ func (p *packing) writeReport(e *packEntry, j judgement) error {
 		inputs = append(inputs, report.Input{Role: report.StampInput, Name: e.Stamp, Digest: p.folder.digest(e.Stamp)})
 	}
 	run := report.NewRun(p.options.Version, e.Bundle, inputs...)
-	run.Doubts = report.Doubts(e.Doubts)
-	run.OnlyChecks = e.Doubts != Doubts{} // the bundle alone does not show them
+	run.Doubts = e.Doubts
+	run.OnlyChecks = e.Doubts != metrics.Doubts{} // the bundle alone does not show them
 	e.answer = packindex.AnswerOf(j.evidence, j.measured, run.Doubts)
 	e.Report = "reports/" + e.stem() + ".html"
 	return p.folder.write(e.Report, func(w io.Writer) error { return report.Page(w, run, j.measured) })

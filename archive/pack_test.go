@@ -212,7 +212,7 @@ func TestAFilterNarrowsAPackAndThePageSaysSo(t *testing.T) {
 	}{
 		{Filter{Verdicts: []metrics.Retention{metrics.Exceeded}}, "late", "verdict is exceeded"},
 		{Filter{Before: march.Add(day)}, "late", "before 2 Mar 2025"},
-		{Filter{From: march.Add(day)}, "timely", "from 2 Mar 2025"},
+		{Filter{From: march.Add(9*day + time.Second)}, "timely", "from 10 Mar 2025"},
 		{Filter{AgreementID: "timely"}, "timely", "only the agreement timely."},
 	} {
 		c.filter.PrincipalID = acme.Principal
@@ -225,7 +225,7 @@ func TestAFilterNarrowsAPackAndThePageSaysSo(t *testing.T) {
 	}
 	dir, _, err := f.pack(acme.Principal, w.roots())
 	ok(t, err)
-	wantIn(t, textIn(dir, "index.html"), "<strong>Yes.</strong>", "1 of 2 copies went past the deadline, under 1 of 2 agreements")
+	wantIn(t, textIn(dir, "index.html"), "<strong>Yes.</strong>", "1 of 2 copies went past the deadline")
 	if _, _, err := f.pack("", w.roots()); err == nil {
 		t.Error("a pack was made of every company")
 	}

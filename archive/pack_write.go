@@ -151,7 +151,7 @@ func (e *packEntry) row() packindex.Row {
 	}
 	return packindex.Row{
 		AgreementID: e.AgreementID, Origin: e.Origin, ResourceURL: e.resourceURL, SnapshotAt: e.SnapshotAt,
-		Bundle: e.Bundle, Stamp: e.Stamp, Report: e.Report, Refusal: string(e.refusal), Doubts: report.Doubts(e.Doubts), Answer: e.answer,
+		Bundle: e.Bundle, Stamp: e.Stamp, Report: e.Report, Refusal: string(e.refusal), Doubts: e.Doubts, Answer: e.answer,
 	}
 }
 

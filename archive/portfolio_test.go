@@ -244,7 +244,7 @@ func TestGroupsAndCopiesAreTheMetricsOfEachBundleInAnyOrderOfImport(t *testing.T
 					got[g.GroupKey] = s
 				}
 				troubled := s.Over+s.Overdue+s.Unresolved+s.Findings+s.Gaps+s.Fallbacks+s.Untrusted > 0 || s == sums{}
-				if troubled && !slices.Contains([]Answer{AnswerExceeded, AnswerCannotTell, AnswerOtherFindings}, g.Answer) {
+				if troubled && !slices.Contains([]metrics.Answer{metrics.AnswerExceeded, metrics.AnswerCannotTell, metrics.AnswerOtherFindings}, g.Answer) {
 					rt.Errorf("this reads as clean: %+v", g)
 				}
 			}

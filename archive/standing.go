@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -14,18 +15,8 @@ import (
 // Pass its SnapshotID to [Archive.Evidence] for the figures.
 type Standing struct {
 	Agreement
-	Divergences []Divergence `json:"divergences"`
-	Doubts      Doubts       `json:"doubts"`
-}
-
-// Doubts counts what keeps a valid snapshot from being the whole story.
-type Doubts struct {
-	// Refused counts the newer snapshots that the trust file does not accept.
-	Refused int `json:"refused,omitzero"`
-	// Refusal is the code of the newest one's first fault.
-	Refusal   verify.Code `json:"refusal,omitzero"`
-	Forks     int         `json:"forks,omitzero"`
-	Rollbacks int         `json:"rollbacks,omitzero"`
+	Divergences []Divergence   `json:"divergences"`
+	Doubts      metrics.Doubts `json:"doubts"`
 }
 
 func newStanding(agreement Agreement, divergences []Divergence) Standing {
@@ -50,16 +41,15 @@ func newStanding(agreement Agreement, divergences []Divergence) Standing {
 // shows damage, which could hide a newer snapshot.
 func (a *Archive) Standing(ctx context.Context, agreementID string, roots *trust.Roots) (*Standing, error) {
 	var found []Standing
-	err := a.inquire(ctx, roots, func(q *inquiry, f *family) error {
-		if !f.has(agreementID) {
+	var open openDeadline
+	survey := newAnswerSurvey(Filter{AgreementID: agreementID})
+	err := survey.run(ctx, a, roots, func(one *surveyed) error {
+		if one.subject.AgreementID != agreementID {
 			return nil
 		}
-		all, err := q.standingsWithHistory(f)
-		for _, one := range all {
-			if one.AgreementID == agreementID {
-				found = append(found, one)
-			}
-		}
+		copies, err := one.copies(Filter{})
+		open = firstOpenDeadline(copies)
+		found = append(found, newStanding(one.q.agreement(one.standing), one.divergences))
 		return err
 	})
 	switch {
@@ -70,32 +60,8 @@ func (a *Archive) Standing(ctx context.Context, agreementID string, roots *trust
 	case len(found) > 1:
 		return nil, errSeveralServices(found)
 	}
+	found[0].Doubts.StopsBefore = survey.horizon.passed(open)
 	return &found[0], nil
-}
-
-func (f *family) has(agreementID string) bool {
-	for _, subject := range f.subjects {
-		if subject.AgreementID == agreementID {
-			return true
-		}
-	}
-	return false
-}
-
-func (q *inquiry) standingsWithHistory(f *family) ([]Standing, error) {
-	standings, err := q.standings(f)
-	if err != nil {
-		return nil, err
-	}
-	divergences, summaries, err := q.divergences(f)
-	if err != nil {
-		return nil, err
-	}
-	all := make([]Standing, len(standings))
-	for i, s := range standings {
-		all[i] = newStanding(q.agreement(s), divergencesOf(divergences, f.ofAgreement(s.subject.Agreement, summaries)))
-	}
-	return all, nil
 }
 
 func errSeveralServices(found []Standing) error {

@@ -3,10 +3,12 @@ package archive
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
@@ -59,13 +61,29 @@ func (v *view) madeAt() wire.Time { return cmp.Or(v.ReceiptAt, v.SnapshotAt) }
 // acquiredAt dates a copy whose write is not in view by the receipt.
 func (v *view) acquiredAt(item *record.Item) wire.Time { return cmp.Or(item.AcquiredAt, v.madeAt()) }
 
+// heldPeriod is the time for which a copy may have been held. One with no end is
+// held for good. An unresolved one's end is in doubt up to its latest report.
+func (v *view) heldPeriod(c *record.Item) period {
+	held := period{v.acquiredAt(c), c.EndedAt}
+	switch {
+	case c.EndedAt == 0:
+		held.to = record.Newest
+	case c.Kind == string(metrics.CopyUnresolved):
+		held.to = c.Deadline.Add(wire.Seconds(c.Seconds))
+	}
+	return held
+}
+
 // survey is one question about the agreements that a filter lets through.
 type survey struct {
 	filter   Filter
 	criteria criteria
 	// ofCopies widens the range of dates to agreements that have a copy in it.
 	ofCopies bool
-	coverage Coverage
+	// forAnswer widens it further, to those with a copy held in it.
+	forAnswer bool
+	horizon   horizon
+	coverage  Coverage
 	// last is the end of the chain, once the survey has run without error.
 	last record.Link
 }
@@ -76,6 +94,13 @@ func newSurvey(filter Filter, ofCopies bool) *survey {
 	for _, c := range s.criteria {
 		s.coverage.Unknown[c.name] = c.value
 	}
+	return s
+}
+
+// newAnswerSurvey is for a question that answers "was anything kept too long?".
+func newAnswerSurvey(filter Filter) *survey {
+	s := newSurvey(filter, true)
+	s.forAnswer = true
 	return s
 }
 
@@ -108,12 +133,13 @@ func (s *survey) visit(q *inquiry, f *family, each func(*surveyed) error) error 
 		}
 	}
 	if !slices.ContainsFunc(f.subjects, s.criteria.hold) {
-		return nil
+		return s.horizon.extendBy(q, f)
 	}
 	standings, err := q.standings(f)
 	if err != nil {
 		return err
 	}
+	s.horizon.extend(standings)
 	divergences, all, err := q.divergences(f)
 	if err != nil {
 		return err
@@ -162,8 +188,15 @@ func (s *survey) isInRange(one *surveyed) (bool, error) {
 	if made || !s.ofCopies {
 		return made, nil
 	}
-	acquisitions, err := one.acquisitions()
-	return slices.ContainsFunc(acquisitions, s.filter.spans), err
+	periods, err := one.claimedPeriods()
+	if err != nil || !s.forAnswer {
+		return slices.ContainsFunc(periods, func(held period) bool { return s.filter.spans(held.from) }), err
+	}
+	troubles, err := one.q.troubles(one.view)
+	if troubles.mayHideCopies() {
+		periods = append(periods, period{one.madeAt(), one.SnapshotAt})
+	}
+	return slices.ContainsFunc(periods, s.filter.overlaps), err
 }
 
 // claimants are the snapshots that between them show every copy that is claimed:
@@ -186,24 +219,32 @@ func (s *surveyed) claimants() ([]*view, error) {
 	return views, nil
 }
 
-// acquisitions dates every copy that is claimed.
-func (s *surveyed) acquisitions() (times []wire.Time, err error) {
+// claimedPeriods returns the time for which each claimed copy was held. Where an
+// earlier snapshot has no end for a copy, a later one's end settles it.
+func (s *surveyed) claimedPeriods() ([]period, error) {
 	claimants, err := s.claimants()
 	if err != nil {
 		return nil, err
 	}
-	for _, v := range claimants {
+	type copyKey struct {
+		event    string
+		acquired wire.Time
+	}
+	ended := map[copyKey]bool{}
+	periods := map[period]bool{}
+	for _, v := range slices.Backward(claimants) {
 		items, err := s.q.items(v)
 		if err != nil {
 			return nil, err
 		}
 		for _, item := range items {
-			if item.Class == record.CopyItem {
-				times = append(times, v.acquiredAt(item))
+			key := copyKey{item.About, item.AcquiredAt}
+			if item.Class != record.CopyItem || item.EndedAt == 0 && ended[key] {
+				continue
 			}
+			periods[v.heldPeriod(item)] = true
+			ended[key] = item.EndedAt != 0 && v.trust != Untrusted || ended[key]
 		}
-		slices.Sort(times)
-		times = slices.Compact(times)
 	}
-	return times, nil
+	return slices.Collect(maps.Keys(periods)), nil
 }

@@ -1,7 +1,10 @@
 package archive
 
 import (
+	"slices"
+
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
 // troubles is what is wrong in one snapshot, in no order.
@@ -25,4 +28,22 @@ func (q *inquiry) troubles(v *view) (t troubles, err error) {
 		}
 	}
 	return t, err
+}
+
+// findingsOfOthers counts the findings that are not the agent's.
+func (t troubles) findingsOfOthers() (count int64) {
+	for _, finding := range t.findings {
+		if metrics.FindingKind(finding.Kind).Party() != metrics.Agent {
+			count++
+		}
+	}
+	return count
+}
+
+// mayHideCopies reports whether content may have been held at times that no copy
+// shows: it was never reported, or its deletion was dated back.
+func (t troubles) mayHideCopies() bool {
+	return slices.ContainsFunc(t.gaps, func(gap *record.Item) bool {
+		return metrics.GapKind(gap.Kind) != metrics.RetentionRestarted
+	})
 }

@@ -52,10 +52,10 @@ type Deliveries struct {
 	Gateways   []string `json:"gateways"`
 }
 
-// Retention answers "was anything kept too long?".
+// Retention is the verdict on the copies that were reported. An [Answer] builds on it.
 type Retention string
 
-// The first of these that applies is the answer.
+// The first of these that applies is the verdict.
 const (
 	Exceeded        Retention = "exceeded"         // a copy was reported after its deadline
 	Unaccounted     Retention = "unaccounted"      // an end is overdue, or a copy is unresolved
@@ -131,4 +131,35 @@ func FindingKinds() []FindingKind {
 		AcquiredOutsideAccess, CheckpointsMissing, DeliveryUnreported, EndMissing, OutsideScope, PaidAfterMandate,
 		ReportLate, RetentionExceeded, SignedAfterWithdrawal, StartMissing, UsedAfterExpiry,
 	}
+}
+
+// Party says whose a finding is.
+type Party string
+
+// The parties. An agent acts for a company.
+const (
+	Agent   Party = "agent"
+	Gateway Party = "gateway"
+	Service Party = "service" // whose key signed; it may be a payment or asset service
+)
+
+// Party returns the party that a finding of this kind counts against.
+func (k FindingKind) Party() Party {
+	switch k {
+	case DeliveryUnreported:
+		return Gateway
+	case PaidAfterMandate, SignedAfterWithdrawal:
+		return Service
+	}
+	return Agent
+}
+
+// MayBeOutage reports whether a finding of this kind also arises if the service
+// was down, refused the report or had been withdrawn. No bundle can show that.
+func (k FindingKind) MayBeOutage() bool {
+	switch k {
+	case CheckpointsMissing, DeliveryUnreported, EndMissing, ReportLate, StartMissing:
+		return true
+	}
+	return false
 }

@@ -32,7 +32,7 @@ func (t *tally) measureStorage() {
 			t.judgeCopy(c)
 		}
 	}
-	storage.Retention = t.retention()
+	storage.Retention = t.figures.CopyCounts().Retention()
 	t.listUnresolved()
 
 	if count := t.endsReportedLate(); count > 0 {
@@ -67,25 +67,6 @@ func (t *tally) judgeCopy(c *claims.Copy) {
 		t.find(Finding{Kind: CheckpointsMissing, Subject: subject, Count: days})
 		t.figures.Storage.MissingCheckpoints += days
 	}
-}
-
-// retention needs every copy to be counted and judged.
-func (t *tally) retention() Retention {
-	found := func(kind FindingKind) bool {
-		return slices.ContainsFunc(t.figures.Findings, func(f Finding) bool { return f.Kind == kind })
-	}
-	storage := t.figures.Storage
-	switch {
-	case found(RetentionExceeded):
-		return Exceeded
-	case found(EndMissing) || storage.Unresolved > 0:
-		return Unaccounted
-	case storage.Ended < storage.Copies:
-		return Pending
-	case storage.Copies > 0:
-		return Within
-	}
-	return NothingReported
 }
 
 func (t *tally) listUnresolved() {

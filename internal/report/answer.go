@@ -5,49 +5,40 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
 const question = "Was the content kept too long?"
 
-const (
-	no              = "No."
-	notSoFar        = "Not so far."
-	cannotTell      = "Cannot tell."
-	nothingReported = "Nothing reported."
-)
-
-// answer replies to the question, and says how sure one can be.
-type answer struct {
-	Tone   Tone
-	Short  string
-	Detail string
-	// Further has a sentence for overdue deletions, for each gap, and for the
-	// findings that the answer does not speak of.
-	Further []string
+// opening is the reply that a report opens with, and how sure one can be.
+type opening struct {
+	Reply
 	// Dating speaks of the stamp, and of each compromised key.
 	Dating []string
 	Caveat string // empty if the agent's key is pinned
 }
 
-func (y *custody) answer() answer {
-	a := y.retentionAnswer()
+// opening puts the answer in words. It decides nothing.
+func (y *custody) opening(doubts metrics.Doubts) opening {
+	tally := answer.Of(y.figures, doubts)
+	words := Answers[tally.Answer()]
+	a := opening{Reply: Reply{Tally: tally, Tone: words.Tone, Short: words.Words + ".", Detail: y.retentionDetail()}}
+	if tally.Answer() == metrics.AnswerCannotTell && tally.Copies.Retention() != metrics.Unaccounted {
+		a.Detail += " But the reports may not be the whole story."
+	}
+	a.Further = DoubtSentences(doubts)
 	if overdue := y.overdueDeletions(); overdue != "" {
 		a.Further = append(a.Further, overdue)
 	}
 	for _, gap := range gapRows(y.figures) {
 		a.Further = append(a.Further, gap.Extent)
 	}
-	if others := otherTrouble(y.figures); others != "" {
-		a.Further = append(a.Further, others)
-	}
-	// A timely deletion says little if, say, the content was acquired afresh without access.
-	if len(a.Further) > 0 && a.Tone != Bad {
-		a.Tone = Warning
-	}
+	a.Further = append(a.Further, otherTrouble(y.figures)...)
 	a.Dating = datingOf(y.Facts).sentences()
-	if !y.Pinned(y.Agreement.Acceptance.Body.ReporterID) {
+	a.Attested = !y.Pinned(y.Agreement.Acceptance.Body.ReporterID)
+	if a.Attested {
 		a.Caveat = "The agent's key rests on the provider's word, so nothing here rules out that the provider wrote the agent's reports itself."
 	}
 	return a
@@ -75,11 +66,11 @@ func (y *custody) overdueDeletions() string {
 
 // Answer replies to the question in words, for a place that has no room for a report.
 func Answer(measured *metrics.Measurement) (tone Tone, reply string, reasons []string) {
-	a := custodyOf(measured).answer()
+	a := custodyOf(measured).opening(metrics.Doubts{})
 	return a.Tone, question + " " + a.Short, a.reasons()
 }
 
-func (a answer) reasons() []string {
+func (a opening) reasons() []string {
 	lines := slices.Concat([]string{a.Detail}, a.Further, a.Dating)
 	if a.Caveat != "" {
 		lines = append(lines, a.Caveat)
@@ -87,54 +78,57 @@ func (a answer) reasons() []string {
 	return lines
 }
 
-func otherTrouble(figures *metrics.Figures) string {
-	var kinds []string
+// otherTrouble names what the detail does not, with the findings of other parties apart.
+func otherTrouble(figures *metrics.Figures) (sentences []string) {
+	var own, others []string
 	exceeded := figures.Storage != nil && figures.Storage.Retention == metrics.Exceeded
 	if exceeded && len(figures.Unresolved) > 0 {
-		kinds = append(kinds, fmt.Sprintf("unresolved copies (%s)", Number(len(figures.Unresolved))))
+		own = append(own, fmt.Sprintf("unresolved copies (%s)", Number(len(figures.Unresolved))))
 	}
 	for _, group := range groupFindings(figures) {
-		if group.Kind != metrics.RetentionExceeded && group.Kind != metrics.EndMissing {
-			kinds = append(kinds, fmt.Sprintf("%s (%s)", strings.ToLower(group.Title), Number(len(group.all))))
+		title, count := strings.ToLower(group.Title), Number(len(group.all))
+		switch party := group.Kind.Party(); {
+		case party != metrics.Agent:
+			others = append(others, fmt.Sprintf("%s (%s, the %s's)", title, count, party))
+		case group.Kind != metrics.RetentionExceeded && group.Kind != metrics.EndMissing:
+			own = append(own, fmt.Sprintf("%s (%s)", title, count))
 		}
 	}
-	if len(kinds) == 0 {
-		return ""
+	if len(own) > 0 {
+		text := "Also found: " + strings.Join(own, ", ") + "."
+		if len(findingsOfKind(figures, metrics.AcquiredOutsideAccess)) > 0 {
+			text += " Each acquisition starts a new deadline, so one without access can hide that content was kept."
+		}
+		sentences = append(sentences, text)
 	}
-	text := "Also found: " + strings.Join(kinds, ", ") + "."
-	if len(findingsOfKind(figures, metrics.AcquiredOutsideAccess)) > 0 {
-		text += " Each acquisition starts a new deadline, so one without access can hide that content was kept."
+	if len(others) > 0 {
+		sentences = append(sentences, "Not the company's own: "+strings.Join(others, ", ")+".")
 	}
-	return text
+	return sentences
 }
 
-func (y *custody) retentionAnswer() answer {
+// retentionDetail says what the reports on the copies show.
+func (y *custody) retentionDetail() string {
 	s := y.figures.Storage
 	if s == nil {
-		return answer{Tone: Neutral, Short: "Not covered.", Detail: "This agreement has no storage reporting, so the evidence does not say how long copies were kept."}
+		return "This agreement has no storage reporting, so the evidence does not say how long copies were kept."
 	}
-	var a answer
 	switch s.Retention {
 	case metrics.Exceeded:
-		return y.exceededAnswer()
+		return y.exceededDetail()
 	case metrics.Unaccounted:
-		return y.unaccountedAnswer()
-	case metrics.NothingReported:
-		a = answer{Tone: Neutral, Short: nothingReported, Detail: "The agent reported no copy, which does not show that it kept none."}
+		return y.unaccountedDetail()
 	case metrics.Pending:
 		n := s.Copies - s.Ended
-		a = answer{Tone: Neutral, Short: notSoFar, Detail: fmt.Sprintf("%s %s not yet reported as deleted, and no such report is overdue.", y.share(n), verb(n, "is", "are"))}
+		return fmt.Sprintf("%s %s not yet reported as deleted, and no such report was overdue when the snapshot was taken.",
+			y.share(n), verb(n, "is", "are"))
 	case metrics.Within:
-		a = answer{Tone: Good, Short: no, Detail: fmt.Sprintf("By the agent's own reports, %s %s deleted in time.", y.share(s.Copies), verb(s.Copies, "was", "were"))}
+		return fmt.Sprintf("By the agent's own reports, %s %s deleted in time.", y.share(s.Copies), verb(s.Copies, "was", "were"))
 	}
-	if len(y.figures.Gaps) > 0 {
-		a.Short = cannotTell
-		a.Detail += " But the reports may not be the whole story."
-	}
-	return a
+	return "The agent reported no copy, which does not show that it kept none."
 }
 
-func (y *custody) exceededAnswer() answer {
+func (y *custody) exceededDetail() string {
 	over := findingsOfKind(y.figures, metrics.RetentionExceeded)
 	worst := slices.MinFunc(over, graverFirst).Seconds
 	extent := duration(worst)
@@ -142,11 +136,11 @@ func (y *custody) exceededAnswer() answer {
 	if slices.ContainsFunc(y.unended, func(c *claims.Copy) bool { return c.SecondsOver() > 0 }) {
 		extent = atLeast(worst)
 	}
-	return answer{Tone: Bad, Short: "Yes.", Detail: fmt.Sprintf("By the agent's own reports, %s %s kept past the deadline, %s %s.",
-		y.share(len(over)), verb(len(over), "was", "were"), verb(len(over), "by", "the worst by"), extent)}
+	return fmt.Sprintf("By the agent's own reports, %s %s kept past the deadline, %s %s.",
+		y.share(len(over)), verb(len(over), "was", "were"), verb(len(over), "by", "the worst by"), extent)
 }
 
-func (y *custody) unaccountedAnswer() answer {
+func (y *custody) unaccountedDetail() string {
 	var doubts []string
 	if n := len(findingsOfKind(y.figures, metrics.EndMissing)); n > 0 {
 		doubts = append(doubts, fmt.Sprintf("%s %s past the deadline with no deletion reported", y.share(n), verb(n, "is", "are")))
@@ -154,7 +148,7 @@ func (y *custody) unaccountedAnswer() answer {
 	if n := y.figures.Storage.Unresolved; n > 0 {
 		doubts = append(doubts, fmt.Sprintf("the reports on %s do not add up", y.share(n)))
 	}
-	return answer{Tone: Warning, Short: cannotTell, Detail: "No report admits it, but " + strings.Join(doubts, ", and ") + "."}
+	return "No report admits it, but " + strings.Join(doubts, ", and ") + "."
 }
 
 func (y *custody) share(copies int) string {

@@ -161,7 +161,7 @@ func checkUnverified(t *testing.T, found *peek.Bundle) {
 func checkTables(t *testing.T, measured *metrics.Measurement) {
 	figures := measured.Figures
 	var text, copies, findings strings.Builder
-	Metrics(&text, measured, Doubts{})
+	Metrics(&text, measured, metrics.Doubts{})
 	if err := errors.Join(CopiesCSV(&copies, measured), FindingsCSV(&findings, figures)); err != nil {
 		t.Fatal(err)
 	}
@@ -224,7 +224,7 @@ func TestATimelyDeletionDoesNotHideOtherFindings(t *testing.T) {
 	GlanceAt(measured).write(&glance, true)
 	html := render(t, measured)
 	for _, text := range []string{glance.String(), textOf(t, html)} {
-		wantInOrder(t, text, question+" No.", "Also found: acquired without access (1).", "can hide that content was kept")
+		wantInOrder(t, text, question+" No report says so.", "Also found: acquired without access (1).", "can hide that content was kept")
 	}
 	measured = measureCase(t, "profile-storage-free")
 	if !strings.Contains(html, `"verdict warning"`) || !strings.Contains(render(t, measured), `"verdict good"`) {

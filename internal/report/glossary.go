@@ -57,6 +57,18 @@ var Findings = []FindingWords{
 	{metrics.ReportLate, "Reported late", "A report reached the service after its deadline.", ofReport},
 }
 
+// Whose says in a sentence whom a kind of finding counts against.
+func Whose(kind metrics.FindingKind) string {
+	sentence := "This is the " + string(kind.Party()) + "'s"
+	if kind.Party() != metrics.Agent {
+		sentence += " and not the company's"
+	}
+	if kind.MayBeOutage() {
+		sentence += ", unless the service was down, refused the report or had been withdrawn"
+	}
+	return sentence + "."
+}
+
 func wordsFor(kind metrics.FindingKind) FindingWords {
 	return Findings[slices.IndexFunc(Findings, func(w FindingWords) bool { return w.Kind == kind })]
 }

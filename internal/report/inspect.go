@@ -40,7 +40,7 @@ type Glance struct {
 	Lines       map[string]int `json:"lines"` // by log
 
 	snapshot rows
-	answer   *answer
+	opening  *opening
 	aCopy    wire.ID // to suggest for --copy
 }
 
@@ -83,7 +83,7 @@ func GlanceAt(measured *metrics.Measurement) *Glance {
 	for i := range g.Parties {
 		g.Parties[i].Trust = trustOf(f.Pinned(wire.ID(g.Parties[i].PartyID)))
 	}
-	g.answer = new(y.answer())
+	g.opening = new(y.opening(metrics.Doubts{}))
 	g.snapshot = append(g.snapshot, authorityRow(f))
 	for position := 0; position < f.Reports.Len() && g.aCopy == ""; position++ {
 		if report := f.Reports.At(position); report.Kind == claims.Write {
@@ -135,8 +135,8 @@ func (g *Glance) write(w io.Writer, verified bool) {
 	if !verified {
 		mark = " (unverified)"
 	}
-	if g.answer != nil {
-		g.answer.write(w)
+	if g.opening != nil {
+		g.opening.write(w)
 	}
 	g.snapshot.write(w, "Snapshot"+mark)
 	termsRows(g.Offer, g.Receipt).write(w, "Terms"+mark)

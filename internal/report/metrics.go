@@ -16,11 +16,11 @@ import (
 const examples = 5
 
 // Metrics writes the figures for a reader who has not seen the format.
-func Metrics(w io.Writer, measured *metrics.Measurement, doubts Doubts) {
+func Metrics(w io.Writer, measured *metrics.Measurement, doubts metrics.Doubts) {
 	y := custodyOf(measured)
 	figures := measured.Figures
 	fmt.Fprintf(w, "Agreement %q of %s, as of %s\n", figures.AgreementID, y.Manifest.Binding.Origin, when(wire.TimeOf(figures.AsOf)))
-	a := y.answer().inDoubt(doubts)
+	a := y.opening(doubts)
 	if figures.SnapshotID == nil {
 		fmt.Fprintln(w, "From the provider's own store, not from a signed snapshot")
 		a.Caveat = "" // the provider is the reader
@@ -46,7 +46,7 @@ func Metrics(w io.Writer, measured *metrics.Measurement, doubts Doubts) {
 	fmt.Fprintln(w, "\nThese figures rest on signed claims. They show nothing of use that was not reported.")
 }
 
-func (a answer) write(w io.Writer) {
+func (a opening) write(w io.Writer) {
 	fmt.Fprintf(w, "\n%s %s\n", question, Paint(w, a.Tone, a.Short))
 	for _, line := range a.reasons() {
 		fmt.Fprintf(w, "  %s\n", line)
@@ -110,7 +110,8 @@ func writeUnresolved(w io.Writer, unresolved []metrics.Unresolved) {
 func (y *custody) writeFindings(w io.Writer) {
 	writeCount(w, "Findings", len(y.figures.Findings))
 	for _, group := range y.groups {
-		fmt.Fprintf(w, "  %s (%s): %s\n", Paint(w, Warning, string(group.Kind)), Number(len(group.all)), group.Meaning)
+		fmt.Fprintf(w, "  %s (%s): %s %s\n",
+			Paint(w, Warning, string(group.Kind)), Number(len(group.all)), group.Meaning, Whose(group.Kind))
 		var lines []string
 		for _, f := range y.gravest(group, examples) {
 			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s %q: %s", group.Subject, f.Subject, y.extent(f)), ": "))

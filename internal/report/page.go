@@ -31,7 +31,7 @@ var (
 
 	pageTemplate = sync.OnceValue(func() *template.Template {
 		return template.Must(template.New("").Funcs(template.FuncMap{
-			"plain": Plain[string], "number": Number[int], "count": Count[int], "place": Place, "clipped": Clipped,
+			"plain": Plain[string], "number": Number[int], "count": Count[int], "place": Place, "clipped": Clipped, "whose": Whose,
 			"style": func() template.CSS { return template.CSS(pageStyle) },
 		}).Parse(pageSource))
 	})
@@ -51,10 +51,10 @@ type page struct {
 func (p page) MoreFaults() bool { return len(p.Faults) >= verifier.MaxFaults }
 
 type validPage struct {
-	AgreementID, Origin, SnapshotAt string
+	AgreementID, Principal, Origin, SnapshotAt string
 
 	Question string
-	Answer   answer
+	Answer   opening
 	Figures  *metrics.Figures
 
 	Snapshot, Terms, Activity, Custody rows
@@ -103,7 +103,8 @@ func Page(w io.Writer, run Run, measured *metrics.Measurement) error {
 	binding := y.Manifest.Binding
 	v := &validPage{
 		AgreementID: figures.AgreementID, Origin: string(binding.Origin), SnapshotAt: when(y.AsOf),
-		Question: question, Answer: y.answer().inDoubt(run.Doubts), Figures: figures,
+		Principal: string(y.Agreement.Offer.Body.PrincipalID),
+		Question:  question, Answer: y.opening(run.Doubts), Figures: figures,
 		Snapshot: snapshotRows(*y.Snapshot, y.Manifest),
 		Terms:    termsRows(&y.Agreement.Offer.Body, y.Agreement.Receipt.Body), Activity: activityRows(figures), Custody: custodyRows(figures.Storage),
 		Timeline: y.timeline(), Reasons: groupReasons(figures.Unresolved), Findings: y.findingTables(), Gaps: gapRows(figures), NotShown: notShown,

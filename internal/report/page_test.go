@@ -134,7 +134,7 @@ func TestOfManyDeletionsTheLatestIsShown(t *testing.T) {
 func wantEverywhere(t *testing.T, measured *metrics.Measurement, parts ...string) {
 	t.Helper()
 	var text, glance strings.Builder
-	Metrics(&text, measured, Doubts{})
+	Metrics(&text, measured, metrics.Doubts{})
 	GlanceAt(measured).write(&glance, true)
 	for _, shown := range []string{text.String(), glance.String(), textOf(t, render(t, measured))} {
 		wantInOrder(t, shown, parts...)
@@ -165,7 +165,7 @@ func TestACopyWithNoEndWasKeptAtLeastThatLong(t *testing.T) {
 	measured := s.end(116 * day)
 	wantEverywhere(t, measured, "past the deadline, by at least 2 days.", "The deletion of 1 copy is 109 days overdue")
 	var text, tree strings.Builder
-	Metrics(&text, measured, Doubts{})
+	Metrics(&text, measured, metrics.Doubts{})
 	LineageOf(measured, "silent").write(&tree)
 	for _, shown := range []string{text.String(), tree.String(), textOf(t, render(t, measured))} {
 		wantInOrder(t, shown, "at least 2 days too long", "109 days overdue")

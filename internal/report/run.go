@@ -6,6 +6,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
 const program = "odexa-evidence"
@@ -18,7 +19,7 @@ type Run struct {
 	Command string
 	// OnlyChecks says that Command did not make the page, though it does the same check.
 	OnlyChecks bool
-	Doubts     Doubts
+	Doubts     metrics.Doubts
 }
 
 // Input is a file that the check read.

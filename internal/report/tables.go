@@ -33,10 +33,10 @@ func CopiesCSV(w io.Writer, measured *metrics.Measurement) error {
 
 // FindingsCSV writes a row for each finding, the gravest kinds first.
 func FindingsCSV(w io.Writer, figures *metrics.Figures) error {
-	table := NewCSV(w, "kind", "subject", "seconds", "count", "meaning")
+	table := NewCSV(w, "kind", "subject", "seconds", "count", "meaning", "party")
 	for _, group := range groupFindings(figures) {
 		for _, f := range group.all {
-			table.Row(f.Kind, f.Subject, unlessZero(f.Seconds), unlessZero(f.Count), group.Meaning)
+			table.Row(f.Kind, f.Subject, unlessZero(f.Seconds), unlessZero(f.Count), group.Meaning, f.Kind.Party())
 		}
 	}
 	return table.Flush()

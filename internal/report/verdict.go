@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -25,6 +26,7 @@ type Verdict struct {
 	SnapshotAt      *time.Time         `json:"snapshot_at"`
 	TrustedRevision *int               `json:"trusted_revision"`
 	Parties         []PartyTrust       `json:"parties"`
+	Answer          *metrics.Answer    `json:"answer"`
 	Retention       *metrics.Retention `json:"retention"`
 	Unresolved      *int               `json:"unresolved"`
 	Findings        *int               `json:"findings"`
@@ -32,15 +34,16 @@ type Verdict struct {
 	Kept            *KeptCount         `json:"kept"`
 	History         *history.Relation  `json:"history"`
 	Dating
-	Faults wire.Faults `json:"faults"`
-	Error  *string     `json:"error"`
-	Stored *Stored     `json:"stored,omitzero"` // only once imported
-	Doubts Doubts      `json:"doubts,omitzero"` // only from an archive
+	Faults wire.Faults    `json:"faults"`
+	Error  *string        `json:"error"`
+	Stored *Stored        `json:"stored,omitzero"` // only once imported
+	Doubts metrics.Doubts `json:"doubts,omitzero"` // only from an archive
 
 	// Notes are further lines of text. Flags are those that make the exit code 3.
 	Notes []string `json:"-"`
 	Flags []string `json:"-"`
 
+	tally           answer.Tally
 	trustedIssuedAt time.Time
 	shortProfile    string
 	gaps            []gapRow
@@ -99,7 +102,16 @@ func ValidVerdict(bundle string, evidence *verify.Evidence, figures *metrics.Fig
 	if figures.Storage != nil {
 		v.Retention = new(figures.Storage.Retention)
 	}
+	v.tally = answer.Of(figures, metrics.Doubts{})
+	v.Answer = new(v.tally.Answer())
 	return v
+}
+
+// SetDoubts notes what an archive knows against the snapshot.
+func (v *Verdict) SetDoubts(doubts metrics.Doubts) {
+	v.Doubts = doubts
+	v.tally.AddDoubts(doubts)
+	v.Answer = new(v.tally.Answer())
 }
 
 // AddHistory notes how the bundle stands to another. History keeps the worst.
@@ -113,6 +125,8 @@ func (v *Verdict) AddHistory(other string, found verify.History) {
 		v.Notes = append(v.Notes, "history: consistent with "+other)
 		return
 	}
+	v.tally.Doubt(answer.Forks, true)
+	v.Answer = new(v.tally.Answer())
 	place := Place(wire.Fault{Member: found.Member, Line: found.Line})
 	v.Flags = append(v.Flags, fmt.Sprintf("history: %s against %s, from %s; keep both bundles as proof", found.Relation, other, place))
 }
@@ -171,7 +185,7 @@ func (v *Verdict) WriteTextWith(w io.Writer, listFaults func(io.Writer)) {
 		return
 	case len(v.Flags) > 0:
 		fmt.Fprintf(w, "%s %s: valid; %s\n", Paint(w, Warning, "FLAG"), name, v.Headline())
-	case *v.Unresolved+*v.Findings+*v.Gaps > 0 || v.Doubts != Doubts{}: // sound evidence, but not of good conduct
+	case *v.Unresolved+*v.Findings+*v.Gaps > 0 || v.Doubts != metrics.Doubts{}: // sound evidence, but not of good conduct
 		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Warning, "OK"), name, v.Headline())
 	default:
 		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Good, "OK"), name, v.Headline())

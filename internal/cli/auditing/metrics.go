@@ -77,13 +77,13 @@ func runMetrics(c *frame.Call) error {
 	}
 	result := struct {
 		*metrics.Figures
-		Doubts report.Doubts `json:"doubts,omitzero"`
+		Doubts metrics.Doubts `json:"doubts,omitzero"`
 	}{measured.Figures, doubts}
 	c.Result(result, func(w io.Writer) { report.Metrics(w, measured, doubts) })
 	return nil
 }
 
-func subjectToMeasure(c *frame.Call) (subject metrics.Subject, doubts report.Doubts, err error) {
+func subjectToMeasure(c *frame.Call) (subject metrics.Subject, doubts metrics.Doubts, err error) {
 	hasBundle := c.Args().Present()
 	namesStore := c.IsSet("store")
 	namesArchive := inputs.NamesArchive(c)
@@ -113,13 +113,13 @@ func verifyOne(c *frame.Call, name string) (*verify.Evidence, error) {
 	return evidence, inputs.TellOfStamps(c, name, evidence)
 }
 
-func fromTheArchive(c *frame.Call) (*verify.Evidence, report.Doubts, error) {
+func fromTheArchive(c *frame.Call) (*verify.Evidence, metrics.Doubts, error) {
 	_, picked, err := pickArchived(c)
 	if err != nil {
-		return nil, report.Doubts{}, err
+		return nil, metrics.Doubts{}, err
 	}
 	if picked.Evidence == nil {
-		return nil, report.Doubts{}, picked.Faults
+		return nil, metrics.Doubts{}, picked.Faults
 	}
 	return picked.Evidence, picked.Doubts, inputs.TellOfStamps(c, "snapshot "+picked.Evidence.SnapshotID(), picked.Evidence)
 }

@@ -102,7 +102,7 @@ func reportEvidence(k *inputs.Checker, run report.Run, evidence *verify.Evidence
 		return err
 	}
 	verdict := k.Verdict(run.Bundle, evidence, measured.Figures)
-	verdict.Doubts = run.Doubts
+	verdict.SetDoubts(run.Doubts)
 	return writeReport(k.Call, run.Bundle, verdict, nil, func(w io.Writer) error { return report.Page(w, run, measured) })
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -36,7 +37,7 @@ type Archived struct {
 	Name string // for messages
 	// Flag is the one that picked it.
 	Flag   string
-	Doubts report.Doubts
+	Doubts metrics.Doubts
 	// Evidence is nil if the snapshot has Faults.
 	Evidence *verify.Evidence
 	Faults   verify.Faults
@@ -54,7 +55,7 @@ func (k *Checker) PickArchived() (picked Archived, err error) {
 				return err
 			}
 			id = standing.SnapshotID
-			picked = Archived{Name: "agreement " + standing.AgreementID, Flag: "agreement", Doubts: report.Doubts(standing.Doubts)}
+			picked = Archived{Name: "agreement " + standing.AgreementID, Flag: "agreement", Doubts: standing.Doubts}
 		}
 		picked.Evidence, err = db.Evidence(k.Ctx(), id, k.Trusted, k.Options)
 		if faults, invalid := errors.AsType[verify.Faults](err); invalid {
@@ -63,7 +64,7 @@ func (k *Checker) PickArchived() (picked Archived, err error) {
 		}
 		return err
 	})
-	for _, doubt := range picked.Doubts.Sentences() {
+	for _, doubt := range report.DoubtSentences(picked.Doubts) {
 		k.Warn("warning: %s: %s", picked.Name, doubt)
 	}
 	return picked, err

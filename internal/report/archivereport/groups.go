@@ -9,6 +9,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
 // Groups is one row for each group.
@@ -44,7 +45,7 @@ func (s Groups) WriteText(w io.Writer) {
 	}
 	columns(w, header, s.Groups, func(g archive.Group) []any {
 		cells := append(s.key(g), answerWithDoubts(g), g.Agreements, g.Copies, g.CopiesOver, shortExtent(g.WorstSecondsOver, g.OverNotEnded > 0),
-			g.NotEnded, g.Overdue, g.Unresolved, g.Findings, g.Gaps, g.Forks, g.Fallbacks, g.Untrusted, firstSigners(g.Signers))
+			g.NotEnded, g.Overdue, g.Unresolved, findingsCell(g), g.Gaps, g.Forks, g.Fallbacks, g.Untrusted, firstSigners(g.Signers))
 		if paid {
 			cells = append(cells, prices(g.Amounts))
 		}
@@ -52,11 +53,20 @@ func (s Groups) WriteText(w io.Writer) {
 	})
 }
 
+func findingsCell(g archive.Group) string {
+	if g.FindingsOfOthers == 0 {
+		return fmt.Sprint(g.Findings)
+	}
+	return fmt.Sprintf("%d (%d not its own)", g.Findings, g.FindingsOfOthers)
+}
+
 func answerWithDoubts(g archive.Group) string {
 	switch {
-	case g.Answer == archive.AnswerCannotTell:
+	case g.Answer == metrics.AnswerExceeded && g.HeldFromEarlier.Over > 0:
+		return fmt.Sprintf("%s (%d acquired earlier)", g.Answer, g.HeldFromEarlier.Over)
+	case g.Answer == metrics.AnswerCannotTell:
 		return fmt.Sprintf("%s (%s)", g.Answer, strings.Join(g.Doubts, ","))
-	case g.Answer == archive.AnswerWithin && g.Silent() > 0:
+	case g.Answer == metrics.AnswerWithin && g.Silent() > 0:
 		return fmt.Sprintf("%s (%d with no copy)", g.Answer, g.Silent())
 	}
 	return string(g.Answer)
@@ -133,8 +143,16 @@ func totalOf(t archive.Group) string {
 	if t.CopiesOver > 0 {
 		over += ", the worst by " + report.Duration(t.WorstSecondsOver, t.OverNotEnded > 0)
 	}
-	return fmt.Sprintf("total: %s; %s; %s; %s overdue, %s unresolved, %s, %s", answerWithDoubts(t), report.Count(t.Agreements, "agreement"), over,
+	total := fmt.Sprintf("total: %s; %s; %s; %s overdue, %s unresolved, %s, %s", answerWithDoubts(t), report.Count(t.Agreements, "agreement"), over,
 		report.Count(t.Overdue, "deletion"), report.Number(t.Unresolved), report.Count(t.Findings, "finding"), report.Count(t.Gaps, "gap"))
+	if t.FindingsOfOthers > 0 {
+		total += fmt.Sprintf("; %s of a gateway or a service", report.Count(t.FindingsOfOthers, "finding"))
+	}
+	if earlier := t.HeldFromEarlier; earlier.Copies > 0 {
+		total += fmt.Sprintf("; also held in these dates: %s acquired earlier, of which %s kept too long and %s overdue",
+			report.Count(earlier.Copies, "copy"), report.Number(earlier.Over), report.Number(earlier.Overdue))
+	}
+	return total
 }
 
 // WriteCSV gives each currency columns of its own, so that they can be summed.
@@ -144,14 +162,16 @@ func (s Groups) WriteCSV(w io.Writer) error {
 		header = append(header, keyColumns[dimension])
 	}
 	header = append(header, "answer", "doubts", "agreements", "copies", "copies_over", "worst_seconds_over", "over_not_ended", "not_ended", "overdue", "worst_seconds_overdue",
-		"unresolved", "findings", "gaps", "forks", "fallbacks", "untrusted", "without_copies", "unfinished", "unfinished_since_utc", "trust_checked", "signers")
+		"unresolved", "findings", "gaps", "forks", "fallbacks", "untrusted", "without_copies", "unfinished", "unfinished_since_utc", "trust_checked", "signers",
+		"findings_of_others", "held_from_earlier")
 	for _, amount := range s.Total.Amounts {
 		header = append(header, "agreed_"+amount.Currency, "confirmed_"+amount.Currency)
 	}
 	out := report.NewCSV(w, header...)
 	for _, g := range s.Groups {
 		cells := append(s.key(g), g.Answer, strings.Join(g.Doubts, " "), g.Agreements, g.Copies, g.CopiesOver, g.WorstSecondsOver, g.OverNotEnded, g.NotEnded, g.Overdue, g.WorstSecondsOverdue,
-			g.Unresolved, g.Findings, g.Gaps, g.Forks, g.Fallbacks, g.Untrusted, g.Silent(), g.Unfinished, g.UnfinishedSince, g.TrustChecked, strings.Join(signerWords(g.Signers), ", "))
+			g.Unresolved, g.Findings, g.Gaps, g.Forks, g.Fallbacks, g.Untrusted, g.Silent(), g.Unfinished, g.UnfinishedSince, g.TrustChecked, strings.Join(signerWords(g.Signers), ", "),
+			g.FindingsOfOthers, g.HeldFromEarlier.Copies)
 		for _, column := range s.Total.Amounts {
 			amount := amountIn(g, column.Currency)
 			cells = append(cells, amount.Agreed, amount.Confirmed)

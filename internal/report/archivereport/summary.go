@@ -20,7 +20,7 @@ type Summary struct {
 
 // SummaryRow is a row, as --json prints it.
 type SummaryRow struct {
-	archive.Agreement
+	archive.Answered
 	PartyTrust string `json:"party_trust"`
 	AgeSeconds int64  `json:"age_seconds"`
 }
@@ -52,6 +52,14 @@ func (s Summary) WriteText(w io.Writer) {
 		if r.Trust != archive.Untrusted && r.Gaps != nil && *r.Gaps > 0 {
 			fmt.Fprintf(w, "agreement %q has %s, so its reports may not be the whole story\n", r.AgreementID, report.Count(*r.Gaps, "gap"))
 		}
+		if r.Trust != archive.Untrusted && r.FindingsOfOthers > 0 {
+			fmt.Fprintf(w, "agreement %q has %s of a gateway or a service, and not of the company\n",
+				r.AgreementID, report.Count(r.FindingsOfOthers, "finding"))
+		}
+		if !r.StopsBefore.IsZero() {
+			fmt.Fprintf(w, "agreement %q stops too early to show a deletion due by %s, though the archive goes on past that\n",
+				r.AgreementID, r.StopsBefore.Format(time.RFC3339))
+		}
 		if r.Forked {
 			fmt.Fprintf(w, "agreement %q has a fork or a rollback, so another snapshot may tell otherwise\n", r.AgreementID)
 		}
@@ -81,11 +89,11 @@ func (s Summary) Totals() string {
 func (s Summary) WriteCSV(w io.Writer) error {
 	out := report.NewCSV(w, "origin", "service_id", "agreement_id", "client_id", "principal_id", "resource_url", "profile", "state", "retention", "party_trust",
 		"reports", "copies", "not_ended", "byte_seconds", "unresolved", "findings", "use_expires_at_utc", "snapshot_at_utc", "age_seconds", "snapshot_id",
-		"trust", "refused", "gaps", "forked")
+		"trust", "refused", "gaps", "forked", "answer", "findings_of_others")
 	for _, r := range s.Rows {
 		out.Row(r.Origin, r.ServiceID, r.AgreementID, r.ClientID, r.PrincipalID, r.ResourceURL, r.Profile, r.State, r.RetentionVerdict(), r.PartyTrust,
 			r.Reports, r.Copies, r.NotEnded, r.ByteSeconds, r.Unresolved, r.Findings, r.UseExpiresAt, r.SnapshotAt, r.AgeSeconds, r.SnapshotID,
-			string(r.Trust), r.Refused, r.Gaps, r.Forked)
+			string(r.Trust), r.Refused, r.Gaps, r.Forked, r.Answer, r.FindingsOfOthers)
 	}
 	return out.Flush()
 }

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -24,8 +25,9 @@ var (
 	page = sync.OnceValue(func() *template.Template {
 		return template.Must(template.New("").Funcs(template.FuncMap{
 			"plain": report.Plain[string], "number": report.Number[int], "count": report.Count[int],
-			"when":  func(t time.Time) string { return t.Format(report.TimeLayout) },
-			"style": func() template.CSS { return template.CSS(report.Style()) },
+			"doubts": report.DoubtSentences,
+			"when":   func(t time.Time) string { return t.Format(report.TimeLayout) },
+			"style":  func() template.CSS { return template.CSS(report.Style()) },
 		}).Parse(source))
 	})
 )
@@ -52,7 +54,7 @@ type Row struct {
 
 	Refusal        string // the code of the fault that keeps it out
 	OtherPrincipal bool   // it is another's, so the row says nothing else
-	Doubts         report.Doubts
+	Doubts         metrics.Doubts
 	Answer
 }
 
@@ -62,34 +64,16 @@ type Parting struct {
 	Earlier, Later Row
 }
 
-func (p Parting) admitsBreach() bool {
-	return p.Earlier.Tone == report.Bad || p.Later.Tone == report.Bad
-}
-
 // Answer is what a bundle's report opens with.
 type Answer struct {
 	report.Reply
 	StampedAt *time.Time
-	Copies    int
-	// CopiesOver counts those kept past their deadline.
-	CopiesOver int
 }
 
 // AnswerOf takes verified evidence.
-func AnswerOf(evidence *verify.Evidence, measured *metrics.Measurement, doubts report.Doubts) Answer {
-	a := Answer{Reply: report.ReplyOf(measured, doubts), StampedAt: report.DatingOf(evidence).StampedAt}
-	if storage := measured.Figures.Storage; storage != nil {
-		a.Copies = storage.Copies
-	}
-	for _, finding := range measured.Figures.Findings {
-		if finding.Kind == metrics.RetentionExceeded {
-			a.CopiesOver++
-		}
-	}
-	return a
+func AnswerOf(evidence *verify.Evidence, measured *metrics.Measurement, doubts metrics.Doubts) Answer {
+	return Answer{report.ReplyOf(measured, doubts), report.DatingOf(evidence).StampedAt}
 }
-
-var gravestFirst = []report.Tone{report.Bad, report.Warning, report.Neutral, report.Good}
 
 // view is the index with its totals.
 type view struct {
@@ -98,29 +82,37 @@ type view struct {
 	Short, Detail       string
 	Copies, CopiesOver  int
 	Attested, Unstamped int
-	// ByTone counts the agreements.
-	ByTone map[report.Tone]int
+	// Silent counts the agreements that report no copy, of which no answer speaks.
+	Silent int
+	// Claims is what [Read] finds again.
+	Claims string
+
+	total answer.Tally
 }
 
 // Write writes the page: one file, with no script and nothing to fetch.
 func (index Index) Write(w io.Writer) error {
-	v := view{Index: index, ByTone: map[report.Tone]int{}}
+	v := view{Index: index}
 	v.Agreements = slices.Clone(index.Agreements)
 	slices.SortStableFunc(v.Agreements, func(a, b Row) int {
-		byTone := cmp.Compare(slices.Index(gravestFirst, a.Tone), slices.Index(gravestFirst, b.Tone))
-		return cmp.Or(byTone, cmp.Compare(b.CopiesOver, a.CopiesOver))
+		byAnswer := answer.Compare(a.Tally.Answer(), b.Tally.Answer())
+		return cmp.Or(byAnswer, cmp.Compare(b.Tally.Copies.Over, a.Tally.Copies.Over))
 	})
 	for _, row := range v.Agreements {
 		v.add(row)
 	}
-	v.Tone, v.Short, v.Detail = v.answer()
+	v.total.Doubt(answer.Untrusted, len(v.Untrusted) > 0)
+	v.Copies, v.CopiesOver = int(v.total.Copies.Copies), int(v.total.Copies.Over)
+	v.Tone, v.Short, v.Detail = v.reply()
+	v.Claims = v.claims().encode()
 	return page().Execute(w, v)
 }
 
 func (v *view) add(row Row) {
-	v.ByTone[row.Tone]++
-	v.Copies += row.Copies
-	v.CopiesOver += row.CopiesOver
+	v.total.Add(row.Tally)
+	if row.Tally.Copies.Copies == 0 {
+		v.Silent++
+	}
 	if row.Attested {
 		v.Attested++
 	}
@@ -129,25 +121,25 @@ func (v *view) add(row Row) {
 	}
 }
 
-// answer is never cleaner than the worst row, or than what is left out allows.
-func (v *view) answer() (tone report.Tone, short, detail string) {
-	share := func(tone report.Tone) string {
-		return fmt.Sprintf("%s of %s", report.Number(v.ByTone[tone]), report.Count(len(v.Agreements), "agreement"))
+// reply puts the answer in words.
+func (v *view) reply() (tone report.Tone, short, detail string) {
+	if v.TrustDigest == "" {
+		return report.Warning, "Not checked.",
+			"Trust was not looked at: this pack was made without a trust file, so no bundle in it has been verified."
 	}
-	switch {
-	case v.TrustDigest == "":
-		return report.Warning, "Not checked.", "Trust was not looked at: this pack was made without a trust file, so no bundle in it has been verified."
-	case v.ByTone[report.Bad] > 0:
-		return report.Bad, "Yes.", fmt.Sprintf("By the agents' own reports, %s of %s went past the deadline, under %s.",
-			report.Number(v.CopiesOver), report.Count(v.Copies, "copy"), share(report.Bad))
-	case slices.ContainsFunc(v.Partings, Parting.admitsBreach):
-		return report.Warning, "Cannot tell.", "The newest snapshots admit nothing, but an earlier one that they contradict shows a copy kept past its deadline."
-	case v.ByTone[report.Warning] > 0:
-		return report.Warning, "Cannot tell.", fmt.Sprintf("No report admits it, but there is a doubt or another finding under %s.", share(report.Warning))
-	case len(v.Untrusted) > 0:
-		return report.Warning, "Cannot tell.", "No report here admits it, but not every agreement is here."
-	case v.ByTone[report.Neutral] > 0:
-		return report.Neutral, "None is shown.", fmt.Sprintf("No report admits it. Under %s, a copy is still held or none was reported.", share(report.Neutral))
+	words := report.Answers[v.total.Answer()]
+	detail = report.TotalDetail(v.total.Answer(), v.total.Copies, v.total.Doubts())
+	if v.CopiesOver == 0 && slices.ContainsFunc(v.Partings, Parting.admitsBreach) {
+		detail += " An earlier snapshot that the newest contradicts shows a copy kept past its deadline."
 	}
-	return report.Good, "No.", "By the agents' own reports, every copy was deleted in time."
+	if words.Tone == report.Good && v.Silent > 0 {
+		words.Tone = report.Neutral
+		detail += fmt.Sprintf(" But no copy is reported under %s, which does not show that none was kept.",
+			report.Count(v.Silent, "agreement"))
+	}
+	return words.Tone, words.Words + ".", detail
+}
+
+func (p Parting) admitsBreach() bool {
+	return p.Earlier.Tally.Copies.Over > 0 || p.Later.Tally.Copies.Over > 0
 }

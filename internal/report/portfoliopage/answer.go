@@ -3,32 +3,15 @@ package portfoliopage
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
-// reply is an [archive.Answer] for people. Mark stands for it under a chart.
-type reply struct {
-	Tone        report.Tone
-	Words, Mark string
-}
-
-var replies = map[archive.Answer]reply{
-	archive.AnswerExceeded:        {report.Bad, "Yes", "×"},
-	archive.AnswerCannotTell:      {report.Warning, "Cannot tell", "?"},
-	archive.AnswerOtherFindings:   {report.Warning, "Other findings", "!"},
-	archive.AnswerPending:         {report.Neutral, "Not so far", "…"},
-	archive.AnswerWithin:          {report.Good, "No", "✓"},
-	archive.AnswerNothingReported: {report.Neutral, "Nothing reported", "–"},
-	archive.AnswerNotCovered:      {report.Neutral, "Not covered", "–"},
-}
-
 // replyTo is green only if a trust file bears it out, and it speaks for every agreement.
-func replyTo(g archive.Group) reply {
-	r := replies[g.Answer]
+func replyTo(g archive.Group) report.AnswerWords {
+	r := report.Answers[g.Answer]
 	switch {
 	case r.Tone != report.Good:
 	case !g.TrustChecked:
@@ -41,23 +24,10 @@ func replyTo(g archive.Group) reply {
 
 // silentOf keeps a "No" from standing for agreements that report no copy.
 func silentOf(g archive.Group) string {
-	if g.Silent() == 0 || g.Answer != archive.AnswerWithin && g.Answer != archive.AnswerPending {
+	if g.Silent() == 0 || g.Answer != metrics.AnswerWithin && g.Answer != metrics.AnswerPending {
 		return ""
 	}
 	return "no copy is reported under " + report.Count(g.Silent(), "agreement")
-}
-
-var doubtWords = map[string]string{
-	"damage": "a damaged archive", "fallbacks": "newer snapshots refused", "forks": "a fork or rollback", "gaps": "gaps",
-	"overdue": "overdue deletions", "unresolved": "contradictory reports", "untrusted": "untrusted agreements",
-}
-
-func doubtsOf(g archive.Group) string {
-	var words []string
-	for _, doubt := range g.Doubts {
-		words = append(words, doubtWords[doubt])
-	}
-	return strings.Join(words, ", ")
 }
 
 // share never rounds a breach away, or a timely copy.
@@ -72,9 +42,9 @@ func share(part, whole int64) string {
 	return fmt.Sprintf("%.0f%%", percent)
 }
 
-// answer opens the page.
-type answer struct {
-	reply
+// opening is the answer that opens the page.
+type opening struct {
+	report.AnswerWords
 	Detail  string
 	Further []string
 	Caveats []string
@@ -86,12 +56,9 @@ func Answer(o *archive.Overview) (tone report.Tone, words, detail string) {
 	return a.Tone, a.Words, a.Detail
 }
 
-func answerOf(o *archive.Overview) answer {
+func answerOf(o *archive.Overview) opening {
 	t, c := o.Total, o.Coverage
-	a := answer{reply: replyTo(t), Detail: detailOf(o)}
-	if t.Answer == archive.AnswerOtherFindings {
-		a.Words = "No report says so"
-	}
+	a := opening{AnswerWords: replyTo(t), Detail: detailOf(o)}
 	if slices.Contains(t.Doubts, archive.DoubtNoMatch) {
 		a.Detail = "No agreement matches, so this page says nothing."
 	}
@@ -99,6 +66,11 @@ func answerOf(o *archive.Overview) answer {
 		a.Detail += fmt.Sprintf(" This is a selection: it leaves out %s with other verdicts.", report.Count(c.OtherVerdicts, "agreement"))
 	}
 	var further, caveats sentences
+	earlier := t.HeldFromEarlier
+	further.add(earlier.Copies > 0, "The answer also covers %s acquired earlier and held in these dates: %s kept too long, %s overdue, %s unresolved. The figures below go by acquisition.",
+		report.Count(earlier.Copies, "copy"), report.Number(earlier.Over), report.Number(earlier.Overdue), report.Number(earlier.Unresolved))
+	further.add(len(o.Stale) > 0, "Some evidence stops too early to show whether a copy was deleted in time, though the archive goes on past its deadline.")
+	further.add(t.FindingsOfOthers > 0, "Not the companies' own: %s of a gateway or a service.", report.Count(t.FindingsOfOthers, "finding"))
 	further.add(t.Overdue > 0, "The deletion of %s is overdue, the longest by %s.", report.Count(t.Overdue, "copy"), report.Duration(t.WorstSecondsOverdue, false))
 	further.add(t.Unresolved > 0, "The reports on %s do not add up.", report.Count(t.Unresolved, "copy"))
 	further.add(t.Gaps > 0, "The reports have %s, so they may not be the whole story.", report.Count(t.Gaps, "gap"))
@@ -135,34 +107,23 @@ func countOf(groups []archive.Group, counts func(archive.Group) bool) (n int) {
 }
 
 func detailOf(o *archive.Overview) string {
-	t := o.Total
-	copies := report.Count(t.Copies, "copy")
-	switch t.Answer {
-	case archive.AnswerExceeded:
-		offenders := countOf(o.Principals, func(g archive.Group) bool { return g.CopiesOver > 0 })
-		first := o.Principals[0]
-		who := report.Clipped(first.PrincipalID, maxTextBytes)
-		if offenders > 1 {
-			who = fmt.Sprintf("%s of %s", report.Number(offenders), report.Count(len(o.Principals), "company"))
-		}
-		detail := fmt.Sprintf("By the agents' own reports, %s kept %s of the %s past the deadline, the worst by %s.",
-			who, report.Number(t.CopiesOver), copies, report.Duration(t.WorstSecondsOver, t.OverNotEnded > 0))
-		if offenders > 1 {
-			detail += fmt.Sprintf(" The most were kept by %s: %s.", report.Clipped(first.PrincipalID, maxTextBytes), report.Number(first.CopiesOver))
-		}
-		return detail
-	case archive.AnswerCannotTell:
-		return fmt.Sprintf("No report that counts admits it, but there is reason for doubt: %s.", doubtsOf(t))
-	case archive.AnswerOtherFindings:
-		return "But the agreements have findings of other kinds, or about copies from other dates."
-	case archive.AnswerPending:
-		return fmt.Sprintf("Not yet reported as deleted: %s of %s. No such report is overdue.", report.Number(t.NotEnded), copies)
-	case archive.AnswerWithin:
-		return fmt.Sprintf("By the agents' own reports, every copy was deleted in time: %s in all.", report.Number(t.Copies))
-	case archive.AnswerNothingReported:
-		return "The agents reported no copy, which does not show that they kept none."
+	held := o.Total.Held()
+	if held.Over == 0 {
+		return report.TotalDetail(o.Total.Answer, held, o.Total.Doubts)
 	}
-	return "No agreement has storage reporting, so the evidence does not say how long copies were kept."
+	offenders := countOf(o.Principals, func(g archive.Group) bool { return g.Held().Over > 0 })
+	first := o.Principals[0]
+	who := report.Clipped(first.PrincipalID, maxTextBytes)
+	if offenders > 1 {
+		who = fmt.Sprintf("%s of %s", report.Number(offenders), report.Count(len(o.Principals), "company"))
+	}
+	mayBeWorse := o.Total.OverNotEnded > 0 || o.Over[0].EndedAt == nil
+	detail := fmt.Sprintf("By the agents' own reports, %s kept %s of the %s past the deadline, the worst by %s.",
+		who, report.Number(held.Over), report.Count(held.Copies, "copy"), report.Duration(o.Over[0].SecondsOver, mayBeWorse))
+	if offenders > 1 {
+		detail += fmt.Sprintf(" The most were kept by %s: %s.", report.Clipped(first.PrincipalID, maxTextBytes), report.Number(first.Held().Over))
+	}
+	return detail
 }
 
 // limitsOf says what this portfolio's evidence does not cover.

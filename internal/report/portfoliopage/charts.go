@@ -7,6 +7,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
 const monthLayout = "2006-01"
@@ -22,7 +23,7 @@ type charts struct {
 	More int64
 	// Earlier says that months before the first are left out.
 	Earlier bool
-	Legend  []reply
+	Legend  []report.AnswerWords
 }
 
 type chart struct {
@@ -31,7 +32,7 @@ type chart struct {
 }
 
 type bar struct {
-	reply
+	report.AnswerWords
 	Label, Year string // under the axis, and empty where there is no room
 	Share       string
 	Height      string // a percentage of the scale
@@ -68,8 +69,8 @@ func chartsOf(o *archive.Overview) (c charts) {
 		}
 		c.All = append(c.All, drawn)
 	}
-	for _, answer := range []archive.Answer{
-		archive.AnswerExceeded, archive.AnswerCannotTell, archive.AnswerOtherFindings, archive.AnswerPending, archive.AnswerWithin, archive.AnswerNothingReported,
+	for _, answer := range []metrics.Answer{
+		metrics.AnswerExceeded, metrics.AnswerCannotTell, metrics.AnswerOtherFindings, metrics.AnswerPending, metrics.AnswerWithin, metrics.AnswerNothingReported,
 	} {
 		c.Legend = append(c.Legend, replyTo(archive.Group{Answer: answer, TrustChecked: o.Coverage.TrustChecked}))
 	}
@@ -125,7 +126,7 @@ func barOf(month string, g archive.Group, top int) bar {
 	if g.Answer == "" {
 		return bar{Title: name + ": nothing"}
 	}
-	b := bar{reply: replyTo(g)}
+	b := bar{AnswerWords: replyTo(g)}
 	b.Title = fmt.Sprintf("%s: %s of %s kept too long. %s.", name, report.Number(g.CopiesOver), report.Count(g.Copies, "copy"), b.Words)
 	if g.CopiesOver > 0 {
 		b.Share = share(g.CopiesOver, g.Copies)

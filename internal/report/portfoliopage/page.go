@@ -38,7 +38,7 @@ var (
 		return template.Must(template.New("").Funcs(template.FuncMap{
 			"plain": report.Plain[string], "number": report.Number[int64], "count": report.Count[int64], "duration": report.Duration,
 			"short": func(text string) string { return report.Clipped(text, maxTextBytes) },
-			"date":  date, "share": share, "reply": replyTo, "doubts": doubtsOf, "silent": silentOf, "signedBy": signedBy, "whyDoubted": whyDoubted,
+			"date":  date, "share": share, "reply": replyTo, "doubts": report.DoubtList[string], "silent": silentOf, "signedBy": signedBy, "whyDoubted": whyDoubted,
 			"style": func() template.CSS { return template.CSS(report.Style() + style) },
 		}).Parse(source))
 	})
@@ -49,7 +49,7 @@ type page struct {
 	*archive.Overview
 	// Filters are the flags that narrowed it, as they were typed.
 	Filters string
-	Answer  answer
+	Answer  opening
 	Tally   []report.Row
 
 	Companies     []archive.Group
@@ -104,20 +104,20 @@ func tallyOf(total archive.Group) (rows []report.Row) {
 }
 
 func leftOut(companies []archive.Group) string {
-	counts := map[archive.Answer]int{}
+	counts := map[metrics.Answer]int{}
 	for _, company := range companies {
 		counts[company.Answer]++
 	}
 	var parts []string
 	for _, answer := range slices.Sorted(maps.Keys(counts)) {
-		parts = append(parts, report.Number(counts[answer])+" with “"+replies[answer].Words+"”")
+		parts = append(parts, report.Number(counts[answer])+" with “"+report.Answers[answer].Words+"”")
 	}
 	return strings.Join(parts, ", ")
 }
 
 func kindsOf(total archive.Group) (rows []kindRow) {
 	for _, words := range report.Findings {
-		rows = append(rows, kindRow{words.Title, string(words.Kind), words.Meaning, total.FindingKinds[words.Kind]})
+		rows = append(rows, kindRow{words.Title, string(words.Kind), words.Meaning + " " + report.Whose(words.Kind), total.FindingKinds[words.Kind]})
 	}
 	for _, kind := range metrics.GapKinds() {
 		rows = append(rows, kindRow{"Gap: " + strings.ToLower(report.Gaps[kind].Title), string(kind), report.Gaps[kind].Meaning, total.GapKinds[kind]})
@@ -153,5 +153,5 @@ func whyDoubted(s archive.Standing) string {
 	case s.Gaps == nil:
 		reasons = append(reasons, "Its copies cannot be read without a trust file, so it is left out.")
 	}
-	return strings.Join(append(reasons, report.Doubts(s.Doubts).Sentences()...), " ")
+	return strings.Join(append(reasons, report.DoubtSentences(s.Doubts)...), " ")
 }

@@ -28,7 +28,7 @@ func TestThePageStaysSmallAndInertWhateverTheArchiveHolds(t *testing.T) {
 	at := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 	signer := archive.Signer{SignerID: hostile}
 	worst := archive.Group{
-		Answer: archive.AnswerExceeded, Doubts: []string{"damage", "fallbacks", "forks", "gaps", "overdue", "unresolved", "untrusted"},
+		Answer: metrics.AnswerExceeded, Doubts: []string{"damage", "fallbacks", "forks", "gaps", "overdue", "unresolved", "untrusted"},
 		Agreements: 1e9, Copies: 1e9, CopiesOver: 1e8, WorstSecondsOver: 1e9, Signers: slices.Repeat([]archive.Signer{signer}, 50),
 	}
 	o := &archive.Overview{Total: worst, MoreDoubted: 1e6}
@@ -64,7 +64,7 @@ func TestThePageStaysSmallAndInertWhateverTheArchiveHolds(t *testing.T) {
 }
 
 func TestTheAnswerIsGreenOnlyWhenNothingIsLeftOut(t *testing.T) {
-	within := archive.Group{Answer: archive.AnswerWithin, Agreements: 2, Copies: 3, TrustChecked: true}
+	within := archive.Group{Answer: metrics.AnswerWithin, Agreements: 2, Copies: 3, TrustChecked: true}
 	unchecked, partly, selected := within, within, within
 	selected.Selection = true
 	unchecked.TrustChecked = false
