@@ -19,8 +19,10 @@ import (
 // 2 MB whatever the bundle holds.
 const (
 	maxFindingsOfKind = 15
-	maxParties        = 20
-	maxTermsBytes     = 16 << 10
+	// maxLateCopies is above maxBars, so that every late copy in the timeline has its deadline on paper.
+	maxLateCopies = 200
+	maxParties    = 20
+	maxTermsBytes = 16 << 10
 )
 
 var (
@@ -173,12 +175,17 @@ func (y *custody) findingTables() []findingTable {
 	tables := make([]findingTable, len(y.groups))
 	ofEvent := map[wire.ID][]*findingRow{}
 	for i, group := range y.groups {
-		shown := y.gravest(group, maxFindingsOfKind)
+		againstDeadline := group.Kind == metrics.RetentionExceeded || group.Kind == metrics.EndMissing
+		limit := maxFindingsOfKind
+		if againstDeadline {
+			limit = maxLateCopies
+		}
+		shown := y.gravest(group, limit)
 		tables[i] = findingTable{group.FindingWords, len(group.all), len(group.all) - len(shown), make([]findingRow, len(shown))}
 		for j, f := range shown {
 			tables[i].Rows[j] = findingRow{
 				Subject: fmt.Sprintf("%s %s", group.Subject, f.Subject), Extent: y.extent(f),
-				againstDeadline: f.Kind == metrics.RetentionExceeded || f.Kind == metrics.EndMissing,
+				againstDeadline: againstDeadline,
 			}
 			if group.namesEvents() {
 				ofEvent[wire.ID(f.Subject)] = append(ofEvent[wire.ID(f.Subject)], &tables[i].Rows[j])

@@ -38,7 +38,7 @@ var (
 		return template.Must(template.New("").Funcs(template.FuncMap{
 			"plain": report.Plain[string], "number": report.Number[int64], "count": report.Count[int64], "duration": report.Duration,
 			"short": func(text string) string { return report.Clipped(text, maxTextBytes) },
-			"date":  date, "share": share, "reply": replyTo, "doubts": report.DoubtList[string], "silent": silentOf, "signedBy": signedBy, "whyDoubted": whyDoubted,
+			"date":  date, "share": share, "figure": figureClass, "reply": replyTo, "doubts": report.DoubtList[string], "silent": silentOf, "signedBy": signedBy, "whyDoubted": whyDoubted,
 			"style": func() template.CSS { return template.CSS(report.Style() + style) },
 		}).Parse(source))
 	})
@@ -88,6 +88,14 @@ func Write(w io.Writer, run report.Run, filters string, overview *archive.Overvi
 }
 
 func date(t time.Time) string { return t.Format("2 Jan 2006") }
+
+// figureClass is the class of a cell with a count. A zero is drawn faintly.
+func figureClass(count int64) string {
+	if count == 0 {
+		return "figure nil"
+	}
+	return "figure"
+}
 
 func tallyOf(total archive.Group) (rows []report.Row) {
 	add := func(count int64, one, many string) {
