@@ -61,6 +61,9 @@ func (s *Store) Export(ctx context.Context, agreementID string, key *ecdsa.Priva
 // order of [Store.Agreements], and stops if that returns an error. A store with
 // no agreement is an error.
 func (s *Store) ExportAll(ctx context.Context, key *ecdsa.PrivateKey, options ExportOptions, each func(Exported, error) error) error {
+	if files.IsURL(options.Out) {
+		return errors.New("the folder for the bundles cannot be a URL; give a local path")
+	}
 	ids, err := s.Agreements(ctx)
 	if err != nil {
 		return err

@@ -3,8 +3,12 @@
 package bundle_test
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
 	"errors"
 	"io"
+	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -85,5 +89,16 @@ func TestAnAgreementIsActiveUntilItsReportDeadlineHasPassed(t *testing.T) {
 		if _, err := store.Export(t.Context(), "short", p.key(), options); !errors.Is(err, want) {
 			t.Errorf("since %s: got %v, want %v", since, err, want)
 		}
+	}
+}
+
+func TestExportAllMakesNoFolderOfAURL(t *testing.T) {
+	store := play(t, "free", deliverAndRetrieve).open()
+	t.Chdir(t.TempDir())
+	options := bundle.ExportOptions{Out: "s3://inbox/tonight"}
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	err := store.ExportAll(t.Context(), key, options, func(bundle.Exported, error) error { return nil })
+	if made := must(os.ReadDir(".")); err == nil || !strings.Contains(err.Error(), "cannot be a URL") || len(made) > 0 {
+		t.Errorf("got %v, and the folder has %v", err, made)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/archive/internal/sqlhome"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 // Home is a [record.Home].
@@ -34,6 +35,9 @@ type Home struct {
 
 // OpenToWrite leaves it to the first write to create the archive.
 func OpenToWrite(ctx context.Context, name string) (*Home, error) {
+	if files.IsURL(os.Getenv(CacheVariable)) {
+		return nil, fmt.Errorf("$%s cannot be a URL; give a local path", CacheVariable)
+	}
 	bucket, err := objects.Open(ctx, name)
 	if err != nil {
 		return nil, err

@@ -3,7 +3,6 @@ package objects
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -12,15 +11,14 @@ import (
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 const scheme = "s3://"
 
-var anyURL = regexp.MustCompile(`(?i)^\s*(s3:|[a-z][a-z0-9+.-]+://)`)
-
 // IsAddress reports whether a name is meant as a bucket's, even if it is mistyped.
 // A mistyped one must not become a file that vanishes with a CI runner.
-func IsAddress(name string) bool { return anyURL.MatchString(name) }
+func IsAddress(name string) bool { return files.IsURL(name) }
 
 // address is a bucket, and a prefix that is empty or ends in a slash.
 type address struct{ bucket, prefix string }

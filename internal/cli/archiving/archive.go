@@ -42,7 +42,7 @@ func ArchiveCommand() *cli.Command {
 			Name: "export", Usage: "write a snapshot back out as a bundle", Operands: "SNAPSHOT",
 			About:    "SNAPSHOT is an id from `archive list`, or enough of its start. Every file comes\nback byte for byte, and its earliest stamp goes beside it as FILE.ers; one that the\ntrust file accepts comes first. No trust file is needed; `verify` the result.",
 			Examples: []string{"archive export 3f9a1c --archive evidence.db --out march.odexa.tar.zst"},
-			Flags:    []cli.Flag{frame.TextFlag("out", "the `FILE` to write"), frame.TrustFlag(), frame.ForceFlag()},
+			Flags:    []cli.Flag{frame.PathFlag("out", "the `FILE` to write"), frame.TrustFlag(), frame.ForceFlag()},
 			Required: []string{"out"},
 		}, runArchiveExport),
 	)

@@ -31,7 +31,7 @@ func archiveChangesCommand() *cli.Command {
 		Flags: questionFlags(
 			frame.TextFlag("since", "what is new after this `HEAD`, a digest or a file that holds one, or from this time of import"),
 			frame.ListFlag("fail-on", "exit 3 on these comma-separated `KINDS`: unresolved, findings, gaps, forks, or a kind of finding or gap"),
-			frame.TextFlag("write-head", "write to this `FILE` the head from which the next run goes on"),
+			frame.PathFlag("write-head", "write to this `FILE` the head from which the next run goes on"),
 			inputs.JUnitFlag(), frame.ForceFlag(),
 		),
 		Required: []string{"since"},

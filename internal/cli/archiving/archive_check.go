@@ -29,11 +29,11 @@ func archiveCheckCommand() *cli.Command {
 		},
 		Flags: []cli.Flag{
 			frame.TrustFlag(), frame.TextFlag("head", "fail unless the imports include all that this earlier `DIGEST` commits to"),
-			frame.TextFlag("head-file", "take --head from this `FILE`, and write the new head to it if the archive is intact"),
+			frame.PathFlag("head-file", "take --head from this `FILE`, and write the new head to it if the archive is intact"),
 			frame.TextFlag("since", "verify only the imports after this `HEAD`, a digest or a file that holds one"),
 			frame.TextFlag("part", "verify only set `N/M` of the agreements, such as 3/7"),
 			frame.TextFlag("max-age", "exit 3 if an unfinished agreement's newest snapshot is older than this `DURATION`, such as 48h"),
-			frame.ListFlag("kept", "a `FILE` of kept records, which may repeat; exit 3 if the archive should have one by now, and lacks it"),
+			frame.PathListFlag("kept", "a `FILE` of kept records, which may repeat; exit 3 if the archive should have one by now, and lacks it"),
 			knownFlag("fork, rollback or lost trust"), inputs.FailOnFlag(), inputs.JUnitFlag(), frame.ForceFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runArchiveCheck,

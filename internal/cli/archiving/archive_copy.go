@@ -20,7 +20,7 @@ func archiveCopyCommand() *cli.Command {
 			"that it could not take, and then exits 1.",
 		Examples: []string{"archive copy --archive evidence.db --to backup.db", "archive copy --archive evidence.db --to s3://acme-evidence/nightly"},
 		Flags: []cli.Flag{
-			frame.TextFlag("to", "the archive to add to, a `DB` or s3://BUCKET/PREFIX; it is created if need be"), frame.TrustFlag(),
+			frame.PathOrURLFlag("to", "the archive to add to, a `DB` or s3://BUCKET/PREFIX; it is created if need be"), frame.TrustFlag(),
 			frame.SwitchFlag("keep-untrusted", "also take snapshots that are intact, but that the trust file refuses"), inputs.ReferenceFlag(),
 		},
 		Required: []string{"to"},

@@ -19,7 +19,7 @@ func archivePackCommand() *cli.Command {
 		About: "The folder has the newest bundles that the trust file accepts, with their stamps, both sides\nof any fork, a report for each, an index page, checksums, and a trust file cut down to what\n" +
 			"they need. It appears only if each bundle has the same result under both trust files.",
 		Examples: []string{"archive pack --archive evidence.db --principal urn:example:search --out pack"},
-		Flags:    questionFlags(frame.TextFlag("out", "the `DIR` to write, which is new or empty")),
+		Flags:    questionFlags(frame.PathFlag("out", "the `DIR` to write, which is new or empty")),
 		Required: []string{"principal", "out"},
 	}, runArchivePack)
 }

@@ -15,7 +15,7 @@ import (
 )
 
 func knownFlag(what string) cli.Flag {
-	return frame.TextFlag("known", "a `FILE` of snapshot ids, one a line, whose "+what+" is acknowledged")
+	return frame.PathFlag("known", "a `FILE` of snapshot ids, one a line, whose "+what+" is acknowledged")
 }
 
 // readKnownIDs reads --known. A # starts a comment.

@@ -25,7 +25,7 @@ func MetricsCommand() *cli.Command {
 		Flags: []cli.Flag{
 			frame.TrustFlag(), frame.TextFlag("as-of", "take the figures at this `TIME`, not the snapshot's"),
 			frame.TextFlag("csv", "print a `TABLE` for a spreadsheet: copies, findings or gaps"),
-			frame.TextFlag("store", "measure an agreement in this provider's store, a SQLite `DB` or a postgres:// URL"),
+			frame.PathOrURLFlag("store", "measure an agreement in this provider's store, a SQLite `DB` or a postgres:// URL"),
 			frame.TextFlag("agreement", "with --store or --archive, the agreement's `ID`"), inputs.ArchiveFlag(), inputs.SnapshotFlag(),
 			inputs.StampFlag(), inputs.StampedWithinFlag(), inputs.ReferenceFlag(),
 		},

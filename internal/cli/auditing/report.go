@@ -28,7 +28,7 @@ func ReportCommand() *cli.Command {
 		About:    "The report is one file that needs no network or script, and prints well.\nAn invalid bundle gets a report of its faults, and exits 1.\nIn an archive, an agreement counts by its newest snapshot that the trust file accepts.\n--archive alone gives the page of the whole portfolio, which the filters narrow.",
 		Examples: []string{"report march.odexa.tar.zst --out march.html", "report --archive evidence.db --out portfolio.html", "report --archive evidence.db --agreement agreement-1 --out agreement-1.html"},
 		Flags: append([]cli.Flag{
-			frame.TrustFlag(), frame.TextFlag("out", "the HTML `FILE` to write"), inputs.KeptFlag(),
+			frame.TrustFlag(), frame.PathFlag("out", "the HTML `FILE` to write"), inputs.KeptFlag(),
 			inputs.ArchiveFlag(), frame.TextFlag("agreement", "with --archive, the agreement's `ID`"), inputs.SnapshotFlag(),
 			inputs.StampFlag(), inputs.StampedWithinFlag(), frame.ForceFlag(), inputs.ReferenceFlag(),
 		}, inputs.FilterFlags()...),

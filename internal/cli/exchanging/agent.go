@@ -40,7 +40,7 @@ func asAgent(spec frame.Command, run func(*frame.Call, *agent.Client) error) *cl
 }
 
 func agentFlags() []cli.Flag {
-	return []cli.Flag{credentialFlag("the agent's"), &cli.StringFlag{Name: "key", Usage: "the agent's private `KEY`", EnvVars: []string{"ODEXA_AGENT_KEY"}}, frame.CAFlag()}
+	return []cli.Flag{credentialFlag("the agent's"), frame.PathFlag("key", "the agent's private `KEY`", "ODEXA_AGENT_KEY"), frame.CAFlag()}
 }
 
 func loadAgent(c *frame.Call) (*agent.Client, error) {
@@ -107,7 +107,7 @@ func getOffer(c *frame.Call, client *agent.Client) (*agent.Offer, error) {
 
 func assentFlags() []cli.Flag {
 	return []cli.Flag{
-		frame.TextFlag("terms", "agree only to the human terms in this `FILE`, byte for byte"),
+		frame.PathFlag("terms", "agree only to the human terms in this `FILE`, byte for byte"),
 		frame.TextFlag("terms-digest", "agree only to the human terms with this `DIGEST`"),
 	}
 }
@@ -193,7 +193,7 @@ func agentAcceptCommand() *cli.Command {
 		Operands: "FOLDER",
 		About:    "It is safe to repeat: the same acceptance is sent, and gets the original receipt.",
 		Examples: []string{"agent accept deal --terms terms.txt --mandate mandate.jws --credential agent.json --key agent.pem"},
-		Flags:    append(assentFlags(), frame.TextFlag("mandate", "the payer's mandate for this offer, a `FILE`")),
+		Flags:    append(assentFlags(), frame.PathFlag("mandate", "the payer's mandate for this offer, a `FILE`")),
 	}, func(c *frame.Call, client *agent.Client) error {
 		assent, err := readAssent(c)
 		if err != nil {

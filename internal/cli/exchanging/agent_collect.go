@@ -24,11 +24,11 @@ func agentCollectCommand() *cli.Command {
 		About: "WORKSPACE gets a folder for each agreement. The same command can be run again after any\n" +
 			"failure or interrupt, and does only what is left. It exits 2 if any URL failed, and 3 if\nany was redirected. Leave `custody run WORKSPACE` running to delete the copies in time.",
 		Examples: []string{"agent collect crawl --urls urls.txt --action retrieve --action store --purpose search --access 1h --use 30d --terms terms.txt --credential agent.json --key agent.pem"},
-		Flags: slices.Concat([]cli.Flag{frame.TextFlag("urls", "a `FILE` with one URL or path a line, or - for standard input")}, requestFlags(), assentFlags(), []cli.Flag{
+		Flags: slices.Concat([]cli.Flag{frame.PathFlag("urls", "a `FILE` with one URL or path a line, or - for standard input")}, requestFlags(), assentFlags(), []cli.Flag{
 			&cli.IntFlag{Name: "jobs", Usage: "work on `N` URLs at once", Value: 4, Base: 10},
 			frame.SwitchFlag("refresh", "fetch again what has been collected"),
 			frame.SwitchFlag("agree-again", "make a new agreement where one was revoked, is refused or no longer verifies"),
-			frame.TextFlag("out", "without the action store, the `DIR` that gets each page as a file"), timeoutFlag(),
+			frame.PathFlag("out", "without the action store, the `DIR` that gets each page as a file"), timeoutFlag(),
 		}),
 		Required: append([]string{"urls"}, requestRequired...),
 	}, func(c *frame.Call, client *agent.Client) error {

@@ -33,7 +33,7 @@ func agentFetchCommand() *cli.Command {
 		Operands: "FOLDER",
 		About:    "Fetching reports nothing: follow it with `agent report`.",
 		Examples: []string{"agent fetch deal --out tides.txt --credential agent.json --key agent.pem"},
-		Flags:    []cli.Flag{frame.TextFlag("out", "the `FILE` to write"), frame.ForceFlag(), purposeFlag(), timeoutFlag()},
+		Flags:    []cli.Flag{frame.PathFlag("out", "the `FILE` to write"), frame.ForceFlag(), purposeFlag(), timeoutFlag()},
 		Required: []string{"out"},
 	}, func(c *frame.Call, agreement *agent.Agreement) error {
 		if err := c.CheckOutput("out", c.String("credential"), c.String("key"), agreement.KeptPath()); err != nil {

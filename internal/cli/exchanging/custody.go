@@ -21,7 +21,7 @@ func CustodyCommand() *cli.Command {
 const custodyIdentity = " --credential agent.json --key agent.pem"
 
 func withCustodyFlags(spec frame.Command) frame.Command {
-	spec.Flags = append(spec.Flags, frame.TextFlag("dir", "the custody `DIR`, instead of FOLDER/custody"),
+	spec.Flags = append(spec.Flags, frame.PathFlag("dir", "the custody `DIR`, instead of FOLDER/custody"),
 		&cli.StringFlag{Name: "wait", Usage: "the `DURATION` to wait for another process's turn, or for the service", Value: "10s"})
 	return spec
 }

@@ -23,7 +23,7 @@ func publicKey(c *frame.Call, name string) (*ecdsa.PublicKey, error) {
 }
 
 func credentialFlag(whose string) cli.Flag {
-	return &cli.StringFlag{Name: "credential", Usage: whose + " credential `FILE`", EnvVars: []string{"ODEXA_CREDENTIAL"}}
+	return frame.PathFlag("credential", whose+" credential `FILE`", "ODEXA_CREDENTIAL")
 }
 
 // identity is what --credential, --key and --ca give a client of a service.

@@ -34,7 +34,7 @@ func gatewayFlushCommand() *cli.Command {
 		Usage:    "send the reports that wait in a journal, whether or not its gateway is running",
 		Examples: []string{"gateway flush --journal gateway.db --credential gateway.json --key gateway.pem"},
 		Flags: []cli.Flag{
-			frame.TextFlag("journal", "the gateway's journal, a SQLite `DB`"), credentialFlag("the gateway's"), frame.TextFlag("key", "the gateway's private `KEY`"), frame.CAFlag(),
+			frame.PathFlag("journal", "the gateway's journal, a SQLite `DB`"), credentialFlag("the gateway's"), frame.PathFlag("key", "the gateway's private `KEY`"), frame.CAFlag(),
 		},
 		Required: []string{"journal", "credential", "key"},
 		Run: func(c *frame.Call) error {

@@ -128,7 +128,7 @@ func originPolicyCommand() *cli.Command {
 func appointmentFlags() []cli.Flag {
 	return []cli.Flag{
 		frame.TextFlag("url", "the service's base `URL`"),
-		frame.TextFlag("key", "the service's public `KEY`"),
+		frame.PathFlag("key", "the service's public `KEY`"),
 		frame.TextFlag("delegation", "an `ID` for the appointment of another party; leave it out if the origin runs the service"),
 		frame.ListFlag("capability", "grant only this `CAPABILITY`; a new service otherwise gets the four of an agreement service; may be repeated"),
 		frame.ListFlag("prefix", "confine the service to resources beneath this `URL`; may be repeated"),
@@ -179,7 +179,7 @@ func originRotateCommand() *cli.Command {
 		About:    uploadInTime,
 		Examples: []string{"origin rotate site provider --key next.jwk --overlap 7d"},
 		Flags: []cli.Flag{
-			frame.TextFlag("key", "the new public `KEY`"),
+			frame.PathFlag("key", "the new public `KEY`"),
 			&cli.StringFlag{Name: "overlap", Usage: "the `DURATION` for which the old keys stay valid; 0 for a stolen key", Value: "1d"},
 			validFlag(),
 		},
@@ -251,7 +251,7 @@ func originAssetCommand() *cli.Command {
 		Examples: []string{"origin asset site articles/tides.txt --url https://news.example/articles/tides.txt --id tides --version 1 --key assets.pem"},
 		Flags: []cli.Flag{
 			frame.TextFlag("url", "the resource's `URL`"), frame.TextFlag("id", "the asset's `ID`"), frame.TextFlag("version", "this version's `ID`"),
-			frame.TextFlag("key", "the private `KEY` of a service that may publish_assets"),
+			frame.PathFlag("key", "the private `KEY` of a service that may publish_assets"),
 			frame.ListFlag("depends", "the `DIGEST` of an asset that this one depends on; may be repeated"),
 		},
 		Required: []string{"url", "id", "version", "key"},

@@ -35,10 +35,10 @@ func paymentMandateCommand() *cli.Command {
 		About:    "OFFER is the offer.json that `agent offer` kept. An offer lasts 60 seconds.",
 		Examples: []string{"payment mandate deal/offer.json --credential payer.json --key payer.pem --max 500 --currency EUR --out mandate.jws"},
 		Flags: []cli.Flag{
-			credentialFlag("the payer's"), frame.TextFlag("key", "the payer's private `KEY`"),
+			credentialFlag("the payer's"), frame.PathFlag("key", "the payer's private `KEY`"),
 			frame.TextFlag("max", "the highest `AMOUNT` to allow, in minor units"), currencyFlag(),
 			&cli.StringFlag{Name: "valid", Usage: "the `DURATION` within which the payment is to be made", Value: "30d"},
-			frame.TextFlag("out", "the mandate's `FILE`"), frame.ForceFlag(),
+			frame.PathFlag("out", "the mandate's `FILE`"), frame.ForceFlag(),
 		},
 		Required: []string{"credential", "key", "max", "currency", "out"},
 		Run: func(c *frame.Call) error {
@@ -76,7 +76,7 @@ func paymentRecordCommand() *cli.Command {
 		About:    "This is for an operator who settles by invoice. It moves no money: it states,\nunder a key that the origin lets verify_payments, that money was moved.\nIt is safe to repeat. A payment for an agreement that can no longer be used is\nrecorded too, with a warning.",
 		Examples: []string{"payment record agreement-7 --credential admin.json --key billing.pem --id invoice-1041 --amount 500 --currency EUR"},
 		Flags: []cli.Flag{
-			credentialFlag("an admin's or the payer's"), frame.TextFlag("key", "the payment service's private `KEY`"),
+			credentialFlag("an admin's or the payer's"), frame.PathFlag("key", "the payment service's private `KEY`"),
 			frame.TextFlag("id", "the payment's `ID`, such as an invoice number"), frame.TextFlag("amount", "the `AMOUNT` paid, in minor units"), currencyFlag(),
 			frame.SwitchFlag("failed", "state that the payment failed"), frame.CAFlag(),
 		},

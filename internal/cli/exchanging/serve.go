@@ -29,7 +29,7 @@ func ServeCommand() *cli.Command {
 		Examples: []string{"serve --store store.db --key service.pem --terms terms.txt --tls-cert tls.pem --tls-key tls-key.pem --admin 127.0.0.1:9444"},
 		Flags: append([]cli.Flag{
 			serviceStoreFlag(), serviceKeysFlag(),
-			frame.TextFlag("terms", "the human terms of every offer, a `FILE` that is served byte for byte"), frame.CAFlag(), maxSkewFlag(),
+			frame.PathFlag("terms", "the human terms of every offer, a `FILE` that is served byte for byte"), frame.CAFlag(), maxSkewFlag(),
 		}, serverFlags("127.0.0.1:8444")...),
 		Required: []string{"store", "key", "terms"},
 		Run: func(c *frame.Call) error {
@@ -42,7 +42,7 @@ func ServeCommand() *cli.Command {
 }
 
 func serviceKeysFlag() cli.Flag {
-	return frame.ListFlag("key", "the service's private `KEY`; may be repeated")
+	return frame.PathListFlag("key", "the service's private `KEY`; may be repeated")
 }
 
 func maxSkewFlag() cli.Flag {

@@ -16,8 +16,8 @@ import (
 func serverFlags(address string) []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "listen", Usage: "the `ADDRESS` to listen on", Value: address},
-		frame.TextFlag("tls-cert", "the server's certificate chain, a PEM `FILE` that is read again when it changes"),
-		frame.TextFlag("tls-key", "that certificate's private key, a PEM `FILE`"),
+		frame.PathFlag("tls-cert", "the server's certificate chain, a PEM `FILE` that is read again when it changes"),
+		frame.PathFlag("tls-key", "that certificate's private key, a PEM `FILE`"),
 		frame.SwitchFlag("plain-http", "listen without TLS, on loopback only, behind a proxy that ends TLS"),
 		frame.TextFlag("admin", "serve /healthz, /readyz and /metrics to anyone at this `ADDRESS`, in plain HTTP"),
 	}

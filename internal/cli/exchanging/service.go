@@ -23,7 +23,8 @@ func ServiceCommand() *cli.Command {
 }
 
 func serviceStoreFlag() cli.Flag {
-	return frame.TextFlag("store", "the service's store, a SQLite `DB`")
+	// The store itself refuses a URL, and says why a service needs SQLite.
+	return frame.PathOrURLFlag("store", "the service's store, a SQLite `DB`")
 }
 
 func withServiceStore(use func(*frame.Call, *service.Store) error) func(*frame.Call) error {
@@ -46,7 +47,7 @@ func serviceInitCommand() *cli.Command {
 		About:    "A store serves one origin and one kind of agreement, for good.",
 		Examples: []string{"service init provider --store store.db --authority odexa-service.json --storage"},
 		Flags: []cli.Flag{
-			serviceStoreFlag(), frame.TextFlag("authority", "a revision of the origin's authority that appoints SERVICE, a JSON `FILE`"),
+			serviceStoreFlag(), frame.PathFlag("authority", "a revision of the origin's authority that appoints SERVICE, a JSON `FILE`"),
 			frame.SwitchFlag("storage", "make storage agreements"), frame.SwitchFlag("paid", "make paid agreements"),
 		},
 		Required: []string{"store", "authority"},
@@ -79,8 +80,8 @@ func serviceCredentialCommand() *cli.Command {
 			"service credential operator --store store.db --role admin --out admin.json",
 		},
 		Flags: []cli.Flag{
-			serviceStoreFlag(), frame.TextFlag("role", "the `ROLE`: agent, gateway, payer or admin"), frame.TextFlag("out", "the new credential `FILE`"),
-			frame.TextFlag("key", "the client's public `KEY`; not for an admin"), frame.TextFlag("principal", "the `ID` on whose behalf an agent acts"),
+			serviceStoreFlag(), frame.TextFlag("role", "the `ROLE`: agent, gateway, payer or admin"), frame.PathFlag("out", "the new credential `FILE`"),
+			frame.PathFlag("key", "the client's public `KEY`; not for an admin"), frame.TextFlag("principal", "the `ID` on whose behalf an agent acts"),
 			frame.ListFlag("prefix", "confine a gateway to resources beneath this `URL`; may be repeated"),
 		},
 		Required: []string{"store", "role", "out"},

@@ -21,7 +21,7 @@ func serviceBackupCommand() *cli.Command {
 		Usage:    "make a consistent copy of a store, while the service runs",
 		About:    "Never copy a store with cp: its newest rows are in another file. Only\n`service restore` takes the copy. It holds no secret and no private key.",
 		Examples: []string{"service backup --store store.db --out store-2026-03-01.db"},
-		Flags:    []cli.Flag{serviceStoreFlag(), frame.TextFlag("out", "the new backup `FILE`")},
+		Flags:    []cli.Flag{serviceStoreFlag(), frame.PathFlag("out", "the new backup `FILE`")},
 		Required: []string{"store", "out"},
 		Run: withServiceStore(func(c *frame.Call, store *service.Store) error {
 			if err := c.CheckOutput("out", c.String("store")); err != nil {
@@ -46,8 +46,8 @@ func serviceRestoreCommand() *cli.Command {
 			"It exits 3 if an agreement lacks a kept record, or its revocation is unsigned.",
 		Examples: []string{"service restore store-2026-03-01.db outbox --store restored.db --key service.pem --kept kept.jsonl"},
 		Flags: []cli.Flag{
-			frame.TextFlag("store", "the new store, a SQLite `DB`"), serviceKeysFlag(),
-			frame.ListFlag("kept", "a `FILE` of the records that a client was sent; may be repeated"),
+			frame.PathFlag("store", "the new store, a SQLite `DB`"), serviceKeysFlag(),
+			frame.PathListFlag("kept", "a `FILE` of the records that a client was sent; may be repeated"),
 			frame.SwitchFlag("nothing-exported", "restore with no BUNDLE, because none was exported since the backup"),
 			frame.CAFlag(), maxSkewFlag(),
 		},

@@ -18,7 +18,7 @@ func KeygenCommand() *cli.Command {
 		Usage:    "make a P-256 signing key, and print its public JWK",
 		About:    "The key is written as PKCS#8, readable by its owner only. A file is never replaced.",
 		Examples: []string{"keygen --out service.pem > service.jwk"},
-		Flags:    []cli.Flag{frame.TextFlag("out", "the new `KEY` file")},
+		Flags:    []cli.Flag{frame.PathFlag("out", "the new `KEY` file")},
 		Required: []string{"out"},
 		Run: func(c *frame.Call) error {
 			key, err := keyfile.Generate(c.String("out"))

@@ -15,7 +15,7 @@ import (
 type Command struct {
 	Name     string
 	Usage    string   // one line, for lists of commands
-	Operands string   // such as "ORIGIN KEY", "[DIR]" or "BUNDLE..."; their number is checked
+	Operands string   // such as "ORIGIN KEY", "[DIR]" or "BUNDLE..."; their number is checked, and see [pathOperands]
 	About    string   // a paragraph for the command's own help
 	Examples []string // without the program's name
 	Flags    []cli.Flag
@@ -42,7 +42,7 @@ func (spec Command) Build() *cli.Command {
 		OnUsageError:    onUsageError,
 		Action: func(ctx *cli.Context) error {
 			c := &Call{ctx, ctx.Context.Value(sessionKey{}).(*session)}
-			c.paths = spec.pathsGiven(c)
+			c.paths = spec.pathsLikeSecrets(c)
 			if err := spec.checkUsage(c); err != nil {
 				return err
 			}
@@ -59,6 +59,11 @@ func (spec Command) checkUsage(c *Call) error {
 	}
 	if c.NArg() > len(names) && !strings.Contains(spec.Operands, "...") {
 		return c.UsageError("unexpected argument %s", quoteTyped(c.Args().Get(len(names))))
+	}
+	for name, path := range spec.pathOperandsOf(c) {
+		if err := refuseURL(c.Context, name, path); err != nil {
+			return err
+		}
 	}
 	for _, flag := range spec.Flags {
 		if err := checkValue(c, flag); err != nil {

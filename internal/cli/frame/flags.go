@@ -32,11 +32,13 @@ func SwitchFlag(name, usage string) cli.Flag {
 const defaultTrustFile = "trust.json"
 
 func TrustFlag() cli.Flag {
-	return &cli.StringFlag{Name: "trust", Usage: "the trust `FILE`", Value: defaultTrustFile, EnvVars: []string{"ODEXA_TRUST"}}
+	flag := PathFlag("trust", "the trust `FILE`", "ODEXA_TRUST")
+	flag.Value = defaultTrustFile
+	return flag
 }
 
 func CAFlag() cli.Flag {
-	return TextFlag("ca", "trust only the certificate authorities in this PEM `FILE`, not the system's")
+	return PathFlag("ca", "trust only the certificate authorities in this PEM `FILE`, not the system's")
 }
 
 func ForceFlag() cli.Flag { return SwitchFlag("force", "replace an output file that exists") }

@@ -43,7 +43,7 @@ func Expand(names []string) (paths []string) {
 	return paths
 }
 
-// Paths reads a [ListFlag] that names files.
+// Paths reads a [PathListFlag].
 func (c *Call) Paths(flag string) []string { return Expand(c.StringSlice(flag)) }
 
 // PatternHint follows the complaint that no file has a name with a wildcard.

@@ -4,11 +4,8 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
@@ -29,33 +26,7 @@ func refuseSecrets(line commandLine, args []string) error {
 	return files.ErrSecretAsName
 }
 
-var (
-	flagName = regexp.MustCompile(`^[a-z-]{1,20}$`)
-	// pathPlaceholder is what help calls a value that names a file or a folder.
-	pathPlaceholder = regexp.MustCompile("(^|[`[])(FILE|DB|DIR|FOLDER|BUNDLE)($|[]`])|`KEY`")
-)
-
-// pathsGiven lists the flags' values and the single operands that should be paths.
-func (spec Command) pathsGiven(c *Call) (paths []string) {
-	for _, flag := range spec.Flags {
-		switch flag := flag.(type) {
-		case *cli.StringFlag:
-			if pathPlaceholder.MatchString(flag.Usage) {
-				paths = append(paths, c.String(flag.Name))
-			}
-		case *cli.StringSliceFlag:
-			if pathPlaceholder.MatchString(flag.Usage) {
-				paths = append(paths, c.StringSlice(flag.Name)...)
-			}
-		}
-	}
-	for i, name := range strings.Fields(spec.Operands) {
-		if pathPlaceholder.MatchString(name) {
-			paths = append(paths, c.Args().Get(i))
-		}
-	}
-	return slices.DeleteFunc(paths, func(path string) bool { return !files.MayBeSecret(path) })
-}
+var flagName = regexp.MustCompile(`^[a-z-]{1,20}$`)
 
 // IsSecretAsName says that no file has this name, and that it looks like a bare secret.
 func IsSecretAsName(name string) bool {

@@ -35,7 +35,7 @@ type session struct {
 	JSON   bool
 	exit   ExitCode
 	line   commandLine
-	// paths are the values that should name a file or a folder.
+	// paths are the values that should name a file or a folder, but may be secrets.
 	paths []string
 	// passwords are those that the command line has in URLs.
 	passwords []string

@@ -16,7 +16,7 @@ import (
 const ArchiveVariable = "ODEXA_ARCHIVE"
 
 func ArchiveFlag() cli.Flag {
-	return &cli.StringFlag{Name: "archive", Usage: "the archive, a SQLite `DB` or s3://BUCKET/PREFIX", EnvVars: []string{ArchiveVariable}}
+	return frame.PathOrURLFlag("archive", "the archive, a SQLite `DB` or s3://BUCKET/PREFIX", ArchiveVariable)
 }
 
 func WithArchive(c *frame.Call, use func(*archive.Archive) error) error {

@@ -22,7 +22,7 @@ func ProfileFlag() cli.Flag {
 }
 
 func KeptFlag() cli.Flag {
-	return frame.ListFlag("kept", "a `FILE` of the records that the client was sent, which may repeat; one left out of the bundle is a fault")
+	return frame.PathListFlag("kept", "a `FILE` of the records that the client was sent, which may repeat; one left out of the bundle is a fault")
 }
 
 func ReferenceFlag() cli.Flag {

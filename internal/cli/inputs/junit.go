@@ -13,7 +13,7 @@ import (
 
 // JUnitFlag goes with frame.ForceFlag.
 func JUnitFlag() cli.Flag {
-	return frame.TextFlag("junit", "also write the results to this `FILE` as JUnit XML")
+	return frame.PathFlag("junit", "also write the results to this `FILE` as JUnit XML")
 }
 
 // WithJUnit runs check, and writes its cases to --junit if that is given. An

@@ -20,7 +20,7 @@ import (
 const noAuthority = "the trust file pins no timestamp authority; pin one with `" + frame.Name + " trust tsa CERT`"
 
 func StampFlag() cli.Flag {
-	return frame.ListFlag("stamp", "read this stamp `FILE`, which may repeat, instead of the BUNDLE.ers beside the bundle")
+	return frame.PathListFlag("stamp", "read this stamp `FILE`, which may repeat, instead of the BUNDLE.ers beside the bundle")
 }
 
 func StampedWithinFlag() cli.Flag {
