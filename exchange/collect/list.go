@@ -6,14 +6,15 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 const maxListBytes = 64 << 20
 
 // ReadList reads one URL or path a line, from UTF-8 or UTF-16 with a byte order
-// mark. It passes over blank lines and those that begin with #. name is what an
-// error calls the input.
+// mark. It skips blank lines, those that begin with #, and a note that a space
+// and # set off from a URL. name is what an error calls the input.
 func ReadList(r io.Reader, name string) (urls []string, err error) {
 	err = files.Lines(r, name, maxListBytes, func(number int, line string) error {
 		// To guess the encoding would be to agree for another URL than was meant.
@@ -25,7 +26,7 @@ func ReadList(r io.Reader, name string) (urls []string, err error) {
 			return fmt.Errorf("%s holds a key or a credential, and is no list of URLs", name)
 		}
 		if !strings.HasPrefix(line, "#") {
-			urls = append(urls, line)
+			urls = append(urls, workspace.WithoutNote(line))
 		}
 		return nil
 	})

@@ -74,14 +74,15 @@ func (s *custodyShelf) recover(ctx context.Context) (err error) {
 	return err
 }
 
+// holds looks only at the copy that reading the URL gives. An older one with the
+// same bytes would be hidden by it, and deleted before it.
 func (s *custodyShelf) holds(content *agent.Content) bool {
-	for _, held := range s.status.Copies {
-		if held.State == custody.Active && !held.Elsewhere && held.ContentDigest == content.Digest {
-			s.page.Copy = &held
-			return true
-		}
+	newest, found := s.status.Newest()
+	if !found || newest.ContentDigest != content.Digest {
+		return false
 	}
-	return false
+	s.page.Copy = &newest
+	return true
 }
 
 func (s *custodyShelf) checkOpen() error {
@@ -103,7 +104,7 @@ func (s *custodyShelf) fetch(ctx context.Context) (agent.Content, error) {
 	return content, err
 }
 
-// keep makes no second copy of the same bytes, which would restart their retention.
+// keep makes no second copy of an unchanged page, which would restart its retention.
 func (s *custodyShelf) keep(ctx context.Context, content agent.Content) error {
 	if s.holds(&content) {
 		s.page.Outcome = Kept

@@ -115,6 +115,22 @@ func (s Status) Flagged() bool {
 	return len(s.Blocked) > 0 || slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.RetentionOverdue || c.EndMissing })
 }
 
+// Newest returns the active copy in the folder whose content was stored last.
+// A child is only as new as its root.
+func (s Status) Newest() (newest Copy, found bool) {
+	rootOrder := map[string]int{}
+	for i, c := range s.Copies {
+		rootOrder[c.ID] = i
+		if c.ParentID != "" {
+			rootOrder[c.ID] = rootOrder[c.ParentID]
+		}
+		if c.State == Active && !c.Elsewhere && rootOrder[c.ID] >= rootOrder[newest.ID] {
+			newest, found = c, true
+		}
+	}
+	return newest, found
+}
+
 // Reports counts the signed reports.
 type Reports struct {
 	Acknowledged int `json:"acknowledged"`

@@ -114,12 +114,14 @@ func (d *Document) Evaluate(request *wire.Request, events wire.URL) (Grant, erro
 	if err := CheckSpelling(request.ResourceURL); err != nil {
 		return Grant{}, err
 	}
+	resource := fold(request.ResourceURL)
+	covers := func(prefix wire.URL) bool { return resource.Under(fold(prefix)) }
 	applies := make([]bool, len(d.Rules))
 	for _, action := range request.Actions {
 		for _, purpose := range request.Purposes {
 			allowed := false
 			for i, rule := range d.Rules {
-				if !rule.Actions.Has(action) || !rule.Purposes.Has(purpose) || !slices.ContainsFunc(rule.ResourcePrefixes, request.ResourceURL.Under) {
+				if !rule.Actions.Has(action) || !rule.Purposes.Has(purpose) || !slices.ContainsFunc(rule.ResourcePrefixes, covers) {
 					continue
 				}
 				if rule.Deny {

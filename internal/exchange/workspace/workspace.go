@@ -103,6 +103,7 @@ func (w Workspace) Origin() (wire.Origin, error) {
 
 // Spell returns the one spelling of a URL of origin, or of a path, as people type it.
 func Spell(origin wire.Origin, typed string) (wire.URL, error) {
+	typed = WithoutNote(typed)
 	// To encode it would be to agree for a URL with a second column in it.
 	if strings.ContainsFunc(typed, unicode.IsControl) {
 		return "", errors.New("the URL holds a tab or another control character; give one URL a line, and nothing else")
@@ -124,6 +125,11 @@ func Spell(origin wire.Origin, typed string) (wire.URL, error) {
 	}
 	return policy.Spell(origin, rest[end:])
 }
+
+var note = regexp.MustCompile(`[\s\pZ]+#.*`)
+
+// WithoutNote returns a typed URL without the space around it, or a note that a space and # set off.
+func WithoutNote(typed string) string { return strings.TrimSpace(note.ReplaceAllString(typed, "")) }
 
 var userInfo = regexp.MustCompile(`^([^/]*//)?[^/?#]*@`)
 
