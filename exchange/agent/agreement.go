@@ -72,6 +72,11 @@ func (a *Agreement) Details() Details {
 // payment that the service has sent. It is what `verify --kept` reads.
 func (a *Agreement) KeptPath() string { return a.folder.path(keptFile) }
 
+// ServiceTime is [Client.ServiceTime].
+func (a *Agreement) ServiceTime(ctx context.Context) (time.Time, error) {
+	return a.client.ServiceTime(ctx)
+}
+
 // call fetches the current authority, for a request that needs a capability.
 func (a *Agreement) call(ctx context.Context, capability wire.Word, route string, body []byte) (api.Call, error) {
 	seen, err := api.Observe(ctx, a.folder.watch)

@@ -10,6 +10,7 @@
 package agent
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"net/http"
 	"time"
@@ -54,6 +55,10 @@ func New(config Config) (*Client, error) {
 func (c *Client) Identity() (origin, serviceID, clientID string) {
 	return string(c.service.Binding.Origin), string(c.service.Binding.ServiceID), string(c.service.ID)
 }
+
+// ServiceTime returns the Date of an answer from the service, or zero if it has none.
+// Nothing signs it, and the credential is not sent.
+func (c *Client) ServiceTime(ctx context.Context) (time.Time, error) { return c.service.Date(ctx) }
 
 func (c *Client) now() wire.Time { return wire.TimeOf(c.service.Clock()) }
 

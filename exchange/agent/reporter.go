@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -37,6 +38,11 @@ func (c *Client) Reporter(dir string) (*Reporter, error) {
 // ReporterID is that of each [Ref] to the agent's own reports.
 func (r *Reporter) ReporterID() string {
 	return string(r.agreement.records.Acceptance.Body.ReporterID)
+}
+
+// ServiceTime is [Client.ServiceTime].
+func (r *Reporter) ServiceTime(ctx context.Context) (time.Time, error) {
+	return r.agreement.ServiceTime(ctx)
 }
 
 // Sign is [Agreement.Sign].

@@ -168,7 +168,7 @@ func (s *steward) command(ctx context.Context, id wire.ID) error {
 }
 
 func (s *steward) sign(ctx context.Context, c *charge) error {
-	if due, _ := s.agendaOf(c); due.signAt == 0 || due.signAt > wire.TimeOf(s.Options.Clock()) {
+	if due, _ := s.agendaOf(c); due.signAt == 0 || due.signAt > wire.TimeOf(s.Options.clock.now()) {
 		return nil
 	}
 	return s.visit(c, Keeper.Open, func(e *Executor) error {
@@ -177,6 +177,10 @@ func (s *steward) sign(ctx context.Context, c *charge) error {
 		}
 		return s.passAll(ctx, c, e, 0)
 	}, nothing)
+}
+
+func (s *steward) checkClock(ctx context.Context, client *agent.Client) error {
+	return s.Options.clock.check(ctx, client.ServiceTime, s.Options.Log)
 }
 
 func (s *steward) send(ctx context.Context, c *charge) error {

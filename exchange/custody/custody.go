@@ -47,7 +47,8 @@ var errClosed = errors.New("the executor is closed")
 
 // Options adjust an executor. The zero value is ready.
 type Options struct {
-	// Clock must be the agent's own. It is time.Now if nil.
+	// Clock must be the agent's own. It is time.Now if nil. A step in it is noticed
+	// only if its times have a monotonic reading, as those of time.Now do.
 	Clock func() time.Time
 	// TakeTurns, if positive, lets several processes use the folder. The lock is
 	// then held for each operation only, and waited for this long. Memory copies
@@ -63,12 +64,20 @@ type Options struct {
 	// Log is told of every report, acknowledgement and doubt, and of the errors
 	// that [Executor.Run] outlives. It may be nil.
 	Log *slog.Logger
+
+	// A running keeper shares these among the executors that it opens.
+	clock    *clock
+	removals *removals
 }
 
 func (o Options) withDefaults() Options {
 	if o.Clock == nil {
 		o.Clock = time.Now
 	}
+	if o.clock == nil {
+		o.clock = newClock(o.Clock)
+	}
+	o.removals = cmp.Or(o.removals, new(removals))
 	if o.Context == nil {
 		o.Context = context.Background()
 	}
@@ -172,6 +181,10 @@ func (e *Executor) load() (err error) {
 			return err
 		}
 	}
+	e.recallRemovals()
+	if err := e.readRemovalMarks(); err != nil {
+		return err
+	}
 	err = e.folder.findUnknown(func(id wire.ID) bool { return e.byID[id] != nil })
 	for _, name := range e.folder.unknown {
 		e.options.Log.Warn("the journal does not know this file, so only a purge deletes it, and it blocks new copies", "file", e.folder.path(name))
@@ -240,6 +253,7 @@ func (e *Executor) turn(operation func() error) error {
 	if e.failure != nil {
 		return e.failure
 	}
+	e.recallRemovals()
 	return operation()
 }
 
@@ -256,8 +270,10 @@ func (e *Executor) commit(r record) error {
 	return err
 }
 
-// now has no monotonic reading, so it compares as it will after a restart.
-func (e *Executor) now() time.Time { return e.options.Clock().UTC() }
+func (e *Executor) now() time.Time { return e.options.clock.now() }
+
+// deletionTime is the time with which deadlines are compared. The caller holds the lock.
+func (e *Executor) deletionTime() time.Time { return e.options.clock.deletionTime(e.open) }
 
 // Close releases every memory copy and gives up the folder. Disk copies stay, and
 // so do reports that wait: open the folder again before any of them is due.

@@ -144,9 +144,10 @@ func (h *holding) awaitsCommand() bool {
 // other copy. Two processes may therefore both run it.
 func (e *Executor) deleteElsewhere(ctx context.Context, id wire.ID) error {
 	var how *deletion
+	var isReported bool
 	err := e.with(string(id), func(h *holding) error {
 		if h.awaitsCommand() {
-			how = h.Elsewhere
+			how, isReported = h.Elsewhere, h.written
 		}
 		return nil
 	})
@@ -156,16 +157,18 @@ func (e *Executor) deleteElsewhere(ctx context.Context, id wire.ID) error {
 	if err := how.run(ctx, id); err != nil {
 		return err
 	}
+	if isReported {
+		e.noteRemoval(id)
+	}
 	e.reached("command succeeded")
 	return e.with(string(id), func(h *holding) error {
 		switch {
-		case !h.awaitsCommand():
-			return nil
-		case !h.written:
+		case h.owesEnd:
+			return e.end(h)
+		case h.awaitsCommand():
 			return e.discard(h, opSettled)
 		}
-		h.owesEnd = true
-		return e.end(h)
+		return nil
 	})
 }
 

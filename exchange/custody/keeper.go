@@ -161,7 +161,7 @@ func (k Keeper) runUntilStale(ctx context.Context, e *Executor, place Place, cli
 
 func (k Keeper) sweepAwhile(ctx context.Context, r *remains) {
 	for range reopenInterval / pollInterval {
-		now := k.Options.Clock()
+		now := k.Options.clock.deletionTime(r.copies)
 		latest, commands := cutoff(r.copies, now, copyAllowance), commandsDue(r.copies, now)
 		isDue := func(h *holding) bool {
 			return h.Elsewhere == nil && h.deadline <= latest || slices.Contains(commands, h.id)

@@ -19,7 +19,7 @@ const (
 	opWritten      op = "written"      // with the write and start reports
 	opCheckpoint   op = "checkpoint"   // with its report
 	opDeleting     op = "deleting"     // the intent to delete
-	opRemoved      op = "removed"      // it was seen whole and is gone, but its end could not be signed
+	opRemoved      op = "removed"      // it was seen whole and is gone, but its end could not be signed or dated
 	opEnded        op = "ended"        // with its report
 	opDoubted      op = "doubted"      // its file was found wanting
 	opCleared      op = "cleared"      // what was left of it is gone, and no end can be reported
@@ -73,9 +73,10 @@ type holding struct {
 	depth    int
 	deadline wire.Time
 	memory   []byte // not nil while this process holds a memory copy
-	// owesEnd says that the bytes were seen and removed, and no end is recorded. Only
-	// this process knows that, unless the journal has the removal as unsigned.
+	// owesEnd says that the bytes were seen and removed, and no end is recorded.
+	// unsigned says that the journal has that removal.
 	owesEnd, unsigned bool
+	mark              string // the file that has the removal instead, if any
 
 	write                report // without its JWS; the session starts in the same second
 	writtenAt, removedAt time.Time
@@ -97,7 +98,7 @@ func (h *holding) doubt() Doubt {
 		return ""
 	case !h.written:
 		return WriteUnfinished
-	case h.unsigned:
+	case h.owesEnd:
 		return EndUnsigned
 	case h.found != "":
 		return h.found
@@ -120,6 +121,9 @@ func (h *holding) state() State {
 	}
 	return Active
 }
+
+// isOpen reports whether h, which may be nil, is neither ended nor settled.
+func (h *holding) isOpen() bool { return h != nil && !h.ended && !h.settled }
 
 func (h *holding) zero() {
 	clear(h.memory)
@@ -202,7 +206,7 @@ func (l *ledger) apply(r *record) error {
 		l.countMissed(h, h.endedAt)
 		l.retire(h)
 	case opCleared:
-		h.removedAt = r.At
+		h.removedAt = cmp.Or(h.removedAt, r.At)
 	case opSettled:
 		h.settled, h.removedAt = true, cmp.Or(h.removedAt, r.At)
 		l.retire(h)
@@ -225,9 +229,14 @@ func (l *ledger) apply(r *record) error {
 	return nil
 }
 
+// oweEnd notes a removal that the journal may not have.
+func (l *ledger) oweEnd(h *holding, removed time.Time) {
+	h.owesEnd, h.removedAt, l.uncertain[h] = true, removed, true
+}
+
 // follows reports whether an executor could have written r next.
 func (l *ledger) follows(r *record, h *holding) bool {
-	open := h != nil && !h.ended && !h.settled
+	open := h.isOpen()
 	switch reports := len(r.Reports); r.Op {
 	case opWriting:
 		return h == nil && reports == 0 && r.Intent != nil && r.Intent.isPossible() && (r.Intent.Parent == "" || l.byID[r.Intent.Parent] != nil)

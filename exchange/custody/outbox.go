@@ -19,6 +19,7 @@ type reportSigner interface {
 	ReporterID() string
 	Sign(agent.Event) (agent.Report, error)
 	Publish(ctx context.Context, jws string) (agent.Acknowledgement, error)
+	ServiceTime(context.Context) (time.Time, error)
 }
 
 // verifiedSigner gives an agreement the one method that it lacks for that.
@@ -31,6 +32,14 @@ func (e *Executor) send(ctx context.Context, jws string) (agent.Acknowledgement,
 		return agent.Acknowledgement{}, ErrUnsigned
 	}
 	return e.reporter.Publish(ctx, jws)
+}
+
+// checkClock asks the service for the time if the wall clock has stepped.
+func (e *Executor) checkClock(ctx context.Context) error {
+	if e.reporter == nil {
+		return nil
+	}
+	return e.options.clock.check(ctx, e.reporter.ServiceTime, e.options.Log)
 }
 
 func (e *Executor) refTo(write report) agent.Ref {
@@ -66,6 +75,13 @@ func (e *Executor) Flush(ctx context.Context) ([]agent.Acknowledgement, error) {
 	_, ticked := e.Tick()
 	if errors.Is(ticked, ErrBusy) || e.failed() != nil {
 		return nil, ticked
+	}
+	if err := e.checkClock(ctx); err != nil {
+		return nil, errors.Join(ticked, err)
+	}
+	// The check may have dated an end that the tick had to leave unsigned.
+	if ticked == nil && e.options.removals.has(e.folder.dir) {
+		_, ticked = e.Tick()
 	}
 	sent, err := e.publish(ctx, e.send)
 	return sent, errors.Join(ticked, err)

@@ -51,8 +51,7 @@ func (e *Executor) pass() (more bool, err error) { return e.passUpTo(0) }
 func (e *Executor) passUpTo(floor wire.Time) (more bool, err error) {
 	err = e.turn(func() error {
 		var errs []error
-		now := e.now()
-		second := wire.TimeOf(now)
+		now, second := e.deletionTime(), wire.TimeOf(e.now())
 		urgent := max(floor, cutoff(e.open, now, copyAllowance))
 		paced := cutoff(e.open, now, copyAllowance+sendAllowance)
 		changed := 0

@@ -89,7 +89,7 @@ func (e *Executor) release(h *holding) error {
 	if err := h.checkActive(); err != nil {
 		return err
 	}
-	if err := e.confirm(h, nil); err != nil {
+	if err := e.confirm(h, nil); err != nil && !h.owesEnd {
 		return err
 	}
 	return e.end(h)
@@ -102,45 +102,56 @@ func (e *Executor) cleanUp(h *holding, outcome op) error {
 		return e.end(h)
 	}
 	if h.written && h.Medium == wire.Disk {
-		doubt, err := e.folder.inspect(h, nil)
+		doubt, err := e.inspect(h, nil)
 		if err != nil {
 			return err
 		}
 		// An end speaks for this copy alone, not for what others may have read of it.
-		if doubt == "" || doubt == FileExposed {
+		if doubt == "" || doubt == FileExposed || h.owesEnd {
 			return e.end(h)
 		}
 	}
 	return e.discard(h, outcome)
 }
 
-// end removes a copy whose bytes have just been seen, and reports it.
+// end removes a copy whose bytes have just been seen, and reports it. The end is
+// dated at the removal, however many attempts it takes to record.
 func (e *Executor) end(h *holding) error {
-	if h.unsigned && e.reporter == nil {
-		return nil
-	}
 	if !h.owesEnd {
 		if err := e.remove(h); err != nil {
 			return err
 		}
-		h.owesEnd = true
+		e.noteRemoval(h.id)
+		e.recallRemovals()
+	}
+	err := e.recordEnd(h)
+	if err != nil && !h.unsigned {
+		return errors.Join(err, e.markRemoval(h))
+	}
+	if err == nil {
+		e.unmarkRemoval(h)
+	}
+	return err
+}
+
+// recordEnd records only the removal if the end cannot be signed or dated yet.
+func (e *Executor) recordEnd(h *holding) error {
+	canSign := e.dateRemoval(h) && e.reporter != nil
+	if h.unsigned && !canSign {
+		return nil
 	}
 	if err := e.syncRemoval(h); err != nil {
 		return err
 	}
-	removed := e.now()
-	if h.unsigned {
-		removed = h.removedAt
-	}
-	if e.reporter == nil {
+	if !canSign {
 		e.options.Log.Warn("removed, and its end is not yet signed", "copy", h.id, "deadline", h.deadline)
-		return e.commit(record{Op: opRemoved, Copy: h.id, At: removed})
+		return e.commit(record{Op: opRemoved, Copy: h.id, At: h.removedAt})
 	}
-	ended, err := e.signLifecycle(h, h.write, wire.StorageEnded, max(wire.TimeOf(removed), h.earliestEnd))
+	ended, err := e.signLifecycle(h, h.write, wire.StorageEnded, max(wire.TimeOf(h.removedAt), h.earliestEnd))
 	if err != nil {
 		return err
 	}
-	if err := e.commit(record{Op: opEnded, Copy: h.id, At: removed, Reports: []report{ended}}); err != nil {
+	if err := e.commit(record{Op: opEnded, Copy: h.id, At: h.removedAt, Reports: []report{ended}}); err != nil {
 		return err
 	}
 	e.options.Log.Info("released", "copy", h.id, "deadline", h.deadline)

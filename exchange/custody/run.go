@@ -43,6 +43,9 @@ func (e *Executor) Run(ctx context.Context) error {
 	send := bounded(e.send, patience)
 	publisher.Go(func() {
 		e.repeat(ctx, "cannot publish", patience, func() (bool, error) {
+			if err := e.checkClock(ctx); err != nil {
+				return false, err
+			}
 			sent, err := e.publish(ctx, send)
 			return len(sent) == batchSize && err == nil, err
 		})
@@ -62,7 +65,7 @@ func (e *Executor) patience() time.Duration {
 func (e *Executor) commandsDue() []wire.ID {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return commandsDue(e.open, e.now())
+	return commandsDue(e.open, e.deletionTime())
 }
 
 func (e *Executor) countRun(change int) {

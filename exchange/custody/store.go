@@ -90,7 +90,7 @@ func (e *Executor) read(h *holding) ([]byte, error) {
 	if h.Elsewhere != nil {
 		return nil, fmt.Errorf("copy %s lives elsewhere, so its bytes are not at hand", h.id)
 	}
-	if err := cmp.Or(e.Hindrance(), h.checkActive(), checkUnspent(h.deadline, e.now())); err != nil {
+	if err := cmp.Or(e.Hindrance(), h.checkActive(), checkUnspent(h.deadline, e.deletionTime())); err != nil {
 		return nil, err
 	}
 	content := make([]byte, h.Bytes)
@@ -126,7 +126,10 @@ func (e *Executor) confirm(h *holding, content []byte) error {
 		copy(content, h.memory)
 		return nil
 	}
-	doubt, err := e.folder.inspect(h, content)
+	doubt, err := e.inspect(h, content)
+	if h.owesEnd {
+		return h.checkActive()
+	}
 	if doubt == "" {
 		return err
 	}
@@ -152,11 +155,12 @@ func (e *Executor) admit(planned intent, now time.Time) error {
 		return fmt.Errorf("copy %s was written at %s, but the clock has gone back to %s; try again when it has caught up", parent.id, parent.write.OccurredAt, wire.TimeOf(now))
 	}
 	deadline := e.schedule.deadline(planned)
-	if err := checkUnspent(deadline, now); err != nil {
+	latest := e.deletionTime()
+	if err := checkUnspent(deadline, latest); err != nil {
 		return err
 	}
 	// Run would release such a copy at once, and its write might land past the deadline.
-	if (e.running > 0 || e.takesTurns()) && wire.TimeOf(now.Add(wakeAllowance)) >= deadline {
+	if (e.running > 0 || e.takesTurns()) && wire.TimeOf(latest.Add(wakeAllowance)) >= deadline {
 		return fmt.Errorf("%w but for a margin: no copy is made in the last %s before the deadline, which is %s", ErrExpired, wakeAllowance, deadline)
 	}
 	if reasons := e.obstacles(wire.TimeOf(now)); len(reasons) > 0 {
@@ -166,7 +170,8 @@ func (e *Executor) admit(planned intent, now time.Time) error {
 }
 
 func (e *Executor) write(planned intent, content []byte) (Copy, error) {
-	began, id := e.now(), wire.ID(rand.Text())
+	// A write is dated by the wall clock, as its acquisition is.
+	began, id := e.options.clock.wall(), wire.ID(rand.Text())
 	if err := e.admit(planned, began); err != nil {
 		return Copy{}, err
 	}
@@ -219,7 +224,7 @@ func (e *Executor) fill(h *holding, content []byte) error {
 
 // recordWrite puts both reports in one line, so that neither exists without the other.
 func (e *Executor) recordWrite(h *holding, began time.Time) error {
-	done := e.now()
+	done := e.options.clock.wall()
 	at := max(wire.TimeOf(began), wire.TimeOf(done)) // the clock may have gone back meanwhile
 	write, err := e.signWrite(h, at)
 	if err != nil {

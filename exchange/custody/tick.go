@@ -14,12 +14,12 @@ func (e *Executor) Tick() (changed []Copy, err error) {
 	var elsewhere []wire.ID
 	err = e.turn(func() error {
 		var errs []error
-		now := wire.TimeOf(e.now())
+		now, latest := wire.TimeOf(e.now()), wire.TimeOf(e.deletionTime())
 		for _, h := range e.openCopies() {
 			before := e.journal.size
-			if h.deadline <= now && h.awaitsCommand() {
+			if h.deadline <= latest && h.awaitsCommand() {
 				elsewhere = append(elsewhere, h.id)
-			} else if h.deadline <= now || h.owesEnd {
+			} else if h.deadline <= latest || h.owesEnd {
 				errs = append(errs, e.expire(h))
 			} else if h.needsCheckpoint(now) {
 				errs = append(errs, e.checkpoint(h))

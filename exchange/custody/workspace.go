@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
@@ -76,13 +77,12 @@ func (k Keeper) readNewest(place Place) (Copy, []byte, error) {
 	}
 	defer e.Close()
 	status, err := e.Status()
-	for _, held := range slices.Backward(status.Copies) {
-		if held.State == Active && !held.Elsewhere {
-			content, err := e.Read(held.ID)
-			return held, content, err
-		}
+	newest, found := status.Newest()
+	if !found {
+		return Copy{}, nil, err
 	}
-	return Copy{}, nil, err
+	content, err := e.Read(newest.ID)
+	return newest, content, err
 }
 
 // RunWorkspace is [Keeper.Run] for every agreement in a workspace, new ones
@@ -125,6 +125,7 @@ type steward struct {
 	Keeper
 	surveying, removing, signing, sending crew[*charge]
 	commanding                            crew[wire.ID]
+	checking                              crew[*agent.Client]
 	// readings orders the agendas, which several workers may read at once.
 	readings atomic.Int64
 
@@ -150,10 +151,12 @@ func newSteward(k Keeper) *steward {
 	}
 	s.surveying = crew[*charge]{size: 2, patience: reopenInterval, work: s.survey, complain: complain("cannot read the folder")}
 	s.removing = crew[*charge]{size: foldersAtOnce, patience: reopenInterval, work: s.remove, complain: complain("cannot delete")}
-	s.signing = crew[*charge]{size: 2, patience: time.Minute, work: s.sign, complain: complain("cannot sign")}
+	s.signing = crew[*charge]{size: 2, patience: 2 * reopenInterval, work: s.sign, complain: complain("cannot sign")}
 	s.sending = crew[*charge]{size: 2 * foldersAtOnce, patience: 30 * time.Second, work: s.send, complain: complain("cannot publish")}
 	s.commanding = crew[wire.ID]{size: commandsAtOnce, patience: commandPatience, work: s.command,
 		complain: func(_ wire.ID, err error) { k.Options.Log.Error("cannot delete", "error", err) }}
+	s.checking = crew[*agent.Client]{size: 1, patience: reopenInterval, work: s.checkClock,
+		complain: func(_ *agent.Client, err error) { k.Options.Log.Error("cannot check the clock", "error", err) }}
 	return s
 }
 
@@ -163,6 +166,7 @@ func (s *steward) wait() {
 	s.signing.workers.Wait()
 	s.sending.workers.Wait()
 	s.commanding.workers.Wait()
+	s.checking.workers.Wait()
 }
 
 // notice has a folder surveyed if its journal is not as it was last read.
@@ -218,14 +222,14 @@ func (s *steward) derive() {
 // assign paces the work as one folder's is paced: what can be put off is, while
 // reports pile up. Several folders are served at once, so a copy is allowed less.
 func (s *steward) assign(ctx context.Context) {
-	_, unsigned := s.Client()
-	now := s.Options.Clock()
-	second := wire.TimeOf(now)
+	client, unsigned := s.Client()
+	second := wire.TimeOf(s.Options.clock.now())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.changed {
 		s.derive()
 	}
+	now := s.Options.clock.deletionTime(s.copies)
 	hasRoom := s.sending.backlog(s.toSend) < outboxWindow*foldersAtOnce
 	perCopy, signBy := copyAllowance, second
 	if !hasRoom {
@@ -252,6 +256,7 @@ func (s *steward) assign(ctx context.Context) {
 		return
 	}
 	s.unsigned = ""
+	s.checking.assign(ctx, []*agent.Client{client})
 	s.signing.assign(ctx, dueBy(s.toSign, signBy, func(c *charge) wire.Time { return c.agenda.signAt }))
 	s.sending.assign(ctx, dueBy(s.toSend, second, func(c *charge) wire.Time { return c.agenda.sendAt }))
 }

@@ -186,6 +186,22 @@ func (c *Client) Send(ctx context.Context, call Call) ([]byte, error) {
 	return body, nil
 }
 
+// Date returns the Date of the service's answer to a request with no credential, or zero
+// if it has none. A refusal tells the time as well as any other answer.
+func (c *Client) Date(ctx context.Context) (time.Time, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodHead, string(c.BaseURL), nil)
+	if err != nil {
+		return time.Time{}, err
+	}
+	request.Header.Set("Cache-Control", "no-cache")
+	response, err := c.HTTP.Do(request)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("cannot reach the service: %w", err)
+	}
+	defer response.Body.Close()
+	return watch.DateOf(response.Header), nil
+}
+
 // Ask is Send, with the reply decoded.
 func Ask[Reply any](ctx context.Context, c *Client, call Call) (*Reply, error) {
 	body, err := c.Send(ctx, call)

@@ -1,0 +1,149 @@
+package custody
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// A removal that the journal cannot take is marked by an empty file, COPY.TIME.removed,
+// which needs no room on a full disk.
+const (
+	markSuffix = ".removed"
+	markLayout = "20060102T150405.000000000Z"
+)
+
+// removals holds when this process removed each copy that has no end yet, by folder.
+// It outlasts an executor, since a keeper opens a folder again for each attempt.
+type removals struct {
+	mu       sync.Mutex
+	byFolder map[string]map[wire.ID]instant
+}
+
+func (r *removals) add(dir string, id wire.ID, at instant) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.byFolder == nil {
+		r.byFolder = map[string]map[wire.ID]instant{}
+	}
+	if r.byFolder[dir] == nil {
+		r.byFolder[dir] = map[wire.ID]instant{}
+	}
+	if _, known := r.byFolder[dir][id]; !known {
+		r.byFolder[dir][id] = at
+	}
+}
+
+func (r *removals) get(dir string, id wire.ID) (at instant, known bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	at, known = r.byFolder[dir][id]
+	return at, known
+}
+
+func (r *removals) has(dir string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.byFolder[dir]) > 0
+}
+
+// filter forgets each of a folder's removals for which keep is false.
+func (r *removals) filter(dir string, keep func(wire.ID, instant) bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.byFolder[dir], func(id wire.ID, at instant) bool { return !keep(id, at) })
+	if len(r.byFolder[dir]) == 0 {
+		delete(r.byFolder, dir)
+	}
+}
+
+// noteRemoval remembers that a reported copy has gone just now. It needs no turn.
+func (e *Executor) noteRemoval(id wire.ID) {
+	e.options.removals.add(e.folder.dir, id, e.options.clock.read())
+}
+
+// recallRemovals brings the removals that this process remembers into the ledger.
+func (e *Executor) recallRemovals() {
+	e.options.removals.filter(e.folder.dir, func(id wire.ID, at instant) bool {
+		h := e.byID[id]
+		if h.isOpen() && !h.owesEnd {
+			removed, _ := e.options.clock.date(at)
+			e.oweEnd(h, removed)
+		}
+		return h.isOpen()
+	})
+}
+
+// dateRemoval brings the time of a removal up to date with what is known of the clock.
+func (e *Executor) dateRemoval(h *holding) (isFinal bool) {
+	at, known := e.options.removals.get(e.folder.dir, h.id)
+	if !known {
+		return true
+	}
+	h.removedAt, isFinal = e.options.clock.date(at)
+	return isFinal
+}
+
+// markRemoval leaves a removal's time for other processes, and for a restart.
+func (e *Executor) markRemoval(h *holding) error {
+	name := string(h.id) + "." + h.removedAt.Format(markLayout) + markSuffix
+	if h.mark == name {
+		return nil
+	}
+	if err := e.folder.root.WriteFile(name, nil, 0o600); err != nil {
+		return fmt.Errorf("the end of copy %s is lost if this process stops before it is recorded: %w", h.id, err)
+	}
+	e.unmarkRemoval(h)
+	h.mark = name
+	return e.folder.sync()
+}
+
+func (e *Executor) unmarkRemoval(h *holding) {
+	if h.mark != "" {
+		// A mark that stays is ignored once the journal has the removal.
+		e.folder.root.Remove(h.mark)
+		h.mark = ""
+	}
+}
+
+// readRemovalMarks brings the removals that any process has marked into the ledger.
+func (e *Executor) readRemovalMarks() error {
+	entries, err := os.ReadDir(e.folder.dir)
+	for _, entry := range entries {
+		name, isMark := strings.CutSuffix(entry.Name(), markSuffix)
+		id, when, _ := strings.Cut(name, ".")
+		h := e.byID[wire.ID(id)]
+		if !isMark || !h.isOpen() || !h.written {
+			continue
+		}
+		removed, timeErr := time.Parse(markLayout, when)
+		// A crash can undo a removal that was never synced.
+		if _, statErr := e.folder.root.Lstat(h.fileName()); timeErr != nil || !errors.Is(statErr, fs.ErrNotExist) {
+			continue
+		}
+		h.mark = entry.Name()
+		if !h.owesEnd {
+			e.oweEnd(h, removed)
+		}
+	}
+	return err
+}
+
+// inspect is the folder's, but looks whether another process has removed a file that is missing.
+// If so, the copy owes its end.
+func (e *Executor) inspect(h *holding, content []byte) (Doubt, error) {
+	doubt, err := e.folder.inspect(h, content)
+	if doubt == FileLost {
+		if err := e.readRemovalMarks(); err != nil {
+			return "", err
+		}
+	}
+	return doubt, err
+}
