@@ -140,6 +140,9 @@ func (a *Archive) Impact(ctx context.Context, today, proposed *trust.Roots) (imp
 		}
 		return nil
 	})
+	if err == nil && then != nil {
+		err = asError(append(then.faults, then.book.damage()...))
+	}
 	return impact, err
 }
 

@@ -16,8 +16,8 @@ import (
 
 // currentDerivation numbers the rules behind a [derivation]. Raise it with any
 // change that gives other values for the same snapshot: rows of a lower number
-// are then outdated, where they would otherwise look forged.
-const currentDerivation = 1
+// are then outdated, where they would otherwise look forged. Revise [mayHaveChanged] with it.
+const currentDerivation = 2
 
 // derivation is all that the archive records about a verified snapshot. None of
 // it depends on the trust file.
@@ -111,17 +111,26 @@ func (d *derivation) agrees(summary *record.Summary, live []*record.Step) bool {
 	if summary.Stated != d.Stated || summary.Figures != d.Figures {
 		return false
 	}
-	items := d.items
-	switch {
-	case summary.Brief():
-		items = slices.Values(slices.DeleteFunc(slices.Collect(items), func(item *record.Item) bool { return !item.IsConflict() }))
-	case d.footing == nil:
-		live = slices.DeleteFunc(slices.Clone(live), func(step *record.Step) bool { return !step.IsConflict })
-	case !summary.Extras.Equal(d.Extras):
+	if !summary.Brief() && d.footing != nil && !summary.Extras.Equal(d.Extras) {
 		return false
+	}
+	return d.hasItems(summary, live, false)
+}
+
+// hasItems reports whether a summary's live details are the items of d. It compares
+// only unresolved copies and findings if told to, or if either side is brief.
+func (d *derivation) hasItems(summary *record.Summary, live []*record.Step, onlyConflicts bool) bool {
+	items := d.items
+	if onlyConflicts || summary.Brief() || d.footing == nil {
+		items = slices.Values(conflictItems(slices.Collect(items)))
+		live = slices.DeleteFunc(slices.Clone(live), func(step *record.Step) bool { return !step.IsConflict })
 	}
 	missing, surplus := record.Differ(live, items)
 	return len(missing)+len(surplus) == 0
+}
+
+func conflictItems(items []*record.Item) []*record.Item {
+	return slices.DeleteFunc(items, func(item *record.Item) bool { return !item.IsConflict() })
 }
 
 // whole reports whether a summary has as many live details as it counts.

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/progress"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -21,7 +21,7 @@ import (
 // shortened to a unique prefix. ctx governs the later reads too.
 func (a *Archive) Source(ctx context.Context, id string) (verify.Source, error) {
 	pair, err := a.lookUp(ctx, id, nil)
-	if err != nil {
+	if pair == nil {
 		return nil, err
 	}
 	return pair.Source(), nil
@@ -30,11 +30,12 @@ func (a *Archive) Source(ctx context.Context, id string) (verify.Source, error) 
 // Evidence verifies a snapshot against roots, with its earliest trusted stamp
 // unless options has stamps of its own.
 func (a *Archive) Evidence(ctx context.Context, id string, roots *trust.Roots, options verify.Options) (*verify.Evidence, error) {
+	readsStamp := options.Stamps == nil && roots != nil && roots.HasTimestampAuthority()
 	pair, err := a.lookUp(ctx, id, roots)
-	if err != nil {
+	if pair == nil || err != nil && readsStamp {
 		return nil, err
 	}
-	if options.Stamps == nil && pair.Stamp != nil && roots != nil && roots.HasTimestampAuthority() {
+	if readsStamp && pair.Stamp != nil {
 		options.Stamps = verify.StampsOf(pair.Stamp)
 	}
 	return verify.Bundle(ctx, pair.Source(), roots, options)
@@ -45,7 +46,7 @@ func (a *Archive) Evidence(ctx context.Context, id string, roots *trust.Roots, o
 // is no longer trusted can still be handed over. After an error, discard the output.
 func (a *Archive) Export(ctx context.Context, id string, w io.Writer) (snapshotID string, err error) {
 	exported, err := a.ExportStamped(ctx, id, w, nil)
-	if err != nil {
+	if exported == nil {
 		return "", err
 	}
 	return exported.SnapshotID, nil
@@ -61,14 +62,18 @@ type Exported struct {
 	StampTrusted bool
 	// DamagedStamps counts those that had to be passed over.
 	DamagedStamps int
+
+	manifest string
+	checker  *stamp.Checker
 }
 
 // ExportStamped is [Archive.Export] with the snapshot's earliest stamp, and the
 // signature that it covers. One that roots trusts comes first; roots may be nil.
+// If the bundle is whole but a stamp may be lost, it returns the result with the error.
 func (a *Archive) ExportStamped(ctx context.Context, id string, w io.Writer, roots *trust.Roots) (*Exported, error) {
-	pair, err := a.lookUp(ctx, id, roots)
-	if err != nil {
-		return nil, err
+	pair, damage := a.lookUp(ctx, id, roots)
+	if pair == nil {
+		return nil, damage
 	}
 	report := progress.Of(ctx)
 	for _, listed := range pair.Body.Members {
@@ -77,7 +82,7 @@ func (a *Archive) ExportStamped(ctx context.Context, id string, w io.Writer, roo
 	if err := pair.Export(w, func(listed wire.Listed) { report(0, int64(listed.Bytes)) }); err != nil {
 		return nil, err
 	}
-	return &pair.Exported, nil
+	return &pair.Exported, damage
 }
 
 // stampedPair is a snapshot under the signature that its best stamp covers.
@@ -90,6 +95,7 @@ func (b *stampBook) pair(files *shelf.Shelf, link record.Link) (*stampedPair, er
 	return b.pairExcept(files, link, func(dated) bool { return false })
 }
 
+// pairExcept returns the pair with a fault if a stamp is lost, which may have been the best.
 func (b *stampBook) pairExcept(files *shelf.Shelf, link record.Link, unwanted func(dated) bool) (*stampedPair, error) {
 	s, err := files.Snapshot(link.Snapshot)
 	if err != nil {
@@ -99,27 +105,41 @@ func (b *stampBook) pairExcept(files *shelf.Shelf, link record.Link, unwanted fu
 	if err != nil {
 		return nil, err
 	}
-	pair := &stampedPair{s, Exported{SnapshotID: link.Snapshot.String(), DamagedStamps: lost}}
-	for _, candidate := range slices.DeleteFunc(stamps, unwanted) {
+	pair := &stampedPair{s, Exported{SnapshotID: link.Snapshot.String(), DamagedStamps: lost, checker: b.checker}}
+	for _, candidate := range stamps {
+		manifest := covered(candidate.Stamp, s.Tokens)
+		if manifest == "" || candidate.OtherKey != (kidOf(manifest) != s.Kid) { // a signature is lost
+			pair.DamagedStamps++
+			continue
+		}
+		if pair.Stamp != nil || unwanted(candidate) {
+			continue
+		}
 		loaded, err := b.load(candidate.Stamp, s.Tokens)
 		if err != nil {
 			return nil, err
 		}
-		if loaded == nil || loaded.manifest == "" {
+		if loaded == nil {
 			pair.DamagedStamps++
 			continue
 		}
 		pair.Stamp, pair.StampedAt = loaded.file(), candidate.At.Std()
 		pair.StampTrusted = candidate.Trusted
-		pair.Snapshot, err = s.Under(loaded.manifest)
-		return pair, err
+		if pair.Snapshot, err = s.Under(manifest); err != nil {
+			return nil, err
+		}
 	}
-	return pair, nil
+	pair.manifest = pair.Token
+	if pair.DamagedStamps > 0 {
+		return pair, lostStampOf(link.Snapshot)
+	}
+	return pair, asError(b.damage())
 }
 
 var idPrefix = regexp.MustCompile(`^[0-9a-f]{1,64}$`)
 
-// lookUp finds a snapshot by a prefix of its id, in whichever rows are left.
+// lookUp finds a snapshot by a prefix of its id, in whichever rows are left. It returns
+// the pair with an error if only a stamp may be lost.
 func (a *Archive) lookUp(ctx context.Context, prefix string, roots *trust.Roots) (*stampedPair, error) {
 	digits := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(prefix)), "sha256:")
 	if !idPrefix.MatchString(digits) {
@@ -144,5 +164,14 @@ func (a *Archive) lookUp(ctx context.Context, prefix string, roots *trust.Roots)
 	if err != nil {
 		return nil, err
 	}
-	return newStampBook(rows, anchorsOf(roots)).pair(shelf.New(rows), entry.Link)
+	pair, err := newStampBook(rows, anchorsOf(roots)).pair(shelf.New(rows), entry.Link)
+	if err != nil || entry.Exists() {
+		return pair, err
+	}
+	// Stamps are found by the number of the import.
+	stamps, err := rows.LastID(record.Stamps)
+	if stamps > 0 {
+		err = entry.Faults()
+	}
+	return pair, err
 }

@@ -89,7 +89,8 @@ const (
 // ImportAll is [Archive.ImportWith] for many bundles, which it commits in batches
 // and in order. It calls each, in that order, once a bundle is stored or refused,
 // and stops at its error. A bundle for which each was not called is not stored,
-// unless each itself failed.
+// unless each itself failed. Once it has added to an archive of an earlier release,
+// it brings the figures that were recorded up to date.
 func (a *Archive) ImportAll(ctx context.Context, bundles []Incoming, roots *trust.Roots, options ImportOptions, each func(i int, imported *Imported, err error) error) error {
 	if !a.writable {
 		return errReadOnly
@@ -123,7 +124,10 @@ func (a *Archive) ImportAll(ctx context.Context, bundles []Incoming, roots *trus
 	if err != nil {
 		return err
 	}
-	return batch.commit(ctx)
+	if err := batch.commit(ctx); err != nil || !batch.needsReview {
+		return err
+	}
+	return a.review(ctx, roots)
 }
 
 // arrival is a bundle between its verification and its commit.
@@ -175,6 +179,8 @@ type importBatch struct {
 	waiting []*arrival
 	valid   int
 	weight  int64
+	// needsReview says that it has written to an archive with outdated summaries.
+	needsReview bool
 }
 
 func (b *importBatch) add(ctx context.Context, next *arrival) error {
@@ -218,12 +224,16 @@ func (b *importBatch) store(ctx context.Context) error {
 	var results []*Imported
 	isLarge := func(next *arrival) bool { return next.err == nil && next.incoming.isLarge() }
 	options := record.WriteOptions{Large: slices.ContainsFunc(b.waiting, isLarge)}
-	outcome, err := b.archive.write(ctx, options, func(t *transaction) error {
+	var outdated bool
+	outcome, err := b.archive.write(ctx, options, func(t *transaction) (err error) {
 		results = nil
 		if b.repair {
 			if err := t.repair(); err != nil {
 				return err
 			}
+		}
+		if outdated, err = needsReview(t); err != nil {
+			return err
 		}
 		for _, next := range b.waiting {
 			if next.err != nil {
@@ -240,6 +250,8 @@ func (b *importBatch) store(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	wrote := slices.ContainsFunc(results, func(result *Imported) bool { return result.Added || result.Repaired })
+	b.needsReview = b.needsReview || b.repair || outdated && wrote
 	b.repair = false
 	results[0].Created = outcome.Created
 	results[0].Upgraded = outcome.Upgraded

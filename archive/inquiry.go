@@ -14,7 +14,7 @@ import (
 )
 
 // inquiry answers a question from what the imports recorded, under today's trust
-// file. It checks no signature, except of snapshots whose rows come from format 1.
+// file. It checks no signature, except of snapshots whose rows are brief or outdated.
 // It notes the damage that it meets, and carries on. It is for one goroutine.
 type inquiry struct {
 	*verifying
@@ -23,14 +23,19 @@ type inquiry struct {
 	book  *stampBook
 
 	faults wire.Faults
-	// counted is the number of snapshots in the families seen.
-	counted int64
+	ledger *ledger
+	review review
+	// lineage is that of the subject which was derived last.
+	lineage        *lineage
+	lineageSubject int64
 	// chains has each origin's trusted revisions, once they are needed.
 	chains map[wire.Origin]*rules.Chain
 }
 
 func newInquiry(verifying *verifying, rows record.Reader, book *stampBook) *inquiry {
-	return &inquiry{verifying: verifying, rows: &recentRows{Reader: rows}, files: shelf.New(rows), book: book}
+	q := &inquiry{verifying: verifying, files: shelf.New(rows), book: book, ledger: new(ledger), review: lastReview(rows)}
+	q.rows = &recentRows{Reader: rows, ledger: q.ledger}
+	return q
 }
 
 // inquire calls each for every family. Its error is the damage met, if nothing
@@ -71,12 +76,12 @@ func (q *inquiry) count(f *family) error {
 		if err != nil {
 			return err
 		}
-		q.counted += tally.Snapshots
+		q.ledger.noteTally(subject.ID, tally)
 	}
 	return nil
 }
 
-// damage walks the whole chain only if the counts show that a snapshot may have been missed.
+// damage walks the whole chain only if the ledger shows that a snapshot may have been missed.
 func (q *inquiry) damage() error {
 	inspection, err := q.rows.Inspect(record.Refusal)
 	if err != nil {
@@ -86,7 +91,12 @@ func (q *inquiry) damage() error {
 	if err != nil {
 		return err
 	}
-	if whole && q.counted == last.Number && len(q.rows.Damage()) == 0 && !slices.ContainsFunc(q.rows.Asides(), isDamagedSummary) {
+	if err := q.checkDetails(); err != nil {
+		return err
+	}
+	q.note(asError(q.book.damage()))
+	balances := q.ledger.balances(last.Number)
+	if whole && balances && len(q.rows.Damage()) == 0 {
 		return asError(append(inspection.Faults, q.faults...))
 	}
 	_, faults, err := walkChain(q.rows)
@@ -94,8 +104,9 @@ func (q *inquiry) damage() error {
 		return err
 	}
 	faults = slices.Concat(inspection.Faults, q.rows.Damage(), faults, q.faults)
-	if len(faults) == 0 && q.counted < last.Number {
-		faults = record.Damage(record.HintEachSnapshot, "%d snapshots belong to no agreement, since a row of subjects is missing", last.Number-q.counted)
+	if len(faults) == 0 && !balances {
+		const message = "the agreements do not lead to each of the %d snapshots once, so a row of subjects or an index is damaged"
+		faults = record.Damage(record.HintEachSnapshot, message, last.Number)
 	}
 	return asError(faults)
 }
@@ -120,7 +131,7 @@ type view struct {
 	trust           Trust
 	verifier.Assessment
 
-	derived []*record.Item // instead of the details of a brief row
+	derived []*record.Item // instead of the details of a brief or outdated row
 }
 
 func (q *inquiry) view(subject *record.Subject, summary *record.Summary) (*view, error) {
@@ -133,13 +144,21 @@ func (q *inquiry) view(subject *record.Subject, summary *record.Summary) (*view,
 	if len(unreadable) > 0 && unreadable[0].Code == record.Damaged {
 		q.note(record.Damage(record.HintThisSnapshot, "the keys and parties of snapshot %s are missing or changed", summary.Snapshot))
 	}
+	if q.isOutdated(summary) && v.reliance != nil && mayHaveChanged(summary, v.reliance) {
+		if err := q.refresh(v); err != nil {
+			return nil, err
+		}
+	}
 	if q.anchors == nil {
 		return v, nil
 	}
 	if len(q.anchors.TimestampAuthorities) > 0 {
-		stamps, _, err := q.book.of(summary.Number)
+		stamps, lost, err := q.book.of(summary.Number)
 		if err != nil {
 			return nil, err
+		}
+		if lost > 0 {
+			q.note(lostStampOf(summary.Snapshot))
 		}
 		v.stamp = counting(stamps)
 	}
@@ -157,13 +176,11 @@ func (q *inquiry) view(subject *record.Subject, summary *record.Summary) (*view,
 func (q *inquiry) loadFooting(v *view) (err error) {
 	var footing []byte
 	if v.Brief() {
-		d, err := q.derivationOf(q.files, v.Snapshot)
+		d, err := q.derive(v.Summary)
 		if err != nil {
 			return err
 		}
-		v.Summary = new(*v.Summary)
-		v.Figures, v.Extras = d.Figures, d.Extras
-		v.derived = slices.AppendSeq([]*record.Item{}, d.items)
+		v.take(d)
 		footing = d.footing
 	} else {
 		footing, _, err = q.files.Get(record.FootingPiece, wire.Digest(v.Footing))
@@ -179,6 +196,21 @@ func (q *inquiry) loadFooting(v *view) (err error) {
 	return nil
 }
 
+// derive verifies a snapshot anew. If it cannot, the error is a fault.
+func (q *inquiry) derive(summary *record.Summary) (*derivation, error) {
+	if q.lineage == nil || q.lineageSubject != summary.Subject {
+		q.lineage, q.lineageSubject = &lineage{verifying: q.verifying}, summary.Subject
+	}
+	return q.lineage.derivationOf(q.files, summary.Snapshot)
+}
+
+// take puts a derivation in the place of what was recorded.
+func (v *view) take(d *derivation) {
+	v.Summary = new(*v.Summary)
+	v.Figures, v.Extras = d.Figures, d.Extras
+	v.derived = slices.AppendSeq([]*record.Item{}, d.items)
+}
+
 // items returns a snapshot's unresolved copies, findings, gaps and copies, in no order.
 func (q *inquiry) items(v *view) ([]*record.Item, error) {
 	if v.derived != nil {
@@ -189,7 +221,7 @@ func (q *inquiry) items(v *view) ([]*record.Item, error) {
 		return nil, err
 	}
 	live := record.LiveItems(details, v.LastDetail)
-	if !whole(v.Summary, len(live)) {
+	if !whole(v.Summary, len(live)) || !reaches(details, v.Summary) {
 		q.note(lostDetails(v.Summary))
 	}
 	return live, nil

@@ -32,7 +32,8 @@ type Snapshot struct {
 	ByteSeconds string             `json:"byte_seconds"` // an exact decimal
 	Unresolved  int64              `json:"unresolved"`
 	Findings    int64              `json:"findings"`
-	// Gaps is nil where an archive of format 1 did not record them.
+	// Gaps is nil where an archive of format 1 did not record them. It is also nil
+	// where an earlier release did, and only a trust file could bring them up to date.
 	Gaps *int64 `json:"gaps"`
 }
 
@@ -108,7 +109,7 @@ func (a *Archive) EachSnapshot(ctx context.Context, roots *trust.Roots, each fun
 		for _, agreement := range f.agreements() {
 			for _, summary := range f.ofAgreement(agreement, summaries) {
 				v := &view{Summary: summary, subject: f.subjectOf(summary), trust: TrustNotChecked}
-				if roots != nil {
+				if roots != nil || q.isOutdated(summary) {
 					v, err = q.view(v.subject, summary)
 				}
 				if err != nil {

@@ -8,12 +8,13 @@ import (
 )
 
 // recentRows repeats its last answer of each kind. An inquiry goes through one
-// subject after another, and its steps ask the same of each. It is for one goroutine.
+// subject after another, and its steps ask the same of each. It also keeps account
+// of what it gave out. It is for one goroutine.
 type recentRows struct {
 	record.Reader
-	tally     lastAnswer[int64, record.Tally]
-	details   lastAnswer[int64, []*record.Detail]
-	summaries lastAnswer[summariesQuestion, []*record.Summary]
+	*ledger
+	lastDetails   lastAnswer[int64, []*record.Detail]
+	lastSummaries lastAnswer[summariesQuestion, []*record.Summary]
 }
 
 type summariesQuestion struct {
@@ -35,16 +36,22 @@ func (l *lastAnswer[Question, Value]) to(question Question, ask func(Question) (
 	return l.value, err
 }
 
-func (r *recentRows) Tally(subject int64) (record.Tally, error) {
-	return r.tally.to(subject, r.Reader.Tally)
+func (r *recentRows) Details(subject int64) ([]*record.Detail, error) {
+	return r.lastDetails.to(subject, func(int64) ([]*record.Detail, error) {
+		details, err := r.Reader.Details(subject)
+		r.noteDetails(subject, details)
+		return details, err
+	})
 }
 
-func (r *recentRows) Details(subject int64) ([]*record.Detail, error) {
-	return r.details.to(subject, r.Reader.Details)
+func (r *recentRows) Entries(first, last int64) ([]record.Entry, error) {
+	entries, err := r.Reader.Entries(first, last)
+	r.noteEntries(first, last, entries)
+	return entries, err
 }
 
 func (r *recentRows) Summaries(subject int64, around wire.Time) ([]*record.Summary, error) {
-	summaries, err := r.summaries.to(summariesQuestion{subject, around}, func(summariesQuestion) ([]*record.Summary, error) {
+	summaries, err := r.lastSummaries.to(summariesQuestion{subject, around}, func(summariesQuestion) ([]*record.Summary, error) {
 		return r.Reader.Summaries(subject, around)
 	})
 	return slices.Clone(summaries), err

@@ -56,7 +56,7 @@ func (a *Archive) Stamp(ctx context.Context, authority stamp.Authority, roots *t
 	if err := search.readManifests(); err != nil {
 		return nil, err
 	}
-	damage := asError(append(rows.Damage(), search.faults...))
+	damage := asError(slices.Concat(rows.Damage(), search.chain.faults, search.book.damage(), search.faults))
 	if len(search.pending) == 0 {
 		return &search.Stamped, damage
 	}
@@ -86,6 +86,7 @@ type unstamped struct {
 	pending []pendingStamp // in the chain's order
 	latest  wire.Time      // of their snapshot times
 	faults  wire.Faults
+	chain   chainWalk
 }
 
 type pendingStamp struct {
@@ -95,7 +96,8 @@ type pendingStamp struct {
 }
 
 func (u *unstamped) consider(entry record.Entry) error {
-	stamps, _, err := u.book.of(entry.Number)
+	u.chain.step(entry.Link)
+	stamps, err := u.soundStamps(entry.Link)
 	switch {
 	case err != nil:
 		return err
@@ -112,6 +114,27 @@ func (u *unstamped) consider(entry record.Entry) error {
 	}
 	u.pending = append(u.pending, next)
 	return nil
+}
+
+// soundStamps leaves out those that are damaged, and notes them.
+func (u *unstamped) soundStamps(link record.Link) (sound []dated, err error) {
+	stamps, lost, err := u.book.of(link.Number)
+	if err != nil {
+		return nil, err
+	}
+	for _, stamp := range stamps {
+		intact, err := u.book.hasProof(stamp.Stamp)
+		if err != nil {
+			return nil, err
+		}
+		if intact {
+			sound = append(sound, stamp)
+		}
+	}
+	if lost > 0 || len(sound) < len(stamps) {
+		u.faults = capped(append(u.faults, lostStampOf(link.Snapshot)...))
+	}
+	return sound, nil
 }
 
 // readManifests goes by agreement, since each manifest rests on an earlier one of

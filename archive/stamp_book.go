@@ -24,6 +24,7 @@ type stampBook struct {
 	tokens map[wire.Digest]*stamp.Result // nil for one that is lost or bad
 	// batch is the last one used. A batch's stamps are stored together.
 	batch stampBatch
+	runs  *stampRuns // nil until they are needed
 }
 
 type stampBatch struct {
@@ -48,9 +49,9 @@ type dated struct {
 }
 
 // of returns an import's stamps, the trusted first and then the earliest, and the
-// number whose token is lost. It does not look at their proofs.
+// number whose row or token is lost. It does not look at their proofs.
 func (b *stampBook) of(number int64) (stamps []dated, lost int, err error) {
-	rows, err := b.rows.Stamps(number)
+	rows, lost, err := b.rowsOf(number)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -177,7 +178,28 @@ func (s *incomingStamp) file() []byte {
 	return s.tree.Record(int(s.Leaf), s.token)
 }
 
+// hasProof reports whether a stamp could be handed over. It does not read the manifest.
+func (b *stampBook) hasProof(row *record.Stamp) (bool, error) {
+	if remote, ok := b.rows.(record.Remote); ok && row.Leaf == record.WholeStamp { // spares a request for each
+		heads, err := remote.Heads(record.StampPiece, row.Proof)
+		return len(heads) > 0, err
+	}
+	if row.Leaf == record.WholeStamp {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		_, found, err := b.files.Get(record.StampPiece, row.Proof)
+		return found, err
+	}
+	loaded, err := b.load(row, nil)
+	return loaded != nil, err
+}
+
+const hintLostStamp = "import the snapshot again with its stamp beside it; without that, `archive copy` takes all the rest"
+
 func lostStamp() wire.Faults {
-	const hint = "import the snapshot again with its stamp beside it; without that, `archive copy` takes all the rest"
-	return record.Damage(hint, "a stamp of this snapshot is missing or changed")
+	return record.Damage(hintLostStamp, "a stamp of this snapshot is missing or changed")
+}
+
+func lostStampOf(snapshot wire.Digest) wire.Faults {
+	return record.Damage(hintLostStamp, "a stamp of snapshot %s is missing or changed", snapshot)
 }

@@ -1,30 +1,113 @@
 package archive
 
 import (
+	"slices"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // stampGaps returns the last id of each run of stamps that is missing, and has not
-// been set aside. No head covers stamps, so only their numbering shows a loss.
-func stampGaps(rows record.Reader) (gaps []int64, err error) {
-	aside := map[int64]bool{}
-	for _, row := range rows.Asides() {
-		if row.Place.Table == record.Stamps {
-			aside[row.Place.ID] = true
-		}
+// been set aside. No head covers stamps, so only their numbering and their pieces show a loss.
+func stampGaps(rows record.Reader) ([]int64, error) {
+	walk, err := newStampWalk(rows)
+	if err != nil {
+		return nil, err
 	}
-	var previous int64
 	err = record.Each(rows, func(row *record.Stamp) error {
-		if row.ID != previous+1 && !aside[row.ID-1] {
-			gaps = append(gaps, row.ID-1)
-		}
-		previous = row.ID
+		walk.step(row)
 		return nil
 	})
-	return gaps, err
+	if err != nil {
+		return nil, err
+	}
+	return walk.finish()
+}
+
+// stampWalk follows the rows of stamps by id, and notes the gaps.
+type stampWalk struct {
+	rows   record.Reader
+	lastID int64
+	aside  map[int64]bool
+	// unclaimed is the newest piece of a stamp, until a row is seen to name it.
+	unclaimed wire.Digest
+	last      *record.Stamp
+	gaps      []int64
+}
+
+func newStampWalk(rows record.Reader) (w *stampWalk, err error) {
+	w = &stampWalk{rows: rows, aside: map[int64]bool{}, last: &record.Stamp{Leaf: record.WholeStamp}}
+	for _, row := range rows.Asides() {
+		if row.Place.Table == record.Stamps {
+			w.aside[row.Place.ID] = true
+		}
+	}
+	if w.lastID, err = rows.LastID(record.Stamps); err != nil {
+		return nil, err
+	}
+	w.unclaimed, err = rows.LastStampPiece()
+	return w, err
+}
+
+func (w *stampWalk) step(row *record.Stamp) {
+	if row.ID != w.last.ID+1 && !w.aside[row.ID-1] {
+		w.gaps = append(w.gaps, row.ID-1)
+	}
+	if row.Proof == w.unclaimed || row.Token == w.unclaimed {
+		w.unclaimed = wire.Digest{}
+	}
+	w.last = row
+}
+
+// finish returns the gaps. The loss of the last rows leaves none in the ids, but it
+// leaves a piece that no row names, or leaves of a batch that have no row.
+func (w *stampWalk) finish() ([]int64, error) {
+	next := max(w.lastID, w.last.ID+1)
+	if w.aside[next] {
+		return w.gaps, nil
+	}
+	if w.lastID > w.last.ID || w.unclaimed != (wire.Digest{}) && len(w.aside) == 0 {
+		return append(w.gaps, next), nil
+	}
+	cut, err := w.lastBatchIsCut()
+	if cut {
+		w.gaps = append(w.gaps, next)
+	}
+	return w.gaps, err
+}
+
+// lastBatchIsCut reports whether a later import is among the last row's further
+// leaves, and has no row for that. A copy may have left those snapshots behind.
+func (w *stampWalk) lastBatchIsCut() (cut bool, err error) {
+	if w.last.Leaf < 0 {
+		return false, nil
+	}
+	files := shelf.New(w.rows)
+	proof, _, err := files.Get(record.StampPiece, w.last.Proof)
+	const size = int64(len(wire.Digest{}))
+	if err != nil || w.last.Leaf >= int64(len(proof))/size-1 {
+		return false, err
+	}
+	further := map[string]bool{}
+	for leaf := range slices.Chunk(proof[(w.last.Leaf+1)*size:], int(size)) {
+		further[string(leaf)] = true
+	}
+	err = eachEntry(w.rows, w.last.Number+1, func(entry record.Entry) error {
+		s, err := files.Snapshot(entry.Snapshot)
+		if err != nil {
+			_, err = record.Split(err)
+			return err
+		}
+		if leaf := wire.DigestOf([]byte(s.Token)); cut || !further[string(leaf[:])] {
+			return nil
+		}
+		stamps, err := w.rows.Stamps(entry.Number)
+		cut = !slices.ContainsFunc(stamps, func(row *record.Stamp) bool { return row.Token == w.last.Token })
+		return err
+	})
+	return cut, err
 }
 
 func stampGapFaults(gaps []int64) wire.Faults {

@@ -161,11 +161,15 @@ func (v *verifying) ownAuthority(s *shelf.Snapshot) (*rules.Anchors, error) {
 // derivationOf derives a stored snapshot afresh, whether or not it is trusted.
 // If it cannot, the error is a fault.
 func (v *verifying) derivationOf(files *shelf.Shelf, id wire.Digest) (*derivation, error) {
+	return (&lineage{verifying: v}).derivationOf(files, id)
+}
+
+func (l *lineage) derivationOf(files *shelf.Shelf, id wire.Digest) (*derivation, error) {
 	s, err := files.Snapshot(id)
 	if err != nil {
 		return nil, err
 	}
-	found, err := (&lineage{verifying: v}).verify(s, nil)
+	found, err := l.verify(s, nil)
 	switch {
 	case err != nil:
 		return nil, err

@@ -60,8 +60,13 @@ type Reader interface {
 	// Summaries returns a subject's snapshots from the last that was taken before
 	// a time. A time of 0 gives all, and [Newest] those of the latest moment.
 	Summaries(subject int64, around wire.Time) ([]*Summary, error)
-	// Tally counts a subject's summaries without reading them.
+	// Tally lists a subject's summaries, and reads only a few of them.
 	Tally(subject int64) (Tally, error)
+	// DetailIDs lists a subject's details without reading them.
+	DetailIDs(subject int64) ([]int64, error)
+	// DetailOwners returns the subjects for which some details were written, also
+	// if those rows are lost. It takes their ids in order, and reads a whole table.
+	DetailOwners(ids []int64) (map[int64]bool, error)
 	// Details returns a subject's log with its items, and Log without.
 	Details(subject int64) ([]*Detail, error)
 	Log(subject int64) (Log, error)
@@ -75,6 +80,14 @@ type Reader interface {
 
 	// Stamps returns those of an import.
 	Stamps(number int64) ([]*Stamp, error)
+	// StampRange returns those with ids from first to last. It uses no index.
+	StampRange(first, last int64) ([]*Stamp, error)
+	// LastStampPiece returns the digest of the newest piece of a stamp, or zero if
+	// there is none among the last million pieces.
+	LastStampPiece() (wire.Digest, error)
+
+	// LastID returns a table's highest id. Ids run from 1 without a gap, but for subjects.
+	LastID(table Table) (int64, error)
 
 	// Each calls each for every row of a table, and stops at its error.
 	Each(table Table, each func(Row) error) error
@@ -98,8 +111,14 @@ type Remote interface {
 // Newest is a time after every snapshot.
 const Newest = wire.Time(1 << 62)
 
-// Tally counts the summaries of a subject, damaged ones too.
-type Tally struct{ Snapshots, Departing int64 }
+// Tally is the summaries of a subject that are not set aside, damaged ones too.
+type Tally struct {
+	// IDs are as an index has them. They are known to be all only once the tallies
+	// of all subjects are seen to hold each snapshot once.
+	IDs []int64
+	// Snapshots is their number. Departing is above 0 if any of them departs.
+	Snapshots, Departing int64
+}
 
 // Entry is a snapshot's two rows. Damage may have left one, and a snapshot that
 // is not in the archive has neither.

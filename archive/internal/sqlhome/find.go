@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
@@ -81,12 +83,15 @@ func (r *reader) eachBySpare(table record.Table, each func(columns []any), ids s
 	return nil
 }
 
-// count returns the one row of a statement over a table's [keyColumns].
-func (r *reader) count(table record.Table, statement string, args ...any) ([]int64, error) {
+// aggregate returns the one row of a statement over a table's [keyColumns].
+func (r *reader) aggregate(table record.Table, statement string, args ...any) ([]any, error) {
 	if !r.spares.inUse(table) {
-		numbers, err := r.numbers(r.ctx, statement, args...)
+		rows, err := r.query(r.ctx, statement, args...)
+		if err == nil {
+			return rows[0], nil
+		}
 		if !unreadable(err) || r.spares == nil {
-			return numbers, r.explain(err)
+			return nil, r.explain(err)
 		}
 		r.tolerate(table, err)
 	}
@@ -94,7 +99,23 @@ func (r *reader) count(table record.Table, statement string, args ...any) ([]int
 	if err != nil {
 		return nil, r.explain(err)
 	}
-	return spare.numbers(r.ctx, statement, args...)
+	rows, err := spare.query(r.ctx, statement, args...)
+	if err != nil {
+		return nil, err
+	}
+	return rows[0], nil
+}
+
+// listedIDs reads a result of group_concat(id), and drops the rows that were set aside.
+func (r *reader) listedIDs(table record.Table, column any) (ids []int64) {
+	text, _ := column.(string)
+	for digits := range strings.SplitSeq(text, ",") {
+		id, err := strconv.ParseInt(digits, 10, 64)
+		if err == nil && len(r.aside[record.Place{Table: table, ID: id}]) == 0 {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // keyColumns has the columns that rows are looked up by.

@@ -123,6 +123,7 @@ func (w IndexWriter) GiveID(row record.Row) error { return w.giveID(row) }
 
 // Insert adds a row that has its id.
 func (w IndexWriter) Insert(row record.Row) error {
+	w.listed.Store(nil)
 	return w.insert(w.ctx, string(row.Table()), record.Sealed(row))
 }
 

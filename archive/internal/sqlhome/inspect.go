@@ -137,11 +137,10 @@ func checkHeader(ctx context.Context, s *session) (wire.Faults, error) {
 
 // checkPages has SQLite check its own pages, and the indexes against the tables.
 func checkPages(ctx context.Context, s *session) (faults wire.Faults, err error) {
-	const hint = "import any snapshot again with --repair, which rebuilds the indexes; if that does not help, " + record.HintRebuild
 	rows, err := s.slowQuery(ctx, "PRAGMA integrity_check(10)")
 	for _, row := range rows {
 		if complaint := fmt.Sprint(row[0]); complaint != "ok" {
-			faults = append(faults, record.Damage(hint, "SQLite finds the file damaged: %s", strings.Join(strings.Fields(complaint), " "))...)
+			faults = append(faults, record.Damage(record.HintReindex, "SQLite finds the file damaged: %s", strings.Join(strings.Fields(complaint), " "))...)
 		}
 	}
 	if unreadable(err) {

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -17,6 +18,8 @@ type reader struct {
 	home   *Home
 	spares *spares
 	asides []*record.Aside
+	// listed spares a second listing of the subject that was asked for last.
+	listed atomic.Pointer[summaryList]
 }
 
 // newReader sees later rows too, until it is told to stop at the present.
@@ -94,30 +97,42 @@ func (r *reader) Relatives(subject *record.Subject) ([]*record.Subject, error) {
 	return slices.DeleteFunc(found, func(other *record.Subject) bool { return !subject.Related(other) }), err
 }
 
-func (r *reader) Summaries(subject int64, around wire.Time) ([]*record.Summary, error) {
-	if around != 0 {
-		const fromLastBefore = `subject = ?2 AND snapshot_at >= (
-			SELECT snapshot_at FROM summaries WHERE subject = ?2 AND snapshot_at < ?3 AND +id <= ?1 ORDER BY snapshot_at DESC LIMIT 1)`
-		found, err := find[record.Summary](r, fromLastBefore, subject, int64(around))
-		// That last one may be damaged.
-		if err != nil || slices.ContainsFunc(found, func(s *record.Summary) bool { return s.SnapshotAt < around }) {
-			return found, err
+func (r *reader) Details(subject int64) ([]*record.Detail, error) {
+	details, err := find[record.Detail](r, "subject = ?", subject)
+	return slices.DeleteFunc(details, func(row *record.Detail) bool { return row.Subject != subject }), err
+}
+
+func (r *reader) DetailIDs(subject int64) ([]int64, error) {
+	const statement = "SELECT group_concat(id) FROM details WHERE subject = ? AND +id <= ?"
+	columns, err := r.aggregate(record.Details, statement, subject, r.lastID(record.Details))
+	if err != nil {
+		return nil, err
+	}
+	return r.listedIDs(record.Details, columns[0]), nil
+}
+
+// DetailOwners relies on an import appending its details in one run, whose end
+// its summary names. A summary that was set aside still tells that.
+func (r *reader) DetailOwners(ids []int64) (map[int64]bool, error) {
+	type run struct{ subject, end int64 }
+	// nearest has the run that ends soonest after each id, and before the next.
+	nearest := make([]run, len(ids))
+	err := r.scan(record.Summaries, "id, subject, last_detail", smallRows, func(columns []any) error {
+		subject, _ := columns[1].(int64)
+		end, _ := columns[2].(int64)
+		after, _ := slices.BinarySearch(ids, end+1)
+		if i := after - 1; i >= 0 && (nearest[i].end == 0 || end < nearest[i].end) {
+			nearest[i] = run{subject, end}
+		}
+		return nil
+	})
+	owners := map[int64]bool{}
+	for _, found := range nearest {
+		if found.end != 0 {
+			owners[found.subject] = true
 		}
 	}
-	return find[record.Summary](r, "subject = ?", subject)
-}
-
-func (r *reader) Tally(subject int64) (record.Tally, error) {
-	const statement = "SELECT count(DISTINCT number), sum(departs) FROM summaries WHERE subject = ? AND +id <= ?"
-	counts, err := r.count(record.Summaries, statement, subject, r.lastID(record.Summaries))
-	if err != nil {
-		return record.Tally{}, err
-	}
-	return record.Tally{Snapshots: counts[0], Departing: counts[1]}, nil
-}
-
-func (r *reader) Details(subject int64) ([]*record.Detail, error) {
-	return find[record.Detail](r, "subject = ?", subject)
+	return owners, r.explain(err)
 }
 
 func (r *reader) Log(subject int64) (record.Log, error) {
@@ -137,7 +152,8 @@ func (r *reader) Entry(snapshot wire.Digest) (record.Entry, error) {
 }
 
 func (r *reader) Entries(first, last int64) ([]record.Entry, error) {
-	return r.entries("number BETWEEN ? AND ?", first, last)
+	entries, err := r.entries("number BETWEEN ? AND ?", first, last)
+	return slices.DeleteFunc(entries, func(e record.Entry) bool { return e.Number < first || e.Number > last }), err
 }
 
 func (r *reader) entries(condition string, args ...any) ([]record.Entry, error) {
@@ -159,20 +175,52 @@ func (r *reader) Last() (last record.Link, whole bool, err error) {
 	}
 	// SQLite counts a whole table from the headers of an index's pages.
 	const statement = "SELECT (SELECT count(*) FROM imports) - (SELECT count(*) FROM imports WHERE id > ?)"
-	counts, err := r.count(record.Imports, statement, r.lastID(record.Imports))
+	columns, err := r.aggregate(record.Imports, statement, r.lastID(record.Imports))
 	if err != nil {
 		return last, false, err
 	}
+	count, _ := columns[0].(int64)
 	for at := range r.aside {
 		if at.Table == record.Imports {
-			counts[0]--
+			count--
 		}
 	}
-	return last, counts[0] == last.Number, nil
+	return last, count == last.Number, nil
 }
 
 func (r *reader) Stamps(number int64) ([]*record.Stamp, error) {
-	return find[record.Stamp](r, "number = ?", number)
+	stamps, err := find[record.Stamp](r, "number = ?", number)
+	return slices.DeleteFunc(stamps, func(row *record.Stamp) bool { return row.Number != number }), err
+}
+
+func (r *reader) StampRange(first, last int64) ([]*record.Stamp, error) {
+	return find[record.Stamp](r, "id BETWEEN ? AND ?", first, last)
+}
+
+// LastStampPiece has a limit because no index leads to a kind of piece.
+func (r *reader) LastStampPiece() (wire.Digest, error) {
+	const searched = 1_000_000
+	last, err := r.LastID(record.Pieces)
+	if err != nil {
+		return wire.Digest{}, err
+	}
+	const condition = "id BETWEEN ? AND ? AND kind = ? ORDER BY id DESC LIMIT 1"
+	pieces, err := find[record.Piece](r, condition, last-searched, last, int64(record.StampPiece))
+	if len(pieces) == 0 {
+		return wire.Digest{}, err
+	}
+	return pieces[0].Digest, nil
+}
+
+func (r *reader) LastID(table record.Table) (int64, error) {
+	if last, stopped := r.lastIDs[table]; stopped {
+		return last, nil
+	}
+	columns, err := r.aggregate(table, "SELECT max(id) FROM "+string(table))
+	if err != nil {
+		return 0, err
+	}
+	return idOf(columns), nil
 }
 
 func (r *reader) Each(table record.Table, each func(record.Row) error) error {

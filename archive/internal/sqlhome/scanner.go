@@ -26,12 +26,14 @@ type scanner struct {
 	mu       sync.Mutex
 	unsound  map[record.Place]wire.Digest // with their fingerprints
 	failures map[record.Table]string      // SQLite's first complaint
+	// badIndexes has the tables that an index was seen not to match.
+	badIndexes map[record.Table]bool
 }
 
 func newScanner(ctx context.Context, s *session) *scanner {
 	return &scanner{
 		ctx: ctx, session: s, lastIDs: map[record.Table]int64{}, aside: map[record.Place][]wire.Digest{},
-		unsound: map[record.Place]wire.Digest{}, failures: map[record.Table]string{},
+		unsound: map[record.Place]wire.Digest{}, failures: map[record.Table]string{}, badIndexes: map[record.Table]bool{},
 	}
 }
 
@@ -147,6 +149,12 @@ func (s *scanner) tolerate(table record.Table, err error) error {
 	return nil
 }
 
+func (s *scanner) noteBadIndex(table record.Table) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.badIndexes[table] = true
+}
+
 // counts reports whether a row is sound and not set aside. It notes one that is
 // damaged, or has changed since it was set aside.
 func (s *scanner) counts(table record.Table, columns []any, unseal func() bool) bool {
@@ -193,6 +201,9 @@ func (s *scanner) Damage() (faults wire.Faults) {
 	defer s.mu.Unlock()
 	for _, table := range slices.Sorted(maps.Keys(s.failures)) {
 		faults = append(faults, record.Damage(record.HintRebuild, "SQLite cannot read all of the table %s: %s", table, s.failures[table])...)
+	}
+	for _, table := range slices.Sorted(maps.Keys(s.badIndexes)) {
+		faults = append(faults, record.Damage(record.HintReindex, "an index does not match the table %s", table)...)
 	}
 	for _, at := range s.unsoundPlaces() {
 		faults = append(faults, record.Damage(record.HintEachSnapshot, "row %d of the table %s has been changed", at.ID, at.Table)...)

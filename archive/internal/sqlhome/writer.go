@@ -129,6 +129,7 @@ func (w *writer) Append(row record.Row) error {
 		return w.explain(err)
 	}
 	w.changed = true
+	w.listed.Store(nil)
 	return w.explain(w.insert(w.ctx, string(row.Table()), record.Sealed(row)))
 }
 
@@ -223,6 +224,8 @@ func (w *writer) reindex() error {
 	if err := w.run(w.ctx, "REINDEX"); err != nil {
 		return err
 	}
+	w.listed.Store(nil)
+	clear(w.badIndexes)
 	after, err := checkPages(w.ctx, w.session)
 	if len(after) < len(before) {
 		w.noteMended()

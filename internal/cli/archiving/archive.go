@@ -13,7 +13,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
 
@@ -40,7 +39,7 @@ func ArchiveCommand() *cli.Command {
 		}, runArchiveHead),
 		archiveReader(frame.Command{
 			Name: "export", Usage: "write a snapshot back out as a bundle", Operands: "SNAPSHOT",
-			About:    "SNAPSHOT is an id from `archive list`, or enough of its start. Every file comes\nback byte for byte, and its earliest stamp goes beside it as FILE.ers; one that the\ntrust file accepts comes first. No trust file is needed; `verify` the result.",
+			About:    "SNAPSHOT is an id from `archive list`, or enough of its start. Every file comes\nback byte for byte, and its earliest stamp goes beside it as FILE.ers; one that the\ntrust file accepts comes first. No trust file is needed; `verify` the result.\n--force keeps an earlier stamp of the snapshot that is already there.",
 			Examples: []string{"archive export 3f9a1c --archive evidence.db --out march.odexa.tar.zst"},
 			Flags:    []cli.Flag{frame.PathFlag("out", "the `FILE` to write"), frame.TrustFlag(), frame.ForceFlag()},
 			Required: []string{"out"},
@@ -127,10 +126,11 @@ func runArchiveExport(c *frame.Call, db *archive.Archive) error {
 		frame.Failure
 	}{Bundle: c.String("out")}
 	var exported *archive.Exported
+	var damage error // to a stamp, which costs the bundle nothing
 	err = files.Write(result.Bundle, c.OutputMode(), func(w io.Writer) (err error) {
-		exported, err = db.ExportStamped(c.Ctx(), c.Args().First(), w, roots)
-		if err != nil {
-			return err
+		exported, damage = db.ExportStamped(c.Ctx(), c.Args().First(), w, roots)
+		if exported == nil {
+			return damage
 		}
 		// The stamp comes first, so that the bundle never lies beside another's.
 		result.Stamp, err = writeStamp(c, result.Bundle, exported)
@@ -147,16 +147,26 @@ func runArchiveExport(c *frame.Call, db *archive.Archive) error {
 	if result.Stamp != nil && roots != nil && !exported.StampTrusted {
 		c.Warn("warning: the trust file does not pin the authority of this stamp")
 	}
+	if damage != nil {
+		c.Warn("wrote %s%s, but its earliest stamp may be lost", result.Bundle, withStamp)
+		return damage
+	}
 	c.Resultf(result, "exported snapshot %s to %s%s", result.SnapshotID, result.Bundle, withStamp)
 	return nil
 }
 
 // writeStamp returns the name of the file, or nil if it wrote none.
 func writeStamp(c *frame.Call, bundle string, exported *archive.Exported) (*string, error) {
-	if exported.DamagedStamps > 0 {
-		c.Warn("warning: passed over %s of this snapshot; run `archive check`", report.Count(exported.DamagedStamps, "damaged stamp"))
-	}
 	path := inputs.StampPath(bundle)
+	if c.Bool("force") && !inputs.IsStream(bundle) && !inputs.IsStream(path) {
+		kept, err := exported.KeepEarlierStamp(bundle, path)
+		if err != nil {
+			return nil, err
+		}
+		if kept {
+			return &path, nil
+		}
+	}
 	if exported.Stamp == nil {
 		if _, err := os.Lstat(path); err == nil {
 			c.Warn("warning: %s was already there, and is not from this archive", path)
