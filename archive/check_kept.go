@@ -25,6 +25,10 @@ type KeptReport struct {
 	Omissions  []Omission `json:"omissions"`
 }
 
+// Applied reports whether any record could be held against the archive. If none
+// could, the check shows nothing about omissions.
+func (r *KeptReport) Applied() bool { return r.Found+r.Pending+len(r.Omissions) > 0 }
+
 // Omission is an agreement whose signed records the archive should have, and lacks.
 type Omission struct {
 	Origin      string `json:"origin"`

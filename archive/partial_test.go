@@ -212,7 +212,7 @@ func TestKeptRecordsAreHeldAgainstEveryAgreement(t *testing.T) {
 
 	stranger := newNightly(t, 1, start)
 	stranger.night(1)
-	if report := f.check(CheckOptions{Kept: stranger.keptIntakes("true")}); report.Kept.PassedOver != 3 || len(report.Kept.Omissions) > 0 {
+	if report := f.check(CheckOptions{Kept: stranger.keptIntakes("true")}); report.Kept.PassedOver != 3 || report.Verdict() != Inconclusive {
 		t.Errorf("records that no trusted service signed gave %+v", report.Kept)
 	}
 }

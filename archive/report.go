@@ -136,7 +136,7 @@ type Verdict string
 const (
 	// Failed means damage, or a loss of trust that is not acknowledged.
 	Failed Verdict = "failed"
-	// Inconclusive means that a snapshot has [StatusUnchecked].
+	// Inconclusive means that a snapshot has [StatusUnchecked], or that none of the kept records applies.
 	Inconclusive Verdict = "inconclusive"
 	// Flagged means a flagged snapshot, or a kept record that the archive lacks.
 	Flagged Verdict = "flagged"
@@ -149,7 +149,7 @@ func (r *Report) Verdict() Verdict {
 	switch {
 	case !r.Intact() || r.Totals.Untrusted > 0:
 		return Failed
-	case r.Totals.Unchecked > 0:
+	case r.Totals.Unchecked > 0 || r.Kept != nil && !r.Kept.Applied():
 		return Inconclusive
 	case r.Totals.Flagged > 0 || r.Kept != nil && len(r.Kept.Omissions) > 0:
 		return Flagged

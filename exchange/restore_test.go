@@ -232,6 +232,9 @@ func TestKeptRecordsAreTakenBackOrNamed(t *testing.T) {
 	w.ok(os.WriteFile(forged, []byte(must(wire.Sign(wire.Signer{Kid: status.Kid, Key: newKey()}, *status.Body)).Token+"\r\n"), 0o666))
 
 	w.clock.Advance(time.Hour)
+	if _, err := w.restore(service.Recovery{Backup: backup, Kept: []string{forged}}); err == nil || !strings.Contains(err.Error(), "none of the kept records") {
+		t.Errorf("kept records of which none applies gave %v", err)
+	}
 	from := service.Recovery{Backup: backup, Kept: []string{mended.KeptPath(), lacking.KeptPath(), absent.KeptPath(), forged}}
 	restored := must(w.restore(from))
 	reasons := map[wire.ID]string{}

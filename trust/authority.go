@@ -39,7 +39,7 @@ func (e *Editor) AddAuthority(document []byte) (bool, error) {
 	position := len(entry.Authority)
 	for i, pinned := range slices.Backward(entry.Authority) {
 		if err := rules.CheckCompatible(pinned.Parsed(), revision); err != nil {
-			return false, fmt.Errorf("%w: %v. Either the origin forked its history, or a file was re-saved, which changes its digest; if that is the one pinned, delete its entry from the trust file", ErrConflict, err)
+			return false, fmt.Errorf("%w: %v. Either the origin forked its history, or a file was re-saved, which changes its digest; if that is the one pinned, take it back with `trust add --undo`", ErrConflict, err)
 		}
 		if pinned.Parsed().Body.Revision > revision.Body.Revision {
 			position = i
@@ -48,6 +48,30 @@ func (e *Editor) AddAuthority(document []byte) (bool, error) {
 	entry.Authority = slices.Insert(entry.Authority, position, trustfile.RevisionOf(revision))
 	e.changed = true
 	return true, nil
+}
+
+// RemoveAuthority undoes [Editor.AddAuthority] for the revision with this digest.
+// An origin for which nothing else is pinned goes with it.
+func (e *Editor) RemoveAuthority(digest string) (changed bool, err error) {
+	unwanted, err := wire.Parse[wire.Digest](digest)
+	if err != nil {
+		return false, fmt.Errorf("the revision's digest %w", err)
+	}
+	isUnwanted := func(pinned trustfile.Revision) bool { return pinned.Digest == unwanted }
+	var remaining []trustfile.Origin
+	for _, entry := range e.file.Origins {
+		if slices.ContainsFunc(entry.Authority, isUnwanted) {
+			changed = true
+			entry.Authority = without(entry.Authority, isUnwanted)
+			if len(entry.Authority)+len(entry.Parties) == 0 && !entry.RequirePinned {
+				continue
+			}
+		}
+		remaining = append(remaining, entry)
+	}
+	e.file.Origins = remaining
+	e.changed = e.changed || changed
+	return changed, nil
 }
 
 // Unvouched returns the positions of the authority documents that a digest

@@ -1,10 +1,14 @@
 package trust
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
 	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -87,5 +91,30 @@ func TestOfARepeatedCompromiseTheEarliestCounts(t *testing.T) {
 	}
 	if keys := roots.List().CompromisedKeys; len(keys) != 1 || keys[0].Since.Day() != 1 {
 		t.Errorf("got %+v", keys)
+	}
+}
+
+func TestAPartysPrincipalsOutliveTheKeyThatListedThem(t *testing.T) {
+	roots, err := Load("../fixtures/dated/pinned-for-the-principal.trust.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	origin := roots.List().Origins[0]
+	old := origin.Parties[slices.IndexFunc(origin.Parties, func(p Party) bool { return p.PrincipalIDs != nil })]
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		t.Fatal(err)
+	}
+	rotated, err := roots.With(func(e *Editor) error {
+		_, pinErr := e.PinParty(origin.Origin, old.PartyID, &key.PublicKey)
+		_, unpinErr := e.UnpinParty(origin.Origin, old.PartyID, old.Thumbprint)
+		return errors.Join(pinErr, unpinErr)
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	pins := slices.DeleteFunc(rotated.List().Origins[0].Parties, func(p Party) bool { return p.PartyID != old.PartyID })
+	if len(pins) != 1 || pins[0].Thumbprint == old.Thumbprint || !slices.Equal(pins[0].PrincipalIDs, old.PrincipalIDs) {
+		t.Errorf("%+v became %+v", old, pins)
 	}
 }

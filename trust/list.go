@@ -2,6 +2,7 @@ package trust
 
 import (
 	"crypto/x509"
+	"encoding/pem"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
@@ -63,9 +64,10 @@ type TimestampAuthority struct {
 	CA        bool      `json:"ca"`     // it vouches for every authority under it
 	NotBefore time.Time `json:"not_before"`
 	NotAfter  time.Time `json:"not_after"`
+	PEM       string    `json:"pem"` // the certificate itself
 }
 
-// List describes the roots, in sorted order. Its text holds no control characters.
+// List describes the roots, in sorted order. Its names and ids hold no control characters.
 func (r *Roots) List() Listing {
 	file := trustfile.Of(sealed.Open(r))
 	var listing Listing
@@ -95,6 +97,7 @@ func TimestampAuthorityOf(certificate *x509.Certificate) TimestampAuthority {
 		CA:        certificate.IsCA,
 		NotBefore: certificate.NotBefore,
 		NotAfter:  certificate.NotAfter,
+		PEM:       string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})),
 	}
 }
 

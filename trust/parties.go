@@ -84,3 +84,64 @@ func (e *Editor) RequirePinnedParties(origin string) (bool, error) {
 	e.changed = true
 	return true, nil
 }
+
+// UnpinParty undoes [Editor.PinParty] for the key with this thumbprint. The party's
+// principals stay for as long as it has another key.
+func (e *Editor) UnpinParty(origin, partyID, thumbprint string) (bool, error) {
+	key, err := parseThumbprint(thumbprint)
+	if err != nil {
+		return false, err
+	}
+	principals := e.principalsOf(origin, partyID)
+	pinned := len(e.pinsOf(origin, partyID))
+	isUnwanted := func(pin trustfile.Pin) bool { return pin.PartyID == wire.ID(partyID) && pin.JWK.Thumbprint() == key }
+	for i, entry := range e.file.Origins {
+		if entry.Origin == wire.Origin(origin) {
+			e.file.Origins[i].Parties = without(entry.Parties, isUnwanted)
+		}
+	}
+	if len(e.pinsOf(origin, partyID)) == pinned {
+		return false, nil
+	}
+	e.setPrincipals(origin, partyID, principals)
+	return true, nil
+}
+
+// UnpinPrincipal undoes [Editor.PinPrincipal]. A party whose last principal goes
+// has no limit, as before its first.
+func (e *Editor) UnpinPrincipal(origin, partyID, principalID string) (bool, error) {
+	principals := e.principalsOf(origin, partyID)
+	if !slices.Contains(principals, wire.ID(principalID)) {
+		return false, nil
+	}
+	e.setPrincipals(origin, partyID, without(principals, func(id wire.ID) bool { return id == wire.ID(principalID) }))
+	return true, nil
+}
+
+func (e *Editor) principalsOf(origin, partyID string) []wire.ID {
+	return e.file.Anchors().Origins[wire.Origin(origin)].Principals[wire.ID(partyID)]
+}
+
+func (e *Editor) setPrincipals(origin, partyID string, principals []wire.ID) {
+	for _, pin := range e.pinsOf(origin, partyID) {
+		pin.PrincipalIDs = slices.Clone(principals)
+	}
+	e.changed = true
+}
+
+// AllowUnpinnedParties undoes [Editor.RequirePinnedParties].
+func (e *Editor) AllowUnpinnedParties(origin string) (changed bool, err error) {
+	for i, entry := range e.file.Origins {
+		if entry.Origin == wire.Origin(origin) && entry.RequirePinned {
+			e.file.Origins[i].RequirePinned = false
+			changed = true
+		}
+	}
+	e.changed = e.changed || changed
+	return changed, nil
+}
+
+// without returns nil if nothing is left, so that the file leaves the member out.
+func without[T any](list []T, isUnwanted func(T) bool) []T {
+	return append([]T(nil), slices.DeleteFunc(list, isUnwanted)...)
+}

@@ -33,6 +33,9 @@ type Summary struct {
 
 	Parties []Party
 	Kept    *KeptCount // nil unless [Options.Kept] was given
+	// KeptApplied says that a kept record is of this agreement, and authentic. If
+	// none is, they show nothing about omissions.
+	KeptApplied bool
 }
 
 // Party is an agent, gateway or payer of the agreement.
@@ -84,6 +87,7 @@ func (e *Evidence) Summary() Summary {
 	}
 	if f.Kept != nil {
 		summary.Kept = new(KeptCount(*f.Kept))
+		summary.KeptApplied = f.KeptApplied
 	}
 	return summary
 }

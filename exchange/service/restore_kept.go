@@ -68,6 +68,10 @@ func (r *restorer) readKept(ctx context.Context, paths []string) (map[wire.ID]*s
 			return nil, err
 		}
 	}
+	if len(paths) > 0 && r.KeptChecked == 0 {
+		return nil, errors.New("none of the kept records is of this service, so they cannot show what is lost; " +
+			"see that it is the right file, and not empty")
+	}
 	return sorter.byAgreement, nil
 }
 

@@ -5,7 +5,6 @@ package authority
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +15,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 )
 
@@ -37,20 +35,17 @@ var (
 )
 
 // NewClient returns a client that trusts the system's certificate authorities
-// or, if caFile is not empty, only those in that PEM file.
+// or, if caFile is not empty, only those in that PEM or DER file.
 func NewClient(caFile string) (*http.Client, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12}
 	transport.MaxIdleConnsPerHost = 64
 	if caFile != "" {
-		pem, err := files.ReadText(caFile, 16<<20)
+		roots, err := keyfile.ServerRoots(caFile)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the CA file: %w", err)
 		}
-		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("CA file %s holds no PEM certificate that can be read; %s, DER must be converted with `openssl x509 -inform DER`, and an EC key must have a named curve, not explicit parameters", caFile, keyfile.PEMCauses)
-		}
+		transport.TLSClientConfig.RootCAs = roots
 	}
 	return &http.Client{Transport: transport}, nil
 }

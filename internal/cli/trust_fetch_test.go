@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -130,4 +131,36 @@ func TestTrustFetchRefreshesEveryOriginThoughOneFails(t *testing.T) {
 			t.Errorf("no %q in:\n%s", want, output)
 		}
 	}
+}
+
+func TestAFetchCanBeTriedAndTakenBack(t *testing.T) {
+	p := newPublisher(newDesk(t))
+	p.serve(p.chain("a"))
+	p.fetch(0, "")
+	pinned := p.get("trust.json")
+	newer := p.chain("ab")
+	p.serve(newer)
+	p.run(0, "^would pin revision 2 .*\ndry run, nothing changed", "trust", "fetch", "--ca", "ca.pem", "--dry-run")
+	p.fetch(0, "^pinned revision 2")
+	p.run(0, "^unpinned revision 2", "trust", "add", "--undo", wire.DigestOf(newer[1]).String())
+	if p.get("trust.json") != pinned {
+		t.Error("the trust file is not as it was")
+	}
+}
+
+func TestTSAAndCAReadTheSameFilesWhole(t *testing.T) {
+	p := newPublisher(newDesk(t))
+	p.serve(p.chain("a"))
+	root, server := readPage(t, "fixtures/dated/root.pem"), p.get("ca.pem")
+	p.put("ca.pem", root+strings.ReplaceAll(server, " CERTIFICATE", " TRUSTED CERTIFICATE"))
+	p.fetch(0, "^pinned revision 1")
+	p.run(0, "(?s)^pinned timestamp authority.*\npinned timestamp authority", "trust", "tsa", "ca.pem")
+	p.put("ca.pem", server+root[:200])
+	p.fetch(2, "damaged block")
+	p.run(2, "damaged block", "trust", "tsa", "ca.pem")
+
+	// What is unpinned by its digest can be pinned again from the output.
+	digest := regexp.MustCompile(`(?m)^timestamp authority .*(sha256:\w+)`).FindStringSubmatch(p.run(0, "", "trust", "list"))[1]
+	p.put("saved.txt", p.run(0, "^unpinned", "trust", "tsa", "--unpin", digest))
+	p.run(0, "^pinned .*"+digest, "trust", "tsa", "saved.txt")
 }

@@ -120,8 +120,8 @@ func textOf(data []byte) ([]byte, error) {
 	return indentation.ReplaceAll(text, nil), err
 }
 
-// PEMCauses ends a complaint about a PEM file that cannot be read.
-const PEMCauses = "a PEM needs its BEGIN and END lines and its line breaks, which pasting can lose"
+// pemCauses ends a complaint about a PEM file that cannot be read.
+const pemCauses = "a PEM needs its BEGIN and END lines and its line breaks, which pasting can lose"
 
 func parsePEM(text []byte) (pair, error) {
 	var blocks []*pem.Block
@@ -131,7 +131,7 @@ func parsePEM(text []byte) (pair, error) {
 		}
 	}
 	if len(blocks) == 0 {
-		return pair{}, errors.New("holds no key: expected PKCS#8, SEC1 or SPKI as PEM or DER, or a JWK; " + PEMCauses)
+		return pair{}, errors.New("holds no key: expected PKCS#8, SEC1 or SPKI as PEM or DER, or a JWK; " + pemCauses)
 	}
 	if len(blocks) > 1 {
 		return pair{}, fmt.Errorf("holds %d PEM blocks; keep the one key in a file of its own", len(blocks))

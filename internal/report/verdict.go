@@ -42,6 +42,8 @@ type Verdict struct {
 	// Notes are further lines of text. Flags are those that make the exit code 3.
 	Notes []string `json:"-"`
 	Flags []string `json:"-"`
+	// KeptApplied is as in [verify.Summary].
+	KeptApplied bool `json:"-"`
 
 	tally           answer.Tally
 	trustedIssuedAt time.Time
@@ -91,6 +93,7 @@ func ValidVerdict(bundle string, evidence *verify.Evidence, figures *metrics.Fig
 		Findings:        new(len(figures.Findings)),
 		Gaps:            new(len(figures.Gaps)),
 		Kept:            (*KeptCount)(s.Kept),
+		KeptApplied:     s.KeptApplied,
 		Dating:          DatingOf(evidence),
 		trustedIssuedAt: s.TrustedIssuedAt,
 		shortProfile:    s.Profile,

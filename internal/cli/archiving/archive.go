@@ -27,7 +27,7 @@ func ArchiveCommand() *cli.Command {
 		archiveChangesCommand(),
 		archiveReader(frame.Command{
 			Name: "conflicts", Usage: "list forks, rollbacks, and the unresolved copies and findings of each newest snapshot",
-			About: "This only lists. To fail on what it shows, use `archive check` and its --fail-on.",
+			About: "This only lists. To fail on what it shows, use `archive check --fail-on`.",
 		}, runArchiveConflicts),
 		archiveCheckCommand(),
 		archiveStampCommand(),

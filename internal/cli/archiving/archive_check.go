@@ -1,8 +1,11 @@
 package archiving
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"strconv"
 	"strings"
 
@@ -21,7 +24,8 @@ func archiveCheckCommand() *cli.Command {
 		Name:  "check",
 		Usage: "read every byte, and verify every snapshot under today's trust file",
 		About: "Damage and lost trust exit 1. A fork, a rollback, and whatever --max-age, --kept or\n--fail-on names exit 3. --fail-on looks at each agreement's newest snapshot.\n" +
-			"--since and --part verify less, and together both; --max-age and --kept still\ncover every agreement. A head file that is not there yet means the first night.",
+			"--since and --part verify less, and together both; --max-age and --kept still\ncover every agreement. A head file that is not there yet means the first night.\n" +
+			"--since takes no date, since only a head shows that nothing was removed.",
 		Examples: []string{
 			"archive check --archive evidence.db",
 			"archive check --archive evidence.db --since head.txt --head-file head.txt --max-age 48h",
@@ -80,9 +84,25 @@ func readHeads(c *frame.Call, options *archive.CheckOptions) (err error) {
 	case c.IsSet("head-file") && c.String("since") == c.String("head-file"):
 		options.Since = options.Head
 	default:
+		if err := checkNotFirstNight(c, options.Head); err != nil {
+			return err
+		}
 		options.Since, err = readSince(c)
 	}
 	return err
+}
+
+// checkNotFirstNight refuses a missing --since file where --head-file shows an earlier night.
+func checkNotFirstNight(c *frame.Call, head string) error {
+	_, isDigest := typedDigest(c.String("since"))
+	if isDigest || !c.IsSet("head-file") || head == firstHead {
+		return nil
+	}
+	if _, err := os.Stat(c.String("since")); errors.Is(err, fs.ErrNotExist) {
+		return c.UsageError("--since %q is not a whole digest or a file, and %s shows that this is not the first night",
+			c.String("since"), c.String("head-file"))
+	}
+	return nil
 }
 
 func readPart(c *frame.Call, options *archive.CheckOptions) error {
@@ -173,4 +193,7 @@ func (p *checkPrinter) total(found *archive.Report, options archive.CheckOptions
 	p.Result(total, total.WriteText)
 	p.Raise(exitCodes[found.Verdict()])
 	p.cases = append(p.cases, total.Case())
+	if found.Kept != nil && !found.Kept.Applied() {
+		p.cases = append(p.cases, inputs.FailUnusedKept(p.Call, "is of a trusted service").Case())
+	}
 }

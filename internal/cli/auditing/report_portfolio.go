@@ -27,9 +27,12 @@ func typedFlags(c *frame.Call, flags []cli.Flag) (words []string) {
 }
 
 func reportPortfolio(c *frame.Call) error {
-	for _, flag := range []string{"kept", "stamp", "stamped-within", "reference-crypto"} {
-		if c.IsSet(flag) {
-			return c.UsageError("--%s is for one snapshot; add --agreement, or use `archive check`", flag)
+	for _, flag := range [][2]string{
+		{"kept", ", or use `archive check --kept`"}, {"reference-crypto", ", or use `archive check --reference-crypto`"},
+		{"stamp", ""}, {"stamped-within", ""},
+	} {
+		if name, otherwise := flag[0], flag[1]; c.IsSet(name) {
+			return c.UsageError("--%s is for one snapshot; add --agreement%s", name, otherwise)
 		}
 	}
 	if err := c.CheckNewOutput("out", c.String("archive")); err != nil {

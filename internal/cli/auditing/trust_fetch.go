@@ -22,18 +22,18 @@ import (
 const fetchTimeLimit = 5 * time.Minute
 
 func trustFetchCommand() *cli.Command {
-	return frame.Command{
+	return changeCommand(frame.Command{
 		Name:     "fetch",
 		Usage:    "pin an origin's current authority, and the revisions missed, over HTTPS",
 		Operands: "[ORIGIN]",
-		About:    "Without ORIGIN, every pinned origin is refreshed. A rollback or a fork is\nrefused, and leaves the trust file as it was.",
+		About: "Without ORIGIN, every pinned origin is refreshed. A rollback or a fork is\nrefused, and leaves the trust file as it was. A revision that withdraws a key can\n" +
+			"make evidence fall; `trust add --undo DIGEST` takes one back.",
 		Examples: []string{"trust fetch https://news.example"},
-		Flags:    []cli.Flag{frame.TrustFlag(), frame.CAFlag()},
-		Run:      trustFetch,
-	}.Build()
+		Flags:    []cli.Flag{frame.CAFlag()},
+	}, trustFetch)
 }
 
-func trustFetch(c *frame.Call) error {
+func trustFetch(c *trustChange) error {
 	var pinned map[wire.Origin]rules.OriginAnchors
 	file, err := trustfile.Load(c.TrustPath())
 	isFirstOrigin := errors.Is(err, fs.ErrNotExist) && c.Args().Present()
@@ -65,7 +65,7 @@ func trustFetch(c *frame.Call) error {
 	return nil
 }
 
-func fetchOrigin(c *frame.Call, client *http.Client, origin wire.Origin, known *rules.Chain) error {
+func fetchOrigin(c *trustChange, client *http.Client, origin wire.Origin, known *rules.Chain) error {
 	ctx, cancel := context.WithTimeout(c.Ctx(), fetchTimeLimit)
 	defer cancel()
 	revisions, gap, err := authority.History(ctx, client, origin, known)

@@ -11,14 +11,13 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/keys"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
 func trustRevokeCommand() *cli.Command {
-	return frame.Command{
+	return changeCommand(frame.Command{
 		Name:     "revoke",
 		Usage:    "refuse everything that a key has signed, or what it signed since a theft",
 		Operands: "KEY",
@@ -27,13 +26,10 @@ func trustRevokeCommand() *cli.Command {
 			"correct it. A revocation without a date overrides the date, until --undo.",
 		Examples: []string{"trust revoke stolen.jwk", "trust revoke stolen.jwk --since 2026-03-01", "trust revoke stolen.jwk --since 2026-03-01 --dry-run --archive evidence.db"},
 		Flags: []cli.Flag{
-			frame.TrustFlag(),
 			frame.TextFlag("since", "doubt the key only from this `TIME` on"),
 			frame.SwitchFlag("undo", "take back the key's revocation and its date; with --since, put that date in their place"),
-			frame.SwitchFlag("dry-run", "change nothing, and tell how much of --archive would fall"), inputs.ArchiveFlag(),
 		},
-		Run: trustRevoke,
-	}.Build()
+	}, trustRevoke)
 }
 
 // revocation is a change to one key's standing, and the line of `trust revoke`.
@@ -62,38 +58,45 @@ func standingOf(roots *trust.Roots, thumbprint string) keyStanding {
 	return standing
 }
 
-func trustRevoke(c *frame.Call) error {
+func trustRevoke(c *trustChange) error {
 	since, err := c.TimeValue("since")
 	if err != nil {
 		return err
 	}
-	if err := checkDryRunFlags(c); err != nil {
-		return err
-	}
 	// A revocation written to a mistyped path would leave the key trusted.
-	today, err := c.Roots()
+	if _, err := c.Roots(); err != nil {
+		return err
+	}
+	c.thumbprint, err = thumbprintOf(c.Call, c.Args().First())
 	if err != nil {
 		return err
 	}
-	thumbprint, err := thumbprintOperand(c)
-	if err != nil {
+	line := &revocation{Thumbprint: c.thumbprint}
+	if err := c.edit(func(editor *trust.Editor) error { return line.apply(editor, since, c.Bool("undo")) }); err != nil {
 		return err
 	}
-	line := &revocation{Thumbprint: thumbprint}
-	change := func(editor *trust.Editor) error { return line.apply(editor, since, c.Bool("undo")) }
-	if c.Bool("dry-run") {
-		return tellImpact(c, line, today, change)
+	if !c.dryRun {
+		c.Resultf(line, "%s", line.describe(c.IsSet("since")))
 	}
-	if err := editTrust(c, change); err != nil {
-		return err
-	}
-	c.Resultf(line, "%s", line.describe(c.IsSet("since")))
-	line.warn(c, since)
+	line.warn(c.Call, since)
+	line.noteUndo(c)
 	return nil
 }
 
-func thumbprintOperand(c *frame.Call) (string, error) {
-	operand := c.Args().First()
+// noteUndo gives the commands that put the key's earlier standing back.
+func (r *revocation) noteUndo(c *trustChange) {
+	if r.before.Since.IsZero() {
+		c.undoWith("revoke", "--undo", "--", r.Thumbprint)
+	} else {
+		c.undoWith("revoke", "--undo", "--since", wire.TimeOf(r.before.Since).String(), "--", r.Thumbprint)
+	}
+	if r.before.Revoked {
+		c.undoWith("revoke", "--", r.Thumbprint)
+	}
+}
+
+// thumbprintOf reads a thumbprint, or the name of a key file.
+func thumbprintOf(c *frame.Call, operand string) (string, error) {
 	key, err := keys.LoadPublic(operand)
 	if err == nil {
 		return keys.Thumbprint(key)

@@ -16,28 +16,28 @@ import (
 )
 
 func trustTSACommand() *cli.Command {
-	return frame.Command{
+	return changeCommand(frame.Command{
 		Name:     "tsa",
 		Usage:    "pin or unpin a timestamp authority's certificate",
 		Operands: "CERT",
 		About: "CERT is a PEM or DER file, and every certificate in it is pinned. A root vouches\nfor every authority under it; pin an authority's own certificate to be able to\n" +
-			"distrust it alone. With --unpin, CERT may be a digest as `trust list` shows it.",
-		Examples: []string{"trust tsa tsa.pem", "trust tsa tsa.pem --unpin"},
-		Flags:    []cli.Flag{frame.TrustFlag(), frame.SwitchFlag("unpin", "stop trusting the stamps that rest on this certificate")},
-		Run: func(c *frame.Call) error {
-			if c.Bool("unpin") {
-				return unpinAuthorities(c)
-			}
-			return pinAuthorities(c)
-		},
-	}.Build()
+			"distrust it alone. With --unpin, CERT may be a digest as `trust list` shows it;\n" +
+			"the certificate is then printed, so that it can be pinned again.",
+		Examples: []string{"trust tsa tsa.pem", "trust tsa tsa.pem --unpin --dry-run --archive evidence.db"},
+		Flags:    []cli.Flag{frame.SwitchFlag("unpin", "stop trusting the stamps that rest on this certificate")},
+	}, func(c *trustChange) error {
+		if c.Bool("unpin") {
+			return unpinAuthorities(c)
+		}
+		return pinAuthorities(c)
+	})
 }
 
 // pinnedAuthority is one line of `trust tsa`.
 type pinnedAuthority struct {
 	trust.TimestampAuthority
-	Pinned  bool `json:"pinned"`
-	Changed bool `json:"changed"`
+	Pinned bool `json:"pinned"`
+	effect
 }
 
 func describeAuthority(authority trust.TimestampAuthority) string {
@@ -49,19 +49,19 @@ func describeAuthority(authority trust.TimestampAuthority) string {
 		authority.NotBefore.Format(time.DateOnly), authority.NotAfter.Format(time.DateOnly), authority.Digest)
 }
 
-func pinAuthorities(c *frame.Call) error {
-	certificates, err := keyfile.Certificates(c.Args().First())
+func pinAuthorities(c *trustChange) error {
+	certificates, err := keyfile.Certificates(c.Args().First(), keyfile.Timestamping)
 	if err != nil {
 		return err
 	}
 	var lines []pinnedAuthority
-	err = editTrust(c, func(editor *trust.Editor) error {
+	err = c.edit(func(editor *trust.Editor) error {
 		for _, certificate := range certificates {
 			changed, err := editor.PinTimestampAuthority(certificate)
 			if err != nil {
 				return err
 			}
-			lines = append(lines, pinnedAuthority{trust.TimestampAuthorityOf(certificate), true, changed})
+			lines = append(lines, pinnedAuthority{trust.TimestampAuthorityOf(certificate), true, c.effectOf(changed)})
 		}
 		return nil
 	})
@@ -69,7 +69,10 @@ func pinAuthorities(c *frame.Call) error {
 		return err
 	}
 	for i, line := range lines {
-		c.Resultf(line, "%s %s", changeWord(line.Changed, "pinned"), describeAuthority(line.TimestampAuthority))
+		c.Resultf(line, "%s %s", line.word("pin"), describeAuthority(line.TimestampAuthority))
+		if line.Changed {
+			c.undoWith("tsa", "--unpin", line.Digest)
+		}
 		if err := stamp.CheckUsage(certificates[i]); err != nil && !line.CA {
 			c.Warn("warning: no stamp of %q will be trusted: %v", line.Name, err)
 		}
@@ -77,14 +80,14 @@ func pinAuthorities(c *frame.Call) error {
 	return nil
 }
 
-func unpinAuthorities(c *frame.Call) error {
+func unpinAuthorities(c *trustChange) error {
 	digests, err := certificateDigests(c.Args().First())
 	if err != nil {
 		return err
 	}
 	var lines []pinnedAuthority
 	var remaining []trust.TimestampAuthority
-	err = editTrust(c, func(editor *trust.Editor) error {
+	err = c.edit(func(editor *trust.Editor) error {
 		for _, authority := range editor.Roots().List().TimestampAuthorities {
 			if !slices.Contains(digests, authority.Digest) {
 				remaining = append(remaining, authority)
@@ -93,7 +96,7 @@ func unpinAuthorities(c *frame.Call) error {
 			if _, err := editor.UnpinTimestampAuthority(authority.Digest); err != nil {
 				return err
 			}
-			lines = append(lines, pinnedAuthority{authority, false, true})
+			lines = append(lines, pinnedAuthority{authority, false, c.effectOf(true)})
 		}
 		// Success would say that its stamps no longer count, which a root may belie.
 		if len(lines) == 0 {
@@ -105,7 +108,12 @@ func unpinAuthorities(c *frame.Call) error {
 		return err
 	}
 	for _, line := range lines {
-		c.Resultf(line, "unpinned %s", describeAuthority(line.TimestampAuthority))
+		c.Resultf(line, "%s %s", line.word("unpin"), describeAuthority(line.TimestampAuthority))
+	}
+	if operand := c.Args().First(); !strings.EqualFold(operand, digests[0]) {
+		c.undoWith("tsa", "--", operand)
+	} else if !c.dryRun && !c.JSON { // the trust file may have had the only copy
+		c.Printf("to pin it again, save this as a file for `trust tsa`:\n%s", lines[0].PEM)
 	}
 	for _, authority := range remaining {
 		if authority.CA {
@@ -120,7 +128,7 @@ func certificateDigests(operand string) ([]string, error) {
 	if digest, err := wire.Parse[wire.Digest](strings.ToLower(operand)); err == nil {
 		return []string{digest.String()}, nil
 	}
-	certificates, err := keyfile.Certificates(operand)
+	certificates, err := keyfile.Certificates(operand, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ func loadIdentity(c *frame.Call) (identity, error) {
 		return identity{}, err
 	}
 	id := identity{credential: credential}
-	if c.IsSet("key") {
+	if c.String("key") != "" { // an empty variable names none
 		id.key, err = keys.LoadPrivate(c.String("key"))
 		if err != nil {
 			return identity{}, err

@@ -97,6 +97,10 @@ func (line commandLine) valuesOf(name string) (values []string) {
 	return values
 }
 
+// Typed reports whether the command line has the flag. IsSet is also true if only
+// the flag's environment variable is there.
+func (c *Call) Typed(flag string) bool { return len(c.line.valuesOf(flag)) > 0 }
+
 // wantsJSON is known before the library reads the line, so that a usage error
 // is JSON too.
 func (line commandLine) wantsJSON() bool {

@@ -2,7 +2,6 @@ package frame
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -82,7 +81,7 @@ func checkValue(c *Call, flag cli.Flag) error {
 		if files.HoldsSecret(value) { // the command line has none, so the environment gave it
 			return fmt.Errorf("$%s: %w", strings.Join(flag.EnvVars, " or $"), files.ErrSecretAsName)
 		}
-		if value == "" && c.IsSet(flag.Name) && !slices.ContainsFunc(flag.EnvVars, isSetButEmpty) {
+		if value == "" && c.Typed(flag.Name) {
 			return c.UsageError("--%s is empty", flag.Name)
 		}
 	case *cli.StringSliceFlag:
@@ -107,11 +106,6 @@ func (spec Command) warnOfRepeats(c *Call) {
 			c.Warn("warning: --%s was given more than once; only the last counts", name)
 		}
 	}
-}
-
-func isSetButEmpty(variable string) bool {
-	value, set := os.LookupEnv(variable)
-	return set && value == ""
 }
 
 // Group describes a command that only holds others.

@@ -2,7 +2,6 @@ package inputs
 
 import (
 	"errors"
-	"os"
 
 	"github.com/urfave/cli/v2"
 
@@ -13,10 +12,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
-const ArchiveVariable = "ODEXA_ARCHIVE"
-
 func ArchiveFlag() cli.Flag {
-	return frame.PathOrURLFlag("archive", "the archive, a SQLite `DB` or s3://BUCKET/PREFIX", ArchiveVariable)
+	return frame.PathOrURLFlag("archive", "the archive, a SQLite `DB` or s3://BUCKET/PREFIX", "ODEXA_ARCHIVE")
 }
 
 func WithArchive(c *frame.Call, use func(*archive.Archive) error) error {
@@ -73,7 +70,7 @@ func (k *Checker) PickArchived() (picked Archived, err error) {
 // NamesArchive says whether --archive was typed. The variable alone must not
 // disturb a command that has a bundle to read.
 func NamesArchive(c *frame.Call) bool {
-	return c.IsSet("snapshot") || c.String("archive") != os.Getenv(ArchiveVariable)
+	return c.IsSet("snapshot") || c.Typed("archive")
 }
 
 // CheckPick requires --archive, and one way to pick from it.

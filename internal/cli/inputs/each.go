@@ -40,10 +40,13 @@ func EachBundle(c *frame.Call, operands []Operand, printed func(report.Verdict),
 		}
 		return nil
 	})
-	if err == nil {
-		printer.Finish()
+	if err != nil {
+		return err
 	}
-	return err
+	if failure := printer.Finish(); failure != nil {
+		printed(*failure)
+	}
+	return nil
 }
 
 // sideBySide bounds the unpacked bytes of the small bundles that are checked at once.

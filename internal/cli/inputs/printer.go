@@ -11,9 +11,17 @@ import (
 type Printer struct {
 	*frame.Tally
 	call *frame.Call
+	kept keptUse
 }
 
-func NewPrinter(c *frame.Call) *Printer { return &Printer{c.NewTally("bundle"), c} }
+func NewPrinter(c *frame.Call) *Printer { return &Printer{Tally: c.NewTally("bundle"), call: c} }
+
+// Finish prints the totals. It fails a run to which no kept record applied, and
+// returns that failure, or else nil.
+func (p *Printer) Finish() *report.Verdict {
+	p.Tally.Finish()
+	return p.kept.check(p.call)
+}
 
 // Print completes a verdict with err, prints it and raises the exit code.
 func (p *Printer) Print(name string, verdict report.Verdict, err error) report.Verdict {
@@ -31,6 +39,7 @@ func (p *Printer) Print(name string, verdict report.Verdict, err error) report.V
 	p.call.Result(verdict, func(w io.Writer) { verdict.WriteTextWith(w, listFaults) })
 	p.Count(outcomeOf(&verdict))
 	p.warnOf(&verdict)
+	p.kept.add(&verdict)
 	return verdict
 }
 
@@ -62,7 +71,9 @@ func (p *Printer) warnOf(verdict *report.Verdict) {
 
 // PrintVerdict is [Printer.Print] for a command's only bundle.
 func PrintVerdict(c *frame.Call, name string, verdict report.Verdict, err error) report.Verdict {
-	return NewPrinter(c).Print(name, verdict, err)
+	printer := NewPrinter(c)
+	defer printer.Finish()
+	return printer.Print(name, verdict, err)
 }
 
 // FailEach ends a run in which no bundle can be checked. With --json each still

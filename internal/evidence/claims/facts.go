@@ -38,6 +38,8 @@ type Facts struct {
 	Reports    *Index
 
 	Kept *KeptCount // nil unless kept records were given
+	// KeptApplied says that one of them is an authentic record of this agreement.
+	KeptApplied bool
 
 	// Workings lets the verifier pay only for what is new in the next snapshot.
 	Workings any

@@ -70,7 +70,11 @@ func (k *keptSearch) lookFor(record *kept.Record) error {
 	found := k.logged[record.Digest] || hasPlace && reports.At(int(record.Sequence)-1).IntakeDigest == record.Digest
 	if found {
 		k.checked++
+		k.bundle.facts.KeptApplied = true
 		return nil
+	}
+	if !k.bundle.facts.KeptApplied {
+		k.bundle.facts.KeptApplied = k.bundle.signerOf(record) != nil
 	}
 	k.bundle.add(k.bundle.checkOmitted(record, hasPlace))
 	return k.bundle.stopIfFull()
@@ -79,21 +83,14 @@ func (k *keptSearch) lookFor(record *kept.Record) error {
 // checkOmitted takes a record that is not in its log, and returns a fault if it
 // should have been. displaced says that another record has its place.
 func (r *run) checkOmitted(record *kept.Record, displaced bool) wire.Faults {
-	agreement := r.facts.Agreement
-	if record.AgreementID != agreement.ID || !record.Binding.Equal(agreement.Binding) {
-		return nil
-	}
 	if !displaced && record.At.Add(wire.Skew) >= r.facts.Manifest.SnapshotAt {
 		return nil
 	}
-	key := record.Signer(r.facts.Chain, agreement.Scope())
+	key := r.signerOf(record)
 	if key == nil {
 		return nil
 	}
 	thumbprint := r.Batch.thumbprint(*key)
-	if r.Anchors.Revoked[thumbprint] {
-		return nil
-	}
 	faults := wire.Faultf(wire.OmittedRecord, "the bundle lacks the %s of %s (%s) on %s", record.Kind, record.At, record.Digest, record.Place())
 	// It counts all the same, or reporting a theft would hide an omission.
 	if since, compromised := r.Anchors.Compromised[thumbprint]; compromised {
@@ -101,4 +98,18 @@ func (r *run) checkOmitted(record *kept.Record, displaced bool) wire.Faults {
 		faults[0].Hint = "keep the record and the bundle together, with anything that shows when the record was received"
 	}
 	return faults
+}
+
+// signerOf returns nil unless the record is of this agreement, and validly signed
+// by a key that is not revoked.
+func (r *run) signerOf(record *kept.Record) *wire.JWK {
+	agreement := r.facts.Agreement
+	if record.AgreementID != agreement.ID || !record.Binding.Equal(agreement.Binding) {
+		return nil
+	}
+	key := record.Signer(r.facts.Chain, agreement.Scope())
+	if key == nil || r.Anchors.Revoked[r.Batch.thumbprint(*key)] {
+		return nil
+	}
+	return key
 }

@@ -1,0 +1,50 @@
+package archivereport
+
+import (
+	"fmt"
+
+	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+)
+
+// Impact says what a change to the trust file costs an archive. made is false for
+// a change that is only tried.
+func Impact(impact archive.ImpactReport, made bool) []string {
+	will := "would"
+	if made {
+		will = "will"
+	}
+	first := fmt.Sprintf("%s of %s %s fall; of %s, %s %[3]s fall back to an older snapshot, and %[6]s %[3]s have none left",
+		report.Number(impact.Falling), report.Count(impact.Snapshots, "snapshot"), will,
+		report.Count(impact.Agreements, "agreement"), report.Number(impact.FallingBack), report.Number(impact.Lost))
+	if impact.Rising > 0 {
+		first += fmt.Sprintf("; %s %s stand again", report.Count(impact.Rising, "snapshot"), will)
+	}
+	second := fmt.Sprintf("%s %s leave the answers", countBreaches(impact.BreachesLeaving), will)
+	if impact.BreachesEntering > 0 {
+		second += fmt.Sprintf(", and %s %s enter them", report.Number(impact.BreachesEntering), will)
+	}
+	lines := []string{first, second}
+	const listed = 20
+	for i, breaches := range impact.Leaving {
+		if i == listed {
+			return append(lines, fmt.Sprintf("  and %s more of other kinds or principals", report.Number(sumBreaches(impact.Leaving[i:]))))
+		}
+		lines = append(lines, fmt.Sprintf("  %s %s, in agreements with %s", report.Number(breaches.Count), breaches.Kind, breaches.PrincipalID))
+	}
+	return lines
+}
+
+func countBreaches(count int) string {
+	if count == 1 {
+		return "1 breach"
+	}
+	return report.Number(count) + " breaches"
+}
+
+func sumBreaches(all []archive.Breaches) (count int) {
+	for _, breaches := range all {
+		count += breaches.Count
+	}
+	return count
+}
