@@ -159,7 +159,7 @@ func (k *check) run() error {
 		return err
 	}
 	k.report.Faults = capped(slices.Concat(k.report.Faults, chainFaults, inspection.Faults, k.rows.Damage(), leftovers))
-	k.report.Locked = inspection.Locked
+	k.report.setLock(inspection.Lock)
 	k.report.Kept = k.kept.finish()
 	for _, aside := range k.rows.Asides() {
 		if aside.Reason == record.WasDamaged {

@@ -119,8 +119,11 @@ type Report struct {
 	CoversHead bool
 	// Kept is nil unless kept records were given.
 	Kept *KeptReport
-	// Locked says whether a bucket locks its objects. It is nil for a file.
+	// Locked says whether a bucket locks each new object so that nobody can remove it
+	// during Lock's period. It is nil for a file.
 	Locked *bool
+	// Lock is nil for a file, and for a bucket that has no default retention.
+	Lock *Lock
 }
 
 // Intact reports whether the check found no damage. An intact archive may still

@@ -103,11 +103,67 @@ func TestPostgreSQLThatDoesNotFitSaysWhy(t *testing.T) {
 		t.Run(statement, func(t *testing.T) {
 			_, s := playInPostgres(t, "paid", deliverAndRetrieve)
 			s.sql(statement)
-			if _, err := s.buildTo(io.Discard); err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("got %v, want %q", err, want)
-			}
+			s.wantRefusal(want)
 		})
 	}
+}
+
+func (s server) wantRefusal(want string) {
+	s.provider.t.Helper()
+	if _, err := s.buildTo(io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+		s.provider.t.Errorf("got %v, want %q", err, want)
+	}
+}
+
+const hideLaterReports = `ALTER TABLE intakes ENABLE ROW LEVEL SECURITY;
+	CREATE POLICY early ON intakes USING (sequence < 9);`
+
+func TestPostgreSQLRowSecurityBehindAFunctionIsRefused(t *testing.T) {
+	t.Parallel()
+	_, s := playInPostgres(t, "free", deliverAndRetrieve)
+	s.sql(hideLaterReports + `ALTER TABLE intakes RENAME TO theirs;
+		CREATE FUNCTION reports() RETURNS SETOF theirs LANGUAGE plpgsql AS 'BEGIN RETURN QUERY TABLE theirs; END';
+		CREATE VIEW intakes AS SELECT * FROM reports(); GRANT SELECT ON intakes TO PUBLIC`)
+	s.wantRefusal("row-level security may hide rows of table intakes")
+}
+
+func TestPostgreSQLRowSecurityAddedDuringARunIsRefused(t *testing.T) {
+	t.Parallel()
+	_, s := playInPostgres(t, "free", deliverAndRetrieve)
+	store := must(bundle.OpenStore(t.Context(), s.URL.String()))
+	defer store.Close()
+	must(store.Strays(t.Context()))
+	s.sql(hideLaterReports)
+	if _, err := store.Strays(t.Context()); err == nil || !strings.Contains(err.Error(), "row-level security may hide") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestPostgreSQLStandbyIsRefused(t *testing.T) {
+	_, err := bundle.OpenStore(t.Context(), pgtest.Standby(t))
+	if err == nil || !strings.Contains(err.Error(), "it is a standby") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestPostgreSQLMaterializedViewIsRefused(t *testing.T) {
+	t.Parallel()
+	_, s := playInPostgres(t, "free", deliverAndRetrieve)
+	s.sql(`ALTER TABLE intakes RENAME TO theirs; CREATE MATERIALIZED VIEW nightly AS TABLE theirs;
+		CREATE VIEW intakes AS TABLE nightly; GRANT SELECT ON intakes TO PUBLIC`)
+	s.wantRefusal("nightly is a materialized view")
+}
+
+func TestPostgreSQLLogicalReplicaIsRefused(t *testing.T) {
+	t.Parallel()
+	_, source := playInPostgres(t, "free", deliverAndRetrieve)
+	_, replica := playInPostgres(t, "free", deliverAndRetrieve)
+	source.sql(`CREATE PUBLICATION reports FOR TABLE intakes`)
+	replica.sql(`CREATE SUBSCRIPTION reports CONNECTION '` + source.Owner.Config().ConnString() + `'
+		PUBLICATION reports WITH (enabled = false, create_slot = false, slot_name = NONE)`)
+	defer replica.sql(`DROP SUBSCRIPTION reports`)
+	replica.wantRefusal("table intakes is a logical replica")
+	must(source.buildTo(io.Discard))
 }
 
 func TestPostgreSQLIsReadInOneSnapshotBesideAWriter(t *testing.T) {

@@ -66,7 +66,7 @@ func NewFront(config FrontConfig) (*Front, error) {
 func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) { f.handler.ServeHTTP(w, r) }
 
 func (f *Front) route(w http.ResponseWriter, r *http.Request) {
-	guarded, unclear := f.prefixes.cover(r.URL.EscapedPath())
+	guarded, unclear := f.guards(r.URL.EscapedPath())
 	switch {
 	case origin.IsSitePath(r.URL.Path) && (f.site != nil || guarded):
 		f.serveSite(w, r)
@@ -78,6 +78,16 @@ func (f *Front) route(w http.ResponseWriter, r *http.Request) {
 	default:
 		f.servePublic(w, r)
 	}
+}
+
+// guards is [prefixes.cover], and also takes in the other names of a guarded page.
+// A [Folder] needs no such guess, since it knows which file it serves.
+func (f *Front) guards(path string) (bool, error) {
+	guarded, err := f.prefixes.cover(path)
+	if _, isFolder := f.guard.next.(Folder); guarded || isFolder {
+		return guarded, err
+	}
+	return f.prefixes.coverPageAt(path), err
 }
 
 // The guard would ask for a token, which no one can get without these very files.

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log"
@@ -75,7 +76,10 @@ func (p *proxy) rewrite(r *httputil.ProxyRequest) {
 var bodyOverrides = []string{"X-Accel-Redirect", "X-Sendfile", "X-Lighttpd-Send-File"}
 
 func (p *proxy) adapt(answer *http.Response) error {
-	_, public := publicRequest(answer.Request)
+	guarded, public := publicRequest(answer.Request)
+	if public && p.holdsGuardedFile(answer, guarded) {
+		return api.NotFound.Because("the server behind the gateway answered with a guarded file; ask for it by its own name")
+	}
 	for _, name := range bodyOverrides {
 		if !public && answer.Header.Get(name) != "" {
 			return api.ServiceUnavailable.Because("the server behind the gateway answered with %s in place of the content, so the delivery could not be counted", name)
@@ -87,6 +91,18 @@ func (p *proxy) adapt(answer *http.Response) error {
 		}
 	}
 	return nil
+}
+
+// holdsGuardedFile believes a server that says which file it chose for a path, as
+// Apache's MultiViews does when it answers /report with /report.pdf.
+func (p *proxy) holdsGuardedFile(answer *http.Response, guarded prefixes) bool {
+	named := answer.Header.Get("Content-Location")
+	location, err := answer.Request.URL.Parse(named)
+	if named == "" || err != nil || answer.StatusCode >= http.StatusMultipleChoices {
+		return false
+	}
+	location, err = url.Parse(p.publicLocation(location.String()))
+	return err == nil && sameHost(location, p.public) && !guarded.leaveOpen(cmp.Or(location.Path, "/"))
 }
 
 // publicLocation leaves a URL as it is unless the client would be led astray by it.
@@ -117,7 +133,7 @@ func sameHost(a, b *url.URL) bool {
 
 func answerFailure(w http.ResponseWriter, r *http.Request, err error) {
 	switch {
-	case api.ServiceUnavailable.Matches(err):
+	case api.ServiceUnavailable.Matches(err), api.NotFound.Matches(err):
 	case r.Context().Err() != nil:
 		err = unavailable("the server behind the gateway did not answer in time", err)
 	default:

@@ -229,14 +229,35 @@ func TestAnImportThatCannotLearnWhatTheBucketDidSaysSo(t *testing.T) {
 func TestABucketThatIgnoresConditionsIsRefused(t *testing.T) {
 	r := newBucketRig(t, s3test.Plain, 1)
 	r.bucket.Intercept(func(w http.ResponseWriter, request *http.Request, server http.Handler) {
-		if strings.HasSuffix(request.URL.Path, "/probe") {
-			r.bucket.Delete("probe") // the condition is signed, so it cannot be taken off
+		if request.Method != http.MethodPut { // each write gets a bare 200
+			server.ServeHTTP(w, request)
+		} else if !strings.Contains(request.URL.Path, "/probes/") {
+			t.Errorf("%s was written", request.URL.Path)
 		}
-		server.ServeHTTP(w, request)
 	})
 	r.want(frame.ExitUnchecked, "does not honour conditional writes", "import", r.bundles[0])
-	if keys := r.bucket.Keys(""); !slices.Equal(keys, []string{"probe"}) {
-		t.Errorf("the bucket has %q", keys)
+}
+
+func TestACheckGivesTheModeAndPeriodOfABucketsLock(t *testing.T) {
+	r := newBucketRig(t, s3test.Versioned, 1)
+	r.importEach()
+	for _, c := range []struct{ retention, text, json string }{
+		{"<Mode>GOVERNANCE</Mode><Days>1</Days>", "lock of 1 day is in governance mode",
+			`"locked":false,"lock":{"mode":"governance","days":1,"years":0}`},
+		{"<Mode>COMPLIANCE</Mode><Years>7</Years>", "for 7 years; after that, only a head kept elsewhere",
+			`"locked":true,"lock":{"mode":"compliance","days":0,"years":7}`},
+		{"", "does not lock its objects", `"locked":false,"lock":null`},
+	} {
+		r.bucket.Intercept(func(w http.ResponseWriter, request *http.Request, server http.Handler) {
+			if !request.URL.Query().Has("object-lock") {
+				server.ServeHTTP(w, request)
+				return
+			}
+			fmt.Fprintf(w, `<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled>
+				<Rule><DefaultRetention>%s</DefaultRetention></Rule></ObjectLockConfiguration>`, c.retention)
+		})
+		r.want(frame.ExitSound, c.text, "archive", "check")
+		r.want(frame.ExitSound, c.json, "archive", "check", "--json")
 	}
 }
 
@@ -247,7 +268,7 @@ func TestAVersionedBucketOutlastsADeleteAndAnOverwrite(t *testing.T) {
 
 func TestALockedBucketOutlastsADeleteAndAnOverwrite(t *testing.T) {
 	s3test.NeedMinIO(t)
-	tamperWith(newBucketRig(t, s3test.Locked, 1, 2, 3), "the bucket locks its objects")
+	tamperWith(newBucketRig(t, s3test.Locked, 1, 2, 3), "locks its objects in compliance mode, each new one for 1 day")
 }
 
 func tamperWith(r bucketRig, aboutLocks string) {

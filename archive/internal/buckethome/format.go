@@ -18,10 +18,10 @@ import (
 
 // This file is the stored format, which docs/bucket.md describes.
 const (
-	formatName = "odexa-bucket-1"
-	logFolder  = "log/"
-	packFolder = "packs/"
-	probeKey   = "probe"
+	formatName  = "odexa-bucket-1"
+	logFolder   = "log/"
+	packFolder  = "packs/"
+	probePrefix = "probes/"
 
 	// mostEntryBytes is many times the largest write, which stamps a million snapshots.
 	mostEntryBytes = 1 << 30

@@ -253,7 +253,7 @@ func (h *Home) probe(ctx context.Context) error {
 	if h.probed {
 		return nil
 	}
-	err := h.bucket.RequireConditionalWrites(ctx, probeKey, []byte(formatName+"\n"))
+	err := h.bucket.RequireConditionalWrites(ctx, probePrefix, []byte(formatName+"\n"))
 	h.probed = err == nil
 	return err
 }

@@ -42,8 +42,8 @@ func (r *reader) Inspect(depth record.Depth) (record.Inspection, error) {
 	if err != nil {
 		return record.Inspection{}, err
 	}
-	locked, err := r.fetcher.bucket.Locks(r.ctx)
-	return record.Inspection{Faults: faults, WritesLost: len(r.faults) > 0, Locked: &locked}, err
+	lock, err := r.fetcher.bucket.Lock(r.ctx)
+	return record.Inspection{Faults: faults, WritesLost: len(r.faults) > 0, Lock: new(record.Lock(lock))}, err
 }
 
 // tampering names what was done to an object whose first version is still there.

@@ -81,20 +81,34 @@ func (b *Bucket) Server() string { return b.settings.endpoint.String() }
 // Close ends the connections.
 func (b *Bucket) Close() { b.settings.transport.CloseIdleConnections() }
 
-// Locks reports whether each new object is put under Object Lock.
-func (b *Bucket) Locks(ctx context.Context) (locks bool, err error) {
+// Lock is the Object Lock that a bucket puts on each new object. The zero value is none.
+type Lock struct {
+	Mode        string // in lower case
+	Days, Years int    // one of them is set
+}
+
+// Lock asks for the bucket's default retention.
+func (b *Bucket) Lock(ctx context.Context) (lock Lock, err error) {
 	if !b.versioned {
-		return false, nil
+		return Lock{}, nil
 	}
 	err = b.retry(ctx, func(ctx context.Context) error {
-		state, _, period, _, err := b.client.GetObjectLockConfig(ctx, b.bucket)
-		locks = state == "Enabled" && period != nil
+		state, mode, period, unit, err := b.client.GetObjectLockConfig(ctx, b.bucket)
+		if state != "Enabled" || period == nil || *period == 0 {
+			return err
+		}
+		lock.Mode = strings.ToLower(mode.String())
+		if *unit == minio.Years {
+			lock.Years = int(*period)
+		} else {
+			lock.Days = int(*period)
+		}
 		return err
 	})
 	if status := replyOf(err).StatusCode; status == http.StatusNotFound || status == http.StatusNotImplemented {
-		return false, nil
+		return Lock{}, nil
 	}
-	return locks, b.explain(ctx, err, "s3:GetBucketObjectLockConfiguration", "")
+	return lock, b.explain(ctx, err, "s3:GetBucketObjectLockConfiguration", "")
 }
 
 // Object is the first version that a key still has.
@@ -187,17 +201,22 @@ func (b *Bucket) Read(ctx context.Context, object Object, offset, length int64) 
 	return data, b.explain(ctx, err, "s3:GetObject", object.Key)
 }
 
-// put writes an object unless the key has one. The error is the last attempt's own,
-// and unclear says that some attempt may have succeeded unseen.
-func (b *Bucket) put(ctx context.Context, key string, data []byte) (info minio.UploadInfo, unclear bool, err error) {
+// putOnce sends one request to write an object unless the key has one. It reads data from body.
+func (b *Bucket) putOnce(ctx context.Context, key string, data []byte, body io.Reader) (minio.UploadInfo, error) {
 	// Object Lock demands the MD5. The SHA-256 is signed, so the body needs no chunks.
 	md5Sum, sha256Sum := md5.Sum(data), sha256.Sum256(data)
 	options := minio.PutObjectOptions{DisableContentSha256: true, ContentType: "application/octet-stream"}
 	options.SetMatchETagExcept("*")
+	// This one never turns to a multipart upload, which would drop the condition.
+	return b.client.PutObject(ctx, b.bucket, b.prefix+key, body, int64(len(data)),
+		base64.StdEncoding.EncodeToString(md5Sum[:]), hex.EncodeToString(sha256Sum[:]), options)
+}
+
+// put writes an object unless the key has one. The error is the last attempt's own,
+// and unclear says that some attempt may have succeeded unseen.
+func (b *Bucket) put(ctx context.Context, key string, data []byte) (info minio.UploadInfo, unclear bool, err error) {
 	err = b.retry(ctx, func(ctx context.Context) (err error) {
-		// This one never turns to a multipart upload, which would drop the condition.
-		info, err = b.client.PutObject(ctx, b.bucket, b.prefix+key, bytes.NewReader(data), int64(len(data)),
-			base64.StdEncoding.EncodeToString(md5Sum[:]), hex.EncodeToString(sha256Sum[:]), options)
+		info, err = b.putOnce(ctx, key, data, bytes.NewReader(data))
 		unclear = unclear || err != nil && mayPass(err)
 		return err
 	})
@@ -239,23 +258,4 @@ func (b *Bucket) holds(ctx context.Context, object Object, data []byte) (bool, e
 	}
 	stored, err := b.Read(ctx, object, 0, object.Size)
 	return err == nil && bytes.Equal(stored, data), err
-}
-
-// RequireConditionalWrites writes an object until the server refuses. Some accept
-// the condition and ignore it, and there one importer would overwrite another.
-func (b *Bucket) RequireConditionalWrites(ctx context.Context, key string, data []byte) error {
-	for range 2 {
-		_, _, err := b.put(ctx, key, data)
-		if isTaken(err) {
-			return nil
-		}
-		if replyOf(err).StatusCode == http.StatusNotImplemented {
-			break
-		}
-		if err != nil {
-			return b.explain(ctx, err, "s3:PutObject", key)
-		}
-	}
-	const message = "%s does not honour conditional writes (If-None-Match), so two imports could overwrite each other; nothing was imported; use another server, or a file"
-	return fmt.Errorf(message, b.Server())
 }

@@ -218,7 +218,7 @@ func TestADenialNamesThePermission(t *testing.T) {
 	wantError(t, err, "permission s3:ListBucketVersions")
 	_, err = b.Read(ctx, Object{Key: "key", Size: 1, version: "v"}, 0, 1)
 	wantError(t, err, "permission s3:GetObjectVersion")
-	_, err = b.Locks(ctx)
+	_, err = b.Lock(ctx)
 	wantError(t, err, "permission s3:GetBucketObjectLockConfiguration")
 	if requests.Load() != 7 {
 		t.Errorf("it made %d requests", requests.Load())

@@ -148,8 +148,8 @@ type Inspection struct {
 	Faults wire.Faults
 	// WritesLost says that whole writes are gone, so that no row tells what they held.
 	WritesLost bool
-	// Locked says whether a bucket locks its objects. It is nil for a file.
-	Locked *bool
+	// Lock is nil for a file.
+	Lock *Lock
 }
 
 // Writer is one transaction. Its reads show what it has appended.

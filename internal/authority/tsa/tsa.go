@@ -4,6 +4,7 @@ package tsa
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto"
 	"crypto/rand"
@@ -11,8 +12,10 @@ import (
 	"fmt"
 	"io"
 	"math/big"
+	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/digitorus/timestamp"
@@ -46,6 +49,27 @@ func ParseURL(text string) (*url.URL, error) {
 	return address, nil
 }
 
+// Address is [ParseURL], but refuses an address to which the password would cross a network unencrypted.
+func (a Authority) Address() (*url.URL, error) {
+	address, err := ParseURL(a.URL)
+	if err != nil {
+		return nil, err
+	}
+	if a.sendsPlainPassword(address) && !isLoopback(address.Hostname()) {
+		return nil, fmt.Errorf("the password would go to %s unencrypted; use https://, or give no password", address.Host)
+	}
+	return address, nil
+}
+
+func (a Authority) sendsPlainPassword(address *url.URL) bool {
+	_, inURL := address.User.Password()
+	return address.Scheme == "http" && (a.Password != "" || inURL)
+}
+
+func isLoopback(host string) bool {
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}
+
 // ErrNonePinned is the error of [CheckPinned].
 var ErrNonePinned = errors.New("the trust file pins no timestamp authority, so no reply could be trusted; pin the authority's certificate with `odexa-evidence trust tsa CERT`")
 
@@ -60,7 +84,7 @@ func CheckPinned(anchors *rules.Anchors) error {
 // Request has one digest stamped, in one request with a nonce. A reply that is
 // not a sound and trusted answer to that request is an error.
 func Request(ctx context.Context, authority Authority, anchors *rules.Anchors, digest wire.Digest) ([]byte, stamp.Result, error) {
-	address, err := ParseURL(authority.URL)
+	address, err := authority.Address()
 	if err != nil {
 		return nil, stamp.Result{}, err
 	}
@@ -123,13 +147,7 @@ func (a Authority) post(ctx context.Context, address *url.URL, query []byte) ([]
 	if a.Password != "" {
 		request.SetBasicAuth(address.User.Username(), a.Password)
 	}
-	var client http.Client
-	if a.Client != nil {
-		client = *a.Client
-	}
-	// A redirect could take the password elsewhere, and most would drop the query.
-	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	response, err := client.Do(request)
+	response, err := a.clientFor(address).Do(request)
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}
@@ -141,6 +159,24 @@ func (a Authority) post(ctx context.Context, address *url.URL, query []byte) ([]
 		return nil, statusError(response)
 	}
 	return io.ReadAll(io.LimitReader(response.Body, stamp.MaxBytes+1))
+}
+
+// clientFor returns a client that takes the password nowhere but to address.
+func (a Authority) clientFor(address *url.URL) *http.Client {
+	var client http.Client
+	if a.Client != nil {
+		client = *a.Client
+	}
+	// A redirect could take the password elsewhere, and most would drop the query.
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	transport, ok := cmp.Or(client.Transport, http.DefaultTransport).(*http.Transport)
+	if ok && a.sendsPlainPassword(address) {
+		direct := transport.Clone()
+		direct.Proxy = nil // it would read the password, and may be on another host
+		direct.DisableKeepAlives = true
+		client.Transport = direct
+	}
+	return &client
 }
 
 func statusError(response *http.Response) error {

@@ -27,18 +27,11 @@ func TSA(c *frame.Call) (stamp.Authority, error) {
 	if err := c.Require("tsa"); err != nil {
 		return stamp.Authority{}, err
 	}
-	address, err := tsa.ParseURL(c.String("tsa"))
+	named := tsa.Authority{URL: c.String("tsa"), Password: os.Getenv(tsaPasswordVariable)}
+	_, err := named.Address()
 	if err != nil {
 		return stamp.Authority{}, c.UsageError("--tsa: %v", err)
 	}
-	client, err := authority.NewClient(c.String("ca"))
-	if err != nil {
-		return stamp.Authority{}, err
-	}
-	password := os.Getenv(tsaPasswordVariable)
-	_, passwordInURL := address.User.Password()
-	if address.Scheme == "http" && (password != "" || passwordInURL) {
-		c.Warn("warning: the password goes to %s unencrypted; use https:// if the authority offers it", address.Host)
-	}
-	return stamp.Authority{URL: address.String(), Client: client, Password: password}, nil
+	named.Client, err = authority.NewClient(c.String("ca"))
+	return stamp.Authority(named), err
 }

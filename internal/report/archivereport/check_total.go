@@ -25,6 +25,7 @@ type ArchiveTotal struct {
 	Part     *string             `json:"part"`
 	Kept     *archive.KeptReport `json:"kept"`
 	Locked   *bool               `json:"locked"`
+	Lock     *archive.Lock       `json:"lock"`
 	Verdict  archive.Verdict     `json:"verdict"`
 	Faults   wire.Faults         `json:"faults"`
 	Error    *string             `json:"error"` // always null: a check that fails prints only faults and error
@@ -36,7 +37,8 @@ type ArchiveTotal struct {
 func NewArchiveTotal(name string, found *archive.Report, options archive.CheckOptions) *ArchiveTotal {
 	t := &ArchiveTotal{
 		Archive: name, Intact: found.Intact(), Totals: found.Totals, SetAside: found.SetAside, Imports: found.Imports,
-		Partial: found.Partial, Kept: found.Kept, Locked: found.Locked, Verdict: found.Verdict(), Faults: found.Faults,
+		Partial: found.Partial, Kept: found.Kept, Locked: found.Locked, Lock: found.Lock,
+		Verdict: found.Verdict(), Faults: found.Faults,
 	}
 	if found.Head != "" {
 		t.Head = &found.Head
@@ -128,15 +130,29 @@ func (t *ArchiveTotal) notes() (lines []string) {
 	if t.SetAside > 0 {
 		lines = append(lines, "repairs have set aside "+report.Count(t.SetAside, "damaged row")+"; the table set_aside says when")
 	}
-	if t.Locked != nil && *t.Locked {
-		lines = append(lines, "the bucket locks its objects")
-	} else if t.Locked != nil {
-		lines = append(lines, "the bucket does not lock its objects, so only a head kept elsewhere shows a removal")
+	if t.Locked != nil {
+		lines = append(lines, t.lockInWords()+" only a head kept elsewhere shows a removal")
 	}
 	if t.Head != nil {
 		lines = append(lines, "head "+*t.Head)
 	}
 	return lines
+}
+
+// lockInWords begins the sentence that says when a head is needed.
+func (t *ArchiveTotal) lockInWords() string {
+	if t.Lock == nil {
+		return "the bucket does not lock its objects, so"
+	}
+	period := report.Count(t.Lock.Days, "day")
+	if t.Lock.Years > 0 {
+		period = report.Count(t.Lock.Years, "year")
+	}
+	if *t.Locked {
+		return "the bucket locks its objects in compliance mode, each new one for " + period + "; after that,"
+	}
+	const bypassable = "the bucket's lock of %s is in %s mode, which a user can be allowed to bypass, so"
+	return fmt.Sprintf(bypassable, period, t.Lock.Mode)
 }
 
 func (t *ArchiveTotal) omissions() []archive.Omission {

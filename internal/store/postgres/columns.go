@@ -53,22 +53,13 @@ var evidenceTables = []table{
 
 // checkTables refuses, before any export, what would otherwise look like faulty
 // evidence, or like none.
-func checkTables(ctx context.Context, db *sql.DB) error {
-	tx, err := db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback()
-	// The server then refuses a query from which a policy could hide rows, through any view.
-	if _, err := tx.ExecContext(ctx, `SET LOCAL row_security = off`); err != nil {
-		return err
-	}
+func checkTables(ctx context.Context, tx *sql.Tx) error {
 	for _, t := range evidenceTables {
 		if err := t.checkTypes(ctx, tx); err != nil {
 			return err
 		}
 	}
-	return nil
+	return refuseCopies(ctx, tx)
 }
 
 func (t table) checkTypes(ctx context.Context, tx *sql.Tx) error {
@@ -117,8 +108,8 @@ func (t table) explain(err error) error {
 	advice := "`odexa-evidence store schema postgres` prints the tables"
 	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
 		switch {
-		case failure.Routine == "check_enable_rls":
-			return fmt.Errorf("row-level security may hide rows of table %s from this user; give the user BYPASSRLS, or choose the rows in a view", t.name)
+		case isRowSecurity(err):
+			return rowSecurityError(t.name)
 		case failure.Code == insufficientPrivilege:
 			advice = "this user needs SELECT on it"
 		case failure.Code == undefinedTable:

@@ -53,8 +53,14 @@ func (s *source) check(ctx context.Context) error {
 	if err := s.db.PingContext(ctx); err != nil {
 		return s.connectionError(err)
 	}
-	if err := checkTables(ctx, s.db); err != nil {
-		return fmt.Errorf("cannot use the store %s: %w", s.name, err)
+	err := s.transact(ctx, func(tx *sql.Tx) error {
+		if err := checkTables(ctx, tx); err != nil {
+			return s.unusable(err)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	return s.Read(ctx, func(r *tables.Reader) error {
 		marker, err := r.Marker()
@@ -79,6 +85,11 @@ func (s *source) Kind() tables.Kind { return s.kind }
 func (s *source) Close() error      { return s.db.Close() }
 
 func (s *source) Read(ctx context.Context, read func(*tables.Reader) error) error {
+	return s.transact(ctx, func(tx *sql.Tx) error { return read(tables.NewReader(ctx, tx, tables.PostgreSQL)) })
+}
+
+// transact runs use on one snapshot, in which the server hides no row in silence.
+func (s *source) transact(ctx context.Context, use func(*sql.Tx) error) error {
 	// At the default level each query would see the rows committed since the last.
 	tx, err := s.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
 	if err != nil {
@@ -86,5 +97,16 @@ func (s *source) Read(ctx context.Context, read func(*tables.Reader) error) erro
 	}
 	// There is nothing to commit, and a connection lost after the last row changes no result.
 	defer tx.Rollback()
-	return read(tables.NewReader(ctx, tx, tables.PostgreSQL))
+	if err := requireAllRows(ctx, tx); err != nil {
+		return s.unusable(err)
+	}
+	err = use(tx)
+	if failed, ok := errors.AsType[*tables.ReadError](err); ok && isRowSecurity(failed) {
+		return s.unusable(rowSecurityError(failed.Table))
+	}
+	return err
+}
+
+func (s *source) unusable(err error) error {
+	return fmt.Errorf("cannot use the store %s: %w", s.name, err)
 }

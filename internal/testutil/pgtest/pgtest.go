@@ -60,6 +60,16 @@ func Need(t *testing.T) {
 	}
 }
 
+// Standby returns the URL of a server in recovery, and skips a test if there is none.
+func Standby(t *testing.T) string {
+	t.Helper()
+	address := os.Getenv(ServerVariable + "_STANDBY")
+	if address == "" {
+		t.Skip("needs a standby: run it under scripts/with-postgres")
+	}
+	return address
+}
+
 // Copy makes a database with the evidence rows of a SQLite store.
 func Copy(ctx context.Context, sqlitePath string) (*Database, error) {
 	address, err := url.Parse(os.Getenv(ServerVariable))

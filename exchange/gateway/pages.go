@@ -1,0 +1,42 @@
+package gateway
+
+import (
+	"slices"
+	"strings"
+)
+
+// pageExtensions are those that servers are commonly set to add to a path.
+var pageExtensions = []segment{".html", ".htm", ".xhtml", ".shtml", ".php", ".asp", ".aspx", ".jsp"}
+
+// coverPageAt reports whether a server might answer a percent-encoded path with a
+// guarded file of a longer name: /report with /report.html, or /docs/ with /docs/index.html.
+func (all prefixes) coverPageAt(path string) bool {
+	segments, err := segmentsOf(path)
+	if err != nil {
+		return false // cover refuses such a path
+	}
+	segments = named(segments)
+	return slices.ContainsFunc(all, func(p prefix) bool { return p.coversPageAt(segments) })
+}
+
+func (p prefix) coversPageAt(path []segment) bool {
+	depth := len(p.folders)
+	if len(path) < depth || !slices.EqualFunc(path[:depth], p.folders, segment.mayBe) {
+		return false
+	}
+	switch len(path) - depth {
+	case 0:
+		// A prefix such as /de is not meant for IIS's default.htm.
+		return p.coversPage("index") || strings.HasPrefix(string(p.rest), "default") && p.coversPage("default")
+	case 1:
+		return p.coversPage(segment(path[depth].name()))
+	}
+	return false
+}
+
+// coversPage takes the name, less its extension, of a page in the prefix's last folder.
+func (p prefix) coversPage(name segment) bool {
+	return slices.ContainsFunc(pageExtensions, func(extension segment) bool {
+		return (name + extension).mayBeginWith(p.rest)
+	})
+}
