@@ -131,12 +131,14 @@ type arrivals struct {
 	numbers map[int64]bool
 	// earliest has, by subject, when its oldest new snapshot was taken.
 	earliest map[int64]wire.Time
+	// news is of the last family that needed it.
+	news *familyNews
 }
 
-func (n arrivals) isNew(summary *record.Summary) bool { return n.numbers[summary.Number] }
+func (n *arrivals) isNew(summary *record.Summary) bool { return n.numbers[summary.Number] }
 
-func arrivalsSince(rows record.Reader, since Since) (arrivals, error) {
-	n := arrivals{map[int64]bool{}, map[int64]wire.Time{}}
+func arrivalsSince(rows record.Reader, since Since) (*arrivals, error) {
+	n := &arrivals{numbers: map[int64]bool{}, earliest: map[int64]wire.Time{}}
 	first, err := firstSince(rows, since)
 	if err != nil {
 		return n, err
@@ -188,7 +190,7 @@ func firstImportedFrom(rows record.Reader, from time.Time) (int64, error) {
 	return first, err
 }
 
-func (n arrivals) changesOf(one *surveyed) ([]Change, error) {
+func (n *arrivals) changesOf(one *surveyed) ([]Change, error) {
 	from := record.Newest
 	for _, subject := range one.family.subjects {
 		from = min(from, cmp.Or(n.earliest[subject.ID], from))
@@ -196,15 +198,10 @@ func (n arrivals) changesOf(one *surveyed) ([]Change, error) {
 	if from == record.Newest {
 		return nil, nil
 	}
-	// In one history, the snapshot before the new ones tells what was known.
-	if len(one.divergences) > 0 {
-		from = 0
-	}
-	summaries, err := one.family.summariesAround(one.q.rows, from)
+	c, err := n.newSearch(one, from)
 	if err != nil {
 		return nil, err
 	}
-	c := &changeSearch{surveyed: one, arrivals: n, summaries: summaries}
 	departures, err := c.newDepartures()
 	if err != nil {
 		return nil, err
@@ -216,8 +213,27 @@ func (n arrivals) changesOf(one *surveyed) ([]Change, error) {
 // changeSearch looks for one agreement's changes.
 type changeSearch struct {
 	*surveyed
-	arrivals
+	isNew     func(*record.Summary) bool
 	summaries []*record.Summary // of its family, by age
+	news      *familyNews       // nil if the agreement has one history
+	views     map[wire.Digest]*view
+}
+
+// newSearch takes the time of the family's oldest new snapshot.
+func (n *arrivals) newSearch(one *surveyed, from wire.Time) (c *changeSearch, err error) {
+	c = &changeSearch{surveyed: one, isNew: n.isNew}
+	c.views = map[wire.Digest]*view{one.newest.Snapshot: one.newest, one.view.Snapshot: one.view}
+	if len(one.divergences) == 0 {
+		// In one history, the snapshot before the new ones tells what was known.
+		c.summaries, err = one.family.summariesAround(one.q.rows, from)
+		return c, err
+	}
+	c.news, err = n.newsOf(one.q, one.family)
+	if err != nil {
+		return nil, err
+	}
+	c.summaries = c.news.summaries
+	return c, nil
 }
 
 func changeIn(v *view, class, kind string) Change {
@@ -228,12 +244,10 @@ func changeIn(v *view, class, kind string) Change {
 	}
 }
 
-// viewOf reuses the views that the survey has made.
-func (c *changeSearch) viewOf(summary *record.Summary) (*view, error) {
-	for _, v := range []*view{c.view, c.newest} {
-		if v.Snapshot == summary.Snapshot {
-			return v, nil
-		}
+// viewOf makes each view once.
+func (c *changeSearch) viewOf(summary *record.Summary) (v *view, err error) {
+	if c.views[summary.Snapshot] == nil {
+		c.views[summary.Snapshot], err = c.q.view(c.family.subjectOf(summary), summary)
 	}
-	return c.q.view(c.family.subjectOf(summary), summary)
+	return c.views[summary.Snapshot], err
 }

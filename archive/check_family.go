@@ -108,7 +108,7 @@ func (f *familyCheck) resultOf(id string) *Checked {
 
 func (f *familyCheck) verifyAndCompare() error {
 	anyVerified := slices.ContainsFunc(f.summaries, f.isToBeVerified)
-	history := newWalk(f.known)
+	history := newWalk(f.files)
 	for _, summary := range f.summaries {
 		result := f.skipped(summary)
 		var s *shelf.Snapshot
@@ -121,7 +121,7 @@ func (f *familyCheck) verifyAndCompare() error {
 			s, err = f.files.Snapshot(summary.Snapshot)
 		}
 		if s != nil && err == nil {
-			err = history.add(newTrail(s), summary.Number)
+			err = history.add(s, summary)
 		}
 		// A verified snapshot's damage has been named.
 		if wire.IsVerdict(err) && !f.wholly {
@@ -135,7 +135,11 @@ func (f *familyCheck) verifyAndCompare() error {
 	if !anyVerified {
 		return nil
 	}
-	return f.noteDivergences(history.result())
+	found, err := history.divergences(f.known)
+	if err != nil {
+		return err
+	}
+	return f.noteDivergences(found)
 }
 
 // noteDivergences takes those among f.summaries. If only recent imports are

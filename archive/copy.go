@@ -19,6 +19,8 @@ type CopyOptions struct {
 	KeepUntrusted bool
 	// ReferenceCrypto is as in [verify.Options].
 	ReferenceCrypto bool
+	// Known is as in [CheckOptions], for forks and rollbacks alone.
+	Known []string
 }
 
 // Copied is the result of [Archive.Copy].
@@ -28,6 +30,10 @@ type Copied struct {
 	Untrusted int `json:"untrusted"` // among the added
 	Departing int `json:"departing"` // among the added, those that fork from or roll back another
 	Stamps    int `json:"stamps"`    // added
+	// Merged says that the other archive had snapshots already.
+	Merged bool `json:"merged"`
+	// Divergences has the forks and rollbacks that the other archive did not show before.
+	Divergences []CopiedDivergence `json:"divergences"`
 	// Left has each snapshot that could not be taken whole.
 	Left []Left `json:"left"`
 	// Missing counts the imports of which the source has no trace but a gap in its chain.
@@ -61,11 +67,14 @@ type Left struct {
 // one's order, so that a new archive ends with the same head. It carries on after
 // damage. After an error the other archive has some of the snapshots, each whole.
 func (a *Archive) Copy(ctx context.Context, to *Archive, roots *trust.Roots, options CopyOptions) (*Copied, error) {
-	k, err := a.newCheck(ctx, roots, CheckOptions{ReferenceCrypto: options.ReferenceCrypto})
+	k, err := a.newCheck(ctx, roots, CheckOptions{ReferenceCrypto: options.ReferenceCrypto, Known: options.Known})
 	if err != nil {
 		return nil, err
 	}
-	c := &copying{check: k, to: to, keepUntrusted: options.KeepUntrusted, files: shelf.New(k.rows), passed: map[int64]Status{}, lineages: map[string]sizedLineage{}}
+	c := &copying{
+		check: k, to: to, keepUntrusted: options.KeepUntrusted, files: shelf.New(k.rows),
+		passed: map[int64]Status{}, departing: map[int64]bool{}, lineages: map[string]sizedLineage{},
+	}
 	if _, err := to.Create(ctx); err != nil {
 		return nil, err
 	}
@@ -73,6 +82,11 @@ func (a *Archive) Copy(ctx context.Context, to *Archive, roots *trust.Roots, opt
 	if err != nil {
 		return nil, err
 	}
+	before, _, err := c.target.Last()
+	if err != nil {
+		return nil, err
+	}
+	c.Merged = before.Number > 0
 	if err := c.verifyWhatIsLacking(); err != nil {
 		return nil, err
 	}
@@ -84,6 +98,9 @@ func (a *Archive) Copy(ctx context.Context, to *Archive, roots *trust.Roots, opt
 	}
 	written, err := to.read(ctx, record.ReadOptions{})
 	if err != nil {
+		return nil, err
+	}
+	if err := c.noteDivergences(written, before.Number); err != nil {
 		return nil, err
 	}
 	last, _, err := written.Last()
@@ -101,6 +118,8 @@ type copying struct {
 	files         *shelf.Shelf
 	// passed has, by import, the snapshots whose evidence and derived rows were both verified.
 	passed map[int64]Status
+	// departing has the subjects of the added snapshots that fork from or roll back another.
+	departing map[int64]bool
 
 	lineages     map[string]sizedLineage
 	lineageBytes int64
@@ -250,7 +269,10 @@ func (c *copying) commit() error {
 		c.Repaired = c.Repaired || result.Repaired || outcome.Mended
 		if c.waiting[i].derivation != nil {
 			c.Added++
-			c.Departing += min(len(result.Divergences), 1)
+		}
+		if len(result.Divergences) > 0 {
+			c.Departing++
+			c.departing[c.waiting[i].subject.ID] = true
 		}
 	}
 	c.waiting, c.weight = nil, 0

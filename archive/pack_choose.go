@@ -83,6 +83,12 @@ func (p *packing) choose(q *inquiry, f *family) error {
 	if err != nil {
 		return err
 	}
+	if len(divergences) > 0 {
+		divergences, err = newestProofs(q, f, summaries)
+	}
+	if err != nil {
+		return err
+	}
 	ownSummaries := slices.DeleteFunc(slices.Clone(summaries), func(s *record.Summary) bool { return !slices.Contains(own.subjects, f.subjectOf(s)) })
 
 	chosen := familyChoice{packing: p, family: f, summaries: summaries, divergences: divergences, entries: map[string]*packEntry{}}
@@ -112,6 +118,31 @@ func (p *packing) choose(q *inquiry, f *family) error {
 		}
 	}
 	return nil
+}
+
+// newestProofs lists a family's forks and rollbacks, each fork by the newest
+// trusted snapshot of each side. So a pack has all that either side admits.
+func newestProofs(q *inquiry, f *family, summaries []*record.Summary) (proofs []Divergence, err error) {
+	refused := map[*record.Summary]bool{}
+	for _, summary := range summaries {
+		v, err := q.view(f.subjectOf(summary), summary)
+		if err != nil {
+			return nil, err
+		}
+		refused[summary] = v.trust == Untrusted
+	}
+	w, err := walkHistory(q.files, summaries)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range w.splits {
+		proof, err := w.newestProof(s, func(summary *record.Summary) bool { return refused[summary] })
+		if err := q.note(err); err != nil {
+			return nil, err
+		}
+		proofs = append(proofs, proof)
+	}
+	return proofs, nil
 }
 
 // wants applies the filter's dates and verdicts.

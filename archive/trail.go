@@ -3,6 +3,8 @@ package archive
 import (
 	"bytes"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
@@ -10,20 +12,70 @@ import (
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
-// trail is a stored snapshot, ready to be compared.
+// trail is a stored snapshot, ready to be compared. It keeps what it has read,
+// since the tip of a branch is compared many times.
 type trail struct {
 	*shelf.Snapshot
-	// lastHashed is the last segment hashed of each log. Neighbours in time mostly
-	// need the same one.
-	lastHashed map[wire.Section]hashedSegment
+	receipt wire.Digest // zero until it is needed
+	// hashed and parsed have the line digests of the segments that were needed.
+	hashed, parsed map[wire.Place][]wire.Digest
 }
 
-type hashedSegment struct {
-	number int
-	lines  []wire.Digest
+func newTrail(s *shelf.Snapshot) *trail {
+	return &trail{Snapshot: s, hashed: map[wire.Place][]wire.Digest{}, parsed: map[wire.Place][]wire.Digest{}}
 }
 
-func newTrail(s *shelf.Snapshot) *trail { return &trail{s, map[wire.Section]hashedSegment{}} }
+func (t *trail) isRelated(other *trail) bool { return history.Related(t.Body, other.Body) }
+
+// comparer compares any two related snapshots, each pair once.
+type comparer struct {
+	files   *shelf.Shelf
+	trails  *simplelru.LRU[wire.Digest, *trail]
+	results map[[2]wire.Digest]*Divergence
+}
+
+func newComparer(files *shelf.Shelf) *comparer {
+	const mostTrails = 256
+	trails, _ := simplelru.NewLRU[wire.Digest, *trail](mostTrails, nil)
+	return &comparer{files, trails, map[[2]wire.Digest]*Divergence{}}
+}
+
+// compare takes them in either order, and returns nil if they are consistent.
+func (c *comparer) compare(a, b *record.Summary) (*Divergence, error) {
+	if record.ByAge(a, b) > 0 {
+		a, b = b, a
+	}
+	pair := [2]wire.Digest{a.Snapshot, b.Snapshot}
+	if d, compared := c.results[pair]; compared {
+		return d, nil
+	}
+	earlier, err := c.trail(a.Snapshot)
+	if err != nil {
+		return nil, err
+	}
+	later, err := c.trail(b.Snapshot)
+	if err != nil {
+		return nil, err
+	}
+	d, err := diverge(earlier, later)
+	if err == nil {
+		c.results[pair] = d
+	}
+	return d, err
+}
+
+func (c *comparer) trail(id wire.Digest) (*trail, error) {
+	if t, ok := c.trails.Get(id); ok {
+		return t, nil
+	}
+	s, err := c.files.Snapshot(id)
+	if err != nil {
+		return nil, err
+	}
+	t := newTrail(s)
+	c.trails.Add(id, t)
+	return t, nil
+}
 
 // extends reports whether a later snapshot has the very bytes of an earlier one's
 // receipt and logs, and perhaps more lines. It is the usual way to be consistent,
@@ -68,40 +120,56 @@ func diverge(earlier, later *trail) (*Divergence, error) {
 func compareBy(earlier, later *trail, lines func(*trail, wire.Section, int) ([]wire.Digest, error)) (history.Result, error) {
 	var trails []history.Trail
 	for _, t := range []*trail{earlier, later} {
-		token, err := t.File(wire.ReceiptPath)
-		if err != nil {
+		if err := t.readReceipt(); err != nil {
 			return history.Result{}, err
 		}
-		receipt, err := wire.ParseEnvelope(string(token))
-		if err != nil {
-			return history.Result{}, record.Lost(wire.ReceiptPath)
-		}
-		trails = append(trails, history.Trail{Manifest: t.Body, Receipt: receipt.Digest, Lines: func(log wire.Section, number int) ([]wire.Digest, error) {
+		trails = append(trails, history.Trail{Manifest: t.Body, Receipt: t.receipt, Lines: func(log wire.Section, number int) ([]wire.Digest, error) {
 			return lines(t, log, number)
 		}})
 	}
 	return history.Compare(trails[0], trails[1])
 }
 
+func (t *trail) readReceipt() error {
+	if t.receipt != (wire.Digest{}) {
+		return nil
+	}
+	token, err := t.File(wire.ReceiptPath)
+	if err != nil {
+		return err
+	}
+	receipt, err := wire.ParseEnvelope(string(token))
+	if err != nil {
+		return record.Lost(wire.ReceiptPath)
+	}
+	t.receipt = receipt.Digest
+	return nil
+}
+
 // bytesOfLines takes two lines to be the same only if their bytes are.
 func (t *trail) bytesOfLines(log wire.Section, number int) ([]wire.Digest, error) {
-	if t.lastHashed[log].number == number {
-		return t.lastHashed[log].lines, nil
+	place := wire.Place{Section: log, Number: number}
+	if lines, ok := t.hashed[place]; ok {
+		return lines, nil
 	}
 	segment, err := t.File(log.Path(number))
 	if err != nil {
 		return nil, err
 	}
-	hashed := hashedSegment{number: number}
+	var lines []wire.Digest
 	for line := range bytes.Lines(segment) {
-		hashed.lines = append(hashed.lines, wire.DigestOf(line))
+		lines = append(lines, wire.DigestOf(line))
 	}
-	t.lastHashed[log] = hashed
-	return hashed.lines, nil
+	t.hashed[place] = lines
+	return lines, nil
 }
 
 // recordsOfLines is the format's rule, under which a line may be signed or spaced anew.
 func (t *trail) recordsOfLines(log wire.Section, number int) ([]wire.Digest, error) {
+	place := wire.Place{Section: log, Number: number}
+	if lines, ok := t.parsed[place]; ok {
+		return lines, nil
+	}
 	segment, err := t.File(log.Path(number))
 	if err != nil {
 		return nil, err
@@ -110,5 +178,6 @@ func (t *trail) recordsOfLines(log wire.Section, number int) ([]wire.Digest, err
 	if err != nil {
 		return nil, record.Lost(log.Path(number))
 	}
+	t.parsed[place] = lines
 	return lines, nil
 }

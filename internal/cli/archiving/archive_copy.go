@@ -17,11 +17,12 @@ func archiveCopyCommand() *cli.Command {
 		Name:  "copy",
 		Usage: "verify and add to another archive what it lacks of this one",
 		About: "It is the backup, the merge of two archives, the compaction of an old one and the\nway out of damage. A new archive ends with the same head. It names each snapshot\n" +
-			"that it could not take, and then exits 1.",
+			"that it could not take, and then exits 1. A fork or a rollback that is new to an archive\nwith snapshots in it is copied, and exits 3.",
 		Examples: []string{"archive copy --archive evidence.db --to backup.db", "archive copy --archive evidence.db --to s3://acme-evidence/nightly"},
 		Flags: []cli.Flag{
 			frame.PathOrURLFlag("to", "the archive to add to, a `DB` or s3://BUCKET/PREFIX; it is created if need be"), frame.TrustFlag(),
 			frame.SwitchFlag("keep-untrusted", "also take snapshots that are intact, but that the trust file refuses"), inputs.ReferenceFlag(),
+			knownFlag("fork or rollback"),
 		},
 		Required: []string{"to"},
 	}, runArchiveCopy)
@@ -38,12 +39,17 @@ func runArchiveCopy(c *frame.Call, from *archive.Archive) error {
 	if err != nil {
 		return err
 	}
+	options := archive.CopyOptions{KeepUntrusted: c.Bool("keep-untrusted"), ReferenceCrypto: c.Bool("reference-crypto")}
+	options.Known, err = readKnownIDs(c)
+	if err != nil {
+		return err
+	}
 	to, err := archive.OpenOrCreate(c.Ctx(), c.String("to"))
 	if err != nil {
 		return err
 	}
 	defer to.Close()
-	copied, err := from.Copy(c.Ctx(), to, roots, archive.CopyOptions{KeepUntrusted: c.Bool("keep-untrusted"), ReferenceCrypto: c.Bool("reference-crypto")})
+	copied, err := from.Copy(c.Ctx(), to, roots, options)
 	if err != nil {
 		return err
 	}
@@ -51,6 +57,9 @@ func runArchiveCopy(c *frame.Call, from *archive.Archive) error {
 		tellOfUpgrade(c, c.String("to"))
 	}
 	c.Result(copied, func(w io.Writer) { archivereport.Copied(w, c.String("archive"), c.String("to"), copied) })
+	if copied.Flagged() {
+		c.Raise(frame.ExitFlagged)
+	}
 	if !copied.Complete() {
 		c.Raise(frame.ExitFault)
 	}

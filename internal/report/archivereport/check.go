@@ -69,7 +69,7 @@ func (c *CheckedSnapshot) WriteText(w io.Writer) {
 		lines = append(lines, "by today's trust file, "+report.Count(keys, "key")+" signed after withdrawal; `metrics --archive` gives the records")
 	}
 	for _, d := range c.Divergences {
-		lines = append(lines, divergenceLines(c.Archive, d)...)
+		lines = append(lines, divergenceLines(c.Archive, d, d.Later)...)
 	}
 	indented(w, append(lines, c.FailOn...))
 }

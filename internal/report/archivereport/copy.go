@@ -19,12 +19,19 @@ func Copied(w io.Writer, from, to string, copied *archive.Copied) {
 		report.Faults(w, left.Faults)
 	}
 	label := report.Paint(w, report.Good, "OK")
+	if copied.Flagged() {
+		label = report.Paint(w, report.Warning, "FLAG")
+	}
 	if !copied.Complete() {
 		label = report.Paint(w, report.Bad, "FAIL")
 	}
 	fmt.Fprintf(w, "%s %s: added %s and %s; %s already there, %s left behind\n", label, report.Plain(to),
 		report.Count(copied.Added, "snapshot"), report.Count(copied.Stamps, "stamp"), report.Number(copied.Already), report.Number(len(copied.Left)+copied.Missing))
 	indented(w, copyNotes(from, to, copied))
+	for _, d := range copied.Divergences {
+		fmt.Fprintf(w, "agreement %q of %s\n", d.AgreementID, report.Plain(d.Origin))
+		indented(w, divergenceLines(to, d.Divergence, d.Later))
+	}
 	if len(copied.Damage) > 0 {
 		fmt.Fprintf(w, "%s is damaged:\n", report.Plain(from))
 		report.Faults(w, copied.Damage)

@@ -51,7 +51,11 @@ func AddImport(v *report.Verdict, path string, imported *archive.Imported) {
 		}
 	}
 	v.History = new(history.Relation(proof.Relation))
-	lines := divergenceLines(path, proof)
+	toAcknowledge := proof.Later
+	if imported.Added {
+		toAcknowledge = imported.Evidence.SnapshotID()
+	}
+	lines := divergenceLines(path, proof, toAcknowledge)
 	if more := len(imported.Divergences) - 1; more > 0 {
 		lines = append(lines, "  it also departs from "+report.Count(more, "other snapshot")+"; see `archive conflicts`")
 	}
@@ -65,14 +69,19 @@ func AddImport(v *report.Verdict, path string, imported *archive.Imported) {
 // shortID is enough of a snapshot id to name it in any archive.
 func shortID(id string) string { return strings.TrimPrefix(id, "sha256:")[:16] }
 
-func divergenceLines(path string, d archive.Divergence) []string {
+// divergenceLines takes the one of the two ids that --known should have.
+func divergenceLines(path string, d archive.Divergence, toAcknowledge string) []string {
 	heading := fmt.Sprintf("history: %s; the two part at %s", d.Relation, report.Place(wire.Fault{Member: d.Member, Line: d.Line}))
 	lines := []string{heading, "  earlier " + d.Earlier, "  later   " + d.Later}
 	if d.Known {
 		lines[0] += " (known)"
 		return lines
 	}
-	lines = append(lines, "  both are kept; the later id in --known acknowledges this. To export them as proof:")
+	which := "later"
+	if toAcknowledge == d.Earlier {
+		which = "earlier"
+	}
+	lines = append(lines, "  both are kept; the "+which+" id in --known acknowledges this. To export them as proof:")
 	for _, id := range []string{d.Earlier, d.Later} {
 		lines = append(lines, fmt.Sprintf("    odexa-evidence archive export %s --archive %s --out %[1]s.odexa.tar.zst", shortID(id), shellescape.Quote(path)))
 	}
@@ -107,7 +116,7 @@ func SnapshotTable(w io.Writer) *Table[archive.Snapshot] {
 func Conflicts(w io.Writer, path string, found archive.Conflicts) {
 	fmt.Fprintf(w, "agreement %q of %s, newest snapshot %s\n", found.AgreementID, report.Plain(found.Origin), shortID(found.SnapshotID))
 	for _, d := range found.Divergences {
-		indented(w, divergenceLines(path, d))
+		indented(w, divergenceLines(path, d, d.Later))
 	}
 	for _, u := range found.Unresolved {
 		fmt.Fprintf(w, "  unresolved  write %q: %s\n", u.EventID, report.Plain(strings.Join(u.Reasons, ", ")))
