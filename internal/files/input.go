@@ -29,9 +29,14 @@ func read(path string, limit int64, decode func(io.Reader) io.Reader) ([]byte, e
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(decode(file), limit+1))
+	return ReadAll(decode(file), path, limit)
+}
+
+// ReadAll is [Read] for a reader. Name is what an error calls it.
+func ReadAll(r io.Reader, name string, limit int64) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, limit+1))
 	if err == nil && int64(len(data)) > limit {
-		return nil, tooLarge(path, limit)
+		return nil, tooLarge(name, limit)
 	}
 	return data, err
 }

@@ -2,6 +2,7 @@
 package auditing
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -20,7 +21,10 @@ func VerifyCommand() *cli.Command {
 		Name:     "verify",
 		Usage:    "check bundles offline against your trust file",
 		Operands: "BUNDLE...",
-		About:    "BUNDLE is a file, an extracted folder, a folder of bundles, or - for standard input.\nA stamp beside it, BUNDLE.ers, is checked too.\nA valid bundle shows who signed what, not that their claims are true.",
+		About: "BUNDLE is a file, an extracted folder, a folder of bundles with its subfolders, or - for standard input.\n" +
+			"A stamp beside it, BUNDLE.ers, is checked too.\n" +
+			"A pack, as a folder or a zip, is also held against its SHA256SUMS; any difference exits 1.\n" +
+			"A valid bundle shows who signed what, not that their claims are true.",
 		Examples: []string{"verify march.odexa.tar.zst", "verify inbox --fail-on unresolved,retention_exceeded"},
 		Flags: []cli.Flag{
 			frame.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(), inputs.StampFlag(), inputs.StampedWithinFlag(),
@@ -39,27 +43,35 @@ func runVerify(c *frame.Call) error {
 	if err := inputs.CheckFlags(c); err != nil {
 		return err
 	}
-	operands, err := inputs.BundleOperands(c)
+	found, err := inputs.FindBundlesAndPacks(c)
 	if err != nil {
 		return err
 	}
-	read := c.Paths("previous")
-	for _, next := range operands {
+	defer found.Close()
+	read := append(c.Paths("previous"), found.Zips()...)
+	for _, next := range found.Bundles {
 		read = append(read, next.Name, inputs.StampPath(next.Name))
 	}
 	return inputs.WithJUnit(c, read, func() (cases []report.Case, err error) {
-		err = verifyEach(c, operands, kinds, func(verdict report.Verdict) {
+		err = verifyEach(c, found, kinds, func(verdict report.Verdict) {
 			if c.IsSet("junit") {
 				cases = append(cases, verdict.Case())
 			}
 		})
-		return cases, err
+		// The packs come last, so that no list of valid bundles scrolls a missing one away.
+		for _, pack := range found.Packs {
+			if c.Ctx().Err() == nil {
+				cases = append(cases, checkPack(c, pack))
+			}
+		}
+		return cases, cmp.Or(err, c.Ctx().Err())
 	})
 }
 
 // verifyEach calls printed with each verdict in turn.
-func verifyEach(c *frame.Call, operands []inputs.Operand, kinds inputs.FailOn, printed func(report.Verdict)) error {
-	k, err := inputs.NewChecker(c, operands...)
+func verifyEach(c *frame.Call, found *inputs.Found, kinds inputs.FailOn, printed func(report.Verdict)) error {
+	operands := found.Bundles
+	k, err := found.NewChecker(c)
 	if err != nil {
 		for _, next := range operands {
 			printed(report.Verdict{Bundle: next.Name, Error: new(err.Error())})

@@ -6,9 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
@@ -28,6 +26,9 @@ func OpenBundle(c *frame.Call, name string) (*bundle.Reader, error) {
 	}
 	if isCollection(name) {
 		return nil, fmt.Errorf("the folder has no %s, so it is not an extracted bundle", wire.ManifestPath)
+	}
+	if isZip(name) {
+		return nil, errors.New("it is a zip, which only `verify` reads; unpack it first")
 	}
 	src, err := bundle.Open(name)
 	switch {
@@ -67,78 +68,88 @@ func isCollection(name string) bool {
 type Operand struct {
 	Name string
 	Err  error
+
+	zipped *zippedBundle // nil unless it is in a zip
 }
 
-// BundleOperands expands BUNDLE...: a pattern means the files that it matches, and
-// a folder without a manifest means its bundles. It names all that it passes over.
+// BundleOperands expands BUNDLE...: a pattern means the files that it matches, and a folder
+// without a manifest means the bundles in it and in its subfolders. It names all that it passes over.
 func BundleOperands(c *frame.Call) ([]Operand, error) {
-	args := c.Args().Slice()
-	readers := slices.DeleteFunc(slices.Concat(args, c.StringSlice("previous")), func(arg string) bool { return arg != frame.StdinName })
-	if len(readers) > 1 {
-		return nil, c.UsageError("standard input can be read only once")
+	if err := checkStdinOnce(c); err != nil {
+		return nil, err
 	}
-	return Expand(c, args), nil
+	return Expand(c, c.Args().Slice()), nil
+}
+
+func checkStdinOnce(c *frame.Call) error {
+	names := slices.Concat(c.Args().Slice(), c.StringSlice("previous"))
+	if len(slices.DeleteFunc(names, func(name string) bool { return name != frame.StdinName })) > 1 {
+		return c.UsageError("standard input can be read only once")
+	}
+	return nil
 }
 
 // Expand is [BundleOperands] for a command that has other operands too.
 func Expand(c *frame.Call, args []string) []Operand {
-	var operands []Operand
+	f := finder{call: c}
+	f.addArgs(args)
+	return f.Bundles
+}
+
+// finder collects what the arguments of a command stand for.
+type finder struct {
+	Found
+	call *frame.Call
+	// wantsPacks makes it note each pack, and look into each zip that is named.
+	wantsPacks bool
+}
+
+func (f *finder) add(operand Operand) { f.Bundles = append(f.Bundles, operand) }
+
+func (f *finder) fail(name string, err error) { f.add(Operand{Name: name, Err: err}) }
+
+func (f *finder) addArgs(args []string) {
 	for i, arg := range args {
 		matches := frame.Matches(arg)
 		for _, match := range matches {
-			if isCollection(match) {
-				operands = append(operands, bundlesIn(c, match)...)
-			} else {
-				operands = append(operands, foundBundle(match))
+			if !f.addContents(match) {
+				f.add(foundBundle(match))
 			}
 		}
+		hidden := fmt.Sprintf("(bundle %d)", i+1)
 		switch {
 		case len(matches) > 0:
-		case isCollection(arg):
-			operands = append(operands, bundlesIn(c, arg)...)
+		case f.addContents(arg):
 		case frame.HoldsPassword(arg):
-			operands = append(operands, Operand{fmt.Sprintf("(bundle %d)", i+1), errors.New("there is no such file or folder; a BUNDLE cannot be a URL")})
+			f.fail(hidden, errors.New("there is no such file or folder; a BUNDLE cannot be a URL"))
 		case frame.IsSecretAsName(arg):
-			operands = append(operands, Operand{fmt.Sprintf("(bundle %d)", i+1), fmt.Errorf("there is no such file or folder: %w", files.ErrSecretAsName)})
+			f.fail(hidden, fmt.Errorf("there is no such file or folder: %w", files.ErrSecretAsName))
 		default:
-			operands = append(operands, Operand{Name: arg})
+			f.add(Operand{Name: arg})
 		}
 	}
-	return withoutStamps(operands)
+	f.Bundles = withoutStamps(f.Bundles)
+}
+
+// addContents adds the bundles in a folder or a zip, and is false for anything else.
+func (f *finder) addContents(name string) bool {
+	switch {
+	case isCollection(name):
+		f.addFolder(name)
+	case f.wantsPacks && isZip(name):
+		f.addZip(name)
+	default:
+		return false
+	}
+	return true
 }
 
 // foundBundle is a file that the user did not name. Nobody may ever write to a pipe there.
 func foundBundle(path string) Operand {
 	if path != frame.StdinName && IsStream(path) {
-		return Operand{path, errors.New("it is a pipe or a device, not a file; to read a pipe, name it by itself")}
+		return Operand{Name: path, Err: errors.New("it is a pipe or a device, not a file; to read a pipe, name it by itself")}
 	}
 	return Operand{Name: path}
-}
-
-func bundlesIn(c *frame.Call, folder string) (operands []Operand) {
-	entries, err := os.ReadDir(folder)
-	bundles := map[string]bool{}
-	// The entries are sorted, so a bundle comes before its stamp.
-	for _, entry := range entries {
-		name := entry.Name()
-		path := filepath.Join(folder, name)
-		switch {
-		case strings.HasPrefix(name, "._"):
-			c.Warn("warning: passed over %s: a name that starts with ._ is taken for macOS's notes on another file", path)
-		case strings.HasSuffix(name, bundle.Extension):
-			bundles[name] = true
-			operands = append(operands, foundBundle(path))
-		case !bundles[strings.TrimSuffix(name, stamp.Suffix)]:
-			c.Warn("warning: passed over %s: its name does not end in %s", path, bundle.Extension)
-		}
-	}
-	if err == nil && len(operands) == 0 {
-		err = fmt.Errorf("the folder has no %s and no *%s file, so %w", wire.ManifestPath, bundle.Extension, ErrNoBundles)
-	}
-	if err != nil {
-		operands = append(operands, Operand{folder, err})
-	}
-	return operands
 }
 
 // withoutStamps drops the stamps that `inbox/*` names along with their bundles.

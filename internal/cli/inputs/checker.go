@@ -4,6 +4,7 @@ package inputs
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -57,21 +58,31 @@ type Checker struct {
 
 	stampLimit stampLimit
 	turns      turns
+	zipped     map[string]*zippedBundle // by the operand's name
 }
 
 // NewChecker reads the trust file, and each --kept and --stamp, once. It warns
 // if the operands have stamps that will not be read.
 func NewChecker(c *frame.Call, operands ...Operand) (*Checker, error) {
+	return newChecker(c, operands, c.Roots)
+}
+
+func newChecker(c *frame.Call, operands []Operand, roots func() (*trust.Roots, error)) (*Checker, error) {
 	if err := CheckProfileFlag(c); err != nil {
 		return nil, err
 	}
-	k := &Checker{Call: c}
+	k := &Checker{Call: c, zipped: map[string]*zippedBundle{}}
+	for _, operand := range operands {
+		if operand.zipped != nil {
+			k.zipped[operand.Name] = operand.zipped
+		}
+	}
 	k.Options = verify.Options{Profile: c.String("profile"), ReferenceCrypto: c.Bool("reference-crypto"), Batch: verify.NewBatch()}
 	var err error
 	if k.stampLimit, err = readStampLimit(c); err != nil {
 		return nil, err
 	}
-	if k.Trusted, err = c.Roots(); err != nil {
+	if k.Trusted, err = roots(); err != nil {
 		return nil, err
 	}
 	if k.Options.Stamps, err = k.namedStamps(); err != nil {
@@ -81,6 +92,9 @@ func NewChecker(c *frame.Call, operands ...Operand) (*Checker, error) {
 		return nil, err
 	}
 	k.warnOfStamps(operands)
+	if !k.Trusted.HasTimestampAuthority() && slices.ContainsFunc(operands, hasZippedStamp) {
+		k.Warn("warning: the stamps in the zip were not read, since %s", noAuthority)
+	}
 	return k, nil
 }
 
@@ -112,7 +126,11 @@ func ReadKept(c *frame.Call) (*verify.KeptRecords, error) {
 // OptionsFor returns the options for the bundle of this name, with its stamps.
 func (k *Checker) OptionsFor(name string) (options verify.Options, err error) {
 	options = k.Options
-	if options.Stamps == nil {
+	switch zipped := k.zipped[name]; {
+	case options.Stamps != nil:
+	case zipped != nil:
+		options.Stamps, err = zipped.readStamp(k.Trusted)
+	default:
 		options.Stamps, err = k.stampBeside(name)
 	}
 	return options, err
@@ -152,10 +170,23 @@ func (k *Checker) CheckPrevious(name string) (*verify.Evidence, error) {
 
 // Verify opens and verifies one bundle.
 func (k *Checker) Verify(ctx context.Context, name string, options verify.Options) (*verify.Evidence, error) {
+	if zipped := k.zipped[name]; zipped != nil {
+		file, err := zipped.Open()
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		return k.run(ctx, bundle.NewReader(file), options)
+	}
 	src, err := OpenBundle(k.Call, name)
 	if err != nil {
 		return nil, err
 	}
+	return k.run(ctx, src, options)
+}
+
+// run closes src.
+func (k *Checker) run(ctx context.Context, src *bundle.Reader, options verify.Options) (*verify.Evidence, error) {
 	defer src.Close()
 	paced := k.turns.pace(src)
 	defer paced.done()
