@@ -30,6 +30,8 @@ type Change struct {
 	Kind string `json:"kind"`
 	// Class is "finding", "gap", "unresolved", "history" or "trust".
 	Class string `json:"class"`
+	// Party is whose duty a finding is about. It may be another than the principal's agent.
+	Party metrics.Party `json:"party,omitzero"`
 
 	Origin      string `json:"origin"`
 	ServiceID   string `json:"service_id"`

@@ -306,3 +306,22 @@ func TestSinceIsAHeadOfThisArchiveOrATimeOfImport(t *testing.T) {
 		wantNews(t, slices.DeleteFunc(changes, func(c Change) bool { return c.Kind == "checkpoints_missing" }), want)
 	}
 }
+
+func TestAChangeSaysWhoseFindingItIs(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	w.Agree("one", acme).Deliver()
+	w.export("one")
+	f := newFile(t, w.roots(), w.exportWith("UPDATE admissions SET request_id = 'other'", "one", march.Add(4*day)))
+	var changes []Change
+	ok(t, f.use(func(a *Archive) error {
+		_, err := a.Changes(t.Context(), w.roots(), Filter{}, Since{}, func(c Change) error {
+			changes = append(changes, c)
+			return nil
+		})
+		return err
+	}))
+	if len(changes) != 1 || changes[0].Party != metrics.Gateway {
+		t.Errorf("got %+v", changes)
+	}
+}

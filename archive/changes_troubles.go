@@ -176,6 +176,9 @@ func (s *spell) change(copies map[string]*record.Item) Change {
 	change.Seconds, change.Count = s.item.Seconds, s.item.Count
 	change.Superseded = !s.current
 	change.Repeated = s.known && !s.isSignedAgain()
+	if s.item.Class == record.FindingItem {
+		change.Party = metrics.FindingKind(s.kind).Party()
+	}
 	if s.item.Class == record.UnresolvedItem {
 		change.Reasons = strings.Split(s.item.Reasons, ",")
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -53,9 +54,11 @@ type Packed struct {
 	SnapshotID  string    `json:"snapshot_id"`
 	SnapshotAt  time.Time `json:"snapshot_at"`
 	// Counts is true for the snapshot by which its agreement counts. Any other is
-	// the side of a fork or a rollback.
-	Counts bool           `json:"counts"`
-	Doubts metrics.Doubts `json:"doubts"`
+	// an earlier proof, or the side of a fork or a rollback.
+	Counts bool `json:"counts"`
+	// EarlierProof says that its stamp is the earliest to date one of the agreement's findings.
+	EarlierProof bool           `json:"earlier_proof"`
+	Doubts       metrics.Doubts `json:"doubts"`
 	// LeftOut is "untrusted", "other_principal", or "" for one that is in the pack.
 	LeftOut string `json:"left_out"`
 	// Bundle, Stamp and Report are names within the pack, with slashes, or "".
@@ -70,14 +73,14 @@ const (
 )
 
 // Pack writes the folder dir, to be handed to someone outside: one principal's
-// newest trusted bundles with their stamps, both sides of any fork, a report for
-// each, an index page, checksums, and roots cut down to what those bundles need.
+// newest trusted bundles with their stamps, the earliest stamped proof of each finding,
+// both sides of any fork, a report for each, an index page, checksums, and roots cut down to what those bundles need.
 //
 // The folder appears only if the archive shows no damage, and every bundle gives
 // the same result under roots and under the cut. With nil roots nothing is
 // verified, and the pack has no reports and no trust file.
 //
-// The filter must name the principal. Its dates take an agreement whole, if that
+// The filter must name the principal, and the origin if it has agreements with several. Its dates take an agreement whole, if that
 // was made or has a copy held in their range. Its Verdicts drop no agreement that is
 // untrusted, has fallen back or is forked, since its verdict is then in doubt.
 func (a *Archive) Pack(ctx context.Context, roots *trust.Roots, filter Filter, dir string, options PackOptions) (*Pack, error) {
@@ -96,6 +99,9 @@ func (a *Archive) Pack(ctx context.Context, roots *trust.Roots, filter Filter, d
 		if err := p.checkNotEmpty(a.home.Name()); err != nil {
 			return err
 		}
+		if err := p.checkOneOrigin(); err != nil {
+			return err
+		}
 		return p.write()
 	})
 	if err != nil {
@@ -111,6 +117,19 @@ func (p *packing) checkNotEmpty(archive string) error {
 		return fmt.Errorf("the archive %s has no such agreement of the principal %s; `archive summary` shows those that it has", archive, wire.Quote(p.principal))
 	case totals.Bundles == 0:
 		return fmt.Errorf("the trust file accepts no snapshot of the principal %s, whose agreements number %d; `archive check` says why", wire.Quote(p.principal), totals.Untrusted)
+	}
+	return nil
+}
+
+// checkOneOrigin keeps one publisher's agreements from going out in another's pack.
+func (p *packing) checkOneOrigin() error {
+	first := p.entries[0].Origin
+	for _, e := range p.entries {
+		if !address.Same(wire.Origin(e.Origin), wire.Origin(first)) {
+			const message = "the principal %s has agreements with more than one publisher, such as %s and %s; " +
+				"a pack is for one, so name it with --origin"
+			return fmt.Errorf(message, wire.Quote(p.principal), first, e.Origin)
+		}
 	}
 	return nil
 }

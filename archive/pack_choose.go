@@ -110,6 +110,9 @@ func (p *packing) choose(q *inquiry, f *family) error {
 				return err
 			}
 			e.open = firstOpenDeadline(copies)
+			if err := chosen.addEarlierProofs(one, e); err != nil {
+				return err
+			}
 		}
 	}
 	for _, d := range divergencesOf(divergences, concerned) {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -261,4 +262,54 @@ func TestACutThatChangesAResultIsRefused(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "another result") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAPackHoldsTheEarliestStampedProofOfEachFinding(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	a := w.Agree("one", acme)
+	var stamped []string
+	night := func(at time.Duration) {
+		stamped = append(stamped, w.export("one"))
+		w.authority().SetTime(march.Add(at))
+		w.stampBeside(stamped[len(stamped)-1])
+	}
+	w.keepFor(a, time.Hour)
+	night(2 * time.Hour) // shows no finding
+	w.keepFor(a, 9*day)
+	night(10 * day)
+	w.Wait(day)
+	night(11 * day) // shows nothing more
+	w.Wait(2 * day)
+	w.export("one")
+	f := newFile(t, w.roots(), w.bundles...)
+
+	dir, pack, err := f.pack(acme.Principal, w.roots())
+	ok(t, err)
+	if pack.Agreements != 1 || len(pack.Snapshots) != 2 {
+		t.Fatalf("got %+v", pack)
+	}
+	proof := pack.Snapshots[1]
+	if !proof.EarlierProof || proof.Counts || textIn(dir, proof.Stamp) != textIn("", stamped[1]+".ers") {
+		t.Errorf("the earlier proof is %+v", proof)
+	}
+	wantIn(t, textIn(dir, "index.html"), "Earlier proof", proof.Bundle, "1 of 2 copies went past the deadline")
+}
+
+func TestAPackIsForOnePublisher(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	for _, id := range []string{"ours", "theirs"} {
+		w.Agree(id, acme)
+		w.export(id)
+	}
+	f := newFile(t, w.roots(), w.bundles...)
+	forge(f, "agreement_id = 'theirs'", func(row *record.Subject) { row.Origin = "https://rival.example" })
+	if _, _, err := f.pack(acme.Principal, w.roots()); err == nil || !strings.Contains(err.Error(), "--origin") {
+		t.Errorf("a pack of two publishers gave %v", err)
+	}
+	dir, _, err := f.packOnly(Filter{PrincipalID: acme.Principal, Origin: "https://news.example"}, w.roots())
+	ok(t, err)
+	wantNowhere(t, dir, "rival", "theirs")
+	wantIn(t, textIn(dir, "index.html"), "1 agreement with https://news.example")
 }

@@ -128,7 +128,7 @@ func hasWord(text []byte, word string) bool {
 func (p *packing) index() packindex.Index {
 	totals := p.result()
 	index := packindex.Index{
-		Tool: report.Tool(p.options.Version), Principal: p.principal, TrustDigest: totals.TrustDigest,
+		Tool: report.Tool(p.options.Version), Principal: p.principal, Origin: p.entries[0].Origin, TrustDigest: totals.TrustDigest,
 		Selection: p.selection(), Bundles: totals.Bundles, Fallbacks: totals.Fallbacks,
 	}
 	for _, e := range p.entries {
@@ -137,6 +137,8 @@ func (p *packing) index() packindex.Index {
 			index.Agreements = append(index.Agreements, e.row())
 		case e.Counts:
 			index.Untrusted = append(index.Untrusted, e.row())
+		case e.EarlierProof:
+			index.EarlierProofs = append(index.EarlierProofs, e.row())
 		}
 	}
 	for _, parting := range p.partings {

@@ -17,7 +17,7 @@ func statusBehind(t *testing.T, content http.Handler, prefix, path string) int {
 	t.Helper()
 	// Without a token, a request reaches neither the journal nor the service.
 	gateway := &Gateway{log: slog.New(slog.DiscardHandler)}
-	gateway.client.Store(&api.Client{Binding: wire.Binding{Origin: "https://news.example"}})
+	gateway.client.Store(&api.Client{Tenant: api.Tenant{Binding: wire.Binding{Origin: "https://news.example"}}})
 	front, err := NewFront(FrontConfig{Gateways: []*Gateway{gateway}, Prefixes: []string{prefix}, Content: content})
 	if err != nil {
 		t.Fatal(err)

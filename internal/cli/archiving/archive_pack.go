@@ -16,8 +16,10 @@ func archivePackCommand() *cli.Command {
 	return archiveReader(frame.Command{
 		Name:  "pack",
 		Usage: "write one company's evidence to a folder, to hand to someone outside",
-		About: "The folder has the newest bundles that the trust file accepts, with their stamps, both sides\nof any fork, a report for each, an index page, checksums, and a trust file cut down to what\n" +
-			"they need. It appears only if each bundle has the same result under both trust files.",
+		About: "The folder has the newest bundles that the trust file accepts, with their stamps, the\n" +
+			"earliest stamped proof of each finding, both sides of any fork, a report for each, an index\n" +
+			"page, checksums, and a trust file cut down to what they need. A pack is for one publisher.\n" +
+			"It appears only if each bundle has the same result under both trust files.",
 		Examples: []string{"archive pack --archive evidence.db --principal urn:example:search --out pack"},
 		Flags:    questionFlags(frame.PathFlag("out", "the `DIR` to write, which is new or empty")),
 		Required: []string{"principal", "out"},

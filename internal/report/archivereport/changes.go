@@ -37,6 +37,7 @@ func (r ChangeRow) detail() string {
 	if d := r.Divergence; d != nil {
 		add(true, "%s and %s part at %s", shortID(d.Earlier), shortID(d.Later), report.Place(wire.Fault{Member: d.Member, Line: d.Line}))
 	}
+	add(r.Party != "" && r.Party != metrics.Agent, "the %s's doing, not the principal's", r.Party)
 	add(r.Superseded, "not in the snapshot that counts")
 	add(r.Repeated, "seen before, in a snapshot that is no longer trusted")
 	return strings.Join(parts, "; ")
@@ -60,7 +61,7 @@ func ChangeTable(w io.Writer, rows []ChangeRow) {
 // ChangeColumns is the header for [ChangeCells].
 var ChangeColumns = []string{
 	"kind", "class", "alarm", "origin", "service_id", "agreement_id", "principal_id", "client_id", "resource_url", "subject", "copy_id", "reasons",
-	"seconds", "at_least", "count", "withheld", "earlier", "later", "snapshot_id", "snapshot_at_utc", "trust", "superseded", "repeated",
+	"seconds", "at_least", "count", "withheld", "earlier", "later", "snapshot_id", "snapshot_at_utc", "trust", "superseded", "repeated", "party",
 }
 
 // ChangeCells is a change's row of CSV.
@@ -68,7 +69,7 @@ func ChangeCells(r ChangeRow) []any {
 	d := cmp.Or(r.Divergence, new(archive.Divergence))
 	return []any{
 		r.Kind, r.Class, r.Alarm, r.Origin, r.ServiceID, r.AgreementID, r.PrincipalID, r.ClientID, r.ResourceURL, r.Subject, r.CopyID, strings.Join(r.Reasons, " "),
-		r.Seconds, r.AtLeast, r.Count, strings.Join(r.Withheld, " "), d.Earlier, d.Later, r.SnapshotID, r.SnapshotAt, r.Trust, r.Superseded, r.Repeated,
+		r.Seconds, r.AtLeast, r.Count, strings.Join(r.Withheld, " "), d.Earlier, d.Later, r.SnapshotID, r.SnapshotAt, r.Trust, r.Superseded, r.Repeated, r.Party,
 	}
 }
 

@@ -30,10 +30,10 @@ func Pack(w io.Writer, dir string, pack *archive.Pack) {
 // PackCSV writes a row for each snapshot, also for one that is left out.
 func PackCSV(w io.Writer, pack *archive.Pack) error {
 	out := report.NewCSV(w, "principal_id", "origin", "service_id", "agreement_id", "snapshot_id", "snapshot_at_utc",
-		"counts", "left_out", "refused", "forks", "rollbacks", "bundle", "stamp", "report")
+		"counts", "left_out", "refused", "forks", "rollbacks", "bundle", "stamp", "report", "earlier_proof")
 	for _, s := range pack.Snapshots {
 		out.Row(pack.PrincipalID, s.Origin, s.ServiceID, s.AgreementID, s.SnapshotID, s.SnapshotAt,
-			s.Counts, s.LeftOut, s.Doubts.Refused, s.Doubts.Forks, s.Doubts.Rollbacks, s.Bundle, s.Stamp, s.Report)
+			s.Counts, s.LeftOut, s.Doubts.Refused, s.Doubts.Forks, s.Doubts.Rollbacks, s.Bundle, s.Stamp, s.Report, s.EarlierProof)
 	}
 	return out.Flush()
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"html"
 	"regexp"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 
@@ -26,7 +27,7 @@ func (v *view) claims() Claims {
 	if len(v.Untrusted) > 0 {
 		c.Pack = append(c.Pack, answer.Untrusted)
 	}
-	rows := v.Agreements
+	rows := slices.Concat(v.Agreements, v.EarlierProofs)
 	for _, parting := range v.Partings {
 		rows = append(rows, parting.Earlier, parting.Later)
 	}

@@ -34,7 +34,7 @@ var (
 
 // Index is all that the page says.
 type Index struct {
-	Tool, Principal string
+	Tool, Principal, Origin string
 	// TrustDigest is empty if trust was not looked at. No row has an answer then.
 	TrustDigest string
 	// Selection has a phrase for each filter that narrowed the pack.
@@ -43,7 +43,9 @@ type Index struct {
 
 	Agreements []Row
 	Untrusted  []Row
-	Partings   []Parting
+	// EarlierProofs has the older snapshots whose stamps are the first to date a finding.
+	EarlierProofs []Row
+	Partings      []Parting
 }
 
 // Row is one snapshot. It has no Bundle if it is left out.
