@@ -279,7 +279,7 @@ func TestABucketIsReadInFewRequestsAndOnlyAsFarAsNeeded(t *testing.T) {
 			t.Errorf("night %d downloaded %q", night+1, keys)
 		}
 	}
-	if keys := f.bucket().Keys(""); len(keys) != 2*nights+1 {
+	if keys := f.bucket().Keys(""); len(keys) != 3*nights { // an entry, a pack and a probe
 		t.Errorf("the bucket has %q", keys)
 	}
 	for name, most := range map[string]struct {

@@ -260,7 +260,7 @@ func TestALostDetailStaysAnErrorUntilItsSnapshotsAreImportedAgain(t *testing.T) 
 	questions := good.questions()
 	want, bundles := good.answers(questions), good.exportAll()
 	const step = "id = (SELECT min(id) FROM details WHERE retires > 0 AND class IS NOT NULL)"
-	for _, damage := range []string{"DELETE FROM details WHERE " + step, "UPDATE details SET count = 7 WHERE " + step} {
+	for _, damage := range []string{"DELETE FROM details WHERE " + step, "UPDATE details SET count = count + 1 WHERE " + step} {
 		f := good.clone(t)
 		f.tamper(damage)
 		must(f.try(bundles[2], ImportOptions{Repair: true})) // of the other agreement

@@ -200,7 +200,7 @@ func TestAWriteToABucketWhoseReplyIsLostCountsOnce(t *testing.T) {
 		})
 		r.importEach()
 		r.want(frame.ExitSound, "intact; 3 snapshots", "archive", "check")
-		if keys := r.bucket.Keys(""); len(keys) != 3+3+1 {
+		if keys := r.bucket.Keys(""); len(keys) != 3*3 { // an entry, a pack and a probe
 			t.Errorf("the bucket has %q", keys)
 		}
 	}
