@@ -7,4 +7,5 @@ need chromium:chromium chromedriver:chromium-driver /usr/lib/python3/dist-packag
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 go run ./internal/browser/page -o "$work/verify.html"
-PAGE=$work/verify.html /usr/bin/python3 -B internal/browser/page/page_test.py "$@"
+go build -o "$work/odexa-evidence" .
+PAGE=$work/verify.html PROGRAM=$work/odexa-evidence /usr/bin/python3 -B internal/browser/page/page_test.py "$@"

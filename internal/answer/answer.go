@@ -84,7 +84,7 @@ func (t *Tally) AddFinding(kind metrics.FindingKind) {
 // AddDoubts notes what other snapshots show against an agreement.
 func (t *Tally) AddDoubts(doubts metrics.Doubts) {
 	t.Doubt(Fallbacks, doubts.Refused > 0)
-	t.Doubt(Forks, doubts.Forks+doubts.Rollbacks > 0)
+	t.Doubt(Forks, doubts.Forks > 0 || doubts.Rollbacks > 0)
 	t.Doubt(Stale, !doubts.StopsBefore.IsZero())
 }
 

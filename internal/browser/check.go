@@ -2,26 +2,22 @@ package browser
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/progress"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
-	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
-// maxTrustBytes is less than the command line's limit, since a browser has less memory.
-const maxTrustBytes = 64 << 20
-
-const confirmTrust = "Every verdict rests on this file, and whoever wrote it decides what counts as valid. Confirm its digest with the publisher, unless you made it yourself."
+const confirmTrust = "Every verdict rests on its trust file, and whoever wrote that decides what counts as valid. " +
+	"Confirm its digest with the publisher, unless you made it yourself."
 
 // Request is all that the reader has chosen.
 type Request struct {
@@ -36,78 +32,68 @@ type checker struct {
 	*plan
 	send func(Message)
 
-	roots   *trust.Roots
 	options verify.Options
-	shared  []report.Input // the files that every bundle is held against
-
-	byAgreement map[agreementKey][]*validBundle
-	totals      totals
+	// related has the valid bundles that can contradict each other.
+	related map[relation][]*validBundle
+	totals  totals
 }
 
-// Check sends a [Plan], then results, then [Done]. It never calls send from two
-// goroutines at once.
+// Check sends a [Plan], then the packs, then the results, then [Done]. It never calls
+// send from two goroutines at once.
 func Check(ctx context.Context, request Request, send func(Message)) {
-	c := &checker{Request: request, plan: sortFiles(request.Files), send: send, byAgreement: map[agreementKey][]*validBundle{}}
-	trustFile, err := c.readTrust()
-	send(Plan{"plan", c.passedOver, trustFile})
-	if err == nil {
-		err = c.prepare(ctx)
+	send(Progress{"progress", "Reading the files", 0})
+	c := &checker{Request: request, plan: sortFiles(request.Files), send: send, related: map[relation][]*validBundle{}}
+	trustFiles := c.handOutTrust()
+	c.dropRepeats()
+	used := c.describeTrust(trustFiles)
+	send(Plan{"plan", c.passedOver, used, confirmTrust})
+
+	c.totals.unchecked = c.unopened
+	for _, p := range c.packs {
+		c.checkPack(ctx, p)
 	}
-	if err != nil {
-		send(Done{"done", report.Warning, "Nothing was checked.", sentence(err.Error())})
+	if err := c.prepare(ctx); err != nil {
+		send(c.totals.nothingChecked(err))
 		return
 	}
 	for position, next := range c.bundles {
-		evidence, err := c.verify(c.withProgress(ctx, position), next)
-		c.tell(position, evidence, err)
+		c.tell(position, c.judge(c.withProgress(ctx, position), next))
 	}
 	send(c.totals.done())
 }
 
-func (c *checker) readTrust() (*TrustFile, error) {
-	file, err := c.trustFile()
-	if err != nil {
-		return nil, err
-	}
-	text, err := io.ReadAll(io.LimitReader(files.Text(file.Open()), maxTrustBytes+1))
-	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", file.Path, err)
-	}
-	if len(text) > maxTrustBytes {
-		return nil, fmt.Errorf("the trust file %s is over this page's limit of 64 MiB; check that it is the right one", file.Path)
-	}
-	c.roots, err = trust.Parse(text)
-	if err != nil {
-		return nil, fmt.Errorf("cannot use %s as the %w", file.Path, err)
-	}
-	input := describe(report.TrustInput, file)
-	if input.Digest == nil {
-		return nil, fmt.Errorf("cannot read %s a second time; choose it again", file.Path)
-	}
-	c.shared = append(c.shared, input)
-	return &TrustFile{report.Plain(file.Path), input.Digest.String(), confirmTrust}, nil
-}
-
 func (c *checker) prepare(ctx context.Context) error {
 	if len(c.bundles) == 0 {
-		return errors.New("there is no bundle yet; choose a file whose name ends in " + bundle.Extension)
+		return errors.New("there is no bundle yet; choose a pack, or a file whose name ends in " + bundle.Extension)
+	}
+	if !slices.ContainsFunc(c.bundles, func(b *stampedBundle) bool { return b.trust != nil }) {
+		return c.bundles[0].noTrust
 	}
 	c.options = verify.Options{Profile: c.Profile, Batch: verify.NewBatch()}
 	if len(c.kept) > 0 {
 		c.options.KeptRecords = new(verify.KeptRecords)
 	}
-	for _, file := range c.kept {
-		if err := c.options.KeptRecords.Add(ctx, file.Path, file.Open()); err != nil {
+	for _, f := range c.kept {
+		if err := c.addKept(ctx, f); err != nil {
 			return err
 		}
-		c.shared = append(c.shared, describe(report.KeptInput, file))
 	}
 	return nil
 }
 
+func (c *checker) addKept(ctx context.Context, f *file) error {
+	r, err := f.Open()
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	return c.options.KeptRecords.Add(ctx, f.Path, r)
+}
+
 // withProgress reports on the bundle at this position, from now on.
 func (c *checker) withProgress(ctx context.Context, position int) context.Context {
-	text := fmt.Sprintf("Bundle %s of %s: %s", report.Number(position+1), report.Number(len(c.bundles)), report.Plain(c.bundles[position].Path))
+	text := fmt.Sprintf("Bundle %s of %s: %s",
+		report.Number(position+1), report.Number(len(c.bundles)), report.Plain(c.bundles[position].Path))
 	tell := func(share float64) {
 		c.send(Progress{"progress", text, (float64(position) + share) / float64(len(c.bundles))})
 	}
@@ -125,36 +111,78 @@ func (c *checker) withProgress(ctx context.Context, position int) context.Contex
 	})
 }
 
-// stampsToRead follows the command line: with no authority pinned, none is read.
-func (c *checker) stampsToRead(b stampedBundle) []File {
-	if !c.roots.HasTimestampAuthority() {
-		return nil
-	}
-	return b.stamps
+// judgement is how the check of one bundle went. It has evidence, an error, or both:
+// the bundle is then valid, and the error is that of a stamp that was left aside.
+type judgement struct {
+	*stampedBundle
+	evidence *verify.Evidence
+	err      error
+	// stampsRead has the stamps that went into the result.
+	stampsRead []*file
 }
 
-func (c *checker) verify(ctx context.Context, b stampedBundle) (*verify.Evidence, error) {
-	var stamps [][]byte
-	for _, file := range c.stampsToRead(b) {
-		// One byte too many lets the verifier judge the size.
-		data, err := io.ReadAll(io.LimitReader(file.Open(), stamp.MaxBytes+1))
-		if err != nil {
-			return nil, fmt.Errorf("cannot read %s: %w", file.Path, err)
+// judge tries again without a stamp that is damaged, since that says nothing against
+// the bundle and must not hide what it admits.
+func (c *checker) judge(ctx context.Context, b *stampedBundle) judgement {
+	j := judgement{stampedBundle: b, err: b.noTrust}
+	if b.trust == nil {
+		return j
+	}
+	if b.trust.roots.HasTimestampAuthority() { // as on the command line
+		j.stampsRead = b.stamps
+	}
+	j.evidence, j.err = c.verify(ctx, b, j.stampsRead...)
+	if !isOfStamp(j.err) {
+		return j
+	}
+	sound := slices.DeleteFunc(slices.Clone(j.stampsRead), func(stamp *file) bool {
+		if len(j.stampsRead) == 1 {
+			return true
 		}
-		stamps = append(stamps, data)
+		_, err := c.verify(ctx, b, stamp)
+		return isOfStamp(err)
+	})
+	if evidence, err := c.verify(ctx, b, sound...); err == nil {
+		j.evidence, j.stampsRead = evidence, sound
+	}
+	return j
+}
+
+var errUnreadStamp = errors.New("cannot read the stamp")
+
+func isOfStamp(err error) bool {
+	faults, _ := errors.AsType[verify.Faults](err)
+	isBadStamp := func(fault verify.Fault) bool { return fault.Code == wire.BadStamp }
+	return errors.Is(err, errUnreadStamp) || slices.ContainsFunc(faults, isBadStamp)
+}
+
+func (c *checker) verify(ctx context.Context, b *stampedBundle, stamps ...*file) (*verify.Evidence, error) {
+	var tokens [][]byte
+	for _, f := range stamps {
+		data, err := readStamp(f)
+		if err != nil {
+			return nil, fmt.Errorf("%w %s: %w", errUnreadStamp, f.Path, err)
+		}
+		tokens = append(tokens, data)
 	}
 	options := c.options
-	options.Stamps = verify.StampsOf(stamps...)
-	src := bundle.NewReader(b.Open())
+	options.Stamps = verify.StampsOf(tokens...)
+	r, err := b.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	src := bundle.NewReader(r)
 	defer src.Close()
-	return verify.Bundle(ctx, src, c.roots, options)
+	return verify.Bundle(ctx, src, b.trust.roots, options)
 }
 
-func describe(role string, file File) report.Input {
-	input := report.Input{Role: role, Name: file.Path}
-	hash := sha256.New()
-	if _, err := io.Copy(hash, file.Open()); err == nil {
-		input.Digest = new(wire.Digest(hash.Sum(nil)))
+// readStamp reads one byte too many, which lets the verifier judge the size.
+func readStamp(f *file) ([]byte, error) {
+	r, err := f.Open()
+	if err != nil {
+		return nil, err
 	}
-	return input
+	defer r.Close()
+	return io.ReadAll(io.LimitReader(r, stamp.MaxBytes+1))
 }

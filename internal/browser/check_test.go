@@ -3,12 +3,10 @@ package browser
 import (
 	"bytes"
 	"errors"
-	"io"
 	"os"
 	"slices"
 	"strings"
 	"testing"
-	"testing/iotest"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -24,16 +22,21 @@ func fixture(t *testing.T, name string) []byte {
 }
 
 func fileOf(path string, choice int, data []byte) File {
-	return File{path, choice, func() io.Reader { return bytes.NewReader(data) }}
+	return File{path, choice, bytes.NewReader(data), int64(len(data))}
 }
+
+// gone is the content of a file that has changed since it was chosen.
+type gone struct{}
+
+func (gone) ReadAt([]byte, int64) (int, error) { return 0, errors.New("gone") }
 
 // shown is what a check sent, by kind.
 type shown struct {
 	plan Plan
 	Done
-	results   []Result
-	conflicts []Conflict
-	shares    []float64
+	results []Result
+	packs   []Pack
+	shares  []float64
 }
 
 func check(t *testing.T, chosen ...File) (s shown) {
@@ -44,9 +47,12 @@ func check(t *testing.T, chosen ...File) (s shown) {
 		case Done:
 			s.Done = message
 		case Result:
-			s.results = append(s.results, message)
-		case Conflict:
-			s.conflicts = append(s.conflicts, message)
+			if message.Position == len(s.results) {
+				s.results = append(s.results, message)
+			}
+			s.results[message.Position] = message
+		case Pack:
+			s.packs = append(s.packs, message)
 		case Progress:
 			s.shares = append(s.shares, message.Share)
 		}
@@ -54,20 +60,42 @@ func check(t *testing.T, chosen ...File) (s shown) {
 	return s
 }
 
-func TestTheReadersOwnTrustFileOutranksAFolders(t *testing.T) {
-	for want, chosen := range map[string][]File{
-		"mine.json":       {{Path: "mine.json"}, {Path: "pack/trust.json", Choice: 1}},
-		"new.json":        {{Path: "a.json"}, {Path: "new.json", Choice: 1}, {Path: "z.json"}},
-		"pack/trust.json": {{Path: "pack/trust.json"}, {Path: "pack/other.json"}, {Path: "pack/._trust.json"}},
-		"":                {{Path: "packs/a/trust.json"}, {Path: "packs/b/trust.json"}},
+// want looks for the phrases under the headline.
+func (s shown) want(t *testing.T, tone report.Tone, headline string, phrases ...string) {
+	t.Helper()
+	text := s.Detail + strings.Join(s.Lines, " ")
+	isAbsent := func(phrase string) bool { return !strings.Contains(text, phrase) }
+	if s.Tone != tone || s.Headline != headline || slices.ContainsFunc(phrases, isAbsent) {
+		t.Errorf("got %+v, want %s, %q and %q", s.Done, tone, headline, phrases)
+	}
+}
+
+func TestWhichTrustFileABundleGets(t *testing.T) {
+	// Each word is a file, and each bar begins another choice.
+	for names, want := range map[string]string{
+		"mine.json | p/b.zst p/trust.json p/index.html p/SHA256SUMS":            "mine.json",
+		"b.zst a.json z.json | new.json":                                        "new.json",
+		"f/b.zst f/trust.json f/other.json f/._trust.json":                      "f/trust.json",
+		"f/trust.json f/a/b.zst f/a/trust.json | g/trust.json":                  "f/a/trust.json",
+		"b.zst | f/trust.json":                                                  "f/trust.json",
+		"b.zst | f/a/trust.json f/b/trust.json":                                 "",
+		"b.zst | p/trust.json p/index.html p/SHA256SUMS":                        "",
+		"q/bundles/b.zst q/index.html | p/trust.json p/index.html p/SHA256SUMS": "",
 	} {
-		p := sortFiles(chosen)
-		got, err := p.trustFile()
-		if got.Path != want || (err == nil) != (want != "") {
-			t.Errorf("got %q and %v, want %q", got.Path, err, want)
+		var chosen []File
+		for choice, group := range strings.Split(names, "|") {
+			for name := range strings.FieldsSeq(group) {
+				// Trailing spaces tell the files apart.
+				text := append(fixture(t, "dated/stamped.trust.json"), strings.Repeat(" ", len(chosen))...)
+				chosen = append(chosen, fileOf(name, choice, text))
+			}
 		}
-		if err == nil && len(p.passedOver) != len(chosen)-1 {
-			t.Errorf("beside %s, only %q was named", want, p.passedOver)
+		var got string
+		for _, used := range check(t, chosen...).plan.Trust {
+			got += used.Name
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", names, got, want)
 		}
 	}
 }
@@ -108,8 +136,11 @@ func TestOnlyContradictingSnapshotsAreMarked(t *testing.T) {
 		chosen = append(chosen, fileOf(name+".zst", 0, fixture(t, "format1/history/"+name+".odexa.tar.zst")))
 	}
 	s := check(t, chosen...)
-	if len(s.conflicts) != 2 || s.conflicts[0].Position+s.conflicts[1].Position != 1+2 || s.Tone != report.Bad {
-		t.Errorf("got %+v and %+v", s.conflicts, s.Done)
+	s.want(t, report.Bad, "Cannot tell.", "a fork or rollback", "2 contradicted")
+	for i, result := range s.results {
+		if marked := strings.Contains(result.Page, "history has 1 rollback"); marked != (i > 0) {
+			t.Errorf("the report of %s has the rollback: %t", result.Name, marked)
+		}
 	}
 	if !slices.IsSorted(s.shares) || s.shares[len(s.shares)-1] != 1 {
 		t.Errorf("the progress went %v", s.shares)
@@ -119,11 +150,25 @@ func TestOnlyContradictingSnapshotsAreMarked(t *testing.T) {
 func TestAnUnreadableFileIsNeitherValidNorInvalid(t *testing.T) {
 	trustFile := fileOf("trust.json", 0, fixture(t, "dated/stamped.trust.json"))
 	sound := fileOf("b.zst", 0, fixture(t, "dated/stamped.odexa.tar.zst"))
-	gone := func() io.Reader { return iotest.ErrReader(errors.New("gone")) }
-	for _, s := range []shown{check(t, trustFile, File{Path: "b.zst", Open: gone}), check(t, trustFile, sound, File{Path: "b.zst.ers", Open: gone})} {
-		if s.Headline != "1 bundle: 1 not checked." || s.Tone != report.Warning || !strings.Contains(strings.ToLower(s.results[0].Reply), "gone") {
-			t.Errorf("got %+v and %+v", s.Done, s.results)
+	for want, s := range map[string]shown{
+		"1 bundle: 1 not checked.":           check(t, trustFile, File{"b.zst", 0, gone{}, 1}),
+		"1 with a stamp that cannot be used": check(t, trustFile, sound, File{"b.zst.ers", 0, gone{}, 1}),
+	} {
+		verdict := s.results[0].Verdict
+		if s.Headline != "Cannot tell." || !strings.Contains(s.Lines[0], want) || verdict.Error == nil || verdict.Faults != nil {
+			t.Errorf("got %+v and %+v", s.Done, verdict)
 		}
+	}
+}
+
+func TestADamagedStampLeavesTheSoundOne(t *testing.T) {
+	const name = "dated/agent-key-lost-after-stamp"
+	stamp := fixture(t, name+".odexa.tar.zst.ers")
+	s := check(t, fileOf("trust.json", 0, fixture(t, name+".trust.json")), fileOf("b.zst", 0, fixture(t, name+".odexa.tar.zst")),
+		fileOf("b.zst.2.ers", 0, stamp[:100]), fileOf("b.zst.ers", 0, stamp))
+	s.want(t, report.Bad, "Cannot tell.", "1 with a stamp that cannot be used")
+	if lines := strings.Join(s.results[0].Lines, " "); !strings.Contains(lines, "bad_stamp") || !strings.Contains(lines, "The stamp is older") {
+		t.Errorf("got %s", lines)
 	}
 }
 
@@ -145,11 +190,7 @@ func TestTrustFilesAsPeopleHaveThem(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := check(t, sound, fileOf("Trust (1).JSON", 0, wide), fileOf("b.zst.ers", 0, []byte("not read")))
-	if s.Headline != "1 bundle: 1 valid." || !strings.Contains(strings.Join(s.results[0].Lines, ""), "stamp was not read") {
-		t.Errorf("got %+v", s.Done)
-	}
-	s = check(t, sound, fileOf("other.json", 0, []byte("{}")))
-	if len(s.results) > 0 || s.plan.Trust != nil || !strings.HasPrefix(s.Detail, "Cannot use other.json as the trust file, ") {
+	if s.Lines[0] != "1 bundle: 1 valid." || !strings.Contains(strings.Join(s.results[0].Lines, ""), "stamp was not read") {
 		t.Errorf("got %+v", s.Done)
 	}
 }

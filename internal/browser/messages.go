@@ -5,18 +5,29 @@ import "github.com/odexaevidence/odexa-evidence/internal/report"
 // Message is one thing for the page to show. Its kind names a handler in verify.js.
 type Message interface{ isMessage() }
 
-// Plan comes first.
+// Plan comes before any verdict.
 type Plan struct {
-	Kind       string     `json:"kind"`
-	PassedOver []string   `json:"passed_over"`
-	Trust      *TrustFile `json:"trust"` // nil unless one could be read
+	Kind        string      `json:"kind"`
+	PassedOver  []string    `json:"passed_over"`
+	Trust       []TrustFile `json:"trust"`
+	TrustAdvice string      `json:"trust_advice"`
 }
 
-// TrustFile is what every verdict rests on.
+// TrustFile is what some verdict rests on.
 type TrustFile struct {
 	Name   string `json:"name"`
 	Digest string `json:"digest"`
-	Advice string `json:"advice"`
+}
+
+// Pack says how a pack stands to its SHA256SUMS.
+type Pack struct {
+	Kind    string      `json:"kind"`
+	Name    string      `json:"name"`
+	Tone    report.Tone `json:"tone"`
+	Outcome string      `json:"outcome"`
+	Lines   []string    `json:"lines"`
+	Digest  string      `json:"digest"` // empty without a list
+	Advice  string      `json:"advice"`
 }
 
 // Progress says how far the whole check has come.
@@ -26,11 +37,13 @@ type Progress struct {
 	Share float64 `json:"share"`
 }
 
-// Result is the verdict and the report of one bundle.
+// Result is the verdict and the report of one bundle. It replaces an earlier one of
+// its position, since a later bundle can contradict it.
 type Result struct {
 	Kind     string         `json:"kind"`
 	Position int            `json:"position"`
 	Name     string         `json:"name"`
+	About    string         `json:"about"` // empty unless it is valid
 	Tone     report.Tone    `json:"tone"`
 	Outcome  string         `json:"outcome"`
 	Reply    string         `json:"reply"`
@@ -40,25 +53,18 @@ type Result struct {
 	PageName string         `json:"page_name"`
 }
 
-// Conflict adds a fork or a rollback to a result that is already shown.
-type Conflict struct {
-	Kind     string         `json:"kind"`
-	Position int            `json:"position"`
-	Outcome  string         `json:"outcome"`
-	Line     string         `json:"line"`
-	Verdict  report.Verdict `json:"verdict"`
-}
-
 // Done comes last.
 type Done struct {
 	Kind     string      `json:"kind"`
 	Tone     report.Tone `json:"tone"`
+	Question string      `json:"question"` // empty if the headline is no answer
 	Headline string      `json:"headline"`
 	Detail   string      `json:"detail"`
+	Lines    []string    `json:"lines"`
 }
 
 func (Plan) isMessage()     {}
+func (Pack) isMessage()     {}
 func (Progress) isMessage() {}
 func (Result) isMessage()   {}
-func (Conflict) isMessage() {}
 func (Done) isMessage()     {}

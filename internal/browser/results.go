@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -17,50 +18,83 @@ import (
 // maxFaultsShown is for the list of results. The report has them all.
 const maxFaultsShown = 3
 
-// tell sends the result of verifying the bundle at a position.
-func (c *checker) tell(position int, evidence *verify.Evidence, err error) {
-	b := c.bundles[position]
-	result := Result{
-		Kind:     "result",
-		Position: position,
-		Name:     report.Plain(b.Path),
-		Verdict:  report.Verdict{Bundle: b.Path},
-		PageName: strings.TrimSuffix(path.Base(b.Path), bundle.Extension) + ".html",
-	}
-	if faults, invalid := errors.AsType[verify.Faults](err); invalid {
-		err = c.describeInvalid(&result, b, faults)
-	} else if err == nil {
-		err = c.describeValid(&result, b, evidence)
+// validBundle is a bundle that passed, and what the others have shown against it so far.
+type validBundle struct {
+	judgement
+	report.Subject
+	position int
+	conflict *conflict // nil without one
+
+	// These are as its card last showed them.
+	tally     answer.Tally
+	cautioned bool
+}
+
+// tell sends the result of the bundle at a position.
+func (c *checker) tell(position int, j judgement) {
+	result := newResult(position, j)
+	err := j.err
+	if j.evidence != nil {
+		b := &validBundle{judgement: j, Subject: report.SubjectOf(j.evidence), position: position}
+		contradicted := c.compare(b)
+		if err = c.tellValid(append(contradicted, b)); err == nil {
+			c.totals.valid = append(c.totals.valid, b)
+			return
+		}
+	} else if faults, invalid := errors.AsType[verify.Faults](err); invalid {
+		err = c.describeInvalid(&result, j, faults)
 	}
 	if err != nil {
-		c.totals.unchecked++
+		c.totals.uncheckedBundles++
 		result.Tone = report.Warning
 		result.Outcome = "Not checked."
 		result.Reply = sentence(err.Error())
 		result.Verdict.Error = new(err.Error())
 	}
-	if len(b.stamps) > len(c.stampsToRead(b)) {
-		result.Lines = append(result.Lines, "Its stamp was not read, since the trust file pins no timestamp authority.")
-	}
 	c.send(result)
-	if result.Verdict.Valid {
-		c.compare(&validBundle{position: position, evidence: evidence, verdict: result.Verdict})
-	}
 }
 
-func (c *checker) describeRun(b stampedBundle, first ...report.Input) report.Run {
-	inputs := slices.Concat(first, c.shared)
-	for _, file := range c.stampsToRead(b) {
-		inputs = append(inputs, describe(report.StampInput, file))
+func (c *checker) tellValid(bundles []*validBundle) error {
+	for _, b := range bundles {
+		result, err := c.describeValid(b)
+		if err != nil {
+			return err
+		}
+		c.send(result)
 	}
-	run := report.NewRun(c.Version, b.Path, inputs...)
+	return nil
+}
+
+func newResult(position int, j judgement) Result {
+	result := Result{
+		Kind:     "result",
+		Position: position,
+		Name:     report.Plain(j.Path),
+		Verdict:  report.Verdict{Bundle: j.Path},
+		PageName: strings.TrimSuffix(path.Base(j.Path), bundle.Extension) + ".html",
+	}
+	if len(j.stamps) > 0 && j.trust != nil && !j.trust.roots.HasTimestampAuthority() {
+		result.Lines = []string{"Its stamp was not read, since the trust file pins no timestamp authority."}
+	}
+	return result
+}
+
+func (c *checker) describeRun(j judgement, first ...report.Input) report.Run {
+	inputs := append(first, j.trust.as(report.TrustInput))
+	for _, f := range c.kept {
+		inputs = append(inputs, f.as(report.KeptInput))
+	}
+	for _, f := range j.stampsRead {
+		inputs = append(inputs, f.as(report.StampInput))
+	}
+	run := report.NewRun(c.Version, j.Path, inputs...)
 	run.OnlyChecks = true
 	return run
 }
 
-func (c *checker) describeInvalid(result *Result, b stampedBundle, faults verify.Faults) error {
+func (c *checker) describeInvalid(result *Result, j judgement, faults verify.Faults) error {
 	var page strings.Builder
-	if err := report.FaultsPage(&page, c.describeRun(b, describe(report.BundleInput, b.File)), faults); err != nil {
+	if err := report.FaultsPage(&page, c.describeRun(j, j.as(report.BundleInput)), faults); err != nil {
 		return err
 	}
 	c.totals.invalid++
@@ -69,124 +103,87 @@ func (c *checker) describeInvalid(result *Result, b stampedBundle, faults verify
 	result.Outcome = "Not valid."
 	result.Reply = "Nothing that it says of itself is shown as fact."
 	result.Verdict.Faults = faults
-	for _, fault := range faults[:min(len(faults), maxFaultsShown)] {
-		result.Lines = append(result.Lines, report.FaultLine(fault))
-	}
+	result.Lines = append(faultLines(faults), result.Lines...)
 	if more := len(faults) - maxFaultsShown; more > 0 {
 		result.Lines = append(result.Lines, fmt.Sprintf("The report has %s.", report.Count(more, "more fault")))
 	}
 	return nil
 }
 
-func (c *checker) describeValid(result *Result, b stampedBundle, evidence *verify.Evidence) error {
-	measured, err := metrics.Measure(evidence, time.Time{})
+func faultLines(faults verify.Faults) (lines []string) {
+	for _, fault := range faults[:min(len(faults), maxFaultsShown)] {
+		lines = append(lines, report.FaultLine(fault))
+	}
+	return lines
+}
+
+func (c *checker) describeValid(b *validBundle) (Result, error) {
+	measured, err := metrics.Measure(b.evidence, time.Time{})
 	if err != nil {
-		return err
+		return Result{}, err
+	}
+	run := c.describeRun(b.judgement)
+	run.Doubts = b.claimedDoubts()
+	if b.conflict != nil {
+		b.conflict.addTo(&run)
 	}
 	var page strings.Builder
-	if err := report.Page(&page, c.describeRun(b), measured); err != nil {
-		return err
+	if err := report.Page(&page, run, measured); err != nil {
+		return Result{}, err
 	}
-	result.Page = page.String()
-	result.Outcome = "Valid."
-	result.Verdict = report.ValidVerdict(b.Path, evidence, measured.Figures)
-	result.Tone, result.Reply, result.Lines = report.Answer(measured)
-	cautions := result.Verdict.Cautions()
-	if len(cautions) > 0 && result.Tone != report.Bad {
+	verdict := report.ValidVerdict(b.Path, b.evidence, measured.Figures)
+	verdict.SetDoubts(run.Doubts)
+	reply, reasons := report.ReplyWithReasons(measured, run.Doubts)
+
+	result := newResult(b.position, b.judgement)
+	result.Page, result.Verdict = page.String(), verdict
+	result.Outcome, result.Reply = "Valid.", report.Question+" "+reply.Short
+	result.About = report.Plain(fmt.Sprintf("Agreement %s of %s with %s, as of %s",
+		b.AgreementID, b.Origin, b.Principal, b.SnapshotAt.Format(report.TimeLayout)))
+	result.Lines = slices.Concat(reasons, checkedLines(verdict), result.Lines)
+	b.tally, b.cautioned = reply.Tally, len(verdict.Cautions()) > 0
+
+	result.Tone = reply.Tone
+	if (b.cautioned || b.err != nil) && result.Tone != report.Bad {
 		result.Tone = report.Warning
 	}
-	c.totals.addValid(result.Tone)
-
-	summary := evidence.Summary()
-	result.Lines = append(result.Lines, fmt.Sprintf("Agreement %s of %s, as of %s.", summary.AgreementID, summary.Origin, summary.SnapshotAt.Format(report.TimeLayout)))
-	if summary.Kept != nil {
-		result.Lines = append(result.Lines, fmt.Sprintf("Kept records: %s found in the bundle, %s passed over.", report.Number(summary.Kept.Checked), report.Number(summary.Kept.PassedOver)))
+	if b.err != nil {
+		addBadStamp(&result, b.err)
 	}
-	for _, warning := range cautions {
-		result.Lines = append(result.Lines, sentence(warning))
+	if b.conflict != nil {
+		b.conflict.addToCard(&result)
 	}
-	return nil
+	return result, nil
 }
 
-type agreementKey struct{ origin, id string }
-
-type validBundle struct {
-	position    int
-	evidence    *verify.Evidence
-	verdict     report.Verdict
-	hasConflict bool
-}
-
-// compare holds a bundle against the others of its agreement, since a pack has
-// both sides of a fork, and each is valid by itself.
-func (c *checker) compare(next *validBundle) {
-	key := agreementKey{*next.verdict.Origin, *next.verdict.AgreementID}
-	for _, other := range c.byAgreement[key] {
-		// Compare refuses only the snapshots of two services, which may use one id.
-		history, err := verify.Compare(next.evidence, other.evidence)
-		if err == nil && history.Relation != verify.Consistent {
-			c.tellConflict(next, other, history)
-			c.tellConflict(other, next, history)
-		}
+// checkedLines says what the bundle was held against, beyond the trust file.
+func checkedLines(verdict report.Verdict) (lines []string) {
+	if verdict.StampedAt == nil {
+		lines = append(lines, "It has no trusted stamp, so its dates are the provider's word.")
 	}
-	c.byAgreement[key] = append(c.byAgreement[key], next)
+	if kept := verdict.Kept; kept != nil {
+		lines = append(lines, fmt.Sprintf("Kept records: %s found in the bundle, %s passed over.",
+			report.Number(kept.Checked), report.Number(kept.PassedOver)))
+	}
+	for _, caution := range verdict.Cautions() {
+		lines = append(lines, sentence(caution))
+	}
+	return lines
 }
 
-// tellConflict names only a bundle's first conflict: one proves the point.
-func (c *checker) tellConflict(b, other *validBundle, history verify.History) {
-	if b.hasConflict {
+// addBadStamp leaves the verdict that `verify` gives the bundle and its stamps together.
+func addBadStamp(result *Result, err error) {
+	result.Outcome = "Valid, but its stamp is not."
+	result.Verdict = report.Verdict{Bundle: result.Verdict.Bundle}
+	faults, damaged := errors.AsType[verify.Faults](err)
+	if damaged {
+		result.Verdict.Faults = faults
+		result.Lines = append(faultLines(faults), result.Lines...)
 		return
 	}
-	b.hasConflict = true
-	c.totals.conflicts++
-	b.verdict.AddHistory(other.verdict.Bundle, history)
-	line := fmt.Sprintf("This and %s show a %s: the provider signed two histories of one agreement, which part at %s. Keep both as proof.",
-		other.verdict.Bundle, history.Relation, report.Place(verify.Fault{Member: history.Member, Line: history.Line}))
-	c.send(Conflict{"conflict", b.position, "Valid, but contradicted.", report.Plain(line), b.verdict})
-}
-
-// totals counts the results. The last three count among the valid.
-type totals struct {
-	valid, invalid, unchecked     int
-	breaches, doubtful, conflicts int
-}
-
-func (t *totals) addValid(tone report.Tone) {
-	t.valid++
-	switch tone {
-	case report.Bad:
-		t.breaches++
-	case report.Warning:
-		t.doubtful++
-	}
-}
-
-func (t *totals) done() Done {
-	var outcomes, remarks []string
-	add := func(list *[]string, count int, words string) {
-		if count > 0 {
-			*list = append(*list, report.Number(count)+" "+words)
-		}
-	}
-	add(&outcomes, t.valid, "valid")
-	add(&outcomes, t.invalid, "not valid")
-	add(&outcomes, t.unchecked, "not checked")
-	add(&remarks, t.breaches, "with content kept too long")
-	add(&remarks, t.doubtful, "with other findings or doubts")
-	add(&remarks, t.conflicts, "contradicted by another bundle")
-
-	done := Done{Kind: "done", Tone: report.Good}
-	done.Headline = fmt.Sprintf("%s: %s.", report.Count(t.valid+t.invalid+t.unchecked, "bundle"), strings.Join(outcomes, ", "))
-	if len(remarks) > 0 {
-		done.Detail = "Among the valid: " + strings.Join(remarks, "; ") + "."
-	}
-	switch {
-	case t.invalid+t.breaches+t.conflicts > 0:
-		done.Tone = report.Bad
-	case t.unchecked+t.doubtful > 0:
-		done.Tone = report.Warning
-	}
-	return done
+	result.Outcome = "Valid, but its stamp was not checked."
+	result.Verdict.Error = new(err.Error())
+	result.Lines = slices.Insert(result.Lines, 0, sentence(err.Error()))
 }
 
 // sentence makes a message of the command line's kind fit for the page.

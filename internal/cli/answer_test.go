@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,6 +14,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/browser"
+	"github.com/odexaevidence/odexa-evidence/internal/packsums"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -111,6 +114,43 @@ func (a asker) onPage(args ...string) metrics.Answer {
 	return a.inFile(a.path("page.html"))
 }
 
+// inBrowser returns the answers of verify.html about some files, which hold one agreement.
+// The card is the last bundle's.
+func (a asker) inBrowser(what string, paths ...string) map[string]metrics.Answer {
+	var request browser.Request
+	for _, path := range paths {
+		data, err := os.ReadFile(a.path(path))
+		if err != nil {
+			a.Fatal(err)
+		}
+		request.Files = append(request.Files, browser.File{Path: path, Content: bytes.NewReader(data), Size: int64(len(data))})
+	}
+	answers := map[string]metrics.Answer{}
+	var card browser.Result
+	browser.Check(a.Context(), request, func(message browser.Message) {
+		switch message := message.(type) {
+		case browser.Result:
+			card = message
+		case browser.Done:
+			answers["the headline of "+what] = a.inWords([]byte(message.Question + " " + message.Headline))
+		}
+	})
+	answers["the card of "+what] = a.inWords([]byte(card.Reply))
+	answers["the saved report of "+what] = a.inWords([]byte(card.Page))
+	return answers
+}
+
+func (a asker) filesIn(folder string) (paths []string) {
+	list, err := packsums.List(os.DirFS(a.path(folder)))
+	if err != nil {
+		a.Fatal(err)
+	}
+	for _, file := range list {
+		paths = append(paths, folder+"/"+file.Path)
+	}
+	return paths
+}
+
 // ofArchive returns each command's answer about the one agreement of a company.
 func (a asker) ofArchive(agreement, principal, pack string) map[string]metrics.Answer {
 	db := []string{"--archive", a.path("a.db")}
@@ -120,7 +160,7 @@ func (a asker) ofArchive(agreement, principal, pack string) map[string]metrics.A
 	a.run(with(ofCompany, "archive", "pack", "--out", a.path(pack))...)
 	reports, _ := filepath.Glob(filepath.Join(a.path(pack), "reports", "*.html"))
 	total := regexp.MustCompile(`total: (\w+)`).FindSubmatch(a.run(with(ofCompany, "archive", "copies")...))
-	return map[string]metrics.Answer{
+	answers := map[string]metrics.Answer{
 		"summary":             a.inJSON(with(ofCompany, "archive", "summary")...),
 		"summary --by":        a.inJSON(with(ofCompany, "archive", "summary", "--by", "principal")...),
 		"copies":              metrics.Answer(total[1]),
@@ -132,6 +172,8 @@ func (a asker) ofArchive(agreement, principal, pack string) map[string]metrics.A
 		"the pack's index":    a.inFile(filepath.Join(a.path(pack), "index.html")),
 		"the pack's report":   a.inFile(reports[0]),
 	}
+	maps.Copy(answers, a.inBrowser("the pack", a.filesIn(pack)...))
+	return answers
 }
 
 func (a asker) wantOne(answers map[string]metrics.Answer) metrics.Answer {
@@ -164,7 +206,11 @@ func TestEveryCommandAndPageGivesTheSameEvidenceTheSameAnswer(t *testing.T) {
 			return path
 		}
 		terms := fixtures.Terms{Principal: principal, Access: 20 * 24 * time.Hour}
-		playConduct(rt, p, p.Agree("one", terms), profile != "free")
+		one := p.Agree("one", terms)
+		if err := p.Export("one", a.path("earlier.zst")); err != nil {
+			rt.Fatal(err)
+		}
+		playConduct(rt, p, one, profile != "free")
 		bundle := export("one")
 
 		answers := a.ofArchive("one", principal, "pack")
@@ -172,6 +218,7 @@ func TestEveryCommandAndPageGivesTheSameEvidenceTheSameAnswer(t *testing.T) {
 		answers["metrics"] = a.inWords(a.run("metrics", bundle))
 		answers["inspect"] = a.inWords(a.run("inspect", bundle))
 		answers["report"] = a.onPage("report", bundle)
+		maps.Copy(answers, a.inBrowser("two snapshots", "trust.json", "earlier.zst", "one.zst"))
 		first := a.wantOne(answers)
 		seen[first] = true
 

@@ -36,18 +36,18 @@ func Unzip(r io.ReaderAt, size int64) ([]File, error) {
 	// The reader gives no more of a file than the size that it declares.
 	room := freeZipBytes + maxZipRatio*uint64(size)
 	for _, file := range archive.File {
+		// Windows writes backslashes, and names in its own code page. io/fs takes neither.
+		file.Name = strings.ToValidUTF8(strings.ReplaceAll(file.Name, `\`, "/"), "_")
 		const encrypted = 1
 		switch {
 		case file.Flags&encrypted != 0:
 			return nil, errors.New("the zip has a password; unpack it, and check the folder")
 		case file.UncompressedSize64 > room:
 			return nil, fmt.Errorf("the zip unpacks to over %d times its size, which no pack does", maxZipRatio)
-		case strings.Count(file.Name, "/")+strings.Count(file.Name, `\`) > maxZipDepth:
+		case strings.Count(file.Name, "/") > maxZipDepth:
 			return nil, fmt.Errorf("the zip is over the limit of %d folders within each other", maxZipDepth)
 		}
 		room -= file.UncompressedSize64
-		// Windows writes a folder's name in its own code page, and io/fs takes only UTF-8.
-		file.Name = strings.ToValidUTF8(file.Name, "_")
 	}
 	return List(archive)
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
-const question = "Was the content kept too long?"
+// Question is what every answer replies to.
+const Question = "Was the content kept too long?"
 
 // opening is the reply that a report opens with, and how sure one can be.
 type opening struct {
@@ -64,10 +65,10 @@ func (y *custody) overdueDeletions() string {
 	return fmt.Sprintf("The deletion of %s is overdue, the longest by %s, so they may still be held.", Count(copies, "copy"), duration(longest))
 }
 
-// Answer replies to the question in words, for a place that has no room for a report.
-func Answer(measured *metrics.Measurement) (tone Tone, reply string, reasons []string) {
-	a := custodyOf(measured).opening(metrics.Doubts{})
-	return a.Tone, question + " " + a.Short, a.reasons()
+// ReplyWithReasons gives the opening of [Page] as sentences, for a place that has no room for a report.
+func ReplyWithReasons(measured *metrics.Measurement, doubts metrics.Doubts) (Reply, []string) {
+	a := custodyOf(measured).opening(doubts)
+	return a.Reply, a.reasons()
 }
 
 func (a opening) reasons() []string {

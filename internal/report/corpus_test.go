@@ -128,7 +128,7 @@ func TestEveryVectorRenders(t *testing.T) {
 			measured := must(metrics.Measure(evidence, time.Time{}))
 			figures := measured.Figures
 			text := textOf(t, render(t, measured))
-			wantInOrder(t, text, "The bundle is valid", question, evidence.SnapshotID(), "Trusted authority", "The accepted terms", "Findings", "does not show", "Check it yourself")
+			wantInOrder(t, text, "The bundle is valid", Question, evidence.SnapshotID(), "Trusted authority", "The accepted terms", "Findings", "does not show", "Check it yourself")
 			for _, u := range figures.Unresolved {
 				wantInOrder(t, text, "Custody timeline", "Unresolved copies", "Copy "+*u.CopyID+" "+u.Reasons[0], Reasons[u.Reasons[0]])
 			}
@@ -152,7 +152,7 @@ func checkUnverified(t *testing.T, found *peek.Bundle) {
 	var text strings.Builder
 	in.WriteText(&text)
 	wantInOrder(t, text.String(), "UNVERIFIED", "Snapshot (unverified)", "UNVERIFIED")
-	if strings.Contains(text.String(), question) {
+	if strings.Contains(text.String(), Question) {
 		t.Error("an unverified bundle gets an answer")
 	}
 }
@@ -211,7 +211,7 @@ func TestTheAnswerSaysHowSureItIs(t *testing.T) {
 	} {
 		measured := measureCase(t, name)
 		text := textOf(t, render(t, measured))
-		wantInOrder(t, text, question+" "+want)
+		wantInOrder(t, text, Question+" "+want)
 		if warned := strings.Contains(text, "The agent's key rests on the provider's word"); warned == (name == "pinned-parties") {
 			t.Errorf("%s: the caveat about the agent's key is shown: %v", name, warned)
 		}
@@ -224,7 +224,7 @@ func TestATimelyDeletionDoesNotHideOtherFindings(t *testing.T) {
 	GlanceAt(measured).write(&glance, true)
 	html := render(t, measured)
 	for _, text := range []string{glance.String(), textOf(t, html)} {
-		wantInOrder(t, text, question+" No report says so.", "Also found: acquired without access (1).", "can hide that content was kept")
+		wantInOrder(t, text, Question+" No report says so.", "Also found: acquired without access (1).", "can hide that content was kept")
 	}
 	measured = measureCase(t, "profile-storage-free")
 	if !strings.Contains(html, `"verdict warning"`) || !strings.Contains(render(t, measured), `"verdict good"`) {

@@ -47,7 +47,7 @@ func Metrics(w io.Writer, measured *metrics.Measurement, doubts metrics.Doubts) 
 }
 
 func (a opening) write(w io.Writer) {
-	fmt.Fprintf(w, "\n%s %s\n", question, Paint(w, a.Tone, a.Short))
+	fmt.Fprintf(w, "\n%s %s\n", Question, Paint(w, a.Tone, a.Short))
 	for _, line := range a.reasons() {
 		fmt.Fprintf(w, "  %s\n", line)
 	}

@@ -106,7 +106,7 @@ func Page(w io.Writer, run Run, measured *metrics.Measurement) error {
 	v := &validPage{
 		AgreementID: figures.AgreementID, Origin: string(binding.Origin), SnapshotAt: when(y.AsOf),
 		Principal: string(y.Agreement.Offer.Body.PrincipalID),
-		Question:  question, Answer: y.opening(run.Doubts), Figures: figures,
+		Question:  Question, Answer: y.opening(run.Doubts), Figures: figures,
 		Snapshot: snapshotRows(*y.Snapshot, y.Manifest),
 		Terms:    termsRows(&y.Agreement.Offer.Body, y.Agreement.Receipt.Body), Activity: activityRows(figures), Custody: custodyRows(figures.Storage),
 		Timeline: y.timeline(), Reasons: groupReasons(figures.Unresolved), Findings: y.findingTables(), Gaps: gapRows(figures), NotShown: notShown,

@@ -155,7 +155,7 @@ func TestFreshAcquisitionsGetNoCleanAnswer(t *testing.T) {
 	if measured.Figures.Storage.Retention != metrics.Within {
 		t.Fatalf("retention is %s", measured.Figures.Storage.Retention)
 	}
-	wantEverywhere(t, measured, question+" Cannot tell.", "still held 73 days after it was first acquired; the terms allow 7 days")
+	wantEverywhere(t, measured, Question+" Cannot tell.", "still held 73 days after it was first acquired; the terms allow 7 days")
 	wantInOrder(t, render(t, measured), `"verdict warning"`, "Gaps <b>1</b>", "retention_restarted")
 }
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import subprocess
 import tempfile
 import unittest
 from pathlib import Path
@@ -36,10 +37,20 @@ def case(folder, name):
     return folder / (name + BUNDLE), folder / (name + ".trust.json")
 
 
+def digest(path):
+    return "sha256:" + hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def run(folder, *args):
+    subprocess.run([os.environ["PROGRAM"], *map(str, args)], cwd=folder, check=True, capture_output=True)
+
+
 class PageTest(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         cls.downloads = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        cls.demo = Path(cls.enterClassContext(tempfile.TemporaryDirectory())) / "odexa-demo"
+        run(cls.demo.parent, "demo")
         options = webdriver.ChromeOptions()
         options.add_argument("--headless=new")
         options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
@@ -88,19 +99,35 @@ class PageTest(unittest.TestCase):
             self.browser.execute_cdp_cmd("Input.dispatchDragEvent", {"type": step, "x": 100, "y": 100, "data": data})
         return self.results()
 
-    def make_pack(self):
-        """Both sides of a fork, in a subfolder, beside files that are not evidence."""
-        pack = self.scratch / "pack"
-        (pack / "bundles").mkdir(parents=True)
-        shutil.copy(HISTORY / "trust.json", pack)
-        for name in ("second", "fork"):
-            shutil.copy(HISTORY / (name + BUNDLE), pack / "bundles")
-        (pack / "index.html").write_text("<p>index</p>")
-        (pack / "SHA256SUMS").write_text("")
+    def make_pack(self, company):
+        """In the demo, "answers" kept 7 of its 24 copies too long, and "search" none."""
+        pack = self.scratch / company / "pack"
+        pack.parent.mkdir()
+        run(self.demo / "portfolio", "archive", "pack", "--archive", "evidence.db", "--principal", "urn:example:" + company, "--out", pack)
         return pack
 
+    def choose_folder(self, folder):
+        return self.choose(folder, chooser="#folder")
+
+    def assert_overall(self, tone, headline, *phrases):
+        overall = self.find("#overall")
+        self.assertEqual((overall.get_attribute("class"), self.find("#headline").text), ("verdict " + tone, headline), overall.text)
+        for phrase in phrases:
+            self.assertIn(phrase, overall.text)
+
+    def texts(self, selector):
+        return [found.text for found in self.browser.find_elements(By.CSS_SELECTOR, selector)]
+
+    def save_report(self):
+        """Returns the report of the first card."""
+        link = self.find("#results .save")
+        saved = self.downloads / link.get_attribute("download")
+        link.send_keys(Keys.ENTER)
+        self.wait.until(lambda _: saved.exists() and "</html>" in saved.read_text())
+        return saved.read_text()
+
     def open_report(self):
-        """Follows the link that has the focus, and returns to the page when the test ends."""
+        """Presses the button that has the focus, and returns to the page when the test ends."""
         page = self.browser.current_window_handle
         self.browser.switch_to.active_element.send_keys(Keys.ENTER)
         self.wait.until(lambda browser: len(browser.window_handles) == 2)
@@ -115,12 +142,10 @@ class PageTest(unittest.TestCase):
         self.assertIn("no trust file yet", self.find("#detail").text)
         [result] = self.choose(trust)
         self.assertIn("Valid. Was the content kept too long? Yes.", result["text"])
-        self.assertEqual(self.find("#headline").text, "1 bundle: 1 valid.")
-        self.assertIn("1 with content kept too long", self.find("#detail").text)
-        self.assertEqual(self.find("#trust-digest").text, "sha256:" + hashlib.sha256(trust.read_bytes()).hexdigest())
-        self.find("#results .save").send_keys(Keys.ENTER)
-        saved = self.downloads / "kept-too-long.html"
-        self.wait.until(lambda _: saved.exists() and result["snapshot_id"] in saved.read_text())
+        self.assertIn("with urn:org:acme", result["text"])
+        self.assertIn("It has no trusted stamp", result["text"])
+        self.assert_overall("bad", "Yes.", "Was the content kept too long? Yes.", "1 bundle: 1 valid.", digest(trust))
+        self.assertIn(result["snapshot_id"], self.save_report())
 
     def test_a_tampered_bundle_with_markup_in_its_name(self):
         bundle, trust = case(CASES, "kept-too-long")
@@ -130,7 +155,7 @@ class PageTest(unittest.TestCase):
         tampered.write_bytes(data)
         results = self.choose(bundle, tampered, trust)
         self.assertEqual({result["bundle"]: result["valid"] for result in results}, {bundle.name: True, tampered.name: False})
-        self.assertEqual(self.find("#headline").text, "2 bundles: 1 valid, 1 not valid.")
+        self.assert_overall("bad", "Yes.", "2 bundles: 1 valid, 1 not valid.")
         self.assertIn(tampered.name, self.find("#results").text)
         self.assertEqual(self.browser.find_elements(By.TAG_NAME, "img"), [])
 
@@ -140,12 +165,91 @@ class PageTest(unittest.TestCase):
         self.assertEqual(result["stamped_at"], "2026-03-01T12:33:20Z")
         self.assertIn("was stamped on 1 Mar 2026 12:33:20 UTC by", result["text"])
         self.assertIn("The stamp is older", result["text"])
+        self.assertNotIn("no trusted stamp", result["text"])
 
-    def test_a_pack_shows_its_fork(self):
-        results = self.choose(self.make_pack(), chooser="#folder")
-        self.assertEqual([(result["valid"], result["history"]) for result in results], [(True, "fork")] * 2)
-        self.assertIn("2 contradicted by another bundle", self.find("#detail").text)
-        self.assertEqual(self.find("#passed-over summary").text, "Other files, not checked: 2")
+    def test_a_stamp_that_is_cut_short_hides_no_breach(self):
+        theft = self.demo / "theft"
+        cut = self.scratch / f"breach{BUNDLE}.ers"
+        cut.write_bytes((theft / cut.name).read_bytes()[:200])
+        [result] = self.choose(theft / f"breach{BUNDLE}", theft / "trust.json", cut)
+        self.assertIn("Valid, but its stamp is not. Was the content kept too long? Yes.", result["text"])
+        self.assertIn("bad_stamp", result["text"])
+        self.assert_overall("bad", "Yes.", "1 with a stamp that cannot be used")
+
+    def test_a_fork_is_on_both_cards_and_in_the_saved_report(self):
+        results = self.choose(HISTORY / "trust.json", HISTORY / f"second{BUNDLE}", HISTORY / f"fork{BUNDLE}")
+        self.assertEqual([(result["history"], result["answer"]) for result in results], [("fork", "cannot_tell")] * 2)
+        self.assert_overall("bad", "Cannot tell.", "2 contradicted by another bundle")
+        report = self.save_report()
+        for phrase in ("<strong>Cannot tell.</strong>", "history has 1 fork", f"second{BUNDLE}"):
+            self.assertIn(phrase, report)
+
+    def test_a_whole_pack_as_a_folder_and_as_a_zip(self):
+        pack = self.make_pack("search")
+        zipped = shutil.make_archive(pack, "zip", pack.parent, pack.name)
+        for choose in (lambda: self.choose_folder(pack), lambda: self.choose(zipped)):
+            self.start_again()
+            choose()
+            self.assert_overall("good", "No.", "6 agreements with urn:example:search", digest(pack / "trust.json"))
+            self.assertIn(digest(pack / "SHA256SUMS"), self.find("#packs").text)
+            self.assertIn("SHA256SUMS is not signed", self.find("#packs").text)
+        self.look_at("whole-pack")
+
+    def test_a_pack_without_its_breaches(self):
+        pack = self.make_pack("answers")
+        breaches = [result["bundle"] for result in self.choose_folder(pack) if result["answer"] == "exceeded"]
+        self.assertEqual(len(breaches), 4)
+        for name in breaches:
+            (pack.parent / name).unlink()
+        self.choose_folder(pack)
+        self.assert_overall("bad", "Cannot tell.", "2 bundles: 2 valid.", "Files differ from SHA256SUMS in 1 pack.")
+        self.assertEqual(self.texts("#packs li"), [name.replace("pack/", "missing: ") for name in breaches])
+        self.look_at("cut-pack")
+
+    def test_every_other_change_to_a_pack(self):
+        pack = self.make_pack("search")
+        first, second, *_ = sorted(pack.glob("bundles/*.zst"))
+        stamp = max(pack.glob("bundles/*.ers"))
+        stamp.unlink()
+        shutil.copy(second, first)
+        shutil.copy(second, pack / "bundles" / f"added{BUNDLE}")
+        (pack / "index.html").write_text("<p>No.</p>")
+        self.choose(shutil.make_archive(pack, "zip", pack))
+        self.assert_overall("bad", "Cannot tell.")
+        differences = [f"missing: bundles/{stamp.name}", f"changed: bundles/{first.name}", "changed: index.html", f"unlisted: bundles/added{BUNDLE}"]
+        self.assertEqual(self.texts("#packs li"), differences)
+
+    def test_a_pack_whose_index_cannot_tell(self):
+        self.choose_folder(FIXTURES / "pack" / "left-out")
+        self.assert_overall("warning", "Cannot tell.", "untrusted agreements", "1 bundle: 1 valid.")
+
+    def test_two_packs_of_one_name_each_keep_their_trust_file(self):
+        pack, other = self.make_pack("answers"), self.scratch / "pack"
+        shutil.copytree(FIXTURES / "pack" / "fallback", other)
+        self.choose_folder(pack)
+        self.choose_folder(other)
+        self.assert_overall("bad", "Yes.", "7 bundles: 7 valid.", "2 companies", digest(pack / "trust.json"), digest(other / "trust.json"))
+        self.assertEqual(self.texts("#packs h3"), ["pack", "pack (2)"])
+
+    def test_a_packs_bundles_and_then_the_pack_count_once(self):
+        pack = self.make_pack("answers")
+        self.choose_folder(pack / "bundles")
+        self.choose_folder(pack)
+        self.assert_overall("bad", "Yes.", "7 of 24 copies", "6 bundles: 6 valid.")
+
+    def test_a_stray_json_file_blocks_nothing(self):
+        self.choose(*case(CASES, "kept-too-long"), DATED / "cases.json")
+        self.assert_overall("bad", "Yes.")
+        self.assertIn("cases.json: it is not a trust file", self.find("#passed-over").get_attribute("textContent"))
+
+    def test_the_links_in_an_opened_report(self):
+        self.choose(*case(CASES, "kept-too-long"))
+        self.browser.execute_script("document.querySelector('#results .open').focus()")
+        self.open_report()
+        self.find("a[href='#findings']").click()
+        self.wait.until(lambda browser: browser.execute_script("return document.querySelector(':target')?.id") == "findings")
+        self.assertGreater(self.browser.execute_script("return scrollY"), 0)
+        self.assertIn("urn:org:acme", self.find("h1").text)
 
     def test_a_dropped_pack_gives_each_bundle_its_stamp(self):
         bundle, trust = case(DATED, "agent-key-lost-after-stamp")
@@ -200,7 +304,7 @@ class PageTest(unittest.TestCase):
         for theme, paper in (("light", "255, 255, 255"), ("dark", "20, 24, 29")):
             command("Emulation.setEmulatedMedia", {"features": [{"name": "prefers-color-scheme", "value": theme}]})
             self.assertIn(paper, self.find("html").value_of_css_property("background-color"))
-            for width in (1200, 340):
+            for width in (1200, 390, 340):
                 command("Emulation.setDeviceMetricsOverride", {"width": width, "height": 1500, "deviceScaleFactor": 1, "mobile": False})
                 overflow = self.browser.execute_script("return document.documentElement.scrollWidth - document.documentElement.clientWidth")
                 self.assertEqual(overflow, 0, f"{name} at {width} pixels")

@@ -4,7 +4,7 @@
 
 const element = (id) => document.getElementById(id);
 
-const chosen = new Map(); // by path, so that a file chosen again replaces itself
+let chosen = []; // every choice; Go decides what a later one replaces
 let choices = 0;
 let runs = 0;
 let worker = null;
@@ -27,13 +27,15 @@ function cannotStart(error) {
   giveUp("The verifier cannot start.", `The browser may be too old, or this file incomplete. (${error})`);
 }
 
-function showOverall(state, tone, headline, detail = "") {
+function showOverall(state, tone, headline, detail = "", question = "", lines = []) {
   element("overall").dataset.state = state;
   element("overall").className = `verdict ${tone}`;
+  element("question").textContent = question;
   element("headline").textContent = headline;
   element("detail").textContent = detail;
+  fillList(element("totals"), lines);
   element("working").hidden = element("stop").hidden = state !== "working";
-  element("clear").hidden = chosen.size === 0;
+  element("clear").hidden = chosen.length === 0;
 }
 
 // Go cannot be interrupted, so a run is ended by ending its worker.
@@ -52,17 +54,22 @@ function giveUp(headline, detail) {
   showOverall("stopped", "warning", headline, detail);
 }
 
+function forgetReport(card) {
+  URL.revokeObjectURL(card.querySelector(".save").href);
+}
+
 function forgetResults() {
   endRun();
-  for (const card of cards.values()) URL.revokeObjectURL(card.querySelector(".open").href);
+  cards.forEach(forgetReport);
   cards.clear();
+  element("packs").replaceChildren();
   element("results").replaceChildren();
   element("trust").hidden = element("passed-over").hidden = true;
 }
 
 async function check() {
   forgetResults();
-  if (chosen.size === 0) return showOverall("idle", "neutral", "Nothing is checked yet.");
+  if (chosen.length === 0) return showOverall("idle", "neutral", "Nothing is checked yet.");
   showOverall("working", "neutral", "Checking…");
   element("current").textContent = "Starting the verifier";
   element("progress").removeAttribute("value");
@@ -74,7 +81,7 @@ async function check() {
     worker.onmessage = ({ data }) => handlers[data.kind](data);
     worker.onerror = handlers.crash;
     busy = true;
-    worker.postMessage({ module, chosen: [...chosen.values()], profile: element("profile").value });
+    worker.postMessage({ module, chosen, profile: element("profile").value });
   } catch (error) {
     cannotStart(error);
   }
@@ -85,53 +92,69 @@ function fillList(list, lines) {
   for (const line of lines) list.appendChild(document.createElement("li")).textContent = line;
 }
 
-function showResult(result) {
-  const card = element("result").content.firstElementChild.cloneNode(true);
-  card.classList.add(result.tone);
-  card.classList.toggle("plainly-valid", result.verdict.valid);
-  card.dataset.verdict = JSON.stringify(result.verdict);
-  card.querySelector(".bundle").textContent = result.name;
-  card.querySelector(".outcome").textContent = result.outcome;
-  card.querySelector(".reply").textContent = result.reply;
-  fillList(card.querySelector(".lines"), result.lines);
-  card.querySelector(".buttons").hidden = !result.page;
-  if (result.page) {
-    const url = URL.createObjectURL(new Blob([result.page], { type: "text/html" }));
-    for (const link of card.querySelectorAll("a")) {
-      link.href = url;
-      link.setAttribute("aria-label", `${link.textContent} of ${result.name}`);
+// Copies a template, and gives the element of each class its text.
+function fromTemplate(id, texts) {
+  const copy = element(id).content.firstElementChild.cloneNode(true);
+  for (const [name, text] of Object.entries(texts)) copy.querySelector(`.${name}`).textContent = text;
+  return copy;
+}
+
+function showPack({ name, tone, outcome, lines, digest, advice }) {
+  const card = fromTemplate("pack", { file: name, outcome, digest, advice });
+  card.classList.add(tone);
+  fillList(card.querySelector(".lines"), lines);
+  card.querySelector(".list").hidden = !digest;
+  element("packs").append(card);
+}
+
+// A blob's URL would do, but under file:// the browser refuses the links within such a page.
+async function openReport(report) {
+  const tab = window.open();
+  tab.opener = null;
+  tab.document.write(await report.text());
+  tab.document.close();
+}
+
+function showResult({ position, name, about, tone, outcome, reply, lines, verdict, page, page_name: pageName }) {
+  const card = fromTemplate("result", { bundle: name, about, outcome, reply });
+  card.classList.add(tone);
+  card.classList.toggle("plainly-valid", verdict.valid && !verdict.history);
+  card.dataset.verdict = JSON.stringify(verdict);
+  fillList(card.querySelector(".lines"), lines);
+  card.querySelector(".buttons").hidden = !page;
+  if (page) {
+    const report = new Blob([page], { type: "text/html" });
+    card.querySelector(".open").addEventListener("click", openReport.bind(null, report));
+    Object.assign(card.querySelector(".save"), { href: URL.createObjectURL(report), download: pageName });
+    for (const button of card.querySelectorAll(".button")) {
+      button.setAttribute("aria-label", `${button.textContent} of ${name}`);
     }
-    card.querySelector(".save").download = result.page_name;
   }
-  cards.set(result.position, card);
-  element("results").append(card);
+  const earlier = cards.get(position);
+  cards.set(position, card);
+  if (!earlier) return element("results").append(card);
+  forgetReport(earlier);
+  earlier.replaceWith(card);
 }
 
 const handlers = {
-  plan({ passed_over: passedOver, trust }) {
+  plan({ passed_over: passedOver, trust, trust_advice: advice }) {
     const list = element("passed-over");
     list.hidden = passedOver.length === 0;
     list.querySelector("summary").textContent = `Other files, not checked: ${passedOver.length}`;
     fillList(list.querySelector("ul"), passedOver);
-    element("trust").hidden = !trust;
-    for (const part of ["name", "digest", "advice"]) element(`trust-${part}`).textContent = trust?.[part];
+    element("trust").hidden = trust.length === 0;
+    const rows = trust.map(({ name, digest }) => fromTemplate("trust-file", { file: name, digest }));
+    element("trust-files").replaceChildren(...rows);
+    element("trust-advice").textContent = advice;
   },
   progress({ text, share }) {
     element("current").textContent = text;
     element("progress").value = share;
   },
+  pack: showPack,
   result: showResult,
-  conflict({ position, outcome, line, verdict }) {
-    const card = cards.get(position);
-    card.classList.add("bad");
-    card.classList.remove("good", "neutral", "warning", "plainly-valid");
-    card.dataset.verdict = JSON.stringify(verdict);
-    card.querySelector(".outcome").textContent = outcome;
-    const item = document.createElement("li");
-    item.textContent = line;
-    card.querySelector(".lines").prepend(item);
-  },
-  done({ tone, headline, detail }) {
+  done({ tone, question, headline, detail, lines }) {
     busy = false;
     // What needs a look comes first, however many bundles there are.
     for (const tone of ["warning", "bad"]) {
@@ -139,7 +162,7 @@ const handlers = {
       for (const card of cards.values()) if (card.classList.contains(tone)) first.append(card);
       element("results").prepend(first);
     }
-    showOverall("done", tone, headline, detail);
+    showOverall("done", tone, headline, detail, question, lines);
   },
   crash({ message }) {
     giveUp("The check did not finish.", `A very large bundle can need more memory than a browser gives; the command line has no such limit. (${message})`);
@@ -148,7 +171,7 @@ const handlers = {
 
 function add(files) {
   if (files.length === 0) return;
-  for (const { path, file } of files) chosen.set(path, { path, file, size: file.size, choice: choices });
+  for (const { path, file } of files) chosen.push({ path, file, size: file.size, choice: choices });
   choices++;
   check();
 }
@@ -211,7 +234,7 @@ element("stop").addEventListener("click", () => {
   element("clear").focus();
 });
 element("clear").addEventListener("click", () => {
-  chosen.clear();
+  chosen = [];
   check();
   element("files").focus();
 });

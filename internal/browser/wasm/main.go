@@ -29,12 +29,11 @@ func check(_ js.Value, args []js.Value) any {
 	request := browser.Request{Version: version, Profile: profile.String()}
 	for i := range chosen.Length() {
 		entry := chosen.Index(i)
-		source := file{entry.Get("file"), readSlice}
-		size := int64(entry.Get("size").Float())
 		request.Files = append(request.Files, browser.File{
-			Path:   entry.Get("path").String(),
-			Choice: entry.Get("choice").Int(),
-			Open:   func() io.Reader { return io.NewSectionReader(source, 0, size) },
+			Path:    entry.Get("path").String(),
+			Choice:  entry.Get("choice").Int(),
+			Content: file{entry.Get("file"), readSlice},
+			Size:    int64(entry.Get("size").Float()),
 		})
 	}
 	go browser.Check(context.Background(), request, func(message browser.Message) {

@@ -2,6 +2,7 @@ package packindex
 
 import (
 	"bytes"
+	"errors"
 	"html"
 	"regexp"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -39,6 +41,29 @@ func (v *view) claims() Claims {
 	return c
 }
 
+// Tally has every doubt that is claimed, and no copies.
+func (c Claims) Tally() (t answer.Tally) {
+	for _, doubt := range c.Pack {
+		t.Doubt(doubt, true)
+	}
+	for _, doubts := range c.Bundles {
+		t.AddDoubts(doubts)
+	}
+	return t
+}
+
+var faultCode = regexp.MustCompile(`^[a-z_]{0,40}$`)
+
+// isSound is false of a count that would cancel a doubt, and of words that an answer would repeat.
+func (c Claims) isSound() bool {
+	for _, d := range c.Bundles {
+		if min(d.Refused, d.Forks, d.Rollbacks) < 0 || !faultCode.MatchString(string(d.Refusal)) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(c.Pack, func(d answer.Doubt) bool { return report.DoubtList([]answer.Doubt{d}) == "" })
+}
+
 func (c Claims) encode() string { return string(wire.Encode(c)) }
 
 var claimsTag = regexp.MustCompile(`<meta name="odexa-doubts" content="([^"]*)">`)
@@ -57,7 +82,10 @@ var caveats = []struct {
 func Read(page []byte) (c Claims, err error) {
 	if tag := claimsTag.FindSubmatch(page); tag != nil {
 		err = json.Unmarshal([]byte(html.UnescapeString(string(tag[1]))), &c)
-		return c, err
+		if err != nil || !c.isSound() {
+			return Claims{}, errors.New("its list of doubts is damaged, or is of a later release")
+		}
+		return c, nil
 	}
 	for _, caveat := range caveats {
 		if bytes.Contains(page, []byte(caveat.words)) {

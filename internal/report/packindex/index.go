@@ -5,7 +5,6 @@ package packindex
 import (
 	"cmp"
 	_ "embed"
-	"fmt"
 	"html/template"
 	"io"
 	"slices"
@@ -84,12 +83,10 @@ type view struct {
 	Short, Detail       string
 	Copies, CopiesOver  int
 	Attested, Unstamped int
-	// Silent counts the agreements that report no copy, of which no answer speaks.
-	Silent int
 	// Claims is what [Read] finds again.
 	Claims string
 
-	total answer.Tally
+	total report.Total
 }
 
 // Write writes the page: one file, with no script and nothing to fetch.
@@ -103,18 +100,19 @@ func (index Index) Write(w io.Writer) error {
 	for _, row := range v.Agreements {
 		v.add(row)
 	}
-	v.total.Doubt(answer.Untrusted, len(v.Untrusted) > 0)
-	v.Copies, v.CopiesOver = int(v.total.Copies.Copies), int(v.total.Copies.Over)
+	for _, parting := range v.Partings {
+		v.total.AddSide(parting.Earlier.Tally)
+		v.total.AddSide(parting.Later.Tally)
+	}
+	v.total.Tally.Doubt(answer.Untrusted, len(v.Untrusted) > 0)
+	v.Copies, v.CopiesOver = int(v.total.Tally.Copies.Copies), int(v.total.Tally.Copies.Over)
 	v.Tone, v.Short, v.Detail = v.reply()
 	v.Claims = v.claims().encode()
 	return page().Execute(w, v)
 }
 
 func (v *view) add(row Row) {
-	v.total.Add(row.Tally)
-	if row.Tally.Copies.Copies == 0 {
-		v.Silent++
-	}
+	v.total.AddAgreement(row.Tally)
 	if row.Attested {
 		v.Attested++
 	}
@@ -129,19 +127,5 @@ func (v *view) reply() (tone report.Tone, short, detail string) {
 		return report.Warning, "Not checked.",
 			"Trust was not looked at: this pack was made without a trust file, so no bundle in it has been verified."
 	}
-	words := report.Answers[v.total.Answer()]
-	detail = report.TotalDetail(v.total.Answer(), v.total.Copies, v.total.Doubts())
-	if v.CopiesOver == 0 && slices.ContainsFunc(v.Partings, Parting.admitsBreach) {
-		detail += " An earlier snapshot that the newest contradicts shows a copy kept past its deadline."
-	}
-	if words.Tone == report.Good && v.Silent > 0 {
-		words.Tone = report.Neutral
-		detail += fmt.Sprintf(" But no copy is reported under %s, which does not show that none was kept.",
-			report.Count(v.Silent, "agreement"))
-	}
-	return words.Tone, words.Words + ".", detail
-}
-
-func (p Parting) admitsBreach() bool {
-	return p.Earlier.Tally.Copies.Over > 0 || p.Later.Tally.Copies.Over > 0
+	return v.total.Reply()
 }

@@ -1,0 +1,105 @@
+package browser
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/packsums"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/report/packindex"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+)
+
+// maxIndexBytes has room for about 100,000 agreements.
+const maxIndexBytes = 64 << 20
+
+// pack is a chosen pack. Dir is what the page calls it.
+type pack struct {
+	packsums.Pack
+	choice int
+	// list is the digest of its SHA256SUMS, or nil if that cannot be read.
+	list   *wire.Digest
+	claims packindex.Claims
+}
+
+func newPack(found packsums.Pack, choice int) *pack {
+	p := &pack{Pack: found, choice: choice}
+	if p.Dir == "." { // its contents were dropped, without their folder
+		p.Dir = "pack"
+	}
+	for _, f := range p.Files {
+		if f.Path == packsums.SumsFile {
+			p.list = digestOf(f)
+		}
+	}
+	return p
+}
+
+// replaces says that p is the earlier pack, chosen again. A browser cannot read a
+// file that has changed since it was chosen, so a pack that was made anew has no list.
+func (p *pack) replaces(earlier *pack) bool {
+	return p.Dir == earlier.Dir && (earlier.list == nil || sameDigest(p.list, earlier.list))
+}
+
+// claimedDoubts returns what the index of the bundle's pack says against it.
+func (b *stampedBundle) claimedDoubts() metrics.Doubts {
+	if b.pack == nil {
+		return metrics.Doubts{}
+	}
+	return b.pack.claims.Bundles[strings.TrimPrefix(b.Path, b.pack.Dir+"/")]
+}
+
+// checkPack holds a pack against its list, and takes in the doubts of its index.
+func (c *checker) checkPack(ctx context.Context, p *pack) {
+	card := Pack{Kind: "pack", Name: report.Plain(p.Dir)}
+	result, err := p.Check(ctx)
+	if err == nil {
+		err = p.readClaims()
+	}
+	for _, line := range result.Lines() {
+		card.Lines = append(card.Lines, report.Plain(line))
+	}
+	if result.Digest != nil {
+		card.Digest, card.Advice = result.Digest.String(), packsums.Unsigned
+	}
+	if err != nil {
+		card.Lines = append(card.Lines, sentence(err.Error()))
+	}
+	switch {
+	case !result.Matches():
+		c.totals.changedPacks++
+		card.Tone, card.Outcome = report.Bad, "The pack does not match its "+packsums.SumsFile+"."
+	case err != nil:
+		c.totals.unchecked = append(c.totals.unchecked, "Not checked: the pack "+card.Name+".")
+		card.Tone, card.Outcome = report.Warning, "The pack could not be checked."
+	default:
+		card.Tone = report.Neutral
+		card.Outcome = fmt.Sprintf("The pack has the %s of its %s.", report.Count(result.Listed, "file"), packsums.SumsFile)
+	}
+
+	claimed := p.claims.Tally()
+	c.totals.claimed.Add(claimed)
+	if doubts := claimed.Doubts(); len(doubts) > 0 {
+		card.Lines = append(card.Lines, "Its index gives reason for doubt: "+report.DoubtList(doubts)+".")
+		if card.Tone == report.Neutral {
+			card.Tone = report.Warning
+		}
+	}
+	c.send(card)
+}
+
+// readClaims leaves it to the list to name an index that is missing.
+func (p *pack) readClaims() error {
+	page, err := p.Read(packsums.IndexFile, maxIndexBytes)
+	if err == nil {
+		p.claims, err = packindex.Read(page)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("cannot read %s: %w", packsums.IndexFile, err)
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package browser
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/odexaevidence/odexa-evidence/internal/answer"
+	"github.com/odexaevidence/odexa-evidence/internal/packsums"
+	"github.com/odexaevidence/odexa-evidence/internal/report"
+)
+
+// totals is what the headline rests on.
+type totals struct {
+	valid                     []*validBundle
+	invalid, uncheckedBundles int
+	changedPacks              int
+	// unchecked has a sentence for each zip or pack that could not be read.
+	unchecked []string
+	// claimed has the doubts of the packs' indexes.
+	claimed answer.Tally
+}
+
+func (t *totals) count(applies func(*validBundle) bool) (n int) {
+	for _, b := range t.valid {
+		if applies(b) {
+			n++
+		}
+	}
+	return n
+}
+
+func isContradicted(b *validBundle) bool { return b.conflict != nil }
+func hasBadStamp(b *validBundle) bool    { return b.err != nil }
+func isCautioned(b *validBundle) bool    { return b.cautioned }
+
+// newest returns the bundle by which each agreement counts.
+func (t *totals) newest() []*validBundle {
+	newest := map[relation]*validBundle{}
+	for _, b := range t.valid {
+		if other := newest[b.agreement()]; other == nil || b.IsNewerThan(other.Subject) {
+			newest[b.agreement()] = b
+		}
+	}
+	return slices.Collect(maps.Values(newest))
+}
+
+func (t *totals) done() Done {
+	total := report.Total{Tally: t.claimed}
+	newest := t.newest()
+	for _, b := range newest {
+		total.AddAgreement(b.tally)
+	}
+	for _, b := range t.valid {
+		if isContradicted(b) {
+			total.AddSide(b.tally)
+		}
+	}
+	damaged := t.invalid+t.changedPacks+t.count(hasBadStamp) > 0
+	total.Tally.Doubt(answer.Incomplete, damaged || t.uncheckedBundles+len(t.unchecked) > 0)
+
+	tone, short, detail := total.Reply()
+	switch {
+	case damaged || t.count(isContradicted) > 0:
+		tone = report.Bad
+	case tone != report.Bad && t.count(isCautioned) > 0:
+		tone = report.Warning
+	}
+	lines := slices.Concat([]string{t.bundlesLine()}, agreementsLine(newest), t.troubles())
+	return Done{"done", tone, report.Question, short, detail, lines}
+}
+
+func (t *totals) nothingChecked(reason error) Done {
+	return Done{"done", report.Warning, "", "No bundle was checked.", sentence(reason.Error()), t.troubles()}
+}
+
+func (t *totals) bundlesLine() string {
+	var outcomes, remarks []string
+	add := func(list *[]string, count int, words string) {
+		if count > 0 {
+			*list = append(*list, report.Number(count)+" "+words)
+		}
+	}
+	add(&outcomes, len(t.valid), "valid")
+	add(&outcomes, t.invalid, "not valid")
+	add(&outcomes, t.uncheckedBundles, "not checked")
+	add(&remarks, t.count(isContradicted), "contradicted by another bundle")
+	add(&remarks, t.count(hasBadStamp), "with a stamp that cannot be used")
+	add(&remarks, t.count(isCautioned), "with a warning")
+
+	all := report.Count(len(t.valid)+t.invalid+t.uncheckedBundles, "bundle")
+	line := fmt.Sprintf("%s: %s.", all, strings.Join(outcomes, ", "))
+	if len(remarks) > 0 {
+		line += " Among the valid: " + strings.Join(remarks, "; ") + "."
+	}
+	return line
+}
+
+// agreementsLine says whom the answer is about.
+func agreementsLine(newest []*validBundle) []string {
+	if len(newest) == 0 {
+		return nil
+	}
+	companies := map[string]bool{}
+	for _, b := range newest {
+		companies[b.Principal] = true
+	}
+	whom := report.Plain(newest[0].Principal)
+	if len(companies) > 1 {
+		whom = report.Number(len(companies)) + " companies"
+	}
+	return []string{fmt.Sprintf("The answer covers %s with %s. An agreement counts by its newest valid bundle.",
+		report.Count(len(newest), "agreement"), whom)}
+}
+
+func (t *totals) troubles() []string {
+	if t.changedPacks == 0 {
+		return t.unchecked
+	}
+	line := fmt.Sprintf("Files differ from %s in %s.", packsums.SumsFile, report.Count(t.changedPacks, "pack"))
+	return append([]string{line}, t.unchecked...)
+}

@@ -1,0 +1,45 @@
+package report
+
+import (
+	"fmt"
+
+	"github.com/odexaevidence/odexa-evidence/internal/answer"
+)
+
+// Total is the answer of a pack, or of any other bundles taken together.
+type Total struct {
+	Tally answer.Tally
+
+	// silent counts the agreements that report no copy, of which no answer speaks.
+	silent           int
+	sideAdmitsBreach bool
+}
+
+// AddAgreement takes the snapshot by which an agreement counts.
+func (t *Total) AddAgreement(tally answer.Tally) {
+	t.Tally.Add(tally)
+	if tally.Copies.Copies == 0 {
+		t.silent++
+	}
+}
+
+// AddSide takes a side of a fork or a rollback. Its copies do not count.
+func (t *Total) AddSide(tally answer.Tally) {
+	t.Tally.Doubt(answer.Forks, true)
+	t.sideAdmitsBreach = t.sideAdmitsBreach || tally.Copies.Over > 0
+}
+
+// Reply puts the answer in words.
+func (t Total) Reply() (tone Tone, short, detail string) {
+	words := Answers[t.Tally.Answer()]
+	detail = TotalDetail(t.Tally.Answer(), t.Tally.Copies, t.Tally.Doubts())
+	if t.Tally.Copies.Over == 0 && t.sideAdmitsBreach {
+		detail += " An earlier snapshot that the newest contradicts shows a copy kept past its deadline."
+	}
+	if words.Tone == Good && t.silent > 0 {
+		words.Tone = Neutral
+		detail += fmt.Sprintf(" But no copy is reported under %s, which does not show that none was kept.",
+			Count(t.silent, "agreement"))
+	}
+	return words.Tone, words.Words + ".", detail
+}
