@@ -4,12 +4,15 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
@@ -144,6 +147,30 @@ func TestOnlyContradictingSnapshotsAreMarked(t *testing.T) {
 	}
 	if !slices.IsSorted(s.shares) || s.shares[len(s.shares)-1] != 1 {
 		t.Errorf("the progress went %v", s.shares)
+	}
+}
+
+func TestAnAgreementCountsOnceByItsNewestBundle(t *testing.T) {
+	dir := t.TempDir()
+	p := must(fixtures.NewProvider(t.Context(), dir, "storage-free", time.Date(2025, 3, 1, 12, 0, 0, 0, time.UTC)))
+	defer p.Close()
+	read := func(name string) []byte { return must(os.ReadFile(filepath.Join(dir, name))) }
+	export := func(name string) []byte {
+		must(0, p.Export("one", filepath.Join(dir, name)))
+		return read(name)
+	}
+	a := p.Agree("one", fixtures.Terms{})
+	write := a.Write("", nil)
+	a.Send(write, a.Start(write))
+	held := export("held")
+	a.Send(a.End(write))
+	ended := export("ended")
+	p.Wait(time.Hour)
+	later := export("later")
+
+	for _, pair := range [][2][]byte{{held, ended}, {ended, held}, {held, later}, {later, held}} {
+		s := check(t, fileOf("trust.json", 0, read("trust.json")), fileOf("a.zst", 0, pair[0]), fileOf("b.zst", 0, pair[1]))
+		s.want(t, report.Good, "No.", "1 in all", "2 bundles: 2 valid.", "covers 1 agreement")
 	}
 }
 
