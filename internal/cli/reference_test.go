@@ -12,7 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-var updateReference = flag.Bool("update", false, "rewrite the generated part of docs/commands.md")
+var update = flag.Bool("update", false, "rewrite docs/commands.md and the recorded outputs")
 
 const referenceMarker = "<!-- The rest is generated: go test ./internal/cli -run TestCommandReference -update -->\n"
 
@@ -20,7 +20,7 @@ func TestCommandReference(t *testing.T) {
 	page := readPage(t, "docs/commands.md")
 	written, _, _ := strings.Cut(page, referenceMarker)
 	want := written + referenceMarker + commandReference()
-	if *updateReference {
+	if *update {
 		if err := os.WriteFile("../../docs/commands.md", []byte(want), 0o666); err != nil {
 			t.Fatal(err)
 		}
