@@ -32,6 +32,8 @@ func TestAGuardedPageIsGuardedUnderItsOtherNames(t *testing.T) {
 	for _, c := range []struct{ prefix, guarded, public string }{
 		{"/docs/index.html", "/docs/ /docs /docs/index /DOCS// /docs/?a=1 /%64ocs/;v", "/ /docs/a.html /docs/a/ /docs2"},
 		{"/docs/index", "/docs/ /docs", "/docs/a"},
+		{"/docs/index.cgi", "/docs/", "/"},
+		{"/docs/index.txt", "/docs/", "/"},
 		{"/index.php", "/ /index", "/docs/"},
 		{"/docs/Default.aspx", "/docs/ /docs/default", "/"},
 		{"/report.html", "/report /report/ /Report /report;v=1 /report.", "/ /rep /reports /report.css /report/a"},

@@ -2,9 +2,7 @@ package browser
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -13,9 +11,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/report/packindex"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
-
-// maxIndexBytes has room for about 100,000 agreements.
-const maxIndexBytes = 64 << 20
 
 // pack is a chosen pack. Dir is what the page calls it.
 type pack struct {
@@ -58,7 +53,7 @@ func (c *checker) checkPack(ctx context.Context, p *pack) {
 	card := Pack{Kind: "pack", Name: report.Plain(p.Dir)}
 	result, err := p.Check(ctx)
 	if err == nil {
-		err = p.readClaims()
+		p.claims, err = packindex.ClaimsOf(p.Pack)
 	}
 	for _, line := range result.Lines() {
 		card.Lines = append(card.Lines, report.Plain(line))
@@ -90,16 +85,4 @@ func (c *checker) checkPack(ctx context.Context, p *pack) {
 		}
 	}
 	c.send(card)
-}
-
-// readClaims leaves it to the list to name an index that is missing.
-func (p *pack) readClaims() error {
-	page, err := p.Read(packsums.IndexFile, maxIndexBytes)
-	if err == nil {
-		p.claims, err = packindex.Read(page)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("cannot read %s: %w", packsums.IndexFile, err)
-	}
-	return nil
 }

@@ -2,7 +2,6 @@ package browser
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -35,28 +34,13 @@ func isContradicted(b *validBundle) bool { return b.conflict != nil }
 func hasBadStamp(b *validBundle) bool    { return b.err != nil }
 func isCautioned(b *validBundle) bool    { return b.cautioned }
 
-// newest returns the bundle by which each agreement counts.
-func (t *totals) newest() []*validBundle {
-	newest := map[relation]*validBundle{}
-	for _, b := range t.valid {
-		if other := newest[b.agreement()]; other == nil || b.IsNewerThan(other.Subject) {
-			newest[b.agreement()] = b
-		}
-	}
-	return slices.Collect(maps.Values(newest))
-}
-
 func (t *totals) done() Done {
-	total := report.Total{Tally: t.claimed}
-	newest := t.newest()
-	for _, b := range newest {
-		total.AddAgreement(b.tally)
-	}
+	var snapshots []report.Snapshot
 	for _, b := range t.valid {
-		if isContradicted(b) {
-			total.AddSide(b.tally)
-		}
+		snapshots = append(snapshots, report.Snapshot{Subject: b.Subject, Tally: b.tally, Contradicted: isContradicted(b)})
 	}
+	total := report.Total{Tally: t.claimed}
+	total.AddSnapshots(snapshots)
 	damaged := t.invalid+t.changedPacks+t.count(hasBadStamp) > 0
 	total.Tally.Doubt(answer.Incomplete, damaged || t.uncheckedBundles+len(t.unchecked) > 0)
 
@@ -67,7 +51,7 @@ func (t *totals) done() Done {
 	case tone != report.Bad && t.count(isCautioned) > 0:
 		tone = report.Warning
 	}
-	lines := slices.Concat([]string{t.bundlesLine()}, agreementsLine(newest), t.troubles())
+	lines := slices.Concat([]string{t.bundlesLine()}, agreementsLine(report.Newest(snapshots)), t.troubles())
 	return Done{"done", tone, report.Question, short, detail, lines}
 }
 
@@ -98,7 +82,7 @@ func (t *totals) bundlesLine() string {
 }
 
 // agreementsLine says whom the answer is about.
-func agreementsLine(newest []*validBundle) []string {
+func agreementsLine(newest []report.Snapshot) []string {
 	if len(newest) == 0 {
 		return nil
 	}

@@ -81,9 +81,13 @@ func (a asker) run(args ...string) []byte {
 }
 
 func (a asker) inJSON(args ...string) metrics.Answer {
+	return a.answerOf(a.run(append(args, "--json")...))
+}
+
+func (a asker) answerOf(object []byte) metrics.Answer {
 	var result struct{ Answer metrics.Answer }
-	if err := json.Unmarshal(a.run(append(args, "--json")...), &result); err != nil {
-		a.Fatalf("%q: %v", args, err)
+	if err := json.Unmarshal(object, &result); err != nil {
+		a.Fatalf("%s: %v", object, err)
 	}
 	return result.Answer
 }
@@ -172,6 +176,10 @@ func (a asker) ofArchive(agreement, principal, pack string) map[string]metrics.A
 		"the pack's index":    a.inFile(filepath.Join(a.path(pack), "index.html")),
 		"the pack's report":   a.inFile(reports[0]),
 	}
+	verdicts := bytes.Split(a.run("verify", a.path(pack), "--json"), []byte("\n"))
+	answers["verify, of the pack's bundle"] = a.answerOf(verdicts[0])
+	answers["verify, of the pack"] = a.answerOf(verdicts[1])
+	answers["verify, in words"] = a.inWords(a.run("verify", a.path(pack)))
 	maps.Copy(answers, a.inBrowser("the pack", a.filesIn(pack)...))
 	return answers
 }

@@ -104,6 +104,7 @@ func TestRecompressedBundlesVerifyAndRepackedOnesSayWhyNot(t *testing.T) {
 	d.must(errors.Join(packer.AddFS(os.DirFS(filepath.Join(d.dir, "x"))), packer.Close()))
 	d.put("b.zip", zipped.String())
 	d.run(1, "a zip archive"+wayOut, "verify", "b.zip")
+	d.run(1, "a zip archive"+wayOut, "metrics", "b.zip")
 
 	// The way out works.
 	d.run(1, wayOut, "verify", "x")

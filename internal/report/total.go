@@ -2,6 +2,8 @@ package report
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
 )
@@ -13,6 +15,38 @@ type Total struct {
 	// silent counts the agreements that report no copy, of which no answer speaks.
 	silent           int
 	sideAdmitsBreach bool
+}
+
+// Snapshot is a valid bundle, as a [Total] takes it.
+type Snapshot struct {
+	Subject
+	Tally answer.Tally
+	// Contradicted says that it is a side of a fork or a rollback.
+	Contradicted bool
+}
+
+// Newest returns the snapshot by which each agreement counts, in no order.
+func Newest(snapshots []Snapshot) []Snapshot {
+	newest := map[[3]string]Snapshot{}
+	for _, s := range snapshots {
+		agreement := [3]string{s.Origin, s.ServiceID, s.AgreementID}
+		if other, found := newest[agreement]; !found || s.IsNewerThan(other.Subject) {
+			newest[agreement] = s
+		}
+	}
+	return slices.Collect(maps.Values(newest))
+}
+
+// AddSnapshots takes all the snapshots of some agreements.
+func (t *Total) AddSnapshots(snapshots []Snapshot) {
+	for _, s := range Newest(snapshots) {
+		t.AddAgreement(s.Tally)
+	}
+	for _, s := range snapshots {
+		if s.Contradicted {
+			t.AddSide(s.Tally)
+		}
+	}
 }
 
 // AddAgreement takes the snapshot by which an agreement counts.

@@ -37,7 +37,7 @@ type Verdict struct {
 	Faults wire.Faults    `json:"faults"`
 	Error  *string        `json:"error"`
 	Stored *Stored        `json:"stored,omitzero"` // only once imported
-	Doubts metrics.Doubts `json:"doubts,omitzero"` // only from an archive
+	Doubts metrics.Doubts `json:"doubts,omitzero"` // only from an archive or a pack
 
 	// Notes are further lines of text. Flags are those that make the exit code 3.
 	Notes []string `json:"-"`
@@ -45,6 +45,7 @@ type Verdict struct {
 	// KeptApplied is as in [verify.Summary].
 	KeptApplied bool `json:"-"`
 
+	subject         Subject
 	tally           answer.Tally
 	trustedIssuedAt time.Time
 	shortProfile    string
@@ -95,6 +96,7 @@ func ValidVerdict(bundle string, evidence *verify.Evidence, figures *metrics.Fig
 		Kept:            (*KeptCount)(s.Kept),
 		KeptApplied:     s.KeptApplied,
 		Dating:          DatingOf(evidence),
+		subject:         SubjectOf(evidence),
 		trustedIssuedAt: s.TrustedIssuedAt,
 		shortProfile:    s.Profile,
 		gaps:            gapRows(figures),
@@ -115,6 +117,11 @@ func (v *Verdict) SetDoubts(doubts metrics.Doubts) {
 	v.Doubts = doubts
 	v.tally.AddDoubts(doubts)
 	v.Answer = new(v.tally.Answer())
+}
+
+// Snapshot describes a valid bundle for a [Total].
+func (v *Verdict) Snapshot() Snapshot {
+	return Snapshot{v.subject, v.tally, slices.Contains(v.tally.Doubts(), answer.Forks)}
 }
 
 // AddHistory notes how the bundle stands to another. History keeps the worst.

@@ -132,6 +132,14 @@ func unpinRevisions(c *trustChange, operands []string) error {
 	for _, line := range lines {
 		line.print(c, "unpin")
 	}
+	again := []string{"add", "--"}
+	for i, operand := range operands {
+		if strings.EqualFold(operand, digests[i]) { // a digest cannot be pinned
+			operand = "FILE"
+		}
+		again = append(again, operand)
+	}
+	c.undoWith(again...)
 	return nil
 }
 

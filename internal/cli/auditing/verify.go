@@ -53,15 +53,17 @@ func runVerify(c *frame.Call) error {
 		read = append(read, next.Name, inputs.StampPath(next.Name))
 	}
 	return inputs.WithJUnit(c, read, func() (cases []report.Case, err error) {
-		err = verifyEach(c, found, kinds, func(verdict report.Verdict) {
+		packs := readPacks(found.Packs)
+		err = verifyEach(c, found, packs, kinds, func(verdict report.Verdict) {
+			packs.add(verdict)
 			if c.IsSet("junit") {
 				cases = append(cases, verdict.Case())
 			}
 		})
 		// The packs come last, so that no list of valid bundles scrolls a missing one away.
-		for _, pack := range found.Packs {
+		for _, pack := range packs.list {
 			if c.Ctx().Err() == nil {
-				cases = append(cases, checkPack(c, pack))
+				cases = append(cases, pack.check(c))
 			}
 		}
 		return cases, cmp.Or(err, c.Ctx().Err())
@@ -69,7 +71,9 @@ func runVerify(c *frame.Call) error {
 }
 
 // verifyEach calls printed with each verdict in turn.
-func verifyEach(c *frame.Call, found *inputs.Found, kinds inputs.FailOn, printed func(report.Verdict)) error {
+func verifyEach(
+	c *frame.Call, found *inputs.Found, packs packs, kinds inputs.FailOn, printed func(report.Verdict),
+) error {
 	operands := found.Bundles
 	k, err := found.NewChecker(c)
 	if err != nil {
@@ -89,6 +93,7 @@ func verifyEach(c *frame.Call, found *inputs.Found, kinds inputs.FailOn, printed
 			return report.Verdict{}, err
 		}
 		verdict := k.Verdict(name, evidence, figures)
+		packs.addDoubts(&verdict)
 		verdict.Flags = append(verdict.Flags, kinds.Flags(figures)...)
 		err = compareWith(previous, evidence, &verdict)
 		return verdict, err

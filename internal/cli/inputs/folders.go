@@ -1,10 +1,12 @@
 package inputs
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
@@ -13,6 +15,15 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/packsums"
 )
+
+var (
+	bundleName = regexp.MustCompile(`(?i)\.odexa\b[^/]*\.zst$`)
+	// packedName is that of an archive, or of a download that wget has numbered.
+	packedName = regexp.MustCompile(`(?i)\.(zst|zip|tar|tgz|tzst|gz|bz2|xz|7z|rar)(\.\d+)?$`)
+)
+
+// IsBundleName is true of NAME.odexa.tar.zst, also as a second download is named: NAME.odexa.tar (1).zst.
+func IsBundleName(name string) bool { return bundleName.MatchString(name) }
 
 // folderWalk finds the bundles under one folder.
 type folderWalk struct {
@@ -63,12 +74,14 @@ func (w *folderWalk) walk(folder string, inPack bool) {
 			reason = "a hidden or system folder is read only if it is named"
 		case isDir && !container.IsFolder(path):
 			w.walk(path, inPack)
-		case isDir || strings.HasSuffix(name, bundle.Extension):
+		case isDir || IsBundleName(name):
 			bundles[name] = true
 			w.add(foundBundle(path))
+		case entry.Type() == fs.ModeSymlink && !strings.HasPrefix(name, ".") && !exists(path):
+			w.fail(path, errors.New("it is a link that leads nowhere; mend it, or remove it"))
 		case !bundles[strings.TrimSuffix(name, stamp.Suffix)]:
 			reason = "its name does not end in " + bundle.Extension
-			if packsums.IsZip(name) || strings.EqualFold(filepath.Ext(name), ".zst") {
+			if packedName.MatchString(name) {
 				w.suspect = path
 			}
 		}
@@ -90,6 +103,11 @@ func (w *folderWalk) enter(folder string) ([]fs.DirEntry, error) {
 	}
 	w.visited[real] = true
 	return os.ReadDir(folder)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 func isFolder(path string) bool {

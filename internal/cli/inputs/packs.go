@@ -12,6 +12,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/packsums"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -97,7 +98,17 @@ func isFile(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-func isZip(path string) bool { return packsums.IsZip(path) && isFile(path) }
+// isZip is false of a zip of an extracted bundle. That is a repacked bundle, which the verifier refuses.
+func isZip(name string) bool { return packsums.IsZip(name) && isFile(name) && !isRepacked(name) }
+
+func isRepacked(name string) bool {
+	var f finder
+	defer f.Close()
+	list, _ := f.unzip(name) // whoever reads the zip reports the error
+	isManifest := func(file packsums.File) bool { return filepath.Base(file.Path) == wire.ManifestPath }
+	isBundle := func(file packsums.File) bool { return IsBundleName(file.Path) }
+	return slices.ContainsFunc(list, isManifest) && !slices.ContainsFunc(list, isBundle)
+}
 
 func (f *finder) addPackFolder(folder string) {
 	list, err := packsums.List(os.DirFS(folder))
@@ -126,9 +137,9 @@ func (f *finder) addZip(path string) {
 		switch {
 		case name == trustPath:
 			f.zippedTrust = &file
-		case strings.HasSuffix(name, bundle.Extension):
+		case IsBundleName(file.Path):
 			f.add(Operand{Name: name, zipped: &zippedBundle{file, byPath[file.Path+stamp.Suffix]}})
-		case strings.HasSuffix(owner, bundle.Extension) && byPath[owner] != nil:
+		case IsBundleName(owner) && byPath[owner] != nil:
 		case !inAny(packs, file.Path):
 			f.call.Warn("warning: passed over %s: its name does not end in %s", name, bundle.Extension)
 		}

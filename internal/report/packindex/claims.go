@@ -3,7 +3,9 @@ package packindex
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"html"
+	"io/fs"
 	"regexp"
 	"slices"
 
@@ -11,6 +13,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/packsums"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
@@ -76,6 +79,21 @@ var caveats = []struct {
 	{answer.Fallbacks, `<p class="caveat">Here by an older snapshot`},
 	{answer.Forks, `<section id="forks">`},
 	{answer.Untrusted, `<section id="left-out">`},
+}
+
+// maxIndexBytes has room for about 100,000 agreements.
+const maxIndexBytes = 64 << 20
+
+// ClaimsOf reads a pack's index. It leaves it to the pack's list to name one that is missing.
+func ClaimsOf(pack packsums.Pack) (c Claims, err error) {
+	page, err := pack.Read(packsums.IndexFile, maxIndexBytes)
+	if err == nil {
+		c, err = Read(page)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return c, fmt.Errorf("cannot read %s: %w", packsums.IndexFile, err)
+	}
+	return c, nil
 }
 
 // Read returns the claims of a pack's index.html.
