@@ -78,6 +78,7 @@ func (c *checker) checkPack(ctx context.Context, p *pack) {
 
 	claimed := p.claims.Tally()
 	c.totals.claimed.Add(claimed)
+	c.totals.selection = c.totals.selection || p.claims.Selection
 	if doubts := claimed.Doubts(); len(doubts) > 0 {
 		card.Lines = append(card.Lines, "Its index gives reason for doubt: "+report.DoubtList(doubts)+".")
 		if card.Tone == report.Neutral {

@@ -19,6 +19,8 @@ type totals struct {
 	unchecked []string
 	// claimed has the doubts of the packs' indexes.
 	claimed answer.Tally
+	// selection says that a filter narrowed one of the packs.
+	selection bool
 }
 
 func (t *totals) count(applies func(*validBundle) bool) (n int) {
@@ -39,7 +41,7 @@ func (t *totals) done() Done {
 	for _, b := range t.valid {
 		snapshots = append(snapshots, report.Snapshot{Subject: b.Subject, Tally: b.tally, Contradicted: isContradicted(b)})
 	}
-	total := report.Total{Tally: t.claimed}
+	total := report.Total{Tally: t.claimed, Selection: t.selection}
 	total.AddSnapshots(snapshots)
 	damaged := t.invalid+t.changedPacks+t.count(hasBadStamp) > 0
 	total.Tally.Doubt(answer.Incomplete, damaged || t.uncheckedBundles+len(t.unchecked) > 0)

@@ -11,6 +11,8 @@ import (
 // Total is the answer of a pack, or of any other bundles taken together.
 type Total struct {
 	Tally answer.Tally
+	// Selection says that a filter chose the agreements.
+	Selection bool
 
 	// silent counts the agreements that report no copy, of which no answer speaks.
 	silent           int
@@ -74,6 +76,12 @@ func (t Total) Reply() (tone Tone, short, detail string) {
 		words.Tone = Neutral
 		detail += fmt.Sprintf(" But no copy is reported under %s, which does not show that none was kept.",
 			Count(t.silent, "agreement"))
+	}
+	if t.Selection {
+		detail += " The pack is a selection, so the company may have other agreements; its index says which it takes."
+		if words.Tone == Good {
+			words.Tone = Neutral
+		}
 	}
 	return words.Tone, words.Words + ".", detail
 }

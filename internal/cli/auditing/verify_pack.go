@@ -74,7 +74,7 @@ func (all packs) add(verdict report.Verdict) {
 }
 
 func (p *pack) total(matchesList bool) report.Total {
-	total := report.Total{Tally: p.claims.Tally()}
+	total := report.Total{Tally: p.claims.Tally(), Selection: p.claims.Selection}
 	total.AddSnapshots(p.valid)
 	total.Tally.Doubt(answer.Incomplete, !matchesList || len(p.unproven) > 0 || len(p.valid) == 0)
 	return total
@@ -82,10 +82,11 @@ func (p *pack) total(matchesList bool) report.Total {
 
 // packVerdict is how a pack stands to its SHA256SUMS, and its answer, as --json prints it.
 type packVerdict struct {
-	Pack   string         `json:"pack"`
-	Valid  bool           `json:"valid"`
-	Answer metrics.Answer `json:"answer"`
-	Doubts []answer.Doubt `json:"doubts"`
+	Pack      string         `json:"pack"`
+	Valid     bool           `json:"valid"`
+	Answer    metrics.Answer `json:"answer"`
+	Doubts    []answer.Doubt `json:"doubts"`
+	Selection bool           `json:"selection"`
 	packsums.Result
 	Error *string `json:"error"`
 
@@ -94,7 +95,7 @@ type packVerdict struct {
 
 // check prints the pack's verdict, and raises the exit code. It follows the pack's bundles.
 func (p *pack) check(c *frame.Call) report.Case {
-	verdict := packVerdict{Pack: p.Name}
+	verdict := packVerdict{Pack: p.Name, Selection: p.claims.Selection}
 	err := p.Err
 	if err == nil {
 		verdict.Result, err = p.Check(c.Ctx())

@@ -25,6 +25,8 @@ type Claims struct {
 	Pack []answer.Doubt `json:"pack,omitzero"`
 	// Bundles has those about each bundle, by its name in the pack.
 	Bundles map[string]metrics.Doubts `json:"bundles,omitzero"`
+	// Selection says that a filter narrowed the pack. It is read from the page's words.
+	Selection bool `json:"-"`
 }
 
 func (v *view) claims() Claims {
@@ -98,6 +100,7 @@ func ClaimsOf(pack packsums.Pack) (c Claims, err error) {
 
 // Read returns the claims of a pack's index.html.
 func Read(page []byte) (c Claims, err error) {
+	c.Selection = bytes.Contains(page, []byte(`<p class="caveat">This is a selection`))
 	if tag := claimsTag.FindSubmatch(page); tag != nil {
 		err = json.Unmarshal([]byte(html.UnescapeString(string(tag[1]))), &c)
 		if err != nil || !c.isSound() {
