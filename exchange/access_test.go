@@ -132,7 +132,7 @@ func TestWithoutCurrentAuthorityOnlyExactRetriesAreAnswered(t *testing.T) {
 		originals = append(originals, string(must(retry())))
 	}
 	pending, statement := w.paidAcceptance(w.offer()), w.statement(unpaid)
-	for _, trouble := range []struct {
+	for _, outage := range []struct {
 		code  string
 		cause func()
 	}{
@@ -144,16 +144,16 @@ func TestWithoutCurrentAuthorityOnlyExactRetriesAreAnswered(t *testing.T) {
 		// A withdrawal is remembered, although every operation that saw it was refused.
 		{"authority_conflict", func() { w.serveInstead(wire.AuthorityURLPath, current) }},
 	} {
-		trouble.cause()
-		w.refused(trouble.code, second(w.call(s.Agent, "offers", w.request())))
-		w.refused(strings.Replace(trouble.code, "not_appointed", "offer_stale", 1), second(w.call(s.Agent, "agreements", pending)))
-		w.refused(trouble.code, second(w.token(a)))
+		outage.cause()
+		w.refused(outage.code, second(w.call(s.Agent, "offers", w.request())))
+		w.refused(strings.Replace(outage.code, "not_appointed", "offer_stale", 1), second(w.call(s.Agent, "agreements", pending)))
+		w.refused(outage.code, second(w.token(a)))
 		asked.RequestID += "x"
-		w.refused(trouble.code, second(w.introspect(asked)))
-		w.refused(trouble.code, second(w.call(s.Agent, routeOf(a, "status"), nil)))
-		w.refused(trouble.code, second(w.call(s.Agent, routeOf(a, "revoke"), api.Revoke{IdempotencyKey: "k"})))
-		w.refused(trouble.code, second(w.send(s.Agent, w.report(a))))
-		equal(w, w.refused(trouble.code, w.pay(unpaid, w.PaymentKey, statement)).Retryable, true)
+		w.refused(outage.code, second(w.introspect(asked)))
+		w.refused(outage.code, second(w.call(s.Agent, routeOf(a, "status"), nil)))
+		w.refused(outage.code, second(w.call(s.Agent, routeOf(a, "revoke"), api.Revoke{IdempotencyKey: "k"})))
+		w.refused(outage.code, second(w.send(s.Agent, w.report(a))))
+		equal(w, w.refused(outage.code, w.pay(unpaid, w.PaymentKey, statement)).Retryable, true)
 		for i, retry := range retries {
 			equal(w, string(must(retry())), originals[i])
 		}

@@ -238,10 +238,10 @@ func TestKeptRecordsAreTakenBackOrNamed(t *testing.T) {
 	from := service.Recovery{Backup: backup, Kept: []string{mended.KeptPath(), lacking.KeptPath(), absent.KeptPath(), forged}}
 	restored := must(w.restore(from))
 	reasons := map[wire.ID]string{}
-	for _, trouble := range restored.Incomplete {
-		reasons[wire.ID(trouble.AgreementID)] = trouble.Reason
+	for _, issue := range restored.Incomplete {
+		reasons[wire.ID(issue.AgreementID)] = issue.Reason
 	}
-	equal(w, [3]int{len(reasons), restored.Records, restored.KeptPassedOver}, [3]int{2, 3, 1})
+	equal(w, [3]int{len(reasons), restored.Records, restored.KeptSkipped}, [3]int{2, 3, 1})
 	equal(w, reasons[idOf(lacking)], "acknowledged records are lost (reports: 1, statuses: 0, payments: 0)")
 	equal(w, reasons[idOf(absent)], "neither the backup nor a bundle holds it")
 	// The restore's verdict is the auditor's.

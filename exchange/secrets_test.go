@@ -63,12 +63,12 @@ func TestPartyKeysAreCapped(t *testing.T) {
 	for _, c := range []struct {
 		party  loopback.Party
 		filler string
-		most   int
+		limit  int
 	}{{s.Agent, "agent", 64}, {s.Gateway, "other", 1024}} {
 		must(db.Exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
-			INSERT INTO parties SELECT ?, 'kid-' || i, role, jwk FROM n, parties WHERE party_id = ?`, c.most-2, c.filler, c.party.Credential.ClientID))
+			INSERT INTO parties SELECT ?, 'kid-' || i, role, jwk FROM n, parties WHERE party_id = ?`, c.limit-2, c.filler, c.party.Credential.ClientID))
 		last := must(w.reissue(c.party, newKey()))
-		w.fails(fmt.Sprint(c.most), second(w.reissue(c.party, newKey())))
+		w.fails(fmt.Sprint(c.limit), second(w.reissue(c.party, newKey())))
 		must(w.reissue(last, last.Key))
 	}
 }

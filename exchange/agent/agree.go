@@ -107,7 +107,7 @@ func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.
 	}
 	current, err := policy.Fetch(ctx, c.service.HTTP, c.service.Binding.Origin)
 	if err != nil {
-		return nil, api.KeepDelay(api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err), err)
+		return nil, api.WithDelayOf(api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err), err)
 	}
 	if offer.AuthorityDigest != seen.Chain.Newest().Digest || offer.PolicyDigest != current.Digest {
 		return nil, api.OfferStale.Because("the offer is not made under the authority and policy that the origin serves now; ask for a new one")
@@ -123,10 +123,10 @@ func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.
 			return nil, fmt.Errorf("cannot get the offer's asset: %w", err)
 		}
 	}
-	return r, api.Distrust("offer", c.check(r, seen.Chain), c.checkAgainstPolicy(offer, &current.Body), c.checkFresh("offer", offer.IssuedAt))
+	return r, api.Distrust("offer", c.check(r, seen.Chain), c.checkMatchesPolicy(offer, &current.Body), c.checkFresh("offer", offer.IssuedAt))
 }
 
-func (c *Client) checkAgainstPolicy(offer *wire.Offer, current *policy.Document) wire.Faults {
+func (c *Client) checkMatchesPolicy(offer *wire.Offer, current *policy.Document) wire.Faults {
 	grant, err := current.Evaluate(&offer.Request, c.service.EventsEndpoint())
 	switch {
 	case err != nil:

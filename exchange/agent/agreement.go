@@ -176,7 +176,7 @@ func (a *Agreement) Revoke(ctx context.Context) (Status, error) {
 func (a *Agreement) getStatus(ctx context.Context, route string, revocation []byte) (Status, error) {
 	r := a.records
 	// An ending that was kept before the question cannot be undone by the answer.
-	standing, err := a.kept.standing(ctx)
+	lifecycle, err := a.kept.lifecycle(ctx)
 	if err != nil {
 		return Status{}, err
 	}
@@ -192,7 +192,7 @@ func (a *Agreement) getStatus(ctx context.Context, route string, revocation []by
 	if err != nil {
 		return Status{}, err
 	}
-	faults := r.AddStatus(standing, status.Body)
+	faults := r.AddStatus(lifecycle, status.Body)
 	active := status.Body.State == wire.Active
 	if active && revocation != nil {
 		faults = append(faults, wire.Faultf(wire.BadLifecycle, "the answer to a revocation says that the agreement is active")...)
@@ -208,12 +208,12 @@ func (a *Agreement) getStatus(ctx context.Context, route string, revocation []by
 	}
 	result := Status{State: string(status.Body.State), EffectiveAt: status.Body.EffectiveAt.Std(), IssuedAt: status.Body.IssuedAt.Std()}
 	if reply.Payment != nil {
-		result.PaymentID, err = a.keepPayment(ctx, call, *reply.Payment)
+		result.PaymentID, err = a.savePayment(ctx, call, *reply.Payment)
 	}
 	return result, err
 }
 
-func (a *Agreement) keepPayment(ctx context.Context, call api.Call, token string) (id string, err error) {
+func (a *Agreement) savePayment(ctx context.Context, call api.Call, token string) (id string, err error) {
 	r := a.records
 	if !r.Profile.Paid {
 		return "", api.Distrust("payment", wire.Faultf(wire.ProfileMismatch, "a free agreement has no payments"))
@@ -222,8 +222,8 @@ func (a *Agreement) keepPayment(ctx context.Context, call api.Call, token string
 	if err != nil {
 		return "", err
 	}
-	standing := new(rules.Standing)
-	if err := api.Distrust("payment", r.AddPayment(standing, payment.Body), r.CheckPaid(standing, payment.Body.IssuedAt)); err != nil {
+	lifecycle := new(rules.Standing)
+	if err := api.Distrust("payment", r.AddPayment(lifecycle, payment.Body), r.CheckPaid(lifecycle, payment.Body.IssuedAt)); err != nil {
 		return "", err
 	}
 	return string(payment.Body.PaymentID), a.kept.add(ctx, &payment.Envelope, []byte(token))

@@ -43,7 +43,7 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	service.HTTP.Transport = api.Patient(service.HTTP.Transport)
+	service.HTTP.Transport = api.RetryOn429(service.HTTP.Transport)
 	signer, err := api.HolderSigner(config.Credential, config.Key)
 	if err != nil {
 		return nil, err

@@ -38,11 +38,11 @@ func (k *kept) add(ctx context.Context, record *wire.Envelope, line []byte) erro
 	})
 }
 
-// standing holds the status that ended the agreement, if one was kept.
-func (k *kept) standing(ctx context.Context) (*rules.Standing, error) {
-	standing := new(rules.Standing)
-	return standing, k.update(ctx, func(*os.File) error {
-		standing.Final = k.final
+// lifecycle holds the status that ended the agreement, if one was kept.
+func (k *kept) lifecycle(ctx context.Context) (*rules.Standing, error) {
+	lifecycle := new(rules.Standing)
+	return lifecycle, k.update(ctx, func(*os.File) error {
+		lifecycle.Final = k.final
 		return nil
 	})
 }

@@ -28,8 +28,8 @@ import (
 
 const (
 	defaultJobs = 4
-	// longestPause is the longest Retry-After that a run waits for.
-	longestPause = 5 * time.Minute
+	// maxRetryAfter is the longest Retry-After that a run waits for.
+	maxRetryAfter = 5 * time.Minute
 	// attempts bounds how often one URL is tried after such a pause, or a stale offer.
 	attempts = 3
 	// grace lets the pages under way finish after an interrupt.
@@ -207,13 +207,13 @@ func (r *run) collect(ctx context.Context, resource wire.URL) Result {
 	var err error
 	for range attempts {
 		p.Result = Result{ResourceURL: string(resource)}
-		err = r.keepQuiet(ctx)
+		err = r.waitOutRetryAfter(ctx)
 		if err != nil {
 			break
 		}
 		err = p.collect(ctx)
 		isStale := api.OfferExpired.Matches(err) || api.OfferStale.Matches(err)
-		if !r.heed(err) && !isStale {
+		if !r.noteRetryAfter(err) && !isStale {
 			break
 		}
 	}
@@ -225,8 +225,8 @@ func (r *run) collect(ctx context.Context, resource wire.URL) Result {
 	return p.Result
 }
 
-// heed makes one job's Retry-After hold for all, and reports whether err has one.
-func (r *run) heed(err error) bool {
+// noteRetryAfter makes one job's Retry-After hold for all, and reports whether err has one.
+func (r *run) noteRetryAfter(err error) bool {
 	delay := api.Delay(err)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -237,11 +237,11 @@ func (r *run) heed(err error) bool {
 	return delay > 0
 }
 
-func (r *run) keepQuiet(ctx context.Context) error {
+func (r *run) waitOutRetryAfter(ctx context.Context) error {
 	r.mu.Lock()
 	pause, cause := time.Until(r.quietUntil), r.quietCause
 	r.mu.Unlock()
-	if pause > longestPause {
+	if pause > maxRetryAfter {
 		return cause
 	}
 	return api.Sleep(ctx, pause)

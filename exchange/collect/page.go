@@ -113,10 +113,10 @@ func (p *page) use(ctx context.Context, agreement *agent.Agreement) error {
 	if err != nil {
 		return err
 	}
-	shelf := p.shelfFor(agreement)
-	defer shelf.close()
+	destination := p.destinationFor(agreement)
+	defer destination.close()
 	// The shelf comes first, so that no outage keeps a half-written copy.
-	if err := shelf.recover(ctx); err != nil {
+	if err := destination.recover(ctx); err != nil {
 		return err
 	}
 	if err := log.recover(ctx); err != nil {
@@ -125,26 +125,26 @@ func (p *page) use(ctx context.Context, agreement *agent.Agreement) error {
 	if !p.fits(details.Terms) {
 		return errSpent
 	}
-	if log.Last != nil && shelf.holds(log.Last) && !p.Refresh {
+	if log.Last != nil && destination.has(log.Last) && !p.Refresh {
 		p.Outcome, p.Content = Kept, log.Last
 		return nil
 	}
 	if !p.Clock().Before(details.AccessExpiresAt) {
 		return fmt.Errorf("%w: its access has ended", errSpent)
 	}
-	if err := shelf.checkOpen(); err != nil {
+	if err := destination.checkOpen(); err != nil {
 		return err
 	}
-	return p.fetch(ctx, agreement, log, shelf)
+	return p.fetch(ctx, agreement, log, destination)
 }
 
-func (p *page) fetch(ctx context.Context, agreement *agent.Agreement, log *retrievals, shelf shelf) error {
+func (p *page) fetch(ctx context.Context, agreement *agent.Agreement, log *retrievals, destination destination) error {
 	if err := log.begin(); err != nil {
 		return err
 	}
 	limited, cancel := context.WithTimeout(ctx, p.Timeout)
 	defer cancel()
-	content, err := shelf.fetch(limited)
+	content, err := destination.fetch(limited)
 	switch {
 	case api.PolicyChanged.Matches(err) || api.AgreementExpired.Matches(err):
 		return errors.Join(fmt.Errorf("%w: %w", errSpent, err), log.abandon())
@@ -157,5 +157,5 @@ func (p *page) fetch(ctx context.Context, agreement *agent.Agreement, log *retri
 	}
 	// The bytes are shelved even if the report must wait, or they would be fetched again.
 	reported := log.report(ctx)
-	return errors.Join(reported, shelf.keep(ctx, content))
+	return errors.Join(reported, destination.save(ctx, content))
 }

@@ -111,9 +111,9 @@ func (w *world) copyFiles() []string {
 	return must(filepath.Glob(filepath.Join(w.dir, "agreements", "*", "custody", "*.copy")))
 }
 
-func (w *world) eventually(what string, holds func() bool) {
+func (w *world) eventually(what string, has func() bool) {
 	w.Helper()
-	for begun := time.Now(); !holds(); time.Sleep(20 * time.Millisecond) {
+	for begun := time.Now(); !has(); time.Sleep(20 * time.Millisecond) {
 		if time.Since(begun) > time.Minute {
 			w.Fatalf("still waiting for %s", what)
 		}

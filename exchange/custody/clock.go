@@ -103,7 +103,7 @@ func (c *clock) date(then instant) (at time.Time, isFinal bool) {
 }
 
 // deletionTime returns the latest time that either clock gives. The copies are by deadline.
-func (c *clock) deletionTime(copies []*holding) time.Time {
+func (c *clock) deletionTime(copies []*copyState) time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, h := range slices.Backward(copies) {

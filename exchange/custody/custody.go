@@ -89,15 +89,15 @@ func (o Options) withDefaults() Options {
 // concurrent use, and a slow collector never delays cleanup.
 type Executor struct {
 	// agreement and terms are nil if there is a hindrance, and reporter may be.
-	agreement *agent.Agreement
-	terms     *rules.Agreement
-	reporter  reportSigner
-	hindrance error
+	agreement     *agent.Agreement
+	terms         *rules.Agreement
+	reporter      reportSigner
+	degradedCause error
 
 	options Options
 	limits  limits
-	// reportRoom bounds the journal bytes that one report takes.
-	reportRoom int64
+	// maxReportBytes bounds the journal bytes that one report takes.
+	maxReportBytes int64
 	// reached is told of each step after which a crash leaves something different.
 	reached func(step string)
 	// announce tells a workspace's keeper that the folder needs work at another time.
@@ -106,7 +106,7 @@ type Executor struct {
 	mu      sync.Mutex
 	folder  *folder
 	journal *journal
-	*ledger
+	*inventory
 	running int  // calls of Run
 	shutOut bool // the log says that another executor holds the folder
 	// failure is why no operation can go on: errClosed, or a damaged journal.
@@ -129,7 +129,7 @@ func Open(dir string, agreement *agent.Agreement, options Options) (*Executor, e
 	e := newExecutor(newSchedule(&terms.Offer.Body, terms.Receipt, reportSeconds), options)
 	e.agreement, e.terms, e.reporter = agreement, terms, verifiedSigner{agreement}
 	var err error
-	e.reportRoom, err = e.measureReport()
+	e.maxReportBytes, err = e.measureReport()
 	if err != nil {
 		return nil, err
 	}
@@ -140,18 +140,18 @@ func Open(dir string, agreement *agent.Agreement, options Options) (*Executor, e
 }
 
 func newExecutor(s schedule, options Options) *Executor {
-	return &Executor{options: options.withDefaults(), limits: standardLimits, reportRoom: unmeasuredReport, reached: func(string) {}, ledger: newLedger(s)}
+	return &Executor{options: options.withDefaults(), limits: standardLimits, maxReportBytes: unmeasuredReport, reached: func(string) {}, inventory: newInventory(s)}
 }
 
 func (e *Executor) takeOver(dir string) (err error) {
-	e.folder, err = openFolder(dir, e.options.MustExist, e.hindrance != nil)
+	e.folder, err = openFolder(dir, e.options.MustExist, e.degradedCause != nil)
 	if err != nil {
 		return err
 	}
 	e.announce = workspace.Announcer(e.folder.dir)
 	err = e.load()
 	// A hindered executor only ends copies, and checks each when it does.
-	if err == nil && e.hindrance == nil {
+	if err == nil && e.degradedCause == nil {
 		err = e.resume()
 	}
 	if err != nil {
@@ -176,7 +176,7 @@ func (e *Executor) load() (err error) {
 	if err := e.journal.catchUp(e.apply); err != nil {
 		return err
 	}
-	if e.hindrance == nil {
+	if e.degradedCause == nil {
 		if err := e.schedule.save(e.folder.dir); err != nil {
 			return err
 		}
@@ -212,7 +212,7 @@ func (e *Executor) acquire() error {
 // resume finds the files that were lost or altered while no one was looking. It
 // reads them without the lock, so that it delays no other process's cleanup.
 func (e *Executor) resume() error {
-	var suspects []*holding
+	var suspects []*copyState
 	for _, h := range e.open {
 		if h.state() == Active {
 			if doubt, _ := e.folder.inspect(h, nil); doubt != "" {

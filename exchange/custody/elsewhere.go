@@ -20,8 +20,8 @@ import (
 
 const (
 	defaultLead = 3 * time.Second
-	// leastTimeout is how long a delete command may run, unless its lead is longer.
-	leastTimeout = time.Minute
+	// minCommandTimeout is how long a delete command may run, unless its lead is longer.
+	minCommandTimeout = time.Minute
 	// maxCommandBytes keeps an intent well within a journal's line.
 	maxCommandBytes = 8 << 10
 	commandsAtOnce  = 8
@@ -97,14 +97,14 @@ func newDeletion(command []string, lead time.Duration) (*deletion, error) {
 			return nil, fmt.Errorf("the delete command and its directory must be UTF-8, and %q is not", word)
 		}
 	}
-	if how.room() > maxCommandBytes {
+	if how.encodedSize() > maxCommandBytes {
 		return nil, errors.New("the delete command is over the limit of 8 KiB; put it in a script")
 	}
 	return how, nil
 }
 
-// room is what a deletion, which may be nil, adds to an intent's line.
-func (d *deletion) room() int64 {
+// encodedSize is what a deletion, which may be nil, adds to an intent's line.
+func (d *deletion) encodedSize() int64 {
 	if d == nil {
 		return 0
 	}
@@ -112,31 +112,31 @@ func (d *deletion) room() int64 {
 }
 
 func (d *deletion) run(ctx context.Context, id wire.ID) error {
-	ctx, cancel := context.WithTimeout(ctx, max(leastTimeout, time.Duration(d.LeadSeconds)*time.Second))
+	ctx, cancel := context.WithTimeout(ctx, max(minCommandTimeout, time.Duration(d.LeadSeconds)*time.Second))
 	defer cancel()
-	var complaint lastBytes
+	var message lastBytes
 	command := exec.CommandContext(ctx, d.Command[0], d.Command[1:]...)
-	command.Dir, command.Stderr, command.WaitDelay = d.Dir, &complaint, time.Second
+	command.Dir, command.Stderr, command.WaitDelay = d.Dir, &message, time.Second
 	err := command.Run()
 	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
 		return nil
 	}
 	// The arguments are left out, since they may hold a secret.
-	return fmt.Errorf("copy %s is not deleted, so no end is reported: %s failed (%w), saying %q", id, d.Command[0], cmp.Or(ctx.Err(), err), bytes.TrimSpace(complaint))
+	return fmt.Errorf("copy %s is not deleted, so no end is reported: %s failed (%w), saying %q", id, d.Command[0], cmp.Or(ctx.Err(), err), bytes.TrimSpace(message))
 }
 
 // lastBytes keeps the end of what it is given.
 type lastBytes []byte
 
 func (l *lastBytes) Write(data []byte) (int, error) {
-	const most = 400
+	const maxBytes = 400
 	all := append(*l, data...)
-	*l = all[max(0, len(all)-most):]
+	*l = all[max(0, len(all)-maxBytes):]
 	return len(data), nil
 }
 
 // awaitsCommand reports whether a copy lives elsewhere and is not yet deleted.
-func (h *holding) awaitsCommand() bool {
+func (h *copyState) awaitsCommand() bool {
 	return h.Elsewhere != nil && h.removedAt.IsZero() && !h.owesEnd
 }
 
@@ -145,7 +145,7 @@ func (h *holding) awaitsCommand() bool {
 func (e *Executor) deleteElsewhere(ctx context.Context, id wire.ID) error {
 	var how *deletion
 	var isReported bool
-	err := e.with(string(id), func(h *holding) error {
+	err := e.with(string(id), func(h *copyState) error {
 		if h.awaitsCommand() {
 			how, isReported = h.Elsewhere, h.written
 		}
@@ -161,7 +161,7 @@ func (e *Executor) deleteElsewhere(ctx context.Context, id wire.ID) error {
 		e.noteRemoval(id)
 	}
 	e.reached("command succeeded")
-	return e.with(string(id), func(h *holding) error {
+	return e.with(string(id), func(h *copyState) error {
 		switch {
 		case h.owesEnd:
 			return e.end(h)
@@ -188,7 +188,7 @@ func (e *Executor) deleteAllElsewhere(ids []wire.ID) (deleted []Copy, err error)
 		if errs[i] != nil {
 			continue
 		}
-		errs[i] = e.with(string(id), func(h *holding) error {
+		errs[i] = e.with(string(id), func(h *copyState) error {
 			deleted = append(deleted, h.describe(e.now()))
 			return nil
 		})
@@ -197,11 +197,11 @@ func (e *Executor) deleteAllElsewhere(ids []wire.ID) (deleted []Copy, err error)
 }
 
 // commandsDue picks the copies whose commands must be under way, the most urgent first.
-func commandsDue(open []*holding, now time.Time) (due []wire.ID) {
-	var early []*holding
+func commandsDue(open []*copyState, now time.Time) (due []wire.ID) {
+	var early []*copyState
 	for _, h := range open {
 		if h.awaitsCommand() {
-			early = append(early, &holding{id: h.id, deadline: h.deadline.Add(-h.Elsewhere.LeadSeconds)})
+			early = append(early, &copyState{id: h.id, deadline: h.deadline.Add(-h.Elsewhere.LeadSeconds)})
 		}
 	}
 	slices.SortFunc(early, byDeadline)
@@ -214,4 +214,4 @@ func commandsDue(open []*holding, now time.Time) (due []wire.ID) {
 	return due
 }
 
-func byDeadline(a, b *holding) int { return cmp.Compare(a.deadline, b.deadline) }
+func byDeadline(a, b *copyState) int { return cmp.Compare(a.deadline, b.deadline) }

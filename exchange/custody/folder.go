@@ -197,9 +197,9 @@ func checkPrivate(path string, kind fs.FileMode) error {
 	return nil
 }
 
-func (h *holding) fileName() string { return string(h.id) + copySuffix }
+func (h *copyState) fileName() string { return string(h.id) + copySuffix }
 
-func (f *folder) create(h *holding) (*os.File, error) {
+func (f *folder) create(h *copyState) (*os.File, error) {
 	return f.root.OpenFile(h.fileName(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 }
 

@@ -14,7 +14,7 @@ import (
 // inspect holds a copy's file against its write, and leaves the bytes in content
 // unless that is nil. It gives the gravest doubt, so FileExposed says that the
 // bytes are whole and have no other name. An error, unlike a doubt, will pass.
-func (f *folder) inspect(h *holding, content []byte) (Doubt, error) {
+func (f *folder) inspect(h *copyState, content []byte) (Doubt, error) {
 	if h.Elsewhere != nil {
 		return "", nil
 	}
@@ -33,7 +33,7 @@ func (f *folder) inspect(h *holding, content []byte) (Doubt, error) {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return FileLost, nil
-	case slices.ContainsFunc(passingErrors, func(passing error) bool { return errors.Is(err, passing) }):
+	case slices.ContainsFunc(transientErrors, func(transient error) bool { return errors.Is(err, transient) }):
 		return "", fmt.Errorf("cannot check copy %s just now: %w", h.id, err)
 	case err != nil:
 		return FileUnreadable, nil
@@ -43,7 +43,7 @@ func (f *folder) inspect(h *holding, content []byte) (Doubt, error) {
 	return doubt, nil
 }
 
-func (f *folder) digest(h *holding, content []byte) (wire.Digest, error) {
+func (f *folder) digest(h *copyState, content []byte) (wire.Digest, error) {
 	file, err := f.open(h.fileName())
 	if err != nil {
 		return wire.Digest{}, err

@@ -113,7 +113,7 @@ func TestAWholeFileThatOthersCouldReadHasAnEnd(t *testing.T) {
 }
 
 // failReads makes every copy fail, on opening or else on reading, until it is mended.
-func (w *world) failReads(opening bool, cause error) (mend func()) {
+func (w *world) failReads(opening bool, cause error) (repair func()) {
 	sound := w.folder.open
 	w.folder.open = func(name string) (io.ReadCloser, error) {
 		err := &fs.PathError{Op: "read", Path: name, Err: cause}
@@ -129,13 +129,13 @@ func TestAnUnreadableCopyIsStillRemoved(t *testing.T) {
 	t.Parallel()
 	for cause, opening := range map[error]bool{syscall.EACCES: true, syscall.EIO: false} {
 		w := newWorld(t, loopback.Options{Retention: time.Hour})
-		settled, mended, expired := w.store(Disk), w.store(Disk), w.store(Disk)
-		mend := w.failReads(opening, cause)
+		settled, repaired, expired := w.store(Disk), w.store(Disk), w.store(Disk)
+		repair := w.failReads(opening, cause)
 		is(t, errorOf(w.Release(settled.ID)), ErrUncertain)
-		is(t, errorOf(w.Read(mended.ID)), ErrUncertain)
+		is(t, errorOf(w.Read(repaired.ID)), ErrUncertain)
 		equal(t, "the settled copy", w.got(w.Settle(settled.ID)).State, Settled)
-		mend()
-		equal(t, "the mended copy", w.got(w.Settle(mended.ID)).State, Ended)
+		repair()
+		equal(t, "the mended copy", w.got(w.Settle(repaired.ID)).State, Ended)
 
 		w.failReads(opening, cause)
 		w.at(time.Hour - wakeAllowance)
@@ -148,16 +148,16 @@ func TestAnUnreadableCopyIsStillRemoved(t *testing.T) {
 	}
 }
 
-func TestAPassingErrorLosesNoEnd(t *testing.T) {
+func TestATransientErrorLosesNoEnd(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, loopback.Options{Retention: time.Hour})
 	c := w.store(Disk)
 	w.at(time.Hour)
-	for _, cause := range passingErrors {
-		mend := w.failReads(true, cause)
+	for _, cause := range transientErrors {
+		repair := w.failReads(true, cause)
 		is(t, errorOf(w.Tick()), cause)
 		equal(t, "the state", w.current(c).State, Active)
-		mend()
+		repair()
 	}
 	w.flush()
 	w.auditFinds("within")

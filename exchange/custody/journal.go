@@ -56,28 +56,28 @@ func openJournal(f *folder, h header) (*journal, error) {
 	return j, f.sync()
 }
 
-// frame makes the line, without its line end, that follows one with that checksum.
-func frame(previous, body []byte) []byte {
+// encodeLine makes the line, without its line end, that follows one with that checksum.
+func encodeLine(previous, body []byte) []byte {
 	hash := sha256.New()
 	hash.Write(previous)
 	hash.Write(body)
 	return append(append(hex.AppendEncode(nil, hash.Sum(nil)[:checksumLength/2]), ' '), body...)
 }
 
-func unframe(previous, line []byte) (body []byte, sound bool) {
+func decodeLine(previous, line []byte) (body []byte, sound bool) {
 	if len(line) <= checksumLength {
 		return nil, false
 	}
 	body = line[checksumLength+1:]
-	return body, bytes.Equal(line, frame(previous, body))
+	return body, bytes.Equal(line, encodeLine(previous, body))
 }
 
 // line frames body as the next line.
-func (j *journal) line(body []byte) []byte { return frame(j.checksum, body) }
+func (j *journal) line(body []byte) []byte { return encodeLine(j.checksum, body) }
 
 // isNext reports whether line, without its line end, has the right checksum.
 func (j *journal) isNext(line []byte) bool {
-	_, sound := unframe(j.checksum, line)
+	_, sound := decodeLine(j.checksum, line)
 	return sound
 }
 

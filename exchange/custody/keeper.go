@@ -38,21 +38,21 @@ type Keeper struct {
 }
 
 // Open is the package's [Open] if the agreement verifies. Otherwise it returns an
-// executor that can only end the copies that exist: see [Executor.Hindrance]. If
+// executor that can only end the copies that exist: see [Executor.DegradedCause]. If
 // that fails too, with another error than [ErrBusy], [Keeper.Sweep] is left.
 func (k Keeper) Open(place Place) (*Executor, error) {
-	client, hindrance := k.Client()
-	if hindrance == nil {
+	client, degradedCause := k.Client()
+	if degradedCause == nil {
 		var e *Executor
-		e, hindrance = k.openVerified(place, client)
-		if hindrance == nil || errors.Is(hindrance, ErrBusy) {
-			return e, hindrance
+		e, degradedCause = k.openVerified(place, client)
+		if degradedCause == nil || errors.Is(degradedCause, ErrBusy) {
+			return e, degradedCause
 		}
 	}
 	if !place.Exists() {
-		return nil, hindrance
+		return nil, degradedCause
 	}
-	return k.openHindered(place, client, hindrance)
+	return k.openDegraded(place, client, degradedCause)
 }
 
 func (k Keeper) openVerified(place Place, client *agent.Client) (*Executor, error) {
@@ -63,14 +63,14 @@ func (k Keeper) openVerified(place Place, client *agent.Client) (*Executor, erro
 	return Open(place.Dir(), agreement, k.Options)
 }
 
-// openHindered reports through client, which may be nil, if the records allow it.
-func (k Keeper) openHindered(place Place, client *agent.Client, hindrance error) (*Executor, error) {
+// openDegraded reports through client, which may be nil, if the records allow it.
+func (k Keeper) openDegraded(place Place, client *agent.Client, degradedCause error) (*Executor, error) {
 	found, err := findSchedule(place)
 	if err != nil {
 		return nil, err
 	}
 	e := newExecutor(found, k.Options)
-	e.hindrance, e.options.MustExist = hindrance, true
+	e.degradedCause, e.options.MustExist = degradedCause, true
 	e.reporter = reporterFor(place, client, found)
 	if err := e.takeOver(place.Dir()); err != nil {
 		return nil, err
@@ -94,18 +94,18 @@ func reporterFor(place Place, client *agent.Client, kept schedule) reportSigner 
 	return reporter
 }
 
-// Hindrance says why the executor makes and reads no copy, and what else it
+// DegradedCause says why the executor makes and reads no copy, and what else it
 // cannot do. It is nil unless the executor came from [Keeper.Open]. If nothing can
 // be signed, it matches [ErrUnsigned].
-func (e *Executor) Hindrance() error {
+func (e *Executor) DegradedCause() error {
 	// The cause is only quoted: it is no verdict on whatever the caller does next.
 	switch {
-	case e.hindrance == nil:
+	case e.degradedCause == nil:
 		return nil
 	case e.reporter == nil:
-		return fmt.Errorf("%v. Copies are still deleted, but %w until this is put right: ends wait, and a day's checkpoint may be missed", e.hindrance, ErrUnsigned)
+		return fmt.Errorf("%v. Copies are still deleted, but %w until this is put right: ends wait, and a day's checkpoint may be missed", e.degradedCause, ErrUnsigned)
 	}
-	return fmt.Errorf("%v. Copies are still deleted and reported, as far as the service takes reports, but none is made or read", e.hindrance)
+	return fmt.Errorf("%v. Copies are still deleted and reported, as far as the service takes reports, but none is made or read", e.degradedCause)
 }
 
 // Run is [Executor.Run] for as long as ctx lasts. It opens the folder again when
@@ -113,27 +113,27 @@ func (e *Executor) Hindrance() error {
 func (k Keeper) Run(ctx context.Context, place Place) {
 	k.Options = k.Options.withDefaults()
 	// known outlasts the journal, so a copy's deadline is kept even if that is lost.
-	var known []*holding
-	var said string
-	say := func(trouble error) {
-		if trouble == nil {
-			said = ""
-		} else if trouble.Error() != said {
-			said = trouble.Error()
-			k.Options.Log.Error("custody is hindered", "error", trouble)
+	var known []*copyState
+	var logged string
+	logOnce := func(cause error) {
+		if cause == nil {
+			logged = ""
+		} else if cause.Error() != logged {
+			logged = cause.Error()
+			k.Options.Log.Error("custody is hindered", "error", cause)
 		}
 	}
 	for ctx.Err() == nil {
 		client, _ := k.Client()
 		e, err := k.Open(place)
 		if err == nil {
-			say(e.Hindrance())
+			logOnce(e.DegradedCause())
 			k.runUntilStale(ctx, e, place, client)
 			known = e.lastKnown()
 			e.Close()
 			continue
 		}
-		say(err)
+		logOnce(err)
 		if !errors.Is(err, ErrBusy) {
 			k.sweepAwhile(ctx, salvage(place, known))
 		} else {
@@ -159,11 +159,11 @@ func (k Keeper) runUntilStale(ctx context.Context, e *Executor, place Place, cli
 	e.Run(ctx)
 }
 
-func (k Keeper) sweepAwhile(ctx context.Context, r *remains) {
+func (k Keeper) sweepAwhile(ctx context.Context, r *salvaged) {
 	for range reopenInterval / pollInterval {
 		now := k.Options.clock.deletionTime(r.copies)
 		latest, commands := cutoff(r.copies, now, copyAllowance), commandsDue(r.copies, now)
-		isDue := func(h *holding) bool {
+		isDue := func(h *copyState) bool {
 			return h.Elsewhere == nil && h.deadline <= latest || slices.Contains(commands, h.id)
 		}
 		if err := k.sweep(ctx, r, isDue); err != nil {
@@ -176,16 +176,16 @@ func (k Keeper) sweepAwhile(ctx context.Context, r *remains) {
 }
 
 // lastKnown returns what deleting needs of each copy that is not yet removed.
-func (e *Executor) lastKnown() []*holding {
+func (e *Executor) lastKnown() []*copyState {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.unremoved()
 }
 
-func (l *ledger) unremoved() (copies []*holding) {
+func (l *inventory) unremoved() (copies []*copyState) {
 	for _, h := range l.open {
 		if h.removedAt.IsZero() && !h.owesEnd {
-			copies = append(copies, &holding{id: h.id, deadline: h.deadline, intent: intent{Bytes: h.Bytes, Elsewhere: h.Elsewhere}})
+			copies = append(copies, &copyState{id: h.id, deadline: h.deadline, intent: intent{Bytes: h.Bytes, Elsewhere: h.Elsewhere}})
 		}
 	}
 	return copies

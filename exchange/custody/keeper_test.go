@@ -70,7 +70,7 @@ func TestACopyEndsWhateverBecameOfTheAgreementsFolder(t *testing.T) {
 			w.must(err)
 			defer w.stop()
 			says(t, errorOf(w.Store(article, w.began, Disk)), "Copies are still deleted")
-			equal(t, "unsigned", errors.Is(w.Hindrance(), ErrUnsigned), !c.isSigned)
+			equal(t, "unsigned", errors.Is(w.DegradedCause(), ErrUnsigned), !c.isSigned)
 
 			w.at(59 * time.Second)
 			w.must(errorOf(w.Tick()))

@@ -22,9 +22,9 @@ var standardLimits = limits{copies: 4096, reports: 32_768, journalBytes: 16 << 2
 
 // Bounds on the parts of a journal line, whose ids and times have fixed sizes.
 const (
-	noteRoom      = 192 // a line with no intent and no report
-	intentRoom    = 320
-	reportWrapper = 200 // a report's members other than its JWS
+	maxNoteBytes   = 192 // a line with no intent and no report
+	maxIntentBytes = 320
+	reportWrapper  = 200 // a report's members other than its JWS
 	// endingNotes is the most lines that a copy can yet need, apart from
 	// checkpoints: doubted, deleting, cleared or removed, and ended or settled.
 	endingNotes = 4
@@ -36,18 +36,18 @@ const (
 // one is never kept or sent.
 func (e *Executor) measureReport() (int64, error) {
 	id := wire.ID(rand.Text())
-	largest := &holding{id: id, parent: &holding{write: report{EventID: id}}, intent: intent{Medium: wire.Memory, Bytes: wire.MaxInt, AcquiredAt: e.terms.Receipt.Body.IssuedAt.Std()}}
+	largest := &copyState{id: id, parent: &copyState{write: report{EventID: id}}, intent: intent{Medium: wire.Memory, Bytes: wire.MaxInt, AcquiredAt: e.terms.Receipt.Body.IssuedAt.Std()}}
 	signed, err := e.signWrite(largest, e.terms.Receipt.Body.IssuedAt)
 	return int64(len(signed.JWS)) + reportWrapper, err
 }
 
-// checkRoom requires room for more copies and reports, on top of what it takes
+// checkCapacity requires room for more copies and reports, on top of what it takes
 // to end every open copy and to acknowledge every report. Ending custody and
 // acknowledging therefore never ask.
-func (e *Executor) checkRoom(copies, reports int, extraBytes int64) error {
+func (e *Executor) checkCapacity(copies, reports int, extraBytes int64) error {
 	ends := len(e.open) + copies
-	needed := extraBytes + int64(copies)*(noteRoom+intentRoom) + int64(min(reports, 1)+ends*endingNotes+len(e.pending))*noteRoom +
-		int64(reports+ends)*(e.reportRoom+noteRoom)
+	needed := extraBytes + int64(copies)*(maxNoteBytes+maxIntentBytes) + int64(min(reports, 1)+ends*endingNotes+len(e.pending))*maxNoteBytes +
+		int64(reports+ends)*(e.maxReportBytes+maxNoteBytes)
 	var limit string
 	switch {
 	case len(e.copies)+copies > e.limits.copies:

@@ -58,7 +58,7 @@ func TestCustodyCanEndAtEveryLimit(t *testing.T) {
 }
 
 // The reserve is sound only if no line is longer than the room counted for it.
-func TestEveryLineFitsItsRoom(t *testing.T) {
+func TestEveryLineFitsItsReserve(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, loopback.Options{Retention: 2 * day})
 	w.at(time.Second - 1)
@@ -74,13 +74,13 @@ func TestEveryLineFitsItsRoom(t *testing.T) {
 	for _, line := range bytes.Split(bytes.TrimSpace(w.journalBytes()), []byte("\n"))[1:] {
 		r, err := wire.Decode[record](line[checksumLength+1:])
 		w.must(err)
-		room := noteRoom + int64(len(r.Reports))*w.reportRoom
+		reserved := maxNoteBytes + int64(len(r.Reports))*w.maxReportBytes
 		ops[r.Op] = true
 		if r.Intent != nil {
-			room += intentRoom
+			reserved += maxIntentBytes
 		}
-		if int64(len(line)) >= room {
-			t.Errorf("a %s line has %d bytes, and room for %d", r.Op, len(line)+1, room)
+		if int64(len(line)) >= reserved {
+			t.Errorf("a %s line has %d bytes, and room for %d", r.Op, len(line)+1, reserved)
 		}
 	}
 	equal(t, "the kinds of line", len(ops), 9)
@@ -111,7 +111,7 @@ func TestTheRealLimits(t *testing.T) {
 	w.restart()
 	equal(t, "the reports", w.status().Reports, Reports{Pending: 3 * copies})
 	// What is left must hold the acknowledgements, and the reserve must not be lavish.
-	if left := standardLimits.journalBytes - w.journal.size; left < int64(3*copies*noteRoom) || copies < 2000 {
+	if left := standardLimits.journalBytes - w.journal.size; left < int64(3*copies*maxNoteBytes) || copies < 2000 {
 		t.Fatalf("%d copies leave %d bytes", copies, left)
 	}
 }

@@ -46,7 +46,7 @@ func (e *Executor) refTo(write report) agent.Ref {
 	return agent.Ref{ReporterID: e.reporter.ReporterID(), EventID: string(write.EventID), PayloadDigest: write.PayloadDigest.String()}
 }
 
-func (e *Executor) signWrite(h *holding, at wire.Time) (report, error) {
+func (e *Executor) signWrite(h *copyState, at wire.Time) (report, error) {
 	made := &agent.Copy{CopyID: string(h.id), AcquiredAt: h.AcquiredAt, ContentDigest: h.ContentDigest.String(), Bytes: int64(h.Bytes), Medium: string(h.Medium)}
 	if h.parent != nil {
 		made.Parent = new(e.refTo(h.parent.write))
@@ -54,7 +54,7 @@ func (e *Executor) signWrite(h *holding, at wire.Time) (report, error) {
 	return e.sign(agent.Event{Type: string(wire.ActionCompleted), Copy: made}, at)
 }
 
-func (e *Executor) signLifecycle(h *holding, write report, kind wire.EventType, at wire.Time) (report, error) {
+func (e *Executor) signLifecycle(h *copyState, write report, kind wire.EventType, at wire.Time) (report, error) {
 	return e.sign(agent.Event{Type: string(kind), Session: &agent.Session{SessionID: string(h.SessionID), Write: e.refTo(write)}}, at)
 }
 
@@ -89,9 +89,9 @@ func (e *Executor) Flush(ctx context.Context) ([]agent.Acknowledgement, error) {
 
 // FlushAll flushes until no report waits, and tells acknowledged, which may be
 // nil, of each. It gives up when the service has acknowledged nothing for patience.
-func (e *Executor) FlushAll(ctx context.Context, patience time.Duration, acknowledged func(agent.Acknowledgement)) error {
+func (e *Executor) FlushAll(ctx context.Context, timeout time.Duration, acknowledged func(agent.Acknowledgement)) error {
 	for {
-		attempt, cancel := context.WithTimeout(ctx, patience)
+		attempt, cancel := context.WithTimeout(ctx, timeout)
 		sent, err := e.Flush(attempt)
 		cancel()
 		if acknowledged != nil {
@@ -158,7 +158,7 @@ func (e *Executor) publish(ctx context.Context, send sender) (sent []agent.Ackno
 // collector has the earlier reports of its copy and the write of its parent.
 func (e *Executor) nextReport(refused map[wire.ID]bool) (next waiting, found bool, err error) {
 	err = e.turn(func() error {
-		now, held := wire.TimeOf(e.now()), map[*holding]bool{}
+		now, held := wire.TimeOf(e.now()), map[*copyState]bool{}
 		for place := e.outbox.Front(); place != nil && !found; place = place.Next() {
 			next = place.Value.(waiting)
 			parent := next.owner.parent

@@ -29,7 +29,7 @@ const (
 
 // cutoff is the latest deadline for which removal must be under way, if each
 // copy takes perCopy and the time for its bytes.
-func cutoff(open []*holding, now time.Time, perCopy time.Duration) wire.Time {
+func cutoff(open []*copyState, now time.Time, perCopy time.Duration) wire.Time {
 	latest, done := wire.TimeOf(now), now.Add(wakeAllowance)
 	for _, h := range open {
 		if !h.removedAt.IsZero() || h.Elsewhere != nil {
@@ -56,12 +56,12 @@ func (e *Executor) passUpTo(floor wire.Time) (more bool, err error) {
 		paced := cutoff(e.open, now, copyAllowance+sendAllowance)
 		changed := 0
 		for _, h := range e.openCopies() {
-			before, room := e.journal.size, len(e.pending) < outboxWindow
-			isDue := h.deadline <= urgent || room && h.deadline <= paced
+			before, hasCapacity := e.journal.size, len(e.pending) < outboxWindow
+			isDue := h.deadline <= urgent || hasCapacity && h.deadline <= paced
 			removing := h.owesEnd || isDue && h.Elsewhere == nil
 			if removing {
 				errs = append(errs, e.expire(h))
-			} else if h.needsCheckpoint(second) && (room || h.needsCheckpoint(second.Add(-checkpointDelay))) {
+			} else if h.needsCheckpoint(second) && (hasCapacity || h.needsCheckpoint(second.Add(-checkpointDelay))) {
 				errs = append(errs, e.checkpoint(h))
 			}
 			// A copy that only fails is not counted, or a few could hold up the rest.

@@ -18,7 +18,7 @@ func (e *Executor) Release(id string) (Copy, error) {
 	if err := e.deleteElsewhere(context.Background(), wire.ID(id)); err != nil {
 		return Copy{}, err
 	}
-	return e.change(id, func(h *holding) error {
+	return e.change(id, func(h *copyState) error {
 		if h.ended || h.settled {
 			return nil
 		}
@@ -29,7 +29,7 @@ func (e *Executor) Release(id string) (Copy, error) {
 // ReleaseAll releases every active copy and settles every uncertain one. It
 // returns those that it ended, also beside an error: trouble with one stops no other.
 func (e *Executor) ReleaseAll() (changed []Copy, err error) {
-	var open []*holding
+	var open []*copyState
 	err = e.turn(func() error {
 		open = e.openCopies()
 		return nil
@@ -55,7 +55,7 @@ func (e *Executor) ReleaseAll() (changed []Copy, err error) {
 // Settling a copy again does nothing.
 func (e *Executor) Settle(id string) (Copy, error) {
 	awaitsCommand := false
-	settled, err := e.change(id, func(h *holding) error {
+	settled, err := e.change(id, func(h *copyState) error {
 		switch h.state() {
 		case Active:
 			return fmt.Errorf("copy %s is active, so there is nothing to settle; release it instead", h.id)
@@ -73,8 +73,8 @@ func (e *Executor) Settle(id string) (Copy, error) {
 	return settled, err
 }
 
-func (e *Executor) change(id string, operation func(*holding) error) (changed Copy, err error) {
-	err = e.with(id, func(h *holding) error {
+func (e *Executor) change(id string, operation func(*copyState) error) (changed Copy, err error) {
+	err = e.with(id, func(h *copyState) error {
 		err := operation(h)
 		changed = h.describe(e.now())
 		return err
@@ -82,7 +82,7 @@ func (e *Executor) change(id string, operation func(*holding) error) (changed Co
 	return changed, err
 }
 
-func (e *Executor) release(h *holding) error {
+func (e *Executor) release(h *copyState) error {
 	if h.owesEnd {
 		return e.end(h)
 	}
@@ -97,7 +97,7 @@ func (e *Executor) release(h *holding) error {
 
 // cleanUp removes an uncertain copy, with the outcome given unless an end can
 // truthfully be reported.
-func (e *Executor) cleanUp(h *holding, outcome op) error {
+func (e *Executor) cleanUp(h *copyState, outcome op) error {
 	if h.owesEnd {
 		return e.end(h)
 	}
@@ -116,7 +116,7 @@ func (e *Executor) cleanUp(h *holding, outcome op) error {
 
 // end removes a copy whose bytes have just been seen, and reports it. The end is
 // dated at the removal, however many attempts it takes to record.
-func (e *Executor) end(h *holding) error {
+func (e *Executor) end(h *copyState) error {
 	if !h.owesEnd {
 		if err := e.remove(h); err != nil {
 			return err
@@ -135,7 +135,7 @@ func (e *Executor) end(h *holding) error {
 }
 
 // recordEnd records only the removal if the end cannot be signed or dated yet.
-func (e *Executor) recordEnd(h *holding) error {
+func (e *Executor) recordEnd(h *copyState) error {
 	canSign := e.dateRemoval(h) && e.reporter != nil
 	if h.unsigned && !canSign {
 		return nil
@@ -159,7 +159,7 @@ func (e *Executor) recordEnd(h *holding) error {
 }
 
 // discard removes whatever is left of a copy, and reports nothing.
-func (e *Executor) discard(h *holding, outcome op) error {
+func (e *Executor) discard(h *copyState, outcome op) error {
 	if err := e.remove(h); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -174,7 +174,7 @@ func (e *Executor) discard(h *holding, outcome op) error {
 	return nil
 }
 
-func (e *Executor) remove(h *holding) error {
+func (e *Executor) remove(h *copyState) error {
 	if h.Elsewhere != nil {
 		return nil
 	}
@@ -196,7 +196,7 @@ func (e *Executor) remove(h *holding) error {
 	return nil
 }
 
-func (e *Executor) syncRemoval(h *holding) error {
+func (e *Executor) syncRemoval(h *copyState) error {
 	if h.Medium == wire.Memory || h.Elsewhere != nil {
 		return nil
 	}

@@ -82,7 +82,7 @@ func (e *Executor) recallRemovals() {
 }
 
 // dateRemoval brings the time of a removal up to date with what is known of the clock.
-func (e *Executor) dateRemoval(h *holding) (isFinal bool) {
+func (e *Executor) dateRemoval(h *copyState) (isFinal bool) {
 	at, known := e.options.removals.get(e.folder.dir, h.id)
 	if !known {
 		return true
@@ -92,7 +92,7 @@ func (e *Executor) dateRemoval(h *holding) (isFinal bool) {
 }
 
 // markRemoval leaves a removal's time for other processes, and for a restart.
-func (e *Executor) markRemoval(h *holding) error {
+func (e *Executor) markRemoval(h *copyState) error {
 	name := string(h.id) + "." + h.removedAt.Format(markLayout) + markSuffix
 	if h.mark == name {
 		return nil
@@ -105,7 +105,7 @@ func (e *Executor) markRemoval(h *holding) error {
 	return e.folder.sync()
 }
 
-func (e *Executor) unmarkRemoval(h *holding) {
+func (e *Executor) unmarkRemoval(h *copyState) {
 	if h.mark != "" {
 		// A mark that stays is ignored once the journal has the removal.
 		e.folder.root.Remove(h.mark)
@@ -138,7 +138,7 @@ func (e *Executor) readRemovalMarks() error {
 
 // inspect is the folder's, but looks whether another process has removed a file that is missing.
 // If so, the copy owes its end.
-func (e *Executor) inspect(h *holding, content []byte) (Doubt, error) {
+func (e *Executor) inspect(h *copyState, content []byte) (Doubt, error) {
 	doubt, err := e.folder.inspect(h, content)
 	if doubt == FileLost {
 		if err := e.readRemovalMarks(); err != nil {

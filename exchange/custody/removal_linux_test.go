@@ -27,14 +27,14 @@ func inOwnProcess(t *testing.T) bool {
 	return false
 }
 
-// fillDisk lets no file of this process grow beyond the journal's size, until makeRoom is called.
-func (w *world) fillDisk() (makeRoom func()) {
+// fillDisk lets no file of this process grow beyond the journal's size, until freeSpace is called.
+func (w *world) fillDisk() (freeSpace func()) {
 	var limit syscall.Rlimit
 	w.must(syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
 	w.must(syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: uint64(len(w.journalBytes())), Max: limit.Max}))
-	makeRoom = func() { w.must(syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit)) }
-	w.t.Cleanup(makeRoom)
-	return makeRoom
+	freeSpace = func() { w.must(syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit)) }
+	w.t.Cleanup(freeSpace)
+	return freeSpace
 }
 
 func (w *world) marks() []string {
@@ -60,13 +60,13 @@ func TestAFullDiskDoesNotMoveAnEnd(t *testing.T) {
 			w := start(t)
 			c := w.store(Disk)
 			w.flush()
-			makeRoom := w.fillDisk()
+			freeSpace := w.fillDisk()
 			w.at(removal)
 			inBackground(t, func(ctx context.Context) { run(ctx, w, w.keeper(nil)) })
 			eventually(t, "the mark", func() bool { return len(w.marks()) == 1 })
 			w.must(w.turn(func() error { return os.Remove(w.marks()[0]) }))
 			w.at(10 * time.Minute)
-			makeRoom()
+			freeSpace()
 			eventually(t, "the end", func() bool { return w.status().Reports.Acknowledged == 3 })
 			endsInTime(w, c)
 		})
@@ -81,14 +81,14 @@ func TestAFullDiskDoesNotMoveAnEnd(t *testing.T) {
 			w := start(t)
 			c := w.store(Disk)
 			w.flush()
-			makeRoom := w.fillDisk()
+			freeSpace := w.fillDisk()
 			w.at(removal)
 			first := w.another(Options{TakeTurns: time.Minute})
 			says(t, errorOf(first.Release(c.ID)), "cannot write the journal")
 			w.must(first.Close())
 			equal(t, "the files", len(w.copyFiles()), 0)
 			w.at(10 * time.Minute)
-			makeRoom()
+			freeSpace()
 			next(w, c)
 			w.flush()
 			endsInTime(w, c)
@@ -100,11 +100,11 @@ func TestAFullDiskDoesNotMoveAnEnd(t *testing.T) {
 		digest := w.got(w.Release(w.store(Disk).ID)).ContentDigest
 		c := w.got(w.Register(Elsewhere{ContentDigest: digest, AcquiredAt: w.began, Delete: []string{"true"}}))
 		w.flush()
-		makeRoom := w.fillDisk()
+		freeSpace := w.fillDisk()
 		w.at(removal)
 		says(t, errorOf(w.Release(c.ID)), "cannot write the journal")
 		w.at(10 * time.Minute)
-		makeRoom()
+		freeSpace()
 		w.flush()
 		endsInTime(w, c)
 	})

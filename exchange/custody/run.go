@@ -14,12 +14,12 @@ const (
 	// Run looks at the clock this often, rather than sleeping until a deadline,
 	// because the clock can jump and other processes can add copies.
 	pollInterval = 250 * time.Millisecond
-	// longestAttempt is above the client's own bounds, so it starves no service.
-	longestAttempt = 5 * time.Minute
-	// longestDelay bounds how long one answer's Retry-After stops all sending.
-	longestDelay = time.Hour
-	// commandPatience is the longest pause before a failed delete command is run again.
-	commandPatience = 10 * time.Second
+	// maxAttempt is above the client's own bounds, so it starves no service.
+	maxAttempt = 5 * time.Minute
+	// maxRetryAfter bounds how long one answer's Retry-After stops all sending.
+	maxRetryAfter = time.Hour
+	// maxCommandPause is the longest pause before a failed delete command is run again.
+	maxCommandPause = 10 * time.Second
 )
 
 // Run ticks and publishes until ctx is done, and then returns nil. It releases a
@@ -35,14 +35,14 @@ func (e *Executor) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	var publisher sync.WaitGroup
 	defer publisher.Wait()
-	commands := crew[wire.ID]{size: commandsAtOnce, patience: commandPatience, work: e.deleteElsewhere,
-		complain: func(_ wire.ID, err error) { e.options.Log.Error("cannot delete", "error", err) }}
+	commands := workerPool[wire.ID]{size: commandsAtOnce, maxPause: maxCommandPause, work: e.deleteElsewhere,
+		onError: func(_ wire.ID, err error) { e.options.Log.Error("cannot delete", "error", err) }}
 	defer commands.workers.Wait()
 	defer stop()
-	patience := e.patience()
-	send := bounded(e.send, patience)
+	timeout := e.timeout()
+	send := bounded(e.send, timeout)
 	publisher.Go(func() {
-		e.repeat(ctx, "cannot publish", patience, func() (bool, error) {
+		e.repeat(ctx, "cannot publish", timeout, func() (bool, error) {
 			if err := e.checkClock(ctx); err != nil {
 				return false, err
 			}
@@ -57,8 +57,8 @@ func (e *Executor) Run(ctx context.Context) error {
 	})
 }
 
-// patience lets several attempts, and the pauses between them, fit within the deadline for reports.
-func (e *Executor) patience() time.Duration {
+// timeout lets several attempts, and the pauses between them, fit within the deadline for reports.
+func (e *Executor) timeout() time.Duration {
 	return max(pollInterval, time.Duration(min(e.schedule.ReportSeconds, 120))*time.Second/4)
 }
 
@@ -77,15 +77,15 @@ func (e *Executor) countRun(change int) {
 // bounded gives up on an attempt after patience, so that one stalled request
 // does not hold the outbox. The service may only be slow, so an attempt also
 // gets twice as long as the last one that was answered or given up on.
-func bounded(send sender, patience time.Duration) sender {
-	limit := patience
+func bounded(send sender, timeout time.Duration) sender {
+	limit := timeout
 	return func(ctx context.Context, jws string) (agent.Acknowledgement, error) {
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()
 		acknowledgement, err := send(ctx, jws)
 		if err == nil || ctx.Err() != nil {
-			limit = min(max(patience, 2*time.Since(began)), longestAttempt)
+			limit = min(max(timeout, 2*time.Since(began)), maxAttempt)
 		}
 		return acknowledgement, err
 	}
@@ -93,7 +93,7 @@ func bounded(send sender, patience time.Duration) sender {
 
 // repeat pauses unless work has more to do, backs off to patience while it
 // fails, and logs each new failure once.
-func (e *Executor) repeat(ctx context.Context, complaint string, patience time.Duration, work func() (more bool, err error)) error {
+func (e *Executor) repeat(ctx context.Context, message string, timeout time.Duration, work func() (more bool, err error)) error {
 	pause, logged := pollInterval, ""
 	for {
 		more, err := work()
@@ -105,10 +105,10 @@ func (e *Executor) repeat(ctx context.Context, complaint string, patience time.D
 		case err == nil:
 			pause, logged = pollInterval, ""
 		default:
-			pause = max(min(2*pause, patience), min(api.Delay(err), longestDelay))
+			pause = max(min(2*pause, timeout), min(api.Delay(err), maxRetryAfter))
 			if err.Error() != logged {
 				logged = err.Error()
-				e.options.Log.Error(complaint, "error", err)
+				e.options.Log.Error(message, "error", err)
 			}
 		}
 		if more {

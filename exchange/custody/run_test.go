@@ -63,11 +63,11 @@ func TestRunBeginsEarlierForMoreWork(t *testing.T) {
 		copies, bytes int
 		lead          time.Duration
 	}{{1, 0, 2100 * time.Millisecond}, {4000, 0, 402 * time.Second}, {100, 10_000_000, 32 * time.Second}} {
-		open := []*holding{{deadline: deadline - 9000, removedAt: time.Unix(1, 0)}}
+		open := []*copyState{{deadline: deadline - 9000, removedAt: time.Unix(1, 0)}}
 		for range c.copies {
-			open = append(open, &holding{deadline: deadline, intent: intent{Bytes: wire.Int(c.bytes)}})
+			open = append(open, &copyState{deadline: deadline, intent: intent{Bytes: wire.Int(c.bytes)}})
 		}
-		open = append(open, &holding{deadline: deadline + 3600, intent: intent{Bytes: MaxCopyBytes}})
+		open = append(open, &copyState{deadline: deadline + 3600, intent: intent{Bytes: MaxCopyBytes}})
 		equal(t, "the cutoff", cutoff(open, deadline.Std().Add(-c.lead), perCopy), deadline)
 		equal(t, "that it waits until then", cutoff(open, deadline.Std().Add(-c.lead-time.Millisecond), perCopy) < deadline, true)
 	}

@@ -41,7 +41,7 @@ func (s schedule) deadline(planned intent) wire.Time {
 // save writes one line, framed as a journal's first, unless the file holds just that.
 func (s schedule) save(dir string) error {
 	path := filepath.Join(dir, scheduleFile)
-	line := append(frame(nil, wire.Encode(s)), '\n')
+	line := append(encodeLine(nil, wire.Encode(s)), '\n')
 	if kept, err := files.Read(path, maxLine); err == nil && bytes.Equal(kept, line) {
 		return nil
 	}
@@ -54,7 +54,7 @@ func savedSchedule(dir string) (schedule, error) {
 	if err != nil {
 		return schedule{}, err
 	}
-	if body, sound := unframe(nil, bytes.TrimSpace(text)); sound {
+	if body, sound := decodeLine(nil, bytes.TrimSpace(text)); sound {
 		if saved, err := wire.Decode[schedule](body); err == nil && saved.Format == scheduleFormat {
 			return *saved, nil
 		}

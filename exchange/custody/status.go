@@ -80,7 +80,7 @@ type Copy struct {
 	EndMissing bool `json:"end_missing"`
 }
 
-func (h *holding) describe(now time.Time) Copy {
+func (h *copyState) describe(now time.Time) Copy {
 	described := Copy{
 		ID: string(h.id), ParentID: string(h.Parent), Depth: h.depth, Medium: Medium(h.Medium), State: h.state(), Doubt: h.doubt(),
 		Bytes: int64(h.Bytes), ContentDigest: h.ContentDigest.String(), WriteEventID: string(h.write.EventID), Elsewhere: h.Elsewhere != nil,
@@ -156,7 +156,7 @@ func (e *Executor) Status() (status Status, err error) {
 				reports.HeldUntil = at.Std()
 			}
 		}
-		status = Status{Reports: reports, Blocked: e.obstacles(second), UnknownFiles: e.folder.unknownFiles()}
+		status = Status{Reports: reports, Blocked: e.blockReasons(second), UnknownFiles: e.folder.unknownFiles()}
 		for _, h := range e.copies {
 			status.Copies = append(status.Copies, h.describe(now))
 		}
@@ -165,9 +165,9 @@ func (e *Executor) Status() (status Status, err error) {
 	return status, err
 }
 
-// obstacles lists what blocks new copies. It walks the outbox and the open copies
+// blockReasons lists what blocks new copies. It walks the outbox and the open copies
 // only when the clock has passed a time at which one of them could matter.
-func (e *Executor) obstacles(now wire.Time) (reasons []string) {
+func (e *Executor) blockReasons(now wire.Time) (reasons []string) {
 	var reportsCalm, copiesCalm wire.Time = math.MaxInt64, math.MaxInt64
 	if now > e.nextDueAt {
 		for place := e.outbox.Front(); place != nil; place = place.Next() {

@@ -30,7 +30,7 @@ func (e *Executor) Store(content []byte, acquiredAt time.Time, medium Medium) (C
 }
 
 func (e *Executor) checkAcquired(at time.Time) error {
-	if err := e.Hindrance(); err != nil {
+	if err := e.DegradedCause(); err != nil {
 		return err
 	}
 	ends, err := e.agreement.AccessEndsAt()
@@ -48,7 +48,7 @@ func (e *Executor) checkAcquired(at time.Time) error {
 // and deadline, and its report names the parent's write.
 func (e *Executor) Copy(parentID string, medium Medium) (Copy, error) {
 	var made Copy
-	err := e.with(parentID, func(parent *holding) error {
+	err := e.with(parentID, func(parent *copyState) error {
 		if parent.depth >= wire.MaxLineage {
 			return fmt.Errorf("%w: copy %s ends a chain of %d writes; copy one nearer the root", ErrLimit, parent.id, wire.MaxLineage)
 		}
@@ -68,7 +68,7 @@ func (e *Executor) Copy(parentID string, medium Medium) (Copy, error) {
 // Read returns the bytes of an active copy, checked against its write, until its
 // deadline. They are the caller's own custody from then on.
 func (e *Executor) Read(id string) (content []byte, err error) {
-	err = e.with(id, func(h *holding) (err error) {
+	err = e.with(id, func(h *copyState) (err error) {
 		content, err = e.read(h)
 		return err
 	})
@@ -76,7 +76,7 @@ func (e *Executor) Read(id string) (content []byte, err error) {
 }
 
 // with takes a turn for one copy.
-func (e *Executor) with(id string, operation func(*holding) error) error {
+func (e *Executor) with(id string, operation func(*copyState) error) error {
 	return e.turn(func() error {
 		h := e.byID[wire.ID(id)]
 		if h == nil {
@@ -86,11 +86,11 @@ func (e *Executor) with(id string, operation func(*holding) error) error {
 	})
 }
 
-func (e *Executor) read(h *holding) ([]byte, error) {
+func (e *Executor) read(h *copyState) ([]byte, error) {
 	if h.Elsewhere != nil {
 		return nil, fmt.Errorf("copy %s lives elsewhere, so its bytes are not at hand", h.id)
 	}
-	if err := cmp.Or(e.Hindrance(), h.checkActive(), checkUnspent(h.deadline, e.deletionTime())); err != nil {
+	if err := cmp.Or(e.DegradedCause(), h.checkActive(), checkUnspent(h.deadline, e.deletionTime())); err != nil {
 		return nil, err
 	}
 	content := make([]byte, h.Bytes)
@@ -101,7 +101,7 @@ func (e *Executor) read(h *holding) ([]byte, error) {
 	return content, nil
 }
 
-func (h *holding) checkActive() error {
+func (h *copyState) checkActive() error {
 	switch state := h.state(); state {
 	case Active:
 		return nil
@@ -121,7 +121,7 @@ func checkUnspent(deadline wire.Time, now time.Time) error {
 
 // confirm looks at an active copy's bytes before anything is claimed of them,
 // and leaves them in content unless that is nil. A mismatch is recorded for good.
-func (e *Executor) confirm(h *holding, content []byte) error {
+func (e *Executor) confirm(h *copyState, content []byte) error {
 	if h.Medium == wire.Memory {
 		copy(content, h.memory)
 		return nil
@@ -163,10 +163,10 @@ func (e *Executor) admit(planned intent, now time.Time) error {
 	if (e.running > 0 || e.takesTurns()) && wire.TimeOf(latest.Add(wakeAllowance)) >= deadline {
 		return fmt.Errorf("%w but for a margin: no copy is made in the last %s before the deadline, which is %s", ErrExpired, wakeAllowance, deadline)
 	}
-	if reasons := e.obstacles(wire.TimeOf(now)); len(reasons) > 0 {
+	if reasons := e.blockReasons(wire.TimeOf(now)); len(reasons) > 0 {
 		return fmt.Errorf("%w: %s; see `odexa-evidence custody status`", ErrBlocked, strings.Join(reasons, ", "))
 	}
-	return e.checkRoom(1, 2, planned.Elsewhere.room())
+	return e.checkCapacity(1, 2, planned.Elsewhere.encodedSize())
 }
 
 func (e *Executor) write(planned intent, content []byte) (Copy, error) {
@@ -195,7 +195,7 @@ func (e *Executor) write(planned intent, content []byte) (Copy, error) {
 	return h.describe(e.now()), nil
 }
 
-func (e *Executor) fill(h *holding, content []byte) error {
+func (e *Executor) fill(h *copyState, content []byte) error {
 	if h.Elsewhere != nil {
 		return nil
 	}
@@ -223,7 +223,7 @@ func (e *Executor) fill(h *holding, content []byte) error {
 }
 
 // recordWrite puts both reports in one line, so that neither exists without the other.
-func (e *Executor) recordWrite(h *holding, began time.Time) error {
+func (e *Executor) recordWrite(h *copyState, began time.Time) error {
 	done := e.options.clock.wall()
 	at := max(wire.TimeOf(began), wire.TimeOf(done)) // the clock may have gone back meanwhile
 	write, err := e.signWrite(h, at)

@@ -37,7 +37,7 @@ type Swept struct {
 // changes none. Trouble with one copy stops no other.
 func (k Keeper) Sweep(ctx context.Context, place Place) (Swept, error) {
 	now := wire.TimeOf(k.Options.withDefaults().Clock())
-	return salvage(place, nil).remove(ctx, func(h *holding) bool { return h.deadline <= now })
+	return salvage(place, nil).remove(ctx, func(h *copyState) bool { return h.deadline <= now })
 }
 
 // Purge deletes the copies named, or else all, whatever their deadlines. It
@@ -46,11 +46,11 @@ func (k Keeper) Purge(ctx context.Context, place Place, ids ...string) (Swept, e
 	if !place.Exists() {
 		return Swept{}, errNoFolder(place.Dir())
 	}
-	return salvage(place, nil).remove(ctx, func(h *holding) bool { return len(ids) == 0 || slices.Contains(ids, string(h.id)) })
+	return salvage(place, nil).remove(ctx, func(h *copyState) bool { return len(ids) == 0 || slices.Contains(ids, string(h.id)) })
 }
 
 // sweep is remove for a process that keeps running, and so logs what it does.
-func (k Keeper) sweep(ctx context.Context, r *remains, isDue func(*holding) bool) error {
+func (k Keeper) sweep(ctx context.Context, r *salvaged, isDue func(*copyState) bool) error {
 	swept, err := r.remove(ctx, isDue)
 	for _, id := range swept.Deleted {
 		k.Options.Log.Warn("removed with no end report", "copy", id, "dir", r.dir)
@@ -58,10 +58,10 @@ func (k Keeper) sweep(ctx context.Context, r *remains, isDue func(*holding) bool
 	return err
 }
 
-// remains is what can still be learnt of a folder that is refused.
-type remains struct {
+// salvaged is what can still be learnt of a folder that is refused.
+type salvaged struct {
 	dir     string
-	copies  []*holding // not yet removed, by deadline
+	copies  []*copyState // not yet removed, by deadline
 	undated map[wire.ID]bool
 	// mayRun says that no other user can have written the journal's commands.
 	mayRun bool
@@ -71,8 +71,8 @@ type remains struct {
 var never = wire.TimeOf(time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC))
 
 // salvage adds what the folder shows to the copies that the caller knows.
-func salvage(place Place, known []*holding) *remains {
-	r := &remains{dir: place.Dir(), undated: map[wire.ID]bool{}}
+func salvage(place Place, known []*copyState) *salvaged {
+	r := &salvaged{dir: place.Dir(), undated: map[wire.ID]bool{}}
 	if !isCustodyFolder(r.dir) {
 		return r
 	}
@@ -86,14 +86,14 @@ func salvage(place Place, known []*holding) *remains {
 		lastResort = found.UseExpiresAt
 	}
 
-	copies := map[wire.ID]*holding{}
+	copies := map[wire.ID]*copyState{}
 	entries, _ := os.ReadDir(r.dir)
 	for _, entry := range entries {
 		if id, isCopy := strings.CutSuffix(entry.Name(), copySuffix); isCopy {
-			copies[wire.ID(id)], r.undated[wire.ID(id)] = &holding{id: wire.ID(id), deadline: lastResort}, true
+			copies[wire.ID(id)], r.undated[wire.ID(id)] = &copyState{id: wire.ID(id), deadline: lastResort}, true
 		}
 	}
-	learn := func(h *holding, isDated bool) {
+	learn := func(h *copyState, isDated bool) {
 		if copies[h.id] != nil || h.Elsewhere != nil {
 			copies[h.id], r.undated[h.id] = h, !isDated
 		}
@@ -106,9 +106,9 @@ func salvage(place Place, known []*holding) *remains {
 		isIntent := record.Op == opWriting && record.Intent != nil && record.Intent.isPossible()
 		switch {
 		case isIntent && dated:
-			learn(&holding{id: record.Copy, intent: *record.Intent, deadline: found.deadline(*record.Intent)}, true)
+			learn(&copyState{id: record.Copy, intent: *record.Intent, deadline: found.deadline(*record.Intent)}, true)
 		case isIntent && h == nil:
-			learn(&holding{id: record.Copy, intent: *record.Intent, deadline: never}, false)
+			learn(&copyState{id: record.Copy, intent: *record.Intent, deadline: never}, false)
 		case h != nil && h.Elsewhere != nil && slices.Contains([]op{opRemoved, opEnded, opSettled}, record.Op):
 			delete(copies, record.Copy)
 		}
@@ -142,11 +142,11 @@ func soundRecords(path string) (head *header, records []*record) {
 		if len(line) <= checksumLength {
 			continue
 		}
-		if body, isFirst := unframe(nil, line); isFirst {
+		if body, isFirst := decodeLine(nil, line); isFirst {
 			head, _ = wire.Decode[header](body)
 		}
 		for _, checksum := range slices.Backward(before) {
-			if body, sound := unframe(checksum, line); sound {
+			if body, sound := decodeLine(checksum, line); sound {
 				if decoded, err := wire.Decode[record](body); err == nil {
 					records = append(records, decoded)
 				}
@@ -158,14 +158,14 @@ func soundRecords(path string) (head *header, records []*record) {
 		if len(before) > 0 {
 			last = before[len(before)-1]
 		}
-		before = append(before, frame(last, line[checksumLength+1:])[:checksumLength], line[:checksumLength])
+		before = append(before, encodeLine(last, line[checksumLength+1:])[:checksumLength], line[:checksumLength])
 		before = before[max(0, len(before)-lookBack):]
 	}
 	return head, records
 }
 
 // remove deletes the files first, since a command may be slow.
-func (r *remains) remove(ctx context.Context, isDue func(*holding) bool) (swept Swept, err error) {
+func (r *salvaged) remove(ctx context.Context, isDue func(*copyState) bool) (swept Swept, err error) {
 	var errs []error
 	gone := map[wire.ID]bool{}
 	for _, elsewhere := range []bool{false, true} {
@@ -186,14 +186,14 @@ func (r *remains) remove(ctx context.Context, isDue func(*holding) bool) (swept 
 			swept.Waiting = append(swept.Waiting, string(h.id))
 		}
 	}
-	r.copies = slices.DeleteFunc(r.copies, func(h *holding) bool { return gone[h.id] })
+	r.copies = slices.DeleteFunc(r.copies, func(h *copyState) bool { return gone[h.id] })
 	if len(swept.Deleted) > 0 {
 		errs = append(errs, files.SyncDir(r.dir))
 	}
 	return swept, errors.Join(errs...)
 }
 
-func (r *remains) removeOne(ctx context.Context, h *holding) error {
+func (r *salvaged) removeOne(ctx context.Context, h *copyState) error {
 	if h.Elsewhere == nil {
 		if err := os.Remove(filepath.Join(r.dir, h.fileName())); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("cannot remove copy %s: %w", h.id, err)

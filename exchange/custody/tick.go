@@ -34,12 +34,12 @@ func (e *Executor) Tick() (changed []Copy, err error) {
 	return append(changed, deleted...), errors.Join(err, commandErr)
 }
 
-func (h *holding) needsCheckpoint(at wire.Time) bool {
+func (h *copyState) needsCheckpoint(at wire.Time) bool {
 	return h.state() == Active && h.day(at) > h.checkedDay
 }
 
 // expire leaves no bytes past their deadline, whether or not they can be accounted for.
-func (e *Executor) expire(h *holding) error {
+func (e *Executor) expire(h *copyState) error {
 	if h.owesEnd {
 		return e.end(h)
 	}
@@ -56,11 +56,11 @@ func (e *Executor) expire(h *holding) error {
 	return errors.Join(doubt, e.cleanUp(h, opCleared))
 }
 
-func (e *Executor) checkpoint(h *holding) error {
+func (e *Executor) checkpoint(h *copyState) error {
 	if e.reporter == nil {
 		return nil
 	}
-	if err := e.checkRoom(0, 1, 0); err != nil {
+	if err := e.checkCapacity(0, 1, 0); err != nil {
 		if h.Elsewhere != nil {
 			return err
 		}

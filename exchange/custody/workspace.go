@@ -97,7 +97,7 @@ func (k Keeper) RunWorkspace(ctx context.Context, dir string) error {
 	k.Options = k.Options.withDefaults()
 	// A folder that is busy is tried again, and must not hold a worker meanwhile.
 	k.Options.TakeTurns, k.Options.MustExist = time.Second, true
-	s := newSteward(k)
+	s := newScheduler(k)
 	defer s.wait()
 	changes := space.Changes()
 	var scanned time.Time
@@ -120,48 +120,48 @@ func (k Keeper) RunWorkspace(ctx context.Context, dir string) error {
 	}
 }
 
-// steward shares out the work of a workspace.
-type steward struct {
+// scheduler shares out the work of a workspace.
+type scheduler struct {
 	Keeper
-	surveying, removing, signing, sending crew[*charge]
-	commanding                            crew[wire.ID]
-	checking                              crew[*agent.Client]
+	scanning, removing, signing, sending workerPool[*folderState]
+	commanding                           workerPool[wire.ID]
+	checking                             workerPool[*agent.Client]
 	// readings orders the agendas, which several workers may read at once.
 	readings atomic.Int64
 
 	mu      sync.Mutex
-	charges map[string]*charge
+	folders map[string]*folderState
 	// The rest is derived from the charges' agendas, again whenever changed is set.
-	changed  bool
-	copies   []*holding // by deadline
-	owners   map[wire.ID]*charge
-	toSign   []*charge // by signAt
-	toSend   []*charge
-	toSurvey []*charge
+	changed bool
+	copies  []*copyState // by deadline
+	owners  map[wire.ID]*folderState
+	toSign  []*folderState // by signAt
+	toSend  []*folderState
+	toScan  []*folderState
 	// latest is the latest deadline for which removal is under way.
 	latest wire.Time
 	// unsigned is the last thing logged about the lack of a client.
 	unsigned string
 }
 
-func newSteward(k Keeper) *steward {
-	s := &steward{Keeper: k, charges: map[string]*charge{}}
-	complain := func(what string) func(*charge, error) {
-		return func(c *charge, err error) { k.Options.Log.Error(what, "folder", c.place.Agreement, "error", err) }
+func newScheduler(k Keeper) *scheduler {
+	s := &scheduler{Keeper: k, folders: map[string]*folderState{}}
+	onError := func(what string) func(*folderState, error) {
+		return func(c *folderState, err error) { k.Options.Log.Error(what, "folder", c.place.Agreement, "error", err) }
 	}
-	s.surveying = crew[*charge]{size: 2, patience: reopenInterval, work: s.survey, complain: complain("cannot read the folder")}
-	s.removing = crew[*charge]{size: foldersAtOnce, patience: reopenInterval, work: s.remove, complain: complain("cannot delete")}
-	s.signing = crew[*charge]{size: 2, patience: 2 * reopenInterval, work: s.sign, complain: complain("cannot sign")}
-	s.sending = crew[*charge]{size: 2 * foldersAtOnce, patience: 30 * time.Second, work: s.send, complain: complain("cannot publish")}
-	s.commanding = crew[wire.ID]{size: commandsAtOnce, patience: commandPatience, work: s.command,
-		complain: func(_ wire.ID, err error) { k.Options.Log.Error("cannot delete", "error", err) }}
-	s.checking = crew[*agent.Client]{size: 1, patience: reopenInterval, work: s.checkClock,
-		complain: func(_ *agent.Client, err error) { k.Options.Log.Error("cannot check the clock", "error", err) }}
+	s.scanning = workerPool[*folderState]{size: 2, maxPause: reopenInterval, work: s.scan, onError: onError("cannot read the folder")}
+	s.removing = workerPool[*folderState]{size: foldersAtOnce, maxPause: reopenInterval, work: s.remove, onError: onError("cannot delete")}
+	s.signing = workerPool[*folderState]{size: 2, maxPause: 2 * reopenInterval, work: s.sign, onError: onError("cannot sign")}
+	s.sending = workerPool[*folderState]{size: 2 * foldersAtOnce, maxPause: 30 * time.Second, work: s.send, onError: onError("cannot publish")}
+	s.commanding = workerPool[wire.ID]{size: commandsAtOnce, maxPause: maxCommandPause, work: s.command,
+		onError: func(_ wire.ID, err error) { k.Options.Log.Error("cannot delete", "error", err) }}
+	s.checking = workerPool[*agent.Client]{size: 1, maxPause: reopenInterval, work: s.checkClock,
+		onError: func(_ *agent.Client, err error) { k.Options.Log.Error("cannot check the clock", "error", err) }}
 	return s
 }
 
-func (s *steward) wait() {
-	s.surveying.workers.Wait()
+func (s *scheduler) wait() {
+	s.scanning.workers.Wait()
 	s.removing.workers.Wait()
 	s.signing.workers.Wait()
 	s.sending.workers.Wait()
@@ -170,17 +170,17 @@ func (s *steward) wait() {
 }
 
 // notice has a folder surveyed if its journal is not as it was last read.
-func (s *steward) notice(folder string) {
+func (s *scheduler) notice(folder string) {
 	place := Place{Agreement: folder}
 	version := versionOf(place)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := s.charges[folder]
+	c := s.folders[folder]
 	if c == nil && place.Exists() {
-		c = &charge{place: place, stale: true}
-		s.charges[folder], s.changed = c, true
+		c = &folderState{place: place, stale: true}
+		s.folders[folder], s.changed = c, true
 	}
-	if c != nil && c.agenda.version != version {
+	if c != nil && c.dueTimes.version != version {
 		c.stale, s.changed = true, true
 	}
 }
@@ -196,32 +196,32 @@ func versionOf(place Place) version {
 	return version{info.Size(), info.ModTime().UnixNano()}
 }
 
-func (s *steward) derive() {
-	s.changed, s.owners = false, map[wire.ID]*charge{}
-	s.copies, s.toSign, s.toSend, s.toSurvey = nil, nil, nil, nil
-	for _, c := range s.charges {
-		s.copies = append(s.copies, c.agenda.copies...)
-		for _, h := range c.agenda.copies {
+func (s *scheduler) derive() {
+	s.changed, s.owners = false, map[wire.ID]*folderState{}
+	s.copies, s.toSign, s.toSend, s.toScan = nil, nil, nil, nil
+	for _, c := range s.folders {
+		s.copies = append(s.copies, c.dueTimes.copies...)
+		for _, h := range c.dueTimes.copies {
 			s.owners[h.id] = c
 		}
 		if c.stale {
-			s.toSurvey = append(s.toSurvey, c)
+			s.toScan = append(s.toScan, c)
 		}
-		if c.agenda.signAt != 0 {
+		if c.dueTimes.signAt != 0 {
 			s.toSign = append(s.toSign, c)
 		}
-		if c.agenda.sendAt != 0 {
+		if c.dueTimes.sendAt != 0 {
 			s.toSend = append(s.toSend, c)
 		}
 	}
 	slices.SortFunc(s.copies, byDeadline)
-	slices.SortFunc(s.toSign, func(a, b *charge) int { return int(a.agenda.signAt - b.agenda.signAt) })
-	slices.SortFunc(s.toSend, func(a, b *charge) int { return int(a.agenda.sendAt - b.agenda.sendAt) })
+	slices.SortFunc(s.toSign, func(a, b *folderState) int { return int(a.dueTimes.signAt - b.dueTimes.signAt) })
+	slices.SortFunc(s.toSend, func(a, b *folderState) int { return int(a.dueTimes.sendAt - b.dueTimes.sendAt) })
 }
 
 // assign paces the work as one folder's is paced: what can be put off is, while
 // reports pile up. Several folders are served at once, so a copy is allowed less.
-func (s *steward) assign(ctx context.Context) {
+func (s *scheduler) assign(ctx context.Context) {
 	client, unsigned := s.Client()
 	second := wire.TimeOf(s.Options.clock.now())
 	s.mu.Lock()
@@ -230,13 +230,13 @@ func (s *steward) assign(ctx context.Context) {
 		s.derive()
 	}
 	now := s.Options.clock.deletionTime(s.copies)
-	hasRoom := s.sending.backlog(s.toSend) < outboxWindow*foldersAtOnce
+	hasCapacity := s.sending.backlog(s.toSend) < outboxWindow*foldersAtOnce
 	perCopy, signBy := copyAllowance, second
-	if !hasRoom {
+	if !hasCapacity {
 		perCopy, signBy = copyAllowance/2, second.Add(-checkpointDelay)
 	}
 	s.latest = cutoff(s.copies, now, perCopy)
-	var toRemove []*charge
+	var toRemove []*folderState
 	for _, h := range s.copies {
 		if h.deadline > s.latest {
 			break
@@ -245,7 +245,7 @@ func (s *steward) assign(ctx context.Context) {
 			toRemove = append(toRemove, s.owners[h.id])
 		}
 	}
-	s.surveying.assign(ctx, s.toSurvey)
+	s.scanning.assign(ctx, s.toScan)
 	s.removing.assign(ctx, toRemove)
 	s.commanding.assign(ctx, commandsDue(s.copies, now))
 	if unsigned != nil {
@@ -257,13 +257,13 @@ func (s *steward) assign(ctx context.Context) {
 	}
 	s.unsigned = ""
 	s.checking.assign(ctx, []*agent.Client{client})
-	s.signing.assign(ctx, dueBy(s.toSign, signBy, func(c *charge) wire.Time { return c.agenda.signAt }))
-	s.sending.assign(ctx, dueBy(s.toSend, second, func(c *charge) wire.Time { return c.agenda.sendAt }))
+	s.signing.assign(ctx, dueBy(s.toSign, signBy, func(c *folderState) wire.Time { return c.dueTimes.signAt }))
+	s.sending.assign(ctx, dueBy(s.toSend, second, func(c *folderState) wire.Time { return c.dueTimes.sendAt }))
 }
 
 // dueBy returns the start of a list that is sorted by when.
-func dueBy(sorted []*charge, limit wire.Time, when func(*charge) wire.Time) []*charge {
-	if end := slices.IndexFunc(sorted, func(c *charge) bool { return when(c) > limit }); end >= 0 {
+func dueBy(sorted []*folderState, limit wire.Time, when func(*folderState) wire.Time) []*folderState {
+	if end := slices.IndexFunc(sorted, func(c *folderState) bool { return when(c) > limit }); end >= 0 {
 		return sorted[:end]
 	}
 	return sorted

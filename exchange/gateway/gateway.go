@@ -105,9 +105,9 @@ type admission struct {
 	seen watch.Observation
 }
 
-// patience is how long to wait for an answer to begin. It leaves a moment in
+// timeout is how long to wait for an answer to begin. It leaves a moment in
 // which a failure can still be journalled, and so reported, under the admission.
-func (a *admission) patience(now time.Time) time.Duration {
+func (a *admission) timeout(now time.Time) time.Duration {
 	left := min(a.ExpiresAt.Std().Sub(now), a.seen.At.Add(watch.MaxAge).Sub(now))
 	return left - min(time.Second, left/10)
 }

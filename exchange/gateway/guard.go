@@ -58,7 +58,7 @@ func (g guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	d := newDelivery(issuer, admitted, w, r)
-	d.overdue = time.AfterFunc(admitted.patience(issuer.service().Clock()), cancel)
+	d.overdue = time.AfterFunc(admitted.timeout(issuer.service().Clock()), cancel)
 	defer d.overdue.Stop()
 	defer d.end()
 	inner := r.Clone(ctx)

@@ -61,7 +61,7 @@ func (s *Site) Check(ctx context.Context, client *http.Client) (*Checked, error)
 		return nil, s.errGone()
 	}
 	c := &checker{Checked: Checked{Origin: string(s.origin)}, site: s, chain: chain}
-	c.client, c.answer = watch.KeepLast(client)
+	c.client, c.answer = watch.RecordLast(client)
 	for _, check := range []func(context.Context) error{c.checkAuthority, c.checkPolicy, c.checkAssets} {
 		if err := check(ctx); err != nil {
 			return nil, err

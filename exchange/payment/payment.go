@@ -84,7 +84,7 @@ func Record(ctx context.Context, config Config, statement Statement) (jws string
 	if config.HTTP == nil {
 		config.HTTP = http.DefaultClient
 	}
-	noting, answer := watch.KeepLast(config.HTTP)
+	noting, answer := watch.RecordLast(config.HTTP)
 	client, err := api.NewClient(config.Credential, noting, config.Clock, exchange.Admin, exchange.Payer)
 	if err != nil {
 		return "", err

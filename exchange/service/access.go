@@ -15,9 +15,9 @@ const (
 	admissionLifetime wire.Seconds = 30
 )
 
-func (st *step) requireActive(a *rules.Agreement, standing *rules.Standing) error {
+func (st *transaction) requireActive(a *rules.Agreement, lifecycle *rules.Standing) error {
 	return st.require(func(at wire.Time) error {
-		switch state, ended := a.StateAt(standing, at); state {
+		switch state, ended := a.StateAt(lifecycle, at); state {
 		case wire.Revoked:
 			return api.AgreementRevoked.Because("the agreement was revoked at %s", ended)
 		case wire.Expired:
@@ -29,11 +29,11 @@ func (st *step) requireActive(a *rules.Agreement, standing *rules.Standing) erro
 
 // requireUsable requires that nothing has ended access under the agreement.
 // Granting access takes the right to issue agreements, so a handover ends it.
-func (l *ledger) requireUsable(standing *rules.Standing, currentPolicy wire.Digest) error {
+func (l *lockedAgreement) requireUsable(lifecycle *rules.Standing, currentPolicy wire.Digest) error {
 	if _, err := l.signer(wire.KindReceipt, l.resource()); err != nil {
 		return err
 	}
-	if err := l.requireActive(l.Agreement, standing); err != nil {
+	if err := l.requireActive(l.Agreement, lifecycle); err != nil {
 		return err
 	}
 	if l.Restored {
@@ -46,24 +46,24 @@ func (l *ledger) requireUsable(standing *rules.Standing, currentPolicy wire.Dige
 }
 
 // requireAccess is all that a token and an admission both need.
-func (l *ledger) requireAccess(current *currentPolicy) (*rules.Standing, error) {
-	standing, _, err := l.standing()
+func (l *lockedAgreement) requireAccess(current *currentPolicy) (*rules.Standing, error) {
+	lifecycle, _, err := l.lifecycle()
 	if err != nil {
 		return nil, err
 	}
-	if err := l.requireUsable(standing, current.Digest); err != nil {
+	if err := l.requireUsable(lifecycle, current.Digest); err != nil {
 		return nil, err
 	}
 	if err := l.requirePolicy(current); err != nil {
 		return nil, err
 	}
-	if faults := l.CheckPaid(standing, l.at); len(faults) > 0 {
+	if faults := l.CheckPaid(lifecycle, l.at); len(faults) > 0 {
 		return nil, api.PaymentRequired.Because("%s", faults[0].Message)
 	}
-	return standing, nil
+	return lifecycle, nil
 }
 
-func (st *step) requireBefore(expires wire.Time, what string) error {
+func (st *transaction) requireBefore(expires wire.Time, what string) error {
 	return st.require(func(at wire.Time) error {
 		if at >= expires {
 			return api.InvalidToken.Because("the %s expired at %s; get a new token", what, expires)
@@ -77,7 +77,7 @@ func (s *Service) token(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	a, err := s.reach(c, body.AgreementID)
+	a, err := s.callersAgreement(c, body.AgreementID)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (s *Service) token(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.write(c, seen, func(st *step) ([]byte, error) {
+	return s.write(c, seen, func(st *transaction) ([]byte, error) {
 		l, err := st.open(a)
 		if err != nil {
 			return nil, err
@@ -106,7 +106,7 @@ func (s *Service) token(c *call) ([]byte, error) {
 }
 
 // dropTokensBefore drops a few at a time: more than come in, and never with a long pause.
-func (st *step) dropTokensBefore(expiry wire.Time) error {
+func (st *transaction) dropTokensBefore(expiry wire.Time) error {
 	return st.exec(`DELETE FROM tokens WHERE rowid IN (SELECT rowid FROM tokens WHERE expires_at < ? LIMIT 16)`, int64(expiry))
 }
 
@@ -130,7 +130,7 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	a, err := s.reach(c, id)
+	a, err := s.callersAgreement(c, id)
 	if api.NotFound.Matches(err) {
 		return nil, errUnknownToken
 	} else if err != nil {
@@ -148,7 +148,7 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 		current, err = s.fetchPolicy(c.ctx)
 		return err
 	}
-	return s.once(c, neverAgain, fetchPolicy, func(st *step) ([]byte, error) {
+	return s.once(c, neverAgain, fetchPolicy, func(st *transaction) ([]byte, error) {
 		l, err := st.open(a)
 		if err != nil {
 			return nil, err
@@ -166,17 +166,17 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 			Binding: a.Binding, AuthorityDigest: st.authority().Digest, AgreementID: a.ID, ResourceURL: offer.ResourceURL,
 			PolicyID: offer.PolicyID, PolicyRevision: offer.PolicyRevision, Admission: admission, ExpiresAt: expires,
 		}
-		return wire.Encode(reply), l.keepAdmission(&admission)
+		return wire.Encode(reply), l.insertAdmission(&admission)
 	})
 }
 
 // decide returns the time by which an admitted delivery must begin. It writes nothing.
-func (l *ledger) decide(asked *api.Introspection, admission *wire.Admission, current *currentPolicy) (wire.Time, error) {
-	standing, err := l.requireAccess(current)
+func (l *lockedAgreement) decide(asked *api.Introspection, admission *wire.Admission, current *currentPolicy) (wire.Time, error) {
+	lifecycle, err := l.requireAccess(current)
 	if err != nil {
 		return 0, err
 	}
-	_, expires, err := findToken(l.ctx, l.step, asked.Token)
+	_, expires, err := findToken(l.ctx, l.transaction, asked.Token)
 	if err != nil {
 		return 0, err
 	}
@@ -186,7 +186,7 @@ func (l *ledger) decide(asked *api.Introspection, admission *wire.Admission, cur
 	if asked.ResourceURL != l.resource() {
 		return 0, api.OutsideScope.Because("the agreement is for another resource than %s", wire.Quote(asked.ResourceURL))
 	}
-	if faults := l.CheckAdmission(standing, admission); len(faults) > 0 {
+	if faults := l.CheckAdmission(lifecycle, admission); len(faults) > 0 {
 		return 0, api.OutsideScope.Because("%s", faults[0].Message)
 	}
 	expires = min(expires, l.at.Add(admissionLifetime))

@@ -24,7 +24,7 @@ func (s *Service) accept(c *call) ([]byte, error) {
 		}
 		return err
 	}
-	return s.once(c, originalReceipt(assent.Acceptance), fetchPolicy, func(st *step) ([]byte, error) { return st.agree(*assent, current) })
+	return s.once(c, originalReceipt(assent.Acceptance), fetchPolicy, func(st *transaction) ([]byte, error) { return st.agree(*assent, current) })
 }
 
 var errStale = api.OfferStale.Because("the origin's policy or authority has changed since the offer; ask for a new one")
@@ -105,7 +105,7 @@ func originalReceipt(acceptance *wire.Signed[wire.Acceptance]) replay {
 	}
 }
 
-func (st *step) agree(a rules.Agreement, current *currentPolicy) ([]byte, error) {
+func (st *transaction) agree(a rules.Agreement, current *currentPolicy) ([]byte, error) {
 	offer := &a.Offer.Body
 	st.at = max(st.at, offer.IssuedAt)
 	a.ID, a.Authority = wire.ID("agreement-"+rand.Text()), st.authority()
@@ -145,12 +145,12 @@ func (st *step) agree(a rules.Agreement, current *currentPolicy) ([]byte, error)
 	if err := st.requireActive(&a, new(rules.Standing)); err != nil {
 		return nil, err
 	}
-	return wire.Encode(receiptOf(&a)), st.keepAgreement(&a)
+	return wire.Encode(receiptOf(&a)), st.insertAgreement(&a)
 }
 
 // checkPayer stands in for authentication: a payer's signature reaches the
 // service through the agent, without the payer's credential.
-func (st *step) checkPayer(mandate *wire.Signed[wire.Mandate]) error {
+func (st *transaction) checkPayer(mandate *wire.Signed[wire.Mandate]) error {
 	if mandate == nil {
 		return nil
 	}
@@ -176,7 +176,7 @@ func receiptOf(a *rules.Agreement) api.Receipt {
 
 // receipt is history, so it needs no current authority.
 func (s *Service) receipt(c *call) ([]byte, error) {
-	a, err := s.reach(c, wire.ID(c.id))
+	a, err := s.callersAgreement(c, wire.ID(c.id))
 	if err != nil {
 		return nil, err
 	}

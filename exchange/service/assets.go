@@ -82,16 +82,16 @@ func (w *assetWalk) add(asset *wire.Signed[wire.Asset]) error {
 	return nil
 }
 
-// keepAssets is for every operation that names an asset, even one already kept:
+// insertAssets is for every operation that names an asset, even one already kept:
 // however the clock has stepped back, its row is dated no earlier than any asset kept.
-func (st *step) keepAssets(closure assetClosure) error {
+func (st *transaction) insertAssets(closure assetClosure) error {
 	var newest wire.Time
 	if err := st.QueryRowContext(st.ctx, `SELECT coalesce(max(published_at), 0) FROM asset_versions`).Scan(&newest); err != nil {
 		return err
 	}
 	st.at = max(st.at, newest)
 	for _, asset := range closure {
-		if err := st.keepAsset(asset); err != nil {
+		if err := st.insertAsset(asset); err != nil {
 			return err
 		}
 		if err := st.notFuture("asset", asset.Body.PublishedAt); err != nil {

@@ -28,7 +28,7 @@ func refuseBarred(party wire.ID) error {
 }
 
 // findClash holds the step to the revision before one that lists a key of the agreement's parties.
-func (l *ledger) findClash() error {
+func (l *lockedAgreement) findClash() error {
 	var parties []wire.Party
 	for _, id := range partiesOf(l.Agreement, &l.summary) {
 		keys, err := l.Party(id)
@@ -38,7 +38,7 @@ func (l *ledger) findClash() error {
 		parties = append(parties, keys...)
 	}
 	l.clash = l.chain.ClashAfter(l.Receipt.Body.AuthorityDigest, parties)
-	if l.clash != nil && l.service.isNews(notice{"clash", l.ID}) {
+	if l.clash != nil && l.service.firstTime(notice{"clash", l.ID}) {
 		l.service.config.Log.Warn("an agreement is held to an earlier revision", "agreement", string(l.ID), "cause", l.clash.String())
 	}
 	return nil
@@ -48,7 +48,7 @@ func (l *ledger) findClash() error {
 func (s *Service) warnOfBarred(ctx context.Context) error {
 	parties, err := s.store.ids(ctx, `SELECT party_id FROM barred_parties`)
 	for _, party := range parties {
-		if s.isNews(notice{"barred", party}) {
+		if s.firstTime(notice{"barred", party}) {
 			s.config.Log.Warn("the origin has listed a client's key as a service's: the client needs a new id and key, and its agreements go on only while the revision before lasts", "client", string(party))
 		}
 	}

@@ -21,15 +21,15 @@ const maxBatch = 128
 type job struct {
 	who  *caller // nil for the service's own work
 	seen watch.Observation
-	work func(*step) ([]byte, error) // may be run again if its batch is rolled back
+	work func(*transaction) ([]byte, error) // may be run again if its batch is rolled back
 
 	reply []byte
 	err   error
 	done  chan struct{}
 }
 
-// step is one operation under the write lock.
-type step struct {
+// transaction is one operation under the write lock.
+type transaction struct {
 	*store.Tx
 	ctx     context.Context
 	service *Service
@@ -49,7 +49,7 @@ type recorded struct{ error }
 func (r recorded) Unwrap() error { return r.error }
 
 // write runs work under the write lock, and returns once its rows are durable.
-func (s *Service) write(c *call, seen watch.Observation, work func(*step) ([]byte, error)) ([]byte, error) {
+func (s *Service) write(c *call, seen watch.Observation, work func(*transaction) ([]byte, error)) ([]byte, error) {
 	j := &job{who: c.who, seen: seen, work: work, done: make(chan struct{})}
 	select {
 	case s.queue <- j:
@@ -126,10 +126,10 @@ func (s *Service) runBatch(tx *store.Tx, batch []*job) (late []*job, err error) 
 	if err != nil {
 		return nil, err
 	}
-	steps := make([]*step, len(batch))
+	transactions := make([]*transaction, len(batch))
 	for i, j := range batch {
-		steps[i] = &step{Tx: tx, ctx: ctx, service: s, chain: chain}
-		if err := steps[i].run(j); err != nil {
+		transactions[i] = &transaction{Tx: tx, ctx: ctx, service: s, chain: chain}
+		if err := transactions[i].run(j); err != nil {
 			return nil, err
 		}
 	}
@@ -138,7 +138,7 @@ func (s *Service) runBatch(tx *store.Tx, batch []*job) (late []*job, err error) 
 		if j.err != nil {
 			continue
 		}
-		j.err = steps[i].recheck(j, now)
+		j.err = transactions[i].recheck(j, now)
 		if j.err != nil {
 			j.reply = nil
 			late = append(late, j)
@@ -148,7 +148,7 @@ func (s *Service) runBatch(tx *store.Tx, batch []*job) (late []*job, err error) 
 }
 
 // run undoes the rows of a job that fails. Its own error spoils the batch.
-func (st *step) run(j *job) error {
+func (st *transaction) run(j *job) error {
 	if err := st.exec("SAVEPOINT job"); err != nil {
 		return err
 	}
@@ -159,7 +159,7 @@ func (st *step) run(j *job) error {
 	return st.exec("RELEASE job")
 }
 
-func (st *step) attempt(j *job) (reply []byte, err error) {
+func (st *transaction) attempt(j *job) (reply []byte, err error) {
 	// net/http would confine a panic to its request, but this is not its goroutine.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -183,7 +183,7 @@ func (st *step) attempt(j *job) (reply []byte, err error) {
 	return j.work(st)
 }
 
-func (st *step) recheck(j *job, now time.Time) error {
+func (st *transaction) recheck(j *job, now time.Time) error {
 	for _, condition := range st.conditions {
 		if err := condition(max(st.at, wire.TimeOf(now))); err != nil {
 			return err
@@ -193,7 +193,7 @@ func (st *step) recheck(j *job, now time.Time) error {
 }
 
 // require checks a condition now, and again before the commit.
-func (st *step) require(condition func(at wire.Time) error) error {
+func (st *transaction) require(condition func(at wire.Time) error) error {
 	st.conditions = append(st.conditions, condition)
 	return condition(st.at)
 }

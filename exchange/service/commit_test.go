@@ -31,8 +31,8 @@ func TestOneBadJobSpoilsNoOtherInItsBatch(t *testing.T) {
 	s := &Service{store: store, config: Config{Clock: func() time.Time { return now }}}
 
 	errRefused := errors.New("refused")
-	writeThen := func(name string, then func(*step) error) *job {
-		return &job{who: who, seen: watch.Observation{At: now}, work: func(st *step) ([]byte, error) {
+	writeThen := func(name string, then func(*transaction) error) *job {
+		return &job{who: who, seen: watch.Observation{At: now}, work: func(st *transaction) ([]byte, error) {
 			var before int
 			check(st.QueryRow("SELECT count(*) FROM barred_parties").Scan(&before))
 			check(st.exec("INSERT INTO barred_parties VALUES (?)", name))
@@ -41,10 +41,10 @@ func TestOneBadJobSpoilsNoOtherInItsBatch(t *testing.T) {
 	}
 	deadline := wire.TimeOf(now) + 1
 	batch := []*job{
-		writeThen("first", func(*step) error { return nil }),
-		writeThen("refused", func(*step) error { return errRefused }),
-		writeThen("panics", func(*step) error { panic("a bug") }),
-		writeThen("late", func(st *step) error {
+		writeThen("first", func(*transaction) error { return nil }),
+		writeThen("refused", func(*transaction) error { return errRefused }),
+		writeThen("panics", func(*transaction) error { panic("a bug") }),
+		writeThen("late", func(st *transaction) error {
 			now = now.Add(2 * time.Second)
 			return st.require(func(at wire.Time) error {
 				if at >= deadline {
@@ -53,7 +53,7 @@ func TestOneBadJobSpoilsNoOtherInItsBatch(t *testing.T) {
 				return nil
 			})
 		}),
-		writeThen("last", func(*step) error { return nil }),
+		writeThen("last", func(*transaction) error { return nil }),
 	}
 	s.commit(batch)
 

@@ -244,8 +244,8 @@ func (s *Service) checkSigner(ctx context.Context, record *wire.Envelope, party 
 	return api.Refuse(faults, parties.Verify(record, party, role))
 }
 
-// mayReach confines a caller to its own agreements.
-func (who *caller) mayReach(a *rules.Agreement) bool {
+// mayAccess confines a caller to its own agreements.
+func (who *caller) mayAccess(a *rules.Agreement) bool {
 	switch who.role {
 	case exchange.Agent:
 		return a.Offer.Body.ClientID == who.id

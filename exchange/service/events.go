@@ -25,15 +25,15 @@ func (s *Service) collect(c *call) ([]byte, error) {
 		}
 		return err
 	}
-	return s.once(c, originalIntake(report), fetchAssets, func(st *step) ([]byte, error) {
+	return s.once(c, originalIntake(report), fetchAssets, func(st *transaction) ([]byte, error) {
 		l, err := st.open(a)
 		if err == nil && report.Body.AssetDigest != nil {
-			err = st.keepAssets(assets)
+			err = st.insertAssets(assets)
 		}
 		if err != nil {
 			return nil, err
 		}
-		return l.takeIn(report)
+		return l.acceptReport(report)
 	})
 }
 
@@ -47,7 +47,7 @@ func (s *Service) readReport(c *call) (*rules.Agreement, *wire.Signed[wire.Repor
 	if err != nil {
 		return nil, nil, err
 	}
-	a, err := s.reach(c, report.Body.AgreementID)
+	a, err := s.callersAgreement(c, report.Body.AgreementID)
 	role := report.Body.Source.Role()
 	switch {
 	case err != nil:
@@ -78,7 +78,7 @@ func originalIntake(report *wire.Signed[wire.Report]) replay {
 	}
 }
 
-func (l *ledger) takeIn(report *wire.Signed[wire.Report]) ([]byte, error) {
+func (l *lockedAgreement) acceptReport(report *wire.Signed[wire.Report]) ([]byte, error) {
 	signer, err := l.signer(wire.KindIntake, l.resource())
 	if err != nil {
 		return nil, err
@@ -103,12 +103,12 @@ func (l *ledger) takeIn(report *wire.Signed[wire.Report]) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return wire.Encode(api.Acknowledge(intake)), l.keepReport(report, intake, lineage)
+	return wire.Encode(api.Acknowledge(intake)), l.insertReport(report, intake, lineage)
 }
 
 // resolve requires every ref to name a report already received. It returns the
 // length of the chain that a write ends, and 0 for any other report.
-func (l *ledger) resolve(r *wire.Report) (lineage int, err error) {
+func (l *lockedAgreement) resolve(r *wire.Report) (lineage int, err error) {
 	if r.CopyContext != nil {
 		lineage = 1
 	}
@@ -138,7 +138,7 @@ func (l *ledger) resolve(r *wire.Report) (lineage int, err error) {
 	return lineage, api.Postpone(absent)
 }
 
-func (l *ledger) checkDelivery(r *wire.Report) error {
+func (l *lockedAgreement) checkDelivery(r *wire.Report) error {
 	var text []byte
 	var admission *wire.Admission
 	var reported bool

@@ -33,7 +33,7 @@ func (s *statusLimits) take(id wire.ID, now time.Time) (wait time.Duration) {
 	defer s.mu.Unlock()
 	limiter := s.limiters[id]
 	if limiter == nil {
-		s.makeRoom(now)
+		s.evictIdle(now)
 		limiter = rate.NewLimiter(rate.Every(statusInterval), statusBurst)
 		s.limiters[id] = limiter
 	}
@@ -45,7 +45,7 @@ func (s *statusLimits) take(id wire.ID, now time.Time) (wait time.Duration) {
 	return wait
 }
 
-func (s *statusLimits) makeRoom(now time.Time) {
+func (s *statusLimits) evictIdle(now time.Time) {
 	if s.limiters == nil {
 		s.limiters = map[wire.ID]*rate.Limiter{}
 	}

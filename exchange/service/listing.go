@@ -84,7 +84,7 @@ func (st *Store) Agreements(ctx context.Context, filter AgreementFilter, each fu
 type heldAgreement struct {
 	*rules.Agreement
 	*summary
-	standing rules.Standing
+	lifecycle rules.Standing
 }
 
 func (st *Store) readHeld(row store.Agreement, summaryText []byte, ending *string) (held heldAgreement, err error) {
@@ -97,7 +97,7 @@ func (st *Store) readHeld(row store.Agreement, summaryText []byte, ending *strin
 		if err != nil {
 			return held, err
 		}
-		held.standing.Final = final.Body
+		held.lifecycle.Final = final.Body
 	}
 	held.summary, err = wire.Decode[summary](summaryText)
 	return held, err
@@ -112,7 +112,7 @@ func (f AgreementFilter) takes(held heldAgreement) bool {
 
 func (h heldAgreement) listed(at wire.Time) ListedAgreement {
 	offer, receipt := &h.Offer.Body, h.Receipt.Body
-	state, _ := h.StateAt(&h.standing, max(at, h.Latest))
+	state, _ := h.StateAt(&h.lifecycle, max(at, h.Latest))
 	if state == wire.Active && h.Restored {
 		state = wire.Revoked
 	}

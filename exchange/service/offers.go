@@ -39,11 +39,11 @@ func (s *Service) offer(c *call) ([]byte, error) {
 			return nil, err
 		}
 	}
-	return s.write(c, seen, func(st *step) ([]byte, error) {
+	return s.write(c, seen, func(st *transaction) ([]byte, error) {
 		a := asked
 		a.Profile.Asset, a.Authority, a.Policy, a.Terms = grant.Asset, st.authority(), policy.Evidence(current), &s.terms
 		if grant.Asset {
-			if err := st.keepAssets(assets); err != nil {
+			if err := st.insertAssets(assets); err != nil {
 				return nil, err
 			}
 		}
@@ -62,7 +62,7 @@ func (s *Service) offer(c *call) ([]byte, error) {
 
 // requireWholeOffer requires that the offer could be accepted in its last second,
 // and that a report which it demands could be delivered.
-func (st *step) requireWholeOffer(current *currentPolicy, resource wire.URL, grant policy.Grant) error {
+func (st *transaction) requireWholeOffer(current *currentPolicy, resource wire.URL, grant policy.Grant) error {
 	last, tenant := st.at.Add(wire.OfferLifetime-1), st.service.store.tenant
 	signer, err := st.signer(wire.KindReceipt, resource)
 	if err != nil {
@@ -84,7 +84,7 @@ func (st *step) requireWholeOffer(current *currentPolicy, resource wire.URL, gra
 
 // draftOffer sets a.Offer. The rules then refuse a price that this kind of store
 // cannot take or lacks, and duties that a storage agreement cannot carry.
-func (st *step) draftOffer(a *rules.Agreement, grant policy.Grant, assets assetClosure) (err error) {
+func (st *transaction) draftOffer(a *rules.Agreement, grant policy.Grant, assets assetClosure) (err error) {
 	offer := wire.Offer{
 		Request: a.Request.Body, OfferID: wire.ID("offer-" + rand.Text()), Nonce: wire.ID(newSecret()),
 		RequestDigest: a.Request.Digest, AuthorityDigest: a.Authority.Digest,

@@ -12,7 +12,7 @@ import (
 // payment records a payment service's statement. Whoever carries it here, it is
 // the signature that counts.
 func (s *Service) payment(c *call) ([]byte, error) {
-	a, err := s.reach(c, wire.ID(c.id))
+	a, err := s.callersAgreement(c, wire.ID(c.id))
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func (s *Service) payment(c *call) ([]byte, error) {
 		}
 		return wire.Encode(api.Payment{Payment: kept.Token}), nil
 	}
-	reply, err := s.once(c, original, nil, func(st *step) ([]byte, error) {
+	reply, err := s.once(c, original, nil, func(st *transaction) ([]byte, error) {
 		l, err := st.open(a)
 		if err != nil {
 			return nil, err
@@ -46,7 +46,7 @@ func (s *Service) payment(c *call) ([]byte, error) {
 		if err := l.checkPayment(payment); err != nil {
 			return nil, err
 		}
-		return wire.Encode(body), l.keepPayment(payment)
+		return wire.Encode(body), l.insertPayment(payment)
 	})
 	if err == nil && payment.Body.State == wire.Confirmed {
 		s.warnIfUnusable(c, a, payment.Body.PaymentID)
@@ -63,15 +63,15 @@ func (s *Service) warnIfUnusable(c *call, a *rules.Agreement, payment wire.ID) {
 		policy = current.Digest
 	}
 	err := s.store.db.Read(c.ctx, func(tx *store.Tx) error {
-		l, err := s.look(c.ctx, tx, a)
+		l, err := s.readAgreement(c.ctx, tx, a)
 		if err != nil {
 			return err
 		}
-		standing, _, err := l.standing()
+		lifecycle, _, err := l.lifecycle()
 		if err != nil {
 			return err
 		}
-		return l.requireUsable(standing, policy)
+		return l.requireUsable(lifecycle, policy)
 	})
 	if isRefusal(err) {
 		c.header.Set(api.WarningHeader, err.Error())
@@ -79,7 +79,7 @@ func (s *Service) warnIfUnusable(c *call, a *rules.Agreement, payment wire.ID) {
 	}
 }
 
-func (l *ledger) checkPayment(payment *wire.Signed[wire.Payment]) error {
+func (l *lockedAgreement) checkPayment(payment *wire.Signed[wire.Payment]) error {
 	current, issued := &l.authority().Body, payment.Body.IssuedAt
 	err := l.require(func(at wire.Time) error { return l.service.store.tenant.Appointed(current, at, "", l.resource()) })
 	if err != nil {
@@ -95,26 +95,26 @@ func (l *ledger) checkPayment(payment *wire.Signed[wire.Payment]) error {
 	if key, err := rules.Permit(current, wire.KindPayment, payment.Kid, l.Scope(), l.at); err != nil || !payment.SignedBy(key.JWK) {
 		return api.Refuse(wire.Faultf(wire.UnauthorizedSigner, "the current authority does not let key %q verify payments for this resource", payment.Kid))
 	}
-	standing, _, err := l.standing()
+	lifecycle, _, err := l.lifecycle()
 	if err != nil {
 		return err
 	}
 	var previous wire.Time
 	if l.Payments > 0 {
-		last, err := stored[wire.Payment](l.ctx, l.step, `SELECT jws FROM payments WHERE agreement_id = ? AND sequence = ?`, l.ID, l.Payments)
+		last, err := stored[wire.Payment](l.ctx, l.transaction, `SELECT jws FROM payments WHERE agreement_id = ? AND sequence = ?`, l.ID, l.Payments)
 		if err != nil {
 			return err
 		}
 		previous = last.Body.IssuedAt
 	}
-	if err := api.Refuse(l.AddPayment(standing, payment.Body), l.CheckLogTime(wire.Payments, issued, previous)); err != nil {
+	if err := api.Refuse(l.AddPayment(lifecycle, payment.Body), l.CheckLogTime(wire.Payments, issued, previous)); err != nil {
 		return err
 	}
 	return l.notFuture("payment", issued)
 }
 
 // notFuture keeps another signer's clock from dating a row after a snapshot taken now.
-func (st *step) notFuture(what string, stated wire.Time) error {
+func (st *transaction) notFuture(what string, stated wire.Time) error {
 	if stated > st.at {
 		return api.Postpone(wire.Faultf(wire.BadChronology, "the %s is dated %s, and the service's clock says %s; retry then", what, stated, st.at))
 	}

@@ -64,7 +64,7 @@ func comparePolicy(ctx context.Context, q rowReader, current *currentPolicy) (is
 }
 
 // requirePolicy requires that a fetched policy is still the newest known, and in force.
-func (st *step) requirePolicy(current *currentPolicy) error {
+func (st *transaction) requirePolicy(current *currentPolicy) error {
 	if _, err := comparePolicy(st.ctx, st, current); err != nil {
 		return err
 	}

@@ -76,7 +76,7 @@ func (s *Service) checkReceipt(chain *rules.Chain, a *rules.Agreement) error {
 	if len(faults) == 0 {
 		return nil
 	}
-	if s.isNews(notice{"void", a.ID}) {
+	if s.firstTime(notice{"void", a.ID}) {
 		s.config.Log.Error("an agreement is void: it takes no more records, and cannot be exported", "agreement", string(a.ID), "client", string(a.Offer.Body.ClientID), "cause", faults[0].Message)
 	}
 	return api.Refuse(wire.Faultf(faults[0].Code, "the agreement is void, because the origin published a revision late: %s; make a new agreement", faults[0].Message))

@@ -35,16 +35,16 @@ type Restored struct {
 	Disabled []string `json:"disabled_clients"`
 	// Unsigned lists the agreements whose access has ended, but for which the
 	// service could sign no revocation.
-	Unsigned []Trouble `json:"unsigned_revocations"`
+	Unsigned []Issue `json:"unsigned_revocations"`
 	// Incomplete lists the agreements that lack a record which a client kept.
-	Incomplete []Trouble `json:"incomplete"`
-	// KeptChecked counts the kept records of this service, and KeptPassedOver all others.
-	KeptChecked    int `json:"kept_checked"`
-	KeptPassedOver int `json:"kept_passed_over"`
+	Incomplete []Issue `json:"incomplete"`
+	// KeptChecked counts the kept records of this service, and KeptSkipped all others.
+	KeptChecked int `json:"kept_checked"`
+	KeptSkipped int `json:"kept_passed_over"`
 }
 
-// Trouble is what is wrong with one agreement.
-type Trouble struct {
+// Issue is what is wrong with one agreement.
+type Issue struct {
 	AgreementID string `json:"agreement_id"`
 	Reason      string `json:"reason"`
 }
@@ -108,12 +108,12 @@ func restoreInto(ctx context.Context, st *Store, from Recovery, config Config) (
 	}
 	r := &restorer{Service: s}
 	for _, path := range from.Bundles {
-		if err := r.takeBackBundle(ctx, path); err != nil {
+		if err := r.restoreBundle(ctx, path); err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 		r.Bundles++
 	}
-	if err := r.takeBackKept(ctx, from.Kept); err != nil {
+	if err := r.restoreKept(ctx, from.Kept); err != nil {
 		return nil, err
 	}
 	if err := r.endCredentials(ctx); err != nil {
@@ -125,21 +125,21 @@ func restoreInto(ctx context.Context, st *Store, from Recovery, config Config) (
 	return &r.Restored, nil
 }
 
-// rewrite runs work in a transaction of its own. The step has no time: each row
+// transact runs work in a transaction of its own. The step has no time: each row
 // that is taken back brings its own.
-func (r *restorer) rewrite(ctx context.Context, work func(*step) error) error {
+func (r *restorer) transact(ctx context.Context, work func(*transaction) error) error {
 	defer r.prepareNew()
 	return r.store.db.Write(ctx, func(tx *store.Tx) error {
 		chain, err := r.store.history.LoadIn(ctx, tx)
 		if err != nil {
 			return err
 		}
-		return work(&step{Tx: tx, ctx: ctx, service: r.Service, chain: chain})
+		return work(&transaction{Tx: tx, ctx: ctx, service: r.Service, chain: chain})
 	})
 }
 
 func (r *restorer) endCredentials(ctx context.Context) error {
-	err := r.rewrite(ctx, func(st *step) error {
+	err := r.transact(ctx, func(st *transaction) error {
 		// A party that was taken back may be one whose key the origin has listed.
 		for _, revision := range st.chain.Revisions() {
 			if err := barParties(ctx, st.Tx.Tx, revision); err != nil {
@@ -190,7 +190,7 @@ func (r *restorer) revokeActive(ctx context.Context, ids []wire.ID) error {
 			continue
 		}
 		active = append(active, id)
-		jobs = append(jobs, &job{work: func(st *step) ([]byte, error) {
+		jobs = append(jobs, &job{work: func(st *transaction) ([]byte, error) {
 			_, err := st.attest(a, true)
 			return nil, err
 		}})
@@ -211,7 +211,7 @@ func (r *restorer) revokeActive(ctx context.Context, ids []wire.ID) error {
 		switch {
 		case j.err == nil:
 		case isRefusal(j.err):
-			r.Unsigned = append(r.Unsigned, Trouble{string(active[i]), j.err.Error()})
+			r.Unsigned = append(r.Unsigned, Issue{string(active[i]), j.err.Error()})
 		default:
 			return j.err
 		}

@@ -19,16 +19,16 @@ import (
 
 var errFork = errors.New("it contradicts the backup or an earlier bundle, so the history has already forked; leave out the side that is not to go on")
 
-func (r *restorer) takeBackBundle(ctx context.Context, path string) error {
+func (r *restorer) restoreBundle(ctx context.Context, path string) error {
 	facts, err := r.verifyBundle(ctx, path)
 	if err != nil {
 		return err
 	}
-	return r.rewrite(ctx, func(st *step) error {
-		if err := st.takeBackParties(facts); err != nil {
+	return r.transact(ctx, func(st *transaction) error {
+		if err := st.restoreParties(facts); err != nil {
 			return err
 		}
-		if err := r.takeBackAgreement(st, facts); err != nil {
+		if err := r.restoreAgreement(st, facts); err != nil {
 			return err
 		}
 		l, err := st.open(facts.Agreement)
@@ -36,7 +36,7 @@ func (r *restorer) takeBackBundle(ctx context.Context, path string) error {
 			return err
 		}
 		before := l.records()
-		if err := eachLogLine(path, facts.Manifest, l.takeBackLine); err != nil {
+		if err := eachLogLine(path, facts.Manifest, l.restoreLine); err != nil {
 			return err
 		}
 		r.Records += l.records() - before
@@ -68,8 +68,8 @@ func (r *restorer) verifyBundle(ctx context.Context, path string) (*claims.Facts
 	return facts, nil
 }
 
-// takeBackParties gives a client that the backup lacks a row with no secret.
-func (st *step) takeBackParties(facts *claims.Facts) error {
+// restoreParties gives a client that the backup lacks a row with no secret.
+func (st *transaction) restoreParties(facts *claims.Facts) error {
 	for _, party := range facts.Parties.Listed {
 		known, err := st.Party(party.PartyID)
 		if err != nil {
@@ -98,7 +98,7 @@ func (st *step) takeBackParties(facts *claims.Facts) error {
 	return nil
 }
 
-func (r *restorer) takeBackAgreement(st *step, facts *claims.Facts) error {
+func (r *restorer) restoreAgreement(st *transaction, facts *claims.Facts) error {
 	a := facts.Agreement
 	receipt, err := stored[wire.Receipt](st.ctx, st, `SELECT receipt FROM ledgers JOIN agreements USING (agreement_id) WHERE agreement_id = ? OR offer_digest = ?`, a.ID, a.Offer.Digest.String())
 	known, err := found(err)
@@ -120,7 +120,7 @@ func (r *restorer) takeBackAgreement(st *step, facts *claims.Facts) error {
 		return err
 	}
 	r.Agreements++
-	return st.keepAgreement(a)
+	return st.insertAgreement(a)
 }
 
 // eachLogLine reads a verified bundle a second time, and passes on only bytes
@@ -159,26 +159,26 @@ func eachLogLine(path string, manifest *wire.Manifest, take func(log wire.Sectio
 	return nil
 }
 
-// takeBackLine appends a line that the store lacks, and requires any other to be the store's own.
-func (l *ledger) takeBackLine(log wire.Section, number wire.Int, text []byte) error {
+// restoreLine appends a line that the store lacks, and requires any other to be the store's own.
+func (l *lockedAgreement) restoreLine(log wire.Section, number wire.Int, text []byte) error {
 	switch log {
 	case wire.Payments:
-		return l.takeBackPayment(number, text)
+		return l.restorePayment(number, text)
 	case wire.Statuses:
-		return l.takeBackStatus(number, text)
+		return l.restoreStatus(number, text)
 	case wire.Admissions:
-		return l.takeBackAdmission(number, text)
+		return l.restoreAdmission(number, text)
 	case wire.Reports:
-		return l.takeBackReport(number, text)
+		return l.restoreReport(number, text)
 	}
 	asset, err := recordIn[wire.Asset, wire.AssetLine](text)
 	if err != nil {
 		return err
 	}
-	return l.keepAsset(asset)
+	return l.insertAsset(asset)
 }
 
-func (l *ledger) takeBackPayment(number wire.Int, text []byte) error {
+func (l *lockedAgreement) restorePayment(number wire.Int, text []byte) error {
 	payment, err := recordIn[wire.Payment, wire.PaymentLine](text)
 	if err != nil {
 		return err
@@ -187,10 +187,10 @@ func (l *ledger) takeBackPayment(number wire.Int, text []byte) error {
 		return l.requireSame(payment.Digest, `SELECT jws FROM payments WHERE agreement_id = ? AND sequence = ?`, number)
 	}
 	l.at = max(l.at, payment.Body.IssuedAt)
-	return l.keepPayment(payment)
+	return l.insertPayment(payment)
 }
 
-func (l *ledger) takeBackStatus(number wire.Int, text []byte) error {
+func (l *lockedAgreement) restoreStatus(number wire.Int, text []byte) error {
 	status, err := recordIn[wire.Status, wire.StatusLine](text)
 	if err != nil {
 		return err
@@ -199,17 +199,17 @@ func (l *ledger) takeBackStatus(number wire.Int, text []byte) error {
 		return l.requireSame(status.Digest, `SELECT jws FROM status_attestations WHERE agreement_id = ? AND sequence = ?`, number)
 	}
 	l.at = max(l.at, status.Body.IssuedAt)
-	return l.keepStatus(status)
+	return l.insertStatus(status)
 }
 
-func (l *ledger) takeBackAdmission(number wire.Int, text []byte) error {
+func (l *lockedAgreement) restoreAdmission(number wire.Int, text []byte) error {
 	admission, err := wire.Decode[wire.Admission](text)
 	if err != nil {
 		return err
 	}
 	if number > l.Admissions {
 		l.at = max(l.at, admission.AdmittedAt)
-		return l.keepAdmission(admission)
+		return l.insertAdmission(admission)
 	}
 	var held []byte
 	err = l.QueryRowContext(l.ctx, `SELECT admission FROM admissions a JOIN decisions USING (request_id) WHERE a.agreement_id = ? AND sequence = ?`, l.ID, number).Scan(&held)
@@ -219,7 +219,7 @@ func (l *ledger) takeBackAdmission(number wire.Int, text []byte) error {
 	return err
 }
 
-func (l *ledger) takeBackReport(number wire.Int, text []byte) error {
+func (l *lockedAgreement) restoreReport(number wire.Int, text []byte) error {
 	line, err := wire.Decode[wire.ReportLine](text)
 	if err != nil {
 		return err
@@ -240,11 +240,11 @@ func (l *ledger) takeBackReport(number wire.Int, text []byte) error {
 		return err
 	}
 	l.at = max(l.at, intake.Body.ReceivedAt)
-	return l.keepReport(report, intake, lineage)
+	return l.insertReport(report, intake, lineage)
 }
 
 // requireSame takes a query for the token at one place in a log.
-func (l *ledger) requireSame(digest wire.Digest, query string, number wire.Int) error {
+func (l *lockedAgreement) requireSame(digest wire.Digest, query string, number wire.Int) error {
 	var token string
 	if err := l.QueryRowContext(l.ctx, query, l.ID, number).Scan(&token); err != nil {
 		return err

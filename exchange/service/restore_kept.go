@@ -26,9 +26,9 @@ type sent struct {
 	intakes  map[wire.Digest]wire.Int // the sequence of each
 }
 
-// takeBackKept names the agreements that lack a kept record. A payment or a status
+// restoreKept names the agreements that lack a kept record. A payment or a status
 // is whole in itself, and is taken back. An intake is nothing without its report.
-func (r *restorer) takeBackKept(ctx context.Context, paths []string) error {
+func (r *restorer) restoreKept(ctx context.Context, paths []string) error {
 	byAgreement, err := r.readKept(ctx, paths)
 	if err != nil {
 		return err
@@ -39,7 +39,7 @@ func (r *restorer) takeBackKept(ctx context.Context, paths []string) error {
 			return fmt.Errorf("agreement %s: %w", wire.Quote(id), err)
 		}
 		if lacks != "" {
-			r.Incomplete = append(r.Incomplete, Trouble{string(id), lacks})
+			r.Incomplete = append(r.Incomplete, Issue{string(id), lacks})
 		}
 	}
 	return nil
@@ -60,7 +60,7 @@ func (r *restorer) readKept(ctx context.Context, paths []string) (map[wire.ID]*s
 			case err == nil && sorter.add(envelope):
 				r.KeptChecked++
 			default:
-				r.KeptPassedOver++
+				r.KeptSkipped++
 			}
 			return ctx.Err()
 		})
@@ -129,13 +129,13 @@ func (r *restorer) makeWhole(ctx context.Context, id wire.ID, records *sent) (la
 	if err != nil {
 		return "", err
 	}
-	err = r.rewrite(ctx, func(st *step) error {
+	err = r.transact(ctx, func(st *transaction) error {
 		l, err := st.open(a)
 		if err != nil {
 			return err
 		}
 		before := l.records()
-		if err := l.takeBackSent(records); err != nil {
+		if err := l.restoreSent(records); err != nil {
 			return err
 		}
 		r.Records += l.records() - before
@@ -150,8 +150,8 @@ func (r *restorer) makeWhole(ctx context.Context, id wire.ID, records *sent) (la
 	return fmt.Sprintf("acknowledged records are lost (reports: %d, statuses: %d, payments: %d)", len(records.intakes), len(records.statuses), len(records.payments)), nil
 }
 
-// takeBackSent leaves in records only what is lost.
-func (l *ledger) takeBackSent(records *sent) error {
+// restoreSent leaves in records only what is lost.
+func (l *lockedAgreement) restoreSent(records *sent) error {
 	for digest, sequence := range records.intakes {
 		err := l.requireSame(digest, `SELECT intake FROM intakes WHERE agreement_id = ? AND sequence = ?`, sequence)
 		if err == nil {
@@ -160,23 +160,23 @@ func (l *ledger) takeBackSent(records *sent) error {
 			return err
 		}
 	}
-	standing, _, err := l.standing()
+	lifecycle, _, err := l.lifecycle()
 	if err != nil {
 		return err
 	}
-	addPayment := func(payment *wire.Payment) wire.Faults { return l.Agreement.AddPayment(standing, payment) }
+	addPayment := func(payment *wire.Payment) wire.Faults { return l.Agreement.AddPayment(lifecycle, payment) }
 	if len(records.payments) > 0 && l.Profile.Paid {
-		if err := appendSent(l, wire.Payments, "payments", records.payments, addPayment, l.keepPayment); err != nil {
+		if err := appendSent(l, wire.Payments, "payments", records.payments, addPayment, l.insertPayment); err != nil {
 			return err
 		}
 	}
-	addStatus := func(status *wire.Status) wire.Faults { return l.Agreement.AddStatus(standing, status) }
-	return appendSent(l, wire.Statuses, "status_attestations", records.statuses, addStatus, l.keepStatus)
+	addStatus := func(status *wire.Status) wire.Faults { return l.Agreement.AddStatus(lifecycle, status) }
+	return appendSent(l, wire.Statuses, "status_attestations", records.statuses, addStatus, l.insertStatus)
 }
 
 // appendSent removes from missing the records that a log has, and then those that it
 // can take at its end. check is the rule for the log's next line.
-func appendSent[T wire.AuthorityRecord](l *ledger, log wire.Section, table string, missing map[wire.Digest]*wire.Signed[T], check func(*T) wire.Faults, keep func(*wire.Signed[T]) error) error {
+func appendSent[T wire.AuthorityRecord](l *lockedAgreement, log wire.Section, table string, missing map[wire.Digest]*wire.Signed[T], check func(*T) wire.Faults, keep func(*wire.Signed[T]) error) error {
 	var previous wire.Time
 	err := eachStored(l, table, func(record *wire.Signed[T]) {
 		delete(missing, record.Digest)
@@ -204,7 +204,7 @@ func appendSent[T wire.AuthorityRecord](l *ledger, log wire.Section, table strin
 }
 
 // mayFollow reports whether a record's signer and time leave the agreement's bundle sound.
-func mayFollow[T wire.AuthorityRecord](l *ledger, log wire.Section, record *wire.Signed[T], previous wire.Time) bool {
+func mayFollow[T wire.AuthorityRecord](l *lockedAgreement, log wire.Section, record *wire.Signed[T], previous wire.Time) bool {
 	cited := (*record.Body).Cite()
 	if l.clash != nil && !l.clash.Admits(l.chain.Revision(cited.Authority)) {
 		return false
@@ -228,7 +228,7 @@ func finality(body any) int {
 	return 0
 }
 
-func eachStored[T wire.Record](l *ledger, table string, each func(*wire.Signed[T])) error {
+func eachStored[T wire.Record](l *lockedAgreement, table string, each func(*wire.Signed[T])) error {
 	return sqlite.Each(l.ctx, l.Tx, func(rows *sql.Rows) error {
 		var token string
 		if err := rows.Scan(&token); err != nil {

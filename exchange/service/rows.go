@@ -12,7 +12,7 @@ import (
 // Each function here writes one record that has been checked, with all that
 // indexes it. A request and a restore both come this way.
 
-func (st *step) keepAgreement(a *rules.Agreement) error {
+func (st *transaction) insertAgreement(a *rules.Agreement) error {
 	reply := receiptOf(a)
 	row := store.Agreement{ID: a.ID, Request: a.Request.Bytes, Offer: a.Offer.Bytes, Mandate: reply.Mandate, Acceptance: a.Acceptance.Token, Receipt: reply.Receipt}
 	if err := st.AddAgreement(row); err != nil {
@@ -23,7 +23,7 @@ func (st *step) keepAgreement(a *rules.Agreement) error {
 		a.ID, a.Offer.Body.ClientID, a.Acceptance.Body.IdempotencyKey, a.Acceptance.Digest.String(), a.Offer.Digest.String(), string(wire.Encode(empty)))
 }
 
-func (l *ledger) keepPayment(payment *wire.Signed[wire.Payment]) error {
+func (l *lockedAgreement) insertPayment(payment *wire.Signed[wire.Payment]) error {
 	l.Confirmed = payment.Body.State == wire.Confirmed
 	if err := l.count(&l.Payments, wire.PaymentLine{Payment: payment.Token}, false); err != nil {
 		return err
@@ -34,7 +34,7 @@ func (l *ledger) keepPayment(payment *wire.Signed[wire.Payment]) error {
 	return l.exec(`INSERT INTO payment_ids VALUES (?, ?, ?)`, l.ID, payment.Body.PaymentID, l.Payments)
 }
 
-func (l *ledger) keepStatus(status *wire.Signed[wire.Status]) error {
+func (l *lockedAgreement) insertStatus(status *wire.Signed[wire.Status]) error {
 	ending := status.Body.Version == 2 && !l.Ended
 	l.Ended = status.Body.Version == 2
 	if err := l.count(&l.Statuses, wire.StatusLine{Status: status.Token}, ending); err != nil {
@@ -46,7 +46,7 @@ func (l *ledger) keepStatus(status *wire.Signed[wire.Status]) error {
 	return l.exec(`INSERT OR IGNORE INTO status_history VALUES (?, ?, ?)`, l.ID, status.Body.Version, status.Token)
 }
 
-func (l *ledger) keepAdmission(admission *wire.Admission) error {
+func (l *lockedAgreement) insertAdmission(admission *wire.Admission) error {
 	if !slices.Contains(l.Gateways, admission.GatewayID) {
 		l.Gateways = append(l.Gateways, admission.GatewayID)
 	}
@@ -60,12 +60,12 @@ func (l *ledger) keepAdmission(admission *wire.Admission) error {
 }
 
 // noteDecision spends a request id. admission is nil for a refusal.
-func (l *ledger) noteDecision(request wire.ID, admission *string) error {
+func (l *lockedAgreement) noteDecision(request wire.ID, admission *string) error {
 	return l.exec(`INSERT INTO decisions VALUES (?, ?, ?, ?, 0)`, request, l.ID, l.authority().Digest.String(), admission)
 }
 
-// keepReport takes the lineage that resolve returned.
-func (l *ledger) keepReport(report *wire.Signed[wire.Report], intake *wire.Signed[wire.Intake], lineage int) error {
+// insertReport takes the lineage that resolve returned.
+func (l *lockedAgreement) insertReport(report *wire.Signed[wire.Report], intake *wire.Signed[wire.Intake], lineage int) error {
 	r, line := report.Body, wire.ReportLine{Report: report.Token, Intake: intake.Token}
 	l.LastIntake = &intake.Digest
 	if err := l.count(&l.Reports, line, false); err != nil {
@@ -82,7 +82,7 @@ func (l *ledger) keepReport(report *wire.Signed[wire.Report], intake *wire.Signe
 	return l.exec(`INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)`, l.ID, r.ReporterID, r.EventID, report.Digest.String(), intake.Body.Sequence, lineage)
 }
 
-func (st *step) keepAsset(asset *wire.Signed[wire.Asset]) error {
+func (st *transaction) insertAsset(asset *wire.Signed[wire.Asset]) error {
 	var digest string
 	var position int
 	err := st.QueryRowContext(st.ctx, `INSERT INTO asset_versions VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET digest = digest RETURNING digest, rowid`,
@@ -101,7 +101,7 @@ func (st *step) keepAsset(asset *wire.Signed[wire.Asset]) error {
 // count notes one more line of a log, and saves the summary. Each log stops one
 // line short of the format's limit, so that an agreement can always be ended:
 // ending says that this line does that.
-func (l *ledger) count(lines *wire.Int, line any, ending bool) error {
+func (l *lockedAgreement) count(lines *wire.Int, line any, ending bool) error {
 	size := wire.Int(len(wire.Encode(line)) + 1)
 	switch {
 	case size > wire.MaxLineBytes:

@@ -123,7 +123,7 @@ type notice struct {
 	subject wire.ID
 }
 
-func (s *Service) isNews(n notice) bool {
+func (s *Service) firstTime(n notice) bool {
 	_, logged := s.logged.LoadOrStore(n, true)
 	return !logged
 }

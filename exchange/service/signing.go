@@ -7,10 +7,10 @@ import (
 )
 
 // authority is the origin's current revision.
-func (st *step) authority() *wire.Revision { return st.chain.Newest() }
+func (st *transaction) authority() *wire.Revision { return st.chain.Newest() }
 
 // cited is the revision that the step's signed records cite.
-func (st *step) cited() *wire.Revision {
+func (st *transaction) cited() *wire.Revision {
 	if st.clash != nil {
 		return st.clash.Before
 	}
@@ -19,7 +19,7 @@ func (st *step) cited() *wire.Revision {
 
 // signer requires that the current authority lets one of the service's keys sign
 // that kind of record for a resource, from now until the commit.
-func (st *step) signer(kind wire.Kind, resource wire.URL) (wire.Signer, error) {
+func (st *transaction) signer(kind wire.Kind, resource wire.URL) (wire.Signer, error) {
 	if err := st.service.store.tenant.Appointed(&st.authority().Body, st.at, "", resource); err != nil {
 		return wire.Signer{}, err
 	}
@@ -39,7 +39,7 @@ func (st *step) signer(kind wire.Kind, resource wire.URL) (wire.Signer, error) {
 }
 
 // permits requires that signer may sign that kind of record at that time.
-func (st *step) permits(kind wire.Kind, signer wire.Signer, resource wire.URL, at wire.Time) error {
+func (st *transaction) permits(kind wire.Kind, signer wire.Signer, resource wire.URL, at wire.Time) error {
 	if st.clash != nil {
 		_, denial := st.kidOf(kind, signer, resource, at)
 		return denial
@@ -50,7 +50,7 @@ func (st *step) permits(kind wire.Kind, signer wire.Signer, resource wire.URL, a
 	return nil
 }
 
-func (st *step) kidOf(kind wire.Kind, signer wire.Signer, resource wire.URL, at wire.Time) (kid wire.ID, err error) {
+func (st *transaction) kidOf(kind wire.Kind, signer wire.Signer, resource wire.URL, at wire.Time) (kid wire.ID, err error) {
 	public, err := api.PublicOf(signer.Key)
 	if err != nil {
 		return "", err
@@ -66,6 +66,6 @@ func (st *step) kidOf(kind wire.Kind, signer wire.Signer, resource wire.URL, at 
 	return kid, nil
 }
 
-func (st *step) scope(resource wire.URL) rules.Scope {
+func (st *transaction) scope(resource wire.URL) rules.Scope {
 	return rules.Scope{Binding: st.service.store.tenant.Binding, Resource: resource}
 }

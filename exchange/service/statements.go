@@ -45,7 +45,7 @@ type rowReader interface {
 }
 
 // prepared returns nil for a query that is new, and has it prepared after the commit.
-func (st *step) prepared(query string) *sql.Stmt {
+func (st *transaction) prepared(query string) *sql.Stmt {
 	if statement := st.service.store.statements.cached(query); statement != nil {
 		return st.StmtContext(st.ctx, statement)
 	}
@@ -67,14 +67,14 @@ func (s *Service) prepareNew() {
 	clear(s.unprepared)
 }
 
-func (st *step) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+func (st *transaction) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
 	if statement := st.prepared(query); statement != nil {
 		return statement.QueryRowContext(ctx, args...)
 	}
 	return st.Tx.QueryRowContext(ctx, query, args...)
 }
 
-func (st *step) exec(query string, args ...any) (err error) {
+func (st *transaction) exec(query string, args ...any) (err error) {
 	if statement := st.prepared(query); statement != nil {
 		_, err = statement.ExecContext(st.ctx, args...)
 	} else {

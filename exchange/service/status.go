@@ -10,7 +10,7 @@ import (
 )
 
 func (s *Service) status(c *call) ([]byte, error) {
-	a, err := s.reach(c, wire.ID(c.id))
+	a, err := s.callersAgreement(c, wire.ID(c.id))
 	if err != nil {
 		return nil, err
 	}
@@ -21,14 +21,14 @@ func (s *Service) status(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.write(c, seen, func(st *step) ([]byte, error) {
+	return s.write(c, seen, func(st *transaction) ([]byte, error) {
 		reply, err := st.attest(a, false)
 		return wire.Encode(reply), err
 	})
 }
 
 func (s *Service) revoke(c *call) ([]byte, error) {
-	a, err := s.reach(c, wire.ID(c.id))
+	a, err := s.callersAgreement(c, wire.ID(c.id))
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (s *Service) revoke(c *call) ([]byte, error) {
 		}
 		return s.limitStatus(c, a.ID)
 	}
-	return s.once(c, original, limitRepeats, func(st *step) ([]byte, error) {
+	return s.once(c, original, limitRepeats, func(st *transaction) ([]byte, error) {
 		reply, err := st.attest(a, true)
 		if err != nil {
 			return nil, err
@@ -64,12 +64,12 @@ func (s *Service) revoke(c *call) ([]byte, error) {
 
 // attest signs and keeps the current status, after revoking if asked to. An
 // agreement that has already ended stays as it ended.
-func (st *step) attest(a *rules.Agreement, revoke bool) (reply api.Status, err error) {
+func (st *transaction) attest(a *rules.Agreement, revoke bool) (reply api.Status, err error) {
 	l, err := st.open(a)
 	if err != nil {
 		return reply, err
 	}
-	standing, payment, err := l.standing()
+	lifecycle, payment, err := l.lifecycle()
 	if err != nil {
 		return reply, err
 	}
@@ -78,23 +78,23 @@ func (st *step) attest(a *rules.Agreement, revoke bool) (reply api.Status, err e
 		return reply, err
 	}
 	status := wire.Status{Binding: a.Binding, AuthorityDigest: st.cited().Digest, AgreementID: a.ID, ReceiptDigest: a.Receipt.Digest, Version: 2, IssuedAt: st.at}
-	status.State, status.EffectiveAt = a.StateAt(standing, st.at)
+	status.State, status.EffectiveAt = a.StateAt(lifecycle, st.at)
 	switch {
 	case status.State != wire.Active:
 	case revoke || l.Restored:
 		status.State, status.EffectiveAt = wire.Revoked, st.at
 	default:
 		status.Version, status.EffectiveAt = 1, a.Receipt.Body.IssuedAt
-		if err := st.requireActive(a, standing); err != nil {
+		if err := st.requireActive(a, lifecycle); err != nil {
 			return reply, err
 		}
 	}
-	if err := api.Refuse(a.AddStatus(standing, &status)); err != nil {
+	if err := api.Refuse(a.AddStatus(lifecycle, &status)); err != nil {
 		return reply, err
 	}
 	signed, err := wire.Sign(signer, status)
 	if err != nil {
 		return reply, err
 	}
-	return api.Status{Status: signed.Token, Payment: payment}, l.keepStatus(signed)
+	return api.Status{Status: signed.Token, Payment: payment}, l.insertStatus(signed)
 }

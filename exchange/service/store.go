@@ -120,7 +120,7 @@ func newStore(db *store.Store, path string, tenant api.Tenant) (*Store, error) {
 	const connections = 8
 	db.DB.SetMaxOpenConns(connections)
 	db.DB.SetMaxIdleConns(connections)
-	st := &Store{db: db, tenant: tenant, history: &watchdb.Table{DB: db.DB, Also: keepRevision}, statements: &statements{db: db.DB}}
+	st := &Store{db: db, tenant: tenant, history: &watchdb.Table{DB: db.DB, Also: insertRevision}, statements: &statements{db: db.DB}}
 	var err error
 	st.path, err = absolute(path)
 	if err == nil {
@@ -141,8 +141,8 @@ func absolute(path string) (string, error) {
 	return filepath.Abs(path)
 }
 
-// keepRevision makes a revision part of the evidence.
-func keepRevision(ctx context.Context, tx *sql.Tx, revision *wire.Revision) error {
+// insertRevision makes a revision part of the evidence.
+func insertRevision(ctx context.Context, tx *sql.Tx, revision *wire.Revision) error {
 	// The service's terms could be the very bytes of a revision.
 	_, err := tx.ExecContext(ctx, `INSERT INTO documents VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET kind = ?2`, revision.Digest.String(), store.AuthorityDocument, revision.Bytes)
 	if err != nil {

@@ -25,7 +25,7 @@ func (k keeper) ending(end func(*custody.Executor) ([]custody.Copy, error)) visi
 		}
 		ended, err := end(executor)
 		k.printCopies(place, ended...)
-		if len(ended) > 0 && !errors.Is(executor.Hindrance(), custody.ErrUnsigned) {
+		if len(ended) > 0 && !errors.Is(executor.DegradedCause(), custody.ErrUnsigned) {
 			sendAfterChange(k.Call, executor, k.Options.TakeTurns)
 		}
 		return err
@@ -148,7 +148,7 @@ func custodyTickCommand() *cli.Command {
 			isQuiet = false
 			return k.sweeping(place, refusal)
 		}
-		err := k.visitAll(visit{use: tick, refused: sweep, hindered: frame.ExitFlagged})
+		err := k.visitAll(visit{use: tick, refused: sweep, degraded: frame.ExitFlagged})
 		if isQuiet && err == nil {
 			k.Warn("nothing was due")
 		}
@@ -192,7 +192,7 @@ func custodyFlushCommand() *cli.Command {
 			isQuiet = isQuiet && err == nil
 			return err
 		}
-		if err := k.visitAll(visit{use: flush, refused: k.sweeping, hindered: frame.ExitFlagged}); err != nil {
+		if err := k.visitAll(visit{use: flush, refused: k.sweeping, degraded: frame.ExitFlagged}); err != nil {
 			return err
 		}
 		if isQuiet {
@@ -202,8 +202,8 @@ func custodyFlushCommand() *cli.Command {
 	})
 }
 
-// keeping is the one result of `custody run`, printed once it is at work.
-type keeping struct {
+// runStarted is the one result of `custody run`, printed once it is at work.
+type runStarted struct {
 	Dir string `json:"custody_dir"`
 }
 
@@ -221,7 +221,7 @@ func custodyRunCommand() *cli.Command {
 		log, folder, place := serverLog(k.Call), k.Args().First(), k.place()
 		k.Options.Log, k.Options.MustExist, k.Client = log, false, watchAgent(k.Call, log)
 		if k.inWorkspace || isEmptyFolder(folder) && !k.IsSet("dir") {
-			k.Resultf(keeping{folder}, "keeping the copies in %s", folder)
+			k.Resultf(runStarted{folder}, "keeping the copies in %s", folder)
 			return k.RunWorkspace(k.Ctx(), folder)
 		}
 		// A mistyped name must not pass for a folder with nothing due.
@@ -234,7 +234,7 @@ func custodyRunCommand() *cli.Command {
 			}
 		}
 		k.Options.MustExist = true
-		k.Resultf(keeping{place.Dir()}, "keeping the copies in %s", place.Dir())
+		k.Resultf(runStarted{place.Dir()}, "keeping the copies in %s", place.Dir())
 		k.Run(k.Ctx(), place)
 		return nil
 	})

@@ -78,8 +78,8 @@ type visit struct {
 	use func(custody.Place, *custody.Executor) error
 	// refused, if not nil, is told why a folder that exists cannot be opened.
 	refused func(custody.Place, error) error
-	// hindered is the exit code if use could not do all that it should.
-	hindered frame.ExitCode
+	// degraded is the exit code if use could not do all that it should.
+	degraded frame.ExitCode
 }
 
 func (k keeper) visit(place custody.Place, v visit) error {
@@ -90,9 +90,9 @@ func (k keeper) visit(place custody.Place, v visit) error {
 		}
 		return err
 	}
-	if hindrance := executor.Hindrance(); hindrance != nil {
-		k.tally.Warn(place.Agreement, hindrance.Error())
-		k.Raise(v.hindered)
+	if cause := executor.DegradedCause(); cause != nil {
+		k.tally.Warn(place.Agreement, cause.Error())
+		k.Raise(v.degraded)
 	}
 	return errors.Join(v.use(place, executor), executor.Close())
 }
@@ -123,7 +123,7 @@ func (k keeper) visitURL(v visit) error {
 
 // visitEach lets no folder's failure stop another.
 func (k keeper) visitEach(places []custody.Place, v visit) error {
-	troubled := false
+	anyFailed := false
 	for _, place := range places {
 		if err := k.Ctx().Err(); err != nil {
 			return err
@@ -131,7 +131,7 @@ func (k keeper) visitEach(places []custody.Place, v visit) error {
 		outcome := "done"
 		noting := v
 		noting.use = func(place custody.Place, executor *custody.Executor) error {
-			if executor.Hindrance() != nil {
+			if executor.DegradedCause() != nil {
 				outcome = "hindered"
 			}
 			return v.use(place, executor)
@@ -142,9 +142,9 @@ func (k keeper) visitEach(places []custody.Place, v visit) error {
 			k.tally.Fail(place.Agreement, err.Error())
 		}
 		k.tally.Count(outcome)
-		troubled = troubled || outcome != "done"
+		anyFailed = anyFailed || outcome != "done"
 	}
-	if troubled {
+	if anyFailed {
 		k.tally.Finish()
 	}
 	return nil

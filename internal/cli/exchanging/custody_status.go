@@ -24,7 +24,7 @@ func custodyStatusCommand() *cli.Command {
 		Examples: []string{"custody status deal" + custodyIdentity},
 	}, func(k keeper) error {
 		var all totals
-		err := k.visitAll(visit{hindered: frame.ExitUnchecked, use: func(place custody.Place, executor *custody.Executor) error {
+		err := k.visitAll(visit{degraded: frame.ExitUnchecked, use: func(place custody.Place, executor *custody.Executor) error {
 			status, err := executor.Status()
 			if err != nil {
 				return err

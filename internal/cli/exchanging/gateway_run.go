@@ -83,7 +83,7 @@ func runGateway(c *frame.Call) (err error) {
 		defer func() { err = errors.Join(err, service.Close()) }()
 		config.Gateways = append(config.Gateways, service.Gateway)
 		server.Gauges = append(server.Gauges, service.waitingGauge())
-		server.Chores = append(server.Chores, service.flushChore())
+		server.PeriodicTasks = append(server.PeriodicTasks, service.flushPeriodicTask())
 	}
 	front, err := gateway.NewFront(config)
 	if err != nil {
@@ -91,7 +91,7 @@ func runGateway(c *frame.Call) (err error) {
 	}
 	server.Handler = withCurrentCredentials(services, front)
 	server.Ready = front.Ready
-	server.Chores = append(server.Chores, unguardedChore(front, log))
+	server.PeriodicTasks = append(server.PeriodicTasks, unguardedPeriodicTask(front, log))
 	return runServer(c, served+"/", server)
 }
 
@@ -127,17 +127,17 @@ func privateFilesOf(c *frame.Call) []string {
 	return private
 }
 
-// unguardedChore reads the policy each minute, and sooner while it cannot.
-func unguardedChore(front *gateway.Front, log *slog.Logger) serving.Chore {
+// unguardedPeriodicTask reads the policy each minute, and sooner while it cannot.
+func unguardedPeriodicTask(front *gateway.Front, log *slog.Logger) serving.PeriodicTask {
 	var readAt time.Time
 	var warnedOf []string
-	trouble := troubleLog{log: log, message: "cannot hold --guard against the origin's policy"}
-	return serving.Chore{Every: 2 * time.Second, Do: func(ctx context.Context) {
+	failures := errorLog{log: log, message: "cannot hold --guard against the origin's policy"}
+	return serving.PeriodicTask{Every: 2 * time.Second, Do: func(ctx context.Context) {
 		if time.Since(readAt) < time.Minute {
 			return
 		}
 		open, err := front.Unguarded(ctx)
-		trouble.note(ctx, err)
+		failures.note(ctx, err)
 		if err != nil {
 			return
 		}
@@ -151,14 +151,14 @@ func unguardedChore(front *gateway.Front, log *slog.Logger) serving.Chore {
 	}}
 }
 
-// troubleLog logs a lasting trouble once, not at each attempt.
-type troubleLog struct {
+// errorLog logs a lasting trouble once, not at each attempt.
+type errorLog struct {
 	log     *slog.Logger
 	message string
 	last    string
 }
 
-func (t *troubleLog) note(ctx context.Context, err error) {
+func (t *errorLog) note(ctx context.Context, err error) {
 	if err == nil {
 		t.last = ""
 		return

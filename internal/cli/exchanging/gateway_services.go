@@ -86,12 +86,12 @@ func (s *gatewayService) waitingGauge() serving.Gauge {
 	}
 }
 
-func (s *gatewayService) flushChore() serving.Chore {
-	trouble := troubleLog{log: s.log.With("service", s.id()), message: "reports are waiting in the journal"}
-	return serving.Chore{Every: time.Second, Do: func(ctx context.Context) {
+func (s *gatewayService) flushPeriodicTask() serving.PeriodicTask {
+	failures := errorLog{log: s.log.With("service", s.id()), message: "reports are waiting in the journal"}
+	return serving.PeriodicTask{Every: time.Second, Do: func(ctx context.Context) {
 		s.takeUpCredential()
 		_, err := flushAll(ctx, s.Gateway)
-		trouble.note(ctx, err)
+		failures.note(ctx, err)
 	}}
 }
 

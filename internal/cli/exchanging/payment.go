@@ -42,7 +42,7 @@ func paymentMandateCommand() *cli.Command {
 		},
 		Required: []string{"credential", "key", "max", "currency", "out"},
 		Run: func(c *frame.Call) error {
-			most, err := readAmount(c, "max")
+			limit, err := readAmount(c, "max")
 			valid, validErr := c.Period("valid")
 			if err := errors.Join(err, validErr, c.CheckOutput("out", c.Args().First(), c.String("key"), c.String("credential"))); err != nil {
 				return err
@@ -55,14 +55,14 @@ func paymentMandateCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			mandate, err := payment.Mandate(id.credential, id.key, offer, payment.Limit{Amount: most, Currency: c.String("currency"), ExpiresAt: time.Now().Add(valid)})
+			mandate, err := payment.Mandate(id.credential, id.key, offer, payment.Limit{Amount: limit, Currency: c.String("currency"), ExpiresAt: time.Now().Add(valid)})
 			if err != nil {
 				return err
 			}
 			if err := files.WriteBytes(c.String("out"), c.OutputMode(), []byte(mandate)); err != nil {
 				return frame.OfferForce(err)
 			}
-			c.Resultf(map[string]string{"mandate_jws": mandate}, "wrote a mandate for up to %s to %s", rules.Money(most, c.String("currency")), c.String("out"))
+			c.Resultf(map[string]string{"mandate_jws": mandate}, "wrote a mandate for up to %s to %s", rules.Money(limit, c.String("currency")), c.String("out"))
 			return nil
 		},
 	}.Build()

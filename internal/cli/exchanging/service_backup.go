@@ -99,14 +99,14 @@ func printRestored(w io.Writer, path string, r *service.Restored, withKept bool)
 	line("  ended access under %s", report.Count(r.Revoked, "agreement"))
 	line("  disabled %s, which `%s service credential` lets in again: %s", report.Count(len(r.Disabled), "client"), frame.Name, strings.Join(r.Disabled, " "))
 	if withKept {
-		line("  checked %s, and passed over %d", report.Count(r.KeptChecked, "kept record"), r.KeptPassedOver)
+		line("  checked %s, and passed over %d", report.Count(r.KeptChecked, "kept record"), r.KeptSkipped)
 	} else {
 		line("  whatever was acknowledged after the last export is lost; --kept would name those agreements")
 	}
-	for _, trouble := range r.Unsigned {
-		line("%s has no access, but no signed revocation: %s", trouble.AgreementID, trouble.Reason)
+	for _, failures := range r.Unsigned {
+		line("%s has no access, but no signed revocation: %s", failures.AgreementID, failures.Reason)
 	}
-	for _, trouble := range r.Incomplete {
-		line("%s cannot be made whole: %s", trouble.AgreementID, trouble.Reason)
+	for _, failures := range r.Incomplete {
+		line("%s cannot be made whole: %s", failures.AgreementID, failures.Reason)
 	}
 }

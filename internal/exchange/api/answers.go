@@ -46,18 +46,18 @@ const (
 	maxWaiting = 10 * time.Second
 )
 
-// Patient returns a transport that waits as a 429's Retry-After asks, and sends
+// RetryOn429 returns a transport that waits as a 429's Retry-After asks, and sends
 // the request again. A longer wait is an error, which [Delay] reads. next may be nil.
-func Patient(next http.RoundTripper) http.RoundTripper {
+func RetryOn429(next http.RoundTripper) http.RoundTripper {
 	if next == nil {
 		next = http.DefaultTransport
 	}
-	return patient{next}
+	return retryingTransport{next}
 }
 
-type patient struct{ next http.RoundTripper }
+type retryingTransport struct{ next http.RoundTripper }
 
-func (p patient) RoundTrip(request *http.Request) (*http.Response, error) {
+func (p retryingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	var waited time.Duration
 	for resends := 0; ; resends++ {
 		response, err := p.next.RoundTrip(request)
@@ -112,8 +112,8 @@ func Delay(err error) time.Duration {
 	return 0
 }
 
-// KeepDelay returns refusal, with the [Delay] of the cause that it stands for.
-func KeepDelay(refusal, cause error) error {
+// WithDelayOf returns refusal, with the [Delay] of the cause that it stands for.
+func WithDelayOf(refusal, cause error) error {
 	if delay := Delay(cause); delay > 0 {
 		return &delayed{refusal, delay}
 	}

@@ -70,7 +70,7 @@ func Observe(ctx context.Context, w *watch.Watch) (watch.Observation, error) {
 	case watch.Contradicts(err):
 		return seen, AuthorityConflict.Because("the origin contradicts its own history: %v", err)
 	}
-	return seen, KeepDelay(AuthorityUnavailable.Because("cannot get the origin's current authority: %v", err), err)
+	return seen, WithDelayOf(AuthorityUnavailable.Because("cannot get the origin's current authority: %v", err), err)
 }
 
 // Client calls one service with one credential.

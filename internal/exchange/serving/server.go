@@ -14,13 +14,13 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// Chore is done when a server starts, and again an interval after each time.
-type Chore struct {
+// PeriodicTask is done when a server starts, and again an interval after each time.
+type PeriodicTask struct {
 	Every time.Duration
 	Do    func(context.Context)
 }
 
-func (c Chore) repeat(ctx context.Context) {
+func (c PeriodicTask) repeat(ctx context.Context) {
 	for ctx.Err() == nil {
 		c.Do(ctx)
 		api.Sleep(ctx, c.Every)
@@ -36,8 +36,8 @@ type Server struct {
 	// Ready says why the server cannot do its work now. Its error is shown at the admin address.
 	Ready  func(context.Context) error
 	Gauges []Gauge
-	// Chores run side by side, so that one which waits holds up no other.
-	Chores []Chore
+	// PeriodicTasks run side by side, so that one which waits holds up no other.
+	PeriodicTasks []PeriodicTask
 }
 
 // Listeners are where a server takes connections.
@@ -71,10 +71,10 @@ func (s Server) Run(ctx context.Context, on Listeners) error {
 
 	var beside sync.WaitGroup
 	defer beside.Wait()
-	choreCtx, stopChores := context.WithCancel(ctx)
-	defer stopChores()
-	for _, chore := range s.Chores {
-		beside.Go(func() { chore.repeat(choreCtx) })
+	taskCtx, stopTasks := context.WithCancel(ctx)
+	defer stopTasks()
+	for _, task := range s.PeriodicTasks {
+		beside.Go(func() { task.repeat(taskCtx) })
 	}
 	// The admin address outlasts ctx, to say that the server is stopping.
 	adminCtx, stopAdmin := context.WithCancel(context.WithoutCancel(ctx))

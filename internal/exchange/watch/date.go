@@ -33,8 +33,8 @@ type Last struct {
 	next http.RoundTripper
 }
 
-// KeepLast returns a client that notes each response in last. It is for one goroutine.
-func KeepLast(client *http.Client) (noting *http.Client, last *Last) {
+// RecordLast returns a client that notes each response in last. It is for one goroutine.
+func RecordLast(client *http.Client) (noting *http.Client, last *Last) {
 	last = &Last{next: client.Transport}
 	if last.next == nil {
 		last.next = http.DefaultTransport

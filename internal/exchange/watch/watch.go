@@ -109,7 +109,7 @@ func (w *Watch) fetch() (Observation, error) {
 	}
 	var revisions []*wire.Revision
 	var gap error
-	client, answer := KeepLast(w.HTTP)
+	client, answer := RecordLast(w.HTTP)
 	if last := known.Newest(); last != nil {
 		revisions, err = authority.Since(ctx, client, w.Origin, last)
 	} else {

@@ -11,12 +11,12 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// charge is one folder of a workspace. The steward's lock guards it.
-type charge struct {
-	place  Place
-	agenda agenda
-	stale  bool   // its journal has changed since the agenda was read
-	said   string // the last hindrance that was logged
+// folderState is one folder of a workspace. The steward's lock guards it.
+type folderState struct {
+	place    Place
+	dueTimes dueTimes
+	stale    bool   // its journal has changed since the agenda was read
+	logged   string // the last hindrance that was logged
 
 	// Only the one worker that sends for the folder uses these. They outlast its
 	// visit, to remember how slow the service is.
@@ -24,39 +24,39 @@ type charge struct {
 	publish sender
 }
 
-// agenda is when a folder next needs work. A time is zero if there is none to do.
-type agenda struct {
+// dueTimes is when a folder next needs work. A time is zero if there is none to do.
+type dueTimes struct {
 	reading        int64
 	version        version
-	copies         []*holding // not yet removed
+	copies         []*copyState // not yet removed
 	signAt, sendAt wire.Time
 }
 
-func (s *steward) agendaOf(c *charge) (agenda, wire.Time) {
+func (s *scheduler) dueTimesOf(c *folderState) (dueTimes, wire.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return c.agenda, s.latest
+	return c.dueTimes, s.latest
 }
 
-func (s *steward) adopt(c *charge, read agenda) {
+func (s *scheduler) adopt(c *folderState, read dueTimes) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if read.reading > c.agenda.reading {
+	if read.reading > c.dueTimes.reading {
 		// A change made since the reading may have been noticed already.
-		c.agenda, c.stale, s.changed = read, versionOf(c.place) != read.version, true
+		c.dueTimes, c.stale, s.changed = read, versionOf(c.place) != read.version, true
 	}
 }
 
-// readAgenda takes a turn, so that the version is that of the records read.
-func (s *steward) readAgenda(c *charge, e *Executor) error {
-	var read agenda
+// readDueTimes takes a turn, so that the version is that of the records read.
+func (s *scheduler) readDueTimes(c *folderState, e *Executor) error {
+	var read dueTimes
 	soonest := func(when *wire.Time, at wire.Time) {
 		if *when == 0 || at < *when {
 			*when = at
 		}
 	}
 	err := e.turn(func() error {
-		read = agenda{reading: s.readings.Add(1), version: versionOf(c.place), copies: e.unremoved()}
+		read = dueTimes{reading: s.readings.Add(1), version: versionOf(c.place), copies: e.unremoved()}
 		for _, h := range e.open {
 			if h.owesEnd {
 				soonest(&read.signAt, h.write.OccurredAt)
@@ -79,21 +79,21 @@ type opener func(Keeper, Place) (*Executor, error)
 
 // visit does work in a folder, and reads its agenda again. If the folder is
 // refused, it gives what remains to instead.
-func (s *steward) visit(c *charge, open opener, work func(*Executor) error, instead func(*remains) error) error {
+func (s *scheduler) visit(c *folderState, open opener, work func(*Executor) error, instead func(*salvaged) error) error {
 	keeper := s.Keeper
 	keeper.Options.Log = keeper.Options.Log.With("folder", c.place.Agreement)
 	e, err := open(keeper, c.place)
 	if err == nil {
 		defer e.Close()
 		err := work(e)
-		return errors.Join(err, s.readAgenda(c, e))
+		return errors.Join(err, s.readDueTimes(c, e))
 	}
 	if errors.Is(err, ErrBusy) {
 		return err
 	}
-	s.say(c, err)
-	last, _ := s.agendaOf(c)
-	read := agenda{reading: s.readings.Add(1), version: versionOf(c.place)}
+	s.logOnce(c, err)
+	last, _ := s.dueTimesOf(c)
+	read := dueTimes{reading: s.readings.Add(1), version: versionOf(c.place)}
 	r := salvage(c.place, last.copies)
 	err = instead(r)
 	read.copies = r.copies
@@ -101,22 +101,22 @@ func (s *steward) visit(c *charge, open opener, work func(*Executor) error, inst
 	return err
 }
 
-func (s *steward) say(c *charge, hindrance error) {
+func (s *scheduler) logOnce(c *folderState, degradedCause error) {
 	s.mu.Lock()
-	isNews := hindrance.Error() != c.said
-	c.said = hindrance.Error()
+	isNew := degradedCause.Error() != c.logged
+	c.logged = degradedCause.Error()
 	s.mu.Unlock()
-	if isNews {
-		s.Options.Log.Error("custody is hindered", "folder", c.place.Agreement, "error", hindrance)
+	if isNew {
+		s.Options.Log.Error("custody is hindered", "folder", c.place.Agreement, "error", degradedCause)
 	}
 }
 
 func nothing[T any](T) error { return nil }
 
-var errSurveying = errors.New("the folder is only being read")
+var errScanning = errors.New("the folder is only being read")
 
-// survey verifies no agreement, so that a large workspace is soon known.
-func (s *steward) survey(_ context.Context, c *charge) error {
+// scan verifies no agreement, so that a large workspace is soon known.
+func (s *scheduler) scan(_ context.Context, c *folderState) error {
 	s.mu.Lock()
 	stale := c.stale
 	s.mu.Unlock()
@@ -124,7 +124,7 @@ func (s *steward) survey(_ context.Context, c *charge) error {
 		return nil
 	}
 	unverified := func(k Keeper, place Place) (*Executor, error) {
-		if e, err := k.openHindered(place, nil, errSurveying); err == nil || errors.Is(err, ErrBusy) {
+		if e, err := k.openDegraded(place, nil, errScanning); err == nil || errors.Is(err, ErrBusy) {
 			return e, err
 		}
 		return k.Open(place)
@@ -132,21 +132,21 @@ func (s *steward) survey(_ context.Context, c *charge) error {
 	return s.visit(c, unverified, nothing, nothing)
 }
 
-func (s *steward) remove(ctx context.Context, c *charge) error {
-	due, latest := s.agendaOf(c)
-	isDue := func(h *holding) bool { return h.Elsewhere == nil && h.deadline <= latest }
+func (s *scheduler) remove(ctx context.Context, c *folderState) error {
+	due, latest := s.dueTimesOf(c)
+	isDue := func(h *copyState) bool { return h.Elsewhere == nil && h.deadline <= latest }
 	if !slices.ContainsFunc(due.copies, isDue) {
 		return nil
 	}
 	return s.visit(c, Keeper.Open,
 		func(e *Executor) error { return s.passAll(ctx, c, e, latest) },
-		func(r *remains) error { return s.sweep(ctx, r, isDue) })
+		func(r *salvaged) error { return s.sweep(ctx, r, isDue) })
 }
 
-func (s *steward) passAll(ctx context.Context, c *charge, e *Executor, latest wire.Time) error {
+func (s *scheduler) passAll(ctx context.Context, c *folderState, e *Executor, latest wire.Time) error {
 	// The lack of a client is logged once, and not for each folder.
-	if _, unsigned := s.Client(); unsigned == nil && e.hindrance != nil {
-		s.say(c, e.Hindrance())
+	if _, unsigned := s.Client(); unsigned == nil && e.degradedCause != nil {
+		s.logOnce(c, e.DegradedCause())
 	}
 	for {
 		if more, err := e.passUpTo(latest); !more || ctx.Err() != nil {
@@ -155,7 +155,7 @@ func (s *steward) passAll(ctx context.Context, c *charge, e *Executor, latest wi
 	}
 }
 
-func (s *steward) command(ctx context.Context, id wire.ID) error {
+func (s *scheduler) command(ctx context.Context, id wire.ID) error {
 	s.mu.Lock()
 	c := s.owners[id]
 	s.mu.Unlock()
@@ -164,32 +164,32 @@ func (s *steward) command(ctx context.Context, id wire.ID) error {
 	}
 	return s.visit(c, Keeper.Open,
 		func(e *Executor) error { return e.deleteElsewhere(ctx, id) },
-		func(r *remains) error { return s.sweep(ctx, r, func(h *holding) bool { return h.id == id }) })
+		func(r *salvaged) error { return s.sweep(ctx, r, func(h *copyState) bool { return h.id == id }) })
 }
 
-func (s *steward) sign(ctx context.Context, c *charge) error {
-	if due, _ := s.agendaOf(c); due.signAt == 0 || due.signAt > wire.TimeOf(s.Options.clock.now()) {
+func (s *scheduler) sign(ctx context.Context, c *folderState) error {
+	if due, _ := s.dueTimesOf(c); due.signAt == 0 || due.signAt > wire.TimeOf(s.Options.clock.now()) {
 		return nil
 	}
 	return s.visit(c, Keeper.Open, func(e *Executor) error {
 		if e.reporter == nil {
-			return e.Hindrance()
+			return e.DegradedCause()
 		}
 		return s.passAll(ctx, c, e, 0)
 	}, nothing)
 }
 
-func (s *steward) checkClock(ctx context.Context, client *agent.Client) error {
+func (s *scheduler) checkClock(ctx context.Context, client *agent.Client) error {
 	return s.Options.clock.check(ctx, client.ServiceTime, s.Options.Log)
 }
 
-func (s *steward) send(ctx context.Context, c *charge) error {
-	if due, _ := s.agendaOf(c); due.sendAt == 0 {
+func (s *scheduler) send(ctx context.Context, c *folderState) error {
+	if due, _ := s.dueTimesOf(c); due.sendAt == 0 {
 		return nil
 	}
 	err := s.visit(c, Keeper.Open, func(e *Executor) error {
 		if c.bounded == nil {
-			c.bounded = bounded(func(ctx context.Context, jws string) (agent.Acknowledgement, error) { return c.publish(ctx, jws) }, e.patience())
+			c.bounded = bounded(func(ctx context.Context, jws string) (agent.Acknowledgement, error) { return c.publish(ctx, jws) }, e.timeout())
 		}
 		c.publish = e.send
 		defer func() { c.publish = nil }()

@@ -8,15 +8,15 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// crew does one kind of work on several things at once, and on none twice at once.
+// workerPool does one kind of work on several things at once, and on none twice at once.
 // A thing that fails rests for a while, so that it holds up no other. One that the
 // service refuses may fail for ever, so it also goes last.
-type crew[K comparable] struct {
+type workerPool[K comparable] struct {
 	size     int
-	patience time.Duration // the longest rest
+	maxPause time.Duration // the longest rest
 	work     func(context.Context, K) error
-	// complain is told of a thing's failure, unless that repeats its last.
-	complain func(K, error)
+	// onError is told of a thing's failure, unless that repeats its last.
+	onError func(K, error)
 
 	workers sync.WaitGroup
 
@@ -37,7 +37,7 @@ type setback struct {
 }
 
 // assign replaces all that has not been begun.
-func (c *crew[K]) assign(ctx context.Context, queue []K) {
+func (c *workerPool[K]) assign(ctx context.Context, queue []K) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.busy == nil {
@@ -51,7 +51,7 @@ func (c *crew[K]) assign(ctx context.Context, queue []K) {
 			for thing, found := c.take(ctx); found; thing, found = c.take(ctx) {
 				err := c.work(ctx, thing)
 				if c.finish(thing, err) && ctx.Err() == nil {
-					c.complain(thing, err)
+					c.onError(thing, err)
 				}
 			}
 		})
@@ -59,7 +59,7 @@ func (c *crew[K]) assign(ctx context.Context, queue []K) {
 }
 
 // part keeps the order within each list. The caller holds the lock.
-func (c *crew[K]) part(things []K) (hopeful, refused []K) {
+func (c *workerPool[K]) part(things []K) (hopeful, refused []K) {
 	for _, thing := range things {
 		if c.setbacks[thing].isRefusal {
 			refused = append(refused, thing)
@@ -71,7 +71,7 @@ func (c *crew[K]) part(things []K) (hopeful, refused []K) {
 }
 
 // backlog counts the things that were not refused when they were last tried.
-func (c *crew[K]) backlog(things []K) int {
+func (c *workerPool[K]) backlog(things []K) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	hopeful, _ := c.part(things)
@@ -79,7 +79,7 @@ func (c *crew[K]) backlog(things []K) int {
 }
 
 // take dismisses its worker if it finds nothing.
-func (c *crew[K]) take(ctx context.Context) (thing K, found bool) {
+func (c *workerPool[K]) take(ctx context.Context) (thing K, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
@@ -94,7 +94,7 @@ func (c *crew[K]) take(ctx context.Context) (thing K, found bool) {
 	return thing, false
 }
 
-func (c *crew[K]) finish(thing K, err error) (isNews bool) {
+func (c *workerPool[K]) finish(thing K, err error) (isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.busy, thing)
@@ -103,10 +103,10 @@ func (c *crew[K]) finish(thing K, err error) (isNews bool) {
 		return false
 	}
 	last, now := c.setbacks[thing], time.Now()
-	rest := min(max(2*last.rest, pollInterval), c.patience)
+	rest := min(max(2*last.rest, pollInterval), c.maxPause)
 	c.setbacks[thing] = setback{err.Error(), rest, now.Add(rest), api.AboutAgreement(err)}
 	if delay := api.Delay(err); delay > 0 {
-		c.quietUntil = now.Add(min(delay, longestDelay))
+		c.quietUntil = now.Add(min(delay, maxRetryAfter))
 	}
 	return err.Error() != last.message
 }

@@ -65,11 +65,11 @@ type report struct {
 	JWS           string      `json:"jws"`
 }
 
-// holding is one copy, as the records so far leave it.
-type holding struct {
+// copyState is one copy, as the records so far leave it.
+type copyState struct {
 	intent
 	id       wire.ID
-	parent   *holding
+	parent   *copyState
 	depth    int
 	deadline wire.Time
 	memory   []byte // not nil while this process holds a memory copy
@@ -92,7 +92,7 @@ type holding struct {
 
 // doubt needs no recovery step: a record that is followed by no other shows a
 // crash, because the lock is held from an intent to its outcome.
-func (h *holding) doubt() Doubt {
+func (h *copyState) doubt() Doubt {
 	switch {
 	case h.ended:
 		return ""
@@ -110,7 +110,7 @@ func (h *holding) doubt() Doubt {
 	return ""
 }
 
-func (h *holding) state() State {
+func (h *copyState) state() State {
 	switch {
 	case h.ended:
 		return Ended
@@ -123,41 +123,41 @@ func (h *holding) state() State {
 }
 
 // isOpen reports whether h, which may be nil, is neither ended nor settled.
-func (h *holding) isOpen() bool { return h != nil && !h.ended && !h.settled }
+func (h *copyState) isOpen() bool { return h != nil && !h.ended && !h.settled }
 
-func (h *holding) zero() {
+func (h *copyState) zero() {
 	clear(h.memory)
 	h.memory = nil
 }
 
 // day counts from the start report, as an auditor does.
-func (h *holding) day(at wire.Time) int64 {
+func (h *copyState) day(at wire.Time) int64 {
 	return rules.CheckpointDay(h.write.OccurredAt, at)
 }
 
 // nextGap is when a whole day will have passed without a checkpoint.
-func (h *holding) nextGap() wire.Time {
+func (h *copyState) nextGap() wire.Time {
 	return rules.CheckpointDayBegins(h.write.OccurredAt, h.checkedDay+2)
 }
 
 // skipped counts the whole days between the latest checkpoint and at.
-func (h *holding) skipped(at wire.Time) int64 { return max(0, h.day(at)-h.checkedDay-1) }
+func (h *copyState) skipped(at wire.Time) int64 { return max(0, h.day(at)-h.checkedDay-1) }
 
 // waiting is a report in the outbox.
 type waiting struct {
 	report
-	owner *holding
+	owner *copyState
 }
 
-// ledger is the state that the journal's records add up to. It does no I/O, and
+// inventory is the state that the journal's records add up to. It does no I/O, and
 // applying a record never walks the records before it.
-type ledger struct {
+type inventory struct {
 	schedule schedule
 
-	copies    []*holding // oldest first
-	byID      map[wire.ID]*holding
-	open      []*holding // neither ended nor settled, by deadline
-	uncertain map[*holding]bool
+	copies    []*copyState // oldest first
+	byID      map[wire.ID]*copyState
+	open      []*copyState // neither ended nor settled, by deadline
+	uncertain map[*copyState]bool
 
 	outbox  list.List // of waiting, oldest first
 	pending map[wire.ID]*list.Element
@@ -168,14 +168,14 @@ type ledger struct {
 	nextDueAt wire.Time
 }
 
-func newLedger(s schedule) *ledger {
-	return &ledger{schedule: s, byID: map[wire.ID]*holding{}, uncertain: map[*holding]bool{}, pending: map[wire.ID]*list.Element{}}
+func newInventory(s schedule) *inventory {
+	return &inventory{schedule: s, byID: map[wire.ID]*copyState{}, uncertain: map[*copyState]bool{}, pending: map[wire.ID]*list.Element{}}
 }
 
 // openCopies may be walked while copies end.
-func (l *ledger) openCopies() []*holding { return slices.Clone(l.open) }
+func (l *inventory) openCopies() []*copyState { return slices.Clone(l.open) }
 
-func (l *ledger) apply(r *record) error {
+func (l *inventory) apply(r *record) error {
 	h := l.byID[r.Copy]
 	if !l.follows(r, h) {
 		return fmt.Errorf("%s cannot come next for copy %q", wire.Quote(r.Op), r.Copy)
@@ -230,12 +230,12 @@ func (l *ledger) apply(r *record) error {
 }
 
 // oweEnd notes a removal that the journal may not have.
-func (l *ledger) oweEnd(h *holding, removed time.Time) {
+func (l *inventory) oweEnd(h *copyState, removed time.Time) {
 	h.owesEnd, h.removedAt, l.uncertain[h] = true, removed, true
 }
 
 // follows reports whether an executor could have written r next.
-func (l *ledger) follows(r *record, h *holding) bool {
+func (l *inventory) follows(r *record, h *copyState) bool {
 	open := h.isOpen()
 	switch reports := len(r.Reports); r.Op {
 	case opWriting:
@@ -255,13 +255,13 @@ func (l *ledger) follows(r *record, h *holding) bool {
 }
 
 // firstDueAfter finds the place in open of the first copy with a later deadline.
-func (l *ledger) firstDueAfter(deadline wire.Time) int {
-	place, _ := slices.BinarySearchFunc(l.open, deadline+1, func(h *holding, t wire.Time) int { return cmp.Compare(h.deadline, t) })
+func (l *inventory) firstDueAfter(deadline wire.Time) int {
+	place, _ := slices.BinarySearchFunc(l.open, deadline+1, func(h *copyState, t wire.Time) int { return cmp.Compare(h.deadline, t) })
 	return place
 }
 
-func (l *ledger) add(id wire.ID, planned intent) *holding {
-	h := &holding{intent: planned, id: id, parent: l.byID[planned.Parent], depth: 1, deadline: l.schedule.deadline(planned)}
+func (l *inventory) add(id wire.ID, planned intent) *copyState {
+	h := &copyState{intent: planned, id: id, parent: l.byID[planned.Parent], depth: 1, deadline: l.schedule.deadline(planned)}
 	if h.parent != nil {
 		h.depth = h.parent.depth + 1
 	}
@@ -269,12 +269,12 @@ func (l *ledger) add(id wire.ID, planned intent) *holding {
 	return h
 }
 
-func (l *ledger) retire(h *holding) {
+func (l *inventory) retire(h *copyState) {
 	from := l.firstDueAfter(h.deadline - 1)
 	place := from + slices.Index(l.open[from:], h)
 	l.open = slices.Delete(l.open, place, place+1)
 }
 
-func (l *ledger) countMissed(h *holding, at wire.Time) {
+func (l *inventory) countMissed(h *copyState, at wire.Time) {
 	h.missedDays, l.missed = h.missedDays+h.skipped(at), l.missed+h.skipped(at)
 }

@@ -19,29 +19,29 @@ import (
 // wait is for another process's turn in a custody folder, and for an acknowledgement.
 const wait = 30 * time.Second
 
-// shelf is where one agreement's bytes go. It notes them in the page's result.
-type shelf interface {
+// destination is where one agreement's bytes go. It notes them in the page's result.
+type destination interface {
 	// recover clears up after a run that was killed.
 	recover(context.Context) error
-	holds(*agent.Content) bool
+	has(*agent.Content) bool
 	// checkOpen refuses before the fetch what keep would refuse after it.
 	checkOpen() error
 	fetch(context.Context) (agent.Content, error)
-	keep(context.Context, agent.Content) error
+	save(context.Context, agent.Content) error
 	close()
 }
 
-func (p *page) shelfFor(agreement *agent.Agreement) shelf {
+func (p *page) destinationFor(agreement *agent.Agreement) destination {
 	place := custody.Place{Agreement: p.Folder}
 	if p.stores && p.fits(agreement.Details().Terms) || place.Exists() {
-		return &custodyShelf{page: p, agreement: agreement, place: place}
+		return &custodyDestination{page: p, agreement: agreement, place: place}
 	}
-	return &plainShelf{page: p, agreement: agreement}
+	return &plainDestination{page: p, agreement: agreement}
 }
 
-// custodyShelf has the bytes in memory until they are in custody, so that no
+// custodyDestination has the bytes in memory until they are in custody, so that no
 // kill can leave them in a file that nothing deletes.
-type custodyShelf struct {
+type custodyDestination struct {
 	page      *page
 	agreement *agent.Agreement
 	place     custody.Place
@@ -50,7 +50,7 @@ type custodyShelf struct {
 	body      limitedBuffer
 }
 
-func (s *custodyShelf) recover(ctx context.Context) (err error) {
+func (s *custodyDestination) recover(ctx context.Context) (err error) {
 	s.executor, err = custody.Open(s.place.Dir(), s.agreement, custody.Options{Clock: s.page.Clock, TakeTurns: wait})
 	if err != nil {
 		return err
@@ -74,9 +74,9 @@ func (s *custodyShelf) recover(ctx context.Context) (err error) {
 	return err
 }
 
-// holds looks only at the copy that reading the URL gives. An older one with the
+// has looks only at the copy that reading the URL gives. An older one with the
 // same bytes would be hidden by it, and deleted before it.
-func (s *custodyShelf) holds(content *agent.Content) bool {
+func (s *custodyDestination) has(content *agent.Content) bool {
 	newest, found := s.status.Newest()
 	if !found || newest.ContentDigest != content.Digest {
 		return false
@@ -85,7 +85,7 @@ func (s *custodyShelf) holds(content *agent.Content) bool {
 	return true
 }
 
-func (s *custodyShelf) checkOpen() error {
+func (s *custodyDestination) checkOpen() error {
 	blocked := s.status.Blocked
 	switch {
 	case len(blocked) == 0:
@@ -96,7 +96,7 @@ func (s *custodyShelf) checkOpen() error {
 	return fmt.Errorf("%w: %v; see `odexa-evidence custody status %s`", custody.ErrBlocked, blocked, s.place.Agreement)
 }
 
-func (s *custodyShelf) fetch(ctx context.Context) (agent.Content, error) {
+func (s *custodyDestination) fetch(ctx context.Context) (agent.Content, error) {
 	content, err := s.agreement.Fetch(ctx, &s.body)
 	if errors.Is(err, custody.ErrLimit) {
 		return content, fmt.Errorf("%w: a copy holds at most 16 MiB; use `odexa-evidence agent fetch %s` and `custody register`", custody.ErrLimit, s.place.Agreement)
@@ -104,9 +104,9 @@ func (s *custodyShelf) fetch(ctx context.Context) (agent.Content, error) {
 	return content, err
 }
 
-// keep makes no second copy of an unchanged page, which would restart its retention.
-func (s *custodyShelf) keep(ctx context.Context, content agent.Content) error {
-	if s.holds(&content) {
+// save makes no second copy of an unchanged page, which would restart its retention.
+func (s *custodyDestination) save(ctx context.Context, content agent.Content) error {
+	if s.has(&content) {
 		s.page.Outcome = Kept
 		return nil
 	}
@@ -118,7 +118,7 @@ func (s *custodyShelf) keep(ctx context.Context, content agent.Content) error {
 	return s.executor.FlushAll(ctx, wait, nil)
 }
 
-func (s *custodyShelf) close() {
+func (s *custodyDestination) close() {
 	clear(s.body.held.Bytes())
 	if s.executor != nil {
 		// It takes turns, so it has nothing left to record.
@@ -135,15 +135,17 @@ func (b *limitedBuffer) Write(data []byte) (int, error) {
 	return b.held.Write(data)
 }
 
-// plainShelf is for bytes that are the caller's own: a file, or nowhere.
-type plainShelf struct {
+// plainDestination is for bytes that are the caller's own: a file, or nowhere.
+type plainDestination struct {
 	page      *page
 	agreement *agent.Agreement
 }
 
-func (s *plainShelf) path() string { return filepath.Join(s.page.OutDir, filepath.Base(s.page.Folder)) }
+func (s *plainDestination) path() string {
+	return filepath.Join(s.page.OutDir, filepath.Base(s.page.Folder))
+}
 
-func (s *plainShelf) holds(*agent.Content) bool {
+func (s *plainDestination) has(*agent.Content) bool {
 	if s.page.OutDir == "" {
 		return true
 	}
@@ -154,7 +156,7 @@ func (s *plainShelf) holds(*agent.Content) bool {
 	return true
 }
 
-func (s *plainShelf) fetch(ctx context.Context) (content agent.Content, err error) {
+func (s *plainDestination) fetch(ctx context.Context) (content agent.Content, err error) {
 	if s.page.OutDir == "" {
 		return s.agreement.Fetch(ctx, io.Discard)
 	}
@@ -168,7 +170,7 @@ func (s *plainShelf) fetch(ctx context.Context) (content agent.Content, err erro
 	return content, err
 }
 
-func (*plainShelf) recover(context.Context) error             { return nil }
-func (*plainShelf) checkOpen() error                          { return nil }
-func (*plainShelf) keep(context.Context, agent.Content) error { return nil }
-func (*plainShelf) close()                                    {}
+func (*plainDestination) recover(context.Context) error             { return nil }
+func (*plainDestination) checkOpen() error                          { return nil }
+func (*plainDestination) save(context.Context, agent.Content) error { return nil }
+func (*plainDestination) close()                                    {}

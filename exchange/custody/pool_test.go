@@ -18,7 +18,7 @@ func TestWhatTheServiceRefusesGoesLastAndIsNoBacklog(t *testing.T) {
 			"outage":  api.ServiceUnavailable.Because("down"),
 		}
 		var tried []string
-		c := crew[string]{size: 1, patience: time.Second, complain: func(string, error) {}}
+		c := workerPool[string]{size: 1, maxPause: time.Second, onError: func(string, error) {}}
 		c.work = func(_ context.Context, thing string) error {
 			tried = append(tried, thing)
 			return failures[thing]
@@ -28,7 +28,7 @@ func TestWhatTheServiceRefusesGoesLastAndIsNoBacklog(t *testing.T) {
 			tried = nil
 			c.assign(t.Context(), queue)
 			c.workers.Wait()
-			time.Sleep(c.patience)
+			time.Sleep(c.maxPause)
 		}
 		if want := []string{"outage", "fresh", "refused"}; !slices.Equal(tried, want) || c.backlog(queue) != 2 {
 			t.Errorf("tried %v with a backlog of %d, want %v and 2", tried, c.backlog(queue), want)

@@ -18,11 +18,11 @@ const (
 	maxLogBytes = 50 << 30
 )
 
-// reach returns one of the caller's agreements. Another client's is not told
+// callersAgreement returns one of the caller's agreements. Another client's is not told
 // from one that does not exist.
-func (s *Service) reach(c *call, id wire.ID) (*rules.Agreement, error) {
+func (s *Service) callersAgreement(c *call, id wire.ID) (*rules.Agreement, error) {
 	a, err := s.load(c.ctx, id)
-	if errors.Is(err, store.ErrAbsent) || err == nil && !c.who.mayReach(a) {
+	if errors.Is(err, store.ErrAbsent) || err == nil && !c.who.mayAccess(a) {
 		return nil, api.NotFound.Because("this credential has no such agreement")
 	}
 	if err == nil {
@@ -98,16 +98,16 @@ func partiesOf(a *rules.Agreement, sum *summary) []wire.ID {
 	return ids
 }
 
-// ledger is one agreement under the write lock.
-type ledger struct {
-	*step
+// lockedAgreement is one agreement under the write lock.
+type lockedAgreement struct {
+	*transaction
 	*rules.Agreement
 	summary
 }
 
 // open also moves the step's time up to the agreement's latest row, so that a
 // clock that steps back cannot put a log out of order.
-func (st *step) open(a *rules.Agreement) (*ledger, error) {
+func (st *transaction) open(a *rules.Agreement) (*lockedAgreement, error) {
 	if err := st.service.checkReceipt(st.chain, a); err != nil {
 		return nil, err
 	}
@@ -121,43 +121,43 @@ func (st *step) open(a *rules.Agreement) (*ledger, error) {
 		return nil, err
 	}
 	st.at = max(st.at, sum.Latest)
-	l := &ledger{st, a, *sum}
+	l := &lockedAgreement{st, a, *sum}
 	if anyBarred {
 		err = l.findClash()
 	}
 	return l, err
 }
 
-// look opens an agreement as it stands now, in a transaction that only reads.
-func (s *Service) look(ctx context.Context, tx *store.Tx, a *rules.Agreement) (*ledger, error) {
+// readAgreement opens an agreement as it stands now, in a transaction that only reads.
+func (s *Service) readAgreement(ctx context.Context, tx *store.Tx, a *rules.Agreement) (*lockedAgreement, error) {
 	chain, err := s.store.history.LoadIn(ctx, tx)
 	if err != nil {
 		return nil, err
 	}
-	st := &step{Tx: tx, ctx: ctx, service: s, chain: chain, at: wire.TimeOf(s.config.Clock()), reading: true}
+	st := &transaction{Tx: tx, ctx: ctx, service: s, chain: chain, at: wire.TimeOf(s.config.Clock()), reading: true}
 	return st.open(a)
 }
 
-func (l *ledger) resource() wire.URL { return l.Offer.Body.ResourceURL }
+func (l *lockedAgreement) resource() wire.URL { return l.Offer.Body.ResourceURL }
 
-// standing also returns the confirmed payment's token, if there is one.
-func (l *ledger) standing() (standing *rules.Standing, confirmed *string, err error) {
-	standing = new(rules.Standing)
+// lifecycle also returns the confirmed payment's token, if there is one.
+func (l *lockedAgreement) lifecycle() (lifecycle *rules.Standing, confirmed *string, err error) {
+	lifecycle = new(rules.Standing)
 	if l.Confirmed {
-		payment, err := stored[wire.Payment](l.ctx, l.step, `SELECT jws FROM payments WHERE agreement_id = ? AND sequence = ?`, l.ID, l.Payments)
+		payment, err := stored[wire.Payment](l.ctx, l.transaction, `SELECT jws FROM payments WHERE agreement_id = ? AND sequence = ?`, l.ID, l.Payments)
 		if err != nil {
 			return nil, nil, err
 		}
-		standing.Confirmed, confirmed = payment.Body, &payment.Token
+		lifecycle.Confirmed, confirmed = payment.Body, &payment.Token
 	}
 	if l.Ended {
-		status, err := stored[wire.Status](l.ctx, l.step, `SELECT jws FROM status_history WHERE agreement_id = ? AND version = 2`, l.ID)
+		status, err := stored[wire.Status](l.ctx, l.transaction, `SELECT jws FROM status_history WHERE agreement_id = ? AND version = 2`, l.ID)
 		if err != nil {
 			return nil, nil, err
 		}
-		standing.Final = status.Body
+		lifecycle.Final = status.Body
 	}
-	return standing, confirmed, nil
+	return lifecycle, confirmed, nil
 }
 
 // stored reads the signed record that a query selects, or returns store.ErrAbsent.
@@ -177,7 +177,7 @@ type replay func(context.Context, rowReader) ([]byte, error)
 // otherwise runs work under current authority. It looks again under the write
 // lock, since a retry can overtake its original. prepare, if not nil, fetches
 // whatever else work needs from the origin.
-func (s *Service) once(c *call, original replay, prepare func(watch.Observation) error, work func(*step) ([]byte, error)) ([]byte, error) {
+func (s *Service) once(c *call, original replay, prepare func(watch.Observation) error, work func(*transaction) ([]byte, error)) ([]byte, error) {
 	if reply, err := original(c.ctx, s.store.statements); reply != nil || err != nil {
 		return reply, err
 	}
@@ -188,7 +188,7 @@ func (s *Service) once(c *call, original replay, prepare func(watch.Observation)
 	if err != nil {
 		return nil, err
 	}
-	return s.write(c, seen, func(st *step) ([]byte, error) {
+	return s.write(c, seen, func(st *transaction) ([]byte, error) {
 		if reply, err := original(st.ctx, st); reply != nil || err != nil {
 			return reply, err
 		}
