@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -103,14 +104,14 @@ func (c *clock) date(then instant) (at time.Time, isFinal bool) {
 }
 
 // deletionTime returns the latest time that either clock gives. The copies are by deadline.
-func (c *clock) deletionTime(copies []*copyState) time.Time {
+func (c *clock) deletionTime(copies []*inventory.Copy) time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, h := range slices.Backward(copies) {
-		if h.deadline == never {
+		if h.Deadline == never {
 			continue
 		}
-		if deadline := h.deadline.Std(); deadline.After(c.lastDeadline) {
+		if deadline := h.Deadline.Std(); deadline.After(c.lastDeadline) {
 			c.lastDeadline = deadline
 		}
 		break

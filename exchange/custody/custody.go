@@ -17,10 +17,14 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -102,13 +106,13 @@ type Executor struct {
 	reached func(step string)
 	// announce tells a workspace's keeper that the folder needs work at another time.
 	announce func()
+	running  atomic.Int32 // calls of Run
 
-	mu      sync.Mutex
-	folder  *folder
-	journal *journal
-	*inventory
-	running int  // calls of Run
-	shutOut bool // the log says that another executor holds the folder
+	mu        sync.Mutex
+	folder    *folder
+	journal   *journal.Journal
+	inventory *inventory.Inventory
+	shutOut   bool // the log says that another executor holds the folder
 	// failure is why no operation can go on: errClosed, or a damaged journal.
 	failure error
 }
@@ -126,7 +130,7 @@ func Open(dir string, agreement *agent.Agreement, options Options) (*Executor, e
 		return nil, err
 	}
 	reportSeconds, _ := terms.Due() // every storage agreement has one
-	e := newExecutor(newSchedule(&terms.Offer.Body, terms.Receipt, reportSeconds), options)
+	e := newExecutor(journal.NewSchedule(&terms.Offer.Body, terms.Receipt, reportSeconds), options)
 	e.agreement, e.terms, e.reporter = agreement, terms, verifiedSigner{agreement}
 	var err error
 	e.maxReportBytes, err = e.measureReport()
@@ -139,8 +143,8 @@ func Open(dir string, agreement *agent.Agreement, options Options) (*Executor, e
 	return e, nil
 }
 
-func newExecutor(s schedule, options Options) *Executor {
-	return &Executor{options: options.withDefaults(), limits: standardLimits, maxReportBytes: unmeasuredReport, reached: func(string) {}, inventory: newInventory(s)}
+func newExecutor(s journal.Schedule, options Options) *Executor {
+	return &Executor{options: options.withDefaults(), limits: standardLimits, maxReportBytes: unmeasuredReport, reached: func(string) {}, inventory: inventory.New(s)}
 }
 
 func (e *Executor) takeOver(dir string) (err error) {
@@ -169,15 +173,15 @@ func (e *Executor) load() (err error) {
 	if e.takesTurns() {
 		defer e.folder.lock.Unlock()
 	}
-	e.journal, err = openJournal(e.folder, e.schedule.header())
+	e.journal, err = e.folder.openJournal(e.inventory.Schedule.Header())
 	if err != nil {
 		return err
 	}
-	if err := e.journal.catchUp(e.apply); err != nil {
+	if err := e.journal.CatchUp(e.inventory.Apply); err != nil {
 		return err
 	}
 	if e.degradedCause == nil {
-		if err := e.schedule.save(e.folder.dir); err != nil {
+		if err := e.inventory.Schedule.Save(e.folder.dir); err != nil {
 			return err
 		}
 	}
@@ -185,7 +189,7 @@ func (e *Executor) load() (err error) {
 	if err := e.readRemovalMarks(); err != nil {
 		return err
 	}
-	err = e.folder.findUnknown(func(id wire.ID) bool { return e.byID[id] != nil })
+	err = e.folder.findUnknown(func(id wire.ID) bool { return e.inventory.ByID[id] != nil })
 	for _, name := range e.folder.unknown {
 		e.options.Log.Warn("the journal does not know this file, so only a purge deletes it, and it blocks new copies", "file", e.folder.path(name))
 	}
@@ -212,9 +216,9 @@ func (e *Executor) acquire() error {
 // resume finds the files that were lost or altered while no one was looking. It
 // reads them without the lock, so that it delays no other process's cleanup.
 func (e *Executor) resume() error {
-	var suspects []*copyState
-	for _, h := range e.open {
-		if h.state() == Active {
+	var suspects []*inventory.Copy
+	for _, h := range e.inventory.Open {
+		if h.IsActive() {
 			if doubt, _ := e.folder.inspect(h, nil); doubt != "" {
 				suspects = append(suspects, h)
 			}
@@ -225,7 +229,7 @@ func (e *Executor) resume() error {
 	}
 	return e.turn(func() error {
 		for _, h := range suspects {
-			if h.state() != Active {
+			if !h.IsActive() {
 				continue
 			}
 			if err := e.confirm(h, nil); err != nil && !errors.Is(err, ErrUncertain) {
@@ -249,7 +253,7 @@ func (e *Executor) turn(operation func() error) error {
 		}
 		defer e.folder.lock.Unlock()
 	}
-	e.failure = e.journal.catchUp(e.apply)
+	e.failure = e.journal.CatchUp(e.inventory.Apply)
 	if e.failure != nil {
 		return e.failure
 	}
@@ -258,12 +262,12 @@ func (e *Executor) turn(operation func() error) error {
 }
 
 // commit makes a record durable, and only then lets it count.
-func (e *Executor) commit(r record) error {
-	if err := e.journal.append(wire.Encode(r)); err != nil {
+func (e *Executor) commit(r journal.Record) error {
+	if err := e.journal.Append(r); err != nil {
 		return err
 	}
-	err := e.apply(&r)
-	if r.Op != opAcknowledged && r.Op != opDeleting {
+	err := e.inventory.Apply(&r)
+	if r.Op != journal.Acknowledged && r.Op != journal.Deleting {
 		e.announce()
 	}
 	e.reached(string(r.Op))
@@ -273,7 +277,7 @@ func (e *Executor) commit(r record) error {
 func (e *Executor) now() time.Time { return e.options.clock.now() }
 
 // deletionTime is the time with which deadlines are compared. The caller holds the lock.
-func (e *Executor) deletionTime() time.Time { return e.options.clock.deletionTime(e.open) }
+func (e *Executor) deletionTime() time.Time { return e.options.clock.deletionTime(e.inventory.Open) }
 
 // Close releases every memory copy and gives up the folder. Disk copies stay, and
 // so do reports that wait: open the folder again before any of them is due.
@@ -283,8 +287,8 @@ func (e *Executor) Close() error {
 	if !e.takesTurns() {
 		err = e.turn(func() error {
 			var errs []error
-			for _, h := range e.openCopies() {
-				if h.memory != nil || h.owesEnd && !h.unsigned {
+			for _, h := range slices.Clone(e.inventory.Open) {
+				if h.Memory != nil || h.OwesEnd && !h.Unsigned {
 					errs = append(errs, e.release(h))
 				}
 			}
@@ -298,8 +302,8 @@ func (e *Executor) Close() error {
 	}
 	e.failure = errClosed
 	// Bytes must not outlive their owner, even if their end could not be recorded.
-	for _, h := range e.open {
-		h.zero()
+	for _, h := range e.inventory.Open {
+		h.Zero()
 	}
 	return errors.Join(err, e.closeFiles())
 }
@@ -307,7 +311,14 @@ func (e *Executor) Close() error {
 func (e *Executor) closeFiles() error {
 	var err error
 	if e.journal != nil {
-		err = e.journal.file.Close()
+		err = e.journal.Close()
 	}
 	return errors.Join(err, e.folder.lock.Close(), e.folder.root.Close())
+}
+
+// failed returns why no operation can go on, or nil.
+func (e *Executor) failed() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.failure
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
@@ -197,7 +198,7 @@ func TestMemoryIsOwnedAndZeroed(t *testing.T) {
 		equal(t, "the content", string(content), loopback.Content)
 		clear(content)
 	}
-	first, second, zeros := w.byID[wire.ID(released.ID)].memory, w.byID[wire.ID(closed.ID)].memory, string(make([]byte, len(article)))
+	first, second, zeros := w.inventory.ByID[wire.ID(released.ID)].Memory, w.inventory.ByID[wire.ID(closed.ID)].Memory, string(make([]byte, len(article)))
 	w.got(w.Release(released.ID))
 	equal(t, "the released buffer", string(first), zeros)
 
@@ -341,8 +342,8 @@ func TestAFailedWriteLeavesNoDoubt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, loopback.Options{})
 	w.reached = func(step string) {
-		if step == string(opWriting) {
-			w.must(os.Mkdir(w.folder.path(w.copies[0].fileName()), 0o700))
+		if step == string(journal.Writing) {
+			w.must(os.Mkdir(w.folder.path(fileName(w.inventory.Copies[0])), 0o700))
 		}
 	}
 	says(t, errorOf(w.Store(article, w.began, Disk)), "cannot write the copy")

@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -42,13 +44,6 @@ type Elsewhere struct {
 	Lead time.Duration
 }
 
-// deletion is how a copy that lives elsewhere is deleted.
-type deletion struct {
-	Command     []string     `json:"command"`
-	Dir         string       `json:"dir"`
-	LeadSeconds wire.Seconds `json:"lead_seconds"`
-}
-
 // Register takes on a copy that lives elsewhere, and may be of any size. It is
 // reported as a disk copy, and its end only after its Delete has succeeded.
 func (e *Executor) Register(described Elsewhere) (made Copy, err error) {
@@ -66,7 +61,7 @@ func (e *Executor) Register(described Elsewhere) (made Copy, err error) {
 	if err := e.checkAcquired(described.AcquiredAt); err != nil {
 		return Copy{}, err
 	}
-	planned := intent{Medium: wire.Disk, AcquiredAt: described.AcquiredAt.UTC(), ContentDigest: digest, Bytes: wire.Int(described.Bytes), Elsewhere: how}
+	planned := journal.Intent{Medium: wire.Disk, AcquiredAt: described.AcquiredAt.UTC(), ContentDigest: digest, Bytes: wire.Int(described.Bytes), Elsewhere: how}
 	err = e.turn(func() (err error) {
 		made, err = e.write(planned, nil)
 		return err
@@ -76,7 +71,7 @@ func (e *Executor) Register(described Elsewhere) (made Copy, err error) {
 
 // newDeletion finds the program now, since the process that will run it may have
 // another PATH and directory.
-func newDeletion(command []string, lead time.Duration) (*deletion, error) {
+func newDeletion(command []string, lead time.Duration) (*journal.Deletion, error) {
 	if len(command) == 0 || lead < 0 {
 		return nil, errors.New("a copy that lives elsewhere needs a command that deletes it, and a lead that is not negative")
 	}
@@ -91,27 +86,20 @@ func newDeletion(command []string, lead time.Duration) (*deletion, error) {
 	if !filepath.IsAbs(program) {
 		program = filepath.Join(dir, program)
 	}
-	how := &deletion{append([]string{program}, command[1:]...), dir, wire.Seconds((lead + time.Second - 1) / time.Second)}
+	how := &journal.Deletion{Command: append([]string{program}, command[1:]...), Dir: dir, LeadSeconds: wire.Seconds((lead + time.Second - 1) / time.Second)}
 	for _, word := range append([]string{dir}, how.Command...) {
 		if !utf8.ValidString(word) {
 			return nil, fmt.Errorf("the delete command and its directory must be UTF-8, and %q is not", word)
 		}
 	}
-	if how.encodedSize() > maxCommandBytes {
+	if how.EncodedSize() > maxCommandBytes {
 		return nil, errors.New("the delete command is over the limit of 8 KiB; put it in a script")
 	}
 	return how, nil
 }
 
-// encodedSize is what a deletion, which may be nil, adds to an intent's line.
-func (d *deletion) encodedSize() int64 {
-	if d == nil {
-		return 0
-	}
-	return int64(len(`,"elsewhere":`) + len(wire.Encode(d)))
-}
-
-func (d *deletion) run(ctx context.Context, id wire.ID) error {
+// runDeletion runs the command that deletes a copy.
+func runDeletion(ctx context.Context, d *journal.Deletion, id wire.ID) error {
 	ctx, cancel := context.WithTimeout(ctx, max(minCommandTimeout, time.Duration(d.LeadSeconds)*time.Second))
 	defer cancel()
 	var message lastBytes
@@ -135,38 +123,33 @@ func (l *lastBytes) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// awaitsCommand reports whether a copy lives elsewhere and is not yet deleted.
-func (h *copyState) awaitsCommand() bool {
-	return h.Elsewhere != nil && h.removedAt.IsZero() && !h.owesEnd
-}
-
 // deleteElsewhere holds no lock while the command runs, so a slow one delays no
 // other copy. Two processes may therefore both run it.
 func (e *Executor) deleteElsewhere(ctx context.Context, id wire.ID) error {
-	var how *deletion
+	var how *journal.Deletion
 	var isReported bool
-	err := e.with(string(id), func(h *copyState) error {
-		if h.awaitsCommand() {
-			how, isReported = h.Elsewhere, h.written
+	err := e.with(string(id), func(h *inventory.Copy) error {
+		if h.AwaitsCommand() {
+			how, isReported = h.Elsewhere, h.Written
 		}
 		return nil
 	})
 	if err != nil || how == nil {
 		return err
 	}
-	if err := how.run(ctx, id); err != nil {
+	if err := runDeletion(ctx, how, id); err != nil {
 		return err
 	}
 	if isReported {
 		e.noteRemoval(id)
 	}
 	e.reached("command succeeded")
-	return e.with(string(id), func(h *copyState) error {
+	return e.with(string(id), func(h *inventory.Copy) error {
 		switch {
-		case h.owesEnd:
+		case h.OwesEnd:
 			return e.end(h)
-		case h.awaitsCommand():
-			return e.discard(h, opSettled)
+		case h.AwaitsCommand():
+			return e.discard(h, journal.Settled)
 		}
 		return nil
 	})
@@ -188,8 +171,8 @@ func (e *Executor) deleteAllElsewhere(ids []wire.ID) (deleted []Copy, err error)
 		if errs[i] != nil {
 			continue
 		}
-		errs[i] = e.with(string(id), func(h *copyState) error {
-			deleted = append(deleted, h.describe(e.now()))
+		errs[i] = e.with(string(id), func(h *inventory.Copy) error {
+			deleted = append(deleted, describe(h, e.now()))
 			return nil
 		})
 	}
@@ -197,21 +180,19 @@ func (e *Executor) deleteAllElsewhere(ids []wire.ID) (deleted []Copy, err error)
 }
 
 // commandsDue picks the copies whose commands must be under way, the most urgent first.
-func commandsDue(open []*copyState, now time.Time) (due []wire.ID) {
-	var early []*copyState
+func commandsDue(open []*inventory.Copy, now time.Time) (due []wire.ID) {
+	var early []*inventory.Copy
 	for _, h := range open {
-		if h.awaitsCommand() {
-			early = append(early, &copyState{id: h.id, deadline: h.deadline.Add(-h.Elsewhere.LeadSeconds)})
+		if h.AwaitsCommand() {
+			early = append(early, &inventory.Copy{ID: h.ID, Deadline: h.Deadline.Add(-h.Elsewhere.LeadSeconds)})
 		}
 	}
-	slices.SortFunc(early, byDeadline)
+	slices.SortFunc(early, inventory.ByDeadline)
 	latest := cutoff(early, now, copyAllowance+sendAllowance)
 	for _, h := range early {
-		if h.deadline <= latest {
-			due = append(due, h.id)
+		if h.Deadline <= latest {
+			due = append(due, h.ID)
 		}
 	}
 	return due
 }
-
-func byDeadline(a, b *copyState) int { return cmp.Compare(a.deadline, b.deadline) }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
@@ -78,7 +80,7 @@ func errNoFolder(dir string) error {
 
 // isCustodyFolder holds for one that has lost some of its files, too.
 func isCustodyFolder(dir string) bool {
-	return slices.ContainsFunc([]string{journalFile, scheduleFile, lockFile}, func(name string) bool {
+	return slices.ContainsFunc([]string{journalFile, journal.ScheduleFile, lockFile}, func(name string) bool {
 		_, err := os.Lstat(filepath.Join(dir, name))
 		return err == nil
 	})
@@ -98,17 +100,12 @@ func checkDedicated(dir string) error {
 	}
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), copySuffix) {
-			return lostJournal("%s holds copies but no journal", dir)
-		} else if entry.Name() != lockFile && entry.Name() != scheduleFile {
+			return journal.Lost("%s holds copies but no journal", dir)
+		} else if entry.Name() != lockFile && entry.Name() != journal.ScheduleFile {
 			err = fmt.Errorf("%s holds %s but no journal; name a new or empty folder", dir, wire.Quote(entry.Name()))
 		}
 	}
 	return err
-}
-
-func holdsCopies(dir string) bool {
-	entries, _ := os.ReadDir(dir) // whoever lists the copies meets the error
-	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasSuffix(entry.Name(), copySuffix) })
 }
 
 // findUnknown notes the copies that the journal does not know. An intent precedes
@@ -197,10 +194,27 @@ func checkPrivate(path string, kind fs.FileMode) error {
 	return nil
 }
 
-func (h *copyState) fileName() string { return string(h.id) + copySuffix }
-
-func (f *folder) create(h *copyState) (*os.File, error) {
-	return f.root.OpenFile(h.fileName(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+func (f *folder) create(h *inventory.Copy) (*os.File, error) {
+	return f.root.OpenFile(fileName(h), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 }
 
 func (f *folder) sync() error { return files.SyncDir(f.dir) }
+
+func fileName(h *inventory.Copy) string { return string(h.ID) + copySuffix }
+
+func (f *folder) openJournal(header journal.Header) (*journal.Journal, error) {
+	path := f.path(journalFile)
+	if err := f.checkPrivate(path, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	file, err := f.root.OpenFile(journalFile, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	return journal.New(file, path, header, f.holdsCopies), f.sync()
+}
+
+func (f *folder) holdsCopies() bool {
+	entries, _ := os.ReadDir(f.dir) // whoever lists the copies meets the error
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasSuffix(entry.Name(), copySuffix) })
+}

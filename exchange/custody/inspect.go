@@ -8,18 +8,19 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // inspect holds a copy's file against its write, and leaves the bytes in content
 // unless that is nil. It gives the gravest doubt, so FileExposed says that the
 // bytes are whole and have no other name. An error, unlike a doubt, will pass.
-func (f *folder) inspect(h *copyState, content []byte) (Doubt, error) {
+func (f *folder) inspect(h *inventory.Copy, content []byte) (Doubt, error) {
 	if h.Elsewhere != nil {
 		return "", nil
 	}
 	var doubt Doubt
-	err := checkPrivate(f.path(h.fileName()), 0)
+	err := checkPrivate(f.path(fileName(h)), 0)
 	if exposed, ok := errors.AsType[*exposedError](err); ok {
 		doubt, err = exposed.doubt, nil
 		if doubt != FileExposed {
@@ -34,7 +35,7 @@ func (f *folder) inspect(h *copyState, content []byte) (Doubt, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		return FileLost, nil
 	case slices.ContainsFunc(transientErrors, func(transient error) bool { return errors.Is(err, transient) }):
-		return "", fmt.Errorf("cannot check copy %s just now: %w", h.id, err)
+		return "", fmt.Errorf("cannot check copy %s just now: %w", h.ID, err)
 	case err != nil:
 		return FileUnreadable, nil
 	case digest != h.ContentDigest:
@@ -43,8 +44,8 @@ func (f *folder) inspect(h *copyState, content []byte) (Doubt, error) {
 	return doubt, nil
 }
 
-func (f *folder) digest(h *copyState, content []byte) (wire.Digest, error) {
-	file, err := f.open(h.fileName())
+func (f *folder) digest(h *inventory.Copy, content []byte) (wire.Digest, error) {
+	file, err := f.open(fileName(h))
 	if err != nil {
 		return wire.Digest{}, err
 	}

@@ -88,9 +88,9 @@ func TestNothingIsClaimedOfAnUncertainCopy(t *testing.T) {
 	equal(t, "the restored copy", w.current(restored).State, Ended)
 	equal(t, "the altered copy", w.current(altered).State, Uncertain)
 	w.at(day + 3*time.Hour)
-	size := w.journal.size
+	size := w.journal.Size()
 	w.flush()
-	equal(t, "the journal after another tick", w.journal.size, size)
+	equal(t, "the journal after another tick", w.journal.Size(), size)
 	equal(t, "overdue", w.got(w.Settle(altered.ID)).RetentionOverdue, false)
 	w.flush()
 	findings := w.auditFinds("unaccounted", "end_missing").Findings
@@ -107,7 +107,7 @@ func TestAWholeFileThatOthersCouldReadHasAnEnd(t *testing.T) {
 	c := w.store(Disk)
 	w.must(os.Chmod(w.file(c), 0o640))
 	w.at(time.Hour - wakeAllowance)
-	says(t, errorOf(w.pass()), string(FileExposed))
+	says(t, errorOf(w.pass(0)), string(FileExposed))
 	w.flush()
 	w.auditFinds("within")
 }
@@ -139,7 +139,7 @@ func TestAnUnreadableCopyIsStillRemoved(t *testing.T) {
 
 		w.failReads(opening, cause)
 		w.at(time.Hour - wakeAllowance)
-		is(t, errorOf(w.pass()), ErrUncertain)
+		is(t, errorOf(w.pass(0)), ErrUncertain)
 		equal(t, "the files", len(w.copyFiles()), 0)
 		expired = w.current(expired)
 		equal(t, "the doubt", expired.Doubt, FileUnreadable)

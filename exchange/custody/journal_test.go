@@ -2,7 +2,9 @@ package custody
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -13,6 +15,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
@@ -21,14 +24,20 @@ func (w *world) writeJournal(data []byte) {
 	w.must(os.WriteFile(filepath.Join(w.dir, journalFile), data, 0o600))
 }
 
+// journalLine encodes the line that follows one with that checksum, as docs/custody.md describes it.
+func journalLine(previous, record []byte) []byte {
+	sum := sha256.Sum256(slices.Concat(previous, record))
+	return fmt.Appendf(nil, "%x %s\n", sum[:8], record)
+}
+
 // refuses requires that a journal is neither opened nor changed.
-func (w *world) refuses(journal []byte, message string) {
+func (w *world) refuses(data []byte, message string) {
 	w.t.Helper()
-	w.writeJournal(journal)
+	w.writeJournal(data)
 	err := errorOf(w.tryOpen(Options{}))
 	says(w.t, err, message)
-	says(w.t, err, unattended)
-	equal(w.t, "that the journal is unchanged", bytes.Equal(w.journalBytes(), journal), true)
+	says(w.t, err, journal.Consequence)
+	equal(w.t, "that the journal is unchanged", bytes.Equal(w.journalBytes(), data), true)
 }
 
 func TestATornLastRecordIsDropped(t *testing.T) {
@@ -78,7 +87,7 @@ func TestDamageIsRefusedAndLosesNothing(t *testing.T) {
 	lines := bytes.SplitAfter(whole, []byte("\n"))
 	w.refuses(slices.Concat(lines[0], lines[1], lines[2], lines[4]), "line 4 fails")
 	w.refuses(slices.Concat(lines[0], lines[2], lines[1]), "line 2 fails")
-	w.refuses(slices.Concat(whole, make([]byte, maxLine+1)), "line 6 fails")
+	w.refuses(slices.Concat(whole, make([]byte, 64<<10+1)), "line 6 fails")
 	w.refuses(slices.Concat(whole, []byte("a note")), "line 6 fails")
 	w.refuses(slices.Concat(whole, []byte("\n")), "an editor has added")
 	w.refuses(whole[:40], "empty or cut short")
@@ -90,14 +99,14 @@ func TestDamageIsRefusedAndLosesNothing(t *testing.T) {
 	for _, saved := range [][]byte{utf16, slices.Concat([]byte("\uFEFF"), whole), bytes.ReplaceAll(whole, []byte("\n"), []byte("\r\n"))} {
 		w.refuses(saved, "saved by an editor")
 	}
-	w.refuses(append(new(journal).line([]byte(`{"format":"odexa-custody-2"}`)), '\n'), "use the release that wrote it")
-	for _, impossible := range []record{{Op: opEnded, Copy: "unknown"}, {Op: opWritten, Copy: wire.ID(c.ID)}, {Op: "renewed", Copy: wire.ID(c.ID)}} {
-		w.refuses(slices.Concat(whole, w.journal.line(wire.Encode(impossible)), []byte("\n")), "cannot follow")
+	w.refuses(journalLine(nil, []byte(`{"format":"odexa-custody-2"}`)), "use the release that wrote it")
+	for _, impossible := range []journal.Record{{Op: journal.Ended, Copy: "unknown"}, {Op: journal.Written, Copy: wire.ID(c.ID)}, {Op: "renewed", Copy: wire.ID(c.ID)}} {
+		w.refuses(slices.Concat(whole, journalLine(lines[4][:16], wire.Encode(impossible))), "cannot follow")
 	}
 
 	w.must(os.Remove(filepath.Join(w.dir, journalFile)))
 	for _, mustExist := range []bool{false, true} {
-		says(t, errorOf(w.tryOpen(Options{MustExist: mustExist})), "but no journal. "+unattended)
+		says(t, errorOf(w.tryOpen(Options{MustExist: mustExist})), "but no journal. "+journal.Consequence)
 	}
 	w.writeJournal(whole)
 	w.restart()
@@ -105,7 +114,7 @@ func TestDamageIsRefusedAndLosesNothing(t *testing.T) {
 
 	w.writeJournal(lines[0])
 	says(t, errorOf(w.Release(c.ID)), "while in use")
-	says(t, w.Run(t.Context()), "while in use. "+unattended+". Put an exact copy of the journal back. With no backup, use")
+	says(t, w.Run(t.Context()), "while in use. "+journal.Consequence+". Put an exact copy of the journal back. With no backup, use")
 }
 
 func TestAnUnknownFileBlocksOnlyNewCopies(t *testing.T) {

@@ -2,19 +2,13 @@ package custody
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
-	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 )
-
-// reopenInterval is how often a keeper looks whether what it lacked is back.
-const reopenInterval = 2 * time.Second
 
 // Place names the folders of one custody.
 type Place struct {
@@ -65,7 +59,7 @@ func (k Keeper) openVerified(place Place, client *agent.Client) (*Executor, erro
 
 // openDegraded reports through client, which may be nil, if the records allow it.
 func (k Keeper) openDegraded(place Place, client *agent.Client, degradedCause error) (*Executor, error) {
-	found, err := findSchedule(place)
+	found, err := journal.FindSchedule(place.Dir(), place.Agreement)
 	if err != nil {
 		return nil, err
 	}
@@ -79,12 +73,12 @@ func (k Keeper) openDegraded(place Place, client *agent.Client, degradedCause er
 }
 
 // reporterFor is nil unless client can sign for the very agreement of the schedule.
-func reporterFor(place Place, client *agent.Client, kept schedule) reportSigner {
+func reporterFor(place Place, client *agent.Client, kept journal.Schedule) reportSigner {
 	if client == nil {
 		return nil
 	}
-	agreed, err := agreedSchedule(place.Agreement)
-	if err != nil || agreed.header() != kept.header() {
+	agreed, err := journal.AgreedSchedule(place.Agreement)
+	if err != nil || agreed.Header() != kept.Header() {
 		return nil
 	}
 	reporter, err := client.Reporter(place.Agreement)
@@ -106,87 +100,4 @@ func (e *Executor) DegradedCause() error {
 		return fmt.Errorf("%v. Copies are still deleted, but %w until this is put right: ends wait, and a day's checkpoint may be missed", e.degradedCause, ErrUnsigned)
 	}
 	return fmt.Errorf("%v. Copies are still deleted and reported, as far as the service takes reports, but none is made or read", e.degradedCause)
-}
-
-// Run is [Executor.Run] for as long as ctx lasts. It opens the folder again when
-// the client changes or a hindrance is gone, and sweeps it while it is refused.
-func (k Keeper) Run(ctx context.Context, place Place) {
-	k.Options = k.Options.withDefaults()
-	// known outlasts the journal, so a copy's deadline is kept even if that is lost.
-	var known []*copyState
-	var logged string
-	logOnce := func(cause error) {
-		if cause == nil {
-			logged = ""
-		} else if cause.Error() != logged {
-			logged = cause.Error()
-			k.Options.Log.Error("custody is hindered", "error", cause)
-		}
-	}
-	for ctx.Err() == nil {
-		client, _ := k.Client()
-		e, err := k.Open(place)
-		if err == nil {
-			logOnce(e.DegradedCause())
-			k.runUntilStale(ctx, e, place, client)
-			known = e.lastKnown()
-			e.Close()
-			continue
-		}
-		logOnce(err)
-		if !errors.Is(err, ErrBusy) {
-			k.sweepAwhile(ctx, salvage(place, known))
-		} else {
-			api.Sleep(ctx, pollInterval)
-		}
-	}
-}
-
-// runUntilStale also returns when the journal fails.
-func (k Keeper) runUntilStale(ctx context.Context, e *Executor, place Place, client *agent.Client) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	go func() {
-		defer stop()
-		for api.Sleep(ctx, reopenInterval) == nil {
-			current, _ := k.Client()
-			canSignAgain := e.reporter == nil && reporterFor(place, client, e.schedule) != nil
-			if current != client || canSignAgain {
-				return
-			}
-		}
-	}()
-	e.Run(ctx)
-}
-
-func (k Keeper) sweepAwhile(ctx context.Context, r *salvaged) {
-	for range reopenInterval / pollInterval {
-		now := k.Options.clock.deletionTime(r.copies)
-		latest, commands := cutoff(r.copies, now, copyAllowance), commandsDue(r.copies, now)
-		isDue := func(h *copyState) bool {
-			return h.Elsewhere == nil && h.deadline <= latest || slices.Contains(commands, h.id)
-		}
-		if err := k.sweep(ctx, r, isDue); err != nil {
-			k.Options.Log.Error("cannot delete", "error", err)
-		}
-		if api.Sleep(ctx, pollInterval) != nil {
-			return
-		}
-	}
-}
-
-// lastKnown returns what deleting needs of each copy that is not yet removed.
-func (e *Executor) lastKnown() []*copyState {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.unremoved()
-}
-
-func (l *inventory) unremoved() (copies []*copyState) {
-	for _, h := range l.open {
-		if h.removedAt.IsZero() && !h.owesEnd {
-			copies = append(copies, &copyState{id: h.id, deadline: h.deadline, intent: intent{Bytes: h.Bytes, Elsewhere: h.Elsewhere}})
-		}
-	}
-	return copies
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
 
@@ -55,7 +56,7 @@ func TestACopyEndsWhateverBecameOfTheAgreementsFolder(t *testing.T) {
 		"no authority": {func(deal, _ string) error { return os.RemoveAll(filepath.Join(deal, "authority")) }, true},
 		"no folder":    {func(deal, _ string) error { return os.RemoveAll(deal) }, false},
 		"edited terms, and a folder of the first release": {func(deal, custody string) error {
-			return errors.Join(os.Remove(filepath.Join(deal, "terms.txt")), os.Remove(filepath.Join(custody, scheduleFile)))
+			return errors.Join(os.Remove(filepath.Join(deal, "terms.txt")), os.Remove(filepath.Join(custody, journal.ScheduleFile)))
 		}, true},
 	} {
 		t.Run(name, func(t *testing.T) {

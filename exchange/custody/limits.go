@@ -6,11 +6,13 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // MaxCopyBytes is the size of the largest copy.
-const MaxCopyBytes = 16 << 20
+const MaxCopyBytes = journal.MaxCopyBytes
 
 // limits count all that a journal has ever held, since nothing is dropped from it.
 type limits struct {
@@ -18,7 +20,7 @@ type limits struct {
 	journalBytes    int64
 }
 
-var standardLimits = limits{copies: 4096, reports: 32_768, journalBytes: 16 << 20}
+var standardLimits = limits{copies: 4096, reports: 32_768, journalBytes: journal.MaxBytes}
 
 // Bounds on the parts of a journal line, whose ids and times have fixed sizes.
 const (
@@ -36,7 +38,7 @@ const (
 // one is never kept or sent.
 func (e *Executor) measureReport() (int64, error) {
 	id := wire.ID(rand.Text())
-	largest := &copyState{id: id, parent: &copyState{write: report{EventID: id}}, intent: intent{Medium: wire.Memory, Bytes: wire.MaxInt, AcquiredAt: e.terms.Receipt.Body.IssuedAt.Std()}}
+	largest := &inventory.Copy{ID: id, ParentCopy: &inventory.Copy{Write: journal.Report{EventID: id}}, Intent: journal.Intent{Medium: wire.Memory, Bytes: wire.MaxInt, AcquiredAt: e.terms.Receipt.Body.IssuedAt.Std()}}
 	signed, err := e.signWrite(largest, e.terms.Receipt.Body.IssuedAt)
 	return int64(len(signed.JWS)) + reportWrapper, err
 }
@@ -45,16 +47,16 @@ func (e *Executor) measureReport() (int64, error) {
 // to end every open copy and to acknowledge every report. Ending custody and
 // acknowledging therefore never ask.
 func (e *Executor) checkCapacity(copies, reports int, extraBytes int64) error {
-	ends := len(e.open) + copies
-	needed := extraBytes + int64(copies)*(maxNoteBytes+maxIntentBytes) + int64(min(reports, 1)+ends*endingNotes+len(e.pending))*maxNoteBytes +
+	ends := len(e.inventory.Open) + copies
+	needed := extraBytes + int64(copies)*(maxNoteBytes+maxIntentBytes) + int64(min(reports, 1)+ends*endingNotes+e.inventory.Pending())*maxNoteBytes +
 		int64(reports+ends)*(e.maxReportBytes+maxNoteBytes)
 	var limit string
 	switch {
-	case len(e.copies)+copies > e.limits.copies:
+	case len(e.inventory.Copies)+copies > e.limits.copies:
 		limit = humanize.Comma(int64(e.limits.copies)) + " copies"
-	case e.reports+reports+ends > e.limits.reports:
+	case e.inventory.Reports+reports+ends > e.limits.reports:
 		limit = humanize.Comma(int64(e.limits.reports)) + " reports"
-	case e.journal.size+needed > e.limits.journalBytes:
+	case e.journal.Size()+needed > e.limits.journalBytes:
 		limit = humanize.IBytes(uint64(e.limits.journalBytes))
 	default:
 		return nil

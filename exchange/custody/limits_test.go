@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
@@ -51,7 +52,7 @@ func TestCustodyCanEndAtEveryLimit(t *testing.T) {
 				equal(t, "the state", w.got(w.Settle(c.ID)).State, Ended)
 			}
 			equal(t, "the acknowledgements", w.flush(), 3*c.stored)
-			equal(t, "that the limits held", w.journal.size <= c.limits.journalBytes && w.reports <= c.limits.reports, true)
+			equal(t, "that the limits held", w.journal.Size() <= c.limits.journalBytes && w.inventory.Reports <= c.limits.reports, true)
 			w.auditFinds("within")
 		})
 	}
@@ -70,9 +71,9 @@ func TestEveryLineFitsItsReserve(t *testing.T) {
 	w.at(2*day + time.Second - 1)
 	w.flush()
 	w.got(w.Settle(root.ID))
-	ops := map[op]bool{}
+	ops := map[journal.Op]bool{}
 	for _, line := range bytes.Split(bytes.TrimSpace(w.journalBytes()), []byte("\n"))[1:] {
-		r, err := wire.Decode[record](line[checksumLength+1:])
+		r, err := wire.Decode[journal.Record](line[bytes.IndexByte(line, ' ')+1:])
 		w.must(err)
 		reserved := maxNoteBytes + int64(len(r.Reports))*w.maxReportBytes
 		ops[r.Op] = true
@@ -111,7 +112,7 @@ func TestTheRealLimits(t *testing.T) {
 	w.restart()
 	equal(t, "the reports", w.status().Reports, Reports{Pending: 3 * copies})
 	// What is left must hold the acknowledgements, and the reserve must not be lavish.
-	if left := standardLimits.journalBytes - w.journal.size; left < int64(3*copies*maxNoteBytes) || copies < 2000 {
+	if left := standardLimits.journalBytes - w.journal.Size(); left < int64(3*copies*maxNoteBytes) || copies < 2000 {
 		t.Fatalf("%d copies leave %d bytes", copies, left)
 	}
 }

@@ -26,14 +26,14 @@ var (
 
 // anyCopy prefers an active copy, and is "" if there is none at all.
 func (w *world) anyCopy(t *rapid.T) string {
-	pool := w.open
+	pool := w.inventory.Open
 	if len(pool) == 0 || rapid.IntRange(0, 9).Draw(t, "any state") == 9 {
-		pool = w.copies
+		pool = w.inventory.Copies
 	}
 	if len(pool) == 0 {
 		return ""
 	}
-	return string(pool[rapid.IntRange(0, len(pool)-1).Draw(t, "copy")].id)
+	return string(pool[rapid.IntRange(0, len(pool)-1).Draw(t, "copy")].ID)
 }
 
 // refusal lets an operation be refused only for a reason that is documented.

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -72,44 +73,44 @@ func (e *Executor) noteRemoval(id wire.ID) {
 // recallRemovals brings the removals that this process remembers into the ledger.
 func (e *Executor) recallRemovals() {
 	e.options.removals.filter(e.folder.dir, func(id wire.ID, at instant) bool {
-		h := e.byID[id]
-		if h.isOpen() && !h.owesEnd {
+		h := e.inventory.ByID[id]
+		if h.IsOpen() && !h.OwesEnd {
 			removed, _ := e.options.clock.date(at)
-			e.oweEnd(h, removed)
+			e.inventory.OweEnd(h, removed)
 		}
-		return h.isOpen()
+		return h.IsOpen()
 	})
 }
 
 // dateRemoval brings the time of a removal up to date with what is known of the clock.
-func (e *Executor) dateRemoval(h *copyState) (isFinal bool) {
-	at, known := e.options.removals.get(e.folder.dir, h.id)
+func (e *Executor) dateRemoval(h *inventory.Copy) (isFinal bool) {
+	at, known := e.options.removals.get(e.folder.dir, h.ID)
 	if !known {
 		return true
 	}
-	h.removedAt, isFinal = e.options.clock.date(at)
+	h.RemovedAt, isFinal = e.options.clock.date(at)
 	return isFinal
 }
 
 // markRemoval leaves a removal's time for other processes, and for a restart.
-func (e *Executor) markRemoval(h *copyState) error {
-	name := string(h.id) + "." + h.removedAt.Format(markLayout) + markSuffix
-	if h.mark == name {
+func (e *Executor) markRemoval(h *inventory.Copy) error {
+	name := string(h.ID) + "." + h.RemovedAt.Format(markLayout) + markSuffix
+	if h.Mark == name {
 		return nil
 	}
 	if err := e.folder.root.WriteFile(name, nil, 0o600); err != nil {
-		return fmt.Errorf("the end of copy %s is lost if this process stops before it is recorded: %w", h.id, err)
+		return fmt.Errorf("the end of copy %s is lost if this process stops before it is recorded: %w", h.ID, err)
 	}
 	e.unmarkRemoval(h)
-	h.mark = name
+	h.Mark = name
 	return e.folder.sync()
 }
 
-func (e *Executor) unmarkRemoval(h *copyState) {
-	if h.mark != "" {
+func (e *Executor) unmarkRemoval(h *inventory.Copy) {
+	if h.Mark != "" {
 		// A mark that stays is ignored once the journal has the removal.
-		e.folder.root.Remove(h.mark)
-		h.mark = ""
+		e.folder.root.Remove(h.Mark)
+		h.Mark = ""
 	}
 }
 
@@ -119,18 +120,18 @@ func (e *Executor) readRemovalMarks() error {
 	for _, entry := range entries {
 		name, isMark := strings.CutSuffix(entry.Name(), markSuffix)
 		id, when, _ := strings.Cut(name, ".")
-		h := e.byID[wire.ID(id)]
-		if !isMark || !h.isOpen() || !h.written {
+		h := e.inventory.ByID[wire.ID(id)]
+		if !isMark || !h.IsOpen() || !h.Written {
 			continue
 		}
 		removed, timeErr := time.Parse(markLayout, when)
 		// A crash can undo a removal that was never synced.
-		if _, statErr := e.folder.root.Lstat(h.fileName()); timeErr != nil || !errors.Is(statErr, fs.ErrNotExist) {
+		if _, statErr := e.folder.root.Lstat(fileName(h)); timeErr != nil || !errors.Is(statErr, fs.ErrNotExist) {
 			continue
 		}
-		h.mark = entry.Name()
-		if !h.owesEnd {
-			e.oweEnd(h, removed)
+		h.Mark = entry.Name()
+		if !h.OwesEnd {
+			e.inventory.OweEnd(h, removed)
 		}
 	}
 	return err
@@ -138,7 +139,7 @@ func (e *Executor) readRemovalMarks() error {
 
 // inspect is the folder's, but looks whether another process has removed a file that is missing.
 // If so, the copy owes its end.
-func (e *Executor) inspect(h *copyState, content []byte) (Doubt, error) {
+func (e *Executor) inspect(h *inventory.Copy, content []byte) (Doubt, error) {
 	doubt, err := e.folder.inspect(h, content)
 	if doubt == FileLost {
 		if err := e.readRemovalMarks(); err != nil {

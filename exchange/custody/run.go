@@ -2,24 +2,18 @@ package custody
 
 import (
 	"context"
-	"sync"
+	"errors"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 )
 
 const (
-	// Run looks at the clock this often, rather than sleeping until a deadline,
-	// because the clock can jump and other processes can add copies.
-	pollInterval = 250 * time.Millisecond
-	// maxAttempt is above the client's own bounds, so it starves no service.
-	maxAttempt = 5 * time.Minute
-	// maxRetryAfter bounds how long one answer's Retry-After stops all sending.
-	maxRetryAfter = time.Hour
-	// maxCommandPause is the longest pause before a failed delete command is run again.
-	maxCommandPause = 10 * time.Second
+	// reopenInterval is how often a keeper looks whether what it lacked is back.
+	reopenInterval = 2 * time.Second
+	// rescanInterval bounds how long a change in a workspace that was not announced goes unseen.
+	rescanInterval = 15 * time.Second
 )
 
 // Run ticks and publishes until ctx is done, and then returns nil. It releases a
@@ -30,98 +24,80 @@ const (
 // error only if the executor is closed or its journal cannot be read, and
 // nothing deletes the copies then; [Keeper.Run] goes on.
 func (e *Executor) Run(ctx context.Context) error {
-	e.countRun(1)
-	defer e.countRun(-1)
-	ctx, stop := context.WithCancel(ctx)
-	var publisher sync.WaitGroup
-	defer publisher.Wait()
-	commands := workerPool[wire.ID]{size: commandsAtOnce, maxPause: maxCommandPause, work: e.deleteElsewhere,
-		onError: func(_ wire.ID, err error) { e.options.Log.Error("cannot delete", "error", err) }}
-	defer commands.workers.Wait()
-	defer stop()
-	timeout := e.timeout()
-	send := bounded(e.send, timeout)
-	publisher.Go(func() {
-		e.repeat(ctx, "cannot publish", timeout, func() (bool, error) {
-			if err := e.checkClock(ctx); err != nil {
-				return false, err
-			}
-			sent, err := e.publish(ctx, send)
-			return len(sent) == batchSize && err == nil, err
-		})
-	})
-	return e.repeat(ctx, "cannot tick", pollInterval, func() (bool, error) {
-		more, err := e.pass()
-		commands.assign(ctx, e.commandsDue())
-		return more, err
-	})
+	e.running.Add(1)
+	defer e.running.Add(-1)
+	s := newScheduler(Keeper{Options: e.options})
+	s.add(Place{Custody: e.folder.dir}, e.options.Log)
+	s.resident.Store(e)
+	return s.run(ctx, e.failed)
 }
 
-// timeout lets several attempts, and the pauses between them, fit within the deadline for reports.
-func (e *Executor) timeout() time.Duration {
-	return max(pollInterval, time.Duration(min(e.schedule.ReportSeconds, 120))*time.Second/4)
-}
-
-func (e *Executor) commandsDue() []wire.ID {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return commandsDue(e.open, e.deletionTime())
-}
-
-func (e *Executor) countRun(change int) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.running += change
-}
-
-// bounded gives up on an attempt after patience, so that one stalled request
-// does not hold the outbox. The service may only be slow, so an attempt also
-// gets twice as long as the last one that was answered or given up on.
-func bounded(send sender, timeout time.Duration) sender {
-	limit := timeout
-	return func(ctx context.Context, jws string) (agent.Acknowledgement, error) {
-		began := time.Now()
-		ctx, cancel := context.WithTimeout(ctx, limit)
-		defer cancel()
-		acknowledgement, err := send(ctx, jws)
-		if err == nil || ctx.Err() != nil {
-			limit = min(max(timeout, 2*time.Since(began)), maxAttempt)
+// Run is [Executor.Run] for as long as ctx lasts. It opens the folder again when the client changes or the executor
+// need no longer be degraded, and sweeps the folder while it cannot be opened.
+func (k Keeper) Run(ctx context.Context, place Place) {
+	s := newScheduler(k)
+	f := s.add(place, s.Options.Log)
+	closeResident := func() {
+		if e := s.resident.Swap(nil); e != nil {
+			e.Close()
 		}
-		return acknowledgement, err
 	}
-}
-
-// repeat pauses unless work has more to do, backs off to patience while it
-// fails, and logs each new failure once.
-func (e *Executor) repeat(ctx context.Context, message string, timeout time.Duration, work func() (more bool, err error)) error {
-	pause, logged := pollInterval, ""
-	for {
-		more, err := work()
-		switch failure := e.failed(); {
-		case ctx.Err() != nil:
+	defer closeResident()
+	var openedWith *agent.Client
+	var checkedAt time.Time
+	s.run(ctx, func() error {
+		e := s.resident.Load()
+		hasFailed := e != nil && e.failed() != nil
+		if !hasFailed && time.Since(checkedAt) < reopenInterval {
 			return nil
-		case failure != nil:
-			return failure
+		}
+		checkedAt = time.Now()
+		client, _ := k.Client()
+		canSignAgain := e != nil && e.reporter == nil && reporterFor(place, client, e.inventory.Schedule) != nil
+		if e != nil && !hasFailed && !canSignAgain && client == openedWith {
+			return nil
+		}
+		closeResident()
+		openedWith = client
+		switch e, err := s.Open(place); {
 		case err == nil:
-			pause, logged = pollInterval, ""
+			s.logDegraded(f, e.DegradedCause())
+			s.resident.Store(e)
+		case errors.Is(err, ErrBusy):
+			s.logDegraded(f, err)
+			checkedAt = time.Time{}
 		default:
-			pause = max(min(2*pause, timeout), min(api.Delay(err), maxRetryAfter))
-			if err.Error() != logged {
-				logged = err.Error()
-				e.options.Log.Error(message, "error", err)
-			}
+			s.visitRefused(f, err, nothing)
 		}
-		if more {
-			continue
-		}
-		if api.Sleep(ctx, pause) != nil {
-			return nil
-		}
-	}
+		return nil
+	})
 }
 
-func (e *Executor) failed() error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.failure
+// RunWorkspace is [Keeper.Run] for every agreement in a workspace, new ones
+// included. It remembers only when each folder next needs work, and opens it then.
+// Deleting, signing and sending have workers of their own, so none waits for another.
+// It always takes turns. A new or empty folder is made a workspace.
+func (k Keeper) RunWorkspace(ctx context.Context, dir string) error {
+	space, err := workspace.Create(dir)
+	if err != nil {
+		return err
+	}
+	// A folder that is busy is tried again, and must not hold a worker meanwhile.
+	k.Options.TakeTurns, k.Options.MustExist = time.Second, true
+	s, changes := newScheduler(k), space.Changes()
+	var listedAt time.Time
+	return s.run(ctx, func() error {
+		folders := changes.Next()
+		if time.Since(listedAt) >= rescanInterval {
+			all, err := space.Folders()
+			if err != nil {
+				s.Options.Log.Error("cannot list the workspace", "error", err)
+			}
+			folders, listedAt = append(folders, all...), time.Now()
+		}
+		for _, folder := range folders {
+			s.notice(Place{Agreement: folder})
+		}
+		return nil
+	})
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
@@ -32,7 +34,7 @@ func (w *world) passes() {
 	w.t.Helper()
 	for more := true; more; {
 		var err error
-		more, err = w.pass()
+		more, err = w.pass(0)
 		w.must(err)
 	}
 }
@@ -47,10 +49,10 @@ func (w *world) live(d time.Duration) {
 		if step == 0 {
 			return
 		}
-		if len(w.pending) > 0 {
+		if w.inventory.Pending() > 0 {
 			step = min(step, pollInterval)
-		} else if len(w.open) > 0 {
-			step = min(step, max(pollInterval, w.open[0].deadline.Std().Sub(w.clock.Now())-10*time.Second))
+		} else if len(w.inventory.Open) > 0 {
+			step = min(step, max(pollInterval, w.inventory.Open[0].Deadline.Std().Sub(w.clock.Now())-10*time.Second))
 		}
 		w.clock.Advance(step)
 	}
@@ -63,11 +65,11 @@ func TestRunBeginsEarlierForMoreWork(t *testing.T) {
 		copies, bytes int
 		lead          time.Duration
 	}{{1, 0, 2100 * time.Millisecond}, {4000, 0, 402 * time.Second}, {100, 10_000_000, 32 * time.Second}} {
-		open := []*copyState{{deadline: deadline - 9000, removedAt: time.Unix(1, 0)}}
+		open := []*inventory.Copy{{Deadline: deadline - 9000, RemovedAt: time.Unix(1, 0)}}
 		for range c.copies {
-			open = append(open, &copyState{deadline: deadline, intent: intent{Bytes: wire.Int(c.bytes)}})
+			open = append(open, &inventory.Copy{Deadline: deadline, Intent: journal.Intent{Bytes: wire.Int(c.bytes)}})
 		}
-		open = append(open, &copyState{deadline: deadline + 3600, intent: intent{Bytes: MaxCopyBytes}})
+		open = append(open, &inventory.Copy{Deadline: deadline + 3600, Intent: journal.Intent{Bytes: MaxCopyBytes}})
 		equal(t, "the cutoff", cutoff(open, deadline.Std().Add(-c.lead), perCopy), deadline)
 		equal(t, "that it waits until then", cutoff(open, deadline.Std().Add(-c.lead-time.Millisecond), perCopy) < deadline, true)
 	}
@@ -79,7 +81,7 @@ func (w *world) toil(from, up, until, removal, sending time.Duration) {
 	w.t.Helper()
 	w.at(from)
 	w.reached = func(step string) {
-		if step == string(opDeleting) {
+		if step == string(journal.Deleting) {
 			w.clock.Advance(removal)
 		}
 	}
@@ -144,10 +146,10 @@ func TestAFullOutboxPutsOffACheckpointForAnHourAtMost(t *testing.T) {
 	}
 	w.at(day + time.Hour - 1)
 	w.passes()
-	equal(t, "the reports", w.reports, outboxWindow)
+	equal(t, "the reports", w.inventory.Reports, outboxWindow)
 	w.at(day + time.Hour)
 	w.passes()
-	equal(t, "the reports", w.reports, outboxWindow+outboxWindow/2)
+	equal(t, "the reports", w.inventory.Reports, outboxWindow+outboxWindow/2)
 }
 
 func TestAnAttemptIsBoundedButASlowServiceIsHeard(t *testing.T) {
@@ -155,7 +157,7 @@ func TestAnAttemptIsBoundedButASlowServiceIsHeard(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const stall, refuse, s = time.Hour, 0, time.Second
 		var takes time.Duration
-		send := bounded(func(ctx context.Context, _ string) (none agent.Acknowledgement, _ error) {
+		send := new(attemptLimit).bound(func(ctx context.Context, _ string) (none agent.Acknowledgement, _ error) {
 			if takes == refuse {
 				return none, errors.New("refused")
 			}

@@ -2,10 +2,10 @@ package custody
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -39,10 +39,10 @@ type Doubt string
 
 // The doubts. A file is exposed if it is whole, but open to other users.
 const (
-	WriteUnfinished  Doubt = "write_unfinished"
-	DeleteUnfinished Doubt = "delete_unfinished"
-	EndUnsigned      Doubt = "end_unsigned"
-	MemoryLost       Doubt = "memory_lost"
+	WriteUnfinished  Doubt = inventory.WriteUnfinished
+	DeleteUnfinished Doubt = inventory.DeleteUnfinished
+	EndUnsigned      Doubt = inventory.EndUnsigned
+	MemoryLost       Doubt = inventory.MemoryLost
 	FileLost         Doubt = "file_lost"
 	FileAltered      Doubt = "file_altered"
 	FileUnreadable   Doubt = "file_unreadable"
@@ -80,19 +80,31 @@ type Copy struct {
 	EndMissing bool `json:"end_missing"`
 }
 
-func (h *copyState) describe(now time.Time) Copy {
+func stateOf(h *inventory.Copy) State {
+	switch {
+	case h.Ended:
+		return Ended
+	case h.Settled:
+		return Settled
+	case h.IsActive():
+		return Active
+	}
+	return Uncertain
+}
+
+func describe(h *inventory.Copy, now time.Time) Copy {
 	described := Copy{
-		ID: string(h.id), ParentID: string(h.Parent), Depth: h.depth, Medium: Medium(h.Medium), State: h.state(), Doubt: h.doubt(),
-		Bytes: int64(h.Bytes), ContentDigest: h.ContentDigest.String(), WriteEventID: string(h.write.EventID), Elsewhere: h.Elsewhere != nil,
-		AcquiredAt: h.AcquiredAt, Deadline: h.deadline.Std(), WrittenAt: h.writtenAt, RemovedAt: h.removedAt,
-		MissedCheckpoints: h.missedDays, RetentionOverdue: cmp.Or(h.removedAt, now).After(h.deadline.Std()) || max(h.endedAt, h.earliestEnd) > h.deadline,
-		EndMissing: h.written && !h.ended && !h.removedAt.IsZero(),
+		ID: string(h.ID), ParentID: string(h.Parent), Depth: h.Depth, Medium: Medium(h.Medium), State: stateOf(h), Doubt: Doubt(h.Doubt()),
+		Bytes: int64(h.Bytes), ContentDigest: h.ContentDigest.String(), WriteEventID: string(h.Write.EventID), Elsewhere: h.Elsewhere != nil,
+		AcquiredAt: h.AcquiredAt, Deadline: h.Deadline.Std(), WrittenAt: h.WrittenAt, RemovedAt: h.RemovedAt,
+		MissedCheckpoints: h.MissedDays, RetentionOverdue: cmp.Or(h.RemovedAt, now).After(h.Deadline.Std()) || max(h.EndedAt, h.EarliestEnd) > h.Deadline,
+		EndMissing: h.Written && !h.Ended && !h.RemovedAt.IsZero(),
 	}
 	switch described.State {
 	case Ended:
-		described.EndedAt = h.endedAt.Std()
+		described.EndedAt = h.EndedAt.Std()
 	case Active:
-		described.MissedCheckpoints += h.skipped(wire.TimeOf(now))
+		described.MissedCheckpoints += h.SkippedDays(wire.TimeOf(now))
 	}
 	return described
 }
@@ -147,48 +159,24 @@ func (e *Executor) Status() (status Status, err error) {
 	err = e.turn(func() error {
 		now := e.now()
 		second := wire.TimeOf(now)
-		reports := Reports{Acknowledged: e.reports - len(e.pending), Late: e.late, Pending: len(e.pending)}
-		for place := e.outbox.Front(); place != nil; place = place.Next() {
-			switch at := place.Value.(waiting).OccurredAt; {
-			case second > at.Add(e.schedule.ReportSeconds):
+		reports := Reports{Acknowledged: e.inventory.Reports - e.inventory.Pending(), Late: e.inventory.Late, Pending: e.inventory.Pending()}
+		for report := range e.inventory.Outbox() {
+			switch at := report.OccurredAt; {
+			case second > at.Add(e.inventory.Schedule.ReportSeconds):
 				reports.Overdue++
 			case at > second && (reports.HeldUntil.IsZero() || at.Std().Before(reports.HeldUntil)):
 				reports.HeldUntil = at.Std()
 			}
 		}
 		status = Status{Reports: reports, Blocked: e.blockReasons(second), UnknownFiles: e.folder.unknownFiles()}
-		for _, h := range e.copies {
-			status.Copies = append(status.Copies, h.describe(now))
+		for _, h := range e.inventory.Copies {
+			status.Copies = append(status.Copies, describe(h, now))
 		}
 		return nil
 	})
 	return status, err
 }
 
-// blockReasons lists what blocks new copies. It walks the outbox and the open copies
-// only when the clock has passed a time at which one of them could matter.
-func (e *Executor) blockReasons(now wire.Time) (reasons []string) {
-	var reportsCalm, copiesCalm wire.Time = math.MaxInt64, math.MaxInt64
-	if now > e.nextDueAt {
-		for place := e.outbox.Front(); place != nil; place = place.Next() {
-			reportsCalm = min(reportsCalm, place.Value.(waiting).OccurredAt.Add(e.schedule.ReportSeconds))
-		}
-		for _, h := range e.open {
-			if h.state() == Active {
-				copiesCalm = min(copiesCalm, h.nextGap()-1)
-			}
-		}
-		e.nextDueAt = min(reportsCalm, copiesCalm)
-	}
-	add := func(applies bool, reason string) {
-		if applies {
-			reasons = append(reasons, reason)
-		}
-	}
-	add(len(e.uncertain) > 0, "uncertain_custody")
-	add(now > reportsCalm, "reports_overdue")
-	add(len(e.folder.unknownFiles()) > 0, "unknown_files")
-	add(e.late > 0, "reports_late")
-	add(e.missed > 0 || now > copiesCalm, "checkpoints_missed")
-	return reasons
+func (e *Executor) blockReasons(now wire.Time) []string {
+	return e.inventory.BlockReasons(now, len(e.folder.unknownFiles()) > 0)
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -20,7 +22,7 @@ func (e *Executor) Store(content []byte, acquiredAt time.Time, medium Medium) (C
 	if err := e.checkAcquired(acquiredAt); err != nil {
 		return Copy{}, err
 	}
-	planned := intent{Medium: wire.Medium(medium), AcquiredAt: acquiredAt.UTC(), ContentDigest: wire.DigestOf(content), Bytes: wire.Int(len(content))}
+	planned := journal.Intent{Medium: wire.Medium(medium), AcquiredAt: acquiredAt.UTC(), ContentDigest: wire.DigestOf(content), Bytes: wire.Int(len(content))}
 	var made Copy
 	err := e.turn(func() (err error) {
 		made, err = e.write(planned, content)
@@ -48,17 +50,17 @@ func (e *Executor) checkAcquired(at time.Time) error {
 // and deadline, and its report names the parent's write.
 func (e *Executor) Copy(parentID string, medium Medium) (Copy, error) {
 	var made Copy
-	err := e.with(parentID, func(parent *copyState) error {
-		if parent.depth >= wire.MaxLineage {
-			return fmt.Errorf("%w: copy %s ends a chain of %d writes; copy one nearer the root", ErrLimit, parent.id, wire.MaxLineage)
+	err := e.with(parentID, func(parent *inventory.Copy) error {
+		if parent.Depth >= wire.MaxLineage {
+			return fmt.Errorf("%w: copy %s ends a chain of %d writes; copy one nearer the root", ErrLimit, parent.ID, wire.MaxLineage)
 		}
 		content, err := e.read(parent)
 		if err != nil {
 			return err
 		}
 		defer clear(content)
-		planned := parent.intent
-		planned.Parent, planned.Medium = parent.id, wire.Medium(medium)
+		planned := parent.Intent
+		planned.Parent, planned.Medium = parent.ID, wire.Medium(medium)
 		made, err = e.write(planned, content)
 		return err
 	})
@@ -68,7 +70,7 @@ func (e *Executor) Copy(parentID string, medium Medium) (Copy, error) {
 // Read returns the bytes of an active copy, checked against its write, until its
 // deadline. They are the caller's own custody from then on.
 func (e *Executor) Read(id string) (content []byte, err error) {
-	err = e.with(id, func(h *copyState) (err error) {
+	err = e.with(id, func(h *inventory.Copy) (err error) {
 		content, err = e.read(h)
 		return err
 	})
@@ -76,9 +78,9 @@ func (e *Executor) Read(id string) (content []byte, err error) {
 }
 
 // with takes a turn for one copy.
-func (e *Executor) with(id string, operation func(*copyState) error) error {
+func (e *Executor) with(id string, operation func(*inventory.Copy) error) error {
 	return e.turn(func() error {
-		h := e.byID[wire.ID(id)]
+		h := e.inventory.ByID[wire.ID(id)]
 		if h == nil {
 			return fmt.Errorf("%s has no copy %s; `odexa-evidence custody status` lists them", e.folder.dir, wire.Quote(id))
 		}
@@ -86,11 +88,11 @@ func (e *Executor) with(id string, operation func(*copyState) error) error {
 	})
 }
 
-func (e *Executor) read(h *copyState) ([]byte, error) {
+func (e *Executor) read(h *inventory.Copy) ([]byte, error) {
 	if h.Elsewhere != nil {
-		return nil, fmt.Errorf("copy %s lives elsewhere, so its bytes are not at hand", h.id)
+		return nil, fmt.Errorf("copy %s lives elsewhere, so its bytes are not at hand", h.ID)
 	}
-	if err := cmp.Or(e.DegradedCause(), h.checkActive(), checkUnspent(h.deadline, e.deletionTime())); err != nil {
+	if err := cmp.Or(e.DegradedCause(), checkActive(h), checkUnspent(h.Deadline, e.deletionTime())); err != nil {
 		return nil, err
 	}
 	content := make([]byte, h.Bytes)
@@ -101,14 +103,14 @@ func (e *Executor) read(h *copyState) ([]byte, error) {
 	return content, nil
 }
 
-func (h *copyState) checkActive() error {
-	switch state := h.state(); state {
+func checkActive(h *inventory.Copy) error {
+	switch state := stateOf(h); state {
 	case Active:
 		return nil
 	case Uncertain:
-		return fmt.Errorf("%w for copy %s (%s); settle it with `odexa-evidence custody settle`", ErrUncertain, h.id, h.doubt())
+		return fmt.Errorf("%w for copy %s (%s); settle it with `odexa-evidence custody settle`", ErrUncertain, h.ID, h.Doubt())
 	default:
-		return fmt.Errorf("copy %s is %s, and no longer held", h.id, state)
+		return fmt.Errorf("copy %s is %s, and no longer held", h.ID, state)
 	}
 }
 
@@ -121,28 +123,28 @@ func checkUnspent(deadline wire.Time, now time.Time) error {
 
 // confirm looks at an active copy's bytes before anything is claimed of them,
 // and leaves them in content unless that is nil. A mismatch is recorded for good.
-func (e *Executor) confirm(h *copyState, content []byte) error {
+func (e *Executor) confirm(h *inventory.Copy, content []byte) error {
 	if h.Medium == wire.Memory {
-		copy(content, h.memory)
+		copy(content, h.Memory)
 		return nil
 	}
 	doubt, err := e.inspect(h, content)
-	if h.owesEnd {
-		return h.checkActive()
+	if h.OwesEnd {
+		return checkActive(h)
 	}
 	if doubt == "" {
 		return err
 	}
-	if err := e.commit(record{Op: opDoubted, Copy: h.id, At: e.now(), Doubt: doubt}); err != nil {
+	if err := e.commit(journal.Record{Op: journal.Doubted, Copy: h.ID, At: e.now(), Doubt: string(doubt)}); err != nil {
 		return err
 	}
-	e.options.Log.Warn("custody is uncertain", "copy", h.id, "doubt", doubt)
-	return h.checkActive()
+	e.options.Log.Warn("custody is uncertain", "copy", h.ID, "doubt", doubt)
+	return checkActive(h)
 }
 
 // admit holds every refusal of a new copy that comes before its intent.
-func (e *Executor) admit(planned intent, now time.Time) error {
-	switch parent := e.byID[planned.Parent]; {
+func (e *Executor) admit(planned journal.Intent, now time.Time) error {
+	switch parent := e.inventory.ByID[planned.Parent]; {
 	case planned.Medium != wire.Disk && planned.Medium != wire.Memory:
 		return fmt.Errorf("the medium is %s, not %q or %q", wire.Quote(planned.Medium), Disk, Memory)
 	case planned.Medium == wire.Memory && e.takesTurns():
@@ -151,35 +153,35 @@ func (e *Executor) admit(planned intent, now time.Time) error {
 		return fmt.Errorf("%w: the agreement's retention_seconds is 0, so nothing may be kept; make a new one under a policy that allows some", ErrExpired)
 	case now.Before(planned.AcquiredAt):
 		return fmt.Errorf("the content is said to be acquired at %s, but the clock reads only %s; check both", planned.AcquiredAt.Format(time.RFC3339Nano), now.Format(time.RFC3339Nano))
-	case parent != nil && wire.TimeOf(now) < parent.write.OccurredAt:
-		return fmt.Errorf("copy %s was written at %s, but the clock has gone back to %s; try again when it has caught up", parent.id, parent.write.OccurredAt, wire.TimeOf(now))
+	case parent != nil && wire.TimeOf(now) < parent.Write.OccurredAt:
+		return fmt.Errorf("copy %s was written at %s, but the clock has gone back to %s; try again when it has caught up", parent.ID, parent.Write.OccurredAt, wire.TimeOf(now))
 	}
-	deadline := e.schedule.deadline(planned)
+	deadline := e.inventory.Schedule.Deadline(planned)
 	latest := e.deletionTime()
 	if err := checkUnspent(deadline, latest); err != nil {
 		return err
 	}
 	// Run would release such a copy at once, and its write might land past the deadline.
-	if (e.running > 0 || e.takesTurns()) && wire.TimeOf(latest.Add(wakeAllowance)) >= deadline {
+	if (e.running.Load() > 0 || e.takesTurns()) && wire.TimeOf(latest.Add(wakeAllowance)) >= deadline {
 		return fmt.Errorf("%w but for a margin: no copy is made in the last %s before the deadline, which is %s", ErrExpired, wakeAllowance, deadline)
 	}
 	if reasons := e.blockReasons(wire.TimeOf(now)); len(reasons) > 0 {
 		return fmt.Errorf("%w: %s; see `odexa-evidence custody status`", ErrBlocked, strings.Join(reasons, ", "))
 	}
-	return e.checkCapacity(1, 2, planned.Elsewhere.encodedSize())
+	return e.checkCapacity(1, 2, planned.Elsewhere.EncodedSize())
 }
 
-func (e *Executor) write(planned intent, content []byte) (Copy, error) {
+func (e *Executor) write(planned journal.Intent, content []byte) (Copy, error) {
 	// A write is dated by the wall clock, as its acquisition is.
 	began, id := e.options.clock.wall(), wire.ID(rand.Text())
 	if err := e.admit(planned, began); err != nil {
 		return Copy{}, err
 	}
 	planned.SessionID = wire.ID(rand.Text())
-	if err := e.commit(record{Op: opWriting, Copy: id, At: began, Intent: &planned}); err != nil {
+	if err := e.commit(journal.Record{Op: journal.Writing, Copy: id, At: began, Intent: &planned}); err != nil {
 		return Copy{}, err
 	}
-	h := e.byID[id]
+	h := e.inventory.ByID[id]
 	err := e.fill(h, content)
 	if err == nil {
 		err = e.recordWrite(h, began)
@@ -190,17 +192,17 @@ func (e *Executor) write(planned intent, content []byte) (Copy, error) {
 	}
 	if err != nil {
 		// This process knows that nothing was reported, so it need leave no doubt.
-		return Copy{}, errors.Join(fmt.Errorf("cannot write the copy: %w", err), e.discard(h, opSettled))
+		return Copy{}, errors.Join(fmt.Errorf("cannot write the copy: %w", err), e.discard(h, journal.Settled))
 	}
-	return h.describe(e.now()), nil
+	return describe(h, e.now()), nil
 }
 
-func (e *Executor) fill(h *copyState, content []byte) error {
+func (e *Executor) fill(h *inventory.Copy, content []byte) error {
 	if h.Elsewhere != nil {
 		return nil
 	}
 	if h.Medium == wire.Memory {
-		h.memory = append(make([]byte, 0, len(content)), content...)
+		h.Memory = append(make([]byte, 0, len(content)), content...)
 		return nil
 	}
 	file, err := e.folder.create(h)
@@ -223,7 +225,7 @@ func (e *Executor) fill(h *copyState, content []byte) error {
 }
 
 // recordWrite puts both reports in one line, so that neither exists without the other.
-func (e *Executor) recordWrite(h *copyState, began time.Time) error {
+func (e *Executor) recordWrite(h *inventory.Copy, began time.Time) error {
 	done := e.options.clock.wall()
 	at := max(wire.TimeOf(began), wire.TimeOf(done)) // the clock may have gone back meanwhile
 	write, err := e.signWrite(h, at)
@@ -234,9 +236,9 @@ func (e *Executor) recordWrite(h *copyState, began time.Time) error {
 	if err != nil {
 		return err
 	}
-	if err := e.commit(record{Op: opWritten, Copy: h.id, At: done, Reports: []report{write, start}}); err != nil {
+	if err := e.commit(journal.Record{Op: journal.Written, Copy: h.ID, At: done, Reports: []journal.Report{write, start}}); err != nil {
 		return err
 	}
-	e.options.Log.Info("stored", "copy", h.id, "deadline", h.deadline)
+	e.options.Log.Info("stored", "copy", h.ID, "deadline", h.Deadline)
 	return nil
 }

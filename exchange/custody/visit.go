@@ -1,54 +1,73 @@
 package custody
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// folderState is one folder of a workspace. The steward's lock guards it.
+// folderState is what the scheduler knows of one folder.
 type folderState struct {
-	place    Place
-	dueTimes dueTimes
-	stale    bool   // its journal has changed since the agenda was read
-	logged   string // the last hindrance that was logged
+	place Place
+	log   *slog.Logger
+	// attempts remembers how slow the service is. Only the one worker that sends for the folder uses it.
+	attempts attemptLimit
 
-	// Only the one worker that sends for the folder uses these. They outlast its
-	// visit, to remember how slow the service is.
-	bounded sender
-	publish sender
+	// The scheduler's lock guards these.
+	due    dueTimes
+	stale  bool   // its journal has changed since due was read
+	logged string // the last cause of being degraded or refused
 }
 
 // dueTimes is when a folder next needs work. A time is zero if there is none to do.
 type dueTimes struct {
 	reading        int64
 	version        version
-	copies         []*copyState // not yet removed
+	copies         []*inventory.Copy // not yet removed
 	signAt, sendAt wire.Time
 }
 
-func (s *scheduler) dueTimesOf(c *folderState) (dueTimes, wire.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return c.dueTimes, s.latest
+// version tells one state of a journal from another. It is zero if there is none.
+type version struct{ size, modified int64 }
+
+func versionOf(place Place) version {
+	info, err := os.Stat(filepath.Join(place.Dir(), journalFile))
+	if err != nil {
+		return version{}
+	}
+	return version{info.Size(), info.ModTime().UnixNano()}
 }
 
-func (s *scheduler) adopt(c *folderState, read dueTimes) {
+func (s *scheduler) dueTimesOf(f *folderState) (due dueTimes, isStale bool, latest wire.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if read.reading > c.dueTimes.reading {
+	return f.due, f.stale, s.latest
+}
+
+// setDueTimes replaces a folder's due times, unless a later reading has done so.
+func (s *scheduler) setDueTimes(f *folderState, read dueTimes) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if read.reading > f.due.reading {
 		// A change made since the reading may have been noticed already.
-		c.dueTimes, c.stale, s.changed = read, versionOf(c.place) != read.version, true
+		f.due, f.stale, s.changed = read, versionOf(f.place) != read.version, true
 	}
 }
 
-// readDueTimes takes a turn, so that the version is that of the records read.
-func (s *scheduler) readDueTimes(c *folderState, e *Executor) error {
+// readDueTimes takes a folder's due times from its executor. It takes a turn, so that the version is that of the
+// records read.
+func (s *scheduler) readDueTimes(f *folderState, e *Executor) error {
 	var read dueTimes
 	soonest := func(when *wire.Time, at wire.Time) {
 		if *when == 0 || at < *when {
@@ -56,58 +75,68 @@ func (s *scheduler) readDueTimes(c *folderState, e *Executor) error {
 		}
 	}
 	err := e.turn(func() error {
-		read = dueTimes{reading: s.readings.Add(1), version: versionOf(c.place), copies: e.unremoved()}
-		for _, h := range e.open {
-			if h.owesEnd {
-				soonest(&read.signAt, h.write.OccurredAt)
-			} else if h.state() == Active {
-				soonest(&read.signAt, rules.CheckpointDayBegins(h.write.OccurredAt, h.checkedDay+1))
+		read = dueTimes{reading: s.readings.Add(1), version: versionOf(f.place), copies: e.inventory.Unremoved()}
+		for _, h := range e.inventory.Open {
+			if h.OwesEnd {
+				soonest(&read.signAt, h.Write.OccurredAt)
+			} else if h.IsActive() {
+				soonest(&read.signAt, rules.CheckpointDayBegins(h.Write.OccurredAt, h.CheckedDay+1))
 			}
 		}
-		for place := e.outbox.Front(); place != nil; place = place.Next() {
-			soonest(&read.sendAt, place.Value.(waiting).OccurredAt)
+		for report := range e.inventory.Outbox() {
+			soonest(&read.sendAt, report.OccurredAt)
 		}
 		return nil
 	})
 	if err == nil {
-		s.adopt(c, read)
+		s.setDueTimes(f, read)
 	}
 	return err
 }
 
 type opener func(Keeper, Place) (*Executor, error)
 
-// visit does work in a folder, and reads its agenda again. If the folder is
-// refused, it gives what remains to instead.
-func (s *scheduler) visit(c *folderState, open opener, work func(*Executor) error, instead func(*salvaged) error) error {
-	keeper := s.Keeper
-	keeper.Options.Log = keeper.Options.Log.With("folder", c.place.Agreement)
-	e, err := open(keeper, c.place)
-	if err == nil {
+// visit does work in a folder, and reads its due times again. If the folder cannot be opened, instead gets what can
+// be salvaged of it.
+func (s *scheduler) visit(f *folderState, open opener, work func(*Executor) error, instead func(*salvaged) error) error {
+	e := s.resident.Load()
+	if e == nil {
+		keeper := s.Keeper
+		keeper.Options.Log = f.log
+		var err error
+		if e, err = open(keeper, f.place); errors.Is(err, ErrBusy) {
+			return err
+		} else if err != nil {
+			return s.visitRefused(f, err, instead)
+		}
 		defer e.Close()
-		err := work(e)
-		return errors.Join(err, s.readDueTimes(c, e))
 	}
-	if errors.Is(err, ErrBusy) {
-		return err
-	}
-	s.logOnce(c, err)
-	last, _ := s.dueTimesOf(c)
-	read := dueTimes{reading: s.readings.Add(1), version: versionOf(c.place)}
-	r := salvage(c.place, last.copies)
-	err = instead(r)
+	err := work(e)
+	return errors.Join(err, s.readDueTimes(f, e))
+}
+
+// visitRefused is visit for a folder that cannot be opened. The deadlines that were read earlier are kept, even if
+// the journal is lost.
+func (s *scheduler) visitRefused(f *folderState, cause error, work func(*salvaged) error) error {
+	s.logDegraded(f, cause)
+	last, _, _ := s.dueTimesOf(f)
+	read := dueTimes{reading: s.readings.Add(1), version: versionOf(f.place)}
+	r := salvage(f.place, last.copies)
+	err := work(r)
 	read.copies = r.copies
-	s.adopt(c, read)
+	s.setDueTimes(f, read)
 	return err
 }
 
-func (s *scheduler) logOnce(c *folderState, degradedCause error) {
+// logDegraded logs why a folder is degraded or refused, unless cause is nil or repeats the last.
+func (s *scheduler) logDegraded(f *folderState, cause error) {
+	message := fmt.Sprint(cause)
 	s.mu.Lock()
-	isNew := degradedCause.Error() != c.logged
-	c.logged = degradedCause.Error()
+	isNew := message != f.logged
+	f.logged = message
 	s.mu.Unlock()
-	if isNew {
-		s.Options.Log.Error("custody is hindered", "folder", c.place.Agreement, "error", degradedCause)
+	if isNew && cause != nil {
+		f.log.Error("custody is hindered", "error", cause)
 	}
 }
 
@@ -115,12 +144,9 @@ func nothing[T any](T) error { return nil }
 
 var errScanning = errors.New("the folder is only being read")
 
-// scan verifies no agreement, so that a large workspace is soon known.
-func (s *scheduler) scan(_ context.Context, c *folderState) error {
-	s.mu.Lock()
-	stale := c.stale
-	s.mu.Unlock()
-	if !stale {
+// scan reads the due times of a stale folder. It verifies no agreement, so that a large workspace is soon known.
+func (s *scheduler) scan(_ context.Context, f *folderState) error {
+	if _, isStale, _ := s.dueTimesOf(f); !isStale {
 		return nil
 	}
 	unverified := func(k Keeper, place Place) (*Executor, error) {
@@ -129,53 +155,67 @@ func (s *scheduler) scan(_ context.Context, c *folderState) error {
 		}
 		return k.Open(place)
 	}
-	return s.visit(c, unverified, nothing, nothing)
+	return s.visit(f, unverified, nothing, nothing)
 }
 
-func (s *scheduler) remove(ctx context.Context, c *folderState) error {
-	due, latest := s.dueTimesOf(c)
-	isDue := func(h *copyState) bool { return h.Elsewhere == nil && h.deadline <= latest }
-	if !slices.ContainsFunc(due.copies, isDue) {
+// remove deletes the folder's copies that are due, but for those that live elsewhere.
+func (s *scheduler) remove(ctx context.Context, f *folderState) error {
+	due, _, latest := s.dueTimesOf(f)
+	isDue := func(h *inventory.Copy) bool { return h.Elsewhere == nil && h.Deadline <= latest }
+	if s.resident.Load() == nil && !slices.ContainsFunc(due.copies, isDue) {
 		return nil
 	}
-	return s.visit(c, Keeper.Open,
-		func(e *Executor) error { return s.passAll(ctx, c, e, latest) },
-		func(r *salvaged) error { return s.sweep(ctx, r, isDue) })
+	return s.visit(f, Keeper.Open,
+		func(e *Executor) error { return s.passAll(ctx, f, e, latest) },
+		func(r *salvaged) error { return r.removeAndLog(ctx, s.Options.Log, isDue) })
 }
 
-func (s *scheduler) passAll(ctx context.Context, c *folderState, e *Executor, latest wire.Time) error {
-	// The lack of a client is logged once, and not for each folder.
-	if _, unsigned := s.Client(); unsigned == nil && e.degradedCause != nil {
-		s.logOnce(c, e.DegradedCause())
+// passAll makes passes until no more copies are due for removal.
+func (s *scheduler) passAll(ctx context.Context, f *folderState, e *Executor, latest wire.Time) error {
+	if e.degradedCause != nil && s.resident.Load() == nil {
+		// The lack of a client is logged once, and not for each folder.
+		if _, err := s.Client(); err == nil {
+			s.logDegraded(f, e.DegradedCause())
+		}
 	}
+	var lastErr error
 	for {
-		if more, err := e.passUpTo(latest); !more || ctx.Err() != nil {
+		more, err := e.pass(latest)
+		lastErr = cmp.Or(err, lastErr)
+		if !more || ctx.Err() != nil {
+			return lastErr
+		}
+		// Delete commands must not wait for the end of a long run of removals.
+		if err := s.readDueTimes(f, e); err != nil {
 			return err
 		}
 	}
 }
 
+// command runs the delete command of a copy that lives elsewhere.
 func (s *scheduler) command(ctx context.Context, id wire.ID) error {
 	s.mu.Lock()
-	c := s.owners[id]
+	f := s.owners[id]
 	s.mu.Unlock()
-	if c == nil {
+	if f == nil {
 		return nil
 	}
-	return s.visit(c, Keeper.Open,
+	isDue := func(h *inventory.Copy) bool { return h.ID == id }
+	return s.visit(f, Keeper.Open,
 		func(e *Executor) error { return e.deleteElsewhere(ctx, id) },
-		func(r *salvaged) error { return s.sweep(ctx, r, func(h *copyState) bool { return h.id == id }) })
+		func(r *salvaged) error { return r.removeAndLog(ctx, s.Options.Log, isDue) })
 }
 
-func (s *scheduler) sign(ctx context.Context, c *folderState) error {
-	if due, _ := s.dueTimesOf(c); due.signAt == 0 || due.signAt > wire.TimeOf(s.Options.clock.now()) {
+// sign makes the folder's checkpoints, and signs the ends that it owes.
+func (s *scheduler) sign(ctx context.Context, f *folderState) error {
+	if due, _, _ := s.dueTimesOf(f); due.signAt == 0 || due.signAt > wire.TimeOf(s.Options.clock.now()) {
 		return nil
 	}
-	return s.visit(c, Keeper.Open, func(e *Executor) error {
+	return s.visit(f, Keeper.Open, func(e *Executor) error {
 		if e.reporter == nil {
 			return e.DegradedCause()
 		}
-		return s.passAll(ctx, c, e, 0)
+		return s.passAll(ctx, f, e, 0)
 	}, nothing)
 }
 
@@ -183,19 +223,23 @@ func (s *scheduler) checkClock(ctx context.Context, client *agent.Client) error 
 	return s.Options.clock.check(ctx, client.ServiceTime, s.Options.Log)
 }
 
-func (s *scheduler) send(ctx context.Context, c *folderState) error {
-	if due, _ := s.dueTimesOf(c); due.sendAt == 0 {
+// send publishes a batch of the folder's reports. A resident executor sends all, since no other folder waits.
+func (s *scheduler) send(ctx context.Context, f *folderState) error {
+	publish := func(e *Executor) (sent []agent.Acknowledgement, err error) {
+		return e.publish(ctx, f.attempts.bound(e.send, e.sendTimeout()))
+	}
+	for e := s.resident.Load(); e != nil; {
+		if err := e.checkClock(ctx); err != nil {
+			return err
+		}
+		if sent, err := publish(e); err != nil || len(sent) < batchSize {
+			return err
+		}
+	}
+	if due, _, _ := s.dueTimesOf(f); due.sendAt == 0 {
 		return nil
 	}
-	err := s.visit(c, Keeper.Open, func(e *Executor) error {
-		if c.bounded == nil {
-			c.bounded = bounded(func(ctx context.Context, jws string) (agent.Acknowledgement, error) { return c.publish(ctx, jws) }, e.timeout())
-		}
-		c.publish = e.send
-		defer func() { c.publish = nil }()
-		_, err := e.publish(ctx, c.bounded)
-		return err
-	}, nothing)
+	err := s.visit(f, Keeper.Open, func(e *Executor) error { _, err := publish(e); return err }, nothing)
 	if err != nil && !api.AboutAgreement(err) {
 		// In an outage every folder fails, and trying them all at full speed helps no one.
 		api.Sleep(ctx, pollInterval)

@@ -1,4 +1,4 @@
-package custody
+package journal
 
 import (
 	"bytes"
@@ -13,13 +13,14 @@ import (
 )
 
 const (
-	scheduleFile   = "schedule"
+	// ScheduleFile is the name of the schedule in a custody folder.
+	ScheduleFile   = "schedule"
 	scheduleFormat = "odexa-custody-schedule-1"
 )
 
-// schedule is all of an agreement that deleting in time needs. The custody folder
+// Schedule is all of an agreement that deleting in time needs. The custody folder
 // keeps it, so that no trouble with the agreement's folder stops a deletion.
-type schedule struct {
+type Schedule struct {
 	Format           string       `json:"format"`
 	AgreementID      wire.ID      `json:"agreement_id"`
 	ReceiptDigest    wire.Digest  `json:"receipt_digest"`
@@ -28,19 +29,22 @@ type schedule struct {
 	ReportSeconds    wire.Seconds `json:"report_seconds"`
 }
 
-func newSchedule(offer *wire.Offer, receipt *wire.Signed[wire.Receipt], reportSeconds wire.Seconds) schedule {
-	return schedule{scheduleFormat, receipt.Body.AgreementID, receipt.Digest, offer.RetentionSeconds, receipt.Body.UseExpiresAt, reportSeconds}
+// NewSchedule takes the terms from an offer and its receipt.
+func NewSchedule(offer *wire.Offer, receipt *wire.Signed[wire.Receipt], reportSeconds wire.Seconds) Schedule {
+	return Schedule{scheduleFormat, receipt.Body.AgreementID, receipt.Digest, offer.RetentionSeconds, receipt.Body.UseExpiresAt, reportSeconds}
 }
 
-func (s schedule) header() header { return header{journalFormat, s.AgreementID, s.ReceiptDigest} }
+// Header returns the first line of the agreement's journal.
+func (s Schedule) Header() Header { return Header{journalFormat, s.AgreementID, s.ReceiptDigest} }
 
-func (s schedule) deadline(planned intent) wire.Time {
+// Deadline returns when a copy must be gone.
+func (s Schedule) Deadline(planned Intent) wire.Time {
 	return rules.CopyDeadline(wire.TimeOf(planned.AcquiredAt), s.RetentionSeconds, s.UseExpiresAt)
 }
 
-// save writes one line, framed as a journal's first, unless the file holds just that.
-func (s schedule) save(dir string) error {
-	path := filepath.Join(dir, scheduleFile)
+// Save writes one line, encoded as a journal's first, unless the file holds just that.
+func (s Schedule) Save(dir string) error {
+	path := filepath.Join(dir, ScheduleFile)
 	line := append(encodeLine(nil, wire.Encode(s)), '\n')
 	if kept, err := files.Read(path, maxLine); err == nil && bytes.Equal(kept, line) {
 		return nil
@@ -48,36 +52,36 @@ func (s schedule) save(dir string) error {
 	return files.WriteBytes(path, files.Mode{Replace: true, Private: true}, line)
 }
 
-func savedSchedule(dir string) (schedule, error) {
-	path := filepath.Join(dir, scheduleFile)
+func savedSchedule(dir string) (Schedule, error) {
+	path := filepath.Join(dir, ScheduleFile)
 	text, err := files.ReadText(path, maxLine)
 	if err != nil {
-		return schedule{}, err
+		return Schedule{}, err
 	}
 	if body, sound := decodeLine(nil, bytes.TrimSpace(text)); sound {
-		if saved, err := wire.Decode[schedule](body); err == nil && saved.Format == scheduleFormat {
+		if saved, err := wire.Decode[Schedule](body); err == nil && saved.Format == scheduleFormat {
 			return *saved, nil
 		}
 	}
-	return schedule{}, fmt.Errorf("%s is damaged", path)
+	return Schedule{}, fmt.Errorf("%s is damaged", path)
 }
 
-// agreedSchedule reads an agreement's folder without verifying it. A journal
+// AgreedSchedule reads an agreement's folder without verifying it. A journal
 // names the receipt by its digest, and the receipt the offer, so a schedule with
 // a journal's header is the one that was verified when that journal was begun.
-func agreedSchedule(dir string) (schedule, error) {
+func AgreedSchedule(dir string) (Schedule, error) {
 	token, err := files.Read(filepath.Join(dir, filepath.Base(wire.ReceiptPath)), wire.MaxFileBytes)
 	if err != nil {
-		return schedule{}, err
+		return Schedule{}, err
 	}
 	document, err := files.Read(filepath.Join(dir, filepath.Base(wire.OfferPath)), wire.MaxFileBytes)
 	if err != nil {
-		return schedule{}, err
+		return Schedule{}, err
 	}
 	receipt, receiptErr := wire.ParseSigned[wire.Receipt](string(token))
 	offer, offerErr := wire.ParseDoc[wire.Offer](document)
 	if receiptErr != nil || offerErr != nil || receipt.Body.OfferDigest != offer.Digest {
-		return schedule{}, fmt.Errorf("the receipt or offer in %s was changed", dir)
+		return Schedule{}, fmt.Errorf("the receipt or offer in %s was changed", dir)
 	}
 	// Only the authority says which endpoint is the service's, so take the strictest.
 	var strictest wire.Seconds
@@ -86,22 +90,21 @@ func agreedSchedule(dir string) (schedule, error) {
 			strictest = duty.DeadlineSeconds
 		}
 	}
-	return newSchedule(&offer.Body, receipt, strictest), nil
+	return NewSchedule(&offer.Body, receipt, strictest), nil
 }
 
-// findSchedule turns to the agreement's folder if the custody folder has none,
-// as in one that an earlier release made.
-func findSchedule(place Place) (schedule, error) {
-	saved, savedErr := savedSchedule(place.Dir())
+// FindSchedule reads a custody folder's schedule. If it has none, as one of an earlier release, the agreement gives it.
+func FindSchedule(custodyDir, agreementDir string) (Schedule, error) {
+	saved, savedErr := savedSchedule(custodyDir)
 	if savedErr == nil {
 		return saved, nil
 	}
-	agreed, err := agreedSchedule(place.Agreement)
+	agreed, err := AgreedSchedule(agreementDir)
 	if err == nil {
 		return agreed, nil
 	}
 	if !errors.Is(savedErr, fs.ErrNotExist) {
 		err = fmt.Errorf("%w, and %w", savedErr, err)
 	}
-	return schedule{}, fmt.Errorf("the deadlines of the copies in %s cannot be read: %w. %s", place.Dir(), err, purgeAdvice)
+	return Schedule{}, fmt.Errorf("the deadlines of the copies in %s cannot be read: %w. %s", custodyDir, err, purgeAdvice)
 }

@@ -1,0 +1,90 @@
+package custody
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+)
+
+// Flush ticks, then publishes up to 64 waiting reports whose time has come, and
+// returns their acknowledgements, also beside an error. Call it until it returns
+// none. A report that is not acknowledged stays, and is sent again byte for byte.
+func (e *Executor) Flush(ctx context.Context) ([]agent.Acknowledgement, error) {
+	_, ticked := e.Tick()
+	if errors.Is(ticked, ErrBusy) || e.failed() != nil {
+		return nil, ticked
+	}
+	if err := e.checkClock(ctx); err != nil {
+		return nil, errors.Join(ticked, err)
+	}
+	// The check may have dated an end that the tick had to leave unsigned.
+	if ticked == nil && e.options.removals.has(e.folder.dir) {
+		_, ticked = e.Tick()
+	}
+	sent, err := e.publish(ctx, e.send)
+	return sent, errors.Join(ticked, err)
+}
+
+// FlushAll flushes until no report waits, and tells acknowledged, which may be
+// nil, of each. It gives up when the service has acknowledged nothing for patience.
+func (e *Executor) FlushAll(ctx context.Context, timeout time.Duration, acknowledged func(agent.Acknowledgement)) error {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, timeout)
+		sent, err := e.Flush(attempt)
+		cancel()
+		if acknowledged != nil {
+			for _, acknowledgement := range sent {
+				acknowledged(acknowledgement)
+			}
+		}
+		isSlow := len(sent) > 0 && errors.Is(err, context.DeadlineExceeded)
+		if err != nil && !isSlow {
+			return err
+		}
+		status, err := e.Status()
+		if err != nil || status.Reports.Pending == 0 {
+			return err
+		}
+		if len(sent) > 0 {
+			continue
+		}
+		// An end in its checkpoint's second is dated in the next.
+		pause := status.Reports.HeldUntil.Sub(e.now())
+		if pause > time.Second {
+			return fmt.Errorf("a report is dated %s, and waits until the clock has caught up", status.Reports.HeldUntil.Format(time.RFC3339))
+		}
+		if err := api.Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+}
+
+// Flusher flushes several folders of one service, one after another. Once the service has been silent for Timeout,
+// or has asked for a pause, it only ticks the rest: to wait again in each folder would hold up their deletions.
+type Flusher struct {
+	// Timeout and Acknowledged are as for [Executor.FlushAll].
+	Timeout      time.Duration
+	Acknowledged func(agent.Acknowledgement)
+
+	outage error
+}
+
+// Flush is [Executor.FlushAll], or [Executor.Tick] during an outage.
+func (f *Flusher) Flush(ctx context.Context, e *Executor) error {
+	if f.outage != nil {
+		_, err := e.Tick()
+		return err
+	}
+	err := e.FlushAll(ctx, f.Timeout, f.Acknowledged)
+	if errors.Is(err, context.DeadlineExceeded) || api.Delay(err) > 0 {
+		f.outage = errors.New("the service is not answering, so the later folders were only ticked")
+	}
+	return err
+}
+
+// Outage returns an error once the flusher has stopped sending.
+func (f *Flusher) Outage() error { return f.outage }

@@ -1,0 +1,186 @@
+package custody
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sort"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/pool"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+)
+
+const (
+	// pollInterval is how often the scheduler looks at the clock. It does not sleep until a deadline, because the
+	// clock can jump and other processes can add copies.
+	pollInterval  = pool.Interval
+	foldersAtOnce = 4
+	// The longest pauses before a failed delete command is run again, and before a workspace's folder sends again.
+	maxCommandPause = 10 * time.Second
+	maxSendPause    = 30 * time.Second
+)
+
+// scheduler decides when each folder needs work, and hands that to a pool of workers for each kind of job. It is
+// behind [Executor.Run], [Keeper.Run] and [Keeper.RunWorkspace]. visit.go has the jobs.
+type scheduler struct {
+	Keeper
+	// resident is an executor that stays open, for a scheduler with one folder. Without it each job opens its folder.
+	resident atomic.Pointer[Executor]
+
+	scanning, removing, signing, sending pool.Pool[*folderState]
+	commanding                           pool.Pool[wire.ID]
+	checking                             pool.Pool[*agent.Client]
+	// readings numbers the readings of due times, which several workers may make at once.
+	readings atomic.Int64
+
+	mu      sync.Mutex
+	folders map[Place]*folderState
+	// These are derived from the folders' due times, again whenever changed is set.
+	changed                bool
+	copies                 []*inventory.Copy // by deadline
+	owners                 map[wire.ID]*folderState
+	toScan, toSign, toSend []*folderState
+	// latest is the latest deadline for which removal is under way.
+	latest wire.Time
+	// noClient is the last thing logged about the lack of a client.
+	noClient string
+}
+
+func newScheduler(k Keeper) *scheduler {
+	k.Options = k.Options.withDefaults()
+	s := &scheduler{Keeper: k, folders: map[Place]*folderState{}}
+	folderPool := func(size int, work func(context.Context, *folderState) error, failure string) pool.Pool[*folderState] {
+		onError := func(f *folderState, err error) { f.log.Error(failure, "error", err) }
+		return pool.Pool[*folderState]{Size: size, Work: work, OnError: onError}
+	}
+	s.scanning = folderPool(2, s.scan, "cannot read the folder")
+	s.removing = folderPool(foldersAtOnce, s.remove, "cannot tick")
+	s.signing = folderPool(2, s.sign, "cannot sign")
+	s.sending = folderPool(2*foldersAtOnce, s.send, "cannot publish")
+	s.commanding = pool.Pool[wire.ID]{Size: commandsAtOnce, Work: s.command,
+		OnError: func(_ wire.ID, err error) { k.Options.Log.Error("cannot delete", "error", err) }}
+	s.checking = pool.Pool[*agent.Client]{Size: 1, Work: s.checkClock,
+		OnError: func(_ *agent.Client, err error) { k.Options.Log.Error("cannot check the clock", "error", err) }}
+	return s
+}
+
+// run calls prepare and then assigns the work that is due, at every poll, until ctx ends or prepare fails.
+func (s *scheduler) run(ctx context.Context, prepare func() error) error {
+	ctx, stop := context.WithCancel(ctx)
+	pools := []interface{ Wait() }{&s.scanning, &s.removing, &s.signing, &s.sending, &s.commanding, &s.checking}
+	for _, workers := range pools {
+		defer workers.Wait()
+	}
+	defer stop()
+	for ctx.Err() == nil {
+		if err := prepare(); err != nil {
+			return err
+		}
+		s.assign(ctx)
+		api.Sleep(ctx, pollInterval)
+	}
+	return nil
+}
+
+// add begins to serve a folder. The caller holds the lock, or has not begun to run.
+func (s *scheduler) add(place Place, log *slog.Logger) *folderState {
+	s.folders[place], s.changed = &folderState{place: place, log: log, stale: true}, true
+	return s.folders[place]
+}
+
+// notice has a workspace's folder scanned if it is new, or its journal is not as it was last read.
+func (s *scheduler) notice(place Place) {
+	version := versionOf(place)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f := s.folders[place]; f == nil && place.Exists() {
+		s.add(place, s.Options.Log.With("folder", place.Agreement))
+	} else if f != nil && f.due.version != version {
+		f.stale, s.changed = true, true
+	}
+}
+
+// derive rebuilds the queues from the folders' due times.
+func (s *scheduler) derive() {
+	s.changed, s.owners = false, map[wire.ID]*folderState{}
+	s.copies, s.toSign, s.toSend, s.toScan = nil, nil, nil, nil
+	for _, f := range s.folders {
+		s.copies = append(s.copies, f.due.copies...)
+		for _, h := range f.due.copies {
+			s.owners[h.ID] = f
+		}
+		if f.stale {
+			s.toScan = append(s.toScan, f)
+		}
+		if f.due.signAt != 0 {
+			s.toSign = append(s.toSign, f)
+		}
+		if f.due.sendAt != 0 {
+			s.toSend = append(s.toSend, f)
+		}
+	}
+	slices.SortFunc(s.copies, inventory.ByDeadline)
+	slices.SortFunc(s.toSign, func(a, b *folderState) int { return cmp.Compare(a.due.signAt, b.due.signAt) })
+	slices.SortFunc(s.toSend, func(a, b *folderState) int { return cmp.Compare(a.due.sendAt, b.due.sendAt) })
+}
+
+// assign gives each pool the work that is due. A resident executor is cheap to ask and paces itself, so it is always
+// due. Other folders are paced together in the same way: work that is not urgent is put off while reports pile up.
+// Several are served at once, so a copy is allowed less time.
+func (s *scheduler) assign(ctx context.Context) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.changed {
+		s.derive()
+	}
+	now, second := s.Options.clock.deletionTime(s.copies), wire.TimeOf(s.Options.clock.now())
+	s.commanding.Assign(ctx, commandsDue(s.copies, now), maxCommandPause)
+	if e := s.resident.Load(); e != nil {
+		s.latest = 0
+		only := slices.Collect(maps.Values(s.folders))
+		s.removing.Assign(ctx, only, pollInterval)
+		s.sending.Assign(ctx, only, e.sendTimeout())
+		return
+	}
+	perCopy, signBy := copyAllowance, second
+	if s.sending.Backlog(s.toSend) >= outboxWindow*foldersAtOnce {
+		perCopy, signBy = copyAllowance/2, second.Add(-checkpointDelay)
+	}
+	s.latest = cutoff(s.copies, now, perCopy)
+	var toRemove []*folderState
+	for _, h := range takeWhile(s.copies, func(h *inventory.Copy) bool { return h.Deadline <= s.latest }) {
+		if h.Elsewhere == nil {
+			toRemove = append(toRemove, s.owners[h.ID])
+		}
+	}
+	s.scanning.Assign(ctx, s.toScan, reopenInterval)
+	s.removing.Assign(ctx, toRemove, reopenInterval)
+	client, err := s.Client()
+	if err != nil {
+		if err.Error() != s.noClient {
+			s.noClient = err.Error()
+			s.Options.Log.Error("custody is hindered", "error", errors.Join(err, ErrUnsigned))
+		}
+		return
+	}
+	s.noClient = ""
+	s.checking.Assign(ctx, []*agent.Client{client}, reopenInterval)
+	toSign := takeWhile(s.toSign, func(f *folderState) bool { return f.due.signAt <= signBy })
+	toSend := takeWhile(s.toSend, func(f *folderState) bool { return f.due.sendAt <= second })
+	s.signing.Assign(ctx, toSign, 2*reopenInterval)
+	s.sending.Assign(ctx, toSend, maxSendPause)
+}
+
+// takeWhile returns the longest start of a list whose items are all due.
+func takeWhile[T any](sorted []T, isDue func(T) bool) []T {
+	return sorted[:sort.Search(len(sorted), func(i int) bool { return !isDue(sorted[i]) })]
+}

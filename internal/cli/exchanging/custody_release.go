@@ -1,0 +1,112 @@
+package exchanging
+
+import (
+	"errors"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/custody"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+)
+
+// ending ends copies unless it has been interrupted, and then sends their reports.
+func (k keeper) ending(end func(*custody.Executor) ([]custody.Copy, error)) visit {
+	return visit{use: func(place custody.Place, executor *custody.Executor) error {
+		if err := k.Ctx().Err(); err != nil {
+			return err
+		}
+		ended, err := end(executor)
+		k.printCopies(place, ended...)
+		if len(ended) > 0 && !errors.Is(executor.DegradedCause(), custody.ErrUnsigned) {
+			sendAfterChange(k.Call, executor, k.Options.TakeTurns)
+		}
+		return err
+	}}
+}
+
+// endingOne is ending for the copy that is the second operand.
+func (k keeper) endingOne(end func(*custody.Executor, string) (custody.Copy, error)) visit {
+	return k.ending(func(executor *custody.Executor) ([]custody.Copy, error) {
+		ended, err := end(executor, k.Args().Get(1))
+		if err != nil {
+			return nil, err
+		}
+		return []custody.Copy{ended}, nil
+	})
+}
+
+// purging deletes the copies named, or else all, from a folder that is refused.
+func (k keeper) purging(ids ...string) func(custody.Place, error) error {
+	return func(place custody.Place, refusal error) error {
+		swept, err := k.Purge(k.Ctx(), place, ids...)
+		if len(swept.Deleted) == 0 {
+			return errors.Join(refusal, err)
+		}
+		k.Warn("%v", refusal)
+		k.tellDeleted(swept)
+		return err
+	}
+}
+
+func (k keeper) tellDeleted(swept custody.Swept) {
+	for _, id := range swept.Deleted {
+		k.Warn("deleted copy %s, with no end report", id)
+		k.Raise(frame.ExitFlagged)
+	}
+}
+
+func custodyReleaseCommand() *cli.Command {
+	return asKeeper(frame.Command{
+		Name:     "release",
+		Usage:    "delete a copy, and report its end",
+		Operands: "FOLDER COPY",
+		About:    "Its children stay. Releasing a copy again does nothing. If FOLDER is a workspace, COPY is\na URL, and all its copies go.",
+		Examples: []string{"custody release deal $COPY" + custodyIdentity},
+	}, func(k keeper) error {
+		if k.inWorkspace {
+			all := k.ending((*custody.Executor).ReleaseAll)
+			all.refused = k.purging()
+			return k.visitURL(all)
+		}
+		one := k.endingOne((*custody.Executor).Release)
+		one.refused = k.purging(k.Args().Get(1))
+		return k.visit(k.place(), one)
+	})
+}
+
+func custodySettleCommand() *cli.Command {
+	return asKeeper(frame.Command{
+		Name:     "settle",
+		Usage:    "delete what is left of an uncertain copy, so that it blocks no new one",
+		Operands: "FOLDER COPY",
+		About:    "An end is reported only if the copy's bytes are all there to delete. Otherwise nothing\nis reported, and an auditor sees no end for it. Bytes that were moved or linked elsewhere\nare yours to delete. `custody status` shows what is uncertain.",
+		Examples: []string{"custody settle deal $COPY" + custodyIdentity},
+	}, func(k keeper) error {
+		if err := refuseWorkspace(k.Call); err != nil {
+			return err
+		}
+		return k.visit(k.place(), k.endingOne((*custody.Executor).Settle))
+	})
+}
+
+func custodyPurgeCommand() *cli.Command {
+	return asKeeper(frame.Command{
+		Name:     "purge",
+		Usage:    "delete every copy of one agreement now, even with a damaged journal",
+		Operands: "FOLDER",
+		About:    "It reports each end that the journal allows, and exits 3 if a copy went without one.",
+		Examples: []string{"custody purge deal" + custodyIdentity},
+	}, func(k keeper) error {
+		if err := refuseWorkspace(k.Call); err != nil {
+			return err
+		}
+		all := k.ending((*custody.Executor).ReleaseAll)
+		all.refused = func(custody.Place, error) error { return nil }
+		if err := k.visit(k.place(), all); err != nil {
+			return err
+		}
+		swept, err := k.Purge(k.Ctx(), k.place())
+		k.tellDeleted(swept)
+		return err
+	})
+}

@@ -1,0 +1,87 @@
+package exchanging
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+)
+
+func custodyTickCommand() *cli.Command {
+	return asKeeper(frame.Command{
+		Name:     "tick",
+		Usage:    "delete expired copies and sign today's checkpoints, without the network",
+		Operands: "FOLDER",
+		About:    "It deletes a copy only once its deadline has come, which is too late to be sure of a\nclean audit: `custody run` deletes in time. FOLDER may be a workspace.",
+		Examples: []string{"custody tick deal" + custodyIdentity},
+	}, func(k keeper) error {
+		isQuiet := true
+		tick := func(place custody.Place, executor *custody.Executor) error {
+			changed, err := executor.Tick()
+			k.printCopies(place, changed...)
+			isQuiet = isQuiet && len(changed) == 0 && err == nil
+			return errors.Join(err, k.warnOfUnknownFiles(place, executor))
+		}
+		sweep := func(place custody.Place, refusal error) error {
+			isQuiet = false
+			return k.sweeping(place, refusal)
+		}
+		err := k.visitAll(visit{use: tick, refused: sweep, degraded: frame.ExitFlagged})
+		if isQuiet && err == nil {
+			k.Warn("nothing was due")
+		}
+		return err
+	})
+}
+
+// warnOfUnknownFiles keeps a copy that no deadline will delete from passing in silence.
+func (k keeper) warnOfUnknownFiles(place custody.Place, executor *custody.Executor) error {
+	status, err := executor.Status()
+	for _, name := range status.UnknownFiles {
+		k.Warn("the journal in %s does not know %s, so only `custody purge` deletes it", place.Dir(), name)
+	}
+	return err
+}
+
+// sweeping keeps the deadlines of a folder that is refused.
+func (k keeper) sweeping(place custody.Place, refusal error) error {
+	swept, err := k.Sweep(k.Ctx(), place)
+	k.tellDeleted(swept)
+	if len(swept.Undated) > 0 {
+		k.Warn("no deadline can be read for %s; `%s custody purge %s` deletes what is left", strings.Join(swept.Undated, ", "), frame.Name, place.Agreement)
+	}
+	return errors.Join(refusal, err)
+}
+
+func custodyFlushCommand() *cli.Command {
+	return asKeeper(frame.Command{
+		Name:     "flush",
+		Usage:    "tick, then send every report that waits",
+		Operands: "FOLDER",
+		About:    "The acknowledgements go into FOLDER/kept.jsonl, for `verify --kept`. FOLDER may be a workspace.",
+		Examples: []string{"custody flush deal" + custodyIdentity},
+	}, func(k keeper) error {
+		isQuiet := true
+		acknowledged := func(acknowledgement agent.Acknowledgement) {
+			isQuiet = false
+			printAcknowledgement(k.Call, acknowledgement)
+		}
+		flusher := custody.Flusher{Timeout: k.Options.TakeTurns, Acknowledged: acknowledged}
+		flush := func(_ custody.Place, executor *custody.Executor) error {
+			err := flusher.Flush(k.Ctx(), executor)
+			isQuiet = isQuiet && err == nil
+			return err
+		}
+		if err := k.visitAll(visit{use: flush, refused: k.sweeping, degraded: frame.ExitFlagged}); err != nil {
+			return err
+		}
+		if isQuiet {
+			k.Warn("no report was waiting")
+		}
+		return flusher.Outage()
+	})
+}
