@@ -36,7 +36,7 @@ type Front struct {
 	handler  http.Handler
 }
 
-// NewFront does not use the network. Its caller still flushes and closes the gateways.
+// NewFront does not use the network. Its caller leaves [Front.Run] running, and closes the gateways.
 func NewFront(config FrontConfig) (*Front, error) {
 	if len(config.Gateways) == 0 || config.Content == nil {
 		return nil, errors.New("a front needs a gateway and content")

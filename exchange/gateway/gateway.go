@@ -1,7 +1,7 @@
 // Package gateway guards a publisher's resources: it lets out one delivery for
 // each admission by the appointed service, journals it, and reports it. Start
-// with [Open] and [Gateway.Guard], and call [Gateway.Flush] regularly; nothing
-// runs in the background. A [Front] guards part of a site, or works with several
+// with [Open] and [Gateway.Guard], and leave [Gateway.Run] running to send the reports.
+// A [Front] guards part of a site, or works with several
 // services. [Folder] and [Proxy] are content to put behind either.
 //
 // The journal records what this process wrote to a connection. It does not show

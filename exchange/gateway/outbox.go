@@ -47,6 +47,17 @@ func (g *Gateway) Flush(ctx context.Context) (acknowledged int, err error) {
 	return acknowledged, errors.Join(errs...)
 }
 
+// FlushAll flushes until no more is acknowledged, or there is an error. It returns how many were acknowledged.
+func (g *Gateway) FlushAll(ctx context.Context) (total int, err error) {
+	for {
+		sent, err := g.Flush(ctx)
+		total += sent
+		if sent == 0 || err != nil {
+			return total, err
+		}
+	}
+}
+
 // Waiting counts the reports that are still to be sent. An error means that the
 // journal cannot be used, and so that nothing can be delivered.
 func (g *Gateway) Waiting(ctx context.Context) (int, error) {

@@ -1,7 +1,6 @@
 package exchanging
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -16,16 +15,6 @@ import (
 
 func GatewayCommand() *cli.Command {
 	return frame.Group("gateway", "guard a publisher's resources, and report each delivery", gatewayRunCommand(), gatewayFlushCommand(), gatewayJournalCommand())
-}
-
-func flushAll(ctx context.Context, guard *gateway.Gateway) (total int, err error) {
-	for {
-		sent, err := guard.Flush(ctx)
-		total += sent
-		if sent == 0 || err != nil {
-			return total, err
-		}
-	}
 }
 
 func gatewayFlushCommand() *cli.Command {
@@ -49,7 +38,7 @@ func gatewayFlushCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			sent, err := flushAll(c.Ctx(), guard)
+			sent, err := guard.FlushAll(c.Ctx())
 			c.Resultf(map[string]int{"acknowledged": sent}, "%s acknowledged", report.Count(sent, "report"))
 			return errors.Join(err, guard.Close())
 		},

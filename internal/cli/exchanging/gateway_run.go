@@ -1,9 +1,7 @@
 package exchanging
 
 import (
-	"context"
 	"errors"
-	"log/slog"
 	"net/http"
 	"slices"
 	"time"
@@ -83,7 +81,7 @@ func runGateway(c *frame.Call) (err error) {
 		defer func() { err = errors.Join(err, service.Close()) }()
 		config.Gateways = append(config.Gateways, service.Gateway)
 		server.Gauges = append(server.Gauges, service.waitingGauge())
-		server.PeriodicTasks = append(server.PeriodicTasks, service.flushPeriodicTask())
+		server.Tasks = append(server.Tasks, serving.Every(time.Second, service.reloadCredential))
 	}
 	front, err := gateway.NewFront(config)
 	if err != nil {
@@ -91,7 +89,7 @@ func runGateway(c *frame.Call) (err error) {
 	}
 	server.Handler = withCurrentCredentials(services, front)
 	server.Ready = front.Ready
-	server.PeriodicTasks = append(server.PeriodicTasks, unguardedPeriodicTask(front, log))
+	server.Tasks = append(server.Tasks, front.Run)
 	return runServer(c, served+"/", server)
 }
 
@@ -125,46 +123,4 @@ func privateFilesOf(c *frame.Call) []string {
 		}
 	}
 	return private
-}
-
-// unguardedPeriodicTask reads the policy each minute, and sooner while it cannot.
-func unguardedPeriodicTask(front *gateway.Front, log *slog.Logger) serving.PeriodicTask {
-	var readAt time.Time
-	var warnedOf []string
-	failures := errorLog{log: log, message: "cannot hold --guard against the origin's policy"}
-	return serving.PeriodicTask{Every: 2 * time.Second, Do: func(ctx context.Context) {
-		if time.Since(readAt) < time.Minute {
-			return
-		}
-		open, err := front.Unguarded(ctx)
-		failures.note(ctx, err)
-		if err != nil {
-			return
-		}
-		for _, prefix := range open {
-			if !slices.Contains(warnedOf, prefix) {
-				log.Warn("a prefix of the policy is left unguarded, so anyone can read under it; add a --guard", "prefix", prefix)
-			}
-		}
-		warnedOf = open
-		readAt = time.Now()
-	}}
-}
-
-// errorLog logs a lasting trouble once, not at each attempt.
-type errorLog struct {
-	log     *slog.Logger
-	message string
-	last    string
-}
-
-func (t *errorLog) note(ctx context.Context, err error) {
-	if err == nil {
-		t.last = ""
-		return
-	}
-	if err.Error() != t.last && ctx.Err() == nil {
-		t.log.Warn(t.message, "cause", err.Error())
-	}
-	t.last = err.Error()
 }

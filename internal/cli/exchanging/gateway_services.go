@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/exchange/gateway"
@@ -65,20 +64,18 @@ func (s *gatewayService) loadCredential(path string) (exchange.Credential, error
 	return credential, s.SetCredential(credential)
 }
 
-func (s *gatewayService) takeUpCredential() { s.credential.Current() }
+func (s *gatewayService) reloadCredential(context.Context) { s.credential.Current() }
 
 func (s *gatewayService) open(ctx context.Context, client *http.Client) (err error) {
 	s.Gateway, err = gateway.Open(ctx, s.journal, gateway.Config{Credential: s.credential.Current(), Key: s.key, HTTP: client, Log: s.log})
 	return err
 }
 
-func (s *gatewayService) id() string { return s.credential.Current().ServiceID }
-
 func (s *gatewayService) waitingGauge() serving.Gauge {
 	return serving.Gauge{
 		Name:   "odexa_gateway_reports_waiting",
 		Help:   "Delivery reports that the service has not acknowledged yet.",
-		Labels: map[string]string{"service": s.id()},
+		Labels: map[string]string{"service": s.credential.Current().ServiceID},
 		Read: func(ctx context.Context) (float64, error) {
 			waiting, err := s.Waiting(ctx)
 			return float64(waiting), err
@@ -86,19 +83,10 @@ func (s *gatewayService) waitingGauge() serving.Gauge {
 	}
 }
 
-func (s *gatewayService) flushPeriodicTask() serving.PeriodicTask {
-	failures := errorLog{log: s.log.With("service", s.id()), message: "reports are waiting in the journal"}
-	return serving.PeriodicTask{Every: time.Second, Do: func(ctx context.Context) {
-		s.takeUpCredential()
-		_, err := flushAll(ctx, s.Gateway)
-		failures.note(ctx, err)
-	}}
-}
-
 func withCurrentCredentials(services []*gatewayService, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for _, service := range services {
-			service.takeUpCredential()
+			service.reloadCredential(r.Context())
 		}
 		next.ServeHTTP(w, r)
 	})

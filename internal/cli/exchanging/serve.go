@@ -98,12 +98,12 @@ func runServe(c *frame.Call, store *service.Store) error {
 		return err
 	}
 	return runServer(c, store.BaseURL(), serving.Server{
-		Handler:       handler,
-		AnswerWithin:  2 * time.Minute,
-		Log:           config.Log,
-		Ready:         handler.Ready,
-		Gauges:        serviceGauges(handler),
-		PeriodicTasks: []serving.PeriodicTask{{Every: time.Minute, Do: handler.Refresh}, {Every: time.Second, Do: nameChanges}},
+		Handler:      handler,
+		AnswerWithin: 2 * time.Minute,
+		Log:          config.Log,
+		Ready:        handler.Ready,
+		Gauges:       serviceGauges(handler),
+		Tasks:        []serving.Task{serving.Every(time.Minute, handler.Refresh), serving.Every(time.Second, nameChanges)},
 	})
 }
 

@@ -129,3 +129,11 @@ func Sleep(ctx context.Context, delay time.Duration) error {
 		return nil
 	}
 }
+
+// Repeat calls do at once, and again an interval after each call, until ctx ends.
+func Repeat(ctx context.Context, interval time.Duration, do func(context.Context)) {
+	for ctx.Err() == nil {
+		do(ctx)
+		Sleep(ctx, interval)
+	}
+}

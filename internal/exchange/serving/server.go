@@ -14,17 +14,12 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// PeriodicTask is done when a server starts, and again an interval after each time.
-type PeriodicTask struct {
-	Every time.Duration
-	Do    func(context.Context)
-}
+// Task is work that runs beside a server, until its context ends.
+type Task func(context.Context)
 
-func (c PeriodicTask) repeat(ctx context.Context) {
-	for ctx.Err() == nil {
-		c.Do(ctx)
-		api.Sleep(ctx, c.Every)
-	}
+// Every returns a periodic task. It calls do when the server starts, and again an interval after each call.
+func Every(interval time.Duration, do func(context.Context)) Task {
+	return func(ctx context.Context) { api.Repeat(ctx, interval, do) }
 }
 
 // Server is a service or a gateway, with all that runs beside it.
@@ -36,8 +31,8 @@ type Server struct {
 	// Ready says why the server cannot do its work now. Its error is shown at the admin address.
 	Ready  func(context.Context) error
 	Gauges []Gauge
-	// PeriodicTasks run side by side, so that one which waits holds up no other.
-	PeriodicTasks []PeriodicTask
+	// Tasks run side by side, so that one which waits holds up no other.
+	Tasks []Task
 }
 
 // Listeners are where a server takes connections.
@@ -55,7 +50,7 @@ func (l Listeners) Close() {
 	}
 }
 
-// Run serves until ctx ends, and returns once its requests and chores have.
+// Run serves until ctx ends, and returns once its requests and tasks have.
 func (s Server) Run(ctx context.Context, on Listeners) error {
 	main := api.Server{AnswerWithin: s.AnswerWithin, Log: s.Log}
 	gauges := slices.Clone(s.Gauges)
@@ -73,8 +68,8 @@ func (s Server) Run(ctx context.Context, on Listeners) error {
 	defer beside.Wait()
 	taskCtx, stopTasks := context.WithCancel(ctx)
 	defer stopTasks()
-	for _, task := range s.PeriodicTasks {
-		beside.Go(func() { task.repeat(taskCtx) })
+	for _, task := range s.Tasks {
+		beside.Go(func() { task(taskCtx) })
 	}
 	// The admin address outlasts ctx, to say that the server is stopping.
 	adminCtx, stopAdmin := context.WithCancel(context.WithoutCancel(ctx))
