@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -15,13 +16,15 @@ const (
 	admissionLifetime wire.Seconds = 30
 )
 
-func (st *transaction) requireActive(a *rules.Agreement, lifecycle *rules.Standing) error {
-	return st.require(func(at wire.Time) error {
-		switch state, ended := a.StateAt(lifecycle, at); state {
-		case wire.Revoked:
-			return api.AgreementRevoked.Because("the agreement was revoked at %s", ended)
-		case wire.Expired:
+func (tx *transaction) requireActive(a *storage.Agreement, lifecycle *rules.Standing) error {
+	return tx.Require(func(at wire.Time) error {
+		switch state, ended := a.State(lifecycle, at); {
+		case state == wire.Expired:
 			return api.AgreementExpired.Because("access under the agreement ended at %s", ended)
+		case state == wire.Revoked && lifecycle.Final == nil:
+			return api.AgreementRevoked.Because("access ended when the service was restored from a backup; make a new agreement")
+		case state == wire.Revoked:
+			return api.AgreementRevoked.Because("the agreement was revoked at %s", ended)
 		}
 		return nil
 	})
@@ -36,9 +39,6 @@ func (l *lockedAgreement) requireUsable(lifecycle *rules.Standing, currentPolicy
 	if err := l.requireActive(l.Agreement, lifecycle); err != nil {
 		return err
 	}
-	if l.Restored {
-		return api.AgreementRevoked.Because("access ended when the service was restored from a backup; make a new agreement")
-	}
 	if currentPolicy != l.Offer.Body.PolicyDigest {
 		return api.PolicyChanged.Because("the origin has changed its policy since the agreement; make a new one")
 	}
@@ -47,7 +47,7 @@ func (l *lockedAgreement) requireUsable(lifecycle *rules.Standing, currentPolicy
 
 // requireAccess is all that a token and an admission both need.
 func (l *lockedAgreement) requireAccess(current *currentPolicy) (*rules.Standing, error) {
-	lifecycle, _, err := l.lifecycle()
+	lifecycle, _, err := l.Lifecycle()
 	if err != nil {
 		return nil, err
 	}
@@ -57,14 +57,14 @@ func (l *lockedAgreement) requireAccess(current *currentPolicy) (*rules.Standing
 	if err := l.requirePolicy(current); err != nil {
 		return nil, err
 	}
-	if faults := l.CheckPaid(lifecycle, l.at); len(faults) > 0 {
+	if faults := l.CheckPaid(lifecycle, l.At); len(faults) > 0 {
 		return nil, api.PaymentRequired.Because("%s", faults[0].Message)
 	}
 	return lifecycle, nil
 }
 
-func (st *transaction) requireBefore(expires wire.Time, what string) error {
-	return st.require(func(at wire.Time) error {
+func (tx *transaction) requireBefore(expires wire.Time, what string) error {
+	return tx.Require(func(at wire.Time) error {
 		if at >= expires {
 			return api.InvalidToken.Because("the %s expired at %s; get a new token", what, expires)
 		}
@@ -85,35 +85,35 @@ func (s *Service) token(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.write(c, seen, func(st *transaction) ([]byte, error) {
-		l, err := st.open(a)
+	return s.write(c, seen, func(tx *transaction) ([]byte, error) {
+		l, err := tx.open(a)
 		if err != nil {
 			return nil, err
 		}
 		if _, err := l.requireAccess(current); err != nil {
 			return nil, err
 		}
-		token := api.Token{AgreementID: a.ID, Token: wire.ID(newSecret()), ExpiresAt: min(st.at.Add(tokenLifetime), a.Receipt.Body.AccessExpiresAt)}
-		if err := st.requireBefore(token.ExpiresAt, "token"); err != nil {
+		token := api.Token{AgreementID: a.ID, Token: wire.ID(newSecret()), ExpiresAt: min(tx.At.Add(tokenLifetime), a.Receipt.Body.AccessExpiresAt)}
+		if err := tx.requireBefore(token.ExpiresAt, "token"); err != nil {
 			return nil, err
 		}
-		if err := st.dropTokensBefore(wire.TimeOf(seen.At).Add(-tokenLifetime)); err != nil {
+		if err := tx.dropTokensBefore(wire.TimeOf(seen.At).Add(-tokenLifetime)); err != nil {
 			return nil, err
 		}
-		err = st.exec(`INSERT INTO tokens VALUES (?, ?, ?, ?)`, hashOf(string(token.Token)), a.ID, st.authority().Digest.String(), int64(token.ExpiresAt))
+		err = tx.Exec(`INSERT INTO tokens VALUES (?, ?, ?, ?)`, hashOf(string(token.Token)), a.ID, tx.Authority().Digest.String(), int64(token.ExpiresAt))
 		return wire.Encode(token), err
 	})
 }
 
 // dropTokensBefore drops a few at a time: more than come in, and never with a long pause.
-func (st *transaction) dropTokensBefore(expiry wire.Time) error {
-	return st.exec(`DELETE FROM tokens WHERE rowid IN (SELECT rowid FROM tokens WHERE expires_at < ? LIMIT 16)`, int64(expiry))
+func (tx *transaction) dropTokensBefore(expiry wire.Time) error {
+	return tx.Exec(`DELETE FROM tokens WHERE rowid IN (SELECT rowid FROM tokens WHERE expires_at < ? LIMIT 16)`, int64(expiry))
 }
 
 var errUnknownToken = api.InvalidToken.Because("the token is unknown, has expired, or is not for this gateway")
 
-func findToken(ctx context.Context, q rowReader, token wire.ID) (agreement wire.ID, expires wire.Time, err error) {
-	known, err := found(q.QueryRowContext(ctx, `SELECT agreement_id, expires_at FROM tokens WHERE hash = ?`, hashOf(string(token))).Scan(&agreement, &expires))
+func findToken(ctx context.Context, q storage.Querier, token wire.ID) (agreement wire.ID, expires wire.Time, err error) {
+	known, err := storage.Found(q.QueryRowContext(ctx, `SELECT agreement_id, expires_at FROM tokens WHERE hash = ?`, hashOf(string(token))).Scan(&agreement, &expires))
 	if err == nil && !known {
 		err = errUnknownToken
 	}
@@ -126,7 +126,7 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 		return nil, err
 	}
 	// Anyone can hand a gateway a made-up token, so that must cost no fetch and no write.
-	id, _, err := findToken(c.ctx, s.store.statements, body.Token)
+	id, _, err := findToken(c.ctx, s.db, body.Token)
 	if err != nil {
 		return nil, err
 	}
@@ -136,8 +136,8 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	neverAgain := func(ctx context.Context, q rowReader) ([]byte, error) {
-		used, err := found(q.QueryRowContext(ctx, `SELECT 1 FROM decisions WHERE request_id = ?`, body.RequestID).Scan(new(int)))
+	neverAgain := func(ctx context.Context, q storage.Querier) ([]byte, error) {
+		used, err := storage.Exists(ctx, q, `SELECT 1 FROM decisions WHERE request_id = ?`, body.RequestID)
 		if used {
 			err = api.RequestReplayed.Because("that request_id was already decided; each delivery needs a new one")
 		}
@@ -148,25 +148,25 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 		current, err = s.fetchPolicy(c.ctx)
 		return err
 	}
-	return s.once(c, neverAgain, fetchPolicy, func(st *transaction) ([]byte, error) {
-		l, err := st.open(a)
+	return s.once(c, neverAgain, fetchPolicy, func(tx *transaction) ([]byte, error) {
+		l, err := tx.open(a)
 		if err != nil {
 			return nil, err
 		}
-		admission := wire.Admission{RequestID: body.RequestID, GatewayID: c.who.id, Actions: body.Actions, Purposes: body.Purposes, AdmittedAt: st.at}
+		admission := wire.Admission{RequestID: body.RequestID, GatewayID: c.who.id, Actions: body.Actions, Purposes: body.Purposes, AdmittedAt: tx.At}
 		expires, refusal := l.decide(body, &admission, current)
 		if refusal != nil {
-			if err := l.noteDecision(body.RequestID, nil); err != nil {
+			if err := l.InsertDecision(body.RequestID, nil); err != nil {
 				return nil, err
 			}
-			return nil, recorded{refusal}
+			return nil, storage.Recorded{Refusal: refusal}
 		}
 		offer := &a.Offer.Body
 		reply := api.Admitted{
-			Binding: a.Binding, AuthorityDigest: st.authority().Digest, AgreementID: a.ID, ResourceURL: offer.ResourceURL,
+			Binding: a.Binding, AuthorityDigest: tx.Authority().Digest, AgreementID: a.ID, ResourceURL: offer.ResourceURL,
 			PolicyID: offer.PolicyID, PolicyRevision: offer.PolicyRevision, Admission: admission, ExpiresAt: expires,
 		}
-		return wire.Encode(reply), l.insertAdmission(&admission)
+		return wire.Encode(reply), l.InsertAdmission(&admission)
 	})
 }
 
@@ -176,7 +176,7 @@ func (l *lockedAgreement) decide(asked *api.Introspection, admission *wire.Admis
 	if err != nil {
 		return 0, err
 	}
-	_, expires, err := findToken(l.ctx, l.transaction, asked.Token)
+	_, expires, err := findToken(l.Ctx, l.transaction, asked.Token)
 	if err != nil {
 		return 0, err
 	}
@@ -189,6 +189,6 @@ func (l *lockedAgreement) decide(asked *api.Introspection, admission *wire.Admis
 	if faults := l.CheckAdmission(lifecycle, admission); len(faults) > 0 {
 		return 0, api.OutsideScope.Because("%s", faults[0].Message)
 	}
-	expires = min(expires, l.at.Add(admissionLifetime))
+	expires = min(expires, l.At.Add(admissionLifetime))
 	return expires, l.requireBefore(expires, "admission")
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -24,7 +25,7 @@ func (s *Service) accept(c *call) ([]byte, error) {
 		}
 		return err
 	}
-	return s.once(c, originalReceipt(assent.Acceptance), fetchPolicy, func(st *transaction) ([]byte, error) { return st.agree(*assent, current) })
+	return s.once(c, originalReceipt(assent.Acceptance), fetchPolicy, func(tx *transaction) ([]byte, error) { return tx.agree(*assent, current) })
 }
 
 var errStale = api.OfferStale.Because("the origin's policy or authority has changed since the offer; ask for a new one")
@@ -35,7 +36,7 @@ func (s *Service) readAssent(c *call) (*rules.Agreement, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &rules.Agreement{Binding: s.store.tenant.Binding}
+	a := &rules.Agreement{Binding: s.db.Tenant.Binding}
 	a.Acceptance, err = recordOf[wire.Acceptance](body.Acceptance)
 	if err != nil {
 		return nil, err
@@ -56,19 +57,19 @@ func (s *Service) readAssent(c *call) (*rules.Agreement, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := loadOffer(c.ctx, s.store.statements, a); err != nil {
+	if err := loadOffer(c.ctx, s.db, a); err != nil {
 		return nil, err
 	}
-	a.Profile = s.store.db.Kind.Profile(&a.Offer.Body)
+	a.Profile = s.db.Kind.Profile(&a.Offer.Body)
 	if a.Profile.Paid && a.Mandate == nil {
 		return nil, api.Refuse(wire.Faultf(wire.PaymentGate, "a paid agreement needs a payer's mandate"))
 	}
 	return a, api.Refuse(a.Check())
 }
 
-func loadOffer(ctx context.Context, q rowReader, a *rules.Agreement) error {
+func loadOffer(ctx context.Context, q storage.Querier, a *rules.Agreement) error {
 	var request, offer []byte
-	known, err := found(q.QueryRowContext(ctx, `SELECT request, offer FROM offers WHERE digest = ? AND client_id = ?`,
+	known, err := storage.Found(q.QueryRowContext(ctx, `SELECT request, offer FROM offers WHERE digest = ? AND client_id = ?`,
 		a.Acceptance.Body.OfferDigest.String(), a.Acceptance.Body.ClientID).Scan(&request, &offer))
 	if err != nil {
 		return err
@@ -84,11 +85,11 @@ func loadOffer(ctx context.Context, q rowReader, a *rules.Agreement) error {
 
 // originalReceipt goes by the acceptance's payload, since one payload has many valid signatures.
 func originalReceipt(acceptance *wire.Signed[wire.Acceptance]) replay {
-	return func(ctx context.Context, q rowReader) ([]byte, error) {
+	return func(ctx context.Context, q storage.Querier) ([]byte, error) {
 		var original api.Receipt
 		var digest string
 		var sameKey bool
-		known, err := found(q.QueryRowContext(ctx, `SELECT agreement_id, receipt, mandate, acceptance_digest, idempotency_key = ?2 AS same_key
+		known, err := storage.Found(q.QueryRowContext(ctx, `SELECT agreement_id, receipt, mandate, acceptance_digest, idempotency_key = ?2 AS same_key
 			FROM ledgers JOIN agreements USING (agreement_id)
 			WHERE client_id = ?1 AND idempotency_key = ?2 OR offer_digest = ?3 ORDER BY same_key DESC LIMIT 1`,
 			acceptance.Body.ClientID, acceptance.Body.IdempotencyKey, acceptance.Body.OfferDigest.String()).
@@ -105,14 +106,14 @@ func originalReceipt(acceptance *wire.Signed[wire.Acceptance]) replay {
 	}
 }
 
-func (st *transaction) agree(a rules.Agreement, current *currentPolicy) ([]byte, error) {
+func (tx *transaction) agree(a rules.Agreement, current *currentPolicy) ([]byte, error) {
 	offer := &a.Offer.Body
-	st.at = max(st.at, offer.IssuedAt)
-	a.ID, a.Authority = wire.ID("agreement-"+rand.Text()), st.authority()
+	tx.At = max(tx.At, offer.IssuedAt)
+	a.ID, a.Authority = wire.ID("agreement-"+rand.Text()), tx.Authority()
 	if a.Authority.Digest != offer.AuthorityDigest || current.Digest != offer.PolicyDigest {
 		return nil, errStale
 	}
-	err := st.require(func(at wire.Time) error {
+	err := tx.Require(func(at wire.Time) error {
 		if at >= offer.ExpiresAt {
 			return api.OfferExpired.Because("the offer expired at %s; ask for a new one", offer.ExpiresAt)
 		}
@@ -121,20 +122,20 @@ func (st *transaction) agree(a rules.Agreement, current *currentPolicy) ([]byte,
 	if err != nil {
 		return nil, err
 	}
-	if err := st.requirePolicy(current); err != nil {
+	if err := tx.requirePolicy(current); err != nil {
 		return nil, err
 	}
-	if err := st.checkPayer(a.Mandate); err != nil {
+	if err := tx.checkPayer(a.Mandate); err != nil {
 		return nil, err
 	}
-	signer, err := st.signer(wire.KindReceipt, offer.ResourceURL)
+	signer, err := tx.signer(wire.KindReceipt, offer.ResourceURL)
 	if err != nil {
 		return nil, err
 	}
 	a.Receipt, err = wire.Sign(signer, wire.Receipt{
 		Binding: a.Binding, AuthorityDigest: a.Authority.Digest, AgreementID: a.ID, ClientID: offer.ClientID,
 		OfferDigest: a.Offer.Digest, AcceptanceDigest: a.Acceptance.Digest, ReportingProfile: a.Profile.Selector(),
-		IssuedAt: st.at, AccessExpiresAt: st.at.Add(offer.AccessSeconds), UseExpiresAt: st.at.Add(offer.UseSeconds),
+		IssuedAt: tx.At, AccessExpiresAt: tx.At.Add(offer.AccessSeconds), UseExpiresAt: tx.At.Add(offer.UseSeconds),
 	})
 	if err != nil {
 		return nil, err
@@ -142,21 +143,21 @@ func (st *transaction) agree(a rules.Agreement, current *currentPolicy) ([]byte,
 	if err := api.Refuse(a.Check()); err != nil {
 		return nil, err
 	}
-	if err := st.requireActive(&a, new(rules.Standing)); err != nil {
+	if err := tx.requireActive(&storage.Agreement{Agreement: &a}, new(rules.Standing)); err != nil {
 		return nil, err
 	}
-	return wire.Encode(receiptOf(&a)), st.insertAgreement(&a)
+	return wire.Encode(api.ReceiptOf(&a)), tx.InsertAgreement(&a)
 }
 
 // checkPayer stands in for authentication: a payer's signature reaches the
 // service through the agent, without the payer's credential.
-func (st *transaction) checkPayer(mandate *wire.Signed[wire.Mandate]) error {
+func (tx *transaction) checkPayer(mandate *wire.Signed[wire.Mandate]) error {
 	if mandate == nil {
 		return nil
 	}
 	payer := mandate.Body.PayerID
 	var disabled, barred bool
-	err := st.QueryRowContext(st.ctx, `SELECT secret_hash IS NULL, client_id IN barred_parties FROM credentials WHERE client_id = ?`, payer).Scan(&disabled, &barred)
+	err := tx.QueryRowContext(tx.Ctx, `SELECT secret_hash IS NULL, client_id IN barred_parties FROM credentials WHERE client_id = ?`, payer).Scan(&disabled, &barred)
 	switch {
 	case barred:
 		return refuseBarred(payer)
@@ -166,19 +167,11 @@ func (st *transaction) checkPayer(mandate *wire.Signed[wire.Mandate]) error {
 	return err
 }
 
-func receiptOf(a *rules.Agreement) api.Receipt {
-	reply := api.Receipt{AgreementID: a.ID, Receipt: a.Receipt.Token}
-	if a.Mandate != nil {
-		reply.Mandate = &a.Mandate.Token
-	}
-	return reply
-}
-
 // receipt is history, so it needs no current authority.
 func (s *Service) receipt(c *call) ([]byte, error) {
 	a, err := s.callersAgreement(c, wire.ID(c.id))
 	if err != nil {
 		return nil, err
 	}
-	return wire.Encode(receiptOf(a)), nil
+	return wire.Encode(api.ReceiptOf(a)), nil
 }

@@ -4,17 +4,14 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-const (
-	// maxAssets bounds a store's assets, and so those of any bundle.
-	maxAssets = 200_000
-	// maxNewAssets bounds how many one operation fetches from the origin.
-	maxNewAssets = 4096
-)
+// maxNewAssets bounds how many assets one operation fetches from the origin.
+const maxNewAssets = 4096
 
 // assetClosure is verified assets, each after its dependencies, that together
 // with those in the store leave no dependency missing.
@@ -54,7 +51,7 @@ func (w *assetWalk) need(digest wire.Digest) error {
 	if w.visited[digest] {
 		return nil
 	}
-	kept, err := found(w.service.store.statements.QueryRowContext(w.ctx, `SELECT 1 FROM assets WHERE digest = ?`, digest.String()).Scan(new(int)))
+	kept, err := storage.Exists(w.ctx, w.service.db, `SELECT 1 FROM assets WHERE digest = ?`, digest.String())
 	if kept || err != nil {
 		return err
 	}
@@ -84,17 +81,17 @@ func (w *assetWalk) add(asset *wire.Signed[wire.Asset]) error {
 
 // insertAssets is for every operation that names an asset, even one already kept:
 // however the clock has stepped back, its row is dated no earlier than any asset kept.
-func (st *transaction) insertAssets(closure assetClosure) error {
+func (tx *transaction) insertAssets(closure assetClosure) error {
 	var newest wire.Time
-	if err := st.QueryRowContext(st.ctx, `SELECT coalesce(max(published_at), 0) FROM asset_versions`).Scan(&newest); err != nil {
+	if err := tx.QueryRowContext(tx.Ctx, `SELECT coalesce(max(published_at), 0) FROM asset_versions`).Scan(&newest); err != nil {
 		return err
 	}
-	st.at = max(st.at, newest)
+	tx.At = max(tx.At, newest)
 	for _, asset := range closure {
-		if err := st.insertAsset(asset); err != nil {
+		if err := tx.InsertAsset(asset); err != nil {
 			return err
 		}
-		if err := st.notFuture("asset", asset.Body.PublishedAt); err != nil {
+		if err := tx.notFuture("asset", asset.Body.PublishedAt); err != nil {
 			return err
 		}
 	}

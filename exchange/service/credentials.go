@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -78,7 +79,7 @@ func (c Client) checked(origin wire.Origin) (who caller, err error) {
 			return who, fmt.Errorf("the principal %w", err)
 		}
 	case c.Role == exchange.Gateway && len(c.Prefixes) == 0:
-		who.prefixes = wholeOf(origin)
+		who.prefixes = storage.DefaultPrefixes(origin)
 	}
 	for _, text := range c.Prefixes {
 		prefix, err := wire.Parse[wire.URL](address.URL(text, origin))
@@ -90,15 +91,13 @@ func (c Client) checked(origin wire.Origin) (who caller, err error) {
 	return who, nil
 }
 
-func wholeOf(origin wire.Origin) []wire.URL { return []wire.URL{wire.URL(origin + "/")} }
-
 // Provision makes a credential, of which the store keeps only a hash. It is a
 // local act of trust: it does not show that the holder may bind its principal.
 //
 // For a known client it replaces the secret, ends its tokens and adds the key; a
 // role never changes. If deliver, which is given the credential, fails, nothing changes.
 func (st *Store) Provision(ctx context.Context, client Client, deliver func(exchange.Credential) error) error {
-	binding := st.tenant.Binding
+	binding := st.db.Tenant.Binding
 	who, err := client.checked(binding.Origin)
 	if err != nil {
 		return err
@@ -168,7 +167,7 @@ func (st *Store) addKey(ctx context.Context, tx *store.Tx, who caller, public *e
 	if sharer.Valid {
 		listed = append(listed, wire.Party{PartyID: sharer.V, JWK: key})
 	}
-	chain, err := st.history.LoadIn(ctx, tx)
+	chain, err := st.db.History.LoadIn(ctx, tx)
 	if err != nil {
 		return err
 	}
@@ -181,7 +180,7 @@ func (st *Store) addKey(ctx context.Context, tx *store.Tx, who caller, public *e
 // Disable ends a client's credential, and its tokens, at once. Its keys and records stay.
 func (st *Store) Disable(ctx context.Context, clientID string) error {
 	return st.db.Write(ctx, func(tx *store.Tx) error {
-		known, err := found(tx.QueryRowContext(ctx, `UPDATE credentials SET secret_hash = NULL WHERE client_id = ? RETURNING 1`, clientID).Scan(new(int)))
+		known, err := storage.Exists(ctx, tx, `UPDATE credentials SET secret_hash = NULL WHERE client_id = ? RETURNING 1`, clientID)
 		if err != nil {
 			return err
 		}
@@ -202,11 +201,11 @@ func endTokens(ctx context.Context, tx *store.Tx, clientID string) error {
 	return err
 }
 
-func authenticate(ctx context.Context, q rowReader, hash string, seeksGrant bool) (*caller, error) {
+func authenticate(ctx context.Context, q storage.Querier, hash string, seeksGrant bool) (*caller, error) {
 	who := &caller{hash: hash, seeksGrant: seeksGrant}
 	var prefixes []byte
 	var barred bool
-	known, err := found(q.QueryRowContext(ctx, `SELECT client_id, role, principal_id, prefixes, client_id IN barred_parties FROM credentials WHERE secret_hash = ?`, hash).
+	known, err := storage.Found(q.QueryRowContext(ctx, `SELECT client_id, role, principal_id, prefixes, client_id IN barred_parties FROM credentials WHERE secret_hash = ?`, hash).
 		Scan(&who.id, &who.role, &who.principal, &prefixes, &barred))
 	switch {
 	case err != nil:
@@ -229,7 +228,7 @@ func authenticate(ctx context.Context, q rowReader, hash string, seeksGrant bool
 // checkSigner requires that a record is signed by that party in that role.
 func (s *Service) checkSigner(ctx context.Context, record *wire.Envelope, party wire.ID, role wire.Role) error {
 	var keys []wire.Party
-	err := s.store.db.Read(ctx, func(tx *store.Tx) (err error) {
+	err := s.db.Read(ctx, func(tx *store.Tx) (err error) {
 		keys, err = tx.Party(party)
 		return err
 	})
@@ -255,4 +254,21 @@ func (who *caller) mayAccess(a *rules.Agreement) bool {
 		return slices.ContainsFunc(who.prefixes, a.Offer.Body.ResourceURL.Under)
 	}
 	return who.role == exchange.Admin
+}
+
+// callersAgreement returns one of the caller's agreements. Another client's is not told
+// from one that does not exist.
+func (s *Service) callersAgreement(c *call, id wire.ID) (*rules.Agreement, error) {
+	a, err := s.db.Agreement(c.ctx, id)
+	if errors.Is(err, store.ErrAbsent) || err == nil && !c.who.mayAccess(a) {
+		return nil, api.NotFound.Because("this credential has no such agreement")
+	}
+	if err == nil {
+		api.OutcomeOf(c.ctx).Agreement = string(a.ID)
+	}
+	return a, err
+}
+
+func refuseBarred(party wire.ID) error {
+	return api.Refuse(wire.Faultf(wire.UntrustedParty, "party %q shares a key with a service of the origin; it needs a new id and key for anything but its earlier agreements' reports and statuses", party))
 }

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -25,10 +26,10 @@ func (s *Service) collect(c *call) ([]byte, error) {
 		}
 		return err
 	}
-	return s.once(c, originalIntake(report), fetchAssets, func(st *transaction) ([]byte, error) {
-		l, err := st.open(a)
+	return s.once(c, originalIntake(report), fetchAssets, func(tx *transaction) ([]byte, error) {
+		l, err := tx.open(a)
 		if err == nil && report.Body.AssetDigest != nil {
-			err = st.insertAssets(assets)
+			err = tx.insertAssets(assets)
 		}
 		if err != nil {
 			return nil, err
@@ -64,11 +65,11 @@ func (s *Service) readReport(c *call) (*rules.Agreement, *wire.Signed[wire.Repor
 }
 
 func originalIntake(report *wire.Signed[wire.Report]) replay {
-	return func(ctx context.Context, q rowReader) ([]byte, error) {
+	return func(ctx context.Context, q storage.Querier) ([]byte, error) {
 		r := report.Body
-		intake, err := stored[wire.Intake](ctx, q, `SELECT intake FROM events JOIN intakes USING (agreement_id, sequence)
+		intake, err := storage.Signed[wire.Intake](ctx, q, `SELECT intake FROM events JOIN intakes USING (agreement_id, sequence)
 			WHERE agreement_id = ? AND reporter_id = ? AND event_id = ?`, r.AgreementID, r.ReporterID, r.EventID)
-		if known, err := found(err); !known {
+		if known, err := storage.Found(err); !known {
 			return nil, err
 		}
 		if intake.Body.PayloadDigest != report.Digest {
@@ -84,7 +85,7 @@ func (l *lockedAgreement) acceptReport(report *wire.Signed[wire.Report]) ([]byte
 		return nil, err
 	}
 	r := report.Body
-	lineage, err := l.resolve(r)
+	lineage, err := l.Resolve(r)
 	if err == nil && r.Delivery != nil {
 		err = l.checkDelivery(r)
 	}
@@ -93,7 +94,7 @@ func (l *lockedAgreement) acceptReport(report *wire.Signed[wire.Report]) ([]byte
 	}
 	body := wire.Intake{
 		Binding: l.Binding, AuthorityDigest: l.cited().Digest, AgreementID: l.ID,
-		Sequence: l.Reports + 1, PreviousDigest: l.LastIntake, Ref: wire.RefTo(report), ReceivedAt: l.at,
+		Sequence: l.Reports + 1, PreviousDigest: l.LastIntake, Ref: wire.RefTo(report), ReceivedAt: l.At,
 	}
 	// Only a report dated too far ahead can fail this, and time cures that.
 	if err := api.Postpone(l.CheckIntake(&body, report)); err != nil {
@@ -103,46 +104,14 @@ func (l *lockedAgreement) acceptReport(report *wire.Signed[wire.Report]) ([]byte
 	if err != nil {
 		return nil, err
 	}
-	return wire.Encode(api.Acknowledge(intake)), l.insertReport(report, intake, lineage)
-}
-
-// resolve requires every ref to name a report already received. It returns the
-// length of the chain that a write ends, and 0 for any other report.
-func (l *lockedAgreement) resolve(r *wire.Report) (lineage int, err error) {
-	if r.CopyContext != nil {
-		lineage = 1
-	}
-	var absent wire.Faults
-	for _, link := range rules.LinksOf(r) {
-		var digest string
-		var depth int
-		known, err := found(l.QueryRowContext(l.ctx, `SELECT payload_digest, lineage FROM events WHERE agreement_id = ? AND reporter_id = ? AND event_id = ?`,
-			l.ID, link.Ref.ReporterID, link.Ref.EventID).Scan(&digest, &depth))
-		switch {
-		case err != nil:
-			return 0, err
-		case !known:
-			absent = append(absent, link.Unresolved(r.EventID, false)...)
-		case digest != link.Ref.PayloadDigest.String():
-			// Another report has that event id, so this ref can never resolve.
-			return 0, api.Refuse(link.Unresolved(r.EventID, false))
-		case link.NeedsWrite() && depth == 0:
-			return 0, api.Refuse(link.Unresolved(r.EventID, true))
-		case link.Missing == wire.MissingParent:
-			lineage = depth + 1
-		}
-	}
-	if err := api.Refuse(rules.CheckDepth(r.EventID, lineage)); err != nil {
-		return 0, err
-	}
-	return lineage, api.Postpone(absent)
+	return wire.Encode(api.Acknowledge(intake)), l.InsertReport(report, intake, lineage)
 }
 
 func (l *lockedAgreement) checkDelivery(r *wire.Report) error {
 	var text []byte
 	var admission *wire.Admission
 	var reported bool
-	admitted, err := found(l.QueryRowContext(l.ctx, `SELECT admission, reported FROM decisions WHERE request_id = ? AND agreement_id = ? AND admission IS NOT NULL`,
+	admitted, err := storage.Found(l.QueryRowContext(l.Ctx, `SELECT admission, reported FROM decisions WHERE request_id = ? AND agreement_id = ? AND admission IS NOT NULL`,
 		r.Delivery.RequestID, l.ID).Scan(&text, &reported))
 	if admitted {
 		admission, err = wire.Decode[wire.Admission](text)
@@ -150,6 +119,6 @@ func (l *lockedAgreement) checkDelivery(r *wire.Report) error {
 	if err != nil {
 		return err
 	}
-	claim := rules.DeliveryClaimOf(r, l.at)
+	claim := rules.DeliveryClaimOf(r, l.At)
 	return api.Refuse(claim.Check(admission, reported))
 }

@@ -2,8 +2,6 @@ package service
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -12,7 +10,7 @@ import (
 // Ready says why the service could not sign a record now, or returns nil. It
 // fetches the origin's authority. Its error holds no secret.
 func (s *Service) Ready(ctx context.Context) error {
-	if err := s.store.checkInPlace(); err != nil {
+	if err := s.db.CheckInPlace(); err != nil {
 		return err
 	}
 	seen, err := api.Observe(ctx, s.watch)
@@ -43,12 +41,12 @@ type Health struct {
 func (s *Service) Health(ctx context.Context) (Health, error) {
 	health := Health{ClockAhead: time.Duration(s.skew.Load())}
 	// No ledger is ever deleted, so the last rowid counts them without a scan.
-	err := s.store.statements.QueryRowContext(ctx, `SELECT (SELECT coalesce(max(rowid), 0) FROM ledgers), (SELECT count(*) FROM barred_parties),
+	err := s.db.QueryRowContext(ctx, `SELECT (SELECT coalesce(max(rowid), 0) FROM ledgers), (SELECT count(*) FROM barred_parties),
 		page_count * page_size FROM pragma_page_count, pragma_page_size`).Scan(&health.Agreements, &health.BarredClients, &health.StoreBytes)
 	if err != nil {
 		return Health{}, err
 	}
-	chain, err := s.store.history.Load(ctx)
+	chain, err := s.db.History.Load(ctx)
 	if err != nil {
 		return Health{}, err
 	}
@@ -57,14 +55,4 @@ func (s *Service) Health(ctx context.Context) (Health, error) {
 		health.AuthorityExpiresAt = newest.Body.ExpiresAt.Std()
 	}
 	return health, nil
-}
-
-// checkInPlace fails once the store's path leads to another file than was opened.
-// SQLite would go on writing to the old one, which no export or restart would see.
-func (st *Store) checkInPlace() error {
-	now, err := os.Stat(st.path)
-	if err != nil || !os.SameFile(now, st.file) {
-		return fmt.Errorf("the store %s was moved, replaced or removed while it was open; put it back, or restart the service", st.path)
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
@@ -54,7 +56,7 @@ func (st *Store) Agreements(ctx context.Context, filter AgreementFilter, each fu
 		filter.At = time.Now()
 	}
 	if filter.ClientID != "" {
-		known, err := found(st.db.DB.QueryRowContext(ctx, `SELECT 1 FROM credentials WHERE client_id = ?`, filter.ClientID).Scan(new(int)))
+		known, err := storage.Exists(ctx, st.db, `SELECT 1 FROM credentials WHERE client_id = ?`, filter.ClientID)
 		if err != nil {
 			return err
 		}
@@ -69,73 +71,66 @@ func (st *Store) Agreements(ctx context.Context, filter AgreementFilter, each fu
 		if err := rows.Scan(&row.ID, &row.Offer, &row.Mandate, &row.Acceptance, &row.Receipt, &summaryText, &ending); err != nil {
 			return err
 		}
-		held, err := st.readHeld(row, summaryText, ending)
+		a, lifecycle, err := st.parseListed(row, summaryText, ending)
 		if err != nil {
 			return fmt.Errorf("cannot read agreement %s: %w", wire.Quote(row.ID), err)
 		}
-		if !filter.takes(held) {
+		if !filter.takes(a) {
 			return nil
 		}
-		return each(held.listed(wire.TimeOf(filter.At)))
+		return each(listed(a, lifecycle, wire.TimeOf(filter.At)))
 	}, `SELECT a.agreement_id, offer, mandate, acceptance, receipt, summary, h.jws FROM agreements a JOIN ledgers USING (agreement_id)
 		LEFT JOIN status_history h ON h.agreement_id = a.agreement_id AND version = 2 ORDER BY a.rowid`)
 }
 
-type heldAgreement struct {
-	*rules.Agreement
-	*summary
-	lifecycle rules.Standing
-}
-
-func (st *Store) readHeld(row store.Agreement, summaryText []byte, ending *string) (held heldAgreement, err error) {
-	held.Agreement, err = st.parse(row)
-	if err != nil {
-		return held, err
+// parseListed decodes the columns of one agreement. ending is its final status, if it has one.
+func (st *Store) parseListed(row store.Agreement, summaryText []byte, ending *string) (*storage.Agreement, *rules.Standing, error) {
+	records, recordsErr := st.db.Parse(row)
+	summary, summaryErr := wire.Decode[storage.Summary](summaryText)
+	if err := cmp.Or(recordsErr, summaryErr); err != nil {
+		return nil, nil, err
 	}
+	lifecycle := new(rules.Standing)
 	if ending != nil {
 		final, err := wire.ParseSigned[wire.Status](*ending)
 		if err != nil {
-			return held, err
+			return nil, nil, err
 		}
-		held.lifecycle.Final = final.Body
+		lifecycle.Final = final.Body
 	}
-	held.summary, err = wire.Decode[summary](summaryText)
-	return held, err
+	return &storage.Agreement{Agreement: records, Summary: *summary}, lifecycle, nil
 }
 
-func (f AgreementFilter) takes(held heldAgreement) bool {
-	if f.Unpaid && (!held.Profile.Paid || held.Confirmed) {
+func (f AgreementFilter) takes(a *storage.Agreement) bool {
+	if f.Unpaid && (!a.Profile.Paid || a.Confirmed) {
 		return false
 	}
-	return f.ClientID == "" || slices.Contains(partiesOf(held.Agreement, held.summary), wire.ID(f.ClientID))
+	return f.ClientID == "" || slices.Contains(a.Parties(), wire.ID(f.ClientID))
 }
 
-func (h heldAgreement) listed(at wire.Time) ListedAgreement {
-	offer, receipt := &h.Offer.Body, h.Receipt.Body
-	state, _ := h.StateAt(&h.lifecycle, max(at, h.Latest))
-	if state == wire.Active && h.Restored {
-		state = wire.Revoked
-	}
+func listed(a *storage.Agreement, lifecycle *rules.Standing, at wire.Time) ListedAgreement {
+	offer, receipt := &a.Offer.Body, a.Receipt.Body
+	state, _ := a.State(lifecycle, max(at, a.Latest))
 	listed := ListedAgreement{
-		AgreementID: string(h.ID), ClientID: string(offer.ClientID), PrincipalID: string(offer.PrincipalID), ResourceURL: string(offer.ResourceURL),
+		AgreementID: string(a.ID), ClientID: string(offer.ClientID), PrincipalID: string(offer.PrincipalID), ResourceURL: string(offer.ResourceURL),
 		State: string(state), IssuedAt: receipt.IssuedAt.Std(), AccessExpiresAt: receipt.AccessExpiresAt.Std(), UseExpiresAt: receipt.UseExpiresAt.Std(),
-		Payment: h.paymentState(), Admissions: int64(h.Admissions), Reports: int64(h.Reports),
+		Payment: paymentState(a), Admissions: int64(a.Admissions), Reports: int64(a.Reports),
 	}
-	if h.Profile.Paid {
-		listed.PayerID = string(h.Mandate.Body.PayerID)
+	if a.Profile.Paid {
+		listed.PayerID = string(a.Mandate.Body.PayerID)
 		listed.Amount = int64(offer.Price.Amount)
 		listed.Currency = string(offer.Price.Currency)
 	}
 	return listed
 }
 
-func (h heldAgreement) paymentState() string {
+func paymentState(a *storage.Agreement) string {
 	switch {
-	case !h.Profile.Paid:
+	case !a.Profile.Paid:
 		return "free"
-	case h.Confirmed:
+	case a.Confirmed:
 		return string(wire.Confirmed)
-	case h.Payments > 0:
+	case a.Payments > 0:
 		return string(wire.Failed)
 	}
 	return "none"

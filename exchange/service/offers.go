@@ -19,7 +19,7 @@ func (s *Service) offer(c *call) ([]byte, error) {
 	if request.Body.ClientID != c.who.id || request.Body.PrincipalID != c.who.principal {
 		return nil, api.WrongClient.Because("this credential is for client %q, on behalf of %q", c.who.id, c.who.principal)
 	}
-	kind, tenant := s.store.db.Kind, s.store.tenant
+	kind, tenant := s.db.Kind, s.db.Tenant
 	asked := rules.Agreement{Profile: wire.Profile{Storage: kind.Storage, Paid: kind.Paid}, Binding: tenant.Binding, Request: request}
 	if err := api.Refuse(asked.Check()); err != nil {
 		return nil, err
@@ -39,44 +39,44 @@ func (s *Service) offer(c *call) ([]byte, error) {
 			return nil, err
 		}
 	}
-	return s.write(c, seen, func(st *transaction) ([]byte, error) {
+	return s.write(c, seen, func(tx *transaction) ([]byte, error) {
 		a := asked
-		a.Profile.Asset, a.Authority, a.Policy, a.Terms = grant.Asset, st.authority(), policy.Evidence(current), &s.terms
+		a.Profile.Asset, a.Authority, a.Policy, a.Terms = grant.Asset, tx.Authority(), policy.Evidence(current), &s.terms
 		if grant.Asset {
-			if err := st.insertAssets(assets); err != nil {
+			if err := tx.insertAssets(assets); err != nil {
 				return nil, err
 			}
 		}
-		if err := st.requireWholeOffer(current, request.Body.ResourceURL, grant); err != nil {
+		if err := tx.requireWholeOffer(current, request.Body.ResourceURL, grant); err != nil {
 			return nil, err
 		}
-		if err := st.draftOffer(&a, grant, assets); err != nil {
+		if err := tx.draftOffer(&a, grant, assets); err != nil {
 			return nil, err
 		}
-		if err := st.AddDocument(store.TermsDocument, s.config.Terms); err != nil {
+		if err := tx.AddDocument(store.TermsDocument, s.config.Terms); err != nil {
 			return nil, err
 		}
-		return a.Offer.Bytes, st.exec(`INSERT INTO offers VALUES (?, ?, ?, ?)`, a.Offer.Digest.String(), c.who.id, request.Bytes, a.Offer.Bytes)
+		return a.Offer.Bytes, tx.Exec(`INSERT INTO offers VALUES (?, ?, ?, ?)`, a.Offer.Digest.String(), c.who.id, request.Bytes, a.Offer.Bytes)
 	})
 }
 
 // requireWholeOffer requires that the offer could be accepted in its last second,
 // and that a report which it demands could be delivered.
-func (st *transaction) requireWholeOffer(current *currentPolicy, resource wire.URL, grant policy.Grant) error {
-	last, tenant := st.at.Add(wire.OfferLifetime-1), st.service.store.tenant
-	signer, err := st.signer(wire.KindReceipt, resource)
+func (tx *transaction) requireWholeOffer(current *currentPolicy, resource wire.URL, grant policy.Grant) error {
+	last, tenant := tx.At.Add(wire.OfferLifetime-1), tx.service.db.Tenant
+	signer, err := tx.signer(wire.KindReceipt, resource)
 	if err != nil {
 		return err
 	}
 	if slices.ContainsFunc(grant.ReportUsage, func(duty wire.Destination) bool { return duty.Endpoint == tenant.EventsEndpoint() }) {
-		if err := st.permits(wire.KindIntake, signer, resource, st.at); err != nil {
+		if err := tx.permits(wire.KindIntake, signer, resource, tx.At); err != nil {
 			return err
 		}
 	}
-	if err := st.permits(wire.KindReceipt, signer, resource, last); err != nil {
+	if err := tx.permits(wire.KindReceipt, signer, resource, last); err != nil {
 		return err
 	}
-	if err := st.requirePolicy(current); err != nil {
+	if err := tx.requirePolicy(current); err != nil {
 		return err
 	}
 	return inForce(current, last)
@@ -84,12 +84,12 @@ func (st *transaction) requireWholeOffer(current *currentPolicy, resource wire.U
 
 // draftOffer sets a.Offer. The rules then refuse a price that this kind of store
 // cannot take or lacks, and duties that a storage agreement cannot carry.
-func (st *transaction) draftOffer(a *rules.Agreement, grant policy.Grant, assets assetClosure) (err error) {
+func (tx *transaction) draftOffer(a *rules.Agreement, grant policy.Grant, assets assetClosure) (err error) {
 	offer := wire.Offer{
 		Request: a.Request.Body, OfferID: wire.ID("offer-" + rand.Text()), Nonce: wire.ID(newSecret()),
 		RequestDigest: a.Request.Digest, AuthorityDigest: a.Authority.Digest,
 		PolicyID: a.Policy.Body.PolicyID, PolicyRevision: a.Policy.Body.Revision, PolicyDigest: a.Policy.Digest, TermsDigest: *a.Terms,
-		IssuedAt: st.at, ExpiresAt: st.at.Add(wire.OfferLifetime),
+		IssuedAt: tx.At, ExpiresAt: tx.At.Add(wire.OfferLifetime),
 		RetentionSeconds: grant.RetentionSeconds, ReportUsage: grant.ReportUsage, Price: grant.Price,
 	}
 	if grant.Asset {

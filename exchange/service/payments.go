@@ -3,10 +3,10 @@ package service
 import (
 	"context"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
-	"github.com/odexaevidence/odexa-evidence/internal/store"
 )
 
 // payment records a payment service's statement. Whoever carries it here, it is
@@ -27,10 +27,10 @@ func (s *Service) payment(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	original := func(ctx context.Context, q rowReader) ([]byte, error) {
-		kept, err := stored[wire.Payment](ctx, q, `SELECT jws FROM payment_ids JOIN payments USING (agreement_id, sequence) WHERE agreement_id = ? AND payment_id = ?`,
+	original := func(ctx context.Context, q storage.Querier) ([]byte, error) {
+		kept, err := storage.Signed[wire.Payment](ctx, q, `SELECT jws FROM payment_ids JOIN payments USING (agreement_id, sequence) WHERE agreement_id = ? AND payment_id = ?`,
 			a.ID, payment.Body.PaymentID)
-		if known, err := found(err); !known {
+		if known, err := storage.Found(err); !known {
 			return nil, err
 		}
 		if !api.SamePayment(*kept.Body, *payment.Body) {
@@ -38,15 +38,15 @@ func (s *Service) payment(c *call) ([]byte, error) {
 		}
 		return wire.Encode(api.Payment{Payment: kept.Token}), nil
 	}
-	reply, err := s.once(c, original, nil, func(st *transaction) ([]byte, error) {
-		l, err := st.open(a)
+	reply, err := s.once(c, original, nil, func(tx *transaction) ([]byte, error) {
+		l, err := tx.open(a)
 		if err != nil {
 			return nil, err
 		}
 		if err := l.checkPayment(payment); err != nil {
 			return nil, err
 		}
-		return wire.Encode(body), l.insertPayment(payment)
+		return wire.Encode(body), l.InsertPayment(payment)
 	})
 	if err == nil && payment.Body.State == wire.Confirmed {
 		s.warnIfUnusable(c, a, payment.Body.PaymentID)
@@ -62,46 +62,47 @@ func (s *Service) warnIfUnusable(c *call, a *rules.Agreement, payment wire.ID) {
 	if current, err := s.fetchPolicy(c.ctx); err == nil {
 		policy = current.Digest
 	}
-	err := s.store.db.Read(c.ctx, func(tx *store.Tx) error {
-		l, err := s.readAgreement(c.ctx, tx, a)
+	err := s.db.Transact(c.ctx, s.db.Read, func(tx *storage.Tx) error {
+		tx.At = wire.TimeOf(s.config.Clock())
+		l, err := (&transaction{tx, s}).open(a)
 		if err != nil {
 			return err
 		}
-		lifecycle, _, err := l.lifecycle()
+		lifecycle, _, err := l.Lifecycle()
 		if err != nil {
 			return err
 		}
 		return l.requireUsable(lifecycle, policy)
 	})
-	if isRefusal(err) {
+	if api.IsRefusal(err) {
 		c.header.Set(api.WarningHeader, err.Error())
 		s.config.Log.Warn("a payment was recorded for an agreement that can no longer be used", "agreement", string(a.ID), "payment", string(payment), "cause", err.Error())
 	}
 }
 
 func (l *lockedAgreement) checkPayment(payment *wire.Signed[wire.Payment]) error {
-	current, issued := &l.authority().Body, payment.Body.IssuedAt
-	err := l.require(func(at wire.Time) error { return l.service.store.tenant.Appointed(current, at, "", l.resource()) })
+	current, issued := &l.Tx.Authority().Body, payment.Body.IssuedAt
+	err := l.Require(func(at wire.Time) error { return l.service.db.Tenant.Appointed(current, at, "", l.resource()) })
 	if err != nil {
 		return err
 	}
-	if err := api.Refuse(api.Authentic(l.chain, payment, l.Scope())); err != nil {
+	if err := api.Refuse(api.Authentic(l.Chain, payment, l.Scope())); err != nil {
 		return err
 	}
-	if l.clash != nil && !l.clash.Admits(l.chain.Revision(payment.Body.AuthorityDigest)) {
-		return api.Refuse(wire.Faultf(wire.UntrustedParty, "the payment cites too late a revision: %s", l.clash))
+	if l.Clash != nil && !l.Clash.Admits(l.Chain.Revision(payment.Body.AuthorityDigest)) {
+		return api.Refuse(wire.Faultf(wire.UntrustedParty, "the payment cites too late a revision: %s", l.Clash))
 	}
 	// The signer must be appointed now too, or a withdrawn one could backdate.
-	if key, err := rules.Permit(current, wire.KindPayment, payment.Kid, l.Scope(), l.at); err != nil || !payment.SignedBy(key.JWK) {
+	if key, err := rules.Permit(current, wire.KindPayment, payment.Kid, l.Scope(), l.At); err != nil || !payment.SignedBy(key.JWK) {
 		return api.Refuse(wire.Faultf(wire.UnauthorizedSigner, "the current authority does not let key %q verify payments for this resource", payment.Kid))
 	}
-	lifecycle, _, err := l.lifecycle()
+	lifecycle, _, err := l.Lifecycle()
 	if err != nil {
 		return err
 	}
 	var previous wire.Time
 	if l.Payments > 0 {
-		last, err := stored[wire.Payment](l.ctx, l.transaction, `SELECT jws FROM payments WHERE agreement_id = ? AND sequence = ?`, l.ID, l.Payments)
+		last, err := l.LastPayment()
 		if err != nil {
 			return err
 		}
@@ -114,9 +115,9 @@ func (l *lockedAgreement) checkPayment(payment *wire.Signed[wire.Payment]) error
 }
 
 // notFuture keeps another signer's clock from dating a row after a snapshot taken now.
-func (st *transaction) notFuture(what string, stated wire.Time) error {
-	if stated > st.at {
-		return api.Postpone(wire.Faultf(wire.BadChronology, "the %s is dated %s, and the service's clock says %s; retry then", what, stated, st.at))
+func (tx *transaction) notFuture(what string, stated wire.Time) error {
+	if stated > tx.At {
+		return api.Postpone(wire.Faultf(wire.BadChronology, "the %s is dated %s, and the service's clock says %s; retry then", what, stated, tx.At))
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/policy"
@@ -29,10 +30,10 @@ func (s *Service) fetchPolicy(ctx context.Context) (*currentPolicy, error) {
 	if err != nil {
 		return nil, api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err)
 	}
-	if isNew, err := comparePolicy(ctx, s.store.statements, current); err != nil || !isNew {
+	if isNew, err := comparePolicy(ctx, s.db, current); err != nil || !isNew {
 		return current, err
 	}
-	return current, s.store.db.Write(ctx, func(tx *store.Tx) error {
+	return current, s.db.Write(ctx, func(tx *store.Tx) error {
 		if isNew, err := comparePolicy(ctx, tx, current); err != nil || !isNew {
 			return err
 		}
@@ -47,11 +48,11 @@ func (s *Service) fetchPolicy(ctx context.Context) (*currentPolicy, error) {
 // comparePolicy refuses a policy that was superseded: by a later revision, by
 // other bytes under its own revision, or by a policy with another id. Each
 // REPLACE gives a new rowid, so the last row is the current policy.
-func comparePolicy(ctx context.Context, q rowReader, current *currentPolicy) (isNew bool, err error) {
+func comparePolicy(ctx context.Context, q storage.Querier, current *currentPolicy) (isNew bool, err error) {
 	var revision wire.Int
 	var digest string
 	var last bool
-	known, err := found(q.QueryRowContext(ctx, `SELECT revision, digest, rowid = (SELECT max(rowid) FROM policies) FROM policies WHERE policy_id = ?`, current.Body.PolicyID).
+	known, err := storage.Found(q.QueryRowContext(ctx, `SELECT revision, digest, rowid = (SELECT max(rowid) FROM policies) FROM policies WHERE policy_id = ?`, current.Body.PolicyID).
 		Scan(&revision, &digest, &last))
 	switch {
 	case err != nil || !known || revision < current.Body.Revision:
@@ -64,11 +65,11 @@ func comparePolicy(ctx context.Context, q rowReader, current *currentPolicy) (is
 }
 
 // requirePolicy requires that a fetched policy is still the newest known, and in force.
-func (st *transaction) requirePolicy(current *currentPolicy) error {
-	if _, err := comparePolicy(st.ctx, st, current); err != nil {
+func (tx *transaction) requirePolicy(current *currentPolicy) error {
+	if _, err := comparePolicy(tx.Ctx, tx, current); err != nil {
 		return err
 	}
-	return st.require(func(at wire.Time) error { return inForce(current, at) })
+	return tx.Require(func(at wire.Time) error { return inForce(current, at) })
 }
 
 func inForce(current *currentPolicy, at wire.Time) error {

@@ -27,7 +27,7 @@ func (s *Service) Refresh(ctx context.Context) {
 }
 
 func (s *Service) checkKeys(authority *wire.Authority) error {
-	tenant, now := s.store.tenant, wire.TimeOf(s.config.Clock())
+	tenant, now := s.db.Tenant, wire.TimeOf(s.config.Clock())
 	if err := tenant.Appointed(authority, now, "", ""); err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (s *Service) checkKeys(authority *wire.Authority) error {
 // findVoid logs the agreements that the revisions since its last call have made
 // void. Only one with a row after such a revision's date can be, which spares parsing the rest.
 func (s *Service) findVoid(ctx context.Context) error {
-	chain, err := s.store.history.Load(ctx)
+	chain, err := s.db.History.Load(ctx)
 	if err != nil {
 		return err
 	}
@@ -54,12 +54,12 @@ func (s *Service) findVoid(ctx context.Context) error {
 	if len(fresh) == 0 {
 		return nil
 	}
-	ids, err := s.store.ids(ctx, `SELECT agreement_id FROM ledgers WHERE summary ->> 'latest' > ?`, fresh[0].Body.IssuedAt.Add(rules.WithdrawalGrace).String())
+	ids, err := s.db.IDs(ctx, `SELECT agreement_id FROM ledgers WHERE summary ->> 'latest' > ?`, fresh[0].Body.IssuedAt.Add(rules.WithdrawalGrace).String())
 	if err != nil {
 		return err
 	}
 	for _, id := range ids {
-		a, err := s.load(ctx, id)
+		a, err := s.db.Agreement(ctx, id)
 		if err != nil {
 			return err
 		}
@@ -80,4 +80,15 @@ func (s *Service) checkReceipt(chain *rules.Chain, a *rules.Agreement) error {
 		s.config.Log.Error("an agreement is void: it takes no more records, and cannot be exported", "agreement", string(a.ID), "client", string(a.Offer.Body.ClientID), "cause", faults[0].Message)
 	}
 	return api.Refuse(wire.Faultf(faults[0].Code, "the agreement is void, because the origin published a revision late: %s; make a new agreement", faults[0].Message))
+}
+
+// warnOfBarred names each barred party once.
+func (s *Service) warnOfBarred(ctx context.Context) error {
+	parties, err := s.db.IDs(ctx, `SELECT party_id FROM barred_parties`)
+	for _, party := range parties {
+		if s.firstTime(notice{"barred", party}) {
+			s.config.Log.Warn("the origin has listed a client's key as a service's: the client needs a new id and key, and its agreements go on only while the revision before lasts", "client", string(party))
+		}
+	}
+	return err
 }

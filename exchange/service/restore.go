@@ -2,14 +2,14 @@ package service
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/restore"
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
-	"github.com/odexaevidence/odexa-evidence/internal/store"
 )
 
 // Recovery is what a store is restored from. Each member names files.
@@ -58,38 +58,17 @@ type Issue struct {
 // disabled after the backup, it revokes every agreement and disables every client.
 // Reports that were acknowledged after the last export are lost.
 func Restore(ctx context.Context, path string, from Recovery, config Config) (*Restored, error) {
-	draft, err := newDraft(path)
+	var r restorer
+	err := storage.FromBackup(ctx, path, from.Backup, func(db *storage.DB) (err error) {
+		if r.Service, err = newService(db, config); err != nil {
+			return err
+		}
+		return r.run(ctx, from)
+	})
 	if err != nil {
 		return nil, err
 	}
-	defer draft.discard()
-	if err := copyBackup(ctx, from.Backup, draft); err != nil {
-		return nil, err
-	}
-	st, err := Open(ctx, draft.path)
-	if err != nil {
-		return nil, err
-	}
-	restored, err := restoreInto(ctx, st, from, config)
-	if err := errors.Join(err, st.Close()); err != nil {
-		return nil, err
-	}
-	return restored, draft.publish()
-}
-
-func copyBackup(ctx context.Context, path string, to *draft) error {
-	backup, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadOnly})
-	if err != nil {
-		return fmt.Errorf("cannot open the backup: %w", err)
-	}
-	defer backup.Close()
-	if _, err := tenantOf(ctx, backup); err != nil {
-		return fmt.Errorf("cannot restore from %s: %w", path, err)
-	}
-	if err := to.copyFrom(ctx, backup, path); err != nil {
-		return err
-	}
-	return to.exec(ctx, sqlite.Options{WAL: true}, `DELETE FROM meta WHERE key = ?`, backupKey)
+	return &r.Restored, nil
 }
 
 // restorer is a service that takes no requests.
@@ -98,56 +77,38 @@ type restorer struct {
 	Restored
 }
 
-func restoreInto(ctx context.Context, st *Store, from Recovery, config Config) (*Restored, error) {
-	s, err := newService(st, config)
-	if err != nil {
-		return nil, err
+func (r *restorer) run(ctx context.Context, from Recovery) error {
+	if err := r.Ready(ctx); err != nil {
+		return err
 	}
-	if err := s.Ready(ctx); err != nil {
-		return nil, err
-	}
-	r := &restorer{Service: s}
+	records := restore.Restorer{DB: r.db, Lock: r.lock, Clock: r.config.Clock}
 	for _, path := range from.Bundles {
-		if err := r.restoreBundle(ctx, path); err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
+		if err := records.Bundle(ctx, path); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
 		}
-		r.Bundles++
 	}
-	if err := r.restoreKept(ctx, from.Kept); err != nil {
-		return nil, err
+	noteIncomplete := func(id wire.ID, lacks string) { r.Incomplete = append(r.Incomplete, Issue{string(id), lacks}) }
+	if err := records.Kept(ctx, from.Kept, noteIncomplete); err != nil {
+		return err
 	}
+	r.Bundles, r.Agreements, r.Records = len(from.Bundles), records.Agreements, records.Records
+	r.KeptChecked, r.KeptSkipped = records.KeptChecked, records.KeptSkipped
 	if err := r.endCredentials(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	if err := r.endAccess(ctx); err != nil {
-		return nil, err
-	}
-	return &r.Restored, nil
-}
-
-// transact runs work in a transaction of its own. The step has no time: each row
-// that is taken back brings its own.
-func (r *restorer) transact(ctx context.Context, work func(*transaction) error) error {
-	defer r.prepareNew()
-	return r.store.db.Write(ctx, func(tx *store.Tx) error {
-		chain, err := r.store.history.LoadIn(ctx, tx)
-		if err != nil {
-			return err
-		}
-		return work(&transaction{Tx: tx, ctx: ctx, service: r.Service, chain: chain})
-	})
+	return r.endAccess(ctx)
 }
 
 func (r *restorer) endCredentials(ctx context.Context) error {
-	err := r.transact(ctx, func(st *transaction) error {
+	err := r.db.Transact(ctx, r.db.Write, func(tx *storage.Tx) error {
 		// A party that was taken back may be one whose key the origin has listed.
-		for _, revision := range st.chain.Revisions() {
-			if err := barParties(ctx, st.Tx.Tx, revision); err != nil {
+		for _, revision := range tx.Chain.Revisions() {
+			if err := storage.BarParties(ctx, tx.Tx.Tx, revision); err != nil {
 				return err
 			}
 		}
 		// An open offer may have been accepted since, and a second receipt would be a fork.
-		_, err := st.ExecContext(ctx, `UPDATE credentials SET secret_hash = NULL;
+		_, err := tx.ExecContext(ctx, `UPDATE credentials SET secret_hash = NULL;
 			DELETE FROM tokens;
 			DELETE FROM offers WHERE digest NOT IN (SELECT offer_digest FROM ledgers)`)
 		return err
@@ -155,7 +116,7 @@ func (r *restorer) endCredentials(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	clients, err := r.store.ids(ctx, `SELECT client_id FROM credentials ORDER BY client_id`)
+	clients, err := r.db.IDs(ctx, `SELECT client_id FROM credentials ORDER BY client_id`)
 	for _, client := range clients {
 		r.Disabled = append(r.Disabled, string(client))
 	}
@@ -165,12 +126,12 @@ func (r *restorer) endCredentials(ctx context.Context) error {
 // endAccess marks each agreement that has not ended, which stops its access even
 // if no revocation can be signed, and then signs one.
 func (r *restorer) endAccess(ctx context.Context) error {
-	ids, err := r.store.ids(ctx, `UPDATE ledgers SET summary = json_set(summary, '$.restored', json('true')) WHERE NOT summary ->> 'ended' RETURNING agreement_id`)
+	ids, err := r.db.IDs(ctx, `UPDATE ledgers SET summary = json_set(summary, '$.restored', json('true')) WHERE NOT summary ->> 'ended' RETURNING agreement_id`)
 	if err != nil {
 		return err
 	}
 	slices.Sort(ids)
-	for batch := range slices.Chunk(ids, maxBatch) {
+	for batch := range slices.Chunk(ids, storage.MaxBatch) {
 		if err := r.revokeActive(ctx, batch); err != nil {
 			return err
 		}
@@ -179,41 +140,38 @@ func (r *restorer) endAccess(ctx context.Context) error {
 }
 
 func (r *restorer) revokeActive(ctx context.Context, ids []wire.ID) error {
-	var active []wire.ID
-	var jobs []*job
+	var active []*rules.Agreement
 	for _, id := range ids {
-		a, err := r.load(ctx, id)
+		a, err := r.db.Agreement(ctx, id)
 		if err != nil {
 			return fmt.Errorf("cannot read agreement %s: %w", wire.Quote(id), err)
 		}
-		if wire.TimeOf(r.config.Clock()) >= a.Receipt.Body.AccessExpiresAt {
-			continue
+		if wire.TimeOf(r.config.Clock()) < a.Receipt.Body.AccessExpiresAt {
+			active = append(active, a)
 		}
-		active = append(active, id)
-		jobs = append(jobs, &job{work: func(st *transaction) ([]byte, error) {
-			_, err := st.attest(a, true)
-			return nil, err
-		}})
 	}
-	if len(jobs) == 0 {
+	if len(active) == 0 {
 		return nil
 	}
 	seen, err := api.Observe(ctx, r.watch)
 	if err != nil {
 		return err
 	}
-	for _, j := range jobs {
-		j.seen = seen
+	var jobs []*storage.Job
+	for _, a := range active {
+		jobs = append(jobs, r.job(nil, seen, func(tx *transaction) ([]byte, error) {
+			_, err := tx.attest(a, true)
+			return nil, err
+		}))
 	}
-	r.commit(jobs)
-	r.prepareNew()
+	r.db.Commit(jobs, r.config.Clock)
 	for i, j := range jobs {
 		switch {
-		case j.err == nil:
-		case isRefusal(j.err):
-			r.Unsigned = append(r.Unsigned, Issue{string(active[i]), j.err.Error()})
+		case j.Err == nil:
+		case api.IsRefusal(j.Err):
+			r.Unsigned = append(r.Unsigned, Issue{string(active[i].ID), j.Err.Error()})
 		default:
-			return j.err
+			return j.Err
 		}
 		r.Revoked++
 	}

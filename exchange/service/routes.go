@@ -2,13 +2,13 @@ package service
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
@@ -89,14 +89,14 @@ func (s *Service) respond(w http.ResponseWriter, r *http.Request) {
 func (s *Service) answer(w http.ResponseWriter, r *http.Request, name string, c *call) (reply []byte, err error) {
 	route, known := routes[name]
 	if !known {
-		return nil, api.NotFound.Because("there is no such route beneath %s", s.store.tenant.BaseURL)
+		return nil, api.NotFound.Because("there is no such route beneath %s", s.db.Tenant.BaseURL)
 	}
 	if r.Method != route.method {
 		w.Header().Set("Allow", route.method)
 		return nil, api.MethodNotAllowed.Because("%s takes %s", name, route.method)
 	}
 	if route.roles != nil {
-		c.who, err = authenticate(c.ctx, s.store.statements, hashOf(api.Bearer(r)), route.grants)
+		c.who, err = authenticate(c.ctx, s.db, hashOf(api.Bearer(r)), route.grants)
 		if err != nil {
 			return nil, err
 		}
@@ -110,12 +110,6 @@ func (s *Service) answer(w http.ResponseWriter, r *http.Request, name string, c 
 		return nil, err
 	}
 	return route.answer(s, c)
-}
-
-// isRefusal tells the service's own verdict from a failure.
-func isRefusal(err error) bool {
-	_, refused := errors.AsType[*exchange.Problem](err)
-	return refused
 }
 
 func bodyOf[T any](c *call) (*T, error) {
@@ -137,7 +131,7 @@ func recordOf[T wire.Record](token string) (*wire.Signed[T], error) {
 
 func (s *Service) context(c *call) ([]byte, error) {
 	var body []byte
-	known, err := found(s.store.statements.QueryRowContext(c.ctx, `SELECT body FROM documents WHERE digest = ?`, "sha256:"+c.id).Scan(&body))
+	known, err := storage.Found(s.db.QueryRowContext(c.ctx, `SELECT body FROM documents WHERE digest = ?`, "sha256:"+c.id).Scan(&body))
 	if err == nil && !known {
 		err = api.NotFound.Because("no authority, policy or terms has that digest")
 	}

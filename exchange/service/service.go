@@ -18,7 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
@@ -42,21 +42,12 @@ type Config struct {
 // Service answers the routes of docs/exchange-api.md. Serve it over HTTPS at its
 // store's base URL, with the whole path left on each request.
 type Service struct {
-	store    *Store
+	db       *storage.DB
 	config   Config
 	terms    wire.Digest
 	basePath string
 	watch    *watch.Watch
-
-	queue   chan *job
-	closing chan struct{}
-	stopped chan struct{}
-	close   sync.Once
-	// unprepared belongs to the goroutine that commits.
-	unprepared map[string]bool
-
-	mu     sync.Mutex
-	parsed map[wire.ID]*rules.Agreement // an agreement's records never change
+	queue    *storage.Queue
 
 	logged   sync.Map // of each notice
 	statuses statusLimits
@@ -71,15 +62,15 @@ func New(store *Store, config Config) (*Service, error) {
 	if err := checkTerms(config.Terms); err != nil {
 		return nil, err
 	}
-	s, err := newService(store, config)
+	s, err := newService(store.db, config)
 	if err != nil {
 		return nil, err
 	}
-	go s.commitJobs()
+	s.queue = s.db.StartQueue(s.config.Clock)
 	return s, nil
 }
 
-func newService(store *Store, config Config) (*Service, error) {
+func newService(db *storage.DB, config Config) (*Service, error) {
 	if len(config.Keys) == 0 {
 		return nil, errors.New("a service needs a signing key")
 	}
@@ -97,25 +88,21 @@ func newService(store *Store, config Config) (*Service, error) {
 	if config.Log == nil {
 		config.Log = slog.New(slog.DiscardHandler)
 	}
-	known, err := store.history.Load(context.Background())
+	known, err := db.History.Load(context.Background())
 	if err != nil {
 		return nil, err
 	}
 	config.Keys, config.Terms = slices.Clone(config.Keys), slices.Clone(config.Terms)
-	base := store.tenant.BaseURL
+	base := db.Tenant.BaseURL
 	return &Service{
-		store: store, config: config, terms: wire.DigestOf(config.Terms),
-		basePath: string(base[len(base.Origin()):]), watch: store.watch(config.HTTP, config.Clock),
-		queue: make(chan *job), closing: make(chan struct{}), stopped: make(chan struct{}),
-		parsed: map[wire.ID]*rules.Agreement{}, judged: len(known.Revisions()),
+		db: db, config: config, terms: wire.DigestOf(config.Terms),
+		basePath: string(base[len(base.Origin()):]), watch: newWatch(db, config.HTTP, config.Clock),
+		judged: len(known.Revisions()),
 	}, nil
 }
 
 // Close waits for the commit under way, and refuses later ones. It leaves the store open.
-func (s *Service) Close() {
-	s.close.Do(func() { close(s.closing) })
-	<-s.stopped
-}
+func (s *Service) Close() { s.queue.Close() }
 
 // notice is something about an agreement or a client that is logged once.
 type notice struct {

@@ -6,30 +6,27 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// authority is the origin's current revision.
-func (st *transaction) authority() *wire.Revision { return st.chain.Newest() }
-
 // cited is the revision that the step's signed records cite.
-func (st *transaction) cited() *wire.Revision {
-	if st.clash != nil {
-		return st.clash.Before
+func (tx *transaction) cited() *wire.Revision {
+	if tx.Clash != nil {
+		return tx.Clash.Before
 	}
-	return st.authority()
+	return tx.Authority()
 }
 
 // signer requires that the current authority lets one of the service's keys sign
 // that kind of record for a resource, from now until the commit.
-func (st *transaction) signer(kind wire.Kind, resource wire.URL) (wire.Signer, error) {
-	if err := st.service.store.tenant.Appointed(&st.authority().Body, st.at, "", resource); err != nil {
+func (tx *transaction) signer(kind wire.Kind, resource wire.URL) (wire.Signer, error) {
+	if err := tx.service.db.Tenant.Appointed(&tx.Authority().Body, tx.At, "", resource); err != nil {
 		return wire.Signer{}, err
 	}
 	var firstDenial error
-	for _, key := range st.service.config.Keys {
+	for _, key := range tx.service.config.Keys {
 		signer := wire.Signer{Key: key}
-		kid, denial := st.kidOf(kind, signer, resource, st.at)
+		kid, denial := tx.kidOf(kind, signer, resource, tx.At)
 		if denial == nil {
 			signer.Kid = kid
-			return signer, st.require(func(at wire.Time) error { return st.permits(kind, signer, resource, at) })
+			return signer, tx.Require(func(at wire.Time) error { return tx.permits(kind, signer, resource, at) })
 		}
 		if firstDenial == nil {
 			firstDenial = denial
@@ -39,26 +36,26 @@ func (st *transaction) signer(kind wire.Kind, resource wire.URL) (wire.Signer, e
 }
 
 // permits requires that signer may sign that kind of record at that time.
-func (st *transaction) permits(kind wire.Kind, signer wire.Signer, resource wire.URL, at wire.Time) error {
-	if st.clash != nil {
-		_, denial := st.kidOf(kind, signer, resource, at)
+func (tx *transaction) permits(kind wire.Kind, signer wire.Signer, resource wire.URL, at wire.Time) error {
+	if tx.Clash != nil {
+		_, denial := tx.kidOf(kind, signer, resource, at)
 		return denial
 	}
-	if _, err := rules.Permit(&st.authority().Body, kind, signer.Kid, st.scope(resource), at); err != nil {
+	if _, err := rules.Permit(&tx.Authority().Body, kind, signer.Kid, tx.scope(resource), at); err != nil {
 		return api.NotAppointed.Because("%v", err)
 	}
 	return nil
 }
 
-func (st *transaction) kidOf(kind wire.Kind, signer wire.Signer, resource wire.URL, at wire.Time) (kid wire.ID, err error) {
+func (tx *transaction) kidOf(kind wire.Kind, signer wire.Signer, resource wire.URL, at wire.Time) (kid wire.ID, err error) {
 	public, err := api.PublicOf(signer.Key)
 	if err != nil {
 		return "", err
 	}
-	if st.clash != nil {
-		kid, err = st.clash.SigningKid(kind, public, st.scope(resource), at)
+	if tx.Clash != nil {
+		kid, err = tx.Clash.SigningKid(kind, public, tx.scope(resource), at)
 	} else {
-		kid, err = rules.SigningKid(&st.authority().Body, kind, public, st.scope(resource), at)
+		kid, err = rules.SigningKid(&tx.Authority().Body, kind, public, tx.scope(resource), at)
 	}
 	if err != nil {
 		return "", api.NotAppointed.Because("%v", err)
@@ -66,6 +63,6 @@ func (st *transaction) kidOf(kind wire.Kind, signer wire.Signer, resource wire.U
 	return kid, nil
 }
 
-func (st *transaction) scope(resource wire.URL) rules.Scope {
-	return rules.Scope{Binding: st.service.store.tenant.Binding, Resource: resource}
+func (tx *transaction) scope(resource wire.URL) rules.Scope {
+	return rules.Scope{Binding: tx.service.db.Tenant.Binding, Resource: resource}
 }

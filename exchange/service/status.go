@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -21,8 +22,8 @@ func (s *Service) status(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.write(c, seen, func(st *transaction) ([]byte, error) {
-		reply, err := st.attest(a, false)
+	return s.write(c, seen, func(tx *transaction) ([]byte, error) {
+		reply, err := tx.attest(a, false)
 		return wire.Encode(reply), err
 	})
 }
@@ -36,9 +37,9 @@ func (s *Service) revoke(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	original := func(ctx context.Context, q rowReader) ([]byte, error) {
+	original := func(ctx context.Context, q storage.Querier) ([]byte, error) {
 		var reply api.Status
-		known, err := found(q.QueryRowContext(ctx, `SELECT jws FROM revocations WHERE agreement_id = ? AND client_id = ? AND idempotency_key = ?`,
+		known, err := storage.Found(q.QueryRowContext(ctx, `SELECT jws FROM revocations WHERE agreement_id = ? AND client_id = ? AND idempotency_key = ?`,
 			a.ID, c.who.id, body.IdempotencyKey).Scan(&reply.Status))
 		if !known {
 			return nil, err
@@ -47,45 +48,45 @@ func (s *Service) revoke(c *call) ([]byte, error) {
 	}
 	// Only a revocation that changes nothing counts as a read of the status.
 	limitRepeats := func(watch.Observation) error {
-		ended, err := found(s.store.statements.QueryRowContext(c.ctx, `SELECT 1 FROM status_history WHERE agreement_id = ? AND version = 2`, a.ID).Scan(new(int)))
+		ended, err := storage.Exists(c.ctx, s.db, `SELECT 1 FROM status_history WHERE agreement_id = ? AND version = 2`, a.ID)
 		if !ended {
 			return err
 		}
 		return s.limitStatus(c, a.ID)
 	}
-	return s.once(c, original, limitRepeats, func(st *transaction) ([]byte, error) {
-		reply, err := st.attest(a, true)
+	return s.once(c, original, limitRepeats, func(tx *transaction) ([]byte, error) {
+		reply, err := tx.attest(a, true)
 		if err != nil {
 			return nil, err
 		}
-		return wire.Encode(api.Status{Status: reply.Status}), st.exec(`INSERT INTO revocations VALUES (?, ?, ?, ?)`, a.ID, c.who.id, body.IdempotencyKey, reply.Status)
+		return wire.Encode(api.Status{Status: reply.Status}), tx.Exec(`INSERT INTO revocations VALUES (?, ?, ?, ?)`, a.ID, c.who.id, body.IdempotencyKey, reply.Status)
 	})
 }
 
 // attest signs and keeps the current status, after revoking if asked to. An
 // agreement that has already ended stays as it ended.
-func (st *transaction) attest(a *rules.Agreement, revoke bool) (reply api.Status, err error) {
-	l, err := st.open(a)
+func (tx *transaction) attest(a *rules.Agreement, revoke bool) (reply api.Status, err error) {
+	l, err := tx.open(a)
 	if err != nil {
 		return reply, err
 	}
-	lifecycle, payment, err := l.lifecycle()
+	lifecycle, payment, err := l.Lifecycle()
 	if err != nil {
 		return reply, err
 	}
-	signer, err := st.signer(wire.KindStatus, l.resource())
+	signer, err := tx.signer(wire.KindStatus, l.resource())
 	if err != nil {
 		return reply, err
 	}
-	status := wire.Status{Binding: a.Binding, AuthorityDigest: st.cited().Digest, AgreementID: a.ID, ReceiptDigest: a.Receipt.Digest, Version: 2, IssuedAt: st.at}
-	status.State, status.EffectiveAt = a.StateAt(lifecycle, st.at)
+	status := wire.Status{Binding: a.Binding, AuthorityDigest: tx.cited().Digest, AgreementID: a.ID, ReceiptDigest: a.Receipt.Digest, Version: 2, IssuedAt: tx.At}
+	status.State, status.EffectiveAt = l.State(lifecycle, tx.At)
 	switch {
 	case status.State != wire.Active:
-	case revoke || l.Restored:
-		status.State, status.EffectiveAt = wire.Revoked, st.at
+	case revoke:
+		status.State, status.EffectiveAt = wire.Revoked, tx.At
 	default:
 		status.Version, status.EffectiveAt = 1, a.Receipt.Body.IssuedAt
-		if err := st.requireActive(a, lifecycle); err != nil {
+		if err := tx.requireActive(l.Agreement, lifecycle); err != nil {
 			return reply, err
 		}
 	}
@@ -96,5 +97,5 @@ func (st *transaction) attest(a *rules.Agreement, revoke bool) (reply api.Status
 	if err != nil {
 		return reply, err
 	}
-	return api.Status{Status: signed.Token, Payment: payment}, l.insertStatus(signed)
+	return api.Status{Status: signed.Token, Payment: payment}, l.InsertStatus(signed)
 }

@@ -33,6 +33,11 @@ type Tally struct {
 // Scan calls each for every intake, status and payment in a file, whose name
 // may be empty. A damaged line does not stop it, so that it hides no omission.
 func Scan(ctx context.Context, name string, r io.Reader, each func(*Record) error) (Tally, error) {
+	return ScanSigned(ctx, name, r, func(record *Record, _ wire.Envelope) error { return each(record) })
+}
+
+// ScanSigned is [Scan] for a caller that also needs each record's signed bytes.
+func ScanSigned(ctx context.Context, name string, r io.Reader, each func(*Record, wire.Envelope) error) (Tally, error) {
 	var tally Tally
 	damaged := 0
 	input := &boundedInput{ctx: ctx, name: cmp.Or(name, "the file of kept records"), reader: r}
@@ -56,7 +61,7 @@ func Scan(ctx context.Context, name string, r io.Reader, each func(*Record) erro
 			return nil
 		}
 		record.File, record.Line = name, number
-		return each(record)
+		return each(record, envelope)
 	})
 	return tally, err
 }

@@ -6,6 +6,7 @@ package api
 import (
 	"bytes"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -132,4 +133,13 @@ func Strings(words wire.Words) []string {
 func SamePayment(a, b wire.Payment) bool {
 	b.IssuedAt, b.AuthorityDigest = a.IssuedAt, a.AuthorityDigest
 	return bytes.Equal(wire.Encode(a), wire.Encode(b))
+}
+
+// ReceiptOf returns the reply that carries an agreement's receipt.
+func ReceiptOf(a *rules.Agreement) Receipt {
+	reply := Receipt{AgreementID: a.ID, Receipt: a.Receipt.Token}
+	if a.Mandate != nil {
+		reply.Mandate = &a.Mandate.Token
+	}
+	return reply
 }

@@ -72,6 +72,12 @@ func (r Refusal) Matches(err error) bool {
 	return ok && problem.Code == r.Code
 }
 
+// IsRefusal tells the service's own verdict from a failure.
+func IsRefusal(err error) bool {
+	_, refused := errors.AsType[*exchange.Problem](err)
+	return refused
+}
+
 // Final reports whether err is a refusal that no retry can change.
 func Final(err error) bool {
 	problem, ok := errors.AsType[*exchange.Problem](err)

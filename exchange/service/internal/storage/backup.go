@@ -1,4 +1,4 @@
-package service
+package storage
 
 import (
 	"context"
@@ -15,23 +15,68 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
 
-// Backup writes a consistent copy of the store as one new file that only its
-// owner can read. The service may be running. Only [Restore] takes the copy:
-// served as it is, it would undo later revocations and fork the logs.
-func (st *Store) Backup(ctx context.Context, path string) error {
+// backupKey marks a backup in the table meta. Its value is when the backup was made.
+const backupKey = "service_backup"
+
+func refuseBackup(ctx context.Context, db *sql.DB) error {
+	var madeAt string
+	isBackup, err := Found(db.QueryRowContext(ctx, `SELECT value FROM meta WHERE key = ?`, backupKey).Scan(&madeAt))
+	if isBackup {
+		return fmt.Errorf("it is a backup of %s, and knows of no revocation since; make a store of it with `odexa-evidence service restore`", wire.Quote(madeAt))
+	}
+	return err
+}
+
+// Backup writes a consistent copy as one new file, marked so that [Open] refuses it.
+func (db *DB) Backup(ctx context.Context, path string) error {
 	draft, err := newDraft(path)
 	if err != nil {
 		return err
 	}
 	defer draft.discard()
 	madeAt := wire.TimeOf(time.Now())
-	if err := draft.copyFrom(ctx, st.db.DB, st.db.Path); err != nil {
+	if err := draft.copyFrom(ctx, db.DB, db.Path); err != nil {
 		return err
 	}
 	if err := draft.exec(ctx, sqlite.Options{}, `INSERT INTO meta VALUES (?, ?)`, backupKey, madeAt.String()); err != nil {
 		return err
 	}
 	return draft.publish()
+}
+
+// FromBackup makes a new database at path from a backup, once fill has succeeded on it. Otherwise it makes nothing.
+func FromBackup(ctx context.Context, path, backup string, fill func(*DB) error) error {
+	draft, err := newDraft(path)
+	if err != nil {
+		return err
+	}
+	defer draft.discard()
+	if err := copyBackup(ctx, backup, draft); err != nil {
+		return err
+	}
+	db, err := Open(ctx, draft.path)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(fill(db), db.Close()); err != nil {
+		return err
+	}
+	return draft.publish()
+}
+
+func copyBackup(ctx context.Context, path string, to *draft) error {
+	backup, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadOnly})
+	if err != nil {
+		return fmt.Errorf("cannot open the backup: %w", err)
+	}
+	defer backup.Close()
+	if _, err := tenantOf(ctx, backup); err != nil {
+		return fmt.Errorf("cannot restore from %s: %w", path, err)
+	}
+	if err := to.copyFrom(ctx, backup, path); err != nil {
+		return err
+	}
+	return to.exec(ctx, sqlite.Options{WAL: true}, `DELETE FROM meta WHERE key = ?`, backupKey)
 }
 
 // draft is a database under a hidden name, which appears at target whole or not at all.

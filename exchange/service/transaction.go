@@ -1,0 +1,93 @@
+package service
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
+)
+
+// transaction is one operation under the write lock, with the service that signs for it.
+type transaction struct {
+	*storage.Tx
+	service *Service
+}
+
+// lockedAgreement is one agreement in a transaction.
+type lockedAgreement struct {
+	*transaction
+	*storage.Agreement
+}
+
+func (l *lockedAgreement) resource() wire.URL { return l.Offer.Body.ResourceURL }
+
+// lock is [storage.Tx.Lock] for an agreement that is not void. It logs a clash once.
+func (s *Service) lock(tx *storage.Tx, a *rules.Agreement) (*storage.Agreement, error) {
+	if err := s.checkReceipt(tx.Chain, a); err != nil {
+		return nil, err
+	}
+	locked, err := tx.Lock(a)
+	if tx.Clash != nil && s.firstTime(notice{"clash", a.ID}) {
+		s.config.Log.Warn("an agreement is held to an earlier revision", "agreement", string(a.ID), "cause", tx.Clash.String())
+	}
+	return locked, err
+}
+
+func (tx *transaction) open(a *rules.Agreement) (*lockedAgreement, error) {
+	locked, err := tx.service.lock(tx.Tx, a)
+	return &lockedAgreement{tx, locked}, err
+}
+
+// write runs work under the write lock, and returns once its rows are durable.
+func (s *Service) write(c *call, seen watch.Observation, work func(*transaction) ([]byte, error)) ([]byte, error) {
+	return s.queue.Do(c.ctx, s.job(c.who, seen, work))
+}
+
+// job puts before work the checks that every write needs. who is nil for the service's own work.
+func (s *Service) job(who *caller, seen watch.Observation, work func(*transaction) ([]byte, error)) *storage.Job {
+	return &storage.Job{Seen: seen, Work: func(tx *storage.Tx) ([]byte, error) {
+		now := s.config.Clock()
+		tx.At = wire.TimeOf(now)
+		// The credential may have been disabled, or its party barred, while the job waited.
+		if who != nil {
+			if _, err := authenticate(tx.Ctx, tx, who.hash, who.seeksGrant); err != nil {
+				return nil, err
+			}
+		}
+		if err := cmp.Or(api.Recent(seen, now), s.checkClock(seen, now)); err != nil {
+			return nil, err
+		}
+		return work(&transaction{tx, s})
+	}}
+}
+
+// replay looks for the original answer to a request that was made before. It
+// returns nil and no error if the request is new.
+type replay func(context.Context, storage.Querier) ([]byte, error)
+
+// once answers a retry from the store, even during an outage of the origin, and
+// otherwise runs work under current authority. It looks again under the write
+// lock, since a retry can overtake its original. prepare, if not nil, fetches
+// whatever else work needs from the origin.
+func (s *Service) once(c *call, original replay, prepare func(watch.Observation) error, work func(*transaction) ([]byte, error)) ([]byte, error) {
+	if reply, err := original(c.ctx, s.db); reply != nil || err != nil {
+		return reply, err
+	}
+	seen, err := api.Observe(c.ctx, s.watch)
+	if err == nil && prepare != nil {
+		err = prepare(seen)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.write(c, seen, func(tx *transaction) ([]byte, error) {
+		if reply, err := original(tx.Ctx, tx); reply != nil || err != nil {
+			return reply, err
+		}
+		return work(tx)
+	})
+}
