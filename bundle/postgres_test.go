@@ -206,6 +206,53 @@ func TestPostgreSQLThatGoesAwayIsNoFault(t *testing.T) {
 	}
 }
 
+func TestPostgreSQLTimeoutDoesNotBlameTheTables(t *testing.T) {
+	t.Parallel()
+	for statement, query := range map[string]string{
+		`ALTER TABLE intakes RENAME TO theirs; GRANT SELECT ON theirs TO PUBLIC;
+		 CREATE VIEW intakes AS SELECT * FROM theirs WHERE pg_sleep(600)::text = '';
+		 GRANT SELECT ON intakes TO PUBLIC`: "statement_timeout=1000",
+		`BEGIN; LOCK intakes`: "lock_timeout=100",
+	} {
+		_, s := playInPostgres(t, "free", deliverAndRetrieve)
+		s.sql(statement)
+		s.URL.RawQuery = query
+		setting, _, _ := strings.Cut(query, "=")
+		_, err := s.buildTo(io.Discard)
+		if err == nil || !strings.Contains(err.Error(), setting+"=0") || strings.Contains(err.Error(), "tables") {
+			t.Errorf("%s: got %v", query, err)
+		}
+	}
+}
+
+func TestPostgreSQLTakesTheParametersOfPsql(t *testing.T) {
+	t.Parallel()
+	_, s := playInPostgres(t, "free", deliverAndRetrieve)
+	for _, query := range []string{
+		"gssencmode=disable", "sslcompression=0", "keepalives=0", "hostaddr=127.0.0.1", "host=&hostaddr=127.0.0.1",
+		"keepalives=1&keepalives_idle=30&keepalives_interval=0&keepalives_count=3", "ssl_min_protocol_version=TLSv1.3",
+		"fallback_application_name=nightly", "client_encoding=auto", "options=-c%20search_path%3Dpublic",
+	} {
+		s.URL.RawQuery = query
+		if _, err := s.buildTo(io.Discard); err != nil {
+			t.Errorf("%s: %v", query, err)
+		}
+	}
+	// This server has no TLS.
+	for query, want := range map[string]string{
+		"host=&hostaddr=127.0.0.1&sslmode=require": "refused TLS",
+		"channel_binding=require":                  "channel binding",
+		"require_auth=md5":                         "require_auth",
+		"sslmod=require":                           `parameter "sslmod"`,
+	} {
+		s.URL.RawQuery = query
+		s.wantRefusal(want)
+	}
+	s.sql(hideLaterReports)
+	s.URL.RawQuery = "row_security=on"
+	s.wantRefusal("row-level security may hide")
+}
+
 func TestBothSchemasHaveTheSameTablesAndColumns(t *testing.T) {
 	comment, words := regexp.MustCompile(`--.*`), regexp.MustCompile(`\b[a-z_]+\b`)
 	namesIn := func(database string) []string {

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Runs the tests that need PostgreSQL against Debian's server. None may be skipped.
+# Runs the tests that need PostgreSQL against Debian's server and its PgBouncer. None may be skipped.
 source .ci/lib.sh
 compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need initdb:postgresql
-need psql:postgresql-client
+need psql:postgresql-client /usr/sbin/pgbouncer:pgbouncer
 
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT

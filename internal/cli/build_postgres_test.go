@@ -42,6 +42,29 @@ func TestCommandsReadPostgreSQLAsTheyDoSQLite(t *testing.T) {
 	d.run(0, `no bundle takes 1 row of table payments, whose agreement_id is "nobody's"`, "metrics", "--store", "postgres://", "--agreement", "with-assets")
 }
 
+func TestAnExportFromPostgreSQLRunsTwiceThroughPgBouncer(t *testing.T) {
+	d, database := postgresDesk(t)
+	pooled := database.Pooled(t).String()
+	build := func(store string) string {
+		return d.run(0, ".", append(strings.Fields("build --key key.pem --all --at 2026-03-02 --out outbox --force --store"), store)...)
+	}
+	want := build("store.db")
+	twice := func(store string) {
+		for night := range 2 {
+			if got := build(store); got != want {
+				t.Errorf("night %d gave\n%s\nwant\n%s", night, got, want)
+			}
+		}
+	}
+	twice(pooled)
+
+	_, err := database.Owner.Exec(t.Context(), `ALTER SCHEMA public RENAME TO evidence`)
+	d.must(err)
+	twice(pooled + "?search_path=evidence&statement_timeout=0")
+	// The pooler's next client does not inherit the schema.
+	d.run(2, "add search_path=SCHEMA", "metrics", "--store", pooled, "--agreement", "with-assets")
+}
+
 func TestNoCommandPrintsAPostgreSQLPassword(t *testing.T) {
 	d, database := postgresDesk(t)
 	password, _ := database.URL.User.Password()
@@ -51,7 +74,7 @@ func TestNoCommandPrintsAPostgreSQLPassword(t *testing.T) {
 		"metrics --agreement a --store " + strings.Replace(right, password, password+"x", 1): "password authentication failed",
 		"metrics --agreement a --json --store " + right + "_absent":                          "does not exist",
 		"build --key key.pem --all --dry-run " + right:                                       "unexpected argument",
-		"verify " + right: "no such file",
+		"verify " + right: "cannot be a URL",
 	} {
 		if output := d.run(2, pattern, strings.Fields(line)...); strings.Contains(output, password) {
 			t.Errorf("the password is in %s", output)

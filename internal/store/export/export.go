@@ -41,8 +41,11 @@ func (e *Exporter) Read(ctx context.Context, read func(*tables.Reader) error) er
 			faults[i].Hint = providerHint(faults[i])
 		}
 	}
-	if _, ok := errors.AsType[*tables.ReadError](err); ok {
-		return fmt.Errorf("cannot read the store %s: %w; see docs/format.md, section 9, for its tables", e.source.Name(), err)
+	if failed, ok := errors.AsType[*tables.ReadError](err); ok {
+		err = fmt.Errorf("cannot read the store %s: %w", e.source.Name(), err)
+		if failed.Misfit {
+			err = fmt.Errorf("%w; see docs/format.md, section 9, for its tables", err)
+		}
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,24 +24,61 @@ var errBadURL = errors.New("the store's URL cannot be read, and is not shown sin
 
 // configOf reads a URL, and fills in what it leaves out from the PG* variables
 // and the password file.
-func configOf(address string) (*pgx.ConnConfig, error) {
+func configOf(address string) (*pgx.ConnConfig, serverSettings, error) {
 	// A bare / or ? in a password ends the host early, and the rest of the password
 	// would be taken for a database's name, and printed. After a bare @ it would be the host's.
 	_, rest, _ := strings.Cut(address, "://")
 	hostEnd := strings.IndexAny(rest, "/?")
 	if strings.Contains(rest, "#") || strings.Count(rest, "@") > 1 || hostEnd >= 0 && strings.Contains(rest[hostEnd:], "@") {
-		return nil, errBadURL
+		return nil, nil, errBadURL
 	}
+	config, parameters, err := parse(address)
+	// With no host pgx chooses a socket, and so no TLS whatever sslmode says.
+	if err == nil && parameters["hostaddr"] != "" && slices.ContainsFunc(attempts(config), isSocket) {
+		config, parameters, err = parse(withHost(address, parameters["hostaddr"]))
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := configure(config, parameters); err != nil {
+		return nil, nil, fmt.Errorf("cannot open the store: %w", err)
+	}
+	return config, takeServerSettings(config), nil
+}
+
+// parse returns what pgx makes of a URL, and the parameters of libpq's that it leaves.
+func parse(address string) (*pgx.ConnConfig, map[string]string, error) {
 	config, err := pgx.ParseConfig(address)
 	if err != nil {
-		return nil, explainConfig(address, err)
+		return nil, nil, explainConfig(address, err)
 	}
+	parameters, err := takeLibpqParameters(config.RuntimeParams)
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot open the store: %w", err)
+	}
+	return config, parameters, nil
+}
+
+func configure(config *pgx.ConnConfig, parameters map[string]string) error {
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = 30 * time.Second
 	}
-	// Text would otherwise arrive in the database's own encoding.
-	config.RuntimeParams["client_encoding"] = "UTF8"
-	return config, nil
+	// A named statement would outlive its transaction, and meet a pooler's next client.
+	if config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
+	if config.RuntimeParams["application_name"] == "" {
+		config.RuntimeParams["application_name"] = parameters["fallback_application_name"]
+	}
+	dialer, err := dialerOf(parameters)
+	if err != nil {
+		return err
+	}
+	config.DialFunc = dialer.DialContext
+	if err := setHostAddresses(config, parameters["hostaddr"]); err != nil {
+		return err
+	}
+	return setTLS(config, parameters)
 }
 
 // explainConfig keeps the URL out of the message, since pgx hides a password

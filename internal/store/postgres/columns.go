@@ -104,17 +104,21 @@ func (t table) typeNames(ctx context.Context, tx *sql.Tx) (types []string, err e
 }
 
 func (t table) explain(err error) error {
-	const insufficientPrivilege, undefinedTable = "42501", "42P01"
-	advice := "`odexa-evidence store schema postgres` prints the tables"
+	const insufficientPrivilege, undefinedTable, undefinedColumn = "42501", "42P01", "42703"
+	var code string
 	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
-		switch {
-		case isRowSecurity(err):
-			return rowSecurityError(t.name)
-		case failure.Code == insufficientPrivilege:
-			advice = "this user needs SELECT on it"
-		case failure.Code == undefinedTable:
-			advice += "; if they are in another schema, add search_path=SCHEMA to the URL's query, and grant USAGE on it"
-		}
+		code = failure.Code
+	}
+	advice := "`odexa-evidence store schema postgres` prints the tables"
+	switch {
+	case isRowSecurity(err):
+		return rowSecurityError(t.name)
+	case code == insufficientPrivilege:
+		advice = "this user needs SELECT on it"
+	case code == undefinedTable:
+		advice += "; if they are in another schema, add search_path=SCHEMA to the URL's query, and grant USAGE on it"
+	case code != undefinedColumn:
+		return fmt.Errorf("reading table %s: %w", t.name, err)
 	}
 	return fmt.Errorf("table %s: %w; %s", t.name, err, advice)
 }

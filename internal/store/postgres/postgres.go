@@ -24,18 +24,19 @@ var Schema string
 const maxConnections = 8
 
 type source struct {
-	db   *sql.DB
-	name string
-	kind tables.Kind
+	db       *sql.DB
+	name     string
+	kind     tables.Kind
+	settings serverSettings
 }
 
 // Open connects to the database at a URL, and checks that its tables can hold evidence.
 func Open(ctx context.Context, address string) (tables.Source, error) {
-	config, err := configOf(address)
+	config, settings, err := configOf(address)
 	if err != nil {
 		return nil, err
 	}
-	s := &source{db: stdlib.OpenDB(*config), name: nameOf(config)}
+	s := &source{db: stdlib.OpenDB(*config), name: nameOf(config), settings: settings}
 	s.db.SetMaxOpenConns(maxConnections)
 	s.db.SetMaxIdleConns(maxConnections)
 	err = s.check(ctx)
@@ -97,6 +98,10 @@ func (s *source) transact(ctx context.Context, use func(*sql.Tx) error) error {
 	}
 	// There is nothing to commit, and a connection lost after the last row changes no result.
 	defer tx.Rollback()
+	if err := s.settings.apply(ctx, tx); err != nil {
+		return s.unusable(err)
+	}
+	// This comes last, so that no setting undoes it.
 	if err := requireAllRows(ctx, tx); err != nil {
 		return s.unusable(err)
 	}
@@ -104,7 +109,7 @@ func (s *source) transact(ctx context.Context, use func(*sql.Tx) error) error {
 	if failed, ok := errors.AsType[*tables.ReadError](err); ok && isRowSecurity(failed) {
 		return s.unusable(rowSecurityError(failed.Table))
 	}
-	return err
+	return explainTimeout(err)
 }
 
 func (s *source) unusable(err error) error {

@@ -1,5 +1,10 @@
 package tables
 
+import (
+	"errors"
+	"strings"
+)
+
 // Dialect is what differs between the databases in finding rows by a key.
 type Dialect struct {
 	// keysMayBeBytes is set where a text column can hold bytes, which some drivers
@@ -7,15 +12,33 @@ type Dialect struct {
 	keysMayBeBytes bool
 	// findable is the condition that a query by agreement_id can find a row.
 	findable string
+	// isMisfit reports whether a query failed because of what the tables are or hold.
+	isMisfit func(error) bool
 }
 
 var (
 	SQLite = Dialect{
 		keysMayBeBytes: true,
 		findable:       `coalesce(typeof(agreement_id) = 'blob' OR agreement_id = agreement_id || '', false)`,
+		isMisfit:       isSQLiteMisfit,
 	}
-	PostgreSQL = Dialect{findable: `agreement_id IS NOT NULL`}
+	PostgreSQL = Dialect{findable: `agreement_id IS NOT NULL`, isMisfit: isPostgreSQLMisfit}
 )
+
+func isSQLiteMisfit(err error) bool {
+	const sqlError = 1 // such as "no such column"
+	var failure interface{ Code() int }
+	return errors.As(err, &failure) && failure.Code() == sqlError
+}
+
+func isPostgreSQLMisfit(err error) bool {
+	const badData, badQuery = "22", "42" // classes of SQLSTATE
+	var failure interface{ SQLState() string }
+	if !errors.As(err, &failure) {
+		return false
+	}
+	return strings.HasPrefix(failure.SQLState(), badData) || strings.HasPrefix(failure.SQLState(), badQuery)
+}
 
 // lookup is a query for the rows of one table that have one key.
 type lookup struct {

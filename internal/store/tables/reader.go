@@ -30,7 +30,7 @@ func NewReader(ctx context.Context, tx *sql.Tx, dialect Dialect) *Reader {
 func (r *Reader) each(table, query string, args, targets []any, visit func() error) error {
 	rows, err := r.tx.QueryContext(r.ctx, query, args...)
 	if err != nil {
-		return &ReadError{table, err}
+		return &ReadError{table, err, r.dialect.isMisfit(err)}
 	}
 	defer rows.Close()
 	for rows.Next() {
@@ -42,7 +42,7 @@ func (r *Reader) each(table, query string, args, targets []any, visit func() err
 		}
 	}
 	if err := rows.Err(); err != nil {
-		return &ReadError{table, err}
+		return &ReadError{table, err, r.dialect.isMisfit(err)}
 	}
 	return nil
 }
@@ -51,7 +51,7 @@ func (r *Reader) scanError(table string, err error) error {
 	if r.ctx.Err() != nil {
 		return r.ctx.Err()
 	}
-	return &ReadError{table, fmt.Errorf("a row does not fit its table: %w", err)}
+	return &ReadError{table, fmt.Errorf("a row does not fit its table: %w", err), true}
 }
 
 func (r *Reader) find(l lookup, targets []any, visit func() error) error {
@@ -75,7 +75,7 @@ func (r *Reader) count(l lookup, targets ...any) (rows int, err error) {
 func (r *Reader) findOne(l lookup, targets ...any) error {
 	rows, err := r.count(l, targets...)
 	if err == nil && rows > 1 {
-		return &ReadError{l.table, fmt.Errorf("%d rows have the %s %s", rows, l.keyColumn, wire.Quote(l.key))}
+		return &ReadError{l.table, fmt.Errorf("%d rows have the %s %s", rows, l.keyColumn, wire.Quote(l.key)), true}
 	}
 	return err
 }

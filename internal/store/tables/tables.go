@@ -78,6 +78,8 @@ var ErrAbsent = sql.ErrNoRows
 type ReadError struct {
 	Table string
 	Err   error
+	// Misfit is set if the table or its rows are at fault, and not a timeout, a lock or the connection.
+	Misfit bool
 }
 
 func (e *ReadError) Error() string { return fmt.Sprintf("reading table %s: %v", e.Table, e.Err) }

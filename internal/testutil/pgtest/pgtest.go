@@ -70,6 +70,17 @@ func Standby(t *testing.T) string {
 	return address
 }
 
+// Pooled returns [Database.URL] as it is through PgBouncer, and skips a test if there is none.
+func (d *Database) Pooled(t *testing.T) *url.URL {
+	t.Helper()
+	address := *d.URL
+	address.Host = os.Getenv(ServerVariable + "_POOLER")
+	if address.Host == "" {
+		t.Skip("needs PgBouncer: install it, and run this under scripts/with-postgres")
+	}
+	return &address
+}
+
 // Copy makes a database with the evidence rows of a SQLite store.
 func Copy(ctx context.Context, sqlitePath string) (*Database, error) {
 	address, err := url.Parse(os.Getenv(ServerVariable))
