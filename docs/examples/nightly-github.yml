@@ -1,5 +1,6 @@
 # Save as .github/workflows/nightly.yml, in a repository that has trust.json,
-# nightly.sh, and this project's source in tools/odexa-evidence.
+# nightly.sh, and this project's source in tools/odexa-evidence. Set the variables
+# AWS_ROLE_ARN, AWS_REGION and TSA_URL, and the role's maximum session duration to 4 hours.
 name: Nightly evidence
 on:
   schedule:
@@ -21,6 +22,7 @@ env:
 jobs:
   archive:
     runs-on: ubuntu-latest
+    timeout-minutes: 240
     steps:
       - uses: actions/checkout@v7
         with:
@@ -28,13 +30,15 @@ jobs:
           submodules: true
       - uses: actions/setup-go@v7
         with:
-          go-version-file: tools/odexa-evidence/go.mod
+          go-version: "1.26"
+          check-latest: true # with its security patches
           cache-dependency-path: tools/odexa-evidence/go.sum
       - run: go install -C tools/odexa-evidence .
       - uses: aws-actions/configure-aws-credentials@v6
         with:
           role-to-assume: ${{ vars.AWS_ROLE_ARN }}
           aws-region: ${{ vars.AWS_REGION }}
+          role-duration-seconds: 14400 # as long as the job, since nothing renews the keys
       - uses: actions/cache/restore@v6
         with:
           path: .odexa-cache

@@ -7,6 +7,8 @@ archive:
     - if: $CI_PIPELINE_SOURCE == "schedule"
   # Imports may overlap, but two runs would both commit the heads.
   resource_group: nightly-evidence
+  # The ID token lasts this long, and without it may last only 5 minutes.
+  timeout: 4h
   id_tokens:
     AWS_ID_TOKEN:
       aud: sts.amazonaws.com
