@@ -71,7 +71,7 @@ func parsePEMCertificates(data []byte, purpose Purpose) (certificates []*x509.Ce
 		return nil, err
 	}
 	if bytes.ContainsAny(text, derTags) {
-		return nil, errors.New("is neither PEM text nor whole DER certificates that can be read; " + curveCause)
+		return nil, errors.New("is neither PEM text nor whole DER certificates that can be read; " + pkcs7Cause + "; " + curveCause)
 	}
 	// Files that were joined end to end keep each one's byte order mark.
 	text = bytes.ReplaceAll(text, []byte("\uFEFF"), nil)
@@ -98,7 +98,10 @@ func parsePEMCertificates(data []byte, purpose Purpose) (certificates []*x509.Ce
 	return certificates, nil
 }
 
-const curveCause = "an EC key must have a named curve, not explicit parameters"
+const (
+	curveCause = "an EC key must have a named NIST curve, not explicit parameters or a Brainpool curve"
+	pkcs7Cause = "take the certificates out of a PKCS #7 file (.p7b) with `openssl pkcs7 -print_certs`, adding `-inform DER` if it is binary"
+)
 
 func certificateIn(block *pem.Block, purpose Purpose) (*x509.Certificate, error) {
 	der := block.Bytes
@@ -114,6 +117,8 @@ func certificateIn(block *pem.Block, purpose Purpose) (*x509.Certificate, error)
 			return nil, err
 		}
 		der = certificate.FullBytes
+	case "PKCS7", "CMS":
+		return nil, fmt.Errorf("is of type %s, and no certificate; %s", wire.Quote(block.Type), pkcs7Cause)
 	default:
 		return nil, fmt.Errorf("is of type %s, and no certificate; keep the certificates in a file of their own", wire.Quote(block.Type))
 	}

@@ -20,12 +20,13 @@ import (
 
 	"github.com/digitorus/timestamp"
 
+	"github.com/odexaevidence/odexa-evidence/internal/authority/retry"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// Timeout bounds the request, the reply's body included.
+// Timeout bounds each try, the reply's body included.
 const Timeout = 20 * time.Second
 
 // maxTokenBytes leaves room for the hash tree in a record of [stamp.MaxBytes].
@@ -104,7 +105,7 @@ func Request(ctx context.Context, authority Authority, anchors *rules.Anchors, d
 	if err != nil {
 		return failed(err)
 	}
-	reply, err := authority.post(ctx, address, query)
+	reply, err := authority.postWithRetries(ctx, address, query)
 	if err != nil {
 		return failed(err)
 	}
@@ -155,7 +156,7 @@ func (a Authority) post(ctx context.Context, address *url.URL, query []byte) ([]
 		return nil, err
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
+	if response.StatusCode/100 != 2 {
 		return nil, statusError(response)
 	}
 	return io.ReadAll(io.LimitReader(response.Body, stamp.MaxBytes+1))
@@ -184,6 +185,10 @@ func statusError(response *http.Response) error {
 	answered := fmt.Sprintf("it answered %d %s", status, http.StatusText(status))
 	if status == http.StatusUnauthorized || status == http.StatusForbidden {
 		return fmt.Errorf("%s; check the user name in the URL, and the password", answered)
+	}
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+		delay, named := retry.After(response.Header)
+		return busyError{errors.New(answered), delay, named}
 	}
 	if location := response.Header.Get("Location"); location != "" {
 		return fmt.Errorf("%s, and a redirect is not followed; it leads to %s", answered, wire.Quote(location))

@@ -76,6 +76,13 @@ func pinAuthorities(c *trustChange) error {
 		if err := stamp.CheckUsage(certificates[i]); err != nil && !line.CA {
 			c.Warn("warning: no stamp of %q will be trusted: %v", line.Name, err)
 		}
+		if err := stamp.CheckKey(certificates[i]); err != nil {
+			advice := "use another authority"
+			if line.CA {
+				advice = stamp.AdvicePinSigner
+			}
+			c.Warn("warning: %q vouches for no stamp, since it %v; %s", line.Name, err, advice)
+		}
 	}
 	return nil
 }

@@ -3,8 +3,10 @@ package stamp
 import (
 	"crypto/rsa"
 	"crypto/x509"
+	encoding "encoding/asn1"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -14,6 +16,7 @@ import (
 
 const (
 	oidExtendedKeyUsage = "2.5.29.37"
+	oidQCStatements     = "1.3.6.1.5.5.7.1.3"
 
 	// A larger key would let a stranger's token take minutes to check.
 	maxRSABits = 16384
@@ -37,8 +40,32 @@ func printable(text string) string {
 	}, text)
 }
 
-func parseCertificates(set cryptobyte.String) ([]*x509.Certificate, error) {
-	var certificates []*x509.Certificate
+// parseCertificate allows critical qcStatements (RFC 3739, section 3.2.6). They
+// state a certificate's legal standing, and limit no timestamp.
+func parseCertificate(der []byte) (*x509.Certificate, error) {
+	certificate, err := x509.ParseCertificate(der)
+	if err != nil {
+		return nil, err
+	}
+	certificate.UnhandledCriticalExtensions = slices.DeleteFunc(certificate.UnhandledCriticalExtensions,
+		func(oid encoding.ObjectIdentifier) bool { return oid.String() == oidQCStatements })
+	return certificate, nil
+}
+
+// carriedCertificates are those in a token. No signature of the token covers them.
+type carriedCertificates struct {
+	readable   []*x509.Certificate
+	unreadable []unreadableCertificate
+}
+
+// unreadableCertificate is damaged, or has what Go lacks, such as a Brainpool curve.
+type unreadableCertificate struct {
+	der []byte
+	err error
+}
+
+func parseCertificates(set cryptobyte.String) (*carriedCertificates, error) {
+	carried := new(carriedCertificates)
 	for !set.Empty() {
 		var der cryptobyte.String
 		var tag asn1.Tag
@@ -49,16 +76,18 @@ func parseCertificates(set cryptobyte.String) ([]*x509.Certificate, error) {
 		case field(0), field(1), field(2), field(3):
 			continue // attribute certificates and the like, which hold no key
 		}
-		certificate, err := x509.ParseCertificate(der)
+		certificate, err := parseCertificate(der)
 		if err != nil {
-			return nil, fmt.Errorf("holds a certificate that cannot be read: %s", printable(err.Error()))
+			err = fmt.Errorf("holds a certificate that this program cannot read (%.200s)", printable(err.Error()))
+			carried.unreadable = append(carried.unreadable, unreadableCertificate{der, err})
+			continue
 		}
 		if key, ok := certificate.PublicKey.(*rsa.PublicKey); ok && key.N.BitLen() > maxRSABits {
 			return nil, fmt.Errorf("holds an RSA key over the limit of %d bits", maxRSABits)
 		}
-		certificates = append(certificates, certificate)
+		carried.readable = append(carried.readable, certificate)
 	}
-	return certificates, nil
+	return carried, nil
 }
 
 // CheckUsage applies RFC 3161, section 2.3, to the certificate that signs tokens.

@@ -36,7 +36,7 @@ func NewChecker(pinned [][]byte) *Checker {
 	// The pool is never nil, which would mean the system's roots.
 	c := &Checker{roots: x509.NewCertPool()}
 	for _, der := range pinned {
-		certificate, err := x509.ParseCertificate(der)
+		certificate, err := parseCertificate(der)
 		if err != nil {
 			continue // it vouches for nothing, and no trust file holds such a one
 		}
@@ -86,18 +86,21 @@ func (c *Checker) check(der []byte) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	certificate, err := signer.certificateAmong(slices.Concat(carried, c.pinned))
+	certificate, err := signer.certificateAmong(slices.Concat(carried.readable, c.pinned))
 	if err != nil {
 		return Result{}, err
 	}
 	if certificate == nil {
-		// Not a fault, or unpinning an authority would fail the bundles it stamped.
-		return Result{At: token.latest, Authority: "an unknown authority", Distrust: "its certificate is neither in the token nor in the trust file"}, nil
+		return withoutCertificate(token, carried)
+	}
+	result := Result{At: token.latest, Authority: NameOf(certificate)}
+	if err := CheckKey(certificate); err != nil {
+		result.Distrust = "its certificate " + err.Error() + adviceOtherAuthority
+		return result, nil
 	}
 	if err := signer.checkSignature(scheme, certificate); err != nil {
 		return Result{}, err
 	}
-	result := Result{At: token.latest, Authority: NameOf(certificate)}
 	if err := c.checkTrust(certificate, carried, token.time); err != nil {
 		result.Distrust = printable(err.Error())
 		return result, nil
@@ -106,12 +109,36 @@ func (c *Checker) check(der []byte) (Result, error) {
 	return result, nil
 }
 
-func (c *Checker) checkTrust(certificate *x509.Certificate, carried []*x509.Certificate, at time.Time) error {
+const adviceOtherAuthority = "; check the token with `openssl ts -verify`, and stamp with another authority"
+
+// withoutCertificate judges a token whose signer has no certificate that can be read.
+func withoutCertificate(token *token, carried *carriedCertificates) (Result, error) {
+	result := Result{At: token.latest, Authority: "an unknown authority"}
+	if len(carried.unreadable) == 0 {
+		// Not a fault, or unpinning an authority would fail the bundles it stamped.
+		result.Distrust = "its certificate is neither in the token nor in the trust file"
+		return result, nil
+	}
+	id := token.signer.essIDs[0]
+	for _, certificate := range carried.unreadable {
+		// The signed hash shows that it is not damaged.
+		if bytes.Equal(id.digest, sum(id.hash, certificate.der)) {
+			result.Distrust = "it " + certificate.err.Error() + adviceOtherAuthority
+			return result, nil
+		}
+	}
+	return Result{}, carried.unreadable[0].err
+}
+
+func (c *Checker) checkTrust(certificate *x509.Certificate, carried *carriedCertificates, at time.Time) error {
 	if err := CheckUsage(certificate); err != nil {
 		return err
 	}
+	if err := checkExtensions(certificate); err != nil {
+		return fmt.Errorf("its certificate %w%s", err, adviceOtherAuthority)
+	}
 	intermediates := x509.NewCertPool()
-	for _, other := range carried {
+	for _, other := range carried.readable {
 		intermediates.AddCert(other)
 	}
 	_, err := certificate.Verify(x509.VerifyOptions{
@@ -120,14 +147,25 @@ func (c *Checker) checkTrust(certificate *x509.Certificate, carried []*x509.Cert
 		CurrentTime:   at,
 		KeyUsages:     []x509.ExtKeyUsage{x509.ExtKeyUsageTimeStamping},
 	})
-	if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
-		return errors.New("no valid path leads from its certificate to one that the trust file pins")
+	if err != nil {
+		return c.explainPath(err, certificate, carried)
 	}
+	return nil
+}
+
+// explainPath puts an error of [x509.Certificate.Verify] in the user's terms.
+func (c *Checker) explainPath(err error, certificate *x509.Certificate, carried *carriedCertificates) error {
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		return fmt.Errorf("the certificate of %s was not valid at the token's time", NameOf(invalid.Cert))
 	}
-	if err != nil {
+	if err := unsupportedLink(certificate, carried.readable, c.pinned); err != nil {
+		return fmt.Errorf("%w; %s", err, AdvicePinSigner)
+	}
+	if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); !unknown {
 		return fmt.Errorf("its certificate path is not valid: %w", err)
 	}
-	return nil
+	if len(carried.unreadable) > 0 {
+		return fmt.Errorf("it %w; %s", carried.unreadable[0].err, AdvicePinSigner)
+	}
+	return errors.New("no valid path leads from its certificate to one that the trust file pins")
 }

@@ -39,6 +39,14 @@ func Parse(data []byte) (*Stamp, error) {
 	if len(data) > MaxBytes {
 		return nil, errTooLarge
 	}
+	stamp, err := parseDER(data)
+	if err != nil && isBER(data) {
+		return nil, errBER
+	}
+	return stamp, err
+}
+
+func parseDER(data []byte) (*Stamp, error) {
 	body, ok := whole(data, asn1.SEQUENCE)
 	switch {
 	case ok && body.PeekASN1Tag(asn1.INTEGER):

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/internal/authority/retry"
 )
 
 // ProblemIn reads the refusal in a response. A proxy may answer with JSON of its
@@ -64,7 +64,7 @@ func (p retryingTransport) RoundTrip(request *http.Request) (*http.Response, err
 		if err != nil || response.StatusCode != http.StatusTooManyRequests {
 			return response, err
 		}
-		delay, named := retryAfter(response.Header)
+		delay, named := retry.After(response.Header)
 		if !named {
 			return response, nil
 		}
@@ -85,15 +85,6 @@ func (p retryingTransport) RoundTrip(request *http.Request) (*http.Response, err
 			}
 		}
 	}
-}
-
-func retryAfter(header http.Header) (delay time.Duration, named bool) {
-	text := header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
-		return time.Duration(seconds) * time.Second, true
-	}
-	at, err := http.ParseTime(text)
-	return max(0, time.Until(at).Truncate(time.Second)+time.Second), err == nil
 }
 
 // delayed is a failure after which a server asked to be left alone.
