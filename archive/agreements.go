@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -51,8 +51,8 @@ func (a *Archive) Agreements(ctx context.Context, roots *trust.Roots) (agreement
 	return agreements, err
 }
 
-func (s Snapshot) key() record.Agreement {
-	return record.Agreement{Origin: s.Origin, ServiceID: s.ServiceID, AgreementID: s.AgreementID}
+func (s Snapshot) key() storage.Agreement {
+	return storage.Agreement{Origin: s.Origin, ServiceID: s.ServiceID, AgreementID: s.AgreementID}
 }
 
 func (q *inquiry) agreement(s standing) Agreement {

@@ -15,10 +15,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/buckethome"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/objects"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/sqlhome"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/s3"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/s3/objects"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -26,12 +26,12 @@ import (
 
 // Damaged is the code of a fault in the archive itself, rather than in the
 // evidence. Any method's error may be a [verify.Faults] with this code.
-const Damaged verify.Code = record.Damaged
+const Damaged verify.Code = storage.Damaged
 
 // Archive is an open archive. It is safe for concurrent use, also by several
 // processes.
 type Archive struct {
-	home     record.Home
+	backend  storage.Backend
 	writable bool
 	// derivation is currentDerivation, except in tests of a later release.
 	derivation int64
@@ -44,19 +44,19 @@ type Archive struct {
 // credentials come from the AWS_* variables and files; see docs/bucket.md.
 func Open(ctx context.Context, path string) (*Archive, error) {
 	if objects.IsAddress(path) {
-		home, err := buckethome.OpenToRead(ctx, path)
+		backend, err := s3.OpenToRead(ctx, path)
 		if err != nil {
 			return nil, err
 		}
-		return &Archive{home: home, derivation: currentDerivation}, nil
+		return &Archive{backend: backend, derivation: currentDerivation}, nil
 	}
-	home, err := sqlhome.OpenToRead(ctx, path)
+	backend, err := sqlite.OpenToRead(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	a := &Archive{home: home, derivation: currentDerivation}
-	if _, err := a.read(ctx, record.ReadOptions{}); err != nil {
-		home.Close()
+	a := &Archive{backend: backend, derivation: currentDerivation}
+	if _, err := a.read(ctx, storage.ReadOptions{}); err != nil {
+		backend.Close()
 		return nil, err
 	}
 	return a, nil
@@ -66,42 +66,42 @@ func Open(ctx context.Context, path string) (*Archive, error) {
 // with the first snapshot that is accepted, or with [Archive.Create]. One in
 // format 1 is upgraded by the first write.
 func OpenOrCreate(ctx context.Context, path string) (*Archive, error) {
-	var home record.Home
+	var backend storage.Backend
 	var err error
 	if objects.IsAddress(path) {
-		home, err = buckethome.OpenToWrite(ctx, path)
+		backend, err = s3.OpenToWrite(ctx, path)
 	} else {
-		home, err = sqlhome.OpenToWrite(ctx, path)
+		backend, err = sqlite.OpenToWrite(ctx, path)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &Archive{home: home, writable: true, derivation: currentDerivation}, nil
+	return &Archive{backend: backend, writable: true, derivation: currentDerivation}, nil
 }
 
 // Close releases the archive.
-func (a *Archive) Close() error { return a.home.Close() }
+func (a *Archive) Close() error { return a.backend.Close() }
 
 // Create makes an empty archive if there is none, and reports whether it did.
 func (a *Archive) Create(ctx context.Context) (created bool, err error) {
-	_, err = a.home.Read(ctx, record.ReadOptions{})
-	if !errors.Is(err, record.ErrAbsent) {
+	_, err = a.backend.Read(ctx, storage.ReadOptions{})
+	if !errors.Is(err, storage.ErrAbsent) {
 		return false, err
 	}
-	outcome, err := a.write(ctx, record.WriteOptions{}, func(*transaction) error { return nil })
+	outcome, err := a.write(ctx, storage.WriteOptions{}, func(*transaction) error { return nil })
 	return outcome.Created, err
 }
 
-func (a *Archive) read(ctx context.Context, options record.ReadOptions) (record.Reader, error) {
-	rows, err := a.home.Read(ctx, options)
-	if errors.Is(err, record.ErrAbsent) {
+func (a *Archive) read(ctx context.Context, options storage.ReadOptions) (storage.Reader, error) {
+	rows, err := a.backend.Read(ctx, options)
+	if errors.Is(err, storage.ErrAbsent) {
 		return nil, a.errEmpty()
 	}
 	return rows, err
 }
 
 func (a *Archive) errEmpty() error {
-	return fmt.Errorf("the archive %s is empty; check the name, or fill it with `import`", a.home.Name())
+	return fmt.Errorf("the archive %s is empty; check the name, or fill it with `import`", a.backend.Name())
 }
 
 var errNoRoots = errors.New("archive: no trust roots were given")

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -25,17 +25,17 @@ func incomingOf(paths []string) (bundles []Incoming) {
 	return bundles
 }
 
-// watchedHome counts writes, and runs something after each.
-type watchedHome struct {
-	record.Home
+// watchedBackend counts writes, and runs something after each.
+type watchedBackend struct {
+	storage.Backend
 	writes     int
 	afterWrite func()
 }
 
-func (h *watchedHome) Write(ctx context.Context, options record.WriteOptions, change func(record.Writer) error) error {
+func (h *watchedBackend) Write(ctx context.Context, options storage.WriteOptions, change func(storage.Writer) error) error {
 	h.writes++
 	defer h.afterWrite()
-	return h.Home.Write(ctx, options, change)
+	return h.Backend.Write(ctx, options, change)
 }
 
 func TestANightIsOneCommitAndABadBundleStopsNoOther(t *testing.T) {
@@ -47,14 +47,14 @@ func TestANightIsOneCommitAndABadBundleStopsNoOther(t *testing.T) {
 	f, oneByOne := newFile(t, n.roots()), newFile(t, n.roots(), n.bundles...)
 	var outcomes []string
 	ok(t, f.use(func(a *Archive) error {
-		home := &watchedHome{Home: a.home, afterWrite: func() {}}
-		a.home = home
+		backend := &watchedBackend{Backend: a.backend, afterWrite: func() {}}
+		a.backend = backend
 		err := a.ImportAll(t.Context(), incomingOf(paths), f.roots, ImportOptions{}, func(i int, imported *Imported, err error) error {
 			outcomes = append(outcomes, fmt.Sprint(i, err == nil && imported.Added, wire.IsVerdict(err)))
 			return nil
 		})
-		if home.writes != 1 {
-			t.Errorf("the night took %d writes", home.writes)
+		if backend.writes != 1 {
+			t.Errorf("the night took %d writes", backend.writes)
 		}
 		return err
 	}))
@@ -71,7 +71,7 @@ func TestAnImportCancelledAfterItsCommitSaysThatItWasStored(t *testing.T) {
 	f := newFile(t, w.roots())
 	ctx, cancel := context.WithCancel(t.Context())
 	ok(t, f.use(func(a *Archive) error {
-		a.home = &watchedHome{Home: a.home, afterWrite: cancel}
+		a.backend = &watchedBackend{Backend: a.backend, afterWrite: cancel}
 		for i, path := range w.bundles[:2] {
 			src := must(bundle.Open(path))
 			defer src.Close()

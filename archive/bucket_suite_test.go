@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/buckethome"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/s3"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
 )
 
@@ -17,7 +17,7 @@ import (
 func TestMain(m *testing.M) {
 	cache := must(os.MkdirTemp("", "odexa-cache-"))
 	defer os.RemoveAll(cache)
-	os.Setenv(buckethome.CacheVariable, cache)
+	os.Setenv(s3.CacheVariable, cache)
 	s3test.SetEnv()
 	m.Run()
 }

@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/buckethome"
 	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/s3"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -237,7 +237,7 @@ func (f file) downloads(folder string, do func()) (keys []string) {
 // It is not parallel, since it has a cache folder of its own.
 func TestTheCacheOfABucketIsKeptButNeverBelievedOverIt(t *testing.T) {
 	cache := t.TempDir()
-	t.Setenv(buckethome.CacheVariable, cache)
+	t.Setenv(s3.CacheVariable, cache)
 	w := troubled(t)
 	f := newFile(t, w.roots(), w.bundles...)
 	head := f.head()
@@ -263,7 +263,7 @@ func TestTheCacheOfABucketIsKeptButNeverBelievedOverIt(t *testing.T) {
 		wantDownloads("while another has the cache", 3)
 		return err
 	}))
-	t.Setenv(buckethome.CacheVariable, filepath.Join(index, "no-folder"))
+	t.Setenv(s3.CacheVariable, filepath.Join(index, "no-folder"))
 	wantDownloads("with no place for one", 3)
 }
 
@@ -282,7 +282,7 @@ func TestABucketIsReadInFewRequestsAndOnlyAsFarAsNeeded(t *testing.T) {
 	if keys := f.bucket().Keys(""); len(keys) != 3*nights { // an entry, a pack and a probe
 		t.Errorf("the bucket has %q", keys)
 	}
-	for name, most := range map[string]struct {
+	for name, max := range map[string]struct {
 		requests int
 		do       func(*Archive)
 	}{
@@ -294,8 +294,8 @@ func TestABucketIsReadInFewRequestsAndOnlyAsFarAsNeeded(t *testing.T) {
 		"a copy":  {5 * nights, func(*Archive) { f.copyTo(newFile(t, f.roots), CopyOptions{}) }},
 		"a rerun": {5 * nights, func(*Archive) { f.addTogether(n.bundles) }},
 	} {
-		keys := f.downloads("packs/", func() { ok(t, f.use(func(a *Archive) error { most.do(a); return nil })) })
-		if len(keys) > most.requests {
+		keys := f.downloads("packs/", func() { ok(t, f.use(func(a *Archive) error { max.do(a); return nil })) })
+		if len(keys) > max.requests {
 			t.Errorf("%s made %d requests for packs", name, len(keys))
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -82,7 +82,7 @@ func (c Change) Alarms(selection metrics.Selection) bool {
 
 func selects(selection metrics.Selection, kind string) bool {
 	switch {
-	case kind == record.UnresolvedItem:
+	case kind == storage.UnresolvedItem:
 		return selection.Unresolved()
 	case slices.Contains(metrics.GapKinds(), metrics.GapKind(kind)):
 		return selection.Gap(metrics.GapKind(kind))
@@ -137,29 +137,29 @@ type arrivals struct {
 	news *familyNews
 }
 
-func (n *arrivals) isNew(summary *record.Summary) bool { return n.numbers[summary.Number] }
+func (n *arrivals) isNew(summary *storage.Summary) bool { return n.numbers[summary.Number] }
 
-func arrivalsSince(rows record.Reader, since Since) (*arrivals, error) {
+func arrivalsSince(rows storage.Reader, since Since) (*arrivals, error) {
 	n := &arrivals{numbers: map[int64]bool{}, earliest: map[int64]wire.Time{}}
 	first, err := firstSince(rows, since)
 	if err != nil {
 		return n, err
 	}
-	return n, eachEntry(rows, first, func(entry record.Entry) error {
+	return n, eachEntry(rows, first, func(entry storage.Entry) error {
 		// Clocks are set back, so an older time may follow a newer one.
 		if entry.Import != nil && entry.Import.ImportedAt.Std().Before(since.Time) {
 			return nil
 		}
 		n.numbers[entry.Number] = true
 		if s := entry.Summary; s != nil {
-			n.earliest[s.Subject] = min(s.SnapshotAt, cmp.Or(n.earliest[s.Subject], record.Newest))
+			n.earliest[s.AgreementRow] = min(s.SnapshotAt, cmp.Or(n.earliest[s.AgreementRow], storage.Newest))
 		}
 		return nil
 	})
 }
 
 // firstSince returns a number before which no import is new.
-func firstSince(rows record.Reader, since Since) (int64, error) {
+func firstSince(rows storage.Reader, since Since) (int64, error) {
 	if since.Head == "" {
 		return firstImportedFrom(rows, since.Time)
 	}
@@ -177,13 +177,13 @@ func firstSince(rows record.Reader, since Since) (int64, error) {
 	return link.Number + 1, err
 }
 
-func firstImportedFrom(rows record.Reader, from time.Time) (int64, error) {
+func firstImportedFrom(rows storage.Reader, from time.Time) (int64, error) {
 	last, _, err := rows.Last()
 	if err != nil {
 		return 0, err
 	}
 	first := last.Number + 1
-	err = record.Each(rows, func(imported *record.Import) error {
+	err = storage.Each(rows, func(imported *storage.Import) error {
 		if !imported.ImportedAt.Std().Before(from) {
 			first = min(first, imported.Number)
 		}
@@ -193,11 +193,11 @@ func firstImportedFrom(rows record.Reader, from time.Time) (int64, error) {
 }
 
 func (n *arrivals) changesOf(one *surveyed) ([]Change, error) {
-	from := record.Newest
+	from := storage.Newest
 	for _, subject := range one.family.subjects {
 		from = min(from, cmp.Or(n.earliest[subject.ID], from))
 	}
-	if from == record.Newest {
+	if from == storage.Newest {
 		return nil, nil
 	}
 	c, err := n.newSearch(one, from)
@@ -215,9 +215,9 @@ func (n *arrivals) changesOf(one *surveyed) ([]Change, error) {
 // changeSearch looks for one agreement's changes.
 type changeSearch struct {
 	*surveyed
-	isNew     func(*record.Summary) bool
-	summaries []*record.Summary // of its family, by age
-	news      *familyNews       // nil if the agreement has one history
+	isNew     func(*storage.Summary) bool
+	summaries []*storage.Summary // of its family, by age
+	news      *familyNews        // nil if the agreement has one history
 	views     map[wire.Digest]*view
 }
 
@@ -247,7 +247,7 @@ func changeIn(v *view, class, kind string) Change {
 }
 
 // viewOf makes each view once.
-func (c *changeSearch) viewOf(summary *record.Summary) (v *view, err error) {
+func (c *changeSearch) viewOf(summary *storage.Summary) (v *view, err error) {
 	if c.views[summary.Snapshot] == nil {
 		c.views[summary.Snapshot], err = c.q.view(c.family.subjectOf(summary), summary)
 	}

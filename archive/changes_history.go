@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 )
 
 // familyNews is what the new imports do to the history of a family that has a fork or a rollback.
 type familyNews struct {
 	family    *family
-	summaries []*record.Summary // all, by age
+	summaries []*storage.Summary // all, by age
 	walk      *walk
 	splits    []*split // that the earlier imports did not show
 }
@@ -39,11 +39,11 @@ func (c *changeSearch) newDepartures() (changes []Change, err error) {
 		return nil, nil
 	}
 	for _, s := range c.news.splits {
-		own := c.family.ofAgreement(c.subject.Agreement, []*record.Summary{s.earlier, s.later})
+		own := c.family.ofAgreement(c.subject.Agreement, []*storage.Summary{s.earlier, s.later})
 		if len(own) == 0 {
 			continue
 		}
-		v, err := c.viewOf(slices.MaxFunc(own, func(a, b *record.Summary) int { return cmp.Compare(a.Number, b.Number) }))
+		v, err := c.viewOf(slices.MaxFunc(own, func(a, b *storage.Summary) int { return cmp.Compare(a.Number, b.Number) }))
 		if err != nil {
 			return nil, err
 		}
@@ -55,7 +55,7 @@ func (c *changeSearch) newDepartures() (changes []Change, err error) {
 }
 
 // isOneHistory takes two snapshots of the agreement. It is false where damage keeps it from telling.
-func (c *changeSearch) isOneHistory(a, b *record.Summary) (bool, error) {
+func (c *changeSearch) isOneHistory(a, b *storage.Summary) (bool, error) {
 	if c.news == nil {
 		return true, nil
 	}

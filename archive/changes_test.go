@@ -12,8 +12,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -298,7 +298,7 @@ func TestSinceIsAHeadOfThisArchiveOrATimeOfImport(t *testing.T) {
 	}
 	// The clock was wrong for the second import.
 	for number, at := range map[int]time.Time{1: march, 2: march.Add(9 * day), 3: march.Add(day)} {
-		forge(f, fmt.Sprint("number = ", number), func(row *record.Import) { row.ImportedAt = wire.TimeOf(at) })
+		forge(f, fmt.Sprint("number = ", number), func(row *storage.Import) { row.ImportedAt = wire.TimeOf(at) })
 	}
 	for from, want := range map[time.Duration]string{day: "retention_exceeded acquired_outside_access start_missing", day + time.Second: "retention_exceeded", 10 * day: ""} {
 		changes, _, err := f.changes(nil, Since{Time: march.Add(from)})

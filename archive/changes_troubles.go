@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -16,7 +16,7 @@ type troubleName struct {
 	namesake    int
 }
 
-func kindOf(item *record.Item) string { return cmp.Or(item.Kind, item.Class) }
+func kindOf(item *storage.Item) string { return cmp.Or(item.Kind, item.Class) }
 
 // spell is one trouble, from the snapshot that first shows it until one that shows
 // it settled. A gap that closes and opens again has two.
@@ -29,7 +29,7 @@ type spell struct {
 	current               bool  // the snapshot that counts shows it
 	knownCount            int64 // the most that one of those that is not refused shows
 	// item is as the latest new snapshot that is not refused has it, or nil.
-	item *record.Item
+	item *storage.Item
 	in   *view
 }
 
@@ -41,7 +41,7 @@ func (c *changeSearch) newTroubles() (changes []Change, err error) {
 		return nil, err
 	}
 	var withheld []string
-	copies := map[*view]map[string]*record.Item{}
+	copies := map[*view]map[string]*storage.Item{}
 	for _, s := range spells {
 		if s.item == nil && !s.known {
 			withheld = append(withheld, s.kind)
@@ -66,7 +66,7 @@ func (c *changeSearch) newTroubles() (changes []Change, err error) {
 
 // spellsIn takes an agreement's snapshots by age. It also returns the latest new
 // one that is refused, or nil.
-func (c *changeSearch) spellsIn(own []*record.Summary) (spells []*spell, refused *view, err error) {
+func (c *changeSearch) spellsIn(own []*storage.Summary) (spells []*spell, refused *view, err error) {
 	latest := map[troubleName]*spell{}
 	settled := map[int]bool{} // by the place of a spell's last snapshot, as seen from the present one
 	for place, summary := range own {
@@ -105,7 +105,7 @@ func (c *changeSearch) spellsIn(own []*record.Summary) (spells []*spell, refused
 	return spells, refused, nil
 }
 
-func (s *spell) show(v *view, item *record.Item, isNew bool) {
+func (s *spell) show(v *view, item *storage.Item, isNew bool) {
 	switch {
 	case !isNew:
 		s.known = true
@@ -126,7 +126,7 @@ func (s *spell) isSignedAgain() bool {
 
 // wasSettled takes snapshots of which only the first and the last show a trouble.
 // One that lacks it for being on another side of a fork, or rolled back, settles nothing.
-func (c *changeSearch) wasSettled(run []*record.Summary) (bool, error) {
+func (c *changeSearch) wasSettled(run []*storage.Summary) (bool, error) {
 	first, last := run[0], run[len(run)-1]
 	for _, between := range run[1 : len(run)-1] {
 		settled, err := c.isOneHistory(first, between)
@@ -140,9 +140,9 @@ func (c *changeSearch) wasSettled(run []*record.Summary) (bool, error) {
 	return false, nil
 }
 
-func (c *changeSearch) namedTroubles(v *view) (map[troubleName]*record.Item, error) {
+func (c *changeSearch) namedTroubles(v *view) (map[troubleName]*storage.Item, error) {
 	t, err := c.q.troubles(v)
-	named := map[troubleName]*record.Item{}
+	named := map[troubleName]*storage.Item{}
 	for _, item := range slices.Concat(t.unresolved, t.findings, t.gaps) {
 		name := troubleName{kind: kindOf(item), about: item.About}
 		for named[name] != nil {
@@ -154,11 +154,11 @@ func (c *changeSearch) namedTroubles(v *view) (map[troubleName]*record.Item, err
 }
 
 // copiesByEvent prefers, of namesakes, a copy with no end.
-func (c *changeSearch) copiesByEvent(v *view) (map[string]*record.Item, error) {
+func (c *changeSearch) copiesByEvent(v *view) (map[string]*storage.Item, error) {
 	items, err := c.q.items(v)
-	copies := map[string]*record.Item{}
+	copies := map[string]*storage.Item{}
 	for _, item := range items {
-		if item.Class == record.CopyItem && (copies[item.About] == nil || item.EndedAt == 0) {
+		if item.Class == storage.CopyItem && (copies[item.About] == nil || item.EndedAt == 0) {
 			copies[item.About] = item
 		}
 	}
@@ -170,16 +170,16 @@ var findingsOfCopies = []metrics.FindingKind{
 	metrics.RetentionExceeded, metrics.EndMissing, metrics.StartMissing, metrics.CheckpointsMissing, metrics.AcquiredOutsideAccess,
 }
 
-func (s *spell) change(copies map[string]*record.Item) Change {
+func (s *spell) change(copies map[string]*storage.Item) Change {
 	change := changeIn(s.in, s.item.Class, s.kind)
 	change.Subject, change.CopyID = s.about, s.item.CopyID
 	change.Seconds, change.Count = s.item.Seconds, s.item.Count
 	change.Superseded = !s.current
 	change.Repeated = s.known && !s.isSignedAgain()
-	if s.item.Class == record.FindingItem {
+	if s.item.Class == storage.FindingItem {
 		change.Party = metrics.FindingKind(s.kind).Party()
 	}
-	if s.item.Class == record.UnresolvedItem {
+	if s.item.Class == storage.UnresolvedItem {
 		change.Reasons = strings.Split(s.item.Reasons, ",")
 	}
 	if held := copies[s.about]; held != nil && slices.Contains(findingsOfCopies, metrics.FindingKind(s.kind)) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -71,16 +71,16 @@ type check struct {
 	version int64
 
 	// since is the import up to which an earlier check is believed, or nil.
-	since *record.Link
+	since *storage.Link
 	// recent has, for each subject with an import after that, the earliest such snapshot's time.
 	recent      map[int64]wire.Time
 	entryFaults map[wire.Digest]wire.Faults
 	badStamps   map[int64]bool // by id
 	// strays are the snapshots that no family leads to.
-	strays []record.Entry
+	strays []storage.Entry
 	kept   *keptCheck
 	// only, if set, picks the snapshots to verify.
-	only func(*record.Summary) bool
+	only func(*storage.Summary) bool
 
 	report Report
 }
@@ -114,7 +114,7 @@ func (a *Archive) newCheck(ctx context.Context, roots *trust.Roots, options Chec
 	if err != nil {
 		return nil, err
 	}
-	rows, err := a.read(ctx, record.ReadOptions{Checking: true})
+	rows, err := a.read(ctx, storage.ReadOptions{Checking: true})
 	if err != nil {
 		return nil, err
 	}
@@ -129,9 +129,9 @@ func (k *check) run() error {
 	}
 	k.report.Partial = k.since != nil || k.options.Parts > 1 && k.options.Since == ""
 	k.report.CoversHead = k.options.Since != "" || k.options.Parts <= 1
-	depth := record.Quick
+	depth := storage.Quick
 	if k.hasFirstPart() {
-		depth = record.Thorough
+		depth = storage.Thorough
 	}
 	inspection, err := k.rows.Inspect(depth)
 	if err != nil {
@@ -161,8 +161,8 @@ func (k *check) run() error {
 	k.report.Faults = capped(slices.Concat(k.report.Faults, chainFaults, inspection.Faults, k.rows.Damage(), leftovers))
 	k.report.setLock(inspection.Lock)
 	k.report.Kept = k.kept.finish()
-	for _, aside := range k.rows.Asides() {
-		if aside.Reason == record.WasDamaged {
+	for _, tombstone := range k.rows.Tombstones() {
+		if tombstone.Reason == storage.WasDamaged {
 			k.report.SetAside++
 		}
 	}
@@ -200,7 +200,7 @@ func partOf(agreementHash int64, parts int) int {
 
 // prefetch has a bucket download at once the history of the agreements to be verified.
 func (k *check) prefetch(all []*family) error {
-	remote, ok := k.rows.Reader.(record.Remote)
+	remote, ok := k.rows.Reader.(storage.Remote)
 	if !ok {
 		return nil
 	}
@@ -248,7 +248,7 @@ func (k *check) checkFamilies(all []*family) error {
 
 // take adds a family's results to the report.
 func (k *check) take(f *familyCheck) error {
-	verified := map[record.Agreement]bool{}
+	verified := map[storage.Agreement]bool{}
 	for _, result := range f.results {
 		if result.Status == StatusSkipped && !result.Flagged() {
 			continue

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -19,12 +19,12 @@ type familyCheck struct {
 	family *family
 	wholly bool
 	// summaries are by age. Unless wholly, they start just before the first to be verified.
-	summaries []*record.Summary
+	summaries []*storage.Summary
 	repeated  map[wire.Digest]bool // snapshots that have two
 
-	files   *shelf.Shelf
+	files   *blobs.Store
 	lineage lineage
-	logs    map[int64]record.Log // by subject
+	logs    map[int64]storage.Log // by subject
 	// deadlines has the report deadline of each verified snapshot whose summary is brief.
 	deadlines map[wire.Digest]wire.Seconds
 
@@ -35,21 +35,21 @@ type familyCheck struct {
 
 func (k *check) startFamily(f *family) *familyCheck {
 	return &familyCheck{
-		check: k, family: f, files: shelf.New(k.rows), lineage: lineage{verifying: k.verifying},
-		repeated: map[wire.Digest]bool{}, logs: map[int64]record.Log{}, deadlines: map[wire.Digest]wire.Seconds{},
+		check: k, family: f, files: blobs.New(k.rows), lineage: lineage{verifying: k.verifying},
+		repeated: map[wire.Digest]bool{}, logs: map[int64]storage.Log{}, deadlines: map[wire.Digest]wire.Seconds{},
 	}
 }
 
 // newFamilyCheck returns nil if there is nothing to ask of the family.
 func (k *check) newFamilyCheck(f *family) (*familyCheck, error) {
-	around := record.Newest
+	around := storage.Newest
 	for _, subject := range f.subjects {
 		if at, recent := k.recent[subject.ID]; recent {
 			around = min(around, at)
 		}
 	}
 	wholly := k.hasWholly(f)
-	if !wholly && around == record.Newest && k.options.MaxAge == 0 && !k.kept.concerns(f) {
+	if !wholly && around == storage.Newest && k.options.MaxAge == 0 && !k.kept.concerns(f) {
 		return nil, nil
 	}
 	if wholly {
@@ -77,7 +77,7 @@ func (f *familyCheck) cost() int64 {
 	return max(f.summaries[len(f.summaries)-1].Records, 0)
 }
 
-func (f *familyCheck) isToBeVerified(summary *record.Summary) bool {
+func (f *familyCheck) isToBeVerified(summary *storage.Summary) bool {
 	if f.only != nil {
 		return f.only(summary)
 	}
@@ -98,7 +98,7 @@ func (f *familyCheck) run() error {
 	return nil
 }
 
-func (f *familyCheck) skipped(summary *record.Summary) Checked {
+func (f *familyCheck) skipped(summary *storage.Summary) Checked {
 	return Checked{SnapshotID: summary.Snapshot.String(), Recorded: new(snapshotOf(f.family.subjectOf(summary), summary)), Status: StatusSkipped}
 }
 
@@ -111,7 +111,7 @@ func (f *familyCheck) verifyAndCompare() error {
 	history := newWalk(f.files)
 	for _, summary := range f.summaries {
 		result := f.skipped(summary)
-		var s *shelf.Snapshot
+		var s *blobs.Snapshot
 		var err error
 		switch {
 		case f.isToBeVerified(summary):
@@ -127,7 +127,7 @@ func (f *familyCheck) verifyAndCompare() error {
 		if wire.IsVerdict(err) && !f.wholly {
 			f.faults = append(f.faults, uncomparable(summary)...)
 		}
-		if _, err := record.Split(err); err != nil {
+		if _, err := storage.Split(err); err != nil {
 			return err
 		}
 		f.results = append(f.results, result)
@@ -151,7 +151,7 @@ func (f *familyCheck) noteDivergences(found []Divergence) error {
 	}
 	if len(found) > 0 && !mayDepart {
 		const message = "no summary of agreement %s records that its snapshots part, so listings would hide that"
-		f.faults = append(f.faults, record.Damage(record.HintRebuild, message, wire.Quote(f.family.subjects[0].AgreementID))...)
+		f.faults = append(f.faults, storage.Damage(storage.HintRebuild, message, wire.Quote(f.family.subjects[0].AgreementID))...)
 	}
 	if !f.wholly && (mayDepart || len(found) > 0) {
 		found, err = f.recentDivergences()
@@ -173,11 +173,11 @@ func (f *familyCheck) recentDivergences() ([]Divergence, error) {
 	}
 	found, faults, err := divergences(f.files, all, f.known)
 	f.faults = append(f.faults, faults...)
-	recent := slices.DeleteFunc(slices.Clone(all), func(s *record.Summary) bool { return !f.isToBeVerified(s) })
+	recent := slices.DeleteFunc(slices.Clone(all), func(s *storage.Summary) bool { return !f.isToBeVerified(s) })
 	found = divergencesOf(found, recent)
 	for _, summary := range all {
-		isListed := slices.ContainsFunc(f.summaries, func(s *record.Summary) bool { return s.Snapshot == summary.Snapshot })
-		if !isListed && len(divergencesOf(found, []*record.Summary{summary})) > 0 {
+		isListed := slices.ContainsFunc(f.summaries, func(s *storage.Summary) bool { return s.Snapshot == summary.Snapshot })
+		if !isListed && len(divergencesOf(found, []*storage.Summary{summary})) > 0 {
 			f.results = append(f.results, f.skipped(summary))
 		}
 	}
@@ -185,7 +185,7 @@ func (f *familyCheck) recentDivergences() ([]Divergence, error) {
 }
 
 // judgeAgreement applies what is asked of an agreement's newest snapshot.
-func (f *familyCheck) judgeAgreement(newest *record.Summary) error {
+func (f *familyCheck) judgeAgreement(newest *storage.Summary) error {
 	subject := f.family.subjectOf(newest)
 	result := f.resultOf(newest.Snapshot.String())
 	result.Newest = true
@@ -207,7 +207,7 @@ func (f *familyCheck) judgeAgreement(newest *record.Summary) error {
 	held, err := f.kept.hold(f.files, subject, newest)
 	f.keptResults = append(f.keptResults, held)
 	if wire.IsVerdict(err) {
-		f.faults = append(f.faults, record.Damage(record.HintThisSnapshot, "damage keeps snapshot %s from being held against the kept records", newest.Snapshot)...)
+		f.faults = append(f.faults, storage.Damage(storage.HintThisSnapshot, "damage keeps snapshot %s from being held against the kept records", newest.Snapshot)...)
 		return nil
 	}
 	return err
@@ -226,13 +226,13 @@ func isAlarming(result *Checked, selection metrics.Selection) bool {
 
 // isStale goes by the snapshot's own time. By the clock alone, a silent provider
 // would turn green at the agreement's end.
-func (f *familyCheck) isStale(subject *record.Subject, newest *record.Summary, result *Checked) (bool, error) {
+func (f *familyCheck) isStale(subject *storage.AgreementRow, newest *storage.Summary, result *Checked) (bool, error) {
 	if f.options.MaxAge == 0 || time.Since(newest.SnapshotAt.Std()) <= f.options.MaxAge {
 		return false, nil
 	}
 	deadline := cmp.Or(newest.ReportDeadline, f.deadlines[newest.Snapshot])
 	acknowledged := result.Known
-	if result.Status == StatusSkipped && (newest.Brief() || f.known[result.SnapshotID]) {
+	if result.Status == StatusSkipped && (newest.IsLegacy() || f.known[result.SnapshotID]) {
 		v, err := newInquiry(f.verifying, f.rows, f.book).view(subject, newest)
 		if err != nil {
 			return false, err

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/kept"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -49,12 +49,12 @@ type keptCheck struct {
 	maxAge  time.Duration
 
 	report KeptReport
-	seen   map[record.Agreement]bool
+	seen   map[storage.Agreement]bool
 }
 
 // keptResult is the outcome for one agreement.
 type keptResult struct {
-	agreement      record.Agreement
+	agreement      storage.Agreement
 	found, pending int
 	omission       Omission
 }
@@ -64,14 +64,14 @@ func newKeptCheck(records *verify.KeptRecords, anchors *rules.Anchors, maxAge ti
 		return nil, nil
 	}
 	index := cmp.Or(sealed.Open(records), new(kept.Index))
-	return &keptCheck{index: index, anchors: anchors, maxAge: maxAge, seen: map[record.Agreement]bool{}}, index.Damage()
+	return &keptCheck{index: index, anchors: anchors, maxAge: maxAge, seen: map[storage.Agreement]bool{}}, index.Damage()
 }
 
-func agreementOf(r *kept.Record) record.Agreement {
-	return record.Agreement{Origin: string(r.Binding.Origin), ServiceID: string(r.Binding.ServiceID), AgreementID: string(r.AgreementID)}
+func agreementOf(r *kept.Record) storage.Agreement {
+	return storage.Agreement{Origin: string(r.Binding.Origin), ServiceID: string(r.Binding.ServiceID), AgreementID: string(r.AgreementID)}
 }
 
-func (k *keptCheck) recordsOf(agreement record.Agreement) []*kept.Record {
+func (k *keptCheck) recordsOf(agreement storage.Agreement) []*kept.Record {
 	if k == nil {
 		return nil
 	}
@@ -79,11 +79,11 @@ func (k *keptCheck) recordsOf(agreement record.Agreement) []*kept.Record {
 }
 
 func (k *keptCheck) concerns(f *family) bool {
-	return slices.ContainsFunc(f.subjects, func(subject *record.Subject) bool { return len(k.recordsOf(subject.Agreement)) > 0 })
+	return slices.ContainsFunc(f.subjects, func(subject *storage.AgreementRow) bool { return len(k.recordsOf(subject.Agreement)) > 0 })
 }
 
 // hold is safe for concurrent use.
-func (k *keptCheck) hold(files *shelf.Shelf, subject *record.Subject, newest *record.Summary) (keptResult, error) {
+func (k *keptCheck) hold(files *blobs.Store, subject *storage.AgreementRow, newest *storage.Summary) (keptResult, error) {
 	result := keptResult{agreement: subject.Agreement}
 	records := k.recordsOf(subject.Agreement)
 	if len(records) == 0 {
@@ -110,7 +110,7 @@ func (k *keptCheck) hold(files *shelf.Shelf, subject *record.Subject, newest *re
 }
 
 // loggedIn returns the digests of a snapshot's intakes, statuses and payments, and its authority.
-func loggedIn(s *shelf.Snapshot) (logged map[wire.Digest]bool, revisions []*wire.Revision, err error) {
+func loggedIn(s *blobs.Snapshot) (logged map[wire.Digest]bool, revisions []*wire.Revision, err error) {
 	logged = map[wire.Digest]bool{}
 	for _, listed := range s.Body.Members {
 		section := wire.PlaceOf(listed.Path).Section
@@ -124,14 +124,14 @@ func loggedIn(s *shelf.Snapshot) (logged map[wire.Digest]bool, revisions []*wire
 		if section == wire.AuthoritySection {
 			revision, err := wire.ParseDoc[wire.Authority](data)
 			if err != nil {
-				return nil, nil, record.Lost(listed.Path)
+				return nil, nil, storage.Lost(listed.Path)
 			}
 			revisions = append(revisions, revision)
 			continue
 		}
 		digests, err := history.LinesOf(section, data)
 		if err != nil {
-			return nil, nil, record.Lost(listed.Path)
+			return nil, nil, storage.Lost(listed.Path)
 		}
 		for _, digest := range digests {
 			logged[digest] = true

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -22,12 +22,12 @@ func (k *check) checkChain(all []*family) (wire.Faults, error) {
 	}
 	walk := chainWalk{last: start}
 	passed := map[wire.Digest]bool{start.Head(): true, {}: true}
-	err = eachEntry(k.rows, start.Number+1, func(entry record.Entry) error {
+	err = eachEntry(k.rows, start.Number+1, func(entry storage.Entry) error {
 		walk.step(entry.Link)
 		if len(k.heads) > 0 && len(walk.faults) == 0 && slices.Contains(k.heads, entry.Head()) {
 			passed[entry.Head()] = true
 		}
-		k.noteEntry(entry, entry.Summary != nil && subjects[entry.Summary.Subject])
+		k.noteEntry(entry, entry.Summary != nil && subjects[entry.Summary.AgreementRow])
 		return nil
 	})
 	if err != nil {
@@ -47,7 +47,7 @@ func (k *check) checkChain(all []*family) (wire.Faults, error) {
 
 // chainStart returns the link after which the chain is walked. Only a check of
 // recent imports alone may leave out the start, and only if no link is missing.
-func (k *check) chainStart() (start record.Link, err error) {
+func (k *check) chainStart() (start storage.Link, err error) {
 	if k.since == nil || k.options.Parts > 0 {
 		return start, nil
 	}
@@ -61,10 +61,10 @@ func (k *check) chainStart() (start record.Link, err error) {
 	return *k.since, err
 }
 
-func (k *check) noteEntry(entry record.Entry, hasFamily bool) {
+func (k *check) noteEntry(entry storage.Entry, hasFamily bool) {
 	faults := entry.Faults()
 	if !hasFamily && len(faults) == 0 {
-		faults = record.Damage(record.HintThisSnapshot, "the row of subjects for snapshot %s is missing or changed", entry.Snapshot)
+		faults = storage.Damage(storage.HintThisSnapshot, "the row of subjects for snapshot %s is missing or changed", entry.Snapshot)
 	}
 	if len(faults) > 0 {
 		k.entryFaults[entry.Snapshot] = faults
@@ -76,7 +76,7 @@ func (k *check) noteEntry(entry record.Entry, hasFamily bool) {
 		return
 	}
 	if k.isRecent(entry.Number) || k.since != nil && len(faults) > 0 {
-		subject, at := entry.Summary.Subject, entry.Summary.SnapshotAt
+		subject, at := entry.Summary.AgreementRow, entry.Summary.SnapshotAt
 		if earliest, seen := k.recent[subject]; !seen || at < earliest {
 			k.recent[subject] = at
 		}
@@ -86,11 +86,11 @@ func (k *check) noteEntry(entry record.Entry, hasFamily bool) {
 // checkStamps goes through the stamps of batches in the order stored, so that each
 // batch's tree is built once. A family's check does the rest.
 func (k *check) checkStamps() error {
-	consider := func(row *record.Stamp) error {
+	consider := func(row *storage.Stamp) error {
 		if row.Number > int64(k.report.Imports) {
-			k.report.Faults = capped(append(k.report.Faults, record.Damage("import the removed snapshots again", "row %d of stamps is of an import that was removed", row.ID)...))
+			k.report.Faults = capped(append(k.report.Faults, storage.Damage("import the removed snapshots again", "row %d of stamps is of an import that was removed", row.ID)...))
 		}
-		if row.Leaf == record.WholeStamp {
+		if row.Leaf == storage.WholeStamp {
 			return nil
 		}
 		loaded, err := k.book.load(row, nil)
@@ -105,7 +105,7 @@ func (k *check) checkStamps() error {
 			return err
 		}
 		k.report.Faults = append(k.report.Faults, stampGapFaults(gaps)...)
-		return record.Each(k.rows, consider)
+		return storage.Each(k.rows, consider)
 	}
 	for number := k.since.Number + 1; number <= int64(k.report.Imports); number++ {
 		rows, err := k.rows.Stamps(number)
@@ -131,10 +131,10 @@ func (k *check) checkRest() (wire.Faults, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, piece := range unreached {
-		id := piece.digest
-		if piece.kind == record.ManifestPiece && k.entryFaults[id] == nil {
-			entry := record.Entry{Link: record.Link{Snapshot: id}}
+	for _, blob := range unreached {
+		id := blob.digest
+		if blob.kind == storage.ManifestBlob && k.entryFaults[id] == nil {
+			entry := storage.Entry{Link: storage.Link{Snapshot: id}}
 			k.entryFaults[id] = entry.Faults()
 			k.strays = append(k.strays, entry)
 		}
@@ -142,8 +142,8 @@ func (k *check) checkRest() (wire.Faults, error) {
 	if err := k.checkStrays(); err != nil {
 		return nil, err
 	}
-	for _, table := range []record.Table{record.Details, record.Imports, record.Summaries} {
-		if err := k.rows.Each(table, func(record.Row) error { return nil }); err != nil {
+	for _, table := range []storage.Table{storage.Details, storage.Imports, storage.Summaries} {
+		if err := k.rows.Each(table, func(storage.Row) error { return nil }); err != nil {
 			return nil, err
 		}
 	}
@@ -155,30 +155,30 @@ func (k *check) checkRest() (wire.Faults, error) {
 }
 
 // unlisted leaves out the pieces that repairs have left behind.
-func (k *check) unlisted(unreached []pieceName) []pieceName {
-	stampsWereLost := slices.ContainsFunc(k.rows.Asides(), func(aside *record.Aside) bool { return aside.Place.Table == record.Stamps })
-	return slices.DeleteFunc(unreached, func(piece pieceName) bool {
-		return piece.kind == record.FootingPiece || piece.kind == record.StampPiece && stampsWereLost
+func (k *check) unlisted(unreached []blobName) []blobName {
+	stampsWereLost := slices.ContainsFunc(k.rows.Tombstones(), func(tombstone *storage.Tombstone) bool { return tombstone.Place.Table == storage.Stamps })
+	return slices.DeleteFunc(unreached, func(blob blobName) bool {
+		return blob.kind == storage.TrustInputsBlob || blob.kind == storage.StampBlob && stampsWereLost
 	})
 }
 
-func unlistedFaults(unlisted []pieceName) wire.Faults {
+func unlistedFaults(unlisted []blobName) wire.Faults {
 	if len(unlisted) == 0 {
 		return nil
 	}
 	const hint = "import the removed snapshots again, with their stamps; without them, `archive copy` takes all the rest"
-	return record.Damage(hint, "no snapshot lists %d of the stored files, so an import or a stamp was removed", len(unlisted))
+	return storage.Damage(hint, "no snapshot lists %d of the stored files, so an import or a stamp was removed", len(unlisted))
 }
 
-type pieceName struct {
-	kind   record.PieceKind
+type blobName struct {
+	kind   storage.BlobKind
 	digest wire.Digest
 }
 
-func (k *check) unreached() (names []pieceName, err error) {
-	err = record.Each(k.rows, func(piece *record.Piece) error {
-		if !k.rows.reached(piece.ID) {
-			names = append(names, pieceName{piece.Kind, piece.Digest})
+func (k *check) unreached() (names []blobName, err error) {
+	err = storage.Each(k.rows, func(blob *storage.Blob) error {
+		if !k.rows.reached(blob.ID) {
+			names = append(names, blobName{blob.Kind, blob.Digest})
 		}
 		return nil
 	})
@@ -203,21 +203,23 @@ func (k *check) checkStrays() error {
 
 // tracing remembers which pieces were asked for.
 type tracing struct {
-	record.Reader
+	storage.Reader
 	mu   sync.Mutex
 	seen map[int64]uint64 // a bit for each id
 }
 
-func newTracing(rows record.Reader) *tracing { return &tracing{Reader: rows, seen: map[int64]uint64{}} }
+func newTracing(rows storage.Reader) *tracing {
+	return &tracing{Reader: rows, seen: map[int64]uint64{}}
+}
 
-func (t *tracing) Pieces(kind record.PieceKind, digest wire.Digest) ([]*record.Piece, error) {
-	pieces, err := t.Reader.Pieces(kind, digest)
+func (t *tracing) Blobs(kind storage.BlobKind, digest wire.Digest) ([]*storage.Blob, error) {
+	blobs, err := t.Reader.Blobs(kind, digest)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, piece := range pieces {
-		t.seen[piece.ID>>6] |= 1 << (piece.ID & 63)
+	for _, blob := range blobs {
+		t.seen[blob.ID>>6] |= 1 << (blob.ID & 63)
 	}
-	return pieces, err
+	return blobs, err
 }
 
 func (t *tracing) reached(id int64) bool {

@@ -3,8 +3,8 @@ package archive
 import (
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -13,9 +13,9 @@ import (
 
 // checkSnapshot fills in result, and returns the snapshot unless its manifest is
 // lost. summary may be nil.
-func (f *familyCheck) checkSnapshot(link record.Link, summary *record.Summary, result *Checked) (*shelf.Snapshot, error) {
+func (f *familyCheck) checkSnapshot(link storage.Link, summary *storage.Summary, result *Checked) (*blobs.Snapshot, error) {
 	s, err := f.files.Snapshot(link.Snapshot)
-	damage, err := record.Split(err)
+	damage, err := storage.Split(err)
 	if s != nil {
 		damage, err = f.checkContents(s, link, summary, result)
 	}
@@ -23,7 +23,7 @@ func (f *familyCheck) checkSnapshot(link record.Link, summary *record.Summary, r
 		return nil, err
 	}
 	if summary != nil && (f.repeated[link.Snapshot] || link.Number < 1) {
-		damage = append(damage, record.Damage(record.HintThisSnapshot, "snapshot %s has a row of summaries too many", link.Snapshot)...)
+		damage = append(damage, storage.Damage(storage.HintThisSnapshot, "snapshot %s has a row of summaries too many", link.Snapshot)...)
 	}
 	if damage = slices.Concat(f.entryFaults[link.Snapshot], damage); len(damage) > 0 {
 		result.Status, result.Faults = StatusDamaged, capped(damage)
@@ -33,7 +33,7 @@ func (f *familyCheck) checkSnapshot(link record.Link, summary *record.Summary, r
 }
 
 // checkContents returns the damage.
-func (f *familyCheck) checkContents(s *shelf.Snapshot, link record.Link, summary *record.Summary, result *Checked) (wire.Faults, error) {
+func (f *familyCheck) checkContents(s *blobs.Snapshot, link storage.Link, summary *storage.Summary, result *Checked) (wire.Faults, error) {
 	stamps, damage, err := f.checkStampsOf(s, link.Number)
 	if err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func (f *familyCheck) checkContents(s *shelf.Snapshot, link record.Link, summary
 		})
 	}
 	if found.facts != nil && !areSignedWell(s.Tokens[1:], found.facts) {
-		damage = append(damage, record.Damage(record.HintThisSnapshot, "a second signature of the manifest is not valid")...)
+		damage = append(damage, storage.Damage(storage.HintThisSnapshot, "a second signature of the manifest is not valid")...)
 	}
 	if summary == nil {
 		return damage, nil
@@ -74,7 +74,7 @@ func areSignedWell(tokens []string, facts *claims.Facts) bool {
 }
 
 // checkStampsOf returns the sound stamps, trusted or not.
-func (f *familyCheck) checkStampsOf(s *shelf.Snapshot, number int64) ([]dated, wire.Faults, error) {
+func (f *familyCheck) checkStampsOf(s *blobs.Snapshot, number int64) ([]dated, wire.Faults, error) {
 	stamps, lost, err := f.book.of(number)
 	if err != nil {
 		return nil, nil, err
@@ -83,7 +83,7 @@ func (f *familyCheck) checkStampsOf(s *shelf.Snapshot, number int64) ([]dated, w
 	for _, stamp := range stamps {
 		manifest := covered(stamp.Stamp, s.Tokens)
 		good := manifest != "" && !f.badStamps[stamp.ID] && stamp.OtherKey == (kidOf(manifest) != s.Kid)
-		if good && stamp.Leaf == record.WholeStamp {
+		if good && stamp.Leaf == storage.WholeStamp {
 			loaded, err := f.book.load(stamp.Stamp, s.Tokens)
 			if err != nil {
 				return nil, nil, err
@@ -100,20 +100,20 @@ func (f *familyCheck) checkStampsOf(s *shelf.Snapshot, number int64) ([]dated, w
 	return sound, nil, nil
 }
 
-func (f *familyCheck) liveDetails(summary *record.Summary) (live []*record.Step, err error) {
-	log, loaded := f.logs[summary.Subject]
+func (f *familyCheck) liveDetails(summary *storage.Summary) (live []*storage.Step, err error) {
+	log, loaded := f.logs[summary.AgreementRow]
 	if !loaded {
-		log, err = f.rows.Log(summary.Subject)
-		f.logs[summary.Subject] = log
+		log, err = f.rows.Log(summary.AgreementRow)
+		f.logs[summary.AgreementRow] = log
 	}
 	return log.Live(summary.LastDetail), err
 }
 
 // checkDerived takes nil facts for a snapshot that cannot be derived under this trust file.
-func (f *familyCheck) checkDerived(summary *record.Summary, facts *claims.Facts, result *Checked) (wire.Faults, error) {
-	if !summary.Brief() {
-		if _, found, err := f.files.Get(record.FootingPiece, wire.Digest(summary.Footing)); !found {
-			return record.Damage(record.HintThisSnapshot, "the record of the snapshot's keys and authority is missing or changed"), err
+func (f *familyCheck) checkDerived(summary *storage.Summary, facts *claims.Facts, result *Checked) (wire.Faults, error) {
+	if !summary.IsLegacy() {
+		if _, found, err := f.files.Get(storage.TrustInputsBlob, wire.Digest(summary.TrustInputs)); !found {
+			return storage.Damage(storage.HintThisSnapshot, "the record of the snapshot's keys and authority is missing or changed"), err
 		}
 	}
 	if facts == nil {
@@ -133,12 +133,12 @@ func (f *familyCheck) checkDerived(summary *record.Summary, facts *claims.Facts,
 		return nil, err
 	}
 	result.count(figures)
-	if summary.Brief() {
+	if summary.IsLegacy() {
 		f.deadlines[summary.Snapshot] = d.ReportDeadline
 	}
-	forged := record.Damage(record.HintThisSnapshot, "the recorded figures or conflicts are not those that the snapshot gives")
+	forged := storage.Damage(storage.HintThisSnapshot, "the recorded figures or conflicts are not those that the snapshot gives")
 	switch {
-	case summary.Stated != d.Stated || *f.family.subjectOf(summary) != *d.subject || summary.Derivation < 1:
+	case summary.Header != d.Header || *f.family.subjectOf(summary) != *d.subject || summary.Derivation < 1:
 		return forged, nil
 	case d.agrees(summary, live):
 	case !whole(summary, len(live)):

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
@@ -47,8 +47,8 @@ func TestLostTrustIsNotDamageAndHidesNone(t *testing.T) {
 			if !report.Intact() || statuses(report) != "untrusted untrusted untrusted" || first.Faults[0].Code != c.code || first.Known || !second.Known {
 				t.Fatalf("got %+v", report)
 			}
-			forge(f, "retention = 'exceeded'", func(s *record.Summary) { s.Retention = "within" })
-			forge(f, "kind = 1", func(b *record.Piece) { b.Frame = []byte{0} })
+			forge(f, "retention = 'exceeded'", func(s *storage.Summary) { s.Retention = "within" })
+			forge(f, "kind = 1", func(b *storage.Blob) { b.Frame = []byte{0} })
 			if report := f.check(CheckOptions{Known: known}); statuses(report) != "untrusted damaged damaged" || report.Snapshots[1].Known {
 				t.Errorf("got %+v", report)
 			}

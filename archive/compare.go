@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -14,8 +14,8 @@ import (
 // neighbourhood is where an incoming snapshot falls among those of its subject.
 type neighbourhood struct {
 	before, after neighbour
-	own           []*record.Summary // its own rows, if it is already there
-	tally         record.Tally
+	own           []*storage.Summary // its own rows, if it is already there
+	tally         storage.Tally
 	// departs says that the others are not known to be one history.
 	departs bool
 	family  *family
@@ -23,16 +23,16 @@ type neighbourhood struct {
 
 // neighbour has no summary if there is none, and no snapshot if that is lost.
 type neighbour struct {
-	summary  *record.Summary
-	snapshot *shelf.Snapshot
+	summary  *storage.Summary
+	snapshot *blobs.Snapshot
 }
 
-func (s *storing) place() *record.Summary {
-	return &record.Summary{Link: record.Link{Number: s.entry.Number, Snapshot: s.id}, Stated: s.Stated}
+func (s *storing) place() *storage.Summary {
+	return &storage.Summary{Link: storage.Link{Number: s.entry.Number, Snapshot: s.id}, Header: s.Header}
 }
 
 func (s *storing) neighbourhood() (*neighbourhood, error) {
-	n := &neighbourhood{family: &family{subjects: []*record.Subject{s.subject}}}
+	n := &neighbourhood{family: &family{subjects: []*storage.AgreementRow{s.subject}}}
 	stored, err := n.family.storedSummaries(s, s.SnapshotAt)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func (s *storing) neighbourhood() (*neighbourhood, error) {
 	for _, summary := range near {
 		switch {
 		case summary.Snapshot == s.id:
-		case record.ByAge(summary, s.place()) < 0:
+		case storage.ByAge(summary, s.place()) < 0:
 			n.before.summary = summary
 		case n.after.summary == nil:
 			n.after.summary = summary
@@ -57,7 +57,7 @@ func (s *storing) neighbourhood() (*neighbourhood, error) {
 			continue
 		}
 		side.snapshot, err = s.stock.Snapshot(side.summary.Snapshot)
-		if _, err := record.Split(err); err != nil {
+		if _, err := storage.Split(err); err != nil {
 			return nil, err
 		}
 	}
@@ -65,12 +65,12 @@ func (s *storing) neighbourhood() (*neighbourhood, error) {
 	if err != nil {
 		return nil, err
 	}
-	n.departs = n.tally.Departing > 0
-	n.family.subjects, err = s.Relatives(s.subject)
+	n.departs = n.tally.Diverging > 0
+	n.family.subjects, err = s.Related(s.subject)
 	return n, err
 }
 
-func (n *neighbourhood) snapshots() (found []*shelf.Snapshot) {
+func (n *neighbourhood) snapshots() (found []*blobs.Snapshot) {
 	for _, side := range []neighbour{n.before, n.after} {
 		if side.snapshot != nil {
 			found = append(found, side.snapshot)
@@ -80,7 +80,7 @@ func (n *neighbourhood) snapshots() (found []*shelf.Snapshot) {
 }
 
 // closest returns nil for a subject's first snapshot.
-func (n *neighbourhood) closest() *record.Summary {
+func (n *neighbourhood) closest() *storage.Summary {
 	return cmp.Or(n.before.summary, n.after.summary)
 }
 
@@ -112,7 +112,7 @@ func (s *storing) compare(known knownSet, result *Imported) error {
 	if err != nil {
 		return err
 	}
-	relatives = slices.DeleteFunc(relatives, func(other *record.Summary) bool { return other.Snapshot == s.id })
+	relatives = slices.DeleteFunc(relatives, func(other *storage.Summary) bool { return other.Snapshot == s.id })
 	if fits && lost == 0 {
 		result.Compared = len(relatives)
 		return nil
@@ -122,31 +122,31 @@ func (s *storing) compare(known knownSet, result *Imported) error {
 
 // fitsBetweenNeighbours is all that an agreement with one history requires: what
 // extends one snapshot extends all that the snapshot extends.
-func (s *storing) fitsBetweenNeighbours(own *shelf.Snapshot) (bool, error) {
+func (s *storing) fitsBetweenNeighbours(own *blobs.Snapshot) (bool, error) {
 	n := s.near
 	if n.departs || len(n.family.subjects) > 1 {
 		return false, nil
 	}
 	for _, side := range []neighbour{n.before, n.after} {
 		// Nothing recorded whether the snapshots of format 1 are one history.
-		if side.summary != nil && (side.snapshot == nil || side.summary.Brief()) {
+		if side.summary != nil && (side.snapshot == nil || side.summary.IsLegacy()) {
 			return false, nil
 		}
 	}
-	for _, pair := range [][2]*shelf.Snapshot{{n.before.snapshot, own}, {own, n.after.snapshot}} {
+	for _, pair := range [][2]*blobs.Snapshot{{n.before.snapshot, own}, {own, n.after.snapshot}} {
 		if pair[0] == nil || pair[1] == nil {
 			continue
 		}
 		extended, err := extends(pair[0], pair[1])
 		if !extended {
-			_, err = record.Split(err)
+			_, err = storage.Split(err)
 			return false, err
 		}
 	}
 	return true, nil
 }
 
-func (s *storing) compareWithEach(own *shelf.Snapshot, relatives []*record.Summary, known knownSet, result *Imported) error {
+func (s *storing) compareWithEach(own *blobs.Snapshot, relatives []*storage.Summary, known knownSet, result *Imported) error {
 	ownTrail := newTrail(own)
 	for _, summary := range relatives {
 		found, err := s.compareWith(ownTrail, summary)
@@ -162,13 +162,13 @@ func (s *storing) compareWithEach(own *shelf.Snapshot, relatives []*record.Summa
 		}
 		result.Compared++
 	}
-	if len(result.Divergences) == 0 && !slices.ContainsFunc(relatives, (*record.Summary).Brief) {
+	if len(result.Divergences) == 0 && !slices.ContainsFunc(relatives, (*storage.Summary).IsLegacy) {
 		return nil
 	}
 	if len(result.Divergences) > 0 && len(known) == 0 {
 		return nil
 	}
-	listed, uncompared, err := divergences(s.stock.Shelf, currentByAge(append(relatives, s.place())), known)
+	listed, uncompared, err := divergences(s.stock.Store, currentByAge(append(relatives, s.place())), known)
 	s.near.departs = s.near.departs || len(listed)+len(uncompared) > 0
 	allKnown := len(uncompared)+result.Uncompared == 0 && !slices.ContainsFunc(listed, func(d Divergence) bool { return !d.Known })
 	for i := range result.Divergences {
@@ -177,12 +177,12 @@ func (s *storing) compareWithEach(own *shelf.Snapshot, relatives []*record.Summa
 	return err
 }
 
-func (s *storing) compareWith(own *trail, summary *record.Summary) (*Divergence, error) {
+func (s *storing) compareWith(own *trail, summary *storage.Summary) (*Divergence, error) {
 	other, err := s.stock.Snapshot(summary.Snapshot)
 	if err != nil {
 		return nil, err
 	}
-	if record.ByAge(summary, s.place()) < 0 {
+	if storage.ByAge(summary, s.place()) < 0 {
 		return diverge(newTrail(other), own)
 	}
 	return diverge(own, newTrail(other))
@@ -191,16 +191,16 @@ func (s *storing) compareWith(own *trail, summary *record.Summary) (*Divergence,
 // isScarred reports whether a tally may count a summary that is damaged.
 func (t *transaction) isScarred() bool {
 	if !t.scarred {
-		for _, aside := range t.Asides()[t.asidesSeen:] {
-			t.scarred = t.scarred || isDamagedSummary(aside)
-			t.asidesSeen++
+		for _, tombstone := range t.Tombstones()[t.tombstonesSeen:] {
+			t.scarred = t.scarred || isDamagedSummary(tombstone)
+			t.tombstonesSeen++
 		}
 	}
 	return t.scarred || len(t.Damage()) > 0
 }
 
-func isDamagedSummary(aside *record.Aside) bool {
-	return aside.Reason == record.WasDamaged && strings.HasSuffix(string(aside.Place.Table), string(record.Summaries))
+func isDamagedSummary(tombstone *storage.Tombstone) bool {
+	return tombstone.Reason == storage.WasDamaged && strings.HasSuffix(string(tombstone.Place.Table), string(storage.Summaries))
 }
 
 // countLostRelatives counts the related snapshots that have no sound summary.
@@ -210,7 +210,7 @@ func (s *storing) countLostRelatives() (lost int, err error) {
 	}
 	if s.unsummarised == nil {
 		s.unsummarised = []wire.Digest{}
-		err := eachEntry(s, 1, func(entry record.Entry) error {
+		err := eachEntry(s, 1, func(entry storage.Entry) error {
 			if entry.Summary == nil {
 				s.unsummarised = append(s.unsummarised, entry.Snapshot)
 			}
@@ -223,7 +223,7 @@ func (s *storing) countLostRelatives() (lost int, err error) {
 	s.unsummarised = slices.DeleteFunc(s.unsummarised, func(id wire.Digest) bool { return id == s.id })
 	for _, id := range s.unsummarised {
 		other, err := s.stock.Snapshot(id)
-		if _, err := record.Split(err); err != nil {
+		if _, err := storage.Split(err); err != nil {
 			return 0, err
 		}
 		if other != nil && history.Related(other.Body, s.manifest) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -30,7 +30,7 @@ func (a *Archive) Conflicts(ctx context.Context, each func(Conflicts) error) err
 		if err != nil {
 			return err
 		}
-		latest, err := f.summariesAround(q.rows, record.Newest)
+		latest, err := f.summariesAround(q.rows, storage.Newest)
 		if err != nil {
 			return err
 		}
@@ -55,12 +55,12 @@ func (a *Archive) Conflicts(ctx context.Context, each func(Conflicts) error) err
 }
 
 // conflictsAmong returns them in the order of the metrics.
-func conflictsAmong(items []*record.Item) (unresolved []metrics.Unresolved, findings []metrics.Finding) {
+func conflictsAmong(items []*storage.Item) (unresolved []metrics.Unresolved, findings []metrics.Finding) {
 	for _, item := range items {
 		switch item.Class {
-		case record.FindingItem:
+		case storage.FindingItem:
 			findings = append(findings, metrics.Finding{Kind: metrics.FindingKind(item.Kind), Subject: item.About, Seconds: item.Seconds, Count: item.Count})
-		case record.UnresolvedItem:
+		case storage.UnresolvedItem:
 			one := metrics.Unresolved{EventID: item.About, Reasons: strings.Split(item.Reasons, ",")}
 			if item.CopyID != "" {
 				one.CopyID = new(item.CopyID)

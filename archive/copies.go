@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -81,7 +81,7 @@ func (a *Archive) EachCopy(ctx context.Context, roots *trust.Roots, filter Filte
 
 // heldCopy is a copy, with what its agreement's findings add.
 type heldCopy struct {
-	*record.Item
+	*storage.Item
 	secondsOverdue int64
 	open           openDeadline
 	// fromEarlier says that it was acquired before the filter's range of dates.
@@ -116,12 +116,12 @@ func (s *surveyed) copies(filter Filter) (copies []heldCopy, err error) {
 	items, err := s.q.items(s.view)
 	endMissing := map[string]bool{}
 	for _, item := range items {
-		if item.Class == record.FindingItem && item.Kind == string(metrics.EndMissing) {
+		if item.Class == storage.FindingItem && item.Kind == string(metrics.EndMissing) {
 			endMissing[item.About] = true
 		}
 	}
 	for _, item := range items {
-		if item.Class != record.CopyItem || !filter.overlaps(s.heldPeriod(item)) {
+		if item.Class != storage.CopyItem || !filter.overlaps(s.heldPeriod(item)) {
 			continue
 		}
 		c := heldCopy{Item: item, open: s.openDeadline(item), fromEarlier: !filter.spans(s.acquiredAt(item))}

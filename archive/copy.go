@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -72,13 +72,13 @@ func (a *Archive) Copy(ctx context.Context, to *Archive, roots *trust.Roots, opt
 		return nil, err
 	}
 	c := &copying{
-		check: k, to: to, keepUntrusted: options.KeepUntrusted, files: shelf.New(k.rows),
+		check: k, to: to, keepUntrusted: options.KeepUntrusted, files: blobs.New(k.rows),
 		passed: map[int64]Status{}, departing: map[int64]bool{}, lineages: map[string]sizedLineage{},
 	}
 	if _, err := to.Create(ctx); err != nil {
 		return nil, err
 	}
-	c.target, err = to.read(ctx, record.ReadOptions{})
+	c.target, err = to.read(ctx, storage.ReadOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func (a *Archive) Copy(ctx context.Context, to *Archive, roots *trust.Roots, opt
 	if err := c.noteUnlisted(); err != nil {
 		return nil, err
 	}
-	written, err := to.read(ctx, record.ReadOptions{})
+	written, err := to.read(ctx, storage.ReadOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -113,9 +113,9 @@ type copying struct {
 	*check
 	Copied
 	to            *Archive
-	target        record.Reader // as it was at the start
+	target        storage.Reader // as it was at the start
 	keepUntrusted bool
-	files         *shelf.Shelf
+	files         *blobs.Store
 	// passed has, by import, the snapshots whose evidence and derived rows were both verified.
 	passed map[int64]Status
 	// departing has the subjects of the added snapshots that fork from or roll back another.
@@ -130,7 +130,7 @@ type copying struct {
 
 // verifyWhatIsLacking goes by family, not in the chain's order, so that each line is verified once.
 func (c *copying) verifyWhatIsLacking() error {
-	inspection, err := c.rows.Inspect(record.Thorough)
+	inspection, err := c.rows.Inspect(storage.Thorough)
 	if err != nil {
 		return err
 	}
@@ -159,9 +159,9 @@ func (c *copying) verifyWhatIsLacking() error {
 
 // canRepeat reports whether the other archive lacks a snapshot whose rows it could
 // take over. It leaves an error for the second asking to meet.
-func (c *copying) canRepeat(summary *record.Summary) bool {
+func (c *copying) canRepeat(summary *storage.Summary) bool {
 	entry, _ := c.target.Entry(summary.Snapshot)
-	return len(entry.Faults()) > 0 && !summary.Brief()
+	return len(entry.Faults()) > 0 && !summary.IsLegacy()
 }
 
 // takeAll puts a snapshot that has lost both its rows back in its place, if the chain shows that.
@@ -171,20 +171,20 @@ func (c *copying) takeAll() error {
 		return err
 	}
 	var walk chainWalk
-	step := func(entry record.Entry) error {
+	step := func(entry storage.Entry) error {
 		c.Missing += int(max(entry.Number-walk.last.Number-1, 0))
 		walk.step(entry.Link)
 		return c.take(entry)
 	}
 	takeRestoredBefore := func(number int64) error {
 		for ; len(restored) > 0 && restored[0].Number < number; restored = restored[1:] {
-			if err := step(record.Entry{Link: restored[0]}); err != nil {
+			if err := step(storage.Entry{Link: restored[0]}); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
-	err = eachEntry(c.rows, 1, func(entry record.Entry) error {
+	err = eachEntry(c.rows, 1, func(entry storage.Entry) error {
 		if err := takeRestoredBefore(entry.Number); err != nil {
 			return err
 		}
@@ -200,14 +200,14 @@ func (c *copying) takeAll() error {
 	c.Damage = append(c.Damage, walk.faults...)
 	c.Missing = max(c.Missing-len(rest), 0)
 	for _, id := range rest {
-		if err := c.take(record.Entry{Link: record.Link{Snapshot: id}}); err != nil {
+		if err := c.take(storage.Entry{Link: storage.Link{Snapshot: id}}); err != nil {
 			return err
 		}
 	}
 	return c.commit()
 }
 
-func (c *copying) take(entry record.Entry) error {
+func (c *copying) take(entry storage.Entry) error {
 	there, err := c.target.Entry(entry.Snapshot)
 	if err != nil {
 		return err
@@ -230,8 +230,8 @@ func (c *copying) take(entry record.Entry) error {
 	if in.derivation != nil {
 		c.weight += in.Unresolved + in.Findings + in.Gaps + in.Copies
 	}
-	const mostItems = 100_000
-	if len(c.waiting) < batchBundles && c.weight < mostItems {
+	const maxItems = 100_000
+	if len(c.waiting) < batchBundles && c.weight < maxItems {
 		return nil
 	}
 	return c.commit()
@@ -239,7 +239,7 @@ func (c *copying) take(entry record.Entry) error {
 
 func (c *copying) leave(id wire.Digest, faults wire.Faults) {
 	status := StatusUntrusted
-	if faults[0].Code == record.Damaged {
+	if faults[0].Code == storage.Damaged {
 		status = StatusDamaged
 	}
 	c.Left = append(c.Left, Left{SnapshotID: id.String(), Status: status, Faults: capped(faults)})
@@ -250,7 +250,7 @@ func (c *copying) commit() error {
 		return nil
 	}
 	var results []Imported
-	options := record.WriteOptions{Large: slices.ContainsFunc(c.waiting, (*incoming).isLarge)}
+	options := storage.WriteOptions{Large: slices.ContainsFunc(c.waiting, (*incoming).isLarge)}
 	outcome, err := c.to.write(c.ctx, options, func(t *transaction) error {
 		results = make([]Imported, len(c.waiting))
 		for i, in := range c.waiting {
@@ -266,7 +266,7 @@ func (c *copying) commit() error {
 	for i, result := range results {
 		c.Stamps += result.Stamps
 		c.Uncompared += min(result.Uncompared, 1)
-		c.Repaired = c.Repaired || result.Repaired || outcome.Mended
+		c.Repaired = c.Repaired || result.Repaired || outcome.Repaired
 		if c.waiting[i].derivation != nil {
 			c.Added++
 		}
@@ -278,7 +278,7 @@ func (c *copying) commit() error {
 	c.waiting, c.weight = nil, 0
 	c.Upgraded = c.Upgraded || outcome.Upgraded
 	if outcome.Upgraded { // the old reader's tables are gone
-		c.target, err = c.to.read(c.ctx, record.ReadOptions{})
+		c.target, err = c.to.read(c.ctx, storage.ReadOptions{})
 	}
 	return err
 }
@@ -293,6 +293,6 @@ func (t *transaction) storeCopied(in *incoming, result *Imported) error {
 		return err
 	}
 	result.Repaired, err = t.storeStamps(entry.Link, in.stamps, &result.Stamps)
-	t.mended = t.mended || result.Repaired
+	t.repaired = t.repaired || result.Repaired
 	return err
 }

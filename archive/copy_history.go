@@ -3,8 +3,8 @@ package archive
 import (
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 )
 
 // CopiedDivergence is a fork or a rollback that a copy brought in, with the agreement of its later snapshot.
@@ -21,13 +21,13 @@ func (c *Copied) Flagged() bool {
 }
 
 // noteDivergences lists those that the other archive shows now, and did not with its first imports.
-func (c *copying) noteDivergences(written record.Reader, importsBefore int64) error {
+func (c *copying) noteDivergences(written storage.Reader, importsBefore int64) error {
 	if len(c.departing) == 0 {
 		return nil
 	}
-	files := shelf.New(written)
+	files := blobs.New(written)
 	return eachFamily(written, func(f *family) error {
-		if !slices.ContainsFunc(f.subjects, func(subject *record.Subject) bool { return c.departing[subject.ID] }) {
+		if !slices.ContainsFunc(f.subjects, func(subject *storage.AgreementRow) bool { return c.departing[subject.ID] }) {
 			return nil
 		}
 		summaries, err := f.summaries(written)
@@ -42,7 +42,7 @@ func (c *copying) noteDivergences(written record.Reader, importsBefore int64) er
 		if err != nil {
 			return err
 		}
-		splits, err := w.newSplits(func(s *record.Summary) bool { return s.Number > importsBefore })
+		splits, err := w.newSplits(func(s *storage.Summary) bool { return s.Number > importsBefore })
 		for _, s := range splits {
 			subject := f.subjectOf(s.later)
 			d := CopiedDivergence{subject.Origin, subject.ServiceID, subject.AgreementID, s.Divergence}

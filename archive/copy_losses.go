@@ -3,15 +3,15 @@ package archive
 import (
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // lostLinks finds the snapshots that have a manifest and neither row. It returns
 // the links that can be worked out for them, in order, and the ids of the rest.
-func (c *copying) lostLinks() (restored []record.Link, rest []wire.Digest, err error) {
+func (c *copying) lostLinks() (restored []storage.Link, rest []wire.Digest, err error) {
 	linked := map[wire.Digest]bool{}
-	err = eachEntry(c.rows, 1, func(entry record.Entry) error {
+	err = eachEntry(c.rows, 1, func(entry storage.Entry) error {
 		linked[entry.Snapshot] = true
 		return nil
 	})
@@ -22,14 +22,14 @@ func (c *copying) lostLinks() (restored []record.Link, rest []wire.Digest, err e
 	if err != nil || len(unlinked) == 0 {
 		return nil, nil, err
 	}
-	c.Damage = append(c.Damage, record.Entry{Link: record.Link{Snapshot: unlinked[0]}}.Faults()...)
+	c.Damage = append(c.Damage, storage.Entry{Link: storage.Link{Snapshot: unlinked[0]}}.Faults()...)
 	entries, err := allEntries(c.rows)
 	if err != nil {
 		return nil, nil, err
 	}
 	restored = linksFor(entries, slices.Clone(unlinked), wire.Digest{})
 	rest = slices.DeleteFunc(unlinked, func(id wire.Digest) bool {
-		return slices.ContainsFunc(restored, func(link record.Link) bool { return link.Snapshot == id })
+		return slices.ContainsFunc(restored, func(link storage.Link) bool { return link.Snapshot == id })
 	})
 	return restored, rest, nil
 }

@@ -3,13 +3,13 @@ package archive
 import (
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // snapshotOf readies a snapshot for the other archive. If it cannot be taken, the error is a fault.
-func (c *copying) snapshotOf(entry record.Entry) (*incoming, error) {
+func (c *copying) snapshotOf(entry storage.Entry) (*incoming, error) {
 	s, err := c.files.Snapshot(entry.Snapshot)
 	if err != nil {
 		return nil, err
@@ -21,7 +21,7 @@ func (c *copying) snapshotOf(entry record.Entry) (*incoming, error) {
 		return nil, err
 	}
 	status, passed := c.passed[entry.Number]
-	if passed && entry.Summary != nil && entry.Summary.Link == entry.Link && !entry.Summary.Brief() {
+	if passed && entry.Summary != nil && entry.Summary.Link == entry.Link && !entry.Summary.IsLegacy() {
 		in.derivation, err = c.recorded(entry.Summary)
 	} else {
 		in.derivation, status, err = c.rederived(s, entry.Number)
@@ -39,32 +39,32 @@ func (c *copying) snapshotOf(entry record.Entry) (*incoming, error) {
 }
 
 func stampLeftBehind() wire.Faults {
-	return record.Damage("import it again with its stamp beside it", "the snapshot was taken, but one of its stamps is missing or changed")
+	return storage.Damage("import it again with its stamp beside it", "the snapshot was taken, but one of its stamps is missing or changed")
 }
 
 // recorded repeats rows that were just seen to be right.
-func (c *copying) recorded(summary *record.Summary) (*derivation, error) {
-	d := &derivation{Stated: summary.Stated, Figures: summary.Figures, Extras: summary.Extras}
+func (c *copying) recorded(summary *storage.Summary) (*derivation, error) {
+	d := &derivation{Header: summary.Header, Figures: summary.Figures, Format2Fields: summary.Format2Fields}
 	var err error
-	d.subject, err = c.rows.Subject(summary.Subject)
+	d.subject, err = c.rows.AgreementRow(summary.AgreementRow)
 	if err != nil {
 		return nil, err
 	}
-	d.footing, _, err = c.files.Get(record.FootingPiece, wire.Digest(summary.Footing))
+	d.trustInputs, _, err = c.files.Get(storage.TrustInputsBlob, wire.Digest(summary.TrustInputs))
 	if err != nil {
 		return nil, err
 	}
-	if d.subject == nil || d.footing == nil {
+	if d.subject == nil || d.trustInputs == nil {
 		return nil, lostDetails(summary)
 	}
-	details, err := c.rows.Details(summary.Subject)
-	d.items = slices.Values(record.LiveItems(details, summary.LastDetail))
+	details, err := c.rows.Details(summary.AgreementRow)
+	d.items = slices.Values(storage.LiveItems(details, summary.LastDetail))
 	return d, err
 }
 
 // rederived verifies a snapshot whose rows cannot be repeated. They hold no
 // evidence, so their loss must cost none.
-func (c *copying) rederived(s *shelf.Snapshot, number int64) (*derivation, Status, error) {
+func (c *copying) rederived(s *blobs.Snapshot, number int64) (*derivation, Status, error) {
 	stamps, _, err := c.startFamily(nil).checkStampsOf(s, number)
 	if err != nil {
 		return nil, "", err
@@ -92,15 +92,15 @@ func (c *copying) rederived(s *shelf.Snapshot, number int64) (*derivation, Statu
 
 // lineageOf remembers the agreements met last, as far as memory allows, since in
 // the chain's order their snapshots take turns.
-func (c *copying) lineageOf(s *shelf.Snapshot) *lineage {
-	const mostBytes = 256 << 20 // of the bundles, whose indexes take about a fifth of that
+func (c *copying) lineageOf(s *blobs.Snapshot) *lineage {
+	const maxBytes = 256 << 20 // of the bundles, whose indexes take about a fifth of that
 	key := string(s.Body.Binding.Origin) + " " + string(s.Body.AgreementID)
 	size := bytesListed(s.Body)
 	known, ok := c.lineages[key]
 	if !ok {
 		known.lineage = &lineage{verifying: c.verifying}
 	}
-	if c.lineageBytes-known.size+size > mostBytes {
+	if c.lineageBytes-known.size+size > maxBytes {
 		delete(c.lineages, key)
 		c.lineageBytes -= known.size
 		return known.lineage
@@ -116,7 +116,7 @@ type sizedLineage struct {
 }
 
 // stampsOf returns a snapshot's sound stamps, and whether it has others.
-func (c *copying) stampsOf(number int64, s *shelf.Snapshot) (sound []incomingStamp, anyLost bool, err error) {
+func (c *copying) stampsOf(number int64, s *blobs.Snapshot) (sound []incomingStamp, anyLost bool, err error) {
 	stamps, lost, err := c.book.of(number)
 	if err != nil {
 		return nil, false, err
@@ -136,14 +136,14 @@ func (c *copying) stampsOf(number int64, s *shelf.Snapshot) (sound []incomingSta
 }
 
 // newStampsOf returns nil if the other archive, where the snapshot has that number, lacks none.
-func (c *copying) newStampsOf(link record.Link, numberThere int64) (*incoming, error) {
+func (c *copying) newStampsOf(link storage.Link, numberThere int64) (*incoming, error) {
 	here, err := c.rows.Stamps(link.Number)
 	if err != nil || len(here) == 0 {
 		return nil, err
 	}
 	there, err := c.target.Stamps(numberThere)
-	isNew := func(stamp *record.Stamp) bool {
-		return !slices.ContainsFunc(there, func(old *record.Stamp) bool { return old.Token == stamp.Token && old.Covers == stamp.Covers })
+	isNew := func(stamp *storage.Stamp) bool {
+		return !slices.ContainsFunc(there, func(old *storage.Stamp) bool { return old.Token == stamp.Token && old.Covers == stamp.Covers })
 	}
 	if err != nil || !slices.ContainsFunc(here, isNew) {
 		return nil, err
@@ -160,7 +160,7 @@ func (c *copying) newStampsOf(link record.Link, numberThere int64) (*incoming, e
 }
 
 // storedFiles reads a member only if the other archive lacks it.
-type storedFiles struct{ *shelf.Snapshot }
+type storedFiles struct{ *blobs.Snapshot }
 
 func (s storedFiles) Content(index int) ([]byte, error) { return s.Member(s.Body.Members[index]) }
 func (storedFiles) Frame(int) ([]byte, error)           { return nil, nil }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 )
 
 func (f file) copyTo(target file, options CopyOptions) (copied *Copied) {
@@ -28,7 +28,7 @@ func (f file) wantBundles(bundles []string) {
 	f.t.Helper()
 	var ids []string
 	ok(f.t, f.use(func(a *Archive) error {
-		return eachEntry(must(a.read(f.t.Context(), record.ReadOptions{})), 1, func(entry record.Entry) error {
+		return eachEntry(must(a.read(f.t.Context(), storage.ReadOptions{})), 1, func(entry storage.Entry) error {
 			ids = append(ids, entry.Snapshot.String())
 			return nil
 		})
@@ -107,7 +107,7 @@ func TestCopyDoesNotRepeatForgedFigures(t *testing.T) {
 	w := troubled(t)
 	f, rescue := newFile(t, w.roots(), w.bundles...), newFile(t, w.roots())
 	head := f.wantSound(3, "").Head
-	forge(f, "retention = 'exceeded'", func(s *record.Summary) { s.Retention = "within" })
+	forge(f, "retention = 'exceeded'", func(s *storage.Summary) { s.Retention = "within" })
 	f.copyTo(rescue, CopyOptions{})
 	rescue.wantSound(3, head)
 }

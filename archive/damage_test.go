@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -147,19 +147,21 @@ func TestRowsForgedWithTheirSealsFail(t *testing.T) {
 	good := newFile(t, w.roots(), w.bundles...)
 	head := good.wantSound(3, "").Head
 	for name, change := range map[string]func(file){
-		"verdict": func(f file) { forge(f, "retention = 'exceeded'", func(s *record.Summary) { s.Retention = "within" }) },
+		"verdict": func(f file) { forge(f, "retention = 'exceeded'", func(s *storage.Summary) { s.Retention = "within" }) },
 		"time": func(f file) {
-			forge(f, "true", func(s *record.Summary) { s.SnapshotAt, s.Derivation = s.SnapshotAt+1, 99 })
+			forge(f, "true", func(s *storage.Summary) { s.SnapshotAt, s.Derivation = s.SnapshotAt+1, 99 })
 		},
-		"signer":    func(f file) { forge(f, "true", func(s *record.Summary) { s.Signer = "someone" }) },
-		"dates":     func(f file) { forge(f, "true", func(s *record.Summary) { s.Dates[0]++ }) },
-		"principal": func(f file) { forge(f, "agreement_id = 'two'", func(s *record.Subject) { s.PrincipalID = "someone" }) },
-		"version":   func(f file) { forge(f, "true", func(s *record.Summary) { s.Copies, s.Derivation = 0, 0 }) },
-		"conflicts": func(f file) { forge(f, "true", func(s *record.Summary) { s.LastDetail = 1 }) },
-		"finding":   func(f file) { forge(f, "seconds > 0", func(c *record.Detail) { c.Seconds = 1 }) },
-		"member":    func(f file) { forge(f, "kind = 1", func(b *record.Piece) { b.Frame = []byte{0} }) },
+		"signer": func(f file) { forge(f, "true", func(s *storage.Summary) { s.Signer = "someone" }) },
+		"dates":  func(f file) { forge(f, "true", func(s *storage.Summary) { s.Dates[0]++ }) },
+		"principal": func(f file) {
+			forge(f, "agreement_id = 'two'", func(s *storage.AgreementRow) { s.PrincipalID = "someone" })
+		},
+		"version":   func(f file) { forge(f, "true", func(s *storage.Summary) { s.Copies, s.Derivation = 0, 0 }) },
+		"conflicts": func(f file) { forge(f, "true", func(s *storage.Summary) { s.LastDetail = 1 }) },
+		"finding":   func(f file) { forge(f, "seconds > 0", func(c *storage.Detail) { c.Seconds = 1 }) },
+		"member":    func(f file) { forge(f, "kind = 1", func(b *storage.Blob) { b.Frame = []byte{0} }) },
 		"signature": func(f file) {
-			forge(f, "kind = 2", func(b *record.Piece) {
+			forge(f, "kind = 2", func(b *storage.Blob) {
 				b.Envelope = b.Envelope[:len(b.Envelope)-20] + "AAAAAAAAAA" + b.Envelope[len(b.Envelope)-10:]
 			})
 		},
@@ -296,12 +298,12 @@ func TestFiguresFromAnotherReleaseAreNotTampering(t *testing.T) {
 	later.derivation = currentDerivation + 1
 	later.wantSound(3, "")
 
-	forge(later, "true", func(s *record.Summary) { s.Retention = "within" }) // as if the earlier rules gave that
+	forge(later, "true", func(s *storage.Summary) { s.Retention = "within" }) // as if the earlier rules gave that
 	if !later.wantSound(3, "").Snapshots[2].Outdated || !later.add(w.bundles[2]).Repaired || later.wantSound(3, "").Snapshots[2].Outdated {
 		t.Error("an outdated row was not noted, or not brought up to date")
 	}
 
-	forge(old, "true", func(s *record.Summary) { s.Retention, s.Derivation = "within", currentDerivation+1 })
+	forge(old, "true", func(s *storage.Summary) { s.Retention, s.Derivation = "within", currentDerivation+1 })
 	if report := old.check(CheckOptions{}); !report.Intact() || statuses(report) != "sound sound unchecked" || old.add(w.bundles[2]).Repaired {
 		t.Errorf("a later release's row must be neither believed nor replaced: %+v", report)
 	}

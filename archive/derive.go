@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -22,13 +22,13 @@ const currentDerivation = 2
 // derivation is all that the archive records about a verified snapshot. None of
 // it depends on the trust file.
 type derivation struct {
-	subject *record.Subject
-	record.Stated
-	record.Figures
-	record.Extras
-	footing []byte // a claims.Reliance; nil if it comes from a brief summary
+	subject *storage.AgreementRow
+	storage.Header
+	storage.Figures
+	storage.Format2Fields
+	trustInputs []byte // a claims.Reliance; nil if it comes from a brief summary
 	// items makes the item of each reported copy only when asked, since there may be a great many.
-	items iter.Seq[*record.Item]
+	items iter.Seq[*storage.Item]
 }
 
 func evidenceOf(facts *claims.Facts) *verify.Evidence {
@@ -45,28 +45,28 @@ func derive(facts *claims.Facts) (*derivation, *metrics.Figures, error) {
 	}
 	figures := measured.Figures
 	d := &derivation{subject: subjectOf(facts)}
-	d.Stated = record.Stated{
-		Subject:    d.subject.ID,
-		SnapshotAt: facts.Manifest.SnapshotAt,
-		Records:    int64(len(facts.Payments) + len(facts.Statuses) + facts.Admissions.Len() + facts.Reports.Len()),
-		Reports:    int64(facts.Reports.Len()),
+	d.Header = storage.Header{
+		AgreementRow: d.subject.ID,
+		SnapshotAt:   facts.Manifest.SnapshotAt,
+		Records:      int64(len(facts.Payments) + len(facts.Statuses) + facts.Admissions.Len() + facts.Reports.Len()),
+		Reports:      int64(facts.Reports.Len()),
 	}
 	d.State = figures.State
 	d.ByteSeconds = "0"
-	if storage := figures.Storage; storage != nil {
-		d.Retention = string(storage.Retention)
-		d.Copies = int64(storage.Copies)
-		d.ByteSeconds = storage.ByteSeconds
+	if held := figures.Storage; held != nil {
+		d.Retention = string(held.Retention)
+		d.Copies = int64(held.Copies)
+		d.ByteSeconds = held.ByteSeconds
 	}
 	d.addExtras(facts, figures)
 	d.addItems(measured)
 	return d, figures, nil
 }
 
-func subjectOf(facts *claims.Facts) *record.Subject {
+func subjectOf(facts *claims.Facts) *storage.AgreementRow {
 	binding, offer := facts.Manifest.Binding, facts.Agreement.Offer
-	return record.Subject{
-		Agreement:    record.Agreement{Origin: string(binding.Origin), ServiceID: string(binding.ServiceID), AgreementID: string(facts.Agreement.ID)},
+	return storage.AgreementRow{
+		Agreement:    storage.Agreement{Origin: string(binding.Origin), ServiceID: string(binding.ServiceID), AgreementID: string(facts.Agreement.ID)},
 		Offer:        offer.Digest,
 		Profile:      facts.Agreement.Profile.String(),
 		ClientID:     string(offer.Body.ClientID),
@@ -77,9 +77,9 @@ func subjectOf(facts *claims.Facts) *record.Subject {
 }
 
 func (d *derivation) addExtras(facts *claims.Facts, figures *metrics.Figures) {
-	reliance, dates := facts.Reliance()
-	d.footing = wire.Encode(reliance)
-	d.Footing = record.Optional(wire.DigestOf(d.footing))
+	reliance, dates := facts.TrustInputs()
+	d.trustInputs = wire.Encode(reliance)
+	d.TrustInputs = storage.Optional(wire.DigestOf(d.trustInputs))
 	for _, latest := range dates.Latest {
 		d.Dates = binary.AppendVarint(d.Dates, int64(dates.SnapshotAt-latest))
 	}
@@ -92,7 +92,7 @@ func (d *derivation) addExtras(facts *claims.Facts, figures *metrics.Figures) {
 }
 
 // datesOf undoes what addExtras did to the dates.
-func datesOf(summary *record.Summary) claims.Dates {
+func datesOf(summary *storage.Summary) claims.Dates {
 	dates := claims.Dates{SnapshotAt: summary.SnapshotAt}
 	for rest := summary.Dates; len(rest) > 0; {
 		age, length := binary.Varint(rest)
@@ -107,11 +107,11 @@ func datesOf(summary *record.Summary) claims.Dates {
 
 // agrees reports whether a summary and its live details are what d gives. It
 // leaves out what either side lacks for being brief.
-func (d *derivation) agrees(summary *record.Summary, live []*record.Step) bool {
-	if summary.Stated != d.Stated || summary.Figures != d.Figures {
+func (d *derivation) agrees(summary *storage.Summary, live []*storage.Step) bool {
+	if summary.Header != d.Header || summary.Figures != d.Figures {
 		return false
 	}
-	if !summary.Brief() && d.footing != nil && !summary.Extras.Equal(d.Extras) {
+	if !summary.IsLegacy() && d.trustInputs != nil && !summary.Format2Fields.Equal(d.Format2Fields) {
 		return false
 	}
 	return d.hasItems(summary, live, false)
@@ -119,29 +119,29 @@ func (d *derivation) agrees(summary *record.Summary, live []*record.Step) bool {
 
 // hasItems reports whether a summary's live details are the items of d. It compares
 // only unresolved copies and findings if told to, or if either side is brief.
-func (d *derivation) hasItems(summary *record.Summary, live []*record.Step, onlyConflicts bool) bool {
+func (d *derivation) hasItems(summary *storage.Summary, live []*storage.Step, onlyConflicts bool) bool {
 	items := d.items
-	if onlyConflicts || summary.Brief() || d.footing == nil {
+	if onlyConflicts || summary.IsLegacy() || d.trustInputs == nil {
 		items = slices.Values(conflictItems(slices.Collect(items)))
-		live = slices.DeleteFunc(slices.Clone(live), func(step *record.Step) bool { return !step.IsConflict })
+		live = slices.DeleteFunc(slices.Clone(live), func(step *storage.Step) bool { return !step.IsConflict })
 	}
-	missing, surplus := record.Differ(live, items)
+	missing, surplus := storage.Differ(live, items)
 	return len(missing)+len(surplus) == 0
 }
 
-func conflictItems(items []*record.Item) []*record.Item {
-	return slices.DeleteFunc(items, func(item *record.Item) bool { return !item.IsConflict() })
+func conflictItems(items []*storage.Item) []*storage.Item {
+	return slices.DeleteFunc(items, func(item *storage.Item) bool { return !item.IsConflict() })
 }
 
 // whole reports whether a summary has as many live details as it counts.
-func whole(summary *record.Summary, live int) bool {
+func whole(summary *storage.Summary, live int) bool {
 	want := summary.Unresolved + summary.Findings
-	if !summary.Brief() {
+	if !summary.IsLegacy() {
 		want += summary.Gaps + summary.Copies
 	}
 	return int64(live) == want
 }
 
-func lostDetails(summary *record.Summary) wire.Faults {
-	return record.Damage(record.HintThisSnapshot, "a row of details for snapshot %s is missing or changed", summary.Snapshot)
+func lostDetails(summary *storage.Summary) wire.Faults {
+	return storage.Damage(storage.HintThisSnapshot, "a row of details for snapshot %s is missing or changed", summary.Snapshot)
 }

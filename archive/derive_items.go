@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
@@ -16,7 +16,7 @@ func (d *derivation) addItems(measured *metrics.Measurement) {
 			d.NotEnded++
 		}
 	}
-	d.items = func(yield func(*record.Item) bool) {
+	d.items = func(yield func(*storage.Item) bool) {
 		for _, item := range troubles {
 			if !yield(item) {
 				return
@@ -31,9 +31,9 @@ func (d *derivation) addItems(measured *metrics.Measurement) {
 }
 
 // countTroubles returns the unresolved copies, the findings and the gaps.
-func (d *derivation) countTroubles(figures *metrics.Figures) (items []*record.Item) {
+func (d *derivation) countTroubles(figures *metrics.Figures) (items []*storage.Item) {
 	for _, unresolved := range figures.Unresolved {
-		item := &record.Item{Class: record.UnresolvedItem, About: unresolved.EventID, Reasons: strings.Join(unresolved.Reasons, ",")}
+		item := &storage.Item{Class: storage.UnresolvedItem, About: unresolved.EventID, Reasons: strings.Join(unresolved.Reasons, ",")}
 		if unresolved.CopyID != nil {
 			item.CopyID = *unresolved.CopyID
 		}
@@ -44,19 +44,19 @@ func (d *derivation) countTroubles(figures *metrics.Figures) (items []*record.It
 		if finding.Kind == metrics.SignedAfterWithdrawal {
 			continue
 		}
-		items = append(items, &record.Item{Class: record.FindingItem, Kind: string(finding.Kind), About: finding.Subject, Seconds: finding.Seconds, Count: finding.Count})
+		items = append(items, &storage.Item{Class: storage.FindingItem, Kind: string(finding.Kind), About: finding.Subject, Seconds: finding.Seconds, Count: finding.Count})
 		d.Findings++
 	}
 	for _, gap := range figures.Gaps {
-		items = append(items, &record.Item{Class: record.GapItem, Kind: string(gap.Kind), Seconds: gap.Seconds, Count: gap.Count})
+		items = append(items, &storage.Item{Class: storage.GapItem, Kind: string(gap.Kind), Seconds: gap.Seconds, Count: gap.Count})
 		d.Gaps++
 	}
 	return items
 }
 
-func copyItem(c metrics.Copy) *record.Item {
-	return &record.Item{
-		Class: record.CopyItem, Kind: string(c.State), About: c.EventID, CopyID: c.CopyID, Seconds: c.SecondsOver,
+func copyItem(c metrics.Copy) *storage.Item {
+	return &storage.Item{
+		Class: storage.CopyItem, Kind: string(c.State), About: c.EventID, CopyID: c.CopyID, Seconds: c.SecondsOver,
 		AcquiredAt: timeOrZero(c.AcquiredAt), Deadline: timeOrZero(c.Deadline), EndedAt: timeOrZero(c.EndedAt),
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/progress"
@@ -87,16 +87,16 @@ func (a *Archive) ExportStamped(ctx context.Context, id string, w io.Writer, roo
 
 // stampedPair is a snapshot under the signature that its best stamp covers.
 type stampedPair struct {
-	*shelf.Snapshot
+	*blobs.Snapshot
 	Exported
 }
 
-func (b *stampBook) pair(files *shelf.Shelf, link record.Link) (*stampedPair, error) {
+func (b *stampBook) pair(files *blobs.Store, link storage.Link) (*stampedPair, error) {
 	return b.pairExcept(files, link, func(dated) bool { return false })
 }
 
 // pairExcept returns the pair with a fault if a stamp is lost, which may have been the best.
-func (b *stampBook) pairExcept(files *shelf.Shelf, link record.Link, unwanted func(dated) bool) (*stampedPair, error) {
+func (b *stampBook) pairExcept(files *blobs.Store, link storage.Link, unwanted func(dated) bool) (*stampedPair, error) {
 	s, err := files.Snapshot(link.Snapshot)
 	if err != nil {
 		return nil, err
@@ -145,7 +145,7 @@ func (a *Archive) lookUp(ctx context.Context, prefix string, roots *trust.Roots)
 	if !idPrefix.MatchString(digits) {
 		return nil, fmt.Errorf("%s is not a snapshot id or the start of one; `archive list` shows them", wire.Quote(prefix))
 	}
-	rows, err := a.read(ctx, record.ReadOptions{})
+	rows, err := a.read(ctx, storage.ReadOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -158,18 +158,18 @@ func (a *Archive) lookUp(ctx context.Context, prefix string, roots *trust.Roots)
 	case len(ids) == 0 && len(rows.Damage()) > 0:
 		return nil, capped(rows.Damage())
 	case len(ids) == 0:
-		return nil, fmt.Errorf("the archive %s has no snapshot %s; `archive list` shows those that it has", a.home.Name(), digits)
+		return nil, fmt.Errorf("the archive %s has no snapshot %s; `archive list` shows those that it has", a.backend.Name(), digits)
 	}
 	entry, err := rows.Entry(ids[0])
 	if err != nil {
 		return nil, err
 	}
-	pair, err := newStampBook(rows, anchorsOf(roots)).pair(shelf.New(rows), entry.Link)
+	pair, err := newStampBook(rows, anchorsOf(roots)).pair(blobs.New(rows), entry.Link)
 	if err != nil || entry.Exists() {
 		return pair, err
 	}
 	// Stamps are found by the number of the import.
-	stamps, err := rows.LastID(record.Stamps)
+	stamps, err := rows.LastID(storage.Stamps)
 	if stamps > 0 {
 		err = entry.Faults()
 	}

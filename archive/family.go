@@ -3,20 +3,20 @@ package archive
 import (
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // family is the subjects that an agreement or an offer joins. Their snapshots must
 // all tell one history. Nearly every family is one subject.
 type family struct {
-	subjects []*record.Subject // by agreement
+	subjects []*storage.AgreementRow // by agreement
 }
 
 // families returns them all, in the order of their first agreement.
-func families(rows record.Reader) ([]*family, error) {
+func families(rows storage.Reader) ([]*family, error) {
 	subjects, err := allSubjects(rows)
-	slices.SortStableFunc(subjects, func(a, b *record.Subject) int { return a.Compare(b.Agreement) })
+	slices.SortStableFunc(subjects, func(a, b *storage.AgreementRow) int { return a.Compare(b.Agreement) })
 	parent := make([]int, len(subjects))
 	root := func(i int) int {
 		for parent[i] != i {
@@ -48,9 +48,9 @@ func families(rows record.Reader) ([]*family, error) {
 
 // allSubjects has them share the texts that repeat. They stay for a whole run, so
 // the collector would otherwise mark every copy again and again.
-func allSubjects(rows record.Reader) (subjects []*record.Subject, err error) {
+func allSubjects(rows storage.Reader) (subjects []*storage.AgreementRow, err error) {
 	texts := map[string]string{}
-	err = record.Each(rows, func(subject *record.Subject) error {
+	err = storage.Each(rows, func(subject *storage.AgreementRow) error {
 		for _, text := range []*string{&subject.Origin, &subject.ServiceID, &subject.Profile, &subject.ClientID, &subject.PrincipalID} {
 			if _, known := texts[*text]; !known {
 				texts[*text] = *text
@@ -63,7 +63,7 @@ func allSubjects(rows record.Reader) (subjects []*record.Subject, err error) {
 	return subjects, err
 }
 
-func eachFamily(rows record.Reader, each func(*family) error) error {
+func eachFamily(rows storage.Reader, each func(*family) error) error {
 	all, err := families(rows)
 	if err != nil {
 		return err
@@ -76,12 +76,12 @@ func eachFamily(rows record.Reader, each func(*family) error) error {
 	return nil
 }
 
-func (f *family) subjectOf(summary *record.Summary) *record.Subject {
-	return f.subjects[slices.IndexFunc(f.subjects, func(subject *record.Subject) bool { return subject.ID == summary.Subject })]
+func (f *family) subjectOf(summary *storage.Summary) *storage.AgreementRow {
+	return f.subjects[slices.IndexFunc(f.subjects, func(subject *storage.AgreementRow) bool { return subject.ID == summary.AgreementRow })]
 }
 
 // agreements lists the family's agreements in order.
-func (f *family) agreements() (agreements []record.Agreement) {
+func (f *family) agreements() (agreements []storage.Agreement) {
 	for _, subject := range f.subjects {
 		agreements = append(agreements, subject.Agreement)
 	}
@@ -89,46 +89,46 @@ func (f *family) agreements() (agreements []record.Agreement) {
 }
 
 // summaries returns each snapshot's summary, oldest first.
-func (f *family) summaries(rows record.Reader) ([]*record.Summary, error) {
+func (f *family) summaries(rows storage.Reader) ([]*storage.Summary, error) {
 	return f.summariesAround(rows, 0)
 }
 
-// summariesAround takes a time as [record.Reader.Summaries] does.
-func (f *family) summariesAround(rows record.Reader, around wire.Time) ([]*record.Summary, error) {
+// summariesAround takes a time as [storage.Reader.Summaries] does.
+func (f *family) summariesAround(rows storage.Reader, around wire.Time) ([]*storage.Summary, error) {
 	stored, err := f.storedSummaries(rows, around)
 	return currentByAge(stored), err
 }
 
-func (f *family) storedSummaries(rows record.Reader, around wire.Time) (all []*record.Summary, err error) {
+func (f *family) storedSummaries(rows storage.Reader, around wire.Time) (all []*storage.Summary, err error) {
 	for _, subject := range f.subjects {
 		summaries, err := rows.Summaries(subject.ID, around)
 		if err != nil {
 			return nil, err
 		}
 		// A damaged index may lead to another subject's row.
-		all = append(all, slices.DeleteFunc(summaries, func(s *record.Summary) bool { return s.Subject != subject.ID })...)
+		all = append(all, slices.DeleteFunc(summaries, func(s *storage.Summary) bool { return s.AgreementRow != subject.ID })...)
 	}
 	return all, nil
 }
 
 // currentByAge keeps the last row of each snapshot.
-func currentByAge(stored []*record.Summary) []*record.Summary {
+func currentByAge(stored []*storage.Summary) []*storage.Summary {
 	last := make(map[wire.Digest]int64, len(stored))
 	for _, summary := range stored {
 		last[summary.Snapshot] = max(last[summary.Snapshot], summary.ID)
 	}
-	current := slices.DeleteFunc(slices.Clone(stored), func(s *record.Summary) bool { return s.ID != last[s.Snapshot] })
-	slices.SortFunc(current, record.ByAge)
+	current := slices.DeleteFunc(slices.Clone(stored), func(s *storage.Summary) bool { return s.ID != last[s.Snapshot] })
+	slices.SortFunc(current, storage.ByAge)
 	return current
 }
 
 // ofAgreement picks one agreement's from the family's summaries.
-func (f *family) ofAgreement(agreement record.Agreement, summaries []*record.Summary) []*record.Summary {
-	return slices.DeleteFunc(slices.Clone(summaries), func(s *record.Summary) bool { return f.subjectOf(s).Agreement != agreement })
+func (f *family) ofAgreement(agreement storage.Agreement, summaries []*storage.Summary) []*storage.Summary {
+	return slices.DeleteFunc(slices.Clone(summaries), func(s *storage.Summary) bool { return f.subjectOf(s).Agreement != agreement })
 }
 
 // newestOfEach takes summaries by age, and returns the newest of each agreement.
-func (f *family) newestOfEach(summaries []*record.Summary) (newest []*record.Summary) {
+func (f *family) newestOfEach(summaries []*storage.Summary) (newest []*storage.Summary) {
 	for _, agreement := range f.agreements() {
 		if own := f.ofAgreement(agreement, summaries); len(own) > 0 {
 			newest = append(newest, own[len(own)-1])
@@ -139,10 +139,10 @@ func (f *family) newestOfEach(summaries []*record.Summary) (newest []*record.Sum
 
 // mayDepart says whether the snapshots need comparing. If not, each import has
 // seen its snapshot to fit between its neighbours. It takes the newest summaries.
-func (f *family) mayDepart(rows record.Reader, newest []*record.Summary) (bool, error) {
-	if len(f.subjects) > 1 || len(newest) > 0 && newest[len(newest)-1].Brief() {
+func (f *family) mayDepart(rows storage.Reader, newest []*storage.Summary) (bool, error) {
+	if len(f.subjects) > 1 || len(newest) > 0 && newest[len(newest)-1].IsLegacy() {
 		return true, nil
 	}
 	tally, err := rows.Tally(f.subjects[0].ID)
-	return tally.Departing > 0, err
+	return tally.Diverging > 0, err
 }

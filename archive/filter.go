@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -49,25 +49,25 @@ func (s Snapshot) RetentionVerdict() metrics.Retention {
 // criterion is one thing that a filter asks of a subject.
 type criterion struct {
 	name, value string
-	holds       func(*record.Subject) bool
+	holds       func(*storage.AgreementRow) bool
 }
 
 type criteria []criterion
 
 func (f Filter) criteria() criteria {
 	origin := wire.Origin(f.Origin)
-	prefix := func(s *record.Subject) string { return address.URL(f.ResourcePrefix, wire.Origin(s.Origin)) }
+	prefix := func(s *storage.AgreementRow) string { return address.URL(f.ResourcePrefix, wire.Origin(s.Origin)) }
 	all := criteria{
-		{"origin", f.Origin, func(s *record.Subject) bool { return address.Same(wire.Origin(s.Origin), origin) }},
-		{"client", f.ClientID, func(s *record.Subject) bool { return s.ClientID == f.ClientID }},
-		{"principal", f.PrincipalID, func(s *record.Subject) bool { return s.PrincipalID == f.PrincipalID }},
-		{"agreement", f.AgreementID, func(s *record.Subject) bool { return s.AgreementID == f.AgreementID }},
-		{"resource", f.ResourcePrefix, func(s *record.Subject) bool { return strings.HasPrefix(s.ResourceURL, prefix(s)) }},
+		{"origin", f.Origin, func(s *storage.AgreementRow) bool { return address.Same(wire.Origin(s.Origin), origin) }},
+		{"client", f.ClientID, func(s *storage.AgreementRow) bool { return s.ClientID == f.ClientID }},
+		{"principal", f.PrincipalID, func(s *storage.AgreementRow) bool { return s.PrincipalID == f.PrincipalID }},
+		{"agreement", f.AgreementID, func(s *storage.AgreementRow) bool { return s.AgreementID == f.AgreementID }},
+		{"resource", f.ResourcePrefix, func(s *storage.AgreementRow) bool { return strings.HasPrefix(s.ResourceURL, prefix(s)) }},
 	}
 	return slices.DeleteFunc(all, func(c criterion) bool { return c.value == "" })
 }
 
-func (all criteria) hold(subject *record.Subject) bool {
+func (all criteria) hold(subject *storage.AgreementRow) bool {
 	return !slices.ContainsFunc(all, func(c criterion) bool { return !c.holds(subject) })
 }
 

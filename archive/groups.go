@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -71,7 +71,7 @@ type grouping struct {
 
 func newGrouping(by ...Dimension) *grouping { return &grouping{by, map[GroupKey]*groupTally{}} }
 
-func (g *grouping) tallyOf(subject *record.Subject, at wire.Time) *groupTally {
+func (g *grouping) tallyOf(subject *storage.AgreementRow, at wire.Time) *groupTally {
 	var key GroupKey
 	for _, dimension := range g.by {
 		switch dimension {

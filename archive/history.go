@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -29,7 +29,7 @@ func (d Divergence) involves(id wire.Digest) bool {
 
 // divergences takes a family's snapshots by age, and lists each fork and rollback
 // once. The faults say what could not be compared.
-func divergences(files *shelf.Shelf, summaries []*record.Summary, known knownSet) ([]Divergence, wire.Faults, error) {
+func divergences(files *blobs.Store, summaries []*storage.Summary, known knownSet) ([]Divergence, wire.Faults, error) {
 	w, err := walkHistory(files, summaries)
 	if err != nil {
 		return nil, nil, err
@@ -38,9 +38,9 @@ func divergences(files *shelf.Shelf, summaries []*record.Summary, known knownSet
 	return found, w.faults, err
 }
 
-func uncomparable(summary *record.Summary) wire.Faults {
+func uncomparable(summary *storage.Summary) wire.Faults {
 	const message = "damage keeps snapshot %s from being compared with the others of its agreement"
-	return record.Damage(record.HintEachSnapshot, message, summary.Snapshot)
+	return storage.Damage(storage.HintEachSnapshot, message, summary.Snapshot)
 }
 
 // walk sorts a family's snapshots into branches. A snapshot that extends the tip
@@ -55,25 +55,25 @@ type walk struct {
 // branch is snapshots that tell one history: its tip extends them all.
 type branch struct {
 	tip       *trail
-	snapshots []*record.Summary // the tip's is last
+	snapshots []*storage.Summary // the tip's is last
 	splits    []*split
 }
 
 // split is a fork or a rollback between two branches. It stays one however far they grow.
 type split struct {
 	Divergence     // of the first two snapshots to show it
-	earlier, later *record.Summary
+	earlier, later *storage.Summary
 	branches       [2]*branch
 	// before is the earlier snapshot's branch up to it.
-	before []*record.Summary
+	before []*storage.Summary
 	// after is the later snapshot, and each since that carried the split on.
-	after []*record.Summary
+	after []*storage.Summary
 }
 
-func newWalk(files *shelf.Shelf) *walk { return &walk{comparer: newComparer(files)} }
+func newWalk(files *blobs.Store) *walk { return &walk{comparer: newComparer(files)} }
 
 // walkHistory takes a family's snapshots by age.
-func walkHistory(files *shelf.Shelf, summaries []*record.Summary) (*walk, error) {
+func walkHistory(files *blobs.Store, summaries []*storage.Summary) (*walk, error) {
 	w := newWalk(files)
 	if len(summaries) < 2 {
 		return w, nil
@@ -99,7 +99,7 @@ type parting struct {
 }
 
 // add takes the snapshots by age.
-func (w *walk) add(snapshot *shelf.Snapshot, summary *record.Summary) error {
+func (w *walk) add(snapshot *blobs.Snapshot, summary *storage.Summary) error {
 	next := newTrail(snapshot)
 	var extended []*branch
 	var partings []parting
@@ -143,7 +143,7 @@ func (w *walk) join(extended []*branch) *branch {
 }
 
 // notePartings starts a split for each parting that does not carry one on.
-func (w *walk) notePartings(own *branch, summary *record.Summary, partings []parting) {
+func (w *walk) notePartings(own *branch, summary *storage.Summary, partings []parting) {
 	if len(partings) == 0 {
 		return
 	}
@@ -200,16 +200,16 @@ func (w *walk) divergences(known knownSet) (found []Divergence, err error) {
 }
 
 // sides returns the snapshots that may show the split: any two that do are one from each.
-func (s *split) sides() [2][]*record.Summary {
+func (s *split) sides() [2][]*storage.Summary {
 	if s.Relation == verify.Rollback { // its branches may have joined again
-		return [2][]*record.Summary{s.before, s.after}
+		return [2][]*storage.Summary{s.before, s.after}
 	}
-	return [2][]*record.Summary{s.branches[0].snapshots, s.branches[1].snapshots}
+	return [2][]*storage.Summary{s.branches[0].snapshots, s.branches[1].snapshots}
 }
 
 // isShownBy reports whether some snapshots of each side are enough to show a split.
 // It is false where damage keeps it from telling.
-func (w *walk) isShownBy(s *split, sides [2][]*record.Summary) (bool, error) {
+func (w *walk) isShownBy(s *split, sides [2][]*storage.Summary) (bool, error) {
 	if len(sides[0]) == 0 || len(sides[1]) == 0 {
 		return false, nil
 	}
@@ -217,20 +217,20 @@ func (w *walk) isShownBy(s *split, sides [2][]*record.Summary) (bool, error) {
 		return true, nil
 	}
 	// If any two show it, these do.
-	a, b := slices.MaxFunc(sides[0], record.ByAge), slices.MinFunc(sides[1], record.ByAge)
+	a, b := slices.MaxFunc(sides[0], storage.ByAge), slices.MinFunc(sides[1], storage.ByAge)
 	if s.Relation == verify.Fork {
 		a, b = slices.MaxFunc(sides[0], byExtent), slices.MaxFunc(sides[1], byExtent)
 	}
 	d, err := w.compare(a, b)
-	_, err = record.Split(err)
+	_, err = storage.Split(err)
 	return d != nil && d.Relation == s.Relation, err
 }
 
 // newSplits returns those that it takes a new snapshot to show.
-func (w *walk) newSplits(isNew func(*record.Summary) bool) (splits []*split, err error) {
+func (w *walk) newSplits(isNew func(*storage.Summary) bool) (splits []*split, err error) {
 	for _, s := range w.splits {
 		sides := s.sides()
-		shown, err := w.isShownBy(s, [2][]*record.Summary{without(sides[0], isNew), without(sides[1], isNew)})
+		shown, err := w.isShownBy(s, [2][]*storage.Summary{without(sides[0], isNew), without(sides[1], isNew)})
 		if err != nil {
 			return nil, err
 		}
@@ -243,7 +243,7 @@ func (w *walk) newSplits(isNew func(*record.Summary) bool) (splits []*split, err
 
 // newestProof returns a fork as the newest snapshot of each side shows it, of those that are not dropped.
 // It returns the split as it is listed if they do not show it.
-func (w *walk) newestProof(s *split, drop func(*record.Summary) bool) (Divergence, error) {
+func (w *walk) newestProof(s *split, drop func(*storage.Summary) bool) (Divergence, error) {
 	a, b := without(s.sides()[0], drop), without(s.sides()[1], drop)
 	if s.Relation != verify.Fork || len(a) == 0 || len(b) == 0 {
 		return s.Divergence, nil
@@ -256,10 +256,10 @@ func (w *walk) newestProof(s *split, drop func(*record.Summary) bool) (Divergenc
 }
 
 // byExtent orders the snapshots of one branch by how much they hold.
-func byExtent(a, b *record.Summary) int {
-	return cmp.Or(cmp.Compare(a.Records, b.Records), record.ByAge(a, b))
+func byExtent(a, b *storage.Summary) int {
+	return cmp.Or(cmp.Compare(a.Records, b.Records), storage.ByAge(a, b))
 }
 
-func without(summaries []*record.Summary, drop func(*record.Summary) bool) []*record.Summary {
+func without(summaries []*storage.Summary, drop func(*storage.Summary) bool) []*storage.Summary {
 	return slices.DeleteFunc(slices.Clone(summaries), drop)
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -49,7 +49,7 @@ func (w *walk) acknowledged(known knownSet) (map[*split]bool, error) {
 // excusedBy returns the splits that list a snapshot as their later one, and those
 // that its import showed. Failing both, it returns the first that the snapshot was
 // found to carry on. So an id does not go on to excuse each rewrite that arrives.
-func (w *walk) excusedBy(summary *record.Summary) (excused []*split, err error) {
+func (w *walk) excusedBy(summary *storage.Summary) (excused []*split, err error) {
 	var carriedOn []*split
 	for _, s := range w.splits {
 		shown, err := w.importShowed(s, summary)
@@ -70,13 +70,13 @@ func (w *walk) excusedBy(summary *record.Summary) (excused []*split, err error) 
 }
 
 // importShowed reports whether a snapshot shows a split against one imported before it.
-func (w *walk) importShowed(s *split, summary *record.Summary) (bool, error) {
+func (w *walk) importShowed(s *split, summary *storage.Summary) (bool, error) {
 	sides := s.sides()
-	own := slices.IndexFunc(sides[:], func(side []*record.Summary) bool { return slices.Contains(side, summary) })
+	own := slices.IndexFunc(sides[:], func(side []*storage.Summary) bool { return slices.Contains(side, summary) })
 	if own < 0 {
 		return false, nil
 	}
-	sides[own] = []*record.Summary{summary}
-	sides[1-own] = without(sides[1-own], func(other *record.Summary) bool { return other.Number > summary.Number })
+	sides[own] = []*storage.Summary{summary}
+	sides[1-own] = without(sides[1-own], func(other *storage.Summary) bool { return other.Number > summary.Number })
 	return w.isShownBy(s, sides)
 }

@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -87,7 +87,7 @@ type trustChange struct {
 }
 
 // addAgreement takes one agreement's summaries, oldest first.
-func (c *trustChange) addAgreement(f *family, summaries []*record.Summary) error {
+func (c *trustChange) addAgreement(f *family, summaries []*storage.Summary) error {
 	var countsNow, countsThen *view // nil if no snapshot stands
 	fellBack := false
 	for _, summary := range summaries {

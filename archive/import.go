@@ -6,8 +6,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
@@ -83,7 +83,7 @@ type Incoming struct {
 const (
 	bytesTogether = 4 << 20
 	batchBundles  = 1000
-	batchWeight   = 8 * shelf.SpoolMemory
+	batchWeight   = 8 * blobs.SpoolMemory
 )
 
 // ImportAll is [Archive.ImportWith] for many bundles, which it commits in batches
@@ -112,7 +112,7 @@ func (a *Archive) ImportAll(ctx context.Context, bundles []Incoming, roots *trus
 			}
 			err := queue.Go(cost, func() func() error {
 				next := &arrival{index: i}
-				next.err = next.verify(verifying, bundle, roots, options.Verify, a.home.SpoolFolder())
+				next.err = next.verify(verifying, bundle, roots, options.Verify, a.backend.SpoolFolder())
 				return func() error { return batch.add(ctx, next) }
 			})
 			if err != nil {
@@ -134,7 +134,7 @@ func (a *Archive) ImportAll(ctx context.Context, bundles []Incoming, roots *trus
 type arrival struct {
 	index    int
 	err      error
-	spool    *shelf.Spool
+	spool    *blobs.Spool
 	incoming *incoming
 	evidence *verify.Evidence
 	figures  *metrics.Figures
@@ -150,7 +150,7 @@ func (v *arrival) verify(ctx context.Context, bundle Incoming, roots *trust.Root
 		defer closer.Close()
 	}
 	options.Stamps = stamps
-	v.spool = shelf.NewSpool(src, folder)
+	v.spool = blobs.NewSpool(src, folder)
 	v.evidence, err = verify.Bundle(ctx, v.spool, roots, options)
 	if err != nil {
 		return err
@@ -223,7 +223,7 @@ func (b *importBatch) commit(ctx context.Context) error {
 func (b *importBatch) store(ctx context.Context) error {
 	var results []*Imported
 	isLarge := func(next *arrival) bool { return next.err == nil && next.incoming.isLarge() }
-	options := record.WriteOptions{Large: slices.ContainsFunc(b.waiting, isLarge)}
+	options := storage.WriteOptions{Large: slices.ContainsFunc(b.waiting, isLarge)}
 	var outdated bool
 	outcome, err := b.archive.write(ctx, options, func(t *transaction) (err error) {
 		results = nil
@@ -255,7 +255,7 @@ func (b *importBatch) store(ctx context.Context) error {
 	b.repair = false
 	results[0].Created = outcome.Created
 	results[0].Upgraded = outcome.Upgraded
-	if outcome.Mended && !slices.ContainsFunc(results, func(result *Imported) bool { return result.Repaired }) {
+	if outcome.Repaired && !slices.ContainsFunc(results, func(result *Imported) bool { return result.Repaired }) {
 		results[0].Repaired = true
 	}
 	return nil

@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -112,7 +112,7 @@ func TestSharedSegmentsAreStoredOnceAndStillChecked(t *testing.T) {
 		t.Fatalf("the full segment is in the rows %v", large)
 	}
 	f.wantSound(3, "")
-	forge(f, "length(frame) > 100000", func(b *record.Piece) { b.Frame[5000] ^= 1 })
+	forge(f, "length(frame) > 100000", func(b *storage.Blob) { b.Frame[5000] ^= 1 })
 	if got := statuses(f.check(CheckOptions{})); got != "damaged damaged damaged" {
 		t.Errorf("got %s", got)
 	}

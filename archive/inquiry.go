@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
@@ -18,8 +18,8 @@ import (
 // It notes the damage that it meets, and carries on. It is for one goroutine.
 type inquiry struct {
 	*verifying
-	rows  record.Reader
-	files *shelf.Shelf
+	rows  storage.Reader
+	files *blobs.Store
 	book  *stampBook
 
 	faults wire.Faults
@@ -32,8 +32,8 @@ type inquiry struct {
 	chains map[wire.Origin]*rules.Chain
 }
 
-func newInquiry(verifying *verifying, rows record.Reader, book *stampBook) *inquiry {
-	q := &inquiry{verifying: verifying, files: shelf.New(rows), book: book, ledger: new(ledger), review: lastReview(rows)}
+func newInquiry(verifying *verifying, rows storage.Reader, book *stampBook) *inquiry {
+	q := &inquiry{verifying: verifying, files: blobs.New(rows), book: book, ledger: new(ledger), review: lastReview(rows)}
 	q.rows = &recentRows{Reader: rows, ledger: q.ledger}
 	return q
 }
@@ -49,7 +49,7 @@ func (a *Archive) inquire(ctx context.Context, roots *trust.Roots, each func(*in
 }
 
 func (a *Archive) startInquiry(ctx context.Context, roots *trust.Roots) (*inquiry, error) {
-	rows, err := a.read(ctx, record.ReadOptions{})
+	rows, err := a.read(ctx, storage.ReadOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func (q *inquiry) count(f *family) error {
 
 // damage walks the whole chain only if the ledger shows that a snapshot may have been missed.
 func (q *inquiry) damage() error {
-	inspection, err := q.rows.Inspect(record.Refusal)
+	inspection, err := q.rows.Inspect(storage.Refusal)
 	if err != nil {
 		return err
 	}
@@ -106,14 +106,14 @@ func (q *inquiry) damage() error {
 	faults = slices.Concat(inspection.Faults, q.rows.Damage(), faults, q.faults)
 	if len(faults) == 0 && !balances {
 		const message = "the agreements do not lead to each of the %d snapshots once, so a row of subjects or an index is damaged"
-		faults = record.Damage(record.HintEachSnapshot, message, last.Number)
+		faults = storage.Damage(storage.HintEachSnapshot, message, last.Number)
 	}
 	return asError(faults)
 }
 
 // note keeps a fault, and returns any other error.
 func (q *inquiry) note(err error) error {
-	faults, err := record.Split(err)
+	faults, err := storage.Split(err)
 	for _, fault := range faults {
 		if !slices.Contains(q.faults, fault) {
 			q.faults = capped(append(q.faults, fault))
@@ -124,25 +124,25 @@ func (q *inquiry) note(err error) error {
 
 // view is a snapshot as it was recorded, and as today's trust file sees it.
 type view struct {
-	*record.Summary // with its extras, also if the row is brief
-	subject         *record.Subject
-	reliance        *claims.Reliance // nil if it cannot be had
-	stamp           *dated           // the one that counts, or nil
-	trust           Trust
+	*storage.Summary // with its extras, also if the row is brief
+	subject          *storage.AgreementRow
+	reliance         *claims.TrustInputs // nil if it cannot be had
+	stamp            *dated              // the one that counts, or nil
+	trust            Trust
 	verifier.Assessment
 
-	derived []*record.Item // instead of the details of a brief or outdated row
+	derived []*storage.Item // instead of the details of a brief or outdated row
 }
 
-func (q *inquiry) view(subject *record.Subject, summary *record.Summary) (*view, error) {
+func (q *inquiry) view(subject *storage.AgreementRow, summary *storage.Summary) (*view, error) {
 	v := &view{Summary: summary, subject: subject, trust: TrustNotChecked}
-	err := q.loadFooting(v)
-	unreadable, err := record.Split(err)
+	err := q.loadTrustInputs(v)
+	unreadable, err := storage.Split(err)
 	if err != nil {
 		return nil, err
 	}
-	if len(unreadable) > 0 && unreadable[0].Code == record.Damaged {
-		q.note(record.Damage(record.HintThisSnapshot, "the keys and parties of snapshot %s are missing or changed", summary.Snapshot))
+	if len(unreadable) > 0 && unreadable[0].Code == storage.Damaged {
+		q.note(storage.Damage(storage.HintThisSnapshot, "the keys and parties of snapshot %s are missing or changed", summary.Snapshot))
 	}
 	if q.isOutdated(summary) && v.reliance != nil && mayHaveChanged(summary, v.reliance) {
 		if err := q.refresh(v); err != nil {
@@ -173,33 +173,33 @@ func (q *inquiry) view(subject *record.Subject, summary *record.Summary) (*view,
 	return v, nil
 }
 
-func (q *inquiry) loadFooting(v *view) (err error) {
-	var footing []byte
-	if v.Brief() {
+func (q *inquiry) loadTrustInputs(v *view) (err error) {
+	var trustInputs []byte
+	if v.IsLegacy() {
 		d, err := q.derive(v.Summary)
 		if err != nil {
 			return err
 		}
 		v.take(d)
-		footing = d.footing
+		trustInputs = d.trustInputs
 	} else {
-		footing, _, err = q.files.Get(record.FootingPiece, wire.Digest(v.Footing))
+		trustInputs, _, err = q.files.Get(storage.TrustInputsBlob, wire.Digest(v.TrustInputs))
 		if err != nil {
 			return err
 		}
 	}
-	reliance, err := wire.Decode[claims.Reliance](footing)
+	reliance, err := wire.Decode[claims.TrustInputs](trustInputs)
 	if err != nil {
-		return record.Lost(wire.PartiesPath)
+		return storage.Lost(wire.PartiesPath)
 	}
 	v.reliance = reliance
 	return nil
 }
 
 // derive verifies a snapshot anew. If it cannot, the error is a fault.
-func (q *inquiry) derive(summary *record.Summary) (*derivation, error) {
-	if q.lineage == nil || q.lineageSubject != summary.Subject {
-		q.lineage, q.lineageSubject = &lineage{verifying: q.verifying}, summary.Subject
+func (q *inquiry) derive(summary *storage.Summary) (*derivation, error) {
+	if q.lineage == nil || q.lineageSubject != summary.AgreementRow {
+		q.lineage, q.lineageSubject = &lineage{verifying: q.verifying}, summary.AgreementRow
 	}
 	return q.lineage.derivationOf(q.files, summary.Snapshot)
 }
@@ -207,12 +207,12 @@ func (q *inquiry) derive(summary *record.Summary) (*derivation, error) {
 // take puts a derivation in the place of what was recorded.
 func (v *view) take(d *derivation) {
 	v.Summary = new(*v.Summary)
-	v.Figures, v.Extras = d.Figures, d.Extras
-	v.derived = slices.AppendSeq([]*record.Item{}, d.items)
+	v.Figures, v.Format2Fields = d.Figures, d.Format2Fields
+	v.derived = slices.AppendSeq([]*storage.Item{}, d.items)
 }
 
 // items returns a snapshot's unresolved copies, findings, gaps and copies, in no order.
-func (q *inquiry) items(v *view) ([]*record.Item, error) {
+func (q *inquiry) items(v *view) ([]*storage.Item, error) {
 	if v.derived != nil {
 		return v.derived, nil
 	}
@@ -220,7 +220,7 @@ func (q *inquiry) items(v *view) ([]*record.Item, error) {
 	if err != nil {
 		return nil, err
 	}
-	live := record.LiveItems(details, v.LastDetail)
+	live := storage.LiveItems(details, v.LastDetail)
 	if !whole(v.Summary, len(live)) || !reaches(details, v.Summary) {
 		q.note(lostDetails(v.Summary))
 	}
@@ -240,7 +240,7 @@ func (s standing) fellBack() bool { return s.view != s.newest }
 
 // standings returns one for each agreement of a family that has a summary left.
 func (q *inquiry) standings(f *family) (standings []standing, err error) {
-	latest, err := f.summariesAround(q.rows, record.Newest)
+	latest, err := f.summariesAround(q.rows, storage.Newest)
 	if err != nil {
 		return nil, err
 	}
@@ -283,8 +283,8 @@ func (q *inquiry) fallBack(f *family, s *standing) error {
 }
 
 // divergences returns a family's forks and rollbacks, with its summaries if it has any.
-func (q *inquiry) divergences(f *family) ([]Divergence, []*record.Summary, error) {
-	latest, err := f.summariesAround(q.rows, record.Newest)
+func (q *inquiry) divergences(f *family) ([]Divergence, []*storage.Summary, error) {
+	latest, err := f.summariesAround(q.rows, storage.Newest)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -301,8 +301,8 @@ func (q *inquiry) divergences(f *family) ([]Divergence, []*record.Summary, error
 }
 
 // divergencesOf picks those in which one of the summaries has a part.
-func divergencesOf(found []Divergence, summaries []*record.Summary) []Divergence {
+func divergencesOf(found []Divergence, summaries []*storage.Summary) []Divergence {
 	return slices.DeleteFunc(slices.Clone(found), func(d Divergence) bool {
-		return !slices.ContainsFunc(summaries, func(s *record.Summary) bool { return d.involves(s.Snapshot) })
+		return !slices.ContainsFunc(summaries, func(s *storage.Summary) bool { return d.involves(s.Snapshot) })
 	})
 }

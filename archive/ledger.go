@@ -3,7 +3,7 @@ package archive
 import (
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -40,7 +40,7 @@ func (s *idSet) add(id int64) bool {
 	return true
 }
 
-func (l *ledger) noteTally(subject int64, tally record.Tally) {
+func (l *ledger) noteTally(subject int64, tally storage.Tally) {
 	l.subjects = append(l.subjects, subject)
 	for _, id := range tally.IDs {
 		if !l.summaries.add(id) || id < 1 {
@@ -49,14 +49,14 @@ func (l *ledger) noteTally(subject int64, tally record.Tally) {
 	}
 }
 
-func (l *ledger) noteDetails(subject int64, details []*record.Detail) {
+func (l *ledger) noteDetails(subject int64, details []*storage.Detail) {
 	put(&l.detailed, subject, true)
 	for _, row := range details {
 		l.details.add(row.ID)
 	}
 }
 
-func (l *ledger) noteEntries(first, last int64, entries []record.Entry) {
+func (l *ledger) noteEntries(first, last int64, entries []storage.Entry) {
 	next := max(first, 1)
 	for _, entry := range entries {
 		if entry.Number == next && len(entry.Faults()) == 0 {
@@ -75,7 +75,7 @@ func (l *ledger) balances(snapshots int64) bool {
 
 // lostDetailIDs returns the ids that no subject has, in order. It is nil if no
 // details were read, since the answer then rests on none.
-func (l *ledger) lostDetailIDs(rows record.Reader) (lost []int64, err error) {
+func (l *ledger) lostDetailIDs(rows storage.Reader) (lost []int64, err error) {
 	if len(l.detailed) == 0 {
 		return nil, nil
 	}
@@ -91,10 +91,10 @@ func (l *ledger) lostDetailIDs(rows record.Reader) (lost []int64, err error) {
 			l.details.add(id)
 		}
 	}
-	last, err := rows.LastID(record.Details)
+	last, err := rows.LastID(storage.Details)
 	// A damaged id may lie any distance away.
-	const mostLost = 1 << 22
-	for id := int64(1); id <= last && len(lost) < mostLost; id++ {
+	const maxLost = 1 << 22
+	for id := int64(1); id <= last && len(lost) < maxLost; id++ {
 		if !l.details.has(id) {
 			lost = append(lost, id)
 		}
@@ -132,7 +132,7 @@ func (q *inquiry) checkDetailsOf(subject, firstLost int64) error {
 	if err != nil {
 		return err
 	}
-	var log record.Log
+	var log storage.Log
 	for _, row := range details {
 		log = append(log, row.Step())
 	}
@@ -153,7 +153,7 @@ func (q *inquiry) checkDetailsOf(subject, firstLost int64) error {
 
 // reaches reports whether a subject's details hold the last row of a summary. The
 // loss of a table's last rows leaves no gap in its ids.
-func reaches(details []*record.Detail, summary *record.Summary) bool {
-	isLast := func(row *record.Detail) bool { return row.ID == summary.LastDetail }
+func reaches(details []*storage.Detail, summary *storage.Summary) bool {
+	isLast := func(row *storage.Detail) bool { return row.ID == summary.LastDetail }
 	return summary.LastDetail == 0 || slices.ContainsFunc(details, isLast)
 }

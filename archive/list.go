@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -37,7 +37,7 @@ type Snapshot struct {
 	Gaps *int64 `json:"gaps"`
 }
 
-func snapshotOf(subject *record.Subject, s *record.Summary) Snapshot {
+func snapshotOf(subject *storage.AgreementRow, s *storage.Summary) Snapshot {
 	snapshot := Snapshot{
 		SnapshotID: s.Snapshot.String(), Import: s.Number, Origin: subject.Origin, ServiceID: subject.ServiceID, AgreementID: subject.AgreementID,
 		SnapshotAt: s.SnapshotAt.Std(), Profile: subject.Profile, ClientID: subject.ClientID, PrincipalID: subject.PrincipalID,
@@ -48,7 +48,7 @@ func snapshotOf(subject *record.Subject, s *record.Summary) Snapshot {
 	if s.Retention != "" {
 		snapshot.Retention = new(metrics.Retention(s.Retention))
 	}
-	if !s.Brief() {
+	if !s.IsLegacy() {
 		snapshot.Gaps = new(s.Gaps)
 	}
 	return snapshot

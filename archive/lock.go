@@ -1,6 +1,6 @@
 package archive
 
-import "github.com/odexaevidence/odexa-evidence/archive/internal/record"
+import "github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 
 // Lock is the Object Lock that a bucket puts on each new object.
 type Lock struct {
@@ -11,7 +11,7 @@ type Lock struct {
 	Years int `json:"years"`
 }
 
-func (r *Report) setLock(lock *record.Lock) {
+func (r *Report) setLock(lock *storage.Lock) {
 	if lock == nil {
 		return
 	}

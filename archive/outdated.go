@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -21,15 +21,15 @@ type review struct {
 }
 
 // reviews is the table under which set_aside has a review.
-var reviews = record.Table(fmt.Sprint("derivation.", currentDerivation))
+var reviews = storage.Table(fmt.Sprint("derivation.", currentDerivation))
 
-func lastReview(rows record.Reader) (r review) {
-	for _, aside := range rows.Asides() {
-		if aside.Place.Table != reviews {
+func lastReview(rows storage.Reader) (r review) {
+	for _, tombstone := range rows.Tombstones() {
+		if tombstone.Place.Table != reviews {
 			continue
 		}
-		r = review{through: aside.Place.ID, except: map[int64]bool{}}
-		for rest := aside.Remains; len(rest) >= 8; rest = rest[8:] {
+		r = review{through: tombstone.Place.ID, except: map[int64]bool{}}
+		for rest := tombstone.Salvage; len(rest) >= 8; rest = rest[8:] {
 			r.except[int64(binary.BigEndian.Uint64(rest))] = true
 		}
 	}
@@ -37,18 +37,18 @@ func lastReview(rows record.Reader) (r review) {
 }
 
 // leavesOut reports whether an earlier release wrote a summary, and it was not reviewed.
-func (r review) leavesOut(summary *record.Summary) bool {
-	return !summary.Brief() && summary.Derivation < currentDerivation && summary.ID > r.through
+func (r review) leavesOut(summary *storage.Summary) bool {
+	return !summary.IsLegacy() && summary.Derivation < currentDerivation && summary.ID > r.through
 }
 
 // isOutdated reports whether a summary may lack what this release would find.
-func (q *inquiry) isOutdated(summary *record.Summary) bool {
+func (q *inquiry) isOutdated(summary *storage.Summary) bool {
 	return q.review.leavesOut(summary) || q.review.except[summary.ID]
 }
 
 // mayHaveChanged is false where the rows show that derivation 2 gives what 1 gave.
 // Its two gaps need the end of a copy, or a gateway's report.
-func mayHaveChanged(summary *record.Summary, reliance *claims.Reliance) bool {
+func mayHaveChanged(summary *storage.Summary, reliance *claims.TrustInputs) bool {
 	for _, key := range reliance.Parties {
 		if key.Role == wire.RoleGateway && summary.Reports > 0 {
 			return true
@@ -61,7 +61,7 @@ func mayHaveChanged(summary *record.Summary, reliance *claims.Reliance) bool {
 // that its gaps are unknown and it counts as a doubt.
 func (q *inquiry) refresh(v *view) error {
 	d, err := q.derive(v.Summary)
-	faults, err := record.Split(err)
+	faults, err := storage.Split(err)
 	if err != nil {
 		return err
 	}
@@ -69,19 +69,19 @@ func (q *inquiry) refresh(v *view) error {
 		v.take(d)
 		return nil
 	}
-	if faults[0].Code == record.Damaged {
-		q.note(record.Damage(record.HintThisSnapshot, "a file of snapshot %s is missing or changed", v.Snapshot))
+	if faults[0].Code == storage.Damaged {
+		q.note(storage.Damage(storage.HintThisSnapshot, "a file of snapshot %s is missing or changed", v.Snapshot))
 	}
 	items, err := q.items(v)
-	v.derived = append([]*record.Item{}, conflictItems(items)...)
+	v.derived = append([]*storage.Item{}, conflictItems(items)...)
 	v.Summary = new(*v.Summary)
-	v.Footing, v.Gaps = record.Optional{}, 0
+	v.TrustInputs, v.Gaps = storage.Optional{}, 0
 	return err
 }
 
 // needsReview looks at the two ends of the chain. The first is outdated until a
 // review is complete, and the last whenever an earlier release has written since.
-func needsReview(rows record.Reader) (bool, error) {
+func needsReview(rows storage.Reader) (bool, error) {
 	last, _, err := rows.Last()
 	if err != nil {
 		return false, err
@@ -92,7 +92,7 @@ func needsReview(rows record.Reader) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		isLeftOut := func(entry record.Entry) bool { return entry.Summary != nil && reviewed.leavesOut(entry.Summary) }
+		isLeftOut := func(entry storage.Entry) bool { return entry.Summary != nil && reviewed.leavesOut(entry.Summary) }
 		if slices.ContainsFunc(entries, isLeftOut) {
 			return true, nil
 		}
@@ -118,19 +118,19 @@ func (a *Archive) review(ctx context.Context, roots *trust.Roots) error {
 	if err != nil {
 		return err
 	}
-	through, err := q.rows.LastID(record.Summaries)
+	through, err := q.rows.LastID(storage.Summaries)
 	if err != nil {
 		return err
 	}
 	r := &reviewing{inquiry: q, archive: a}
 	err = q.eachFamily(r.reviewFamily)
 	if err == nil && r.outdated {
-		err = r.commit(&record.Aside{
-			Place: record.Place{Table: reviews, ID: through}, Reason: record.WasReplaced,
-			At: wire.TimeOf(time.Now()), Remains: r.underived,
+		err = r.commit(&storage.Tombstone{
+			Place: storage.Place{Table: reviews, ID: through}, Reason: storage.WasReplaced,
+			At: wire.TimeOf(time.Now()), Salvage: r.underived,
 		})
 	}
-	_, err = record.Split(err)
+	_, err = storage.Split(err)
 	return err
 }
 
@@ -139,39 +139,39 @@ func (r *reviewing) reviewFamily(f *family) error {
 	if err != nil {
 		return err
 	}
-	logs := map[int64]record.Log{}
+	logs := map[int64]storage.Log{}
 	for _, summary := range summaries {
 		if !r.isOutdated(summary) {
 			continue
 		}
 		r.outdated = true
-		if _, loaded := logs[summary.Subject]; !loaded {
-			if logs[summary.Subject], err = r.rows.Log(summary.Subject); err != nil {
+		if _, loaded := logs[summary.AgreementRow]; !loaded {
+			if logs[summary.AgreementRow], err = r.rows.Log(summary.AgreementRow); err != nil {
 				return err
 			}
 		}
-		if err := r.reviewSummary(summary, logs[summary.Subject]); err != nil {
+		if err := r.reviewSummary(summary, logs[summary.AgreementRow]); err != nil {
 			return err
 		}
 	}
-	const mostItems = 100_000
-	if len(r.waiting) < batchBundles && r.weight < mostItems {
+	const maxItems = 100_000
+	if len(r.waiting) < batchBundles && r.weight < maxItems {
 		return nil
 	}
 	return r.commit()
 }
 
-func (r *reviewing) reviewSummary(summary *record.Summary, log record.Log) error {
+func (r *reviewing) reviewSummary(summary *storage.Summary, log storage.Log) error {
 	v := &view{Summary: summary}
-	if r.loadFooting(v) == nil && !mayHaveChanged(summary, v.reliance) {
+	if r.loadTrustInputs(v) == nil && !mayHaveChanged(summary, v.reliance) {
 		return nil
 	}
 	d, err := r.derive(summary)
-	if _, err := record.Split(err); err != nil {
+	if _, err := storage.Split(err); err != nil {
 		return err
 	}
 	switch {
-	case d == nil || d.Stated != summary.Stated:
+	case d == nil || d.Header != summary.Header:
 		r.underived = binary.BigEndian.AppendUint64(r.underived, uint64(summary.ID))
 	case !d.agrees(summary, log.Live(summary.LastDetail)):
 		// It waits for a commit, and must not keep the snapshot's index till then.
@@ -184,8 +184,8 @@ func (r *reviewing) reviewSummary(summary *record.Summary, log record.Log) error
 }
 
 // commit replaces the waiting summaries, and then appends any further rows.
-func (r *reviewing) commit(further ...record.Row) error {
-	_, err := r.archive.write(r.ctx, record.WriteOptions{}, func(t *transaction) error {
+func (r *reviewing) commit(further ...storage.Row) error {
+	_, err := r.archive.write(r.ctx, storage.WriteOptions{}, func(t *transaction) error {
 		for _, next := range r.waiting {
 			if err := t.replaceSummary(next); err != nil {
 				return err
@@ -203,22 +203,22 @@ func (r *reviewing) commit(further ...record.Row) error {
 }
 
 type replacement struct {
-	old *record.Summary
+	old *storage.Summary
 	new *derivation
 }
 
 // replaceSummary does nothing if another process has got there first.
 func (t *transaction) replaceSummary(r replacement) error {
-	tally, err := t.Tally(r.old.Subject)
+	tally, err := t.Tally(r.old.AgreementRow)
 	if err != nil || !slices.Contains(tally.IDs, r.old.ID) {
 		return err
 	}
-	log, err := t.Log(r.old.Subject)
+	log, err := t.Log(r.old.AgreementRow)
 	if err != nil {
 		return err
 	}
 	if err := t.Replace(r.old); err != nil {
 		return err
 	}
-	return t.appendSummary(r.new, r.old.Link, log, tally.Departing > 0, wire.Digest{})
+	return t.appendSummary(r.new, r.old.Link, log, tally.Diverging > 0, wire.Digest{})
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -20,7 +20,7 @@ func ofDerivation1(t testing.TB, name string) file {
 func (f file) countOutdated() (count int) {
 	ok(f.t, f.use(func(a *Archive) error {
 		q := must(a.startInquiry(f.t.Context(), nil))
-		return record.Each(q.rows, func(summary *record.Summary) error {
+		return storage.Each(q.rows, func(summary *storage.Summary) error {
 			if q.isOutdated(summary) {
 				count++
 			}

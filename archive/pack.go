@@ -96,7 +96,7 @@ func (a *Archive) Pack(ctx context.Context, roots *trust.Roots, filter Filter, d
 		for _, e := range p.entries {
 			e.Doubts.StopsBefore = p.survey.horizon.passed(e.open)
 		}
-		if err := p.checkNotEmpty(a.home.Name()); err != nil {
+		if err := p.checkNotEmpty(a.backend.Name()); err != nil {
 			return err
 		}
 		if err := p.checkOneOrigin(); err != nil {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -42,7 +42,7 @@ func newPacking(ctx context.Context, filter Filter, folder *files.Folder, roots 
 
 type packEntry struct {
 	Packed
-	link    record.Link
+	link    storage.Link
 	refusal verify.Code // why it is not trusted
 	// judged is the digest of its results under the whole trust file.
 	judged wire.Digest
@@ -89,10 +89,10 @@ func (p *packing) choose(q *inquiry, f *family) error {
 	if err != nil {
 		return err
 	}
-	ownSummaries := slices.DeleteFunc(slices.Clone(summaries), func(s *record.Summary) bool { return !slices.Contains(own.subjects, f.subjectOf(s)) })
+	ownSummaries := slices.DeleteFunc(slices.Clone(summaries), func(s *storage.Summary) bool { return !slices.Contains(own.subjects, f.subjectOf(s)) })
 
 	chosen := familyChoice{packing: p, family: f, summaries: summaries, divergences: divergences, entries: map[string]*packEntry{}}
-	var concerned []*record.Summary
+	var concerned []*storage.Summary
 	for _, s := range standings {
 		ofAgreement := f.ofAgreement(s.subject.Agreement, ownSummaries)
 		one := &surveyed{standing: s, q: q, family: f, named: true, history: ofAgreement, divergences: divergencesOf(divergences, ofAgreement)}
@@ -125,8 +125,8 @@ func (p *packing) choose(q *inquiry, f *family) error {
 
 // newestProofs lists a family's forks and rollbacks, each fork by the newest
 // trusted snapshot of each side. So a pack has all that either side admits.
-func newestProofs(q *inquiry, f *family, summaries []*record.Summary) (proofs []Divergence, err error) {
-	refused := map[*record.Summary]bool{}
+func newestProofs(q *inquiry, f *family, summaries []*storage.Summary) (proofs []Divergence, err error) {
+	refused := map[*storage.Summary]bool{}
 	for _, summary := range summaries {
 		v, err := q.view(f.subjectOf(summary), summary)
 		if err != nil {
@@ -139,7 +139,7 @@ func newestProofs(q *inquiry, f *family, summaries []*record.Summary) (proofs []
 		return nil, err
 	}
 	for _, s := range w.splits {
-		proof, err := w.newestProof(s, func(summary *record.Summary) bool { return refused[summary] })
+		proof, err := w.newestProof(s, func(summary *storage.Summary) bool { return refused[summary] })
 		if err := q.note(err); err != nil {
 			return nil, err
 		}
@@ -189,7 +189,7 @@ func (p *packing) selection() (phrases []string) {
 type familyChoice struct {
 	*packing
 	family      *family
-	summaries   []*record.Summary
+	summaries   []*storage.Summary
 	divergences []Divergence
 	entries     map[string]*packEntry // by snapshot id
 }
@@ -230,12 +230,12 @@ func (c familyChoice) side(id string) (*packEntry, error) {
 	if e, chosen := c.entries[id]; chosen {
 		return e, nil
 	}
-	summary := c.summaries[slices.IndexFunc(c.summaries, func(s *record.Summary) bool { return s.Snapshot.String() == id })]
+	summary := c.summaries[slices.IndexFunc(c.summaries, func(s *storage.Summary) bool { return s.Snapshot.String() == id })]
 	v, err := c.q.view(c.family.subjectOf(summary), summary)
 	if err != nil {
 		return nil, err
 	}
 	e := c.add(v)
-	e.Doubts = newStanding(Agreement{}, divergencesOf(c.divergences, []*record.Summary{summary})).Doubts
+	e.Doubts = newStanding(Agreement{}, divergencesOf(c.divergences, []*storage.Summary{summary})).Doubts
 	return e, nil
 }

@@ -53,7 +53,7 @@ func (c familyChoice) stampedBefore(counting *view) (stamped []*view, err error)
 		return nil, err
 	}
 	for _, summary := range summaries {
-		if summary.Subject != counting.Subject || summary.Snapshot == counting.Snapshot {
+		if summary.AgreementRow != counting.AgreementRow || summary.Snapshot == counting.Snapshot {
 			continue
 		}
 		v, err := c.q.view(counting.subject, summary)

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
@@ -304,7 +304,7 @@ func TestAPackIsForOnePublisher(t *testing.T) {
 		w.export(id)
 	}
 	f := newFile(t, w.roots(), w.bundles...)
-	forge(f, "agreement_id = 'theirs'", func(row *record.Subject) { row.Origin = "https://rival.example" })
+	forge(f, "agreement_id = 'theirs'", func(row *storage.AgreementRow) { row.Origin = "https://rival.example" })
 	if _, _, err := f.pack(acme.Principal, w.roots()); err == nil || !strings.Contains(err.Error(), "--origin") {
 		t.Errorf("a pack of two publishers gave %v", err)
 	}

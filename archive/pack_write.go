@@ -12,7 +12,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -87,15 +87,15 @@ var notInFileNames = regexp.MustCompile(`[^a-z0-9]+`)
 // stem is a file name that every system takes, whatever the agreement's id. The
 // snapshot's id keeps it apart from the others.
 func (e *packEntry) stem() string {
-	const mostOfAgreement, digitsOfSnapshot = 40, 16
+	const maxOfAgreement, digitsOfSnapshot = 40, 16
 	words := notInFileNames.ReplaceAllString(strings.ToLower(e.AgreementID), "-")
-	words = strings.Trim(words[:min(len(words), mostOfAgreement)], "-")
+	words = strings.Trim(words[:min(len(words), maxOfAgreement)], "-")
 	digits := strings.TrimPrefix(e.SnapshotID, "sha256:")[:digitsOfSnapshot]
 	return strings.TrimPrefix(words+"-"+digits, "-")
 }
 
 // findMentions searches the files that many agreements share, each once.
-func (p *packing) findMentions(s *shelf.Snapshot, searched map[wire.Digest]bool) error {
+func (p *packing) findMentions(s *blobs.Snapshot, searched map[wire.Digest]bool) error {
 	for _, listed := range s.Body.Members {
 		shared := slices.Contains([]string{wire.PolicyPath, wire.TermsPath, wire.PartiesPath}, listed.Path) ||
 			wire.PlaceOf(listed.Path).Section == wire.AuthoritySection

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -77,11 +77,11 @@ func TestSinceVerifiesLaterImportsAndThatTheHeadIsInTheChain(t *testing.T) {
 		t.Errorf("a head of another chain passed: %+v", report)
 	}
 	for name, damage := range map[string]func(file){
-		"a new line": func(f file) { forge(f, "kind = 1", func(p *record.Piece) { p.Frame = []byte{0} }) },
+		"a new line": func(f file) { forge(f, "kind = 1", func(p *storage.Blob) { p.Frame = []byte{0} }) },
 		"an old line it keeps": func(f file) {
 			f.tamper("UPDATE pieces SET frame = x'00' WHERE digest IN (SELECT base FROM pieces WHERE kind = 1)")
 		},
-		"a new figure":  func(f file) { forge(f, "true", func(s *record.Summary) { s.Copies++ }) },
+		"a new figure":  func(f file) { forge(f, "true", func(s *storage.Summary) { s.Copies++ }) },
 		"a new link":    func(f file) { f.tamper("DELETE FROM imports WHERE number = 4") },
 		"an old import": func(f file) { f.tamper("DELETE FROM imports WHERE number = 1; DELETE FROM summaries WHERE number = 1") },
 	} {
@@ -101,7 +101,7 @@ func TestPartsAreDisjointAndCoverTheArchive(t *testing.T) {
 	head := f.wantSound(12, "").Head
 	f.add(n.night(4)...)
 	damaged := f.clone(t)
-	forge(damaged, "number = 7", func(s *record.Summary) { s.Copies++ })
+	forge(damaged, "number = 7", func(s *storage.Summary) { s.Copies++ })
 
 	var all []int64
 	failing := 0

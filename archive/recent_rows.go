@@ -3,7 +3,7 @@ package archive
 import (
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -11,10 +11,10 @@ import (
 // subject after another, and its steps ask the same of each. It also keeps account
 // of what it gave out. It is for one goroutine.
 type recentRows struct {
-	record.Reader
+	storage.Reader
 	*ledger
-	lastDetails   lastAnswer[int64, []*record.Detail]
-	lastSummaries lastAnswer[summariesQuestion, []*record.Summary]
+	lastDetails   lastAnswer[int64, []*storage.Detail]
+	lastSummaries lastAnswer[summariesQuestion, []*storage.Summary]
 }
 
 type summariesQuestion struct {
@@ -36,22 +36,22 @@ func (l *lastAnswer[Question, Value]) to(question Question, ask func(Question) (
 	return l.value, err
 }
 
-func (r *recentRows) Details(subject int64) ([]*record.Detail, error) {
-	return r.lastDetails.to(subject, func(int64) ([]*record.Detail, error) {
+func (r *recentRows) Details(subject int64) ([]*storage.Detail, error) {
+	return r.lastDetails.to(subject, func(int64) ([]*storage.Detail, error) {
 		details, err := r.Reader.Details(subject)
 		r.noteDetails(subject, details)
 		return details, err
 	})
 }
 
-func (r *recentRows) Entries(first, last int64) ([]record.Entry, error) {
+func (r *recentRows) Entries(first, last int64) ([]storage.Entry, error) {
 	entries, err := r.Reader.Entries(first, last)
 	r.noteEntries(first, last, entries)
 	return entries, err
 }
 
-func (r *recentRows) Summaries(subject int64, around wire.Time) ([]*record.Summary, error) {
-	summaries, err := r.lastSummaries.to(summariesQuestion{subject, around}, func(summariesQuestion) ([]*record.Summary, error) {
+func (r *recentRows) Summaries(subject int64, around wire.Time) ([]*storage.Summary, error) {
+	summaries, err := r.lastSummaries.to(summariesQuestion{subject, around}, func(summariesQuestion) ([]*storage.Summary, error) {
 		return r.Reader.Summaries(subject, around)
 	})
 	return slices.Clone(summaries), err

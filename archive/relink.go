@@ -4,14 +4,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // nextLink returns the place in the chain for a snapshot that has none. That is
 // the end, unless the chain has lost links: no snapshot may take another's place,
 // or a head that was kept could never pass again.
-func (t *transaction) nextLink(id wire.Digest, search bool) (own record.Link, relinked bool, err error) {
+func (t *transaction) nextLink(id wire.Digest, search bool) (own storage.Link, relinked bool, err error) {
 	if t.end == nil && !search {
 		last, whole, err := t.Last()
 		if err != nil {
@@ -29,7 +29,7 @@ func (t *transaction) nextLink(id wire.Digest, search bool) (own record.Link, re
 	return t.relink(id)
 }
 
-func (t *transaction) relink(id wire.Digest) (own record.Link, relinked bool, err error) {
+func (t *transaction) relink(id wire.Digest) (own storage.Link, relinked bool, err error) {
 	entries, err := allEntries(t)
 	if err != nil {
 		return own, false, err
@@ -42,7 +42,7 @@ func (t *transaction) relink(id wire.Digest) (own record.Link, relinked bool, er
 	if err != nil {
 		return own, false, err
 	}
-	var last record.Link
+	var last storage.Link
 	if len(entries) > 0 {
 		last = entries[len(entries)-1].Link
 	}
@@ -60,13 +60,13 @@ func (t *transaction) relink(id wire.Digest) (own record.Link, relinked bool, er
 	return own, relinked || own != last.Next(id), nil
 }
 
-func (t *transaction) appendImport(link record.Link) error {
-	return t.Append(&record.Import{Link: link, ImportedAt: wire.TimeOf(time.Now())})
+func (t *transaction) appendImport(link storage.Link) error {
+	return t.Append(&storage.Import{Link: link, ImportedAt: wire.TimeOf(time.Now())})
 }
 
 // allEntries holds every snapshot's rows in memory, so it is for repairs only.
-func allEntries(rows record.Reader) (entries []record.Entry, err error) {
-	err = eachEntry(rows, 1, func(entry record.Entry) error {
+func allEntries(rows storage.Reader) (entries []storage.Entry, err error) {
+	err = eachEntry(rows, 1, func(entry storage.Entry) error {
 		entries = append(entries, entry)
 		return nil
 	})
@@ -75,11 +75,11 @@ func allEntries(rows record.Reader) (entries []record.Entry, err error) {
 
 // unlinkedManifests returns the snapshots that have a manifest and neither row,
 // in the order in which they were stored. It adds them to those seen in the chain.
-func unlinkedManifests(rows record.Reader, seen map[wire.Digest]bool) (ids []wire.Digest, err error) {
-	err = record.Each(rows, func(piece *record.Piece) error {
-		if piece.Kind == record.ManifestPiece && !seen[piece.Digest] {
-			seen[piece.Digest] = true
-			ids = append(ids, piece.Digest)
+func unlinkedManifests(rows storage.Reader, seen map[wire.Digest]bool) (ids []wire.Digest, err error) {
+	err = storage.Each(rows, func(blob *storage.Blob) error {
+		if blob.Kind == storage.ManifestBlob && !seen[blob.Digest] {
+			seen[blob.Digest] = true
+			ids = append(ids, blob.Digest)
 		}
 		return nil
 	})
@@ -89,8 +89,8 @@ func unlinkedManifests(rows record.Reader, seen map[wire.Digest]bool) (ids []wir
 // linksFor puts each run of snapshots in the gap whose hashes it fits, and the
 // others at the end. While a gap stays open they may belong in it, so then only
 // the incoming snapshot goes to the end.
-func linksFor(entries []record.Entry, unlinked []wire.Digest, incoming wire.Digest) (links []record.Link) {
-	var last record.Link
+func linksFor(entries []storage.Entry, unlinked []wire.Digest, incoming wire.Digest) (links []storage.Link) {
+	var last storage.Link
 	var gapLeft bool
 	for _, entry := range entries {
 		gap := int(entry.Number - last.Number - 1)
@@ -110,7 +110,7 @@ func linksFor(entries []record.Entry, unlinked []wire.Digest, incoming wire.Dige
 }
 
 // linksThrough returns the links that follow one for those snapshots.
-func linksThrough(link record.Link, snapshots []wire.Digest) (links []record.Link) {
+func linksThrough(link storage.Link, snapshots []wire.Digest) (links []storage.Link) {
 	for _, id := range snapshots {
 		link = link.Next(id)
 		links = append(links, link)

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -25,8 +25,8 @@ func (h *horizon) extend(standings []standing) {
 // extendBy takes in a family that the question is not about. It looks at trust
 // only where that could matter.
 func (h *horizon) extendBy(q *inquiry, f *family) error {
-	newest, err := f.summariesAround(q.rows, record.Newest)
-	if !slices.ContainsFunc(newest, func(s *record.Summary) bool { return s.SnapshotAt > h.at }) {
+	newest, err := f.summariesAround(q.rows, storage.Newest)
+	if !slices.ContainsFunc(newest, func(s *storage.Summary) bool { return s.SnapshotAt > h.at }) {
 		return err
 	}
 	standings, err := q.standings(f)
@@ -44,7 +44,7 @@ type openDeadline struct {
 }
 
 // openDeadline returns that of one of the snapshot's copies.
-func (v *view) openDeadline(c *record.Item) openDeadline {
+func (v *view) openDeadline(c *storage.Item) openDeadline {
 	if c.Deadline == 0 || c.EndedAt != 0 {
 		return openDeadline{}
 	}

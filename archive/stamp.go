@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/tsa"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	evidencestamp "github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
@@ -28,8 +28,8 @@ type Stamped struct {
 	Upgraded  bool // the archive was in format 1
 }
 
-// mostLeaves keeps a batch's leaves within the size of one piece.
-const mostLeaves = 1_000_000
+// maxLeaves keeps a batch's leaves within the size of one piece.
+const maxLeaves = 1_000_000
 
 // Stamp has one token cover the snapshots that have no stamp which roots trusts,
 // up to a million of them. With none it asks nobody. After damage it stamps those
@@ -45,11 +45,11 @@ func (a *Archive) Stamp(ctx context.Context, authority stamp.Authority, roots *t
 	if err := tsa.CheckPinned(anchors); err != nil {
 		return nil, err
 	}
-	rows, err := a.read(ctx, record.ReadOptions{})
+	rows, err := a.read(ctx, storage.ReadOptions{})
 	if err != nil {
 		return nil, err
 	}
-	search := &unstamped{book: newStampBook(rows, anchors), files: shelf.New(rows)}
+	search := &unstamped{book: newStampBook(rows, anchors), files: blobs.New(rows)}
 	if err := eachEntry(rows, 1, search.consider); err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (a *Archive) Stamp(ctx context.Context, authority stamp.Authority, roots *t
 	if len(rules.CheckStampTime(&result.At, search.latest)) > 0 {
 		return nil, fmt.Errorf("the authority says that it is %s, and a snapshot is dated %s, so one of the two clocks is wrong; nothing was stamped", result.At, search.latest)
 	}
-	outcome, err := a.write(ctx, record.WriteOptions{}, func(t *transaction) error { return search.store(t, token) })
+	outcome, err := a.write(ctx, storage.WriteOptions{}, func(t *transaction) error { return search.store(t, token) })
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +82,7 @@ func (a *Archive) Stamp(ctx context.Context, authority stamp.Authority, roots *t
 type unstamped struct {
 	Stamped
 	book    *stampBook
-	files   *shelf.Shelf
+	files   *blobs.Store
 	pending []pendingStamp // in the chain's order
 	latest  wire.Time      // of their snapshot times
 	faults  wire.Faults
@@ -90,12 +90,12 @@ type unstamped struct {
 }
 
 type pendingStamp struct {
-	link    record.Link
+	link    storage.Link
 	subject int64
 	leaf    wire.Digest // zero until its manifest is read
 }
 
-func (u *unstamped) consider(entry record.Entry) error {
+func (u *unstamped) consider(entry storage.Entry) error {
 	u.chain.step(entry.Link)
 	stamps, err := u.soundStamps(entry.Link)
 	switch {
@@ -104,20 +104,20 @@ func (u *unstamped) consider(entry record.Entry) error {
 	case counting(stamps) != nil:
 		u.Already++
 		return nil
-	case len(u.pending) == mostLeaves:
+	case len(u.pending) == maxLeaves:
 		u.Left++
 		return nil
 	}
 	next := pendingStamp{link: entry.Link}
 	if entry.Summary != nil {
-		next.subject = entry.Summary.Subject
+		next.subject = entry.Summary.AgreementRow
 	}
 	u.pending = append(u.pending, next)
 	return nil
 }
 
 // soundStamps leaves out those that are damaged, and notes them.
-func (u *unstamped) soundStamps(link record.Link) (sound []dated, err error) {
+func (u *unstamped) soundStamps(link storage.Link) (sound []dated, err error) {
 	stamps, lost, err := u.book.of(link.Number)
 	if err != nil {
 		return nil, err
@@ -162,7 +162,7 @@ func (u *unstamped) dropLost() {
 	isLost := func(next pendingStamp) bool { return next.leaf == wire.Digest{} }
 	for _, next := range u.pending {
 		if isLost(next) {
-			u.faults = append(u.faults, record.Damage(record.HintThisSnapshot, "snapshot %s was not stamped, since its manifest is missing or changed", next.link.Snapshot)...)
+			u.faults = append(u.faults, storage.Damage(storage.HintThisSnapshot, "snapshot %s was not stamped, since its manifest is missing or changed", next.link.Snapshot)...)
 		}
 	}
 	u.pending = slices.DeleteFunc(u.pending, isLost)

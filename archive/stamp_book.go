@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -16,11 +16,11 @@ import (
 // stampBook reads an archive's stamps, and checks each token once. It is safe for
 // concurrent use.
 type stampBook struct {
-	rows    record.Reader
+	rows    storage.Reader
 	checker *stamp.Checker
 
 	mu     sync.Mutex
-	files  *shelf.Shelf
+	files  *blobs.Store
 	tokens map[wire.Digest]*stamp.Result // nil for one that is lost or bad
 	// batch is the last one used. A batch's stamps are stored together.
 	batch stampBatch
@@ -34,17 +34,17 @@ type stampBatch struct {
 }
 
 // newStampBook takes nil anchors to trust no authority.
-func newStampBook(rows record.Reader, anchors *rules.Anchors) *stampBook {
+func newStampBook(rows storage.Reader, anchors *rules.Anchors) *stampBook {
 	var pinned [][]byte
 	if anchors != nil {
 		pinned = anchors.TimestampAuthorities
 	}
-	return &stampBook{rows: rows, checker: stamp.NewChecker(pinned), files: shelf.New(rows), tokens: map[wire.Digest]*stamp.Result{}}
+	return &stampBook{rows: rows, checker: stamp.NewChecker(pinned), files: blobs.New(rows), tokens: map[wire.Digest]*stamp.Result{}}
 }
 
 // dated is a stamp with what its token says.
 type dated struct {
-	*record.Stamp
+	*storage.Stamp
 	*stamp.Result
 }
 
@@ -101,7 +101,7 @@ func (b *stampBook) token(digest wire.Digest) (*stamp.Result, error) {
 	if result, known := b.tokens[digest]; known {
 		return result, nil
 	}
-	token, _, err := b.files.Get(record.StampPiece, digest)
+	token, _, err := b.files.Get(storage.StampBlob, digest)
 	if err != nil {
 		return nil, err
 	}
@@ -114,21 +114,21 @@ func (b *stampBook) token(digest wire.Digest) (*stamp.Result, error) {
 
 // load returns a stamp as it is stored, or nil unless its token is over the
 // manifest that it claims to cover. A whole stamp needs that manifest's bytes.
-func (b *stampBook) load(row *record.Stamp, manifests []string) (*incomingStamp, error) {
+func (b *stampBook) load(row *storage.Stamp, manifests []string) (*incomingStamp, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	loaded := &incomingStamp{Stamp: *row}
 	var err error
-	loaded.token, _, err = b.files.Get(record.StampPiece, row.Token)
+	loaded.token, _, err = b.files.Get(storage.StampBlob, row.Token)
 	if err != nil {
 		return nil, err
 	}
-	loaded.proof, _, err = b.files.Get(record.StampPiece, row.Proof)
+	loaded.proof, _, err = b.files.Get(storage.StampBlob, row.Proof)
 	if err != nil {
 		return nil, err
 	}
 	loaded.manifest = covered(row, manifests)
-	if row.Leaf == record.WholeStamp {
+	if row.Leaf == storage.WholeStamp {
 		parsed, bad := stamp.Parse(loaded.proof)
 		if bad != nil || !parsed.Covers([]byte(loaded.manifest)) || !bytes.Equal(parsed.Token(), loaded.token) {
 			return nil, nil
@@ -146,7 +146,7 @@ func (b *stampBook) load(row *record.Stamp, manifests []string) (*incomingStamp,
 }
 
 // covered returns "" if the stamp is over none of these.
-func covered(row *record.Stamp, manifests []string) string {
+func covered(row *storage.Stamp, manifests []string) string {
 	for _, manifest := range manifests {
 		if wire.DigestOf([]byte(manifest)) == row.Covers {
 			return manifest
@@ -179,15 +179,15 @@ func (s *incomingStamp) file() []byte {
 }
 
 // hasProof reports whether a stamp could be handed over. It does not read the manifest.
-func (b *stampBook) hasProof(row *record.Stamp) (bool, error) {
-	if remote, ok := b.rows.(record.Remote); ok && row.Leaf == record.WholeStamp { // spares a request for each
-		heads, err := remote.Heads(record.StampPiece, row.Proof)
+func (b *stampBook) hasProof(row *storage.Stamp) (bool, error) {
+	if remote, ok := b.rows.(storage.Remote); ok && row.Leaf == storage.WholeStamp { // spares a request for each
+		heads, err := remote.Heads(storage.StampBlob, row.Proof)
 		return len(heads) > 0, err
 	}
-	if row.Leaf == record.WholeStamp {
+	if row.Leaf == storage.WholeStamp {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		_, found, err := b.files.Get(record.StampPiece, row.Proof)
+		_, found, err := b.files.Get(storage.StampBlob, row.Proof)
 		return found, err
 	}
 	loaded, err := b.load(row, nil)
@@ -197,9 +197,9 @@ func (b *stampBook) hasProof(row *record.Stamp) (bool, error) {
 const hintLostStamp = "import the snapshot again with its stamp beside it; without that, `archive copy` takes all the rest"
 
 func lostStamp() wire.Faults {
-	return record.Damage(hintLostStamp, "a stamp of this snapshot is missing or changed")
+	return storage.Damage(hintLostStamp, "a stamp of this snapshot is missing or changed")
 }
 
 func lostStampOf(snapshot wire.Digest) wire.Faults {
-	return record.Damage(hintLostStamp, "a stamp of snapshot %s is missing or changed", snapshot)
+	return storage.Damage(hintLostStamp, "a stamp of snapshot %s is missing or changed", snapshot)
 }

@@ -4,19 +4,19 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // stampGaps returns the last id of each run of stamps that is missing, and has not
 // been set aside. No head covers stamps, so only their numbering and their pieces show a loss.
-func stampGaps(rows record.Reader) ([]int64, error) {
+func stampGaps(rows storage.Reader) ([]int64, error) {
 	walk, err := newStampWalk(rows)
 	if err != nil {
 		return nil, err
 	}
-	err = record.Each(rows, func(row *record.Stamp) error {
+	err = storage.Each(rows, func(row *storage.Stamp) error {
 		walk.step(row)
 		return nil
 	})
@@ -28,31 +28,31 @@ func stampGaps(rows record.Reader) ([]int64, error) {
 
 // stampWalk follows the rows of stamps by id, and notes the gaps.
 type stampWalk struct {
-	rows   record.Reader
-	lastID int64
-	aside  map[int64]bool
+	rows      storage.Reader
+	lastID    int64
+	tombstone map[int64]bool
 	// unclaimed is the newest piece of a stamp, until a row is seen to name it.
 	unclaimed wire.Digest
-	last      *record.Stamp
+	last      *storage.Stamp
 	gaps      []int64
 }
 
-func newStampWalk(rows record.Reader) (w *stampWalk, err error) {
-	w = &stampWalk{rows: rows, aside: map[int64]bool{}, last: &record.Stamp{Leaf: record.WholeStamp}}
-	for _, row := range rows.Asides() {
-		if row.Place.Table == record.Stamps {
-			w.aside[row.Place.ID] = true
+func newStampWalk(rows storage.Reader) (w *stampWalk, err error) {
+	w = &stampWalk{rows: rows, tombstone: map[int64]bool{}, last: &storage.Stamp{Leaf: storage.WholeStamp}}
+	for _, row := range rows.Tombstones() {
+		if row.Place.Table == storage.Stamps {
+			w.tombstone[row.Place.ID] = true
 		}
 	}
-	if w.lastID, err = rows.LastID(record.Stamps); err != nil {
+	if w.lastID, err = rows.LastID(storage.Stamps); err != nil {
 		return nil, err
 	}
-	w.unclaimed, err = rows.LastStampPiece()
+	w.unclaimed, err = rows.LastStampBlob()
 	return w, err
 }
 
-func (w *stampWalk) step(row *record.Stamp) {
-	if row.ID != w.last.ID+1 && !w.aside[row.ID-1] {
+func (w *stampWalk) step(row *storage.Stamp) {
+	if row.ID != w.last.ID+1 && !w.tombstone[row.ID-1] {
 		w.gaps = append(w.gaps, row.ID-1)
 	}
 	if row.Proof == w.unclaimed || row.Token == w.unclaimed {
@@ -65,10 +65,10 @@ func (w *stampWalk) step(row *record.Stamp) {
 // leaves a piece that no row names, or leaves of a batch that have no row.
 func (w *stampWalk) finish() ([]int64, error) {
 	next := max(w.lastID, w.last.ID+1)
-	if w.aside[next] {
+	if w.tombstone[next] {
 		return w.gaps, nil
 	}
-	if w.lastID > w.last.ID || w.unclaimed != (wire.Digest{}) && len(w.aside) == 0 {
+	if w.lastID > w.last.ID || w.unclaimed != (wire.Digest{}) && len(w.tombstone) == 0 {
 		return append(w.gaps, next), nil
 	}
 	cut, err := w.lastBatchIsCut()
@@ -84,8 +84,8 @@ func (w *stampWalk) lastBatchIsCut() (cut bool, err error) {
 	if w.last.Leaf < 0 {
 		return false, nil
 	}
-	files := shelf.New(w.rows)
-	proof, _, err := files.Get(record.StampPiece, w.last.Proof)
+	files := blobs.New(w.rows)
+	proof, _, err := files.Get(storage.StampBlob, w.last.Proof)
 	const size = int64(len(wire.Digest{}))
 	if err != nil || w.last.Leaf >= int64(len(proof))/size-1 {
 		return false, err
@@ -94,17 +94,17 @@ func (w *stampWalk) lastBatchIsCut() (cut bool, err error) {
 	for leaf := range slices.Chunk(proof[(w.last.Leaf+1)*size:], int(size)) {
 		further[string(leaf)] = true
 	}
-	err = eachEntry(w.rows, w.last.Number+1, func(entry record.Entry) error {
+	err = eachEntry(w.rows, w.last.Number+1, func(entry storage.Entry) error {
 		s, err := files.Snapshot(entry.Snapshot)
 		if err != nil {
-			_, err = record.Split(err)
+			_, err = storage.Split(err)
 			return err
 		}
 		if leaf := wire.DigestOf([]byte(s.Token)); cut || !further[string(leaf[:])] {
 			return nil
 		}
 		stamps, err := w.rows.Stamps(entry.Number)
-		cut = !slices.ContainsFunc(stamps, func(row *record.Stamp) bool { return row.Token == w.last.Token })
+		cut = !slices.ContainsFunc(stamps, func(row *storage.Stamp) bool { return row.Token == w.last.Token })
 		return err
 	})
 	return cut, err
@@ -115,12 +115,12 @@ func stampGapFaults(gaps []int64) wire.Faults {
 		return nil
 	}
 	const hint = "copy a backup into this archive, or import the bundles with their stamps; then `import --repair` records the loss of the rows"
-	return record.Damage(hint, "row %d of stamps is missing or changed", gaps[0])
+	return storage.Damage(hint, "row %d of stamps is missing or changed", gaps[0])
 }
 
-// mend sets aside every damaged row, and records the stamps that are gone.
-func (t *transaction) mend() error {
-	if err := t.Mend(); err != nil {
+// finishRepair sets aside every damaged row, and records the stamps that are gone.
+func (t *transaction) finishRepair() error {
+	if err := t.Repair(); err != nil {
 		return err
 	}
 	gaps, err := stampGaps(t)
@@ -128,7 +128,7 @@ func (t *transaction) mend() error {
 		return err
 	}
 	for _, id := range gaps {
-		lost := &record.Aside{Place: record.Place{Table: record.Stamps, ID: id}, Reason: record.WasDamaged, At: wire.TimeOf(time.Now())}
+		lost := &storage.Tombstone{Place: storage.Place{Table: storage.Stamps, ID: id}, Reason: storage.WasDamaged, At: wire.TimeOf(time.Now())}
 		if err := t.Append(lost); err != nil {
 			return err
 		}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -41,14 +41,14 @@ func (s *stampRuns) idsOf(number int64) (ids []int64) {
 	return ids
 }
 
-func readStampRuns(rows record.Reader) (*stampRuns, error) {
+func readStampRuns(rows storage.Reader) (*stampRuns, error) {
 	walk, err := newStampWalk(rows)
 	if err != nil {
 		return nil, err
 	}
 	runs := new(stampRuns)
 	var open stampRun
-	extend := func(row *record.Stamp) {
+	extend := func(row *storage.Stamp) {
 		if row.ID != open.id+open.length || row.Number != open.number+open.length {
 			runs.add(open)
 			open = stampRun{id: row.ID, number: row.Number}
@@ -87,24 +87,24 @@ func readStampRuns(rows record.Reader) (*stampRuns, error) {
 // its step, and then halves it. It stops short of a row that was set aside.
 func (w *stampWalk) skipRun() error {
 	from, limit := w.last, w.lastID
-	if from.Leaf == record.WholeStamp {
+	if from.Leaf == storage.WholeStamp {
 		return nil
 	}
-	for id := range w.aside {
+	for id := range w.tombstone {
 		if id > from.ID {
 			limit = min(limit, id-1)
 		}
 	}
 	growing := true
 	for step := int64(1); step > 0; {
-		var found []*record.Stamp
+		var found []*storage.Stamp
 		if id := w.last.ID + step; id <= limit {
 			var err error
 			if found, err = w.rows.StampRange(id, id); err != nil {
 				return err
 			}
 		}
-		if slices.ContainsFunc(found, func(row *record.Stamp) bool { return inOneRun(from, row) }) {
+		if slices.ContainsFunc(found, func(row *storage.Stamp) bool { return inOneRun(from, row) }) {
 			w.last = found[0]
 		} else {
 			growing = false
@@ -118,14 +118,14 @@ func (w *stampWalk) skipRun() error {
 	return nil
 }
 
-func inOneRun(a, b *record.Stamp) bool {
+func inOneRun(a, b *storage.Stamp) bool {
 	distance := b.ID - a.ID
 	return a.Proof == b.Proof && a.Token == b.Token && b.Leaf-a.Leaf == distance && b.Number-a.Number == distance
 }
 
 // rowsOf returns an import's rows, and the number that it should have and lacks.
 // The index is asked too, since a merge may have put a batch in another order.
-func (b *stampBook) rowsOf(number int64) (rows []*record.Stamp, lost int, err error) {
+func (b *stampBook) rowsOf(number int64) (rows []*storage.Stamp, lost int, err error) {
 	runs, err := b.readRuns()
 	if err != nil {
 		return nil, 0, err
@@ -135,7 +135,7 @@ func (b *stampBook) rowsOf(number int64) (rows []*record.Stamp, lost int, err er
 		return nil, 0, err
 	}
 	for _, id := range runs.idsOf(number) {
-		if slices.ContainsFunc(rows, func(row *record.Stamp) bool { return row.ID == id }) {
+		if slices.ContainsFunc(rows, func(row *storage.Stamp) bool { return row.ID == id }) {
 			continue
 		}
 		found, err := b.rows.StampRange(id, id)
@@ -148,8 +148,8 @@ func (b *stampBook) rowsOf(number int64) (rows []*record.Stamp, lost int, err er
 			rows = append(rows, found[0])
 		}
 	}
-	slices.SortFunc(rows, func(a, b *record.Stamp) int { return cmp.Compare(a.ID, b.ID) })
-	return slices.CompactFunc(rows, func(a, b *record.Stamp) bool { return a.ID == b.ID }), lost, nil
+	slices.SortFunc(rows, func(a, b *storage.Stamp) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(rows, func(a, b *storage.Stamp) bool { return a.ID == b.ID }), lost, nil
 }
 
 func (b *stampBook) readRuns() (_ *stampRuns, err error) {

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/localtsa"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -111,12 +111,12 @@ func TestAForgedStampIsDamage(t *testing.T) {
 	good := newFile(t, w.roots(), w.bundles[:2]...)
 	must(good.stampBy(authority))
 	good.add(w.bundles[2])
-	for name, change := range map[string]func(*record.Stamp){
-		"moved to a later snapshot": func(s *record.Stamp) { s.Number = 3 },
-		"another leaf":              func(s *record.Stamp) { s.Leaf = 0 },
-		"no such leaf":              func(s *record.Stamp) { s.Leaf = 2 },
-		"as if it were whole":       func(s *record.Stamp) { s.Leaf = record.WholeStamp },
-		"another token":             func(s *record.Stamp) { s.Token = s.Proof },
+	for name, change := range map[string]func(*storage.Stamp){
+		"moved to a later snapshot": func(s *storage.Stamp) { s.Number = 3 },
+		"another leaf":              func(s *storage.Stamp) { s.Leaf = 0 },
+		"no such leaf":              func(s *storage.Stamp) { s.Leaf = 2 },
+		"as if it were whole":       func(s *storage.Stamp) { s.Leaf = storage.WholeStamp },
+		"another token":             func(s *storage.Stamp) { s.Token = s.Proof },
 	} {
 		f := good.clone(t)
 		forge(f, "true", change)

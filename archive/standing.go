@@ -56,7 +56,7 @@ func (a *Archive) Standing(ctx context.Context, agreementID string, roots *trust
 	case err != nil:
 		return nil, err
 	case len(found) == 0:
-		return nil, fmt.Errorf("the archive %s has no agreement %s; `archive summary` shows those that it has", a.home.Name(), wire.Quote(agreementID))
+		return nil, fmt.Errorf("the archive %s has no agreement %s; `archive summary` shows those that it has", a.backend.Name(), wire.Quote(agreementID))
 	case len(found) > 1:
 		return nil, errSeveralServices(found)
 	}

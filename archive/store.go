@@ -3,8 +3,8 @@ package archive
 import (
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -15,7 +15,7 @@ type incoming struct {
 	id       wire.Digest
 	token    string // manifest.jws
 	manifest *wire.Manifest
-	files    shelf.Files
+	files    blobs.Files
 	stamps   []incomingStamp
 
 	// chain can tell whether a stored signature is good. Without it, any counts.
@@ -27,7 +27,7 @@ type incoming struct {
 type storing struct {
 	*transaction
 	*incoming
-	entry record.Entry
+	entry storage.Entry
 	near  *neighbourhood
 	// appended counts the rows of the snapshot that were missing, but for pieces.
 	appended int
@@ -37,7 +37,7 @@ type storing struct {
 // store appends whatever the archive lacks of a snapshot, and fills in result.
 func (t *transaction) store(in *incoming, known knownSet, result *Imported) error {
 	s := &storing{transaction: t, incoming: in}
-	damageBefore, piecesBefore := len(t.Damage()), t.stock.Added
+	damageBefore, blobsBefore := len(t.Damage()), t.stock.Added
 	hadManifest, err := s.storeEvidence()
 	if err != nil {
 		return err
@@ -53,13 +53,13 @@ func (t *transaction) store(in *incoming, known knownSet, result *Imported) erro
 	if err := s.storeSummary(result); err != nil {
 		return err
 	}
-	mended := relinked || !result.Added && (s.appended > 0 || t.stock.Added > piecesBefore)
-	stampsMended, err := t.storeStamps(s.entry.Link, in.stamps, &result.Stamps)
+	repaired := relinked || !result.Added && (s.appended > 0 || t.stock.Added > blobsBefore)
+	stampsRepaired, err := t.storeStamps(s.entry.Link, in.stamps, &result.Stamps)
 	if err != nil {
 		return err
 	}
-	result.Repaired = mended || stampsMended || len(t.Damage()) > damageBefore
-	t.mended = t.mended || result.Repaired
+	result.Repaired = repaired || stampsRepaired || len(t.Damage()) > damageBefore
+	t.repaired = t.repaired || result.Repaired
 	t.added = t.added || result.Added
 	return nil
 }
@@ -88,16 +88,16 @@ func (s *storing) storeEvidence() (hadManifest bool, err error) {
 	}
 	// A damaged index may hide the rows, which must not then be added again.
 	s.reindexed = true
-	s.mended = true
+	s.repaired = true
 	s.appended++
-	if err := s.Mend(); err != nil {
+	if err := s.Repair(); err != nil {
 		return false, err
 	}
 	return s.storeEvidence()
 }
 
 func (s *storing) storeSubject() error {
-	stored, err := s.Writer.Subject(s.subject.ID)
+	stored, err := s.Writer.AgreementRow(s.subject.ID)
 	if err != nil || stored != nil && *stored == *s.subject {
 		return err
 	}
@@ -109,7 +109,7 @@ func (s *storing) storeSubject() error {
 // does not cover the signature, so that may be another than ours.
 func (s *storing) storeManifest() (had bool, err error) {
 	tokens, err := s.stock.Tokens(s.id)
-	if _, err := record.Split(err); err != nil {
+	if _, err := storage.Split(err); err != nil {
 		return false, err
 	}
 	for _, token := range tokens {
@@ -176,22 +176,22 @@ func (s *storing) storeSummary(result *Imported) error {
 		return err
 	}
 	if keep {
-		if old.Footing != s.Footing || s.footing == nil {
+		if old.TrustInputs != s.TrustInputs || s.trustInputs == nil {
 			return nil
 		}
-		return s.stock.Put(record.FootingPiece, wire.Digest(s.Footing), s.footing, wire.Digest{})
+		return s.stock.Put(storage.TrustInputsBlob, wire.Digest(s.TrustInputs), s.trustInputs, wire.Digest{})
 	}
 	var like wire.Digest
 	if similar := s.near.closest(); similar != nil {
-		like = wire.Digest(similar.Footing)
+		like = wire.Digest(similar.TrustInputs)
 	}
 	s.appended++
 	departs := s.near.departs || len(result.Divergences)+result.Uncompared > 0
 	return s.appendSummary(s.derivation, s.entry.Link, log, departs, like)
 }
 
-func (s *storing) isUpToDate(old *record.Summary, log record.Log) bool {
-	if old.Link != s.entry.Link || old.Stated != s.Stated || old.Derivation < 1 {
+func (s *storing) isUpToDate(old *storage.Summary, log storage.Log) bool {
+	if old.Link != s.entry.Link || old.Header != s.Header || old.Derivation < 1 {
 		return false
 	}
 	live := log.Live(old.LastDetail)
@@ -200,7 +200,7 @@ func (s *storing) isUpToDate(old *record.Summary, log record.Log) bool {
 	}
 	expected := *s.derivation
 	if s.otherKey {
-		expected.Footing, expected.Dates = old.Footing, old.Dates
+		expected.TrustInputs, expected.Dates = old.TrustInputs, old.Dates
 	}
 	return expected.agrees(old, live)
 }
@@ -208,7 +208,7 @@ func (s *storing) isUpToDate(old *record.Summary, log record.Log) bool {
 // dropOtherSummaries leaves the snapshot its current summary, or none.
 func (s *storing) dropOtherSummaries(keepCurrent bool) error {
 	current := s.entry.Summary
-	others := slices.DeleteFunc(slices.Clone(s.near.own), func(other *record.Summary) bool { return current != nil && other.ID == current.ID })
+	others := slices.DeleteFunc(slices.Clone(s.near.own), func(other *storage.Summary) bool { return current != nil && other.ID == current.ID })
 	if current != nil && !keepCurrent {
 		others = append(others, current)
 	}
@@ -221,9 +221,9 @@ func (s *storing) dropOtherSummaries(keepCurrent bool) error {
 	return nil
 }
 
-func (t *transaction) appendSummary(d *derivation, link record.Link, log record.Log, departs bool, footingLike wire.Digest) error {
-	if d.footing != nil {
-		if err := t.stock.Put(record.FootingPiece, wire.Digest(d.Footing), d.footing, footingLike); err != nil {
+func (t *transaction) appendSummary(d *derivation, link storage.Link, log storage.Log, departs bool, trustInputsLike wire.Digest) error {
+	if d.trustInputs != nil {
+		if err := t.stock.Put(storage.TrustInputsBlob, wire.Digest(d.TrustInputs), d.trustInputs, trustInputsLike); err != nil {
 			return err
 		}
 	}
@@ -231,7 +231,7 @@ func (t *transaction) appendSummary(d *derivation, link record.Link, log record.
 	if err != nil {
 		return err
 	}
-	return t.Append(&record.Summary{
-		Link: link, Stated: d.Stated, Derivation: t.version, Figures: d.Figures, Extras: d.Extras, LastDetail: log.End(), Departs: departs,
+	return t.Append(&storage.Summary{
+		Link: link, Header: d.Header, Derivation: t.version, Figures: d.Figures, Format2Fields: d.Format2Fields, LastDetail: log.End(), Diverged: departs,
 	})
 }

@@ -3,7 +3,7 @@ package archive
 import (
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	evidencestamp "github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -12,7 +12,7 @@ import (
 
 // incomingStamp is a sound stamp with its pieces.
 type incomingStamp struct {
-	record.Stamp
+	storage.Stamp
 	token, proof []byte
 	manifest     string // that it covers; "" for one that is known to be stored
 	tree         *evidencestamp.Tree
@@ -28,44 +28,44 @@ func wholeStamps(given *verify.Stamps, manifest string) (stamps []incomingStamp,
 		if err != nil {
 			return nil, err
 		}
-		row := record.Stamp{Covers: wire.DigestOf([]byte(manifest)), Token: wire.DigestOf(parsed.Token()), Proof: wire.DigestOf(file), Leaf: record.WholeStamp}
+		row := storage.Stamp{Covers: wire.DigestOf([]byte(manifest)), Token: wire.DigestOf(parsed.Token()), Proof: wire.DigestOf(file), Leaf: storage.WholeStamp}
 		stamps = append(stamps, incomingStamp{Stamp: row, token: parsed.Token(), proof: file, manifest: manifest})
 	}
 	return stamps, nil
 }
 
-func (t *transaction) storeStamps(link record.Link, stamps []incomingStamp, added *int) (anyMended bool, err error) {
+func (t *transaction) storeStamps(link storage.Link, stamps []incomingStamp, added *int) (anyRepaired bool, err error) {
 	for _, s := range stamps {
-		isNew, mended, err := t.storeStamp(link, s)
+		isNew, repaired, err := t.storeStamp(link, s)
 		if err != nil {
 			return false, err
 		}
 		if isNew {
 			*added++
 		}
-		anyMended = anyMended || mended
+		anyRepaired = anyRepaired || repaired
 	}
-	return anyMended, nil
+	return anyRepaired, nil
 }
 
 // storeStamp adds nothing if the archive has that token over that manifest.
-func (t *transaction) storeStamp(link record.Link, s incomingStamp) (isNew, mended bool, err error) {
-	piecesBefore := t.stock.Added
+func (t *transaction) storeStamp(link storage.Link, s incomingStamp) (isNew, repaired bool, err error) {
+	blobsBefore := t.stock.Added
 	if err := t.storeSignature(link.Snapshot, &s); err != nil {
 		return false, false, err
 	}
-	if err := t.stock.Put(record.StampPiece, s.Token, s.token, wire.Digest{}); err != nil {
+	if err := t.stock.Put(storage.StampBlob, s.Token, s.token, wire.Digest{}); err != nil {
 		return false, false, err
 	}
 	stored, err := t.Stamps(link.Number)
 	if err != nil {
 		return false, false, err
 	}
-	same := slices.IndexFunc(stored, func(old *record.Stamp) bool { return old.Token == s.Token && old.Covers == s.Covers })
+	same := slices.IndexFunc(stored, func(old *storage.Stamp) bool { return old.Token == s.Token && old.Covers == s.Covers })
 	if same >= 0 {
-		intact, err := t.stock.Has(record.StampPiece, stored[same].Proof, true)
+		intact, err := t.stock.Has(storage.StampBlob, stored[same].Proof, true)
 		if intact || err != nil {
-			return false, t.stock.Added > piecesBefore, err
+			return false, t.stock.Added > blobsBefore, err
 		}
 		if err := t.Replace(stored[same]); err != nil {
 			return false, false, err
@@ -77,10 +77,10 @@ func (t *transaction) storeStamp(link record.Link, s incomingStamp) (isNew, mend
 	}
 	// A whole stamp holds its token, which so is stored once. Leaves resemble nothing.
 	var like wire.Digest
-	if s.Leaf == record.WholeStamp {
+	if s.Leaf == storage.WholeStamp {
 		like = s.Token
 	}
-	if err := t.stock.Put(record.StampPiece, s.Proof, s.proof, like); err != nil {
+	if err := t.stock.Put(storage.StampBlob, s.Proof, s.proof, like); err != nil {
 		return false, false, err
 	}
 	t.added = true
@@ -90,10 +90,10 @@ func (t *transaction) storeStamp(link record.Link, s incomingStamp) (isNew, mend
 
 // hasProofAlone reports whether the archive has a proof that only this stamp could have brought.
 func (t *transaction) hasProofAlone(s incomingStamp) (bool, error) {
-	if s.Leaf != record.WholeStamp {
+	if s.Leaf != storage.WholeStamp {
 		return false, nil
 	}
-	held, err := t.stock.Has(record.StampPiece, s.Proof, false)
+	held, err := t.stock.Has(storage.StampBlob, s.Proof, false)
 	if err != nil || !held {
 		return false, err
 	}

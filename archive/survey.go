@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -40,34 +40,34 @@ type surveyed struct {
 	// only the other side of a fork.
 	named bool
 	// others are those of the agreement's other subjects that the filter names.
-	others      []*record.Subject
+	others      []*storage.AgreementRow
 	divergences []Divergence
 	// history is all the agreement's snapshots. It is needed only if they diverge.
-	history []*record.Summary
+	history []*storage.Summary
 }
 
 // names reports whether the filter names a subject of this agreement.
-func (s *surveyed) names(subject *record.Subject) bool {
+func (s *surveyed) names(subject *storage.AgreementRow) bool {
 	return s.named && subject == s.subject || slices.Contains(s.others, subject)
 }
 
 // counts reports whether the figures may be added to an answer. A summary is still
 // brief if only a trust file could have given its copies.
-func (s *surveyed) counts() bool { return s.trust != Untrusted && !s.Brief() }
+func (s *surveyed) counts() bool { return s.trust != Untrusted && !s.IsLegacy() }
 
 // madeAt is the time of the receipt, if that is known.
 func (v *view) madeAt() wire.Time { return cmp.Or(v.ReceiptAt, v.SnapshotAt) }
 
 // acquiredAt dates a copy whose write is not in view by the receipt.
-func (v *view) acquiredAt(item *record.Item) wire.Time { return cmp.Or(item.AcquiredAt, v.madeAt()) }
+func (v *view) acquiredAt(item *storage.Item) wire.Time { return cmp.Or(item.AcquiredAt, v.madeAt()) }
 
 // heldPeriod is the time for which a copy may have been held. One with no end is
 // held for good. An unresolved one's end is in doubt up to its latest report.
-func (v *view) heldPeriod(c *record.Item) period {
+func (v *view) heldPeriod(c *storage.Item) period {
 	held := period{v.acquiredAt(c), c.EndedAt}
 	switch {
 	case c.EndedAt == 0:
-		held.to = record.Newest
+		held.to = storage.Newest
 	case c.Kind == string(metrics.CopyUnresolved):
 		held.to = c.Deadline.Add(wire.Seconds(c.Seconds))
 	}
@@ -85,7 +85,7 @@ type survey struct {
 	horizon   horizon
 	coverage  Coverage
 	// last is the end of the chain, once the survey has run without error.
-	last record.Link
+	last storage.Link
 }
 
 func newSurvey(filter Filter, ofCopies bool) *survey {
@@ -205,8 +205,8 @@ func (s *surveyed) claimants() ([]*view, error) {
 	if len(s.divergences) == 0 {
 		return slices.Compact([]*view{s.view, s.newest}), nil
 	}
-	haveSameCopies := func(a, b *record.Summary) bool {
-		return !a.Brief() && !b.Brief() && a.Subject == b.Subject && a.LastDetail == b.LastDetail
+	haveSameCopies := func(a, b *storage.Summary) bool {
+		return !a.IsLegacy() && !b.IsLegacy() && a.AgreementRow == b.AgreementRow && a.LastDetail == b.LastDetail
 	}
 	var views []*view
 	for _, summary := range slices.CompactFunc(slices.Clone(s.history), haveSameCopies) {
@@ -239,7 +239,7 @@ func (s *surveyed) claimedPeriods() ([]period, error) {
 		}
 		for _, item := range items {
 			key := copyKey{item.About, item.AcquiredAt}
-			if item.Class != record.CopyItem || item.EndedAt == 0 && ended[key] {
+			if item.Class != storage.CopyItem || item.EndedAt == 0 && ended[key] {
 				continue
 			}
 			periods[v.heldPeriod(item)] = true

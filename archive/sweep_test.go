@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -96,7 +96,7 @@ func (f file) questions() []question {
 		{"changes", changes(Since{})},
 	}
 	ok(f.t, f.use(func(a *Archive) error {
-		rows := must(a.read(ctx, record.ReadOptions{}))
+		rows := must(a.read(ctx, storage.ReadOptions{}))
 		entries := must(allEntries(rows))
 		all = append(all, question{"recent changes", changes(Since{Head: entries[max(len(entries)-2, 0)].Previous.String()})})
 		for _, entry := range entries {

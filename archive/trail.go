@@ -5,8 +5,8 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -15,13 +15,13 @@ import (
 // trail is a stored snapshot, ready to be compared. It keeps what it has read,
 // since the tip of a branch is compared many times.
 type trail struct {
-	*shelf.Snapshot
+	*blobs.Snapshot
 	receipt wire.Digest // zero until it is needed
 	// hashed and parsed have the line digests of the segments that were needed.
 	hashed, parsed map[wire.Place][]wire.Digest
 }
 
-func newTrail(s *shelf.Snapshot) *trail {
+func newTrail(s *blobs.Snapshot) *trail {
 	return &trail{Snapshot: s, hashed: map[wire.Place][]wire.Digest{}, parsed: map[wire.Place][]wire.Digest{}}
 }
 
@@ -29,20 +29,20 @@ func (t *trail) isRelated(other *trail) bool { return history.Related(t.Body, ot
 
 // comparer compares any two related snapshots, each pair once.
 type comparer struct {
-	files   *shelf.Shelf
+	files   *blobs.Store
 	trails  *simplelru.LRU[wire.Digest, *trail]
 	results map[[2]wire.Digest]*Divergence
 }
 
-func newComparer(files *shelf.Shelf) *comparer {
-	const mostTrails = 256
-	trails, _ := simplelru.NewLRU[wire.Digest, *trail](mostTrails, nil)
+func newComparer(files *blobs.Store) *comparer {
+	const maxTrails = 256
+	trails, _ := simplelru.NewLRU[wire.Digest, *trail](maxTrails, nil)
 	return &comparer{files, trails, map[[2]wire.Digest]*Divergence{}}
 }
 
 // compare takes them in either order, and returns nil if they are consistent.
-func (c *comparer) compare(a, b *record.Summary) (*Divergence, error) {
-	if record.ByAge(a, b) > 0 {
+func (c *comparer) compare(a, b *storage.Summary) (*Divergence, error) {
+	if storage.ByAge(a, b) > 0 {
 		a, b = b, a
 	}
 	pair := [2]wire.Digest{a.Snapshot, b.Snapshot}
@@ -80,7 +80,7 @@ func (c *comparer) trail(id wire.Digest) (*trail, error) {
 // extends reports whether a later snapshot has the very bytes of an earlier one's
 // receipt and logs, and perhaps more lines. It is the usual way to be consistent,
 // and needs no line parsed.
-func extends(earlier, later *shelf.Snapshot) (bool, error) {
+func extends(earlier, later *blobs.Snapshot) (bool, error) {
 	files := make(map[string]wire.Listed, len(later.Body.Members))
 	for _, listed := range later.Body.Members {
 		files[listed.Path] = listed
@@ -140,7 +140,7 @@ func (t *trail) readReceipt() error {
 	}
 	receipt, err := wire.ParseEnvelope(string(token))
 	if err != nil {
-		return record.Lost(wire.ReceiptPath)
+		return storage.Lost(wire.ReceiptPath)
 	}
 	t.receipt = receipt.Digest
 	return nil
@@ -176,7 +176,7 @@ func (t *trail) recordsOfLines(log wire.Section, number int) ([]wire.Digest, err
 	}
 	lines, err := history.LinesOf(log, segment)
 	if err != nil {
-		return nil, record.Lost(log.Path(number))
+		return nil, storage.Lost(log.Path(number))
 	}
 	t.parsed[place] = lines
 	return lines, nil

@@ -4,32 +4,32 @@ import (
 	"context"
 	"errors"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // transaction is one write. All that it stores is kept, or none of it.
 type transaction struct {
-	record.Writer
+	storage.Writer
 	ctx     context.Context
-	stock   *shelf.Stocker
+	stock   *blobs.Writer
 	version int64
 
 	// thorough says to believe no stored copy unseen, and to end with a search for damage.
 	thorough bool
-	// mended says that a snapshot had to be repaired, so more may be damaged.
-	mended    bool
+	// repaired says that a snapshot had to be repaired, so more may be damaged.
+	repaired  bool
 	added     bool
 	reindexed bool
 	// recordedLoss says that missing stamps were set aside.
 	recordedLoss bool
 	// end is the chain's last link, once the chain is known to be whole.
-	end *record.Link
+	end *storage.Link
 
-	scarred      bool
-	asidesSeen   int
-	unsummarised []wire.Digest // nil until they are needed
+	scarred        bool
+	tombstonesSeen int
+	unsummarised   []wire.Digest // nil until they are needed
 }
 
 var errReadOnly = errors.New("archive: an archive from Open is read-only; use OpenOrCreate")
@@ -51,12 +51,12 @@ func bytesListed(manifest *wire.Manifest) (total int64) {
 	return total
 }
 
-func (a *Archive) write(ctx context.Context, options record.WriteOptions, change func(*transaction) error) (outcome record.Outcome, err error) {
+func (a *Archive) write(ctx context.Context, options storage.WriteOptions, change func(*transaction) error) (outcome storage.Outcome, err error) {
 	if !a.writable {
 		return outcome, errReadOnly
 	}
-	err = a.home.Write(ctx, options, func(w record.Writer) error {
-		t := &transaction{Writer: w, ctx: ctx, stock: shelf.NewStocker(w), version: a.derivation}
+	err = a.backend.Write(ctx, options, func(w storage.Writer) error {
+		t := &transaction{Writer: w, ctx: ctx, stock: blobs.NewWriter(w), version: a.derivation}
 		if err := change(t); err != nil {
 			return err
 		}
@@ -64,11 +64,11 @@ func (a *Archive) write(ctx context.Context, options record.WriteOptions, change
 			return err
 		}
 		outcome = w.Outcome()
-		outcome.Mended = outcome.Mended || t.recordedLoss
+		outcome.Repaired = outcome.Repaired || t.recordedLoss
 		return nil
 	})
 	if err != nil {
-		outcome = record.Outcome{}
+		outcome = storage.Outcome{}
 	}
 	if errors.Is(err, errNothingToAdd) {
 		return outcome, nil
@@ -79,19 +79,19 @@ func (a *Archive) write(ctx context.Context, options record.WriteOptions, change
 // repair comes first, since an index may be what is damaged.
 func (t *transaction) repair() error {
 	t.thorough = true
-	return t.Mend()
+	return t.Repair()
 }
 
 func (t *transaction) finish() error {
-	if t.mended || t.thorough || len(t.Damage()) > 0 {
-		if err := t.mend(); err != nil {
+	if t.repaired || t.thorough || len(t.Damage()) > 0 {
+		if err := t.finishRepair(); err != nil {
 			return err
 		}
 	}
 	if !t.Outcome().Upgraded {
 		return nil
 	}
-	if !t.added && !t.mended && !t.thorough && !t.Outcome().Mended {
+	if !t.added && !t.repaired && !t.thorough && !t.Outcome().Repaired {
 		return errNothingToAdd
 	}
 	return t.completeNewest()
@@ -107,7 +107,7 @@ func (t *transaction) completeNewest() error {
 			return err
 		}
 		for _, newest := range f.newestOfEach(summaries) {
-			if !newest.Brief() {
+			if !newest.IsLegacy() {
 				continue
 			}
 			if err := t.complete(newest, verifying, summaries); err != nil {
@@ -119,19 +119,19 @@ func (t *transaction) completeNewest() error {
 }
 
 // complete leaves a damaged snapshot as it is, for a check to name.
-func (t *transaction) complete(brief *record.Summary, verifying *verifying, relatives []*record.Summary) error {
-	d, err := verifying.derivationOf(t.stock.Shelf, brief.Snapshot)
+func (t *transaction) complete(brief *storage.Summary, verifying *verifying, relatives []*storage.Summary) error {
+	d, err := verifying.derivationOf(t.stock.Store, brief.Snapshot)
 	if wire.IsVerdict(err) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	log, err := t.Log(brief.Subject)
+	log, err := t.Log(brief.AgreementRow)
 	if err != nil || !d.agrees(brief, log.Live(brief.LastDetail)) {
 		return err
 	}
-	found, uncompared, err := divergences(t.stock.Shelf, relatives, nil)
+	found, uncompared, err := divergences(t.stock.Store, relatives, nil)
 	if err != nil {
 		return err
 	}

@@ -3,12 +3,12 @@ package archive
 import (
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
 // troubles is what is wrong in one snapshot, in no order.
-type troubles struct{ unresolved, findings, gaps []*record.Item }
+type troubles struct{ unresolved, findings, gaps []*storage.Item }
 
 // troubles adds to what was recorded the findings that depend on the trust file.
 func (q *inquiry) troubles(v *view) (t troubles, err error) {
@@ -19,11 +19,11 @@ func (q *inquiry) troubles(v *view) (t troubles, err error) {
 	items, err := q.items(v)
 	for _, item := range items {
 		switch item.Class {
-		case record.UnresolvedItem:
+		case storage.UnresolvedItem:
 			t.unresolved = append(t.unresolved, item)
-		case record.FindingItem:
+		case storage.FindingItem:
 			t.findings = append(t.findings, item)
-		case record.GapItem:
+		case storage.GapItem:
 			t.gaps = append(t.gaps, item)
 		}
 	}
@@ -43,7 +43,7 @@ func (t troubles) findingsOfOthers() (count int64) {
 // mayHideCopies reports whether content may have been held at times that no copy
 // shows: it was never reported, or its deletion was dated back.
 func (t troubles) mayHideCopies() bool {
-	return slices.ContainsFunc(t.gaps, func(gap *record.Item) bool {
+	return slices.ContainsFunc(t.gaps, func(gap *storage.Item) bool {
 		return metrics.GapKind(gap.Kind) != metrics.RetentionRestarted
 	})
 }

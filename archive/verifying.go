@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
-	"github.com/odexaevidence/odexa-evidence/archive/internal/shelf"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
@@ -61,7 +61,7 @@ type lineage struct {
 }
 
 // verify takes the time of the snapshot's earliest trusted stamp, or nil.
-func (l *lineage) verify(s *shelf.Snapshot, stampedAt *wire.Time) (verdict, error) {
+func (l *lineage) verify(s *blobs.Snapshot, stampedAt *wire.Time) (verdict, error) {
 	// After one refusal the next is likely, and would be paid for from the first line.
 	if l.anchors == nil || l.earlier != nil && l.earlier.Anchors != l.undated {
 		v, err := l.verifyByItself(s)
@@ -90,12 +90,12 @@ func (v *verifying) reassess(facts *claims.Facts, stampedAt *wire.Time) verdict 
 	if facts.Anchors == v.undated && stampedAt == nil && len(v.anchors.Compromised) == 0 {
 		return verdict{facts: facts}
 	}
-	reliance, dates := facts.Reliance()
+	reliance, dates := facts.TrustInputs()
 	assessment := verifier.Reassess(&reliance, dates, v.anchors, stampedAt)
 	return verdict{facts: facts, refusal: assessment.Faults, compromised: assessment.Compromised}
 }
 
-func (l *lineage) run(s *shelf.Snapshot, anchors *rules.Anchors) (*claims.Facts, wire.Faults, error) {
+func (l *lineage) run(s *blobs.Snapshot, anchors *rules.Anchors) (*claims.Facts, wire.Faults, error) {
 	config := l.config
 	config.Anchors = anchors
 	config.Earlier = l.earlier
@@ -103,25 +103,25 @@ func (l *lineage) run(s *shelf.Snapshot, anchors *rules.Anchors) (*claims.Facts,
 	if err == nil {
 		l.earlier = facts
 	}
-	faults, err := record.Split(err)
+	faults, err := storage.Split(err)
 	return facts, faults, err
 }
 
 // verifyByItself tells damage from a loss of trust. A snapshot is intact if it
 // has every file, and is valid for someone who trusts its own authority.
-func (l *lineage) verifyByItself(s *shelf.Snapshot) (v verdict, err error) {
+func (l *lineage) verifyByItself(s *blobs.Snapshot) (v verdict, err error) {
 	var refusal wire.Faults
 	own, err := l.ownAuthority(s)
 	if err == nil {
 		v.facts, refusal, err = l.run(s, own)
 	}
-	if _, err := record.Split(err); err != nil || v.facts != nil {
+	if _, err := storage.Split(err); err != nil || v.facts != nil {
 		return v, err
 	}
 	// The verifier stops at the first lost file, or before it reads any.
 	for _, listed := range s.Body.Members {
 		_, err := s.Member(listed)
-		lost, err := record.Split(err)
+		lost, err := storage.Split(err)
 		if err != nil {
 			return v, err
 		}
@@ -129,14 +129,14 @@ func (l *lineage) verifyByItself(s *shelf.Snapshot) (v verdict, err error) {
 	}
 	onlyAGap := len(refusal) > 0 && !slices.ContainsFunc(refusal, func(fault wire.Fault) bool { return fault.Code != wire.UntrustedAuthority })
 	if len(v.damage) == 0 && !onlyAGap {
-		v.damage = append(record.Damage(record.HintThisSnapshot, "the stored snapshot is not valid under any trust, so it is not what was imported"), refusal...)
+		v.damage = append(storage.Damage(storage.HintThisSnapshot, "the stored snapshot is not valid under any trust, so it is not what was imported"), refusal...)
 	}
 	return v, nil
 }
 
 // ownAuthority returns the same anchors for the same files, since the verifier
 // reuses lines only under the very same.
-func (v *verifying) ownAuthority(s *shelf.Snapshot) (*rules.Anchors, error) {
+func (v *verifying) ownAuthority(s *blobs.Snapshot) (*rules.Anchors, error) {
 	files := slices.DeleteFunc(slices.Clone(s.Body.Members), func(l wire.Listed) bool { return wire.PlaceOf(l.Path).Section != wire.AuthoritySection })
 	key := string(s.Body.Binding.Origin) + string(wire.Encode(files))
 	if known, ok := v.own.Load(key); ok {
@@ -150,7 +150,7 @@ func (v *verifying) ownAuthority(s *shelf.Snapshot) (*rules.Anchors, error) {
 		}
 		revision, err := wire.ParseDoc[wire.Authority](document)
 		if err != nil {
-			return nil, record.Lost(listed.Path)
+			return nil, storage.Lost(listed.Path)
 		}
 		origin.Revisions = append(origin.Revisions, revision)
 	}
@@ -160,11 +160,11 @@ func (v *verifying) ownAuthority(s *shelf.Snapshot) (*rules.Anchors, error) {
 
 // derivationOf derives a stored snapshot afresh, whether or not it is trusted.
 // If it cannot, the error is a fault.
-func (v *verifying) derivationOf(files *shelf.Shelf, id wire.Digest) (*derivation, error) {
+func (v *verifying) derivationOf(files *blobs.Store, id wire.Digest) (*derivation, error) {
 	return (&lineage{verifying: v}).derivationOf(files, id)
 }
 
-func (l *lineage) derivationOf(files *shelf.Shelf, id wire.Digest) (*derivation, error) {
+func (l *lineage) derivationOf(files *blobs.Store, id wire.Digest) (*derivation, error) {
 	s, err := files.Snapshot(id)
 	if err != nil {
 		return nil, err

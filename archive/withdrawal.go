@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -13,7 +13,7 @@ import (
 
 // signedAfterWithdrawal returns the findings that no import records, since they
 // depend on the trust file. It verifies a snapshot only if its dates allow of one.
-func (q *inquiry) signedAfterWithdrawal(v *view) ([]*record.Item, error) {
+func (q *inquiry) signedAfterWithdrawal(v *view) ([]*storage.Item, error) {
 	if v.trust != Trusted {
 		return nil, nil
 	}
@@ -29,12 +29,12 @@ func (q *inquiry) signedAfterWithdrawal(v *view) ([]*record.Item, error) {
 		return nil, err
 	}
 	if found.facts == nil || len(found.refusal) > 0 {
-		return nil, q.note(record.Damage(record.HintThisSnapshot, "snapshot %s does not verify as its recorded keys and authority say that it would", v.Snapshot))
+		return nil, q.note(storage.Damage(storage.HintThisSnapshot, "snapshot %s does not verify as its recorded keys and authority say that it would", v.Snapshot))
 	}
-	var findings []*record.Item
+	var findings []*storage.Item
 	for _, kid := range slices.Sorted(maps.Keys(found.facts.Withdrawn)) {
-		findings = append(findings, &record.Item{
-			Class: record.FindingItem, Kind: string(metrics.SignedAfterWithdrawal), About: string(kid), Count: int64(found.facts.Withdrawn[kid]),
+		findings = append(findings, &storage.Item{
+			Class: storage.FindingItem, Kind: string(metrics.SignedAfterWithdrawal), About: string(kid), Count: int64(found.facts.Withdrawn[kid]),
 		})
 	}
 	return findings, nil
@@ -59,7 +59,7 @@ func (q *inquiry) mayBeWithdrawn(v *view) (bool, error) {
 
 // chainFor returns the trust file's revisions of an origin, with those that it
 // vouches for in this snapshot and in the ones before.
-func (q *inquiry) chainFor(reliance *claims.Reliance) (*rules.Chain, error) {
+func (q *inquiry) chainFor(reliance *claims.TrustInputs) (*rules.Chain, error) {
 	origin := reliance.Binding.Origin
 	if q.chains[origin] == nil {
 		put(&q.chains, origin, rules.NewChain(q.anchors.Origins[origin].Revisions))
@@ -69,13 +69,13 @@ func (q *inquiry) chainFor(reliance *claims.Reliance) (*rules.Chain, error) {
 		if q.chains[origin].Revision(bundled.Digest) != nil {
 			continue
 		}
-		document, _, err := q.files.Get(record.FilePiece, bundled.Digest)
+		document, _, err := q.files.Get(storage.FileBlob, bundled.Digest)
 		if err != nil {
 			return nil, err
 		}
 		revision, err := wire.ParseDoc[wire.Authority](document)
 		if err != nil {
-			return nil, record.Damage(record.HintEachSnapshot, "revision %d of the authority of %s is missing or changed", bundled.Number, origin)
+			return nil, storage.Damage(storage.HintEachSnapshot, "revision %d of the authority of %s is missing or changed", bundled.Number, origin)
 		}
 		unpinned = append(unpinned, revision)
 	}

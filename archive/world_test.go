@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/internal/record"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/localtsa"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -186,7 +186,7 @@ func (f file) add(bundles ...string) (imported *Imported) {
 // check folds damage that stops a check into the report.
 func (f file) check(options CheckOptions) (report *Report) {
 	f.t.Helper()
-	faults, err := record.Split(f.use(func(a *Archive) (err error) {
+	faults, err := storage.Split(f.use(func(a *Archive) (err error) {
 		report, err = a.Check(f.t.Context(), f.roots, options)
 		return err
 	}))
@@ -248,7 +248,7 @@ func column[T any](f file, query string) (values []T) {
 // forge rewrites the newest row that a condition selects, with a seal that fits.
 func forge[T any, P interface {
 	*T
-	record.Row
+	storage.Row
 }](f file, where string, change func(P)) {
 	row := P(new(T))
 	table := string(row.Table())
@@ -260,11 +260,11 @@ func forge[T any, P interface {
 	f.sql(func(db *sql.DB) {
 		ok(f.t, db.QueryRow("SELECT * FROM "+table+" WHERE "+where+" ORDER BY id DESC").Scan(targets...))
 	})
-	if !record.Unseal(row, stored) {
+	if !storage.FillIfUnchanged(row, stored) {
 		f.t.Fatalf("the row of %s is damaged already", table)
 	}
 	change(row)
-	f.tamper("REPLACE INTO "+table+" VALUES (?"+strings.Repeat(", ?", len(row.Fields()))+")", record.Sealed(row)...)
+	f.tamper("REPLACE INTO "+table+" VALUES (?"+strings.Repeat(", ?", len(row.Fields()))+")", storage.WithChecksum(row)...)
 }
 
 // contents lists a source's files with their bytes.

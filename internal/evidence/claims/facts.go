@@ -41,8 +41,8 @@ type Facts struct {
 	// KeptApplied says that one of them is an authentic record of this agreement.
 	KeptApplied bool
 
-	// Workings lets the verifier pay only for what is new in the next snapshot.
-	Workings any
+	// ResumeState lets the verifier pay only for what is new in the next snapshot.
+	ResumeState any
 }
 
 // Signer is a key that signed something, with the latest date that the service

@@ -7,10 +7,10 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// Reliance is all that a trust file has a say on in a valid snapshot, apart from
+// TrustInputs is all that a trust file has a say on in a valid snapshot, apart from
 // its [Dates]. It changes only with a new key or a new authority revision.
 // [wire.Encode] and [wire.Decode] store it.
-type Reliance struct {
+type TrustInputs struct {
 	Binding   wire.Binding   `json:"binding"`
 	Resource  wire.URL       `json:"resource_url"`
 	Agent     wire.ID        `json:"agent_id"` // who signed the acceptance
@@ -48,10 +48,10 @@ type Dates struct {
 	Latest []wire.Time `json:"latest"`
 }
 
-// Reliance takes the facts of a signed snapshot.
-func (f *Facts) Reliance() (Reliance, Dates) {
+// TrustInputs takes the facts of a signed snapshot.
+func (f *Facts) TrustInputs() (TrustInputs, Dates) {
 	agreement := f.Agreement
-	reliance := Reliance{
+	inputs := TrustInputs{
 		Binding:   agreement.Binding,
 		Resource:  agreement.Offer.Body.ResourceURL,
 		Agent:     agreement.Acceptance.Body.ReporterID,
@@ -64,10 +64,10 @@ func (f *Facts) Reliance() (Reliance, Dates) {
 	}
 	dates := Dates{SnapshotAt: f.Manifest.SnapshotAt}
 	for _, signer := range f.Signers {
-		reliance.Signers = append(reliance.Signers, signer.Signer)
+		inputs.Signers = append(inputs.Signers, signer.Signer)
 		dates.Latest = append(dates.Latest, signer.Latest)
 	}
-	return reliance, dates
+	return inputs, dates
 }
 
 func (f *Facts) appointment(authority wire.Digest, kid wire.ID) Appointment {
@@ -94,7 +94,7 @@ func (f *Facts) bundledRevisions() []Revision {
 
 // Outlines returns the bundle's revisions without their services: enough to
 // place them in a chain, and not to authorize anything.
-func (r *Reliance) Outlines() []*wire.Revision {
+func (r *TrustInputs) Outlines() []*wire.Revision {
 	outlines := make([]*wire.Revision, len(r.Authority))
 	for i, revision := range r.Authority {
 		body := wire.Authority{Origin: r.Binding.Origin, Revision: revision.Number, PreviousDigest: revision.Previous, IssuedAt: revision.IssuedAt}

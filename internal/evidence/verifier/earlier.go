@@ -19,9 +19,9 @@ type PrefixSkipper interface {
 	SkipPrefix(earlier wire.Listed) bool
 }
 
-// workings is what a run leaves in [claims.Facts.Workings] for the next snapshot.
+// resumeState is what a run leaves in [claims.Facts.ResumeState] for the next snapshot.
 // Nothing in it changes afterwards, and nothing in it leads to an older one.
-type workings struct {
+type resumeState struct {
 	referenceCrypto bool
 	head            head
 	segments        map[wire.Place]*checkedLines
@@ -54,13 +54,13 @@ func newHash() resumableHash { return sha256.New().(resumableHash) }
 func digestSoFar(h hash.Hash) wire.Digest { return wire.Digest(h.Sum(nil)) }
 
 // earlierWorkings returns empty workings if there are none to use.
-func (c Config) earlierWorkings() *workings {
+func (c Config) earlierWorkings() *resumeState {
 	if c.Earlier == nil {
-		return new(workings)
+		return new(resumeState)
 	}
-	earlier, ok := c.Earlier.Workings.(*workings)
+	earlier, ok := c.Earlier.ResumeState.(*resumeState)
 	if !ok || earlier.referenceCrypto != c.ReferenceCrypto {
-		return new(workings)
+		return new(resumeState)
 	}
 	return earlier
 }

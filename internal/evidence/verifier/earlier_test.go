@@ -28,9 +28,9 @@ func outcome(facts *claims.Facts, err error) string {
 	}
 	evidence := new(verify.Evidence)
 	sealed.Fill(evidence, must(facts, err))
-	reliance, dates := facts.Reliance()
+	inputs, dates := facts.TrustInputs()
 	return string(must(json.Marshal([]any{
-		must(metrics.Of(evidence, time.Time{})), evidence.Summary(), evidence.Dating(), reliance, dates,
+		must(metrics.Of(evidence, time.Time{})), evidence.Summary(), evidence.Dating(), inputs, dates,
 		facts.Standing, facts.Payments, facts.Statuses, facts.Withdrawn, facts.TermsText, facts.ViewAt(dates.SnapshotAt).Copies,
 	})))
 }

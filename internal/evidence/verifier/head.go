@@ -52,7 +52,7 @@ func (r *run) readHeadFile(e *entry) error {
 	earlier := r.earlier.head[e.Path]
 	unchanged := earlier != nil && earlier.Listed == e.Listed
 	if unchanged && r.skipPrefix(earlier.Listed) {
-		r.workings.head[e.Path] = new(*earlier)
+		r.resumeState.head[e.Path] = new(*earlier)
 		return nil
 	}
 	data := make([]byte, e.Bytes)
@@ -64,16 +64,16 @@ func (r *run) readHeadFile(e *entry) error {
 	case len(faults) > 0:
 		r.add(faults)
 	case unchanged:
-		r.workings.head[e.Path] = new(*earlier)
+		r.resumeState.head[e.Path] = new(*earlier)
 	default:
-		r.workings.head[e.Path] = &headFile{Listed: e.Listed, data: data}
+		r.resumeState.head[e.Path] = &headFile{Listed: e.Listed, data: data}
 	}
 	return nil
 }
 
 // parseFile returns nil for a file that is not intact, or that is malformed.
 func parseFile[T any](r *run, path, what string, parse func([]byte) (*T, error)) *T {
-	file := r.workings.head[path]
+	file := r.resumeState.head[path]
 	if file == nil {
 		return nil
 	}
@@ -155,7 +155,7 @@ func (r *run) checkSignature(path string, record *wire.Envelope, key wire.JWK, a
 }
 
 func (r *run) signedBy(path string, record *wire.Envelope, key wire.JWK) bool {
-	file := r.workings.head[path] // nil for the manifest
+	file := r.resumeState.head[path] // nil for the manifest
 	if file != nil && wire.Same(file.signedBy, &key) {
 		return true
 	}
@@ -190,7 +190,7 @@ func (r *run) checkAgreement(revisions []*wire.Revision, chainWhole bool) (estab
 	a := r.facts.Agreement
 	a.Policy = parseFile(r, wire.PolicyPath, "policy", wire.ParsePolicy)
 	a.Request = parseFile(r, wire.RequestPath, "request", wire.ParseDoc[wire.Request])
-	if terms := r.workings.head[wire.TermsPath]; terms != nil {
+	if terms := r.resumeState.head[wire.TermsPath]; terms != nil {
 		r.facts.TermsText, a.Terms = terms.data, &terms.Digest
 	}
 	if a.Offer != nil {

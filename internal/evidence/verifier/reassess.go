@@ -18,20 +18,20 @@ type Assessment struct {
 // Reassess gives the verdict that [Run] would give under other anchors, without
 // the bundle. stampedAt is the earliest stamp that those anchors trust, or nil.
 // It checks no signature, so it is only as sound as the stored reliance.
-func Reassess(reliance *claims.Reliance, dates claims.Dates, anchors *rules.Anchors, stampedAt *wire.Time) Assessment {
-	if len(dates.Latest) != len(reliance.Signers) || len(reliance.Authority) == 0 {
+func Reassess(inputs *claims.TrustInputs, dates claims.Dates, anchors *rules.Anchors, stampedAt *wire.Time) Assessment {
+	if len(dates.Latest) != len(inputs.Signers) || len(inputs.Authority) == 0 {
 		return Assessment{Faults: wire.Faultf(wire.MalformedRecord, "the record of the snapshot's keys and authority is not whole")}
 	}
-	origin := anchors.Origins[reliance.Binding.Origin]
-	_, partyFaults := rules.NewParties(reliance.Parties, nil, origin)
+	origin := anchors.Origins[inputs.Binding.Origin]
+	_, partyFaults := rules.NewParties(inputs.Parties, nil, origin)
 	faults := slices.Concat(
-		reassessAuthority(reliance, dates.SnapshotAt, origin),
+		reassessAuthority(inputs, dates.SnapshotAt, origin),
 		partyFaults,
-		origin.CheckPrincipal(reliance.Agent, reliance.Principal),
+		origin.CheckPrincipal(inputs.Agent, inputs.Principal),
 		rules.CheckStampTime(stampedAt, dates.SnapshotAt),
 	)
 	var compromised []rules.Compromise
-	for i, signer := range reliance.Signers {
+	for i, signer := range inputs.Signers {
 		compromise, refusal := anchors.CheckCompromised(signer, dates.Latest[i], stampedAt)
 		faults = slices.Concat(faults, anchors.CheckRevoked(signer), refusal)
 		if compromise != nil {
@@ -42,12 +42,12 @@ func Reassess(reliance *claims.Reliance, dates claims.Dates, anchors *rules.Anch
 	if len(faults) > 0 {
 		return Assessment{Faults: faults}
 	}
-	attested := slices.ContainsFunc(reliance.Parties, func(party wire.Party) bool { return !origin.Pinned(party.PartyID, compromised) })
+	attested := slices.ContainsFunc(inputs.Parties, func(party wire.Party) bool { return !origin.Pinned(party.PartyID, compromised) })
 	return Assessment{AllPinned: !attested, Compromised: compromised}
 }
 
-func reassessAuthority(reliance *claims.Reliance, snapshotAt wire.Time, origin rules.OriginAnchors) wire.Faults {
-	bundled := reliance.Outlines()
+func reassessAuthority(inputs *claims.TrustInputs, snapshotAt wire.Time, origin rules.OriginAnchors) wire.Faults {
+	bundled := inputs.Outlines()
 	vouched := vouchedBy(origin.Revisions)
 	for _, revision := range slices.Backward(bundled) {
 		if !vouched[revision.Digest] {
@@ -59,7 +59,7 @@ func reassessAuthority(reliance *claims.Reliance, snapshotAt wire.Time, origin r
 		return faults
 	}
 	// The bundle's own revisions withdrew nothing, or it would never have been valid.
-	scope := rules.Scope{Binding: reliance.Binding, Resource: reliance.Resource}
+	scope := rules.Scope{Binding: inputs.Binding, Resource: inputs.Resource}
 	checkWithdrawal := func(kind wire.Kind, signer claims.Appointment, at wire.Time) wire.Faults {
 		for _, later := range origin.Revisions {
 			if later.Body.Revision <= signer.Revision {
@@ -72,7 +72,7 @@ func reassessAuthority(reliance *claims.Reliance, snapshotAt wire.Time, origin r
 		return nil
 	}
 	return slices.Concat(
-		checkWithdrawal(wire.KindManifest, reliance.Manifest, snapshotAt),
-		checkWithdrawal(wire.KindReceipt, reliance.Receipt, reliance.ReceiptAt),
+		checkWithdrawal(wire.KindManifest, inputs.Manifest, snapshotAt),
+		checkWithdrawal(wire.KindReceipt, inputs.Receipt, inputs.ReceiptAt),
 	)
 }

@@ -79,8 +79,8 @@ func TestReassessAgreesWithAFullVerification(t *testing.T) {
 		h := drawHistory(t, r, 2)
 		files := h.snapshots[rapid.IntRange(0, 1).Draw(r, "snapshot")].All()
 		first := must(verifier.Run(t.Context(), &source{files: files}, verifier.Config{Anchors: h.anchors()}))
-		reliance, dates := first.Reliance()
-		stored := must(wire.Decode[claims.Reliance](wire.Encode(reliance)))
+		inputs, dates := first.TrustInputs()
+		stored := must(wire.Decode[claims.TrustInputs](wire.Encode(inputs)))
 		for range 30 {
 			config := verifier.Config{Anchors: h.drawAnchors(r)}
 			var stampedAt *wire.Time

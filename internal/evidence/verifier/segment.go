@@ -140,7 +140,7 @@ func (s *segment) merge() {
 		l.facts.Withdrawn[kid] += count
 	}
 	s.checked.standing, s.checked.lastAt = l.facts.Standing, state.previous
-	l.workings.segments[s.place] = s.checked
+	l.resumeState.segments[s.place] = s.checked
 }
 
 func (s *segment) checkCut(newLines []byte, count int) (faults wire.Faults) {

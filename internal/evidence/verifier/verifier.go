@@ -68,13 +68,13 @@ var errStop = errors.New("the verifier stopped at a fault")
 
 type run struct {
 	Config
-	facts      claims.Facts
-	inventory  *inventory
-	bundled    map[wire.Digest]bool // the authority files that the manifest lists
-	signatures *es256.Checker
-	uses       keyUses
-	earlier    *workings // never nil
-	workings   *workings
+	facts       claims.Facts
+	inventory   *inventory
+	bundled     map[wire.Digest]bool // the authority files that the manifest lists
+	signatures  *es256.Checker
+	uses        keyUses
+	earlier     *resumeState // never nil
+	resumeState *resumeState
 
 	faults wire.Faults
 	named  map[string]bool // messages of the faults that are named once only
@@ -88,8 +88,8 @@ func newRun(config Config) *run {
 	if config.ReferenceCrypto {
 		r.signatures = &es256.Checker{Reference: true}
 	}
-	r.workings = &workings{referenceCrypto: config.ReferenceCrypto, head: head{}, segments: map[wire.Place]*checkedLines{}}
-	r.facts = claims.Facts{Anchors: config.Anchors, Withdrawn: map[wire.ID]int{}, Workings: r.workings}
+	r.resumeState = &resumeState{referenceCrypto: config.ReferenceCrypto, head: head{}, segments: map[wire.Place]*checkedLines{}}
+	r.facts = claims.Facts{Anchors: config.Anchors, Withdrawn: map[wire.ID]int{}, ResumeState: r.resumeState}
 	return r
 }
 

@@ -121,8 +121,8 @@ func TestPackagesKeepFromWhatIsNotTheirs(t *testing.T) {
 		{"internal/cli/...", isSealed},
 		{"internal/browser/...", isSealed},
 		{"archive", isDatabase},
-		{"archive/internal/record", isDatabase},
-		{"archive/internal/shelf", isDatabase},
+		{"internal/archive/storage", isDatabase},
+		{"internal/archive/blobs", isDatabase},
 		{"internal/evidence/wire", isInputOrOutput},
 		{"internal/evidence/rules", isInputOrOutput},
 	} {

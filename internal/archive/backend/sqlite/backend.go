@@ -1,0 +1,231 @@
+// Package sqlite keeps an archive's rows in one SQLite file. It reads format 1
+// as it is, and upgrades it with the first write.
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+)
+
+const (
+	lockWait = 250 * time.Millisecond
+
+	// readOnly is no read-only connection, since rolling back needs write access.
+	// SQLite does without, if it cannot have it.
+	readOnly = "query_only(1)"
+	// lenient has SQLite pass over a definition that it cannot parse, and over a
+	// file cut short, so that whatever is intact can still be checked and exported.
+	lenient = "writable_schema(1)"
+)
+
+// Backend is a [storage.Backend].
+type Backend struct {
+	path   string
+	db     *sql.DB
+	shared *session
+	// writing queues this process's writes, which SQLite would have poll.
+	writing chan struct{}
+	// unsound is why SQLite refused the file, if it had to be opened leniently.
+	unsound wire.Faults
+
+	converting sync.Mutex
+	converted  *conversion // of a file in format 1
+}
+
+// OpenToRead changes nothing, except to roll back an interrupted write.
+func OpenToRead(ctx context.Context, path string) (*Backend, error) {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no archive: %w; check the name, or make one with `import`", err)
+	}
+	h, err := open(ctx, path, sqlite.ReadWrite, readOnly)
+	faults, damaged := errors.AsType[wire.Faults](err)
+	if !damaged {
+		return h, err
+	}
+	h, err = open(ctx, path, sqlite.ReadWrite, readOnly, lenient)
+	if err != nil {
+		return nil, err
+	}
+	h.unsound = faults
+	return h, nil
+}
+
+// OpenToWrite leaves it to the first write to create the file.
+func OpenToWrite(ctx context.Context, path string) (*Backend, error) {
+	return open(ctx, path, sqlite.Create)
+}
+
+func open(ctx context.Context, path string, access sqlite.Access, pragmas ...string) (*Backend, error) {
+	db, err := sqlite.Open(path, sqlite.Options{Access: access, Wait: lockWait, OwnSync: true, Pragmas: pragmas})
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxIdleConns(runtime.GOMAXPROCS(0) + 2)
+	h := &Backend{path: path, db: db, shared: &session{db: db, name: path}, writing: make(chan struct{}, 1)}
+	err = h.refuseOtherDatabase(ctx)
+	if err == nil {
+		_, err = h.format(ctx)
+	}
+	if err != nil {
+		db.Close()
+		return nil, h.explain(ctx, err)
+	}
+	return h, nil
+}
+
+func (h *Backend) Name() string { return h.path }
+
+// SpoolFolder must have room for these bytes anyway, and the system's temporary
+// folder may be memory.
+func (h *Backend) SpoolFolder() string { return filepath.Dir(h.path) }
+
+func (h *Backend) Close() error { return h.db.Close() }
+
+func (h *Backend) Read(ctx context.Context, options storage.ReadOptions) (storage.Reader, error) {
+	r, err := h.read(ctx, options)
+	return r, h.explain(ctx, err)
+}
+
+func (h *Backend) read(ctx context.Context, options storage.ReadOptions) (storage.Reader, error) {
+	format, err := h.format(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case format == nil:
+		return nil, storage.ErrAbsent
+	case format == format1:
+		return h.readFormat1(ctx, options)
+	}
+	return h.readFormat2(ctx)
+}
+
+// refuseOtherDatabase looks at the file in a way that cannot change it. An
+// ordinary connection would checkpoint a store's write-ahead log, or create one.
+func (h *Backend) refuseOtherDatabase(ctx context.Context) error {
+	db, err := sqlite.Open(h.path, sqlite.Options{Access: sqlite.ReadOnly, Wait: lockWait, Immutable: !sqlite.HasLog(h.path)})
+	if err != nil {
+		return nil
+	}
+	defer db.Close()
+	s := &session{db: db, name: h.path}
+	// Without locks, an archive that is being written may not be readable.
+	found, err := readHeader(ctx, s)
+	if err != nil || found.applicationID == applicationID || found.objects == 0 {
+		return nil
+	}
+	_, err = h.identify(ctx, s)
+	return err
+}
+
+type header struct{ applicationID, objects int64 }
+
+func readHeader(ctx context.Context, s *session) (header, error) {
+	numbers, err := s.numbers(ctx, `SELECT application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id`)
+	if err != nil {
+		return header{}, err
+	}
+	return header{numbers[0], numbers[1]}, nil
+}
+
+// format is identify, but does not create the file.
+func (h *Backend) format(ctx context.Context) (*format, error) {
+	if _, err := os.Stat(h.path); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return h.identify(ctx, h.shared)
+}
+
+var anyArchiveMarker = regexp.MustCompile(`^odexa-archive-[1-9][0-9]*$`)
+
+// identify returns nil for a database that holds nothing yet, and an error for
+// one that is not an archive which this release reads.
+func (h *Backend) identify(ctx context.Context, s *session) (*format, error) {
+	found, err := readHeader(ctx, s)
+	if err != nil || found.objects == 0 {
+		return nil, err
+	}
+	marker, err := readMarker(ctx, s)
+	isOurs := marker == format1.marker || marker == format2.marker
+	switch {
+	case err != nil:
+		return nil, err
+	case !isOurs && anyArchiveMarker.MatchString(marker):
+		return nil, fmt.Errorf("%s has the newer format %s, and this release reads up to %s; use a newer release", h.path, marker, format2.marker)
+	case isOurs || found.applicationID == applicationID:
+		return formatByTables(ctx, s) // a check names a marker that does not fit
+	case strings.Contains(marker, "-agreement-"):
+		return nil, fmt.Errorf("%s is a provider's store (%s), not an archive; `build` a bundle from it, and import that into another file", h.path, wire.Quote(marker))
+	}
+	return nil, fmt.Errorf("%s is another program's SQLite database, not an archive; name another file", h.path)
+}
+
+func formatByTables(ctx context.Context, s *session) (*format, error) {
+	isSound, err := s.numbers(ctx, `SELECT count(*) FILTER (WHERE name IN ('blobs', 'conflicts')), count(*) FILTER (WHERE name IN ('pieces', 'subjects'))
+		FROM sqlite_schema WHERE type = 'table'`)
+	if err != nil {
+		return nil, err
+	}
+	if isSound[0] > isSound[1] {
+		return format1, nil
+	}
+	return format2, nil
+}
+
+// readMarker returns "" if there is none.
+func readMarker(ctx context.Context, s *session) (string, error) {
+	rows, err := s.query(ctx, `SELECT value FROM meta WHERE key = 'format'`)
+	if unreadable(err) {
+		return "", nil
+	}
+	if len(rows) == 0 {
+		return "", err
+	}
+	marker, _ := rows[0][0].(string)
+	return marker, nil
+}
+
+// unreadable reports whether SQLite failed because of what the file holds. Its
+// plain error, from statements that are fixed, means that the schema has changed.
+func unreadable(err error) bool {
+	code := sqlite.Code(err) & 0xff
+	return code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_ERROR || code == sqlite3.SQLITE_TOOBIG
+}
+
+// explain turns SQLite's errors into damage, or a message with a next step.
+func (h *Backend) explain(ctx context.Context, err error) error {
+	code := sqlite.Code(err)
+	primary := code & 0xff
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return ctx.Err()
+	case code == 0:
+		return err
+	case unreadable(err):
+		return storage.Damage(storage.HintRebuild, "SQLite cannot read the archive %s: %v", h.path, err)
+	case primary == sqlite3.SQLITE_CONSTRAINT: // which no sound archive gives a new row
+		return storage.Damage(storage.HintRebuild, "SQLite cannot add to the archive %s: %v", h.path, err)
+	case primary == sqlite3.SQLITE_NOTADB:
+		return fmt.Errorf("%s is not an archive: it is no SQLite database, or its first bytes are destroyed; check the name", h.path)
+	case code == sqlite3.SQLITE_READONLY_ROLLBACK:
+		return fmt.Errorf("an import into %s was interrupted, and cannot be rolled back without write access; copy it and %[1]s-journal to a folder that you can write to", h.path)
+	case primary == sqlite3.SQLITE_READONLY || primary == sqlite3.SQLITE_CANTOPEN:
+		return fmt.Errorf("cannot use the archive %s: %v; check the permissions of the file and its folder", h.path, err)
+	}
+	return fmt.Errorf("cannot use the archive %s: %v; check the disk and its free space, and try again", h.path, err)
+}

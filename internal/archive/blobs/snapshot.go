@@ -1,0 +1,187 @@
+package blobs
+
+import (
+	"bytes"
+	"io"
+	"strings"
+
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// Snapshot is a stored manifest, and through it the snapshot's files. Where the
+// archive has lost one, a method's error is a fault.
+type Snapshot struct {
+	*wire.Signed[wire.Manifest]
+	// Tokens has the manifest under each stored signature, the first imported first.
+	Tokens []string
+	store  *Store
+}
+
+// Tokens returns a snapshot's manifest under each stored signature.
+func (s *Store) Tokens(id wire.Digest) (tokens []string, err error) {
+	c, err := s.resolve(key{storage.ManifestBlob, id})
+	if err != nil {
+		return nil, err
+	}
+	if c == nil {
+		return nil, storage.Lost(wire.ManifestPath)
+	}
+	for _, row := range c.rows {
+		tokens = append(tokens, storage.Attach(c.data, row.Envelope))
+	}
+	return tokens, nil
+}
+
+// Snapshot returns a snapshot under the signature that it first came with.
+func (s *Store) Snapshot(id wire.Digest) (*Snapshot, error) {
+	tokens, err := s.Tokens(id)
+	if err != nil {
+		return nil, err
+	}
+	return (&Snapshot{Tokens: tokens, store: s}).Under(tokens[0])
+}
+
+// Under returns the snapshot under one of its Tokens.
+func (s *Snapshot) Under(token string) (*Snapshot, error) {
+	if s.Signed != nil && s.Token == token {
+		return s, nil
+	}
+	manifest, err := wire.ParseSigned[wire.Manifest](token)
+	if err != nil {
+		return nil, storage.Lost(wire.ManifestPath)
+	}
+	return &Snapshot{Signed: manifest, Tokens: s.Tokens, store: s.store}, nil
+}
+
+// Member returns a listed file.
+func (s *Snapshot) Member(listed wire.Listed) ([]byte, error) {
+	data, found, err := s.store.getSized(key{storage.FileBlob, listed.Digest}, int64(listed.Bytes))
+	if err == nil && (!found || len(data) != int(listed.Bytes)) {
+		return nil, storage.Lost(listed.Path)
+	}
+	return data, err
+}
+
+// Listed returns the manifest's entry for a path.
+func (s *Snapshot) Listed(path string) (wire.Listed, bool) {
+	for _, listed := range s.Body.Members {
+		if listed.Path == path {
+			return listed, true
+		}
+	}
+	return wire.Listed{}, false
+}
+
+// File is Member by path.
+func (s *Snapshot) File(path string) ([]byte, error) {
+	listed, ok := s.Listed(path)
+	if !ok {
+		return nil, storage.Lost(path)
+	}
+	return s.Member(listed)
+}
+
+// StartsWith reports whether one of the snapshot's files starts with another, stored or not.
+func (s *Snapshot) StartsWith(listed, start wire.Listed) (bool, error) {
+	if start.Bytes >= listed.Bytes {
+		return start.Digest == listed.Digest && start.Bytes == listed.Bytes, nil
+	}
+	data, err := s.Member(listed)
+	return err == nil && s.store.startsWith(data, start), err
+}
+
+func (s *Store) startsWith(data []byte, start wire.Listed) bool {
+	if int(start.Bytes) > len(data) {
+		return false
+	}
+	if known, ok := s.cache.Peek(key{storage.FileBlob, start.Digest}); ok {
+		return bytes.Equal(data[:start.Bytes], known.data)
+	}
+	return wire.DigestOf(data[:start.Bytes]) == start.Digest
+}
+
+// Export writes the snapshot as a bundle, and tells of each file written.
+func (s *Snapshot) Export(w io.Writer, written func(wire.Listed)) error {
+	bundle, err := container.NewWriter(w)
+	if err != nil {
+		return err
+	}
+	if err := bundle.Add(wire.ManifestPath, []byte(s.Token)); err != nil {
+		return err
+	}
+	for _, listed := range s.Body.Members {
+		data, err := s.Member(listed)
+		if err != nil {
+			return err
+		}
+		if err := bundle.Add(listed.Path, data); err != nil {
+			return err
+		}
+		written(listed)
+	}
+	return bundle.Close()
+}
+
+// Source yields a snapshot's files to the verifier. It reads a file only when
+// asked for its bytes, so what an earlier snapshot had costs nothing.
+type Source struct {
+	snapshot *Snapshot
+	position int // of the current file, counting the manifest as 1
+	skipped  wire.Int
+	current  io.Reader
+}
+
+// Source starts before the manifest.
+func (s *Snapshot) Source() *Source { return &Source{snapshot: s, current: bytes.NewReader(nil)} }
+
+func (s *Source) listed() wire.Listed { return s.snapshot.Body.Members[s.position-2] }
+
+// isFullSegment says that the log goes on in the next file, so no later snapshot extends this one.
+func (s *Source) isFullSegment() bool {
+	rest := s.snapshot.Body.Members[s.position-1:]
+	section := wire.PlaceOf(s.listed().Path).Section
+	return section.IsLog() && len(rest) > 0 && wire.PlaceOf(rest[0].Path).Section == section
+}
+
+func (s *Source) Next() (path string, size int64, err error) {
+	if s.position > len(s.snapshot.Body.Members) {
+		return "", 0, io.EOF
+	}
+	s.position++
+	if s.position == 1 {
+		s.current = strings.NewReader(s.snapshot.Token)
+		return wire.ManifestPath, int64(len(s.snapshot.Token)), nil
+	}
+	s.current = nil
+	s.skipped = 0
+	return s.listed().Path, int64(s.listed().Bytes), nil
+}
+
+// SkipPrefix makes it a verifier.PrefixSkipper. It leaves any error for Read to meet.
+func (s *Source) SkipPrefix(earlier wire.Listed) bool {
+	starts, _ := s.snapshot.StartsWith(s.listed(), earlier)
+	if starts {
+		s.skipped = earlier.Bytes
+	}
+	return starts
+}
+
+func (s *Source) Read(buffer []byte) (int, error) {
+	if s.current != nil {
+		return s.current.Read(buffer)
+	}
+	if s.skipped > 0 && s.skipped == s.listed().Bytes {
+		return 0, io.EOF
+	}
+	data, err := s.snapshot.Member(s.listed())
+	if err != nil {
+		return 0, err
+	}
+	if s.isFullSegment() {
+		s.snapshot.store.cache.Remove(key{storage.FileBlob, s.listed().Digest})
+	}
+	s.current = bytes.NewReader(data[s.skipped:])
+	return s.current.Read(buffer)
+}
