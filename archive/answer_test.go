@@ -5,12 +5,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
-func (f file) wantAnswer(filter Filter, want metrics.Answer, doubts ...string) Group {
+func (f file) wantAnswer(filter types.Filter, want metrics.Answer, doubts ...string) types.Group {
 	f.t.Helper()
 	total := must(f.groups(f.roots, filter)).Total
 	if total.Answer != want || !slices.Equal(total.Doubts, doubts) {
@@ -31,7 +33,7 @@ func (w *world) holdDaily(a *fixtures.Agreement, days int) *fixtures.Report {
 }
 
 func TestTheAnswerAboutAPeriodCoversEveryCopyHeldInIt(t *testing.T) {
-	april := Filter{From: time.Date(2025, 4, 1, 0, 0, 0, 0, time.UTC), Before: time.Date(2025, 5, 1, 0, 0, 0, 0, time.UTC)}
+	april := types.Filter{From: time.Date(2025, 4, 1, 0, 0, 0, 0, time.UTC), Before: time.Date(2025, 5, 1, 0, 0, 0, 0, time.UTC)}
 	// Each story starts on 1 March, with a copy that is due on the 8th.
 	for name, c := range map[string]struct {
 		play    func(w *world, a *fixtures.Agreement, write *fixtures.Report)
@@ -74,10 +76,10 @@ func TestTheAnswerAboutAPeriodCoversEveryCopyHeldInIt(t *testing.T) {
 			if rows := f.copies(f.roots, april); len(rows) != 1 {
 				t.Errorf("the rows must go by acquisition: %+v", rows)
 			}
-			if company := must(f.groups(f.roots, april, ByPrincipal)).Groups[0]; company.Answer != c.want {
+			if company := must(f.groups(f.roots, april, types.ByPrincipal)).Groups[0]; company.Answer != c.want {
 				t.Errorf("the company has %s", company.Answer)
 			}
-			if months := must(f.groups(f.roots, april, ByMonth)).Groups; len(months) != 1 || months[0].Month != "2025-04" {
+			if months := must(f.groups(f.roots, april, types.ByMonth)).Groups; len(months) != 1 || months[0].Month != "2025-04" {
 				t.Errorf("the months are %+v", months)
 			}
 		})
@@ -93,13 +95,13 @@ func TestEvidenceThatStopsBeforeADeadlineIsADoubtOnceTheArchiveGoesPastIt(t *tes
 	w.Wait(5 * day) // the deadline itself
 	w.export("running")
 	f := newFile(t, w.roots(), w.bundles...)
-	ofAcme := Filter{PrincipalID: acme.Principal}
+	ofAcme := types.Filter{PrincipalID: acme.Principal}
 	f.wantAnswer(ofAcme, metrics.AnswerPending)
 
 	w.Wait(time.Second)
 	f.add(w.export("running"))
 	f.wantAnswer(ofAcme, metrics.AnswerCannotTell, "stale")
-	f.wantAnswer(Filter{PrincipalID: rival.Principal}, metrics.AnswerNothingReported)
+	f.wantAnswer(types.Filter{PrincipalID: rival.Principal}, metrics.AnswerNothingReported)
 
 	// What the trust file refuses shows nothing, not even that time has passed.
 	key := w.pinAgent(rival)
@@ -121,12 +123,12 @@ func TestAnotherPartysFindingIsADoubtAndMovesNoCompanyUp(t *testing.T) {
 	w.export("tardy")
 	f := newFile(t, w.roots(), w.bundles...)
 
-	total := f.wantAnswer(Filter{PrincipalID: acme.Principal}, metrics.AnswerCannotTell, "other_party")
+	total := f.wantAnswer(types.Filter{PrincipalID: acme.Principal}, metrics.AnswerCannotTell, "other_party")
 	if total.Findings != 2 || total.FindingsOfOthers != 2 {
 		t.Errorf("got %+v", total)
 	}
 	ok(t, f.use(func(a *Archive) error {
-		overview, err := a.Overview(t.Context(), f.roots, Filter{})
+		overview, err := a.overview(t.Context(), f.roots, types.Filter{})
 		if first := overview.Principals[0]; first.PrincipalID != rival.Principal || first.FindingsOfOthers != 0 {
 			t.Errorf("ranked first: %+v", first)
 		}

@@ -1,7 +1,7 @@
-// Package archive keeps verified snapshots, append-only, in one SQLite file or
-// in an S3 bucket.
-// Start with [OpenOrCreate] and [Archive.Import]; [Archive.Check] reads every
-// byte back. docs/archive-format.md says what is stored.
+// Package archive keeps verified snapshots, append-only, in one SQLite file or in an S3
+// bucket. Start with [OpenOrCreate] and [Archive.Import]. [Archive.Summary] answers
+// questions, and [Archive.Check] reads every byte back. Package [types] has the options
+// and results, and docs/archive-format.md says what is stored.
 //
 // An archive holds evidence only, and nothing in it grants access. It has no
 // secret, so whoever can write the file can remove a whole import unnoticed,
@@ -13,14 +13,11 @@ package archive
 import (
 	"context"
 	"errors"
-	"fmt"
 
-	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/s3"
-	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/s3/objects"
-	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/backend"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/ingest"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -28,14 +25,18 @@ import (
 // evidence. Any method's error may be a [verify.Faults] with this code.
 const Damaged verify.Code = storage.Damaged
 
-// Archive is an open archive. It is safe for concurrent use, also by several
-// processes.
+// Archive is an open archive. It is safe for concurrent use, also by several processes.
 type Archive struct {
 	backend  storage.Backend
 	writable bool
-	// derivation is currentDerivation, except in tests of a later release.
-	derivation int64
+	// version is [derive.Version], except in tests of another release.
+	version int64
 }
+
+var (
+	errNoRoots  = errors.New("archive: no trust roots were given")
+	errReadOnly = errors.New("archive: an archive from Open is read-only; use OpenOrCreate")
+)
 
 // Open opens an archive for reading. It changes nothing, except to roll back an
 // interrupted import. An archive that was never created is an error.
@@ -43,40 +44,22 @@ type Archive struct {
 // path is a file's, or s3://BUCKET/PREFIX. A bucket's server, region and
 // credentials come from the AWS_* variables and files; see docs/bucket.md.
 func Open(ctx context.Context, path string) (*Archive, error) {
-	if objects.IsAddress(path) {
-		backend, err := s3.OpenToRead(ctx, path)
-		if err != nil {
-			return nil, err
-		}
-		return &Archive{backend: backend, derivation: currentDerivation}, nil
-	}
-	backend, err := sqlite.OpenToRead(ctx, path)
+	b, err := backend.Open(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	a := &Archive{backend: backend, derivation: currentDerivation}
-	if _, err := a.read(ctx, storage.ReadOptions{}); err != nil {
-		backend.Close()
-		return nil, err
-	}
-	return a, nil
+	return &Archive{backend: b, version: derive.Version}, nil
 }
 
 // OpenOrCreate opens an archive for importing too. If there is none, it appears
 // with the first snapshot that is accepted, or with [Archive.Create]. One in
 // format 1 is upgraded by the first write.
 func OpenOrCreate(ctx context.Context, path string) (*Archive, error) {
-	var backend storage.Backend
-	var err error
-	if objects.IsAddress(path) {
-		backend, err = s3.OpenToWrite(ctx, path)
-	} else {
-		backend, err = sqlite.OpenToWrite(ctx, path)
-	}
+	b, err := backend.OpenOrCreate(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	return &Archive{backend: backend, writable: true, derivation: currentDerivation}, nil
+	return &Archive{backend: b, writable: true, version: derive.Version}, nil
 }
 
 // Close releases the archive.
@@ -84,34 +67,20 @@ func (a *Archive) Close() error { return a.backend.Close() }
 
 // Create makes an empty archive if there is none, and reports whether it did.
 func (a *Archive) Create(ctx context.Context) (created bool, err error) {
-	_, err = a.backend.Read(ctx, storage.ReadOptions{})
-	if !errors.Is(err, storage.ErrAbsent) {
+	if !a.writable {
+		return false, errReadOnly
+	}
+	if _, err = a.backend.Read(ctx, storage.ReadOptions{}); !errors.Is(err, storage.ErrAbsent) {
 		return false, err
 	}
-	outcome, err := a.write(ctx, storage.WriteOptions{}, func(*transaction) error { return nil })
+	outcome, err := a.writer().Write(ctx, storage.WriteOptions{}, func(*ingest.Tx) error { return nil })
 	return outcome.Created, err
 }
 
-func (a *Archive) read(ctx context.Context, options storage.ReadOptions) (storage.Reader, error) {
-	rows, err := a.backend.Read(ctx, options)
-	if errors.Is(err, storage.ErrAbsent) {
-		return nil, a.errEmpty()
-	}
-	return rows, err
+func (a *Archive) writer() ingest.Writer {
+	return ingest.Writer{Backend: a.backend, Version: a.version}
 }
 
-func (a *Archive) errEmpty() error {
-	return fmt.Errorf("the archive %s is empty; check the name, or fill it with `import`", a.backend.Name())
+func (a *Archive) read(ctx context.Context) (storage.Reader, error) {
+	return storage.Read(ctx, a.backend, storage.ReadOptions{})
 }
-
-var errNoRoots = errors.New("archive: no trust roots were given")
-
-// asError returns at most as many faults as a verification would, or nil.
-func asError(faults wire.Faults) error {
-	if len(faults) == 0 {
-		return nil
-	}
-	return capped(faults)
-}
-
-func capped(faults wire.Faults) wire.Faults { return faults[:min(len(faults), verifier.MaxFaults)] }

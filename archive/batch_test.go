@@ -8,19 +8,21 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
-func incomingOf(paths []string) (bundles []Incoming) {
+func incomingOf(paths []string) (bundles []types.Incoming) {
 	for _, path := range paths {
 		open := func() (verify.Source, *verify.Stamps, error) {
 			src, err := bundle.Open(path)
 			return src, nil, err
 		}
-		bundles = append(bundles, Incoming{Open: open, Size: 1})
+		bundles = append(bundles, types.Incoming{Open: open, Size: 1})
 	}
 	return bundles
 }
@@ -49,7 +51,7 @@ func TestANightIsOneCommitAndABadBundleStopsNoOther(t *testing.T) {
 	ok(t, f.use(func(a *Archive) error {
 		backend := &watchedBackend{Backend: a.backend, afterWrite: func() {}}
 		a.backend = backend
-		err := a.ImportAll(t.Context(), incomingOf(paths), f.roots, ImportOptions{}, func(i int, imported *Imported, err error) error {
+		err := a.Import(t.Context(), incomingOf(paths), f.roots, types.ImportOptions{}, func(i int, imported *types.Imported, err error) error {
 			outcomes = append(outcomes, fmt.Sprint(i, err == nil && imported.Added, wire.IsVerdict(err)))
 			return nil
 		})
@@ -75,7 +77,7 @@ func TestAnImportCancelledAfterItsCommitSaysThatItWasStored(t *testing.T) {
 		for i, path := range w.bundles[:2] {
 			src := must(bundle.Open(path))
 			defer src.Close()
-			imported, err := a.Import(ctx, src, f.roots)
+			imported, err := a.importOne(ctx, src, f.roots, types.ImportOptions{})
 			if stored := i == 0; stored && (err != nil || !imported.Added) || !stored && !errors.Is(err, context.Canceled) {
 				t.Errorf("import %d gave %+v and %v", i, imported, err)
 			}
@@ -127,7 +129,7 @@ func TestForksAreFoundInAnyOrderOfImport(t *testing.T) {
 			anyDeparts = anyDeparts || want > 0
 			paths = append(paths, pool[next])
 		}
-		if flagged := f.wantSound(len(order), "").Verdict() == Flagged; flagged != anyDeparts {
+		if flagged := f.wantSound(len(order), "").Verdict() == types.Flagged; flagged != anyDeparts {
 			t.Errorf("in the order %v, the check flagged %v", order, flagged)
 		}
 		f.wantBundles(paths)

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/s3"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -20,9 +22,9 @@ import (
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
-func (f file) wantFault(part string) *Report {
+func (f file) wantFault(part string) *types.Report {
 	f.t.Helper()
-	report := f.check(CheckOptions{})
+	report := f.check(types.CheckOptions{})
 	if report.Intact() || !strings.Contains(fmt.Sprint([]wire.Fault(report.Faults)), part) {
 		f.t.Fatalf("want the fault %q, got %+v", part, report)
 	}
@@ -33,7 +35,7 @@ func (f file) wantFault(part string) *Report {
 func (f file) addTogether(bundles []string) {
 	f.t.Helper()
 	ok(f.t, f.use(func(a *Archive) error {
-		return a.ImportAll(f.t.Context(), incomingOf(bundles), f.roots, ImportOptions{}, func(_ int, _ *Imported, err error) error { return err })
+		return a.Import(f.t.Context(), incomingOf(bundles), f.roots, types.ImportOptions{}, func(_ int, _ *types.Imported, err error) error { return err })
 	}))
 }
 
@@ -83,7 +85,7 @@ func TestALostPackOfABucketIsNamedAndRepaired(t *testing.T) {
 					damaged.bucket().Put(key, f.bucket().Get(key))
 				}
 				for _, path := range w.bundles {
-					must(damaged.try(path, ImportOptions{Repair: true}))
+					must(damaged.try(path, types.ImportOptions{Repair: true}))
 				}
 				damaged.wantSound(3, head)
 			}
@@ -115,11 +117,11 @@ func TestALostEntryOfABucketIsNamedAndStopsImports(t *testing.T) {
 			damaged, fault := f.spoiled(t, entries[1], spoil)
 			damaged.wantFault(fault)
 			before := damaged.bytes()
-			if _, err := damaged.try(w.bundles[1], ImportOptions{}); !wire.IsVerdict(err) || !bytes.Equal(damaged.bytes(), before) {
+			if _, err := damaged.try(w.bundles[1], types.ImportOptions{}); !wire.IsVerdict(err) || !bytes.Equal(damaged.bytes(), before) {
 				t.Errorf("an import gave %v, or wrote", err)
 			}
 			rescued := newFile(t, f.roots)
-			if copied := damaged.copyTo(rescued, CopyOptions{}); copied.Added != 2 || copied.Complete() {
+			if copied := damaged.copyTo(rescued, types.CopyOptions{}); copied.Added != 2 || copied.Complete() {
 				t.Errorf("got %+v", copied)
 			}
 			damaged.bucket().Put(entries[1], f.bucket().Get(entries[1]))
@@ -131,7 +133,7 @@ func TestALostEntryOfABucketIsNamedAndStopsImports(t *testing.T) {
 	swapped.wantFault(entries[1] + " does not follow")
 
 	shortened, _ := f.spoiled(t, entries[2], spoilings["removed"])
-	if shortened.head() == head || shortened.check(CheckOptions{Head: head}).Intact() {
+	if shortened.head() == head || shortened.check(types.CheckOptions{Head: head}).Intact() {
 		t.Error("the cache hid the loss of the last entry, or the kept head passed")
 	}
 }
@@ -143,7 +145,7 @@ func TestACopyOfABucketWhoseNewestEntryIsDamagedIsNotComplete(t *testing.T) {
 	damaged, _ := f.spoiled(t, f.bucket().Keys("log/")[2], spoilings["overwritten"])
 	backup := newFile(t, f.roots)
 	for range 2 {
-		if copied := damaged.copyTo(backup, CopyOptions{}); copied.Added+copied.Already != 2 || copied.Complete() {
+		if copied := damaged.copyTo(backup, types.CopyOptions{}); copied.Added+copied.Already != 2 || copied.Complete() {
 			t.Errorf("got %+v", copied)
 		}
 	}
@@ -171,7 +173,7 @@ func TestTheLoserOfARaceForABucketFindsTheWinnersFork(t *testing.T) {
 	var overtaken atomic.Bool
 	f.bucket().Intercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		if s3test.WritesEntry(r) && !overtaken.Swap(true) {
-			if _, err := f.try(corpus("history/second"+bundle.Extension), ImportOptions{}); err != nil {
+			if _, err := f.try(corpus("history/second"+bundle.Extension), types.ImportOptions{}); err != nil {
 				t.Error(err)
 			}
 		}
@@ -194,7 +196,7 @@ func TestWhatABucketListsButWillNotGiveIsNoDamage(t *testing.T) {
 			server.ServeHTTP(w, r)
 		})
 		err := f.use(func(a *Archive) error {
-			_, err := a.Check(t.Context(), f.roots, CheckOptions{})
+			_, err := a.Check(t.Context(), f.roots, types.CheckOptions{})
 			return err
 		})
 		if err == nil || wire.IsVerdict(err) {
@@ -286,12 +288,12 @@ func TestABucketIsReadInFewRequestsAndOnlyAsFarAsNeeded(t *testing.T) {
 		requests int
 		do       func(*Archive)
 	}{
-		"a summary": {0, func(a *Archive) { must(a.Agreements(t.Context(), f.roots)) }},
+		"a summary": {0, func(a *Archive) { must(a.agreements(t.Context(), f.roots)) }},
 		"changes": {0, func(a *Archive) {
-			must(a.Changes(t.Context(), f.roots, Filter{}, Since{}, func(Change) error { return nil }))
+			must(a.Changes(t.Context(), f.roots, types.Filter{}, types.Since{}, func(types.Change) error { return nil }))
 		}},
-		"a check": {nights, func(a *Archive) { must(a.Check(t.Context(), f.roots, CheckOptions{})) }},
-		"a copy":  {5 * nights, func(*Archive) { f.copyTo(newFile(t, f.roots), CopyOptions{}) }},
+		"a check": {nights, func(a *Archive) { must(a.Check(t.Context(), f.roots, types.CheckOptions{})) }},
+		"a copy":  {5 * nights, func(*Archive) { f.copyTo(newFile(t, f.roots), types.CopyOptions{}) }},
 		"a rerun": {5 * nights, func(*Archive) { f.addTogether(n.bundles) }},
 	} {
 		keys := f.downloads("packs/", func() { ok(t, f.use(func(a *Archive) error { max.do(a); return nil })) })
@@ -301,9 +303,9 @@ func TestABucketIsReadInFewRequestsAndOnlyAsFarAsNeeded(t *testing.T) {
 	}
 	var all []int64
 	for part := 1; part <= 2; part++ {
-		all = append(all, verified(f.check(CheckOptions{Part: part, Parts: 2}))...)
+		all = append(all, verified(f.check(types.CheckOptions{Part: part, Parts: 2}))...)
 	}
-	if slices.Sort(all); !slices.Equal(all, verified(f.check(CheckOptions{}))) {
+	if slices.Sort(all); !slices.Equal(all, verified(f.check(types.CheckOptions{}))) {
 		t.Errorf("two parts verified %v", all)
 	}
 }

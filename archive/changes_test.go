@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"pgregory.net/rapid"
 
 	"github.com/odexaevidence/odexa-evidence/fixtures"
@@ -22,9 +24,9 @@ import (
 
 var everything = metrics.Selection{"findings", "gaps", "unresolved"}
 
-func (f file) changes(roots *trust.Roots, since Since) (changes []Change, changed Changed, err error) {
+func (f file) changes(roots *trust.Roots, since types.Since) (changes []types.Change, changed types.Changed, err error) {
 	err = f.use(func(a *Archive) (err error) {
-		changed, err = a.Changes(f.t.Context(), roots, Filter{}, since, func(c Change) error {
+		changed, err = a.Changes(f.t.Context(), roots, types.Filter{}, since, func(c types.Change) error {
 			changes = append(changes, c)
 			return nil
 		})
@@ -39,20 +41,20 @@ type job struct {
 	head string
 }
 
-func (j *job) night(bundles ...string) []Change {
+func (j *job) night(bundles ...string) []types.Change {
 	j.add(bundles...)
 	return j.news()
 }
 
-func (j *job) news() []Change {
-	changes, changed, err := j.changes(j.roots, Since{Head: j.head})
+func (j *job) news() []types.Change {
+	changes, changed, err := j.changes(j.roots, types.Since{Head: j.head})
 	ok(j.t, err)
 	j.head = changed.Head
 	return changes
 }
 
 // wantNews takes kinds, with a ~ for one that is superseded and a ? for one that is no alarm.
-func wantNews(t *testing.T, changes []Change, want string) {
+func wantNews(t *testing.T, changes []types.Change, want string) {
 	t.Helper()
 	var got []string
 	for _, c := range changes {
@@ -196,7 +198,7 @@ func TestARefusedSnapshotRaisesItsAlarmButAccusesNoOne(t *testing.T) {
 	if c := news[0]; !slices.Equal(c.Withheld, []string{"retention_exceeded"}) || c.Count != 1 || c.Subject != "" || c.Alarms(metrics.Selection{"gaps"}) {
 		t.Errorf("got %+v", c)
 	}
-	if g := must(j.groups(j.roots, Filter{})).Total; g.Answer != metrics.AnswerCannotTell || g.Fallbacks != 1 || g.CopiesOver != 0 {
+	if g := must(j.groups(j.roots, types.Filter{})).Total; g.Answer != metrics.AnswerCannotTell || g.Fallbacks != 1 || g.CopiesOver != 0 {
 		t.Errorf("the fallback reads as %+v", g)
 	}
 }
@@ -237,7 +239,7 @@ func TestAWithdrawalThatIsLearntBetweenImportsRaisesItsAlarm(t *testing.T) {
 	wantNews(t, j.night(second), "signed_after_withdrawal")
 	wantNews(t, j.night(unchanged), "")
 	ok(t, j.use(func(a *Archive) error {
-		if summary := must(a.Summary(t.Context(), j.roots, Filter{})); summary.Findings != 1 {
+		if summary := must(a.Summary(t.Context(), j.roots, types.Filter{})); summary.Findings != 1 {
 			t.Errorf("the summary has %d findings", summary.Findings)
 		}
 		return nil
@@ -275,8 +277,8 @@ func TestChangesUnderAFilterNameNoOtherCompanysBreach(t *testing.T) {
 	}
 	breaches := 0
 	ok(t, f.use(func(a *Archive) error {
-		_, err := a.Changes(t.Context(), nil, Filter{PrincipalID: acme.Principal}, Since{}, func(c Change) error {
-			if c.Class != historyClass && c.PrincipalID != acme.Principal {
+		_, err := a.Changes(t.Context(), nil, types.Filter{PrincipalID: acme.Principal}, types.Since{}, func(c types.Change) error {
+			if c.Class != types.HistoryClass && c.PrincipalID != acme.Principal {
 				t.Errorf("got %+v", c)
 			}
 			breaches += int(oneIf(c.Kind == string(metrics.RetentionExceeded)))
@@ -293,7 +295,7 @@ func TestSinceIsAHeadOfThisArchiveOrATimeOfImport(t *testing.T) {
 	thorough(t)
 	w := troubled(t)
 	f := newFile(t, w.roots(), w.bundles...)
-	if _, changed, err := f.changes(nil, Since{Head: wire.DigestOf(nil).String()}); !wire.IsVerdict(err) || changed.Head != "" {
+	if _, changed, err := f.changes(nil, types.Since{Head: wire.DigestOf(nil).String()}); !wire.IsVerdict(err) || changed.Head != "" {
 		t.Errorf("a stranger's head gave %+v, %v", changed, err)
 	}
 	// The clock was wrong for the second import.
@@ -301,9 +303,9 @@ func TestSinceIsAHeadOfThisArchiveOrATimeOfImport(t *testing.T) {
 		forge(f, fmt.Sprint("number = ", number), func(row *storage.Import) { row.ImportedAt = wire.TimeOf(at) })
 	}
 	for from, want := range map[time.Duration]string{day: "retention_exceeded acquired_outside_access start_missing", day + time.Second: "retention_exceeded", 10 * day: ""} {
-		changes, _, err := f.changes(nil, Since{Time: march.Add(from)})
+		changes, _, err := f.changes(nil, types.Since{Time: march.Add(from)})
 		ok(t, err)
-		wantNews(t, slices.DeleteFunc(changes, func(c Change) bool { return c.Kind == "checkpoints_missing" }), want)
+		wantNews(t, slices.DeleteFunc(changes, func(c types.Change) bool { return c.Kind == "checkpoints_missing" }), want)
 	}
 }
 
@@ -313,9 +315,9 @@ func TestAChangeSaysWhoseFindingItIs(t *testing.T) {
 	w.Agree("one", acme).Deliver()
 	w.export("one")
 	f := newFile(t, w.roots(), w.exportWith("UPDATE admissions SET request_id = 'other'", "one", march.Add(4*day)))
-	var changes []Change
+	var changes []types.Change
 	ok(t, f.use(func(a *Archive) error {
-		_, err := a.Changes(t.Context(), w.roots(), Filter{}, Since{}, func(c Change) error {
+		_, err := a.Changes(t.Context(), w.roots(), types.Filter{}, types.Since{}, func(c types.Change) error {
 			changes = append(changes, c)
 			return nil
 		})

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -42,14 +44,14 @@ func TestLostTrustIsNotDamageAndHidesNone(t *testing.T) {
 			f := good.clone(t)
 			known := []string{f.wantSound(3, "").Snapshots[1].SnapshotID}
 			f.roots = c.roots
-			report := f.check(CheckOptions{Known: known})
+			report := f.check(types.CheckOptions{Known: known})
 			first, second := report.Snapshots[0], report.Snapshots[1]
 			if !report.Intact() || statuses(report) != "untrusted untrusted untrusted" || first.Faults[0].Code != c.code || first.Known || !second.Known {
 				t.Fatalf("got %+v", report)
 			}
 			forge(f, "retention = 'exceeded'", func(s *storage.Summary) { s.Retention = "within" })
 			forge(f, "kind = 1", func(b *storage.Blob) { b.Frame = []byte{0} })
-			if report := f.check(CheckOptions{Known: known}); statuses(report) != "untrusted damaged damaged" || report.Snapshots[1].Known {
+			if report := f.check(types.CheckOptions{Known: known}); statuses(report) != "untrusted damaged damaged" || report.Snapshots[1].Known {
 				t.Errorf("got %+v", report)
 			}
 		})
@@ -71,7 +73,7 @@ func TestPartyTrustFollowsTodaysTrustFile(t *testing.T) {
 		{newFile(t, pinned, corpus("cases/pinned-parties.odexa.tar.zst")), pinned, "pinned"},
 	} {
 		ok(t, c.f.use(func(a *Archive) error {
-			if got := must(a.Agreements(t.Context(), c.roots))[0].Parties[0]; got != (Party{"agent", "agent", c.want}) {
+			if got := must(a.agreements(t.Context(), c.roots))[0].Parties[0]; got != (types.Party{ID: "agent", Role: "agent", Trust: c.want}) {
 				t.Errorf("got %v, want %s", got, c.want)
 			}
 			return nil
@@ -106,7 +108,7 @@ func TestOnlyUnfinishedAgreementsGoStale(t *testing.T) {
 	f := newFile(t, w.roots(), w.bundles...)
 	for maxAge, want := range map[time.Duration][]string{0: nil, 2 * day: {"in-use", "silent-before-the-end"}, 9 * day: {"silent-before-the-end"}} {
 		var stale []string
-		for _, checked := range f.check(CheckOptions{MaxAge: maxAge}).Snapshots {
+		for _, checked := range f.check(types.CheckOptions{MaxAge: maxAge}).Snapshots {
 			if checked.Stale {
 				stale = append(stale, checked.Recorded.AgreementID)
 			}
@@ -117,10 +119,10 @@ func TestOnlyUnfinishedAgreementsGoStale(t *testing.T) {
 	}
 	// No later snapshot of an agreement can be imported once its agent's key is revoked.
 	f.roots = w.revoking("agent")
-	for _, checked := range f.check(CheckOptions{MaxAge: 9 * day}).Snapshots {
+	for _, checked := range f.check(types.CheckOptions{MaxAge: 9 * day}).Snapshots {
 		if silent := checked.Recorded.AgreementID == "silent-before-the-end"; checked.Stale != silent {
 			t.Errorf("untrusted, got %+v", checked)
-		} else if silent && slices.ContainsFunc(f.check(CheckOptions{MaxAge: 9 * day, Known: []string{checked.SnapshotID}}).Snapshots, func(c Checked) bool { return c.Stale }) {
+		} else if silent && slices.ContainsFunc(f.check(types.CheckOptions{MaxAge: 9 * day, Known: []string{checked.SnapshotID}}).Snapshots, func(c types.Checked) bool { return c.Stale }) {
 			t.Error("it stayed stale once its lost trust was acknowledged")
 		}
 	}
@@ -166,7 +168,7 @@ func TestAcknowledgedForkStaysGreenUntilTheNextRewrite(t *testing.T) {
 		ids = append(ids, f.add(path).Evidence.SnapshotID())
 	}
 	open := func(known ...string) (pairs []string) {
-		for _, checked := range f.check(CheckOptions{Known: known}).Snapshots {
+		for _, checked := range f.check(types.CheckOptions{Known: known}).Snapshots {
 			for _, d := range checked.Divergences {
 				if !d.Known {
 					pairs = append(pairs, fmt.Sprintf("%d-%d %s %s:%d", slices.Index(ids, d.Earlier), slices.Index(ids, d.Later), d.Relation, d.Member, d.Line))
@@ -181,15 +183,15 @@ func TestAcknowledgedForkStaysGreenUntilTheNextRewrite(t *testing.T) {
 	if got := open(ids[0]); len(got) != 1 {
 		t.Errorf("an id from before the fork excused it: %q", got)
 	}
-	if reversed := newFile(t, w.roots(), forked, honest).check(CheckOptions{Known: ids[:1]}); !reversed.Snapshots[1].Divergences[0].Known {
+	if reversed := newFile(t, w.roots(), forked, honest).check(types.CheckOptions{Known: ids[:1]}); !reversed.Snapshots[1].Divergences[0].Known {
 		t.Errorf("the id whose import showed the fork did not excuse it: %+v", reversed)
 	}
 	for _, id := range ids[1:] {
-		if got, imported := open(id), must(f.try(carriedOn, ImportOptions{Known: []string{id}})); len(got) > 0 || !imported.Divergences[0].Known {
+		if got, imported := open(id), must(f.try(carriedOn, types.ImportOptions{Known: []string{id}})); len(got) > 0 || !imported.Divergences[0].Known {
 			t.Errorf("with %s known, got %q and %+v", id, got, imported.Divergences)
 		}
 	}
-	imported := must(f.try(again, ImportOptions{Known: ids}))
+	imported := must(f.try(again, types.ImportOptions{Known: ids}))
 	ids = append(ids, imported.Evidence.SnapshotID())
 	if got := open(ids[:3]...); !slices.Equal(got, []string{"0-3 fork admissions/000001.jsonl:2", "2-3 fork admissions/000001.jsonl:2"}) || len(imported.Divergences) != 3 || imported.Divergences[0].Known {
 		t.Errorf("a second rewrite gave %q and %+v", got, imported.Divergences)
@@ -229,12 +231,12 @@ func TestOneOfferUnderTwoAgreementIDsIsAFork(t *testing.T) {
 
 	f := newFile(t, w.roots(), w.bundles...)
 	imported := f.add(renamed)
-	if len(imported.Divergences) != 1 || imported.Divergences[0].Member != wire.ReceiptPath || !slices.Equal(f.check(CheckOptions{}).Snapshots[1].Divergences, imported.Divergences) {
+	if len(imported.Divergences) != 1 || imported.Divergences[0].Member != wire.ReceiptPath || !slices.Equal(f.check(types.CheckOptions{}).Snapshots[1].Divergences, imported.Divergences) {
 		t.Errorf("got %+v", imported)
 	}
 	var listed []string
 	ok(t, f.use(func(a *Archive) error {
-		return a.Conflicts(t.Context(), func(c Conflicts) error { listed = append(listed, c.AgreementID); return nil })
+		return a.allConflicts(t.Context(), func(c types.Conflicts) error { listed = append(listed, c.AgreementID); return nil })
 	}))
 	if !slices.Equal(listed, []string{"one", "renamed"}) {
 		t.Errorf("conflicts are listed for %q", listed)

@@ -7,11 +7,15 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 )
 
-func (f file) copyTo(target file, options CopyOptions) (copied *Copied) {
+func (f file) copyTo(target file, options types.CopyOptions) (copied *types.Copied) {
 	f.t.Helper()
 	source, err := Open(f.t.Context(), f.path)
 	ok(f.t, err)
@@ -28,7 +32,7 @@ func (f file) wantBundles(bundles []string) {
 	f.t.Helper()
 	var ids []string
 	ok(f.t, f.use(func(a *Archive) error {
-		return eachEntry(must(a.read(f.t.Context(), storage.ReadOptions{})), 1, func(entry storage.Entry) error {
+		return history.EachEntry(must(a.read(f.t.Context())), 1, func(entry storage.Entry) error {
 			ids = append(ids, entry.Snapshot.String())
 			return nil
 		})
@@ -50,14 +54,14 @@ func TestCopyGivesTheSameHeadAndMergesTwoArchives(t *testing.T) {
 	w := troubled(t)
 	f, backup := newFile(t, w.roots(), w.bundles[1], w.bundles[0]), newFile(t, w.roots())
 	head := f.wantSound(2, "").Head
-	if copied := f.copyTo(backup, CopyOptions{}); copied.Added != 2 || !copied.Complete() || copied.FromHead != head || copied.ToHead != head {
+	if copied := f.copyTo(backup, types.CopyOptions{}); copied.Added != 2 || !copied.Complete() || copied.FromHead != head || copied.ToHead != head {
 		t.Errorf("got %+v", copied)
 	}
 	before := backup.bytes()
-	if copied := f.copyTo(backup, CopyOptions{}); copied.Added != 0 || copied.Already != 2 || !bytes.Equal(backup.bytes(), before) {
+	if copied := f.copyTo(backup, types.CopyOptions{}); copied.Added != 0 || copied.Already != 2 || !bytes.Equal(backup.bytes(), before) {
 		t.Errorf("a second copy gave %+v, or changed the file", copied)
 	}
-	if copied := newFile(t, w.roots(), w.bundles[2], w.bundles[0]).copyTo(backup, CopyOptions{}); copied.Added != 1 || copied.Already != 1 {
+	if copied := newFile(t, w.roots(), w.bundles[2], w.bundles[0]).copyTo(backup, types.CopyOptions{}); copied.Added != 1 || copied.Already != 1 {
 		t.Errorf("the merge gave %+v", copied)
 	}
 	backup.wantSound(3, head)
@@ -68,7 +72,7 @@ func TestCopyFindsAForkBetweenTwoArchives(t *testing.T) {
 	thorough(t)
 	ours := newFile(t, historyRoots(), corpus("history/second"+bundle.Extension))
 	theirs := newFile(t, historyRoots(), corpus("history/fork"+bundle.Extension))
-	if copied := theirs.copyTo(ours, CopyOptions{}); copied.Departing != 1 || ours.wantSound(2, "").Verdict() != Flagged {
+	if copied := theirs.copyTo(ours, types.CopyOptions{}); copied.Departing != 1 || ours.wantSound(2, "").Verdict() != types.Flagged {
 		t.Errorf("got %+v", copied)
 	}
 }
@@ -93,7 +97,7 @@ func TestCopyCarriesOnPastDamage(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f, rescue := good.clone(t), newFile(t, w.roots())
 			f.tamper(c.damage)
-			if copied := f.copyTo(rescue, CopyOptions{}); len(copied.Left) != c.left || copied.Missing != c.missing {
+			if copied := f.copyTo(rescue, types.CopyOptions{}); len(copied.Left) != c.left || copied.Missing != c.missing {
 				t.Errorf("got %+v", copied)
 			}
 			rescue.wantSound(len(c.taken), "")
@@ -108,7 +112,7 @@ func TestCopyDoesNotRepeatForgedFigures(t *testing.T) {
 	f, rescue := newFile(t, w.roots(), w.bundles...), newFile(t, w.roots())
 	head := f.wantSound(3, "").Head
 	forge(f, "retention = 'exceeded'", func(s *storage.Summary) { s.Retention = "within" })
-	f.copyTo(rescue, CopyOptions{})
+	f.copyTo(rescue, types.CopyOptions{})
 	rescue.wantSound(3, head)
 }
 
@@ -120,7 +124,7 @@ func TestCopyRecoversAllWithAnyIndexPageOrMetaZeroed(t *testing.T) {
 	n.stampBeside(n.bundles[0])
 	current := newFile(t, n.roots(), n.bundles...)
 	for name, good := range map[string]file{"format 2": current, "format 1": frozen(t, "format1.db")} {
-		before, data := good.check(CheckOptions{}), good.bytes()
+		before, data := good.check(types.CheckOptions{}), good.bytes()
 		pages := column[int](good, "SELECT pageno FROM dbstat WHERE name = 'meta' OR name IN (SELECT name FROM sqlite_schema WHERE type = 'index')")
 		if len(pages) < 4 {
 			t.Fatalf("%s has only the pages %v", name, pages)
@@ -131,7 +135,7 @@ func TestCopyRecoversAllWithAnyIndexPageOrMetaZeroed(t *testing.T) {
 				f, rescue, damaged := good.clone(t), newFile(t, good.roots), bytes.Clone(data)
 				clear(damaged[(page-1)*pageSize : page*pageSize])
 				ok(t, os.WriteFile(f.path, damaged, 0o666))
-				copied := f.copyTo(rescue, CopyOptions{})
+				copied := f.copyTo(rescue, types.CopyOptions{})
 				if !copied.Complete() || copied.ToHead != before.Head || len(copied.Damage) == 0 || copied.Stamps != before.Totals.Stamped {
 					t.Errorf("got %+v", copied)
 				}
@@ -148,18 +152,18 @@ func TestUntrustedSnapshotsAreCopiedOnlyOnRequestAndNeverListedAsSound(t *testin
 	head := f.wantSound(3, "").Head
 	f.roots = w.revoking("service")
 	target := newFile(t, f.roots)
-	if copied := f.copyTo(target, CopyOptions{}); copied.Added != 0 || len(copied.Left) != 3 || copied.Left[0].Status != StatusUntrusted {
+	if copied := f.copyTo(target, types.CopyOptions{}); copied.Added != 0 || len(copied.Left) != 3 || copied.Left[0].Status != types.StatusUntrusted {
 		t.Errorf("got %+v", copied)
 	}
-	if copied := f.copyTo(target, CopyOptions{KeepUntrusted: true}); copied.Untrusted != 3 || !copied.Complete() || copied.ToHead != head {
+	if copied := f.copyTo(target, types.CopyOptions{KeepUntrusted: true}); copied.Untrusted != 3 || !copied.Complete() || copied.ToHead != head {
 		t.Errorf("got %+v", copied)
 	}
-	if got := statuses(target.check(CheckOptions{})); got != "untrusted untrusted untrusted" {
+	if got := statuses(target.check(types.CheckOptions{})); got != "untrusted untrusted untrusted" {
 		t.Errorf("got %s", got)
 	}
 	ok(t, target.use(func(a *Archive) error {
-		return a.EachSnapshot(t.Context(), f.roots, func(listed Listed) error {
-			if listed.Trust != Untrusted || *listed.Retention != RetentionUntrusted {
+		return a.everySnapshot(t.Context(), f.roots, func(listed types.Listed) error {
+			if listed.Trust != types.Untrusted || *listed.Retention != types.RetentionUntrusted {
 				t.Errorf("got %+v", listed)
 			}
 			return nil
@@ -184,18 +188,18 @@ func TestCopyIsIncompleteIfStampsOrLastImportsAreGone(t *testing.T) {
 	} {
 		f := good.clone(t)
 		f.tamper(damage)
-		if copied := f.copyTo(newFile(t, f.roots), CopyOptions{}); copied.Complete() || len(copied.Damage) == 0 || f.check(CheckOptions{}).Intact() {
+		if copied := f.copyTo(newFile(t, f.roots), types.CopyOptions{}); copied.Complete() || len(copied.Damage) == 0 || f.check(types.CheckOptions{}).Intact() {
 			t.Errorf("%s: got %+v, or the check passed", damage, copied)
 		}
 	}
 
 	f := good.clone(t)
 	f.tamper("DELETE FROM stamps WHERE id = 2")
-	if f.check(CheckOptions{Part: 2, Parts: 2}).Intact() {
+	if f.check(types.CheckOptions{Part: 2, Parts: 2}).Intact() {
 		t.Error("a part of the rota passed")
 	}
-	good.copyTo(f, CopyOptions{})
-	if !must(f.try(w.bundles[0], ImportOptions{Repair: true})).Repaired || f.wantSound(3, "").Totals.Stamped != 3 {
+	good.copyTo(f, types.CopyOptions{})
+	if !must(f.try(w.bundles[0], types.ImportOptions{Repair: true})).Repaired || f.wantSound(3, "").Totals.Stamped != 3 {
 		t.Error("the backup did not bring the stamp back")
 	}
 }
@@ -205,7 +209,7 @@ func TestCopySaysWhenDamageInTheTargetMayHideAFork(t *testing.T) {
 	ours := newFile(t, historyRoots(), corpus("history/second"+bundle.Extension))
 	ours.tamper("DELETE FROM pieces WHERE kind = 2")
 	theirs := newFile(t, historyRoots(), corpus("history/fork"+bundle.Extension))
-	if copied := theirs.copyTo(ours, CopyOptions{}); copied.Added != 1 || copied.Uncompared != 1 || copied.Complete() {
+	if copied := theirs.copyTo(ours, types.CopyOptions{}); copied.Added != 1 || copied.Uncompared != 1 || copied.Complete() {
 		t.Errorf("got %+v", copied)
 	}
 }

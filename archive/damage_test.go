@@ -11,6 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
+	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -18,7 +21,7 @@ import (
 // wantRepairable requires a check to fail, and to pass once bundles are imported again.
 func (f file) wantRepairable(head string, bundles []string) {
 	f.t.Helper()
-	if report := f.check(CheckOptions{}); report.Intact() {
+	if report := f.check(types.CheckOptions{}); report.Intact() {
 		f.t.Fatalf("the damage went unnoticed: %+v", report)
 	}
 	repaired := false
@@ -135,7 +138,7 @@ func TestChangedSchemaFailsAndIsRestored(t *testing.T) {
 	} {
 		f := good.clone(t)
 		f.sql(func(db *sql.DB) { must(db.Exec(change)) })
-		if report := f.check(CheckOptions{}); report.Intact() != intact {
+		if report := f.check(types.CheckOptions{}); report.Intact() != intact {
 			t.Errorf("%s: got %+v", change, report)
 		}
 	}
@@ -169,7 +172,7 @@ func TestRowsForgedWithTheirSealsFail(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := good.clone(t)
 			change(f)
-			if got := statuses(f.check(CheckOptions{})); strings.Count(got, "damaged") != 1 {
+			if got := statuses(f.check(types.CheckOptions{})); strings.Count(got, "damaged") != 1 {
 				t.Errorf("got %s, want one snapshot damaged", got)
 			}
 			f.wantRepairable(head, w.bundles)
@@ -184,7 +187,7 @@ func TestDamageNamesEachSnapshotAffectedAndOneCopyRepairsAll(t *testing.T) {
 	before := f.wantSound(3, "")
 	f.tamper("UPDATE pieces SET frame = x'00' WHERE digest = (SELECT offer FROM subjects WHERE agreement_id = 'one')")
 
-	report := f.check(CheckOptions{Known: []string{before.Snapshots[0].SnapshotID, before.Snapshots[1].SnapshotID}})
+	report := f.check(types.CheckOptions{Known: []string{before.Snapshots[0].SnapshotID, before.Snapshots[1].SnapshotID}})
 	if statuses(report) != "damaged damaged sound" || report.Snapshots[0].Known || report.Snapshots[1].Faults[0].Member != wire.OfferPath {
 		t.Fatalf("got %+v", report)
 	}
@@ -209,10 +212,10 @@ func TestRepairOptionFindsRowsThatNoSnapshotLeadsTo(t *testing.T) {
 	w := troubled(t)
 	f := newFile(t, w.roots(), w.bundles...)
 	f.tamper("INSERT INTO pieces VALUES (1000, 1, 'junk', NULL, 0, x'00', NULL, x'00')")
-	if f.add(w.bundles[0]); f.check(CheckOptions{}).Intact() {
+	if f.add(w.bundles[0]); f.check(types.CheckOptions{}).Intact() {
 		t.Fatal("the added row went unnoticed")
 	}
-	if !must(f.try(w.bundles[0], ImportOptions{Repair: true})).Repaired {
+	if !must(f.try(w.bundles[0], types.ImportOptions{Repair: true})).Repaired {
 		t.Error("nothing was repaired")
 	}
 	f.wantSound(3, "")
@@ -225,16 +228,16 @@ func TestOnlyAKeptHeadShowsAWholeImportRemoved(t *testing.T) {
 	newer := older.clone(t)
 	newer.add(w.bundles[2])
 	head := newer.wantSound(3, older.wantSound(2, "").Head).Head
-	if older.check(CheckOptions{Head: head}).Intact() {
+	if older.check(types.CheckOptions{Head: head}).Intact() {
 		t.Error("an older file passed under a newer head")
 	}
-	if newFile(t, w.roots(), w.bundles[0], w.bundles[2]).check(CheckOptions{Head: head}).Intact() {
+	if newFile(t, w.roots(), w.bundles[0], w.bundles[2]).check(types.CheckOptions{Head: head}).Intact() {
 		t.Error("a file rebuilt without one snapshot passed")
 	}
 	// Short of that, the files that an import added give its removal away.
 	newer.tamper("DELETE FROM imports WHERE number = 3; DELETE FROM summaries WHERE number = 3;" +
 		"DELETE FROM pieces WHERE id = (SELECT max(id) FROM pieces WHERE kind = 2)")
-	if newer.check(CheckOptions{}).Intact() {
+	if newer.check(types.CheckOptions{}).Intact() {
 		t.Error("stored files without a snapshot passed")
 	}
 	newer.add(w.bundles[2])
@@ -250,12 +253,12 @@ func TestDamagedPagesAreDamage(t *testing.T) {
 	f := good.clone(t)
 	wantDamage := func(name string, damaged []byte) {
 		ok(t, os.WriteFile(f.path, damaged, 0o666))
-		report := f.check(CheckOptions{})
+		report := f.check(types.CheckOptions{})
 		if report.Intact() || len(report.Faults) == 0 || report.Faults[0].Code != Damaged {
 			t.Errorf("%s: got %+v", name, report)
 		}
 		// An import may succeed or be refused, but for no other reason.
-		if _, err := f.try(w.bundles[1], ImportOptions{}); err != nil && !wire.IsVerdict(err) {
+		if _, err := f.try(w.bundles[1], types.ImportOptions{}); err != nil && !wire.IsVerdict(err) {
 			t.Errorf("%s: the import gave %v", name, err)
 		}
 	}
@@ -280,7 +283,7 @@ func TestChangedByteInAnIndexIsRepaired(t *testing.T) {
 		f, damaged := good.clone(t), bytes.Clone(data)
 		damaged[at+3] ^= 0x40
 		ok(t, os.WriteFile(f.path, damaged, 0o666))
-		if !f.check(CheckOptions{}).Intact() {
+		if !f.check(types.CheckOptions{}).Intact() {
 			found++
 			f.wantRepairable(before.Head, w.bundles)
 		}
@@ -295,7 +298,7 @@ func TestFiguresFromAnotherReleaseAreNotTampering(t *testing.T) {
 	w := troubled(t)
 	old := newFile(t, w.roots(), w.bundles...)
 	later := old.clone(t)
-	later.derivation = currentDerivation + 1
+	later.derivation = derive.Version + 1
 	later.wantSound(3, "")
 
 	forge(later, "true", func(s *storage.Summary) { s.Retention = "within" }) // as if the earlier rules gave that
@@ -303,8 +306,8 @@ func TestFiguresFromAnotherReleaseAreNotTampering(t *testing.T) {
 		t.Error("an outdated row was not noted, or not brought up to date")
 	}
 
-	forge(old, "true", func(s *storage.Summary) { s.Retention, s.Derivation = "within", currentDerivation+1 })
-	if report := old.check(CheckOptions{}); !report.Intact() || statuses(report) != "sound sound unchecked" || old.add(w.bundles[2]).Repaired {
+	forge(old, "true", func(s *storage.Summary) { s.Retention, s.Derivation = "within", derive.Version+1 })
+	if report := old.check(types.CheckOptions{}); !report.Intact() || statuses(report) != "sound sound unchecked" || old.add(w.bundles[2]).Repaired {
 		t.Errorf("a later release's row must be neither believed nor replaced: %+v", report)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -45,7 +47,7 @@ func TestEveryProfileKeepsItsSnapshotIDFromStoreToExport(t *testing.T) {
 			var packed bytes.Buffer
 			id := must(store.Build(t.Context(), &packed, agreement, key, bundle.BuildOptions{At: time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC)}))
 			ok(t, f.use(func(a *Archive) error {
-				_, err := a.Import(t.Context(), bundle.NewReader(&packed), roots)
+				_, err := a.importOne(t.Context(), bundle.NewReader(&packed), roots, types.ImportOptions{})
 				return err
 			}))
 			f.wantExport(id)
@@ -67,7 +69,7 @@ func TestFrozenArchivesOfFormat2OpenCheckAndGrow(t *testing.T) {
 	const dir, head = "../fixtures/archive/format2/", "sha256:3377834e46e0934412b1c4e4ea7be92cb72cfce58ef3e2c13dae6abfa2b80a1f"
 	f := file{path: dir + "archive.db", roots: must(trust.Load(dir + "trust.json"))}.clone(t)
 	report := f.wantSound(4, head)
-	if want := (Totals{Agreements: 2, Snapshots: 4, Flagged: 1, Stamped: 3}); report.Totals != want || report.SetAside != 1 {
+	if want := (types.Totals{Agreements: 2, Snapshots: 4, Flagged: 1, Stamped: 3}); report.Totals != want || report.SetAside != 1 {
 		t.Errorf("got %+v", report)
 	}
 	for _, checked := range report.Snapshots {

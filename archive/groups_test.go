@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -23,7 +25,7 @@ func (w *world) thumbprintOf(party string) string {
 	return must(wire.JWKOf(&key.PublicKey)).Thumbprint().String()
 }
 
-func wantAnswers(t *testing.T, grouped *Grouped, want ...string) {
+func wantAnswers(t *testing.T, grouped *types.Grouped, want ...string) {
 	t.Helper()
 	var got []string
 	for _, g := range grouped.Groups {
@@ -47,12 +49,12 @@ func TestTheGroupOfEachFrozenCaseIsItsMetrics(t *testing.T) {
 		if measured == nil {
 			continue
 		}
-		want, _ := expected([]counted{{played: new(played), Measurement: measured}}, Filter{}, nil)
+		want, _ := expected([]counted{{played: new(played), Measurement: measured}}, types.Filter{}, nil)
 		f := newFile(t, roots, path)
-		if got := must(f.groups(roots, Filter{})).Total; sumsOf(got) != want[GroupKey{}] {
+		if got := must(f.groups(roots, types.Filter{})).Total; sumsOf(got) != want[types.GroupKey{}] {
 			t.Errorf("%s: got %+v, want %+v", path, sumsOf(got), want)
 		}
-		if changes, _, err := f.changes(roots, Since{}); err != nil || len(changes) != len(troublesIn(measured.Figures)) {
+		if changes, _, err := f.changes(roots, types.Since{}); err != nil || len(changes) != len(troublesIn(measured.Figures)) {
 			t.Errorf("%s: the first night gave %+v, %v", path, changes, err)
 		}
 		for _, finding := range measured.Figures.Findings {
@@ -77,17 +79,17 @@ func TestAMonthIsInDoubtIfAnyAgreementWithAPartInItIs(t *testing.T) {
 	w.keepFor(a, time.Hour)
 	w.export("one")
 	f := newFile(t, w.roots(), w.bundles...)
-	wantAnswers(t, must(f.groups(w.roots(), Filter{}, ByMonth)), "2025-03 nothing_reported[]", "2025-04 within[]", "2025-05 within[]")
+	wantAnswers(t, must(f.groups(w.roots(), types.Filter{}, types.ByMonth)), "2025-03 nothing_reported[]", "2025-04 within[]", "2025-05 within[]")
 
 	key := w.pinAgent(acme)
-	if got := must(f.groups(w.roots(), Filter{})).Total.Signers; !slices.Equal(got, []Signer{{acme.Agent, "pinned", true}}) {
+	if got := must(f.groups(w.roots(), types.Filter{})).Total.Signers; !slices.Equal(got, []types.Signer{SignerID: {acme.Agent, SignerTrust: "pinned", PinnedForPrincipal: true}}) {
 		t.Errorf("the signers are %+v", got)
 	}
 	w.editTrust(func(e *trust.Editor) (bool, error) { return e.RevokeSince(key, march.Add(40*day)) })
-	wantAnswers(t, must(f.groups(w.roots(), Filter{}, ByMonth)), "2025-03 cannot_tell[fallbacks]", "2025-04 cannot_tell[fallbacks]", "2025-05 cannot_tell[fallbacks]")
+	wantAnswers(t, must(f.groups(w.roots(), types.Filter{}, types.ByMonth)), "2025-03 cannot_tell[fallbacks]", "2025-04 cannot_tell[fallbacks]", "2025-05 cannot_tell[fallbacks]")
 	w.editTrust(func(e *trust.Editor) (bool, error) { return e.Revoke(key) })
-	wantAnswers(t, must(f.groups(w.roots(), Filter{From: march.Add(50 * day)}, ByMonth)), "2025-05 cannot_tell[untrusted]")
-	if got := must(f.groups(w.roots(), Filter{Verdicts: []metrics.Retention{metrics.Exceeded}}, ByMonth)); len(got.Groups) > 0 || got.Coverage.Untrusted != 1 {
+	wantAnswers(t, must(f.groups(w.roots(), types.Filter{From: march.Add(50 * day)}, types.ByMonth)), "2025-05 cannot_tell[untrusted]")
+	if got := must(f.groups(w.roots(), types.Filter{Verdicts: []metrics.Retention{metrics.Exceeded}}, types.ByMonth)); len(got.Groups) > 0 || got.Coverage.Untrusted != 1 {
 		t.Errorf("a filter of verdicts hid the loss of trust: %+v", got)
 	}
 }
@@ -102,17 +104,17 @@ func TestARollbackLeavesInDoubtTheMonthOfTheCopyThatItDrops(t *testing.T) {
 	w.keepFor(a, 20*day)
 	breach := w.export("one")
 	f := newFile(t, w.roots(), breach, w.exportWith("DELETE FROM intakes", "one", march.Add(60*day)))
-	wantAnswers(t, must(f.groups(w.roots(), Filter{}, ByMonth)), "2025-03 cannot_tell[forks]", "2025-04 cannot_tell[forks]")
+	wantAnswers(t, must(f.groups(w.roots(), types.Filter{}, types.ByMonth)), "2025-03 cannot_tell[forks]", "2025-04 cannot_tell[forks]")
 
-	april := Filter{PrincipalID: acme.Principal, From: march.Add(30 * day)}
-	wantAnswers(t, must(f.groups(w.roots(), april, ByPrincipal)), "urn:org:acme cannot_tell[forks]")
+	april := types.Filter{PrincipalID: acme.Principal, From: march.Add(30 * day)}
+	wantAnswers(t, must(f.groups(w.roots(), april, types.ByPrincipal)), "urn:org:acme cannot_tell[forks]")
 	_, pack, err := f.packOnly(april, w.roots())
 	ok(t, err)
 	if len(pack.Snapshots) != 2 {
 		t.Errorf("the pack has %+v", pack.Snapshots)
 	}
-	total := must(f.groups(w.roots(), Filter{Verdicts: []metrics.Retention{metrics.Within}})).Total
-	if total.Answer != metrics.AnswerCannotTell || !total.Selection || !slices.Equal(total.Doubts, []string{"forks", DoubtNoMatch}) {
+	total := must(f.groups(w.roots(), types.Filter{Verdicts: []metrics.Retention{metrics.Within}})).Total
+	if total.Answer != metrics.AnswerCannotTell || !total.Selection || !slices.Equal(total.Doubts, []string{"forks", types.DoubtNoMatch}) {
 		t.Errorf("a filter of verdicts gave the total %+v", total)
 	}
 }
@@ -127,9 +129,9 @@ func TestAForkThatNamesAnotherCompanyLeavesNeitherClean(t *testing.T) {
 		f.roots = w.roots()
 		f.add(w.bundles...)
 	}
-	wantAnswers(t, must(f.groups(nil, Filter{}, ByPrincipal)), "urn:org:acme cannot_tell[forks]", "urn:org:rival cannot_tell[forks]")
-	wantAnswers(t, must(f.groups(nil, Filter{PrincipalID: acme.Principal}, ByPrincipal)), "urn:org:acme cannot_tell[forks]")
-	if got := f.copies(nil, Filter{PrincipalID: acme.Principal}); len(got) > 0 {
+	wantAnswers(t, must(f.groups(nil, types.Filter{}, types.ByPrincipal)), "urn:org:acme cannot_tell[forks]", "urn:org:rival cannot_tell[forks]")
+	wantAnswers(t, must(f.groups(nil, types.Filter{PrincipalID: acme.Principal}, types.ByPrincipal)), "urn:org:acme cannot_tell[forks]")
+	if got := f.copies(nil, types.Filter{PrincipalID: acme.Principal}); len(got) > 0 {
 		t.Errorf("another company's copies are listed: %+v", got)
 	}
 }
@@ -144,18 +146,18 @@ func TestNoGroupOfADamagedArchiveReadsAsClean(t *testing.T) {
 	w.keepFor(late, 8*day)
 	w.export("late")
 	sound := newFile(t, w.roots(), w.bundles...)
-	wantAnswers(t, must(sound.groups(w.roots(), Filter{}, ByPrincipal)), "urn:org:acme within[]", "urn:org:rival exceeded[]")
+	wantAnswers(t, must(sound.groups(w.roots(), types.Filter{}, types.ByPrincipal)), "urn:org:acme within[]", "urn:org:rival exceeded[]")
 	for _, statement := range []string{
 		"DELETE FROM details WHERE class = 'copy' AND seconds > 0", "UPDATE details SET seconds = 0", "DELETE FROM summaries WHERE number = 3",
 		"UPDATE subjects SET principal_id = 'urn:org:other' WHERE agreement_id = 'late'",
 	} {
 		f := sound.clone(t)
 		f.tamper(statement)
-		grouped, err := f.groups(w.roots(), Filter{}, ByPrincipal)
-		if !wire.IsVerdict(err) || slices.ContainsFunc(grouped.Groups, func(g Group) bool { return g.Answer != metrics.AnswerCannotTell }) {
+		grouped, err := f.groups(w.roots(), types.Filter{}, types.ByPrincipal)
+		if !wire.IsVerdict(err) || slices.ContainsFunc(grouped.Groups, func(g types.Group) bool { return g.Answer != metrics.AnswerCannotTell }) {
 			t.Errorf("%s: got %+v, %v", statement, grouped, err)
 		}
-		if _, changed, err := f.changes(w.roots(), Since{}); !wire.IsVerdict(err) || changed.Head != "" {
+		if _, changed, err := f.changes(w.roots(), types.Since{}); !wire.IsVerdict(err) || changed.Head != "" {
 			t.Errorf("%s: the changes ended with %+v, %v", statement, changed, err)
 		}
 	}
@@ -169,17 +171,17 @@ func TestAnArchiveOfFormat1GivesTheSameGroupsAndCopies(t *testing.T) {
 	ok(t, os.WriteFile(old.path, must(os.ReadFile(filepath.Join(frozen, "format1.db"))), 0o666))
 	fresh := newFile(t, roots)
 	ok(t, old.use(func(a *Archive) error {
-		return a.EachSnapshot(t.Context(), nil, func(listed Listed) error {
+		return a.everySnapshot(t.Context(), nil, func(listed types.Listed) error {
 			out := must(os.Create(filepath.Join(t.TempDir(), "s"+bundle.Extension)))
 			defer out.Close()
-			must(a.Export(t.Context(), listed.SnapshotID, out))
+			must(a.Export(t.Context(), listed.SnapshotID, out, types.ExportOptions{}))
 			fresh.add(out.Name())
 			return nil
 		})
 	}))
 	for _, roots := range []*trust.Roots{roots, nil} {
-		got, want := must(old.groups(roots, Filter{}, Dimensions()...)), must(fresh.groups(roots, Filter{}, Dimensions()...))
-		if !reflect.DeepEqual(got, want) || want.Total.Copies == 0 || !reflect.DeepEqual(old.copies(roots, Filter{}), fresh.copies(roots, Filter{})) {
+		got, want := must(old.groups(roots, types.Filter{}, types.Dimensions()...)), must(fresh.groups(roots, types.Filter{}, types.Dimensions()...))
+		if !reflect.DeepEqual(got, want) || want.Total.Copies == 0 || !reflect.DeepEqual(old.copies(roots, types.Filter{}), fresh.copies(roots, types.Filter{})) {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}

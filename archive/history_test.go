@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"pgregory.net/rapid"
 
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
@@ -36,7 +38,7 @@ func (w forking) side(name string, deliveries, hour int) string {
 // listed returns the relations that a check lists, with a ? for one that is known.
 func (f file) listed(known ...string) string {
 	var relations []string
-	for _, checked := range f.check(CheckOptions{Known: known}).Snapshots {
+	for _, checked := range f.check(types.CheckOptions{Known: known}).Snapshots {
 		for _, d := range checked.Divergences {
 			relations = append(relations, string(d.Relation)+strings.Repeat("?", int(oneIf(d.Known))))
 		}
@@ -51,8 +53,8 @@ func (f file) wantListed(want string, known ...string) {
 	}
 }
 
-func historyNews(changes []Change) []Change {
-	return slices.DeleteFunc(changes, func(c Change) bool { return c.Class != historyClass })
+func historyNews(changes []types.Change) []types.Change {
+	return slices.DeleteFunc(changes, func(c types.Change) bool { return c.Class != types.HistoryClass })
 }
 
 func TestAForkWhoseSidesGoOnIsOneForkAndStaysKnownInAnyOrderOfImport(t *testing.T) {
@@ -67,7 +69,7 @@ func TestAForkWhoseSidesGoOnIsOneForkAndStaysKnownInAnyOrderOfImport(t *testing.
 		var known []string
 		alarms := 0
 		for _, path := range rapid.Permutation(pool).Draw(rt, "order") {
-			imported := must(j.try(path, ImportOptions{Known: known}))
+			imported := must(j.try(path, types.ImportOptions{Known: known}))
 			alarms += len(historyNews(j.news()))
 			switch found := imported.Divergences; {
 			case len(found) == 0:
@@ -89,11 +91,11 @@ func TestEveryAnswerCountsAForkWhoseSidesGoOnOnce(t *testing.T) {
 	w := newForking(t, 4)
 	f := newFile(t, w.roots(), w.side("a", 2, 1), w.side("b", 2, 2), w.side("a", 3, 3), w.side("b", 3, 4))
 	newest := []string{f.add(w.side("a", 4, 5)).Evidence.SnapshotID(), f.add(w.side("b", 4, 6)).Evidence.SnapshotID()}
-	var conflicts Conflicts
+	var conflicts types.Conflicts
 	ok(t, f.use(func(a *Archive) error {
-		return a.Conflicts(t.Context(), func(c Conflicts) error { conflicts = c; return nil })
+		return a.allConflicts(t.Context(), func(c types.Conflicts) error { conflicts = c; return nil })
 	}))
-	total := must(f.groups(f.roots, Filter{})).Total
+	total := must(f.groups(f.roots, types.Filter{})).Total
 	_, pack, err := f.pack(acme.Principal, f.roots)
 	ok(t, err)
 	if len(conflicts.Divergences) != 1 || total.Forks != 1 || pack.Forks != 1 {
@@ -122,7 +124,7 @@ func TestAKnownForkExcusesNoOther(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := f.clone(t)
-			imported := must(f.try(c.bundle, ImportOptions{Known: known}))
+			imported := must(f.try(c.bundle, types.ImportOptions{Known: known}))
 			if imported.Divergences[0].Known {
 				t.Error("the import is excused")
 			}
@@ -139,11 +141,11 @@ func TestAMergeIsFlaggedOnlyForTheForkThatItBringsIn(t *testing.T) {
 	w := newForking(t, 4)
 	ours := newFile(t, w.roots(), w.side("a", 2, 1), w.side("a", 3, 3))
 	theirs := newFile(t, w.roots(), w.side("b", 2, 2), w.side("b", 3, 4))
-	if copied := theirs.copyTo(ours, CopyOptions{}); !copied.Flagged() || len(copied.Divergences) != 1 {
+	if copied := theirs.copyTo(ours, types.CopyOptions{}); !copied.Flagged() || len(copied.Divergences) != 1 {
 		t.Errorf("the merge gave %+v", copied)
 	}
 	theirs.add(w.side("b", 4, 5))
-	if copied := theirs.copyTo(ours, CopyOptions{}); copied.Flagged() || copied.Departing != 1 {
+	if copied := theirs.copyTo(ours, types.CopyOptions{}); copied.Flagged() || copied.Departing != 1 {
 		t.Errorf("a side that went on gave %+v", copied)
 	}
 }
@@ -159,12 +161,12 @@ func BenchmarkThirtyForks(b *testing.B) {
 		name string
 		ask  func() error
 	}{
-		{"check", func() error { f.check(CheckOptions{}); return nil }},
-		{"changes", func() error { _, _, err := f.changes(f.roots, Since{}); return err }},
-		{"summary", func() error { _, err := f.groups(f.roots, Filter{}); return err }},
+		{"check", func() error { f.check(types.CheckOptions{}); return nil }},
+		{"changes", func() error { _, _, err := f.changes(f.roots, types.Since{}); return err }},
+		{"summary", func() error { _, err := f.groups(f.roots, types.Filter{}); return err }},
 		{"pack", func() error { _, _, err := f.pack(acme.Principal, f.roots); return err }},
 		{"conflicts", func() error {
-			return f.use(func(a *Archive) error { return a.Conflicts(b.Context(), func(Conflicts) error { return nil }) })
+			return f.use(func(a *Archive) error { return a.allConflicts(b.Context(), func(types.Conflicts) error { return nil }) })
 		}},
 	} {
 		b.Run(question.name, func(b *testing.B) {

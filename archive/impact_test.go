@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
@@ -26,17 +28,17 @@ func TestTheImpactNamesTheBreachesThatAnOlderSnapshotLacks(t *testing.T) {
 	stolen := w.stolen("agent", march.Add(61*day))
 
 	ok(t, f.use(func(db *Archive) error {
-		got := must(db.ImpactReport(t.Context(), f.roots, stolen))
-		i := slices.IndexFunc(got.Leaving, func(b Breaches) bool { return b.Kind == metrics.RetentionExceeded })
+		got := must(query.ImpactOf(t.Context(), db.backend, f.roots, stolen))
+		i := slices.IndexFunc(got.Leaving, func(b query.Breaches) bool { return b.Kind == metrics.RetentionExceeded })
 		// Both copies were kept too long, and the older snapshot proves it of one.
 		if got.FallingBack != 1 || got.Lost != 0 || i < 0 || got.Leaving[i].Count != 1 {
 			t.Errorf("got %+v", got)
 		}
-		back := must(db.ImpactReport(t.Context(), stolen, f.roots))
+		back := must(query.ImpactOf(t.Context(), db.backend, stolen, f.roots))
 		if back.Rising != 1 || back.BreachesEntering != got.BreachesLeaving || back.BreachesLeaving != got.BreachesEntering {
 			t.Errorf("the change gave %+v, and its undoing %+v", got, back)
 		}
-		if same := must(db.ImpactReport(t.Context(), f.roots, f.roots)); same.Falling+same.BreachesLeaving != 0 {
+		if same := must(query.ImpactOf(t.Context(), db.backend, f.roots, f.roots)); same.Falling+same.BreachesLeaving != 0 {
 			t.Errorf("no change gave %+v", same)
 		}
 		return nil

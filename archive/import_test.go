@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -42,7 +44,7 @@ func TestCorpusComesBackByteForByteOrLeavesNothing(t *testing.T) {
 			if c.Kept != "" {
 				options.Kept = bytes.NewReader(must(os.ReadFile(corpus(c.Kept))))
 			}
-			imported, err := f.try(corpus(c.Bundle), ImportOptions{Verify: options})
+			imported, err := f.try(corpus(c.Bundle), types.ImportOptions{Verify: options})
 			if !c.Valid {
 				if left := f.leftBehind(); !wire.IsVerdict(err) || len(left) > 0 {
 					t.Fatalf("got %v, and the files %v", err, left)
@@ -57,9 +59,9 @@ func TestCorpusComesBackByteForByteOrLeavesNothing(t *testing.T) {
 				t.Error("the export differs")
 			}
 			want := slices.DeleteFunc(imported.Figures.Findings, func(f metrics.Finding) bool { return f.Kind == metrics.SignedAfterWithdrawal })
-			var got Conflicts
+			var got types.Conflicts
 			ok(t, f.use(func(a *Archive) error {
-				return a.Conflicts(t.Context(), func(c Conflicts) error { got = c; return nil })
+				return a.allConflicts(t.Context(), func(c types.Conflicts) error { got = c; return nil })
 			}))
 			if !slices.Equal(got.Findings, want) || !reflect.DeepEqual(append([]metrics.Unresolved{}, got.Unresolved...), imported.Figures.Unresolved) {
 				t.Errorf("recorded %+v, want %+v", got, imported.Figures)
@@ -113,7 +115,7 @@ func TestSharedSegmentsAreStoredOnceAndStillChecked(t *testing.T) {
 	}
 	f.wantSound(3, "")
 	forge(f, "length(frame) > 100000", func(b *storage.Blob) { b.Frame[5000] ^= 1 })
-	if got := statuses(f.check(CheckOptions{})); got != "damaged damaged damaged" {
+	if got := statuses(f.check(types.CheckOptions{})); got != "damaged damaged damaged" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -148,7 +150,7 @@ func TestSnapshotFromTheFutureIsRefused(t *testing.T) {
 	w.Agree("one", fixtures.Terms{})
 	path := w.export("one")
 	f := newFile(t, w.roots())
-	_, err := f.try(path, ImportOptions{})
+	_, err := f.try(path, types.ImportOptions{})
 	if left := f.leftBehind(); wire.IsVerdict(err) || !strings.Contains(fmt.Sprint(err), "in the future") || len(left) > 0 {
 		t.Errorf("got %v, and the files %v", err, left)
 	}
@@ -177,7 +179,7 @@ func TestOtherDatabasesAreRefusedUntouched(t *testing.T) {
 	}
 	for f, want := range cases {
 		before, names := f.bytes(), fmt.Sprint(f.leftBehind())
-		_, importErr := f.try(w.bundles[1], ImportOptions{})
+		_, importErr := f.try(w.bundles[1], types.ImportOptions{})
 		_, openErr := Open(t.Context(), f.path)
 		for _, err := range []error{importErr, openErr} {
 			if wire.IsVerdict(err) || !strings.Contains(fmt.Sprint(err), want) {

@@ -5,6 +5,10 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -19,9 +23,9 @@ func ofDerivation1(t testing.TB, name string) file {
 // countOutdated counts the summaries that a question would have to derive anew.
 func (f file) countOutdated() (count int) {
 	ok(f.t, f.use(func(a *Archive) error {
-		q := must(a.startInquiry(f.t.Context(), nil))
-		return storage.Each(q.rows, func(summary *storage.Summary) error {
-			if q.isOutdated(summary) {
+		q := must(query.Start(f.t.Context(), a.backend, nil))
+		return storage.Each(q.Rows, func(summary *storage.Summary) error {
+			if q.Loader.IsOutdated(summary) {
 				count++
 			}
 			return nil
@@ -54,7 +58,7 @@ func TestFiguresOfAnEarlierReleaseHideNoGap(t *testing.T) {
 		writer.roots = historyRoots()
 		writer.add(corpus("history/first" + bundle.Extension))
 		gaps := column[string](old, "SELECT kind FROM gaps JOIN snapshots USING (snapshot_id) WHERE number = 1")
-		if !slices.Equal(gaps, []string{gap}) || old.countOutdated() != 0 || !old.check(CheckOptions{}).Intact() {
+		if !slices.Equal(gaps, []string{gap}) || old.countOutdated() != 0 || !old.check(types.CheckOptions{}).Intact() {
 			t.Errorf("%s: after a write the stored gaps are %q", name, gaps)
 		}
 	}
@@ -80,7 +84,7 @@ func TestAnOutdatedSnapshotThatCannotBeDerivedIsNeverClean(t *testing.T) {
 	writer.roots = historyRoots()
 	for range 2 { // before and after a review
 		ok(t, f.use(func(a *Archive) error {
-			summary, err := a.Summary(t.Context(), nil, Filter{ClientID: "client-7"})
+			summary, err := a.Summary(t.Context(), nil, types.Filter{ClientID: "client-7"})
 			if !wire.IsVerdict(err) || summary.Agreements[0].Gaps != nil || summary.Coverage.Untrusted != 1 {
 				t.Errorf("got %+v and %v", summary, err)
 			}

@@ -10,11 +10,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/pack"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -53,20 +56,20 @@ func (w *world) pinAgent(terms fixtures.Terms) string {
 	return must(wire.JWKOf(&key.PublicKey)).Thumbprint().String()
 }
 
-func (f file) pack(principal string, roots *trust.Roots) (dir string, pack *Pack, err error) {
-	return f.packOnly(Filter{PrincipalID: principal}, roots)
+func (f file) pack(principal string, roots *trust.Roots) (dir string, made *pack.Pack, err error) {
+	return f.packOnly(types.Filter{PrincipalID: principal}, roots)
 }
 
-func (f file) packOnly(filter Filter, roots *trust.Roots) (dir string, pack *Pack, err error) {
+func (f file) packOnly(filter types.Filter, roots *trust.Roots) (dir string, made *pack.Pack, err error) {
 	dir = filepath.Join(f.t.TempDir(), "pack")
 	err = f.use(func(a *Archive) (err error) {
-		pack, err = a.Pack(f.t.Context(), roots, filter, dir, PackOptions{})
+		made, err = pack.Write(f.t.Context(), a.backend, dir, pack.Options{Roots: roots, Filter: filter})
 		return err
 	})
 	if left := must(os.ReadDir(filepath.Dir(dir))); err != nil && len(left) > 0 {
 		f.t.Errorf("a pack that failed left %v", left)
 	}
-	return dir, pack, err
+	return dir, made, err
 }
 
 func textIn(dir, name string) string { return string(must(os.ReadFile(filepath.Join(dir, name)))) }
@@ -147,13 +150,13 @@ func TestAPackHasOneCompanyAndSaysWhatTrustLeavesOut(t *testing.T) {
 	}
 
 	ok(t, f.use(func(a *Archive) error {
-		standing, err := a.Standing(t.Context(), packed.AgreementID, w.roots())
+		standing, err := a.Current(t.Context(), w.roots(), packed.AgreementID)
 		if err == nil && (standing.SnapshotID != packed.SnapshotID || standing.Doubts != packed.Doubts || standing.Doubts.Refused != 1) {
 			t.Errorf("the agreement stands as %+v", standing)
 		}
 		return err
 	}))
-	_, narrowed, err := f.packOnly(Filter{PrincipalID: acme.Principal, Verdicts: []metrics.Retention{metrics.Exceeded}}, w.roots())
+	_, narrowed, err := f.packOnly(types.Filter{PrincipalID: acme.Principal, Verdicts: []metrics.Retention{metrics.Exceeded}}, w.roots())
 	if err != nil || narrowed.Fallbacks != 1 || narrowed.Untrusted != 1 {
 		t.Errorf("a filter of verdicts hid what is in doubt: %+v, %v", narrowed, err)
 	}
@@ -177,7 +180,7 @@ func TestAPackWithholdsTheSideOfAForkThatIsAnotherCompanys(t *testing.T) {
 
 	dir, pack, err := f.pack(acme.Principal, worlds[0].roots())
 	ok(t, err)
-	if pack.Bundles != 1 || pack.Forks != 1 || pack.Withheld != 1 || pack.Snapshots[1].LeftOut != leftOutOtherPrincipal {
+	if pack.Bundles != 1 || pack.Forks != 1 || pack.Withheld != 1 || pack.Snapshots[1].LeftOut != "other_principal" {
 		t.Errorf("got %+v", pack)
 	}
 	wantNowhere(t, dir, "rival")
@@ -208,13 +211,13 @@ func TestAFilterNarrowsAPackAndThePageSaysSo(t *testing.T) {
 	w.export("timely")
 	f := newFile(t, w.roots(), w.bundles...)
 	for _, c := range []struct {
-		filter            Filter
+		filter            types.Filter
 		agreement, phrase string
 	}{
-		{Filter{Verdicts: []metrics.Retention{metrics.Exceeded}}, "late", "verdict is exceeded"},
-		{Filter{Before: march.Add(day)}, "late", "before 2 Mar 2025"},
-		{Filter{From: march.Add(9*day + time.Second)}, "timely", "from 10 Mar 2025"},
-		{Filter{AgreementID: "timely"}, "timely", "only the agreement timely."},
+		{types.Filter{Verdicts: []metrics.Retention{metrics.Exceeded}}, "late", "verdict is exceeded"},
+		{types.Filter{Before: march.Add(day)}, "late", "before 2 Mar 2025"},
+		{types.Filter{From: march.Add(9*day + time.Second)}, "timely", "from 10 Mar 2025"},
+		{types.Filter{AgreementID: "timely"}, "timely", "only the agreement timely."},
 	} {
 		c.filter.PrincipalID = acme.Principal
 		dir, pack, err := f.packOnly(c.filter, w.roots())
@@ -239,27 +242,6 @@ func TestNoPackComesOfADamagedArchive(t *testing.T) {
 	f.tamper("DELETE FROM summaries WHERE id = 2")
 	_, _, err := f.pack("urn:example:search", w.roots())
 	if faults, _ := errors.AsType[verify.Faults](err); len(faults) == 0 || faults[0].Code != Damaged {
-		t.Errorf("got %v", err)
-	}
-}
-
-func TestACutThatChangesAResultIsRefused(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, "storage-free", march)
-	w.Agree("one", acme)
-	w.export("one")
-	withoutPins := textIn(w.dir, "trust.json")
-	w.pinAgent(acme)
-	err := newFile(t, w.roots(), w.bundles...).use(func(a *Archive) error {
-		return files.WriteFolder(filepath.Join(t.TempDir(), "pack"), func(folder *files.Folder) error {
-			p := newPacking(t.Context(), Filter{PrincipalID: acme.Principal}, folder, w.roots(), PackOptions{})
-			ok(t, a.inquire(t.Context(), p.roots, p.choose))
-			ok(t, p.exportAll())
-			must(p.needs())
-			return p.reportUnder([]byte(withoutPins))
-		})
-	})
-	if err == nil || !strings.Contains(err.Error(), "another result") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -308,8 +290,24 @@ func TestAPackIsForOnePublisher(t *testing.T) {
 	if _, _, err := f.pack(acme.Principal, w.roots()); err == nil || !strings.Contains(err.Error(), "--origin") {
 		t.Errorf("a pack of two publishers gave %v", err)
 	}
-	dir, _, err := f.packOnly(Filter{PrincipalID: acme.Principal, Origin: "https://news.example"}, w.roots())
+	dir, _, err := f.packOnly(types.Filter{PrincipalID: acme.Principal, Origin: "https://news.example"}, w.roots())
 	ok(t, err)
 	wantNowhere(t, dir, "rival", "theirs")
 	wantIn(t, textIn(dir, "index.html"), "1 agreement with https://news.example")
+}
+
+func TestAFilterOfVerdictsKeepsAStaleAgreementInAPack(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	stale := w.Agree("stale", acme)
+	write := stale.Write("", nil)
+	stale.Send(write, stale.Start(write))
+	w.export("stale")
+	w.keepFor(w.Agree("late", acme), 9*day)
+	w.export("late")
+	filter := types.Filter{PrincipalID: acme.Principal, Verdicts: []metrics.Retention{metrics.Exceeded}}
+	_, made, err := newFile(t, w.roots(), w.bundles...).packOnly(filter, w.roots())
+	if ok(t, err); made.Agreements != 2 || made.Snapshots[1].Doubts.StopsBefore.IsZero() {
+		t.Errorf("got %+v", made)
+	}
 }

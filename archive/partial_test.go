@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -48,9 +50,9 @@ func (n *nightly) firstNight(count int) file {
 }
 
 // verified lists the imports that a check verified.
-func verified(report *Report) (numbers []int64) {
+func verified(report *types.Report) (numbers []int64) {
 	for _, checked := range report.Snapshots {
-		if checked.Status != StatusSkipped {
+		if checked.Status != types.StatusSkipped {
 			numbers = append(numbers, checked.Recorded.Import)
 		}
 	}
@@ -66,14 +68,14 @@ func TestSinceVerifiesLaterImportsAndThatTheHeadIsInTheChain(t *testing.T) {
 	other := newFile(t, n.roots(), n.bundles[1], n.bundles[0], n.bundles[2])
 	f.add(n.night(2)...)
 
-	report := f.check(CheckOptions{Since: head})
-	if !slices.Equal(verified(report), []int64{4, 5}) || len(report.Snapshots) != 2 || !report.Partial || !report.CoversHead || report.Verdict() != Passed {
+	report := f.check(types.CheckOptions{Since: head})
+	if !slices.Equal(verified(report), []int64{4, 5}) || len(report.Snapshots) != 2 || !report.Partial || !report.CoversHead || report.Verdict() != types.Passed {
 		t.Errorf("got %+v", report)
 	}
-	if again := f.check(CheckOptions{Since: report.Head}); len(again.Snapshots) != 0 || again.Head != report.Head || again.Verdict() != Passed {
+	if again := f.check(types.CheckOptions{Since: report.Head}); len(again.Snapshots) != 0 || again.Head != report.Head || again.Verdict() != types.Passed {
 		t.Errorf("with nothing new, got %+v", again)
 	}
-	if report := other.check(CheckOptions{Since: head}); report.Intact() {
+	if report := other.check(types.CheckOptions{Since: head}); report.Intact() {
 		t.Errorf("a head of another chain passed: %+v", report)
 	}
 	for name, damage := range map[string]func(file){
@@ -87,7 +89,7 @@ func TestSinceVerifiesLaterImportsAndThatTheHeadIsInTheChain(t *testing.T) {
 	} {
 		damaged := f.clone(t)
 		damage(damaged)
-		if report := damaged.check(CheckOptions{Since: head}); report.Intact() {
+		if report := damaged.check(types.CheckOptions{Since: head}); report.Intact() {
 			t.Errorf("%s: got %+v", name, report)
 		}
 	}
@@ -106,24 +108,24 @@ func TestPartsAreDisjointAndCoverTheArchive(t *testing.T) {
 	var all []int64
 	failing := 0
 	for part := 1; part <= parts; part++ {
-		report := f.check(CheckOptions{Part: part, Parts: parts})
+		report := f.check(types.CheckOptions{Part: part, Parts: parts})
 		own := verified(report)
-		if !report.Partial || report.CoversHead || report.Verdict() != Passed || len(own) == 16 {
+		if !report.Partial || report.CoversHead || report.Verdict() != types.Passed || len(own) == 16 {
 			t.Errorf("part %d: got %+v", part, report)
 		}
 		all = append(all, own...)
 		want := append(slices.Clone(own), 13, 14, 15, 16)
 		slices.Sort(want)
-		both := f.check(CheckOptions{Part: part, Parts: parts, Since: head})
+		both := f.check(types.CheckOptions{Part: part, Parts: parts, Since: head})
 		if !slices.Equal(verified(both), slices.Compact(want)) || !both.CoversHead {
 			t.Errorf("part %d with since verified %v", part, verified(both))
 		}
-		if !damaged.check(CheckOptions{Part: part, Parts: parts}).Intact() {
+		if !damaged.check(types.CheckOptions{Part: part, Parts: parts}).Intact() {
 			failing++
 		}
 	}
 	slices.Sort(all)
-	if !slices.Equal(all, verified(f.check(CheckOptions{}))) || failing != 1 {
+	if !slices.Equal(all, verified(f.check(types.CheckOptions{}))) || failing != 1 {
 		t.Errorf("the parts verified %v, and %d of them met the damage", all, failing)
 	}
 }
@@ -135,8 +137,8 @@ func TestAPartialCheckStillNamesTheSilentProvider(t *testing.T) {
 	head := f.wantSound(2, "").Head
 	n.Wait(4 * day)
 	f.add(n.night(1)...)
-	report := f.check(CheckOptions{Since: head, MaxAge: 2 * day})
-	if statuses(report) != "sound skipped" || report.Snapshots[0].Stale || !report.Snapshots[1].Stale || report.Verdict() != Flagged {
+	report := f.check(types.CheckOptions{Since: head, MaxAge: 2 * day})
+	if statuses(report) != "sound skipped" || report.Snapshots[0].Stale || !report.Snapshots[1].Stale || report.Verdict() != types.Flagged {
 		t.Errorf("got %+v", report)
 	}
 }
@@ -155,8 +157,8 @@ func TestSinceFindsAForkWithAnyEarlierSnapshot(t *testing.T) {
 		f := newFile(t, n.roots(), order[:len(order)-1]...)
 		head := f.wantSound(len(order)-1, "").Head
 		f.add(order[len(order)-1])
-		report := f.check(CheckOptions{Since: head})
-		if report.Verdict() != Flagged || !report.Intact() {
+		report := f.check(types.CheckOptions{Since: head})
+		if report.Verdict() != types.Flagged || !report.Intact() {
 			t.Errorf("%s: got %+v", name, report)
 		}
 	}
@@ -194,25 +196,25 @@ func TestKeptRecordsAreHeldAgainstEveryAgreement(t *testing.T) {
 		{20 * day, 4, "a1:2"},
 		{2 * day, 0, "a0:1 a1:2 a2:3"},
 	} {
-		for _, options := range []CheckOptions{{}, {Since: head}, {Part: 1, Parts: 50}} {
+		for _, options := range []types.CheckOptions{{}, {Since: head}, {Part: 1, Parts: 50}} {
 			options.Kept, options.MaxAge = kept, c.maxAge
 			report := f.check(options)
 			var omitted []string
 			for _, omission := range report.Kept.Omissions {
 				omitted = append(omitted, fmt.Sprint(omission.AgreementID, ":", omission.Records))
 			}
-			if strings.Join(omitted, " ") != c.omitted || report.Kept.Found != 5 || report.Kept.Pending != c.pending || report.Verdict() != Flagged {
+			if strings.Join(omitted, " ") != c.omitted || report.Kept.Found != 5 || report.Kept.Pending != c.pending || report.Verdict() != types.Flagged {
 				t.Errorf("with %+v, got %+v", options, report.Kept)
 			}
 		}
 	}
-	if report := f.check(CheckOptions{Kept: n.keptIntakes("agreement_id = 'a0'")}); report.Verdict() != Passed {
+	if report := f.check(types.CheckOptions{Kept: n.keptIntakes("agreement_id = 'a0'")}); report.Verdict() != types.Passed {
 		t.Errorf("a record after the newest snapshot gave %+v", report.Kept)
 	}
 
 	stranger := newNightly(t, 1, start)
 	stranger.night(1)
-	if report := f.check(CheckOptions{Kept: stranger.keptIntakes("true")}); report.Kept.PassedOver != 3 || report.Verdict() != Inconclusive {
+	if report := f.check(types.CheckOptions{Kept: stranger.keptIntakes("true")}); report.Kept.PassedOver != 3 || report.Verdict() != types.Inconclusive {
 		t.Errorf("records that no trusted service signed gave %+v", report.Kept)
 	}
 }

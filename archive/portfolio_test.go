@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"pgregory.net/rapid"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
@@ -101,7 +103,7 @@ type sums struct {
 	Agreements, Copies, Over, Worst, NotEnded, Overdue, Unresolved, Findings, Gaps, Fallbacks, Untrusted, Cents int64
 }
 
-func sumsOf(g Group) sums {
+func sumsOf(g types.Group) sums {
 	s := sums{g.Agreements, g.Copies, g.CopiesOver, g.WorstSecondsOver, g.NotEnded, g.Overdue, g.Unresolved, g.Findings, g.Gaps, g.Fallbacks, g.Untrusted, 0}
 	for _, amount := range g.Amounts {
 		fmt.Sscan(amount.Agreed, &s.Cents)
@@ -120,7 +122,7 @@ func copyLine(agreement, event string, state metrics.CopyState, acquired, deadli
 	return fmt.Sprintln(agreement, event, state, acquired.Unix(), deadline.Unix(), ended.Unix(), over, overdue)
 }
 
-func lineOf(c ReportedCopy) string {
+func lineOf(c types.ReportedCopy) string {
 	at := func(t *time.Time) time.Time { return *cmp.Or(t, new(time.Time)) }
 	return copyLine(c.AgreementID, c.EventID, c.State, at(c.AcquiredAt), at(c.Deadline), at(c.EndedAt), c.SecondsOver, c.SecondsOverdue)
 }
@@ -147,8 +149,8 @@ func countedUnder(t testing.TB, roots *trust.Roots, agreements []*played) (all [
 }
 
 // expected sums the bundles with no help from the archive.
-func expected(all []counted, filter Filter, by []Dimension) (groups map[GroupKey]sums, copies []string) {
-	groups = map[GroupKey]sums{}
+func expected(all []counted, filter types.Filter, by []types.Dimension) (groups map[types.GroupKey]sums, copies []string) {
+	groups = map[types.GroupKey]sums{}
 	for _, a := range all {
 		if a.terms.Principal != cmp.Or(filter.PrincipalID, a.terms.Principal) || !strings.HasPrefix(a.terms.Resource, filter.ResourcePrefix) {
 			continue
@@ -157,10 +159,10 @@ func expected(all []counted, filter Filter, by []Dimension) (groups map[GroupKey
 			if at.Before(filter.From) || !filter.Before.IsZero() && !at.Before(filter.Before) {
 				return
 			}
-			pick := func(d Dimension, value string) string {
+			pick := func(d types.Dimension, value string) string {
 				return strings.Repeat(value, int(oneIf(slices.Contains(by, d))))
 			}
-			key := GroupKey{pick(ByPrincipal, a.terms.Principal), pick(ByClient, a.terms.Client), pick(ByResource, a.terms.Resource), pick(ByMonth, at.Format("2006-01"))}
+			key := types.GroupKey{PrincipalID: pick(types.ByPrincipal, ClientID: a.terms.Principal), ResourceURL: pick(types.ByClient, Month: a.terms.Client), pick(types.ByResource, a.terms.Resource), pick(types.ByMonth, at.Format("2006-01"))}
 			s := groups[key]
 			change(&s)
 			groups[key] = s
@@ -191,7 +193,7 @@ func expected(all []counted, filter Filter, by []Dimension) (groups map[GroupKey
 	return groups, copies
 }
 
-func (f file) groups(roots *trust.Roots, filter Filter, by ...Dimension) (grouped *Grouped, err error) {
+func (f file) groups(roots *trust.Roots, filter types.Filter, by ...types.Dimension) (grouped *types.Grouped, err error) {
 	err = f.use(func(a *Archive) (err error) {
 		grouped, err = a.Groups(f.t.Context(), roots, filter, by...)
 		return err
@@ -199,9 +201,9 @@ func (f file) groups(roots *trust.Roots, filter Filter, by ...Dimension) (groupe
 	return grouped, err
 }
 
-func (f file) copies(roots *trust.Roots, filter Filter) (copies []ReportedCopy) {
+func (f file) copies(roots *trust.Roots, filter types.Filter) (copies []types.ReportedCopy) {
 	ok(f.t, f.use(func(a *Archive) error {
-		_, _, err := a.EachCopy(f.t.Context(), roots, filter, func(c ReportedCopy) error {
+		_, _, err := a.EachCopy(f.t.Context(), roots, filter, func(c types.ReportedCopy) error {
 			copies = append(copies, c)
 			return nil
 		})
@@ -210,7 +212,7 @@ func (f file) copies(roots *trust.Roots, filter Filter) (copies []ReportedCopy) 
 	return copies
 }
 
-func drawFilter(rt *rapid.T) (filter Filter) {
+func drawFilter(rt *rapid.T) (filter types.Filter) {
 	filter.PrincipalID = rapid.SampledFrom([]string{"", "", acme.Principal}).Draw(rt, "principal")
 	filter.ResourcePrefix = rapid.SampledFrom([]string{"", "", "https://news.example/news/"}).Draw(rt, "prefix")
 	if rapid.Bool().Draw(rt, "dated") {
@@ -233,11 +235,11 @@ func TestGroupsAndCopiesAreTheMetricsOfEachBundleInAnyOrderOfImport(t *testing.T
 		w.editTrust(func(e *trust.Editor) (bool, error) { return e.RevokeSince(key, stolenAt) })
 		roots := w.roots()
 		all := countedUnder(t, roots, agreements)
-		for _, filter := range []Filter{{}, drawFilter(rt), drawFilter(rt)} {
-			by := rapid.SliceOfDistinct(rapid.SampledFrom(Dimensions()), rapid.ID).Draw(rt, "by")
+		for _, filter := range []types.Filter{{}, drawFilter(rt), drawFilter(rt)} {
+			by := rapid.SliceOfDistinct(rapid.SampledFrom(types.Dimensions()), rapid.ID).Draw(rt, "by")
 			wantGroups, wantCopies := expected(all, filter, by)
 			grouped := must(shuffled.groups(roots, filter, by...))
-			got := map[GroupKey]sums{}
+			got := map[types.GroupKey]sums{}
 			for _, g := range grouped.Groups {
 				s := sumsOf(g)
 				if s != (sums{}) {
@@ -252,7 +254,7 @@ func TestGroupsAndCopiesAreTheMetricsOfEachBundleInAnyOrderOfImport(t *testing.T
 				rt.Fatalf("by %v under %+v:\n got %+v\nwant %+v", by, filter, got, wantGroups)
 			}
 			total, _ := expected(all, filter, nil)
-			if got := sumsOf(grouped.Total); got != total[GroupKey{}] {
+			if got := sumsOf(grouped.Total); got != total[types.GroupKey{}] {
 				rt.Fatalf("the total is %+v, want %+v", got, total)
 			}
 			if other := must(inOrder.groups(roots, filter, by...)); !reflect.DeepEqual(other, grouped) {
@@ -284,7 +286,7 @@ func wantTheViewToAgree(rt *rapid.T, f file) {
 	const query = `SELECT concat_ws('|', snapshot_id, origin, service_id, agreement_id, principal_id, client_id, signer, resource_url, event_id, copy_id, state,
 		acquired_at, deadline, ended_at, seconds_over) FROM copies ORDER BY agreement_id, event_id`
 	var want []string
-	for _, c := range f.copies(nil, Filter{}) {
+	for _, c := range f.copies(nil, types.Filter{}) {
 		cells := []string{c.SnapshotID, c.Origin, c.ServiceID, c.AgreementID, c.PrincipalID, c.ClientID, c.SignerID, c.ResourceURL, c.EventID, *c.CopyID, string(c.State)}
 		for _, at := range []*time.Time{c.AcquiredAt, c.Deadline, c.EndedAt} {
 			if at != nil {

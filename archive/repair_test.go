@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -69,14 +71,14 @@ func TestEvidenceComesOutOfAFileThatSQLiteRefuses(t *testing.T) {
 			ok(t, os.WriteFile(f.path, damaged, 0o666))
 			a := must(Open(t.Context(), f.path))
 			defer a.Close()
-			if report := must(a.Check(t.Context(), f.roots, CheckOptions{})); report.Intact() || statuses(report) != "sound sound sound" {
+			if report := must(a.Check(t.Context(), f.roots, types.CheckOptions{})); report.Intact() || statuses(report) != "sound sound sound" {
 				t.Errorf("got %+v", report)
 			}
-			if listed, err := a.List(t.Context()); len(listed) != 3 || !wire.IsVerdict(err) {
+			if listed, err := a.list(t.Context()); len(listed) != 3 || !wire.IsVerdict(err) {
 				t.Errorf("listed %d snapshots, with %v", len(listed), err)
 			}
 			var packed bytes.Buffer
-			must(a.Export(t.Context(), first, &packed))
+			must(a.Export(t.Context(), first, &packed, types.ExportOptions{}))
 			original := must(bundle.Open(w.bundles[0]))
 			defer original.Close()
 			if !slices.Equal(contents(bundle.NewReader(&packed)), contents(original)) || !bytes.Equal(f.bytes(), damaged) {
@@ -93,12 +95,12 @@ func TestAHeaderThatWouldStopAnImportIsDamage(t *testing.T) {
 		f, data := good.clone(t), good.bytes()
 		data[offset] ^= flip
 		ok(t, os.WriteFile(f.path, data, 0o666))
-		if f.check(CheckOptions{}).Intact() {
+		if f.check(types.CheckOptions{}).Intact() {
 			t.Errorf("a change to byte %d went unnoticed", offset)
 		}
 	}
 	good.sql(func(db *sql.DB) { must(db.Exec("PRAGMA journal_mode = WAL")) })
-	if report := good.check(CheckOptions{}); len(report.Faults) != 1 || !strings.Contains(report.Faults[0].Hint, "journal_mode = DELETE") {
+	if report := good.check(types.CheckOptions{}); len(report.Faults) != 1 || !strings.Contains(report.Faults[0].Hint, "journal_mode = DELETE") {
 		t.Fatalf("got %+v", report)
 	}
 	good.sql(func(db *sql.DB) { must(db.Exec("PRAGMA journal_mode = DELETE")) })

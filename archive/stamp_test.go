@@ -5,9 +5,14 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -20,7 +25,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
-func (f file) stampBy(authority *localtsa.Authority) (stamped *Stamped, err error) {
+func (f file) stampBy(authority *localtsa.Authority) (stamped *types.Stamped, err error) {
 	server := httptest.NewServer(authority)
 	defer server.Close()
 	err = f.use(func(a *Archive) (err error) {
@@ -31,11 +36,11 @@ func (f file) stampBy(authority *localtsa.Authority) (stamped *Stamped, err erro
 }
 
 // stampedPair exports a snapshot, and verifies it with the stamp that comes with it.
-func (f file) stampedPair(id string) (manifest string, exported *Exported) {
+func (f file) stampedPair(id string) (manifest string, exported *types.Exported) {
 	f.t.Helper()
 	var packed bytes.Buffer
 	ok(f.t, f.use(func(a *Archive) (err error) {
-		exported, err = a.ExportStamped(f.t.Context(), id, &packed, f.roots)
+		exported, err = a.Export(f.t.Context(), id, &packed, types.ExportOptions{Roots: f.roots})
 		return err
 	}))
 	options := verify.Options{Stamps: verify.StampsOf(exported.Stamp)}
@@ -62,7 +67,7 @@ func TestOneRequestStampsWhatHasNoTrustedStamp(t *testing.T) {
 		t.Errorf("the archive has %d tokens", len(tokens))
 	}
 	backup := newFile(t, f.roots)
-	if copied := f.copyTo(backup, CopyOptions{}); copied.Stamps != 7 {
+	if copied := f.copyTo(backup, types.CopyOptions{}); copied.Stamps != 7 {
 		t.Errorf("got %+v", copied)
 	}
 	for _, archive := range []file{f, backup} {
@@ -88,7 +93,7 @@ func TestOneRequestStampsWhatHasNoTrustedStamp(t *testing.T) {
 	if f.wantSound(7, head).Totals.Stamped != 0 || must(f.stampBy(successor)).Stamped != 7 {
 		t.Error("stamps of an unpinned authority counted")
 	}
-	if copied := f.copyTo(backup, CopyOptions{}); copied.Stamps != 7 || copied.Added != 0 {
+	if copied := f.copyTo(backup, types.CopyOptions{}); copied.Stamps != 7 || copied.Added != 0 {
 		t.Errorf("later stamps of snapshots that were there gave %+v", copied)
 	}
 }
@@ -120,10 +125,10 @@ func TestAForgedStampIsDamage(t *testing.T) {
 	} {
 		f := good.clone(t)
 		forge(f, "true", change)
-		if report := f.check(CheckOptions{}); report.Intact() || report.Totals.Stamped != 1 {
+		if report := f.check(types.CheckOptions{}); report.Intact() || report.Totals.Stamped != 1 {
 			t.Errorf("%s: got %+v", name, report)
 		}
-		if copied := f.copyTo(newFile(t, f.roots), CopyOptions{}); copied.Added != 3 || copied.Stamps != 1 || copied.Complete() {
+		if copied := f.copyTo(newFile(t, f.roots), types.CopyOptions{}); copied.Added != 3 || copied.Stamps != 1 || copied.Complete() {
 			t.Errorf("%s: the copy gave %+v", name, copied)
 		}
 	}
@@ -161,7 +166,7 @@ func TestExportGivesTheEarliestStampWithTheSignatureItCovers(t *testing.T) {
 		if imported.Added || imported.Repaired || imported.Stamps != 1 || f.add(order[1]).Stamps != 0 {
 			t.Errorf("got %+v", imported)
 		}
-		f.copyTo(backup, CopyOptions{})
+		f.copyTo(backup, types.CopyOptions{})
 		for _, archive := range []file{f, backup} {
 			got, exported := archive.stampedPair(imported.Evidence.SnapshotID())
 			if got != manifest || !exported.StampedAt.Equal(early) || !archive.wantSound(1, "").Snapshots[0].StampedAt.Equal(early) {
@@ -198,33 +203,39 @@ func TestAStolenKeyVoidsOnlyWhatCameAfterAndSummariesFallBack(t *testing.T) {
 
 	for key, c := range map[string]struct {
 		statuses string
-		impact   Impact
+		impact   query.Impact
 	}{
 		// a2's reports are older than the theft on the service's word, but its manifest is not.
-		"agent":   {"sound untrusted sound sound", Impact{Snapshots: 4, Agreements: 3, Falling: 1, FallingBack: 1}},
-		"service": {"sound untrusted sound untrusted", Impact{Snapshots: 4, Agreements: 3, Falling: 2, FallingBack: 1, Lost: 1}},
+		"agent":   {"sound untrusted sound sound", query.Impact{Snapshots: 4, Agreements: 3, Falling: 1, FallingBack: 1}},
+		"service": {"sound untrusted sound untrusted", query.Impact{Snapshots: 4, Agreements: 3, Falling: 2, FallingBack: 1, Lost: 1}},
 	} {
 		after := f.clone(t)
 		after.roots = n.stolen(key, theft)
-		report := after.check(CheckOptions{})
+		report := after.check(types.CheckOptions{})
 		if statuses(report) != c.statuses || !report.Intact() {
 			t.Errorf("%s: got %+v", key, report)
 		}
 		ok(t, after.use(func(a *Archive) error {
-			if got := must(a.Impact(t.Context(), f.roots, after.roots)); got != c.impact {
+			if got := must(query.ImpactOf(t.Context(), a.backend, f.roots, after.roots)); !reflect.DeepEqual(withoutBreaches(got), c.impact) {
 				t.Errorf("%s: the impact is %+v", key, got)
 			}
-			agreements := must(a.Agreements(t.Context(), after.roots))
+			agreements := must(a.agreements(t.Context(), after.roots))
 			if first := agreements[0]; !first.FellBack() || first.Import != 1 || agreements[1].FellBack() {
 				t.Errorf("%s: got %+v", key, agreements)
 			}
 			for _, checked := range report.Snapshots {
 				_, err := a.Evidence(t.Context(), checked.SnapshotID, after.roots, verify.Options{})
-				if (err == nil) != (checked.Status == StatusSound) {
+				if (err == nil) != (checked.Status == types.StatusSound) {
 					t.Errorf("%s: the check says %s, and the verifier %v", key, checked.Status, err)
 				}
 			}
 			return nil
 		}))
 	}
+}
+
+// withoutBreaches leaves out the breaches, which have a test of their own.
+func withoutBreaches(impact query.Impact) query.Impact {
+	impact.BreachesLeaving, impact.BreachesEntering, impact.Leaving = 0, 0, nil
+	return impact
 }

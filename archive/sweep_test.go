@@ -13,8 +13,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/pack"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/fixtures"
-	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -67,53 +70,57 @@ func collect[Row any](ask func(each func(Row) error) (any, error)) (any, error) 
 // questions returns all that can be asked of an undamaged archive.
 func (f file) questions() []question {
 	ctx, roots := f.t.Context(), f.roots
-	changes := func(since Since) func(*Archive, string) (any, error) {
+	changes := func(since types.Since) func(*Archive, string) (any, error) {
 		return func(a *Archive, _ string) (any, error) {
-			return collect(func(each func(Change) error) (any, error) { return a.Changes(ctx, roots, Filter{}, since, each) })
+			return collect(func(each func(types.Change) error) (any, error) {
+				return a.Changes(ctx, roots, types.Filter{}, since, each)
+			})
 		}
 	}
 	all := []question{
 		{"list", func(a *Archive, _ string) (any, error) {
-			return collect(func(each func(Listed) error) (any, error) { return nil, a.EachSnapshot(ctx, roots, each) })
+			return collect(func(each func(types.Listed) error) (any, error) { return nil, a.everySnapshot(ctx, roots, each) })
 		}},
-		{"summary", func(a *Archive, _ string) (any, error) { return a.Summary(ctx, roots, Filter{}) }},
-		{"summary without trust", func(a *Archive, _ string) (any, error) { return a.Summary(ctx, nil, Filter{}) }},
-		{"groups", func(a *Archive, _ string) (any, error) { return a.Groups(ctx, roots, Filter{}, ByPrincipal, ByMonth) }},
+		{"summary", func(a *Archive, _ string) (any, error) { return a.Summary(ctx, roots, types.Filter{}) }},
+		{"summary without trust", func(a *Archive, _ string) (any, error) { return a.Summary(ctx, nil, types.Filter{}) }},
+		{"groups", func(a *Archive, _ string) (any, error) {
+			return a.Groups(ctx, roots, types.Filter{}, types.ByPrincipal, types.ByMonth)
+		}},
 		{"copies", func(a *Archive, _ string) (any, error) {
-			return collect(func(each func(ReportedCopy) error) (any, error) {
-				total, coverage, err := a.EachCopy(ctx, roots, Filter{}, each)
+			return collect(func(each func(types.ReportedCopy) error) (any, error) {
+				total, coverage, err := a.EachCopy(ctx, roots, types.Filter{}, each)
 				return []any{total, coverage}, err
 			})
 		}},
 		{"conflicts", func(a *Archive, _ string) (any, error) {
-			return collect(func(each func(Conflicts) error) (any, error) { return nil, a.Conflicts(ctx, each) })
+			return collect(func(each func(types.Conflicts) error) (any, error) { return nil, a.allConflicts(ctx, each) })
 		}},
-		{"overview", func(a *Archive, _ string) (any, error) { return a.Overview(ctx, roots, Filter{}) }},
+		{"overview", func(a *Archive, _ string) (any, error) { return a.overview(ctx, roots, types.Filter{}) }},
 		{"head", func(a *Archive, _ string) (any, error) {
 			head, _, err := a.Head(ctx)
 			return head, err
 		}},
-		{"changes", changes(Since{})},
+		{"changes", changes(types.Since{})},
 	}
 	ok(f.t, f.use(func(a *Archive) error {
-		rows := must(a.read(ctx, storage.ReadOptions{}))
-		entries := must(allEntries(rows))
-		all = append(all, question{"recent changes", changes(Since{Head: entries[max(len(entries)-2, 0)].Previous.String()})})
+		rows := must(a.read(ctx))
+		entries := must(rows.Entries(1, 100))
+		all = append(all, question{"recent changes", changes(types.Since{Head: entries[max(len(entries)-2, 0)].Previous.String()})})
 		for _, entry := range entries {
 			all = append(all, question{fmt.Sprint("export ", entry.Number), func(a *Archive, _ string) (any, error) {
 				var packed bytes.Buffer
-				exported, err := a.ExportStamped(ctx, entry.Snapshot.String(), &packed, roots)
+				exported, err := a.Export(ctx, entry.Snapshot.String(), &packed, types.ExportOptions{Roots: roots})
 				return []any{exported, wire.DigestOf(packed.Bytes())}, err
 			}})
 		}
-		agreements := must(a.Agreements(ctx, roots))
+		agreements := must(a.agreements(ctx, roots))
 		for _, agreement := range agreements {
 			all = append(all, question{"standing " + agreement.AgreementID, func(a *Archive, _ string) (any, error) {
-				return a.Standing(ctx, agreement.AgreementID, roots)
+				return a.Current(ctx, roots, agreement.AgreementID)
 			}})
 		}
 		all = append(all, question{"pack", func(a *Archive, folder string) (any, error) {
-			return packContents(f, a, Filter{PrincipalID: agreements[0].PrincipalID}, filepath.Join(folder, "pack"))
+			return packContents(f, a, types.Filter{PrincipalID: agreements[0].PrincipalID}, filepath.Join(folder, "pack"))
 		}})
 		return nil
 	}))
@@ -121,9 +128,9 @@ func (f file) questions() []question {
 }
 
 // packContents leaves out the pages, which say when they were made.
-func packContents(f file, a *Archive, filter Filter, folder string) (any, error) {
-	pack, err := a.Pack(f.t.Context(), f.roots, filter, folder, PackOptions{})
-	contents := []any{pack}
+func packContents(f file, a *Archive, filter types.Filter, folder string) (any, error) {
+	made, err := pack.Write(f.t.Context(), a.backend, folder, pack.Options{Roots: f.roots, Filter: filter})
+	contents := []any{made}
 	for _, path := range must(filepath.Glob(filepath.Join(folder, "bundles", "*"))) {
 		contents = append(contents, filepath.Base(path), wire.DigestOf(must(os.ReadFile(path))))
 	}
@@ -263,7 +270,7 @@ func TestALostDetailStaysAnErrorUntilItsSnapshotsAreImportedAgain(t *testing.T) 
 	for _, damage := range []string{"DELETE FROM details WHERE " + step, "UPDATE details SET count = count + 1 WHERE " + step} {
 		f := good.clone(t)
 		f.tamper(damage)
-		must(f.try(bundles[2], ImportOptions{Repair: true})) // of the other agreement
+		must(f.try(bundles[2], types.ImportOptions{Repair: true})) // of the other agreement
 		i := slices.IndexFunc(questions, func(q question) bool { return q.name == "changes" })
 		if got := f.answers(questions[i : i+1]); got[0] != "" {
 			t.Errorf("%s: a repair hid the loss: %s", damage, got)
@@ -296,7 +303,7 @@ func TestStampNeverCountsADamagedStamp(t *testing.T) {
 		if damage[0] == 'D' && strings.Contains(damage, "FROM stamps WHERE") {
 			f = good.clone(t)
 			f.tamper(damage)
-			if f.copyTo(newFile(t, f.roots), CopyOptions{}).Complete() {
+			if f.copyTo(newFile(t, f.roots), types.CopyOptions{}).Complete() {
 				t.Errorf("%s: the copy is said to be complete", damage)
 			}
 		}
@@ -313,13 +320,13 @@ func TestALostRowWithinALongBatchFailsOnlyItsSnapshot(t *testing.T) {
 	authority := n.authority()
 	f := newFile(t, n.roots())
 	ok(t, f.use(func(a *Archive) error {
-		return a.ImportAll(t.Context(), incomingOf(n.bundles), f.roots, ImportOptions{}, func(_ int, _ *Imported, err error) error { return err })
+		return a.Import(t.Context(), incomingOf(n.bundles), f.roots, types.ImportOptions{}, func(_ int, _ *types.Imported, err error) error { return err })
 	}))
 	must(f.stampBy(authority))
 	f.tamper("UPDATE stamps SET number = 300 WHERE number = 70")
 	ok(t, f.use(func(a *Archive) error {
-		for _, listed := range must(a.List(t.Context()))[66:] {
-			exported, err := a.ExportStamped(t.Context(), listed.SnapshotID, new(bytes.Buffer), f.roots)
+		for _, listed := range must(a.list(t.Context()))[66:] {
+			exported, err := a.Export(t.Context(), listed.SnapshotID, new(bytes.Buffer), types.ExportOptions{Roots: f.roots})
 			if lost := listed.Import == 70; wire.IsVerdict(err) != lost || (exported.Stamp == nil) != lost {
 				t.Errorf("import %d gave %v", listed.Import, err)
 			}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -21,7 +23,7 @@ func (f file) exportAll() (bundles []string) {
 	for i, id := range column[string](f, "SELECT snapshot_id FROM snapshots ORDER BY number") {
 		var packed bytes.Buffer
 		ok(f.t, f.use(func(a *Archive) error {
-			_, err := a.Export(f.t.Context(), id, &packed)
+			_, err := a.Export(f.t.Context(), id, &packed, types.ExportOptions{})
 			return err
 		}))
 		bundles = append(bundles, filepath.Join(f.t.TempDir(), fmt.Sprint(i, bundle.Extension)))
@@ -37,7 +39,7 @@ func TestOnlyAWriteThatAddsSomethingUpgrades(t *testing.T) {
 	if imported := f.add(bundles[0]); imported.Upgraded || imported.Repaired || !bytes.Equal(f.bytes(), before) {
 		t.Errorf("a snapshot that was there gave %+v, or changed the file", imported)
 	}
-	if _, err := f.try(corpus("history/first"+bundle.Extension), ImportOptions{}); err == nil || !bytes.Equal(f.bytes(), before) {
+	if _, err := f.try(corpus("history/first"+bundle.Extension), types.ImportOptions{}); err == nil || !bytes.Equal(f.bytes(), before) {
 		t.Errorf("an untrusted bundle gave %v, or changed the file", err)
 	}
 	if imported := f.add(frozenNext); !imported.Upgraded || f.format() != "odexa-archive-2" {
@@ -79,16 +81,16 @@ func TestTheUpgradeKeepsUntrustedSnapshots(t *testing.T) {
 	if imported := f.add(other); !imported.Upgraded {
 		t.Fatalf("got %+v", imported)
 	}
-	if report := f.check(CheckOptions{}); !report.Intact() || report.Totals.Untrusted != 4 || report.Totals.Snapshots != 5 {
+	if report := f.check(types.CheckOptions{}); !report.Intact() || report.Totals.Untrusted != 4 || report.Totals.Snapshots != 5 {
 		t.Errorf("got %+v", report)
 	}
 	f.wantBundles(append(bundles, other))
 	f.roots = earlierRoots
-	if report := f.check(CheckOptions{}); !report.Intact() || report.Totals.Untrusted != 1 {
+	if report := f.check(types.CheckOptions{}); !report.Intact() || report.Totals.Untrusted != 1 {
 		t.Errorf("under the earlier trust file, got %+v", report)
 	}
 	f.roots = new(trust.Roots)
-	if report := f.check(CheckOptions{}); !report.Intact() {
+	if report := f.check(types.CheckOptions{}); !report.Intact() {
 		t.Errorf("under no trust, got %+v", report)
 	}
 }
@@ -102,13 +104,13 @@ func TestAChangedByteInFormat1FailsOutlastsTheUpgradeAndIsRepaired(t *testing.T)
 			t.Parallel()
 			f := good.clone(t)
 			f.tamper(statement, args...)
-			if report := f.check(CheckOptions{}); report.Intact() {
+			if report := f.check(types.CheckOptions{}); report.Intact() {
 				t.Fatalf("the damage went unnoticed: %+v", report)
 			}
 			if !f.add(frozenNext).Upgraded {
 				t.Fatal("the archive was not upgraded")
 			}
-			if report := f.check(CheckOptions{}); holdsEvidence && report.Intact() {
+			if report := f.check(types.CheckOptions{}); holdsEvidence && report.Intact() {
 				t.Errorf("the upgrade hid the damage: %+v", report)
 			}
 			f.add(bundles...)

@@ -12,6 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -154,49 +158,49 @@ func (f file) use(do func(*Archive) error) error {
 	}
 	defer a.Close()
 	if f.derivation != 0 {
-		a.derivation = f.derivation
+		a.version = f.derivation
 	}
 	return do(a)
 }
 
-func (f file) try(path string, options ImportOptions) (imported *Imported, err error) {
+func (f file) try(path string, options types.ImportOptions) (imported *types.Imported, err error) {
 	src := must(bundle.Open(path))
 	defer src.Close()
 	if stamp, err := os.ReadFile(path + ".ers"); err == nil {
 		options.Verify.Stamps = verify.StampsOf(stamp)
 	}
 	err = f.use(func(a *Archive) (err error) {
-		imported, err = a.ImportWith(f.t.Context(), src, f.roots, options)
+		imported, err = a.importOne(f.t.Context(), src, f.roots, options)
 		return err
 	})
 	return imported, err
 }
 
 // add returns the result for the last bundle.
-func (f file) add(bundles ...string) (imported *Imported) {
+func (f file) add(bundles ...string) (imported *types.Imported) {
 	f.t.Helper()
 	for _, path := range bundles {
 		var err error
-		imported, err = f.try(path, ImportOptions{})
+		imported, err = f.try(path, types.ImportOptions{})
 		ok(f.t, err)
 	}
 	return imported
 }
 
 // check folds damage that stops a check into the report.
-func (f file) check(options CheckOptions) (report *Report) {
+func (f file) check(options types.CheckOptions) (report *types.Report) {
 	f.t.Helper()
 	faults, err := storage.Split(f.use(func(a *Archive) (err error) {
 		report, err = a.Check(f.t.Context(), f.roots, options)
 		return err
 	}))
 	if ok(f.t, err); len(faults) > 0 {
-		return &Report{Faults: faults}
+		return &types.Report{Faults: faults}
 	}
 	return report
 }
 
-func statuses(report *Report) string {
+func statuses(report *types.Report) string {
 	var all []string
 	for _, checked := range report.Snapshots {
 		all = append(all, string(checked.Status))
@@ -204,9 +208,9 @@ func statuses(report *Report) string {
 	return strings.Join(all, " ")
 }
 
-func (f file) wantSound(snapshots int, head string) *Report {
+func (f file) wantSound(snapshots int, head string) *types.Report {
 	f.t.Helper()
-	report := f.check(CheckOptions{Head: head})
+	report := f.check(types.CheckOptions{Head: head})
 	if !report.Intact() || statuses(report) != strings.TrimSpace(strings.Repeat("sound ", snapshots)) {
 		f.t.Fatalf("want %d sound snapshots, got %+v", snapshots, report)
 	}
@@ -281,9 +285,52 @@ func contents(src verify.Source) (all []string) {
 func (f file) export(id string) (*bundle.Reader, error) {
 	var packed bytes.Buffer
 	return bundle.NewReader(&packed), f.use(func(a *Archive) error {
-		_, err := a.Export(f.t.Context(), id, &packed)
+		_, err := a.Export(f.t.Context(), id, &packed, types.ExportOptions{})
 		return err
 	})
 }
 
 func historyRoots() *trust.Roots { return must(trust.Load(corpus("history/trust.json"))) }
+
+// importOne returns the one bundle's result or error.
+func (a *Archive) importOne(
+	ctx context.Context, src verify.Source, roots *trust.Roots, options types.ImportOptions,
+) (imported *types.Imported, err error) {
+	only := types.Incoming{Open: func() (verify.Source, *verify.Stamps, error) { return src, options.Verify.Stamps, nil }}
+	err = a.Import(ctx, []types.Incoming{only}, roots, options, func(_ int, result *types.Imported, err error) error {
+		imported = result
+		return err
+	})
+	return imported, err
+}
+
+func (a *Archive) everySnapshot(ctx context.Context, roots *trust.Roots, each func(types.Listed) error) error {
+	_, err := a.EachSnapshot(ctx, roots, types.Filter{}, each)
+	return err
+}
+
+func (a *Archive) list(ctx context.Context) (all []types.Snapshot, err error) {
+	err = a.everySnapshot(ctx, nil, func(listed types.Listed) error {
+		all = append(all, listed.Snapshot)
+		return nil
+	})
+	return all, err
+}
+
+func (a *Archive) allConflicts(ctx context.Context, each func(types.Conflicts) error) error {
+	_, err := a.Conflicts(ctx, types.Filter{}, each)
+	return err
+}
+
+func (a *Archive) agreements(ctx context.Context, roots *trust.Roots) ([]types.Answered, error) {
+	summary, err := a.Summary(ctx, roots, types.Filter{})
+	return summary.Agreements, err
+}
+
+func (a *Archive) overview(ctx context.Context, roots *trust.Roots, filter types.Filter) (*query.Overview, error) {
+	q, err := query.Start(ctx, a.backend, roots)
+	if err != nil {
+		return nil, err
+	}
+	return query.OverviewOf(q, filter)
+}

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
@@ -81,9 +83,12 @@ func (w *world) importInto(path string, audit *loopback.Audit) int {
 	db, source := must(archive.OpenOrCreate(w.t.Context(), path)), must(bundle.Open(audit.BundlePath))
 	defer db.Close()
 	defer source.Close()
-	must(db.Import(w.t.Context(), source, must(trust.Load(audit.TrustPath))))
-	w.ok(second(db.Export(w.t.Context(), audit.Evidence.SnapshotID(), io.Discard)))
-	return len(must(db.List(w.t.Context())))
+	only := []types.Incoming{{Open: func() (verify.Source, *verify.Stamps, error) { return source, nil, nil }}}
+	refuse := func(_ int, _ *types.Imported, err error) error { return err }
+	w.ok(db.Import(w.t.Context(), only, must(trust.Load(audit.TrustPath)), types.ImportOptions{}, refuse))
+	w.ok(second(db.Export(w.t.Context(), audit.Evidence.SnapshotID(), io.Discard, types.ExportOptions{})))
+	_, imports, err := db.Head(w.t.Context())
+	return must(imports, err)
 }
 
 func write(content agent.Content, name string, parent *agent.Ref) agent.Event {

@@ -6,27 +6,30 @@ import (
 	"strings"
 )
 
-// The names that stand for a whole class.
+// The names that mean a whole class.
 const (
 	anyUnresolved = "unresolved"
 	anyFinding    = "findings"
 	anyGap        = "gaps"
+	anyDivergence = "forks"
 )
 
-// Selection names the trouble that is to raise an alarm: "unresolved",
-// "findings", "gaps", or single kinds of finding and gap. The zero value names none.
+var divergenceKinds = []string{"fork", "rollback"}
+
+// Selection names the trouble that is to raise an alarm: "unresolved", "findings", "gaps",
+// "forks", or single kinds. The zero value names none.
 type Selection []string
 
 // SelectionNames lists all that a [Selection] may hold.
 func SelectionNames() []string {
-	names := []string{anyUnresolved, anyFinding, anyGap}
+	known := append([]string{anyUnresolved, anyFinding, anyGap, anyDivergence}, divergenceKinds...)
 	for _, kind := range FindingKinds() {
-		names = append(names, string(kind))
+		known = append(known, string(kind))
 	}
 	for _, kind := range GapKinds() {
-		names = append(names, string(kind))
+		known = append(known, string(kind))
 	}
-	return names
+	return known
 }
 
 // ParseSelection joins comma-separated lists of names.
@@ -45,15 +48,59 @@ func ParseSelection(lists ...string) (Selection, error) {
 	return selection, nil
 }
 
-// Unresolved reports whether an unresolved copy is selected.
-func (s Selection) Unresolved() bool { return slices.Contains(s, anyUnresolved) }
-
-// Finding reports whether a finding of this kind is selected.
-func (s Selection) Finding(kind FindingKind) bool {
-	return slices.Contains(s, anyFinding) || slices.Contains(s, string(kind))
+// Selects reports whether trouble of a kind raises an alarm. The kind is that of a finding or
+// a gap, or "unresolved", "fork" or "rollback". Any selection takes the last two, since they
+// can hide anything.
+func (s Selection) Selects(kind string) bool {
+	switch {
+	case slices.Contains(divergenceKinds, kind):
+		return len(s) > 0
+	case slices.Contains(s, kind):
+		return true
+	case slices.Contains(GapKinds(), GapKind(kind)):
+		return slices.Contains(s, anyGap)
+	}
+	return kind != anyUnresolved && slices.Contains(s, anyFinding)
 }
 
-// Gap reports whether a gap of this kind is selected.
-func (s Selection) Gap(kind GapKind) bool {
-	return slices.Contains(s, anyGap) || slices.Contains(s, string(kind))
+// Counts is how much trouble of each kind some figures have.
+type Counts struct {
+	Unresolved int                 `json:"unresolved"`
+	Findings   map[FindingKind]int `json:"findings"`
+	Gaps       map[GapKind]int     `json:"gaps"`
+}
+
+// Counts counts the unresolved copies, findings and gaps.
+func (f *Figures) Counts() Counts {
+	counts := Counts{len(f.Unresolved), map[FindingKind]int{}, map[GapKind]int{}}
+	for _, finding := range f.Findings {
+		counts.Findings[finding.Kind]++
+	}
+	for _, gap := range f.Gaps {
+		counts.Gaps[gap.Kind]++
+	}
+	return counts
+}
+
+// Alarm is some trouble that a selection names, such as 2 of the Kind "end_missing" and the Class "finding".
+type Alarm struct {
+	Kind, Class string
+	Count       int
+}
+
+// Among returns what the selection names of some counts.
+func (s Selection) Among(counts Counts) (alarms []Alarm) {
+	add := func(kind, class string, count int) {
+		if count > 0 && s.Selects(kind) {
+			alarms = append(alarms, Alarm{kind, class, count})
+		}
+	}
+	add(anyUnresolved, "copy", counts.Unresolved)
+	for _, kind := range FindingKinds() {
+		add(string(kind), "finding", counts.Findings[kind])
+	}
+	for _, kind := range GapKinds() {
+		add(string(kind), "gap", counts.Gaps[kind])
+	}
+	return alarms
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/authority/tsa"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -44,8 +43,8 @@ type Batch struct {
 	At        time.Time // by when they existed: the authority's time plus its stated accuracy
 	Authority string    // the name in its certificate
 
-	tree  *stamp.Tree
-	token []byte
+	batch tsa.Batch
+	dates []wire.Time // of each snapshot
 }
 
 // Manifests stamps the exact bytes of any number of manifest.jws files with one
@@ -56,17 +55,26 @@ func Manifests(ctx context.Context, authority Authority, roots *trust.Roots, man
 		return nil, errors.New("stamping needs a manifest and a trust file")
 	}
 	leaves := make([]wire.Digest, len(manifests))
+	dates := make([]wire.Time, len(manifests))
 	for i, manifest := range manifests {
 		leaves[i] = wire.DigestOf(manifest)
+		if parsed, err := wire.ParseSigned[wire.Manifest](string(manifest)); err == nil {
+			dates[i] = parsed.Body.SnapshotAt
+		}
 	}
-	tree := stamp.NewTree(leaves)
-	token, result, err := tsa.Request(ctx, tsa.Authority(authority), sealed.Open(roots), tree.Root())
+	batch, err := tsa.StampBatch(ctx, tsa.Authority(authority), sealed.Open(roots), leaves)
 	if err != nil {
 		return nil, err
 	}
-	return &Batch{At: result.At.Std(), Authority: result.Authority, tree: tree, token: token}, nil
+	return &Batch{At: batch.At.Std(), Authority: batch.Authority, batch: batch, dates: dates}, nil
 }
 
 // Record returns the stamp of manifest i, an RFC 4998 evidence record that
 // shows only digests of the others. Keep it beside the bundle, as NAME.ers.
-func (b *Batch) Record(i int) []byte { return b.tree.Record(i, b.token) }
+// It is an error if the snapshot is dated after the stamp, since it would not verify with it.
+func (b *Batch) Record(i int) ([]byte, error) {
+	if err := b.batch.CheckDate(b.dates[i]); err != nil {
+		return nil, err
+	}
+	return b.batch.Tree.Record(i, b.batch.Token), nil
+}

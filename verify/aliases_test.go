@@ -3,6 +3,8 @@ package verify_test
 import (
 	"testing"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -25,8 +27,8 @@ var (
 	_ verify.Code            = "a string constant"
 	_ func(verify.Code) bool = verify.Code.IsFault
 
-	_ *verify.Faults = &new(archive.Checked).Faults
-	_ *verify.Faults = &new(archive.Report).Faults
+	_ *verify.Faults = &new(types.Checked).Faults
+	_ *verify.Faults = &new(types.Report).Faults
 )
 
 // apidiff does not compare the value of a constant whose type has moved.

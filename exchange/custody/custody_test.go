@@ -15,6 +15,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/verify"
+
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
@@ -80,7 +83,9 @@ func (w *world) imports(audit *loopback.Audit) {
 	source, err := bundle.Open(audit.BundlePath)
 	w.must(err)
 	defer source.Close()
-	w.must(errorOf(kept.Import(ctx, source, roots)))
+	only := []types.Incoming{{Open: func() (verify.Source, *verify.Stamps, error) { return source, nil, nil }}}
+	refuse := func(_ int, _ *types.Imported, err error) error { return err }
+	w.must(kept.Import(ctx, only, roots, types.ImportOptions{}, refuse))
 }
 
 func TestScopeComesFromTheAgreement(t *testing.T) {

@@ -11,6 +11,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/backend"
+	packing "github.com/odexaevidence/odexa-evidence/internal/archive/pack"
+	"github.com/odexaevidence/odexa-evidence/verify"
+
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/packsums"
@@ -32,13 +37,17 @@ func packOf(t *testing.T, trustFile string, bundles ...string) fs.FS {
 	roots := must(trust.Load(fixtures + trustFile))
 	db := must(archive.OpenOrCreate(t.Context(), filepath.Join(dir, "a.db")))
 	defer db.Close()
+	var all []types.Incoming
 	for _, name := range bundles {
 		src := must(bundle.Open(fixtures + name + bundle.Extension))
-		defer src.Close()
-		must(db.ImportWith(t.Context(), src, roots, archive.ImportOptions{}))
+		all = append(all, types.Incoming{Open: func() (verify.Source, *verify.Stamps, error) { return src, nil, nil }})
 	}
+	refuse := func(_ int, _ *types.Imported, err error) error { return err }
+	must(0, db.Import(t.Context(), all, roots, types.ImportOptions{}, refuse))
+	stored := must(backend.Open(t.Context(), filepath.Join(dir, "a.db")))
+	defer stored.Close()
 	out := filepath.Join(dir, "pack")
-	must(db.Pack(t.Context(), roots, archive.Filter{PrincipalID: "urn:org:acme"}, out, archive.PackOptions{}))
+	must(packing.Write(t.Context(), stored, out, packing.Options{Roots: roots, Filter: types.Filter{PrincipalID: "urn:org:acme"}}))
 	return os.DirFS(out)
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
@@ -51,7 +53,7 @@ type PartyKey struct {
 	Thumbprint wire.Bytes32 `json:"thumbprint"`
 }
 
-var trustWords = map[string]string{Pinned: "pinned", ServiceAttested: "on the service's word", unverified: unverified}
+var trustWords = map[string]string{rules.Pinned: "pinned", rules.ServiceAttested: "on the service's word", unverified: unverified}
 
 // GlanceAtUnverified shows what a bundle says of itself.
 func GlanceAtUnverified(b *peek.Bundle) *Glance {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -59,17 +61,11 @@ type PartyTrust struct {
 	Trust   string `json:"trust"`
 }
 
-// The values of [PartyTrust.Trust].
-const (
-	Pinned          = "pinned"
-	ServiceAttested = "service_attested"
-)
-
 func trustOf(pinned bool) string {
 	if pinned {
-		return Pinned
+		return rules.Pinned
 	}
-	return ServiceAttested
+	return rules.ServiceAttested
 }
 
 // KeptCount is verify.KeptCount.
@@ -161,7 +157,7 @@ func (v *Verdict) Headline() string {
 	}
 	var attested []string
 	for _, party := range v.Parties {
-		if party.Trust == ServiceAttested {
+		if party.Trust == rules.ServiceAttested {
 			attested = append(attested, party.PartyID)
 		}
 	}

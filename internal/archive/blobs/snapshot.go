@@ -185,3 +185,36 @@ func (s *Source) Read(buffer []byte) (int, error) {
 	s.current = bytes.NewReader(data[s.skipped:])
 	return s.current.Read(buffer)
 }
+
+// Authority returns the revisions that the snapshot bundles.
+func (s *Snapshot) Authority() (revisions []*wire.Revision, err error) {
+	for _, listed := range s.Body.Members {
+		if wire.PlaceOf(listed.Path).Section != wire.AuthoritySection {
+			continue
+		}
+		document, err := s.Member(listed)
+		if err != nil {
+			return nil, err
+		}
+		revision, err := wire.ParseDoc[wire.Authority](document)
+		if err != nil {
+			return nil, storage.Lost(listed.Path)
+		}
+		revisions = append(revisions, revision)
+	}
+	return revisions, nil
+}
+
+// Size returns the number of bytes in a manifest's members.
+func Size(manifest *wire.Manifest) (total int64) {
+	for _, listed := range manifest.Members {
+		total += int64(listed.Bytes)
+	}
+	return total
+}
+
+// KeyID returns the id of the key that signed a manifest.
+func KeyID(token string) wire.ID {
+	envelope, _ := wire.ParseEnvelope(token)
+	return envelope.Kid
+}

@@ -4,8 +4,11 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -29,6 +32,20 @@ type Backend interface {
 
 // ErrAbsent is the error of reading an archive that has not been created.
 var ErrAbsent = errors.New("the archive has not been created")
+
+// Read is [Backend.Read] for a caller to whom an archive that was never created is an error.
+func Read(ctx context.Context, b Backend, options ReadOptions) (Reader, error) {
+	rows, err := b.Read(ctx, options)
+	if errors.Is(err, ErrAbsent) {
+		return nil, EmptyError(b)
+	}
+	return rows, err
+}
+
+// EmptyError says that an archive has nothing in it.
+func EmptyError(b Backend) error {
+	return fmt.Errorf("the archive %s is empty; check the name, or fill it with `import`", b.Name())
+}
 
 // ReadOptions say what a read is for.
 type ReadOptions struct {
@@ -116,8 +133,8 @@ type Tally struct {
 	// IDs are as an index has them. They are known to be all only once the tallies
 	// of all subjects are seen to hold each snapshot once.
 	IDs []int64
-	// Snapshots is their number. Departing is above 0 if any of them departs.
-	Snapshots, Diverging int64
+	// MayDiverge says that the snapshots were not all seen to be one history.
+	MayDiverge bool
 }
 
 // Entry is a snapshot's two rows. Damage may have left one, and a snapshot that
@@ -149,7 +166,7 @@ type Inspection struct {
 	// WritesLost says that whole writes are gone, so that no row tells what they held.
 	WritesLost bool
 	// Lock is nil for a file.
-	Lock *Lock
+	Lock *types.Lock
 }
 
 // Writer is one transaction. Its reads show what it has appended.

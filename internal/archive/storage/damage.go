@@ -2,6 +2,9 @@ package storage
 
 import (
 	"errors"
+	"slices"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -34,4 +37,27 @@ func Split(err error) (wire.Faults, error) {
 		return faults, nil
 	}
 	return nil, err
+}
+
+// UnlessFault returns an error unless it is a verdict.
+func UnlessFault(err error) error {
+	_, err = Split(err)
+	return err
+}
+
+// IsDamage reports whether some faults are the archive's, and not the evidence's.
+func IsDamage(faults wire.Faults) bool { return len(faults) > 0 && faults[0].Code == Damaged }
+
+// Capped joins lists of faults, and keeps at most as many as a verification would.
+func Capped(lists ...wire.Faults) wire.Faults {
+	all := slices.Concat(lists...)
+	return all[:min(len(all), verifier.MaxFaults)]
+}
+
+// AsError is [Capped] as an error, which is nil if there is no fault.
+func AsError(lists ...wire.Faults) error {
+	if all := Capped(lists...); len(all) > 0 {
+		return all
+	}
+	return nil
 }

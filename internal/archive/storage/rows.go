@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"reflect"
 	"strings"
+	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -113,6 +114,11 @@ func Attach(payload []byte, envelope string) string {
 // Agreement tells agreements apart: an id is unique only within a service.
 type Agreement struct{ Origin, ServiceID, AgreementID string }
 
+// AgreementOf names an agreement of a service.
+func AgreementOf(binding wire.Binding, id wire.ID) Agreement {
+	return Agreement{string(binding.Origin), string(binding.ServiceID), string(id)}
+}
+
 // Compare is the order of every listing.
 func (a Agreement) Compare(b Agreement) int {
 	return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.ServiceID, b.ServiceID), cmp.Compare(a.AgreementID, b.AgreementID))
@@ -185,6 +191,9 @@ type Import struct {
 	Link
 	ImportedAt wire.Time
 }
+
+// NewImport returns the row of a link that is imported now.
+func NewImport(link Link) *Import { return &Import{Link: link, ImportedAt: wire.TimeOf(time.Now())} }
 
 func (*Import) Table() Table { return Imports }
 func (r *Import) Fields() []any {
@@ -314,6 +323,9 @@ type Stamp struct {
 	OtherKey bool
 }
 
+// IsSame reports whether two stamps have one token over one manifest.
+func (r *Stamp) IsSame(other *Stamp) bool { return r.Token == other.Token && r.Covers == other.Covers }
+
 func (*Stamp) Table() Table { return Stamps }
 func (r *Stamp) Fields() []any {
 	return []any{&r.ID, &r.Number, &r.Covers, &r.Token, &r.Proof, &r.Leaf, &r.OtherKey}
@@ -334,6 +346,11 @@ type Tombstone struct {
 	At          wire.Time
 	// Salvage is a damaged row of format 1, whose table is gone.
 	Salvage []byte
+}
+
+// NewTombstone returns one for a row that is gone, or that is in no table.
+func NewTombstone(table Table, id int64, reason string) *Tombstone {
+	return &Tombstone{Place: Place{table, id}, Reason: reason, At: wire.TimeOf(time.Now())}
 }
 
 func (*Tombstone) Table() Table { return Tombstones }

@@ -7,6 +7,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
@@ -70,7 +72,7 @@ func runArchiveList(c *frame.Call, db *archive.Archive) error {
 		return err
 	}
 	table := archivereport.SnapshotTable(c.Stdout)
-	err = db.EachSnapshot(c.Ctx(), roots, func(listed archive.Listed) error {
+	_, err = db.EachSnapshot(c.Ctx(), roots, types.Filter{}, func(listed types.Listed) error {
 		if c.JSON {
 			c.Result(listed, nil)
 		} else {
@@ -86,7 +88,7 @@ func runArchiveList(c *frame.Call, db *archive.Archive) error {
 
 func runArchiveConflicts(c *frame.Call, db *archive.Archive) error {
 	listed := 0
-	err := db.Conflicts(c.Ctx(), func(found archive.Conflicts) error {
+	_, err := db.Conflicts(c.Ctx(), types.Filter{}, func(found types.Conflicts) error {
 		listed++
 		c.Result(found, func(w io.Writer) { archivereport.Conflicts(w, c.String("archive"), found) })
 		return c.Stdout.Err
@@ -125,10 +127,14 @@ func runArchiveExport(c *frame.Call, db *archive.Archive) error {
 		Stamp      *string `json:"stamp"`
 		frame.Failure
 	}{Bundle: c.String("out")}
-	var exported *archive.Exported
+	options := types.ExportOptions{Roots: roots}
+	if c.Bool("force") && !inputs.IsStream(result.Bundle) && !inputs.IsStream(inputs.StampPath(result.Bundle)) {
+		options.Replaces = result.Bundle
+	}
+	var exported *types.Exported
 	var damage error // to a stamp, which costs the bundle nothing
 	err = files.Write(result.Bundle, c.OutputMode(), func(w io.Writer) (err error) {
-		exported, damage = db.ExportStamped(c.Ctx(), c.Args().First(), w, roots)
+		exported, damage = db.Export(c.Ctx(), c.Args().First(), w, options)
 		if exported == nil {
 			return damage
 		}
@@ -156,16 +162,10 @@ func runArchiveExport(c *frame.Call, db *archive.Archive) error {
 }
 
 // writeStamp returns the name of the file, or nil if it wrote none.
-func writeStamp(c *frame.Call, bundle string, exported *archive.Exported) (*string, error) {
+func writeStamp(c *frame.Call, bundle string, exported *types.Exported) (*string, error) {
 	path := inputs.StampPath(bundle)
-	if c.Bool("force") && !inputs.IsStream(bundle) && !inputs.IsStream(path) {
-		kept, err := exported.KeepEarlierStamp(bundle, path)
-		if err != nil {
-			return nil, err
-		}
-		if kept {
-			return &path, nil
-		}
+	if exported.StampInPlace {
+		return &path, nil
 	}
 	if exported.Stamp == nil {
 		if _, err := os.Lstat(path); err == nil {

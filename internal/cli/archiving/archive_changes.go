@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
@@ -30,7 +32,7 @@ func archiveChangesCommand() *cli.Command {
 		},
 		Flags: questionFlags(
 			frame.TextFlag("since", "what is new after this `HEAD`, a digest or a file that holds one, or from this time of import"),
-			frame.ListFlag("fail-on", "exit 3 on these comma-separated `KINDS`: unresolved, findings, gaps, forks, or a kind of finding or gap"),
+			inputs.FailOnFlag(),
 			frame.PathFlag("write-head", "write to this `FILE` the head from which the next run goes on"),
 			inputs.JUnitFlag(), frame.ForceFlag(),
 		),
@@ -42,7 +44,7 @@ func archiveChangesCommand() *cli.Command {
 // likeATime keeps a mistyped time from passing for a head file that is not there yet.
 var likeATime = regexp.MustCompile(`(?i)^\s*(\d{1,4}[-/.]\d\d?([-/.]\d{1,4}([t ]\d.*)?)?|\d+[dhm]|yesterday|today)\s*$`)
 
-func readChangesSince(c *frame.Call) (since archive.Since, err error) {
+func readChangesSince(c *frame.Call) (since types.Since, err error) {
 	if !likeATime.MatchString(c.String("since")) {
 		since.Head, err = readSince(c)
 		return since, err
@@ -54,11 +56,8 @@ func readChangesSince(c *frame.Call) (since archive.Since, err error) {
 	return since, err
 }
 
-// historyNames select nothing more, since a fork or a rollback alarms under any --fail-on.
-var historyNames = []string{"forks", "fork", "rollback"}
-
 func runArchiveChanges(c *frame.Call) error {
-	failOn, err := inputs.Names(c, "fail-on", slices.Concat(metrics.SelectionNames(), historyNames), c.StringSlice("fail-on")...)
+	failOn, err := inputs.ReadFailOn(c)
 	if err != nil {
 		return err
 	}
@@ -114,8 +113,8 @@ func (r *changesRun) list(c *frame.Call) error {
 	return inputs.WithArchive(c, func(db *archive.Archive) error {
 		rows := newRowPrinter(q, archivereport.ChangeColumns, archivereport.ChangeCells, archivereport.ChangeTable)
 		alarms := 0
-		changed, damage := db.Changes(c.Ctx(), q.roots, q.filter, since, func(change archive.Change) error {
-			row := archivereport.ChangeRow{Change: change, Alarm: len(r.failOn) > 0 && change.Alarms(r.failOn)}
+		changed, damage := db.Changes(c.Ctx(), q.roots, q.filter, since, func(change types.Change) error {
+			row := archivereport.ChangeRow{Change: change, Alarm: change.Alarms(r.failOn)}
 			if row.Alarm {
 				alarms++
 				c.Raise(frame.ExitFlagged)
@@ -140,7 +139,7 @@ func (r *changesRun) list(c *frame.Call) error {
 	})
 }
 
-func totalCase(c *frame.Call, totals string, coverage archive.Coverage, damage error) report.Case {
+func totalCase(c *frame.Call, totals string, coverage types.Coverage, damage error) report.Case {
 	name := "archive " + c.String("archive")
 	if damage != nil {
 		return report.Case{Name: name, Error: damage.Error()}

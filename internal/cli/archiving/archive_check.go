@@ -9,6 +9,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/odexaevidence/odexa-evidence/metrics"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
@@ -44,7 +48,7 @@ func archiveCheckCommand() *cli.Command {
 	})
 }
 
-func checkOptions(c *frame.Call) (options archive.CheckOptions, err error) {
+func checkOptions(c *frame.Call) (options types.CheckOptions, err error) {
 	options.ReferenceCrypto = c.Bool("reference-crypto")
 	if err := readHeads(c, &options); err != nil {
 		return options, err
@@ -66,7 +70,7 @@ func checkOptions(c *frame.Call) (options archive.CheckOptions, err error) {
 	return options, err
 }
 
-func readHeads(c *frame.Call, options *archive.CheckOptions) (err error) {
+func readHeads(c *frame.Call, options *types.CheckOptions) (err error) {
 	switch {
 	case c.IsSet("head") && c.IsSet("head-file"):
 		return c.UsageError("give either --head or --head-file")
@@ -105,7 +109,7 @@ func checkNotFirstNight(c *frame.Call, head string) error {
 	return nil
 }
 
-func readPart(c *frame.Call, options *archive.CheckOptions) error {
+func readPart(c *frame.Call, options *types.CheckOptions) error {
 	if !c.IsSet("part") {
 		return nil
 	}
@@ -130,7 +134,7 @@ func runArchiveCheck(c *frame.Call) error {
 			return nil, err
 		}
 		printer := &checkPrinter{Call: c, kinds: kinds}
-		options.FailOn = kinds.Selection
+		options.FailOn = kinds
 		options.Each = printer.snapshot
 		err = inputs.WithArchive(c, func(db *archive.Archive) error {
 			roots, err := c.Roots()
@@ -149,7 +153,7 @@ func runArchiveCheck(c *frame.Call) error {
 }
 
 // keepHead goes by damage alone, so that a flag does not freeze the head.
-func keepHead(c *frame.Call, found *archive.Report) error {
+func keepHead(c *frame.Call, found *types.Report) error {
 	if !c.IsSet("head-file") || !found.Intact() || !found.CoversHead {
 		return nil
 	}
@@ -161,16 +165,16 @@ func keepHead(c *frame.Call, found *archive.Report) error {
 
 type checkPrinter struct {
 	*frame.Call
-	kinds  inputs.FailOn
+	kinds  metrics.Selection
 	cases  []report.Case
 	stamps archivereport.StampSpan
 }
 
-func (p *checkPrinter) snapshot(checked archive.Checked) error {
+func (p *checkPrinter) snapshot(checked types.Checked) error {
 	result := archivereport.CheckedSnapshot{Checked: checked, Archive: p.String("archive"), Keys: report.KeysOf(checked.CompromisedKeys)}
 	p.stamps.Add(checked)
 	if checked.Alarming {
-		result.FailOn = append(p.kinds.FlagCounts(checked.Unresolved, checked.Findings), p.kinds.FlagGaps(checked.Gaps)...)
+		result.FailOn = inputs.FailOnLines(p.kinds, checked.Counts)
 	}
 	p.Result(result, func(w io.Writer) {
 		if result.Remarkable() {
@@ -183,11 +187,11 @@ func (p *checkPrinter) snapshot(checked archive.Checked) error {
 	return p.Stdout.Err
 }
 
-var exitCodes = map[archive.Verdict]frame.ExitCode{
-	archive.Failed: frame.ExitFault, archive.Inconclusive: frame.ExitUnchecked, archive.Flagged: frame.ExitFlagged, archive.Passed: frame.ExitSound,
+var exitCodes = map[types.Verdict]frame.ExitCode{
+	types.Failed: frame.ExitFault, types.Inconclusive: frame.ExitUnchecked, types.Flagged: frame.ExitFlagged, types.Passed: frame.ExitSound,
 }
 
-func (p *checkPrinter) total(found *archive.Report, options archive.CheckOptions) {
+func (p *checkPrinter) total(found *types.Report, options types.CheckOptions) {
 	total := archivereport.NewArchiveTotal(p.String("archive"), found, options)
 	total.Stamps = p.stamps
 	p.Result(total, total.WriteText)

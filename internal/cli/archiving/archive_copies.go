@@ -3,6 +3,8 @@ package archiving
 import (
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
@@ -28,7 +30,7 @@ func runArchiveCopies(c *frame.Call, db *archive.Archive) error {
 	}
 	over, overdue := c.Bool("over"), c.Bool("overdue")
 	rows := newRowPrinter(q, archivereport.CopyColumns, archivereport.CopyCells, archivereport.CopyTable)
-	total, coverage, damage := db.EachCopy(c.Ctx(), q.roots, q.filter, func(found archive.ReportedCopy) error {
+	total, coverage, damage := db.EachCopy(c.Ctx(), q.roots, q.filter, func(found types.ReportedCopy) error {
 		if !over && !overdue || over && found.SecondsOver > 0 || overdue && found.SecondsOverdue > 0 {
 			rows.print(found)
 		}

@@ -4,6 +4,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
@@ -39,7 +41,7 @@ func runArchiveCopy(c *frame.Call, from *archive.Archive) error {
 	if err != nil {
 		return err
 	}
-	options := archive.CopyOptions{KeepUntrusted: c.Bool("keep-untrusted"), ReferenceCrypto: c.Bool("reference-crypto")}
+	options := types.CopyOptions{KeepUntrusted: c.Bool("keep-untrusted"), ReferenceCrypto: c.Bool("reference-crypto")}
 	options.Known, err = readKnownIDs(c)
 	if err != nil {
 		return err

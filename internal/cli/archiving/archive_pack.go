@@ -3,17 +3,20 @@ package archiving
 import (
 	"io"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+
+	"github.com/odexaevidence/odexa-evidence/internal/archive/pack"
+
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
 
 func archivePackCommand() *cli.Command {
-	return archiveReader(frame.Command{
+	return archiveSubcommand(frame.Command{
 		Name:  "pack",
 		Usage: "write one company's evidence to a folder, to hand to someone outside",
 		About: "The folder has the newest bundles that the trust file accepts, with their stamps, the\n" +
@@ -23,10 +26,13 @@ func archivePackCommand() *cli.Command {
 		Examples: []string{"archive pack --archive evidence.db --principal urn:example:search --out pack"},
 		Flags:    questionFlags(frame.PathFlag("out", "the `DIR` to write, which is new or empty")),
 		Required: []string{"principal", "out"},
-	}, runArchivePack)
+		Run: func(c *frame.Call) error {
+			return inputs.WithBackend(c, func(b storage.Backend) error { return runArchivePack(c, b) })
+		},
+	})
 }
 
-func runArchivePack(c *frame.Call, db *archive.Archive) error {
+func runArchivePack(c *frame.Call, b storage.Backend) error {
 	if c.String("out") == frame.StdinName {
 		return c.UsageError("--out must name a folder")
 	}
@@ -34,7 +40,7 @@ func runArchivePack(c *frame.Call, db *archive.Archive) error {
 	if err != nil {
 		return err
 	}
-	pack, err := db.Pack(c.Ctx(), q.roots, q.filter, c.String("out"), archive.PackOptions{Version: c.App.Version})
+	packed, err := pack.Write(c.Ctx(), b, c.String("out"), pack.Options{Roots: q.roots, Filter: q.filter, Version: c.App.Version})
 	if wire.IsVerdict(err) && q.csv { // a list of faults is no CSV
 		c.Judge(err)
 		c.Warn("there is no pack: %v; run `archive check`", err)
@@ -43,21 +49,18 @@ func runArchivePack(c *frame.Call, db *archive.Archive) error {
 	if err != nil {
 		return err
 	}
-	for _, other := range pack.Mentions {
+	for _, other := range packed.Mentions {
 		c.Warn("warning: a bundle's policy, terms, parties or authority mention %q, another principal; they are signed, so they cannot be cut", other)
 	}
-	if pack.DamagedStamps > 0 {
-		c.Warn("warning: passed over %s; run `archive check`", report.Count(pack.DamagedStamps, "damaged stamp"))
-	}
 	if q.csv {
-		archivereport.Pack(c.Stderr, c.String("out"), pack)
-		return archivereport.PackCSV(c.Stdout, pack)
+		archivereport.Pack(c.Stderr, c.String("out"), packed)
+		return archivereport.PackCSV(c.Stdout, packed)
 	}
 	result := struct {
 		Folder string `json:"folder"`
-		*archive.Pack
+		*pack.Pack
 		frame.Failure
-	}{Folder: c.String("out"), Pack: pack}
-	c.Result(result, func(w io.Writer) { archivereport.Pack(w, result.Folder, pack) })
+	}{Folder: c.String("out"), Pack: packed}
+	c.Result(result, func(w io.Writer) { archivereport.Pack(w, result.Folder, packed) })
 	return nil
 }

@@ -3,6 +3,8 @@ package archiving
 import (
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
@@ -50,7 +52,7 @@ func runArchiveStamp(c *frame.Call) error {
 	return damage
 }
 
-func printStamped(c *frame.Call, stamped *archive.Stamped) {
+func printStamped(c *frame.Call, stamped *types.Stamped) {
 	result := struct {
 		Stamped   int        `json:"stamped"`
 		Already   int        `json:"already"`

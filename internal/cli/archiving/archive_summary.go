@@ -4,6 +4,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
@@ -22,12 +24,12 @@ func archiveSummaryCommand() *cli.Command {
 			"archive summary --archive evidence.db --by principal,month --from 2026-01 --csv",
 			"archive summary --archive evidence.db --verdict exceeded,unaccounted",
 		},
-		Flags: questionFlags(frame.ListFlag("by", "group by these comma-separated `KEYS`: "+inputs.JoinNames(archive.Dimensions()))),
+		Flags: questionFlags(frame.ListFlag("by", "group by these comma-separated `KEYS`: "+inputs.JoinNames(types.Dimensions()))),
 	}, runArchiveSummary)
 }
 
 func runArchiveSummary(c *frame.Call, db *archive.Archive) error {
-	by, err := inputs.Names(c, "by", archive.Dimensions(), c.StringSlice("by")...)
+	by, err := inputs.Names(c, "by", types.Dimensions(), c.StringSlice("by")...)
 	if err != nil {
 		return err
 	}
@@ -56,7 +58,7 @@ type summaryTable interface {
 	Totals() string
 }
 
-func printSummary[Row any](q question, rows []Row, table summaryTable, coverage archive.Coverage, damage error) error {
+func printSummary[Row any](q question, rows []Row, table summaryTable, coverage types.Coverage, damage error) error {
 	switch {
 	case q.JSON:
 		for _, row := range rows {

@@ -6,6 +6,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/odexaevidence/odexa-evidence/metrics"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
@@ -73,7 +77,7 @@ func holdsNothing(operand inputs.Operand) bool {
 
 type importing struct {
 	*inputs.Checker
-	kinds    inputs.FailOn
+	kinds    metrics.Selection
 	operands []inputs.Operand
 	printer  *inputs.Printer
 	known    []string
@@ -94,7 +98,7 @@ func (run *importing) open(c *frame.Call) (err error) {
 }
 
 func (run *importing) importAll() error {
-	bundles := make([]archive.Incoming, len(run.operands))
+	bundles := make([]types.Incoming, len(run.operands))
 	for i, operand := range run.operands {
 		bundles[i].Open = func() (verify.Source, *verify.Stamps, error) {
 			src, options, err := run.Open(operand)
@@ -104,8 +108,8 @@ func (run *importing) importAll() error {
 			bundles[i].Size = info.Size()
 		}
 	}
-	options := archive.ImportOptions{Verify: run.Options, Known: run.known, Repair: run.Bool("repair")}
-	if err := run.db.ImportAll(run.Ctx(), bundles, run.Trusted, options, run.print); err != nil {
+	options := types.ImportOptions{Verify: run.Options, Known: run.known, Repair: run.Bool("repair")}
+	if err := run.db.Import(run.Ctx(), bundles, run.Trusted, options, run.print); err != nil {
 		return err
 	}
 	run.printer.Finish()
@@ -122,7 +126,7 @@ func (run *importing) importAll() error {
 	return err
 }
 
-func (run *importing) print(i int, imported *archive.Imported, err error) error {
+func (run *importing) print(i int, imported *types.Imported, err error) error {
 	name, db := run.operands[i].Name, run.String("archive")
 	if err != nil {
 		run.printer.Print(name, report.Verdict{}, err)
@@ -142,7 +146,7 @@ func (run *importing) print(i int, imported *archive.Imported, err error) error 
 	}
 	verdict := run.Verdict(name, imported.Evidence, imported.Figures)
 	archivereport.AddImport(&verdict, db, imported)
-	verdict.Flags = append(verdict.Flags, run.kinds.Flags(imported.Figures)...)
+	verdict.Flags = append(verdict.Flags, inputs.FailOnLines(run.kinds, imported.Figures.Counts())...)
 	run.printer.Print(name, verdict, nil)
 	return run.Stdout.Err
 }

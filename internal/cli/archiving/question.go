@@ -3,9 +3,10 @@ package archiving
 import (
 	"slices"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -18,7 +19,7 @@ import (
 // the trust file, three forms of output, and the totals.
 type question struct {
 	*frame.Call
-	filter archive.Filter
+	filter types.Filter
 	roots  *trust.Roots // nil if there is no trust file
 	csv    bool
 }
@@ -47,7 +48,7 @@ func readQuestion(c *frame.Call) (q question, err error) {
 func hasAnswer(err error) bool { return err == nil || wire.IsVerdict(err) }
 
 // finish follows the rows. Where those are for a program, it writes to standard error.
-func (q question) finish(totals string, coverage archive.Coverage, damage error) error {
+func (q question) finish(totals string, coverage types.Coverage, damage error) error {
 	inputs.WarnOfUnknown(q.Call, coverage)
 	lines := archivereport.Caveats(coverage)
 	if damage == nil {

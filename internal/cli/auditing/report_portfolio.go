@@ -1,12 +1,18 @@
 package auditing
 
 import (
+	"cmp"
 	"io"
+	"strings"
+
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -20,7 +26,8 @@ import (
 func typedFlags(c *frame.Call, flags []cli.Flag) (words []string) {
 	for _, flag := range flags {
 		if name := flag.Names()[0]; c.IsSet(name) {
-			words = append(words, "--"+name+"="+c.String(name))
+			value := cmp.Or(strings.Join(c.StringSlice(name), ","), c.String(name))
+			words = append(words, "--"+name+"="+value)
 		}
 	}
 	return words
@@ -50,14 +57,18 @@ func reportPortfolio(c *frame.Call) error {
 	if roots != nil {
 		read = append(read, describeInput(report.TrustInput, c.TrustPath()))
 	}
-	return inputs.WithArchive(c, func(db *archive.Archive) error {
-		overview, damage := db.Overview(c.Ctx(), roots, filter)
+	return inputs.WithBackend(c, func(b storage.Backend) error {
+		q, err := query.Start(c.Ctx(), b, roots)
+		if err != nil {
+			return err
+		}
+		overview, damage := query.OverviewOf(q, filter)
 		if damage != nil && !wire.IsVerdict(damage) {
 			return damage
 		}
 		filters := typedFlags(c, inputs.FilterFlags())
 		run := report.NewPortfolioRun(c.App.Version, filters, read...)
-		err := files.Write(c.String("out"), c.OutputMode(), func(w io.Writer) error {
+		err = files.Write(c.String("out"), c.OutputMode(), func(w io.Writer) error {
 			return portfoliopage.Write(w, run, shellescape.QuoteCommand(filters), overview)
 		})
 		if err != nil {
@@ -69,13 +80,13 @@ func reportPortfolio(c *frame.Call) error {
 	})
 }
 
-func printPortfolio(c *frame.Call, overview *archive.Overview) {
+func printPortfolio(c *frame.Call, overview *query.Overview) {
 	inputs.WarnOfUnknown(c, overview.Coverage)
 	for _, caveat := range archivereport.Caveats(overview.Coverage) {
 		c.Warn("%s", caveat)
 	}
 	result := struct {
-		archive.Group
+		types.Group
 		Page string `json:"page"`
 	}{overview.Total, c.String("out")}
 	c.Result(result, func(w io.Writer) {

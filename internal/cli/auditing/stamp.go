@@ -12,7 +12,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/authority/tsa"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
@@ -43,9 +42,8 @@ type stamping struct {
 	Written    bool       `json:"written"`
 	frame.Failure
 
-	manifest   []byte // nil unless the bundle needs a stamp
-	snapshotAt wire.Time
-	err        error
+	manifest []byte // nil unless the bundle needs a stamp
+	err      error
 }
 
 func runStamp(c *frame.Call) error {
@@ -126,7 +124,6 @@ func (s *stamping) examine(ctx context.Context, k *inputs.Checker) error {
 		s.setStamp(dating.StampedAt, dating.StampedBy)
 	default:
 		s.manifest = evidence.Manifest()
-		s.snapshotAt = wire.TimeOf(evidence.Summary().SnapshotAt)
 	}
 	return nil
 }
@@ -165,11 +162,11 @@ func stampTogether(k *inputs.Checker, authority stamp.Authority, bundles []*stam
 }
 
 func (s *stamping) save(batch *stamp.Batch, index int) error {
-	if len(rules.CheckStampTime(new(wire.TimeOf(batch.At)), s.snapshotAt)) > 0 {
-		return fmt.Errorf("the authority's time, %s, is before the snapshot's, %s, so one of the two clocks is wrong; the bundle would not verify with that stamp",
-			wire.TimeOf(batch.At), s.snapshotAt)
+	record, err := batch.Record(index)
+	if err != nil {
+		return err
 	}
-	if err := files.WriteBytes(inputs.StampPath(s.Bundle), files.Mode{}, batch.Record(index)); err != nil {
+	if err := files.WriteBytes(inputs.StampPath(s.Bundle), files.Mode{}, record); err != nil {
 		return err
 	}
 	s.setStamp(batch.At, batch.Authority)

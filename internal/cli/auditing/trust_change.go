@@ -8,10 +8,13 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+
 	"al.essio.dev/pkg/shellescape"
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -117,9 +120,9 @@ func changeWord(changed bool, did string) string {
 
 func (c *trustChange) undoWith(words ...string) { c.undo = append(c.undo, words) }
 
-func (c *trustChange) impact() (impact archive.ImpactReport, err error) {
-	err = inputs.WithArchive(c.Call, func(db *archive.Archive) error {
-		impact, err = db.ImpactReport(c.Ctx(), c.before, c.after)
+func (c *trustChange) impact() (impact query.Impact, err error) {
+	err = inputs.WithBackend(c.Call, func(b storage.Backend) error {
+		impact, err = query.ImpactOf(c.Ctx(), b, c.before, c.after)
 		return err
 	})
 	return impact, err
@@ -130,7 +133,7 @@ func (c *trustChange) printImpact() error {
 	result := struct {
 		Thumbprint string `json:"thumbprint,omitzero"`
 		Changed    bool   `json:"changed"`
-		*archive.ImpactReport
+		*query.Impact
 	}{Thumbprint: c.thumbprint}
 	lines := []string{"name an archive with --archive to learn what would fall"}
 	if c.String("archive") != "" {
@@ -138,7 +141,7 @@ func (c *trustChange) printImpact() error {
 		if err != nil {
 			return err
 		}
-		result.ImpactReport = &impact
+		result.Impact = &impact
 		lines = archivereport.Impact(impact, false)
 	}
 	lines[0] = "dry run, nothing changed: " + lines[0]

@@ -72,7 +72,7 @@ func runVerify(c *frame.Call) error {
 
 // verifyEach calls printed with each verdict in turn.
 func verifyEach(
-	c *frame.Call, found *inputs.Found, packs packs, kinds inputs.FailOn, printed func(report.Verdict),
+	c *frame.Call, found *inputs.Found, packs packs, kinds metrics.Selection, printed func(report.Verdict),
 ) error {
 	operands := found.Bundles
 	k, err := found.NewChecker(c)
@@ -94,7 +94,7 @@ func verifyEach(
 		}
 		verdict := k.Verdict(name, evidence, figures)
 		packs.addDoubts(&verdict)
-		verdict.Flags = append(verdict.Flags, kinds.Flags(figures)...)
+		verdict.Flags = append(verdict.Flags, inputs.FailOnLines(kinds, figures.Counts())...)
 		err = compareWith(previous, evidence, &verdict)
 		return verdict, err
 	})

@@ -3,6 +3,9 @@ package inputs
 import (
 	"errors"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/backend"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
@@ -16,6 +19,7 @@ func ArchiveFlag() cli.Flag {
 	return frame.PathOrURLFlag("archive", "the archive, a SQLite `DB` or s3://BUCKET/PREFIX", "ODEXA_ARCHIVE")
 }
 
+// WithArchive opens --archive for reading.
 func WithArchive(c *frame.Call, use func(*archive.Archive) error) error {
 	db, err := archive.Open(c.Ctx(), c.String("archive"))
 	if err != nil {
@@ -23,6 +27,16 @@ func WithArchive(c *frame.Call, use func(*archive.Archive) error) error {
 	}
 	defer db.Close()
 	return use(db)
+}
+
+// WithBackend is [WithArchive] for work that package archive does not offer.
+func WithBackend(c *frame.Call, use func(storage.Backend) error) error {
+	b, err := backend.Open(c.Ctx(), c.String("archive"))
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	return use(b)
 }
 
 func SnapshotFlag() cli.Flag {
@@ -47,12 +61,12 @@ func (k *Checker) PickArchived() (picked Archived, err error) {
 		id := k.String("snapshot")
 		picked = Archived{Name: "snapshot " + id, Flag: "snapshot"}
 		if k.IsSet("agreement") {
-			standing, err := db.Standing(k.Ctx(), k.String("agreement"), k.Trusted)
+			current, err := db.Current(k.Ctx(), k.Trusted, k.String("agreement"))
 			if err != nil {
 				return err
 			}
-			id = standing.SnapshotID
-			picked = Archived{Name: "agreement " + standing.AgreementID, Flag: "agreement", Doubts: standing.Doubts}
+			id = current.SnapshotID
+			picked = Archived{Name: "agreement " + current.AgreementID, Flag: "agreement", Doubts: current.Doubts}
 		}
 		picked.Evidence, err = db.Evidence(k.Ctx(), id, k.Trusted, k.Options)
 		if faults, invalid := errors.AsType[verify.Faults](err); invalid {

@@ -7,9 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -22,7 +23,7 @@ func FilterFlags() []cli.Flag {
 		frame.TextFlag("principal", "only the agreements of the company with this `ID`"),
 		frame.TextFlag("client", "only the agreements of the client with this `ID`"),
 		frame.TextFlag("resource", "only the agreements whose resource's URL has this `PREFIX`"),
-		frame.TextFlag("verdict", "only these comma-separated retention `VERDICTS`: "+JoinNames(archive.RetentionVerdicts())),
+		frame.ListFlag("verdict", "only these comma-separated retention `VERDICTS`: "+JoinNames(types.RetentionVerdicts())),
 		frame.TextFlag("from", "only copies acquired, and agreements made, from this `DATE`: a month, a day or a time"),
 		frame.TextFlag("to", "only copies acquired, and agreements made, up to the end of this `DATE`"),
 	}
@@ -33,8 +34,8 @@ func AgreementFilterFlag() cli.Flag {
 }
 
 // ReadFilter reads [FilterFlags].
-func ReadFilter(c *frame.Call) (filter archive.Filter, err error) {
-	filter = archive.Filter{ClientID: c.String("client"), PrincipalID: c.String("principal"), AgreementID: c.String("agreement"), ResourcePrefix: c.String("resource")}
+func ReadFilter(c *frame.Call) (filter types.Filter, err error) {
+	filter = types.Filter{ClientID: c.String("client"), PrincipalID: c.String("principal"), AgreementID: c.String("agreement"), ResourcePrefix: c.String("resource")}
 	if c.IsSet("origin") {
 		origin, err := c.OriginOf(c.String("origin"))
 		if err != nil {
@@ -45,7 +46,7 @@ func ReadFilter(c *frame.Call) (filter archive.Filter, err error) {
 	if c.IsSet("resource") && !strings.Contains(filter.ResourcePrefix, "://") {
 		return filter, c.UsageError("--resource %q is not the start of a URL, such as https://news.example/articles/", filter.ResourcePrefix)
 	}
-	filter.Verdicts, err = Names(c, "verdict", archive.RetentionVerdicts(), c.String("verdict"))
+	filter.Verdicts, err = Names(c, "verdict", types.RetentionVerdicts(), c.StringSlice("verdict")...)
 	if err != nil {
 		return filter, err
 	}
@@ -102,7 +103,7 @@ func JoinNames[T ~string](names []T) string {
 }
 
 // WarnOfUnknown keeps a mistyped filter from passing for a clean answer.
-func WarnOfUnknown(c *frame.Call, coverage archive.Coverage) {
+func WarnOfUnknown(c *frame.Call, coverage types.Coverage) {
 	for _, line := range archivereport.Unknowns(coverage) {
 		c.Warn("warning: %s", line)
 	}

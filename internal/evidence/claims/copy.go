@@ -58,7 +58,7 @@ func (c *Copy) HasCustody() bool { return c.Reasons == 0 && c.HasStart }
 func (c *Copy) SecondsOver() int64 { return int64(max(c.Last-c.Deadline, 0)) }
 
 // Overdue reports whether a report of what happened at that time should have arrived.
-func (v *View) Overdue(at wire.Time) bool { return v.hasDue && v.AsOf > at.Add(v.due) }
+func (v *View) Overdue(at wire.Time) bool { return v.hasDue && rules.Overdue(v.AsOf, at, v.due) }
 
 // SecondsOverdue is how long ago the deadline passed, for a copy whose end
 // should have been reported and is not. For any other copy it is 0.

@@ -110,6 +110,17 @@ func (r *Record) Signer(chain *rules.Chain, scope rules.Scope) *wire.JWK {
 	return authorization.Key
 }
 
+// IsDueIn reports whether a snapshot with so many reports must hold the record: another
+// has its place, or it was made before the snapshot, by more than clocks may differ.
+func (r *Record) IsDueIn(snapshotAt wire.Time, reports int) bool {
+	return r.HasPlaceAmong(reports) || r.At.Add(wire.Skew) < snapshotAt
+}
+
+// HasPlaceAmong reports whether the record is the intake of one of the first so many reports.
+func (r *Record) HasPlaceAmong(reports int) bool {
+	return r.Kind == wire.KindIntake && 1 <= r.Sequence && r.Sequence <= wire.Int(reports)
+}
+
 // Place says where the record was kept.
 func (r *Record) Place() string {
 	if r.File == "" {

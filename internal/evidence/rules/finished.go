@@ -10,7 +10,12 @@ import "github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 // An agreement with no report deadline has one of 0.
 func Finished(snapshotAt, useExpiresAt wire.Time, reportDeadline wire.Seconds, hasCopyNotEnded bool) bool {
 	if hasCopyNotEnded {
-		return snapshotAt > useExpiresAt.Add(reportDeadline)
+		return Overdue(snapshotAt, useExpiresAt, reportDeadline)
 	}
 	return snapshotAt >= useExpiresAt
+}
+
+// Overdue reports whether the report of something that happened at a time should have arrived by asOf.
+func Overdue(asOf, happenedAt wire.Time, reportDeadline wire.Seconds) bool {
+	return asOf > happenedAt.Add(reportDeadline)
 }

@@ -91,3 +91,11 @@ func (p *Parties) Includes(other *Parties) bool {
 		return listed == nil || *listed != party
 	})
 }
+
+// How far a party's key is trusted.
+const (
+	// Pinned means that the trust file has the key.
+	Pinned = "pinned"
+	// ServiceAttested means that only the service vouches for it.
+	ServiceAttested = "service_attested"
+)

@@ -66,7 +66,7 @@ func (k *keptSearch) run(ctx context.Context) error {
 
 func (k *keptSearch) lookFor(record *kept.Record) error {
 	reports := k.bundle.facts.Reports
-	hasPlace := record.Kind == wire.KindIntake && 1 <= record.Sequence && record.Sequence <= wire.Int(reports.Len())
+	hasPlace := record.HasPlaceAmong(reports.Len())
 	found := k.logged[record.Digest] || hasPlace && reports.At(int(record.Sequence)-1).IntakeDigest == record.Digest
 	if found {
 		k.checked++
@@ -76,14 +76,14 @@ func (k *keptSearch) lookFor(record *kept.Record) error {
 	if !k.bundle.facts.KeptApplied {
 		k.bundle.facts.KeptApplied = k.bundle.signerOf(record) != nil
 	}
-	k.bundle.add(k.bundle.checkOmitted(record, hasPlace))
+	k.bundle.add(k.bundle.checkOmitted(record))
 	return k.bundle.stopIfFull()
 }
 
 // checkOmitted takes a record that is not in its log, and returns a fault if it
-// should have been. displaced says that another record has its place.
-func (r *run) checkOmitted(record *kept.Record, displaced bool) wire.Faults {
-	if !displaced && record.At.Add(wire.Skew) >= r.facts.Manifest.SnapshotAt {
+// should have been.
+func (r *run) checkOmitted(record *kept.Record) wire.Faults {
+	if !record.IsDueIn(r.facts.Manifest.SnapshotAt, r.facts.Reports.Len()) {
 		return nil
 	}
 	key := r.signerOf(record)

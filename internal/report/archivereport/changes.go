@@ -6,7 +6,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -14,7 +15,7 @@ import (
 
 // ChangeRow is a change, as --json prints it.
 type ChangeRow struct {
-	archive.Change
+	types.Change
 	// Alarm says that --fail-on names it.
 	Alarm bool `json:"alarm"`
 }
@@ -30,7 +31,7 @@ func (r ChangeRow) detail() string {
 	add(r.CopyID != "", "copy %q", r.CopyID)
 	add(r.CopyID == "" && r.Subject != "", "%q", r.Subject)
 	add(r.Seconds > 0, "%s over", report.Duration(r.Seconds, r.AtLeast))
-	add(r.Kind == string(archive.Untrusted), "the trust file refuses it")
+	add(r.Kind == string(types.Untrusted), "the trust file refuses it")
 	add(len(r.Reasons) > 0, "%s", strings.Join(r.Reasons, ", "))
 	add(r.Count > 0, "%s", report.Count(r.Count, cmp.Or(counted[r.Kind], "record")))
 	add(len(r.Withheld) > 0, "left out: %s", strings.Join(r.Withheld, ", "))
@@ -44,7 +45,7 @@ func (r ChangeRow) detail() string {
 }
 
 var counted = map[string]string{
-	string(metrics.CheckpointsMissing): "day", string(metrics.RetrievalUnreported): "delivery", string(archive.Untrusted): "new row",
+	string(metrics.CheckpointsMissing): "day", string(metrics.RetrievalUnreported): "delivery", string(types.Untrusted): "new row",
 }
 
 // ChangeTable lists changes.
@@ -66,7 +67,7 @@ var ChangeColumns = []string{
 
 // ChangeCells is a change's row of CSV.
 func ChangeCells(r ChangeRow) []any {
-	d := cmp.Or(r.Divergence, new(archive.Divergence))
+	d := cmp.Or(r.Divergence, new(types.Divergence))
 	return []any{
 		r.Kind, r.Class, r.Alarm, r.Origin, r.ServiceID, r.AgreementID, r.PrincipalID, r.ClientID, r.ResourceURL, r.Subject, r.CopyID, strings.Join(r.Reasons, " "),
 		r.Seconds, r.AtLeast, r.Count, strings.Join(r.Withheld, " "), d.Earlier, d.Later, r.SnapshotID, r.SnapshotAt, r.Trust, r.Superseded, r.Repeated, r.Party,
@@ -85,6 +86,6 @@ func (r ChangeRow) Case() report.Case {
 }
 
 // ChangeTotals sums a run in one line.
-func ChangeTotals(changed archive.Changed, changes, alarms int) string {
+func ChangeTotals(changed types.Changed, changes, alarms int) string {
 	return fmt.Sprintf("total: %s in %s, %s; head %s", report.Count(changes, "change"), report.Count(changed.Imports, "new import"), report.Count(alarms, "alarm"), changed.Head)
 }

@@ -5,14 +5,15 @@ import (
 	"io"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
 // CheckedSnapshot is one snapshot's result in `archive check`, as --json prints it.
 type CheckedSnapshot struct {
-	archive.Checked
+	types.Checked
 	Keys    []report.CompromisedKey `json:"compromised_keys"`
 	Archive string                  `json:"-"`
 	FailOn  []string                `json:"-"` // what --fail-on names in it
@@ -20,7 +21,7 @@ type CheckedSnapshot struct {
 
 // Remarkable reports whether there is more to say than that it is sound.
 func (c *CheckedSnapshot) Remarkable() bool {
-	return c.Status != archive.StatusSound || c.Flagged() || c.Outdated || len(c.Divergences) > 0 || c.Findings[metrics.SignedAfterWithdrawal] > 0 ||
+	return c.Status != types.StatusSound || c.Flagged() || c.Outdated || len(c.Divergences) > 0 || c.Findings[metrics.SignedAfterWithdrawal] > 0 ||
 		c.Newest && len(c.Keys) > 0
 }
 
@@ -33,15 +34,15 @@ func (c *CheckedSnapshot) WriteText(w io.Writer) {
 		label = report.Paint(w, report.Warning, "FLAG")
 	}
 	switch {
-	case c.Status == archive.StatusDamaged:
+	case c.Status == types.StatusDamaged:
 		label, state = report.Paint(w, report.Bad, "DAMAGED"), "not as it was imported"
 	case c.Failed():
 		label, state = report.Paint(w, report.Bad, "UNTRUSTED"), "intact, but no longer trusted"
 	case c.Known:
 		label, state = report.Paint(w, report.Warning, "KNOWN"), "intact, but no longer trusted"
-	case c.Status == archive.StatusSkipped:
+	case c.Status == types.StatusSkipped:
 		state = "not verified by this partial check"
-	case c.Status == archive.StatusUnchecked:
+	case c.Status == types.StatusUnchecked:
 		label, state = report.Paint(w, report.Bad, "ERROR"), fromLaterRelease
 	}
 	fmt.Fprintf(w, "%s %s: %s\n", label, c.SnapshotID, state)
@@ -80,7 +81,7 @@ func (c *CheckedSnapshot) Case() report.Case {
 	if c.Recorded != nil {
 		name = c.Recorded.AgreementID + " " + name
 	}
-	if c.Status == archive.StatusUnchecked {
+	if c.Status == types.StatusUnchecked {
 		return report.Case{Name: name, Error: fromLaterRelease}
 	}
 	return report.TextCase(name, c.Failed() || c.Flagged(), c.WriteText)

@@ -7,7 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
@@ -17,24 +18,24 @@ type ArchiveTotal struct {
 	Archive string  `json:"archive"`
 	Intact  bool    `json:"intact"`
 	Head    *string `json:"head"`
-	archive.Totals
-	SetAside int                 `json:"set_aside"` // rows, by earlier repairs
-	Imports  int                 `json:"imports"`   // all in the archive, checked or not
-	Partial  bool                `json:"partial"`
-	Since    *string             `json:"since"`
-	Part     *string             `json:"part"`
-	Kept     *archive.KeptReport `json:"kept"`
-	Locked   *bool               `json:"locked"`
-	Lock     *archive.Lock       `json:"lock"`
-	Verdict  archive.Verdict     `json:"verdict"`
-	Faults   wire.Faults         `json:"faults"`
-	Error    *string             `json:"error"` // always null: a check that fails prints only faults and error
+	types.Totals
+	SetAside int               `json:"set_aside"` // rows, by earlier repairs
+	Imports  int               `json:"imports"`   // all in the archive, checked or not
+	Partial  bool              `json:"partial"`
+	Since    *string           `json:"since"`
+	Part     *string           `json:"part"`
+	Kept     *types.KeptReport `json:"kept"`
+	Locked   *bool             `json:"locked"`
+	Lock     *types.Lock       `json:"lock"`
+	Verdict  types.Verdict     `json:"verdict"`
+	Faults   wire.Faults       `json:"faults"`
+	Error    *string           `json:"error"` // always null: a check that fails prints only faults and error
 
 	Stamps StampSpan `json:"-"`
 }
 
 // NewArchiveTotal describes the check of the archive with this name.
-func NewArchiveTotal(name string, found *archive.Report, options archive.CheckOptions) *ArchiveTotal {
+func NewArchiveTotal(name string, found *types.Report, options types.CheckOptions) *ArchiveTotal {
 	t := &ArchiveTotal{
 		Archive: name, Intact: found.Intact(), Totals: found.Totals, SetAside: found.SetAside, Imports: found.Imports,
 		Partial: found.Partial, Kept: found.Kept, Locked: found.Locked, Lock: found.Lock,
@@ -59,7 +60,7 @@ type StampSpan struct {
 }
 
 // Add takes one snapshot's result.
-func (s *StampSpan) Add(checked archive.Checked) {
+func (s *StampSpan) Add(checked types.Checked) {
 	at := checked.StampedAt
 	if at == nil {
 		return
@@ -83,11 +84,11 @@ func (s StampSpan) inWords() string {
 	return when + ", by " + strings.Join(s.authorities, " and ")
 }
 
-var verdictLabels = map[archive.Verdict]struct {
+var verdictLabels = map[types.Verdict]struct {
 	tone report.Tone
 	word string
 }{
-	archive.Failed: {report.Bad, "FAIL"}, archive.Inconclusive: {report.Bad, "ERROR"}, archive.Flagged: {report.Warning, "FLAG"}, archive.Passed: {report.Good, "OK"},
+	types.Failed: {report.Bad, "FAIL"}, types.Inconclusive: {report.Bad, "ERROR"}, types.Flagged: {report.Warning, "FLAG"}, types.Passed: {report.Good, "OK"},
 }
 
 // WriteText writes the totals for a terminal.
@@ -155,7 +156,7 @@ func (t *ArchiveTotal) lockInWords() string {
 	return fmt.Sprintf(bypassable, period, t.Lock.Mode)
 }
 
-func (t *ArchiveTotal) omissions() []archive.Omission {
+func (t *ArchiveTotal) omissions() []types.Omission {
 	if t.Kept == nil {
 		return nil
 	}

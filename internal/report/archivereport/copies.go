@@ -4,14 +4,15 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 // CopyTable lists copies.
-func CopyTable(w io.Writer, copies []archive.ReportedCopy) {
+func CopyTable(w io.Writer, copies []types.ReportedCopy) {
 	const header = "AGREEMENT\tPRINCIPAL\tSIGNED BY\tRESOURCE\tCOPY\tSTATE\tACQUIRED\tDEADLINE\tENDED\tOVER\tOVERDUE"
-	columns(w, header, copies, func(c archive.ReportedCopy) []any {
+	columns(w, header, copies, func(c types.ReportedCopy) []any {
 		return []any{
 			c.AgreementID, c.PrincipalID, signerWord(c.Signer), c.ResourceURL, orDash(c.CopyID), c.State,
 			orDash(c.AcquiredAt), orDash(c.Deadline), orDash(c.EndedAt), shortExtent(c.SecondsOver, c.EndedAt == nil), shortExtent(c.SecondsOverdue, false),
@@ -27,7 +28,7 @@ var CopyColumns = []string{
 }
 
 // CopyCells is a copy's row of CSV.
-func CopyCells(c archive.ReportedCopy) []any {
+func CopyCells(c types.ReportedCopy) []any {
 	return []any{
 		c.Origin, c.ServiceID, c.AgreementID, c.PrincipalID, c.ClientID, c.SignerID, c.SignerTrust, c.PinnedForPrincipal, c.ResourceURL,
 		c.EventID, c.CopyID, c.State, c.AcquiredAt, c.Deadline, c.EndedAt, c.SecondsOver, c.SecondsOverdue,
@@ -36,6 +37,6 @@ func CopyCells(c archive.ReportedCopy) []any {
 }
 
 // CopyTotals sums every copy that a filter lets through, listed or not.
-func CopyTotals(total archive.Group, listed int) string {
+func CopyTotals(total types.Group, listed int) string {
 	return fmt.Sprintf("%s; %s listed", totalOf(total), report.Count(listed, "copy"))
 }

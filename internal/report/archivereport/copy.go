@@ -4,15 +4,16 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 // Copied writes the result of `archive copy` for a terminal.
-func Copied(w io.Writer, from, to string, copied *archive.Copied) {
+func Copied(w io.Writer, from, to string, copied *types.Copied) {
 	for _, left := range copied.Left {
 		label, state := "DAMAGED", "not as it was imported"
-		if left.Status == archive.StatusUntrusted {
+		if left.Status == types.StatusUntrusted {
 			label, state = "UNTRUSTED", "intact, but no longer trusted; --keep-untrusted takes it"
 		}
 		fmt.Fprintf(w, "%s %s: %s\n", report.Paint(w, report.Bad, label), left.SnapshotID, state)
@@ -38,7 +39,7 @@ func Copied(w io.Writer, from, to string, copied *archive.Copied) {
 	}
 }
 
-func copyNotes(from, to string, copied *archive.Copied) (lines []string) {
+func copyNotes(from, to string, copied *types.Copied) (lines []string) {
 	if copied.Untrusted > 0 {
 		lines = append(lines, "the trust file refuses "+report.Number(copied.Untrusted)+" of those added, and `archive check` will say so")
 	}

@@ -7,22 +7,23 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
 // Groups is one row for each group.
 type Groups struct {
-	*archive.Grouped
-	By []archive.Dimension
+	*types.Grouped
+	By []types.Dimension
 }
 
-var keyColumns = map[archive.Dimension]string{
-	archive.ByPrincipal: "principal_id", archive.ByClient: "client_id", archive.ByResource: "resource_url", archive.ByMonth: "month",
+var keyColumns = map[types.Dimension]string{
+	types.ByPrincipal: "principal_id", types.ByClient: "client_id", types.ByResource: "resource_url", types.ByMonth: "month",
 }
 
-func (s Groups) key(g archive.Group) (cells []any) {
+func (s Groups) key(g types.Group) (cells []any) {
 	for _, dimension := range s.By {
 		cells = append(cells, g.Of(dimension))
 	}
@@ -43,7 +44,7 @@ func (s Groups) WriteText(w io.Writer) {
 	if paid {
 		header += "\tAGREED"
 	}
-	columns(w, header, s.Groups, func(g archive.Group) []any {
+	columns(w, header, s.Groups, func(g types.Group) []any {
 		cells := append(s.key(g), answerWithDoubts(g), g.Agreements, g.Copies, g.CopiesOver, shortExtent(g.WorstSecondsOver, g.OverNotEnded > 0),
 			g.NotEnded, g.Overdue, g.Unresolved, findingsCell(g), g.Gaps, g.Forks, g.Fallbacks, g.Untrusted, firstSigners(g.Signers))
 		if paid {
@@ -53,14 +54,14 @@ func (s Groups) WriteText(w io.Writer) {
 	})
 }
 
-func findingsCell(g archive.Group) string {
+func findingsCell(g types.Group) string {
 	if g.FindingsOfOthers == 0 {
 		return fmt.Sprint(g.Findings)
 	}
 	return fmt.Sprintf("%d (%d not its own)", g.Findings, g.FindingsOfOthers)
 }
 
-func answerWithDoubts(g archive.Group) string {
+func answerWithDoubts(g types.Group) string {
 	switch {
 	case g.Answer == metrics.AnswerExceeded && g.HeldFromEarlier.Over > 0:
 		return fmt.Sprintf("%s (%d acquired earlier)", g.Answer, g.HeldFromEarlier.Over)
@@ -93,21 +94,21 @@ func shortExtent(seconds int64, mayGrow bool) string {
 	return text
 }
 
-func signerWord(s archive.Signer) string {
+func signerWord(s types.Signer) string {
 	if s.PinnedForPrincipal {
 		return s.SignerID + " (pinned for the principal)"
 	}
 	return fmt.Sprintf("%s (%s)", s.SignerID, s.SignerTrust)
 }
 
-func signerWords(signers []archive.Signer) (words []string) {
+func signerWords(signers []types.Signer) (words []string) {
 	for _, s := range signers {
 		words = append(words, signerWord(s))
 	}
 	return words
 }
 
-func firstSigners(signers []archive.Signer) string {
+func firstSigners(signers []types.Signer) string {
 	const most = 2
 	switch words := signerWords(signers); {
 	case len(words) == 0:
@@ -119,7 +120,7 @@ func firstSigners(signers []archive.Signer) string {
 	}
 }
 
-func prices(amounts []archive.Amount) string {
+func prices(amounts []types.Amount) string {
 	if len(amounts) == 0 {
 		return "-"
 	}
@@ -135,8 +136,8 @@ func (s Groups) Totals() string {
 	return totalOf(s.Total)
 }
 
-func totalOf(t archive.Group) string {
-	if slices.Contains(t.Doubts, archive.DoubtNoMatch) {
+func totalOf(t types.Group) string {
+	if slices.Contains(t.Doubts, types.DoubtNoMatch) {
 		return "total: no agreement matches"
 	}
 	over := fmt.Sprintf("%s of %s kept too long", report.Number(t.CopiesOver), report.Count(t.Copies, "copy"))
@@ -181,17 +182,17 @@ func (s Groups) WriteCSV(w io.Writer) error {
 	return out.Flush()
 }
 
-func amountIn(g archive.Group, currency string) archive.Amount {
+func amountIn(g types.Group, currency string) types.Amount {
 	for _, amount := range g.Amounts {
 		if amount.Currency == currency {
 			return amount
 		}
 	}
-	return archive.Amount{Agreed: "0", Confirmed: "0"}
+	return types.Amount{Agreed: "0", Confirmed: "0"}
 }
 
 // Caveats has a line for each thing that an answer leaves out, or has on weaker ground.
-func Caveats(c archive.Coverage) (lines []string) {
+func Caveats(c types.Coverage) (lines []string) {
 	if c.Untrusted > 0 {
 		lines = append(lines, "left out: "+report.Count(c.Untrusted, "agreement")+" with no snapshot that the trust file accepts; see `archive summary --verdict untrusted`")
 	}
@@ -205,7 +206,7 @@ func Caveats(c archive.Coverage) (lines []string) {
 }
 
 // Unknowns has a line for each value of a filter that no agreement has.
-func Unknowns(c archive.Coverage) (lines []string) {
+func Unknowns(c types.Coverage) (lines []string) {
 	const line = "the archive knows no %s %q, so this says nothing of it; `archive summary` shows those that it knows"
 	for _, name := range slices.Sorted(maps.Keys(c.Unknown)) {
 		lines = append(lines, fmt.Sprintf(line, name, c.Unknown[name]))

@@ -3,13 +3,14 @@ package archivereport
 import (
 	"fmt"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 // Impact says what a change to the trust file costs an archive. made is false for
 // a change that is only tried.
-func Impact(impact archive.ImpactReport, made bool) []string {
+func Impact(impact query.Impact, made bool) []string {
 	will := "would"
 	if made {
 		will = "will"
@@ -42,7 +43,7 @@ func countBreaches(count int) string {
 	return report.Number(count) + " breaches"
 }
 
-func sumBreaches(all []archive.Breaches) (count int) {
+func sumBreaches(all []query.Breaches) (count int) {
 	for _, breaches := range all {
 		count += breaches.Count
 	}

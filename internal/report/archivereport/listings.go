@@ -8,9 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"al.essio.dev/pkg/shellescape"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -18,7 +19,7 @@ import (
 )
 
 // AddImport adds to a bundle's verdict what the archive at path has made of it.
-func AddImport(v *report.Verdict, path string, imported *archive.Imported) {
+func AddImport(v *report.Verdict, path string, imported *types.Imported) {
 	v.Stored = &report.Stored{Added: imported.Added, Repaired: imported.Repaired, Uncompared: imported.Uncompared, Stamps: imported.Stamps}
 	note := "already in the archive"
 	if imported.Added {
@@ -44,7 +45,7 @@ func AddImport(v *report.Verdict, path string, imported *archive.Imported) {
 		return
 	}
 	// One proof is enough: the newest, and a fork if there is one.
-	var proof archive.Divergence
+	var proof types.Divergence
 	for _, d := range imported.Divergences {
 		if d.Relation == verify.Fork || proof.Relation != verify.Fork {
 			proof = d
@@ -70,7 +71,7 @@ func AddImport(v *report.Verdict, path string, imported *archive.Imported) {
 func shortID(id string) string { return strings.TrimPrefix(id, "sha256:")[:16] }
 
 // divergenceLines takes the one of the two ids that --known should have.
-func divergenceLines(path string, d archive.Divergence, toAcknowledge string) []string {
+func divergenceLines(path string, d types.Divergence, toAcknowledge string) []string {
 	heading := fmt.Sprintf("history: %s; the two part at %s", d.Relation, report.Place(wire.Fault{Member: d.Member, Line: d.Line}))
 	lines := []string{heading, "  earlier " + d.Earlier, "  later   " + d.Later}
 	if d.Known {
@@ -106,14 +107,14 @@ func orDash[T any](value *T) any {
 }
 
 // SnapshotTable lists an archive's snapshots.
-func SnapshotTable(w io.Writer) *Table[archive.Snapshot] {
-	return newTable(w, "SNAPSHOT\tORIGIN\tAGREEMENT\tTAKEN\tPROFILE\tREPORTS\tRETENTION\tUNRESOLVED\tFINDINGS", func(s archive.Snapshot) []any {
+func SnapshotTable(w io.Writer) *Table[types.Snapshot] {
+	return newTable(w, "SNAPSHOT\tORIGIN\tAGREEMENT\tTAKEN\tPROFILE\tREPORTS\tRETENTION\tUNRESOLVED\tFINDINGS", func(s types.Snapshot) []any {
 		return []any{shortID(s.SnapshotID), s.Origin, s.AgreementID, s.SnapshotAt.Format(time.RFC3339), s.Profile, s.Reports, s.RetentionVerdict(), s.Unresolved, s.Findings}
 	})
 }
 
 // Conflicts lists what is wrong with one agreement in the archive at path.
-func Conflicts(w io.Writer, path string, found archive.Conflicts) {
+func Conflicts(w io.Writer, path string, found types.Conflicts) {
 	fmt.Fprintf(w, "agreement %q of %s, newest snapshot %s\n", found.AgreementID, report.Plain(found.Origin), shortID(found.SnapshotID))
 	for _, d := range found.Divergences {
 		indented(w, divergenceLines(path, d, d.Later))

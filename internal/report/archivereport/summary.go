@@ -6,27 +6,28 @@ import (
 	"strings"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/dustin/go-humanize"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 // Summary is one row for each of some agreements.
 type Summary struct {
-	*archive.Summary
+	*types.Summary
 	Rows []SummaryRow
 }
 
 // SummaryRow is a row, as --json prints it.
 type SummaryRow struct {
-	archive.Answered
+	types.Answered
 	PartyTrust string `json:"party_trust"`
 	AgeSeconds int64  `json:"age_seconds"`
 }
 
 // NewSummary takes the snapshots' ages at now.
-func NewSummary(summary *archive.Summary, now time.Time) Summary {
+func NewSummary(summary *types.Summary, now time.Time) Summary {
 	s := Summary{Summary: summary}
 	for _, a := range summary.Agreements {
 		s.Rows = append(s.Rows, SummaryRow{a, a.PartyTrust(), max(now.Unix()-a.SnapshotAt.Unix(), 0)})
@@ -49,10 +50,10 @@ func (s Summary) WriteText(w io.Writer) {
 		})
 	}
 	for _, r := range s.Rows {
-		if r.Trust != archive.Untrusted && r.Gaps != nil && *r.Gaps > 0 {
+		if r.Trust != types.Untrusted && r.Gaps != nil && *r.Gaps > 0 {
 			fmt.Fprintf(w, "agreement %q has %s, so its reports may not be the whole story\n", r.AgreementID, report.Count(*r.Gaps, "gap"))
 		}
-		if r.Trust != archive.Untrusted && r.FindingsOfOthers > 0 {
+		if r.Trust != types.Untrusted && r.FindingsOfOthers > 0 {
 			fmt.Fprintf(w, "agreement %q has %s of a gateway or a service, and not of the company\n",
 				r.AgreementID, report.Count(r.FindingsOfOthers, "finding"))
 		}
@@ -76,7 +77,7 @@ func (s Summary) Totals() string {
 		return "total: no agreement matches"
 	}
 	var verdicts []string
-	for _, verdict := range archive.RetentionVerdicts() {
+	for _, verdict := range types.RetentionVerdicts() {
 		if s.Verdicts[verdict] > 0 {
 			verdicts = append(verdicts, fmt.Sprintf("%d %s", s.Verdicts[verdict], verdict))
 		}

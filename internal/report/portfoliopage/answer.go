@@ -4,13 +4,16 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
 // replyTo is green only if a trust file bears it out, and it speaks for every agreement.
-func replyTo(g archive.Group) report.AnswerWords {
+func replyTo(g types.Group) report.AnswerWords {
 	r := report.Answers[g.Answer]
 	switch {
 	case r.Tone != report.Good:
@@ -23,7 +26,7 @@ func replyTo(g archive.Group) report.AnswerWords {
 }
 
 // silentOf keeps a "No" from standing for agreements that report no copy.
-func silentOf(g archive.Group) string {
+func silentOf(g types.Group) string {
 	if g.Silent() == 0 || g.Answer != metrics.AnswerWithin && g.Answer != metrics.AnswerPending {
 		return ""
 	}
@@ -51,15 +54,15 @@ type opening struct {
 }
 
 // Answer is the page's opening, for a place that has no room for the page.
-func Answer(o *archive.Overview) (tone report.Tone, words, detail string) {
+func Answer(o *query.Overview) (tone report.Tone, words, detail string) {
 	a := answerOf(o)
 	return a.Tone, a.Words, a.Detail
 }
 
-func answerOf(o *archive.Overview) opening {
+func answerOf(o *query.Overview) opening {
 	t, c := o.Total, o.Coverage
 	a := opening{AnswerWords: replyTo(t), Detail: detailOf(o)}
-	if slices.Contains(t.Doubts, archive.DoubtNoMatch) {
+	if slices.Contains(t.Doubts, types.DoubtNoMatch) {
 		a.Detail = "No agreement matches, so this page says nothing."
 	}
 	if t.Selection {
@@ -80,8 +83,8 @@ func answerOf(o *archive.Overview) opening {
 	further.add(silentOf(t) != "", "But %s, which does not show that none was kept.", silentOf(t))
 	caveats.add(c.Damaged, "The archive is damaged, so any figure here may be too low. Run “archive check”.")
 	caveats.add(!c.TrustChecked, "No trust file was given, so trust was not looked at: snapshots signed with a stolen key count like any other.")
-	attested := countOf(o.Principals, func(g archive.Group) bool {
-		return slices.ContainsFunc(g.Signers, func(s archive.Signer) bool { return s.SignerTrust != report.Pinned })
+	attested := countOf(o.Principals, func(g types.Group) bool {
+		return slices.ContainsFunc(g.Signers, func(s types.Signer) bool { return s.SignerTrust != rules.Pinned })
 	})
 	caveats.add(c.TrustChecked && attested > 0, "For %s an agent's key rests on the provider's word, so nothing here rules out that the provider wrote its reports.", report.Count(attested, "company"))
 	caveats.add(o.Dating.OnService > 0, "A key that has since been lost signed under %s. Only the provider says that it did so before the loss.", report.Count(o.Dating.OnService, "agreement"))
@@ -97,7 +100,7 @@ func (s *sentences) add(applies bool, format string, args ...any) {
 	}
 }
 
-func countOf(groups []archive.Group, counts func(archive.Group) bool) (n int) {
+func countOf(groups []types.Group, counts func(types.Group) bool) (n int) {
 	for _, g := range groups {
 		if counts(g) {
 			n++
@@ -106,12 +109,12 @@ func countOf(groups []archive.Group, counts func(archive.Group) bool) (n int) {
 	return n
 }
 
-func detailOf(o *archive.Overview) string {
+func detailOf(o *query.Overview) string {
 	held := o.Total.Held()
 	if held.Over == 0 {
 		return report.TotalDetail(o.Total.Answer, held, o.Total.Doubts)
 	}
-	offenders := countOf(o.Principals, func(g archive.Group) bool { return g.Held().Over > 0 })
+	offenders := countOf(o.Principals, func(g types.Group) bool { return g.Held().Over > 0 })
 	first := o.Principals[0]
 	who := report.Clipped(first.PrincipalID, maxTextBytes)
 	if offenders > 1 {
@@ -127,7 +130,7 @@ func detailOf(o *archive.Overview) string {
 }
 
 // limitsOf says what this portfolio's evidence does not cover.
-func limitsOf(o *archive.Overview) (rows []report.Row) {
+func limitsOf(o *query.Overview) (rows []report.Row) {
 	t := o.Total
 	add := func(count int64, label, value string) {
 		if count > 0 {
@@ -139,7 +142,7 @@ func limitsOf(o *archive.Overview) (rows []report.Row) {
 	add(int64(o.Coverage.Forked), "%s with two histories.", "Only the newest snapshot counts, and the other side may show more.")
 	add(o.Dating.Unstamped, "%s with no trusted timestamp.", "Only the provider's own clock dates those snapshots.")
 	add(o.Dating.OnStamp, "%s signed with a key that has since been lost.", "They count because a trusted timestamp dates them before the loss.")
-	add(t.Verdicts[archive.RetentionNotCovered], "%s without storage reporting.", "The evidence does not say how long those copies were kept.")
+	add(t.Verdicts[types.RetentionNotCovered], "%s without storage reporting.", "The evidence does not say how long those copies were kept.")
 	add(t.Verdicts[metrics.NothingReported], "%s with no copy reported.", "That does not show that none was kept.")
 	if t.UnfinishedSince != nil {
 		add(t.Unfinished, "%s still running when last exported.", "Nothing after each snapshot is known, and the oldest of those was taken on "+date(*t.UnfinishedSince)+".")

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
@@ -27,7 +29,7 @@ type charts struct {
 }
 
 type chart struct {
-	archive.Group
+	types.Group
 	Bars []bar
 }
 
@@ -41,17 +43,17 @@ type bar struct {
 
 type monthKey struct{ principal, month string }
 
-func chartsOf(o *archive.Overview) (c charts) {
-	withCopies := slices.DeleteFunc(slices.Clone(o.Principals), func(g archive.Group) bool { return g.Copies == 0 })
+func chartsOf(o *query.Overview) (c charts) {
+	withCopies := slices.DeleteFunc(slices.Clone(o.Principals), func(g types.Group) bool { return g.Copies == 0 })
 	companies := withCopies[:min(len(withCopies), maxCharts)]
 	if len(companies) == 0 {
 		return c
 	}
 	c.More = int64(len(withCopies) - len(companies))
-	groups := map[monthKey]archive.Group{}
+	groups := map[monthKey]types.Group{}
 	var named []string
 	for _, g := range o.Months {
-		if slices.ContainsFunc(companies, func(company archive.Group) bool { return company.PrincipalID == g.PrincipalID }) {
+		if slices.ContainsFunc(companies, func(company types.Group) bool { return company.PrincipalID == g.PrincipalID }) {
 			groups[monthKey{g.PrincipalID, g.Month}] = g
 			named = append(named, g.Month)
 		}
@@ -72,7 +74,7 @@ func chartsOf(o *archive.Overview) (c charts) {
 	for _, answer := range []metrics.Answer{
 		metrics.AnswerExceeded, metrics.AnswerCannotTell, metrics.AnswerOtherFindings, metrics.AnswerPending, metrics.AnswerWithin, metrics.AnswerNothingReported,
 	} {
-		c.Legend = append(c.Legend, replyTo(archive.Group{Answer: answer, TrustChecked: o.Coverage.TrustChecked}))
+		c.Legend = append(c.Legend, replyTo(types.Group{Answer: answer, TrustChecked: o.Coverage.TrustChecked}))
 	}
 	return c
 }
@@ -110,7 +112,7 @@ func labelAt(months []string, i int) (label, year string) {
 	return month.Format("Jan"), year
 }
 
-func topOf(groups map[monthKey]archive.Group, from string) int {
+func topOf(groups map[monthKey]types.Group, from string) int {
 	scales := []int{10, 20, 50, 100}
 	top := 0
 	for key, g := range groups {
@@ -121,7 +123,7 @@ func topOf(groups map[monthKey]archive.Group, from string) int {
 	return scales[top]
 }
 
-func barOf(month string, g archive.Group, top int) bar {
+func barOf(month string, g types.Group, top int) bar {
 	name := parseMonth(month).Format("January 2006")
 	if g.Answer == "" {
 		return bar{Title: name + ": nothing"}

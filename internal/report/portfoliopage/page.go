@@ -11,9 +11,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
@@ -46,13 +49,13 @@ var (
 
 type page struct {
 	report.Run
-	*archive.Overview
+	*query.Overview
 	// Filters are the flags that narrowed it, as they were typed.
 	Filters string
 	Answer  opening
 	Tally   []report.Row
 
-	Companies     []archive.Group
+	Companies     []types.Group
 	CompanyCount  int64
 	MoreCompanies string // a sentence, if some are left out
 	Charts        charts
@@ -72,7 +75,7 @@ type kindRow struct {
 type amountRow struct{ Agreed, Confirmed string }
 
 // Write writes one file, with no script and nothing to fetch.
-func Write(w io.Writer, run report.Run, filters string, overview *archive.Overview) error {
+func Write(w io.Writer, run report.Run, filters string, overview *query.Overview) error {
 	shown := min(len(overview.Principals), maxCompanies)
 	p := page{
 		Run: run, Overview: overview, Filters: filters, Answer: answerOf(overview), Tally: tallyOf(overview.Total),
@@ -97,7 +100,7 @@ func figureClass(count int64) string {
 	return "figure"
 }
 
-func tallyOf(total archive.Group) (rows []report.Row) {
+func tallyOf(total types.Group) (rows []report.Row) {
 	add := func(count int64, one, many string) {
 		rows = append(rows, report.Row{Label: english.PluralWord(int(count), one, many), Value: report.Number(count)})
 	}
@@ -111,7 +114,7 @@ func tallyOf(total archive.Group) (rows []report.Row) {
 	return rows
 }
 
-func leftOut(companies []archive.Group) string {
+func leftOut(companies []types.Group) string {
 	counts := map[metrics.Answer]int{}
 	for _, company := range companies {
 		counts[company.Answer]++
@@ -123,7 +126,7 @@ func leftOut(companies []archive.Group) string {
 	return strings.Join(parts, ", ")
 }
 
-func kindsOf(total archive.Group) (rows []kindRow) {
+func kindsOf(total types.Group) (rows []kindRow) {
 	for _, words := range report.Findings {
 		rows = append(rows, kindRow{words.Title, string(words.Kind), words.Meaning + " " + report.Whose(words.Kind), total.FindingKinds[words.Kind]})
 	}
@@ -133,7 +136,7 @@ func kindsOf(total archive.Group) (rows []kindRow) {
 	return slices.DeleteFunc(rows, func(row kindRow) bool { return row.Count == 0 })
 }
 
-func signedBy(signers []archive.Signer) (lines []string) {
+func signedBy(signers []types.Signer) (lines []string) {
 	for _, signer := range signers[:min(len(signers), maxSigners)] {
 		lines = append(lines, report.Clipped(signer.SignerID, maxTextBytes)+", "+wordOf(signer))
 	}
@@ -143,20 +146,20 @@ func signedBy(signers []archive.Signer) (lines []string) {
 	return lines
 }
 
-func wordOf(signer archive.Signer) string {
+func wordOf(signer types.Signer) string {
 	switch {
 	case signer.PinnedForPrincipal:
 		return "pinned for this company"
-	case signer.SignerTrust == report.Pinned:
+	case signer.SignerTrust == rules.Pinned:
 		return "key pinned"
 	}
 	return "on the provider's word"
 }
 
-func whyDoubted(s archive.Standing) string {
+func whyDoubted(s types.Current) string {
 	var reasons []string
 	switch {
-	case s.Trust == archive.Untrusted:
+	case s.Trust == types.Untrusted:
 		reasons = append(reasons, "The trust file accepts none of its snapshots ("+string(s.Refusal[0].Code)+"), so it is left out.")
 	case s.Gaps == nil:
 		reasons = append(reasons, "Its copies cannot be read without a trust file, so it is left out.")

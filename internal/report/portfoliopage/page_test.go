@@ -7,13 +7,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
-func render(t *testing.T, o *archive.Overview) string {
+func render(t *testing.T, o *query.Overview) string {
 	t.Helper()
 	var page strings.Builder
 	if err := Write(&page, report.Run{}, "", o); err != nil {
@@ -26,13 +28,13 @@ func TestThePageStaysSmallAndInertWhateverTheArchiveHolds(t *testing.T) {
 	// A quote grows most when it is escaped.
 	hostile := "<script>\u202e" + strings.Repeat(`"`, 2000)
 	at := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
-	signer := archive.Signer{SignerID: hostile}
-	worst := archive.Group{
+	signer := types.Signer{SignerID: hostile}
+	worst := types.Group{
 		Answer: metrics.AnswerExceeded, Doubts: []string{"damage", "fallbacks", "forks", "gaps", "overdue", "unresolved", "untrusted"},
-		Agreements: 1e9, Copies: 1e9, CopiesOver: 1e8, WorstSecondsOver: 1e9, Signers: slices.Repeat([]archive.Signer{signer}, 50),
+		Agreements: 1e9, Copies: 1e9, CopiesOver: 1e8, WorstSecondsOver: 1e9, Signers: slices.Repeat([]types.Signer{signer}, 50),
 	}
-	o := &archive.Overview{Total: worst, MoreDoubted: 1e6}
-	o.Total.Amounts = slices.Repeat([]archive.Amount{{Currency: "EUR", Agreed: strings.Repeat("9", 25), Confirmed: "0"}}, 5000)
+	o := &query.Overview{Total: worst, MoreDoubted: 1e6}
+	o.Total.Amounts = slices.Repeat([]types.Amount{{Currency: "EUR", Agreed: strings.Repeat("9", 25), Confirmed: "0"}}, 5000)
 	for i := range 20000 {
 		company := worst
 		company.PrincipalID = fmt.Sprint(i, hostile[:200])
@@ -42,10 +44,10 @@ func TestThePageStaysSmallAndInertWhateverTheArchiveHolds(t *testing.T) {
 			o.Months = append(o.Months, company)
 		}
 	}
-	held := archive.ReportedCopy{PrincipalID: hostile, AgreementID: hostile, ResourceURL: hostile, CopyID: &hostile, AcquiredAt: &at, Deadline: &at}
-	o.Over, o.Overdue = slices.Repeat([]archive.ReportedCopy{held}, 20), slices.Repeat([]archive.ReportedCopy{held}, 20)
-	refused := archive.Agreement{Snapshot: archive.Snapshot{AgreementID: hostile, PrincipalID: hostile}, Trust: archive.Untrusted, Refusal: verify.Faults{{Code: "revoked_key"}}}
-	o.Doubted = slices.Repeat([]archive.Standing{{Agreement: refused}}, 20)
+	held := types.ReportedCopy{PrincipalID: hostile, AgreementID: hostile, ResourceURL: hostile, CopyID: &hostile, AcquiredAt: &at, Deadline: &at}
+	o.Over, o.Overdue = slices.Repeat([]types.ReportedCopy{held}, 20), slices.Repeat([]types.ReportedCopy{held}, 20)
+	refused := types.Agreement{Snapshot: types.Snapshot{AgreementID: hostile, PrincipalID: hostile}, Trust: types.Untrusted, Refusal: verify.Faults{{Code: "revoked_key"}}}
+	o.Doubted = slices.Repeat([]types.Current{{Agreement: refused}}, 20)
 
 	page := render(t, o)
 	if len(page) > 2_000_000 {
@@ -64,19 +66,19 @@ func TestThePageStaysSmallAndInertWhateverTheArchiveHolds(t *testing.T) {
 }
 
 func TestTheAnswerIsGreenOnlyWhenNothingIsLeftOut(t *testing.T) {
-	within := archive.Group{Answer: metrics.AnswerWithin, Agreements: 2, Copies: 3, TrustChecked: true}
+	within := types.Group{Answer: metrics.AnswerWithin, Agreements: 2, Copies: 3, TrustChecked: true}
 	unchecked, partly, selected := within, within, within
 	selected.Selection = true
 	unchecked.TrustChecked = false
-	partly.Verdicts = map[metrics.Retention]int64{archive.RetentionNotCovered: 1}
+	partly.Verdicts = map[metrics.Retention]int64{types.RetentionNotCovered: 1}
 	for _, c := range []struct {
-		overview archive.Overview
+		overview query.Overview
 		want     string
 	}{
-		{archive.Overview{Total: within}, "good No"},
-		{archive.Overview{Total: unchecked}, "warning No"},
-		{archive.Overview{Total: partly}, "neutral No"},
-		{archive.Overview{Total: selected}, "neutral No"},
+		{query.Overview{Total: within}, "good No"},
+		{query.Overview{Total: unchecked}, "warning No"},
+		{query.Overview{Total: partly}, "neutral No"},
+		{query.Overview{Total: selected}, "neutral No"},
 	} {
 		if tone, words, _ := Answer(&c.overview); fmt.Sprint(tone, " ", words) != c.want {
 			t.Errorf("%+v reads as %s %s, want %s", c.overview, tone, words, c.want)

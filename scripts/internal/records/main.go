@@ -66,7 +66,9 @@ func writeBatch(dir string, size int, authority stamp.Authority, roots *trust.Ro
 	}
 	for i, manifest := range manifests {
 		name := filepath.Join(dir, strconv.Itoa(i))
-		if err := errors.Join(os.WriteFile(name+".jws", manifest, 0o666), os.WriteFile(name+".ers", batch.Record(i), 0o666)); err != nil {
+		record, err := batch.Record(i)
+		err = errors.Join(err, os.WriteFile(name+".jws", manifest, 0o666), os.WriteFile(name+".ers", record, 0o666))
+		if err != nil {
 			return err
 		}
 	}

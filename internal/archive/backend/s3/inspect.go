@@ -43,7 +43,7 @@ func (r *reader) Inspect(depth storage.Depth) (storage.Inspection, error) {
 		return storage.Inspection{}, err
 	}
 	lock, err := r.fetcher.bucket.Lock(r.ctx)
-	return storage.Inspection{Faults: faults, WritesLost: len(r.faults) > 0, Lock: new(storage.Lock(lock))}, err
+	return storage.Inspection{Faults: faults, WritesLost: len(r.faults) > 0, Lock: &lock}, err
 }
 
 // tampering names what was done to an object whose first version is still there.

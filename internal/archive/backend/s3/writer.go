@@ -3,7 +3,6 @@ package s3
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -167,7 +166,7 @@ func (w *writer) Repair() error {
 		return err
 	}
 	for _, id := range slices.Sorted(maps.Keys(w.unsound)) {
-		tombstone := &storage.Tombstone{Place: storage.Place{Table: packedBlobs, ID: id}, Reason: storage.WasDamaged, At: wire.TimeOf(time.Now())}
+		tombstone := storage.NewTombstone(packedBlobs, id, storage.WasDamaged)
 		if err := w.Append(tombstone); err != nil {
 			return err
 		}

@@ -41,8 +41,8 @@ type Backend struct {
 	shared *session
 	// writing queues this process's writes, which SQLite would have poll.
 	writing chan struct{}
-	// unsound is why SQLite refused the file, if it had to be opened leniently.
-	unsound wire.Faults
+	// refusal is why SQLite refused the file, if it had to be opened leniently.
+	refusal wire.Faults
 
 	converting sync.Mutex
 	converted  *conversion // of a file in format 1
@@ -62,7 +62,7 @@ func OpenToRead(ctx context.Context, path string) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.unsound = faults
+	h.refusal = faults
 	return h, nil
 }
 
@@ -77,14 +77,14 @@ func open(ctx context.Context, path string, access sqlite.Access, pragmas ...str
 		return nil, err
 	}
 	db.SetMaxIdleConns(runtime.GOMAXPROCS(0) + 2)
-	h := &Backend{path: path, db: db, shared: &session{db: db, name: path}, writing: make(chan struct{}, 1)}
+	h := &Backend{path: path, db: db, shared: newSession(db, path), writing: make(chan struct{}, 1)}
 	err = h.refuseOtherDatabase(ctx)
 	if err == nil {
 		_, err = h.format(ctx)
 	}
 	if err != nil {
 		db.Close()
-		return nil, h.explain(ctx, err)
+		return nil, explain(ctx, h.path, err)
 	}
 	return h, nil
 }
@@ -99,7 +99,7 @@ func (h *Backend) Close() error { return h.db.Close() }
 
 func (h *Backend) Read(ctx context.Context, options storage.ReadOptions) (storage.Reader, error) {
 	r, err := h.read(ctx, options)
-	return r, h.explain(ctx, err)
+	return r, explain(ctx, h.path, err)
 }
 
 func (h *Backend) read(ctx context.Context, options storage.ReadOptions) (storage.Reader, error) {
@@ -123,13 +123,13 @@ func (h *Backend) refuseOtherDatabase(ctx context.Context) error {
 		return nil
 	}
 	defer db.Close()
-	s := &session{db: db, name: h.path}
+	s := newSession(db, h.path)
 	// Without locks, an archive that is being written may not be readable.
 	found, err := readHeader(ctx, s)
 	if err != nil || found.applicationID == applicationID || found.objects == 0 {
 		return nil
 	}
-	_, err = h.identify(ctx, s)
+	_, err = identify(ctx, s)
 	return err
 }
 
@@ -148,14 +148,14 @@ func (h *Backend) format(ctx context.Context) (*format, error) {
 	if _, err := os.Stat(h.path); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	return h.identify(ctx, h.shared)
+	return identify(ctx, h.shared)
 }
 
 var anyArchiveMarker = regexp.MustCompile(`^odexa-archive-[1-9][0-9]*$`)
 
 // identify returns nil for a database that holds nothing yet, and an error for
 // one that is not an archive which this release reads.
-func (h *Backend) identify(ctx context.Context, s *session) (*format, error) {
+func identify(ctx context.Context, s *session) (*format, error) {
 	found, err := readHeader(ctx, s)
 	if err != nil || found.objects == 0 {
 		return nil, err
@@ -166,13 +166,13 @@ func (h *Backend) identify(ctx context.Context, s *session) (*format, error) {
 	case err != nil:
 		return nil, err
 	case !isOurs && anyArchiveMarker.MatchString(marker):
-		return nil, fmt.Errorf("%s has the newer format %s, and this release reads up to %s; use a newer release", h.path, marker, format2.marker)
+		return nil, fmt.Errorf("%s has the newer format %s, and this release reads up to %s; use a newer release", s.name, marker, format2.marker)
 	case isOurs || found.applicationID == applicationID:
 		return formatByTables(ctx, s) // a check names a marker that does not fit
 	case strings.Contains(marker, "-agreement-"):
-		return nil, fmt.Errorf("%s is a provider's store (%s), not an archive; `build` a bundle from it, and import that into another file", h.path, wire.Quote(marker))
+		return nil, fmt.Errorf("%s is a provider's store (%s), not an archive; `build` a bundle from it, and import that into another file", s.name, wire.Quote(marker))
 	}
-	return nil, fmt.Errorf("%s is another program's SQLite database, not an archive; name another file", h.path)
+	return nil, fmt.Errorf("%s is another program's SQLite database, not an archive; name another file", s.name)
 }
 
 func formatByTables(ctx context.Context, s *session) (*format, error) {
@@ -208,7 +208,7 @@ func unreadable(err error) bool {
 }
 
 // explain turns SQLite's errors into damage, or a message with a next step.
-func (h *Backend) explain(ctx context.Context, err error) error {
+func explain(ctx context.Context, path string, err error) error {
 	code := sqlite.Code(err)
 	primary := code & 0xff
 	switch {
@@ -217,15 +217,15 @@ func (h *Backend) explain(ctx context.Context, err error) error {
 	case code == 0:
 		return err
 	case unreadable(err):
-		return storage.Damage(storage.HintRebuild, "SQLite cannot read the archive %s: %v", h.path, err)
+		return storage.Damage(storage.HintRebuild, "SQLite cannot read the archive %s: %v", path, err)
 	case primary == sqlite3.SQLITE_CONSTRAINT: // which no sound archive gives a new row
-		return storage.Damage(storage.HintRebuild, "SQLite cannot add to the archive %s: %v", h.path, err)
+		return storage.Damage(storage.HintRebuild, "SQLite cannot add to the archive %s: %v", path, err)
 	case primary == sqlite3.SQLITE_NOTADB:
-		return fmt.Errorf("%s is not an archive: it is no SQLite database, or its first bytes are destroyed; check the name", h.path)
+		return fmt.Errorf("%s is not an archive: it is no SQLite database, or its first bytes are destroyed; check the name", path)
 	case code == sqlite3.SQLITE_READONLY_ROLLBACK:
-		return fmt.Errorf("an import into %s was interrupted, and cannot be rolled back without write access; copy it and %[1]s-journal to a folder that you can write to", h.path)
+		return fmt.Errorf("an import into %s was interrupted, and cannot be rolled back without write access; copy it and %[1]s-journal to a folder that you can write to", path)
 	case primary == sqlite3.SQLITE_READONLY || primary == sqlite3.SQLITE_CANTOPEN:
-		return fmt.Errorf("cannot use the archive %s: %v; check the permissions of the file and its folder", h.path, err)
+		return fmt.Errorf("cannot use the archive %s: %v; check the permissions of the file and its folder", path, err)
 	}
-	return fmt.Errorf("cannot use the archive %s: %v; check the disk and its free space, and try again", h.path, err)
+	return fmt.Errorf("cannot use the archive %s: %v; check the disk and its free space, and try again", path, err)
 }

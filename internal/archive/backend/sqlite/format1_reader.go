@@ -51,7 +51,8 @@ func (h *Backend) readFormat1(ctx context.Context, options storage.ReadOptions) 
 	file := newScanner(ctx, h.shared)
 	file.lastIDs, file.tombstone = old.lastIDs, old.tombstone
 	file.unsound, file.failures = maps.Clone(old.unsound), maps.Clone(old.failures)
-	r := &oldReader{reader: h.newReader(ctx, h.converted.rows), conversion: h.converted, file: file}
+	r := &oldReader{reader: newReader(ctx, h.converted.rows), conversion: h.converted, file: file}
+	r.refusal = h.refusal
 	return r, r.refuseIfUpgraded()
 }
 
@@ -81,7 +82,7 @@ func (h *Backend) convert(ctx context.Context) (*conversion, error) {
 	if err := c.rows.run(ctx, format2.whole()...); err != nil {
 		return nil, err
 	}
-	err = old.convert(h.newWriter(ctx, c.rows))
+	err = old.convert(newWriter(ctx, c.rows))
 	old.imports, old.summaries, old.items = nil, nil, nil
 	return c, err
 }
@@ -91,9 +92,9 @@ func (r *oldReader) refuseIfUpgraded() error {
 	if len(r.file.Damage()) == 0 {
 		return nil
 	}
-	now, err := r.backend.identify(r.ctx, r.file.session)
+	now, err := identify(r.ctx, r.file.session)
 	if now == format2 {
-		return fmt.Errorf("the archive %s was upgraded while it was being read; try again", r.backend.path)
+		return fmt.Errorf("the archive %s was upgraded while it was being read; try again", r.file.name)
 	}
 	return r.explain(err)
 }
@@ -146,6 +147,6 @@ func (r *oldReader) Tombstones() []*storage.Tombstone { return slices.Clone(r.ol
 func (r *oldReader) Damage() wire.Faults { return r.file.Damage() }
 
 func (r *oldReader) Inspect(depth storage.Depth) (storage.Inspection, error) {
-	faults, _, err := r.backend.inspect(r.ctx, r.file.session, format1, depth)
+	faults, _, err := inspect(r.ctx, r.file.session, r.refusal, format1, depth)
 	return storage.Inspection{Faults: faults}, r.explain(err)
 }

@@ -15,9 +15,11 @@ import (
 // up. It is not durable, and is for one process. It is safe for concurrent use.
 type Index struct {
 	db      *sql.DB
-	backend *Backend
 	session *session
 }
+
+// indexName is what a message calls an index.
+const indexName = "(its local index)"
 
 // OpenIndex creates the file if need be. With no path the index is a temporary
 // file, which lasts until nothing refers to the index or its readers.
@@ -27,7 +29,7 @@ func OpenIndex(ctx context.Context, path string) (*Index, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	x := &Index{db: db, backend: &Backend{path: "(its local index)"}, session: &session{db: db}}
+	x := &Index{db: db, session: newSession(db, indexName)}
 	runtime.AddCleanup(x.session, func(db *sql.DB) { db.Close() }, db)
 	statements := []string{
 		"PRAGMA locking_mode = EXCLUSIVE", "PRAGMA journal_mode = TRUNCATE", "PRAGMA synchronous = OFF", largeCache,
@@ -70,7 +72,7 @@ func (x *Index) Close() error { return x.db.Close() }
 
 // Read is as [storage.Home.Read].
 func (x *Index) Read(ctx context.Context) (storage.Reader, error) {
-	r := x.backend.newReader(ctx, x.session)
+	r := newReader(ctx, x.session)
 	if err := r.stopAtPresent(storage.Blobs, storage.Details, storage.Imports, storage.Summaries, storage.Stamps, storage.Tombstones); err != nil {
 		return nil, explainIndex(err)
 	}
@@ -102,12 +104,12 @@ func (x *Index) write(ctx context.Context, change func(IndexWriter) error) error
 	}
 	defer conn.Close()
 	defer conn.ExecContext(context.Background(), "ROLLBACK")
-	s := &session{db: conn}
-	defer s.close()
+	s := newSession(conn, indexName)
+	defer s.statements.Close()
 	if err := s.run(ctx, "BEGIN"); err != nil {
 		return err
 	}
-	w := x.backend.newWriter(ctx, s)
+	w := newWriter(ctx, s)
 	if err := w.loadTombstones(); err != nil {
 		return err
 	}

@@ -13,9 +13,9 @@ import (
 )
 
 // inspect looks at the file apart from its rows.
-func (h *Backend) inspect(ctx context.Context, s *session, f *format, depth storage.Depth) (faults wire.Faults, badPages bool, err error) {
+func inspect(ctx context.Context, s *session, refusal wire.Faults, f *format, depth storage.Depth) (faults wire.Faults, badPages bool, err error) {
 	if depth == storage.Refusal {
-		return slices.Clone(h.unsound), false, nil
+		return slices.Clone(refusal), false, nil
 	}
 	var pages wire.Faults
 	if depth == storage.Thorough {
@@ -24,7 +24,7 @@ func (h *Backend) inspect(ctx context.Context, s *session, f *format, depth stor
 			return nil, false, err
 		}
 	}
-	faults = slices.Concat(h.unsound, pages)
+	faults = slices.Concat(refusal, pages)
 	schemaFaults, err := f.schemaFaults(ctx, s)
 	if err != nil {
 		return nil, false, err

@@ -15,7 +15,8 @@ import (
 // reader is a [storage.Reader] of format 2.
 type reader struct {
 	*scanner
-	backend    *Backend
+	// refusal is why SQLite refused the file, if it had to be opened leniently.
+	refusal    wire.Faults
 	spares     *spares
 	tombstones []*storage.Tombstone
 	// listed spares a second listing of the subject that was asked for last.
@@ -23,12 +24,13 @@ type reader struct {
 }
 
 // newReader sees later rows too, until it is told to stop at the present.
-func (h *Backend) newReader(ctx context.Context, s *session) *reader {
-	return &reader{scanner: newScanner(ctx, s), backend: h}
+func newReader(ctx context.Context, s *session) *reader {
+	return &reader{scanner: newScanner(ctx, s)}
 }
 
 func (h *Backend) readFormat2(ctx context.Context) (storage.Reader, error) {
-	r := h.newReader(ctx, h.shared)
+	r := newReader(ctx, h.shared)
+	r.refusal = h.refusal
 	r.spares = &spares{byTable: map[storage.Table]*session{}}
 	// A subject's id is a hash, and says nothing of its age.
 	err := r.stopAtPresent(storage.Blobs, storage.Details, storage.Imports, storage.Summaries, storage.Stamps, storage.Tombstones)
@@ -51,7 +53,7 @@ func (r *reader) loadTombstones() (err error) {
 	return err
 }
 
-func (r *reader) explain(err error) error { return r.backend.explain(r.ctx, err) }
+func (r *reader) explain(err error) error { return explain(r.ctx, r.name, err) }
 
 func (r *reader) fillRow(row storage.Row, columns []any) bool {
 	return r.isSound(row.Table(), columns, func() bool { return storage.FillIfUnchanged(row, columns) })
@@ -242,7 +244,7 @@ func (r *reader) Each(table storage.Table, each func(storage.Row) error) error {
 func (r *reader) Tombstones() []*storage.Tombstone { return r.tombstones }
 
 func (r *reader) Inspect(depth storage.Depth) (storage.Inspection, error) {
-	faults, badPages, err := r.backend.inspect(r.ctx, r.session, format2, depth)
+	faults, badPages, err := inspect(r.ctx, r.session, r.refusal, format2, depth)
 	if badPages && r.spares != nil {
 		r.spares.distrustIndexes()
 	}

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"runtime"
 	"strings"
-	"sync"
 
 	sqlite3 "modernc.org/sqlite/lib"
 
@@ -22,30 +21,13 @@ type database interface {
 // session runs statements, and prepares each only once. Outside a transaction
 // each is a transaction of its own, so that no reader keeps an import waiting.
 type session struct {
-	db       database
-	name     string   // for the message about a long wait
-	prepared sync.Map // statement → *sql.Stmt
+	db         database
+	name       string // for messages
+	statements *sqlite.Statements
 }
 
-func (s *session) prepare(ctx context.Context, statement string) (*sql.Stmt, error) {
-	if known, ok := s.prepared.Load(statement); ok {
-		return known.(*sql.Stmt), nil
-	}
-	prepared, err := s.db.PrepareContext(ctx, statement)
-	if err != nil {
-		return nil, err
-	}
-	known, raced := s.prepared.LoadOrStore(statement, prepared)
-	if raced {
-		prepared.Close()
-	}
-	return known.(*sql.Stmt), nil
-}
-
-func (s *session) close() {
-	for _, prepared := range s.prepared.Range {
-		prepared.(*sql.Stmt).Close()
-	}
+func newSession(db database, name string) *session {
+	return &session{db, name, sqlite.NewStatements(db)}
 }
 
 // query returns every row of a statement that is quick. After an error it also
@@ -70,7 +52,7 @@ func (s *session) eachRow(ctx context.Context, each func(columns []any), stateme
 // eachRowUntil gives no row twice: a statement has its lock before its first row.
 func (s *session) eachRowUntil(ctx, interrupt context.Context, each func(columns []any), statement string, args ...any) error {
 	return s.retryWhileBusy(ctx, func() error {
-		prepared, err := s.prepare(ctx, statement)
+		prepared, err := s.statements.Prepare(ctx, statement)
 		if err != nil {
 			return err
 		}
@@ -120,7 +102,7 @@ func (s *session) insert(ctx context.Context, table string, columns []any) error
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	prepared, err := s.prepare(ctx, "INSERT INTO "+table+" VALUES (?"+strings.Repeat(", ?", len(columns)-1)+")")
+	prepared, err := s.statements.Prepare(ctx, "INSERT INTO "+table+" VALUES (?"+strings.Repeat(", ?", len(columns)-1)+")")
 	if err != nil {
 		return err
 	}
@@ -143,7 +125,7 @@ func (s *session) run(ctx context.Context, statements ...string) error {
 	return nil
 }
 
-// retryWhileBusy tries again for as long as another process holds the lock. SQLite's
+// retryWhileBusy calls try again for as long as another process holds the lock. SQLite's
 // own wait is kept short, since no context can end it.
 func (s *session) retryWhileBusy(ctx context.Context, try func() error) error {
 	for waiting := false; ; waiting = true {
@@ -168,7 +150,7 @@ func scratch() (*session, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1) // each connection would have a database of its own
-	s := &session{db: db}
+	s := newSession(db, "(in memory)")
 	runtime.AddCleanup(s, func(db *sql.DB) { db.Close() }, db)
 	return s, nil
 }

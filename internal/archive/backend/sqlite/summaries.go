@@ -46,7 +46,9 @@ func (r *reader) listSummaries(agreementRow int64) (*summaryList, error) {
 			return nil, err
 		}
 		list.read[place] = row
-		list.diverged = list.diverged || row != nil && row.Diverged
+		// Format 1 did not record whether snapshots diverge. An upgrade records it in the newest.
+		isUnrecorded := row != nil && row.IsLegacy() && place+1 == len(list.ids)
+		list.diverged = list.diverged || row != nil && row.Diverged || isUnrecorded
 	}
 	r.listed.Store(list)
 	return list, nil
@@ -77,11 +79,7 @@ func (r *reader) Tally(agreementRow int64) (storage.Tally, error) {
 	if err != nil {
 		return storage.Tally{}, err
 	}
-	tally := storage.Tally{IDs: list.ids, Snapshots: int64(len(list.ids))}
-	if list.diverged {
-		tally.Diverging = 1
-	}
-	return tally, nil
+	return storage.Tally{IDs: list.ids, MayDiverge: list.diverged}, nil
 }
 
 // Summaries goes back from the newest until a sealed row shows that it has gone far enough.

@@ -22,8 +22,8 @@ type writer struct {
 	outcome storage.Outcome
 }
 
-func (h *Backend) newWriter(ctx context.Context, s *session) *writer {
-	return &writer{reader: h.newReader(ctx, s), nextIDs: map[storage.Table]int64{}}
+func newWriter(ctx context.Context, s *session) *writer {
+	return &writer{reader: newReader(ctx, s), nextIDs: map[storage.Table]int64{}}
 }
 
 func (h *Backend) Write(ctx context.Context, options storage.WriteOptions, change func(storage.Writer) error) error {
@@ -33,7 +33,7 @@ func (h *Backend) Write(ctx context.Context, options storage.WriteOptions, chang
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	return h.explain(ctx, h.write(ctx, options, change))
+	return explain(ctx, h.path, h.write(ctx, options, change))
 }
 
 func (h *Backend) write(ctx context.Context, options storage.WriteOptions, change func(storage.Writer) error) error {
@@ -47,8 +47,8 @@ func (h *Backend) write(ctx context.Context, options storage.WriteOptions, chang
 	// database/sql would roll back in the background, and an interrupted process
 	// could exit first. After a commit this does nothing.
 	defer conn.ExecContext(context.Background(), "ROLLBACK")
-	s := &session{db: conn, name: h.path}
-	defer s.close()
+	s := newSession(conn, h.path)
+	defer s.statements.Close()
 	cache, begin := largeCache, "BEGIN IMMEDIATE"
 	if options.Large {
 		// It spills any cache, and a spill would wait for readers in silence.
@@ -58,7 +58,7 @@ func (h *Backend) write(ctx context.Context, options storage.WriteOptions, chang
 	if err := s.run(ctx, "PRAGMA synchronous = EXTRA", cache, begin); err != nil {
 		return err
 	}
-	w := h.newWriter(ctx, s)
+	w := newWriter(ctx, s)
 	if err := w.prepareFormat(); err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (h *Backend) write(ctx context.Context, options storage.WriteOptions, chang
 
 // prepareFormat leaves the file in format 2, with a whole schema.
 func (w *writer) prepareFormat() error {
-	found, err := w.backend.identify(w.ctx, w.session)
+	found, err := identify(w.ctx, w.session)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+
 	"github.com/minio/minio-go/v7"
 )
 
@@ -81,16 +83,10 @@ func (b *Bucket) Server() string { return b.settings.endpoint.String() }
 // Close ends the connections.
 func (b *Bucket) Close() { b.settings.transport.CloseIdleConnections() }
 
-// Lock is the Object Lock that a bucket puts on each new object. The zero value is none.
-type Lock struct {
-	Mode        string // in lower case
-	Days, Years int    // one of them is set
-}
-
-// Lock asks for the bucket's default retention.
-func (b *Bucket) Lock(ctx context.Context) (lock Lock, err error) {
+// Lock asks for the bucket's default retention. The zero value is none.
+func (b *Bucket) Lock(ctx context.Context) (lock types.Lock, err error) {
 	if !b.versioned {
-		return Lock{}, nil
+		return types.Lock{}, nil
 	}
 	err = b.retry(ctx, func(ctx context.Context) error {
 		state, mode, period, unit, err := b.client.GetObjectLockConfig(ctx, b.bucket)
@@ -106,7 +102,7 @@ func (b *Bucket) Lock(ctx context.Context) (lock Lock, err error) {
 		return err
 	})
 	if status := replyOf(err).StatusCode; status == http.StatusNotFound || status == http.StatusNotImplemented {
-		return Lock{}, nil
+		return types.Lock{}, nil
 	}
 	return lock, b.explain(ctx, err, "s3:GetBucketObjectLockConfiguration", "")
 }

@@ -1,0 +1,96 @@
+package archive
+
+import (
+	"context"
+	"fmt"
+	"math/big"
+	"slices"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+	"github.com/odexaevidence/odexa-evidence/trust"
+)
+
+// The questions in this file take nil roots to pin nothing and refuse nothing. After
+// damage they give what they can, and return the error too. One that calls a function
+// stops at its error.
+
+// Summary returns a row for each agreement that the filter lets through, and their totals.
+func (a *Archive) Summary(ctx context.Context, roots *trust.Roots, filter types.Filter) (*types.Summary, error) {
+	q, err := query.Start(ctx, a.backend, roots)
+	if err != nil {
+		return &types.Summary{ByteSeconds: new(big.Int)}, err
+	}
+	return query.Summary(q, filter)
+}
+
+// Groups sums the agreements by one or more dimensions.
+func (a *Archive) Groups(
+	ctx context.Context, roots *trust.Roots, filter types.Filter, by ...types.Dimension,
+) (*types.Grouped, error) {
+	for _, dimension := range by {
+		if !slices.Contains(types.Dimensions(), dimension) {
+			return nil, fmt.Errorf("archive: there is no dimension %q", dimension)
+		}
+	}
+	q, err := query.Start(ctx, a.backend, roots)
+	if err != nil {
+		return new(types.Grouped), err
+	}
+	return query.Groups(q, filter, by...)
+}
+
+// EachCopy calls each for every copy, an agreement at a time and by event id. It returns
+// the total that [Archive.Groups] would.
+func (a *Archive) EachCopy(
+	ctx context.Context, roots *trust.Roots, filter types.Filter, each func(types.ReportedCopy) error,
+) (types.Group, types.Coverage, error) {
+	q, err := query.Start(ctx, a.backend, roots)
+	if err != nil {
+		return types.Group{}, types.Coverage{}, err
+	}
+	return query.EachCopy(q, filter, each)
+}
+
+// EachSnapshot calls each for every snapshot, by agreement and then oldest first.
+func (a *Archive) EachSnapshot(
+	ctx context.Context, roots *trust.Roots, filter types.Filter, each func(types.Listed) error,
+) (types.Coverage, error) {
+	q, err := query.Start(ctx, a.backend, roots)
+	if err != nil {
+		return types.Coverage{}, err
+	}
+	return query.EachSnapshot(q, filter, each)
+}
+
+// Conflicts calls each for every agreement that has any. It does not look at trust.
+func (a *Archive) Conflicts(ctx context.Context, filter types.Filter, each func(types.Conflicts) error) (types.Coverage, error) {
+	q, err := query.Start(ctx, a.backend, nil)
+	if err != nil {
+		return types.Coverage{}, err
+	}
+	return query.Conflicts(q, filter, each)
+}
+
+// Changes calls each for every change, an agreement at a time. It looks at every new
+// snapshot, not only the newest, and a finding that has grown is not new.
+func (a *Archive) Changes(
+	ctx context.Context, roots *trust.Roots, filter types.Filter, since types.Since, each func(types.Change) error,
+) (types.Changed, error) {
+	q, err := query.Start(ctx, a.backend, roots)
+	if err != nil {
+		return types.Changed{}, err
+	}
+	return query.Changes(q, filter, since, each)
+}
+
+// Current finds the snapshot by which an agreement counts. Pass its id to [Archive.Evidence]
+// for the figures. It is an error if several services have used the agreement's id, or if
+// the archive shows damage, which could hide a newer snapshot.
+func (a *Archive) Current(ctx context.Context, roots *trust.Roots, agreementID string) (*types.Current, error) {
+	q, err := query.Start(ctx, a.backend, roots)
+	if err != nil {
+		return nil, err
+	}
+	return query.FindCurrent(q, a.backend.Name(), agreementID)
+}

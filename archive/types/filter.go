@@ -1,0 +1,51 @@
+// Package types has the options and results of package archive. They are declared
+// apart from it so that the packages which do its work can use them too.
+package types
+
+import (
+	"slices"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/metrics"
+)
+
+// Filter narrows a question to some agreements. All that is set must hold, and
+// the zero value lets everything through.
+type Filter struct {
+	Origin      string
+	ClientID    string
+	PrincipalID string
+	AgreementID string
+	// ResourcePrefix is the start of the resource's URL.
+	ResourcePrefix string
+	// Verdicts are some of [RetentionVerdicts].
+	Verdicts []metrics.Retention
+	// From and Before bound the acquisition of a copy, and for all else the
+	// agreement's receipt. From is within the range, and Before is not. An answer also
+	// covers the copies that were acquired earlier, and held in the range.
+	From, Before time.Time
+}
+
+// HasVerdict reports whether the filter lets a verdict through.
+func (f Filter) HasVerdict(verdict metrics.Retention) bool {
+	return len(f.Verdicts) == 0 || slices.Contains(f.Verdicts, verdict)
+}
+
+// Coverage says what an answer leaves out, or has on weaker ground. It takes no
+// notice of a filter's Verdicts, since a hidden breach would not be among them.
+type Coverage struct {
+	// TrustChecked is false if no trust file was given.
+	TrustChecked bool
+	// Untrusted counts the agreements of which the trust file accepts no snapshot.
+	Untrusted int
+	// Fallbacks counts those that go by an older snapshot than their newest.
+	Fallbacks int
+	// Forked counts those with a fork or a rollback.
+	Forked int
+	// OtherVerdicts counts those that the filter's Verdicts leave out.
+	OtherVerdicts int
+	// Damaged says that the archive is damaged, so that anything may be missing.
+	Damaged bool
+	// Unknown has what the filter names and no agreement has, such as "client" and its id.
+	Unknown map[string]string
+}

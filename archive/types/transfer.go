@@ -1,0 +1,70 @@
+package types
+
+import (
+	"slices"
+
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// CopyOptions adds to what the copying of an archive does. The zero value is ready.
+type CopyOptions struct {
+	// KeepUntrusted also takes the snapshots that are intact, but that the trust file refuses.
+	KeepUntrusted bool
+	// ReferenceCrypto is as in [verify.Options].
+	ReferenceCrypto bool
+	// Known is as in [CheckOptions], for forks and rollbacks alone.
+	Known []string
+}
+
+// Copied is the result of copying an archive.
+type Copied struct {
+	Added     int `json:"added"`
+	Already   int `json:"already"`   // snapshots that the other archive had
+	Untrusted int `json:"untrusted"` // among the added
+	Departing int `json:"departing"` // among the added, those that fork from or roll back another
+	Stamps    int `json:"stamps"`    // added
+	// Merged says that the other archive had snapshots already.
+	Merged bool `json:"merged"`
+	// Divergences has the forks and rollbacks that the other archive did not show before.
+	Divergences []CopiedDivergence `json:"divergences"`
+	// Left has each snapshot that could not be taken whole.
+	Left []Left `json:"left"`
+	// Missing counts the imports of which the source has no trace but a gap in its chain.
+	Missing int `json:"missing"`
+	// Vanished says that the source has traces of stamps or last imports that are gone.
+	Vanished bool `json:"vanished"`
+	// Uncompared counts those added that damage in the other archive kept from being
+	// compared with its snapshots. Repaired says that damage there was repaired.
+	Uncompared int  `json:"uncompared"`
+	Repaired   bool `json:"repaired"`
+	// Damage is what else was met in the source. It may have cost no snapshot.
+	Damage verify.Faults `json:"damage"`
+
+	FromHead string `json:"from_head"`
+	ToHead   string `json:"to_head"`
+	Upgraded bool   `json:"upgraded"` // the other archive was in format 1
+}
+
+// Complete reports whether the other archive now has all that the source should
+// have, and each was compared with its history.
+func (c *Copied) Complete() bool { return len(c.Left)+c.Missing+c.Uncompared == 0 && !c.Vanished }
+
+// Flagged reports whether a merge brought in a fork or a rollback that is not acknowledged.
+func (c *Copied) Flagged() bool {
+	return c.Merged && slices.ContainsFunc(c.Divergences, func(d CopiedDivergence) bool { return !d.Known })
+}
+
+// CopiedDivergence is a fork or a rollback that a copy brought in, with the agreement of its later snapshot.
+type CopiedDivergence struct {
+	Origin      string `json:"origin"`
+	ServiceID   string `json:"service_id"`
+	AgreementID string `json:"agreement_id"`
+	Divergence
+}
+
+// Left is a snapshot that a copy could not take, or took without one of its stamps.
+type Left struct {
+	SnapshotID string        `json:"snapshot_id"`
+	Status     Status        `json:"status"` // damaged or untrusted
+	Faults     verify.Faults `json:"faults"`
+}

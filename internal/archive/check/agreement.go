@@ -1,0 +1,222 @@
+package check
+
+import (
+	"slices"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// agreementCheck checks related snapshots oldest first, so that the verifier pays
+// once for each line that they share.
+type agreementCheck struct {
+	k       *Checker
+	related *history.Related
+	picks   func(*storage.Summary) bool
+	wholly  bool
+	// summaries are by age. Unless wholly, they start just before the first to be verified.
+	summaries []*storage.Summary
+	repeated  map[wire.Digest]bool // the snapshots that have two summaries
+
+	files *blobs.Store
+	found outcome
+}
+
+// outcome is what the check of some related agreements found.
+type outcome struct {
+	results []types.Checked
+	faults  wire.Faults
+	kept    []keptResult
+}
+
+// newAgreementCheck returns nil if there is nothing to ask of the set.
+func (k *Checker) newAgreementCheck(related *history.Related, picks picker) (*agreementCheck, error) {
+	around := storage.Newest
+	for _, row := range related.Rows {
+		if at, recent := k.recent[row.ID]; recent {
+			around = min(around, at)
+		}
+	}
+	wholly := k.hasWholly(related)
+	if wholly {
+		around = 0
+	} else if around == storage.Newest && k.options.MaxAge == 0 && !k.kept.concerns(related) {
+		return nil, nil
+	}
+	stored, err := related.StoredSummaries(k.Rows, around)
+	if err != nil {
+		return nil, err
+	}
+	c := &agreementCheck{k: k, related: related, wholly: wholly, summaries: history.ByAge(stored), files: blobs.New(k.Rows)}
+	c.picks = func(summary *storage.Summary) bool { return picks(related, summary) }
+	if len(stored) > len(c.summaries) {
+		c.repeated = map[wire.Digest]bool{}
+		for _, summary := range stored {
+			c.repeated[summary.Snapshot] = c.repeated[summary.Snapshot] || !slices.Contains(c.summaries, summary)
+		}
+	}
+	return c, nil
+}
+
+func (c *agreementCheck) cost() int64 {
+	if len(c.summaries) == 0 {
+		return 0
+	}
+	return max(c.summaries[len(c.summaries)-1].Records, 0)
+}
+
+func (c *agreementCheck) run() (outcome, error) {
+	if err := c.verifyAndCompare(); err != nil {
+		return outcome{}, err
+	}
+	for _, newest := range c.related.NewestOfEach(c.summaries) {
+		if err := c.judgeNewest(newest); err != nil {
+			return outcome{}, err
+		}
+	}
+	return c.found, nil
+}
+
+func (c *agreementCheck) note(faults wire.Faults) { c.found.faults = append(c.found.faults, faults...) }
+
+func (c *agreementCheck) skipped(summary *storage.Summary) types.Checked {
+	recorded := derive.Describe(c.related.RowOf(summary), summary)
+	return types.Checked{SnapshotID: recorded.SnapshotID, Recorded: &recorded, Status: types.StatusSkipped}
+}
+
+func (c *agreementCheck) resultOf(id string) *types.Checked {
+	results := c.found.results
+	return &results[slices.IndexFunc(results, func(r types.Checked) bool { return r.SnapshotID == id })]
+}
+
+func (c *agreementCheck) verifyAndCompare() error {
+	anyVerified := slices.ContainsFunc(c.summaries, c.picks)
+	walk, snapshots := history.NewWalk(c.files), c.k.newSnapshotCheck(c.files)
+	for _, summary := range c.summaries {
+		result := c.skipped(summary)
+		var s *blobs.Snapshot
+		var err error
+		switch {
+		case c.picks(summary):
+			recorded := &recordedRows{c.related.RowOf(summary), summary, c.repeated[summary.Snapshot]}
+			s, err = snapshots.check(summary.Link, recorded, &result)
+		case anyVerified:
+			s, err = c.files.Snapshot(summary.Snapshot)
+		}
+		if s != nil && err == nil {
+			err = walk.Add(s, summary)
+		}
+		// A verified snapshot's damage has been named.
+		if wire.IsVerdict(err) && !c.wholly {
+			c.note(history.Uncomparable(summary))
+		}
+		if err := storage.UnlessFault(err); err != nil {
+			return err
+		}
+		c.found.results = append(c.found.results, result)
+	}
+	if !anyVerified {
+		return nil
+	}
+	divergences, err := walk.Divergences(c.k.known)
+	if err != nil {
+		return err
+	}
+	return c.noteDivergences(divergences)
+}
+
+// noteDivergences takes those among c.summaries. If only recent imports are
+// checked, it lists those in which one has a part.
+func (c *agreementCheck) noteDivergences(divergences []types.Divergence) error {
+	mayDiverge, err := c.related.MayDiverge(c.k.Rows)
+	if err != nil {
+		return err
+	}
+	if len(divergences) > 0 && !mayDiverge {
+		const message = "no summary of agreement %s records that its snapshots part, so listings would hide that"
+		c.note(storage.Damage(storage.HintRebuild, message, wire.Quote(c.related.Rows[0].AgreementID)))
+	}
+	if !c.wholly && (mayDiverge || len(divergences) > 0) {
+		if divergences, err = c.recentDivergences(); err != nil {
+			return err
+		}
+	}
+	for _, d := range divergences {
+		later := c.resultOf(d.Later)
+		later.Divergences = append(later.Divergences, d)
+	}
+	return nil
+}
+
+func (c *agreementCheck) recentDivergences() ([]types.Divergence, error) {
+	all, err := c.related.Summaries(c.k.Rows)
+	if err != nil {
+		return nil, err
+	}
+	divergences, faults, err := history.Divergences(c.files, all, c.k.known)
+	c.note(faults)
+	recent := history.Without(all, func(s *storage.Summary) bool { return !c.picks(s) })
+	divergences = history.Involving(recent, divergences)
+	for _, summary := range all {
+		isListed := slices.ContainsFunc(c.summaries, func(s *storage.Summary) bool { return s.Snapshot == summary.Snapshot })
+		if !isListed && len(history.Involving([]*storage.Summary{summary}, divergences)) > 0 {
+			c.found.results = append(c.found.results, c.skipped(summary))
+		}
+	}
+	return divergences, err
+}
+
+// judgeNewest applies what the options ask of an agreement's newest snapshot.
+func (c *agreementCheck) judgeNewest(newest *storage.Summary) (err error) {
+	row := c.related.RowOf(newest)
+	result := c.resultOf(newest.Snapshot.String())
+	result.Newest = true
+	// A reported theft must not silence a breach that an older snapshot shows.
+	for _, summary := range slices.Backward(c.related.OfAgreement(row.Agreement, c.summaries)) {
+		counted := c.resultOf(summary.Snapshot.String())
+		if summary == newest || counted.Status != types.StatusUntrusted {
+			counted.Alarming = len(c.k.options.FailOn.Among(counted.Counts)) > 0
+		}
+		if counted.Status != types.StatusUntrusted {
+			break
+		}
+	}
+	if result.Stale, err = c.isStale(row, newest, result); err != nil {
+		return err
+	}
+	compared, err := c.k.kept.compare(c.files, row.Agreement, newest)
+	c.found.kept = append(c.found.kept, compared)
+	if wire.IsVerdict(err) {
+		const message = "damage keeps snapshot %s from being compared with the kept records"
+		c.note(storage.Damage(storage.HintThisSnapshot, message, newest.Snapshot))
+	}
+	return storage.UnlessFault(err)
+}
+
+// isStale reports whether an agreement needs a newer snapshot. It goes by the snapshot's
+// own time: by the clock alone, a silent provider would turn green at the agreement's end.
+func (c *agreementCheck) isStale(row *storage.AgreementRow, newest *storage.Summary, result *types.Checked) (bool, error) {
+	k := c.k
+	if k.options.MaxAge == 0 || time.Since(newest.SnapshotAt.Std()) <= k.options.MaxAge {
+		return false, nil
+	}
+	deadline, acknowledged := newest.ReportDeadline, result.Known
+	mayBeAcknowledged := result.Status == types.StatusSkipped && k.known[result.SnapshotID]
+	if mayBeAcknowledged || !derive.IsComplete(newest) {
+		v, err := query.New(k.Rows, k.Verifier, k.Stamps).View(row, newest)
+		if err != nil {
+			return false, err
+		}
+		deadline = v.ReportDeadline
+		acknowledged = acknowledged || mayBeAcknowledged && v.Trust == types.Untrusted
+	}
+	// Once its loss of trust is acknowledged, no newer snapshot may ever be accepted.
+	return !acknowledged && !rules.Finished(newest.SnapshotAt, row.UseExpiresAt, deadline, newest.NotEnded > 0), nil
+}

@@ -1,0 +1,225 @@
+// Package check reads an archive back. It verifies its snapshots, derives their rows
+// anew, and follows the chain of imports.
+package check
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/stamps"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/parallel"
+	"github.com/odexaevidence/odexa-evidence/trust"
+)
+
+// Checker is one check of an archive.
+type Checker struct {
+	// Rows, Stamps and Verifier are what it reads with.
+	Rows     storage.Reader
+	Stamps   *stamps.Index
+	Verifier *derive.Verifier
+
+	ctx     context.Context
+	options types.CheckOptions
+	known   history.Known
+	heads   []wire.Digest // that the chain must pass through
+	version int64
+	traced  *tracingReader
+	kept    *keptCheck
+
+	// since is the import up to which an earlier check is believed, or nil.
+	since *storage.Link
+	// recent has, for each agreement row with an import after that, the earliest such snapshot's time.
+	recent      map[int64]wire.Time
+	entryFaults map[wire.Digest]wire.Faults
+	badStamps   map[int64]bool // by id
+	// strays are the snapshots that no agreement row leads to.
+	strays []storage.Entry
+
+	report types.Report
+}
+
+// New starts to read an archive. version is [derive.Version], except in tests of another release.
+func New(
+	ctx context.Context, archive storage.Backend, roots *trust.Roots, options types.CheckOptions, version int64,
+) (k *Checker, err error) {
+	if (options.Part != 0 || options.Parts != 0) && (options.Part < 1 || options.Part > options.Parts) {
+		return nil, fmt.Errorf("there is no part %d of %d", options.Part, options.Parts)
+	}
+	anchors := derive.Anchors(roots)
+	k = &Checker{
+		Verifier: derive.NewVerifier(ctx, anchors, options.ReferenceCrypto), ctx: ctx, options: options, version: version,
+		recent: map[int64]wire.Time{}, entryFaults: map[wire.Digest]wire.Faults{}, badStamps: map[int64]bool{},
+	}
+	if k.known, err = history.ParseKnown(options.Known); err != nil {
+		return nil, err
+	}
+	for _, text := range []string{options.Head, options.Since} {
+		if text == "" {
+			continue
+		}
+		head, err := history.ParseHead(text)
+		if err != nil {
+			return nil, err
+		}
+		k.heads = append(k.heads, head)
+	}
+	if k.kept, err = newKeptCheck(options.Kept, anchors, options.MaxAge); err != nil {
+		return nil, err
+	}
+	rows, err := storage.Read(ctx, archive, storage.ReadOptions{Checking: true})
+	if err != nil {
+		return nil, err
+	}
+	k.traced = &tracingReader{Reader: rows}
+	k.Rows, k.Stamps = k.traced, stamps.NewIndex(k.traced, anchors)
+	return k, nil
+}
+
+// Run checks what the options ask for. It carries on after damage.
+func (k *Checker) Run() (*types.Report, error) {
+	if err := k.findSince(); err != nil {
+		return nil, err
+	}
+	k.report.Partial = k.since != nil || k.options.Parts > 1 && k.options.Since == ""
+	k.report.CoversHead = k.options.Since != "" || k.options.Parts <= 1
+	depth := storage.Quick
+	if k.hasFirstPart() {
+		depth = storage.Thorough
+	}
+	inspection, err := k.Rows.Inspect(depth)
+	if err != nil {
+		return nil, err
+	}
+	all, err := history.AllRelated(k.Rows)
+	if err != nil {
+		return nil, err
+	}
+	chainFaults, err := k.checkChain(all)
+	if err != nil {
+		return nil, err
+	}
+	if err := k.prefetch(all); err != nil {
+		return nil, err
+	}
+	if err := k.checkStamps(); err != nil {
+		return nil, err
+	}
+	if err := k.checkAgreements(all, k.isToBeVerified, k.take); err != nil {
+		return nil, err
+	}
+	leftovers, err := k.checkRest()
+	if err != nil {
+		return nil, err
+	}
+	k.note(chainFaults, inspection.Faults, k.Rows.Damage(), leftovers)
+	k.report.Kept = k.kept.finish()
+	if lock := inspection.Lock; lock != nil {
+		k.report.Locked = new(lock.Mode == "compliance")
+		if lock.Mode != "" {
+			k.report.Lock = lock
+		}
+	}
+	for _, row := range k.Rows.Tombstones() {
+		if row.Reason == storage.WasDamaged {
+			k.report.SetAside++
+		}
+	}
+	return &k.report, nil
+}
+
+// Verify checks the snapshots that pick names, and nothing else. It gives each result to each.
+func (k *Checker) Verify(pick func(*storage.Summary) bool, each func(types.Checked)) error {
+	if err := storage.Each(k.Rows, k.checkBatchStamp); err != nil {
+		return err
+	}
+	all, err := history.AllRelated(k.Rows)
+	if err != nil {
+		return err
+	}
+	picks := func(_ *history.Related, summary *storage.Summary) bool { return pick(summary) }
+	return k.checkAgreements(all, picks, func(found outcome) error {
+		for _, result := range found.results {
+			each(result)
+		}
+		return nil
+	})
+}
+
+// note adds faults to the report.
+func (k *Checker) note(faults ...wire.Faults) {
+	k.report.Faults = storage.Capped(k.report.Faults, slices.Concat(faults...))
+}
+
+// checkAgreements runs small sets of related agreements side by side, and a large one alone.
+func (k *Checker) checkAgreements(all []*history.Related, picks picker, take func(outcome) error) error {
+	const together = 16 * wire.SegmentLines // records
+	return parallel.Ordered(k.ctx, together, func(_ context.Context, queue *parallel.Queue) error {
+		for _, related := range all {
+			one, err := k.newAgreementCheck(related, picks)
+			if err != nil {
+				return err
+			}
+			if one == nil {
+				continue
+			}
+			err = queue.Go(one.cost(), func() func() error {
+				found, failure := one.run()
+				return func() error {
+					if failure != nil {
+						return failure
+					}
+					return take(found)
+				}
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// take adds an outcome to the report.
+func (k *Checker) take(found outcome) error {
+	verified := map[[3]string]bool{}
+	for _, result := range found.results {
+		if result.Status == types.StatusSkipped && !result.Flagged() {
+			continue
+		}
+		if s := result.Recorded; result.Status != types.StatusSkipped && s != nil {
+			verified[[3]string{s.Origin, s.ServiceID, s.AgreementID}] = true
+		}
+		addTo(&k.report.Totals, result)
+		if k.options.Each == nil {
+			k.report.Snapshots = append(k.report.Snapshots, result)
+		} else if err := k.options.Each(result); err != nil {
+			return err
+		}
+	}
+	k.report.Totals.Agreements += len(verified)
+	k.note(found.faults)
+	k.kept.take(found.kept)
+	return nil
+}
+
+func addTo(t *types.Totals, c types.Checked) {
+	count := func(total *int, applies bool) {
+		if applies {
+			*total++
+		}
+	}
+	count(&t.Snapshots, c.Status != types.StatusSkipped)
+	count(&t.Damaged, c.Status == types.StatusDamaged)
+	count(&t.Untrusted, c.Status == types.StatusUntrusted && !c.Known)
+	count(&t.Unchecked, c.Status == types.StatusUnchecked)
+	count(&t.Flagged, c.Flagged())
+	count(&t.Known, c.Known || slices.ContainsFunc(c.Divergences, func(d types.Divergence) bool { return d.Known }))
+	count(&t.Stamped, c.StampedAt != nil)
+	count(&t.StampedUntrusted, c.StampedAt == nil && c.UntrustedStamps > 0)
+}

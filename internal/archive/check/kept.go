@@ -1,0 +1,161 @@
+package check
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/kept"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// keptCheck compares kept records with each agreement's newest snapshot. A nil one has no records.
+type keptCheck struct {
+	index   *kept.Index
+	anchors *rules.Anchors
+	maxAge  time.Duration
+
+	report types.KeptReport
+	seen   map[storage.Agreement]bool
+}
+
+// keptResult is the outcome for one agreement.
+type keptResult struct {
+	agreement      storage.Agreement
+	found, pending int
+	omission       types.Omission
+}
+
+func newKeptCheck(records *verify.KeptRecords, anchors *rules.Anchors, maxAge time.Duration) (*keptCheck, error) {
+	if records == nil {
+		return nil, nil
+	}
+	index := cmp.Or(sealed.Open(records), new(kept.Index))
+	return &keptCheck{index: index, anchors: anchors, maxAge: maxAge, seen: map[storage.Agreement]bool{}}, index.Damage()
+}
+
+func (k *keptCheck) recordsOf(agreement storage.Agreement) []*kept.Record {
+	if k == nil {
+		return nil
+	}
+	isOther := func(r *kept.Record) bool { return storage.AgreementOf(r.Binding, r.AgreementID) != agreement }
+	return slices.DeleteFunc(slices.Clone(k.index.Of(wire.ID(agreement.AgreementID))), isOther)
+}
+
+func (k *keptCheck) concerns(related *history.Related) bool {
+	return slices.ContainsFunc(related.Rows, func(row *storage.AgreementRow) bool { return len(k.recordsOf(row.Agreement)) > 0 })
+}
+
+// compare looks for an agreement's kept records in its newest snapshot. It is safe for concurrent use.
+func (k *keptCheck) compare(files *blobs.Store, agreement storage.Agreement, newest *storage.Summary) (keptResult, error) {
+	result := keptResult{agreement: agreement}
+	records := k.recordsOf(agreement)
+	if len(records) == 0 {
+		return result, nil
+	}
+	s, err := files.Snapshot(newest.Snapshot)
+	if err != nil {
+		return result, err
+	}
+	revisions, err := s.Authority()
+	if err != nil {
+		return result, err
+	}
+	logged, err := loggedIn(s)
+	if err != nil {
+		return result, err
+	}
+	result.omission.SnapshotID = new(newest.Snapshot.String())
+	for _, r := range records {
+		if logged[r.Digest] {
+			result.found++
+		} else {
+			k.addMissing(&result, r, revisions, r.IsDueIn(newest.SnapshotAt, int(newest.Reports)))
+		}
+	}
+	return result, nil
+}
+
+// loggedIn returns the digests of a snapshot's intakes, statuses and payments.
+func loggedIn(s *blobs.Snapshot) (map[wire.Digest]bool, error) {
+	logged := map[wire.Digest]bool{}
+	for _, listed := range s.Body.Members {
+		place := wire.PlaceOf(listed.Path)
+		if !slices.Contains([]wire.Section{wire.Payments, wire.Statuses, wire.Reports}, place.Section) {
+			continue
+		}
+		digests, err := history.NewLines(s).ByRecords(place.Section, place.Number)
+		if err != nil {
+			return nil, err
+		}
+		for _, digest := range digests {
+			logged[digest] = true
+		}
+	}
+	return logged, nil
+}
+
+// addMissing counts a record that the archive lacks. It skips one that no trusted service
+// signed, since anyone could have made it.
+func (k *keptCheck) addMissing(result *keptResult, r *kept.Record, bundled []*wire.Revision, isDue bool) {
+	chain := rules.NewChain(slices.Concat(k.anchors.Origins[r.Binding.Origin].Revisions, bundled))
+	key := r.Signer(chain, rules.Scope{Binding: r.Binding})
+	if key == nil || k.anchors.Revoked[key.Thumbprint()] {
+		return
+	}
+	overdue := k.maxAge != 0 && time.Since(r.At.Std()) > k.maxAge
+	if !isDue && !overdue {
+		result.pending++
+		return
+	}
+	if result.omission.Records == 0 {
+		result.omission.At, result.omission.Place = r.At.Std(), r.Place()
+	}
+	result.omission.Records++
+}
+
+func (k *keptCheck) take(results []keptResult) {
+	if k == nil {
+		return
+	}
+	for _, result := range results {
+		k.seen[result.agreement] = true
+		k.report.Found += result.found
+		k.report.Pending += result.pending
+		if omission, of := result.omission, result.agreement; omission.Records > 0 {
+			omission.Origin, omission.ServiceID, omission.AgreementID = of.Origin, of.ServiceID, of.AgreementID
+			k.report.Omissions = append(k.report.Omissions, omission)
+		}
+	}
+}
+
+// finish adds the agreements that the archive does not have at all.
+func (k *keptCheck) finish() *types.KeptReport {
+	if k == nil {
+		return nil
+	}
+	for _, id := range k.index.Agreements() {
+		for _, first := range k.index.Of(id) {
+			result := keptResult{agreement: storage.AgreementOf(first.Binding, id)}
+			if k.seen[result.agreement] {
+				continue
+			}
+			for _, r := range k.recordsOf(result.agreement) {
+				k.addMissing(&result, r, nil, false)
+			}
+			k.take([]keptResult{result})
+		}
+	}
+	k.report.PassedOver = k.index.Lines() - k.report.Found - k.report.Pending
+	for _, omission := range k.report.Omissions {
+		k.report.PassedOver -= omission.Records
+	}
+	return &k.report
+}

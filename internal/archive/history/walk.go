@@ -1,0 +1,195 @@
+package history
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// Walk sorts related snapshots into branches. A snapshot that extends the tip of a
+// branch extends the whole branch, so it is compared with tips only.
+type Walk struct {
+	// Splits has each fork and rollback once.
+	Splits []*Split
+	// Faults names the snapshots that damage kept from being compared.
+	Faults wire.Faults
+
+	comparer *comparer
+	branches []*branch
+}
+
+// branch is snapshots that tell one history: its tip extends them all.
+type branch struct {
+	tip       *Lines
+	snapshots []*storage.Summary // the tip's is last
+	splits    []*Split
+}
+
+// NewWalk starts with no snapshots.
+func NewWalk(files *blobs.Store) *Walk { return &Walk{comparer: newComparer(files)} }
+
+// WalkAll takes related snapshots by age.
+func WalkAll(files *blobs.Store, summaries []*storage.Summary) (*Walk, error) {
+	w := NewWalk(files)
+	if len(summaries) < 2 {
+		return w, nil
+	}
+	for _, summary := range summaries {
+		next, err := files.Snapshot(summary.Snapshot)
+		if err == nil {
+			err = w.Add(next, summary)
+		}
+		if wire.IsVerdict(err) {
+			w.Faults = append(w.Faults, Uncomparable(summary)...)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return w, nil
+}
+
+// Divergences takes related snapshots by age, and lists each fork and rollback once.
+// The faults say what could not be compared.
+func Divergences(files *blobs.Store, all []*storage.Summary, known Known) ([]types.Divergence, wire.Faults, error) {
+	w, err := WalkAll(files, all)
+	if err != nil {
+		return nil, nil, err
+	}
+	found, err := w.Divergences(known)
+	return found, w.Faults, err
+}
+
+// Involving picks the divergences in which one of the summaries has a part.
+func Involving(summaries []*storage.Summary, found []types.Divergence) []types.Divergence {
+	if len(found) == 0 {
+		return nil
+	}
+	ids := map[string]bool{}
+	for _, summary := range summaries {
+		ids[summary.Snapshot.String()] = true
+	}
+	return slices.DeleteFunc(slices.Clone(found), func(d types.Divergence) bool { return !ids[d.Earlier] && !ids[d.Later] })
+}
+
+// Uncomparable is the fault of a snapshot that cannot be compared.
+func Uncomparable(summary *storage.Summary) wire.Faults {
+	const message = "damage keeps snapshot %s from being compared with the others of its agreement"
+	return storage.Damage(storage.HintEachSnapshot, message, summary.Snapshot)
+}
+
+// Compare takes two snapshots in either order, and returns nil if they are consistent.
+func (w *Walk) Compare(a, b *storage.Summary) (*types.Divergence, error) {
+	return w.comparer.compare(a, b)
+}
+
+// tipDivergence is how a snapshot diverges from the tip of a branch.
+type tipDivergence struct {
+	types.Divergence
+	from *branch
+}
+
+// Add takes the next snapshot by age.
+func (w *Walk) Add(snapshot *blobs.Snapshot, summary *storage.Summary) error {
+	next := NewLines(snapshot)
+	var extended []*branch
+	var diverged []tipDivergence
+	for _, b := range w.branches {
+		if !AreRelated(b.tip.snapshot.Body, snapshot.Body) {
+			continue
+		}
+		d, err := Compare(b.tip, next)
+		if err != nil {
+			return err
+		}
+		if d == nil {
+			extended = append(extended, b)
+		} else {
+			diverged = append(diverged, tipDivergence{*d, b})
+		}
+	}
+	own := w.join(extended)
+	if len(diverged) > 0 {
+		w.noteSplits(own, summary, diverged)
+	}
+	own.tip = next
+	own.snapshots = append(own.snapshots, summary)
+	return nil
+}
+
+// join makes one branch of those that a snapshot extends, or starts one.
+func (w *Walk) join(extended []*branch) *branch {
+	if len(extended) == 0 {
+		w.branches = append(w.branches, new(branch))
+		return w.branches[len(w.branches)-1]
+	}
+	own := extended[0]
+	for _, other := range extended[1:] {
+		own.snapshots = append(own.snapshots, other.snapshots...)
+		w.branches = slices.DeleteFunc(w.branches, func(b *branch) bool { return b == other })
+		own.splits = append(own.splits, other.splits...)
+		for _, s := range other.splits {
+			s.branches[slices.Index(s.branches[:], other)] = own
+		}
+	}
+	return own
+}
+
+// noteSplits starts a split for each divergence that does not carry one on.
+func (w *Walk) noteSplits(own *branch, summary *storage.Summary, diverged []tipDivergence) {
+	listed := own.splitsByKey()
+	// A snapshot that only rolls a branch back is still on that branch's side of a fork.
+	inherited := map[splitKey]*Split{}
+	for _, d := range diverged {
+		if d.Relation == verify.Rollback {
+			maps.Copy(inherited, d.from.splitsByKey())
+		}
+	}
+	for _, d := range diverged {
+		key := splitKey{d.from, d.Relation}
+		s := listed[key]
+		if d.Relation == verify.Fork {
+			s = cmp.Or(s, inherited[key])
+		}
+		if s == nil {
+			before := slices.Clip(d.from.snapshots)
+			s = &Split{Divergence: d.Divergence, Earlier: before[len(before)-1], Later: summary, before: before}
+			s.branches = [2]*branch{d.from, own}
+			w.Splits = append(w.Splits, s)
+			own.splits = append(own.splits, s)
+			d.from.splits = append(d.from.splits, s)
+		}
+		s.after = append(s.after, summary)
+	}
+}
+
+// splitKey tells the splits of one branch apart.
+type splitKey struct {
+	other    *branch
+	relation verify.Relation
+}
+
+func (b *branch) splitsByKey() map[splitKey]*Split {
+	splits := map[splitKey]*Split{}
+	for _, s := range slices.Backward(b.splits) {
+		side := slices.Index(s.branches[:], b)
+		splits[splitKey{s.branches[1-side], s.Divergence.Relation}] = s
+	}
+	return splits
+}
+
+// Divergences lists the splits, and marks those that are acknowledged.
+func (w *Walk) Divergences(known Known) (found []types.Divergence, err error) {
+	acknowledged, err := w.Acknowledged(known)
+	for _, s := range w.Splits {
+		d := s.Divergence
+		d.Known = acknowledged[s]
+		found = append(found, d)
+	}
+	return found, err
+}

@@ -1,0 +1,182 @@
+package query
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/answer"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// Agreement is one agreement, as every question sees it.
+type Agreement struct {
+	// Current is the snapshot that counts: the newest that is trusted, or, if none is, the newest.
+	Current *View
+	Related *history.Related
+	// Divergences has the forks and rollbacks in which it has a part.
+	Divergences []types.Divergence
+	// History is all its snapshots, oldest first. It is read only if they may diverge.
+	History []*storage.Summary
+
+	q      *Query
+	newest *View
+	// refused counts the newer snapshots that today's trust file does not accept.
+	refused int
+	// named says that the filter names Current. If not, it names only the other side of a fork.
+	named bool
+	// others are those of the agreement's other rows that the filter names.
+	others []*storage.AgreementRow
+}
+
+// agreements chooses the snapshot that counts, for each agreement that has a summary left.
+func (q *Query) agreements(related *history.Related) (all []*Agreement, err error) {
+	latest, err := related.SummariesAround(q.Rows, storage.Newest)
+	if err != nil {
+		return nil, err
+	}
+	for _, summary := range related.NewestOfEach(latest) {
+		newest, err := q.View(related.RowOf(summary), summary)
+		if err != nil {
+			return nil, err
+		}
+		a := &Agreement{Current: newest, Related: related, q: q, newest: newest}
+		if newest.Trust == types.Untrusted {
+			if err := a.fallBack(); err != nil {
+				return nil, err
+			}
+		}
+		all = append(all, a)
+	}
+	return all, nil
+}
+
+// fallBack looks for an older snapshot that is trusted.
+func (a *Agreement) fallBack() error {
+	all, err := a.Related.Summaries(a.q.Rows)
+	if err != nil {
+		return err
+	}
+	for _, summary := range slices.Backward(a.Related.OfAgreement(a.Current.Row.Agreement, all)) {
+		older, err := a.View(summary)
+		if err != nil {
+			return err
+		}
+		if older.Trust == types.Trusted {
+			a.Current = older
+			return nil
+		}
+		a.refused++
+	}
+	return nil
+}
+
+// View returns the view of any related snapshot.
+func (a *Agreement) View(summary *storage.Summary) (*View, error) {
+	for _, v := range []*View{a.Current, a.newest} {
+		if v.Snapshot == summary.Snapshot {
+			return v, nil
+		}
+	}
+	return a.q.View(a.Related.RowOf(summary), summary)
+}
+
+func (a *Agreement) fellBack() bool { return a.Current != a.newest }
+
+func (a *Agreement) forked() bool { return len(a.Divergences) > 0 }
+
+// isDoubted reports whether another snapshot than Current may tell the truth.
+func (a *Agreement) isDoubted() bool { return !a.Current.counts() || a.fellBack() || a.forked() }
+
+// names reports whether the filter names a row of this agreement.
+func (a *Agreement) names(row *storage.AgreementRow) bool {
+	return a.named && row == a.Current.Row || slices.Contains(a.others, row)
+}
+
+// Doubts returns the doubts that the agreement's other snapshots cast on Current.
+func (a *Agreement) Doubts() metrics.Doubts {
+	doubts := DoubtsOf(a.Divergences)
+	if a.fellBack() {
+		doubts.Refused, doubts.Refusal = a.refused, a.newest.Refusal[0].Code
+	}
+	return doubts
+}
+
+// DoubtsOf counts forks and rollbacks.
+func DoubtsOf(divergences []types.Divergence) (doubts metrics.Doubts) {
+	for _, d := range divergences {
+		if d.Relation == verify.Fork {
+			doubts.Forks++
+		} else {
+			doubts.Rollbacks++
+		}
+	}
+	return doubts
+}
+
+// describe returns the agreement for a caller.
+func (a *Agreement) describe() types.Current {
+	listed := a.Current.Listed()
+	agreement := types.Agreement{
+		Snapshot: listed.Snapshot, Parties: a.q.parties(a.Current), Trust: listed.Trust, StampedAt: listed.StampedAt,
+		Refused: a.refused, Refusal: a.newest.Refusal, Forked: a.forked(),
+	}
+	return types.Current{Agreement: agreement, Divergences: a.Divergences, Doubts: a.Doubts()}
+}
+
+// tally returns all that the agreement lends to an answer, but for its copies.
+func (a *Agreement) tally(found issues) (t answer.Tally) {
+	t.Doubt(answer.Forks, a.forked())
+	t.Doubt(answer.Fallbacks, a.fellBack())
+	t.Doubt(answer.Untrusted, !a.Current.counts())
+	if !a.Current.counts() {
+		return t
+	}
+	t.AddAgreement(a.Current.Retention != "")
+	t.Doubt(answer.Gaps, len(found.gaps) > 0)
+	for _, finding := range found.findings {
+		t.AddFinding(metrics.FindingKind(finding.Kind))
+	}
+	return t
+}
+
+// FindCurrent returns the agreement with an id. It is an error if several services have
+// used the id, or if the archive shows damage, which could hide a newer snapshot.
+func FindCurrent(q *Query, archiveName, agreementID string) (*types.Current, error) {
+	var found []types.Current
+	var open OpenDeadline
+	scan := NewScan(types.Filter{AgreementID: agreementID}, ByHolding)
+	err := scan.Run(q, func(a *Agreement) (err error) {
+		if a.Current.Row.AgreementID == agreementID {
+			found = append(found, a.describe())
+			open, err = a.OpenDeadline()
+		}
+		return err
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) == 0:
+		const message = "the archive %s has no agreement %s; `archive summary` shows those that it has"
+		return nil, fmt.Errorf(message, archiveName, wire.Quote(agreementID))
+	case len(found) > 1:
+		return nil, errSeveralServices(found)
+	}
+	found[0].Doubts.StopsBefore = scan.Passed(open)
+	return &found[0], nil
+}
+
+func errSeveralServices(found []types.Current) error {
+	const named = 5
+	var choices []string
+	for _, s := range found[:min(len(found), named)] {
+		choices = append(choices, fmt.Sprintf("%s for service %s of %s", s.SnapshotID, wire.Quote(s.ServiceID), s.Origin))
+	}
+	const message = "%d services have an agreement %s, so name its snapshot instead, such as %s"
+	return fmt.Errorf(message, len(found), wire.Quote(found[0].AgreementID), strings.Join(choices, ", or "))
+}

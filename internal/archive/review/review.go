@@ -1,0 +1,110 @@
+// Package review brings the summaries that an earlier release recorded up to date.
+package review
+
+import (
+	"context"
+
+	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/ingest"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/trust"
+)
+
+// Run derives the outdated summaries anew, and replaces those that differ. It verifies
+// outside any write, so that other imports need not wait. After damage it records no
+// review, and questions go on deriving for themselves.
+func Run(ctx context.Context, w ingest.Writer, roots *trust.Roots) error {
+	q, err := query.Start(ctx, w.Backend, roots)
+	if err != nil {
+		return err
+	}
+	r := &run{ctx: ctx, writer: w, query: q}
+	if r.review.Through, err = q.Rows.LastID(storage.Summaries); err != nil {
+		return err
+	}
+	err = q.EachRelated(r.reviewRelated)
+	if err == nil && r.foundOutdated {
+		err = r.commit(r.review.Row())
+	}
+	return storage.UnlessFault(err)
+}
+
+type run struct {
+	ctx    context.Context
+	writer ingest.Writer
+	query  *query.Query
+
+	review        derive.Review
+	foundOutdated bool
+	// waiting has the summaries to be replaced, and items the number of their items.
+	waiting []replacement
+	items   int64
+}
+
+type replacement struct {
+	old *storage.Summary
+	new *derive.Rows
+}
+
+func (r *run) reviewRelated(related *history.Related) error {
+	summaries, err := related.Summaries(r.query.Rows)
+	if err != nil {
+		return err
+	}
+	logs := map[int64]storage.Log{}
+	for _, summary := range summaries {
+		if !r.query.Loader.IsOutdated(summary) {
+			continue
+		}
+		r.foundOutdated = true
+		if !r.query.Loader.MayHaveChanged(summary) {
+			continue
+		}
+		if _, loaded := logs[summary.AgreementRow]; !loaded {
+			if logs[summary.AgreementRow], err = r.query.Rows.Log(summary.AgreementRow); err != nil {
+				return err
+			}
+		}
+		if err := r.reviewSummary(summary, logs[summary.AgreementRow]); err != nil {
+			return err
+		}
+	}
+	if !ingest.IsBatchFull(len(r.waiting), r.items) {
+		return nil
+	}
+	return r.commit()
+}
+
+func (r *run) reviewSummary(summary *storage.Summary, log storage.Log) error {
+	d, err := r.query.Loader.Derive(summary)
+	switch {
+	case d == nil || d.Header != summary.Header:
+		r.review.Except = append(r.review.Except, summary.ID)
+	case !d.Agrees(summary, log.Live(summary.LastDetail)):
+		d.Detach()
+		r.items += d.ItemCount()
+		r.waiting = append(r.waiting, replacement{summary, d})
+	}
+	return storage.UnlessFault(err)
+}
+
+// commit replaces the waiting summaries, and then appends any further rows.
+func (r *run) commit(further ...storage.Row) error {
+	_, err := r.writer.Write(r.ctx, storage.WriteOptions{}, func(t *ingest.Tx) error {
+		for _, next := range r.waiting {
+			if err := t.ReplaceSummary(next.old, next.new); err != nil {
+				return err
+			}
+		}
+		for _, row := range further {
+			if err := t.Append(row); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	r.waiting, r.items = nil, 0
+	return err
+}

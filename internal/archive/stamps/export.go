@@ -1,0 +1,124 @@
+package stamps
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// Pair is a snapshot under the signature that its best stamp covers.
+type Pair struct {
+	Snapshot *blobs.Snapshot
+	Result   types.Exported
+}
+
+// Pair returns a snapshot with its best stamp: a trusted one first, and then the earliest.
+// With firstKeyOnly it skips those over another key's signature. If a stamp is lost,
+// which may have been the best, it returns the pair with a fault.
+func (x *Index) Pair(files *blobs.Store, link storage.Link, firstKeyOnly bool) (*Pair, error) {
+	s, err := files.Snapshot(link.Snapshot)
+	if err != nil {
+		return nil, err
+	}
+	found, lost, err := x.Of(link.Number)
+	if err != nil {
+		return nil, err
+	}
+	pair := &Pair{s, types.Exported{SnapshotID: link.Snapshot.String()}}
+	for _, candidate := range found {
+		manifest := candidate.Covered(s)
+		if manifest == "" {
+			lost++
+			continue
+		}
+		if pair.Result.Stamp != nil || firstKeyOnly && candidate.Row.OtherKey {
+			continue
+		}
+		loaded, err := x.Load(candidate.Row, s.Tokens)
+		if err != nil {
+			return nil, err
+		}
+		if loaded == nil {
+			lost++
+			continue
+		}
+		pair.setStamp(loaded.file(), *candidate.Result)
+		if pair.Snapshot, err = s.Under(manifest); err != nil {
+			return nil, err
+		}
+	}
+	if lost > 0 {
+		return pair, Lost(link.Snapshot)
+	}
+	return pair, storage.AsError(x.Damage())
+}
+
+func (p *Pair) setStamp(file []byte, token stamp.Result) {
+	p.Result.Stamp, p.Result.StampedAt, p.Result.StampTrusted = file, token.At.Std(), token.Trusted
+}
+
+// KeepEarlier takes the stamp beside a bundle file that is about to be overwritten, if it
+// is of this bundle and no worse than the archive's. An earlier stamp of the snapshot
+// that cannot go with this export is an error, since nothing can make it again.
+func (x *Index) KeepEarlier(p *Pair, bundlePath string) error {
+	path := bundlePath + stamp.Suffix
+	existing, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	parsed, bad := stamp.Parse(existing)
+	if bad != nil {
+		return nil
+	}
+	token, bad := x.checker.CheckToken(parsed.Token())
+	if bad != nil {
+		return nil
+	}
+	at, own := token.At.Std(), p.Result
+	covers := parsed.Covers([]byte(p.Snapshot.Token))
+	isEarlier := own.Stamp == nil || at.Before(own.StampedAt)
+	lessTrusted := own.StampTrusted && !token.Trusted
+	moreTrusted := token.Trusted && !own.StampTrusted
+	switch {
+	case covers && !lessTrusted && (isEarlier || moreTrusted || at.Equal(own.StampedAt)):
+		p.setStamp(existing, token)
+		p.Result.StampInPlace = true
+	case isEarlier && (covers || snapshotIDOf(bundlePath) == own.SnapshotID):
+		const message = "%s is an earlier stamp of this snapshot, of %s, so it is not replaced; " +
+			"move it away with its bundle and keep them, or export to another file"
+		return fmt.Errorf(message, path, token.At)
+	}
+	return nil
+}
+
+// snapshotIDOf returns the id that a bundle file claims, or "".
+func snapshotIDOf(path string) string {
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	src := container.NewReader(file)
+	defer src.Close()
+	if _, _, err := src.Next(); err != nil {
+		return ""
+	}
+	token, _ := io.ReadAll(io.LimitReader(src, wire.MaxSegmentBytes))
+	manifest, err := wire.ParseEnvelope(string(token))
+	if err != nil {
+		return ""
+	}
+	return manifest.Digest.String()
+}

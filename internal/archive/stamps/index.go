@@ -1,0 +1,247 @@
+// Package stamps reads an archive's timestamps: which one dates a snapshot, whether any
+// is lost, and which snapshots still need one.
+package stamps
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/verify"
+)
+
+// Index reads an archive's stamps, and checks each token once. It is safe for concurrent use.
+type Index struct {
+	rows    storage.Reader
+	checker *stamp.Checker
+
+	mu     sync.Mutex
+	files  *blobs.Store
+	tokens map[wire.Digest]*stamp.Result // nil for one that is lost or bad
+	// batch is the last one used. A batch's stamps are stored together.
+	batch batch
+	runs  *runs // nil until they are needed
+}
+
+// batch is the snapshots that one token covers.
+type batch struct {
+	proof, token wire.Digest
+	leaves       []wire.Digest
+	tree         *stamp.Tree // nil unless the token is over it
+}
+
+// NewIndex takes nil anchors to trust no authority.
+func NewIndex(rows storage.Reader, anchors *rules.Anchors) *Index {
+	var pinned [][]byte
+	if anchors != nil {
+		pinned = anchors.TimestampAuthorities
+	}
+	tokens := map[wire.Digest]*stamp.Result{}
+	return &Index{rows: rows, checker: stamp.NewChecker(pinned), files: blobs.New(rows), tokens: tokens}
+}
+
+// Checked is a stamp's row, with what its token says.
+type Checked struct {
+	Row *storage.Stamp
+	*stamp.Result
+}
+
+// Time returns nil for no stamp.
+func (c *Checked) Time() *wire.Time {
+	if c == nil {
+		return nil
+	}
+	return &c.At
+}
+
+// Covered returns the signed manifest that the stamp is over, or "" if that signature is lost.
+func (c Checked) Covered(s *blobs.Snapshot) string {
+	manifest := covered(c.Row, s.Tokens)
+	if manifest == "" || c.Row.OtherKey != (blobs.KeyID(manifest) != s.Kid) {
+		return ""
+	}
+	return manifest
+}
+
+// covered returns "" if the stamp is over none of the manifests.
+func covered(row *storage.Stamp, manifests []string) string {
+	for _, manifest := range manifests {
+		if wire.DigestOf([]byte(manifest)) == row.Covers {
+			return manifest
+		}
+	}
+	return ""
+}
+
+// Of returns an import's stamps, the trusted first and then the earliest, and the
+// number whose row or token is lost. It does not look at their proofs.
+func (x *Index) Of(number int64) (found []Checked, lost int, err error) {
+	rows, lost, err := x.rowsOf(number)
+	if err != nil {
+		return nil, 0, err
+	}
+	for _, row := range rows {
+		result, err := x.token(row.Token)
+		if err != nil {
+			return nil, 0, err
+		}
+		if result == nil {
+			lost++
+			continue
+		}
+		found = append(found, Checked{row, result})
+	}
+	slices.SortStableFunc(found, func(a, b Checked) int {
+		if a.Trusted == b.Trusted {
+			return cmp.Compare(a.At, b.At)
+		}
+		if a.Trusted {
+			return -1
+		}
+		return 1
+	})
+	return found, lost, nil
+}
+
+// Effective returns the stamp that dates a snapshot under its first signature, or nil.
+func Effective(found []Checked) *Checked {
+	for i, s := range found {
+		if s.Trusted && !s.Row.OtherKey {
+			return &found[i]
+		}
+	}
+	return nil
+}
+
+func (x *Index) token(digest wire.Digest) (*stamp.Result, error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if result, known := x.tokens[digest]; known {
+		return result, nil
+	}
+	token, _, err := x.files.Get(storage.StampBlob, digest)
+	if err != nil {
+		return nil, err
+	}
+	x.tokens[digest] = nil
+	if result, bad := x.checker.CheckToken(token); bad == nil {
+		x.tokens[digest] = &result
+	}
+	return x.tokens[digest], nil
+}
+
+// Stamp is a sound stamp with its blobs.
+type Stamp struct {
+	Row          storage.Stamp
+	Token, Proof []byte
+	// Manifest is the signed manifest that it covers. It is "" for one that is known to be stored.
+	Manifest string
+
+	tree *stamp.Tree // nil for a stamp that came as a file
+}
+
+// FromFiles takes stamps that the verifier has passed.
+func FromFiles(given *verify.Stamps, manifest string) (all []Stamp, err error) {
+	if given == nil || sealed.Open(given) == nil {
+		return nil, nil
+	}
+	for _, file := range *sealed.Open(given) {
+		parsed, err := stamp.Parse(file)
+		if err != nil {
+			return nil, err
+		}
+		row := storage.Stamp{
+			Covers: wire.DigestOf([]byte(manifest)), Token: wire.DigestOf(parsed.Token()),
+			Proof: wire.DigestOf(file), Leaf: storage.WholeStamp,
+		}
+		all = append(all, Stamp{Row: row, Token: parsed.Token(), Proof: file, Manifest: manifest})
+	}
+	return all, nil
+}
+
+// file returns the stamp as it would lie beside a bundle.
+func (s *Stamp) file() []byte {
+	if s.tree == nil {
+		return s.Proof
+	}
+	return s.tree.Record(int(s.Row.Leaf), s.Token)
+}
+
+// Load returns a stored stamp, or nil unless its token is over the manifest that it
+// claims to cover. One that came as a file needs that manifest's bytes.
+func (x *Index) Load(row *storage.Stamp, manifests []string) (loaded *Stamp, err error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	loaded = &Stamp{Row: *row, Manifest: covered(row, manifests)}
+	loaded.Token, _, err = x.files.Get(storage.StampBlob, row.Token)
+	if err != nil {
+		return nil, err
+	}
+	loaded.Proof, _, err = x.files.Get(storage.StampBlob, row.Proof)
+	if err != nil {
+		return nil, err
+	}
+	if row.Leaf == storage.WholeStamp {
+		parsed, bad := stamp.Parse(loaded.Proof)
+		if bad != nil || !parsed.Covers([]byte(loaded.Manifest)) || !bytes.Equal(parsed.Token(), loaded.Token) {
+			return nil, nil
+		}
+		return loaded, nil
+	}
+	if x.batch.proof != row.Proof || x.batch.token != row.Token {
+		x.batch = newBatch(loaded)
+	}
+	leaves := x.batch.leaves
+	if x.batch.tree == nil || row.Leaf < 0 || row.Leaf >= int64(len(leaves)) || leaves[row.Leaf] != row.Covers {
+		return nil, nil
+	}
+	loaded.tree = x.batch.tree
+	return loaded, nil
+}
+
+const leafBytes = len(wire.Digest{})
+
+func newBatch(s *Stamp) batch {
+	b := batch{proof: s.Row.Proof, token: s.Row.Token}
+	if len(s.Proof) == 0 || len(s.Proof)%leafBytes != 0 {
+		return b
+	}
+	for leaf := range slices.Chunk(s.Proof, leafBytes) {
+		b.leaves = append(b.leaves, wire.Digest(leaf))
+	}
+	if tree := stamp.NewTree(b.leaves); tree.StampedBy(s.Token) {
+		b.tree = tree
+	}
+	return b
+}
+
+// hasProof reports whether a stamp could be handed over. It does not read the manifest.
+func (x *Index) hasProof(row *storage.Stamp) (bool, error) {
+	if row.Leaf != storage.WholeStamp {
+		loaded, err := x.Load(row, nil)
+		return loaded != nil, err
+	}
+	if remote, ok := x.rows.(storage.Remote); ok { // spares a request for each
+		heads, err := remote.Heads(storage.StampBlob, row.Proof)
+		return len(heads) > 0, err
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	_, found, err := x.files.Get(storage.StampBlob, row.Proof)
+	return found, err
+}
+
+// HintLost is the way out of a lost stamp.
+const HintLost = "import the snapshot again with its stamp beside it; without that, `archive copy` takes all the rest"
+
+// Lost is the fault of a snapshot that has lost a stamp.
+func Lost(snapshot wire.Digest) wire.Faults {
+	return storage.Damage(HintLost, "a stamp of snapshot %s is missing or changed", snapshot)
+}
