@@ -162,7 +162,10 @@ func expected(all []counted, filter types.Filter, by []types.Dimension) (groups 
 			pick := func(d types.Dimension, value string) string {
 				return strings.Repeat(value, int(oneIf(slices.Contains(by, d))))
 			}
-			key := types.GroupKey{PrincipalID: pick(types.ByPrincipal, ClientID: a.terms.Principal), ResourceURL: pick(types.ByClient, Month: a.terms.Client), pick(types.ByResource, a.terms.Resource), pick(types.ByMonth, at.Format("2006-01"))}
+			key := types.GroupKey{
+				PrincipalID: pick(types.ByPrincipal, a.terms.Principal), ClientID: pick(types.ByClient, a.terms.Client),
+				ResourceURL: pick(types.ByResource, a.terms.Resource), Month: pick(types.ByMonth, at.Format("2006-01")),
+			}
 			s := groups[key]
 			change(&s)
 			groups[key] = s
