@@ -284,7 +284,7 @@ func TestABucketIsReadInFewRequestsAndOnlyAsFarAsNeeded(t *testing.T) {
 	if keys := f.bucket().Keys(""); len(keys) != 3*nights { // an entry, a pack and a probe
 		t.Errorf("the bucket has %q", keys)
 	}
-	for name, max := range map[string]struct {
+	for name, limit := range map[string]struct {
 		requests int
 		do       func(*Archive)
 	}{
@@ -296,8 +296,8 @@ func TestABucketIsReadInFewRequestsAndOnlyAsFarAsNeeded(t *testing.T) {
 		"a copy":  {5 * nights, func(*Archive) { f.copyTo(newFile(t, f.roots), types.CopyOptions{}) }},
 		"a rerun": {5 * nights, func(*Archive) { f.addTogether(n.bundles) }},
 	} {
-		keys := f.downloads("packs/", func() { ok(t, f.use(func(a *Archive) error { max.do(a); return nil })) })
-		if len(keys) > max.requests {
+		keys := f.downloads("packs/", func() { ok(t, f.use(func(a *Archive) error { limit.do(a); return nil })) })
+		if len(keys) > limit.requests {
 			t.Errorf("%s made %d requests for packs", name, len(keys))
 		}
 	}

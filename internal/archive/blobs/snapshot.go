@@ -133,7 +133,7 @@ type Source struct {
 	current  io.Reader
 }
 
-// Source starts before the manifest.
+// Source returns the snapshot's files for the verifier.
 func (s *Snapshot) Source() *Source { return &Source{snapshot: s, current: bytes.NewReader(nil)} }
 
 func (s *Source) listed() wire.Listed { return s.snapshot.Body.Members[s.position-2] }
@@ -159,7 +159,7 @@ func (s *Source) Next() (path string, size int64, err error) {
 	return s.listed().Path, int64(s.listed().Bytes), nil
 }
 
-// SkipPrefix makes it a verifier.PrefixSkipper. It leaves any error for Read to meet.
+// SkipPrefix skips what an earlier snapshot had of the current file. Read returns any error.
 func (s *Source) SkipPrefix(earlier wire.Listed) bool {
 	starts, _ := s.snapshot.StartsWith(s.listed(), earlier)
 	if starts {

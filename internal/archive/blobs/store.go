@@ -1,5 +1,5 @@
-// Package blobs turns the files of snapshots into an archive's pieces, and back.
-// A piece holds only what another lacks, so a log line is stored once however
+// Package blobs turns the files of snapshots into an archive's blobs, and back.
+// A blob holds only what another lacks, so a log line is stored once however
 // the snapshots cut the log.
 package blobs
 
@@ -18,13 +18,13 @@ import (
 // cacheBytes holds the last segment of every log, which is what the next snapshot extends.
 const cacheBytes = 16 << 20
 
-// Store reads contents, and holds each against its digest. It is not safe for concurrent use.
+// Store reads contents, and compares each with its digest. It is not safe for concurrent use.
 type Store struct {
 	rows storage.Reader
 
 	cache  *simplelru.LRU[key, *content]
 	cached int
-	// lost spares a long chain of pieces from being walked for each of its snapshots.
+	// lost spares a long chain of blobs from being walked for each of its snapshots.
 	lost      map[key]bool
 	resolving map[key]bool
 	metCycle  bool
@@ -37,13 +37,13 @@ type key struct {
 
 type content struct {
 	data []byte
-	// hashed is the hash's state after data, or nil. The first piece to extend the
+	// hashed is the hash's state after data, or nil. The first blob to extend the
 	// content takes it over, together with the spare capacity of data.
 	hashed hash.Hash
-	rows   []*storage.Blob // of a manifest or footing
+	rows   []*storage.Blob // of a manifest or trust inputs
 }
 
-// New returns a shelf on some rows.
+// New returns a store on some rows.
 func New(rows storage.Reader) *Store {
 	s := &Store{rows: rows, lost: map[key]bool{}, resolving: map[key]bool{}}
 	s.cache, _ = simplelru.NewLRU(math.MaxInt, func(_ key, c *content) { s.cached -= len(c.data) })
@@ -66,7 +66,7 @@ func (s *Store) getSized(k key, size int64) (data []byte, found bool, err error)
 // resolve returns nil if no row gives the content.
 func (s *Store) resolve(k key) (*content, error) { return s.resolveSized(k, 0) }
 
-// resolveSized is quicker for knowing the size.
+// resolveSized is resolve for a caller who knows the size, which is quicker.
 func (s *Store) resolveSized(k key, size int64) (*content, error) {
 	if c, ok := s.cache.Get(k); ok {
 		return c, nil
@@ -74,7 +74,7 @@ func (s *Store) resolveSized(k key, size int64) (*content, error) {
 	if s.lost[k] {
 		return nil, nil
 	}
-	if s.resolving[k] { // repairs in two orders can leave two pieces that rest on each other
+	if s.resolving[k] { // repairs in two orders can leave two blobs that rest on each other
 		s.metCycle = true
 		return nil, nil
 	}
@@ -126,7 +126,7 @@ func (s *Store) build(row *storage.Blob, size int64) (*content, error) {
 	return c, nil
 }
 
-// extend neither copies nor hashes again a log that only grows.
+// extend returns the first keep bytes and a tail. A log that only grows is neither copied nor hashed again.
 func (c *content) extend(keep int, tail []byte) *content {
 	if keep > 0 && keep == len(c.data) && c.hashed != nil {
 		next := &content{data: append(c.data, tail...), hashed: c.hashed}

@@ -9,17 +9,17 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// Writer adds to a shelf, within one transaction.
+// Writer adds to a store, within one transaction.
 type Writer struct {
 	*Store
 	w storage.Writer
-	// held has the contents whose rows, and those of their bases, match their seals.
+	// held has the contents whose rows, and those of their bases, match their checksums.
 	held map[key]bool
-	// Added counts the pieces appended.
+	// Added counts the blobs appended.
 	Added int
 }
 
-// NewWriter returns a stocker for one transaction.
+// NewWriter returns a writer for one transaction.
 func NewWriter(w storage.Writer) *Writer {
 	return &Writer{Store: New(w), w: w, held: map[key]bool{}}
 }
@@ -31,7 +31,8 @@ type Files interface {
 	Frame(index int) ([]byte, error)
 }
 
-// holds unpacks nothing, so it is quick, and misses only a row forged with its seal.
+// holds reports whether sound rows give some content. It decompresses nothing, so it is quick, and misses
+// only a row forged with its checksum.
 func (s *Writer) holds(k key) (bool, error) {
 	if held, known := s.held[k]; known {
 		return held, nil
@@ -56,7 +57,7 @@ func (s *Writer) holds(k key) (bool, error) {
 	return false, err
 }
 
-// Has reports whether the archive has some content. With unpacking, a stored copy
+// Has reports whether the archive has some content. With verifying, a stored copy
 // counts only if it gives the right bytes.
 func (s *Writer) Has(kind storage.BlobKind, digest wire.Digest, verifying bool) (bool, error) {
 	k := key{kind, digest}
@@ -155,7 +156,8 @@ func (s *Writer) sharedLines(data []byte, other wire.Listed, verifying bool) (in
 	return int64(shared), nil
 }
 
-// shortenChain lets snapshots that arrive newest first all rest on the newest.
+// shortenChain rests a blob on its base's base where it can. That lets snapshots that arrive newest first
+// all rest on the newest.
 func (s *Writer) shortenChain(blob *storage.Blob, size int) error {
 	if blob.Base.IsZero() || blob.Keep != int64(size) {
 		return nil
@@ -170,7 +172,7 @@ func (s *Writer) shortenChain(blob *storage.Blob, size int) error {
 // smallFrame is about what a night changes in a manifest.
 const smallFrame = 384
 
-// Put stores a footing or a part of a stamp, unless the archive has it intact.
+// Put stores trust inputs or a part of a stamp, unless the archive has it intact.
 // like may name similar content.
 func (s *Writer) Put(kind storage.BlobKind, digest wire.Digest, data []byte, like wire.Digest) error {
 	has, err := s.Has(kind, digest, true)
@@ -204,7 +206,8 @@ func (s *Writer) DropSignature(id wire.Digest, token string) error {
 	return err
 }
 
-// putLike prefers the base of the similar content, so that chains stay short.
+// putLike stores data as its difference from similar content. It prefers the base of the similar content,
+// so that chains stay short.
 func (s *Writer) putLike(blob *storage.Blob, data []byte, like wire.Digest) error {
 	bases, err := s.basesLike(blob.Kind, like)
 	if err != nil {
@@ -230,7 +233,7 @@ func (s *Writer) putLike(blob *storage.Blob, data []byte, like wire.Digest) erro
 	return s.append(blob, data)
 }
 
-// basesLike returns at least one digest. The zero one stands for no base.
+// basesLike returns at least one digest. The zero one means no base.
 func (s *Writer) basesLike(kind storage.BlobKind, like wire.Digest) ([]wire.Digest, error) {
 	if like == (wire.Digest{}) {
 		s.lost[key{kind, like}] = true
@@ -243,7 +246,7 @@ func (s *Writer) basesLike(kind storage.BlobKind, like wire.Digest) ([]wire.Dige
 	return []wire.Digest{wire.Digest(similar.rows[0].Base), like}, nil
 }
 
-// append caches the data too, since the snapshot is about to be compared.
+// append adds a blob. It caches the data too, since the snapshot is about to be compared.
 func (s *Writer) append(blob *storage.Blob, data []byte) error {
 	k := key{blob.Kind, blob.Digest}
 	if err := s.w.Append(blob); err != nil {

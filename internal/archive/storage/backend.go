@@ -59,7 +59,7 @@ type WriteOptions struct {
 	Large bool
 }
 
-// Reader gives out only sound rows: those that match their seal and have not
+// Reader gives out only sound rows: those that match their checksum and have not
 // been set aside. It notes the damage that it meets, and carries on. Rows come
 // in the order in which they were appended. It is safe for concurrent use.
 type Reader interface {
@@ -71,20 +71,20 @@ type Reader interface {
 
 	// AgreementRow returns nil if there is none with that id.
 	AgreementRow(id int64) (*AgreementRow, error)
-	// Related returns the subjects that have this one's agreement or offer.
+	// Related returns the agreement rows that have this one's agreement or offer.
 	Related(agreementRow *AgreementRow) ([]*AgreementRow, error)
 
-	// Summaries returns a subject's snapshots from the last that was taken before
+	// Summaries returns an agreement row's snapshots from the last that was taken before
 	// a time. A time of 0 gives all, and [Newest] those of the latest moment.
 	Summaries(agreementRow int64, around wire.Time) ([]*Summary, error)
-	// Tally lists a subject's summaries, and reads only a few of them.
+	// Tally lists an agreement row's summaries, and reads only a few of them.
 	Tally(agreementRow int64) (Tally, error)
-	// DetailIDs lists a subject's details without reading them.
+	// DetailIDs lists an agreement row's details without reading them.
 	DetailIDs(agreementRow int64) ([]int64, error)
-	// DetailOwners returns the subjects for which some details were written, also
+	// DetailOwners returns the agreement rows for which some details were written, also
 	// if those rows are lost. It takes their ids in order, and reads a whole table.
 	DetailOwners(ids []int64) (map[int64]bool, error)
-	// Details returns a subject's log with its items, and Log without.
+	// Details returns an agreement row's log with its items, and Log without.
 	Details(agreementRow int64) ([]*Detail, error)
 	Log(agreementRow int64) (Log, error)
 
@@ -99,11 +99,11 @@ type Reader interface {
 	Stamps(number int64) ([]*Stamp, error)
 	// StampRange returns those with ids from first to last. It uses no index.
 	StampRange(first, last int64) ([]*Stamp, error)
-	// LastStampBlob returns the digest of the newest piece of a stamp, or zero if
-	// there is none among the last million pieces.
+	// LastStampBlob returns the digest of the newest blob of a stamp, or zero if
+	// there is none among the last million blobs.
 	LastStampBlob() (wire.Digest, error)
 
-	// LastID returns a table's highest id. Ids run from 1 without a gap, but for subjects.
+	// LastID returns a table's highest id. Ids run from 1 without a gap, but for agreement rows.
 	LastID(table Table) (int64, error)
 
 	// Each calls each for every row of a table, and stops at its error.
@@ -117,21 +117,21 @@ type Reader interface {
 	Inspect(depth Depth) (Inspection, error)
 }
 
-// Remote is what a [Reader] adds if reading a piece costs a request.
+// Remote is what a [Reader] adds if reading a blob costs a request.
 type Remote interface {
 	// Heads is Pieces for a caller that needs no frame or envelope.
 	Heads(kind BlobKind, digest wire.Digest) ([]*Blob, error)
-	// Prefetch says that the pieces of some agreements are about to be read.
+	// Prefetch says that the blobs of some agreements are about to be read.
 	Prefetch(wanted func(agreementHash int64) bool) error
 }
 
 // Newest is a time after every snapshot.
 const Newest = wire.Time(1 << 62)
 
-// Tally is the summaries of a subject that are not set aside, damaged ones too.
+// Tally is the summaries of an agreement row that are not set aside, damaged ones too.
 type Tally struct {
 	// IDs are as an index has them. They are known to be all only once the tallies
-	// of all subjects are seen to hold each snapshot once.
+	// of all agreement rows are seen to hold each snapshot once.
 	IDs []int64
 	// MayDiverge says that the snapshots were not all seen to be one history.
 	MayDiverge bool
@@ -148,11 +148,11 @@ type Entry struct {
 // Exists reports whether either row is there.
 func (e Entry) Exists() bool { return e.Import != nil || e.Summary != nil }
 
-// Depth is how much of a home to inspect.
+// Depth is how much of a backend to inspect.
 type Depth int
 
 const (
-	// Refusal gives only what kept the home from being opened in the ordinary way.
+	// Refusal gives only what kept the backend from being opened in the ordinary way.
 	Refusal Depth = iota
 	// Quick takes the same time whatever the archive's size.
 	Quick
@@ -160,7 +160,7 @@ const (
 	Thorough
 )
 
-// Inspection is what a home has to say about itself.
+// Inspection is what a backend has to say about itself.
 type Inspection struct {
 	Faults wire.Faults
 	// WritesLost says that whole writes are gone, so that no row tells what they held.

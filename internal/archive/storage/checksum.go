@@ -9,7 +9,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// checksumBytes is enough, since a seal has no secret and guards against accidents only.
+// checksumBytes is enough, since a checksum has no secret and guards against accidents only.
 const checksumBytes = 16
 
 // Optional is a digest that is stored as NULL when it is zero.
@@ -50,7 +50,7 @@ func Columns(row Row) []any {
 	return columns
 }
 
-// WithChecksum returns a row's values, and last its seal.
+// WithChecksum returns a row's values, and last its checksum.
 func WithChecksum(row Row) []any {
 	columns := Columns(row)
 	checksum := HashColumns(row.Table(), columns)
@@ -115,12 +115,13 @@ func fill(field, value any) bool {
 	return false
 }
 
-// HashColumns covers each value's type and length, so that no two rows hash alike.
+// HashColumns returns the digest of a row. It covers each value's type and length, so that no two rows hash
+// alike.
 func HashColumns(table Table, columns []any) wire.Digest {
 	return sha256.Sum256(AppendColumns(append(make([]byte, 0, 1024), table...), columns))
 }
 
-// AppendColumns appends the bytes that a seal is over, after the table's name.
+// AppendColumns appends the bytes that a checksum is over, after the table's name.
 func AppendColumns(out []byte, columns []any) []byte {
 	begin := func(tag byte, number uint64) {
 		out = binary.BigEndian.AppendUint64(append(out, 0, tag), number)

@@ -42,7 +42,7 @@ func (i *Item) digest() itemDigest {
 	return itemDigest(sum[:])
 }
 
-// Log is a subject's steps, in the order in which they were appended.
+// Log is an agreement row's steps, in the order in which they were appended.
 type Log []*Step
 
 // End returns the id of the last step, or 0.
@@ -53,7 +53,7 @@ func (l Log) End() int64 {
 	return l[len(l)-1].ID
 }
 
-// Live returns the steps whose items stand once the step with the id last is taken.
+// Live returns the steps whose items are live once the step with the id last is taken.
 func (l Log) Live(last int64) []*Step {
 	return liveAt(len(l), last, func(place int) (Step, *Step) { return *l[place], l[place] })
 }
@@ -66,7 +66,7 @@ func LiveItems(details []*Detail, last int64) []*Item {
 	})
 }
 
-// liveAt returns what at gives for each step whose item stands.
+// liveAt returns what at gives for each step whose item is live.
 func liveAt[T any](length int, last int64, at func(place int) (Step, T)) (live []T) {
 	retired := map[int64]bool{}
 	for place := length - 1; place >= 0; place-- {
@@ -90,7 +90,7 @@ func Differ(live []*Step, items iter.Seq[*Item]) (missing []int, surplus []*Step
 	// A map would take five times the memory.
 	byItem := slices.Clone(live)
 	slices.SortFunc(byItem, func(a, b *Step) int { return cmp.Or(a.compareItem(b.item), cmp.Compare(a.ID, b.ID)) })
-	// Steps with equal items stand together, and the first of them counts the matches.
+	// Steps with equal items are live together, and the first of them counts the matches.
 	matches := make([]int32, len(byItem))
 	place := 0
 	for item := range items {
@@ -118,7 +118,7 @@ func Differ(live []*Step, items iter.Seq[*Item]) (missing []int, surplus []*Step
 
 func (s *Step) compareItem(digest itemDigest) int { return bytes.Compare(s.item[:], digest[:]) }
 
-// Extend appends the steps after which exactly these items stand. It goes through them twice.
+// Extend appends the steps after which exactly these items are live. It goes through them twice.
 func (l Log) Extend(agreementRow int64, items iter.Seq[*Item], appendRow func(Row) error) (Log, error) {
 	missing, surplus := Differ(l.Live(l.End()), items)
 	appendStep := func(item Item) error {

@@ -79,12 +79,12 @@ const (
 	StampBlob       BlobKind = 4 // a token, a batch's leaves, or a whole stamp
 )
 
-// Blob holds some content as its difference from another piece of its kind.
+// Blob holds some content as its difference from another blob of its kind.
 type Blob struct {
 	ID     int64
 	Kind   BlobKind
 	Digest wire.Digest // of the content
-	Base   Optional    // the other piece's digest
+	Base   Optional    // the other blob's digest
 	Keep   int64       // how many bytes of the base the content starts with
 	Frame  []byte      // the rest, under zstd
 	// Envelope is a manifest's JWS without its payload.
@@ -111,7 +111,7 @@ func Attach(payload []byte, envelope string) string {
 	return strings.Replace(envelope, "..", "."+base64.RawURLEncoding.EncodeToString(payload)+".", 1)
 }
 
-// Agreement tells agreements apart: an id is unique only within a service.
+// Agreement names one. An id is unique only within a service.
 type Agreement struct{ Origin, ServiceID, AgreementID string }
 
 // AgreementOf names an agreement of a service.
@@ -152,7 +152,7 @@ func (r *AgreementRow) Fields() []any {
 }
 
 // Keyed fills in the two hashes. As the id follows from the content, a lost
-// subject can be put back without touching the rows that name it.
+// agreement row can be put back without touching the rows that name it.
 func (r AgreementRow) Keyed() *AgreementRow {
 	r.ID = 0
 	r.AgreementHash = r.Hash()
@@ -160,7 +160,7 @@ func (r AgreementRow) Keyed() *AgreementRow {
 	return &r
 }
 
-// Related reports whether two subjects have one agreement, or one offer.
+// Related reports whether two agreement rows have one agreement, or one offer.
 func (r *AgreementRow) Related(other *AgreementRow) bool {
 	return r.Agreement == other.Agreement || r.Offer == other.Offer
 }
@@ -209,7 +209,7 @@ type Summary struct {
 	Derivation int64
 	Figures
 	Format2Fields
-	// LastDetail is where its subject's log of details stood for this snapshot.
+	// LastDetail is where its agreement row's log of details stood for this snapshot.
 	LastDetail int64
 	// Diverged says that at this import the agreement's snapshots were not all
 	// seen to be one history.
@@ -242,14 +242,14 @@ type Format2Fields struct {
 	Amount                 int64
 	Currency, PaymentState string // "" when free
 	TrustInputs            Optional
-	// Dates are the times in this snapshot that the footing's keys are held to.
+	// Dates are the times in this snapshot that the trust inputs's keys are held to.
 	Dates []byte
 }
 
 // Equal reports whether two are the same.
 func (e Format2Fields) Equal(other Format2Fields) bool { return reflect.DeepEqual(e, other) }
 
-// IsLegacy reports whether the summary comes from format 1. It then has no extras,
+// IsLegacy reports whether the summary comes from format 1. It then has no [Format2Fields],
 // and no gaps or copies among its details.
 func (r *Summary) IsLegacy() bool { return r.TrustInputs.IsZero() }
 
@@ -263,7 +263,7 @@ func (r *Summary) Fields() []any {
 	}
 }
 
-// ByAge does not depend on the order of import. The agreements view repeats it.
+// ByAge orders snapshots oldest first, whatever the order of import. The agreements view repeats it.
 func ByAge(a, b *Summary) int {
 	return cmp.Or(cmp.Compare(a.SnapshotAt, b.SnapshotAt), cmp.Compare(a.Records, b.Records), bytes.Compare(a.Snapshot[:], b.Snapshot[:]))
 }
@@ -290,7 +290,7 @@ type Item struct {
 // IsConflict reports whether it is of a class that format 1 recorded too.
 func (i *Item) IsConflict() bool { return i.Class == UnresolvedItem || i.Class == FindingItem }
 
-// Detail is one step in a subject's log: it adds an item, retires one, or both.
+// Detail is one step in an agreement row's log: it adds an item, retires one, or both.
 // Successive snapshots share most items, so a night adds only what changed.
 type Detail struct {
 	ID           int64
@@ -315,8 +315,8 @@ type Stamp struct {
 	ID     int64
 	Number int64       // of the import
 	Covers wire.Digest // of manifest.jws
-	Token  wire.Digest // a piece
-	// Proof is a piece too: the leaves of a batch, or the stamp's own bytes.
+	Token  wire.Digest // a blob
+	// Proof is a blob too: the leaves of a batch, or the stamp's own bytes.
 	Proof wire.Digest
 	Leaf  int64
 	// OtherKey says that another key signed that manifest than the snapshot's first.

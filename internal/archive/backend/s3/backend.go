@@ -1,5 +1,5 @@
 // Package s3 keeps an archive's rows in an S3 bucket, in objects that are
-// only ever created: packs of pieces, and a numbered log of all other rows. A write
+// only ever created: packs of blobs, and a numbered log of all other rows. A write
 // counts once it has claimed the log's next number. Questions are answered from a
 // local index of the log, which can be thrown away. docs/bucket.md has the format.
 package s3
@@ -33,7 +33,7 @@ type Backend struct {
 	probed    bool
 }
 
-// OpenToWrite leaves it to the first write to create the archive.
+// OpenToWrite opens an archive for writing too. The first write creates the archive.
 func OpenToWrite(ctx context.Context, name string) (*Backend, error) {
 	if files.IsURL(os.Getenv(CacheVariable)) {
 		return nil, fmt.Errorf("$%s cannot be a URL; give a local path", CacheVariable)
@@ -45,7 +45,7 @@ func OpenToWrite(ctx context.Context, name string) (*Backend, error) {
 	return &Backend{bucket: bucket, turn: make(chan struct{}, 1)}, nil
 }
 
-// OpenToRead refuses a prefix that has no archive.
+// OpenToRead opens an archive for reading. A prefix that has none is an error.
 func OpenToRead(ctx context.Context, name string) (*Backend, error) {
 	h, err := OpenToWrite(ctx, name)
 	if err != nil {
@@ -70,7 +70,7 @@ func (h *Backend) Name() string { return h.bucket.Name() }
 
 func (h *Backend) SpoolFolder() string { return spoolFolder() }
 
-// spoolFolder avoids the system's temporary folder, which may be memory.
+// spoolFolder returns the cache folder if there is one, since the system's temporary folder may be memory.
 func spoolFolder() string { return cmp.Or(cacheFolder(), os.TempDir()) }
 
 func (h *Backend) wait(ctx context.Context) (done func(), err error) {

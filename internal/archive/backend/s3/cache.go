@@ -87,7 +87,8 @@ func (c *cacheFile) checksum() (string, error) {
 	return fmt.Sprintf("%s %d %08x\n", cacheVersion, size, sum.Sum32()), err
 }
 
-// release ignores failures, which only cost the next run its cache.
+// release unlocks the cache file, and keeps or removes it. It ignores failures, which only cost the next
+// run its cache.
 func (c *cacheFile) release(keep bool) {
 	if c == nil {
 		return

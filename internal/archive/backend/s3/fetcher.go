@@ -78,7 +78,7 @@ type extent struct {
 	spilled int64
 }
 
-// isAsWritten goes by the listing alone. If not, the pack may still be intact.
+// isAsWritten reports whether the listing shows the pack unchanged. If not, the pack may still be intact.
 func (s *storedPack) isAsWritten(p pack) bool {
 	return s.exists && s.Size == p.Size && s.ETag == p.ETag && p.ETag != ""
 }
@@ -156,13 +156,13 @@ func (f *fetcher) fetch(ctx context.Context, stored *storedPack, want span, wind
 	return &extent{part, spilled.start}, nil
 }
 
-// What is downloaded with a piece that is not at hand.
+// What is downloaded with a blob that is not at hand.
 const frontWindow = 1 << 20
 
 var fileWindows = []int64{16 << 10, 64 << 10, 1 << 20, packBytes}
 
-// window widens with each miss among a pack's files. So one agreement costs few
-// bytes, and all of them few requests. Manifests are small, and mostly all needed.
+// window returns the span to download. It widens with each miss among a pack's files. So one agreement
+// costs few bytes, and all of them few requests. Manifests are small, and mostly all needed.
 func (s *storedPack) window(p pack, want span) span {
 	size, within := int64(frontWindow), span{0, p.Front}
 	if !within.covers(want) {

@@ -47,11 +47,11 @@ type header struct {
 	Packs []pack `json:"packs"`
 }
 
-// pack is an object that holds pieces.
+// pack is an object that holds blobs.
 type pack struct {
 	Digest wire.Digest `json:"digest"`
 	Size   int64       `json:"size"`
-	// Front is how many bytes come before the first piece of a file.
+	// Front is how many bytes come before the first blob of a file.
 	Front int64 `json:"front"`
 	// ETag lets a listing vouch for the pack. Another only means that it must be read.
 	ETag string `json:"etag"`
@@ -183,17 +183,18 @@ func (d rowDecoder) next() storage.Row {
 	return row
 }
 
-// address is where a piece lies. In the log it stands in for the piece's frame.
+// address is where a blob lies. In the log it stands in for the blob's frame.
 type address struct {
 	entry, pack    int64 // the pack's place in that entry's header
 	offset, length int64
-	agreement      int64 // the hash of the one that brought the piece, or 0
+	agreement      int64 // the hash of the one that brought the blob, or 0
 }
 
-// isPacked leaves footings in the log, since every listing needs them all.
+// isPacked reports whether a kind of blob goes into packs. Trust inputs stay in the log, since every
+// listing needs them all.
 func isPacked(kind storage.BlobKind) bool { return kind != storage.TrustInputsBlob }
 
-// stub is a piece as the log has it.
+// stub is a blob as the log has it.
 func stub(blob storage.Blob, at address) *storage.Blob {
 	blob.Frame = appendValues(nil, []any{at.entry, at.pack, at.offset, at.length, at.agreement})
 	blob.Envelope = ""
@@ -213,13 +214,14 @@ func addressOf(stub *storage.Blob) (at address) {
 	return at
 }
 
-// encodeBlob leaves out the id, so that a write which is tried again makes the same packs.
+// encodeBlob returns a blob as a pack holds it. It leaves out the id, so that a write which is tried again
+// makes the same packs.
 func encodeBlob(blob storage.Blob) []byte {
 	blob.ID = 0
 	return appendValues(nil, storage.WithChecksum(&blob))
 }
 
-// decodeBlob returns nil unless data is the piece that a stub stands for.
+// decodeBlob returns nil unless data is the blob that a stub means.
 func decodeBlob(stub *storage.Blob, data []byte) *storage.Blob {
 	blob := new(storage.Blob)
 	if !storage.FillIfUnchanged(blob, valuesOf(data)) || blob.Kind != stub.Kind || blob.Digest != stub.Digest || blob.Base != stub.Base {

@@ -60,7 +60,7 @@ func (r *reader) tampering(object objects.Object) (faults wire.Faults) {
 	return faults
 }
 
-// surplus names a change to a pack that has cost no piece.
+// surplus names a change to a pack that has cost no blob.
 func (r *reader) surplus(p pack, stored *storedPack) wire.Faults {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -88,7 +88,7 @@ func (r *reader) eachPack(each func(pack, *storedPack)) error {
 	return nil
 }
 
-// readDoubtfulPacks notes each lost piece of the packs that the listing does not vouch for.
+// readDoubtfulPacks notes each lost blob of the packs that the listing does not vouch for.
 func (r *reader) readDoubtfulPacks() error {
 	anyDoubtful := false
 	err := r.eachPack(func(p pack, stored *storedPack) { anyDoubtful = anyDoubtful || !stored.isAsWritten(p) })

@@ -33,7 +33,7 @@ func listLog(ctx context.Context, bucket *objects.Bucket) (listing, error) {
 			log[number] = object
 		}
 	}
-	// A listing may pass over an entry that is written meanwhile, and show the next.
+	// A listing may skip an entry that is written meanwhile, and show the next.
 	for _, number := range slices.Sorted(maps.Keys(log)) {
 		for earlier := number - 1; earlier > 0 && !log.has(earlier); earlier-- {
 			if err := log.look(ctx, bucket, earlier); err != nil {
@@ -209,7 +209,8 @@ func (r *replaying) lose(format string, args ...any) {
 	r.faults = append(r.faults, storage.Damage(hintRestore, format, args...)...)
 }
 
-// add carries on after damage, so that whatever is intact can be checked and exported.
+// add replays one entry into the index. It carries on after damage, so that whatever is intact can be
+// checked and exported.
 func (r *replaying) add(w sqlite.IndexWriter, object objects.Object, data []byte) error {
 	before, name := r.last(), r.bucket.URL(object.Key)
 	entry := replayed{Number: entryNumber(object.Key), ETag: object.ETag}

@@ -13,7 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// packBytes is the size of a pack, unless one piece is larger.
+// packBytes is the size of a pack, unless one blob is larger.
 const packBytes = 16 << 20
 
 // errOvertaken says that a rival wrote the next entry first.

@@ -11,7 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// reader is a [storage.Reader] and a [storage.Remote]. It takes pieces from packs,
+// reader is a [storage.Reader] and a [storage.Remote]. It takes blobs from packs,
 // and leaves all else to the index.
 type reader struct {
 	storage.Reader
@@ -21,17 +21,17 @@ type reader struct {
 	fetcher *fetcher
 
 	mu sync.Mutex
-	// unsound has the ids of the pieces that could not be read.
+	// unsound has the ids of the blobs that could not be read.
 	unsound map[int64]bool
 	// losses says, by key, what has become of their objects.
 	losses map[string]string
-	// spoiled has the keys of all objects that lost a piece, excused or not.
+	// spoiled has the keys of all objects that lost a blob, excused or not.
 	spoiled map[string]bool
 	// excused has the ids of those whose loss a repair has recorded.
 	excused map[int64]bool
 }
 
-// packedBlobs is the table under which a lost piece is set aside. Its stub still
+// packedBlobs is the table under which a lost blob is set aside. Its stub still
 // counts, so that a pack which is put back is read again.
 const packedBlobs storage.Table = "packs"
 
@@ -50,7 +50,7 @@ func newReader(ctx context.Context, index storage.Reader, h history, log listing
 
 func (at address) span() span { return span{at.offset, at.offset + at.length} }
 
-// load returns nil for a piece that is lost, and notes that.
+// load returns nil for a blob that is lost, and notes that.
 func (r *reader) load(stub *storage.Blob) (*storage.Blob, error) {
 	if !isPacked(stub.Kind) {
 		return stub, nil
@@ -92,7 +92,8 @@ func (r *reader) lose(stub *storage.Blob, key, what string) {
 	}
 }
 
-// loadHead spares the download if the listing vouches for the pack.
+// loadHead is load for a caller who needs no content. It spares the download if the listing vouches for the
+// pack.
 func (r *reader) loadHead(stub *storage.Blob) (*storage.Blob, error) {
 	if !isPacked(stub.Kind) {
 		return stub, nil

@@ -20,7 +20,7 @@ type writer struct {
 	spill   spill
 	waiting []*waitingBlob
 	byName  map[blobName][]*waitingBlob
-	// owned counts the waiting pieces whose agreement is known.
+	// owned counts the waiting blobs whose agreement is known.
 	owned int
 }
 
@@ -86,7 +86,7 @@ func (w *writer) own(summary *storage.Summary) error {
 	return nil
 }
 
-// withWaiting appends those of some waiting pieces that still count.
+// withWaiting appends those of some waiting blobs that still count.
 func (w *writer) withWaiting(blobs []*storage.Blob, waiting []*waitingBlob) ([]*storage.Blob, error) {
 	for _, one := range waiting {
 		if one.replaced {
@@ -160,7 +160,7 @@ func (w *writer) replaceInIndex(row storage.Row) error {
 	return w.rows.add(tombstones[len(tombstones)-1])
 }
 
-// Repair has only pieces to set aside, since a log that is damaged takes no write.
+// Repair has only blobs to set aside, since a log that is damaged takes no write.
 func (w *writer) Repair() error {
 	if err := w.readDoubtfulPacks(); err != nil {
 		return err

@@ -29,7 +29,7 @@ const (
 	// readOnly is no read-only connection, since rolling back needs write access.
 	// SQLite does without, if it cannot have it.
 	readOnly = "query_only(1)"
-	// lenient has SQLite pass over a definition that it cannot parse, and over a
+	// lenient has SQLite skip a definition that it cannot parse, and over a
 	// file cut short, so that whatever is intact can still be checked and exported.
 	lenient = "writable_schema(1)"
 )
@@ -48,7 +48,7 @@ type Backend struct {
 	converted  *conversion // of a file in format 1
 }
 
-// OpenToRead changes nothing, except to roll back an interrupted write.
+// OpenToRead opens an archive for reading. It changes nothing, except to roll back an interrupted write.
 func OpenToRead(ctx context.Context, path string) (*Backend, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no archive: %w; check the name, or make one with `import`", err)
@@ -66,7 +66,7 @@ func OpenToRead(ctx context.Context, path string) (*Backend, error) {
 	return h, nil
 }
 
-// OpenToWrite leaves it to the first write to create the file.
+// OpenToWrite opens an archive for writing too. The first write creates the file.
 func OpenToWrite(ctx context.Context, path string) (*Backend, error) {
 	return open(ctx, path, sqlite.Create)
 }
@@ -91,8 +91,8 @@ func open(ctx context.Context, path string, access sqlite.Access, pragmas ...str
 
 func (h *Backend) Name() string { return h.path }
 
-// SpoolFolder must have room for these bytes anyway, and the system's temporary
-// folder may be memory.
+// SpoolFolder returns the file's own folder. That must have room for the bytes anyway, and the system's
+// temporary folder may be memory.
 func (h *Backend) SpoolFolder() string { return filepath.Dir(h.path) }
 
 func (h *Backend) Close() error { return h.db.Close() }

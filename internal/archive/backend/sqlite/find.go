@@ -128,7 +128,7 @@ var keyColumns = map[storage.Table]string{
 	storage.Stamps:        "number",
 }
 
-// spares are indexes built in memory from the tables, to stand in for damaged
+// spares are indexes built in memory from the tables, to replace damaged
 // ones. An index holds no evidence, so its loss must cost none. A writer has no
 // spares, as they would miss its rows.
 type spares struct {

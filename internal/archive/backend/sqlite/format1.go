@@ -18,7 +18,7 @@ const (
 	conflicts storage.Table = "conflicts"
 )
 
-// fillOldRow fills in the fields of a row of format 1, which has a longer seal,
+// fillOldRow fills in the fields of a row of format 1, which has a longer checksum,
 // and digests and times as text.
 func fillOldRow(table storage.Table, columns []any, fields ...any) bool {
 	if len(columns) != len(fields)+1 {

@@ -67,7 +67,7 @@ func (h *Backend) convert(ctx context.Context) (*conversion, error) {
 	}
 	c := &conversion{old: old, oldBlobIDs: map[oldBlobKey][]int64{}}
 	err = file.scan(oldBlobs, "id, kind, digest", smallRows, func(columns []any) error {
-		digest, _ := wire.Parse[wire.Digest](fmt.Sprint(columns[2])) // a check names the row by its seal
+		digest, _ := wire.Parse[wire.Digest](fmt.Sprint(columns[2])) // a check names the row by its checksum
 		key := oldBlobKey{blobKinds[fmt.Sprint(columns[1])], digest}
 		c.oldBlobIDs[key] = append(c.oldBlobIDs[key], idOf(columns))
 		return nil

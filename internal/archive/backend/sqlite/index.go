@@ -11,7 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
 
-// Index holds copies of rows whose home is elsewhere, so that they can be looked
+// Index holds copies of rows whose backend is elsewhere, so that they can be looked
 // up. It is not durable, and is for one process. It is safe for concurrent use.
 type Index struct {
 	db      *sql.DB
@@ -60,7 +60,8 @@ func indexObjects(kind string) (statements []string) {
 	return statements
 }
 
-// explainIndex never gives a fault, since an index holds no evidence.
+// explainIndex adds a next step to SQLite's error. It never gives a fault, since an index holds no
+// evidence.
 func explainIndex(err error) error {
 	if sqlite.Code(err) == 0 {
 		return err

@@ -115,8 +115,8 @@ func fileHeader(ctx context.Context, s *session) ([]byte, error) {
 	return page, nil
 }
 
-// checkHeader covers the fields of SQLite's file header that its own check
-// passes over, and that would stop an import or a reader without write access.
+// checkHeader checks the fields of SQLite's file header that its own check skips, and that would stop an
+// import or a reader without write access.
 func checkHeader(ctx context.Context, s *session) (wire.Faults, error) {
 	header, err := fileHeader(ctx, s)
 	if header == nil {

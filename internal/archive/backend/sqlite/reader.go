@@ -19,11 +19,11 @@ type reader struct {
 	refusal    wire.Faults
 	spares     *spares
 	tombstones []*storage.Tombstone
-	// listed spares a second listing of the subject that was asked for last.
+	// listed spares a second listing of the agreement row that was asked for last.
 	listed atomic.Pointer[summaryList]
 }
 
-// newReader sees later rows too, until it is told to stop at the present.
+// newReader returns a reader that sees later rows too, until it is told to stop at the present.
 func newReader(ctx context.Context, s *session) *reader {
 	return &reader{scanner: newScanner(ctx, s)}
 }
@@ -32,7 +32,7 @@ func (h *Backend) readFormat2(ctx context.Context) (storage.Reader, error) {
 	r := newReader(ctx, h.shared)
 	r.refusal = h.refusal
 	r.spares = &spares{byTable: map[storage.Table]*session{}}
-	// A subject's id is a hash, and says nothing of its age.
+	// A agreement row's id is a hash, and says nothing of its age.
 	err := r.stopAtPresent(storage.Blobs, storage.Details, storage.Imports, storage.Summaries, storage.Stamps, storage.Tombstones)
 	if err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ func (r *reader) loadTombstones() (err error) {
 	r.tombstones, err = r.readTombstones(func(tombstone *storage.Tombstone, columns []any) bool {
 		return storage.FillIfUnchanged(tombstone, columns)
 	})
-	// A damaged subject is taken out, since its successor needs the same id.
+	// A damaged agreement row is taken out, since its successor needs the same id.
 	for at := range r.tombstone {
 		if at.Table == storage.AgreementRows {
 			delete(r.tombstone, at)
@@ -115,8 +115,8 @@ func (r *reader) DetailIDs(agreementRow int64) ([]int64, error) {
 	return r.listedIDs(storage.Details, columns[0]), nil
 }
 
-// DetailOwners relies on an import appending its details in one run, whose end
-// its summary names. A summary that was set aside still tells that.
+// DetailOwners finds the owners from the summaries. It relies on an import appending its details in one
+// run, whose end its summary names. A summary that was set aside still tells that.
 func (r *reader) DetailOwners(ids []int64) (map[int64]bool, error) {
 	type run struct{ agreementRow, end int64 }
 	// nearest has the run that ends soonest after each id, and before the next.
@@ -201,7 +201,7 @@ func (r *reader) StampRange(first, last int64) ([]*storage.Stamp, error) {
 	return find[storage.Stamp](r, "id BETWEEN ? AND ?", first, last)
 }
 
-// LastStampBlob has a limit because no index leads to a kind of piece.
+// LastStampBlob has a limit because no index leads to a kind of blob.
 func (r *reader) LastStampBlob() (wire.Digest, error) {
 	const searched = 1_000_000
 	last, err := r.LastID(storage.Blobs)

@@ -171,7 +171,8 @@ func (s *scanner) isSound(table storage.Table, columns []any, fillRow func() boo
 	return false
 }
 
-// readTombstones goes from the newest, since a row can set aside an older one of its own table.
+// readTombstones reads them all. It goes from the newest, since a row can set aside an older one of its own
+// table.
 func (s *scanner) readTombstones(fillRow func(*storage.Tombstone, []any) bool) (tombstones []*storage.Tombstone, err error) {
 	var rows [][]any
 	err = s.scan(storage.Tombstones, "*", smallRows, func(columns []any) error {

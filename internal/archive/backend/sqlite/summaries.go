@@ -8,11 +8,11 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// summaryList is a subject's summaries in the order of their index, which is by age.
+// summaryList is an agreement row's summaries in the order of their index, which is by age.
 //
-// A subject gains a row every night, so reading them all would be slow. But damage
+// An agreement row gains a row every night, so reading them all would be slow. But damage
 // to an index changes an entry where it lies, and does not move it. So only the
-// order is taken from the index, and every time and flag from a sealed row.
+// order is taken from the index, and every time and flag from a checked row.
 type summaryList struct {
 	agreementRow int64
 	ids          []int64
@@ -22,7 +22,7 @@ type summaryList struct {
 }
 
 // listSummaries reads the newest row, and each that comes before one appended earlier.
-// Among these is the last one appended, which departs if any does. So is a row that
+// Among these is the last one appended, which diverges if any does. So is a row that
 // was moved back by a change to its time.
 func (r *reader) listSummaries(agreementRow int64) (*summaryList, error) {
 	if list := r.listed.Load(); list != nil && list.agreementRow == agreementRow {
@@ -82,7 +82,7 @@ func (r *reader) Tally(agreementRow int64) (storage.Tally, error) {
 	return storage.Tally{IDs: list.ids, MayDiverge: list.diverged}, nil
 }
 
-// Summaries goes back from the newest until a sealed row shows that it has gone far enough.
+// Summaries reads back from the newest until a checked row shows that it has gone far enough.
 func (r *reader) Summaries(agreementRow int64, around wire.Time) (found []*storage.Summary, err error) {
 	list, err := r.listSummaries(agreementRow)
 	if err != nil {

@@ -68,7 +68,7 @@ func (o *oldRows) damagedRows() (damaged []*storage.Tombstone, err error) {
 	return damaged, nil
 }
 
-// replaceSchema leaves nothing of format 1 but the table of blobs.
+// replaceSchema creates the tables of format 2, and drops all of format 1 but the table of blobs.
 func (w *writer) replaceSchema() error {
 	var statements []string
 	for _, o := range slices.Backward(format1.objects) {
@@ -79,7 +79,8 @@ func (w *writer) replaceSchema() error {
 	return w.run(w.ctx, append(statements, format2.whole()...)...)
 }
 
-// moveOldBlobs frees each blob's pages for the next piece, so that the file hardly grows.
+// moveOldBlobs converts the blobs of format 1. It frees the pages of each for the next, so that the file
+// hardly grows.
 func (w *writer) moveOldBlobs(file *scanner) error {
 	return file.scan(oldBlobs, "*", largeRows, func(columns []any) error {
 		if err := w.run(w.ctx, deleting(oldBlobs, idOf(columns))); err != nil {

@@ -71,7 +71,7 @@ func (h *Backend) write(ctx context.Context, options storage.WriteOptions, chang
 	return s.run(ctx, "COMMIT")
 }
 
-// prepareFormat leaves the file in format 2, with a whole schema.
+// prepareFormat creates or upgrades the file if need be, so that it has the whole schema of format 2.
 func (w *writer) prepareFormat() error {
 	found, err := identify(w.ctx, w.session)
 	if err != nil {
@@ -215,7 +215,7 @@ func (w *writer) Repair() error {
 	return nil
 }
 
-// reindex mends an index entry that was damaged, or no longer matches its row.
+// reindex repairs an index entry that was damaged, or no longer matches its row.
 func (w *writer) reindex() error {
 	before, err := checkPages(w.ctx, w.session)
 	if err != nil || len(before) == 0 {
