@@ -21,7 +21,8 @@ unset ODEXA_TRUST
 cd "$work"
 
 site=$(free_port)
-ports="s/8443/@site/g; s/8444/@service/g; s/8445/@gateway/g; s/@site/$site/g; s/@service/$(free_port)/g; s/@gateway/$(free_port)/g"
+ports="s/8443/@site/g; s/8444/@service/g; s/8445/@gateway/g; s/8446/@plain/g"
+ports+="; s/@site/$site/g; s/@service/$(free_port)/g; s/@gateway/$(free_port)/g; s/@plain/$(free_port)/g"
 
 # blocks PAGE HEADING prints the shell blocks of one section, with free ports.
 blocks() {
@@ -30,7 +31,8 @@ blocks() {
 expect() { [[ $2 == "$3" ]] || { echo "$1: got '$2', want '$3'"; exit 1; }; }
 anonymous() { curl -s --path-as-is --cacert tls.pem "https://localhost:$site$1" "${@:2}"; }
 
-source <(blocks exchange.md 'A certificate'; blocks exchange.md Keys; blocks crawler.md 'The publisher')
+source <(for section in 'A certificate' Keys 'The origin' 'The store'; do blocks exchange.md "$section"; done)
+source <(blocks crawler.md 'The publisher')
 # The guide waits for the last end as long as it takes, and a check must not.
 sleep() { ((SECONDS - began < 120)) && command sleep "$@"; }
 began=$SECONDS

@@ -286,19 +286,21 @@ func TestDamageShowsInEveryReadCommand(t *testing.T) {
 }
 
 func TestTheNightlyJobStaysRedAndKeepsItsHead(t *testing.T) {
-	d := newDesk(t, "sh")
-	d.put("night.sh", shellBlock.FindStringSubmatch(readPage(t, "docs/archive.md"))[1])
-	d.shell(0, "", "odexa-evidence demo .; mkdir inbox")
-	d.expect(d.command("sh", "night.sh"), 0, "(?s)first night.*intact; 0 snapshots")
-	d.shell(0, "", "cp clean.odexa.tar.zst inbox")
-	d.expect(d.command("sh", "night.sh"), 0, "intact; 1 snapshot")
+	d := newDesk(t, "bash")
+	d.put("nightly.sh", readPage(t, "docs/examples/nightly.sh"))
+	authority := d.newAuthority("tsa")
+	d.env = append(d.env, "ODEXA_ARCHIVE=evidence.db", "TSA_URL="+d.serveAuthority(authority))
+	d.shell(0, "", "odexa-evidence demo .; odexa-evidence trust tsa tsa.pem")
+	authority.SetTime(time.Now())
+	d.shell(0, "(?s)first night.*intact; 0 snapshots", "bash nightly.sh")
+	d.shell(0, "intact; 1 snapshot", "cp clean.odexa.tar.zst inbox; bash nightly.sh")
 	d.shell(0, "", "cp evidence.db older.db; cp breach.odexa.tar.zst inbox")
-	d.expect(d.command("sh", "night.sh"), 0, "intact as far as checked")
-	head := d.get("head.txt")
+	d.shell(3, "(?s)retention_exceeded.*intact as far as checked", "bash nightly.sh")
+	head := d.get("heads/checked.txt")
 	// Nothing arrives, and the file is swapped for an older one.
 	d.shell(0, "", "rm inbox/*; cp older.db evidence.db")
 	for range 2 {
-		if d.expect(d.command("sh", "night.sh"), 1, "does not pass through the head"); d.get("head.txt") != head {
+		if d.shell(1, "does not pass through the head", "bash nightly.sh"); d.get("heads/checked.txt") != head {
 			t.Fatal("the kept head was replaced")
 		}
 	}

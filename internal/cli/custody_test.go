@@ -92,7 +92,7 @@ func (c *custodian) auditFinds(retention string) {
 
 const acquiredNow = ` --acquired-at $(date -u +%Y-%m-%dT%H:%M:%SZ)`
 
-// The guide begins in an empty folder, with the two sections of exchange.md that it names.
+// The guide begins in an empty folder, with the set-up of exchange.md.
 func TestCustodyGuideRunsAsWritten(t *testing.T) {
 	t.Parallel()
 	for _, tool := range []string{"jq", "openssl"} {
@@ -100,12 +100,8 @@ func TestCustodyGuideRunsAsWritten(t *testing.T) {
 			t.Skip(err)
 		}
 	}
-	var pages, script string
-	for section := range strings.SplitSeq(readPage(t, "docs/exchange.md"), "\n## ") {
-		if strings.HasPrefix(section, "A certificate\n") || strings.HasPrefix(section, "Keys\n") {
-			pages += section
-		}
-	}
+	var script string
+	pages := exchangeGuideBefore(t, "The agent")
 	for _, block := range shellBlock.FindAllStringSubmatch(pages+readPage(t, "docs/custody.md"), -1) {
 		script += block[1]
 	}

@@ -27,6 +27,7 @@ var preludes = map[string]string{
 
 var (
 	shellBlock   = regexp.MustCompile("(?ms)^```sh\n(.*?)^```$")
+	outputBlock  = regexp.MustCompile("(?ms)^```output\n(.*?)^```$")
 	expectedExit = regexp.MustCompile(`(?m)^(.*\S) +# exits (\d)\b.*$`)
 	// shownCommand finds a command line in a code span or any kind of block.
 	shownCommand = regexp.MustCompile("(?m)(?:^|[` (])" + frame.Name + " ([a-z][^`|>#;&)\n]*)")
@@ -55,7 +56,8 @@ func manualPages(t *testing.T) []string {
 
 // A page's sh blocks run in order in one shell, in a scratch folder that links
 // to the clone's docs, fixtures and internal. Every command must succeed, but
-// for a line that ends in "# exits N". Other kinds of block are not run.
+// for a line that ends in "# exits N". Other kinds of block are not run,
+// but the commands must print each output block, in which … is any text.
 func TestShellBlocksInTheManualRun(t *testing.T) {
 	t.Parallel()
 	for _, page := range manualPages(t) {
@@ -84,8 +86,15 @@ func TestShellBlocksInTheManualRun(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			if output, err := shell.CombinedOutput(); err != nil {
+			output, err := shell.CombinedOutput()
+			if err != nil {
 				t.Fatalf("%v\n%s", err, output)
+			}
+			for _, block := range outputBlock.FindAllStringSubmatch(readPage(t, page), -1) {
+				pattern := "(?m)^" + strings.ReplaceAll(regexp.QuoteMeta(block[1]), "…", ".*")
+				if !regexp.MustCompile(pattern).Match(output) {
+					t.Errorf("the page shows\n%s\nbut the commands print\n%s", block[1], output)
+				}
 			}
 		})
 	}
@@ -102,7 +111,7 @@ func eachLeaf(prefix string, members []*cli.Command, visit func(name string, lea
 	}
 }
 
-// checkNamesExist holds a command line that cannot be run against the command tree.
+// checkNamesExist compares a command line that cannot be run with the command tree.
 func checkNamesExist(t *testing.T, where, line string) {
 	t.Helper()
 	found := &cli.Command{Subcommands: commands()}
