@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
 )
 
@@ -45,7 +45,7 @@ func (r bucketRig) killAt(nth int64, delay time.Duration, path string) (landed b
 	over = true
 	serving.Unlock()
 	r.bucket.Intercept(nil)
-	return err != nil && cmd.ProcessState.ExitCode() != int(frame.ExitUnchecked)
+	return err != nil && cmd.ProcessState.ExitCode() != int(cmdutil.ExitUnchecked)
 }
 
 func TestAKilledImportIsInABucketOnceOrNotAtAll(t *testing.T) {
@@ -55,11 +55,11 @@ func TestAKilledImportIsInABucketOnceOrNotAtAll(t *testing.T) {
 		kills = 100
 	}
 	incoming := start.bundles[1]
-	start.want(frame.ExitSound, "imported", "import", start.bundles[0])
+	start.want(cmdutil.ExitSound, "imported", "import", start.bundles[0])
 	whole := start.on(start.bucket.Clone())
-	whole.want(frame.ExitSound, "imported", "import", incoming)
+	whole.want(cmdutil.ExitSound, "imported", "import", incoming)
 	requests := whole.bucket.Requests.Load()
-	head := whole.want(frame.ExitSound, "", "archive", "head")
+	head := whole.want(cmdutil.ExitSound, "", "archive", "head")
 
 	random := rand.New(rand.NewPCG(1, 2))
 	var landed, in, halfway int
@@ -91,8 +91,8 @@ func TestAKilledImportIsInABucketOnceOrNotAtAll(t *testing.T) {
 			in++
 		}
 		// With whatever the kill left of the cache.
-		r.want(frame.ExitSound, outcome, "import", incoming)
-		r.want(frame.ExitSound, head, "archive", "check")
+		r.want(cmdutil.ExitSound, outcome, "import", incoming)
+		r.want(cmdutil.ExitSound, head, "archive", "check")
 		if entries := r.bucket.Keys("log/"); len(entries) != 2 {
 			t.Fatalf("the log is %q", entries)
 		}

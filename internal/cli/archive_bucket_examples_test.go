@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
 )
 
@@ -20,11 +20,11 @@ func TestTheManualsPolicyIsEnoughForABucket(t *testing.T) {
 		r := r.on(s3test.New(kind))
 		policy := strings.ReplaceAll(readPage(t, "docs/examples/bucket-policy.json"), "acme-evidence", r.bucket.Name())
 		r.env = s3test.EnvUnder(strings.Replace(policy, `, "s3:PutObject"`, "", 1))
-		r.want(frame.ExitUnchecked, "need the permission s3:PutObject", "import", r.bundles[0])
+		r.want(cmdutil.ExitUnchecked, "need the permission s3:PutObject", "import", r.bundles[0])
 		reading := r
 		r.env = s3test.EnvUnder(policy)
 		r.importEach()
-		reading.want(frame.ExitSound, "intact; 2 snapshots", "archive", "check")
+		reading.want(cmdutil.ExitSound, "intact; 2 snapshots", "archive", "check")
 	}
 }
 
@@ -42,7 +42,7 @@ func TestTheManualsNightlyScriptKeepsABucket(t *testing.T) {
 	env := slices.Concat(os.Environ(), s3test.Env(), []string{
 		"ODEXA_ARCHIVE=" + bucket.URL(), "ODEXA_TRUST=", "ODEXA_CACHE=cache", "TSA_URL=" + d.serveAuthority(authority), "GORACE=atexit_sleep_ms=0",
 	})
-	night := func(arriving string, code frame.ExitCode, part string) {
+	night := func(arriving string, code cmdutil.ExitCode, part string) {
 		t.Helper()
 		if arriving != "" {
 			d.must(os.Rename(filepath.Join(d.dir, arriving), filepath.Join(d.dir, "inbox", arriving)))
@@ -54,13 +54,13 @@ func TestTheManualsNightlyScriptKeepsABucket(t *testing.T) {
 			t.Fatalf("it exits %d with\n%s\nwant %d with %q", script.ProcessState.ExitCode(), out, code, part)
 		}
 	}
-	night("", frame.ExitSound, "no bundle to import")
-	night("before.odexa.tar.zst", frame.ExitFlagged, "retention_exceeded")
-	night("", frame.ExitSound, "nothing to stamp")
-	night("after.odexa.tar.zst", frame.ExitSound, "stamped 1 snapshot")
+	night("", cmdutil.ExitSound, "no bundle to import")
+	night("before.odexa.tar.zst", cmdutil.ExitFlagged, "retention_exceeded")
+	night("", cmdutil.ExitSound, "nothing to stamp")
+	night("after.odexa.tar.zst", cmdutil.ExitSound, "stamped 1 snapshot")
 	d.must(os.RemoveAll(filepath.Join(d.dir, "inbox")))
 	for _, key := range bucket.Keys("log/")[3:] {
 		bucket.Delete(key)
 	}
-	night("", frame.ExitFault, "does not pass through the head")
+	night("", cmdutil.ExitFault, "does not pass through the head")
 }

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
 )
 
@@ -51,7 +51,7 @@ func (r bucketRig) process(args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (r bucketRig) want(code frame.ExitCode, part string, args ...string) string {
+func (r bucketRig) want(code cmdutil.ExitCode, part string, args ...string) string {
 	r.Helper()
 	cmd := r.process(args...)
 	cmd.Run()
@@ -64,14 +64,14 @@ func (r bucketRig) want(code frame.ExitCode, part string, args ...string) string
 
 func (r bucketRig) importEach() {
 	for _, path := range r.bundles {
-		r.want(frame.ExitSound, "  imported\n", "import", path)
+		r.want(cmdutil.ExitSound, "  imported\n", "import", path)
 	}
 }
 
 var listedID = regexp.MustCompile(`"snapshot_id":"(sha256:[0-9a-f]+)"`)
 
 func (r bucketRig) snapshots() (ids []string) {
-	for _, match := range listedID.FindAllStringSubmatch(r.want(frame.ExitSound, "", "archive", "list", "--json"), -1) {
+	for _, match := range listedID.FindAllStringSubmatch(r.want(cmdutil.ExitSound, "", "archive", "list", "--json"), -1) {
 		ids = append(ids, match[1])
 	}
 	return ids
@@ -79,7 +79,7 @@ func (r bucketRig) snapshots() (ids []string) {
 
 func (r bucketRig) exported(id string) string {
 	path := filepath.Join(r.TempDir(), "out.odexa.tar.zst")
-	r.want(frame.ExitSound, "", "archive", "export", id, "--out", path)
+	r.want(cmdutil.ExitSound, "", "archive", "export", id, "--out", path)
 	return string(r.read(path))
 }
 
@@ -91,13 +91,13 @@ func TestABucketAnswersEveryCommandAsAFileDoes(t *testing.T) {
 	age := regexp.MustCompile(`"age_seconds":\d+`) // which goes by the clock
 	same := func(args ...string) {
 		t.Helper()
-		want := strings.ReplaceAll(file.want(frame.ExitSound, "", args...), file.db, r.db)
+		want := strings.ReplaceAll(file.want(cmdutil.ExitSound, "", args...), file.db, r.db)
 		want = strings.Replace(want, `"locked":null`, `"locked":false`, 1)
-		if got := r.want(frame.ExitSound, "", args...); age.ReplaceAllString(got, "") != age.ReplaceAllString(want, "") {
+		if got := r.want(cmdutil.ExitSound, "", args...); age.ReplaceAllString(got, "") != age.ReplaceAllString(want, "") {
 			t.Errorf("%q gives\n%s\nbut on a file\n%s", args, got, want)
 		}
 	}
-	r.want(frame.ExitUnchecked, "there is no archive at "+r.db, "archive", "list")
+	r.want(cmdutil.ExitUnchecked, "there is no archive at "+r.db, "archive", "list")
 	same("import", r.bundles[2], r.bundles[0])
 	same("import", r.bundles[1], r.bundles[0])
 	for _, command := range []string{"list", "summary", "copies", "conflicts", "head", "check"} {
@@ -111,7 +111,7 @@ func TestABucketAnswersEveryCommandAsAFileDoes(t *testing.T) {
 	same("trust", "revoke", filepath.Join(r.provider, "service.pem"), "--dry-run")
 	for _, selection := range [][]string{nil, {"--agreement", "one"}} {
 		page := filepath.Join(t.TempDir(), "report.html")
-		r.want(frame.ExitSound, "", append([]string{"report", "--out", page}, selection...)...)
+		r.want(cmdutil.ExitSound, "", append([]string{"report", "--out", page}, selection...)...)
 		if !strings.Contains(string(r.read(page)), r.db) {
 			t.Errorf("the report of %q does not name the archive", selection)
 		}
@@ -119,15 +119,15 @@ func TestABucketAnswersEveryCommandAsAFileDoes(t *testing.T) {
 	if r.exported(id) != file.exported(id) {
 		t.Error("the exports differ")
 	}
-	r.want(frame.ExitSound, "does not lock its objects", "archive", "check")
-	r.want(frame.ExitUnchecked, "which this command reads", "archive", "copy", "--to", r.db+"/")
+	r.want(cmdutil.ExitSound, "does not lock its objects", "archive", "check")
+	r.want(cmdutil.ExitUnchecked, "which this command reads", "archive", "copy", "--to", r.db+"/")
 
-	head := r.want(frame.ExitSound, "", "archive", "head")
+	head := r.want(cmdutil.ExitSound, "", "archive", "head")
 	back, there := file, r.on(s3test.New(s3test.Plain))
 	back.db = filepath.Join(t.TempDir(), "back.db")
-	r.want(frame.ExitSound, "", "archive", "copy", "--to", back.db)
-	back.want(frame.ExitSound, "", "archive", "copy", "--to", there.db)
-	there.want(frame.ExitSound, head, "archive", "check")
+	r.want(cmdutil.ExitSound, "", "archive", "copy", "--to", back.db)
+	back.want(cmdutil.ExitSound, "", "archive", "copy", "--to", there.db)
+	there.want(cmdutil.ExitSound, head, "archive", "check")
 }
 
 func TestAMistypedBucketDoesNotBecomeAFile(t *testing.T) {
@@ -140,7 +140,7 @@ func TestAMistypedBucketDoesNotBecomeAFile(t *testing.T) {
 		"gs://bucket/a":             "s3://BUCKET/PREFIX",
 	} {
 		r.db = name
-		if out := r.want(frame.ExitUnchecked, complaint, "import", r.bundles[0]); strings.Contains(out, "hunter2") {
+		if out := r.want(cmdutil.ExitUnchecked, complaint, "import", r.bundles[0]); strings.Contains(out, "hunter2") {
 			t.Errorf("the secret shows in %s", out)
 		}
 		if _, err := os.Stat(name); err == nil {
@@ -181,7 +181,7 @@ func TestEightImportersWithNoCacheLoseNothingInABucket(t *testing.T) {
 		})
 	}
 	r.ok(all.Wait())
-	r.want(frame.ExitSound, "intact; 9 snapshots", "archive", "check")
+	r.want(cmdutil.ExitSound, "intact; 9 snapshots", "archive", "check")
 	if entries := r.bucket.Keys("log/"); added.Load() != importers+1 || len(entries) != importers || claims.Load() < 2*importers-1 {
 		t.Errorf("%d snapshots were said to be added, in %d claims of %q", added.Load(), claims.Load(), entries)
 	}
@@ -199,7 +199,7 @@ func TestAWriteToABucketWhoseReplyIsLostCountsOnce(t *testing.T) {
 			server.ServeHTTP(w, request)
 		})
 		r.importEach()
-		r.want(frame.ExitSound, "intact; 3 snapshots", "archive", "check")
+		r.want(cmdutil.ExitSound, "intact; 3 snapshots", "archive", "check")
 		if keys := r.bucket.Keys(""); len(keys) != 3*3 { // an entry, a pack and a probe
 			t.Errorf("the bucket has %q", keys)
 		}
@@ -220,10 +220,10 @@ func TestAnImportThatCannotLearnWhatTheBucketDidSaysSo(t *testing.T) {
 			server.ServeHTTP(w, request)
 		}
 	})
-	r.want(frame.ExitUnchecked, "may have succeeded", "import", r.bundles[0])
+	r.want(cmdutil.ExitUnchecked, "may have succeeded", "import", r.bundles[0])
 	r.bucket.Intercept(nil)
-	r.want(frame.ExitSound, "already in the archive", "import", r.bundles[0])
-	r.want(frame.ExitSound, "intact; 1 snapshot", "archive", "check")
+	r.want(cmdutil.ExitSound, "already in the archive", "import", r.bundles[0])
+	r.want(cmdutil.ExitSound, "intact; 1 snapshot", "archive", "check")
 }
 
 func TestABucketThatIgnoresConditionsIsRefused(t *testing.T) {
@@ -235,7 +235,7 @@ func TestABucketThatIgnoresConditionsIsRefused(t *testing.T) {
 			t.Errorf("%s was written", request.URL.Path)
 		}
 	})
-	r.want(frame.ExitUnchecked, "does not honour conditional writes", "import", r.bundles[0])
+	r.want(cmdutil.ExitUnchecked, "does not honour conditional writes", "import", r.bundles[0])
 }
 
 func TestACheckGivesTheModeAndPeriodOfABucketsLock(t *testing.T) {
@@ -256,8 +256,8 @@ func TestACheckGivesTheModeAndPeriodOfABucketsLock(t *testing.T) {
 			fmt.Fprintf(w, `<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled>
 				<Rule><DefaultRetention>%s</DefaultRetention></Rule></ObjectLockConfiguration>`, c.retention)
 		})
-		r.want(frame.ExitSound, c.text, "archive", "check")
-		r.want(frame.ExitSound, c.json, "archive", "check", "--json")
+		r.want(cmdutil.ExitSound, c.text, "archive", "check")
+		r.want(cmdutil.ExitSound, c.json, "archive", "check", "--json")
 	}
 }
 
@@ -275,7 +275,7 @@ func tamperWith(r bucketRig, aboutLocks string) {
 	last := r.bundles[2]
 	r.bundles = r.bundles[:2]
 	r.importEach()
-	r.want(frame.ExitSound, aboutLocks, "archive", "check")
+	r.want(cmdutil.ExitSound, aboutLocks, "archive", "check")
 	before := map[string]string{}
 	for _, id := range r.snapshots() {
 		before[id] = r.exported(id)
@@ -291,8 +291,8 @@ func tamperWith(r bucketRig, aboutLocks string) {
 		named = append(named, key+" has been overwritten")
 	}
 	// The server would let it take the hidden number.
-	r.want(frame.ExitSound, "  imported\n", "import", last)
-	out := r.want(frame.ExitFault, "3 snapshots of 1 agreement: 0 damaged", "archive", "check")
+	r.want(cmdutil.ExitSound, "  imported\n", "import", last)
+	out := r.want(cmdutil.ExitFault, "3 snapshots of 1 agreement: 0 damaged", "archive", "check")
 	for _, fault := range named {
 		if !strings.Contains(out, fault) {
 			r.Errorf("%q is not in\n%s", fault, out)
@@ -315,8 +315,8 @@ func TestABucketOutOfReachIsNotCalledDamaged(t *testing.T) {
 		}
 		server.ServeHTTP(w, request)
 	})
-	r.want(frame.ExitUnchecked, "cannot reach", "archive", "check")
+	r.want(cmdutil.ExitUnchecked, "cannot reach", "archive", "check")
 	key := r.bucket.Keys("packs/")[0]
 	r.bucket.Delete(key)
-	r.want(frame.ExitFault, key+" is missing", "archive", "check")
+	r.want(cmdutil.ExitFault, key+" is missing", "archive", "check")
 }

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 // crashRig has an archive, and one more snapshot to import.
@@ -32,7 +32,7 @@ type crashRig struct {
 
 	incoming string
 	// A check exits with checkExit, and says whenIn once the snapshot is in.
-	checkExit frame.ExitCode
+	checkExit cmdutil.ExitCode
 	whenIn    string
 }
 
@@ -42,7 +42,7 @@ func newCrashRig(t *testing.T) crashRig {
 	}
 	t.Parallel()
 	r := crashRig{archiveRig: newArchiveRig(t, 1, 1, 12), whenIn: "3 snapshots"}
-	r.want(frame.ExitSound, "imported", "import", r.bundles[0], r.bundles[1])
+	r.want(cmdutil.ExitSound, "imported", "import", r.bundles[0], r.bundles[1])
 	return r.ready()
 }
 
@@ -50,7 +50,7 @@ func (r crashRig) ready() crashRig {
 	r.random = rand.New(rand.NewPCG(1, 2))
 	r.incoming = r.bundles[len(r.bundles)-1]
 	r.before = r.read(r.db)
-	r.head = strings.TrimSpace(r.want(frame.ExitSound, "", "archive", "head"))
+	r.head = strings.TrimSpace(r.want(cmdutil.ExitSound, "", "archive", "head"))
 	return r
 }
 
@@ -64,7 +64,7 @@ func inBothFormats(t *testing.T, test func(*testing.T, crashRig)) {
 		}
 		t.Parallel()
 		// The frozen archive holds a rollback.
-		test(t, crashRig{archiveRig: newFormat1Rig(t), checkExit: frame.ExitFlagged, whenIn: "5 snapshots"}.ready())
+		test(t, crashRig{archiveRig: newFormat1Rig(t), checkExit: cmdutil.ExitFlagged, whenIn: "5 snapshots"}.ready())
 	})
 }
 
@@ -120,7 +120,7 @@ func (r crashRig) stop(stage int, signal syscall.Signal) (landed bool) {
 	cmd.Process.Signal(signal)
 	cmd.Wait()
 	if signal == syscall.SIGINT {
-		return cmd.ProcessState.ExitCode() == int(frame.ExitUnchecked) && strings.Contains(fmt.Sprint(cmd.Stdout), "interrupted")
+		return cmd.ProcessState.ExitCode() == int(cmdutil.ExitUnchecked) && strings.Contains(fmt.Sprint(cmd.Stdout), "interrupted")
 	}
 	return !cmd.ProcessState.Exited()
 }
@@ -130,11 +130,11 @@ func (r crashRig) wantRecovery() (in bool) {
 	r.Helper()
 	out := r.want(r.checkExit, "intact", "archive", "check", "--head", r.head)
 	if in = strings.Contains(out, r.whenIn); in {
-		r.want(frame.ExitSound, "already in the archive; nothing changed", "import", r.incoming)
+		r.want(cmdutil.ExitSound, "already in the archive; nothing changed", "import", r.incoming)
 	} else if !bytes.Equal(r.read(r.db), r.before) {
 		r.Fatalf("the snapshot is out, but the file has changed:\n%s", out)
 	} else {
-		r.want(frame.ExitSound, "  imported\n", "import", r.incoming)
+		r.want(cmdutil.ExitSound, "  imported\n", "import", r.incoming)
 	}
 	for _, name := range r.beside() {
 		// A spool has a name for an instant, before anything is written to it. A
@@ -227,7 +227,7 @@ func failWrites(t *testing.T, r crashRig) {
 	for _, size := range sizes {
 		r.ok(os.WriteFile(r.db, r.before, 0o666))
 		cmd := r.process("import", r.incoming)
-		if limited(cmd, size); cmd.ProcessState.ExitCode() != int(frame.ExitUnchecked) || !strings.Contains(fmt.Sprint(cmd.Stdout), "free space") {
+		if limited(cmd, size); cmd.ProcessState.ExitCode() != int(cmdutil.ExitUnchecked) || !strings.Contains(fmt.Sprint(cmd.Stdout), "free space") {
 			t.Errorf("with a limit of %d: %v\n%s", size, cmd.ProcessState, cmd.Stdout)
 		}
 		if r.wantRecovery() {
@@ -238,13 +238,13 @@ func failWrites(t *testing.T, r crashRig) {
 
 func TestKilledBuildOrExportLeavesNoPartialFile(t *testing.T) {
 	r := newCrashRig(t)
-	r.want(frame.ExitSound, "imported", "import", r.incoming)
-	id := r.want(frame.ExitSound, "", "import", r.incoming, "--json")
+	r.want(cmdutil.ExitSound, "imported", "import", r.incoming)
+	id := r.want(cmdutil.ExitSound, "", "import", r.incoming, "--json")
 	id = id[strings.Index(id, "sha256:"):][:20]
 	for name, command := range map[string]func(out string) *exec.Cmd{
 		"export": func(out string) *exec.Cmd { return r.process("archive", "export", id, "--out", out) },
 		"build": func(out string) *exec.Cmd {
-			return exec.Command(frame.Name, "build", "--store", filepath.Join(r.provider, "store.db"), "--key", filepath.Join(r.provider, "service.pem"), "--agreement", "one", "--out", out)
+			return exec.Command(cmdutil.Name, "build", "--store", filepath.Join(r.provider, "store.db"), "--key", filepath.Join(r.provider, "service.pem"), "--agreement", "one", "--out", out)
 		},
 	} {
 		for attempt, cutShort := 0, 0; cutShort < 3; attempt++ {
@@ -257,7 +257,7 @@ func TestKilledBuildOrExportLeavesNoPartialFile(t *testing.T) {
 			cmd.Process.Kill()
 			if cmd.Wait(); r.size(out) < 0 {
 				cutShort++
-			} else if runHere(t.Context(), []string{"verify", out, "--trust", filepath.Join(r.provider, "trust.json")}, nil, io.Discard, io.Discard) != frame.ExitSound || attempt > 500 {
+			} else if runHere(t.Context(), []string{"verify", out, "--trust", filepath.Join(r.provider, "trust.json")}, nil, io.Discard, io.Discard) != cmdutil.ExitSound || attempt > 500 {
 				t.Fatalf("%s left a partial file, or could not be killed in %d attempts", name, attempt)
 			}
 		}
@@ -271,26 +271,26 @@ func TestReadCommandsNeedNoWriteAccess(t *testing.T) {
 	dir, err := os.MkdirTemp("", "read-only")
 	r.ok(err)
 	t.Cleanup(func() { r.ok(errors.Join(os.Chmod(dir, 0o700), os.RemoveAll(dir))) })
-	self, err := exec.LookPath(frame.Name)
+	self, err := exec.LookPath(cmdutil.Name)
 	r.ok(err)
-	for name, from := range map[string]string{frame.Name: self, "a.db": r.db, "trust.json": filepath.Join(r.provider, "trust.json"), "bundle": r.incoming} {
+	for name, from := range map[string]string{cmdutil.Name: self, "a.db": r.db, "trust.json": filepath.Join(r.provider, "trust.json"), "bundle": r.incoming} {
 		r.ok(os.WriteFile(filepath.Join(dir, name), r.read(from), 0o555))
 	}
 	r.ok(os.Chmod(dir, 0o555))
-	id := r.want(frame.ExitSound, "", "archive", "list", "--json")[len(`{"snapshot_id":"`):][:20]
+	id := r.want(cmdutil.ExitSound, "", "archive", "list", "--json")[len(`{"snapshot_id":"`):][:20]
 	r.db, r.provider = filepath.Join(dir, "a.db"), dir
 	names := r.beside()
 	for _, args := range [][]string{
 		{"archive", "list"}, {"archive", "summary"}, {"archive", "conflicts"}, {"archive", "head"}, {"archive", "check"},
 		{"metrics", "--snapshot", id}, {"import", filepath.Join(dir, "bundle")},
 	} {
-		cmd, want := r.process(args...), frame.ExitSound
-		cmd.Path = filepath.Join(dir, frame.Name)
+		cmd, want := r.process(args...), cmdutil.ExitSound
+		cmd.Path = filepath.Join(dir, cmdutil.Name)
 		if os.Getuid() == 0 {
 			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 		}
 		if args[0] == "import" {
-			want = frame.ExitUnchecked
+			want = cmdutil.ExitUnchecked
 		}
 		// Another test's fork may still hold the new program open for writing.
 		r.await("the start", func() bool {

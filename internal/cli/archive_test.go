@@ -22,7 +22,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
 
@@ -68,14 +68,14 @@ func (r archiveRig) flags(args []string) []string {
 
 // process is a command on the rig's archive, whose output goes to Stdout.
 func (r archiveRig) process(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(r.Context(), frame.Name, r.flags(args)...)
+	cmd := exec.CommandContext(r.Context(), cmdutil.Name, r.flags(args)...)
 	cmd.Env, cmd.Stdout = append(os.Environ(), "GORACE=atexit_sleep_ms=0"), new(bytes.Buffer)
 	cmd.Stderr = cmd.Stdout
 	return cmd
 }
 
 // want runs a command in this process, and requires its exit code and a part of its output.
-func (r archiveRig) want(code frame.ExitCode, part string, args ...string) string {
+func (r archiveRig) want(code cmdutil.ExitCode, part string, args ...string) string {
 	r.Helper()
 	var out bytes.Buffer
 	if got := runHere(r.Context(), r.flags(args), nil, &out, &out); got != code || !strings.Contains(out.String(), part) {
@@ -155,7 +155,7 @@ func newFormat1Rig(t *testing.T) archiveRig {
 func TestRivalImportersUpgradeOnce(t *testing.T) {
 	t.Parallel()
 	r := newFormat1Rig(t)
-	head := strings.TrimSpace(r.want(frame.ExitSound, "", "archive", "head"))
+	head := strings.TrimSpace(r.want(cmdutil.ExitSound, "", "archive", "head"))
 	var importers errgroup.Group
 	var all []*exec.Cmd
 	for range 8 {
@@ -170,7 +170,7 @@ func TestRivalImportersUpgradeOnce(t *testing.T) {
 	if err != nil || strings.Count(output, "upgraded the archive") != 1 || strings.Count(output, "  imported\n") != 1 || strings.Contains(output, "repaired") {
 		t.Fatalf("%v:\n%s", err, output)
 	}
-	r.want(frame.ExitFlagged, "intact; 5 snapshots", "archive", "check", "--head", head)
+	r.want(cmdutil.ExitFlagged, "intact; 5 snapshots", "archive", "check", "--head", head)
 }
 
 func TestEightImportersAtOnceLoseNothing(t *testing.T) {
@@ -185,7 +185,7 @@ func TestEightImportersAtOnceLoseNothing(t *testing.T) {
 			importers.Go(all[len(all)-1].Run)
 		}
 		if round == 1 {
-			r.want(frame.ExitSound, "intact", "archive", "check")
+			r.want(cmdutil.ExitSound, "intact", "archive", "check")
 		}
 		err, output := importers.Wait(), ""
 		for _, cmd := range all {
@@ -194,21 +194,21 @@ func TestEightImportersAtOnceLoseNothing(t *testing.T) {
 		if err != nil || strings.Count(output, "created the archive") != 1-round || strings.Count(output, "  imported\n") != 8-4*round || strings.Contains(output, "repaired") {
 			t.Fatalf("%v:\n%s", err, output)
 		}
-		r.want(frame.ExitSound, fmt.Sprintf("intact; %d snapshots", 8+4*round), "archive", "check")
+		r.want(cmdutil.ExitSound, fmt.Sprintf("intact; %d snapshots", 8+4*round), "archive", "check")
 	}
 }
 
 func TestSlowImportHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	r := newArchiveRig(t, 1, 1, 1)
-	r.want(frame.ExitSound, "imported", "import", r.bundles[0])
+	r.want(cmdutil.ExitSound, "imported", "import", r.bundles[0])
 	slow, data := r.process("import", "-"), r.read(r.bundles[1])
 	awaitLockWait := r.watchForLockWait(slow)
 	input, err := slow.StdinPipe()
 	r.ok(err)
 	r.ok(slow.Start())
 	input.Write(data[:len(data)/2])
-	r.want(frame.ExitSound, "imported", "import", r.bundles[2])
+	r.want(cmdutil.ExitSound, "imported", "import", r.bundles[2])
 
 	// While another has the write lock it waits, and does not fail.
 	release := r.hold("BEGIN EXCLUSIVE")
@@ -217,7 +217,7 @@ func TestSlowImportHoldsUpNoOther(t *testing.T) {
 	awaitLockWait()
 	release()
 	r.ok(slow.Wait())
-	r.want(frame.ExitSound, "intact; 3 snapshots", "archive", "check")
+	r.want(cmdutil.ExitSound, "intact; 3 snapshots", "archive", "check")
 }
 
 func TestArchivePathsWithOddCharacters(t *testing.T) {
@@ -234,9 +234,9 @@ func TestArchivePathsWithOddCharacters(t *testing.T) {
 		r.ok(os.Mkdir(dir, 0o777))
 		r.db = filepath.Join(dir, name+".db")
 		r.ok(r.process("import", r.bundles[0]).Run())
-		id, out := r.want(frame.ExitSound, "", "archive", "list", "--json")[len(`{"snapshot_id":"`):][:20], filepath.Join(dir, name+bundle.Extension)
-		r.want(frame.ExitSound, "intact; 1 snapshot", "archive", "check")
-		r.want(frame.ExitSound, "exported", "archive", "export", id, "--out", out)
+		id, out := r.want(cmdutil.ExitSound, "", "archive", "list", "--json")[len(`{"snapshot_id":"`):][:20], filepath.Join(dir, name+bundle.Extension)
+		r.want(cmdutil.ExitSound, "intact; 1 snapshot", "archive", "check")
+		r.want(cmdutil.ExitSound, "exported", "archive", "export", id, "--out", out)
 		if !bytes.Equal(r.read(out), r.read(r.bundles[0])) || len(r.read(r.db)) == 0 || len(r.beside()) != 1 {
 			t.Errorf("%s: the export differs, or the folder has %q", name, r.beside())
 		}
@@ -246,7 +246,7 @@ func TestArchivePathsWithOddCharacters(t *testing.T) {
 func TestKnownFileAsPeopleSaveIt(t *testing.T) {
 	t.Parallel()
 	r := archiveRig{T: t, provider: "../../fixtures/format1/history", db: filepath.Join(t.TempDir(), "a.db")}
-	r.want(frame.ExitFlagged, "fork", "import", r.provider+"/second"+bundle.Extension, r.provider+"/fork"+bundle.Extension)
+	r.want(cmdutil.ExitFlagged, "fork", "import", r.provider+"/second"+bundle.Extension, r.provider+"/fork"+bundle.Extension)
 	text := "# größer\nsha256:3ab82b8dc6c7413992348315da72474ea2c60132bc374ecc0bfddde3a0f2e8b2\n"
 	wide := []byte{0xff, 0xfe}
 	for _, unit := range utf16.Encode([]rune(text)) {
@@ -255,34 +255,34 @@ func TestKnownFileAsPeopleSaveIt(t *testing.T) {
 	known := filepath.Join(t.TempDir(), "known.txt")
 	for _, saved := range []string{"\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), strings.ReplaceAll(text, "\n", "\r"), strings.TrimSpace(text), string(wide)} {
 		r.ok(os.WriteFile(known, []byte(saved), 0o666))
-		r.want(frame.ExitSound, "1 known", "archive", "check", "--known", known)
+		r.want(cmdutil.ExitSound, "1 known", "archive", "check", "--known", known)
 	}
 }
 
 func TestDamageShowsInEveryReadCommand(t *testing.T) {
 	t.Parallel()
 	r := newArchiveRig(t, 1, 1)
-	r.want(frame.ExitSound, "imported", "import", r.provider)
+	r.want(cmdutil.ExitSound, "imported", "import", r.provider)
 	db, err := sqlite.Open(r.db, sqlite.Options{Access: sqlite.ReadWrite})
 	r.ok(err)
 	_, err = db.Exec("DROP TRIGGER summaries_no_update; UPDATE summaries SET retention = 'within' WHERE number = 2")
 	r.ok(errors.Join(err, db.Close()))
 
 	for _, command := range []string{"list", "summary", "conflicts", "head", "check"} {
-		if out := r.want(frame.ExitFault, "archive_damaged", "archive", command); strings.Contains(out, "within") {
+		if out := r.want(cmdutil.ExitFault, "archive_damaged", "archive", command); strings.Contains(out, "within") {
 			t.Errorf("%s shows the changed row:\n%s", command, out)
 		}
-		r.want(frame.ExitFault, `"code":"archive_damaged"`, "archive", command, "--json")
+		r.want(cmdutil.ExitFault, `"code":"archive_damaged"`, "archive", command, "--json")
 	}
 	var table, messages bytes.Buffer
 	code := runHere(t.Context(), r.flags([]string{"archive", "summary", "--csv"}), nil, &table, &messages)
-	if rows, err := csv.NewReader(&table).ReadAll(); code != frame.ExitFault || err != nil || len(rows) != 2 || !strings.Contains(messages.String(), "incomplete") {
+	if rows, err := csv.NewReader(&table).ReadAll(); code != cmdutil.ExitFault || err != nil || len(rows) != 2 || !strings.Contains(messages.String(), "incomplete") {
 		t.Errorf("exit %d with %q, %v and %s", code, rows, err, &messages)
 	}
-	r.want(frame.ExitFault, "DAMAGED sha256:", "archive", "check")
-	r.want(frame.ExitFault, `"stored":{"added":false,"repaired":true,"uncompared":1,"stamps":0}`, "import", r.bundles[0], "--json")
-	r.want(frame.ExitSound, "repaired what it could", "import", r.bundles[1])
-	r.want(frame.ExitSound, "repairs have set aside 1 damaged row", "archive", "check")
+	r.want(cmdutil.ExitFault, "DAMAGED sha256:", "archive", "check")
+	r.want(cmdutil.ExitFault, `"stored":{"added":false,"repaired":true,"uncompared":1,"stamps":0}`, "import", r.bundles[0], "--json")
+	r.want(cmdutil.ExitSound, "repaired what it could", "import", r.bundles[1])
+	r.want(cmdutil.ExitSound, "repairs have set aside 1 damaged row", "archive", "check")
 }
 
 func TestTheNightlyJobStaysRedAndKeepsItsHead(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/fixtures"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 func TestBuildAllNamesFilesSafelyAndGoesOnAfterABadAgreement(t *testing.T) {
@@ -34,7 +34,7 @@ func TestBuildAllNamesFilesSafelyAndGoesOnAfterABadAgreement(t *testing.T) {
 	code := runHere(t.Context(), []string{"build", "--all", "--at", "2026-03-02", "--store", filepath.Join(dir, "store.db"),
 		"--key", filepath.Join(dir, "service.pem"), "--out", out, "--json"}, nil, &stdout, os.Stderr)
 	lines := strings.Split(stdout.String(), "\n")
-	if code != frame.ExitFault || len(lines) != len(ids)+2 || !strings.Contains(lines[5], "missing_parent") {
+	if code != cmdutil.ExitFault || len(lines) != len(ids)+2 || !strings.Contains(lines[5], "missing_parent") {
 		t.Fatalf("exit %d:\n%s", code, &stdout)
 	}
 	entries, _ := os.ReadDir(out)

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
 
@@ -25,15 +25,15 @@ func sharedDesk(t *testing.T) *desk {
 	d.must(os.Mkdir(filepath.Join(dir, "live"), 0o700))
 	d.put("live/store.db", readPage(t, "fixtures/format1/stores/free.db"))
 	d.put("key.pem", readPage(t, "fixtures/format1/stores/service-test-key.pem"))
-	self, err := exec.LookPath(frame.Name)
+	self, err := exec.LookPath(cmdutil.Name)
 	d.must(err)
 	program, err := os.ReadFile(self)
 	d.must(err)
 	// A fork meanwhile would hold the file open for writing, and it could not be run.
 	syscall.ForkLock.RLock()
-	d.put(frame.Name, string(program))
+	d.put(cmdutil.Name, string(program))
 	syscall.ForkLock.RUnlock()
-	for _, name := range []string{".", "live", "live/store.db", "key.pem", frame.Name} {
+	for _, name := range []string{".", "live", "live/store.db", "key.pem", cmdutil.Name} {
 		d.must(os.Chmod(filepath.Join(dir, name), 0o755))
 	}
 	return d
@@ -48,7 +48,7 @@ func (d *desk) buildAsVisitor(exit int, store, pattern string) {
 func (d *desk) runAsVisitor(exit int, pattern string, args ...string) {
 	d.Helper()
 	command := func(args ...string) *exec.Cmd {
-		cmd := d.command(filepath.Join(d.dir, frame.Name), args...)
+		cmd := d.command(filepath.Join(d.dir, cmdutil.Name), args...)
 		if os.Geteuid() == 0 {
 			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 		}

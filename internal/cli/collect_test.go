@@ -20,7 +20,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
 	"github.com/odexaevidence/odexa-evidence/exchange/gateway"
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
 
@@ -108,7 +108,7 @@ func TestCollectSurvivesKills(t *testing.T) {
 		requestsLeft.Store(0)
 		reached.Store(&moment)
 		requestsLeft.Store(1 + random.Int64N(30))
-		command := exec.CommandContext(t.Context(), frame.Name, strings.Fields("agent "+collectPages+" --credential agent.json --key agent.pem --ca tls.pem")...)
+		command := exec.CommandContext(t.Context(), cmdutil.Name, strings.Fields("agent "+collectPages+" --credential agent.json --key agent.pem --ca tls.pem")...)
 		var output strings.Builder
 		command.Dir, command.Stderr = c.dir, &output
 		c.must(command.Start())

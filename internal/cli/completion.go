@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/auditing"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
@@ -19,13 +19,13 @@ var completionScripts embed.FS
 var shells = []string{"bash", "fish", "zsh"}
 
 func completionCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "completion",
 		Usage:    "print a script that completes commands and flags in bash, zsh or fish",
 		Operands: "SHELL",
-		About:    "Load it from your shell's start-up file: source <(" + frame.Name + " completion bash)",
+		About:    "Load it from your shell's start-up file: source <(" + cmdutil.Name + " completion bash)",
 		Examples: []string{"completion fish > ~/.config/fish/completions/odexa-evidence.fish"},
-		Run: func(c *frame.Call) error {
+		Run: func(c *cmdutil.Call) error {
 			script, err := completionScripts.ReadFile("completion/" + c.Args().First())
 			if err != nil {
 				return c.UsageError("there is no script for %q; the shells are %s", c.Args().First(), strings.Join(shells, ", "))
@@ -42,10 +42,10 @@ func completionCommand() *cli.Command {
 // it is a flag that, as the last argument of any command, skips the command and
 // exits 0, and a sender chooses file names.
 func completeCommand() *cli.Command {
-	hidden := frame.Command{
+	hidden := cmdutil.Command{
 		Name:     "__complete",
 		Operands: "WORD...", // the last is being typed, and has a = before it so that it is never empty
-		Run: func(c *frame.Call) error {
+		Run: func(c *cmdutil.Call) error {
 			words := c.Args().Slice()
 			typed := strings.TrimPrefix(words[len(words)-1], "=")
 			for _, candidate := range candidates(c.App.Commands, words[:len(words)-1], typed) {
@@ -71,14 +71,14 @@ func candidates(top []*cli.Command, before []string, typed string) []string {
 	}
 	flag, isFlag := strings.CutPrefix(previous, "--")
 	switch {
-	case isFlag && frame.TakesValue(found, nil, flag):
+	case isFlag && cmdutil.TakesValue(found, nil, flag):
 		return choices(flag, typed)
 	case strings.HasPrefix(typed, "-"):
-		return frame.FlagNames(found)
+		return cmdutil.FlagNames(found)
 	case found.Name == "completion":
 		return shells
 	}
-	return frame.CommandNames(found)
+	return cmdutil.CommandNames(found)
 }
 
 func choices(flag, typed string) (values []string) {

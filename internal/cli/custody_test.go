@@ -18,7 +18,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
 
@@ -130,7 +130,7 @@ func TestAnInterruptedStoreStoresNothing(t *testing.T) {
 	for _, input := range []struct {
 		name string
 		ends bool
-	}{{frame.StdinName, true}, {frame.StdinName, false}, {pipe, false}} {
+	}{{cmdutil.StdinName, true}, {cmdutil.StdinName, false}, {pipe, false}} {
 		ctx, interrupt := context.WithCancel(t.Context())
 		source := io.MultiReader(strings.NewReader("the first half"), readerFunc(func() error {
 			interrupt()
@@ -151,7 +151,7 @@ func TestAnInterruptedStoreStoresNothing(t *testing.T) {
 		exit := runHere(ctx, []string{"custody", "store", deal, input.name, "--acquired-at", time.Now().Format(time.RFC3339),
 			"--credential", c.Service.Agent.CredentialFile, "--key", c.Service.Agent.KeyFile, "--ca", c.TLS.CA}, source, &output, &output)
 		stored, _ := filepath.Glob(filepath.Join(deal, "custody", "*.copy"))
-		if exit != frame.ExitUnchecked || !strings.Contains(output.String(), "interrupted") || len(stored) > 0 {
+		if exit != cmdutil.ExitUnchecked || !strings.Contains(output.String(), "interrupted") || len(stored) > 0 {
 			t.Errorf("%+v: exit %d, with %v stored: %s", input, exit, stored, &output)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 func TestEveryAuditingCommandGivesADatedCaseItsResult(t *testing.T) {
@@ -35,7 +35,7 @@ func runCases(t *testing.T, folder string) {
 			d.run(c.Exit, c.Fault, slices.Concat([]string{"inspect"}, args)...)
 			d.run(c.Exit, c.Fault, slices.Concat([]string{"report", "--out", page}, args)...)
 			for command, want := range map[string]map[string]any{"verify": c.Verify, "metrics": {"gaps": c.Gaps}} {
-				cmd := d.command(frame.Name, slices.Concat([]string{command, "--json"}, args)...)
+				cmd := d.command(cmdutil.Name, slices.Concat([]string{command, "--json"}, args)...)
 				output, _ := cmd.Output()
 				var got map[string]any
 				d.must(json.Unmarshal(output, &got))

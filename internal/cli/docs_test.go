@@ -12,7 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
@@ -30,7 +30,7 @@ var (
 	outputBlock  = regexp.MustCompile("(?ms)^```output\n(.*?)^```$")
 	expectedExit = regexp.MustCompile(`(?m)^(.*\S) +# exits (\d)\b.*$`)
 	// shownCommand finds a command line in a code span or any kind of block.
-	shownCommand = regexp.MustCompile("(?m)(?:^|[` (])" + frame.Name + " ([a-z][^`|>#;&)\n]*)")
+	shownCommand = regexp.MustCompile("(?m)(?:^|[` (])" + cmdutil.Name + " ([a-z][^`|>#;&)\n]*)")
 )
 
 func readPage(t *testing.T, path string) string {
@@ -117,7 +117,7 @@ func checkNamesExist(t *testing.T, where, line string) {
 	found := &cli.Command{Subcommands: commands()}
 	for word := range strings.FieldsSeq(line) {
 		flag, _, _ := strings.Cut(word, "=")
-		if strings.HasPrefix(word, "--") && word != "--" && !slices.Contains(frame.FlagNames(found), flag) {
+		if strings.HasPrefix(word, "--") && word != "--" && !slices.Contains(cmdutil.FlagNames(found), flag) {
 			t.Errorf("%s shows %q, which has no flag %s", where, line, flag)
 		} else if len(found.Subcommands) > 0 && !strings.HasPrefix(word, "-") {
 			if found = found.Command(word); found == nil {
@@ -131,7 +131,7 @@ func checkNamesExist(t *testing.T, where, line string) {
 func TestEveryCommandHasAnExampleOfItself(t *testing.T) {
 	eachLeaf("", commands(), func(name string, leaf *cli.Command) {
 		_, examples, _ := strings.Cut(leaf.Description, "Example:\n")
-		if !strings.Contains(examples, frame.Name+" "+name) {
+		if !strings.Contains(examples, cmdutil.Name+" "+name) {
 			t.Errorf("the help of %q has no example of it", name)
 		}
 		for _, match := range shownCommand.FindAllStringSubmatch(examples, -1) {
@@ -177,7 +177,7 @@ func TestFaultsPageIsComplete(t *testing.T) {
 func TestTheCheckByHandDoesNotCallThisProgram(t *testing.T) {
 	_, section, found := strings.Cut(readPage(t, "docs/auditor.md"), "## Check a digest and a signature by hand")
 	section, _, _ = strings.Cut(section, "\n## ")
-	if !found || strings.Contains(section, frame.Name+" ") {
+	if !found || strings.Contains(section, cmdutil.Name+" ") {
 		t.Error("the section is gone, or runs the program that it is to check")
 	}
 }

@@ -25,7 +25,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
@@ -57,7 +57,7 @@ func (l liveTest) check(err error) {
 func (l liveTest) run(args ...string) string {
 	l.Helper()
 	var output strings.Builder
-	if code := runHere(l.Context(), args, nil, &output, &output); code != frame.ExitSound {
+	if code := runHere(l.Context(), args, nil, &output, &output); code != cmdutil.ExitSound {
 		l.Fatalf("%v exited %d:\n%s", args, code, &output)
 	}
 	return output.String()
@@ -65,7 +65,7 @@ func (l liveTest) run(args ...string) string {
 
 // startServer returns a proxy to the process, and a way to kill it outright.
 func (l liveTest) startServer(args ...string) (proxy http.Handler, kill func()) {
-	server := exec.Command(frame.Name, append(args, "--json", "--listen", "127.0.0.1:0", "--ca", l.TLS.CA, "--tls-cert", l.TLS.Cert, "--tls-key", l.TLS.Key)...)
+	server := exec.Command(cmdutil.Name, append(args, "--json", "--listen", "127.0.0.1:0", "--ca", l.TLS.CA, "--tls-cert", l.TLS.Cert, "--tls-key", l.TLS.Key)...)
 	stdout, err := server.StdoutPipe()
 	l.check(errors.Join(err, server.Start()))
 	kill = sync.OnceFunc(func() { server.Process.Kill(); server.Wait() })

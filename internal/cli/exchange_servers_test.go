@@ -23,7 +23,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
@@ -40,7 +40,7 @@ type operated struct {
 }
 
 func (l liveTest) operate(args ...string) *operated {
-	o := &operated{liveTest: l, process: exec.Command(frame.Name, append(args, "--json", "--listen", "127.0.0.1:0", "--ca", l.TLS.CA)...)}
+	o := &operated{liveTest: l, process: exec.Command(cmdutil.Name, append(args, "--json", "--listen", "127.0.0.1:0", "--ca", l.TLS.CA)...)}
 	stdout, stdoutErr := o.process.StdoutPipe()
 	stderr, stderrErr := o.process.StderrPipe()
 	l.check(errors.Join(stdoutErr, stderrErr, o.process.Start()))
@@ -244,7 +244,7 @@ func TestASiteStaysPublicUnderAPrivateUmask(t *testing.T) {
 }
 
 // exits runs a command that must end with this code and print this text.
-func (l liveTest) exits(code frame.ExitCode, text string, args ...string) {
+func (l liveTest) exits(code cmdutil.ExitCode, text string, args ...string) {
 	l.Helper()
 	var output strings.Builder
 	if got := runHere(l.Context(), args, nil, &output, &output); got != code || !strings.Contains(output.String(), text) {
@@ -258,25 +258,25 @@ func TestARestoreSaysWhatItNeedsAndWhatIsLost(t *testing.T) {
 	agreement, err := s.Agree(t.Context(), filepath.Join(dir, "deal"))
 	l.check(err)
 	l.run("service", "backup", "--store", s.StorePath, "--out", backup)
-	l.exits(frame.ExitUnchecked, "already exists", "service", "backup", "--store", s.StorePath, "--out", backup)
-	l.exits(frame.ExitUnchecked, "it is a backup", "service", "clients", "--store", backup)
+	l.exits(cmdutil.ExitUnchecked, "already exists", "service", "backup", "--store", s.StorePath, "--out", backup)
+	l.exits(cmdutil.ExitUnchecked, "it is a backup", "service", "clients", "--store", backup)
 	_, err = agreement.Report(t.Context(), agent.Event{Action: "retrieve"})
 	l.check(err)
 
 	restore := []string{"service", "restore", "--store", restored, "--key", s.KeyFile, "--ca", l.TLS.CA, "--kept", agreement.KeptPath(), backup}
-	l.exits(frame.ExitUnchecked, "--nothing-exported", restore...)
-	l.exits(frame.ExitUnchecked, "nothing was checked", append(restore, t.TempDir())...)
-	l.exits(frame.ExitFault, "no store was made", append(restore, l.write(filepath.Join(dir, "bad.odexa.tar.zst"), "no bundle"))...)
-	l.exits(frame.ExitFlagged, agreement.Details().AgreementID+" cannot be made whole", append(restore, "--nothing-exported")...)
-	l.exits(frame.ExitSound, `"state":"revoked"`, "service", "agreements", "--store", restored, "--json")
+	l.exits(cmdutil.ExitUnchecked, "--nothing-exported", restore...)
+	l.exits(cmdutil.ExitUnchecked, "nothing was checked", append(restore, t.TempDir())...)
+	l.exits(cmdutil.ExitFault, "no store was made", append(restore, l.write(filepath.Join(dir, "bad.odexa.tar.zst"), "no bundle"))...)
+	l.exits(cmdutil.ExitFlagged, agreement.Details().AgreementID+" cannot be made whole", append(restore, "--nothing-exported")...)
+	l.exits(cmdutil.ExitSound, `"state":"revoked"`, "service", "agreements", "--store", restored, "--json")
 }
 
 func TestOriginCheckFlagsASiteThatWasNotUploaded(t *testing.T) {
 	l, local := startLiveTest(t), filepath.Join(t.TempDir(), "site")
 	l.check(os.CopyFS(local, os.DirFS(l.SiteDir)))
-	l.exits(frame.ExitSound, `"findings":[]`, "origin", "check", local, "--ca", l.TLS.CA, "--json")
+	l.exits(cmdutil.ExitSound, `"findings":[]`, "origin", "check", local, "--ca", l.TLS.CA, "--json")
 	l.run("origin", "withdraw", local, l.Service.ID)
-	l.exits(frame.ExitFlagged, "not_uploaded /odexa-service.json", "origin", "check", local, "--ca", l.TLS.CA)
+	l.exits(cmdutil.ExitFlagged, "not_uploaded /odexa-service.json", "origin", "check", local, "--ca", l.TLS.CA)
 }
 
 func TestAnUnpaidAgreementIsListedAndALatePaymentDrawsAWarning(t *testing.T) {
@@ -289,13 +289,13 @@ func TestAnUnpaidAgreementIsListedAndALatePaymentDrawsAWarning(t *testing.T) {
 	l.check(err)
 	id, admin := agreement.Details().AgreementID, l.Service.Admin.CredentialFile
 	unpaid := []string{"service", "agreements", "--store", l.Service.StorePath, "--unpaid"}
-	l.exits(frame.ExitSound, id, unpaid...)
+	l.exits(cmdutil.ExitSound, id, unpaid...)
 
 	billing := filepath.Join(t.TempDir(), "billing.pem")
 	l.run("keygen", "--out", billing)
 	l.run("origin", "appoint", l.SiteDir, "billing", "--url", l.Origin.URL, "--key", billing, "--capability", "verify_payments")
 	l.run("service", "revoke", id, "--credential", admin, "--ca", l.TLS.CA)
-	l.exits(frame.ExitSound, "may be owed a refund",
+	l.exits(cmdutil.ExitSound, "may be owed a refund",
 		"payment", "record", id, "--credential", admin, "--key", billing, "--id", "1", "--amount", "500", "--currency", "EUR", "--ca", l.TLS.CA)
-	l.exits(frame.ExitSound, "0 agreements", unpaid...)
+	l.exits(cmdutil.ExitSound, "0 agreements", unpaid...)
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
@@ -48,7 +48,7 @@ func TestAWaitForALockIsToldAndSIGTERMEndsIt(t *testing.T) {
 
 // startWaiting returns a function that waits for the command to name a lock, and then ends it.
 func (c *custodian) startWaiting(what string, args ...string) (interrupt func()) {
-	command := exec.CommandContext(c.Context(), frame.Name, args...)
+	command := exec.CommandContext(c.Context(), cmdutil.Name, args...)
 	command.Dir = c.dir
 	pipe, err := command.StderrPipe()
 	c.must(err)

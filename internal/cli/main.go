@@ -11,7 +11,7 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
@@ -28,9 +28,9 @@ func Main() int {
 	return int(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
-func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) frame.ExitCode {
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) cmdutil.ExitCode {
 	all := append(commands(), completeCommand())
-	return frame.Run(ctx, frame.Program{Version: version(), Commands: all}, args, stdin, stdout, stderr)
+	return cmdutil.Run(ctx, cmdutil.Program{Version: version(), Commands: all}, args, stdin, stdout, stderr)
 }
 
 // release is set by scripts/release.

@@ -14,14 +14,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 var (
 	codeSpan  = regexp.MustCompile("`([^`]+)`|<(?:code|pre)[^>]*>([^<]+)<")
 	namedFlag = regexp.MustCompile("(?:^|[\\s(`\"'>])(--[a-z][a-z0-9-]*[a-z0-9])")
 	// afterProgram finds a command line outside a code span, which runs to the end of its line.
-	afterProgram = regexp.MustCompile("(?m)(?:^|[\\s(\"'>])" + frame.Name + " ([a-z][^`|<#;&)\n]*)")
+	afterProgram = regexp.MustCompile("(?m)(?:^|[\\s(\"'>])" + cmdutil.Name + " ([a-z][^`|<#;&)\n]*)")
 	styles       = regexp.MustCompile(`(?s)<style.*?</style>|var\(--[a-z0-9-]+\)|--[a-z0-9-]+:\S|<!--.*?-->`)
 	plainWord    = regexp.MustCompile(`^[a-z][a-z-]*$`)
 	// otherPrograms are those whose command lines a message may show.
@@ -37,7 +37,7 @@ func wrongNames(root *cli.Command, text string, flags []string) (wrong []string)
 		words := strings.Fields(match[1] + match[2])
 		switch {
 		case len(words) == 0 || slices.Contains(otherPrograms, words[0]):
-		case words[0] == frame.Name:
+		case words[0] == cmdutil.Name:
 			wrong = append(wrong, wrongInLine(root, words[1:])...)
 		case root.Command(words[0]) != nil || len(words) > 1 && plainWord.MatchString(words[0]) && plainWord.MatchString(strings.TrimLeft(words[1], "-")):
 			wrong = append(wrong, wrongInLine(root, words)...)
@@ -80,7 +80,7 @@ func wrongInLine(command *cli.Command, words []string) (wrong []string) {
 
 func flagsUnder(commands ...*cli.Command) (flags []string) {
 	for _, command := range commands {
-		flags = slices.Concat(flags, frame.FlagNames(command), flagsUnder(command.Subcommands...))
+		flags = slices.Concat(flags, cmdutil.FlagNames(command), flagsUnder(command.Subcommands...))
 	}
 	return flags
 }
@@ -110,7 +110,7 @@ func TestHelpNamesOnlyItsOwnFlagsAndRealCommands(t *testing.T) {
 			texts = append(texts, flag.(cli.DocGenerationFlag).GetUsage())
 		}
 		for _, text := range texts {
-			for _, wrong := range wrongNames(root, text, frame.FlagNames(leaf)) {
+			for _, wrong := range wrongNames(root, text, cmdutil.FlagNames(leaf)) {
 				t.Errorf("the help of %q names %s", name, wrong)
 			}
 		}
@@ -161,7 +161,7 @@ func textsIn(t *testing.T, path string) (texts []string) {
 	ast.Inspect(file, func(node ast.Node) bool {
 		if expression, ok := node.(ast.Expr); ok && !seen[node] {
 			if text := joined(expression, seen); strings.Trim(text, unknownText) != "" {
-				texts = append(texts, strings.ReplaceAll(text, "`%s ", "`"+frame.Name+" "))
+				texts = append(texts, strings.ReplaceAll(text, "`%s ", "`"+cmdutil.Name+" "))
 			}
 		}
 		return true
@@ -183,7 +183,7 @@ func joined(expression ast.Expr, seen map[ast.Node]bool) string {
 		return text
 	case *ast.SelectorExpr:
 		if owner, ok := e.X.(*ast.Ident); ok && owner.Name == "frame" && e.Sel.Name == "Name" {
-			return frame.Name
+			return cmdutil.Name
 		}
 	}
 	return unknownText
@@ -195,7 +195,7 @@ func TestAPortfolioReportAdvisesOnlyACommandThatHasTheFlag(t *testing.T) {
 	for _, flag := range []string{"--kept=kept.jsonl", "--stamp=b.ers", "--stamped-within=48h", "--reference-crypto"} {
 		output := d.run(2, "is for one snapshot", "report", "--archive", "a.db", "--out", "page.html", flag)
 		for _, advice := range codeSpan.FindAllStringSubmatch(output, -1) {
-			words := strings.Fields(strings.TrimPrefix(advice[1], frame.Name))
+			words := strings.Fields(strings.TrimPrefix(advice[1], cmdutil.Name))
 			if wrong := wrongInLine(root, append(words, flag)); len(wrong) > 0 {
 				t.Errorf("%s advises %q", output, wrong)
 			}

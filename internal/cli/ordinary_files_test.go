@@ -15,25 +15,25 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/fixtures"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/filestest"
 )
 
 func TestResavedKeptRecordsGiveTheSameResult(t *testing.T) {
 	d := newDesk(t)
 	for name, want := range map[string]struct {
-		exit    frame.ExitCode
+		exit    cmdutil.ExitCode
 		pattern string
 	}{
-		"kept-records-all-present": {frame.ExitSound, `kept records: [1-9]\d* found`},
-		"last-reports-withheld":    {frame.ExitFault, `omitted_record`},
+		"kept-records-all-present": {cmdutil.ExitSound, `kept records: [1-9]\d* found`},
+		"last-reports-withheld":    {cmdutil.ExitFault, `omitted_record`},
 	} {
 		d.putCase(name)
 		results := map[string]bool{}
 		for way, text := range filestest.Resaved(readPage(t, "fixtures/format1/cases/"+name+".kept.jsonl")) {
 			d.put("kept", text)
 			output := d.run(int(want.exit), want.pattern, "verify", "b.zst", "--kept", "kept")
-			if way != "blank lines" || want.exit == frame.ExitSound { // they move the line that a fault names
+			if way != "blank lines" || want.exit == cmdutil.ExitSound { // they move the line that a fault names
 				results[output] = true
 			}
 		}
@@ -139,7 +139,7 @@ func TestAClosedPipeIsQuietButNeverExits0(t *testing.T) {
 		d.must(err)
 		reader.Close()
 		var messages strings.Builder
-		cmd := d.command(frame.Name, args...)
+		cmd := d.command(cmdutil.Name, args...)
 		cmd.Stdout, cmd.Stderr = writer, &messages
 		cmd.Run()
 		writer.Close()
@@ -156,7 +156,7 @@ func TestAFailedWriteToStandardOutputIsNamed(t *testing.T) {
 	d.must(err)
 	defer readOnly.Close()
 	var messages strings.Builder
-	cmd := d.command(frame.Name, "verify", "b.zst")
+	cmd := d.command(cmdutil.Name, "verify", "b.zst")
 	cmd.Stdout = readOnly
 	cmd.Stderr = &messages
 	cmd.Run()

@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 // What the help calls a local path must have been declared as one.
@@ -25,7 +25,7 @@ func TestEveryLocalPathRefusesAURL(t *testing.T) {
 		var out strings.Builder
 		code := run(t.Context(), args, strings.NewReader(""), &out, &out)
 		said := out.String()
-		refused := code == frame.ExitUnchecked && strings.Contains(said, name+" cannot be a URL")
+		refused := code == cmdutil.ExitUnchecked && strings.Contains(said, name+" cannot be a URL")
 		if !refused || strings.Contains(said, "hunter2") {
 			t.Errorf("%q exits %d with %s", args, code, said)
 		}

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 func (d *desk) putPipe(name string) string {
@@ -36,7 +36,7 @@ func TestSIGTERMEndsAWaitForAPipe(t *testing.T) {
 			d.putStamped("b.zst")
 			pipe := d.putPipe("pipe")
 			var output strings.Builder
-			cmd := d.command(frame.Name, strings.Fields(line)...)
+			cmd := d.command(cmdutil.Name, strings.Fields(line)...)
 			cmd.Stderr = &output
 			d.must(cmd.Start())
 			// This returns once the command has opened the other end.
@@ -65,8 +65,8 @@ func TestEndlessInputIsRefused(t *testing.T) {
 	d := newDesk(t, "bash", "yes")
 	d.putStamped("b.zst")
 	d.run(2, "over the limit", "verify", "b.zst", "--kept", "/dev/zero")
-	d.shell(2, "kept records", frame.Name+" verify b.zst --kept <(yes)")
-	d.shell(2, "limit", frame.Name+" verify b.zst --kept <(yes '')")
+	d.shell(2, "kept records", cmdutil.Name+" verify b.zst --kept <(yes)")
+	d.shell(2, "limit", cmdutil.Name+" verify b.zst --kept <(yes '')")
 	// ulimit keeps a failure from filling the disk.
-	d.shell(1, "bad_container", "ulimit -f 10000; "+frame.Name+" inspect <(yes)")
+	d.shell(1, "bad_container", "ulimit -f 10000; "+cmdutil.Name+" inspect <(yes)")
 }

@@ -11,12 +11,12 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 // TestMain puts the real command on PATH, for scripts and for exec.Command.
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){frame.Name: func() { os.Exit(Main()) }})
+	testscript.Main(m, map[string]func(){cmdutil.Name: func() { os.Exit(Main()) }})
 }
 
 // scriptParams gives scripts $REPO, $VECTORS and the command `exits CODE ARGS...`.
@@ -45,7 +45,7 @@ func exits(ts *testscript.TestScript, negated bool, args []string) {
 		ts.Fatalf("usage: exits CODE ARGS...")
 	}
 	code := 0
-	err := ts.Exec(frame.Name, args[1:]...)
+	err := ts.Exec(cmdutil.Name, args[1:]...)
 	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
 		code = failure.ExitCode()
 	} else {

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 // There is no trust file, so no request could follow even without the refusal.
@@ -15,7 +15,7 @@ func TestStampRefusesAPasswordOverPlainHTTP(t *testing.T) {
 	for _, command := range []string{"stamp inbox", "archive stamp --archive a.db"} {
 		var out strings.Builder
 		code := run(t.Context(), strings.Fields(command+" --tsa http://auditor@tsa.example"), nil, &out, &out)
-		if code != frame.ExitUnchecked || !strings.Contains(out.String(), "would go to tsa.example unencrypted") {
+		if code != cmdutil.ExitUnchecked || !strings.Contains(out.String(), "would go to tsa.example unencrypted") {
 			t.Errorf("%s exits %d with %s", command, code, &out)
 		}
 	}

@@ -11,14 +11,14 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 // The library's help flag and help command are globals, which each run changes.
 var oneRunAtATime sync.Mutex
 
 // runHere runs a command line in the test's own process.
-func runHere(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) frame.ExitCode {
+func runHere(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) cmdutil.ExitCode {
 	oneRunAtATime.Lock()
 	defer oneRunAtATime.Unlock()
 	return run(ctx, args, stdin, stdout, stderr)
@@ -82,7 +82,7 @@ func (d *desk) expect(cmd *exec.Cmd, code int, pattern string) string {
 
 func (d *desk) run(code int, pattern string, args ...string) string {
 	d.Helper()
-	return d.expect(d.command(frame.Name, args...), code, pattern)
+	return d.expect(d.command(cmdutil.Name, args...), code, pattern)
 }
 
 func (d *desk) shell(code int, pattern, script string) string {

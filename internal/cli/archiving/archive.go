@@ -12,22 +12,22 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
 
 func ArchiveCommand() *cli.Command {
-	return frame.Group("archive", "ask, check, stamp, copy and export what an archive holds",
-		archiveReader(frame.Command{
-			Name: "list", Usage: "list every snapshot", Flags: []cli.Flag{frame.TrustFlag()},
+	return cmdutil.Group("archive", "ask, check, stamp, copy and export what an archive holds",
+		archiveReader(cmdutil.Command{
+			Name: "list", Usage: "list every snapshot", Flags: []cli.Flag{cmdutil.TrustFlag()},
 			About: "One that the trust file refuses has the retention verdict \"untrusted\".",
 		}, runArchiveList),
 		archiveSummaryCommand(),
 		archiveCopiesCommand(),
 		archiveChangesCommand(),
-		archiveReader(frame.Command{
+		archiveReader(cmdutil.Command{
 			Name: "conflicts", Usage: "list forks, rollbacks, and the unresolved copies and findings of each newest snapshot",
 			About: "This only lists. To fail on what it shows, use `archive check --fail-on`.",
 		}, runArchiveConflicts),
@@ -35,22 +35,22 @@ func ArchiveCommand() *cli.Command {
 		archiveStampCommand(),
 		archiveCopyCommand(),
 		archivePackCommand(),
-		archiveReader(frame.Command{
+		archiveReader(cmdutil.Command{
 			Name: "head", Usage: "print the digest that commits to every import so far",
 			About: "Keep it outside the archive. `archive check --head` then shows whether snapshots\nwere removed, or the file was swapped for an older one.",
 		}, runArchiveHead),
-		archiveReader(frame.Command{
+		archiveReader(cmdutil.Command{
 			Name: "export", Usage: "write a snapshot back out as a bundle", Operands: "SNAPSHOT",
 			About:    "SNAPSHOT is an id from `archive list`, or enough of its start. Every file comes\nback byte for byte, and its earliest stamp goes beside it as FILE.ers; one that the\ntrust file accepts comes first. No trust file is needed; `verify` the result.\n--force keeps an earlier stamp of the snapshot that is already there.",
 			Examples: []string{"archive export 3f9a1c --archive evidence.db --out march.odexa.tar.zst"},
-			Flags:    []cli.Flag{frame.PathFlag("out", "the `FILE` to write"), frame.TrustFlag(), frame.ForceFlag()},
+			Flags:    []cli.Flag{cmdutil.PathFlag("out", "the `FILE` to write"), cmdutil.TrustFlag(), cmdutil.ForceFlag()},
 			Required: []string{"out"},
 		}, runArchiveExport),
 	)
 }
 
 // archiveSubcommand adds what every member of the group has.
-func archiveSubcommand(spec frame.Command) *cli.Command {
+func archiveSubcommand(spec cmdutil.Command) *cli.Command {
 	spec.Flags, spec.Required = append([]cli.Flag{inputs.ArchiveFlag()}, spec.Flags...), append(spec.Required, "archive")
 	if spec.Examples == nil {
 		spec.Examples = []string{"archive " + spec.Name + " --archive evidence.db"}
@@ -59,14 +59,14 @@ func archiveSubcommand(spec frame.Command) *cli.Command {
 }
 
 // archiveReader is archiveSubcommand for one that starts by opening the archive.
-func archiveReader(spec frame.Command, run func(*frame.Call, *archive.Archive) error) *cli.Command {
-	spec.Run = func(c *frame.Call) error {
+func archiveReader(spec cmdutil.Command, run func(*cmdutil.Call, *archive.Archive) error) *cli.Command {
+	spec.Run = func(c *cmdutil.Call) error {
 		return inputs.WithArchive(c, func(db *archive.Archive) error { return run(c, db) })
 	}
 	return archiveSubcommand(spec)
 }
 
-func runArchiveList(c *frame.Call, db *archive.Archive) error {
+func runArchiveList(c *cmdutil.Call, db *archive.Archive) error {
 	roots, err := inputs.ListingRoots(c)
 	if err != nil {
 		return err
@@ -86,7 +86,7 @@ func runArchiveList(c *frame.Call, db *archive.Archive) error {
 	return err
 }
 
-func runArchiveConflicts(c *frame.Call, db *archive.Archive) error {
+func runArchiveConflicts(c *cmdutil.Call, db *archive.Archive) error {
 	listed := 0
 	_, err := db.Conflicts(c.Ctx(), types.Filter{}, func(found types.Conflicts) error {
 		listed++
@@ -102,7 +102,7 @@ func runArchiveConflicts(c *frame.Call, db *archive.Archive) error {
 	return err
 }
 
-func runArchiveHead(c *frame.Call, db *archive.Archive) error {
+func runArchiveHead(c *cmdutil.Call, db *archive.Archive) error {
 	head, imports, err := db.Head(c.Ctx())
 	if err == nil {
 		c.Resultf(struct {
@@ -113,7 +113,7 @@ func runArchiveHead(c *frame.Call, db *archive.Archive) error {
 	return err
 }
 
-func runArchiveExport(c *frame.Call, db *archive.Archive) error {
+func runArchiveExport(c *cmdutil.Call, db *archive.Archive) error {
 	if err := c.CheckNewOutput("out", c.String("archive")); err != nil {
 		return err
 	}
@@ -125,7 +125,7 @@ func runArchiveExport(c *frame.Call, db *archive.Archive) error {
 		SnapshotID string  `json:"snapshot_id"`
 		Bundle     string  `json:"bundle"`
 		Stamp      *string `json:"stamp"`
-		frame.Failure
+		cmdutil.Failure
 	}{Bundle: c.String("out")}
 	options := types.ExportOptions{Roots: roots}
 	if c.Bool("force") && !inputs.IsStream(result.Bundle) && !inputs.IsStream(inputs.StampPath(result.Bundle)) {
@@ -143,7 +143,7 @@ func runArchiveExport(c *frame.Call, db *archive.Archive) error {
 		return err
 	})
 	if err != nil {
-		return frame.OfferForce(err)
+		return cmdutil.OfferForce(err)
 	}
 	result.SnapshotID = exported.SnapshotID
 	var withStamp string
@@ -162,7 +162,7 @@ func runArchiveExport(c *frame.Call, db *archive.Archive) error {
 }
 
 // writeStamp returns the name of the file, or nil if it wrote none.
-func writeStamp(c *frame.Call, bundle string, exported *types.Exported) (*string, error) {
+func writeStamp(c *cmdutil.Call, bundle string, exported *types.Exported) (*string, error) {
 	path := inputs.StampPath(bundle)
 	if exported.StampInPlace {
 		return &path, nil

@@ -13,7 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -22,7 +22,7 @@ import (
 )
 
 func archiveChangesCommand() *cli.Command {
-	return archiveSubcommand(frame.Command{
+	return archiveSubcommand(cmdutil.Command{
 		Name:  "changes",
 		Usage: "list the findings, gaps, unresolved copies, forks and rollbacks that are new",
 		About: "A finding that has only grown is not new, so each raises one alarm. With any --fail-on,\na new fork or rollback exits 3 too. A head file that is not there yet means the first\nnight. Run this before the `archive check` that moves the same head file on.",
@@ -31,10 +31,10 @@ func archiveChangesCommand() *cli.Command {
 			"archive changes --archive evidence.db --since 2026-03-01 --principal urn:org:acme --csv",
 		},
 		Flags: questionFlags(
-			frame.TextFlag("since", "what is new after this `HEAD`, a digest or a file that holds one, or from this time of import"),
+			cmdutil.TextFlag("since", "what is new after this `HEAD`, a digest or a file that holds one, or from this time of import"),
 			inputs.FailOnFlag(),
-			frame.PathFlag("write-head", "write to this `FILE` the head from which the next run goes on"),
-			inputs.JUnitFlag(), frame.ForceFlag(),
+			cmdutil.PathFlag("write-head", "write to this `FILE` the head from which the next run goes on"),
+			inputs.JUnitFlag(), cmdutil.ForceFlag(),
 		),
 		Required: []string{"since"},
 		Run:      runArchiveChanges,
@@ -44,7 +44,7 @@ func archiveChangesCommand() *cli.Command {
 // likeATime keeps a mistyped time from passing for a head file that is not there yet.
 var likeATime = regexp.MustCompile(`(?i)^\s*(\d{1,4}[-/.]\d\d?([-/.]\d{1,4}([t ]\d.*)?)?|\d+[dhm]|yesterday|today)\s*$`)
 
-func readChangesSince(c *frame.Call) (since types.Since, err error) {
+func readChangesSince(c *cmdutil.Call) (since types.Since, err error) {
 	if !likeATime.MatchString(c.String("since")) {
 		since.Head, err = readSince(c)
 		return since, err
@@ -56,7 +56,7 @@ func readChangesSince(c *frame.Call) (since types.Since, err error) {
 	return since, err
 }
 
-func runArchiveChanges(c *frame.Call) error {
+func runArchiveChanges(c *cmdutil.Call) error {
 	failOn, err := inputs.ReadFailOn(c)
 	if err != nil {
 		return err
@@ -70,7 +70,7 @@ func runArchiveChanges(c *frame.Call) error {
 		return run.cases, err
 	})
 	// An alarm that was not delivered must be raised again.
-	delivered := c.Stdout.Err == nil && c.Raised() != frame.ExitUnchecked
+	delivered := c.Stdout.Err == nil && c.Raised() != cmdutil.ExitUnchecked
 	if err != nil || run.head == "" || !delivered || !c.IsSet("write-head") {
 		return err
 	}
@@ -81,7 +81,7 @@ func runArchiveChanges(c *frame.Call) error {
 }
 
 // checkWriteHead lets nothing but a head be replaced.
-func checkWriteHead(c *frame.Call) error {
+func checkWriteHead(c *cmdutil.Call) error {
 	if !c.IsSet("write-head") {
 		return nil
 	}
@@ -101,7 +101,7 @@ type changesRun struct {
 	head   string // "" unless the run is whole
 }
 
-func (r *changesRun) list(c *frame.Call) error {
+func (r *changesRun) list(c *cmdutil.Call) error {
 	since, err := readChangesSince(c)
 	if err != nil {
 		return err
@@ -117,7 +117,7 @@ func (r *changesRun) list(c *frame.Call) error {
 			row := archivereport.ChangeRow{Change: change, Alarm: change.Alarms(r.failOn)}
 			if row.Alarm {
 				alarms++
-				c.Raise(frame.ExitFlagged)
+				c.Raise(cmdutil.ExitFlagged)
 			}
 			if c.IsSet("junit") {
 				r.cases = append(r.cases, row.Case())
@@ -139,7 +139,7 @@ func (r *changesRun) list(c *frame.Call) error {
 	})
 }
 
-func totalCase(c *frame.Call, totals string, coverage types.Coverage, damage error) report.Case {
+func totalCase(c *cmdutil.Call, totals string, coverage types.Coverage, damage error) report.Case {
 	name := "archive " + c.String("archive")
 	if damage != nil {
 		return report.Case{Name: name, Error: damage.Error()}

@@ -16,7 +16,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -24,7 +24,7 @@ import (
 )
 
 func archiveCheckCommand() *cli.Command {
-	return archiveSubcommand(frame.Command{
+	return archiveSubcommand(cmdutil.Command{
 		Name:  "check",
 		Usage: "read every byte, and verify every snapshot under today's trust file",
 		About: "Damage and lost trust exit 1. A fork, a rollback, and whatever --max-age, --kept or\n--fail-on names exit 3. --fail-on looks at each agreement's newest snapshot.\n" +
@@ -36,19 +36,19 @@ func archiveCheckCommand() *cli.Command {
 			"archive check --archive evidence.db --part 3/7",
 		},
 		Flags: []cli.Flag{
-			frame.TrustFlag(), frame.TextFlag("head", "fail unless the imports include all that this earlier `DIGEST` commits to"),
-			frame.PathFlag("head-file", "take --head from this `FILE`, and write the new head to it if the archive is intact"),
-			frame.TextFlag("since", "verify only the imports after this `HEAD`, a digest or a file that holds one"),
-			frame.TextFlag("part", "verify only set `N/M` of the agreements, such as 3/7"),
-			frame.TextFlag("max-age", "exit 3 if an unfinished agreement's newest snapshot is older than this `DURATION`, such as 48h"),
-			frame.PathListFlag("kept", "a `FILE` of kept records, which may repeat; exit 3 if the archive should have one by now, and lacks it"),
-			knownFlag("fork, rollback or lost trust"), inputs.FailOnFlag(), inputs.JUnitFlag(), frame.ForceFlag(), inputs.ReferenceFlag(),
+			cmdutil.TrustFlag(), cmdutil.TextFlag("head", "fail unless the imports include all that this earlier `DIGEST` commits to"),
+			cmdutil.PathFlag("head-file", "take --head from this `FILE`, and write the new head to it if the archive is intact"),
+			cmdutil.TextFlag("since", "verify only the imports after this `HEAD`, a digest or a file that holds one"),
+			cmdutil.TextFlag("part", "verify only set `N/M` of the agreements, such as 3/7"),
+			cmdutil.TextFlag("max-age", "exit 3 if an unfinished agreement's newest snapshot is older than this `DURATION`, such as 48h"),
+			cmdutil.PathListFlag("kept", "a `FILE` of kept records, which may repeat; exit 3 if the archive should have one by now, and lacks it"),
+			knownFlag("fork, rollback or lost trust"), inputs.FailOnFlag(), inputs.JUnitFlag(), cmdutil.ForceFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runArchiveCheck,
 	})
 }
 
-func checkOptions(c *frame.Call) (options types.CheckOptions, err error) {
+func checkOptions(c *cmdutil.Call) (options types.CheckOptions, err error) {
 	options.ReferenceCrypto = c.Bool("reference-crypto")
 	if err := readHeads(c, &options); err != nil {
 		return options, err
@@ -70,7 +70,7 @@ func checkOptions(c *frame.Call) (options types.CheckOptions, err error) {
 	return options, err
 }
 
-func readHeads(c *frame.Call, options *types.CheckOptions) (err error) {
+func readHeads(c *cmdutil.Call, options *types.CheckOptions) (err error) {
 	switch {
 	case c.IsSet("head") && c.IsSet("head-file"):
 		return c.UsageError("give either --head or --head-file")
@@ -97,7 +97,7 @@ func readHeads(c *frame.Call, options *types.CheckOptions) (err error) {
 }
 
 // checkNotFirstNight refuses a missing --since file where --head-file shows an earlier night.
-func checkNotFirstNight(c *frame.Call, head string) error {
+func checkNotFirstNight(c *cmdutil.Call, head string) error {
 	_, isDigest := typedDigest(c.String("since"))
 	if isDigest || !c.IsSet("head-file") || head == firstHead {
 		return nil
@@ -109,7 +109,7 @@ func checkNotFirstNight(c *frame.Call, head string) error {
 	return nil
 }
 
-func readPart(c *frame.Call, options *types.CheckOptions) error {
+func readPart(c *cmdutil.Call, options *types.CheckOptions) error {
 	if !c.IsSet("part") {
 		return nil
 	}
@@ -122,7 +122,7 @@ func readPart(c *frame.Call, options *types.CheckOptions) error {
 	return nil
 }
 
-func runArchiveCheck(c *frame.Call) error {
+func runArchiveCheck(c *cmdutil.Call) error {
 	kinds, err := inputs.ReadFailOn(c)
 	if err != nil {
 		return err
@@ -153,7 +153,7 @@ func runArchiveCheck(c *frame.Call) error {
 }
 
 // keepHead goes by damage alone, so that a flag does not freeze the head.
-func keepHead(c *frame.Call, found *types.Report) error {
+func keepHead(c *cmdutil.Call, found *types.Report) error {
 	if !c.IsSet("head-file") || !found.Intact() || !found.CoversHead {
 		return nil
 	}
@@ -164,7 +164,7 @@ func keepHead(c *frame.Call, found *types.Report) error {
 }
 
 type checkPrinter struct {
-	*frame.Call
+	*cmdutil.Call
 	kinds  metrics.Selection
 	cases  []report.Case
 	stamps archivereport.StampSpan
@@ -187,8 +187,8 @@ func (p *checkPrinter) snapshot(checked types.Checked) error {
 	return p.Stdout.Err
 }
 
-var exitCodes = map[types.Verdict]frame.ExitCode{
-	types.Failed: frame.ExitFault, types.Inconclusive: frame.ExitUnchecked, types.Flagged: frame.ExitFlagged, types.Passed: frame.ExitSound,
+var exitCodes = map[types.Verdict]cmdutil.ExitCode{
+	types.Failed: cmdutil.ExitFault, types.Inconclusive: cmdutil.ExitUnchecked, types.Flagged: cmdutil.ExitFlagged, types.Passed: cmdutil.ExitSound,
 }
 
 func (p *checkPrinter) total(found *types.Report, options types.CheckOptions) {

@@ -6,24 +6,24 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
 
 func archiveCopiesCommand() *cli.Command {
-	return archiveReader(frame.Command{
+	return archiveReader(cmdutil.Command{
 		Name:     "copies",
 		Usage:    "give one row for each copy of content that an agent reported",
 		About:    "Each agreement counts by its newest snapshot that the trust file accepts. A copy with\nno end was kept at least as long as it shows. --over with --overdue lists both sorts.",
 		Examples: []string{"archive copies --archive evidence.db --over --principal urn:org:acme --csv"},
 		Flags: questionFlags(
-			frame.SwitchFlag("over", "only copies that were reported after their deadline"),
-			frame.SwitchFlag("overdue", "only copies whose deletion should have been reported, and is not"),
+			cmdutil.SwitchFlag("over", "only copies that were reported after their deadline"),
+			cmdutil.SwitchFlag("overdue", "only copies whose deletion should have been reported, and is not"),
 		),
 	}, runArchiveCopies)
 }
 
-func runArchiveCopies(c *frame.Call, db *archive.Archive) error {
+func runArchiveCopies(c *cmdutil.Call, db *archive.Archive) error {
 	q, err := readQuestion(c)
 	if err != nil {
 		return err

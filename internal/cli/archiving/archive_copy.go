@@ -9,28 +9,28 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
 
 func archiveCopyCommand() *cli.Command {
-	return archiveReader(frame.Command{
+	return archiveReader(cmdutil.Command{
 		Name:  "copy",
 		Usage: "verify and add to another archive what it lacks of this one",
 		About: "It is the backup, the merge of two archives, the compaction of an old one and the\nway out of damage. A new archive ends with the same head. It names each snapshot\n" +
 			"that it could not take, and then exits 1. A fork or a rollback that is new to an archive\nwith snapshots in it is copied, and exits 3.",
 		Examples: []string{"archive copy --archive evidence.db --to backup.db", "archive copy --archive evidence.db --to s3://acme-evidence/nightly"},
 		Flags: []cli.Flag{
-			frame.PathOrURLFlag("to", "the archive to add to, a `DB` or s3://BUCKET/PREFIX; it is created if need be"), frame.TrustFlag(),
-			frame.SwitchFlag("keep-untrusted", "also take snapshots that are intact, but that the trust file refuses"), inputs.ReferenceFlag(),
+			cmdutil.PathOrURLFlag("to", "the archive to add to, a `DB` or s3://BUCKET/PREFIX; it is created if need be"), cmdutil.TrustFlag(),
+			cmdutil.SwitchFlag("keep-untrusted", "also take snapshots that are intact, but that the trust file refuses"), inputs.ReferenceFlag(),
 			knownFlag("fork or rollback"),
 		},
 		Required: []string{"to"},
 	}, runArchiveCopy)
 }
 
-func runArchiveCopy(c *frame.Call, from *archive.Archive) error {
+func runArchiveCopy(c *cmdutil.Call, from *archive.Archive) error {
 	if err := c.CheckOutput("to", c.String("archive")); err != nil {
 		return err
 	}
@@ -60,14 +60,14 @@ func runArchiveCopy(c *frame.Call, from *archive.Archive) error {
 	}
 	c.Result(copied, func(w io.Writer) { archivereport.Copied(w, c.String("archive"), c.String("to"), copied) })
 	if copied.Flagged() {
-		c.Raise(frame.ExitFlagged)
+		c.Raise(cmdutil.ExitFlagged)
 	}
 	if !copied.Complete() {
-		c.Raise(frame.ExitFault)
+		c.Raise(cmdutil.ExitFault)
 	}
 	return nil
 }
 
-func tellOfUpgrade(c *frame.Call, name string) {
+func tellOfUpgrade(c *cmdutil.Call, name string) {
 	c.Warn("upgraded the archive %s to format 2, which earlier releases cannot read; its head is unchanged, and `archive copy` makes a smaller one", name)
 }

@@ -10,13 +10,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
 
 func archivePackCommand() *cli.Command {
-	return archiveSubcommand(frame.Command{
+	return archiveSubcommand(cmdutil.Command{
 		Name:  "pack",
 		Usage: "write one company's evidence to a folder, to hand to someone outside",
 		About: "The folder has the newest bundles that the trust file accepts, with their stamps, the\n" +
@@ -24,16 +24,16 @@ func archivePackCommand() *cli.Command {
 			"page, checksums, and a trust file cut down to what they need. A pack is for one publisher.\n" +
 			"It appears only if each bundle has the same result under both trust files.",
 		Examples: []string{"archive pack --archive evidence.db --principal urn:example:search --out pack"},
-		Flags:    questionFlags(frame.PathFlag("out", "the `DIR` to write, which is new or empty")),
+		Flags:    questionFlags(cmdutil.PathFlag("out", "the `DIR` to write, which is new or empty")),
 		Required: []string{"principal", "out"},
-		Run: func(c *frame.Call) error {
+		Run: func(c *cmdutil.Call) error {
 			return inputs.WithBackend(c, func(b storage.Backend) error { return runArchivePack(c, b) })
 		},
 	})
 }
 
-func runArchivePack(c *frame.Call, b storage.Backend) error {
-	if c.String("out") == frame.StdinName {
+func runArchivePack(c *cmdutil.Call, b storage.Backend) error {
+	if c.String("out") == cmdutil.StdinName {
 		return c.UsageError("--out must name a folder")
 	}
 	q, err := readQuestion(c)
@@ -59,7 +59,7 @@ func runArchivePack(c *frame.Call, b storage.Backend) error {
 	result := struct {
 		Folder string `json:"folder"`
 		*pack.Pack
-		frame.Failure
+		cmdutil.Failure
 	}{Folder: c.String("out"), Pack: packed}
 	c.Result(result, func(w io.Writer) { archivereport.Pack(w, result.Folder, packed) })
 	return nil

@@ -8,23 +8,23 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 func archiveStampCommand() *cli.Command {
-	return archiveSubcommand(frame.Command{
+	return archiveSubcommand(cmdutil.Command{
 		Name:     "stamp",
 		Usage:    "have a timestamp authority attest the snapshots that have no trusted stamp",
 		About:    "It makes one request, which holds one digest, and none if there is nothing to stamp.\nPin the authority first, with `trust tsa`.",
 		Examples: []string{"archive stamp --archive evidence.db --tsa http://tsa.example"},
-		Flags:    append([]cli.Flag{frame.TrustFlag()}, inputs.TSAFlags()...),
+		Flags:    append([]cli.Flag{cmdutil.TrustFlag()}, inputs.TSAFlags()...),
 		Run:      runArchiveStamp,
 	})
 }
 
-func runArchiveStamp(c *frame.Call) error {
+func runArchiveStamp(c *cmdutil.Call) error {
 	authority, err := inputs.TSA(c)
 	if err != nil {
 		return err
@@ -52,7 +52,7 @@ func runArchiveStamp(c *frame.Call) error {
 	return damage
 }
 
-func printStamped(c *frame.Call, stamped *types.Stamped) {
+func printStamped(c *cmdutil.Call, stamped *types.Stamped) {
 	result := struct {
 		Stamped   int        `json:"stamped"`
 		Already   int        `json:"already"`

@@ -9,13 +9,13 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
 
 func archiveSummaryCommand() *cli.Command {
-	return archiveReader(frame.Command{
+	return archiveReader(cmdutil.Command{
 		Name:  "summary",
 		Usage: "give one row an agreement, or a company, client, resource or month, and totals",
 		About: "The figures are those recorded at import; `archive check` verifies them. Each agreement\ncounts by its newest snapshot that the trust file accepts. With --by, copies go by\nthe time of their acquisition, and the rest by that of the receipt.",
@@ -24,11 +24,11 @@ func archiveSummaryCommand() *cli.Command {
 			"archive summary --archive evidence.db --by principal,month --from 2026-01 --csv",
 			"archive summary --archive evidence.db --verdict exceeded,unaccounted",
 		},
-		Flags: questionFlags(frame.ListFlag("by", "group by these comma-separated `KEYS`: "+inputs.JoinNames(types.Dimensions()))),
+		Flags: questionFlags(cmdutil.ListFlag("by", "group by these comma-separated `KEYS`: "+inputs.JoinNames(types.Dimensions()))),
 	}, runArchiveSummary)
 }
 
-func runArchiveSummary(c *frame.Call, db *archive.Archive) error {
+func runArchiveSummary(c *cmdutil.Call, db *archive.Archive) error {
 	by, err := inputs.Names(c, "by", types.Dimensions(), c.StringSlice("by")...)
 	if err != nil {
 		return err

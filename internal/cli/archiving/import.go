@@ -13,7 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -22,7 +22,7 @@ import (
 )
 
 func ImportCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "import",
 		Usage:    "verify bundles and add them to an archive",
 		Operands: "BUNDLE...",
@@ -30,17 +30,17 @@ func ImportCommand() *cli.Command {
 			"already there changes nothing, unless it is damaged: then it is repaired.\nA stamp beside a bundle is kept too. A fork or a rollback is imported, and exits 3.",
 		Examples: []string{"import inbox --archive evidence.db", "import inbox --archive evidence.db --allow-empty"},
 		Flags: []cli.Flag{
-			inputs.ArchiveFlag(), frame.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(), inputs.StampFlag(), inputs.StampedWithinFlag(),
+			inputs.ArchiveFlag(), cmdutil.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(), inputs.StampFlag(), inputs.StampedWithinFlag(),
 			inputs.FailOnFlag(), knownFlag("fork or rollback"),
-			frame.SwitchFlag("allow-empty", "accept a folder with no bundle, and create the archive all the same"),
-			frame.SwitchFlag("repair", "also search the whole archive for damaged rows, and set them aside"), inputs.ReferenceFlag(),
+			cmdutil.SwitchFlag("allow-empty", "accept a folder with no bundle, and create the archive all the same"),
+			cmdutil.SwitchFlag("repair", "also search the whole archive for damaged rows, and set them aside"), inputs.ReferenceFlag(),
 		},
 		Required: []string{"archive"},
 		Run:      runImport,
 	}.Build()
 }
 
-func runImport(c *frame.Call) error {
+func runImport(c *cmdutil.Call) error {
 	kinds, err := inputs.ReadFailOn(c)
 	if err != nil {
 		return err
@@ -72,7 +72,7 @@ func runImport(c *frame.Call) error {
 func holdsNothing(operand inputs.Operand) bool {
 	_, absent := os.Stat(operand.Name)
 	_, folderAbsent := os.Stat(filepath.Dir(operand.Name))
-	return errors.Is(operand.Err, inputs.ErrNoBundles) || frame.IsPattern(operand.Name) && absent != nil && folderAbsent == nil
+	return errors.Is(operand.Err, inputs.ErrNoBundles) || cmdutil.IsPattern(operand.Name) && absent != nil && folderAbsent == nil
 }
 
 type importing struct {
@@ -84,7 +84,7 @@ type importing struct {
 	db       *archive.Archive
 }
 
-func (run *importing) open(c *frame.Call) (err error) {
+func (run *importing) open(c *cmdutil.Call) (err error) {
 	run.known, err = readKnownIDs(c)
 	if err != nil {
 		return err
@@ -142,7 +142,7 @@ func (run *importing) print(i int, imported *types.Imported, err error) error {
 		run.Warn("warning: the import of %s met damaged or outdated rows in %s; run `archive check`", name, db)
 	}
 	if imported.Uncompared > 0 {
-		run.Raise(frame.ExitFault)
+		run.Raise(cmdutil.ExitFault)
 	}
 	verdict := run.Verdict(name, imported.Evidence, imported.Figures)
 	archivereport.AddImport(&verdict, db, imported)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -18,7 +18,7 @@ import (
 // question is what the commands that ask about a portfolio share: the filters,
 // the trust file, three forms of output, and the totals.
 type question struct {
-	*frame.Call
+	*cmdutil.Call
 	filter types.Filter
 	roots  *trust.Roots // nil if there is no trust file
 	csv    bool
@@ -26,12 +26,12 @@ type question struct {
 
 func questionFlags(own ...cli.Flag) []cli.Flag {
 	return slices.Concat(
-		[]cli.Flag{frame.TrustFlag()}, own, inputs.FilterFlags(),
-		[]cli.Flag{inputs.AgreementFilterFlag(), frame.SwitchFlag("csv", "print the rows as CSV, and the totals on standard error")},
+		[]cli.Flag{cmdutil.TrustFlag()}, own, inputs.FilterFlags(),
+		[]cli.Flag{inputs.AgreementFilterFlag(), cmdutil.SwitchFlag("csv", "print the rows as CSV, and the totals on standard error")},
 	)
 }
 
-func readQuestion(c *frame.Call) (q question, err error) {
+func readQuestion(c *cmdutil.Call) (q question, err error) {
 	q = question{Call: c, csv: c.Bool("csv")}
 	if q.csv && c.JSON {
 		return q, c.UsageError("give either --csv or --json")

@@ -9,17 +9,17 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 func knownFlag(what string) cli.Flag {
-	return frame.PathFlag("known", "a `FILE` of snapshot ids, one a line, whose "+what+" is acknowledged")
+	return cmdutil.PathFlag("known", "a `FILE` of snapshot ids, one a line, whose "+what+" is acknowledged")
 }
 
 // readKnownIDs reads --known. A # starts a comment.
-func readKnownIDs(c *frame.Call) (ids []string, err error) {
+func readKnownIDs(c *cmdutil.Call) (ids []string, err error) {
 	if !c.IsSet("known") {
 		return nil, nil
 	}
@@ -53,7 +53,7 @@ func typedDigest(text string) (digest string, ok bool) {
 var firstHead = wire.Digest{}.String()
 
 // readHeadFile returns [firstHead], with a warning, if there is no such file yet.
-func readHeadFile(c *frame.Call, path string) (string, error) {
+func readHeadFile(c *cmdutil.Call, path string) (string, error) {
 	text, err := files.ReadText(path, 4<<10)
 	if errors.Is(err, fs.ErrNotExist) {
 		if !mayNameFile(path) {
@@ -100,7 +100,7 @@ func mayNameFile(text string) bool {
 }
 
 // readSince reads --since as a head, or as a file that holds one.
-func readSince(c *frame.Call) (string, error) {
+func readSince(c *cmdutil.Call) (string, error) {
 	text := c.String("since")
 	if head, ok := typedDigest(text); ok {
 		return head, nil

@@ -11,7 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -21,15 +21,15 @@ import (
 )
 
 func InspectCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "inspect",
 		Usage:    "show an agreement at a glance, one decoded event, or a copy's lineage",
 		Operands: "BUNDLE",
 		About:    "The bundle is verified first. If it fails (exit 1) or there is no trust file (exit 2),\nwhat it says of itself is still shown, marked as unverified.",
 		Examples: []string{"inspect march.odexa.tar.zst", "inspect march.odexa.tar.zst --copy cache"},
 		Flags: []cli.Flag{
-			frame.TrustFlag(), frame.TextFlag("event", "decode the report with this event `ID`, and its intake"),
-			frame.TextFlag("copy", "draw the lineage of the copy with this `ID`, or made by this event"),
+			cmdutil.TrustFlag(), cmdutil.TextFlag("event", "decode the report with this event `ID`, and its intake"),
+			cmdutil.TextFlag("copy", "draw the lineage of the copy with this `ID`, or made by this event"),
 			inputs.StampFlag(), inputs.StampedWithinFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runInspect,
@@ -38,12 +38,12 @@ func InspectCommand() *cli.Command {
 
 // inspector reads a bundle more than once, from path.
 type inspector struct {
-	*frame.Call
+	*cmdutil.Call
 	path string
 	report.Inspection
 }
 
-func runInspect(c *frame.Call) error {
+func runInspect(c *cmdutil.Call) error {
 	if c.IsSet("event") && c.IsSet("copy") {
 		return c.UsageError("give either --event or --copy")
 	}
@@ -75,7 +75,7 @@ func runInspect(c *frame.Call) error {
 	}
 	if err != nil {
 		c.Warn("%s: %v", in.Bundle, err)
-		c.Raise(frame.ExitUnchecked)
+		c.Raise(cmdutil.ExitUnchecked)
 		in.Error = cmp.Or(in.Error, new(err.Error()))
 	}
 	c.Result(in.Inspection, in.WriteText)
@@ -92,7 +92,7 @@ func (in *inspector) findBundle() (cleanUp func(), err error) {
 		}
 		return func() {}, src.Close()
 	}
-	spool, err := os.CreateTemp("", frame.Name)
+	spool, err := os.CreateTemp("", cmdutil.Name)
 	if err != nil {
 		return nil, err
 	}

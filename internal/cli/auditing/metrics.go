@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -16,17 +16,17 @@ import (
 )
 
 func MetricsCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "metrics",
 		Usage:    "give an agreement's custody figures, unresolved copies and findings",
 		Operands: "[BUNDLE]",
 		About:    "A bundle is verified first. Over a provider's own store the figures are as of now,\nand a report whose parent has not arrived is unresolved rather than a fault.\nIn an archive, an agreement counts by its newest snapshot that the trust file accepts.",
 		Examples: []string{"metrics march.odexa.tar.zst --as-of 2026-03-15", "metrics march.odexa.tar.zst --csv copies > copies.csv", "metrics --store store.db --agreement agreement-1", "metrics --archive evidence.db --agreement agreement-1"},
 		Flags: []cli.Flag{
-			frame.TrustFlag(), frame.TextFlag("as-of", "take the figures at this `TIME`, not the snapshot's"),
-			frame.TextFlag("csv", "print a `TABLE` for a spreadsheet: copies, findings or gaps"),
-			frame.PathOrURLFlag("store", "measure an agreement in this provider's store, a SQLite `DB` or a postgres:// URL"),
-			frame.TextFlag("agreement", "with --store or --archive, the agreement's `ID`"), inputs.ArchiveFlag(), inputs.SnapshotFlag(),
+			cmdutil.TrustFlag(), cmdutil.TextFlag("as-of", "take the figures at this `TIME`, not the snapshot's"),
+			cmdutil.TextFlag("csv", "print a `TABLE` for a spreadsheet: copies, findings or gaps"),
+			cmdutil.PathOrURLFlag("store", "measure an agreement in this provider's store, a SQLite `DB` or a postgres:// URL"),
+			cmdutil.TextFlag("agreement", "with --store or --archive, the agreement's `ID`"), inputs.ArchiveFlag(), inputs.SnapshotFlag(),
 			inputs.StampFlag(), inputs.StampedWithinFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runMetrics,
@@ -42,7 +42,7 @@ const (
 // CSVTables are the values of --csv.
 var CSVTables = []string{copiesTable, findingsTable, gapsTable}
 
-func runMetrics(c *frame.Call) error {
+func runMetrics(c *cmdutil.Call) error {
 	table := c.String("csv")
 	switch {
 	case table != "" && !slices.Contains(CSVTables, table):
@@ -83,7 +83,7 @@ func runMetrics(c *frame.Call) error {
 	return nil
 }
 
-func subjectToMeasure(c *frame.Call) (subject metrics.Subject, doubts metrics.Doubts, err error) {
+func subjectToMeasure(c *cmdutil.Call) (subject metrics.Subject, doubts metrics.Doubts, err error) {
 	hasBundle := c.Args().Present()
 	namesStore := c.IsSet("store")
 	namesArchive := inputs.NamesArchive(c)
@@ -101,7 +101,7 @@ func subjectToMeasure(c *frame.Call) (subject metrics.Subject, doubts metrics.Do
 }
 
 // verifyOne verifies a command's only bundle.
-func verifyOne(c *frame.Call, name string) (*verify.Evidence, error) {
+func verifyOne(c *cmdutil.Call, name string) (*verify.Evidence, error) {
 	k, err := inputs.NewChecker(c, inputs.Operand{Name: name})
 	if err != nil {
 		return nil, err
@@ -113,7 +113,7 @@ func verifyOne(c *frame.Call, name string) (*verify.Evidence, error) {
 	return evidence, inputs.TellOfStamps(c, name, evidence)
 }
 
-func fromTheArchive(c *frame.Call) (*verify.Evidence, metrics.Doubts, error) {
+func fromTheArchive(c *cmdutil.Call) (*verify.Evidence, metrics.Doubts, error) {
 	_, picked, err := pickArchived(c)
 	if err != nil {
 		return nil, metrics.Doubts{}, err
@@ -124,7 +124,7 @@ func fromTheArchive(c *frame.Call) (*verify.Evidence, metrics.Doubts, error) {
 	return picked.Evidence, picked.Doubts, inputs.TellOfStamps(c, "snapshot "+picked.Evidence.SnapshotID(), picked.Evidence)
 }
 
-func pickArchived(c *frame.Call) (*inputs.Checker, inputs.Archived, error) {
+func pickArchived(c *cmdutil.Call) (*inputs.Checker, inputs.Archived, error) {
 	if err := inputs.CheckPick(c); err != nil {
 		return nil, inputs.Archived{}, err
 	}
@@ -136,7 +136,7 @@ func pickArchived(c *frame.Call) (*inputs.Checker, inputs.Archived, error) {
 	return k, picked, err
 }
 
-func previewStore(c *frame.Call) (*bundle.Preview, error) {
+func previewStore(c *cmdutil.Call) (*bundle.Preview, error) {
 	if err := c.Require("store", "agreement"); err != nil {
 		return nil, err
 	}

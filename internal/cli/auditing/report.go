@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
@@ -21,23 +21,23 @@ import (
 )
 
 func ReportCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "report",
 		Usage:    "write an HTML report to hand on, of a bundle or of a whole archive",
 		Operands: "[BUNDLE]",
 		About:    "The report is one file that needs no network or script, and prints well.\nAn invalid bundle gets a report of its faults, and exits 1.\nIn an archive, an agreement counts by its newest snapshot that the trust file accepts.\n--archive alone gives the page of the whole portfolio, which the filters narrow.",
 		Examples: []string{"report march.odexa.tar.zst --out march.html", "report --archive evidence.db --out portfolio.html", "report --archive evidence.db --agreement agreement-1 --out agreement-1.html"},
 		Flags: append([]cli.Flag{
-			frame.TrustFlag(), frame.PathFlag("out", "the HTML `FILE` to write"), inputs.KeptFlag(),
-			inputs.ArchiveFlag(), frame.TextFlag("agreement", "with --archive, the agreement's `ID`"), inputs.SnapshotFlag(),
-			inputs.StampFlag(), inputs.StampedWithinFlag(), frame.ForceFlag(), inputs.ReferenceFlag(),
+			cmdutil.TrustFlag(), cmdutil.PathFlag("out", "the HTML `FILE` to write"), inputs.KeptFlag(),
+			inputs.ArchiveFlag(), cmdutil.TextFlag("agreement", "with --archive, the agreement's `ID`"), inputs.SnapshotFlag(),
+			inputs.StampFlag(), inputs.StampedWithinFlag(), cmdutil.ForceFlag(), inputs.ReferenceFlag(),
 		}, inputs.FilterFlags()...),
 		Required: []string{"out"},
 		Run:      runReport,
 	}.Build()
 }
 
-func runReport(c *frame.Call) error {
+func runReport(c *cmdutil.Call) error {
 	ofOne := c.Args().Present() || c.IsSet("agreement") || c.IsSet("snapshot")
 	filters := typedFlags(c, inputs.FilterFlags())
 	switch {
@@ -55,7 +55,7 @@ func runReport(c *frame.Call) error {
 	return reportArchived(c)
 }
 
-func reportBundle(c *frame.Call, name string) error {
+func reportBundle(c *cmdutil.Call, name string) error {
 	if err := c.CheckNewOutput("out", name, inputs.StampPath(name)); err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func reportBundle(c *frame.Call, name string) error {
 	return reportEvidence(k, report.NewRun(c.App.Version, name, read...), evidence)
 }
 
-func reportArchived(c *frame.Call) error {
+func reportArchived(c *cmdutil.Call) error {
 	if err := c.CheckNewOutput("out", c.String("archive")); err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func reportArchived(c *frame.Call) error {
 	return reportEvidence(k, run, picked.Evidence)
 }
 
-func reportFaults(c *frame.Call, run report.Run, faults verify.Faults) error {
+func reportFaults(c *cmdutil.Call, run report.Run, faults verify.Faults) error {
 	return writeReport(c, run.Bundle, report.Verdict{}, faults, func(w io.Writer) error { return report.FaultsPage(w, run, faults) })
 }
 
@@ -107,10 +107,10 @@ func reportEvidence(k *inputs.Checker, run report.Run, evidence *verify.Evidence
 }
 
 // writeReport writes the page to --out, and prints the verdict or the faults.
-func writeReport(c *frame.Call, name string, verdict report.Verdict, faults error, page func(io.Writer) error) error {
+func writeReport(c *cmdutil.Call, name string, verdict report.Verdict, faults error, page func(io.Writer) error) error {
 	if err := files.Write(c.String("out"), c.OutputMode(), page); err != nil {
 		c.Judge(faults) // a fault outranks the failed write
-		return frame.OfferForce(err)
+		return cmdutil.OfferForce(err)
 	}
 	inputs.PrintVerdict(c, name, verdict, faults)
 	if !c.JSON {

@@ -13,7 +13,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
@@ -23,7 +23,7 @@ import (
 )
 
 // typedFlags returns those of the flags that were given, as words of a command.
-func typedFlags(c *frame.Call, flags []cli.Flag) (words []string) {
+func typedFlags(c *cmdutil.Call, flags []cli.Flag) (words []string) {
 	for _, flag := range flags {
 		if name := flag.Names()[0]; c.IsSet(name) {
 			value := cmp.Or(strings.Join(c.StringSlice(name), ","), c.String(name))
@@ -33,7 +33,7 @@ func typedFlags(c *frame.Call, flags []cli.Flag) (words []string) {
 	return words
 }
 
-func reportPortfolio(c *frame.Call) error {
+func reportPortfolio(c *cmdutil.Call) error {
 	for _, flag := range [][2]string{
 		{"kept", ", or use `archive check --kept`"}, {"reference-crypto", ", or use `archive check --reference-crypto`"},
 		{"stamp", ""}, {"stamped-within", ""},
@@ -73,14 +73,14 @@ func reportPortfolio(c *frame.Call) error {
 		})
 		if err != nil {
 			c.Judge(damage) // a fault outranks the failed write
-			return frame.OfferForce(err)
+			return cmdutil.OfferForce(err)
 		}
 		printPortfolio(c, overview)
 		return damage
 	})
 }
 
-func printPortfolio(c *frame.Call, overview *query.Overview) {
+func printPortfolio(c *cmdutil.Call, overview *query.Overview) {
 	inputs.WarnOfUnknown(c, overview.Coverage)
 	for _, caveat := range archivereport.Caveats(overview.Coverage) {
 		c.Warn("%s", caveat)

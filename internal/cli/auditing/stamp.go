@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/authority/tsa"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
@@ -20,14 +20,14 @@ import (
 )
 
 func StampCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "stamp",
 		Usage:    "have a timestamp authority attest that bundles exist now",
 		Operands: "BUNDLE...",
 		About: "It verifies the bundles, sends one digest for all that are valid, and writes\nBUNDLE.ers beside each. A stamp that is already there is never replaced.\n" +
 			"Pin the authority first, with `trust tsa`.",
 		Examples: []string{"stamp inbox --tsa http://tsa.example"},
-		Flags:    append([]cli.Flag{frame.TrustFlag(), inputs.ReferenceFlag()}, inputs.TSAFlags()...),
+		Flags:    append([]cli.Flag{cmdutil.TrustFlag(), inputs.ReferenceFlag()}, inputs.TSAFlags()...),
 		Run:      runStamp,
 	}.Build()
 }
@@ -40,13 +40,13 @@ type stamping struct {
 	StampedAt  *time.Time `json:"stamped_at"`
 	StampedBy  *string    `json:"stamped_by"`
 	Written    bool       `json:"written"`
-	frame.Failure
+	cmdutil.Failure
 
 	manifest []byte // nil unless the bundle needs a stamp
 	err      error
 }
 
-func runStamp(c *frame.Call) error {
+func runStamp(c *cmdutil.Call) error {
 	authority, err := inputs.TSA(c)
 	if err != nil {
 		return err
@@ -174,7 +174,7 @@ func (s *stamping) save(batch *stamp.Batch, index int) error {
 	return nil
 }
 
-func (s *stamping) print(c *frame.Call, tally *frame.Tally) {
+func (s *stamping) print(c *cmdutil.Call, tally *cmdutil.Tally) {
 	s.Failure = c.Judge(s.err)
 	switch {
 	case len(s.Faults) > 0:

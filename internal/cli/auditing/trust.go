@@ -3,10 +3,10 @@ package auditing
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 func TrustCommand() *cli.Command {
-	return frame.Group("trust", "keep the trust file that bundles are verified against",
+	return cmdutil.Group("trust", "keep the trust file that bundles are verified against",
 		trustAddCommand(), trustFetchCommand(), trustPinCommand(), trustTSACommand(), trustRevokeCommand(), trustListCommand())
 }

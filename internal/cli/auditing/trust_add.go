@@ -6,14 +6,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
 func trustAddCommand() *cli.Command {
-	return changeCommand(frame.Command{
+	return changeCommand(cmdutil.Command{
 		Name:     "add",
 		Usage:    "pin authority revisions from files, creating the trust file",
 		Operands: "FILE...",
@@ -22,14 +22,14 @@ func trustAddCommand() *cli.Command {
 			"make evidence fall. With --undo, FILE may be a digest as `trust list` shows it.",
 		Examples: []string{"trust add odexa-service.json", "trust add odexa-service.json --dry-run --archive evidence.db"},
 		Flags: []cli.Flag{
-			frame.TextFlag("digest", "refuse the files unless this `DIGEST`, learnt another way, vouches for them"),
-			frame.SwitchFlag("undo", "unpin these revisions, whether they were added or fetched"),
+			cmdutil.TextFlag("digest", "refuse the files unless this `DIGEST`, learnt another way, vouches for them"),
+			cmdutil.SwitchFlag("undo", "unpin these revisions, whether they were added or fetched"),
 		},
 	}, trustAdd)
 }
 
 func trustAdd(c *trustChange) error {
-	paths := frame.Expand(c.Args().Slice())
+	paths := cmdutil.Expand(c.Args().Slice())
 	if c.Bool("undo") {
 		return unpinRevisions(c, paths)
 	}
@@ -166,8 +166,8 @@ func revisionsByDigest(roots *trust.Roots) map[string]pinnedRevision {
 }
 
 // checkVouched requires each document to have --digest, or to precede one that does.
-func checkVouched(c *frame.Call, paths []string, documents [][]byte) error {
-	expected, err := frame.ValueOf[wire.Digest](c, "digest")
+func checkVouched(c *cmdutil.Call, paths []string, documents [][]byte) error {
+	expected, err := cmdutil.ValueOf[wire.Digest](c, "digest")
 	if err != nil {
 		return err
 	}

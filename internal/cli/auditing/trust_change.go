@@ -15,7 +15,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
@@ -25,7 +25,7 @@ import (
 // trustChange is a running command that edits the trust file, or with --dry-run a
 // copy of it in memory. Any edit can make evidence fall.
 type trustChange struct {
-	*frame.Call
+	*cmdutil.Call
 	dryRun bool
 	// before and after are nil until an edit has succeeded.
 	before, after *trust.Roots
@@ -37,10 +37,10 @@ type trustChange struct {
 
 // changeCommand gives a command --trust, --dry-run and --archive, and ends it with
 // what its edits cost the archive.
-func changeCommand(spec frame.Command, run func(*trustChange) error) *cli.Command {
-	dryRun := frame.SwitchFlag("dry-run", "change nothing, and tell which snapshots and breaches of --archive would fall")
-	spec.Flags = append(spec.Flags, frame.TrustFlag(), dryRun, inputs.ArchiveFlag())
-	spec.Run = func(call *frame.Call) error {
+func changeCommand(spec cmdutil.Command, run func(*trustChange) error) *cli.Command {
+	dryRun := cmdutil.SwitchFlag("dry-run", "change nothing, and tell which snapshots and breaches of --archive would fall")
+	spec.Flags = append(spec.Flags, cmdutil.TrustFlag(), dryRun, inputs.ArchiveFlag())
+	spec.Run = func(call *cmdutil.Call) error {
 		c := &trustChange{Call: call, dryRun: call.Bool("dry-run")}
 		if c.Typed("archive") && !c.dryRun { // someone who meant only to ask
 			return c.UsageError("--archive goes with --dry-run; nothing was changed")
@@ -173,7 +173,7 @@ func (c *trustChange) warnOfImpact() {
 	for _, line := range lines {
 		c.Warn("%s", line)
 	}
-	command := []string{frame.Name, "trust"}
+	command := []string{cmdutil.Name, "trust"}
 	if c.Typed("trust") {
 		command = append(command, "--trust", c.TrustPath())
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/trustfile"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -22,14 +22,14 @@ import (
 const fetchTimeLimit = 5 * time.Minute
 
 func trustFetchCommand() *cli.Command {
-	return changeCommand(frame.Command{
+	return changeCommand(cmdutil.Command{
 		Name:     "fetch",
 		Usage:    "pin an origin's current authority, and the revisions missed, over HTTPS",
 		Operands: "[ORIGIN]",
 		About: "Without ORIGIN, every pinned origin is refreshed. A rollback or a fork is\nrefused, and leaves the trust file as it was. A revision that withdraws a key can\n" +
 			"make evidence fall; `trust add --undo DIGEST` takes one back.",
 		Examples: []string{"trust fetch https://news.example"},
-		Flags:    []cli.Flag{frame.CAFlag()},
+		Flags:    []cli.Flag{cmdutil.CAFlag()},
 	}, trustFetch)
 }
 

@@ -8,18 +8,18 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
 func trustListCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "list",
 		Usage:    "show what the trust file pins and revokes",
 		Examples: []string{"trust list"},
-		Flags:    []cli.Flag{frame.TrustFlag()},
-		Run: func(c *frame.Call) error {
+		Flags:    []cli.Flag{cmdutil.TrustFlag()},
+		Run: func(c *cmdutil.Call) error {
 			roots, err := c.Roots()
 			if err != nil {
 				return err

@@ -7,14 +7,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/keys"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
 func trustPinCommand() *cli.Command {
-	return changeCommand(frame.Command{
+	return changeCommand(cmdutil.Command{
 		Name:     "pin",
 		Usage:    "pin a party's public key, so that it does not rest on the service's word",
 		Operands: "ORIGIN PARTY KEY",
@@ -30,9 +30,9 @@ func trustPinCommand() *cli.Command {
 			"trust pin https://news.example agent agent.jwk --undo",
 		},
 		Flags: []cli.Flag{
-			frame.ListFlag("principal", "the `ID` of a company for which the party may agree, which may repeat"),
-			frame.SwitchFlag("require", "from now on, refuse this origin's bundles unless every party is pinned"),
-			frame.SwitchFlag("undo", "unpin the key; with --principal or --require, take back only those"),
+			cmdutil.ListFlag("principal", "the `ID` of a company for which the party may agree, which may repeat"),
+			cmdutil.SwitchFlag("require", "from now on, refuse this origin's bundles unless every party is pinned"),
+			cmdutil.SwitchFlag("undo", "unpin the key; with --principal or --require, take back only those"),
 		},
 	}, trustPin)
 }

@@ -10,14 +10,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/keys"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
 func trustRevokeCommand() *cli.Command {
-	return changeCommand(frame.Command{
+	return changeCommand(cmdutil.Command{
 		Name:     "revoke",
 		Usage:    "refuse everything that a key has signed, or what it signed since a theft",
 		Operands: "KEY",
@@ -26,8 +26,8 @@ func trustRevokeCommand() *cli.Command {
 			"correct it. A revocation without a date overrides the date, until --undo.",
 		Examples: []string{"trust revoke stolen.jwk", "trust revoke stolen.jwk --since 2026-03-01", "trust revoke stolen.jwk --since 2026-03-01 --dry-run --archive evidence.db"},
 		Flags: []cli.Flag{
-			frame.TextFlag("since", "doubt the key only from this `TIME` on"),
-			frame.SwitchFlag("undo", "take back the key's revocation and its date; with --since, put that date in their place"),
+			cmdutil.TextFlag("since", "doubt the key only from this `TIME` on"),
+			cmdutil.SwitchFlag("undo", "take back the key's revocation and its date; with --since, put that date in their place"),
 		},
 	}, trustRevoke)
 }
@@ -96,7 +96,7 @@ func (r *revocation) noteUndo(c *trustChange) {
 }
 
 // thumbprintOf reads a thumbprint, or the name of a key file.
-func thumbprintOf(c *frame.Call, operand string) (string, error) {
+func thumbprintOf(c *cmdutil.Call, operand string) (string, error) {
 	key, err := keys.LoadPublic(operand)
 	if err == nil {
 		return keys.Thumbprint(key)
@@ -108,7 +108,7 @@ func thumbprintOf(c *frame.Call, operand string) (string, error) {
 		return operand, nil
 	}
 	name := strconv.Quote(operand)
-	if frame.IsSecretAsName(operand) {
+	if cmdutil.IsSecretAsName(operand) {
 		name = "KEY (not shown, since it may be a secret)"
 	}
 	return "", c.UsageError("%s is neither a key file nor a thumbprint of 43 base64url characters", name)
@@ -149,7 +149,7 @@ func (r *revocation) describe(dated bool) string {
 	return fmt.Sprintf("key %s was not revoked", r.Thumbprint)
 }
 
-func (r *revocation) warn(c *frame.Call, since time.Time) {
+func (r *revocation) warn(c *cmdutil.Call, since time.Time) {
 	if since.IsZero() {
 		return
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
@@ -16,7 +16,7 @@ import (
 )
 
 func trustTSACommand() *cli.Command {
-	return changeCommand(frame.Command{
+	return changeCommand(cmdutil.Command{
 		Name:     "tsa",
 		Usage:    "pin or unpin a timestamp authority's certificate",
 		Operands: "CERT",
@@ -24,7 +24,7 @@ func trustTSACommand() *cli.Command {
 			"distrust it alone. With --unpin, CERT may be a digest as `trust list` shows it;\n" +
 			"the certificate is then printed, so that it can be pinned again.",
 		Examples: []string{"trust tsa tsa.pem", "trust tsa tsa.pem --unpin --dry-run --archive evidence.db"},
-		Flags:    []cli.Flag{frame.SwitchFlag("unpin", "stop trusting the stamps that rest on this certificate")},
+		Flags:    []cli.Flag{cmdutil.SwitchFlag("unpin", "stop trusting the stamps that rest on this certificate")},
 	}, func(c *trustChange) error {
 		if c.Bool("unpin") {
 			return unpinAuthorities(c)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -17,7 +17,7 @@ import (
 )
 
 func VerifyCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "verify",
 		Usage:    "check bundles offline against your trust file",
 		Operands: "BUNDLE...",
@@ -27,15 +27,15 @@ func VerifyCommand() *cli.Command {
 			"A valid bundle shows who signed what, not that their claims are true.",
 		Examples: []string{"verify march.odexa.tar.zst", "verify inbox --fail-on unresolved,retention_exceeded"},
 		Flags: []cli.Flag{
-			frame.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(), inputs.StampFlag(), inputs.StampedWithinFlag(),
-			frame.PathListFlag("previous", "another `BUNDLE` of the agreement, which may repeat; a fork or a rollback against one exits 3"),
-			inputs.FailOnFlag(), inputs.JUnitFlag(), frame.ForceFlag(), inputs.ReferenceFlag(),
+			cmdutil.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(), inputs.StampFlag(), inputs.StampedWithinFlag(),
+			cmdutil.PathListFlag("previous", "another `BUNDLE` of the agreement, which may repeat; a fork or a rollback against one exits 3"),
+			inputs.FailOnFlag(), inputs.JUnitFlag(), cmdutil.ForceFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runVerify,
 	}.Build()
 }
 
-func runVerify(c *frame.Call) error {
+func runVerify(c *cmdutil.Call) error {
 	kinds, err := inputs.ReadFailOn(c)
 	if err != nil {
 		return err
@@ -72,7 +72,7 @@ func runVerify(c *frame.Call) error {
 
 // verifyEach calls printed with each verdict in turn.
 func verifyEach(
-	c *frame.Call, found *inputs.Found, packs packs, kinds metrics.Selection, printed func(report.Verdict),
+	c *cmdutil.Call, found *inputs.Found, packs packs, kinds metrics.Selection, printed func(report.Verdict),
 ) error {
 	operands := found.Bundles
 	k, err := found.NewChecker(c)

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/packsums"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -94,7 +94,7 @@ type packVerdict struct {
 }
 
 // check prints the pack's verdict, and raises the exit code. It follows the pack's bundles.
-func (p *pack) check(c *frame.Call) report.Case {
+func (p *pack) check(c *cmdutil.Call) report.Case {
 	verdict := packVerdict{Pack: p.Name, Selection: p.claims.Selection}
 	err := p.Err
 	if err == nil {
@@ -113,7 +113,7 @@ func (p *pack) check(c *frame.Call) report.Case {
 		return report.Case{Name: p.Name, Error: *verdict.Error}
 	}
 	if !verdict.Valid {
-		c.Raise(frame.ExitFault)
+		c.Raise(cmdutil.ExitFault)
 	}
 	return report.TextCase(p.Name, !verdict.Valid, verdict.writeText)
 }

@@ -15,23 +15,23 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 // Runner runs one command line of the program.
-type Runner func(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) frame.ExitCode
+type Runner func(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) cmdutil.ExitCode
 
 func Command(run Runner) *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "demo",
 		Usage:    "play a provider and an auditor end to end, and leave the files",
 		Operands: "[DIR]",
 		About:    "DIR is odexa-demo unless given. Running it again replaces the demo's own files,\nand no others.",
 		Examples: []string{"demo", "demo --live"},
-		Flags:    []cli.Flag{frame.SwitchFlag("live", "run the real exchange over HTTPS on this machine, and audit what its service stored")},
-		Run: func(c *frame.Call) error {
+		Flags:    []cli.Flag{cmdutil.SwitchFlag("live", "run the real exchange over HTTPS on this machine, and audit what its service stored")},
+		Run: func(c *cmdutil.Call) error {
 			dir := cmp.Or(c.Args().First(), "odexa-demo")
 			if c.Bool("live") {
 				return playDemo(c, run, dir, liveDemoFiles(), playLiveDemo)
@@ -46,13 +46,13 @@ const demoMarker = ".odexa-demo"
 
 // demo runs real commands in its folder, and shows them as they would be typed.
 type demo struct {
-	*frame.Call
+	*cmdutil.Call
 	runLine Runner
 	err     error
 }
 
 // playDemo calls play inside dir, where it may make the files and folders in names.
-func playDemo(c *frame.Call, run Runner, dir string, names []string, play func(*demo) error) error {
+func playDemo(c *cmdutil.Call, run Runner, dir string, names []string, play func(*demo) error) error {
 	if err := clearDemo(dir, names); err != nil {
 		return err
 	}
@@ -103,32 +103,32 @@ func (d *demo) say(format string, args ...any) {
 }
 
 // show runs a command line, which must exit with want. After a failure it does nothing.
-func (d *demo) show(want frame.ExitCode, line string) { d.exec(want, line, d.Stdout) }
+func (d *demo) show(want cmdutil.ExitCode, line string) { d.exec(want, line, d.Stdout) }
 
 // showQuietly is show without the command's own output.
-func (d *demo) showQuietly(line string) { d.exec(frame.ExitSound, line, io.Discard) }
+func (d *demo) showQuietly(line string) { d.exec(cmdutil.ExitSound, line, io.Discard) }
 
 // save is show with the command's text going to a new file.
 func (d *demo) save(line, path string) {
 	if d.err != nil {
 		return
 	}
-	d.say("$ %s %s > %s", frame.Name, line, path)
-	d.err = files.Write(path, files.Mode{}, func(w io.Writer) error { return d.run(frame.ExitSound, line, w) })
+	d.say("$ %s %s > %s", cmdutil.Name, line, path)
+	d.err = files.Write(path, files.Mode{}, func(w io.Writer) error { return d.run(cmdutil.ExitSound, line, w) })
 }
 
-func (d *demo) exec(want frame.ExitCode, line string, stdout io.Writer) {
+func (d *demo) exec(want cmdutil.ExitCode, line string, stdout io.Writer) {
 	if d.err != nil {
 		return
 	}
-	d.say("$ %s %s", frame.Name, line)
+	d.say("$ %s %s", cmdutil.Name, line)
 	if d.JSON {
 		line += " --json"
 	}
 	d.err = d.run(want, line, stdout)
 }
 
-func (d *demo) run(want frame.ExitCode, line string, stdout io.Writer) error {
+func (d *demo) run(want cmdutil.ExitCode, line string, stdout io.Writer) error {
 	if got := d.runLine(d.Ctx(), strings.Fields(line), d.Stdin, stdout, d.Stderr); got != want {
 		return fmt.Errorf("the demo's `%s` exited %d, not %d", line, got, want)
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -113,7 +113,7 @@ func (r *liveRun) audit() error {
 	service, file := r.deployment.Service, r.scene.name+bundle.Extension
 	r.showQuietly(fmt.Sprintf("trust fetch %s --ca %s", r.deployment.Origin.URL, r.deployment.TLS.CA))
 	r.showQuietly(fmt.Sprintf("build --store %s --key %s --agreement %s --out %s", service.StorePath, service.KeyFile, r.agreement.Details().AgreementID, file))
-	r.show(frame.ExitSound, fmt.Sprintf("verify %s --kept %s --fail-on unresolved,findings", file, r.agreement.KeptPath()))
-	r.show(frame.ExitSound, "import "+file+" --archive archive.db")
+	r.show(cmdutil.ExitSound, fmt.Sprintf("verify %s --kept %s --fail-on unresolved,findings", file, r.agreement.KeptPath()))
+	r.show(cmdutil.ExitSound, "import "+file+" --archive archive.db")
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
@@ -30,10 +30,10 @@ func playOfflineDemo(d *demo) error {
 	d.showQuietly("trust add provider/odexa-service.json")
 
 	d.say("\n# Two copies, both deleted in time.")
-	d.show(frame.ExitSound, "verify clean.odexa.tar.zst")
+	d.show(cmdutil.ExitSound, "verify clean.odexa.tar.zst")
 
 	d.say("\n# Authentic too, but one copy was kept too long, and another was \"deleted\" twice.")
-	d.show(frame.ExitFlagged, "verify breach.odexa.tar.zst --fail-on unresolved,findings")
+	d.show(cmdutil.ExitFlagged, "verify breach.odexa.tar.zst --fail-on unresolved,findings")
 
 	d.say("\n# The first bundle, with one word of its terms changed.")
 	if d.err != nil {
@@ -42,7 +42,7 @@ func playOfflineDemo(d *demo) error {
 	if err := tamper("clean"+bundle.Extension, "tampered"+bundle.Extension); err != nil {
 		return err
 	}
-	d.show(frame.ExitFault, "verify tampered.odexa.tar.zst")
+	d.show(cmdutil.ExitFault, "verify tampered.odexa.tar.zst")
 
 	if err := playTheft(d); err != nil {
 		return err

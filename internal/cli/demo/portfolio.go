@@ -12,7 +12,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/localtsa"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
@@ -82,11 +82,11 @@ func playPortfolio(d *demo) error {
 	d.save("archive head"+archive, "head.txt")
 	d.showQuietly("import inbox" + archive)
 	authority.SetTime(exportedAt.Add(time.Hour))
-	d.show(frame.ExitSound, "archive stamp --tsa "+server.URL+archive)
+	d.show(cmdutil.ExitSound, "archive stamp --tsa "+server.URL+archive)
 
 	d.say("\n# Which company kept what too long?")
-	d.show(frame.ExitSound, "archive summary --by principal"+archive)
-	d.show(frame.ExitSound, "report --out portfolio.html"+archive)
+	d.show(cmdutil.ExitSound, "archive summary --by principal"+archive)
+	d.show(cmdutil.ExitSound, "report --out portfolio.html"+archive)
 	return nil
 }
 

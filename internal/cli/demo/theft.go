@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/authority/localtsa"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
@@ -37,10 +37,10 @@ func playTheft(d *demo) error {
 	d.showQuietly(fmt.Sprintf("build --store provider/store.db --key provider/service.pem --agreement breach --at %s --out %s", stamped.Add(-time.Hour).Format(time.RFC3339), bundle))
 	d.showQuietly("trust add provider/odexa-service.json" + trust)
 	d.showQuietly("trust tsa theft/tsa.pem" + trust)
-	d.show(frame.ExitSound, "stamp "+bundle+" --tsa "+server.URL+trust)
+	d.show(cmdutil.ExitSound, "stamp "+bundle+" --tsa "+server.URL+trust)
 
 	d.say("\n# Now the agent's operator reports that its key was stolen since. The breach still stands.")
 	d.showQuietly("trust revoke provider/agent.pem --since " + stamped.Add(2*day).Format(time.DateOnly) + trust)
-	d.show(frame.ExitFlagged, "verify "+bundle+" --fail-on findings"+trust)
+	d.show(cmdutil.ExitFlagged, "verify "+bundle+" --fail-on findings"+trust)
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
@@ -20,16 +20,16 @@ import (
 )
 
 func AgentCommand() *cli.Command {
-	return frame.Group("agent", "agree terms with a publisher, fetch, report and revoke",
+	return cmdutil.Group("agent", "agree terms with a publisher, fetch, report and revoke",
 		agentAgreeCommand(), agentCollectCommand(), agentOfferCommand(), agentAcceptCommand(), agentShowCommand(), agentFetchCommand(),
 		agentReportCommand(), agentFlushCommand(), agentStatusCommand(), agentRevokeCommand())
 }
 
 // asAgent gives a command the flags that say who the agent is.
-func asAgent(spec frame.Command, run func(*frame.Call, *agent.Client) error) *cli.Command {
+func asAgent(spec cmdutil.Command, run func(*cmdutil.Call, *agent.Client) error) *cli.Command {
 	spec.Flags = append(spec.Flags, agentFlags()...)
 	spec.Required = append(spec.Required, "credential", "key")
-	spec.Run = func(c *frame.Call) error {
+	spec.Run = func(c *cmdutil.Call) error {
 		client, err := loadAgent(c)
 		if err != nil {
 			return err
@@ -40,10 +40,10 @@ func asAgent(spec frame.Command, run func(*frame.Call, *agent.Client) error) *cl
 }
 
 func agentFlags() []cli.Flag {
-	return []cli.Flag{credentialFlag("the agent's"), frame.PathFlag("key", "the agent's private `KEY`", "ODEXA_AGENT_KEY"), frame.CAFlag()}
+	return []cli.Flag{credentialFlag("the agent's"), cmdutil.PathFlag("key", "the agent's private `KEY`", "ODEXA_AGENT_KEY"), cmdutil.CAFlag()}
 }
 
-func loadAgent(c *frame.Call) (*agent.Client, error) {
+func loadAgent(c *cmdutil.Call) (*agent.Client, error) {
 	id, err := loadIdentity(c)
 	if err != nil {
 		return nil, err
@@ -52,8 +52,8 @@ func loadAgent(c *frame.Call) (*agent.Client, error) {
 }
 
 // inAgreement is asAgent for a command whose first operand is an agreement's folder.
-func inAgreement(spec frame.Command, run func(*frame.Call, *agent.Agreement) error) *cli.Command {
-	return asAgent(spec, func(c *frame.Call, client *agent.Client) error {
+func inAgreement(spec cmdutil.Command, run func(*cmdutil.Call, *agent.Agreement) error) *cli.Command {
+	return asAgent(spec, func(c *cmdutil.Call, client *agent.Client) error {
 		if err := refuseWorkspace(c); err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ func inAgreement(spec frame.Command, run func(*frame.Call, *agent.Agreement) err
 	})
 }
 
-func refuseWorkspace(c *frame.Call) error {
+func refuseWorkspace(c *cmdutil.Call) error {
 	if workspace.Is(c.Args().First()) {
 		return c.UsageError("%s is a workspace; name one agreement's folder in it, as `custody find` prints it", c.Args().First())
 	}
@@ -74,16 +74,16 @@ func refuseWorkspace(c *frame.Call) error {
 
 func requestFlags() []cli.Flag {
 	return []cli.Flag{
-		frame.ListFlag("action", "an `ACTION` to ask for, instead of retrieve alone; may be repeated"),
-		frame.ListFlag("purpose", "a `PURPOSE` to ask for; may be repeated"),
-		frame.TextFlag("access", "the `DURATION` for which to fetch"), frame.TextFlag("use", "the `DURATION` for which to use what was fetched"),
+		cmdutil.ListFlag("action", "an `ACTION` to ask for, instead of retrieve alone; may be repeated"),
+		cmdutil.ListFlag("purpose", "a `PURPOSE` to ask for; may be repeated"),
+		cmdutil.TextFlag("access", "the `DURATION` for which to fetch"), cmdutil.TextFlag("use", "the `DURATION` for which to use what was fetched"),
 	}
 }
 
 var requestRequired = []string{"purpose", "access", "use"}
 
 // readRequest leaves the URL to its caller.
-func readRequest(c *frame.Call) (request agent.Request, err error) {
+func readRequest(c *cmdutil.Call) (request agent.Request, err error) {
 	request = agent.Request{Actions: c.StringSlice("action"), Purposes: c.StringSlice("purpose")}
 	if len(request.Actions) == 0 {
 		request.Actions = []string{"retrieve"}
@@ -96,7 +96,7 @@ func readRequest(c *frame.Call) (request agent.Request, err error) {
 	return request, err
 }
 
-func getOffer(c *frame.Call, client *agent.Client) (*agent.Offer, error) {
+func getOffer(c *cmdutil.Call, client *agent.Client) (*agent.Offer, error) {
 	request, err := readRequest(c)
 	if err != nil {
 		return nil, err
@@ -107,12 +107,12 @@ func getOffer(c *frame.Call, client *agent.Client) (*agent.Offer, error) {
 
 func assentFlags() []cli.Flag {
 	return []cli.Flag{
-		frame.PathFlag("terms", "agree only to the human terms in this `FILE`, byte for byte"),
-		frame.TextFlag("terms-digest", "agree only to the human terms with this `DIGEST`"),
+		cmdutil.PathFlag("terms", "agree only to the human terms in this `FILE`, byte for byte"),
+		cmdutil.TextFlag("terms-digest", "agree only to the human terms with this `DIGEST`"),
 	}
 }
 
-func readAssent(c *frame.Call) (assent agent.Assent, err error) {
+func readAssent(c *cmdutil.Call) (assent agent.Assent, err error) {
 	if c.IsSet("terms") == c.IsSet("terms-digest") {
 		return assent, c.UsageError("say which terms you agree to, with either --terms or --terms-digest; `agent offer` fetches them")
 	}
@@ -134,7 +134,7 @@ func readAssent(c *frame.Call) (assent agent.Assent, err error) {
 	return assent, nil
 }
 
-func accept(c *frame.Call, client *agent.Client, assent agent.Assent) error {
+func accept(c *cmdutil.Call, client *agent.Client, assent agent.Assent) error {
 	agreement, err := client.Accept(c.Ctx(), c.Args().First(), assent)
 	if err != nil {
 		return err
@@ -143,7 +143,7 @@ func accept(c *frame.Call, client *agent.Client, assent agent.Assent) error {
 }
 
 func agentAgreeCommand() *cli.Command {
-	return asAgent(frame.Command{
+	return asAgent(cmdutil.Command{
 		Name:     "agree",
 		Usage:    "ask for a free offer and accept it, under terms that you have read",
 		Operands: "FOLDER URL",
@@ -151,7 +151,7 @@ func agentAgreeCommand() *cli.Command {
 		Examples: []string{"agent agree deal https://news.example/articles/tides.txt --purpose search --access 1h --use 30d --terms terms.txt --credential agent.json --key agent.pem"},
 		Flags:    slices.Concat(requestFlags(), assentFlags()),
 		Required: slices.Clone(requestRequired),
-	}, func(c *frame.Call, client *agent.Client) error {
+	}, func(c *cmdutil.Call, client *agent.Client) error {
 		assent, err := readAssent(c)
 		if err != nil {
 			return err
@@ -166,7 +166,7 @@ func agentAgreeCommand() *cli.Command {
 }
 
 func agentOfferCommand() *cli.Command {
-	return asAgent(frame.Command{
+	return asAgent(cmdutil.Command{
 		Name:     "offer",
 		Usage:    "ask for an offer, verify it and keep it, without accepting",
 		Operands: "FOLDER URL",
@@ -174,7 +174,7 @@ func agentOfferCommand() *cli.Command {
 		Examples: []string{"agent offer deal https://news.example/articles/tides.txt --purpose search --access 1h --use 30d --credential agent.json --key agent.pem"},
 		Flags:    requestFlags(),
 		Required: slices.Clone(requestRequired),
-	}, func(c *frame.Call, client *agent.Client) error {
+	}, func(c *cmdutil.Call, client *agent.Client) error {
 		offer, err := getOffer(c, client)
 		if err == nil {
 			c.Result(offer, func(w io.Writer) {
@@ -187,14 +187,14 @@ func agentOfferCommand() *cli.Command {
 }
 
 func agentAcceptCommand() *cli.Command {
-	return asAgent(frame.Command{
+	return asAgent(cmdutil.Command{
 		Name:     "accept",
 		Usage:    "accept the offer in a folder",
 		Operands: "FOLDER",
 		About:    "It is safe to repeat: the same acceptance is sent, and gets the original receipt.",
 		Examples: []string{"agent accept deal --terms terms.txt --mandate mandate.jws --credential agent.json --key agent.pem"},
-		Flags:    append(assentFlags(), frame.PathFlag("mandate", "the payer's mandate for this offer, a `FILE`")),
-	}, func(c *frame.Call, client *agent.Client) error {
+		Flags:    append(assentFlags(), cmdutil.PathFlag("mandate", "the payer's mandate for this offer, a `FILE`")),
+	}, func(c *cmdutil.Call, client *agent.Client) error {
 		assent, err := readAssent(c)
 		if err != nil {
 			return err
@@ -204,7 +204,7 @@ func agentAcceptCommand() *cli.Command {
 }
 
 func agentShowCommand() *cli.Command {
-	return inAgreement(frame.Command{
+	return inAgreement(cmdutil.Command{
 		Name:     "show",
 		Usage:    "verify an agreement's folder offline, and print its terms",
 		Operands: "FOLDER",
@@ -212,7 +212,7 @@ func agentShowCommand() *cli.Command {
 	}, showAgreement)
 }
 
-func showAgreement(c *frame.Call, agreement *agent.Agreement) error {
+func showAgreement(c *cmdutil.Call, agreement *agent.Agreement) error {
 	details := agreement.Details()
 	c.Result(details, func(w io.Writer) {
 		fmt.Fprintf(w, "agreed %s: access until %s, use until %s\n",

@@ -11,27 +11,27 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/collect"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 func agentCollectCommand() *cli.Command {
-	return asAgent(frame.Command{
+	return asAgent(cmdutil.Command{
 		Name:     "collect",
 		Usage:    "agree, fetch and report for many URLs, and with the action store keep them in custody",
 		Operands: "WORKSPACE",
 		About: "WORKSPACE gets a folder for each agreement. The same command can be run again after any\n" +
 			"failure or interrupt, and does only what is left. It exits 2 if any URL failed, and 3 if\nany was redirected. Leave `custody run WORKSPACE` running to delete the copies in time.",
 		Examples: []string{"agent collect crawl --urls urls.txt --action retrieve --action store --purpose search --access 1h --use 30d --terms terms.txt --credential agent.json --key agent.pem"},
-		Flags: slices.Concat([]cli.Flag{frame.PathFlag("urls", "a `FILE` with one URL or path a line, or - for standard input")}, requestFlags(), assentFlags(), []cli.Flag{
+		Flags: slices.Concat([]cli.Flag{cmdutil.PathFlag("urls", "a `FILE` with one URL or path a line, or - for standard input")}, requestFlags(), assentFlags(), []cli.Flag{
 			&cli.IntFlag{Name: "jobs", Usage: "work on `N` URLs at once", Value: 4, Base: 10},
-			frame.SwitchFlag("refresh", "fetch again what has been collected"),
-			frame.SwitchFlag("agree-again", "make a new agreement where one was revoked, is refused or no longer verifies"),
-			frame.PathFlag("out", "without the action store, the `DIR` that gets each page as a file"), timeoutFlag(),
+			cmdutil.SwitchFlag("refresh", "fetch again what has been collected"),
+			cmdutil.SwitchFlag("agree-again", "make a new agreement where one was revoked, is refused or no longer verifies"),
+			cmdutil.PathFlag("out", "without the action store, the `DIR` that gets each page as a file"), timeoutFlag(),
 		}),
 		Required: append([]string{"urls"}, requestRequired...),
-	}, func(c *frame.Call, client *agent.Client) error {
+	}, func(c *cmdutil.Call, client *agent.Client) error {
 		config, err := readCollectConfig(c, client)
 		if err != nil {
 			return err
@@ -48,7 +48,7 @@ func agentCollectCommand() *cli.Command {
 	})
 }
 
-func readCollectConfig(c *frame.Call, client *agent.Client) (config collect.Config, err error) {
+func readCollectConfig(c *cmdutil.Call, client *agent.Client) (config collect.Config, err error) {
 	config = collect.Config{Client: client, Jobs: c.Int("jobs"), Refresh: c.Bool("refresh"), AgreeAgain: c.Bool("agree-again"), OutDir: c.String("out")}
 	if config.Jobs < 1 || config.Jobs > 64 {
 		return config, c.UsageError("--jobs must be from 1 to 64")
@@ -67,9 +67,9 @@ func readCollectConfig(c *frame.Call, client *agent.Client) (config collect.Conf
 }
 
 // openInput opens a file, which may be a pipe, or standard input.
-func openInput(c *frame.Call, name string) io.ReadCloser {
+func openInput(c *cmdutil.Call, name string) io.ReadCloser {
 	return c.Interruptible(func() (io.ReadCloser, error) {
-		if name == frame.StdinName {
+		if name == cmdutil.StdinName {
 			return io.NopCloser(c.Stdin), nil
 		}
 		return files.Open(name)
@@ -78,10 +78,10 @@ func openInput(c *frame.Call, name string) io.ReadCloser {
 
 type collected struct {
 	collect.Result
-	frame.Failure
+	cmdutil.Failure
 }
 
-func printCollected(c *frame.Call, tally *frame.Tally, result collect.Result) {
+func printCollected(c *cmdutil.Call, tally *cmdutil.Tally, result collect.Result) {
 	line := collected{result, c.Judge(result.Err)}
 	tally.Count(string(result.Outcome))
 	var detail string
@@ -89,7 +89,7 @@ func printCollected(c *frame.Call, tally *frame.Tally, result collect.Result) {
 	case collect.Failed:
 		tally.Fail(result.URL, sharedCause(line))
 	case collect.Redirected:
-		c.Raise(frame.ExitFlagged)
+		c.Raise(cmdutil.ExitFlagged)
 		detail = " to " + result.RedirectTo
 	default:
 		detail = ": " + report.Count(result.Content.Bytes, "byte")

@@ -12,14 +12,14 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/collect"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 func purposeFlag() cli.Flag {
-	return frame.ListFlag("purpose", "the `PURPOSE`, instead of all that were agreed; may be repeated")
+	return cmdutil.ListFlag("purpose", "the `PURPOSE`, instead of all that were agreed; may be repeated")
 }
 
 func timeoutFlag() cli.Flag {
@@ -27,15 +27,15 @@ func timeoutFlag() cli.Flag {
 }
 
 func agentFetchCommand() *cli.Command {
-	return inAgreement(frame.Command{
+	return inAgreement(cmdutil.Command{
 		Name:     "fetch",
 		Usage:    "fetch the agreement's resource",
 		Operands: "FOLDER",
 		About:    "Fetching reports nothing: follow it with `agent report`.",
 		Examples: []string{"agent fetch deal --out tides.txt --credential agent.json --key agent.pem"},
-		Flags:    []cli.Flag{frame.PathFlag("out", "the `FILE` to write"), frame.ForceFlag(), purposeFlag(), timeoutFlag()},
+		Flags:    []cli.Flag{cmdutil.PathFlag("out", "the `FILE` to write"), cmdutil.ForceFlag(), purposeFlag(), timeoutFlag()},
 		Required: []string{"out"},
-	}, func(c *frame.Call, agreement *agent.Agreement) error {
+	}, func(c *cmdutil.Call, agreement *agent.Agreement) error {
 		if err := c.CheckOutput("out", c.String("credential"), c.String("key"), agreement.KeptPath()); err != nil {
 			return err
 		}
@@ -53,12 +53,12 @@ func agentFetchCommand() *cli.Command {
 		if err == nil {
 			c.Resultf(content, "fetched %s to %s at %s", report.Count(content.Bytes, "byte"), c.String("out"), content.AcquiredAt.Format(time.RFC3339))
 		}
-		return frame.OfferForce(err)
+		return cmdutil.OfferForce(err)
 	})
 }
 
 func agentReportCommand() *cli.Command {
-	return inAgreement(frame.Command{
+	return inAgreement(cmdutil.Command{
 		Name:     "report",
 		Usage:    "report a completed action, and keep the acknowledgement",
 		Operands: "FOLDER ACTION",
@@ -66,11 +66,11 @@ func agentReportCommand() *cli.Command {
 			"earlier reports as this command printed it, EVENT@DIGEST.",
 		Examples: []string{"agent report deal retrieve --agreed-only --credential agent.json --key agent.pem"},
 		Flags: []cli.Flag{
-			purposeFlag(), frame.TextFlag("at", "the `TIME` of the action, instead of now"), frame.ListFlag("related", "a related report's `REF`; may be repeated"),
-			frame.TextFlag("asset", "with assets, the `DIGEST` of the one used"), frame.ListFlag("derived-from", "with assets, the `REF` of a source's report; may be repeated"),
-			frame.SwitchFlag("agreed-only", "refuse an action or purpose that was not agreed, rather than warn and report the breach"),
+			purposeFlag(), cmdutil.TextFlag("at", "the `TIME` of the action, instead of now"), cmdutil.ListFlag("related", "a related report's `REF`; may be repeated"),
+			cmdutil.TextFlag("asset", "with assets, the `DIGEST` of the one used"), cmdutil.ListFlag("derived-from", "with assets, the `REF` of a source's report; may be repeated"),
+			cmdutil.SwitchFlag("agreed-only", "refuse an action or purpose that was not agreed, rather than warn and report the breach"),
 		},
-	}, func(c *frame.Call, agreement *agent.Agreement) error {
+	}, func(c *cmdutil.Call, agreement *agent.Agreement) error {
 		event := agent.Event{Action: c.Args().Get(1), Purposes: c.StringSlice("purpose"), AssetDigest: c.String("asset")}
 		reporter := agreement.Details().ReporterID
 		var errs [3]error
@@ -94,7 +94,7 @@ func agentReportCommand() *cli.Command {
 	})
 }
 
-func readRefs(c *frame.Call, flag, reporter string) (refs []agent.Ref, err error) {
+func readRefs(c *cmdutil.Call, flag, reporter string) (refs []agent.Ref, err error) {
 	for _, text := range c.StringSlice(flag) {
 		at := strings.LastIndexByte(text, '@')
 		if at < 0 {
@@ -105,18 +105,18 @@ func readRefs(c *frame.Call, flag, reporter string) (refs []agent.Ref, err error
 	return refs, nil
 }
 
-func printAcknowledgement(c *frame.Call, a agent.Acknowledgement) {
+func printAcknowledgement(c *cmdutil.Call, a agent.Acknowledgement) {
 	c.Resultf(a, "acknowledged as report %d: %s@%s", a.Sequence, a.EventID, a.PayloadDigest)
 }
 
 func agentFlushCommand() *cli.Command {
-	return asAgent(frame.Command{
+	return asAgent(cmdutil.Command{
 		Name:     "flush",
 		Usage:    "send again the reports that were not acknowledged",
 		Operands: "FOLDER",
 		About:    "FOLDER may be a workspace.",
 		Examples: []string{"agent flush deal --credential agent.json --key agent.pem"},
-	}, func(c *frame.Call, client *agent.Client) error {
+	}, func(c *cmdutil.Call, client *agent.Client) error {
 		sent, err := flushReports(c, client)
 		for _, acknowledgement := range sent {
 			printAcknowledgement(c, acknowledgement)
@@ -128,7 +128,7 @@ func agentFlushCommand() *cli.Command {
 	})
 }
 
-func flushReports(c *frame.Call, client *agent.Client) ([]agent.Acknowledgement, error) {
+func flushReports(c *cmdutil.Call, client *agent.Client) ([]agent.Acknowledgement, error) {
 	if workspace.Is(c.Args().First()) {
 		return collect.Flush(c.Ctx(), c.Args().First(), client)
 	}
@@ -139,8 +139,8 @@ func flushReports(c *frame.Call, client *agent.Client) ([]agent.Acknowledgement,
 	return agreement.Flush(c.Ctx())
 }
 
-func showStatus(get func(*agent.Agreement, context.Context) (agent.Status, error)) func(*frame.Call, *agent.Agreement) error {
-	return func(c *frame.Call, agreement *agent.Agreement) error {
+func showStatus(get func(*agent.Agreement, context.Context) (agent.Status, error)) func(*cmdutil.Call, *agent.Agreement) error {
+	return func(c *cmdutil.Call, agreement *agent.Agreement) error {
 		status, err := get(agreement, c.Ctx())
 		if err != nil {
 			return err
@@ -155,7 +155,7 @@ func showStatus(get func(*agent.Agreement, context.Context) (agent.Status, error
 }
 
 func agentStatusCommand() *cli.Command {
-	return inAgreement(frame.Command{
+	return inAgreement(cmdutil.Command{
 		Name:     "status",
 		Usage:    "get, verify and keep the agreement's signed status",
 		Operands: "FOLDER",
@@ -164,7 +164,7 @@ func agentStatusCommand() *cli.Command {
 }
 
 func agentRevokeCommand() *cli.Command {
-	return inAgreement(frame.Command{
+	return inAgreement(cmdutil.Command{
 		Name:     "revoke",
 		Usage:    "end access under the agreement, for good",
 		Operands: "FOLDER",

@@ -8,11 +8,11 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 func CustodyCommand() *cli.Command {
-	return frame.Group("custody", "keep copies for as long as a storage agreement allows, and report them",
+	return cmdutil.Group("custody", "keep copies for as long as a storage agreement allows, and report them",
 		custodyStoreCommand(), custodyRegisterCommand(), custodyCopyCommand(), custodyFindCommand(), custodyReadCommand(),
 		custodyReleaseCommand(), custodySettleCommand(), custodyPurgeCommand(),
 		custodyStatusCommand(), custodyTickCommand(), custodyFlushCommand(), custodyRunCommand())
@@ -20,13 +20,13 @@ func CustodyCommand() *cli.Command {
 
 const custodyIdentity = " --credential agent.json --key agent.pem"
 
-func withCustodyFlags(spec frame.Command) frame.Command {
-	spec.Flags = append(spec.Flags, frame.PathFlag("dir", "the custody `DIR`, instead of FOLDER/custody"),
+func withCustodyFlags(spec cmdutil.Command) cmdutil.Command {
+	spec.Flags = append(spec.Flags, cmdutil.PathFlag("dir", "the custody `DIR`, instead of FOLDER/custody"),
 		&cli.StringFlag{Name: "wait", Usage: "the `DURATION` to wait for another process's turn, or for the service", Value: "10s"})
 	return spec
 }
 
-func readWait(c *frame.Call) (time.Duration, error) {
+func readWait(c *cmdutil.Call) (time.Duration, error) {
 	wait, err := c.Period("wait")
 	if err == nil && wait == 0 {
 		return 0, c.UsageError("--wait must be at least 1s")
@@ -36,7 +36,7 @@ func readWait(c *frame.Call) (time.Duration, error) {
 
 // makeCopy makes one copy unless it has been interrupted, and then sends its
 // reports. It takes turns, so that it works beside `custody run`.
-func makeCopy(c *frame.Call, agreement *agent.Agreement, options custody.Options, create func(*custody.Executor) (custody.Copy, error)) error {
+func makeCopy(c *cmdutil.Call, agreement *agent.Agreement, options custody.Options, create func(*custody.Executor) (custody.Copy, error)) error {
 	wait, err := readWait(c)
 	if err != nil {
 		return err
@@ -61,19 +61,19 @@ func makeCopy(c *frame.Call, agreement *agent.Agreement, options custody.Options
 }
 
 // sendAfterChange only warns, since a failure would have the caller make the change again.
-func sendAfterChange(c *frame.Call, executor *custody.Executor, wait time.Duration) {
+func sendAfterChange(c *cmdutil.Call, executor *custody.Executor, wait time.Duration) {
 	if err := executor.FlushAll(c.Ctx(), wait, nil); err != nil {
-		c.Warn("that is done, but %v; `%s custody run` or `custody flush` sends what waits", err, frame.Name)
+		c.Warn("that is done, but %v; `%s custody run` or `custody flush` sends what waits", err, cmdutil.Name)
 	}
 }
 
 func custodyCopyCommand() *cli.Command {
-	return inAgreement(withCustodyFlags(frame.Command{
+	return inAgreement(withCustodyFlags(cmdutil.Command{
 		Name:     "copy",
 		Usage:    "make a child of a copy, with the same deadline",
 		Operands: "FOLDER COPY",
 		Examples: []string{"custody copy deal $COPY" + custodyIdentity},
-	}), func(c *frame.Call, agreement *agent.Agreement) error {
+	}), func(c *cmdutil.Call, agreement *agent.Agreement) error {
 		return makeCopy(c, agreement, custody.Options{MustExist: true}, func(executor *custody.Executor) (custody.Copy, error) {
 			return executor.Copy(c.Args().Get(1), custody.Disk)
 		})
@@ -87,7 +87,7 @@ type copyContent struct {
 }
 
 func custodyReadCommand() *cli.Command {
-	return asKeeper(frame.Command{
+	return asKeeper(cmdutil.Command{
 		Name:     "read",
 		Usage:    "write a copy's exact bytes to standard output",
 		Operands: "FOLDER COPY",

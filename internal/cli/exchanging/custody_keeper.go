@@ -10,24 +10,24 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/serving"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 )
 
 // keeper is a command that goes on when the agent's key or folder is lost.
 type keeper struct {
-	*frame.Call
+	*cmdutil.Call
 	custody.Keeper
-	tally *frame.Tally
+	tally *cmdutil.Tally
 	// inWorkspace says that the first operand holds many agreements.
 	inWorkspace bool
 }
 
-func asKeeper(spec frame.Command, run func(keeper) error) *cli.Command {
+func asKeeper(spec cmdutil.Command, run func(keeper) error) *cli.Command {
 	spec = withCustodyFlags(spec)
 	spec.Flags = append(spec.Flags, agentFlags()...)
-	spec.Run = func(c *frame.Call) error {
+	spec.Run = func(c *cmdutil.Call) error {
 		wait, err := readWait(c)
 		if err != nil {
 			return err
@@ -43,7 +43,7 @@ func asKeeper(spec frame.Command, run func(keeper) error) *cli.Command {
 	return spec.Build()
 }
 
-func loadAgentIfNamed(c *frame.Call) (*agent.Client, error) {
+func loadAgentIfNamed(c *cmdutil.Call) (*agent.Client, error) {
 	if c.String("credential") == "" || c.String("key") == "" {
 		return nil, errors.New("--credential and --key are not both given")
 	}
@@ -51,7 +51,7 @@ func loadAgentIfNamed(c *frame.Call) (*agent.Client, error) {
 }
 
 // watchAgent takes up a key or credential that appears, or is replaced, later.
-func watchAgent(c *frame.Call, log *slog.Logger) func() (*agent.Client, error) {
+func watchAgent(c *cmdutil.Call, log *slog.Logger) func() (*agent.Client, error) {
 	var mu sync.Mutex
 	var watched *serving.Watched[*agent.Client]
 	load := func() (*agent.Client, error) { return loadAgentIfNamed(c) }
@@ -79,7 +79,7 @@ type visit struct {
 	// refused, if not nil, is told why a folder that exists cannot be opened.
 	refused func(custody.Place, error) error
 	// degraded is the exit code if use could not do all that it should.
-	degraded frame.ExitCode
+	degraded cmdutil.ExitCode
 }
 
 func (k keeper) visit(place custody.Place, v visit) error {
@@ -138,7 +138,7 @@ func (k keeper) visitEach(places []custody.Place, v visit) error {
 		}
 		if err := k.visit(place, noting); err != nil {
 			outcome = "failed"
-			k.Raise(frame.ExitUnchecked)
+			k.Raise(cmdutil.ExitUnchecked)
 			k.tally.Fail(place.Agreement, err.Error())
 		}
 		k.tally.Count(outcome)

@@ -6,7 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 // ending ends copies unless it has been interrupted, and then sends their reports.
@@ -51,12 +51,12 @@ func (k keeper) purging(ids ...string) func(custody.Place, error) error {
 func (k keeper) tellDeleted(swept custody.Swept) {
 	for _, id := range swept.Deleted {
 		k.Warn("deleted copy %s, with no end report", id)
-		k.Raise(frame.ExitFlagged)
+		k.Raise(cmdutil.ExitFlagged)
 	}
 }
 
 func custodyReleaseCommand() *cli.Command {
-	return asKeeper(frame.Command{
+	return asKeeper(cmdutil.Command{
 		Name:     "release",
 		Usage:    "delete a copy, and report its end",
 		Operands: "FOLDER COPY",
@@ -75,7 +75,7 @@ func custodyReleaseCommand() *cli.Command {
 }
 
 func custodySettleCommand() *cli.Command {
-	return asKeeper(frame.Command{
+	return asKeeper(cmdutil.Command{
 		Name:     "settle",
 		Usage:    "delete what is left of an uncertain copy, so that it blocks no new one",
 		Operands: "FOLDER COPY",
@@ -90,7 +90,7 @@ func custodySettleCommand() *cli.Command {
 }
 
 func custodyPurgeCommand() *cli.Command {
-	return asKeeper(frame.Command{
+	return asKeeper(cmdutil.Command{
 		Name:     "purge",
 		Usage:    "delete every copy of one agreement now, even with a damaged journal",
 		Operands: "FOLDER",

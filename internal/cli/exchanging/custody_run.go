@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 // runStarted is the one result of `custody run`, printed once it is at work.
@@ -18,7 +18,7 @@ type runStarted struct {
 }
 
 func custodyRunCommand() *cli.Command {
-	return asKeeper(frame.Command{
+	return asKeeper(cmdutil.Command{
 		Name:     "run",
 		Usage:    "make checkpoints, release copies in time and send reports, until interrupted",
 		Operands: "FOLDER",

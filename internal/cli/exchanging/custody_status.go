@@ -11,12 +11,12 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 func custodyStatusCommand() *cli.Command {
-	return asKeeper(frame.Command{
+	return asKeeper(cmdutil.Command{
 		Name:     "status",
 		Usage:    "list the copies, the reports that wait, and what blocks new copies",
 		Operands: "FOLDER",
@@ -24,13 +24,13 @@ func custodyStatusCommand() *cli.Command {
 		Examples: []string{"custody status deal" + custodyIdentity},
 	}, func(k keeper) error {
 		var all totals
-		err := k.visitAll(visit{degraded: frame.ExitUnchecked, use: func(place custody.Place, executor *custody.Executor) error {
+		err := k.visitAll(visit{degraded: cmdutil.ExitUnchecked, use: func(place custody.Place, executor *custody.Executor) error {
 			status, err := executor.Status()
 			if err != nil {
 				return err
 			}
 			if status.Flagged() {
-				k.Raise(frame.ExitFlagged)
+				k.Raise(cmdutil.ExitFlagged)
 			}
 			all.add(status)
 			placed := placedStatus{k.whereabouts(place), status}
@@ -45,7 +45,7 @@ func custodyStatusCommand() *cli.Command {
 }
 
 func custodyFindCommand() *cli.Command {
-	return asKeeper(frame.Command{
+	return asKeeper(cmdutil.Command{
 		Name:     "find",
 		Usage:    "list the copies of one URL in a workspace, newest first, with their folders",
 		Operands: "WORKSPACE URL",
@@ -107,9 +107,9 @@ func (t totals) print(w io.Writer) {
 }
 
 var unblocking = map[string]string{
-	"uncertain_custody":  "run `" + frame.Name + " custody settle` on each uncertain copy",
-	"reports_overdue":    "run `" + frame.Name + " custody flush`",
-	"unknown_files":      "only `" + frame.Name + " custody purge` deletes a file that the journal does not know; take each out of the folder",
+	"uncertain_custody":  "run `" + cmdutil.Name + " custody settle` on each uncertain copy",
+	"reports_overdue":    "run `" + cmdutil.Name + " custody flush`",
+	"unknown_files":      "only `" + cmdutil.Name + " custody purge` deletes a file that the journal does not know; take each out of the folder",
 	"reports_late":       "a late report stays late, so make a new agreement for new copies",
 	"checkpoints_missed": "a missed day stays missed, so make a new agreement for new copies",
 }

@@ -7,11 +7,11 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 func custodyStoreCommand() *cli.Command {
-	return inAgreement(withCustodyFlags(frame.Command{
+	return inAgreement(withCustodyFlags(cmdutil.Command{
 		Name:     "store",
 		Usage:    "take a copy of a file into custody",
 		Operands: "FOLDER FILE",
@@ -20,7 +20,7 @@ func custodyStoreCommand() *cli.Command {
 		Examples: []string{"custody store deal tides.txt --acquired-at 2026-03-01T12:00:00Z" + custodyIdentity},
 		Flags:    []cli.Flag{acquiredFlag()},
 		Required: []string{"acquired-at"},
-	}), func(c *frame.Call, agreement *agent.Agreement) error {
+	}), func(c *cmdutil.Call, agreement *agent.Agreement) error {
 		acquired, err := c.TimeValue("acquired-at")
 		if err != nil {
 			return err
@@ -39,14 +39,14 @@ func custodyStoreCommand() *cli.Command {
 
 // readContent reads one byte more than a copy holds, for Store to refuse. A
 // named file may be a pipe too.
-func readContent(c *frame.Call, name string) ([]byte, error) {
+func readContent(c *cmdutil.Call, name string) ([]byte, error) {
 	input := openInput(c, name)
 	defer input.Close()
 	return io.ReadAll(io.LimitReader(input, custody.MaxCopyBytes+1))
 }
 
 func custodyRegisterCommand() *cli.Command {
-	return inAgreement(withCustodyFlags(frame.Command{
+	return inAgreement(withCustodyFlags(cmdutil.Command{
 		Name:     "register",
 		Usage:    "answer for a copy that lives elsewhere, with the command that deletes it",
 		Operands: "FOLDER COMMAND...",
@@ -55,11 +55,11 @@ func custodyRegisterCommand() *cli.Command {
 			"then exit 0 too. Nothing checks the copy: its reports are your word.",
 		Examples: []string{"custody register deal --digest $DIGEST --bytes 52428800 --acquired-at 2026-03-01T12:00:00Z" + custodyIdentity + " -- rm -f film.mp4"},
 		Flags: []cli.Flag{
-			frame.TextFlag("digest", "the `DIGEST` of the copy's bytes, as a fetch prints it with --json"), &cli.Int64Flag{Name: "bytes", Usage: "the copy's `SIZE`", DefaultText: "none", Base: 10},
-			acquiredFlag(), frame.TextFlag("lead", "the `DURATION` to allow for the command, instead of 3s"),
+			cmdutil.TextFlag("digest", "the `DIGEST` of the copy's bytes, as a fetch prints it with --json"), &cli.Int64Flag{Name: "bytes", Usage: "the copy's `SIZE`", DefaultText: "none", Base: 10},
+			acquiredFlag(), cmdutil.TextFlag("lead", "the `DURATION` to allow for the command, instead of 3s"),
 		},
 		Required: []string{"digest", "bytes", "acquired-at"},
-	}), func(c *frame.Call, agreement *agent.Agreement) error {
+	}), func(c *cmdutil.Call, agreement *agent.Agreement) error {
 		acquired, err := c.TimeValue("acquired-at")
 		if err != nil {
 			return err
@@ -76,5 +76,5 @@ func custodyRegisterCommand() *cli.Command {
 }
 
 func acquiredFlag() cli.Flag {
-	return frame.TextFlag("acquired-at", "the `TIME` at which the content was fetched")
+	return cmdutil.TextFlag("acquired-at", "the `TIME` at which the content was fetched")
 }

@@ -8,11 +8,11 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 func custodyTickCommand() *cli.Command {
-	return asKeeper(frame.Command{
+	return asKeeper(cmdutil.Command{
 		Name:     "tick",
 		Usage:    "delete expired copies and sign today's checkpoints, without the network",
 		Operands: "FOLDER",
@@ -30,7 +30,7 @@ func custodyTickCommand() *cli.Command {
 			isQuiet = false
 			return k.sweeping(place, refusal)
 		}
-		err := k.visitAll(visit{use: tick, refused: sweep, degraded: frame.ExitFlagged})
+		err := k.visitAll(visit{use: tick, refused: sweep, degraded: cmdutil.ExitFlagged})
 		if isQuiet && err == nil {
 			k.Warn("nothing was due")
 		}
@@ -52,13 +52,13 @@ func (k keeper) sweeping(place custody.Place, refusal error) error {
 	swept, err := k.Sweep(k.Ctx(), place)
 	k.tellDeleted(swept)
 	if len(swept.Undated) > 0 {
-		k.Warn("no deadline can be read for %s; `%s custody purge %s` deletes what is left", strings.Join(swept.Undated, ", "), frame.Name, place.Agreement)
+		k.Warn("no deadline can be read for %s; `%s custody purge %s` deletes what is left", strings.Join(swept.Undated, ", "), cmdutil.Name, place.Agreement)
 	}
 	return errors.Join(refusal, err)
 }
 
 func custodyFlushCommand() *cli.Command {
-	return asKeeper(frame.Command{
+	return asKeeper(cmdutil.Command{
 		Name:     "flush",
 		Usage:    "tick, then send every report that waits",
 		Operands: "FOLDER",
@@ -76,7 +76,7 @@ func custodyFlushCommand() *cli.Command {
 			isQuiet = isQuiet && err == nil
 			return err
 		}
-		if err := k.visitAll(visit{use: flush, refused: k.sweeping, degraded: frame.ExitFlagged}); err != nil {
+		if err := k.visitAll(visit{use: flush, refused: k.sweeping, degraded: cmdutil.ExitFlagged}); err != nil {
 			return err
 		}
 		if isQuiet {

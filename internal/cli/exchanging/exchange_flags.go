@@ -9,12 +9,12 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 	"github.com/odexaevidence/odexa-evidence/keys"
 )
 
-func publicKey(c *frame.Call, name string) (*ecdsa.PublicKey, error) {
+func publicKey(c *cmdutil.Call, name string) (*ecdsa.PublicKey, error) {
 	key, err := keyfile.Public(c.String(name))
 	if err != nil {
 		return nil, err
@@ -23,7 +23,7 @@ func publicKey(c *frame.Call, name string) (*ecdsa.PublicKey, error) {
 }
 
 func credentialFlag(whose string) cli.Flag {
-	return frame.PathFlag("credential", whose+" credential `FILE`", "ODEXA_CREDENTIAL")
+	return cmdutil.PathFlag("credential", whose+" credential `FILE`", "ODEXA_CREDENTIAL")
 }
 
 // identity is what --credential, --key and --ca give a client of a service.
@@ -33,7 +33,7 @@ type identity struct {
 	http       *http.Client
 }
 
-func loadIdentity(c *frame.Call) (identity, error) {
+func loadIdentity(c *cmdutil.Call) (identity, error) {
 	credential, err := exchange.LoadCredential(c.String("credential"))
 	if err != nil {
 		return identity{}, err

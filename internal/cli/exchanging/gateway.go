@@ -9,24 +9,24 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/gateway"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 func GatewayCommand() *cli.Command {
-	return frame.Group("gateway", "guard a publisher's resources, and report each delivery", gatewayRunCommand(), gatewayFlushCommand(), gatewayJournalCommand())
+	return cmdutil.Group("gateway", "guard a publisher's resources, and report each delivery", gatewayRunCommand(), gatewayFlushCommand(), gatewayJournalCommand())
 }
 
 func gatewayFlushCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "flush",
 		Usage:    "send the reports that wait in a journal, whether or not its gateway is running",
 		Examples: []string{"gateway flush --journal gateway.db --credential gateway.json --key gateway.pem"},
 		Flags: []cli.Flag{
-			frame.PathFlag("journal", "the gateway's journal, a SQLite `DB`"), credentialFlag("the gateway's"), frame.PathFlag("key", "the gateway's private `KEY`"), frame.CAFlag(),
+			cmdutil.PathFlag("journal", "the gateway's journal, a SQLite `DB`"), credentialFlag("the gateway's"), cmdutil.PathFlag("key", "the gateway's private `KEY`"), cmdutil.CAFlag(),
 		},
 		Required: []string{"journal", "credential", "key"},
-		Run: func(c *frame.Call) error {
+		Run: func(c *cmdutil.Call) error {
 			id, err := loadIdentity(c)
 			if err != nil {
 				return err
@@ -46,13 +46,13 @@ func gatewayFlushCommand() *cli.Command {
 }
 
 func gatewayJournalCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "journal",
 		Usage:    "list a gateway's deliveries",
 		Operands: "JOURNAL",
 		About:    "An entry that stays admitted or in_flight was cut off, and is never reported.\nWith --json, the lines that have an intake_jws make a file for `verify --kept`.",
 		Examples: []string{"gateway journal gateway.db"},
-		Run: func(c *frame.Call) error {
+		Run: func(c *cmdutil.Call) error {
 			return gateway.ReadJournal(c.Ctx(), c.Args().First(), func(entry gateway.Entry) error {
 				outcome := "not acknowledged"
 				if entry.IntakeJWS != "" {

@@ -10,12 +10,12 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/gateway"
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/serving"
 )
 
 func gatewayRunCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:  "run",
 		Usage: "guard a folder or an upstream server, or some of its paths",
 		About: "Requests for the origin must reach it with their whole path. It makes the journal\n" +
@@ -28,16 +28,16 @@ func gatewayRunCommand() *cli.Command {
 			"gateway run --upstream http://127.0.0.1:8080 --guard /articles/ --site site --journal gateway.db --credential gateway.json --key gateway.pem --plain-http",
 		},
 		Flags: append([]cli.Flag{
-			frame.PathListFlag("journal", "the gateway's journal, a SQLite `DB`; one for each --credential"),
-			frame.PathListFlag("credential",
+			cmdutil.PathListFlag("journal", "the gateway's journal, a SQLite `DB`; one for each --credential"),
+			cmdutil.PathListFlag("credential",
 				"the gateway's credential `FILE`, which is read again when it changes; one for each service",
 				"ODEXA_CREDENTIAL"),
-			frame.PathListFlag("key", "the gateway's private `KEY`; one for all, or one for each --credential"),
-			frame.CAFlag(),
-			frame.PathFlag("dir", "serve the files in this `FOLDER`"),
-			frame.TextFlag("upstream", "pass requests to the server at this `URL`"),
-			frame.ListFlag("guard", "guard the paths that begin with `PREFIX`, and open the rest to everyone; may be repeated (default: guard all)"),
-			frame.PathFlag("site", "also host this origin's `SITE`, to everyone"),
+			cmdutil.PathListFlag("key", "the gateway's private `KEY`; one for all, or one for each --credential"),
+			cmdutil.CAFlag(),
+			cmdutil.PathFlag("dir", "serve the files in this `FOLDER`"),
+			cmdutil.TextFlag("upstream", "pass requests to the server at this `URL`"),
+			cmdutil.ListFlag("guard", "guard the paths that begin with `PREFIX`, and open the rest to everyone; may be repeated (default: guard all)"),
+			cmdutil.PathFlag("site", "also host this origin's `SITE`, to everyone"),
 			&cli.StringFlag{Name: "timeout", Usage: "the longest `DURATION` of one answer", Value: "10m"},
 		}, serverFlags("127.0.0.1:8443")...),
 		Required: []string{"journal", "credential", "key"},
@@ -45,7 +45,7 @@ func gatewayRunCommand() *cli.Command {
 	}.Build()
 }
 
-func runGateway(c *frame.Call) (err error) {
+func runGateway(c *cmdutil.Call) (err error) {
 	timeout, err := c.Period("timeout")
 	if err != nil {
 		return err
@@ -94,7 +94,7 @@ func runGateway(c *frame.Call) (err error) {
 }
 
 // frontConfigOf gives all but the gateways, so that a mistake in it makes no journal.
-func frontConfigOf(c *frame.Call, served string, client *http.Client) (config gateway.FrontConfig, err error) {
+func frontConfigOf(c *cmdutil.Call, served string, client *http.Client) (config gateway.FrontConfig, err error) {
 	config.Prefixes = c.StringSlice("guard")
 	if c.IsSet("site") {
 		config.Site, err = origin.Open(c.String("site"), origin.Options{})
@@ -111,7 +111,7 @@ func frontConfigOf(c *frame.Call, served string, client *http.Client) (config ga
 	return config, folder.Check()
 }
 
-func privateFilesOf(c *frame.Call) []string {
+func privateFilesOf(c *cmdutil.Call) []string {
 	private := slices.Concat(c.StringSlice("key"), c.StringSlice("credential"))
 	if c.IsSet("tls-key") {
 		private = append(private, c.String("tls-key"))

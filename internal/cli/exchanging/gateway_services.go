@@ -9,7 +9,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/exchange/gateway"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/serving"
 	"github.com/odexaevidence/odexa-evidence/keys"
 )
@@ -24,7 +24,7 @@ type gatewayService struct {
 }
 
 // gatewayServicesOf pairs the flags by their order. It makes no file.
-func gatewayServicesOf(c *frame.Call, log *slog.Logger) ([]*gatewayService, error) {
+func gatewayServicesOf(c *cmdutil.Call, log *slog.Logger) ([]*gatewayService, error) {
 	credentials, journals, keyPaths := c.StringSlice("credential"), c.StringSlice("journal"), c.StringSlice("key")
 	if len(credentials) == 0 || slices.Contains(credentials, "") {
 		return nil, c.UsageError("--credential is required")

@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -18,7 +18,7 @@ import (
 )
 
 func OriginCommand() *cli.Command {
-	return frame.Group("origin", "keep a publisher's authority, policy and assets as static files",
+	return cmdutil.Group("origin", "keep a publisher's authority, policy and assets as static files",
 		originInitCommand(), originPolicyCommand(), originAppointCommand(), originRotateCommand(),
 		originHandoverCommand(), originWithdrawCommand(), originRenewCommand(), originAssetCommand(), originCheckCommand())
 }
@@ -27,7 +27,7 @@ func validFlag() cli.Flag {
 	return &cli.StringFlag{Name: "valid", Usage: "the `DURATION` for which the new document is valid", Value: "365d"}
 }
 
-func siteOptions(c *frame.Call) (origin.Options, error) {
+func siteOptions(c *cmdutil.Call) (origin.Options, error) {
 	validity, err := c.Period("valid")
 	if err == nil && validity == 0 && c.IsSet("valid") {
 		err = c.UsageError("--valid must be longer than zero")
@@ -36,8 +36,8 @@ func siteOptions(c *frame.Call) (origin.Options, error) {
 }
 
 // changeSite runs a command whose first operand is the site.
-func changeSite(change func(*frame.Call, *origin.Site) (origin.Published, error)) func(*frame.Call) error {
-	return func(c *frame.Call) error {
+func changeSite(change func(*cmdutil.Call, *origin.Site) (origin.Published, error)) func(*cmdutil.Call) error {
+	return func(c *cmdutil.Call) error {
 		options, err := siteOptions(c)
 		if err != nil {
 			return err
@@ -54,7 +54,7 @@ func changeSite(change func(*frame.Call, *origin.Site) (origin.Published, error)
 	}
 }
 
-func printPublished(c *frame.Call, published origin.Published) {
+func printPublished(c *cmdutil.Call, published origin.Published) {
 	if published.Revision == 0 {
 		c.Resultf(published, "published asset %s", published.Digest)
 		return
@@ -75,14 +75,14 @@ func printPublished(c *frame.Call, published origin.Published) {
 const uploadInTime = "Upload a revision that takes a right away within 5 minutes: agreements made between\nthen and the upload are void. docs/operator.md says what to do if you are late."
 
 func originInitCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "init",
 		Usage:    "start a site that appoints no one and allows nothing",
 		Operands: "SITE ORIGIN",
 		About:    "SITE is a folder of public files. Host it at the root of ORIGIN, with any web\nserver or with `gateway run --site`.",
 		Examples: []string{"origin init site https://news.example"},
 		Flags:    []cli.Flag{validFlag()},
-		Run: func(c *frame.Call) error {
+		Run: func(c *cmdutil.Call) error {
 			name, err := c.OriginOf(c.Args().Get(1))
 			if err != nil {
 				return err
@@ -101,14 +101,14 @@ func originInitCommand() *cli.Command {
 }
 
 func originPolicyCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "policy",
 		Usage:    "publish the next revision of the policy",
 		Operands: "SITE RULES",
 		About:    "RULES is a JSON file, {\"rules\": [...]}; docs/exchange-api.md describes it. Any new\nrevision stops access under the agreements made before it.",
 		Examples: []string{"origin policy site rules.json"},
 		Flags:    []cli.Flag{validFlag()},
-		Run: changeSite(func(c *frame.Call, site *origin.Site) (published origin.Published, err error) {
+		Run: changeSite(func(c *cmdutil.Call, site *origin.Site) (published origin.Published, err error) {
 			rules, err := files.ReadText(c.Args().Get(1), wire.MaxFileBytes)
 			if err != nil {
 				return published, err
@@ -127,16 +127,16 @@ func originPolicyCommand() *cli.Command {
 
 func appointmentFlags() []cli.Flag {
 	return []cli.Flag{
-		frame.TextFlag("url", "the service's base `URL`"),
-		frame.PathFlag("key", "the service's public `KEY`"),
-		frame.TextFlag("delegation", "an `ID` for the appointment of another party; leave it out if the origin runs the service"),
-		frame.ListFlag("capability", "grant only this `CAPABILITY`; a new service otherwise gets the four of an agreement service; may be repeated"),
-		frame.ListFlag("prefix", "confine the service to resources beneath this `URL`; may be repeated"),
+		cmdutil.TextFlag("url", "the service's base `URL`"),
+		cmdutil.PathFlag("key", "the service's public `KEY`"),
+		cmdutil.TextFlag("delegation", "an `ID` for the appointment of another party; leave it out if the origin runs the service"),
+		cmdutil.ListFlag("capability", "grant only this `CAPABILITY`; a new service otherwise gets the four of an agreement service; may be repeated"),
+		cmdutil.ListFlag("prefix", "confine the service to resources beneath this `URL`; may be repeated"),
 		validFlag(),
 	}
 }
 
-func readAppointment(c *frame.Call, serviceID string) (_ origin.Appointment, err error) {
+func readAppointment(c *cmdutil.Call, serviceID string) (_ origin.Appointment, err error) {
 	var key *ecdsa.PublicKey
 	if c.IsSet("key") {
 		key, err = publicKey(c, "key")
@@ -148,7 +148,7 @@ func readAppointment(c *frame.Call, serviceID string) (_ origin.Appointment, err
 }
 
 func originAppointCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "appoint",
 		Usage:    "appoint a service, or change what one may do",
 		Operands: "SITE SERVICE",
@@ -161,7 +161,7 @@ func originAppointCommand() *cli.Command {
 			"origin appoint site provider --capability export_evidence",
 		},
 		Flags: appointmentFlags(),
-		Run: changeSite(func(c *frame.Call, site *origin.Site) (origin.Published, error) {
+		Run: changeSite(func(c *cmdutil.Call, site *origin.Site) (origin.Published, error) {
 			appointment, err := readAppointment(c, c.Args().Get(1))
 			if err != nil {
 				return origin.Published{}, err
@@ -172,19 +172,19 @@ func originAppointCommand() *cli.Command {
 }
 
 func originRotateCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "rotate",
 		Usage:    "give a service a new key, and retire its others",
 		Operands: "SITE SERVICE",
 		About:    uploadInTime,
 		Examples: []string{"origin rotate site provider --key next.jwk --overlap 7d"},
 		Flags: []cli.Flag{
-			frame.PathFlag("key", "the new public `KEY`"),
+			cmdutil.PathFlag("key", "the new public `KEY`"),
 			&cli.StringFlag{Name: "overlap", Usage: "the `DURATION` for which the old keys stay valid; 0 for a stolen key", Value: "1d"},
 			validFlag(),
 		},
 		Required: []string{"key"},
-		Run: changeSite(func(c *frame.Call, site *origin.Site) (origin.Published, error) {
+		Run: changeSite(func(c *cmdutil.Call, site *origin.Site) (origin.Published, error) {
 			overlap, err := c.Period("overlap")
 			if err != nil {
 				return origin.Published{}, err
@@ -199,14 +199,14 @@ func originRotateCommand() *cli.Command {
 }
 
 func originHandoverCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "handover",
 		Usage:    "appoint a successor, and leave a service only its old agreements",
 		Operands: "SITE OLD NEW",
 		About:    "OLD still collects reports, states status and exports, under the original\ndeadlines. It makes no agreement and grants no access. The flags describe NEW,\nwhich needs --url and --key unless it is listed.\n\n" + uploadInTime,
 		Examples: []string{"origin handover site provider successor --url https://next.example/news/ --key next.jwk --delegation contract-8"},
 		Flags:    appointmentFlags(),
-		Run: changeSite(func(c *frame.Call, site *origin.Site) (origin.Published, error) {
+		Run: changeSite(func(c *cmdutil.Call, site *origin.Site) (origin.Published, error) {
 			successor, err := readAppointment(c, c.Args().Get(2))
 			if err != nil {
 				return origin.Published{}, err
@@ -217,45 +217,45 @@ func originHandoverCommand() *cli.Command {
 }
 
 func originWithdrawCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "withdraw",
 		Usage:    "end a service's appointment altogether",
 		Operands: "SITE SERVICE",
 		About:    "The service can then no longer export either, so collect its bundles first.\n\n" + uploadInTime,
 		Examples: []string{"origin withdraw site provider"},
 		Flags:    []cli.Flag{validFlag()},
-		Run: changeSite(func(c *frame.Call, site *origin.Site) (origin.Published, error) {
+		Run: changeSite(func(c *cmdutil.Call, site *origin.Site) (origin.Published, error) {
 			return site.Withdraw(c.Args().Get(1))
 		}),
 	}.Build()
 }
 
 func originRenewCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "renew",
 		Usage:    "publish the same appointments for a new period",
 		Operands: "SITE",
 		About:    "The policy has a period of its own, which `origin policy` renews.",
 		Examples: []string{"origin renew site --valid 90d"},
 		Flags:    []cli.Flag{validFlag()},
-		Run:      changeSite(func(_ *frame.Call, site *origin.Site) (origin.Published, error) { return site.Renew() }),
+		Run:      changeSite(func(_ *cmdutil.Call, site *origin.Site) (origin.Published, error) { return site.Renew() }),
 	}.Build()
 }
 
 func originAssetCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "asset",
 		Usage:    "sign a file as the current version of a resource",
 		Operands: "SITE FILE",
 		About:    "Only the signed record enters SITE, not FILE itself.",
 		Examples: []string{"origin asset site articles/tides.txt --url https://news.example/articles/tides.txt --id tides --version 1 --key assets.pem"},
 		Flags: []cli.Flag{
-			frame.TextFlag("url", "the resource's `URL`"), frame.TextFlag("id", "the asset's `ID`"), frame.TextFlag("version", "this version's `ID`"),
-			frame.PathFlag("key", "the private `KEY` of a service that may publish_assets"),
-			frame.ListFlag("depends", "the `DIGEST` of an asset that this one depends on; may be repeated"),
+			cmdutil.TextFlag("url", "the resource's `URL`"), cmdutil.TextFlag("id", "the asset's `ID`"), cmdutil.TextFlag("version", "this version's `ID`"),
+			cmdutil.PathFlag("key", "the private `KEY` of a service that may publish_assets"),
+			cmdutil.ListFlag("depends", "the `DIGEST` of an asset that this one depends on; may be repeated"),
 		},
 		Required: []string{"url", "id", "version", "key"},
-		Run: changeSite(func(c *frame.Call, site *origin.Site) (origin.Published, error) {
+		Run: changeSite(func(c *cmdutil.Call, site *origin.Site) (origin.Published, error) {
 			key, err := keys.LoadPrivate(c.String("key"))
 			if err != nil {
 				return origin.Published{}, err

@@ -8,23 +8,23 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 func originCheckCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "check",
 		Usage:    "compare what the origin serves with the site, and the two clocks",
 		Operands: "SITE",
 		About:    "It names a late upload, a changed or missing file, a cache, a wrong clock and a\ndocument near its end, and then exits 3. Run it after each upload, and daily.",
 		Examples: []string{"origin check site"},
-		Flags:    []cli.Flag{frame.CAFlag()},
+		Flags:    []cli.Flag{cmdutil.CAFlag()},
 		Run:      runOriginCheck,
 	}.Build()
 }
 
-func runOriginCheck(c *frame.Call) error {
+func runOriginCheck(c *cmdutil.Call) error {
 	site, err := origin.Open(c.Args().First(), origin.Options{})
 	if err != nil {
 		return err
@@ -41,7 +41,7 @@ func runOriginCheck(c *frame.Call) error {
 		c.Resultf(checked, "%s serves the site's %s unchanged and uncached, and the clocks agree", checked.Origin, report.Count(checked.Files, "file"))
 		return nil
 	}
-	c.Raise(frame.ExitFlagged)
+	c.Raise(cmdutil.ExitFlagged)
 	c.Result(checked, func(w io.Writer) {
 		fmt.Fprintf(w, "%s: %s in %s\n", checked.Origin, report.Count(len(checked.Findings), "finding"), report.Count(checked.Files, "file"))
 		for _, finding := range checked.Findings {

@@ -12,7 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/serving"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
@@ -21,7 +21,7 @@ import (
 )
 
 func ServeCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:  "serve",
 		Usage: "run the agreement service",
 		About: "It runs until it is interrupted, and logs one line a request to standard error.\n" +
@@ -29,10 +29,10 @@ func ServeCommand() *cli.Command {
 		Examples: []string{"serve --store store.db --key service.pem --terms terms.txt --tls-cert tls.pem --tls-key tls-key.pem --admin 127.0.0.1:9444"},
 		Flags: append([]cli.Flag{
 			serviceStoreFlag(), serviceKeysFlag(),
-			frame.PathFlag("terms", "the human terms of every offer, a `FILE` that is served byte for byte"), frame.CAFlag(), maxSkewFlag(),
+			cmdutil.PathFlag("terms", "the human terms of every offer, a `FILE` that is served byte for byte"), cmdutil.CAFlag(), maxSkewFlag(),
 		}, serverFlags("127.0.0.1:8444")...),
 		Required: []string{"store", "key", "terms"},
-		Run: func(c *frame.Call) error {
+		Run: func(c *cmdutil.Call) error {
 			if err := checkServerFlags(c); err != nil {
 				return err
 			}
@@ -42,7 +42,7 @@ func ServeCommand() *cli.Command {
 }
 
 func serviceKeysFlag() cli.Flag {
-	return frame.PathListFlag("key", "the service's private `KEY`; may be repeated")
+	return cmdutil.PathListFlag("key", "the service's private `KEY`; may be repeated")
 }
 
 func maxSkewFlag() cli.Flag {
@@ -50,7 +50,7 @@ func maxSkewFlag() cli.Flag {
 }
 
 // serviceConfig reads --key, --ca and --max-skew.
-func serviceConfig(c *frame.Call, log *slog.Logger) (config service.Config, err error) {
+func serviceConfig(c *cmdutil.Call, log *slog.Logger) (config service.Config, err error) {
 	config.Log = log
 	config.MaxSkew, err = c.Period("max-skew")
 	if err != nil {
@@ -79,7 +79,7 @@ func loadKeys(paths []string) ([]*ecdsa.PrivateKey, error) {
 	return loaded, nil
 }
 
-func runServe(c *frame.Call, store *service.Store) error {
+func runServe(c *cmdutil.Call, store *service.Store) error {
 	config, err := serviceConfig(c, serverLog(c))
 	if err != nil {
 		return err
@@ -109,7 +109,7 @@ func runServe(c *frame.Call, store *service.Store) error {
 
 // watchFixedFiles returns a chore that logs a change to the terms or a key. Neither
 // is taken up unasked: a half-edited text must never become an offer's terms.
-func watchFixedFiles(c *frame.Call, running service.Config) (func(context.Context), error) {
+func watchFixedFiles(c *cmdutil.Call, running service.Config) (func(context.Context), error) {
 	termsPath, keyPaths := c.String("terms"), c.StringSlice("key")
 	started := false
 	compare := func() (struct{}, error) {

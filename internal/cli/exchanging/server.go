@@ -9,24 +9,24 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/serving"
 )
 
 func serverFlags(address string) []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "listen", Usage: "the `ADDRESS` to listen on", Value: address},
-		frame.PathFlag("tls-cert", "the server's certificate chain, a PEM `FILE` that is read again when it changes"),
-		frame.PathFlag("tls-key", "that certificate's private key, a PEM `FILE`"),
-		frame.SwitchFlag("plain-http", "listen without TLS, on loopback only, behind a proxy that ends TLS"),
-		frame.TextFlag("admin", "serve /healthz, /readyz and /metrics to anyone at this `ADDRESS`, in plain HTTP"),
+		cmdutil.PathFlag("tls-cert", "the server's certificate chain, a PEM `FILE` that is read again when it changes"),
+		cmdutil.PathFlag("tls-key", "that certificate's private key, a PEM `FILE`"),
+		cmdutil.SwitchFlag("plain-http", "listen without TLS, on loopback only, behind a proxy that ends TLS"),
+		cmdutil.TextFlag("admin", "serve /healthz, /readyz and /metrics to anyone at this `ADDRESS`, in plain HTTP"),
 	}
 }
 
-func serverLog(c *frame.Call) *slog.Logger { return slog.New(slog.NewTextHandler(c.Stderr, nil)) }
+func serverLog(c *cmdutil.Call) *slog.Logger { return slog.New(slog.NewTextHandler(c.Stderr, nil)) }
 
 // checkServerFlags lets a command refuse its serverFlags before it makes any file.
-func checkServerFlags(c *frame.Call) error {
+func checkServerFlags(c *cmdutil.Call) error {
 	if !c.Bool("plain-http") {
 		return c.Require("tls-cert", "tls-key")
 	}
@@ -40,7 +40,7 @@ func checkServerFlags(c *frame.Call) error {
 	return nil
 }
 
-func listen(c *frame.Call, log *slog.Logger) (on serving.Listeners, err error) {
+func listen(c *cmdutil.Call, log *slog.Logger) (on serving.Listeners, err error) {
 	if err := checkServerFlags(c); err != nil {
 		return on, err
 	}
@@ -72,7 +72,7 @@ type listening struct {
 }
 
 // runServer serves as the serverFlags say, until an interrupt. url is where clients reach it.
-func runServer(c *frame.Call, url string, server serving.Server) error {
+func runServer(c *cmdutil.Call, url string, server serving.Server) error {
 	// Renewal hooks and log rotation send it. Changed files are taken up unasked.
 	signal.Ignore(syscall.SIGHUP)
 	on, err := listen(c, server.Log)

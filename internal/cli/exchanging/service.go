@@ -10,28 +10,28 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 func ServiceCommand() *cli.Command {
-	return frame.Group("service", "set up and manage an agreement service's store",
+	return cmdutil.Group("service", "set up and manage an agreement service's store",
 		serviceInitCommand(), serviceCredentialCommand(), serviceDisableCommand(), serviceRefreshCommand(), serviceRevokeCommand(),
 		serviceAgreementsCommand(), serviceClientsCommand(), serviceBackupCommand(), serviceRestoreCommand())
 }
 
 func serviceStoreFlag() cli.Flag {
 	// The store itself refuses a URL, and says why a service needs SQLite.
-	return frame.PathOrURLFlag("store", "the service's store, a SQLite `DB`")
+	return cmdutil.PathOrURLFlag("store", "the service's store, a SQLite `DB`")
 }
 
-func withServiceStore(use func(*frame.Call, *service.Store) error) func(*frame.Call) error {
-	return func(c *frame.Call) error {
+func withServiceStore(use func(*cmdutil.Call, *service.Store) error) func(*cmdutil.Call) error {
+	return func(c *cmdutil.Call) error {
 		store, err := service.Open(c.Ctx(), c.String("store"))
 		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%w; make one with `%s service init`", err, frame.Name)
+			return fmt.Errorf("%w; make one with `%s service init`", err, cmdutil.Name)
 		} else if err != nil {
 			return err
 		}
@@ -40,18 +40,18 @@ func withServiceStore(use func(*frame.Call, *service.Store) error) func(*frame.C
 }
 
 func serviceInitCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "init",
 		Usage:    "make the store of a service that an origin has appointed",
 		Operands: "SERVICE",
 		About:    "A store serves one origin and one kind of agreement, for good.",
 		Examples: []string{"service init provider --store store.db --authority odexa-service.json --storage"},
 		Flags: []cli.Flag{
-			serviceStoreFlag(), frame.PathFlag("authority", "a revision of the origin's authority that appoints SERVICE, a JSON `FILE`"),
-			frame.SwitchFlag("storage", "make storage agreements"), frame.SwitchFlag("paid", "make paid agreements"),
+			serviceStoreFlag(), cmdutil.PathFlag("authority", "a revision of the origin's authority that appoints SERVICE, a JSON `FILE`"),
+			cmdutil.SwitchFlag("storage", "make storage agreements"), cmdutil.SwitchFlag("paid", "make paid agreements"),
 		},
 		Required: []string{"store", "authority"},
-		Run: func(c *frame.Call) error {
+		Run: func(c *cmdutil.Call) error {
 			authority, err := files.ReadText(c.String("authority"), wire.MaxFileBytes)
 			if err != nil {
 				return err
@@ -70,7 +70,7 @@ func serviceInitCommand() *cli.Command {
 }
 
 func serviceCredentialCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "credential",
 		Usage:    "make a credential for an agent, gateway, payer or admin",
 		Operands: "CLIENT",
@@ -80,12 +80,12 @@ func serviceCredentialCommand() *cli.Command {
 			"service credential operator --store store.db --role admin --out admin.json",
 		},
 		Flags: []cli.Flag{
-			serviceStoreFlag(), frame.TextFlag("role", "the `ROLE`: agent, gateway, payer or admin"), frame.PathFlag("out", "the new credential `FILE`"),
-			frame.PathFlag("key", "the client's public `KEY`; not for an admin"), frame.TextFlag("principal", "the `ID` on whose behalf an agent acts"),
-			frame.ListFlag("prefix", "confine a gateway to resources beneath this `URL`; may be repeated"),
+			serviceStoreFlag(), cmdutil.TextFlag("role", "the `ROLE`: agent, gateway, payer or admin"), cmdutil.PathFlag("out", "the new credential `FILE`"),
+			cmdutil.PathFlag("key", "the client's public `KEY`; not for an admin"), cmdutil.TextFlag("principal", "the `ID` on whose behalf an agent acts"),
+			cmdutil.ListFlag("prefix", "confine a gateway to resources beneath this `URL`; may be repeated"),
 		},
 		Required: []string{"store", "role", "out"},
-		Run: withServiceStore(func(c *frame.Call, store *service.Store) (err error) {
+		Run: withServiceStore(func(c *cmdutil.Call, store *service.Store) (err error) {
 			client := service.Client{ID: c.Args().First(), Role: exchange.Role(c.String("role")), PrincipalID: c.String("principal"), Prefixes: c.StringSlice("prefix")}
 			if c.IsSet("key") {
 				client.Key, err = publicKey(c, "key")
@@ -104,7 +104,7 @@ func serviceCredentialCommand() *cli.Command {
 }
 
 func serviceDisableCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "disable",
 		Usage:    "end a client's credential and tokens at once",
 		Operands: "CLIENT",
@@ -112,7 +112,7 @@ func serviceDisableCommand() *cli.Command {
 		Examples: []string{"service disable crawler --store store.db"},
 		Flags:    []cli.Flag{serviceStoreFlag()},
 		Required: []string{"store"},
-		Run: withServiceStore(func(c *frame.Call, store *service.Store) error {
+		Run: withServiceStore(func(c *cmdutil.Call, store *service.Store) error {
 			err := store.Disable(c.Ctx(), c.Args().First())
 			if err == nil {
 				c.Resultf(map[string]string{"client_id": c.Args().First()}, "disabled %s", c.Args().First())
@@ -123,14 +123,14 @@ func serviceDisableCommand() *cli.Command {
 }
 
 func serviceRefreshCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "refresh",
 		Usage:    "fetch the origin's current authority into the store",
 		About:    "`build` signs under the newest revision in the store. A running service keeps it\ncurrent; use this before exporting from one that has stopped.",
 		Examples: []string{"service refresh --store store.db"},
-		Flags:    []cli.Flag{serviceStoreFlag(), frame.CAFlag()},
+		Flags:    []cli.Flag{serviceStoreFlag(), cmdutil.CAFlag()},
 		Required: []string{"store"},
-		Run: withServiceStore(func(c *frame.Call, store *service.Store) error {
+		Run: withServiceStore(func(c *cmdutil.Call, store *service.Store) error {
 			client, err := authority.NewClient(c.String("ca"))
 			if err != nil {
 				return err
@@ -145,14 +145,14 @@ func serviceRefreshCommand() *cli.Command {
 }
 
 func serviceRevokeCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "revoke",
 		Usage:    "end access under an agreement, as an admin of the running service",
 		Operands: "AGREEMENT",
 		Examples: []string{"service revoke agreement-7 --credential admin.json"},
-		Flags:    []cli.Flag{credentialFlag("an admin's"), frame.CAFlag()},
+		Flags:    []cli.Flag{credentialFlag("an admin's"), cmdutil.CAFlag()},
 		Required: []string{"credential"},
-		Run: func(c *frame.Call) error {
+		Run: func(c *cmdutil.Call) error {
 			id, err := loadIdentity(c)
 			if err != nil {
 				return err

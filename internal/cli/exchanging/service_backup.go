@@ -9,21 +9,21 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 func serviceBackupCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "backup",
 		Usage:    "make a consistent copy of a store, while the service runs",
 		About:    "Never copy a store with cp: its newest rows are in another file. Only\n`service restore` takes the copy. It holds no secret and no private key.",
 		Examples: []string{"service backup --store store.db --out store-2026-03-01.db"},
-		Flags:    []cli.Flag{serviceStoreFlag(), frame.PathFlag("out", "the new backup `FILE`")},
+		Flags:    []cli.Flag{serviceStoreFlag(), cmdutil.PathFlag("out", "the new backup `FILE`")},
 		Required: []string{"store", "out"},
-		Run: withServiceStore(func(c *frame.Call, store *service.Store) error {
+		Run: withServiceStore(func(c *cmdutil.Call, store *service.Store) error {
 			if err := c.CheckOutput("out", c.String("store")); err != nil {
 				return err
 			}
@@ -37,7 +37,7 @@ func serviceBackupCommand() *cli.Command {
 }
 
 func serviceRestoreCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "restore",
 		Usage:    "make a new store from a backup and the bundles exported since",
 		Operands: "BACKUP [BUNDLE...]",
@@ -46,17 +46,17 @@ func serviceRestoreCommand() *cli.Command {
 			"It exits 3 if an agreement lacks a kept record, or its revocation is unsigned.",
 		Examples: []string{"service restore store-2026-03-01.db outbox --store restored.db --key service.pem --kept kept.jsonl"},
 		Flags: []cli.Flag{
-			frame.PathFlag("store", "the new store, a SQLite `DB`"), serviceKeysFlag(),
-			frame.PathListFlag("kept", "a `FILE` of the records that a client was sent; may be repeated"),
-			frame.SwitchFlag("nothing-exported", "restore with no BUNDLE, because none was exported since the backup"),
-			frame.CAFlag(), maxSkewFlag(),
+			cmdutil.PathFlag("store", "the new store, a SQLite `DB`"), serviceKeysFlag(),
+			cmdutil.PathListFlag("kept", "a `FILE` of the records that a client was sent; may be repeated"),
+			cmdutil.SwitchFlag("nothing-exported", "restore with no BUNDLE, because none was exported since the backup"),
+			cmdutil.CAFlag(), maxSkewFlag(),
 		},
 		Required: []string{"store", "key"},
 		Run:      runRestore,
 	}.Build()
 }
 
-func runRestore(c *frame.Call) error {
+func runRestore(c *cmdutil.Call) error {
 	if (c.NArg() == 1) != c.Bool("nothing-exported") {
 		return c.UsageError("give either the bundles that were exported since the backup, or --nothing-exported")
 	}
@@ -86,7 +86,7 @@ func runRestore(c *frame.Call) error {
 		return fmt.Errorf("no store was made: %w", err)
 	}
 	if len(restored.Incomplete)+len(restored.Unsigned) > 0 {
-		c.Raise(frame.ExitFlagged)
+		c.Raise(cmdutil.ExitFlagged)
 	}
 	c.Result(restored, func(w io.Writer) { printRestored(w, c.String("store"), restored, len(from.Kept) > 0) })
 	return nil
@@ -97,7 +97,7 @@ func printRestored(w io.Writer, path string, r *service.Restored, withKept bool)
 	line("restored %s", path)
 	line("  verified %s, and took back %s and %s", report.Count(r.Bundles, "bundle"), report.Count(r.Agreements, "agreement"), report.Count(r.Records, "record"))
 	line("  ended access under %s", report.Count(r.Revoked, "agreement"))
-	line("  disabled %s, which `%s service credential` lets in again: %s", report.Count(len(r.Disabled), "client"), frame.Name, strings.Join(r.Disabled, " "))
+	line("  disabled %s, which `%s service credential` lets in again: %s", report.Count(len(r.Disabled), "client"), cmdutil.Name, strings.Join(r.Disabled, " "))
 	if withKept {
 		line("  checked %s, and passed over %d", report.Count(r.KeptChecked, "kept record"), r.KeptSkipped)
 	} else {

@@ -10,14 +10,14 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 // listing prints one JSON line a row, or a table under its headings.
 type listing struct {
-	call     *frame.Call
+	call     *cmdutil.Call
 	headings string // separated by tabs
 	table    *tabwriter.Writer
 	rows     int
@@ -48,21 +48,21 @@ func (l *listing) end(noun string) {
 }
 
 func serviceAgreementsCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "agreements",
 		Usage:    "list the agreements in a store, oldest first",
 		About:    "It reads the store as it is, and verifies nothing. The service may be running.",
 		Examples: []string{"service agreements --store store.db", "service agreements --store store.db --unpaid --json"},
 		Flags: []cli.Flag{
-			serviceStoreFlag(), frame.TextFlag("client", "list only those of the agent, payer or gateway with this `ID`"),
-			frame.SwitchFlag("unpaid", "list only those with a price and no confirmed payment"),
+			serviceStoreFlag(), cmdutil.TextFlag("client", "list only those of the agent, payer or gateway with this `ID`"),
+			cmdutil.SwitchFlag("unpaid", "list only those with a price and no confirmed payment"),
 		},
 		Required: []string{"store"},
 		Run:      withServiceStore(listAgreements),
 	}.Build()
 }
 
-func listAgreements(c *frame.Call, store *service.Store) error {
+func listAgreements(c *cmdutil.Call, store *service.Store) error {
 	list := listing{call: c, headings: "AGREEMENT\tCLIENT\tSTATE\tISSUED\tPAYMENT\tADMISSIONS\tREPORTS\tRESOURCE"}
 	filter := service.AgreementFilter{ClientID: c.String("client"), Unpaid: c.Bool("unpaid")}
 	err := store.Agreements(c.Ctx(), filter, func(a service.ListedAgreement) error {
@@ -85,7 +85,7 @@ func describePayment(a service.ListedAgreement) string {
 }
 
 func serviceClientsCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:     "clients",
 		Usage:    "list the clients in a store",
 		About:    "The service may be running. With --json, each client's key thumbprints are listed too.",
@@ -96,7 +96,7 @@ func serviceClientsCommand() *cli.Command {
 	}.Build()
 }
 
-func listClients(c *frame.Call, store *service.Store) error {
+func listClients(c *cmdutil.Call, store *service.Store) error {
 	clients, err := store.Clients(c.Ctx())
 	if err != nil {
 		return err

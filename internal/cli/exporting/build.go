@@ -11,7 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -19,7 +19,7 @@ import (
 )
 
 func BuildCommand() *cli.Command {
-	return frame.Command{
+	return cmdutil.Command{
 		Name:  "build",
 		Usage: "export an agreement from a provider's store as a signed bundle",
 		About: "The bundle passes through the verifier as it is written, so evidence that an\nauditor would refuse leaves no file. The service may keep running,\nif a SQLite store is in WAL mode.",
@@ -29,21 +29,21 @@ func BuildCommand() *cli.Command {
 			"build --store postgres://exporter@db.internal/odexa --key service.pem --all --out outbox",
 		},
 		Flags: []cli.Flag{
-			frame.PathOrURLFlag("store", "the provider's store, a SQLite `DB` or a postgres:// URL"),
-			frame.PathFlag("key", "the service's private `KEY`"),
-			frame.TextFlag("agreement", "the `ID` of the agreement to export"),
-			frame.SwitchFlag("all", "export every agreement, into the folder --out"),
-			frame.TextFlag("active-since", "with --all, only agreements that have a row from this `TIME` on, or whose use window and report deadline had not passed by then; none is no error"),
-			frame.PathFlag("out", "the `FILE` to write, or with --all the folder"),
-			frame.TextFlag("at", "the snapshot's `TIME`, instead of now"),
-			inputs.ProfileFlag(), frame.SwitchFlag("dry-run", "check everything, and write nothing"), frame.ForceFlag(), inputs.ReferenceFlag(),
+			cmdutil.PathOrURLFlag("store", "the provider's store, a SQLite `DB` or a postgres:// URL"),
+			cmdutil.PathFlag("key", "the service's private `KEY`"),
+			cmdutil.TextFlag("agreement", "the `ID` of the agreement to export"),
+			cmdutil.SwitchFlag("all", "export every agreement, into the folder --out"),
+			cmdutil.TextFlag("active-since", "with --all, only agreements that have a row from this `TIME` on, or whose use window and report deadline had not passed by then; none is no error"),
+			cmdutil.PathFlag("out", "the `FILE` to write, or with --all the folder"),
+			cmdutil.TextFlag("at", "the snapshot's `TIME`, instead of now"),
+			inputs.ProfileFlag(), cmdutil.SwitchFlag("dry-run", "check everything, and write nothing"), cmdutil.ForceFlag(), inputs.ReferenceFlag(),
 		},
 		Required: []string{"store", "key"},
 		Run:      runBuild,
 	}.Build()
 }
 
-func exportOptions(c *frame.Call) (options bundle.ExportOptions, err error) {
+func exportOptions(c *cmdutil.Call) (options bundle.ExportOptions, err error) {
 	switch {
 	case c.Bool("all") == c.IsSet("agreement"):
 		return options, c.UsageError("give either --agreement or --all")
@@ -68,7 +68,7 @@ func exportOptions(c *frame.Call) (options bundle.ExportOptions, err error) {
 	return options, err
 }
 
-func runBuild(c *frame.Call) error {
+func runBuild(c *cmdutil.Call) error {
 	options, err := exportOptions(c)
 	if err != nil {
 		return err
@@ -115,12 +115,12 @@ type buildResult struct {
 	Profile     *string    `json:"profile"`
 	SnapshotAt  *wire.Time `json:"snapshot_at"`
 	Reports     *int       `json:"reports"`
-	frame.Failure
+	cmdutil.Failure
 }
 
 type buildPrinter struct {
-	*frame.Call
-	tally *frame.Tally
+	*cmdutil.Call
+	tally *cmdutil.Tally
 }
 
 func (p *buildPrinter) print(exported bundle.Exported, err error) error {
@@ -128,7 +128,7 @@ func (p *buildPrinter) print(exported bundle.Exported, err error) error {
 		return err
 	}
 	name := fmt.Sprintf("agreement %q", exported.AgreementID)
-	result := buildResult{AgreementID: exported.AgreementID, Failure: p.Judge(frame.OfferForce(err))}
+	result := buildResult{AgreementID: exported.AgreementID, Failure: p.Judge(cmdutil.OfferForce(err))}
 	switch {
 	case err == nil:
 		p.printBuilt(name, result, exported)

@@ -6,11 +6,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 func StoreCommand() *cli.Command {
-	return frame.Group("store", "set up a provider's store for a service of your own", frame.Command{
+	return cmdutil.Group("store", "set up a provider's store for a service of your own", cmdutil.Command{
 		Name:     "schema",
 		Usage:    "print the SQL that creates the evidence tables",
 		Operands: "sqlite|postgres",
@@ -20,7 +20,7 @@ func StoreCommand() *cli.Command {
 	}.Build())
 }
 
-func runSchema(c *frame.Call) error {
+func runSchema(c *cmdutil.Call) error {
 	database := c.Args().First()
 	schema, err := bundle.Schema(database)
 	if err != nil {

@@ -9,18 +9,18 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
 func ArchiveFlag() cli.Flag {
-	return frame.PathOrURLFlag("archive", "the archive, a SQLite `DB` or s3://BUCKET/PREFIX", "ODEXA_ARCHIVE")
+	return cmdutil.PathOrURLFlag("archive", "the archive, a SQLite `DB` or s3://BUCKET/PREFIX", "ODEXA_ARCHIVE")
 }
 
 // WithArchive opens --archive for reading.
-func WithArchive(c *frame.Call, use func(*archive.Archive) error) error {
+func WithArchive(c *cmdutil.Call, use func(*archive.Archive) error) error {
 	db, err := archive.Open(c.Ctx(), c.String("archive"))
 	if err != nil {
 		return err
@@ -30,7 +30,7 @@ func WithArchive(c *frame.Call, use func(*archive.Archive) error) error {
 }
 
 // WithBackend is [WithArchive] for work that package archive does not offer.
-func WithBackend(c *frame.Call, use func(storage.Backend) error) error {
+func WithBackend(c *cmdutil.Call, use func(storage.Backend) error) error {
 	b, err := backend.Open(c.Ctx(), c.String("archive"))
 	if err != nil {
 		return err
@@ -40,7 +40,7 @@ func WithBackend(c *frame.Call, use func(storage.Backend) error) error {
 }
 
 func SnapshotFlag() cli.Flag {
-	return frame.TextFlag("snapshot", "with --archive, the snapshot's `ID`, or enough of its start")
+	return cmdutil.TextFlag("snapshot", "with --archive, the snapshot's `ID`, or enough of its start")
 }
 
 // Archived is the snapshot that --snapshot or --agreement picks from --archive.
@@ -83,12 +83,12 @@ func (k *Checker) PickArchived() (picked Archived, err error) {
 
 // NamesArchive says whether --archive was typed. The variable alone must not
 // disturb a command that has a bundle to read.
-func NamesArchive(c *frame.Call) bool {
+func NamesArchive(c *cmdutil.Call) bool {
 	return c.IsSet("snapshot") || c.Typed("archive")
 }
 
 // CheckPick requires --archive, and one way to pick from it.
-func CheckPick(c *frame.Call) error {
+func CheckPick(c *cmdutil.Call) error {
 	if err := c.Require("archive"); err != nil {
 		return err
 	}

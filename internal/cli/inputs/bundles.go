@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -20,7 +20,7 @@ import (
 var ErrNoBundles = errors.New("nothing was checked")
 
 // OpenBundle opens one BUNDLE: a file, an extracted folder, a pipe or standard input.
-func OpenBundle(c *frame.Call, name string) (*bundle.Reader, error) {
+func OpenBundle(c *cmdutil.Call, name string) (*bundle.Reader, error) {
 	if IsStream(name) {
 		return bundle.NewReader(OpenStream(c, name)), nil
 	}
@@ -32,8 +32,8 @@ func OpenBundle(c *frame.Call, name string) (*bundle.Reader, error) {
 	}
 	src, err := bundle.Open(name)
 	switch {
-	case err != nil && frame.IsPattern(name) && !errors.Is(err, fs.ErrPermission):
-		return nil, errors.New("there is no such file or folder; " + frame.PatternHint)
+	case err != nil && cmdutil.IsPattern(name) && !errors.Is(err, fs.ErrPermission):
+		return nil, errors.New("there is no such file or folder; " + cmdutil.PatternHint)
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, errors.New("there is no such file or folder; check the name")
 	}
@@ -42,7 +42,7 @@ func OpenBundle(c *frame.Call, name string) (*bundle.Reader, error) {
 
 // IsStream says that name can be read only once, and may keep its reader waiting.
 func IsStream(name string) bool {
-	if name == frame.StdinName {
+	if name == cmdutil.StdinName {
 		return true
 	}
 	info, err := os.Stat(name)
@@ -50,9 +50,9 @@ func IsStream(name string) bool {
 }
 
 // OpenStream reads a pipe or standard input until an interrupt.
-func OpenStream(c *frame.Call, name string) io.ReadCloser {
+func OpenStream(c *cmdutil.Call, name string) io.ReadCloser {
 	return c.Interruptible(func() (io.ReadCloser, error) {
-		if name == frame.StdinName {
+		if name == cmdutil.StdinName {
 			return io.NopCloser(c.Stdin), nil
 		}
 		return os.Open(name)
@@ -61,7 +61,7 @@ func OpenStream(c *frame.Call, name string) io.ReadCloser {
 
 func isCollection(name string) bool {
 	info, err := os.Stat(name)
-	return name != frame.StdinName && err == nil && info.IsDir() && !container.IsFolder(name)
+	return name != cmdutil.StdinName && err == nil && info.IsDir() && !container.IsFolder(name)
 }
 
 // Operand is one bundle to try, or the reason why an argument gave none.
@@ -74,23 +74,23 @@ type Operand struct {
 
 // BundleOperands expands BUNDLE...: a pattern means the files that it matches, and a folder
 // without a manifest means the bundles in it and in its subfolders. It names all that it passes over.
-func BundleOperands(c *frame.Call) ([]Operand, error) {
+func BundleOperands(c *cmdutil.Call) ([]Operand, error) {
 	if err := checkStdinOnce(c); err != nil {
 		return nil, err
 	}
 	return Expand(c, c.Args().Slice()), nil
 }
 
-func checkStdinOnce(c *frame.Call) error {
+func checkStdinOnce(c *cmdutil.Call) error {
 	names := slices.Concat(c.Args().Slice(), c.StringSlice("previous"))
-	if len(slices.DeleteFunc(names, func(name string) bool { return name != frame.StdinName })) > 1 {
+	if len(slices.DeleteFunc(names, func(name string) bool { return name != cmdutil.StdinName })) > 1 {
 		return c.UsageError("standard input can be read only once")
 	}
 	return nil
 }
 
 // Expand is [BundleOperands] for a command that has other operands too.
-func Expand(c *frame.Call, args []string) []Operand {
+func Expand(c *cmdutil.Call, args []string) []Operand {
 	f := finder{call: c}
 	f.addArgs(args)
 	return f.Bundles
@@ -99,7 +99,7 @@ func Expand(c *frame.Call, args []string) []Operand {
 // finder collects what the arguments of a command stand for.
 type finder struct {
 	Found
-	call *frame.Call
+	call *cmdutil.Call
 	// wantsPacks makes it note each pack, and look into each zip that is named.
 	wantsPacks bool
 }
@@ -110,7 +110,7 @@ func (f *finder) fail(name string, err error) { f.add(Operand{Name: name, Err: e
 
 func (f *finder) addArgs(args []string) {
 	for i, arg := range args {
-		matches := frame.Matches(arg)
+		matches := cmdutil.Matches(arg)
 		for _, match := range matches {
 			if !f.addContents(match) {
 				f.add(foundBundle(match))
@@ -120,9 +120,9 @@ func (f *finder) addArgs(args []string) {
 		switch {
 		case len(matches) > 0:
 		case f.addContents(arg):
-		case frame.HoldsPassword(arg):
+		case cmdutil.HoldsPassword(arg):
 			f.fail(hidden, errors.New("there is no such file or folder; a BUNDLE cannot be a URL"))
-		case frame.IsSecretAsName(arg):
+		case cmdutil.IsSecretAsName(arg):
 			f.fail(hidden, fmt.Errorf("there is no such file or folder: %w", files.ErrSecretAsName))
 		default:
 			f.add(Operand{Name: arg})
@@ -146,7 +146,7 @@ func (f *finder) addContents(name string) bool {
 
 // foundBundle is a file that the user did not name. Nobody may ever write to a pipe there.
 func foundBundle(path string) Operand {
-	if path != frame.StdinName && IsStream(path) {
+	if path != cmdutil.StdinName && IsStream(path) {
 		return Operand{Name: path, Err: errors.New("it is a pipe or a device, not a file; to read a pipe, name it by itself")}
 	}
 	return Operand{Name: path}

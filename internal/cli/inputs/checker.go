@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -19,20 +19,20 @@ import (
 )
 
 func ProfileFlag() cli.Flag {
-	return frame.TextFlag("profile", "refuse any `PROFILE` but this one, such as storage-free")
+	return cmdutil.TextFlag("profile", "refuse any `PROFILE` but this one, such as storage-free")
 }
 
 func KeptFlag() cli.Flag {
-	return frame.PathListFlag("kept", "a `FILE` of the records that the client was sent, which may repeat; one left out of the bundle is a fault")
+	return cmdutil.PathListFlag("kept", "a `FILE` of the records that the client was sent, which may repeat; one left out of the bundle is a fault")
 }
 
 func ReferenceFlag() cli.Flag {
-	return frame.SwitchFlag("reference-crypto", "check every signature with Go's standard library alone (slower on large bundles)")
+	return cmdutil.SwitchFlag("reference-crypto", "check every signature with Go's standard library alone (slower on large bundles)")
 }
 
 // CheckFlags makes a mistyped value a usage error, for a command that would
 // carry on after [NewChecker] fails.
-func CheckFlags(c *frame.Call) error {
+func CheckFlags(c *cmdutil.Call) error {
 	if _, err := readStampLimit(c); err != nil {
 		return err
 	}
@@ -40,18 +40,18 @@ func CheckFlags(c *frame.Call) error {
 }
 
 // CheckProfileFlag makes a mistyped profile a usage error before any work.
-func CheckProfileFlag(c *frame.Call) error {
+func CheckProfileFlag(c *cmdutil.Call) error {
 	if !c.IsSet("profile") {
 		return nil
 	}
-	_, err := frame.ValueOf[wire.Profile](c, "profile")
+	_, err := cmdutil.ValueOf[wire.Profile](c, "profile")
 	return err
 }
 
 // Checker verifies the bundles of one run, as its flags say. It is safe for
 // concurrent use.
 type Checker struct {
-	*frame.Call
+	*cmdutil.Call
 	Trusted *trust.Roots
 	// Options is what all the bundles share.
 	Options verify.Options
@@ -63,11 +63,11 @@ type Checker struct {
 
 // NewChecker reads the trust file, and each --kept and --stamp, once. It warns
 // if the operands have stamps that will not be read.
-func NewChecker(c *frame.Call, operands ...Operand) (*Checker, error) {
+func NewChecker(c *cmdutil.Call, operands ...Operand) (*Checker, error) {
 	return newChecker(c, operands, c.Roots)
 }
 
-func newChecker(c *frame.Call, operands []Operand, roots func() (*trust.Roots, error)) (*Checker, error) {
+func newChecker(c *cmdutil.Call, operands []Operand, roots func() (*trust.Roots, error)) (*Checker, error) {
 	if err := CheckProfileFlag(c); err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func newChecker(c *frame.Call, operands []Operand, roots func() (*trust.Roots, e
 }
 
 // ReadKept returns nil without --kept.
-func ReadKept(c *frame.Call) (*verify.KeptRecords, error) {
+func ReadKept(c *cmdutil.Call) (*verify.KeptRecords, error) {
 	paths := c.Paths("kept")
 	if len(paths) == 0 {
 		return nil, nil
@@ -113,7 +113,7 @@ func ReadKept(c *frame.Call) (*verify.KeptRecords, error) {
 		defer file.Close()
 		return records.Add(c.Ctx(), path, file)
 	}
-	return frame.UnlessInterrupted(c, func() (*verify.KeptRecords, error) {
+	return cmdutil.UnlessInterrupted(c, func() (*verify.KeptRecords, error) {
 		for _, path := range paths {
 			if err := add(path); err != nil {
 				return nil, err

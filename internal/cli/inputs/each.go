@@ -7,14 +7,14 @@ import (
 	"sync"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 // EachBundle calls check for the operands side by side, prints the verdicts in
 // order, and ends with the totals. It hands each verdict to printed, and keeps none.
-func EachBundle(c *frame.Call, operands []Operand, printed func(report.Verdict), check func(ctx context.Context, name string) (report.Verdict, error)) error {
+func EachBundle(c *cmdutil.Call, operands []Operand, printed func(report.Verdict), check func(ctx context.Context, name string) (report.Verdict, error)) error {
 	printer := NewPrinter(c)
 	// The queue bounds the number of tasks, and [turns] their memory.
 	const cost, budget = 0, 1

@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -19,22 +19,22 @@ import (
 // FilterFlags are read by [ReadFilter], with [AgreementFilterFlag] if the command has it.
 func FilterFlags() []cli.Flag {
 	return []cli.Flag{
-		frame.TextFlag("origin", "only the agreements of this `ORIGIN`"),
-		frame.TextFlag("principal", "only the agreements of the company with this `ID`"),
-		frame.TextFlag("client", "only the agreements of the client with this `ID`"),
-		frame.TextFlag("resource", "only the agreements whose resource's URL has this `PREFIX`"),
-		frame.ListFlag("verdict", "only these comma-separated retention `VERDICTS`: "+JoinNames(types.RetentionVerdicts())),
-		frame.TextFlag("from", "only copies acquired, and agreements made, from this `DATE`: a month, a day or a time"),
-		frame.TextFlag("to", "only copies acquired, and agreements made, up to the end of this `DATE`"),
+		cmdutil.TextFlag("origin", "only the agreements of this `ORIGIN`"),
+		cmdutil.TextFlag("principal", "only the agreements of the company with this `ID`"),
+		cmdutil.TextFlag("client", "only the agreements of the client with this `ID`"),
+		cmdutil.TextFlag("resource", "only the agreements whose resource's URL has this `PREFIX`"),
+		cmdutil.ListFlag("verdict", "only these comma-separated retention `VERDICTS`: "+JoinNames(types.RetentionVerdicts())),
+		cmdutil.TextFlag("from", "only copies acquired, and agreements made, from this `DATE`: a month, a day or a time"),
+		cmdutil.TextFlag("to", "only copies acquired, and agreements made, up to the end of this `DATE`"),
 	}
 }
 
 func AgreementFilterFlag() cli.Flag {
-	return frame.TextFlag("agreement", "only the agreement with this `ID`")
+	return cmdutil.TextFlag("agreement", "only the agreement with this `ID`")
 }
 
 // ReadFilter reads [FilterFlags].
-func ReadFilter(c *frame.Call) (filter types.Filter, err error) {
+func ReadFilter(c *cmdutil.Call) (filter types.Filter, err error) {
 	filter = types.Filter{ClientID: c.String("client"), PrincipalID: c.String("principal"), AgreementID: c.String("agreement"), ResourcePrefix: c.String("resource")}
 	if c.IsSet("origin") {
 		origin, err := c.OriginOf(c.String("origin"))
@@ -62,7 +62,7 @@ func ReadFilter(c *frame.Call) (filter types.Filter, err error) {
 }
 
 // readPeriod returns the start of a month, a day or a second, and that of the next.
-func readPeriod(c *frame.Call, flag string) (start, next time.Time, err error) {
+func readPeriod(c *cmdutil.Call, flag string) (start, next time.Time, err error) {
 	if !c.IsSet(flag) {
 		return start, next, nil
 	}
@@ -77,7 +77,7 @@ func readPeriod(c *frame.Call, flag string) (start, next time.Time, err error) {
 }
 
 // Names reads a flag's comma-separated lists of known names, and drops repeats.
-func Names[T ~string](c *frame.Call, flag string, known []T, lists ...string) (names []T, err error) {
+func Names[T ~string](c *cmdutil.Call, flag string, known []T, lists ...string) (names []T, err error) {
 	if !c.IsSet(flag) {
 		return nil, nil
 	}
@@ -103,14 +103,14 @@ func JoinNames[T ~string](names []T) string {
 }
 
 // WarnOfUnknown keeps a mistyped filter from passing for a clean answer.
-func WarnOfUnknown(c *frame.Call, coverage types.Coverage) {
+func WarnOfUnknown(c *cmdutil.Call, coverage types.Coverage) {
 	for _, line := range archivereport.Unknowns(coverage) {
 		c.Warn("warning: %s", line)
 	}
 }
 
 // RootsIfAny returns nil if the usual trust file is not there, and no other is named.
-func RootsIfAny(c *frame.Call) (*trust.Roots, error) {
+func RootsIfAny(c *cmdutil.Call) (*trust.Roots, error) {
 	roots, err := c.Roots()
 	named := c.IsSet("trust") && c.String("trust") != "" // an empty variable names none
 	if errors.Is(err, fs.ErrNotExist) && !named {
@@ -120,7 +120,7 @@ func RootsIfAny(c *frame.Call) (*trust.Roots, error) {
 }
 
 // ListingRoots is [RootsIfAny] for a command whose rows would otherwise read as sound.
-func ListingRoots(c *frame.Call) (*trust.Roots, error) {
+func ListingRoots(c *cmdutil.Call) (*trust.Roots, error) {
 	roots, err := RootsIfAny(c)
 	if roots == nil && err == nil {
 		c.Warn("warning: there is no %s, so trust was not looked at: no party is shown as pinned, and no snapshot as refused", c.TrustPath())

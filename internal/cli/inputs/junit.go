@@ -6,20 +6,20 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
-// JUnitFlag goes with frame.ForceFlag.
+// JUnitFlag goes with cmdutil.ForceFlag.
 func JUnitFlag() cli.Flag {
-	return frame.PathFlag("junit", "also write the results to this `FILE` as JUnit XML")
+	return cmdutil.PathFlag("junit", "also write the results to this `FILE` as JUnit XML")
 }
 
 // WithJUnit runs check, and writes its cases to --junit if that is given. An
 // error that ends the run becomes a case, so that the file is never all green
 // when the exit code is not. inputs are files that --junit must not name.
-func WithJUnit(c *frame.Call, inputs []string, check func() ([]report.Case, error)) error {
+func WithJUnit(c *cmdutil.Call, inputs []string, check func() ([]report.Case, error)) error {
 	if !c.IsSet("junit") {
 		_, err := check()
 		return err
@@ -33,8 +33,8 @@ func WithJUnit(c *frame.Call, inputs []string, check func() ([]report.Case, erro
 	}
 	writeErr := files.Write(c.String("junit"), c.OutputMode(), func(w io.Writer) error { return report.JUnit(w, c.Command.HelpName, cases) })
 	if writeErr != nil {
-		c.Warn("%v", frame.OfferForce(writeErr))
-		c.Raise(frame.ExitUnchecked)
+		c.Warn("%v", cmdutil.OfferForce(writeErr))
+		c.Raise(cmdutil.ExitUnchecked)
 	}
 	return err
 }

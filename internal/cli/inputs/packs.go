@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
@@ -41,7 +41,7 @@ type Pack struct {
 
 // FindBundlesAndPacks is [BundleOperands] for a command that also checks packs, and
 // reads zips. A file in a zip is named as if the zip were a folder. Close the result.
-func FindBundlesAndPacks(c *frame.Call) (*Found, error) {
+func FindBundlesAndPacks(c *cmdutil.Call) (*Found, error) {
 	if err := checkStdinOnce(c); err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func (f *Found) Close() {
 
 // NewChecker is [NewChecker] for these bundles. A pack's own trust file counts only
 // if --trust names it, since a forger's pack would vouch for itself.
-func (f *Found) NewChecker(c *frame.Call) (*Checker, error) {
+func (f *Found) NewChecker(c *cmdutil.Call) (*Checker, error) {
 	return newChecker(c, f.Bundles, func() (*trust.Roots, error) {
 		if f.zippedTrust != nil {
 			return parseTrust(*f.zippedTrust)

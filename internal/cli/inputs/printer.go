@@ -3,18 +3,18 @@ package inputs
 import (
 	"io"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 // Printer prints the verdicts of one run, from one goroutine. End with Finish.
 type Printer struct {
-	*frame.Tally
-	call *frame.Call
+	*cmdutil.Tally
+	call *cmdutil.Call
 	kept keptUse
 }
 
-func NewPrinter(c *frame.Call) *Printer { return &Printer{Tally: c.NewTally("bundle"), call: c} }
+func NewPrinter(c *cmdutil.Call) *Printer { return &Printer{Tally: c.NewTally("bundle"), call: c} }
 
 // Finish prints the totals. It fails a run to which no kept record applied, and
 // returns that failure, or else nil.
@@ -30,7 +30,7 @@ func (p *Printer) Print(name string, verdict report.Verdict, err error) report.V
 	verdict.Faults = outcome.Faults
 	verdict.Error = outcome.Error
 	if len(verdict.Flags) > 0 {
-		p.call.Raise(frame.ExitFlagged)
+		p.call.Raise(cmdutil.ExitFlagged)
 	}
 	var listFaults func(io.Writer)
 	if len(verdict.Faults) > 0 {
@@ -70,7 +70,7 @@ func (p *Printer) warnOf(verdict *report.Verdict) {
 }
 
 // PrintVerdict is [Printer.Print] for a command's only bundle.
-func PrintVerdict(c *frame.Call, name string, verdict report.Verdict, err error) report.Verdict {
+func PrintVerdict(c *cmdutil.Call, name string, verdict report.Verdict, err error) report.Verdict {
 	printer := NewPrinter(c)
 	defer printer.Finish()
 	return printer.Print(name, verdict, err)
@@ -78,7 +78,7 @@ func PrintVerdict(c *frame.Call, name string, verdict report.Verdict, err error)
 
 // FailEach ends a run in which no bundle can be checked. With --json each still
 // gets its object.
-func FailEach(c *frame.Call, operands []Operand, err error) error {
+func FailEach(c *cmdutil.Call, operands []Operand, err error) error {
 	if !c.JSON {
 		return err
 	}

@@ -10,21 +10,21 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
-const noAuthority = "the trust file pins no timestamp authority; pin one with `" + frame.Name + " trust tsa CERT`"
+const noAuthority = "the trust file pins no timestamp authority; pin one with `" + cmdutil.Name + " trust tsa CERT`"
 
 func StampFlag() cli.Flag {
-	return frame.PathListFlag("stamp", "read this stamp `FILE`, which may repeat, instead of the BUNDLE.ers beside the bundle")
+	return cmdutil.PathListFlag("stamp", "read this stamp `FILE`, which may repeat, instead of the BUNDLE.ers beside the bundle")
 }
 
 func StampedWithinFlag() cli.Flag {
-	return frame.TextFlag("stamped-within", "exit 3 unless a trusted stamp came at most this `DURATION` after the snapshot, such as 48h")
+	return cmdutil.TextFlag("stamped-within", "exit 3 unless a trusted stamp came at most this `DURATION` after the snapshot, such as 48h")
 }
 
 // StampPath is where the stamp of a bundle file or of an extracted folder lies.
@@ -40,7 +40,7 @@ func StampPath(bundle string) string {
 
 func hasStampBeside(bundle string) bool {
 	_, err := os.Lstat(StampPath(bundle))
-	return bundle != frame.StdinName && err == nil
+	return bundle != cmdutil.StdinName && err == nil
 }
 
 // StampPaths lists the stamps that are read for the bundle of this name.
@@ -63,7 +63,7 @@ func (k *Checker) namedStamps() (*verify.Stamps, error) {
 	if !k.Trusted.HasTimestampAuthority() {
 		return nil, fmt.Errorf("--stamp cannot be checked, since %s", noAuthority)
 	}
-	return frame.UnlessInterrupted(k.Call, func() (*verify.Stamps, error) { return readStamps(paths...) })
+	return cmdutil.UnlessInterrupted(k.Call, func() (*verify.Stamps, error) { return readStamps(paths...) })
 }
 
 // stampBeside returns nil if there is no stamp to read.
@@ -124,7 +124,7 @@ type stampLimit struct {
 	within time.Duration
 }
 
-func readStampLimit(c *frame.Call) (stampLimit, error) {
+func readStampLimit(c *cmdutil.Call) (stampLimit, error) {
 	within, err := c.Period("stamped-within")
 	return stampLimit{c.IsSet("stamped-within"), within}, err
 }
@@ -139,7 +139,7 @@ func (limit stampLimit) flags(evidence *verify.Evidence) []string {
 
 // TellOfStamps is for a command that prints no verdict. It warns of the stamps
 // that were passed over, and applies --stamped-within.
-func TellOfStamps(c *frame.Call, name string, evidence *verify.Evidence) error {
+func TellOfStamps(c *cmdutil.Call, name string, evidence *verify.Evidence) error {
 	limit, err := readStampLimit(c)
 	if err != nil {
 		return err
@@ -149,7 +149,7 @@ func TellOfStamps(c *frame.Call, name string, evidence *verify.Evidence) error {
 	}
 	for _, line := range limit.flags(evidence) {
 		c.Warn("%s: %s", name, line)
-		c.Raise(frame.ExitFlagged)
+		c.Raise(cmdutil.ExitFlagged)
 	}
 	return nil
 }

@@ -2,13 +2,13 @@ package inputs
 
 import (
 	"github.com/odexaevidence/odexa-evidence/bundle"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
 // OpenStore opens --store, and names the rows that no bundle would take.
-func OpenStore(c *frame.Call) (*bundle.Store, error) {
+func OpenStore(c *cmdutil.Call) (*bundle.Store, error) {
 	store, err := bundle.OpenStore(c.Ctx(), c.String("store"))
 	if err != nil {
 		return nil, err

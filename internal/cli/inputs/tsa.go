@@ -7,7 +7,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/tsa"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/stamp"
 )
 
@@ -17,13 +17,13 @@ const tsaPasswordVariable = "ODEXA_TSA_PASSWORD"
 // TSAFlags are the flags that [TSA] reads.
 func TSAFlags() []cli.Flag {
 	return []cli.Flag{
-		frame.TextFlag("tsa", "the timestamp authority's `URL`; to log in, write https://USER@HOST and set $"+tsaPasswordVariable),
-		frame.CAFlag(),
+		cmdutil.TextFlag("tsa", "the timestamp authority's `URL`; to log in, write https://USER@HOST and set $"+tsaPasswordVariable),
+		cmdutil.CAFlag(),
 	}
 }
 
 // TSA returns the timestamp authority that the command line names. There is no default.
-func TSA(c *frame.Call) (stamp.Authority, error) {
+func TSA(c *cmdutil.Call) (stamp.Authority, error) {
 	if err := c.Require("tsa"); err != nil {
 		return stamp.Authority{}, err
 	}

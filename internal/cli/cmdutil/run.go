@@ -1,6 +1,6 @@
-// Package frame is what every command shares: how it is described, its flags, its
+// Package cmdutil is what every command shares: how it is described, its flags, its
 // streams and its exit code.
-package frame
+package cmdutil
 
 import (
 	"context"
