@@ -82,7 +82,7 @@ func TestAMonthIsInDoubtIfAnyAgreementWithAPartInItIs(t *testing.T) {
 	wantAnswers(t, must(f.groups(w.roots(), types.Filter{}, types.ByMonth)), "2025-03 nothing_reported[]", "2025-04 within[]", "2025-05 within[]")
 
 	key := w.pinAgent(acme)
-	if got := must(f.groups(w.roots(), types.Filter{})).Total.Signers; !slices.Equal(got, []types.Signer{SignerID: {acme.Agent, SignerTrust: "pinned", PinnedForPrincipal: true}}) {
+	if got := must(f.groups(w.roots(), types.Filter{})).Total.Signers; !slices.Equal(got, []types.Signer{{SignerID: acme.Agent, SignerTrust: "pinned", PinnedForPrincipal: true}}) {
 		t.Errorf("the signers are %+v", got)
 	}
 	w.editTrust(func(e *trust.Editor) (bool, error) { return e.RevokeSince(key, march.Add(40*day)) })

@@ -32,7 +32,7 @@ type Options struct {
 	// an acknowledgement with intake_jws. One that the bundle should hold and
 	// does not is a fault.
 	Kept io.Reader
-	// KeptRecords is like Kept, for records that many bundles are held against.
+	// KeptRecords replaces Kept, for records that many bundles are compared with.
 	KeptRecords *KeptRecords
 	// Stamps holds timestamps over the bundle. A bad one is a fault, and a sound
 	// one from an authority that is not pinned is passed over: see [Evidence.Dating].
@@ -52,7 +52,7 @@ func Bundle(ctx context.Context, src Source, roots *trust.Roots, options Options
 	if roots == nil {
 		return nil, errors.New("verify: no trust roots were given")
 	}
-	config, err := options.config(roots)
+	config, err := options.config(ctx, roots)
 	if err != nil {
 		return nil, err
 	}
@@ -65,12 +65,17 @@ func Bundle(ctx context.Context, src Source, roots *trust.Roots, options Options
 	return evidence, nil
 }
 
-func (o Options) config(roots *trust.Roots) (verifier.Config, error) {
+func (o Options) config(ctx context.Context, roots *trust.Roots) (verifier.Config, error) {
 	config, err := verifier.NewConfig(sealed.Open(roots), o.Profile)
-	config.Kept = o.Kept
 	config.ReferenceCrypto = o.ReferenceCrypto
-	if o.KeptRecords != nil {
-		config.KeptIndex = cmp.Or(sealed.Open(o.KeptRecords), new(kept.Index))
+	switch {
+	case o.Kept != nil && o.KeptRecords != nil:
+		return config, errors.New("verify: give either Kept or KeptRecords")
+	case o.Kept != nil:
+		config.Kept = new(kept.Index)
+		config.Kept.Add(ctx, "", o.Kept) // the index keeps any error, so that it hides no fault
+	case o.KeptRecords != nil:
+		config.Kept = cmp.Or(sealed.Open(o.KeptRecords), new(kept.Index))
 	}
 	if o.Stamps != nil && sealed.Open(o.Stamps) != nil {
 		config.Stamps = *sealed.Open(o.Stamps)

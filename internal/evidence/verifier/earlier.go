@@ -53,8 +53,8 @@ func newHash() resumableHash { return sha256.New().(resumableHash) }
 
 func digestSoFar(h hash.Hash) wire.Digest { return wire.Digest(h.Sum(nil)) }
 
-// earlierWorkings returns empty workings if there are none to use.
-func (c Config) earlierWorkings() *resumeState {
+// earlierState returns empty workings if there are none to use.
+func (c Config) earlierState() *resumeState {
 	if c.Earlier == nil {
 		return new(resumeState)
 	}

@@ -1,6 +1,7 @@
 package verifier
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
@@ -11,22 +12,16 @@ import (
 // checkKept looks for each record that a client kept in the bundle's logs. A
 // damaged line is an error, unless the bundle is known to be bad regardless.
 func (r *run) checkKept(ctx context.Context) error {
-	search := r.newKeptSearch()
-	err := search.run(ctx)
-	r.facts.Kept = &claims.KeptCount{Checked: search.checked, PassedOver: search.lines - search.checked}
+	found, err := r.lookForKept(ctx)
+	r.facts.Kept = &claims.KeptCount{Checked: found, PassedOver: r.Kept.Lines() - found}
 	if len(r.faults) > 0 {
 		return ctx.Err()
 	}
-	return err
+	return cmp.Or(err, r.Kept.Damage())
 }
 
-type keptSearch struct {
-	bundle         *run
-	logged         map[wire.Digest]bool // the statuses and payments
-	lines, checked int
-}
-
-func (r *run) newKeptSearch() *keptSearch {
+// lookForKept counts the kept records that the bundle has, and notes those that it omits.
+func (r *run) lookForKept(ctx context.Context) (found int, err error) {
 	logged := map[wire.Digest]bool{}
 	for _, digest := range r.facts.Statuses {
 		logged[digest] = true
@@ -34,50 +29,21 @@ func (r *run) newKeptSearch() *keptSearch {
 	for _, payment := range r.facts.Payments {
 		logged[payment.Digest] = true
 	}
-	return &keptSearch{bundle: r, logged: logged}
-}
-
-func (k *keptSearch) run(ctx context.Context) error {
-	var damage error
-	if index := k.bundle.KeptIndex; index != nil {
-		k.lines, damage = index.Lines(), index.Damage()
-		for _, record := range index.Of(k.bundle.facts.Agreement.ID) {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			if err := k.lookFor(record); err != nil {
-				return err
-			}
+	reports := r.facts.Reports
+	for _, record := range r.Kept.Of(r.facts.Agreement.ID) {
+		isInPlace := record.HasPlaceAmong(reports.Len()) && reports.At(int(record.Sequence)-1).IntakeDigest == record.Digest
+		if isInPlace || logged[record.Digest] {
+			found++
+			r.facts.KeptApplied = true
+			continue
+		}
+		r.facts.KeptApplied = r.facts.KeptApplied || r.signerOf(record) != nil
+		r.add(r.checkOmitted(record))
+		if err := cmp.Or(ctx.Err(), r.stopIfFull()); err != nil {
+			return found, err
 		}
 	}
-	if k.bundle.Kept == nil {
-		return damage
-	}
-	tally, err := kept.Scan(ctx, "", k.bundle.Kept, k.lookFor)
-	k.lines += tally.Lines
-	switch {
-	case err != nil:
-		return err
-	case damage != nil:
-		return damage
-	}
-	return tally.Damage
-}
-
-func (k *keptSearch) lookFor(record *kept.Record) error {
-	reports := k.bundle.facts.Reports
-	hasPlace := record.HasPlaceAmong(reports.Len())
-	found := k.logged[record.Digest] || hasPlace && reports.At(int(record.Sequence)-1).IntakeDigest == record.Digest
-	if found {
-		k.checked++
-		k.bundle.facts.KeptApplied = true
-		return nil
-	}
-	if !k.bundle.facts.KeptApplied {
-		k.bundle.facts.KeptApplied = k.bundle.signerOf(record) != nil
-	}
-	k.bundle.add(k.bundle.checkOmitted(record))
-	return k.bundle.stopIfFull()
+	return found, nil
 }
 
 // checkOmitted takes a record that is not in its log, and returns a fault if it

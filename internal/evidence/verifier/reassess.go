@@ -10,14 +10,14 @@ import (
 
 // Assessment is what a trust file says of a snapshot that was once valid.
 type Assessment struct {
-	Faults      wire.Faults // none if the snapshot stands; they name no place
-	AllPinned   bool        // it stands, and every party is pinned
+	Faults      wire.Faults // none if the snapshot is accepted; they name no place
+	AllPinned   bool        // it is accepted, and every party is pinned
 	Compromised []rules.Compromise
 }
 
 // Reassess gives the verdict that [Run] would give under other anchors, without
 // the bundle. stampedAt is the earliest stamp that those anchors trust, or nil.
-// It checks no signature, so it is only as sound as the stored reliance.
+// It checks no signature, so it is only as sound as the stored inputs.
 func Reassess(inputs *claims.TrustInputs, dates claims.Dates, anchors *rules.Anchors, stampedAt *wire.Time) Assessment {
 	if len(dates.Latest) != len(inputs.Signers) || len(inputs.Authority) == 0 {
 		return Assessment{Faults: wire.Faultf(wire.MalformedRecord, "the record of the snapshot's keys and authority is not whole")}

@@ -35,9 +35,8 @@ type Config struct {
 	Batch           *Batch   // nil for a run that shares nothing
 	Stamps          [][]byte // evidence records, timestamp replies or tokens
 
-	// The records that a client kept: as a file to read now, or read before.
-	Kept      io.Reader
-	KeptIndex *kept.Index
+	// Kept has the records that a client kept, or is nil.
+	Kept *kept.Index
 
 	// Unsigned stands in for the manifest of a provider's own store. The source
 	// then has none, and refs need not resolve.
@@ -84,7 +83,7 @@ func newRun(config Config) *run {
 	if config.Batch == nil {
 		config.Batch = new(Batch)
 	}
-	r := &run{Config: config, signatures: &config.Batch.signatures, earlier: config.earlierWorkings(), named: map[string]bool{}}
+	r := &run{Config: config, signatures: &config.Batch.signatures, earlier: config.earlierState(), named: map[string]bool{}}
 	if config.ReferenceCrypto {
 		r.signatures = &es256.Checker{Reference: true}
 	}
@@ -140,7 +139,7 @@ func (r *run) verify(ctx context.Context, src Source) error {
 	}
 	logs.finish()
 	r.checkSigners()
-	if (r.Kept != nil || r.KeptIndex != nil) && logs.whole() {
+	if r.Kept != nil && logs.whole() {
 		return r.checkKept(ctx)
 	}
 	return nil

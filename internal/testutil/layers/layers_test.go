@@ -3,6 +3,7 @@ package layers
 import (
 	"io/fs"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -110,6 +111,24 @@ func TestAnAgentLinksNoDatabase(t *testing.T) {
 	}
 }
 
+func TestTheArchiveLinksNoRenderer(t *testing.T) {
+	for name, way := range readImports(t).reach("archive") {
+		if matches("internal/report/...", name) {
+			t.Error(way)
+		}
+	}
+}
+
+func TestNoPackageHasMoreThan22SourceFiles(t *testing.T) {
+	for name := range readImports(t) {
+		sources, err := fs.Glob(repository, path.Join(name, "*.go"))
+		sources = slices.DeleteFunc(sources, func(file string) bool { return strings.HasSuffix(file, "_test.go") })
+		if err != nil || len(sources) > 22 {
+			t.Errorf("%s has %d source files, so it has more than one job; %v", name, len(sources), err)
+		}
+	}
+}
+
 func TestPackagesKeepFromWhatIsNotTheirs(t *testing.T) {
 	isSealed := func(name string) bool { return name == "internal/evidence/sealed" }
 	isInputOrOutput := func(name string) bool { return name == "os" || name == "net/http" || name == "internal/files" }
@@ -121,6 +140,7 @@ func TestPackagesKeepFromWhatIsNotTheirs(t *testing.T) {
 		{"internal/cli/...", isSealed},
 		{"internal/browser/...", isSealed},
 		{"archive", isDatabase},
+		{"internal/archive/query", isDatabase},
 		{"internal/archive/storage", isDatabase},
 		{"internal/archive/blobs", isDatabase},
 		{"internal/evidence/wire", isInputOrOutput},
