@@ -33,7 +33,7 @@ func Example() {
 	defer store.Close()
 	key := must(keys.LoadPrivate(provider + "service-test-key.pem"))
 	var file bytes.Buffer
-	must(store.Build(ctx, &file, "agreement-1", key, bundle.BuildOptions{At: time.Date(2026, 4, 1, 0, 0, 0, 0, time.UTC)}))
+	must(store.Build(ctx, &file, "plain", key, bundle.BuildOptions{}))
 
 	roots := must(trust.Load(provider + "trust.json"))
 	evidence, err := verify.Bundle(ctx, bundle.NewReader(bytes.NewReader(file.Bytes())), roots, verify.Options{})
@@ -64,7 +64,7 @@ func Example() {
 	// Output:
 	// retention: within
 	// added: true forks and rollbacks: 0
-	// agreement-1 kept too long: no
+	// plain kept too long: no
 	// check: passed
 }
 
