@@ -148,6 +148,29 @@ func TestRecipesThatCannotRunHereNameRealFlags(t *testing.T) {
 	}
 }
 
+func TestLinksLeadSomewhere(t *testing.T) {
+	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	code := regexp.MustCompile("(?s)```.*?```|`[^`]*`")
+	heading := regexp.MustCompile(`(?m)^#+ (.*)$`)
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, page := range append(manualPages(t), "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md") {
+		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(readPage(t, page), ""), -1) {
+			target, anchor := page, match[2]
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(page), match[1])
+			}
+			isAnchor := func(title []string) bool {
+				return anchor == strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-")
+			}
+			if _, err := os.Stat(filepath.Join("..", "..", target)); err != nil {
+				t.Errorf("%s links to %s, which is not there", page, target)
+			} else if anchor != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(readPage(t, target), -1), isAnchor) {
+				t.Errorf("%s links to #%s, which %s does not have", page, anchor, target)
+			}
+		}
+	}
+}
+
 func TestFaultsPageIsComplete(t *testing.T) {
 	page := strings.ToLower(readPage(t, "docs/faults.md"))
 	rows := 0
