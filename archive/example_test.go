@@ -58,13 +58,13 @@ func Example() {
 
 	summary := must(db.Summary(ctx, roots, types.Filter{PrincipalID: "urn:org:acme"}))
 	for _, row := range summary.Agreements {
-		fmt.Println(row.AgreementID, "kept too long:", row.Answer)
+		fmt.Println(row.AgreementID, row.Answer) // to "was anything kept too long?"
 	}
 	fmt.Println("check:", must(db.Check(ctx, roots, types.CheckOptions{})).Verdict())
 	// Output:
 	// retention: within
 	// added: true forks and rollbacks: 0
-	// plain kept too long: no
+	// plain within
 	// check: passed
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/cli/frame"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 var update = flag.Bool("update", false, "rewrite docs/commands.md and the recorded outputs")
@@ -128,7 +128,7 @@ func outputReference(d *desk) string {
 
 // firstLine runs a command line that must exit with code, and returns the first line of its standard output.
 func (d *desk) firstLine(code int, line string) []byte {
-	cmd := d.command(frame.Name, strings.Fields(line)...)
+	cmd := d.command(cmdutil.Name, strings.Fields(line)...)
 	output, err := cmd.Output()
 	if cmd.ProcessState.ExitCode() != code {
 		d.Fatalf("%s: %v, want exit %d", line, err, code)
