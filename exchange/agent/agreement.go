@@ -64,8 +64,22 @@ type Details struct {
 // Details come from the verified offer and receipt alone.
 func (a *Agreement) Details() Details {
 	r, receipt := a.records, a.records.Receipt.Body
-	return Details{string(r.ID), string(r.Acceptance.Body.ReporterID), termsOf(r.Profile, &r.Offer.Body),
+	return Details{string(r.ID), a.ReporterID(), termsOf(r.Profile, &r.Offer.Body),
 		receipt.IssuedAt.Std(), receipt.AccessExpiresAt.Std(), receipt.UseExpiresAt.Std()}
+}
+
+// ReporterID is that of each [Ref] to the agent's own reports.
+func (a *Agreement) ReporterID() string { return string(a.records.Acceptance.Body.ReporterID) }
+
+// AccessEndsAt is when access ends or ended, as far as the kept statuses show:
+// at a revocation, or else at its expiry. It does not use the network.
+func (a *Agreement) AccessEndsAt() (time.Time, error) {
+	lifecycle, err := a.kept.lifecycle(context.Background())
+	if err != nil {
+		return time.Time{}, err
+	}
+	_, ends := a.records.StateAt(lifecycle, a.records.Receipt.Body.AccessExpiresAt)
+	return ends.Std(), nil
 }
 
 // KeptPath names the file that holds, once each, every intake, status and

@@ -8,14 +8,19 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// Reporter reports under an agreement whose folder need not verify any more,
-// since the duty to report a deletion outlasts that. It grants nothing.
-type Reporter struct{ agreement *Agreement }
+// Reporter is the part of an [Agreement] that reports. It grants nothing.
+type Reporter interface {
+	ReporterID() string
+	ServiceTime(context.Context) (time.Time, error)
+	Sign(Event) (Report, error)
+	Publish(ctx context.Context, jws string) (Acknowledgement, error)
+}
 
-// Reporter reads only the receipt in dir, and the offer and acceptance that it
+// Reporter opens an agreement whose folder need not verify any more, since the duty to report a deletion outlasts
+// that. It reads only the receipt in dir, and the offer and acceptance that it
 // names by their digests. It checks no signature: whether the agreement still
 // takes reports is for the service to say.
-func (c *Client) Reporter(dir string) (*Reporter, error) {
+func (c *Client) Reporter(dir string) (Reporter, error) {
 	f := c.folder(dir)
 	l, r := &loader{folder: f}, new(records)
 	r.Offer = load(l, offerFile, wire.ParseDoc[wire.Offer])
@@ -32,23 +37,6 @@ func (c *Client) Reporter(dir string) (*Reporter, error) {
 		return nil, err
 	}
 	r.Binding, r.ID, r.Profile = c.service.Binding, receipt.AgreementID, c.profileOf(&r.Offer.Body)
-	return &Reporter{&Agreement{client: c, folder: f, records: r, kept: kept{folder: f}}}, nil
-}
-
-// ReporterID is that of each [Ref] to the agent's own reports.
-func (r *Reporter) ReporterID() string {
-	return string(r.agreement.records.Acceptance.Body.ReporterID)
-}
-
-// ServiceTime is [Client.ServiceTime].
-func (r *Reporter) ServiceTime(ctx context.Context) (time.Time, error) {
-	return r.agreement.ServiceTime(ctx)
-}
-
-// Sign is [Agreement.Sign].
-func (r *Reporter) Sign(event Event) (Report, error) { return r.agreement.Sign(event) }
-
-// Publish is [Agreement.Publish].
-func (r *Reporter) Publish(ctx context.Context, jws string) (Acknowledgement, error) {
-	return r.agreement.Publish(ctx, jws)
+	// The wrapper keeps a caller from asserting its way to an Agreement that was not verified.
+	return struct{ Reporter }{&Agreement{client: c, folder: f, records: r, kept: kept{folder: f}}}, nil
 }

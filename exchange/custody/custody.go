@@ -81,10 +81,8 @@ func (o Options) withDefaults() Options {
 	if o.clock == nil {
 		o.clock = newClock(o.Clock)
 	}
-	o.removals = cmp.Or(o.removals, new(removals))
-	if o.Context == nil {
-		o.Context = context.Background()
-	}
+	o.removals = cmp.Or(o.removals, &removals{byFolder: map[string]map[wire.ID]instant{}})
+	o.Context = cmp.Or(o.Context, context.Background())
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	return o
 }
@@ -95,7 +93,7 @@ type Executor struct {
 	// agreement and terms are nil if there is a hindrance, and reporter may be.
 	agreement     *agent.Agreement
 	terms         *rules.Agreement
-	reporter      reportSigner
+	reporter      agent.Reporter
 	degradedCause error
 
 	options Options
@@ -131,7 +129,7 @@ func Open(dir string, agreement *agent.Agreement, options Options) (*Executor, e
 	}
 	reportSeconds, _ := terms.Due() // every storage agreement has one
 	e := newExecutor(journal.NewSchedule(&terms.Offer.Body, terms.Receipt, reportSeconds), options)
-	e.agreement, e.terms, e.reporter = agreement, terms, verifiedSigner{agreement}
+	e.agreement, e.terms, e.reporter = agreement, terms, agreement
 	var err error
 	e.maxReportBytes, err = e.measureReport()
 	if err != nil {

@@ -46,7 +46,7 @@ type Elsewhere struct {
 
 // Register takes on a copy that lives elsewhere, and may be of any size. It is
 // reported as a disk copy, and its end only after its Delete has succeeded.
-func (e *Executor) Register(described Elsewhere) (made Copy, err error) {
+func (e *Executor) Register(described Elsewhere) (Copy, error) {
 	digest, err := wire.Parse[wire.Digest](described.ContentDigest)
 	if err != nil {
 		return Copy{}, fmt.Errorf("the digest %w", err)
@@ -58,15 +58,8 @@ func (e *Executor) Register(described Elsewhere) (made Copy, err error) {
 	if err != nil {
 		return Copy{}, err
 	}
-	if err := e.checkAcquired(described.AcquiredAt); err != nil {
-		return Copy{}, err
-	}
 	planned := journal.Intent{Medium: wire.Disk, AcquiredAt: described.AcquiredAt.UTC(), ContentDigest: digest, Bytes: wire.Int(described.Bytes), Elsewhere: how}
-	err = e.turn(func() (err error) {
-		made, err = e.write(planned, nil)
-		return err
-	})
-	return made, err
+	return e.writeRoot(planned, nil)
 }
 
 // newDeletion finds the program now, since the process that will run it may have
@@ -155,28 +148,21 @@ func (e *Executor) deleteElsewhere(ctx context.Context, id wire.ID) error {
 	})
 }
 
-// deleteAllElsewhere returns the copies that are now gone.
-func (e *Executor) deleteAllElsewhere(ids []wire.ID) (deleted []Copy, err error) {
-	errs := make([]error, len(ids))
+// deleteAllElsewhere runs the commands of several copies, and returns those that are now gone.
+func (e *Executor) deleteAllElsewhere(ids []wire.ID) ([]Copy, error) {
+	deleted, errs := make([]Copy, len(ids)), make([]error, len(ids))
 	var commands errgroup.Group
 	commands.SetLimit(commandsAtOnce)
 	for i, id := range ids {
 		commands.Go(func() error {
-			errs[i] = e.deleteElsewhere(context.Background(), id)
+			if errs[i] = e.deleteElsewhere(context.Background(), id); errs[i] == nil {
+				deleted[i], errs[i] = e.change(string(id), nothing)
+			}
 			return nil
 		})
 	}
 	commands.Wait()
-	for i, id := range ids {
-		if errs[i] != nil {
-			continue
-		}
-		errs[i] = e.with(string(id), func(h *inventory.Copy) error {
-			deleted = append(deleted, describe(h, e.now()))
-			return nil
-		})
-	}
-	return deleted, errors.Join(errs...)
+	return slices.DeleteFunc(deleted, func(c Copy) bool { return c.ID == "" }), errors.Join(errs...)
 }
 
 // commandsDue picks the copies whose commands must be under way, the most urgent first.

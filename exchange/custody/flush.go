@@ -22,7 +22,7 @@ func (e *Executor) Flush(ctx context.Context) ([]agent.Acknowledgement, error) {
 		return nil, errors.Join(ticked, err)
 	}
 	// The check may have dated an end that the tick had to leave unsigned.
-	if ticked == nil && e.options.removals.has(e.folder.dir) {
+	if ticked == nil && e.hasRemovals() {
 		_, ticked = e.Tick()
 	}
 	sent, err := e.publish(ctx, e.send)

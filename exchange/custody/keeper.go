@@ -73,7 +73,7 @@ func (k Keeper) openDegraded(place Place, client *agent.Client, degradedCause er
 }
 
 // reporterFor is nil unless client can sign for the very agreement of the schedule.
-func reporterFor(place Place, client *agent.Client, kept journal.Schedule) reportSigner {
+func reporterFor(place Place, client *agent.Client, kept journal.Schedule) agent.Reporter {
 	if client == nil {
 		return nil
 	}

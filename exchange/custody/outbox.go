@@ -16,19 +16,6 @@ import (
 // batchSize is the most reports that one Flush has acknowledged.
 const batchSize = 64
 
-// reportSigner is an agent.Agreement or an agent.Reporter.
-type reportSigner interface {
-	ReporterID() string
-	Sign(agent.Event) (agent.Report, error)
-	Publish(ctx context.Context, jws string) (agent.Acknowledgement, error)
-	ServiceTime(context.Context) (time.Time, error)
-}
-
-// verifiedSigner gives an agreement the one method that it lacks for that.
-type verifiedSigner struct{ *agent.Agreement }
-
-func (v verifiedSigner) ReporterID() string { return v.Details().ReporterID }
-
 func (e *Executor) send(ctx context.Context, jws string) (agent.Acknowledgement, error) {
 	if e.reporter == nil {
 		return agent.Acknowledgement{}, ErrUnsigned

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"strings"
 	"sync"
@@ -28,67 +27,57 @@ type removals struct {
 	byFolder map[string]map[wire.ID]instant
 }
 
-func (r *removals) add(dir string, id wire.ID, at instant) {
+// withRemovals lets use read and change the removals of the executor's folder.
+func (e *Executor) withRemovals(use func(map[wire.ID]instant)) {
+	r := e.options.removals
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.byFolder == nil {
-		r.byFolder = map[string]map[wire.ID]instant{}
+	if r.byFolder[e.folder.dir] == nil {
+		r.byFolder[e.folder.dir] = map[wire.ID]instant{}
 	}
-	if r.byFolder[dir] == nil {
-		r.byFolder[dir] = map[wire.ID]instant{}
-	}
-	if _, known := r.byFolder[dir][id]; !known {
-		r.byFolder[dir][id] = at
+	use(r.byFolder[e.folder.dir])
+	if len(r.byFolder[e.folder.dir]) == 0 {
+		delete(r.byFolder, e.folder.dir)
 	}
 }
 
-func (r *removals) get(dir string, id wire.ID) (at instant, known bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	at, known = r.byFolder[dir][id]
-	return at, known
-}
-
-func (r *removals) has(dir string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return len(r.byFolder[dir]) > 0
-}
-
-// filter forgets each of a folder's removals for which keep is false.
-func (r *removals) filter(dir string, keep func(wire.ID, instant) bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	maps.DeleteFunc(r.byFolder[dir], func(id wire.ID, at instant) bool { return !keep(id, at) })
-	if len(r.byFolder[dir]) == 0 {
-		delete(r.byFolder, dir)
-	}
+func (e *Executor) hasRemovals() (found bool) {
+	e.withRemovals(func(removed map[wire.ID]instant) { found = len(removed) > 0 })
+	return found
 }
 
 // noteRemoval remembers that a reported copy has gone just now. It needs no turn.
 func (e *Executor) noteRemoval(id wire.ID) {
-	e.options.removals.add(e.folder.dir, id, e.options.clock.read())
+	now := e.options.clock.read()
+	e.withRemovals(func(removed map[wire.ID]instant) {
+		if _, known := removed[id]; !known {
+			removed[id] = now
+		}
+	})
 }
 
-// recallRemovals brings the removals that this process remembers into the ledger.
+// recallRemovals brings the removals that this process remembers into the inventory, and forgets those that have ended.
 func (e *Executor) recallRemovals() {
-	e.options.removals.filter(e.folder.dir, func(id wire.ID, at instant) bool {
-		h := e.inventory.ByID[id]
-		if h.IsOpen() && !h.OwesEnd {
-			removed, _ := e.options.clock.date(at)
-			e.inventory.OweEnd(h, removed)
+	e.withRemovals(func(removed map[wire.ID]instant) {
+		for id, at := range removed {
+			if h := e.inventory.ByID[id]; !h.IsOpen() {
+				delete(removed, id)
+			} else if !h.OwesEnd {
+				date, _ := e.options.clock.date(at)
+				e.inventory.OweEnd(h, date)
+			}
 		}
-		return h.IsOpen()
 	})
 }
 
 // dateRemoval brings the time of a removal up to date with what is known of the clock.
 func (e *Executor) dateRemoval(h *inventory.Copy) (isFinal bool) {
-	at, known := e.options.removals.get(e.folder.dir, h.ID)
-	if !known {
-		return true
-	}
-	h.RemovedAt, isFinal = e.options.clock.date(at)
+	isFinal = true
+	e.withRemovals(func(removed map[wire.ID]instant) {
+		if at, known := removed[h.ID]; known {
+			h.RemovedAt, isFinal = e.options.clock.date(at)
+		}
+	})
 	return isFinal
 }
 

@@ -19,12 +19,16 @@ func (e *Executor) Store(content []byte, acquiredAt time.Time, medium Medium) (C
 	if len(content) > MaxCopyBytes {
 		return Copy{}, fmt.Errorf("%w: a copy holds at most 16 MiB, and this is larger", ErrLimit)
 	}
-	if err := e.checkAcquired(acquiredAt); err != nil {
+	planned := journal.Intent{Medium: wire.Medium(medium), AcquiredAt: acquiredAt.UTC(), ContentDigest: wire.DigestOf(content), Bytes: wire.Int(len(content))}
+	return e.writeRoot(planned, content)
+}
+
+// writeRoot makes a copy that has no parent.
+func (e *Executor) writeRoot(planned journal.Intent, content []byte) (made Copy, err error) {
+	if err := e.checkAcquired(planned.AcquiredAt); err != nil {
 		return Copy{}, err
 	}
-	planned := journal.Intent{Medium: wire.Medium(medium), AcquiredAt: acquiredAt.UTC(), ContentDigest: wire.DigestOf(content), Bytes: wire.Int(len(content))}
-	var made Copy
-	err := e.turn(func() (err error) {
+	err = e.turn(func() (err error) {
 		made, err = e.write(planned, content)
 		return err
 	})

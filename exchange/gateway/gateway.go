@@ -9,6 +9,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/rand"
@@ -25,6 +26,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watchdb"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
 
 // Config is who the gateway is.
@@ -39,7 +41,7 @@ type Config struct {
 // Gateway is one gateway at one service. It is safe for concurrent use.
 type Gateway struct {
 	db      *sql.DB
-	file    journalFile
+	file    sqlite.File
 	client  atomic.Pointer[api.Client]
 	signer  wire.Signer
 	history *watchdb.Table
@@ -62,14 +64,12 @@ func Open(ctx context.Context, path string, config Config) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := journalFileAt(path)
+	file, err := sqlite.FileAt(path)
 	if err != nil {
 		db.Close()
 		return nil, err
 	}
-	if config.Log == nil {
-		config.Log = slog.New(slog.DiscardHandler)
-	}
+	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	history := &watchdb.Table{DB: db}
 	g := &Gateway{db: db, file: file, signer: signer, history: history, watch: service.Watch(history), log: config.Log}
 	g.client.Store(service)
@@ -115,7 +115,7 @@ func (a *admission) timeout(now time.Time) time.Duration {
 // admit asks the service about a token, between two looks at the origin, and
 // journals the admission before returning it.
 func (g *Gateway) admit(ctx context.Context, asked api.Introspection) (*admission, error) {
-	if err := g.file.check(); err != nil {
+	if err := g.checkJournalInPlace(); err != nil {
 		return nil, err
 	}
 	service := g.service()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -62,29 +61,8 @@ func ownerName(service *api.Client) string {
 	return fmt.Sprintf("gateway %q of %s", service.ID, wire.Encode(service.Tenant))
 }
 
-// journalFile is the file that was opened. SQLite would go on writing to it after
-// its removal, and those reports would be lost at the next start.
-type journalFile struct {
-	path   string
-	opened os.FileInfo
-}
-
-func journalFileAt(path string) (journalFile, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return journalFile{}, err
-	}
-	file := journalFile{path: path}
-	file.opened, err = os.Stat(path)
-	return file, err
-}
-
-func (f journalFile) check() error {
-	current, err := os.Stat(f.path)
-	if err == nil && !os.SameFile(current, f.opened) {
-		err = fmt.Errorf("%s is now another file", f.path)
-	}
-	if err != nil {
+func (g *Gateway) checkJournalInPlace() error {
+	if err := g.file.CheckInPlace(); err != nil {
 		return unavailable("the gateway's journal was moved or replaced; its operator must put it back, or restart the gateway", err)
 	}
 	return nil

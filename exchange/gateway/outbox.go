@@ -61,7 +61,7 @@ func (g *Gateway) FlushAll(ctx context.Context) (total int, err error) {
 // Waiting counts the reports that are still to be sent. An error means that the
 // journal cannot be used, and so that nothing can be delivered.
 func (g *Gateway) Waiting(ctx context.Context) (int, error) {
-	if err := g.file.check(); err != nil {
+	if err := g.checkJournalInPlace(); err != nil {
 		return 0, err
 	}
 	var count int

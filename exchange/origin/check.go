@@ -2,6 +2,7 @@ package origin
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,9 +51,7 @@ const (
 // differs from this one, and documents near their end. It changes nothing. An
 // error means that the origin could not be asked. client may be nil.
 func (s *Site) Check(ctx context.Context, client *http.Client) (*Checked, error) {
-	if client == nil {
-		client = http.DefaultClient
-	}
+	client = cmp.Or(client, http.DefaultClient)
 	chain, err := s.history()
 	if err != nil {
 		return nil, err

@@ -70,9 +70,7 @@ func newSite(dir string, options Options) (*Site, error) {
 	if options.Clock == nil {
 		options.Clock = time.Now
 	}
-	if options.Context == nil {
-		options.Context = context.Background()
-	}
+	options.Context = cmp.Or(options.Context, context.Background())
 	return &Site{dir: dir, validity: wire.Seconds(validity / time.Second), clock: options.Clock, waiting: options.Context}, nil
 }
 

@@ -5,6 +5,7 @@
 package payment
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"errors"
@@ -81,9 +82,7 @@ type Config struct {
 // returns it. It is safe to repeat: the same statement, made later, gets the
 // one that was first recorded.
 func Record(ctx context.Context, config Config, statement Statement) (jws string, err error) {
-	if config.HTTP == nil {
-		config.HTTP = http.DefaultClient
-	}
+	config.HTTP = cmp.Or(config.HTTP, http.DefaultClient)
 	noting, answer := watch.RecordLast(config.HTTP)
 	client, err := api.NewClient(config.Credential, noting, config.Clock, exchange.Admin, exchange.Payer)
 	if err != nil {

@@ -102,7 +102,7 @@ func (l *lockedAgreement) checkPayment(payment *wire.Signed[wire.Payment]) error
 	}
 	var previous wire.Time
 	if l.Payments > 0 {
-		last, err := l.LastPayment()
+		last, err := storage.RecordAt[wire.Payment](l.Agreement, wire.Payments, l.Payments)
 		if err != nil {
 			return err
 		}

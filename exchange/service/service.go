@@ -8,6 +8,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"errors"
@@ -79,15 +80,11 @@ func newService(db *storage.DB, config Config) (*Service, error) {
 			return nil, err
 		}
 	}
-	if config.MaxSkew == 0 {
-		config.MaxSkew = watch.MaxSkew
-	}
+	config.MaxSkew = cmp.Or(config.MaxSkew, watch.MaxSkew)
 	if config.Clock == nil {
 		config.Clock = time.Now
 	}
-	if config.Log == nil {
-		config.Log = slog.New(slog.DiscardHandler)
-	}
+	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	known, err := db.History.Load(context.Background())
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -77,8 +78,6 @@ func (st *Store) Refresh(ctx context.Context, client *http.Client) (int64, error
 }
 
 func newWatch(db *storage.DB, client *http.Client, clock func() time.Time) *watch.Watch {
-	if client == nil {
-		client = http.DefaultClient
-	}
+	client = cmp.Or(client, http.DefaultClient)
 	return &watch.Watch{Origin: db.Tenant.Binding.Origin, HTTP: client, Clock: clock, History: db.History}
 }

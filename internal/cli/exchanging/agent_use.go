@@ -72,7 +72,7 @@ func agentReportCommand() *cli.Command {
 		},
 	}, func(c *cmdutil.Call, agreement *agent.Agreement) error {
 		event := agent.Event{Action: c.Args().Get(1), Purposes: c.StringSlice("purpose"), AssetDigest: c.String("asset")}
-		reporter := agreement.Details().ReporterID
+		reporter := agreement.ReporterID()
 		var errs [3]error
 		event.OccurredAt, errs[0] = c.TimeValue("at")
 		event.Related, errs[1] = readRefs(c, "related", reporter)

@@ -4,6 +4,7 @@ package exchanging
 import (
 	"crypto/ecdsa"
 	"net/http"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -47,4 +48,13 @@ func loadIdentity(c *cmdutil.Call) (identity, error) {
 	}
 	id.http, err = authority.NewClient(c.String("ca"))
 	return id, err
+}
+
+// positivePeriod reads a flag's duration, and refuses zero.
+func positivePeriod(c *cmdutil.Call, name string) (time.Duration, error) {
+	period, err := c.Period(name)
+	if err == nil && period == 0 {
+		return 0, c.UsageError("--%s must be longer than zero", name)
+	}
+	return period, err
 }

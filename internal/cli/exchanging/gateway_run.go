@@ -46,12 +46,9 @@ func gatewayRunCommand() *cli.Command {
 }
 
 func runGateway(c *cmdutil.Call) (err error) {
-	timeout, err := c.Period("timeout")
+	timeout, err := positivePeriod(c, "timeout")
 	if err != nil {
 		return err
-	}
-	if timeout == 0 {
-		return c.UsageError("--timeout must be longer than zero")
 	}
 	if c.IsSet("dir") == c.IsSet("upstream") {
 		return c.UsageError("give either --dir or --upstream")

@@ -52,12 +52,9 @@ func maxSkewFlag() cli.Flag {
 // serviceConfig reads --key, --ca and --max-skew.
 func serviceConfig(c *cmdutil.Call, log *slog.Logger) (config service.Config, err error) {
 	config.Log = log
-	config.MaxSkew, err = c.Period("max-skew")
+	config.MaxSkew, err = positivePeriod(c, "max-skew")
 	if err != nil {
 		return config, err
-	}
-	if config.MaxSkew == 0 {
-		return config, c.UsageError("--max-skew must be longer than zero")
 	}
 	config.Keys, err = loadKeys(c.StringSlice("key"))
 	if err != nil {

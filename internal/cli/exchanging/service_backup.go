@@ -103,10 +103,10 @@ func printRestored(w io.Writer, path string, r *service.Restored, withKept bool)
 	} else {
 		line("  whatever was acknowledged after the last export is lost; --kept would name those agreements")
 	}
-	for _, failures := range r.Unsigned {
-		line("%s has no access, but no signed revocation: %s", failures.AgreementID, failures.Reason)
+	for _, issue := range r.Unsigned {
+		line("%s has no access, but no signed revocation: %s", issue.AgreementID, issue.Reason)
 	}
-	for _, failures := range r.Incomplete {
-		line("%s cannot be made whole: %s", failures.AgreementID, failures.Reason)
+	for _, issue := range r.Incomplete {
+		line("%s cannot be made whole: %s", issue.AgreementID, issue.Reason)
 	}
 }

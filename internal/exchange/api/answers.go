@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,10 +50,7 @@ const (
 // RetryOn429 returns a transport that waits as a 429's Retry-After asks, and sends
 // the request again. A longer wait is an error, which [Delay] reads. next may be nil.
 func RetryOn429(next http.RoundTripper) http.RoundTripper {
-	if next == nil {
-		next = http.DefaultTransport
-	}
-	return retryingTransport{next}
+	return retryingTransport{cmp.Or(next, http.DefaultTransport)}
 }
 
 type retryingTransport struct{ next http.RoundTripper }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -102,9 +103,7 @@ func NewClient(credential exchange.Credential, client *http.Client, clock func()
 	if credential.Secret == "" {
 		return nil, errors.New("the credential has no secret; encoding one as JSON leaves that out, so keep it with Credential.Save")
 	}
-	if client == nil {
-		client = http.DefaultClient
-	}
+	client = cmp.Or(client, http.DefaultClient)
 	if clock == nil {
 		clock = time.Now
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -34,15 +35,15 @@ var (
 	AgreementExpired     = Refusal{"agreement_expired", 403, false}
 	NotFound             = Refusal{"not_found", 404, false}
 	MethodNotAllowed     = Refusal{"method_not_allowed", 405, false}
-	RequestTimeout       = Refusal{"request_timeout", 408, true}
+	requestTimeout       = Refusal{"request_timeout", 408, true}
 	OfferExpired         = Refusal{"offer_expired", 409, false}
 	OfferStale           = Refusal{"offer_stale", 409, false}
 	OfferTaken           = Refusal{"offer_taken", 409, false}
 	IdempotencyConflict  = Refusal{"idempotency_conflict", 409, false}
 	RequestReplayed      = Refusal{"request_replayed", 409, false}
-	TooLarge             = Refusal{"too_large", 413, false}
+	tooLarge             = Refusal{"too_large", 413, false}
 	RateLimited          = Refusal{"rate_limited", 429, true}
-	InternalError        = Refusal{"internal_error", 500, true}
+	internalError        = Refusal{"internal_error", 500, true}
 	AuthorityUnavailable = Refusal{"authority_unavailable", 503, true}
 	AuthorityConflict    = Refusal{"authority_conflict", 503, true}
 	NotAppointed         = Refusal{"not_appointed", 503, true}
@@ -118,10 +119,8 @@ func Refuse(faults ...wire.Faults) error {
 func Postpone(faults ...wire.Faults) error { return refuse(http.StatusConflict, true, faults) }
 
 func refuse(status int, retryable bool, lists []wire.Faults) error {
-	for _, faults := range lists {
-		if len(faults) > 0 {
-			return Refusal{string(faults[0].Code), status, retryable}.problem(faults[0].Message)
-		}
+	if faults := slices.Concat(lists...); len(faults) > 0 {
+		return Refusal{string(faults[0].Code), status, retryable}.problem(faults[0].Message)
 	}
 	return nil
 }
@@ -144,7 +143,7 @@ func WriteProblem(w http.ResponseWriter, err error) *exchange.Problem {
 	if !ok && errors.Is(err, context.DeadlineExceeded) {
 		problem = ServiceUnavailable.problem("the request ran out of time, and may be retried")
 	} else if !ok {
-		problem = InternalError.problem("the request failed, and may be retried; the server's log has the cause")
+		problem = internalError.problem("the request failed, and may be retried; the server's log has the cause")
 	}
 	if problem.Status == http.StatusUnauthorized && w.Header().Get("WWW-Authenticate") == "" {
 		w.Header().Set("WWW-Authenticate", "Bearer")

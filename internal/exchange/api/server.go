@@ -77,12 +77,12 @@ func (s Server) accept(server *http.Server, listener net.Listener) error {
 // ReadBody returns a request's whole body, or the refusal to answer with.
 func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBodyBytes))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, TooLarge.Because("a request may have at most 128 KiB")
+	if _, isTooLarge := errors.AsType[*http.MaxBytesError](err); isTooLarge {
+		return nil, tooLarge.Because("a request may have at most 128 KiB")
 	}
 	if err != nil {
 		// It was never judged, so it may be sent again.
-		return nil, RequestTimeout.Because("the request's body stalled or was cut short; send it again")
+		return nil, requestTimeout.Because("the request's body stalled or was cut short; send it again")
 	}
 	return body, nil
 }

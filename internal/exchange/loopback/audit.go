@@ -32,7 +32,7 @@ func (s *Service) Audit(ctx context.Context, agreement *agent.Agreement) (*Audit
 func (s *Service) AuditID(ctx context.Context, agreementID, keptPath string) (*Audit, error) {
 	d := s.deployment
 	audit := &Audit{BundlePath: filepath.Join(s.dir, "audit"+bundle.Extension), TrustPath: filepath.Join(d.Dir, "trust.json")}
-	if err := d.Trust(ctx, audit.TrustPath); err != nil {
+	if err := d.pinAuthority(ctx, audit.TrustPath); err != nil {
 		return nil, err
 	}
 	if err := s.export(ctx, agreementID, audit.BundlePath); err != nil {

@@ -203,8 +203,8 @@ func (d *Deployment) SetPolicy(list ...policy.Rule) error {
 	return err
 }
 
-// Trust pins, in the trust file at path, what the origin serves now.
-func (d *Deployment) Trust(ctx context.Context, path string) error {
+// pinAuthority pins, in the trust file at path, what the origin serves now.
+func (d *Deployment) pinAuthority(ctx context.Context, path string) error {
 	revisions, gap, err := authority.History(ctx, d.HTTP, wire.Origin(d.Origin.URL), rules.NewChain(nil))
 	if err := errors.Join(err, gap); err != nil {
 		return err

@@ -215,11 +215,8 @@ func (s *Service) Pay(ctx context.Context, agreement *agent.Agreement) error {
 // Drain sends the report of every delivery so far.
 func (s *Service) Drain(ctx context.Context) error {
 	s.deployment.settle()
-	for {
-		if sent, err := s.Guard.Flush(ctx); sent == 0 || err != nil {
-			return err
-		}
-	}
+	_, err := s.Guard.FlushAll(ctx)
+	return err
 }
 
 // Close stops the service and its gateway, and may be called again.

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 	"time"
@@ -35,10 +36,7 @@ type Last struct {
 
 // RecordLast returns a client that notes each response in last. It is for one goroutine.
 func RecordLast(client *http.Client) (noting *http.Client, last *Last) {
-	last = &Last{next: client.Transport}
-	if last.next == nil {
-		last.next = http.DefaultTransport
-	}
+	last = &Last{next: cmp.Or(client.Transport, http.DefaultTransport)}
 	noting = new(*client)
 	noting.Transport = last
 	return noting, last

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/odexaevidence/odexa-evidence/internal/authority"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
@@ -80,7 +81,7 @@ func (f *Folder) Append(_ context.Context, revisions []*wire.Revision) error {
 func requireSame(path string, revision *wire.Revision) error {
 	kept, err := files.Read(path, wire.MaxFileBytes)
 	if err == nil && !bytes.Equal(kept, revision.Bytes) {
-		return forkOf(revision)
+		return fmt.Errorf("%w: another revision %d is already known", authority.ErrFork, revision.Body.Revision)
 	}
 	return err
 }

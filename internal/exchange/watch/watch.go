@@ -6,8 +6,8 @@ package watch
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -135,17 +135,11 @@ func (w *Watch) fetch() (Observation, error) {
 
 func checkRoom(known, more []*wire.Revision) error {
 	size := 0
-	for _, revisions := range [][]*wire.Revision{known, more} {
-		for _, revision := range revisions {
-			size += len(revision.Bytes)
-		}
+	for _, revision := range slices.Concat(known, more) {
+		size += len(revision.Bytes)
 	}
 	if size > maxHistoryBytes || len(known)+len(more) > maxRevisions {
 		return errors.New("the origin's history is over the limit of 20,000 revisions or 64 MiB")
 	}
 	return nil
-}
-
-func forkOf(revision *wire.Revision) error {
-	return fmt.Errorf("%w: another revision %d is already known", authority.ErrFork, revision.Body.Revision)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
 
 // Schema makes the table that a [Table] reads.
@@ -28,21 +29,25 @@ type Table struct {
 	parsed atomic.Pointer[rules.Chain]
 }
 
-// Querier is a database or a transaction.
-type Querier interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-}
-
 // Load returns the revisions kept so far.
 func (t *Table) Load(ctx context.Context) (*rules.Chain, error) { return t.LoadIn(ctx, t.DB) }
 
 // LoadIn is Load within a transaction. Only new rows are parsed.
-func (t *Table) LoadIn(ctx context.Context, q Querier) (*rules.Chain, error) {
+func (t *Table) LoadIn(ctx context.Context, q sqlite.Querier) (*rules.Chain, error) {
 	chain := t.parsed.Load()
 	if chain == nil {
 		chain = rules.NewChain(nil)
 	}
-	newer, err := revisionsAfter(ctx, q, len(chain.Revisions()))
+	var newer []*wire.Revision
+	err := sqlite.Each(ctx, q, func(rows *sql.Rows) error {
+		var body []byte
+		if err := rows.Scan(&body); err != nil {
+			return err
+		}
+		revision, err := wire.ParseDoc[wire.Authority](body)
+		newer = append(newer, revision)
+		return err
+	}, "SELECT body FROM revisions WHERE revision > ?", len(chain.Revisions()))
 	if err != nil {
 		return nil, fmt.Errorf("reading the kept authority: %w", err)
 	}
@@ -51,27 +56,6 @@ func (t *Table) LoadIn(ctx context.Context, q Querier) (*rules.Chain, error) {
 		t.parsed.Store(chain)
 	}
 	return chain, nil
-}
-
-func revisionsAfter(ctx context.Context, q Querier, number int) ([]*wire.Revision, error) {
-	rows, err := q.QueryContext(ctx, "SELECT body FROM revisions WHERE revision > ?", number)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var revisions []*wire.Revision
-	for rows.Next() {
-		var body []byte
-		if err := rows.Scan(&body); err != nil {
-			return nil, err
-		}
-		revision, err := wire.ParseDoc[wire.Authority](body)
-		if err != nil {
-			return nil, err
-		}
-		revisions = append(revisions, revision)
-	}
-	return revisions, rows.Err()
 }
 
 // Append keeps all of the revisions, or none.

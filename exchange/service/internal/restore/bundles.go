@@ -215,7 +215,7 @@ func restoreSigned[T wire.AuthorityRecord, Line tokenLine](
 		return err
 	}
 	if number <= length {
-		return t.requireSame(log, number, record.Digest)
+		return requireSame[T](t, log, number, record.Digest)
 	}
 	t.tx.At = max(t.tx.At, timeOf(record))
 	return insert(record)
@@ -248,7 +248,7 @@ func (t *target) restoreReport(number wire.Int, text []byte) error {
 		return err
 	}
 	if number <= t.Reports {
-		return t.requireSame(wire.Reports, number, intake.Digest)
+		return requireSame[wire.Intake](t, wire.Reports, number, intake.Digest)
 	}
 	report, err := wire.ParseSigned[wire.Report](line.Report)
 	if err != nil {
@@ -263,13 +263,9 @@ func (t *target) restoreReport(number wire.Int, text []byte) error {
 }
 
 // requireSame returns errFork unless the store has that very record at a place in a log.
-func (t *target) requireSame(log wire.Section, number wire.Int, digest wire.Digest) error {
-	token, err := t.Token(log, number)
-	if err != nil {
-		return err
-	}
-	held, err := wire.ParseEnvelope(token)
-	if err == nil && held.Digest != digest {
+func requireSame[T wire.Record](t *target, log wire.Section, number wire.Int, digest wire.Digest) error {
+	stored, err := storage.RecordAt[T](t.Agreement, log, number)
+	if err == nil && stored.Digest != digest {
 		return errFork
 	}
 	return err

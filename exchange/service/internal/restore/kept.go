@@ -3,7 +3,6 @@ package restore
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io"
@@ -16,9 +15,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/store"
-	"github.com/odexaevidence/odexa-evidence/internal/store/tables"
 )
 
 // sent is the records of one agreement that clients kept, each validly signed.
@@ -113,7 +110,7 @@ func (r *Restorer) makeWhole(ctx context.Context, id wire.ID, records *sent) (la
 // restoreSent leaves in records only what is lost.
 func (t *target) restoreSent(records *sent) error {
 	for digest, sequence := range records.intakes {
-		err := t.requireSame(wire.Reports, sequence, digest)
+		err := requireSame[wire.Intake](t, wire.Reports, sequence, digest)
 		if err == nil {
 			delete(records.intakes, digest)
 		} else if !errors.Is(err, errFork) && !errors.Is(err, store.ErrAbsent) {
@@ -138,12 +135,15 @@ func (t *target) restoreSent(records *sent) error {
 // can take at its end. check is the rule for the log's next line.
 func appendSent[T wire.AuthorityRecord](t *target, log wire.Section, missing map[wire.Digest]*wire.Signed[T], check func(*T) wire.Faults, insert func(*wire.Signed[T]) error) error {
 	var previous wire.Time
-	err := eachStored(t, tables.TableOf(log), func(record *wire.Signed[T]) {
+	for sequence := wire.Int(1); ; sequence++ {
+		record, err := storage.RecordAt[T](t.Agreement, log, sequence)
+		if errors.Is(err, store.ErrAbsent) {
+			break
+		} else if err != nil {
+			return err
+		}
 		delete(missing, record.Digest)
 		previous = timeOf(record)
-	})
-	if err != nil {
-		return err
 	}
 	inOrder := slices.SortedFunc(maps.Values(missing), func(a, b *wire.Signed[T]) int {
 		return cmp.Or(cmp.Compare(timeOf(a), timeOf(b)), cmp.Compare(finality(a.Body), finality(b.Body)))
@@ -186,18 +186,4 @@ func finality(body any) int {
 		return 1
 	}
 	return 0
-}
-
-func eachStored[T wire.Record](t *target, table string, each func(*wire.Signed[T])) error {
-	return sqlite.Each(t.tx.Ctx, t.tx, func(rows *sql.Rows) error {
-		var token string
-		if err := rows.Scan(&token); err != nil {
-			return err
-		}
-		record, err := wire.ParseSigned[T](token)
-		if err == nil {
-			each(record)
-		}
-		return err
-	}, `SELECT jws FROM `+table+` WHERE agreement_id = ? ORDER BY sequence`, t.ID)
 }

@@ -108,31 +108,21 @@ func (a *Agreement) Parties() []wire.ID {
 	return ids
 }
 
-// Token returns the signed payment, status or intake at a place in one of the agreement's logs, or store.ErrAbsent.
-func (a *Agreement) Token(log wire.Section, sequence wire.Int) (token string, err error) {
+// RecordAt returns the payment, status or intake at a place in one of an agreement's logs, or store.ErrAbsent.
+func RecordAt[T wire.Record](a *Agreement, log wire.Section, sequence wire.Int) (*wire.Signed[T], error) {
 	column := "jws"
 	if log == wire.Reports {
 		column = "intake"
 	}
 	query := `SELECT ` + column + ` FROM ` + tables.TableOf(log) + ` WHERE agreement_id = ? AND sequence = ?`
-	err = a.tx.QueryRowContext(a.tx.Ctx, query, a.ID, sequence).Scan(&token)
-	return token, err
-}
-
-// LastPayment returns the latest payment. There must be one.
-func (a *Agreement) LastPayment() (*wire.Signed[wire.Payment], error) {
-	token, err := a.Token(wire.Payments, a.Payments)
-	if err != nil {
-		return nil, err
-	}
-	return wire.ParseSigned[wire.Payment](token)
+	return Signed[T](a.tx.Ctx, a.tx, query, a.ID, sequence)
 }
 
 // Lifecycle returns the agreement's confirmed payment and final status, and that payment's token if there is one.
 func (a *Agreement) Lifecycle() (lifecycle *rules.Standing, confirmed *string, err error) {
 	lifecycle = new(rules.Standing)
 	if a.Confirmed {
-		payment, err := a.LastPayment()
+		payment, err := RecordAt[wire.Payment](a, wire.Payments, a.Payments)
 		if err != nil {
 			return nil, nil, err
 		}

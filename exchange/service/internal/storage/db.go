@@ -8,9 +8,6 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -19,7 +16,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watchdb"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/store"
 )
@@ -39,8 +35,7 @@ type DB struct {
 	statements *sqlite.Statements
 	unprepared sync.Map                              // of the queries that a transaction has run, and could not prepare
 	parsed     *lru.Cache[wire.ID, *rules.Agreement] // an agreement's records never change
-	path       string                                // absolute, with its links as they were given
-	file       os.FileInfo                           // what path led to when it was opened
+	file       sqlite.File
 }
 
 // Create makes a database for a tenant. It never replaces a file.
@@ -78,11 +73,7 @@ func newDB(tables *store.Store, path string, tenant api.Tenant) (_ *DB, err erro
 	history := &watchdb.Table{DB: tables.DB, Also: insertRevision}
 	db := &DB{Store: tables, Tenant: tenant, History: history, statements: sqlite.NewStatements(tables.DB)}
 	db.parsed, _ = lru.New[wire.ID, *rules.Agreement](maxParsed)
-	db.path, err = absolute(path)
-	if err == nil {
-		db.file, err = os.Stat(db.path)
-	}
-	if err != nil {
+	if db.file, err = sqlite.FileAt(path); err != nil {
 		tables.Close()
 		return nil, err
 	}
@@ -103,20 +94,10 @@ func tenantOf(ctx context.Context, db *sql.DB) (*api.Tenant, error) {
 	return wire.Decode[api.Tenant]([]byte(text))
 }
 
-// absolute keeps the links in a path, unless a ".." would then be cleaned away wrongly.
-func absolute(path string) (string, error) {
-	if strings.Contains(path, "..") {
-		return files.Resolve(path)
-	}
-	return filepath.Abs(path)
-}
-
 // CheckInPlace fails once the store's path leads to another file than was opened.
-// SQLite would go on writing to the old one, which no export or restart would see.
 func (db *DB) CheckInPlace() error {
-	now, err := os.Stat(db.path)
-	if err != nil || !os.SameFile(now, db.file) {
-		return fmt.Errorf("the store %s was moved, replaced or removed while it was open; put it back, or restart the service", db.path)
+	if db.file.CheckInPlace() != nil {
+		return fmt.Errorf("the store %s was moved, replaced or removed while it was open; put it back, or restart the service", db.file.Path)
 	}
 	return nil
 }
