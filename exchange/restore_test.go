@@ -179,7 +179,7 @@ func TestARestoreTakesBackWholeAgreementsWithTheirIndexes(t *testing.T) {
 			t.Errorf("the table %s differs after the restore", table)
 		}
 	}
-	equal(w, w.export(a).SnapshotID != nil && *w.export(a).SnapshotID == *exported.SnapshotID, true)
+	equal(w, *w.export(a).SnapshotID, *exported.SnapshotID)
 	clients := must(s.Store.Clients(ctx))
 	equal(w, fmt.Sprint(clients[3].ClientID, clients[3].PrincipalID, clients[3].Disabled, clients[3].Agreements), fmt.Sprint("newcomer", "principal-of-newcomer", true, 1))
 }

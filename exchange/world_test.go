@@ -22,7 +22,10 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/scratch"
 )
+
+func init() { scratch.UseMemory() }
 
 // world is a delegated deployment on a clock that stands still. Its methods
 // speak raw HTTP, so that they can send what the agent package never would.

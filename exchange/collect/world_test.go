@@ -13,7 +13,10 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/scratch"
 )
+
+func init() { scratch.UseMemory() }
 
 // world is a site whose every page holds its own path, on a clock that the test moves.
 type world struct {

@@ -72,6 +72,8 @@ type Options struct {
 	// A running keeper shares these among the executors that it opens.
 	clock    *clock
 	removals *removals
+	// poll is pollInterval, unless a test shortens it.
+	poll time.Duration
 }
 
 func (o Options) withDefaults() Options {
@@ -83,6 +85,7 @@ func (o Options) withDefaults() Options {
 	}
 	o.removals = cmp.Or(o.removals, &removals{byFolder: map[string]map[wire.ID]instant{}})
 	o.Context = cmp.Or(o.Context, context.Background())
+	o.poll = cmp.Or(o.poll, pollInterval)
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	return o
 }

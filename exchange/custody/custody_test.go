@@ -2,6 +2,7 @@ package custody
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -356,4 +357,20 @@ func TestAFailedWriteLeavesNoDoubt(t *testing.T) {
 	equal(t, "the state", w.status().Copies[0].State, Settled)
 	w.store(Disk)
 	equal(t, "the acknowledgements", w.flush(), 2)
+}
+
+func TestAFlusherOnlyTicksOnceTheServiceIsSilent(t *testing.T) {
+	t.Parallel()
+	silent, other := newWorld(t, loopback.Options{}), newWorld(t, loopback.Options{Retention: time.Minute})
+	silent.store(Disk)
+	silent.Origin.Intercept(func(http.ResponseWriter, *http.Request, http.Handler) { <-t.Context().Done() })
+	flusher := Flusher{Timeout: 20 * time.Millisecond}
+	is(t, flusher.Flush(t.Context(), silent.Executor), context.DeadlineExceeded)
+	says(t, flusher.Outage(), "only ticked")
+
+	other.store(Disk)
+	other.at(time.Minute)
+	other.must(flusher.Flush(t.Context(), other.Executor))
+	equal(t, "the files", len(other.copyFiles()), 0)
+	equal(t, "the reports", other.status().Reports, Reports{Pending: 3})
 }

@@ -28,7 +28,7 @@ func (w *world) keeper(lost *atomic.Bool) Keeper {
 		}
 		return w.service.Client, nil
 	}
-	return Keeper{Client: client, Options: Options{Clock: w.clock.Now, TakeTurns: time.Minute}}
+	return Keeper{Client: client, Options: Options{Clock: w.clock.Now, TakeTurns: time.Minute, poll: quickPoll}}
 }
 
 func inBackground(t *testing.T, run func(context.Context)) (stop func()) {
@@ -135,4 +135,27 @@ func TestADamagedJournalKeepsTheDeadlinesThatCanBeRead(t *testing.T) {
 	w.must(errorOf(keeper.Purge(t.Context(), w.place())))
 	equal(t, "copies", len(w.copyFiles()), 0)
 	equal(t, "the journal", string(w.journalBytes()), string(damaged))
+}
+
+func TestRunRemembersDeadlinesWhenTheJournalIsLostAndTakesItUpAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, loopback.Options{Retention: time.Minute})
+	w.store(Disk)
+	w.at(30 * time.Second)
+	late := w.got(w.Store(article, w.clock.Now(), Disk))
+	w.stop()
+	w.Executor = w.another(Options{TakeTurns: time.Minute})
+	inBackground(t, func(ctx context.Context) { w.keeper(nil).Run(ctx, w.place()) })
+	eventually(t, "the reports", func() bool { return w.status().Reports.Acknowledged == 4 })
+	journal, aside := filepath.Join(w.dir, journalFile), filepath.Join(w.dealDir, "journal")
+	w.must(w.turn(func() error { return os.Rename(journal, aside) }))
+	w.at(58 * time.Second)
+	eventually(t, "the first removal", func() bool { return slices.Equal(w.copyFiles(), []string{w.file(late)}) })
+
+	w.must(os.Rename(aside, journal))
+	w.at(70 * time.Second)
+	eventually(t, "the loss of the first", func() bool { return w.status().Copies[0].Doubt == FileLost })
+	w.at(88 * time.Second)
+	eventually(t, "the later copy's end", func() bool { return w.status().Reports.Acknowledged == 5 })
+	equal(t, "the later copy", w.current(late).State, Ended)
 }

@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// reopenInterval is how often a keeper looks whether what it lacked is back.
-	reopenInterval = 2 * time.Second
+	// A keeper looks whether what it lacked is back once in reopenPolls polls.
+	reopenPolls    = 8
+	reopenInterval = reopenPolls * pollInterval
 	// rescanInterval bounds how long a change in a workspace that was not announced goes unseen.
 	rescanInterval = 15 * time.Second
 )
@@ -48,7 +49,7 @@ func (k Keeper) Run(ctx context.Context, place Place) {
 	s.run(ctx, func() error {
 		e := s.resident.Load()
 		hasFailed := e != nil && e.failed() != nil
-		if !hasFailed && time.Since(checkedAt) < reopenInterval {
+		if !hasFailed && time.Since(checkedAt) < reopenPolls*s.Options.poll {
 			return nil
 		}
 		checkedAt = time.Now()

@@ -213,7 +213,7 @@ func TestRunGivesUpOnAStalledRequest(t *testing.T) {
 // eventually gives up before the client would on a stalled request.
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for begun := time.Now(); !holds(); time.Sleep(20 * time.Millisecond) {
+	for begun := time.Now(); !holds(); time.Sleep(quickPoll) {
 		if time.Since(begun) > 45*time.Second {
 			t.Fatalf("still waiting for %s", what)
 		}

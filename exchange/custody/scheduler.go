@@ -86,7 +86,7 @@ func (s *scheduler) run(ctx context.Context, prepare func() error) error {
 			return err
 		}
 		s.assign(ctx)
-		api.Sleep(ctx, pollInterval)
+		api.Sleep(ctx, s.Options.poll)
 	}
 	return nil
 }

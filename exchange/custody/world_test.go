@@ -13,9 +13,15 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/scratch"
 )
 
+func init() { scratch.UseMemory() }
+
 const day = 24 * time.Hour
+
+// quickPoll spares real waits. The deadlines are on the world's clock, so it changes no outcome.
+const quickPoll = 10 * time.Millisecond
 
 var article = []byte(loopback.Content)
 
@@ -67,7 +73,7 @@ func (w *world) must(err error) {
 }
 
 func (w *world) tryOpen(options Options) (*Executor, error) {
-	options.Clock = w.clock.Now
+	options.Clock, options.poll = w.clock.Now, quickPoll
 	e, err := Open(w.dir, w.agreement, options)
 	if err == nil {
 		w.t.Cleanup(func() { e.Close() })

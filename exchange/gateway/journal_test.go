@@ -10,7 +10,10 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/scratch"
 )
+
+func init() { scratch.UseMemory() }
 
 func TestAnAdmissionIsConsumedOnce(t *testing.T) {
 	ctx := t.Context()

@@ -15,7 +15,10 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/scratch"
 )
+
+func init() { scratch.UseMemory() }
 
 func must[T any](value T, err error) T {
 	if err != nil {

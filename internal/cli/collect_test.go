@@ -22,6 +22,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 )
 
 const (
@@ -89,7 +90,7 @@ func TestALargeCopyIsRegisteredWithItsCommand(t *testing.T) {
 // moments are spread over the work however fast the machine is.
 func TestCollectSurvivesKills(t *testing.T) {
 	t.Parallel()
-	const pages = 12
+	pages := rounds.Of(6, 12)
 	c := newCrawler(t, pages)
 	var requestsLeft atomic.Int64
 	var reached atomic.Pointer[chan struct{}]
@@ -127,7 +128,7 @@ func TestCollectSurvivesKills(t *testing.T) {
 			finished = true
 		}
 	}
-	if kills < 10 {
+	if kills < rounds.Of(4, 10) {
 		t.Errorf("only %d kills", kills)
 	}
 	t.Logf("%d kills", kills)

@@ -20,6 +20,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/scratch"
 )
 
 // custodian is an agent's working folder, with the files that docs/custody.md
@@ -33,8 +34,8 @@ type custodian struct {
 
 func newCustodian(t *testing.T, options loopback.Options) *custodian {
 	options.Profile.Storage = true
-	d, err := loopback.Start(t.Context(), t.TempDir(), options)
-	c := &custodian{T: t, Deployment: d, dir: t.TempDir()}
+	d, err := loopback.Start(t.Context(), scratch.Dir(t), options)
+	c := &custodian{T: t, Deployment: d, dir: scratch.Dir(t)}
 	c.must(err)
 	t.Cleanup(func() { d.Close() })
 	for name, target := range map[string]string{
@@ -105,7 +106,7 @@ func TestCustodyGuideRunsAsWritten(t *testing.T) {
 	for _, block := range shellBlock.FindAllStringSubmatch(pages+readPage(t, "docs/custody.md"), -1) {
 		script += block[1]
 	}
-	c, ports := &custodian{T: t, dir: t.TempDir()}, freePorts(t, 2)
+	c, ports := &custodian{T: t, dir: scratch.Dir(t)}, freePorts(t, 2)
 	output := c.shell(strings.NewReplacer("8443", ports[0], "8444", ports[1]).Replace(script), `^High water is at 06:12\.$`,
 		`^3 copies; reports: 9 acknowledged \(0 late\), 0 pending`, `retention within, 0 unresolved, 0 findings`, `(?i)imported`, `^revoked since`)
 	deadlines := regexp.MustCompile(`deadline \S+`).FindAllString(output, -1)
@@ -162,7 +163,7 @@ func TestCustodyRunReleasesByTheDeadline(t *testing.T) {
 		t.Skip("it waits for a real deadline")
 	}
 	t.Parallel()
-	c := newCustodian(t, loopback.Options{Retention: 8 * time.Second})
+	c := newCustodian(t, loopback.Options{Retention: 6 * time.Second})
 	c.shell(`
 		odexa-evidence custody run deal --credential agent.json --key agent.pem --ca tls.pem > run.log 2>&1 &
 		run=$!
@@ -212,7 +213,7 @@ func TestCustodyCommandsOutliveAnOutage(t *testing.T) {
 
 func TestLiveDemoKeepsCopies(t *testing.T) {
 	t.Parallel()
-	c := &custodian{T: t, dir: t.TempDir()}
+	c := &custodian{T: t, dir: scratch.Dir(t)}
 	c.shell("odexa-evidence demo --live", `after a restart it made a third copy`, `verified 9 signed acknowledgements`,
 		`delegated.odexa.tar.zst: retention within, 0 unresolved, 0 findings`)
 }

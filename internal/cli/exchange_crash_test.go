@@ -29,6 +29,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/scratch"
 )
 
 // liveTest is a loopback deployment in which one server is a process of its own.
@@ -39,7 +41,7 @@ type liveTest struct {
 
 func startLiveTest(t *testing.T) liveTest {
 	t.Parallel()
-	d, err := loopback.Start(t.Context(), t.TempDir(), loopback.Options{Delegated: true})
+	d, err := loopback.Start(t.Context(), scratch.Dir(t), loopback.Options{Delegated: true})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -89,7 +91,7 @@ func (l liveTest) startServer(args ...string) (proxy http.Handler, kill func()) 
 func TestEveryAcknowledgedReportSurvivesKillingTheService(t *testing.T) {
 	l := startLiveTest(t)
 	const clients, agreements = 32, 8
-	each, kills := 12, 6
+	each, kills := rounds.Of(4, 12), rounds.Of(3, 6)
 	if testing.Short() {
 		each, kills = 2, 2
 	}

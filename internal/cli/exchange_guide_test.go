@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/scratch"
 )
 
 // freePorts takes ports from the system for servers that must be told theirs. Each is
@@ -66,7 +68,7 @@ func runGuide(t *testing.T, text string) guideRun {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	shell := exec.CommandContext(ctx, "sh", "-exc", strings.NewReplacer(ports...).Replace(script))
-	shell.Dir = t.TempDir()
+	shell.Dir = scratch.Dir(t)
 	shell.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", "no_proxy=localhost,127.0.0.1")
 	shell.WaitDelay = time.Second
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
