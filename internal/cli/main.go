@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"syscall"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
@@ -17,8 +18,8 @@ import (
 
 // Main runs the process's command line, and returns its exit code.
 func Main() int {
-	if os.Getenv("GOGC") == "" {
-		tuneCollector()
+	if len(os.Args) > 1 && slices.Contains(batchCommands, os.Args[1]) {
+		setCollector()
 	}
 	// A closed pipe then fails the write, and the exit code can say so.
 	signal.Ignore(syscall.SIGPIPE)
@@ -26,6 +27,18 @@ func Main() int {
 	context.AfterFunc(ctx, stop) // a second signal kills
 	files.EndWaitsWith(ctx)
 	return int(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// batchCommands go through much evidence, and then exit.
+var batchCommands = []string{"archive", "build", "import", "inspect", "metrics", "report", "stamp", "verify"}
+
+// setCollector has the garbage collector run seldom while the heap is small, and often near
+// the size that a million reports take. Setting GOGC or GOMEMLIMIT turns it off.
+func setCollector() {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(200)
+		debug.SetMemoryLimit(272 << 20)
+	}
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) cmdutil.ExitCode {
