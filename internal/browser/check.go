@@ -12,7 +12,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/progress"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -92,10 +92,10 @@ func (c *checker) addKept(ctx context.Context, f *file) error {
 
 // withProgress reports on the bundle at this position, from now on.
 func (c *checker) withProgress(ctx context.Context, position int) context.Context {
-	text := fmt.Sprintf("Bundle %s of %s: %s",
-		report.Number(position+1), report.Number(len(c.bundles)), report.Plain(c.bundles[position].Path))
+	line := fmt.Sprintf("Bundle %s of %s: %s",
+		text.Number(position+1), text.Number(len(c.bundles)), text.Plain(c.bundles[position].Path))
 	tell := func(share float64) {
-		c.send(Progress{"progress", text, (float64(position) + share) / float64(len(c.bundles))})
+		c.send(Progress{"progress", line, (float64(position) + share) / float64(len(c.bundles))})
 	}
 	tell(0)
 	var mu sync.Mutex

@@ -6,6 +6,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -73,5 +74,5 @@ func (c *conflict) addToCard(result *Result) {
 	}
 	line := fmt.Sprintf("This and %s show a %s: the provider signed two histories of one agreement, which part at %s. "+
 		"Keep both as proof.", c.other.Path, c.Relation, c.place())
-	result.Lines = slices.Insert(result.Lines, 0, report.Plain(line))
+	result.Lines = slices.Insert(result.Lines, 0, text.Plain(line))
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/packsums"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 // plan is the part that each file plays.
@@ -65,7 +65,7 @@ func sortFiles(chosen []File) *plan {
 }
 
 func (p *plan) passOver(name, reason string) {
-	p.passedOver = append(p.passedOver, report.Plain(name+": "+reason))
+	p.passedOver = append(p.passedOver, text.Plain(name+": "+reason))
 }
 
 // ownerOfStamp finds NAME in NAME.ers, and in a further stamp's name such as NAME.2.ers.

@@ -9,6 +9,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/packsums"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/packindex"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -50,13 +51,13 @@ func (b *stampedBundle) claimedDoubts() metrics.Doubts {
 
 // checkPack holds a pack against its list, and takes in the doubts of its index.
 func (c *checker) checkPack(ctx context.Context, p *pack) {
-	card := Pack{Kind: "pack", Name: report.Plain(p.Dir)}
+	card := Pack{Kind: "pack", Name: text.Plain(p.Dir)}
 	result, err := p.Check(ctx)
 	if err == nil {
 		p.claims, err = packindex.ClaimsOf(p.Pack)
 	}
 	for _, line := range result.Lines() {
-		card.Lines = append(card.Lines, report.Plain(line))
+		card.Lines = append(card.Lines, text.Plain(line))
 	}
 	if result.Digest != nil {
 		card.Digest, card.Advice = result.Digest.String(), packsums.Unsigned
@@ -73,7 +74,7 @@ func (c *checker) checkPack(ctx context.Context, p *pack) {
 		card.Tone, card.Outcome = report.Warning, "The pack could not be checked."
 	default:
 		card.Tone = report.Neutral
-		card.Outcome = fmt.Sprintf("The pack has the %s of its %s.", report.Count(result.Listed, "file"), packsums.SumsFile)
+		card.Outcome = fmt.Sprintf("The pack has the %s of its %s.", text.Count(result.Listed, "file"), packsums.SumsFile)
 	}
 
 	claimed := p.claims.Tally()

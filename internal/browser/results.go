@@ -11,6 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -69,7 +70,7 @@ func newResult(position int, j judgement) Result {
 	result := Result{
 		Kind:     "result",
 		Position: position,
-		Name:     report.Plain(j.Path),
+		Name:     text.Plain(j.Path),
 		Verdict:  report.Verdict{Bundle: j.Path},
 		PageName: strings.TrimSuffix(path.Base(j.Path), bundle.Extension) + ".html",
 	}
@@ -105,7 +106,7 @@ func (c *checker) describeInvalid(result *Result, j judgement, faults verify.Fau
 	result.Verdict.Faults = faults
 	result.Lines = append(faultLines(faults), result.Lines...)
 	if more := len(faults) - maxFaultsShown; more > 0 {
-		result.Lines = append(result.Lines, fmt.Sprintf("The report has %s.", report.Count(more, "more fault")))
+		result.Lines = append(result.Lines, fmt.Sprintf("The report has %s.", text.Count(more, "more fault")))
 	}
 	return nil
 }
@@ -138,7 +139,7 @@ func (c *checker) describeValid(b *validBundle) (Result, error) {
 	result := newResult(b.position, b.judgement)
 	result.Page, result.Verdict = page.String(), verdict
 	result.Outcome, result.Reply = "Valid.", report.Question+" "+reply.Short
-	result.About = report.Plain(fmt.Sprintf("Agreement %s of %s with %s, as of %s",
+	result.About = text.Plain(fmt.Sprintf("Agreement %s of %s with %s, as of %s",
 		b.AgreementID, b.Origin, b.Principal, b.SnapshotAt.Format(report.TimeLayout)))
 	result.Lines = slices.Concat(reasons, checkedLines(verdict), result.Lines)
 	b.tally, b.cautioned = reply.Tally, len(verdict.Cautions()) > 0
@@ -163,7 +164,7 @@ func checkedLines(verdict report.Verdict) (lines []string) {
 	}
 	if kept := verdict.Kept; kept != nil {
 		lines = append(lines, fmt.Sprintf("Kept records: %s found in the bundle, %s passed over.",
-			report.Number(kept.Checked), report.Number(kept.PassedOver)))
+			text.Number(kept.Checked), text.Number(kept.PassedOver)))
 	}
 	for _, caution := range verdict.Cautions() {
 		lines = append(lines, sentence(caution))
@@ -188,7 +189,7 @@ func addBadStamp(result *Result, err error) {
 
 // sentence makes a message of the command line's kind fit for the page.
 func sentence(message string) string {
-	message = report.Plain(message) + "."
+	message = text.Plain(message) + "."
 	if first := message[0]; 'a' <= first && first <= 'z' {
 		return strings.ToUpper(message[:1]) + message[1:]
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/packsums"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 // totals is what the headline rests on.
@@ -65,7 +66,7 @@ func (t *totals) bundlesLine() string {
 	var outcomes, remarks []string
 	add := func(list *[]string, count int, words string) {
 		if count > 0 {
-			*list = append(*list, report.Number(count)+" "+words)
+			*list = append(*list, text.Number(count)+" "+words)
 		}
 	}
 	add(&outcomes, len(t.valid), "valid")
@@ -75,7 +76,7 @@ func (t *totals) bundlesLine() string {
 	add(&remarks, t.count(hasBadStamp), "with a stamp that cannot be used")
 	add(&remarks, t.count(isCautioned), "with a warning")
 
-	all := report.Count(len(t.valid)+t.invalid+t.uncheckedBundles, "bundle")
+	all := text.Count(len(t.valid)+t.invalid+t.uncheckedBundles, "bundle")
 	line := fmt.Sprintf("%s: %s.", all, strings.Join(outcomes, ", "))
 	if len(remarks) > 0 {
 		line += " Among the valid: " + strings.Join(remarks, "; ") + "."
@@ -92,18 +93,18 @@ func agreementsLine(newest []report.Snapshot) []string {
 	for _, b := range newest {
 		companies[b.Principal] = true
 	}
-	whom := report.Plain(newest[0].Principal)
+	whom := text.Plain(newest[0].Principal)
 	if len(companies) > 1 {
-		whom = report.Number(len(companies)) + " companies"
+		whom = text.Number(len(companies)) + " companies"
 	}
 	return []string{fmt.Sprintf("The answer covers %s with %s. An agreement counts by its newest valid bundle.",
-		report.Count(len(newest), "agreement"), whom)}
+		text.Count(len(newest), "agreement"), whom)}
 }
 
 func (t *totals) troubles() []string {
 	if t.changedPacks == 0 {
 		return t.unchecked
 	}
-	line := fmt.Sprintf("Files differ from %s in %s.", packsums.SumsFile, report.Count(t.changedPacks, "pack"))
+	line := fmt.Sprintf("Files differ from %s in %s.", packsums.SumsFile, text.Count(t.changedPacks, "pack"))
 	return append([]string{line}, t.unchecked...)
 }

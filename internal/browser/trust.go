@@ -11,7 +11,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/packsums"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
@@ -141,7 +141,7 @@ func (p *plan) handOutTrust() (read []*trustFile) {
 func (p *plan) describeTrust(read []*trustFile) (used []TrustFile) {
 	for _, t := range read {
 		if slices.ContainsFunc(p.bundles, func(b *stampedBundle) bool { return b.trust == t }) {
-			used = append(used, TrustFile{report.Plain(t.Path), t.digest().String()})
+			used = append(used, TrustFile{text.Plain(t.Path), t.digest().String()})
 		} else {
 			p.passOver(t.Path, "no bundle was checked under it")
 		}

@@ -182,7 +182,7 @@ func joined(expression ast.Expr, seen map[ast.Node]bool) string {
 		text, _ := strconv.Unquote(e.Value) // a number has no text
 		return text
 	case *ast.SelectorExpr:
-		if owner, ok := e.X.(*ast.Ident); ok && owner.Name == "frame" && e.Sel.Name == "Name" {
+		if owner, ok := e.X.(*ast.Ident); ok && owner.Name == "cmdutil" && e.Sel.Name == "Name" {
 			return cmdutil.Name
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -60,9 +61,9 @@ func (y *custody) overdueDeletions() string {
 	case 0:
 		return ""
 	case 1:
-		return fmt.Sprintf("The deletion of 1 copy is %s overdue, so it may still be held.", duration(longest))
+		return fmt.Sprintf("The deletion of 1 copy is %s overdue, so it may still be held.", text.Duration(longest))
 	}
-	return fmt.Sprintf("The deletion of %s is overdue, the longest by %s, so they may still be held.", Count(copies, "copy"), duration(longest))
+	return fmt.Sprintf("The deletion of %s is overdue, the longest by %s, so they may still be held.", text.Count(copies, "copy"), text.Duration(longest))
 }
 
 // ReplyWithReasons gives the opening of [Page] as sentences, for a place that has no room for a report.
@@ -84,10 +85,10 @@ func otherTrouble(figures *metrics.Figures) (sentences []string) {
 	var own, others []string
 	exceeded := figures.Storage != nil && figures.Storage.Retention == metrics.Exceeded
 	if exceeded && len(figures.Unresolved) > 0 {
-		own = append(own, fmt.Sprintf("unresolved copies (%s)", Number(len(figures.Unresolved))))
+		own = append(own, fmt.Sprintf("unresolved copies (%s)", text.Number(len(figures.Unresolved))))
 	}
 	for _, group := range groupFindings(figures) {
-		title, count := strings.ToLower(group.Title), Number(len(group.all))
+		title, count := strings.ToLower(group.Title), text.Number(len(group.all))
 		switch party := group.Kind.Party(); {
 		case party != metrics.Agent:
 			others = append(others, fmt.Sprintf("%s (%s, the %s's)", title, count, party))
@@ -96,11 +97,11 @@ func otherTrouble(figures *metrics.Figures) (sentences []string) {
 		}
 	}
 	if len(own) > 0 {
-		text := "Also found: " + strings.Join(own, ", ") + "."
+		sentence := "Also found: " + strings.Join(own, ", ") + "."
 		if len(findingsOfKind(figures, metrics.AcquiredOutsideAccess)) > 0 {
-			text += " Each acquisition starts a new deadline, so one without access can hide that content was kept."
+			sentence += " Each acquisition starts a new deadline, so one without access can hide that content was kept."
 		}
-		sentences = append(sentences, text)
+		sentences = append(sentences, sentence)
 	}
 	if len(others) > 0 {
 		sentences = append(sentences, "Not the company's own: "+strings.Join(others, ", ")+".")
@@ -132,10 +133,10 @@ func (y *custody) retentionDetail() string {
 func (y *custody) exceededDetail() string {
 	over := findingsOfKind(y.figures, metrics.RetentionExceeded)
 	worst := slices.MinFunc(over, graverFirst).Seconds
-	extent := duration(worst)
+	extent := text.Duration(worst)
 	// Any copy that is late and has no end may yet be the worst.
 	if slices.ContainsFunc(y.unended, func(c *claims.Copy) bool { return c.SecondsOver() > 0 }) {
-		extent = atLeast(worst)
+		extent = text.Extent(worst, true)
 	}
 	return fmt.Sprintf("By the agent's own reports, %s %s kept past the deadline, %s %s.",
 		y.share(len(over)), verb(len(over), "was", "were"), verb(len(over), "by", "the worst by"), extent)
@@ -153,5 +154,5 @@ func (y *custody) unaccountedDetail() string {
 }
 
 func (y *custody) share(copies int) string {
-	return fmt.Sprintf("%s of %s", Number(copies), Count(y.figures.Storage.Copies, "copy"))
+	return fmt.Sprintf("%s of %s", text.Number(copies), text.Count(y.figures.Storage.Copies, "copy"))
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 const (
@@ -96,7 +97,7 @@ func (y *custody) compare(c *claims.Copy, reason claims.Reasons) comparison {
 	if reason == claims.AssetMismatch {
 		asset := y.Assets[*write.Asset()]
 		result.Headings = append(result.Headings, "Published asset")
-		columns = append(columns, [fields]string{fieldSize: Count(asset.Bytes, "byte"), fieldContent: asset.Content.String()})
+		columns = append(columns, [fields]string{fieldSize: text.Count(asset.Bytes, "byte"), fieldContent: asset.Content.String()})
 	}
 	for field, label := range fieldLabels {
 		row := comparedRow{Label: label, AtIssue: slices.Contains(fieldsAtIssue[reason], field)}
@@ -130,7 +131,7 @@ func (y *custody) claimFields(position int) (cells [fields]string) {
 	made := report.Written()
 	cells[fieldCopy] = string(made.CopyID)
 	cells[fieldAcquired] = when(made.AcquiredAt)
-	cells[fieldSize] = Count(made.Bytes, "byte")
+	cells[fieldSize] = text.Count(made.Bytes, "byte")
 	cells[fieldContent] = made.ContentDigest.String()
 	return cells
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report/peek"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -64,17 +65,17 @@ func textOf(t *testing.T, html string) string {
 	t.Helper()
 	decoder := xml.NewDecoder(strings.NewReader(html))
 	decoder.Strict, decoder.AutoClose = false, xml.HTMLAutoClose
-	var text strings.Builder
+	var shown strings.Builder
 	for {
 		token, err := decoder.Token()
 		if err == io.EOF {
-			return text.String()
+			return shown.String()
 		} else if err != nil {
 			t.Fatal(err)
 		}
 		switch token := token.(type) {
 		case xml.CharData:
-			text.Write(token)
+			shown.Write(token)
 		case xml.StartElement:
 			if !slices.Contains(harmlessElements, token.Name.Local) {
 				t.Fatalf("the page has a <%s>", token.Name.Local)
@@ -89,11 +90,11 @@ func textOf(t *testing.T, html string) string {
 	}
 }
 
-func wantInOrder(t *testing.T, text string, parts ...string) {
+func wantInOrder(t *testing.T, shown string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		var found bool
-		if _, text, found = strings.Cut(text, part); !found {
+		if _, shown, found = strings.Cut(shown, part); !found {
 			t.Fatalf("%q is absent, or out of order", part)
 		}
 	}
@@ -121,19 +122,19 @@ func TestEveryVectorRenders(t *testing.T) {
 				if err := FaultsPage(&html, Run{}, faults); err != nil {
 					t.Fatal(err)
 				}
-				wantInOrder(t, textOf(t, html.String()), "The bundle is not valid.", string(faults[0].Code), Plain(faults[0].Message), faults[0].Hint)
+				wantInOrder(t, textOf(t, html.String()), "The bundle is not valid.", string(faults[0].Code), text.Plain(faults[0].Message), faults[0].Hint)
 				return
 			}
 			checkTables(t, must(metrics.Measure(evidence, c.AsOf)))
 			measured := must(metrics.Measure(evidence, time.Time{}))
 			figures := measured.Figures
-			text := textOf(t, render(t, measured))
-			wantInOrder(t, text, "The bundle is valid", Question, evidence.SnapshotID(), "Trusted authority", "The accepted terms", "Findings", "does not show", "Check it yourself")
+			shown := textOf(t, render(t, measured))
+			wantInOrder(t, shown, "The bundle is valid", Question, evidence.SnapshotID(), "Trusted authority", "The accepted terms", "Findings", "does not show", "Check it yourself")
 			for _, u := range figures.Unresolved {
-				wantInOrder(t, text, "Custody timeline", "Unresolved copies", "Copy "+*u.CopyID+" "+u.Reasons[0], Reasons[u.Reasons[0]])
+				wantInOrder(t, shown, "Custody timeline", "Unresolved copies", "Copy "+*u.CopyID+" "+u.Reasons[0], Reasons[u.Reasons[0]])
 			}
 			for _, f := range figures.Findings {
-				wantInOrder(t, text, wordsFor(f.Kind).Meaning, f.Subject, custodyOf(measured).extent(f))
+				wantInOrder(t, shown, wordsFor(f.Kind).Meaning, f.Subject, custodyOf(measured).extent(f))
 			}
 		})
 	}
@@ -149,10 +150,10 @@ func checkUnverified(t *testing.T, found *peek.Bundle) {
 			}
 		}
 	}
-	var text strings.Builder
-	in.WriteText(&text)
-	wantInOrder(t, text.String(), "UNVERIFIED", "Snapshot (unverified)", "UNVERIFIED")
-	if strings.Contains(text.String(), Question) {
+	var shown strings.Builder
+	in.WriteText(&shown)
+	wantInOrder(t, shown.String(), "UNVERIFIED", "Snapshot (unverified)", "UNVERIFIED")
+	if strings.Contains(shown.String(), Question) {
 		t.Error("an unverified bundle gets an answer")
 	}
 }
@@ -160,16 +161,16 @@ func checkUnverified(t *testing.T, found *peek.Bundle) {
 // checkTables holds the text and the two CSV tables against the figures.
 func checkTables(t *testing.T, measured *metrics.Measurement) {
 	figures := measured.Figures
-	var text, copies, findings strings.Builder
-	Metrics(&text, measured, metrics.Doubts{})
+	var shown, copies, findings strings.Builder
+	Metrics(&shown, measured, metrics.Doubts{})
 	if err := errors.Join(CopiesCSV(&copies, measured), FindingsCSV(&findings, figures)); err != nil {
 		t.Fatal(err)
 	}
 	for _, u := range figures.Unresolved {
-		wantInOrder(t, text.String(), u.Reasons[0], Reasons[u.Reasons[0]])
+		wantInOrder(t, shown.String(), u.Reasons[0], Reasons[u.Reasons[0]])
 	}
 	for _, f := range figures.Findings {
-		wantInOrder(t, text.String(), string(f.Kind), wordsFor(f.Kind).Meaning)
+		wantInOrder(t, shown.String(), string(f.Kind), wordsFor(f.Kind).Meaning)
 	}
 	if rows := must(csv.NewReader(strings.NewReader(findings.String())).ReadAll()); len(rows)-1 != len(figures.Findings) {
 		t.Errorf("%d rows for %d findings", len(rows)-1, len(figures.Findings))
@@ -210,9 +211,9 @@ func TestTheAnswerSaysHowSureItIs(t *testing.T) {
 		"no-reports": "Nothing reported.", "profile-free": "Not covered.", "pinned-parties": "",
 	} {
 		measured := measureCase(t, name)
-		text := textOf(t, render(t, measured))
-		wantInOrder(t, text, Question+" "+want)
-		if warned := strings.Contains(text, "The agent's key rests on the provider's word"); warned == (name == "pinned-parties") {
+		shown := textOf(t, render(t, measured))
+		wantInOrder(t, shown, Question+" "+want)
+		if warned := strings.Contains(shown, "The agent's key rests on the provider's word"); warned == (name == "pinned-parties") {
 			t.Errorf("%s: the caveat about the agent's key is shown: %v", name, warned)
 		}
 	}
@@ -223,8 +224,8 @@ func TestATimelyDeletionDoesNotHideOtherFindings(t *testing.T) {
 	var glance strings.Builder
 	GlanceAt(measured).write(&glance, true)
 	html := render(t, measured)
-	for _, text := range []string{glance.String(), textOf(t, html)} {
-		wantInOrder(t, text, Question+" No report says so.", "Also found: acquired without access (1).", "can hide that content was kept")
+	for _, shown := range []string{glance.String(), textOf(t, html)} {
+		wantInOrder(t, shown, Question+" No report says so.", "Also found: acquired without access (1).", "can hide that content was kept")
 	}
 	measured = measureCase(t, "profile-storage-free")
 	if !strings.Contains(html, `"verdict warning"`) || !strings.Contains(render(t, measured), `"verdict good"`) {

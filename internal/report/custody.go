@@ -7,6 +7,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -45,17 +46,17 @@ func (y *custody) extent(f metrics.Finding) string {
 	switch f.Kind {
 	case metrics.RetentionExceeded:
 		if y.unendedCopy(f.Subject) != nil {
-			return atLeast(f.Seconds) + " too long"
+			return text.Extent(f.Seconds, true) + " too long"
 		}
-		return duration(f.Seconds) + " too long"
+		return text.Duration(f.Seconds) + " too long"
 	case metrics.EndMissing:
-		return duration(y.SecondsOverdue(y.unendedCopy(f.Subject))) + " overdue"
+		return text.Duration(y.SecondsOverdue(y.unendedCopy(f.Subject))) + " overdue"
 	case metrics.ReportLate:
-		return duration(f.Seconds) + " late"
+		return text.Duration(f.Seconds) + " late"
 	case metrics.CheckpointsMissing:
-		return Count(f.Count, "day") + " missed"
+		return text.Count(f.Count, "day") + " missed"
 	case metrics.SignedAfterWithdrawal:
-		return Count(f.Count, "record")
+		return text.Count(f.Count, "record")
 	}
 	return ""
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -46,11 +47,11 @@ func DatingOf(evidence *verify.Evidence) Dating { return datingOf(sealed.Open(ev
 func datingOf(facts *claims.Facts) (d Dating) {
 	if stamp := facts.Stamp; stamp != nil {
 		d.StampedAt = new(stamp.At.Std())
-		d.Stamp = fmt.Sprintf("%s by %s, %s", when(stamp.At), Clipped(stamp.Authority, maxAuthorityBytes), delayOf(stamp.At, facts.Manifest.SnapshotAt))
+		d.Stamp = fmt.Sprintf("%s by %s, %s", when(stamp.At), text.Clipped(stamp.Authority, maxAuthorityBytes), delayOf(stamp.At, facts.Manifest.SnapshotAt))
 	}
 	for _, stamp := range facts.UntrustedStamps {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("a stamp by %s is not trusted, and was passed over: %s",
-			Clipped(stamp.Authority, maxAuthorityBytes), Clipped(stamp.Reason, maxReasonBytes)))
+			text.Clipped(stamp.Authority, maxAuthorityBytes), text.Clipped(stamp.Reason, maxReasonBytes)))
 	}
 	for _, found := range facts.Compromised {
 		key := CompromisedKey{found.Thumbprint.String(), found.Since.Std(), verify.Support(found.RestsOn)}
@@ -60,7 +61,7 @@ func datingOf(facts *claims.Facts) (d Dating) {
 		}
 	}
 	if more := len(d.CompromisedKeys) - len(d.Keys); more > 0 {
-		d.Keys = append(d.Keys, fmt.Sprintf("`verify --json` lists %s.", Count(more, "more compromised key")))
+		d.Keys = append(d.Keys, fmt.Sprintf("`verify --json` lists %s.", text.Count(more, "more compromised key")))
 	}
 	return d
 }
@@ -83,7 +84,7 @@ func delayOf(stampedAt, snapshotAt wire.Time) string {
 	if stampedAt <= snapshotAt {
 		return "at the time of the snapshot"
 	}
-	return duration(stampedAt-snapshotAt) + " after the snapshot"
+	return text.Duration(stampedAt-snapshotAt) + " after the snapshot"
 }
 
 func (key CompromisedKey) inWords(kid, party wire.ID) string {
@@ -121,7 +122,7 @@ func (d Dating) sentences() []string {
 // LateStamp says why evidence fails --stamped-within.
 func LateStamp(evidence *verify.Evidence, limit time.Duration) string {
 	facts := sealed.Open(evidence)
-	allowed := duration(int64(limit / time.Second))
+	allowed := text.Duration(int64(limit / time.Second))
 	if facts.Stamp == nil {
 		return fmt.Sprintf("--stamped-within: there is no trusted stamp, and one is required within %s of the snapshot", allowed)
 	}

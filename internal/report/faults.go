@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 // Place is where a fault stands, such as reports/000001.jsonl:7.
@@ -21,11 +22,11 @@ func Faults(w io.Writer, faults wire.Faults) {
 	for i, fault := range faults {
 		heading := string(fault.Code)
 		if fault.Member != "" {
-			heading += "  " + Clipped(Place(fault), 300)
+			heading += "  " + text.Clipped(Place(fault), 300)
 		}
-		fmt.Fprintf(w, "  %s\n    %s\n", heading, Plain(fault.Message))
+		fmt.Fprintf(w, "  %s\n    %s\n", heading, text.Plain(fault.Message))
 		if i+1 == len(faults) || faults[i+1].Hint != fault.Hint {
-			fmt.Fprintf(w, "    hint: %s\n", Plain(fault.Hint))
+			fmt.Fprintf(w, "    hint: %s\n", text.Plain(fault.Hint))
 		}
 	}
 }
@@ -34,7 +35,7 @@ func Faults(w io.Writer, faults wire.Faults) {
 func FaultLine(fault wire.Fault) string {
 	heading := string(fault.Code)
 	if fault.Member != "" {
-		heading += " at " + Clipped(Place(fault), 300)
+		heading += " at " + text.Clipped(Place(fault), 300)
 	}
-	return heading + ": " + Clipped(fault.Message, 600)
+	return heading + ": " + text.Clipped(fault.Message, 600)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -43,12 +44,12 @@ func gapRows(figures *metrics.Figures) (all []gapRow) {
 func gapExtent(gap metrics.Gap, terms metrics.Terms) string {
 	switch gap.Kind {
 	case metrics.EndReportedLate:
-		return fmt.Sprintf("The deletion of %s is dated in time, but was reported only after it was overdue.", Count(gap.Count, "copy"))
+		return fmt.Sprintf("The deletion of %s is dated in time, but was reported only after it was overdue.", text.Count(gap.Count, "copy"))
 	case metrics.RetentionRestarted:
 		return fmt.Sprintf("Under overlapping acquisitions, the same content was still held %s after it was first acquired; the terms allow %s for each.",
-			duration(terms.RetentionSeconds+gap.Seconds), duration(terms.RetentionSeconds))
+			text.Duration(terms.RetentionSeconds+gap.Seconds), text.Duration(terms.RetentionSeconds))
 	}
-	return fmt.Sprintf("Gateways made %s for which the agent reported no retrieval.", Count(gap.Count, "delivery"))
+	return fmt.Sprintf("Gateways made %s for which the agent reported no retrieval.", text.Count(gap.Count, "delivery"))
 }
 
 func writeGaps(w io.Writer, figures *metrics.Figures) {
@@ -60,7 +61,7 @@ func writeGaps(w io.Writer, figures *metrics.Figures) {
 
 // GapsCSV writes a row for each gap.
 func GapsCSV(w io.Writer, figures *metrics.Figures) error {
-	table := NewCSV(w, "kind", "seconds", "count", "meaning")
+	table := text.NewCSV(w, "kind", "seconds", "count", "meaning")
 	for _, gap := range figures.Gaps {
 		table.Row(gap.Kind, unlessZero(gap.Seconds), unlessZero(gap.Count), Gaps[gap.Kind].Meaning)
 	}

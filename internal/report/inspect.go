@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
-
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report/peek"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -97,12 +97,12 @@ func GlanceAt(measured *metrics.Measurement) *Glance {
 
 // WriteText writes the inspection for a terminal. An error is not part of it.
 func (in *Inspection) WriteText(w io.Writer) {
-	name := Plain(in.Bundle)
+	name := text.Plain(in.Bundle)
 	switch {
 	case in.Verified:
 		fmt.Fprintf(w, "%s %s\n", Paint(w, Good, "VERIFIED"), name)
 	case len(in.Faults) > 0:
-		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Bad, "UNVERIFIED"), name, Count(len(in.Faults), "fault"))
+		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Bad, "UNVERIFIED"), name, text.Count(len(in.Faults), "fault"))
 		Faults(w, in.Faults)
 	default:
 		fmt.Fprintf(w, "%s %s: not checked\n", Paint(w, Bad, "UNVERIFIED"), name)
@@ -127,7 +127,7 @@ func (in *Inspection) WriteText(w io.Writer) {
 	}
 	fmt.Fprintln(w)
 	for _, problem := range in.Unread {
-		fmt.Fprintf(w, "not read: %s\n", Plain(problem))
+		fmt.Fprintf(w, "not read: %s\n", text.Plain(problem))
 	}
 	fmt.Fprintf(w, "%s: this is only what the bundle says of itself. Anyone could have written it.\n", Paint(w, Bad, "UNVERIFIED"))
 }
@@ -148,7 +148,7 @@ func (g *Glance) write(w io.Writer, verified bool) {
 	}
 	parties.write(w, "Parties"+mark)
 	for _, log := range wire.Logs {
-		logs.add(log.String(), "%s", Count(g.Lines[log.String()], "line"))
+		logs.add(log.String(), "%s", text.Count(g.Lines[log.String()], "line"))
 	}
 	logs.write(w, "Logs"+mark)
 	if g.aCopy != "" {
@@ -166,5 +166,5 @@ func writeRecord(w io.Writer, kind string, record *peek.Record) {
 	if bytes.Count(payload, []byte("["))+bytes.Count(payload, []byte("{")) < 100 {
 		payload.Indent(jsontext.WithIndent("  ")) // peek gives only valid JSON
 	}
-	fmt.Fprintf(w, "%s %s, key %q\n%s\n", kind, record.Digest, record.Kid, plainLines(string(payload)))
+	fmt.Fprintf(w, "%s %s, key %q\n%s\n", kind, record.Digest, record.Kid, text.PlainLines(string(payload)))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report/peek"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -115,7 +116,7 @@ func (l *Lineage) write(w io.Writer) {
 		}
 	}
 	if l.LeftOut > 0 {
-		fmt.Fprintf(w, "and %s of this family\n", Count(l.LeftOut, "more copy"))
+		fmt.Fprintf(w, "and %s of this family\n", text.Count(l.LeftOut, "more copy"))
 	}
 }
 
@@ -133,7 +134,7 @@ func (r *Relative) details() []string {
 	} else if r.EndedAt != nil {
 		fate = "deleted " + when(*r.EndedAt)
 	}
-	fate += ", " + Count(r.Checkpoints, "checkpoint")
+	fate += ", " + text.Count(r.Checkpoints, "checkpoint")
 	if r.Deadline != nil {
 		fate += "; deadline " + when(*r.Deadline)
 	}

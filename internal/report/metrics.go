@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -30,10 +31,10 @@ func Metrics(w io.Writer, measured *metrics.Measurement, doubts metrics.Doubts) 
 	a.write(w)
 
 	var terms rows
-	terms.add("Retention", "%s from acquisition", duration(figures.Terms.RetentionSeconds))
+	terms.add("Retention", "%s from acquisition", text.Duration(figures.Terms.RetentionSeconds))
 	terms.add("Use until", "%s", when(wire.TimeOf(figures.Terms.UseExpiresAt)))
 	if due := figures.Terms.ReportDeadlineSeconds; due != nil {
-		terms.add("Reports due", "within %s", duration(*due))
+		terms.add("Reports due", "within %s", text.Duration(*due))
 	}
 	terms.write(w, "Terms")
 	activityRows(figures).write(w, "Activity")
@@ -54,7 +55,7 @@ func (a opening) write(w io.Writer) {
 }
 
 func writeCount(w io.Writer, heading string, n int) {
-	count := Number(n)
+	count := text.Number(n)
 	if n == 0 {
 		count = "none"
 	}
@@ -66,7 +67,7 @@ func writeExamples(w io.Writer, lines []string, total int, table string) {
 		fmt.Fprintf(w, "    %s\n", line)
 	}
 	if total > len(lines) {
-		fmt.Fprintf(w, "    and %s more; --csv %s lists them all\n", Number(total-len(lines)), table)
+		fmt.Fprintf(w, "    and %s more; --csv %s lists them all\n", text.Number(total-len(lines)), table)
 	}
 }
 
@@ -102,7 +103,7 @@ func groupReasons(unresolved []metrics.Unresolved) []*reasonGroup {
 func writeUnresolved(w io.Writer, unresolved []metrics.Unresolved) {
 	writeCount(w, "Unresolved copies", len(unresolved))
 	for _, group := range groupReasons(unresolved) {
-		fmt.Fprintf(w, "  %s (%s): %s\n", Paint(w, Warning, group.Reason), Number(group.Count), group.Meaning)
+		fmt.Fprintf(w, "  %s (%s): %s\n", Paint(w, Warning, group.Reason), text.Number(group.Count), group.Meaning)
 		writeExamples(w, group.examples, group.Count, "copies")
 	}
 }
@@ -111,7 +112,7 @@ func (y *custody) writeFindings(w io.Writer) {
 	writeCount(w, "Findings", len(y.figures.Findings))
 	for _, group := range y.groups {
 		fmt.Fprintf(w, "  %s (%s): %s %s\n",
-			Paint(w, Warning, string(group.Kind)), Number(len(group.all)), group.Meaning, Whose(group.Kind))
+			Paint(w, Warning, string(group.Kind)), text.Number(len(group.all)), group.Meaning, Whose(group.Kind))
 		var lines []string
 		for _, f := range y.gravest(group, examples) {
 			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s %q: %s", group.Subject, f.Subject, y.extent(f)), ": "))

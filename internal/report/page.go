@@ -5,13 +5,16 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"reflect"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report/peek"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -31,16 +34,28 @@ var (
 	//go:embed page.css
 	pageStyle string
 
-	pageTemplate = sync.OnceValue(func() *template.Template {
-		return template.Must(template.New("").Funcs(template.FuncMap{
-			"plain": Plain[string], "number": Number[int], "count": Count[int], "place": Place, "clipped": Clipped, "whose": Whose,
-			"style": func() template.CSS { return template.CSS(pageStyle) },
-		}).Parse(pageSource))
-	})
+	pageTemplate = Template(pageSource, "", nil)
 )
 
-// Style is the CSS that the pages share.
-func Style() string { return pageStyle }
+// Template returns a page's template, which is parsed on first use. It has the style and the
+// functions that all pages share, and then its own.
+func Template(source, style string, own template.FuncMap) func() *template.Template {
+	return sync.OnceValue(func() *template.Template {
+		return template.Must(template.New("").Funcs(template.FuncMap{
+			"plain":          text.Plain[string],
+			"clipped":        text.Clipped,
+			"number":         func(n any) string { return text.Number(reflect.ValueOf(n).Int()) },
+			"count":          func(n any, noun string) string { return text.Count(reflect.ValueOf(n).Int(), noun) },
+			"duration":       text.Extent,
+			"when":           func(t time.Time) string { return t.Format(TimeLayout) },
+			"place":          Place,
+			"whose":          Whose,
+			"doubtList":      DoubtList[string],
+			"doubtSentences": DoubtSentences,
+			"style":          func() template.CSS { return template.CSS(pageStyle + style) },
+		}).Funcs(own).Parse(source))
+	})
+}
 
 type page struct {
 	Run
@@ -115,9 +130,9 @@ func Page(w io.Writer, run Run, measured *metrics.Measurement) error {
 	v.Comparisons, compared = y.comparisons()
 	v.MoreUnresolved = len(figures.Unresolved) - compared
 
-	text := y.TermsText[:min(len(y.TermsText), maxTermsBytes)]
-	v.TermsText = plainLines(strings.TrimRight(strings.TrimPrefix(string(text), "\uFEFF"), "\r\n"))
-	v.TermsCut = len(text) < len(y.TermsText)
+	terms := y.TermsText[:min(len(y.TermsText), maxTermsBytes)]
+	v.TermsText = text.PlainLines(strings.TrimRight(strings.TrimPrefix(string(terms), "\uFEFF"), "\r\n"))
+	v.TermsCut = len(terms) < len(y.TermsText)
 
 	// Unpinned keys come first, so that the limit never hides that there are some.
 	listed := y.Parties.Listed
@@ -155,18 +170,18 @@ func authorityRow(facts *claims.Facts) Row {
 func checkedRows(facts *claims.Facts) (r rows) {
 	r = append(r, authorityRow(facts))
 	r.add("Authority digest", "%s", facts.Chain.Newest().Digest)
-	r.add("Revoked keys", "%s in the trust file", Number(len(facts.Anchors.Revoked)))
+	r.add("Revoked keys", "%s in the trust file", text.Number(len(facts.Anchors.Revoked)))
 	if doubted := len(facts.Anchors.Compromised); doubted > 0 {
-		r.add("Compromised keys", "%s in the trust file; %s signed here", Number(doubted), Number(len(facts.Compromised)))
+		r.add("Compromised keys", "%s in the trust file; %s signed here", text.Number(doubted), text.Number(len(facts.Compromised)))
 	}
 	datingOf(facts).addTo(&r)
 	switch kept := facts.Kept; {
 	case kept == nil:
 		r.add("Kept records", "none given, so no omission was looked for")
 	case kept.Checked == 0:
-		r.add("Kept records", "%s passed over and none usable, so they show nothing", Number(kept.PassedOver))
+		r.add("Kept records", "%s passed over and none usable, so they show nothing", text.Number(kept.PassedOver))
 	default:
-		r.add("Kept records", "%s found in the bundle, none missing; %s passed over", Number(kept.Checked), Number(kept.PassedOver))
+		r.add("Kept records", "%s found in the bundle, none missing; %s passed over", text.Number(kept.Checked), text.Number(kept.PassedOver))
 	}
 	return r
 }

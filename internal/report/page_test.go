@@ -11,6 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -197,8 +198,8 @@ func TestAHundredThousandCopiesStaySmallWithProblemsFirst(t *testing.T) {
 	if len(html) > pageLimit {
 		t.Errorf("the page has %d bytes", len(html))
 	}
-	wantInOrder(t, textOf(t, html), "1 of "+Number(copies)+" copies was kept past the deadline, by 1 day.",
-		fmt.Sprintf("This shows 96 of %s copies, problems first. Of the %s left out, 0 are unresolved", Number(copies), Number(copies-96)),
+	wantInOrder(t, textOf(t, html), "1 of "+text.Number(copies)+" copies was kept past the deadline, by 1 day.",
+		fmt.Sprintf("This shows 96 of %s copies, problems first. Of the %s left out, 0 are unresolved", text.Number(copies), text.Number(copies-96)),
 		"parent: made", "overdue: made", "doubtful: made", "fine-0: made")
 }
 

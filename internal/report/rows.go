@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -15,7 +16,7 @@ type Row struct{ Label, Value string }
 type rows []Row
 
 func (r *rows) add(label, format string, args ...any) {
-	*r = append(*r, Row{label, Clipped(fmt.Sprintf(format, args...), 4096)})
+	*r = append(*r, Row{label, text.Clipped(fmt.Sprintf(format, args...), 4096)})
 }
 
 // write prints the rows, if there are any, under a heading.
@@ -36,10 +37,10 @@ func termsRows(offer *wire.Offer, receipt *wire.Receipt) (r rows) {
 		r.add("Client", "%s, acting for %s", offer.ClientID, offer.PrincipalID)
 		r.add("Allowed actions", "%s", list(offer.Actions))
 		r.add("Allowed purposes", "%s", list(offer.Purposes))
-		r.add("Retention", "%s from acquisition, and never past the end of use", duration(offer.RetentionSeconds))
+		r.add("Retention", "%s from acquisition, and never past the end of use", text.Duration(offer.RetentionSeconds))
 		var duties []string
 		for _, duty := range offer.ReportUsage {
-			duties = append(duties, fmt.Sprintf("to %s within %s", duty.Endpoint, duration(duty.DeadlineSeconds)))
+			duties = append(duties, fmt.Sprintf("to %s within %s", duty.Endpoint, text.Duration(duty.DeadlineSeconds)))
 		}
 		if len(duties) == 0 {
 			duties = []string{"none"}
@@ -60,18 +61,18 @@ func termsRows(offer *wire.Offer, receipt *wire.Receipt) (r rows) {
 
 func activityRows(f *metrics.Figures) (r rows) {
 	r.add("Access", "%s", f.State)
-	r.add("Reports", "%s (%s from the agent, %s from gateways)", Number(f.Reports.Total), Number(f.Reports.Client), Number(f.Reports.Gateway))
+	r.add("Reports", "%s (%s from the agent, %s from gateways)", text.Number(f.Reports.Total), text.Number(f.Reports.Client), text.Number(f.Reports.Gateway))
 	if d := f.Deliveries; d.Admitted == 0 {
 		r.add("Deliveries", "none through a reporting gateway")
 	} else {
-		r.add("Deliveries", "%s allowed (%s sent in full, %s in part, %s not reported)", Number(d.Admitted), Number(d.Sent), Number(d.Partial), Number(d.Unreported))
+		r.add("Deliveries", "%s allowed (%s sent in full, %s in part, %s not reported)", text.Number(d.Admitted), text.Number(d.Sent), text.Number(d.Partial), text.Number(d.Unreported))
 		r.add("Delivered", "%s through %s; no other route is observed", size(exact(d.Bytes)), series(d.Gateways))
 	}
 	if p := f.Payment; p != nil {
 		r.add("Payment", "%s; the price is %s", p.State, price(p.Amount, p.Currency))
 	}
 	if a := f.Assets; a != nil {
-		r.add("Assets", "%s published; %s of derived work", Number(a.Published), Count(a.Derivations, "report"))
+		r.add("Assets", "%s published; %s of derived work", text.Number(a.Published), text.Count(a.Derivations, "report"))
 	}
 	return r
 }
@@ -80,14 +81,14 @@ func custodyRows(s *metrics.Storage) (r rows) {
 	if s == nil {
 		return nil
 	}
-	r.add("Copies", "%s (%s deleted, %s open, %s not started, %s unresolved)", Number(s.Copies), Number(s.Ended), Number(s.Open), Number(s.Unstarted), Number(s.Unresolved))
+	r.add("Copies", "%s (%s deleted, %s open, %s not started, %s unresolved)", text.Number(s.Copies), text.Number(s.Ended), text.Number(s.Open), text.Number(s.Unstarted), text.Number(s.Unresolved))
 	if s.Copies == 0 {
 		return r
 	}
-	r.add("Longest lineage", "%s", Count(s.MaxLineage, "generation"))
-	r.add("Most held at once", "%s; by size, %s", Count(s.PeakCopies, "copy"), size(exact(s.PeakBytes)))
+	r.add("Longest lineage", "%s", text.Count(s.MaxLineage, "generation"))
+	r.add("Most held at once", "%s; by size, %s", text.Count(s.PeakCopies, "copy"), size(exact(s.PeakBytes)))
 	r.add("Total custody", "%s", sizeOverTime(exact(s.ByteSeconds)))
-	r.add("Missed checkpoints", "%s", Count(s.MissingCheckpoints, "day"))
+	r.add("Missed checkpoints", "%s", text.Count(s.MissingCheckpoints, "day"))
 	if s.Unresolved > 0 {
 		r.add("", "The last three leave out unresolved copies.")
 	}

@@ -5,12 +5,13 @@ import (
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
 // CopiesCSV writes a row for each copy, every parent before its children.
 func CopiesCSV(w io.Writer, measured *metrics.Measurement) error {
-	table := NewCSV(w, "copy_id", "event_id", "parent_event_id", "state", "medium", "bytes", "acquired_utc", "written_utc", "started_utc",
+	table := text.NewCSV(w, "copy_id", "event_id", "parent_event_id", "state", "medium", "bytes", "acquired_utc", "written_utc", "started_utc",
 		"ended_utc", "last_reported_utc", "deadline_utc", "seconds_over", "checkpoints", "missing_checkpoints", "reasons", "findings", "seconds_overdue")
 	y := custodyOf(measured)
 	for i := range y.Copies {
@@ -33,7 +34,7 @@ func CopiesCSV(w io.Writer, measured *metrics.Measurement) error {
 
 // FindingsCSV writes a row for each finding, the gravest kinds first.
 func FindingsCSV(w io.Writer, figures *metrics.Figures) error {
-	table := NewCSV(w, "kind", "subject", "seconds", "count", "meaning", "party")
+	table := text.NewCSV(w, "kind", "subject", "seconds", "count", "meaning", "party")
 	for _, group := range groupFindings(figures) {
 		for _, f := range group.all {
 			table.Row(f.Kind, f.Subject, unlessZero(f.Seconds), unlessZero(f.Count), group.Meaning, f.Kind.Party())

@@ -10,6 +10,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -85,12 +86,12 @@ func (y *custody) concern(place int32) (k concern, tone Tone, outcome string) {
 	}
 	switch {
 	case gravest.Kind == metrics.RetentionExceeded && !c.HasEnd:
-		return concern{place, rankExceeded, gravest.Seconds}, Bad, atLeast(wholeUnits(gravest.Seconds)) + " too long"
+		return concern{place, rankExceeded, gravest.Seconds}, Bad, text.Extent(text.WholeUnits(gravest.Seconds), true) + " too long"
 	case gravest.Kind == metrics.RetentionExceeded:
 		return concern{place, rankExceeded, gravest.Seconds}, Bad, y.extent(gravest)
 	case gravest.Kind == metrics.EndMissing:
 		overdue := y.SecondsOverdue(c)
-		return concern{place, rankEndMissing, overdue}, Warning, "deletion " + duration(wholeUnits(overdue)) + " overdue"
+		return concern{place, rankEndMissing, overdue}, Warning, "deletion " + text.Duration(text.WholeUnits(overdue)) + " overdue"
 	case c.State() == claims.CopyUnresolved:
 		return concern{place, rankUnresolved, 0}, Warning, "unresolved"
 	case gravest.Kind != "":
@@ -164,7 +165,7 @@ func (y *custody) timeline() *timeline {
 	t := &timeline{From: when(axis.from), To: when(axis.to), Shown: len(s.order), Ticks: axis.ticks()}
 	if left := len(y.Copies) - t.Shown; left > 0 {
 		t.LeftOut = fmt.Sprintf("This shows %d of %s, problems first. Of the %s left out, %s %s unresolved or %s a finding.",
-			t.Shown, Count(len(y.Copies), "copy"), Number(left), Number(problemsLeft), verb(problemsLeft, "is", "are"), verb(problemsLeft, "has", "have"))
+			t.Shown, text.Count(len(y.Copies), "copy"), text.Number(left), text.Number(problemsLeft), verb(problemsLeft, "is", "are"), verb(problemsLeft, "has", "have"))
 	}
 	for i, b := range s.tree() {
 		row := i % barsPerChart
@@ -277,7 +278,10 @@ func (s scale) stretch(from, to wire.Time) string {
 func (s scale) ticks() (ticks []tick) {
 	const most = 6
 	var step wire.Time
-	for _, step = range []wire.Time{1, 2, 5, 15, 30, minute, 2 * minute, 5 * minute, 15 * minute, 30 * minute, hour, 2 * hour, 3 * hour, 6 * hour, 12 * hour, day, 2 * day, 4 * day, 7 * day} {
+	for _, step = range []wire.Time{
+		1, 2, 5, 15, 30, minute, 2 * minute, 5 * minute, 15 * minute, 30 * minute,
+		hour, 2 * hour, 3 * hour, 6 * hour, 12 * hour, day, 2 * day, 4 * day, 7 * day,
+	} {
 		if step*most > s.to-s.from {
 			break
 		}

@@ -1,11 +1,17 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
+	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
 // Total is the answer of a pack, or of any other bundles taken together.
@@ -17,6 +23,38 @@ type Total struct {
 	// silent counts the agreements that report no copy, of which no answer speaks.
 	silent           int
 	sideAdmitsBreach bool
+}
+
+// Subject says what a valid bundle is a snapshot of, and where it comes among the others.
+type Subject struct {
+	Origin, ServiceID, AgreementID, Principal string
+	Offer                                     wire.Digest
+	SnapshotAt                                time.Time
+
+	records    int
+	snapshotID string
+}
+
+// SubjectOf describes verified evidence.
+func SubjectOf(evidence *verify.Evidence) Subject {
+	facts := sealed.Open(evidence)
+	manifest, offer := facts.Manifest, facts.Agreement.Offer
+	return Subject{
+		Origin:      string(manifest.Binding.Origin),
+		ServiceID:   string(manifest.Binding.ServiceID),
+		AgreementID: string(manifest.AgreementID),
+		Principal:   string(offer.Body.PrincipalID),
+		Offer:       offer.Digest,
+		SnapshotAt:  manifest.SnapshotAt.Std(),
+		records:     len(facts.Payments) + len(facts.Statuses) + facts.Admissions.Len() + facts.Reports.Len(),
+		snapshotID:  evidence.SnapshotID(),
+	}
+}
+
+// IsNewerThan orders two snapshots of one agreement as an archive does.
+func (s Subject) IsNewerThan(other Subject) bool {
+	byTime := s.SnapshotAt.Compare(other.SnapshotAt)
+	return cmp.Or(byTime, cmp.Compare(s.records, other.records), cmp.Compare(s.snapshotID, other.snapshotID)) > 0
 }
 
 // Snapshot is a valid bundle, as a [Total] takes it.
@@ -75,7 +113,7 @@ func (t Total) Reply() (tone Tone, short, detail string) {
 	if words.Tone == Good && t.silent > 0 {
 		words.Tone = Neutral
 		detail += fmt.Sprintf(" But no copy is reported under %s, which does not show that none was kept.",
-			Count(t.silent, "agreement"))
+			text.Count(t.silent, "agreement"))
 	}
 	if t.Selection {
 		detail += " The pack is a selection, so the company may have other agreements; its index says which it takes."

@@ -1,3 +1,5 @@
+// Package report renders results for people and for other programs. Whatever a
+// bundle's sender wrote stays text in every rendering.
 package report
 
 import (
@@ -7,11 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
-
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -165,9 +167,9 @@ func (v *Verdict) Headline() string {
 	if len(attested) > 0 {
 		parties = "on the service's word: " + strings.Join(attested, ", ")
 	}
-	counts := fmt.Sprintf("%d unresolved, %s", *v.Unresolved, Count(*v.Findings, "finding"))
+	counts := fmt.Sprintf("%d unresolved, %s", *v.Unresolved, text.Count(*v.Findings, "finding"))
 	if *v.Gaps > 0 {
-		counts += ", " + Count(*v.Gaps, "gap")
+		counts += ", " + text.Count(*v.Gaps, "gap")
 	}
 	return fmt.Sprintf("retention %s, %s; trusted revision %d of %s; %s",
 		retention, counts, *v.TrustedRevision, v.trustedIssuedAt.Format(time.DateOnly), parties)
@@ -180,10 +182,10 @@ func (v *Verdict) WriteText(w io.Writer) {
 
 // WriteTextWith is [Verdict.WriteText] with another way to list the faults.
 func (v *Verdict) WriteTextWith(w io.Writer, listFaults func(io.Writer)) {
-	name := Plain(v.Bundle)
+	name := text.Plain(v.Bundle)
 	switch {
 	case len(v.Faults) > 0:
-		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Bad, "FAIL"), name, Count(len(v.Faults), "fault"))
+		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Bad, "FAIL"), name, text.Count(len(v.Faults), "fault"))
 		listFaults(w)
 		return
 	case !v.Valid:
@@ -211,7 +213,7 @@ func (v *Verdict) WriteTextWith(w io.Writer, listFaults func(io.Writer)) {
 		fmt.Fprintf(w, "  gap %s: %s\n", gap.Kind, gap.Extent)
 	}
 	for _, line := range slices.Concat(v.Notes, v.Flags) {
-		fmt.Fprintf(w, "  %s\n", Plain(line))
+		fmt.Fprintf(w, "  %s\n", text.Plain(line))
 	}
 }
 
@@ -221,4 +223,17 @@ type Stored struct {
 	Repaired   bool `json:"repaired"`
 	Uncompared int  `json:"uncompared"` // snapshots too damaged to compare with
 	Stamps     int  `json:"stamps"`     // that the archive did not have
+}
+
+// Case is the verdict for [text.JUnit]: whatever does not exit 0 does not pass.
+func (v *Verdict) Case() text.Case {
+	var out strings.Builder
+	v.WriteText(&out)
+	switch {
+	case v.Error != nil:
+		return text.Case{Name: v.Bundle, Error: *v.Error}
+	case !v.Valid || len(v.Flags) > 0:
+		return text.Case{Name: v.Bundle, Failure: out.String()}
+	}
+	return text.Case{Name: v.Bundle, Output: out.String()}
 }

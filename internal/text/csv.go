@@ -1,4 +1,4 @@
-package report
+package text
 
 import (
 	"encoding/csv"
@@ -7,8 +7,6 @@ import (
 	"reflect"
 	"regexp"
 	"time"
-
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // CSV streams a table that a spreadsheet opens as data, never as formulas.
@@ -25,7 +23,7 @@ func NewCSV(w io.Writer, header ...string) *CSV {
 	return c
 }
 
-// Row writes one row. A pointer stands for its value, and nil is an empty cell.
+// Row writes one row. A pointer gives its value, and nil is an empty cell.
 func (c *CSV) Row(cells ...any) {
 	c.row = c.row[:0]
 	for _, value := range cells {
@@ -50,7 +48,7 @@ func cell(value any) string {
 		return ""
 	}
 	switch value := v.Interface().(type) {
-	case wire.Time:
+	case interface{ Std() time.Time }:
 		return cell(value.Std())
 	case time.Time:
 		return value.UTC().Format(time.DateTime) // spreadsheets take RFC 3339 for text

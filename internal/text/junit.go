@@ -1,4 +1,4 @@
-package report
+package text
 
 import (
 	"encoding/xml"
@@ -51,7 +51,7 @@ func problem(text string, count *int) *junitProblem {
 	}
 	*count++
 	summary, _, _ := strings.Cut(text, "\n")
-	return &junitProblem{Plain(summary), plainLines(text)}
+	return &junitProblem{Plain(summary), PlainLines(text)}
 }
 
 // JUnit writes cases as one suite of JUnit XML.
@@ -61,7 +61,7 @@ func JUnit(w io.Writer, suite string, cases []Case) error {
 	file.Tests = len(cases)
 	for _, c := range cases {
 		file.Suite.Cases = append(file.Suite.Cases,
-			junitCase{Plain(c.Name), suite, problem(c.Failure, &file.Failures), problem(c.Error, &file.Errors), plainLines(c.Output)})
+			junitCase{Plain(c.Name), suite, problem(c.Failure, &file.Failures), problem(c.Error, &file.Errors), PlainLines(c.Output)})
 	}
 	file.Suite.junitCounts = file.junitCounts
 	text, err := xml.MarshalIndent(file, "", "  ")
@@ -71,21 +71,8 @@ func JUnit(w io.Writer, suite string, cases []Case) error {
 	return err
 }
 
-// Case is the verdict for [JUnit]: whatever does not exit 0 does not pass.
-func (v *Verdict) Case() Case {
-	var text strings.Builder
-	v.WriteText(&text)
-	switch {
-	case v.Error != nil:
-		return Case{Name: v.Bundle, Error: *v.Error}
-	case !v.Valid || len(v.Flags) > 0:
-		return Case{Name: v.Bundle, Failure: text.String()}
-	}
-	return Case{Name: v.Bundle, Output: text.String()}
-}
-
-// TextCase is a case whose text is what write prints.
-func TextCase(name string, failed bool, write func(io.Writer)) Case {
+// CaseOf is a case whose text is what write prints.
+func CaseOf(name string, failed bool, write func(io.Writer)) Case {
 	var text strings.Builder
 	write(&text)
 	if failed {

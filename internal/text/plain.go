@@ -1,6 +1,6 @@
-// Package report renders results for people and for other programs. Whatever a
-// bundle's sender wrote stays text in every rendering.
-package report
+// Package text formats values and tables for a terminal, a spreadsheet or a CI server.
+// Whatever a bundle's sender wrote stays text in each.
+package text
 
 import (
 	"strconv"
@@ -28,17 +28,17 @@ func Plain[T ~string](text T) string {
 	return safe.String()
 }
 
-// Clipped is [Plain] for text whose length only a sender's good will limits.
-func Clipped(text string, most int) string {
-	text = Plain(text[:min(len(text), most+utf8.UTFMax)])
-	if len(text) <= most {
+// Clipped is [Plain], cut to about limit bytes.
+func Clipped(text string, limit int) string {
+	text = Plain(text[:min(len(text), limit+utf8.UTFMax)])
+	if len(text) <= limit {
 		return text
 	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
+	return strings.ToValidUTF8(text[:limit], "") + "…"
 }
 
-// plainLines is [Plain] for text of several lines, whose line ends and tabs it keeps.
-func plainLines(text string) string {
+// PlainLines is [Plain] for text of several lines, whose line ends and tabs it keeps.
+func PlainLines(text string) string {
 	lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
 	for i, line := range lines {
 		columns := strings.Split(line, "\t")
@@ -54,3 +54,6 @@ func plainLines(text string) string {
 func Count[N ~int | ~int64](n N, singular string) string {
 	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(n), singular, "")
 }
+
+// Number writes a count with commas.
+func Number[N ~int | ~int64](n N) string { return humanize.Comma(int64(n)) }

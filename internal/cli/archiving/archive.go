@@ -7,11 +7,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/types"
-
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
@@ -71,18 +70,9 @@ func runArchiveList(c *cmdutil.Call, db *archive.Archive) error {
 	if err != nil {
 		return err
 	}
-	table := archivereport.SnapshotTable(c.Stdout)
-	_, err = db.EachSnapshot(c.Ctx(), roots, types.Filter{}, func(listed types.Listed) error {
-		if c.JSON {
-			c.Result(listed, nil)
-		} else {
-			table.Add(listed.Snapshot)
-		}
-		return c.Stdout.Err
-	})
-	if table.Len() > 0 {
-		table.Flush()
-	}
+	rows := cmdutil.NewRows(c, archivereport.SnapshotColumns)
+	_, err = db.EachSnapshot(c.Ctx(), roots, types.Filter{}, rows.Print)
+	rows.Flush()
 	return err
 }
 

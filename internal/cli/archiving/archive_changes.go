@@ -8,16 +8,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/types"
-
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -65,7 +64,7 @@ func runArchiveChanges(c *cmdutil.Call) error {
 		return err
 	}
 	run := &changesRun{failOn: failOn}
-	err = inputs.WithJUnit(c, []string{c.String("archive"), c.String("since"), c.String("write-head")}, func() ([]report.Case, error) {
+	err = inputs.WithJUnit(c, []string{c.String("archive"), c.String("since"), c.String("write-head")}, func() ([]text.Case, error) {
 		err := run.list(c)
 		return run.cases, err
 	})
@@ -97,7 +96,7 @@ func checkWriteHead(c *cmdutil.Call) error {
 
 type changesRun struct {
 	failOn metrics.Selection
-	cases  []report.Case
+	cases  []text.Case
 	head   string // "" unless the run is whole
 }
 
@@ -111,7 +110,8 @@ func (r *changesRun) list(c *cmdutil.Call) error {
 		return err
 	}
 	return inputs.WithArchive(c, func(db *archive.Archive) error {
-		rows := newRowPrinter(q, archivereport.ChangeColumns, archivereport.ChangeCells, archivereport.ChangeTable)
+		rows := cmdutil.NewRows(c, archivereport.ChangeColumns)
+		rows.PageRows = pageRows
 		alarms := 0
 		changed, damage := db.Changes(c.Ctx(), q.roots, q.filter, since, func(change types.Change) error {
 			row := archivereport.ChangeRow{Change: change, Alarm: change.Alarms(r.failOn)}
@@ -122,31 +122,30 @@ func (r *changesRun) list(c *cmdutil.Call) error {
 			if c.IsSet("junit") {
 				r.cases = append(r.cases, row.Case())
 			}
-			rows.print(row)
-			return c.Stdout.Err
+			return rows.Print(row)
 		})
 		if !hasAnswer(damage) {
 			return damage
 		}
-		rows.flush()
+		rows.Flush()
 		// A mistyped filter must not use up the alarms of the one that was meant.
 		if len(changed.Coverage.Unknown) == 0 {
 			r.head = changed.Head
 		}
-		totals := archivereport.ChangeTotals(changed, rows.count, alarms)
+		totals := archivereport.ChangeTotals(changed, rows.Count, alarms)
 		r.cases = append(r.cases, totalCase(c, totals, changed.Coverage, damage))
 		return q.finish(totals, changed.Coverage, damage)
 	})
 }
 
-func totalCase(c *cmdutil.Call, totals string, coverage types.Coverage, damage error) report.Case {
+func totalCase(c *cmdutil.Call, totals string, coverage types.Coverage, damage error) text.Case {
 	name := "archive " + c.String("archive")
 	if damage != nil {
-		return report.Case{Name: name, Error: damage.Error()}
+		return text.Case{Name: name, Error: damage.Error()}
 	}
 	lines := slices.Concat(archivereport.Unknowns(coverage), archivereport.Caveats(coverage), []string{totals})
 	if !coverage.TrustChecked {
 		lines = append(lines, "trust was not looked at")
 	}
-	return report.Case{Name: name, Output: strings.Join(lines, "\n")}
+	return text.Case{Name: name, Output: strings.Join(lines, "\n")}
 }

@@ -9,18 +9,17 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/odexaevidence/odexa-evidence/metrics"
-
-	"github.com/odexaevidence/odexa-evidence/archive/types"
-
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
 func archiveCheckCommand() *cli.Command {
@@ -128,7 +127,7 @@ func runArchiveCheck(c *cmdutil.Call) error {
 		return err
 	}
 	read := []string{c.String("archive"), c.String("known"), c.String("head-file"), c.String("since")}
-	return inputs.WithJUnit(c, read, func() ([]report.Case, error) {
+	return inputs.WithJUnit(c, read, func() ([]text.Case, error) {
 		options, err := checkOptions(c)
 		if err != nil {
 			return nil, err
@@ -166,7 +165,7 @@ func keepHead(c *cmdutil.Call, found *types.Report) error {
 type checkPrinter struct {
 	*cmdutil.Call
 	kinds  metrics.Selection
-	cases  []report.Case
+	cases  []text.Case
 	stamps archivereport.StampSpan
 }
 

@@ -3,9 +3,8 @@ package archiving
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/archive/types"
-
 	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
@@ -29,16 +28,17 @@ func runArchiveCopies(c *cmdutil.Call, db *archive.Archive) error {
 		return err
 	}
 	over, overdue := c.Bool("over"), c.Bool("overdue")
-	rows := newRowPrinter(q, archivereport.CopyColumns, archivereport.CopyCells, archivereport.CopyTable)
+	rows := cmdutil.NewRows(c, archivereport.CopyColumns)
+	rows.PageRows = pageRows
 	total, coverage, damage := db.EachCopy(c.Ctx(), q.roots, q.filter, func(found types.ReportedCopy) error {
 		if !over && !overdue || over && found.SecondsOver > 0 || overdue && found.SecondsOverdue > 0 {
-			rows.print(found)
+			rows.Print(found)
 		}
 		return c.Stdout.Err
 	})
 	if !hasAnswer(damage) {
 		return damage
 	}
-	rows.flush()
-	return q.finish(archivereport.CopyTotals(total, rows.count), coverage, damage)
+	rows.Flush()
+	return q.finish(archivereport.CopyTotals(total, rows.Count), coverage, damage)
 }

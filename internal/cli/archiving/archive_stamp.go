@@ -3,14 +3,13 @@ package archiving
 import (
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/types"
-
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 func archiveStampCommand() *cli.Command {
@@ -47,7 +46,7 @@ func runArchiveStamp(c *cmdutil.Call) error {
 	}
 	printStamped(c, stamped)
 	if stamped.Left > 0 {
-		c.Warn("warning: one request covers at most a million snapshots; run this again for the other %s", report.Number(stamped.Left))
+		c.Warn("warning: one request covers at most a million snapshots; run this again for the other %s", text.Number(stamped.Left))
 	}
 	return damage
 }
@@ -61,10 +60,10 @@ func printStamped(c *cmdutil.Call, stamped *types.Stamped) {
 		StampedBy *string    `json:"stamped_by"`
 	}{Stamped: stamped.Stamped, Already: stamped.Already, Left: stamped.Left}
 	if stamped.Stamped == 0 {
-		c.Resultf(result, "nothing to stamp: %s had a trusted stamp", report.Count(stamped.Already, "snapshot"))
+		c.Resultf(result, "nothing to stamp: %s had a trusted stamp", text.Count(stamped.Already, "snapshot"))
 		return
 	}
 	result.StampedAt, result.StampedBy = &stamped.At, &stamped.Authority
 	c.Resultf(result, "stamped %s at %s by %s; %s had a trusted stamp",
-		report.Count(stamped.Stamped, "snapshot"), stamped.At.Format(time.RFC3339), stamped.Authority, report.Number(stamped.Already))
+		text.Count(stamped.Stamped, "snapshot"), stamped.At.Format(time.RFC3339), stamped.Authority, text.Number(stamped.Already))
 }

@@ -1,14 +1,12 @@
 package archiving
 
 import (
-	"io"
 	"time"
-
-	"github.com/odexaevidence/odexa-evidence/archive/types"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
@@ -42,34 +40,17 @@ func runArchiveSummary(c *cmdutil.Call, db *archive.Archive) error {
 		if !hasAnswer(damage) {
 			return damage
 		}
-		return printSummary(q, grouped.Groups, archivereport.Groups{Grouped: grouped, By: by}, grouped.Coverage, damage)
+		cmdutil.PrintRows(c, archivereport.GroupColumns(by, grouped.Total), grouped.Groups)
+		return q.finish(archivereport.GroupTotals(grouped.Total), grouped.Coverage, damage)
 	}
 	found, damage := db.Summary(c.Ctx(), q.roots, q.filter)
 	if !hasAnswer(damage) {
 		return damage
 	}
 	summary := archivereport.NewSummary(found, time.Now())
-	return printSummary(q, summary.Rows, summary, found.Coverage, damage)
-}
-
-type summaryTable interface {
-	WriteText(io.Writer)
-	WriteCSV(io.Writer) error
-	Totals() string
-}
-
-func printSummary[Row any](q question, rows []Row, table summaryTable, coverage types.Coverage, damage error) error {
-	switch {
-	case q.JSON:
-		for _, row := range rows {
-			q.Result(row, nil)
-		}
-	case q.csv:
-		if err := table.WriteCSV(q.Stdout); err != nil {
-			return err
-		}
-	default:
-		table.WriteText(q.Stdout)
+	cmdutil.PrintRows(c, archivereport.SummaryColumns, summary.Rows)
+	if !q.JSON && !q.csv {
+		summary.WriteNotes(c.Stdout)
 	}
-	return q.finish(table.Totals(), coverage, damage)
+	return q.finish(summary.Totals(), found.Coverage, damage)
 }

@@ -3,15 +3,14 @@ package archiving
 import (
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/archive/types"
-
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
@@ -60,7 +59,7 @@ func (q question) finish(totals string, coverage types.Coverage, damage error) e
 		if q.JSON || q.csv {
 			q.Warn("%s", line)
 		} else {
-			q.Printf("%s\n", report.Plain(line))
+			q.Printf("%s\n", text.Plain(line))
 		}
 	}
 	if q.csv && damage != nil { // a list of faults is no CSV
@@ -70,3 +69,6 @@ func (q question) finish(totals string, coverage types.Coverage, damage error) e
 	}
 	return damage
 }
+
+// pageRows bounds the memory that aligning a long listing takes.
+const pageRows = 10_000

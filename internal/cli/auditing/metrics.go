@@ -11,6 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -57,7 +58,7 @@ func runMetrics(c *cmdutil.Call) error {
 	subject, doubts, err := subjectToMeasure(c)
 	faults := c.Judge(err).Faults
 	if len(faults) > 0 && table != "" { // they must not land in the table's file
-		c.Warn("the evidence has %s, so there is no table", report.Count(len(faults), "fault"))
+		c.Warn("the evidence has %s, so there is no table", text.Count(len(faults), "fault"))
 		report.Faults(c.Stderr, faults)
 		return nil
 	}

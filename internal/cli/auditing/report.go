@@ -16,6 +16,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -114,7 +115,7 @@ func writeReport(c *cmdutil.Call, name string, verdict report.Verdict, faults er
 	}
 	inputs.PrintVerdict(c, name, verdict, faults)
 	if !c.JSON {
-		c.Printf("wrote %s\n", report.Plain(c.String("out")))
+		c.Printf("wrote %s\n", text.Plain(c.String("out")))
 	}
 	return nil
 }

@@ -5,14 +5,12 @@ import (
 	"io"
 	"strings"
 
-	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
-
-	"github.com/odexaevidence/odexa-evidence/archive/types"
-	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
-
 	"al.essio.dev/pkg/shellescape"
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -20,6 +18,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 	"github.com/odexaevidence/odexa-evidence/internal/report/portfoliopage"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 // typedFlags returns those of the flags that were given, as words of a command.
@@ -92,6 +91,6 @@ func printPortfolio(c *cmdutil.Call, overview *query.Overview) {
 	c.Result(result, func(w io.Writer) {
 		tone, words, detail := portfoliopage.Answer(overview)
 		c.Printf("Was any content kept too long? %s. %s\n", report.Paint(w, tone, words), detail)
-		c.Printf("wrote %s\n", report.Plain(result.Page))
+		c.Printf("wrote %s\n", text.Plain(result.Page))
 	})
 }

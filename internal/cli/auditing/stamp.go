@@ -16,6 +16,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/stamp"
 )
 
@@ -180,7 +181,7 @@ func (s *stamping) print(c *cmdutil.Call, tally *cmdutil.Tally) {
 	case len(s.Faults) > 0:
 		listFaults := tally.NoteFaults(s.Bundle, s.Faults)
 		c.Result(s, func(w io.Writer) {
-			fmt.Fprintf(w, "%s %s: %s, so not stamped\n", report.Paint(w, report.Bad, "FAIL"), report.Plain(s.Bundle), report.Count(len(s.Faults), "fault"))
+			fmt.Fprintf(w, "%s %s: %s, so not stamped\n", report.Paint(w, report.Bad, "FAIL"), text.Plain(s.Bundle), text.Count(len(s.Faults), "fault"))
 			listFaults(w)
 		})
 		tally.Count("invalid")

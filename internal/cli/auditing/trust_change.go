@@ -8,17 +8,15 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
-
-	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
-
 	"al.essio.dev/pkg/shellescape"
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
@@ -147,7 +145,7 @@ func (c *trustChange) printImpact() error {
 	lines[0] = "dry run, nothing changed: " + lines[0]
 	c.Result(result, func(w io.Writer) {
 		for _, line := range lines {
-			io.WriteString(w, report.Plain(line)+"\n")
+			io.WriteString(w, text.Plain(line)+"\n")
 		}
 	})
 	return nil

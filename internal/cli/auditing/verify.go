@@ -12,6 +12,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -52,7 +53,7 @@ func runVerify(c *cmdutil.Call) error {
 	for _, next := range found.Bundles {
 		read = append(read, next.Name, inputs.StampPath(next.Name))
 	}
-	return inputs.WithJUnit(c, read, func() (cases []report.Case, err error) {
+	return inputs.WithJUnit(c, read, func() (cases []text.Case, err error) {
 		packs := readPacks(found.Packs)
 		err = verifyEach(c, found, packs, kinds, func(verdict report.Verdict) {
 			packs.add(verdict)

@@ -11,6 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/packsums"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/packindex"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -94,7 +95,7 @@ type packVerdict struct {
 }
 
 // check prints the pack's verdict, and raises the exit code. It follows the pack's bundles.
-func (p *pack) check(c *cmdutil.Call) report.Case {
+func (p *pack) check(c *cmdutil.Call) text.Case {
 	verdict := packVerdict{Pack: p.Name, Selection: p.claims.Selection}
 	err := p.Err
 	if err == nil {
@@ -110,17 +111,17 @@ func (p *pack) check(c *cmdutil.Call) report.Case {
 	c.Result(verdict, verdict.writeText)
 	if err != nil {
 		c.Warn("%s: %s", p.Name, *verdict.Error)
-		return report.Case{Name: p.Name, Error: *verdict.Error}
+		return text.Case{Name: p.Name, Error: *verdict.Error}
 	}
 	if !verdict.Valid {
 		c.Raise(cmdutil.ExitFault)
 	}
-	return report.TextCase(p.Name, !verdict.Valid, verdict.writeText)
+	return text.CaseOf(p.Name, !verdict.Valid, verdict.writeText)
 }
 
 func (v packVerdict) writeText(w io.Writer) {
-	heading := func(tone report.Tone, word, text string) {
-		fmt.Fprintf(w, "%s %s: %s\n", report.Paint(w, tone, word), report.Plain(v.Pack), text)
+	heading := func(tone report.Tone, word, line string) {
+		fmt.Fprintf(w, "%s %s: %s\n", report.Paint(w, tone, word), text.Plain(v.Pack), line)
 	}
 	tone, short, detail := v.total.Reply()
 	if tone == report.Bad { // sound evidence, but not of good conduct
@@ -130,12 +131,12 @@ func (v packVerdict) writeText(w io.Writer) {
 	case v.Error != nil:
 		heading(report.Bad, "ERROR", "the pack could not be checked")
 	case v.Valid:
-		heading(tone, "OK", "the pack has the "+report.Count(v.Listed, "file")+" of its "+packsums.SumsFile)
+		heading(tone, "OK", "the pack has the "+text.Count(v.Listed, "file")+" of its "+packsums.SumsFile)
 	default:
 		heading(report.Bad, "FAIL", "the pack does not match its "+packsums.SumsFile)
 	}
 	for _, line := range v.Lines() {
-		fmt.Fprintf(w, "  %s\n", report.Plain(line))
+		fmt.Fprintf(w, "  %s\n", text.Plain(line))
 	}
 	if v.Digest != nil {
 		fmt.Fprintf(w, "  %s is %s\n  %s\n", packsums.SumsFile, v.Digest, packsums.Unsigned)

@@ -14,6 +14,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 type ExitCode int
@@ -64,13 +65,13 @@ func (s *session) Raise(code ExitCode) {
 // Raised returns the exit code so far.
 func (s *session) Raised() ExitCode { return s.exit }
 
-// Printf writes a result for people. Pass a sender's text through report.Plain.
+// Printf writes a result for people. Pass a sender's text through text.Plain.
 func (s *session) Printf(format string, args ...any) { fmt.Fprintf(s.Stdout, format, args...) }
 
-// Result prints one result: value with --json, and otherwise whatever text writes.
-func (s *session) Result(value any, text func(io.Writer)) {
+// Result prints one result: value with --json, and otherwise whatever write writes.
+func (s *session) Result(value any, write func(io.Writer)) {
 	if !s.JSON {
-		text(report.Screen{Writer: s.Stdout})
+		write(report.Screen{Writer: s.Stdout})
 		return
 	}
 	// A file name need not be UTF-8.
@@ -84,12 +85,12 @@ func (s *session) Result(value any, text func(io.Writer)) {
 
 // Resultf is Result for one line of text, which it makes safe for a terminal.
 func (s *session) Resultf(value any, format string, args ...any) {
-	s.Result(value, func(w io.Writer) { fmt.Fprintln(w, report.Plain(fmt.Sprintf(format, args...))) })
+	s.Result(value, func(w io.Writer) { fmt.Fprintln(w, text.Plain(fmt.Sprintf(format, args...))) })
 }
 
 // Warn writes one line to standard error, made safe for a terminal.
 func (s *session) Warn(format string, args ...any) {
-	fmt.Fprintf(s.Stderr, "%s: %s\n", Name, report.Plain(s.hideSecrets(fmt.Sprintf(format, args...))))
+	fmt.Fprintf(s.Stderr, "%s: %s\n", Name, text.Plain(s.hideSecrets(fmt.Sprintf(format, args...))))
 }
 
 // Fail reports the error that ended a command.
@@ -100,7 +101,7 @@ func (s *session) Fail(err error) {
 	}
 	s.Result(outcome, func(w io.Writer) {
 		if len(outcome.Faults) > 0 {
-			fmt.Fprintf(w, "%s: %s\n", report.Paint(w, report.Bad, "FAIL"), report.Count(len(outcome.Faults), "fault"))
+			fmt.Fprintf(w, "%s: %s\n", report.Paint(w, report.Bad, "FAIL"), text.Count(len(outcome.Faults), "fault"))
 			report.Faults(w, outcome.Faults)
 		}
 	})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 // Tally follows a command over many things, such as bundles. It says a cause that
@@ -82,13 +83,13 @@ func (t *Tally) NoteFaults(name string, faults wire.Faults) (list func(io.Writer
 	} else if cause.message != first.Message {
 		cause.message = ""
 	}
-	var text strings.Builder
-	report.Faults(&text, faults)
-	same := t.listed.add(wire.DigestOf([]byte(text.String())).String(), name)
+	var listed strings.Builder
+	report.Faults(&listed, faults)
+	same := t.listed.add(wire.DigestOf([]byte(listed.String())).String(), name)
 	if same.count == 1 {
-		return func(w io.Writer) { io.WriteString(w, text.String()) }
+		return func(w io.Writer) { io.WriteString(w, listed.String()) }
 	}
-	return func(w io.Writer) { fmt.Fprintf(w, "  %s, the same as %s\n", first.Code, report.Plain(same.names[0])) }
+	return func(w io.Writer) { fmt.Fprintf(w, "  %s, the same as %s\n", first.Code, text.Plain(same.names[0])) }
 }
 
 // Finish writes the shared causes and the totals, if there were several things.
@@ -97,7 +98,7 @@ func (t *Tally) Finish() {
 	var counts []string
 	for _, outcome := range t.outcomes.all {
 		total += outcome.count
-		counts = append(counts, report.Number(outcome.count)+" "+outcome.key)
+		counts = append(counts, text.Number(outcome.count)+" "+outcome.key)
 	}
 	if total < 2 || t.call.Stdout.Err != nil {
 		return
@@ -109,17 +110,17 @@ func (t *Tally) Finish() {
 	}
 	for _, cause := range t.faults.all {
 		if cause.count > 1 {
-			t.call.Warn("%s share one cause: %s", report.Count(cause.count, t.noun), strings.TrimSuffix(cause.key+": "+cause.message, ": "))
+			t.call.Warn("%s share one cause: %s", text.Count(cause.count, t.noun), strings.TrimSuffix(cause.key+": "+cause.message, ": "))
 		}
 	}
-	t.call.Warn("%s: %s", report.Count(total, t.noun), strings.Join(counts, ", "))
+	t.call.Warn("%s: %s", text.Count(total, t.noun), strings.Join(counts, ", "))
 }
 
 // others names all but the first.
 func (g *group) others() string {
-	text := strings.Join(g.names[1:], ", ")
+	listed := strings.Join(g.names[1:], ", ")
 	if more := g.count - len(g.names); more > 0 {
-		text += " and " + report.Number(more) + " more"
+		listed += " and " + text.Number(more) + " more"
 	}
-	return text
+	return listed
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 // keepCopies is the live demo's step for an agreement with storage.
@@ -41,7 +41,7 @@ func (r *liveRun) keepCopies() error {
 		}
 		sent, err := executor.Flush(r.Ctx())
 		if err == nil {
-			r.say("it released all three, and verified %s of their writes, starts and ends", report.Count(len(sent), "signed acknowledgement"))
+			r.say("it released all three, and verified %s of their writes, starts and ends", text.Count(len(sent), "signed acknowledgement"))
 		}
 		return err
 	})

@@ -17,7 +17,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 // Runner runs one command line of the program.
@@ -61,7 +61,7 @@ func playDemo(c *cmdutil.Call, run Runner, dir string, names []string, play func
 		return err
 	}
 	d := &demo{Call: c, runLine: run}
-	d.say("$ cd %s", report.Plain(dir))
+	d.say("$ cd %s", text.Plain(dir))
 	if err := play(d); err != nil {
 		return err
 	}

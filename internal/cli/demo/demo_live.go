@@ -13,7 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 // liveScene is one exchange. Its files go in the folder name, and its bundle beside that.
@@ -82,7 +82,7 @@ func (r *liveRun) fetch() (err error) {
 	if r.content, err = r.agreement.Fetch(r.Ctx(), &r.body); err != nil {
 		return err
 	}
-	r.say("the gateway delivered %s: %q", report.Count(r.content.Bytes, "byte"), r.body.String())
+	r.say("the gateway delivered %s: %q", text.Count(r.content.Bytes, "byte"), r.body.String())
 	return nil
 }
 

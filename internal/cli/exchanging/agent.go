@@ -16,7 +16,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 func AgentCommand() *cli.Command {
@@ -216,7 +216,7 @@ func showAgreement(c *cmdutil.Call, agreement *agent.Agreement) error {
 	details := agreement.Details()
 	c.Result(details, func(w io.Writer) {
 		fmt.Fprintf(w, "agreed %s: access until %s, use until %s\n",
-			report.Plain(details.AgreementID), details.AccessExpiresAt.Format(time.RFC3339), details.UseExpiresAt.Format(time.RFC3339))
+			text.Plain(details.AgreementID), details.AccessExpiresAt.Format(time.RFC3339), details.UseExpiresAt.Format(time.RFC3339))
 		printTerms(w, details.Terms)
 	})
 	return nil
@@ -224,13 +224,13 @@ func showAgreement(c *cmdutil.Call, agreement *agent.Agreement) error {
 
 func printTerms(w io.Writer, terms agent.Terms) {
 	line := func(name, format string, args ...any) {
-		fmt.Fprintf(w, "  %-10s %s\n", name, report.Plain(fmt.Sprintf(format, args...)))
+		fmt.Fprintf(w, "  %-10s %s\n", name, text.Plain(fmt.Sprintf(format, args...)))
 	}
 	line("resource", "%s (%s, with service %s)", terms.ResourceURL, terms.Profile, terms.ServiceID)
 	line("allows", "%s, for %s", strings.Join(terms.Actions, ", "), strings.Join(terms.Purposes, ", "))
-	line("retention", "%s", report.Count(terms.RetentionSeconds, "second"))
+	line("retention", "%s", text.Count(terms.RetentionSeconds, "second"))
 	for _, duty := range terms.ReportUsage {
-		line("report", "within %s to %s", report.Count(duty.DeadlineSeconds, "second"), duty.Endpoint)
+		line("report", "within %s to %s", text.Count(duty.DeadlineSeconds, "second"), duty.Endpoint)
 	}
 	if price := terms.Price; price != nil {
 		line("price", "%s, to %s", rules.Money(price.Amount, price.Currency), price.PayeeID)

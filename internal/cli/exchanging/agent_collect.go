@@ -13,7 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/collect"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 func agentCollectCommand() *cli.Command {
@@ -92,7 +92,7 @@ func printCollected(c *cmdutil.Call, tally *cmdutil.Tally, result collect.Result
 		c.Raise(cmdutil.ExitFlagged)
 		detail = " to " + result.RedirectTo
 	default:
-		detail = ": " + report.Count(result.Content.Bytes, "byte")
+		detail = ": " + text.Count(result.Content.Bytes, "byte")
 		if result.Copy != nil {
 			detail += ", until " + result.Copy.Deadline.Format(time.RFC3339)
 		} else if result.File != "" {

@@ -15,7 +15,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 func purposeFlag() cli.Flag {
@@ -51,7 +51,7 @@ func agentFetchCommand() *cli.Command {
 			return err
 		})
 		if err == nil {
-			c.Resultf(content, "fetched %s to %s at %s", report.Count(content.Bytes, "byte"), c.String("out"), content.AcquiredAt.Format(time.RFC3339))
+			c.Resultf(content, "fetched %s to %s at %s", text.Count(content.Bytes, "byte"), c.String("out"), content.AcquiredAt.Format(time.RFC3339))
 		}
 		return cmdutil.OfferForce(err)
 	})

@@ -12,7 +12,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 func custodyStatusCommand() *cli.Command {
@@ -74,7 +74,7 @@ type placedStatus struct {
 }
 
 func (s placedStatus) print(w io.Writer) {
-	line := func(text string) { fmt.Fprintln(w, report.Plain(s.before(text))) }
+	line := func(words string) { fmt.Fprintln(w, text.Plain(s.before(words))) }
 	for _, one := range s.Copies {
 		line(copyLine(one))
 	}
@@ -103,7 +103,7 @@ func (t *totals) add(status custody.Status) {
 }
 
 func (t totals) print(w io.Writer) {
-	fmt.Fprintf(w, "%s; reports: %d acknowledged (%d late), %d pending (%d overdue)\n", report.Count(t.copies, "copy"), t.Acknowledged, t.Late, t.Pending, t.Overdue)
+	fmt.Fprintf(w, "%s; reports: %d acknowledged (%d late), %d pending (%d overdue)\n", text.Count(t.copies, "copy"), t.Acknowledged, t.Late, t.Pending, t.Overdue)
 }
 
 var unblocking = map[string]string{
@@ -119,7 +119,7 @@ func copyLine(one custody.Copy) string {
 	if one.Elsewhere {
 		medium = "elsewhere"
 	}
-	facts := []string{report.Count(one.Bytes, "byte") + " (" + medium + ")", "deadline " + one.Deadline.Format(time.RFC3339)}
+	facts := []string{text.Count(one.Bytes, "byte") + " (" + medium + ")", "deadline " + one.Deadline.Format(time.RFC3339)}
 	add := func(applies bool, fact string) {
 		if applies {
 			facts = append(facts, fact)
@@ -131,7 +131,7 @@ func copyLine(one custody.Copy) string {
 	add(one.Doubt == custody.FileLinked, "delete its other name yourself")
 	add(one.State == custody.Settled && !one.EndMissing, "never reported")
 	add(one.EndMissing, "END MISSING")
-	add(one.MissedCheckpoints > 0, report.Count(one.MissedCheckpoints, "missed checkpoint"))
+	add(one.MissedCheckpoints > 0, text.Count(one.MissedCheckpoints, "missed checkpoint"))
 	add(one.RetentionOverdue, "RETENTION OVERDUE")
 	return fmt.Sprintf("%s %-9s %s", one.ID, one.State, strings.Join(facts, ", "))
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/gateway"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 func GatewayCommand() *cli.Command {
@@ -39,7 +39,7 @@ func gatewayFlushCommand() *cli.Command {
 				return err
 			}
 			sent, err := guard.FlushAll(c.Ctx())
-			c.Resultf(map[string]int{"acknowledged": sent}, "%s acknowledged", report.Count(sent, "report"))
+			c.Resultf(map[string]int{"acknowledged": sent}, "%s acknowledged", text.Count(sent, "report"))
 			return errors.Join(err, guard.Close())
 		},
 	}.Build()
@@ -60,7 +60,7 @@ func gatewayJournalCommand() *cli.Command {
 				} else if entry.Refusal != "" {
 					outcome = "refused: " + entry.Refusal
 				}
-				c.Resultf(entry, "%s  %-9s  %s  %s  %s  %s", entry.AdmittedAt.Format(time.RFC3339), entry.State, entry.AgreementID, entry.ResourceURL, report.Count(entry.Bytes, "byte"), outcome)
+				c.Resultf(entry, "%s  %-9s  %s  %s  %s  %s", entry.AdmittedAt.Format(time.RFC3339), entry.State, entry.AgreementID, entry.ResourceURL, text.Count(entry.Bytes, "byte"), outcome)
 				return nil
 			})
 		},

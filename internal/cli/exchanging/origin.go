@@ -13,7 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/keys"
 )
 
@@ -62,8 +62,8 @@ func printPublished(c *cmdutil.Call, published origin.Published) {
 	c.Result(published, func(w io.Writer) {
 		fmt.Fprintf(w, "published revision %d of %s, valid until %s, %s\n", published.Revision, published.URL, published.ExpiresAt.Format(time.RFC3339), published.Digest)
 		for _, rights := range published.Services {
-			fmt.Fprintf(w, "  %s may %s beneath %s, with %s\n", report.Plain(rights.ServiceID),
-				strings.Join(rights.Capabilities, ", "), report.Plain(strings.Join(rights.Prefixes, " and ")), report.Count(len(rights.KeyIDs), "key"))
+			fmt.Fprintf(w, "  %s may %s beneath %s, with %s\n", text.Plain(rights.ServiceID),
+				strings.Join(rights.Capabilities, ", "), text.Plain(strings.Join(rights.Prefixes, " and ")), text.Count(len(rights.KeyIDs), "key"))
 		}
 	})
 	if !published.UploadBy.IsZero() {

@@ -9,7 +9,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 func originCheckCommand() *cli.Command {
@@ -38,14 +38,14 @@ func runOriginCheck(c *cmdutil.Call) error {
 		return err
 	}
 	if len(checked.Findings) == 0 {
-		c.Resultf(checked, "%s serves the site's %s unchanged and uncached, and the clocks agree", checked.Origin, report.Count(checked.Files, "file"))
+		c.Resultf(checked, "%s serves the site's %s unchanged and uncached, and the clocks agree", checked.Origin, text.Count(checked.Files, "file"))
 		return nil
 	}
 	c.Raise(cmdutil.ExitFlagged)
 	c.Result(checked, func(w io.Writer) {
-		fmt.Fprintf(w, "%s: %s in %s\n", checked.Origin, report.Count(len(checked.Findings), "finding"), report.Count(checked.Files, "file"))
+		fmt.Fprintf(w, "%s: %s in %s\n", checked.Origin, text.Count(len(checked.Findings), "finding"), text.Count(checked.Files, "file"))
 		for _, finding := range checked.Findings {
-			fmt.Fprintf(w, "  %s %s: %s\n", finding.Kind, finding.Path, report.Plain(finding.Detail))
+			fmt.Fprintf(w, "  %s %s: %s\n", finding.Kind, finding.Path, text.Plain(finding.Detail))
 		}
 	})
 	return nil

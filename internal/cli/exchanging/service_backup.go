@@ -12,7 +12,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 func serviceBackupCommand() *cli.Command {
@@ -93,13 +93,13 @@ func runRestore(c *cmdutil.Call) error {
 }
 
 func printRestored(w io.Writer, path string, r *service.Restored, withKept bool) {
-	line := func(format string, args ...any) { fmt.Fprintln(w, report.Plain(fmt.Sprintf(format, args...))) }
+	line := func(format string, args ...any) { fmt.Fprintln(w, text.Plain(fmt.Sprintf(format, args...))) }
 	line("restored %s", path)
-	line("  verified %s, and took back %s and %s", report.Count(r.Bundles, "bundle"), report.Count(r.Agreements, "agreement"), report.Count(r.Records, "record"))
-	line("  ended access under %s", report.Count(r.Revoked, "agreement"))
-	line("  disabled %s, which `%s service credential` lets in again: %s", report.Count(len(r.Disabled), "client"), cmdutil.Name, strings.Join(r.Disabled, " "))
+	line("  verified %s, and took back %s and %s", text.Count(r.Bundles, "bundle"), text.Count(r.Agreements, "agreement"), text.Count(r.Records, "record"))
+	line("  ended access under %s", text.Count(r.Revoked, "agreement"))
+	line("  disabled %s, which `%s service credential` lets in again: %s", text.Count(len(r.Disabled), "client"), cmdutil.Name, strings.Join(r.Disabled, " "))
 	if withKept {
-		line("  checked %s, and passed over %d", report.Count(r.KeptChecked, "kept record"), r.KeptSkipped)
+		line("  checked %s, and passed over %d", text.Count(r.KeptChecked, "kept record"), r.KeptSkipped)
 	} else {
 		line("  whatever was acknowledged after the last export is lost; --kept would name those agreements")
 	}

@@ -1,51 +1,15 @@
 package exchanging
 
 import (
-	"fmt"
-	"io"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
-
-// listing prints one JSON line a row, or a table under its headings.
-type listing struct {
-	call     *cmdutil.Call
-	headings string // separated by tabs
-	table    *tabwriter.Writer
-	rows     int
-}
-
-func (l *listing) add(value any, cells ...any) error {
-	l.rows++
-	l.call.Result(value, func(w io.Writer) {
-		if l.table == nil {
-			l.table = tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(l.table, l.headings)
-		}
-		texts := make([]string, len(cells))
-		for i, cell := range cells {
-			texts[i] = report.Plain(fmt.Sprint(cell))
-		}
-		fmt.Fprintln(l.table, strings.Join(texts, "\t"))
-	})
-	return l.call.Stdout.Err
-}
-
-// end takes the name of what was listed.
-func (l *listing) end(noun string) {
-	if l.table != nil {
-		l.table.Flush() // standard output keeps any error
-	}
-	l.call.Warn("%s", report.Count(l.rows, noun))
-}
 
 func serviceAgreementsCommand() *cli.Command {
 	return cmdutil.Command{
@@ -62,16 +26,26 @@ func serviceAgreementsCommand() *cli.Command {
 	}.Build()
 }
 
+var agreementColumns = []text.Column[service.ListedAgreement]{
+	text.Shown("AGREEMENT", func(a service.ListedAgreement) any { return a.AgreementID }),
+	text.Shown("CLIENT", func(a service.ListedAgreement) any { return a.ClientID }),
+	text.Shown("STATE", func(a service.ListedAgreement) any { return a.State }),
+	text.Shown("ISSUED", func(a service.ListedAgreement) any { return a.IssuedAt }),
+	text.Shown("PAYMENT", func(a service.ListedAgreement) any { return describePayment(a) }),
+	text.Shown("ADMISSIONS", func(a service.ListedAgreement) any { return a.Admissions }),
+	text.Shown("REPORTS", func(a service.ListedAgreement) any { return a.Reports }),
+	text.Shown("RESOURCE", func(a service.ListedAgreement) any { return a.ResourceURL }),
+}
+
 func listAgreements(c *cmdutil.Call, store *service.Store) error {
-	list := listing{call: c, headings: "AGREEMENT\tCLIENT\tSTATE\tISSUED\tPAYMENT\tADMISSIONS\tREPORTS\tRESOURCE"}
+	rows := cmdutil.NewRows(c, agreementColumns)
 	filter := service.AgreementFilter{ClientID: c.String("client"), Unpaid: c.Bool("unpaid")}
-	err := store.Agreements(c.Ctx(), filter, func(a service.ListedAgreement) error {
-		return list.add(a, a.AgreementID, a.ClientID, a.State, a.IssuedAt.Format(time.RFC3339), describePayment(a), a.Admissions, a.Reports, a.ResourceURL)
-	})
-	if err == nil {
-		list.end("agreement")
+	if err := store.Agreements(c.Ctx(), filter, rows.Print); err != nil {
+		return err
 	}
-	return err
+	rows.Flush() // standard output keeps any error
+	c.Warn("%s", text.Count(rows.Count, "agreement"))
+	return nil
 }
 
 func describePayment(a service.ListedAgreement) string {
@@ -96,20 +70,23 @@ func serviceClientsCommand() *cli.Command {
 	}.Build()
 }
 
+var clientColumns = []text.Column[service.ListedClient]{
+	text.Shown("CLIENT", func(c service.ListedClient) any { return c.ClientID }),
+	text.Shown("ROLE", func(c service.ListedClient) any { return c.Role }),
+	text.Shown("STATE", func(c service.ListedClient) any { return describeClient(c) }),
+	text.Shown("KEYS", func(c service.ListedClient) any { return len(c.KeyIDs) }),
+	text.Shown("AGREEMENTS", func(c service.ListedClient) any { return c.Agreements }),
+	text.Shown("FOR", func(c service.ListedClient) any { return c.PrincipalID + strings.Join(c.Prefixes, " ") }),
+}
+
 func listClients(c *cmdutil.Call, store *service.Store) error {
 	clients, err := store.Clients(c.Ctx())
 	if err != nil {
 		return err
 	}
-	list := listing{call: c, headings: "CLIENT\tROLE\tSTATE\tKEYS\tAGREEMENTS\tFOR"}
-	for _, client := range clients {
-		scope := client.PrincipalID + strings.Join(client.Prefixes, " ")
-		if err := list.add(client, client.ClientID, client.Role, describeClient(client), len(client.KeyIDs), client.Agreements, scope); err != nil {
-			return err
-		}
-	}
-	list.end("client")
-	return nil
+	cmdutil.PrintRows(c, clientColumns, clients)
+	c.Warn("%s", text.Count(len(clients), "client"))
+	return c.Stdout.Err
 }
 
 func describeClient(client service.ListedClient) string {

@@ -14,7 +14,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/keys"
 )
 
@@ -102,7 +102,7 @@ func runBuild(c *cmdutil.Call) error {
 		return err
 	}
 	if inactive > 0 {
-		c.Warn("left out %s not active since %s", report.Count(inactive, "agreement"), options.ActiveSince.Format(time.RFC3339))
+		c.Warn("left out %s not active since %s", text.Count(inactive, "agreement"), options.ActiveSince.Format(time.RFC3339))
 	}
 	printer.tally.Finish()
 	return nil
@@ -140,7 +140,7 @@ func (p *buildPrinter) print(exported bundle.Exported, err error) error {
 		p.tally.Count("refused")
 		listFaults := p.tally.NoteFaults(name, result.Faults)
 		p.Result(result, func(w io.Writer) {
-			fmt.Fprintf(w, "FAIL %s: %s, so nothing was written\n", name, report.Count(len(result.Faults), "fault"))
+			fmt.Fprintf(w, "FAIL %s: %s, so nothing was written\n", name, text.Count(len(result.Faults), "fault"))
 			listFaults(w)
 		})
 	}
@@ -155,7 +155,7 @@ func (p *buildPrinter) printBuilt(name string, result buildResult, exported bund
 	outcome, did := "would be built", "would build"
 	if exported.Path != "" {
 		result.Bundle = &exported.Path
-		outcome, did = "built", "built "+report.Plain(exported.Path)+":"
+		outcome, did = "built", "built "+text.Plain(exported.Path)+":"
 	}
 	p.tally.Count(outcome)
 	if exported.Warning != "" {
@@ -163,6 +163,6 @@ func (p *buildPrinter) printBuilt(name string, result buildResult, exported bund
 	}
 	p.Result(result, func(w io.Writer) {
 		fmt.Fprintf(w, "%s %s %s, %s, at %s\n  snapshot %s\n",
-			did, exported.Profile, name, report.Count(exported.Reports, "report"), result.SnapshotAt, exported.SnapshotID)
+			did, exported.Profile, name, text.Count(exported.Reports, "report"), result.SnapshotAt, exported.SnapshotID)
 	})
 }

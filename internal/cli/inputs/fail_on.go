@@ -4,7 +4,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -25,7 +25,7 @@ func ReadFailOn(c *cmdutil.Call) (metrics.Selection, error) {
 // FailOnLines returns a line for each kind that --fail-on names and the counts have.
 func FailOnLines(failOn metrics.Selection, counts metrics.Counts) (lines []string) {
 	for _, alarm := range failOn.Among(counts) {
-		lines = append(lines, "--fail-on: "+report.Count(alarm.Count, alarm.Kind+" "+alarm.Class))
+		lines = append(lines, "--fail-on: "+text.Count(alarm.Count, alarm.Kind+" "+alarm.Class))
 	}
 	return lines
 }

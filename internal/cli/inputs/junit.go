@@ -8,7 +8,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 // JUnitFlag goes with cmdutil.ForceFlag.
@@ -19,7 +19,7 @@ func JUnitFlag() cli.Flag {
 // WithJUnit runs check, and writes its cases to --junit if that is given. An
 // error that ends the run becomes a case, so that the file is never all green
 // when the exit code is not. inputs are files that --junit must not name.
-func WithJUnit(c *cmdutil.Call, inputs []string, check func() ([]report.Case, error)) error {
+func WithJUnit(c *cmdutil.Call, inputs []string, check func() ([]text.Case, error)) error {
 	if !c.IsSet("junit") {
 		_, err := check()
 		return err
@@ -28,10 +28,10 @@ func WithJUnit(c *cmdutil.Call, inputs []string, check func() ([]report.Case, er
 		return err
 	}
 	cases, err := check()
-	if err != nil && !slices.ContainsFunc(cases, func(c report.Case) bool { return c.Error == err.Error() }) {
-		cases = append(cases, report.Case{Name: c.Command.HelpName, Error: err.Error()})
+	if err != nil && !slices.ContainsFunc(cases, func(c text.Case) bool { return c.Error == err.Error() }) {
+		cases = append(cases, text.Case{Name: c.Command.HelpName, Error: err.Error()})
 	}
-	writeErr := files.Write(c.String("junit"), c.OutputMode(), func(w io.Writer) error { return report.JUnit(w, c.Command.HelpName, cases) })
+	writeErr := files.Write(c.String("junit"), c.OutputMode(), func(w io.Writer) error { return text.JUnit(w, c.Command.HelpName, cases) })
 	if writeErr != nil {
 		c.Warn("%v", cmdutil.OfferForce(writeErr))
 		c.Raise(cmdutil.ExitUnchecked)

@@ -14,6 +14,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -113,7 +114,7 @@ func (k *Checker) warnOfStamps(operands []Operand) {
 	}
 	unread := StampPath(stamped[0].Name) + " was"
 	if len(stamped) > 1 {
-		unread = fmt.Sprintf("%s and %s were", StampPath(stamped[0].Name), report.Count(len(stamped)-1, "other stamp"))
+		unread = fmt.Sprintf("%s and %s were", StampPath(stamped[0].Name), text.Count(len(stamped)-1, "other stamp"))
 	}
 	k.Warn("warning: %s not read, since %s", unread, noAuthority)
 }

@@ -4,7 +4,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 // OpenStore opens --store, and names the rows that no bundle would take.
@@ -27,7 +27,7 @@ func OpenStore(c *cmdutil.Call) (*bundle.Store, error) {
 		if stray.Column == "kind" {
 			cause = "not authority, policy or terms"
 		}
-		c.Warn("warning: no bundle takes %s of table %s, whose %s is %s, %s", report.Count(int(stray.Rows), "row"), stray.Table, stray.Column, value, cause)
+		c.Warn("warning: no bundle takes %s of table %s, whose %s is %s, %s", text.Count(int(stray.Rows), "row"), stray.Table, stray.Column, value, cause)
 	}
 	return store, nil
 }

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
-
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -30,10 +30,10 @@ func (r ChangeRow) detail() string {
 	}
 	add(r.CopyID != "", "copy %q", r.CopyID)
 	add(r.CopyID == "" && r.Subject != "", "%q", r.Subject)
-	add(r.Seconds > 0, "%s over", report.Duration(r.Seconds, r.AtLeast))
+	add(r.Seconds > 0, "%s over", text.Extent(r.Seconds, r.AtLeast))
 	add(r.Kind == string(types.Untrusted), "the trust file refuses it")
 	add(len(r.Reasons) > 0, "%s", strings.Join(r.Reasons, ", "))
-	add(r.Count > 0, "%s", report.Count(r.Count, cmp.Or(counted[r.Kind], "record")))
+	add(r.Count > 0, "%s", text.Count(r.Count, cmp.Or(counted[r.Kind], "record")))
 	add(len(r.Withheld) > 0, "left out: %s", strings.Join(r.Withheld, ", "))
 	if d := r.Divergence; d != nil {
 		add(true, "%s and %s part at %s", shortID(d.Earlier), shortID(d.Later), report.Place(wire.Fault{Member: d.Member, Line: d.Line}))
@@ -48,44 +48,58 @@ var counted = map[string]string{
 	string(metrics.CheckpointsMissing): "day", string(metrics.RetrievalUnreported): "delivery", string(types.Untrusted): "new row",
 }
 
-// ChangeTable lists changes.
-func ChangeTable(w io.Writer, rows []ChangeRow) {
-	columns(w, "KIND\tALARM\tAGREEMENT\tPRINCIPAL\tSNAPSHOT\tDETAIL", rows, func(r ChangeRow) []any {
-		alarm := "-"
-		if r.Alarm {
-			alarm = "yes"
-		}
-		return []any{r.Kind, alarm, r.AgreementID, r.PrincipalID, shortID(r.SnapshotID), r.detail()}
-	})
-}
-
-// ChangeColumns is the header for [ChangeCells].
-var ChangeColumns = []string{
-	"kind", "class", "alarm", "origin", "service_id", "agreement_id", "principal_id", "client_id", "resource_url", "subject", "copy_id", "reasons",
-	"seconds", "at_least", "count", "withheld", "earlier", "later", "snapshot_id", "snapshot_at_utc", "trust", "superseded", "repeated", "party",
-}
-
-// ChangeCells is a change's row of CSV.
-func ChangeCells(r ChangeRow) []any {
-	d := cmp.Or(r.Divergence, new(types.Divergence))
-	return []any{
-		r.Kind, r.Class, r.Alarm, r.Origin, r.ServiceID, r.AgreementID, r.PrincipalID, r.ClientID, r.ResourceURL, r.Subject, r.CopyID, strings.Join(r.Reasons, " "),
-		r.Seconds, r.AtLeast, r.Count, strings.Join(r.Withheld, " "), d.Earlier, d.Later, r.SnapshotID, r.SnapshotAt, r.Trust, r.Superseded, r.Repeated, r.Party,
+func (r ChangeRow) alarmMark() string {
+	if r.Alarm {
+		return "yes"
 	}
+	return "-"
 }
 
-// Case is the change for [report.JUnit]. It fails if it is an alarm.
-func (r ChangeRow) Case() report.Case {
+var noDivergence = new(types.Divergence)
+
+// ChangeColumns is the table of `archive changes`.
+var ChangeColumns = []text.Column[ChangeRow]{
+	text.Field("kind", func(r ChangeRow) any { return r.Kind }).Under("KIND"),
+	text.Field("class", func(r ChangeRow) any { return r.Class }),
+	text.Field("alarm", func(r ChangeRow) any { return r.Alarm }),
+	text.Shown("ALARM", func(r ChangeRow) any { return r.alarmMark() }),
+	text.Field("origin", func(r ChangeRow) any { return r.Origin }),
+	text.Field("service_id", func(r ChangeRow) any { return r.ServiceID }),
+	text.Field("agreement_id", func(r ChangeRow) any { return r.AgreementID }).Under("AGREEMENT"),
+	text.Field("principal_id", func(r ChangeRow) any { return r.PrincipalID }).Under("PRINCIPAL"),
+	text.Field("client_id", func(r ChangeRow) any { return r.ClientID }),
+	text.Field("resource_url", func(r ChangeRow) any { return r.ResourceURL }),
+	text.Field("subject", func(r ChangeRow) any { return r.Subject }),
+	text.Field("copy_id", func(r ChangeRow) any { return r.CopyID }),
+	text.Field("reasons", func(r ChangeRow) any { return strings.Join(r.Reasons, " ") }),
+	text.Field("seconds", func(r ChangeRow) any { return r.Seconds }),
+	text.Field("at_least", func(r ChangeRow) any { return r.AtLeast }),
+	text.Field("count", func(r ChangeRow) any { return r.Count }),
+	text.Field("withheld", func(r ChangeRow) any { return strings.Join(r.Withheld, " ") }),
+	text.Field("earlier", func(r ChangeRow) any { return cmp.Or(r.Divergence, noDivergence).Earlier }),
+	text.Field("later", func(r ChangeRow) any { return cmp.Or(r.Divergence, noDivergence).Later }),
+	text.Field("snapshot_id", func(r ChangeRow) any { return r.SnapshotID }),
+	text.Shown("SNAPSHOT", func(r ChangeRow) any { return shortID(r.SnapshotID) }),
+	text.Field("snapshot_at_utc", func(r ChangeRow) any { return r.SnapshotAt }),
+	text.Field("trust", func(r ChangeRow) any { return r.Trust }),
+	text.Field("superseded", func(r ChangeRow) any { return r.Superseded }),
+	text.Field("repeated", func(r ChangeRow) any { return r.Repeated }),
+	text.Field("party", func(r ChangeRow) any { return r.Party }),
+	text.Shown("DETAIL", func(r ChangeRow) any { return r.detail() }),
+}
+
+// Case is the change for [text.JUnit]. It fails if it is an alarm.
+func (r ChangeRow) Case() text.Case {
 	name := strings.TrimSpace(fmt.Sprintf("%s %s: %s %s", r.Origin, r.AgreementID, r.Kind, r.Subject))
 	if r.Divergence != nil {
 		name += " " + shortID(r.SnapshotID)
 	}
-	return report.TextCase(name, r.Alarm, func(w io.Writer) {
-		fmt.Fprintf(w, "%s: %s\nprincipal %s\nresource %s\nsnapshot %s\n", r.Kind, report.Plain(r.detail()), report.Plain(r.PrincipalID), report.Plain(r.ResourceURL), r.SnapshotID)
+	return text.CaseOf(name, r.Alarm, func(w io.Writer) {
+		fmt.Fprintf(w, "%s: %s\nprincipal %s\nresource %s\nsnapshot %s\n", r.Kind, text.Plain(r.detail()), text.Plain(r.PrincipalID), text.Plain(r.ResourceURL), r.SnapshotID)
 	})
 }
 
 // ChangeTotals sums a run in one line.
 func ChangeTotals(changed types.Changed, changes, alarms int) string {
-	return fmt.Sprintf("total: %s in %s, %s; head %s", report.Count(changes, "change"), report.Count(changed.Imports, "new import"), report.Count(alarms, "alarm"), changed.Head)
+	return fmt.Sprintf("total: %s in %s, %s; head %s", text.Count(changes, "change"), text.Count(changed.Imports, "new import"), text.Count(alarms, "alarm"), changed.Head)
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
-
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -48,14 +48,14 @@ func (c *CheckedSnapshot) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "%s %s: %s\n", label, c.SnapshotID, state)
 	var lines []string
 	if s := c.Recorded; s != nil {
-		fmt.Fprintf(w, "  agreement %q of %s at %s\n", s.AgreementID, report.Plain(s.Origin), s.SnapshotAt.Format(time.RFC3339))
+		fmt.Fprintf(w, "  agreement %q of %s at %s\n", s.AgreementID, text.Plain(s.Origin), s.SnapshotAt.Format(time.RFC3339))
 	}
 	if !c.Known {
 		report.Faults(w, c.Faults)
 	}
 	if c.Stale {
 		lines = append(lines, fmt.Sprintf("--max-age: the agreement is unfinished, and its newest snapshot is %s old; ask the provider for a new one",
-			shortAge(int64(time.Since(c.Recorded.SnapshotAt).Seconds()))))
+			text.ShortAge(int64(time.Since(c.Recorded.SnapshotAt).Seconds()))))
 	}
 	if c.StampedAt != nil {
 		lines = append(lines, fmt.Sprintf("stamped at %s by %s", c.StampedAt.Format(time.RFC3339), c.StampedBy))
@@ -67,7 +67,7 @@ func (c *CheckedSnapshot) WriteText(w io.Writer) {
 		lines = append(lines, "an earlier release recorded other figures than this one gives; import it again to bring them up to date")
 	}
 	if keys := c.Findings[metrics.SignedAfterWithdrawal]; keys > 0 {
-		lines = append(lines, "by today's trust file, "+report.Count(keys, "key")+" signed after withdrawal; `metrics --archive` gives the records")
+		lines = append(lines, "by today's trust file, "+text.Count(keys, "key")+" signed after withdrawal; `metrics --archive` gives the records")
 	}
 	for _, d := range c.Divergences {
 		lines = append(lines, divergenceLines(c.Archive, d, d.Later)...)
@@ -76,13 +76,13 @@ func (c *CheckedSnapshot) WriteText(w io.Writer) {
 }
 
 // Case is the result for [JUnit].
-func (c *CheckedSnapshot) Case() report.Case {
+func (c *CheckedSnapshot) Case() text.Case {
 	name := c.SnapshotID
 	if c.Recorded != nil {
 		name = c.Recorded.AgreementID + " " + name
 	}
 	if c.Status == types.StatusUnchecked {
-		return report.Case{Name: name, Error: fromLaterRelease}
+		return text.Case{Name: name, Error: fromLaterRelease}
 	}
-	return report.TextCase(name, c.Failed() || c.Flagged(), c.WriteText)
+	return text.CaseOf(name, c.Failed() || c.Flagged(), c.WriteText)
 }

@@ -2,41 +2,43 @@ package archivereport
 
 import (
 	"fmt"
-	"io"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
-
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
-// CopyTable lists copies.
-func CopyTable(w io.Writer, copies []types.ReportedCopy) {
-	const header = "AGREEMENT\tPRINCIPAL\tSIGNED BY\tRESOURCE\tCOPY\tSTATE\tACQUIRED\tDEADLINE\tENDED\tOVER\tOVERDUE"
-	columns(w, header, copies, func(c types.ReportedCopy) []any {
-		return []any{
-			c.AgreementID, c.PrincipalID, signerWord(c.Signer), c.ResourceURL, orDash(c.CopyID), c.State,
-			orDash(c.AcquiredAt), orDash(c.Deadline), orDash(c.EndedAt), shortExtent(c.SecondsOver, c.EndedAt == nil), shortExtent(c.SecondsOverdue, false),
-		}
-	})
-}
+type copyRow = types.ReportedCopy
 
-// CopyColumns is the header for [CopyCells].
-var CopyColumns = []string{
-	"origin", "service_id", "agreement_id", "principal_id", "client_id", "signer", "signer_trust", "pinned_for_principal", "resource_url",
-	"event_id", "copy_id", "state", "acquired_at_utc", "deadline_utc", "ended_at_utc", "seconds_over", "seconds_overdue",
-	"snapshot_id", "snapshot_at_utc", "trust", "fell_back", "forked",
-}
-
-// CopyCells is a copy's row of CSV.
-func CopyCells(c types.ReportedCopy) []any {
-	return []any{
-		c.Origin, c.ServiceID, c.AgreementID, c.PrincipalID, c.ClientID, c.SignerID, c.SignerTrust, c.PinnedForPrincipal, c.ResourceURL,
-		c.EventID, c.CopyID, c.State, c.AcquiredAt, c.Deadline, c.EndedAt, c.SecondsOver, c.SecondsOverdue,
-		c.SnapshotID, c.SnapshotAt, c.Trust, c.FellBack, c.Forked,
-	}
+// CopyColumns is the table of `archive copies`.
+var CopyColumns = []text.Column[copyRow]{
+	text.Field("origin", func(c copyRow) any { return c.Origin }),
+	text.Field("service_id", func(c copyRow) any { return c.ServiceID }),
+	text.Field("agreement_id", func(c copyRow) any { return c.AgreementID }).Under("AGREEMENT"),
+	text.Field("principal_id", func(c copyRow) any { return c.PrincipalID }).Under("PRINCIPAL"),
+	text.Field("client_id", func(c copyRow) any { return c.ClientID }),
+	text.Shown("SIGNED BY", func(c copyRow) any { return signerWord(c.Signer) }),
+	text.Field("signer", func(c copyRow) any { return c.SignerID }),
+	text.Field("signer_trust", func(c copyRow) any { return c.SignerTrust }),
+	text.Field("pinned_for_principal", func(c copyRow) any { return c.PinnedForPrincipal }),
+	text.Field("resource_url", func(c copyRow) any { return c.ResourceURL }).Under("RESOURCE"),
+	text.Field("event_id", func(c copyRow) any { return c.EventID }),
+	text.Field("copy_id", func(c copyRow) any { return c.CopyID }).Under("COPY"),
+	text.Field("state", func(c copyRow) any { return c.State }).Under("STATE"),
+	text.Field("acquired_at_utc", func(c copyRow) any { return c.AcquiredAt }).Under("ACQUIRED"),
+	text.Field("deadline_utc", func(c copyRow) any { return c.Deadline }).Under("DEADLINE"),
+	text.Field("ended_at_utc", func(c copyRow) any { return c.EndedAt }).Under("ENDED"),
+	text.Field("seconds_over", func(c copyRow) any { return c.SecondsOver }),
+	text.Shown("OVER", func(c copyRow) any { return text.ShortExtent(c.SecondsOver, c.EndedAt == nil) }),
+	text.Field("seconds_overdue", func(c copyRow) any { return c.SecondsOverdue }),
+	text.Shown("OVERDUE", func(c copyRow) any { return text.ShortExtent(c.SecondsOverdue, false) }),
+	text.Field("snapshot_id", func(c copyRow) any { return c.SnapshotID }),
+	text.Field("snapshot_at_utc", func(c copyRow) any { return c.SnapshotAt }),
+	text.Field("trust", func(c copyRow) any { return c.Trust }),
+	text.Field("fell_back", func(c copyRow) any { return c.FellBack }),
+	text.Field("forked", func(c copyRow) any { return c.Forked }),
 }
 
 // CopyTotals sums every copy that a filter lets through, listed or not.
 func CopyTotals(total types.Group, listed int) string {
-	return fmt.Sprintf("%s; %s listed", totalOf(total), report.Count(listed, "copy"))
+	return fmt.Sprintf("%s; %s listed", GroupTotals(total), text.Count(listed, "copy"))
 }

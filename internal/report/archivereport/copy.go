@@ -5,8 +5,8 @@ import (
 	"io"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
-
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 // Copied writes the result of `archive copy` for a terminal.
@@ -26,34 +26,34 @@ func Copied(w io.Writer, from, to string, copied *types.Copied) {
 	if !copied.Complete() {
 		label = report.Paint(w, report.Bad, "FAIL")
 	}
-	fmt.Fprintf(w, "%s %s: added %s and %s; %s already there, %s left behind\n", label, report.Plain(to),
-		report.Count(copied.Added, "snapshot"), report.Count(copied.Stamps, "stamp"), report.Number(copied.Already), report.Number(len(copied.Left)+copied.Missing))
+	fmt.Fprintf(w, "%s %s: added %s and %s; %s already there, %s left behind\n", label, text.Plain(to),
+		text.Count(copied.Added, "snapshot"), text.Count(copied.Stamps, "stamp"), text.Number(copied.Already), text.Number(len(copied.Left)+copied.Missing))
 	indented(w, copyNotes(from, to, copied))
 	for _, d := range copied.Divergences {
-		fmt.Fprintf(w, "agreement %q of %s\n", d.AgreementID, report.Plain(d.Origin))
+		fmt.Fprintf(w, "agreement %q of %s\n", d.AgreementID, text.Plain(d.Origin))
 		indented(w, divergenceLines(to, d.Divergence, d.Later))
 	}
 	if len(copied.Damage) > 0 {
-		fmt.Fprintf(w, "%s is damaged:\n", report.Plain(from))
+		fmt.Fprintf(w, "%s is damaged:\n", text.Plain(from))
 		report.Faults(w, copied.Damage)
 	}
 }
 
 func copyNotes(from, to string, copied *types.Copied) (lines []string) {
 	if copied.Untrusted > 0 {
-		lines = append(lines, "the trust file refuses "+report.Number(copied.Untrusted)+" of those added, and `archive check` will say so")
+		lines = append(lines, "the trust file refuses "+text.Number(copied.Untrusted)+" of those added, and `archive check` will say so")
 	}
 	if copied.Departing > 0 {
-		lines = append(lines, "a fork or a rollback shows in "+report.Number(copied.Departing)+" of those added; see `archive conflicts`")
+		lines = append(lines, "a fork or a rollback shows in "+text.Number(copied.Departing)+" of those added; see `archive conflicts`")
 	}
 	if copied.Missing > 0 {
-		lines = append(lines, "nothing is left of "+report.Count(copied.Missing, "import")+" but a gap in the chain")
+		lines = append(lines, "nothing is left of "+text.Count(copied.Missing, "import")+" but a gap in the chain")
 	}
 	if copied.Vanished {
 		lines = append(lines, "stamps or imports are gone from "+from+", so they were not copied; keep that archive, and look for them in a backup")
 	}
 	if copied.Uncompared > 0 {
-		lines = append(lines, "damage in "+to+" kept "+report.Number(copied.Uncompared)+" of those added from being compared with their history; run `archive check` on it")
+		lines = append(lines, "damage in "+to+" kept "+text.Number(copied.Uncompared)+" of those added from being compared with their history; run `archive check` on it")
 	}
 	if copied.Repaired {
 		lines = append(lines, "damaged or outdated rows in "+to+" were repaired; run `archive check` on it")

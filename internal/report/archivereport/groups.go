@@ -2,56 +2,69 @@ package archivereport
 
 import (
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
-
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
-
-// Groups is one row for each group.
-type Groups struct {
-	*types.Grouped
-	By []types.Dimension
-}
 
 var keyColumns = map[types.Dimension]string{
 	types.ByPrincipal: "principal_id", types.ByClient: "client_id", types.ByResource: "resource_url", types.ByMonth: "month",
 }
 
-func (s Groups) key(g types.Group) (cells []any) {
-	for _, dimension := range s.By {
-		cells = append(cells, g.Of(dimension))
-	}
-	return cells
+type group = types.Group
+
+var groupFigures = []text.Column[group]{
+	text.Shown("ANSWER", func(g group) any { return answerWithDoubts(g) }),
+	text.Field("answer", func(g group) any { return g.Answer }),
+	text.Field("doubts", func(g group) any { return strings.Join(g.Doubts, " ") }),
+	text.Field("agreements", func(g group) any { return g.Agreements }).Under("AGREEMENTS"),
+	text.Field("copies", func(g group) any { return g.Copies }).Under("COPIES"),
+	text.Field("copies_over", func(g group) any { return g.CopiesOver }).Under("OVER"),
+	text.Field("worst_seconds_over", func(g group) any { return g.WorstSecondsOver }),
+	text.Shown("WORST", func(g group) any { return text.ShortExtent(g.WorstSecondsOver, g.OverNotEnded > 0) }),
+	text.Field("over_not_ended", func(g group) any { return g.OverNotEnded }),
+	text.Field("not_ended", func(g group) any { return g.NotEnded }).Under("NOT ENDED"),
+	text.Field("overdue", func(g group) any { return g.Overdue }).Under("OVERDUE"),
+	text.Field("worst_seconds_overdue", func(g group) any { return g.WorstSecondsOverdue }),
+	text.Field("unresolved", func(g group) any { return g.Unresolved }).Under("UNRESOLVED"),
+	text.Field("findings", func(g group) any { return g.Findings }),
+	text.Shown("FINDINGS", func(g group) any { return findingsCell(g) }),
+	text.Field("gaps", func(g group) any { return g.Gaps }).Under("GAPS"),
+	text.Field("forks", func(g group) any { return g.Forks }).Under("FORKS"),
+	text.Field("fallbacks", func(g group) any { return g.Fallbacks }).Under("FALLBACKS"),
+	text.Field("untrusted", func(g group) any { return g.Untrusted }).Under("UNTRUSTED"),
+	text.Field("without_copies", func(g group) any { return g.Silent() }),
+	text.Field("unfinished", func(g group) any { return g.Unfinished }),
+	text.Field("unfinished_since_utc", func(g group) any { return g.UnfinishedSince }),
+	text.Field("trust_checked", func(g group) any { return g.TrustChecked }),
+	text.Field("signers", func(g group) any { return strings.Join(signerWords(g.Signers), ", ") }),
+	text.Shown("SIGNED BY", func(g group) any { return firstSigners(g.Signers) }),
+	text.Field("findings_of_others", func(g group) any { return g.FindingsOfOthers }),
+	text.Field("held_from_earlier", func(g group) any { return g.HeldFromEarlier.Copies }),
 }
 
-// WriteText writes the rows as a table.
-func (s Groups) WriteText(w io.Writer) {
-	if len(s.Groups) == 0 {
-		return
+// GroupColumns returns the table of `archive summary --by`. In CSV, each currency of the
+// total has columns of its own, so that they can be summed.
+func GroupColumns(by []types.Dimension, total types.Group) (columns []text.Column[types.Group]) {
+	for _, dimension := range by {
+		key := text.Field(keyColumns[dimension], func(g group) any { return g.Of(dimension) })
+		columns = append(columns, key.Under(strings.ToUpper(string(dimension))))
 	}
-	var header string
-	for _, dimension := range s.By {
-		header += strings.ToUpper(string(dimension)) + "\t"
+	columns = append(columns, groupFigures...)
+	if len(total.Amounts) > 0 {
+		columns = append(columns, text.Shown("AGREED", func(g group) any { return prices(g.Amounts) }))
 	}
-	header += "ANSWER\tAGREEMENTS\tCOPIES\tOVER\tWORST\tNOT ENDED\tOVERDUE\tUNRESOLVED\tFINDINGS\tGAPS\tFORKS\tFALLBACKS\tUNTRUSTED\tSIGNED BY"
-	paid := len(s.Total.Amounts) > 0
-	if paid {
-		header += "\tAGREED"
+	for _, sum := range total.Amounts {
+		columns = append(columns,
+			text.Field("agreed_"+sum.Currency, func(g group) any { return amountIn(g, sum.Currency).Agreed }),
+			text.Field("confirmed_"+sum.Currency, func(g group) any { return amountIn(g, sum.Currency).Confirmed }))
 	}
-	columns(w, header, s.Groups, func(g types.Group) []any {
-		cells := append(s.key(g), answerWithDoubts(g), g.Agreements, g.Copies, g.CopiesOver, shortExtent(g.WorstSecondsOver, g.OverNotEnded > 0),
-			g.NotEnded, g.Overdue, g.Unresolved, findingsCell(g), g.Gaps, g.Forks, g.Fallbacks, g.Untrusted, firstSigners(g.Signers))
-		if paid {
-			cells = append(cells, prices(g.Amounts))
-		}
-		return cells
-	})
+	return columns
 }
 
 func findingsCell(g types.Group) string {
@@ -71,27 +84,6 @@ func answerWithDoubts(g types.Group) string {
 		return fmt.Sprintf("%s (%d with no copy)", g.Answer, g.Silent())
 	}
 	return string(g.Answer)
-}
-
-// shortExtent rounds down to two units. A plus says "at least".
-func shortExtent(seconds int64, mayGrow bool) string {
-	var text string
-	switch {
-	case seconds == 0:
-		return "-"
-	case seconds < 60:
-		text = fmt.Sprintf("%ds", seconds)
-	case seconds < 3600:
-		text = fmt.Sprintf("%dm%ds", seconds/60, seconds%60)
-	case seconds < 86400:
-		text = fmt.Sprintf("%dh%dm", seconds/3600, seconds%3600/60)
-	default:
-		text = fmt.Sprintf("%dd%dh", seconds/86400, seconds%86400/3600)
-	}
-	if mayGrow {
-		text += "+"
-	}
-	return text
 }
 
 func signerWord(s types.Signer) string {
@@ -131,55 +123,25 @@ func prices(amounts []types.Amount) string {
 	return strings.Join(words, ", ")
 }
 
-// Totals sums the rows in one line.
-func (s Groups) Totals() string {
-	return totalOf(s.Total)
-}
-
-func totalOf(t types.Group) string {
+// GroupTotals sums a total in one line.
+func GroupTotals(t types.Group) string {
 	if slices.Contains(t.Doubts, types.DoubtNoMatch) {
 		return "total: no agreement matches"
 	}
-	over := fmt.Sprintf("%s of %s kept too long", report.Number(t.CopiesOver), report.Count(t.Copies, "copy"))
+	over := fmt.Sprintf("%s of %s kept too long", text.Number(t.CopiesOver), text.Count(t.Copies, "copy"))
 	if t.CopiesOver > 0 {
-		over += ", the worst by " + report.Duration(t.WorstSecondsOver, t.OverNotEnded > 0)
+		over += ", the worst by " + text.Extent(t.WorstSecondsOver, t.OverNotEnded > 0)
 	}
-	total := fmt.Sprintf("total: %s; %s; %s; %s overdue, %s unresolved, %s, %s", answerWithDoubts(t), report.Count(t.Agreements, "agreement"), over,
-		report.Count(t.Overdue, "deletion"), report.Number(t.Unresolved), report.Count(t.Findings, "finding"), report.Count(t.Gaps, "gap"))
+	total := fmt.Sprintf("total: %s; %s; %s; %s overdue, %s unresolved, %s, %s", answerWithDoubts(t), text.Count(t.Agreements, "agreement"), over,
+		text.Count(t.Overdue, "deletion"), text.Number(t.Unresolved), text.Count(t.Findings, "finding"), text.Count(t.Gaps, "gap"))
 	if t.FindingsOfOthers > 0 {
-		total += fmt.Sprintf("; %s of a gateway or a service", report.Count(t.FindingsOfOthers, "finding"))
+		total += fmt.Sprintf("; %s of a gateway or a service", text.Count(t.FindingsOfOthers, "finding"))
 	}
 	if earlier := t.HeldFromEarlier; earlier.Copies > 0 {
 		total += fmt.Sprintf("; also held in these dates: %s acquired earlier, of which %s kept too long and %s overdue",
-			report.Count(earlier.Copies, "copy"), report.Number(earlier.Over), report.Number(earlier.Overdue))
+			text.Count(earlier.Copies, "copy"), text.Number(earlier.Over), text.Number(earlier.Overdue))
 	}
 	return total
-}
-
-// WriteCSV gives each currency columns of its own, so that they can be summed.
-func (s Groups) WriteCSV(w io.Writer) error {
-	var header []string
-	for _, dimension := range s.By {
-		header = append(header, keyColumns[dimension])
-	}
-	header = append(header, "answer", "doubts", "agreements", "copies", "copies_over", "worst_seconds_over", "over_not_ended", "not_ended", "overdue", "worst_seconds_overdue",
-		"unresolved", "findings", "gaps", "forks", "fallbacks", "untrusted", "without_copies", "unfinished", "unfinished_since_utc", "trust_checked", "signers",
-		"findings_of_others", "held_from_earlier")
-	for _, amount := range s.Total.Amounts {
-		header = append(header, "agreed_"+amount.Currency, "confirmed_"+amount.Currency)
-	}
-	out := report.NewCSV(w, header...)
-	for _, g := range s.Groups {
-		cells := append(s.key(g), g.Answer, strings.Join(g.Doubts, " "), g.Agreements, g.Copies, g.CopiesOver, g.WorstSecondsOver, g.OverNotEnded, g.NotEnded, g.Overdue, g.WorstSecondsOverdue,
-			g.Unresolved, g.Findings, g.Gaps, g.Forks, g.Fallbacks, g.Untrusted, g.Silent(), g.Unfinished, g.UnfinishedSince, g.TrustChecked, strings.Join(signerWords(g.Signers), ", "),
-			g.FindingsOfOthers, g.HeldFromEarlier.Copies)
-		for _, column := range s.Total.Amounts {
-			amount := amountIn(g, column.Currency)
-			cells = append(cells, amount.Agreed, amount.Confirmed)
-		}
-		out.Row(cells...)
-	}
-	return out.Flush()
 }
 
 func amountIn(g types.Group, currency string) types.Amount {
@@ -194,13 +156,13 @@ func amountIn(g types.Group, currency string) types.Amount {
 // Caveats has a line for each thing that an answer leaves out, or has on weaker ground.
 func Caveats(c types.Coverage) (lines []string) {
 	if c.Untrusted > 0 {
-		lines = append(lines, "left out: "+report.Count(c.Untrusted, "agreement")+" with no snapshot that the trust file accepts; see `archive summary --verdict untrusted`")
+		lines = append(lines, "left out: "+text.Count(c.Untrusted, "agreement")+" with no snapshot that the trust file accepts; see `archive summary --verdict untrusted`")
 	}
 	if c.Fallbacks > 0 {
-		lines = append(lines, "fallback: "+report.Count(c.Fallbacks, "agreement")+" counted by an older snapshot, since the trust file refuses the newest")
+		lines = append(lines, "fallback: "+text.Count(c.Fallbacks, "agreement")+" counted by an older snapshot, since the trust file refuses the newest")
 	}
 	if c.Forked > 0 {
-		lines = append(lines, "forked: "+report.Count(c.Forked, "agreement")+" with a fork or a rollback, whose other side may tell otherwise; see `archive conflicts`")
+		lines = append(lines, "forked: "+text.Count(c.Forked, "agreement")+" with a fork or a rollback, whose other side may tell otherwise; see `archive conflicts`")
 	}
 	return lines
 }

@@ -4,8 +4,7 @@ import (
 	"fmt"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
-
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 // Impact says what a change to the trust file costs an archive. made is false for
@@ -16,22 +15,22 @@ func Impact(impact query.Impact, made bool) []string {
 		will = "will"
 	}
 	first := fmt.Sprintf("%s of %s %s fall; of %s, %s %[3]s fall back to an older snapshot, and %[6]s %[3]s have none left",
-		report.Number(impact.Falling), report.Count(impact.Snapshots, "snapshot"), will,
-		report.Count(impact.Agreements, "agreement"), report.Number(impact.FallingBack), report.Number(impact.Lost))
+		text.Number(impact.Falling), text.Count(impact.Snapshots, "snapshot"), will,
+		text.Count(impact.Agreements, "agreement"), text.Number(impact.FallingBack), text.Number(impact.Lost))
 	if impact.Rising > 0 {
-		first += fmt.Sprintf("; %s %s stand again", report.Count(impact.Rising, "snapshot"), will)
+		first += fmt.Sprintf("; %s %s stand again", text.Count(impact.Rising, "snapshot"), will)
 	}
 	second := fmt.Sprintf("%s %s leave the answers", countBreaches(impact.BreachesLeaving), will)
 	if impact.BreachesEntering > 0 {
-		second += fmt.Sprintf(", and %s %s enter them", report.Number(impact.BreachesEntering), will)
+		second += fmt.Sprintf(", and %s %s enter them", text.Number(impact.BreachesEntering), will)
 	}
 	lines := []string{first, second}
 	const listed = 20
 	for i, breaches := range impact.Leaving {
 		if i == listed {
-			return append(lines, fmt.Sprintf("  and %s more of other kinds or principals", report.Number(sumBreaches(impact.Leaving[i:]))))
+			return append(lines, fmt.Sprintf("  and %s more of other kinds or principals", text.Number(sumBreaches(impact.Leaving[i:]))))
 		}
-		lines = append(lines, fmt.Sprintf("  %s %s, in agreements with %s", report.Number(breaches.Count), breaches.Kind, breaches.PrincipalID))
+		lines = append(lines, fmt.Sprintf("  %s %s, in agreements with %s", text.Number(breaches.Count), breaches.Kind, breaches.PrincipalID))
 	}
 	return lines
 }
@@ -40,7 +39,7 @@ func countBreaches(count int) string {
 	if count == 1 {
 		return "1 breach"
 	}
-	return report.Number(count) + " breaches"
+	return text.Number(count) + " breaches"
 }
 
 func sumBreaches(all []query.Breaches) (count int) {

@@ -6,15 +6,14 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
-
-	"github.com/odexaevidence/odexa-evidence/archive/types"
 
 	"al.essio.dev/pkg/shellescape"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -26,7 +25,7 @@ func AddImport(v *report.Verdict, path string, imported *types.Imported) {
 		note = "imported"
 	}
 	if imported.Stamps > 0 {
-		note += "; kept " + report.Count(imported.Stamps, "stamp")
+		note += "; kept " + text.Count(imported.Stamps, "stamp")
 	}
 	if imported.Repaired {
 		note += "; found something damaged or outdated, and repaired what it could"
@@ -35,12 +34,12 @@ func AddImport(v *report.Verdict, path string, imported *types.Imported) {
 	}
 	v.Notes = append(v.Notes, note)
 	if imported.Uncompared > 0 {
-		v.Flags = append(v.Flags, fmt.Sprintf("history: damage keeps it from being compared with %s", report.Count(imported.Uncompared, "snapshot")))
+		v.Flags = append(v.Flags, fmt.Sprintf("history: damage keeps it from being compared with %s", text.Count(imported.Uncompared, "snapshot")))
 	}
 	if len(imported.Divergences) == 0 {
 		if imported.Compared > 0 && imported.Uncompared == 0 {
 			v.History = new(history.Consistent)
-			v.Notes = append(v.Notes, "history: consistent with "+report.Count(imported.Compared, "other snapshot"))
+			v.Notes = append(v.Notes, "history: consistent with "+text.Count(imported.Compared, "other snapshot"))
 		}
 		return
 	}
@@ -58,7 +57,7 @@ func AddImport(v *report.Verdict, path string, imported *types.Imported) {
 	}
 	lines := divergenceLines(path, proof, toAcknowledge)
 	if more := len(imported.Divergences) - 1; more > 0 {
-		lines = append(lines, "  it also departs from "+report.Count(more, "other snapshot")+"; see `archive conflicts`")
+		lines = append(lines, "  it also departs from "+text.Count(more, "other snapshot")+"; see `archive conflicts`")
 	}
 	if proof.Known {
 		v.Notes = append(v.Notes, lines...)
@@ -91,44 +90,53 @@ func divergenceLines(path string, d types.Divergence, toAcknowledge string) []st
 
 func indented(w io.Writer, lines []string) {
 	for _, line := range lines {
-		fmt.Fprintf(w, "  %s\n", report.Plain(line))
+		fmt.Fprintf(w, "  %s\n", text.Plain(line))
 	}
 }
 
-// orDash is a cell of a table for what may be absent.
-func orDash[T any](value *T) any {
-	if value == nil {
-		return "-"
-	}
-	if t, isTime := any(*value).(time.Time); isTime {
-		return t.Format(time.RFC3339)
-	}
-	return *value
-}
-
-// SnapshotTable lists an archive's snapshots.
-func SnapshotTable(w io.Writer) *Table[types.Snapshot] {
-	return newTable(w, "SNAPSHOT\tORIGIN\tAGREEMENT\tTAKEN\tPROFILE\tREPORTS\tRETENTION\tUNRESOLVED\tFINDINGS", func(s types.Snapshot) []any {
-		return []any{shortID(s.SnapshotID), s.Origin, s.AgreementID, s.SnapshotAt.Format(time.RFC3339), s.Profile, s.Reports, s.RetentionVerdict(), s.Unresolved, s.Findings}
-	})
+// SnapshotColumns is the table of `archive list`.
+var SnapshotColumns = []text.Column[types.Listed]{
+	text.Field("snapshot_id", func(s types.Listed) any { return s.SnapshotID }),
+	text.Shown("SNAPSHOT", func(s types.Listed) any { return shortID(s.SnapshotID) }),
+	text.Field("import", func(s types.Listed) any { return s.Import }),
+	text.Field("origin", func(s types.Listed) any { return s.Origin }).Under("ORIGIN"),
+	text.Field("service_id", func(s types.Listed) any { return s.ServiceID }),
+	text.Field("agreement_id", func(s types.Listed) any { return s.AgreementID }).Under("AGREEMENT"),
+	text.Field("snapshot_at_utc", func(s types.Listed) any { return s.SnapshotAt }).Under("TAKEN"),
+	text.Field("profile", func(s types.Listed) any { return s.Profile }).Under("PROFILE"),
+	text.Field("client_id", func(s types.Listed) any { return s.ClientID }),
+	text.Field("principal_id", func(s types.Listed) any { return s.PrincipalID }),
+	text.Field("resource_url", func(s types.Listed) any { return s.ResourceURL }),
+	text.Field("use_expires_at_utc", func(s types.Listed) any { return s.UseExpiresAt }),
+	text.Field("state", func(s types.Listed) any { return s.State }),
+	text.Field("reports", func(s types.Listed) any { return s.Reports }).Under("REPORTS"),
+	text.Field("retention", func(s types.Listed) any { return s.RetentionVerdict() }).Under("RETENTION"),
+	text.Field("copies", func(s types.Listed) any { return s.Copies }),
+	text.Field("not_ended", func(s types.Listed) any { return s.NotEnded }),
+	text.Field("byte_seconds", func(s types.Listed) any { return s.ByteSeconds }),
+	text.Field("unresolved", func(s types.Listed) any { return s.Unresolved }).Under("UNRESOLVED"),
+	text.Field("findings", func(s types.Listed) any { return s.Findings }).Under("FINDINGS"),
+	text.Field("gaps", func(s types.Listed) any { return s.Gaps }),
+	text.Field("trust", func(s types.Listed) any { return s.Trust }),
+	text.Field("stamped_at_utc", func(s types.Listed) any { return s.StampedAt }),
 }
 
 // Conflicts lists what is wrong with one agreement in the archive at path.
 func Conflicts(w io.Writer, path string, found types.Conflicts) {
-	fmt.Fprintf(w, "agreement %q of %s, newest snapshot %s\n", found.AgreementID, report.Plain(found.Origin), shortID(found.SnapshotID))
+	fmt.Fprintf(w, "agreement %q of %s, newest snapshot %s\n", found.AgreementID, text.Plain(found.Origin), shortID(found.SnapshotID))
 	for _, d := range found.Divergences {
 		indented(w, divergenceLines(path, d, d.Later))
 	}
 	for _, u := range found.Unresolved {
-		fmt.Fprintf(w, "  unresolved  write %q: %s\n", u.EventID, report.Plain(strings.Join(u.Reasons, ", ")))
+		fmt.Fprintf(w, "  unresolved  write %q: %s\n", u.EventID, text.Plain(strings.Join(u.Reasons, ", ")))
 	}
 	for _, f := range found.Findings {
 		var extent string
 		if f.Seconds > 0 {
-			extent = ": " + report.Count(f.Seconds, "second") + " over"
+			extent = ": " + text.Count(f.Seconds, "second") + " over"
 		} else if f.Count > 0 {
-			extent = ": " + report.Count(f.Count, "day")
+			extent = ": " + text.Count(f.Count, "day")
 		}
-		fmt.Fprintf(w, "  %s  %q%s\n", report.Plain(f.Kind), f.Subject, extent)
+		fmt.Fprintf(w, "  %s  %q%s\n", text.Plain(f.Kind), f.Subject, extent)
 	}
 }

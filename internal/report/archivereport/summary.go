@@ -6,11 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/types"
-
 	"github.com/dustin/go-humanize"
 
-	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 // Summary is one row for each of some agreements.
@@ -35,27 +34,15 @@ func NewSummary(summary *types.Summary, now time.Time) Summary {
 	return s
 }
 
-func shortAge(seconds int64) string {
-	if hours := seconds / 3600; hours < 72 {
-		return fmt.Sprintf("%dh", hours)
-	}
-	return fmt.Sprintf("%dd", seconds/86400)
-}
-
-// WriteText writes the rows as a table.
-func (s Summary) WriteText(w io.Writer) {
-	if len(s.Rows) > 0 {
-		columns(w, "ORIGIN\tAGREEMENT\tCLIENT\tPRINCIPAL\tRESOURCE\tRETENTION\tCOPIES\tUNRESOLVED\tFINDINGS\tPARTIES\tAGE", s.Rows, func(r SummaryRow) []any {
-			return []any{r.Origin, r.AgreementID, r.ClientID, r.PrincipalID, r.ResourceURL, r.RetentionVerdict(), r.Copies, r.Unresolved, r.Findings, r.PartyTrust, shortAge(r.AgeSeconds)}
-		})
-	}
+// WriteNotes writes a line for each doubt that a row of text does not show.
+func (s Summary) WriteNotes(w io.Writer) {
 	for _, r := range s.Rows {
 		if r.Trust != types.Untrusted && r.Gaps != nil && *r.Gaps > 0 {
-			fmt.Fprintf(w, "agreement %q has %s, so its reports may not be the whole story\n", r.AgreementID, report.Count(*r.Gaps, "gap"))
+			fmt.Fprintf(w, "agreement %q has %s, so its reports may not be the whole story\n", r.AgreementID, text.Count(*r.Gaps, "gap"))
 		}
 		if r.Trust != types.Untrusted && r.FindingsOfOthers > 0 {
 			fmt.Fprintf(w, "agreement %q has %s of a gateway or a service, and not of the company\n",
-				r.AgreementID, report.Count(r.FindingsOfOthers, "finding"))
+				r.AgreementID, text.Count(r.FindingsOfOthers, "finding"))
 		}
 		if !r.StopsBefore.IsZero() {
 			fmt.Fprintf(w, "agreement %q stops too early to show a deletion due by %s, though the archive goes on past that\n",
@@ -66,7 +53,7 @@ func (s Summary) WriteText(w io.Writer) {
 		}
 		if r.FellBack() {
 			fmt.Fprintf(w, "agreement %q counts by its snapshot of %s, since the trust file refuses %s: %s\n",
-				r.AgreementID, r.SnapshotAt.Format(time.RFC3339), report.Count(r.Refused, "newer one"), report.Plain(r.Refusal[0].Message))
+				r.AgreementID, r.SnapshotAt.Format(time.RFC3339), text.Count(r.Refused, "newer one"), text.Plain(r.Refusal[0].Message))
 		}
 	}
 }
@@ -82,19 +69,38 @@ func (s Summary) Totals() string {
 			verdicts = append(verdicts, fmt.Sprintf("%d %s", s.Verdicts[verdict], verdict))
 		}
 	}
-	return fmt.Sprintf("total: %s (%s); %s, %s, %d unresolved, %s, %s byte-seconds, %s", report.Count(len(s.Rows), "agreement"), strings.Join(verdicts, ", "),
-		report.Count(s.Reports, "report"), report.Count(s.Copies, "copy"), s.Unresolved, report.Count(s.Findings, "finding"), humanize.BigComma(s.ByteSeconds), report.Count(s.Gaps, "gap"))
+	return fmt.Sprintf("total: %s (%s); %s, %s, %d unresolved, %s, %s byte-seconds, %s", text.Count(len(s.Rows), "agreement"), strings.Join(verdicts, ", "),
+		text.Count(s.Reports, "report"), text.Count(s.Copies, "copy"), s.Unresolved, text.Count(s.Findings, "finding"), humanize.BigComma(s.ByteSeconds), text.Count(s.Gaps, "gap"))
 }
 
-// WriteCSV writes the rows alone, so that a column can be summed.
-func (s Summary) WriteCSV(w io.Writer) error {
-	out := report.NewCSV(w, "origin", "service_id", "agreement_id", "client_id", "principal_id", "resource_url", "profile", "state", "retention", "party_trust",
-		"reports", "copies", "not_ended", "byte_seconds", "unresolved", "findings", "use_expires_at_utc", "snapshot_at_utc", "age_seconds", "snapshot_id",
-		"trust", "refused", "gaps", "forked", "answer", "findings_of_others")
-	for _, r := range s.Rows {
-		out.Row(r.Origin, r.ServiceID, r.AgreementID, r.ClientID, r.PrincipalID, r.ResourceURL, r.Profile, r.State, r.RetentionVerdict(), r.PartyTrust,
-			r.Reports, r.Copies, r.NotEnded, r.ByteSeconds, r.Unresolved, r.Findings, r.UseExpiresAt, r.SnapshotAt, r.AgeSeconds, r.SnapshotID,
-			string(r.Trust), r.Refused, r.Gaps, r.Forked, r.Answer, r.FindingsOfOthers)
-	}
-	return out.Flush()
+// SummaryColumns is the table of `archive summary`.
+var SummaryColumns = []text.Column[SummaryRow]{
+	text.Field("origin", func(r SummaryRow) any { return r.Origin }).Under("ORIGIN"),
+	text.Field("service_id", func(r SummaryRow) any { return r.ServiceID }),
+	text.Field("agreement_id", func(r SummaryRow) any { return r.AgreementID }).Under("AGREEMENT"),
+	text.Field("client_id", func(r SummaryRow) any { return r.ClientID }).Under("CLIENT"),
+	text.Field("principal_id", func(r SummaryRow) any { return r.PrincipalID }).Under("PRINCIPAL"),
+	text.Field("resource_url", func(r SummaryRow) any { return r.ResourceURL }).Under("RESOURCE"),
+	text.Field("profile", func(r SummaryRow) any { return r.Profile }),
+	text.Field("state", func(r SummaryRow) any { return r.State }),
+	text.Field("retention", func(r SummaryRow) any { return r.RetentionVerdict() }).Under("RETENTION"),
+	text.Field("party_trust", func(r SummaryRow) any { return r.PartyTrust }),
+	text.Field("reports", func(r SummaryRow) any { return r.Reports }),
+	text.Field("copies", func(r SummaryRow) any { return r.Copies }).Under("COPIES"),
+	text.Field("not_ended", func(r SummaryRow) any { return r.NotEnded }),
+	text.Field("byte_seconds", func(r SummaryRow) any { return r.ByteSeconds }),
+	text.Field("unresolved", func(r SummaryRow) any { return r.Unresolved }).Under("UNRESOLVED"),
+	text.Field("findings", func(r SummaryRow) any { return r.Findings }).Under("FINDINGS"),
+	text.Shown("PARTIES", func(r SummaryRow) any { return r.PartyTrust }),
+	text.Field("use_expires_at_utc", func(r SummaryRow) any { return r.UseExpiresAt }),
+	text.Field("snapshot_at_utc", func(r SummaryRow) any { return r.SnapshotAt }),
+	text.Field("age_seconds", func(r SummaryRow) any { return r.AgeSeconds }),
+	text.Shown("AGE", func(r SummaryRow) any { return text.ShortAge(r.AgeSeconds) }),
+	text.Field("snapshot_id", func(r SummaryRow) any { return r.SnapshotID }),
+	text.Field("trust", func(r SummaryRow) any { return r.Trust }),
+	text.Field("refused", func(r SummaryRow) any { return r.Refused }),
+	text.Field("gaps", func(r SummaryRow) any { return r.Gaps }),
+	text.Field("forked", func(r SummaryRow) any { return r.Forked }),
+	text.Field("answer", func(r SummaryRow) any { return r.Answer }),
+	text.Field("findings_of_others", func(r SummaryRow) any { return r.FindingsOfOthers }),
 }

@@ -1,14 +1,11 @@
-// Package packindex renders the page that opens a pack. It is apart from
-// archivereport because the archive package itself writes it.
+// Package packindex renders the page that opens a pack.
 package packindex
 
 import (
 	"cmp"
 	_ "embed"
-	"html/template"
 	"io"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
@@ -21,14 +18,7 @@ var (
 	//go:embed index.html
 	source string
 
-	page = sync.OnceValue(func() *template.Template {
-		return template.Must(template.New("").Funcs(template.FuncMap{
-			"plain": report.Plain[string], "number": report.Number[int], "count": report.Count[int],
-			"doubts": report.DoubtSentences,
-			"when":   func(t time.Time) string { return t.Format(report.TimeLayout) },
-			"style":  func() template.CSS { return template.CSS(report.Style()) },
-		}).Parse(source))
-	})
+	page = report.Template(source, "", nil)
 )
 
 // Index is all that the page says.

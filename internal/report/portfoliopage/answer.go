@@ -7,8 +7,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
-
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -30,7 +30,7 @@ func silentOf(g types.Group) string {
 	if g.Silent() == 0 || g.Answer != metrics.AnswerWithin && g.Answer != metrics.AnswerPending {
 		return ""
 	}
-	return "no copy is reported under " + report.Count(g.Silent(), "agreement")
+	return "no copy is reported under " + text.Count(g.Silent(), "agreement")
 }
 
 // share never rounds a breach away, or a timely copy.
@@ -66,28 +66,28 @@ func answerOf(o *query.Overview) opening {
 		a.Detail = "No agreement matches, so this page says nothing."
 	}
 	if t.Selection {
-		a.Detail += fmt.Sprintf(" This is a selection: it leaves out %s with other verdicts.", report.Count(c.OtherVerdicts, "agreement"))
+		a.Detail += fmt.Sprintf(" This is a selection: it leaves out %s with other verdicts.", text.Count(c.OtherVerdicts, "agreement"))
 	}
 	var further, caveats sentences
 	earlier := t.HeldFromEarlier
 	further.add(earlier.Copies > 0, "The answer also covers %s acquired earlier and held in these dates: %s kept too long, %s overdue, %s unresolved. The figures below go by acquisition.",
-		report.Count(earlier.Copies, "copy"), report.Number(earlier.Over), report.Number(earlier.Overdue), report.Number(earlier.Unresolved))
+		text.Count(earlier.Copies, "copy"), text.Number(earlier.Over), text.Number(earlier.Overdue), text.Number(earlier.Unresolved))
 	further.add(len(o.Stale) > 0, "Some evidence stops too early to show whether a copy was deleted in time, though the archive goes on past its deadline.")
-	further.add(t.FindingsOfOthers > 0, "Not the companies' own: %s of a gateway or a service.", report.Count(t.FindingsOfOthers, "finding"))
-	further.add(t.Overdue > 0, "The deletion of %s is overdue, the longest by %s.", report.Count(t.Overdue, "copy"), report.Duration(t.WorstSecondsOverdue, false))
-	further.add(t.Unresolved > 0, "The reports on %s do not add up.", report.Count(t.Unresolved, "copy"))
-	further.add(t.Gaps > 0, "The reports have %s, so they may not be the whole story.", report.Count(t.Gaps, "gap"))
-	further.add(c.Forked > 0, "The provider signed two histories for %s.", report.Count(c.Forked, "agreement"))
-	further.add(c.Fallbacks > 0, "For %s an older snapshot stands in, since the trust file refuses the newest.", report.Count(c.Fallbacks, "agreement"))
-	further.add(c.Untrusted > 0, "Left out for lack of trust: %s.", report.Count(c.Untrusted, "agreement"))
+	further.add(t.FindingsOfOthers > 0, "Not the companies' own: %s of a gateway or a service.", text.Count(t.FindingsOfOthers, "finding"))
+	further.add(t.Overdue > 0, "The deletion of %s is overdue, the longest by %s.", text.Count(t.Overdue, "copy"), text.Extent(t.WorstSecondsOverdue, false))
+	further.add(t.Unresolved > 0, "The reports on %s do not add up.", text.Count(t.Unresolved, "copy"))
+	further.add(t.Gaps > 0, "The reports have %s, so they may not be the whole story.", text.Count(t.Gaps, "gap"))
+	further.add(c.Forked > 0, "The provider signed two histories for %s.", text.Count(c.Forked, "agreement"))
+	further.add(c.Fallbacks > 0, "For %s an older snapshot stands in, since the trust file refuses the newest.", text.Count(c.Fallbacks, "agreement"))
+	further.add(c.Untrusted > 0, "Left out for lack of trust: %s.", text.Count(c.Untrusted, "agreement"))
 	further.add(silentOf(t) != "", "But %s, which does not show that none was kept.", silentOf(t))
 	caveats.add(c.Damaged, "The archive is damaged, so any figure here may be too low. Run “archive check”.")
 	caveats.add(!c.TrustChecked, "No trust file was given, so trust was not looked at: snapshots signed with a stolen key count like any other.")
 	attested := countOf(o.Principals, func(g types.Group) bool {
 		return slices.ContainsFunc(g.Signers, func(s types.Signer) bool { return s.SignerTrust != rules.Pinned })
 	})
-	caveats.add(c.TrustChecked && attested > 0, "For %s an agent's key rests on the provider's word, so nothing here rules out that the provider wrote its reports.", report.Count(attested, "company"))
-	caveats.add(o.Dating.OnService > 0, "A key that has since been lost signed under %s. Only the provider says that it did so before the loss.", report.Count(o.Dating.OnService, "agreement"))
+	caveats.add(c.TrustChecked && attested > 0, "For %s an agent's key rests on the provider's word, so nothing here rules out that the provider wrote its reports.", text.Count(attested, "company"))
+	caveats.add(o.Dating.OnService > 0, "A key that has since been lost signed under %s. Only the provider says that it did so before the loss.", text.Count(o.Dating.OnService, "agreement"))
 	a.Further, a.Caveats = further, caveats
 	return a
 }
@@ -116,15 +116,15 @@ func detailOf(o *query.Overview) string {
 	}
 	offenders := countOf(o.Principals, func(g types.Group) bool { return g.Held().Over > 0 })
 	first := o.Principals[0]
-	who := report.Clipped(first.PrincipalID, maxTextBytes)
+	who := text.Clipped(first.PrincipalID, maxTextBytes)
 	if offenders > 1 {
-		who = fmt.Sprintf("%s of %s", report.Number(offenders), report.Count(len(o.Principals), "company"))
+		who = fmt.Sprintf("%s of %s", text.Number(offenders), text.Count(len(o.Principals), "company"))
 	}
 	mayBeWorse := o.Total.OverNotEnded > 0 || o.Over[0].EndedAt == nil
 	detail := fmt.Sprintf("By the agents' own reports, %s kept %s of the %s past the deadline, the worst by %s.",
-		who, report.Number(held.Over), report.Count(held.Copies, "copy"), report.Duration(o.Over[0].SecondsOver, mayBeWorse))
+		who, text.Number(held.Over), text.Count(held.Copies, "copy"), text.Extent(o.Over[0].SecondsOver, mayBeWorse))
 	if offenders > 1 {
-		detail += fmt.Sprintf(" The most were kept by %s: %s.", report.Clipped(first.PrincipalID, maxTextBytes), report.Number(first.Held().Over))
+		detail += fmt.Sprintf(" The most were kept by %s: %s.", text.Clipped(first.PrincipalID, maxTextBytes), text.Number(first.Held().Over))
 	}
 	return detail
 }
@@ -134,7 +134,7 @@ func limitsOf(o *query.Overview) (rows []report.Row) {
 	t := o.Total
 	add := func(count int64, label, value string) {
 		if count > 0 {
-			rows = append(rows, report.Row{Label: fmt.Sprintf(label, report.Count(count, "agreement")), Value: value})
+			rows = append(rows, report.Row{Label: fmt.Sprintf(label, text.Count(count, "agreement")), Value: value})
 		}
 	}
 	add(int64(o.Coverage.Untrusted), "%s left out for lack of trust.", "No figure here includes what they claim.")

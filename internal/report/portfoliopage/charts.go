@@ -7,8 +7,8 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
-
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -129,7 +129,7 @@ func barOf(month string, g types.Group, top int) bar {
 		return bar{Title: name + ": nothing"}
 	}
 	b := bar{AnswerWords: replyTo(g)}
-	b.Title = fmt.Sprintf("%s: %s of %s kept too long. %s.", name, report.Number(g.CopiesOver), report.Count(g.Copies, "copy"), b.Words)
+	b.Title = fmt.Sprintf("%s: %s of %s kept too long. %s.", name, text.Number(g.CopiesOver), text.Count(g.Copies, "copy"), b.Words)
 	if g.CopiesOver > 0 {
 		b.Share = share(g.CopiesOver, g.Copies)
 		b.Height = fmt.Sprintf("%.1f", 100*100*float64(g.CopiesOver)/float64(g.Copies)/float64(top))

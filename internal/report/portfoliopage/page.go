@@ -8,16 +8,15 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
-
-	"github.com/dustin/go-humanize/english"
-
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -37,13 +36,10 @@ var (
 	//go:embed page.css
 	style string
 
-	pageTemplate = sync.OnceValue(func() *template.Template {
-		return template.Must(template.New("").Funcs(template.FuncMap{
-			"plain": report.Plain[string], "number": report.Number[int64], "count": report.Count[int64], "duration": report.Duration,
-			"short": func(text string) string { return report.Clipped(text, maxTextBytes) },
-			"date":  date, "share": share, "figure": figureClass, "reply": replyTo, "doubts": report.DoubtList[string], "silent": silentOf, "signedBy": signedBy, "whyDoubted": whyDoubted,
-			"style": func() template.CSS { return template.CSS(report.Style() + style) },
-		}).Parse(source))
+	pageTemplate = report.Template(source, style, template.FuncMap{
+		"short": func(s string) string { return text.Clipped(s, maxTextBytes) },
+		"date":  date, "share": share, "figure": figureClass, "reply": replyTo,
+		"silent": silentOf, "signedBy": signedBy, "whyDoubted": whyDoubted,
 	})
 )
 
@@ -102,7 +98,7 @@ func figureClass(count int64) string {
 
 func tallyOf(total types.Group) (rows []report.Row) {
 	add := func(count int64, one, many string) {
-		rows = append(rows, report.Row{Label: english.PluralWord(int(count), one, many), Value: report.Number(count)})
+		rows = append(rows, report.Row{Label: english.PluralWord(int(count), one, many), Value: text.Number(count)})
 	}
 	add(total.Copies, "copy", "copies")
 	add(total.CopiesOver, "kept too long", "kept too long")
@@ -121,7 +117,7 @@ func leftOut(companies []types.Group) string {
 	}
 	var parts []string
 	for _, answer := range slices.Sorted(maps.Keys(counts)) {
-		parts = append(parts, report.Number(counts[answer])+" with “"+report.Answers[answer].Words+"”")
+		parts = append(parts, text.Number(counts[answer])+" with “"+report.Answers[answer].Words+"”")
 	}
 	return strings.Join(parts, ", ")
 }
@@ -138,10 +134,10 @@ func kindsOf(total types.Group) (rows []kindRow) {
 
 func signedBy(signers []types.Signer) (lines []string) {
 	for _, signer := range signers[:min(len(signers), maxSigners)] {
-		lines = append(lines, report.Clipped(signer.SignerID, maxTextBytes)+", "+wordOf(signer))
+		lines = append(lines, text.Clipped(signer.SignerID, maxTextBytes)+", "+wordOf(signer))
 	}
 	if more := len(signers) - len(lines); more > 0 {
-		lines = append(lines, "and "+report.Number(more)+" more")
+		lines = append(lines, "and "+text.Number(more)+" more")
 	}
 	return lines
 }
