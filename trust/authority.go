@@ -10,8 +10,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// ErrConflict marks a revision that contradicts one already pinned.
-var ErrConflict = errors.New("it conflicts with the pinned authority")
+// errConflict marks a revision that contradicts one already pinned.
+var errConflict = errors.New("it conflicts with the pinned authority")
 
 func (e *Editor) entry(origin wire.Origin) *trustfile.Origin {
 	for i := range e.file.Origins {
@@ -39,7 +39,7 @@ func (e *Editor) AddAuthority(document []byte) (bool, error) {
 	position := len(entry.Authority)
 	for i, pinned := range slices.Backward(entry.Authority) {
 		if err := rules.CheckCompatible(pinned.Parsed(), revision); err != nil {
-			return false, fmt.Errorf("%w: %v. Either the origin forked its history, or a file was re-saved, which changes its digest; if that is the one pinned, take it back with `trust add --undo`", ErrConflict, err)
+			return false, fmt.Errorf("%w: %v. Either the origin forked its history, or a file was re-saved, which changes its digest; if that is the one pinned, take it back with `trust add --undo`", errConflict, err)
 		}
 		if pinned.Parsed().Body.Revision > revision.Body.Revision {
 			position = i

@@ -27,8 +27,8 @@ type History struct {
 	Line     int
 }
 
-// ErrUnrelated is returned for two snapshots that are not of one agreement.
-var ErrUnrelated = errors.New("the two snapshots are not of the same origin, service and agreement")
+// errUnrelated is returned for two snapshots that are not of one agreement.
+var errUnrelated = errors.New("the two snapshots are not of the same origin, service and agreement")
 
 // Compare holds two snapshots of one agreement against each other, in either
 // order. Both stay valid whatever it finds: together they are the proof.
@@ -60,7 +60,7 @@ func (t Trail) Compare(other *Evidence) (History, error) {
 	}
 	otherDigests := history.TrailOf(sealed.Open(other))
 	if !history.Related(t.digests.Manifest, otherDigests.Manifest) {
-		return History{}, ErrUnrelated
+		return History{}, errUnrelated
 	}
 	result, err := history.Compare(t.digests, otherDigests)
 	return History{Relation(result.Relation), result.Member, result.Line}, err

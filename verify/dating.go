@@ -46,11 +46,11 @@ type UntrustedStamp struct {
 // CompromisedKey is a key that the trust file doubts from a time on, and whose
 // records in the bundle still stand.
 type CompromisedKey struct {
-	Thumbprint string
-	KeyID      string
-	Party      string // empty for a service's key
-	Since      time.Time
-	RestsOn    Support
+	Thumbprint string    `json:"thumbprint"`
+	KeyID      string    `json:"-"`
+	Party      string    `json:"-"` // empty for a service's key
+	Since      time.Time `json:"since"`
+	RestsOn    Support   `json:"rests_on"`
 }
 
 // Support is why the records of a compromised key still stand.

@@ -49,7 +49,10 @@ type Party struct {
 
 // KeptCount says how many kept records were found in the bundle, and how many
 // were passed over: of another agreement, not validly signed, or too recent.
-type KeptCount struct{ Checked, PassedOver int }
+type KeptCount struct {
+	Checked    int `json:"checked"`
+	PassedOver int `json:"passed_over"`
+}
 
 // SnapshotID returns the digest of the manifest, or "" for the zero value.
 func (e *Evidence) SnapshotID() string {

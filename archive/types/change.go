@@ -77,3 +77,12 @@ type Changed struct {
 	Head     string
 	Coverage Coverage
 }
+
+// NextHead returns the head to keep once the changes are delivered, or "" if the old one must
+// stay. A mistyped filter must not use up the alarms of the one that was meant.
+func (c Changed) NextHead() string {
+	if len(c.Coverage.Unknown) > 0 {
+		return ""
+	}
+	return c.Head
+}

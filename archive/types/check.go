@@ -83,7 +83,7 @@ type Checked struct {
 	// UntrustedStamps counts the sound stamps of authorities that are not pinned.
 	UntrustedStamps int `json:"untrusted_stamps"`
 	// CompromisedKeys has those that signed in it, and whose records are still accepted.
-	CompromisedKeys []verify.CompromisedKey `json:"-"`
+	CompromisedKeys []verify.CompromisedKey `json:"compromised_keys"`
 }
 
 // Failed reports whether it is damaged, or has lost trust that is not acknowledged.
@@ -139,6 +139,15 @@ type Report struct {
 // hold forks, or snapshots that are stale or no longer trusted.
 func (r *Report) Intact() bool {
 	return len(r.Faults)+r.Totals.Damaged == 0
+}
+
+// NextHead returns the head to keep for the next check, or "" if the old one must stay. Only
+// damage or an unchecked import holds it back, so that a flag does not freeze it.
+func (r *Report) NextHead() string {
+	if !r.Intact() || !r.CoversHead {
+		return ""
+	}
+	return r.Head
 }
 
 // Verdict is a check's result in one word.

@@ -24,6 +24,14 @@ type Filter struct {
 	// agreement's receipt. From is within the range, and Before is not. An answer also
 	// covers the copies that were acquired earlier, and held in the range.
 	From, Before time.Time
+	// Over and Overdue narrow a list of copies to those kept past their deadline, and to those
+	// whose deletion is overdue. With both, either will do. They change no total.
+	Over, Overdue bool
+}
+
+// HasCopy reports whether Over and Overdue let a copy through.
+func (f Filter) HasCopy(c ReportedCopy) bool {
+	return !f.Over && !f.Overdue || f.Over && c.SecondsOver > 0 || f.Overdue && c.SecondsOverdue > 0
 }
 
 // HasVerdict reports whether the filter lets a verdict through.

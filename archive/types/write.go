@@ -29,22 +29,25 @@ type Incoming struct {
 	Size int64
 }
 
-// Imported is the result of one bundle's import.
+// Imported is the result of one bundle's import. Its JSON is what the import did to the archive.
 type Imported struct {
-	Evidence *verify.Evidence
-	Figures  *metrics.Figures // as of the snapshot
+	Evidence *verify.Evidence `json:"-"`
+	Figures  *metrics.Figures `json:"-"` // as of the snapshot
 
-	Created  bool // the archive did not exist
-	Upgraded bool // the archive was in format 1
-	Added    bool // the snapshot was not in it
-	Repaired bool // something damaged or outdated was replaced or set aside; more may remain
-	Stamps   int  // those that the archive did not have
+	Created  bool `json:"-"`     // the archive did not exist
+	Upgraded bool `json:"-"`     // the archive was in format 1
+	Added    bool `json:"added"` // the snapshot was not in it
+	// Repaired says that something damaged or outdated was replaced or set aside. More may remain.
+	Repaired bool `json:"repaired"`
 
 	// Compared counts the other snapshots of the agreement or its offer.
 	// Divergences has those that this one forks from or rolls back, or the
 	// reverse, oldest first. Uncompared counts those too damaged to compare.
-	Compared, Uncompared int
-	Divergences          []Divergence
+	Compared    int          `json:"-"`
+	Uncompared  int          `json:"uncompared"`
+	Divergences []Divergence `json:"-"`
+
+	Stamps int `json:"stamps"` // those that the archive did not have
 }
 
 // ExportOptions adds to what an export does. The zero value is ready.

@@ -85,3 +85,15 @@ func (q *Queue) Add(cost int64, prepare func() (Task, error)) error {
 func (q *Queue) Go(cost int64, task Task) error {
 	return q.Add(cost, func() (Task, error) { return task, nil })
 }
+
+// Each is [Ordered] with one task for each item, of no cost.
+func Each[T any](ctx context.Context, items []T, task func(context.Context, T) (inOrder func() error)) error {
+	return Ordered(ctx, 1, func(ctx context.Context, queue *Queue) error {
+		for _, item := range items {
+			if err := queue.Go(0, func() func() error { return task(ctx, item) }); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

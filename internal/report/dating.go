@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -23,8 +24,8 @@ const maxKeysInWords = 10
 // Dating says when a bundle was stamped, and what the records of its compromised
 // keys rest on.
 type Dating struct {
-	StampedAt       *time.Time       `json:"stamped_at"`
-	CompromisedKeys []CompromisedKey `json:"compromised_keys"`
+	StampedAt       *time.Time              `json:"stamped_at"`
+	CompromisedKeys []verify.CompromisedKey `json:"compromised_keys"`
 
 	// Stamp says when and by whom. It is empty without a trusted stamp.
 	Stamp string `json:"-"`
@@ -32,13 +33,6 @@ type Dating struct {
 	Keys []string `json:"-"`
 	// Warnings has a line for each stamp that was passed over.
 	Warnings []string `json:"-"`
-}
-
-// CompromisedKey is a key that signed in the bundle, and that the trust file doubts.
-type CompromisedKey struct {
-	Thumbprint string         `json:"thumbprint"`
-	Since      time.Time      `json:"since"`
-	RestsOn    verify.Support `json:"rests_on"`
 }
 
 // DatingOf describes verified evidence.
@@ -54,30 +48,19 @@ func datingOf(facts *claims.Facts) (d Dating) {
 			text.Clipped(stamp.Authority, maxAuthorityBytes), text.Clipped(stamp.Reason, maxReasonBytes)))
 	}
 	for _, found := range facts.Compromised {
-		key := CompromisedKey{found.Thumbprint.String(), found.Since.Std(), verify.Support(found.RestsOn)}
+		key := verify.CompromisedKey{
+			Thumbprint: found.Thumbprint.String(), KeyID: string(found.Kid), Party: string(found.Party),
+			Since: found.Since.Std(), RestsOn: verify.Support(found.RestsOn),
+		}
 		d.CompromisedKeys = append(d.CompromisedKeys, key)
 		if len(d.Keys) < maxKeysInWords {
-			d.Keys = append(d.Keys, key.inWords(found.Kid, found.Party))
+			d.Keys = append(d.Keys, KeyInWords(key))
 		}
 	}
 	if more := len(d.CompromisedKeys) - len(d.Keys); more > 0 {
 		d.Keys = append(d.Keys, fmt.Sprintf("`verify --json` lists %s.", text.Count(more, "more compromised key")))
 	}
 	return d
-}
-
-// KeysOf describes compromised keys without their bundle.
-func KeysOf(keys []verify.CompromisedKey) []CompromisedKey {
-	described := make([]CompromisedKey, len(keys))
-	for i, key := range keys {
-		described[i] = CompromisedKey{key.Thumbprint, key.Since, key.RestsOn}
-	}
-	return described
-}
-
-// KeyInWords says what the records of a compromised key rest on.
-func KeyInWords(key verify.CompromisedKey) string {
-	return CompromisedKey{key.Thumbprint, key.Since, key.RestsOn}.inWords(wire.ID(key.KeyID), wire.ID(key.Party))
 }
 
 func delayOf(stampedAt, snapshotAt wire.Time) string {
@@ -87,12 +70,10 @@ func delayOf(stampedAt, snapshotAt wire.Time) string {
 	return text.Duration(stampedAt-snapshotAt) + " after the snapshot"
 }
 
-func (key CompromisedKey) inWords(kid, party wire.ID) string {
-	holder := "a service"
-	if party != "" {
-		holder = string(party)
-	}
-	doubt := fmt.Sprintf("The key %q of %s is taken as compromised since %s.", kid, holder, when(wire.TimeOf(key.Since)))
+// KeyInWords says what the records of a compromised key rest on.
+func KeyInWords(key verify.CompromisedKey) string {
+	holder := cmp.Or(key.Party, "a service")
+	doubt := fmt.Sprintf("The key %q of %s is taken as compromised since %s.", key.KeyID, holder, when(wire.TimeOf(key.Since)))
 	if key.RestsOn == verify.RestsOnStamp {
 		return doubt + " The stamp is older, so what the key signed here stands."
 	}

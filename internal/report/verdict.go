@@ -35,12 +35,11 @@ type Verdict struct {
 	Unresolved      *int               `json:"unresolved"`
 	Findings        *int               `json:"findings"`
 	Gaps            *int               `json:"gaps"`
-	Kept            *KeptCount         `json:"kept"`
+	Kept            *verify.KeptCount  `json:"kept"`
 	History         *history.Relation  `json:"history"`
 	Dating
 	Faults wire.Faults    `json:"faults"`
 	Error  *string        `json:"error"`
-	Stored *Stored        `json:"stored,omitzero"` // only once imported
 	Doubts metrics.Doubts `json:"doubts,omitzero"` // only from an archive or a pack
 
 	// Notes are further lines of text. Flags are those that make the exit code 3.
@@ -70,12 +69,6 @@ func trustOf(pinned bool) string {
 	return rules.ServiceAttested
 }
 
-// KeptCount is verify.KeptCount.
-type KeptCount struct {
-	Checked    int `json:"checked"`
-	PassedOver int `json:"passed_over"`
-}
-
 // ValidVerdict describes a bundle that passed.
 func ValidVerdict(bundle string, evidence *verify.Evidence, figures *metrics.Figures) Verdict {
 	s := evidence.Summary()
@@ -91,7 +84,7 @@ func ValidVerdict(bundle string, evidence *verify.Evidence, figures *metrics.Fig
 		Unresolved:      new(len(figures.Unresolved)),
 		Findings:        new(len(figures.Findings)),
 		Gaps:            new(len(figures.Gaps)),
-		Kept:            (*KeptCount)(s.Kept),
+		Kept:            s.Kept,
 		KeptApplied:     s.KeptApplied,
 		Dating:          DatingOf(evidence),
 		subject:         SubjectOf(evidence),
@@ -215,14 +208,6 @@ func (v *Verdict) WriteTextWith(w io.Writer, listFaults func(io.Writer)) {
 	for _, line := range slices.Concat(v.Notes, v.Flags) {
 		fmt.Fprintf(w, "  %s\n", text.Plain(line))
 	}
-}
-
-// Stored is what an import did to the archive.
-type Stored struct {
-	Added      bool `json:"added"`
-	Repaired   bool `json:"repaired"`
-	Uncompared int  `json:"uncompared"` // snapshots too damaged to compare with
-	Stamps     int  `json:"stamps"`     // that the archive did not have
 }
 
 // Case is the verdict for [text.JUnit]: whatever does not exit 0 does not pass.

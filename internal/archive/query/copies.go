@@ -20,7 +20,11 @@ func EachCopy(q *Query, filter types.Filter, each func(types.ReportedCopy) error
 		copies = slices.DeleteFunc(copies, func(c heldCopy) bool { return c.fromEarlier })
 		slices.SortFunc(copies, byEvent)
 		for _, c := range copies {
-			if err := each(a.describeCopy(c)); err != nil {
+			described := a.describeCopy(c)
+			if !filter.HasCopy(described) {
+				continue
+			}
+			if err := each(described); err != nil {
 				return err
 			}
 		}

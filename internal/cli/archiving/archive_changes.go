@@ -14,6 +14,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
@@ -33,7 +34,7 @@ func archiveChangesCommand() *cli.Command {
 			cmdutil.TextFlag("since", "what is new after this `HEAD`, a digest or a file that holds one, or from this time of import"),
 			inputs.FailOnFlag(),
 			cmdutil.PathFlag("write-head", "write to this `FILE` the head from which the next run goes on"),
-			inputs.JUnitFlag(), cmdutil.ForceFlag(),
+			printing.JUnitFlag(), cmdutil.ForceFlag(),
 		),
 		Required: []string{"since"},
 		Run:      runArchiveChanges,
@@ -64,7 +65,7 @@ func runArchiveChanges(c *cmdutil.Call) error {
 		return err
 	}
 	run := &changesRun{failOn: failOn}
-	err = inputs.WithJUnit(c, []string{c.String("archive"), c.String("since"), c.String("write-head")}, func() ([]text.Case, error) {
+	err = printing.WithJUnit(c, []string{c.String("archive"), c.String("since"), c.String("write-head")}, func() ([]text.Case, error) {
 		err := run.list(c)
 		return run.cases, err
 	})
@@ -128,10 +129,7 @@ func (r *changesRun) list(c *cmdutil.Call) error {
 			return damage
 		}
 		rows.Flush()
-		// A mistyped filter must not use up the alarms of the one that was meant.
-		if len(changed.Coverage.Unknown) == 0 {
-			r.head = changed.Head
-		}
+		r.head = changed.NextHead()
 		totals := archivereport.ChangeTotals(changed, rows.Count, alarms)
 		r.cases = append(r.cases, totalCase(c, totals, changed.Coverage, damage))
 		return q.finish(totals, changed.Coverage, damage)

@@ -15,8 +15,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -41,7 +41,7 @@ func archiveCheckCommand() *cli.Command {
 			cmdutil.TextFlag("part", "verify only set `N/M` of the agreements, such as 3/7"),
 			cmdutil.TextFlag("max-age", "exit 3 if an unfinished agreement's newest snapshot is older than this `DURATION`, such as 48h"),
 			cmdutil.PathListFlag("kept", "a `FILE` of kept records, which may repeat; exit 3 if the archive should have one by now, and lacks it"),
-			knownFlag("fork, rollback or lost trust"), inputs.FailOnFlag(), inputs.JUnitFlag(), cmdutil.ForceFlag(), inputs.ReferenceFlag(),
+			knownFlag("fork, rollback or lost trust"), inputs.FailOnFlag(), printing.JUnitFlag(), cmdutil.ForceFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runArchiveCheck,
 	})
@@ -127,7 +127,7 @@ func runArchiveCheck(c *cmdutil.Call) error {
 		return err
 	}
 	read := []string{c.String("archive"), c.String("known"), c.String("head-file"), c.String("since")}
-	return inputs.WithJUnit(c, read, func() ([]text.Case, error) {
+	return printing.WithJUnit(c, read, func() ([]text.Case, error) {
 		options, err := checkOptions(c)
 		if err != nil {
 			return nil, err
@@ -145,18 +145,17 @@ func runArchiveCheck(c *cmdutil.Call) error {
 				return err
 			}
 			printer.total(found, options)
-			return keepHead(c, found)
+			return keepHead(c, found.NextHead())
 		})
 		return printer.cases, err
 	})
 }
 
-// keepHead goes by damage alone, so that a flag does not freeze the head.
-func keepHead(c *cmdutil.Call, found *types.Report) error {
-	if !c.IsSet("head-file") || !found.Intact() || !found.CoversHead {
+func keepHead(c *cmdutil.Call, head string) error {
+	if !c.IsSet("head-file") || head == "" {
 		return nil
 	}
-	if err := files.WriteBytes(c.String("head-file"), files.Mode{Replace: true}, []byte(found.Head+"\n")); err != nil {
+	if err := files.WriteBytes(c.String("head-file"), files.Mode{Replace: true}, []byte(head+"\n")); err != nil {
 		return fmt.Errorf("the archive is intact, but its head could not be recorded: %w", err)
 	}
 	return nil
@@ -170,10 +169,10 @@ type checkPrinter struct {
 }
 
 func (p *checkPrinter) snapshot(checked types.Checked) error {
-	result := archivereport.CheckedSnapshot{Checked: checked, Archive: p.String("archive"), Keys: report.KeysOf(checked.CompromisedKeys)}
+	result := archivereport.CheckedSnapshot{Checked: checked, Archive: p.String("archive")}
 	p.stamps.Add(checked)
 	if checked.Alarming {
-		result.FailOn = inputs.FailOnLines(p.kinds, checked.Counts)
+		result.FailOn = printing.FailOnLines(p.kinds, checked.Counts)
 	}
 	p.Result(result, func(w io.Writer) {
 		if result.Remarkable() {
@@ -197,6 +196,6 @@ func (p *checkPrinter) total(found *types.Report, options types.CheckOptions) {
 	p.Raise(exitCodes[found.Verdict()])
 	p.cases = append(p.cases, total.Case())
 	if found.Kept != nil && !found.Kept.Applied() {
-		p.cases = append(p.cases, inputs.FailUnusedKept(p.Call, "is of a trusted service").Case())
+		p.cases = append(p.cases, printing.FailUnusedKept(p.Call, "is of a trusted service").Case())
 	}
 }

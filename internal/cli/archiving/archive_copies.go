@@ -4,7 +4,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
-	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
@@ -27,15 +26,10 @@ func runArchiveCopies(c *cmdutil.Call, db *archive.Archive) error {
 	if err != nil {
 		return err
 	}
-	over, overdue := c.Bool("over"), c.Bool("overdue")
+	q.filter.Over, q.filter.Overdue = c.Bool("over"), c.Bool("overdue")
 	rows := cmdutil.NewRows(c, archivereport.CopyColumns)
 	rows.PageRows = pageRows
-	total, coverage, damage := db.EachCopy(c.Ctx(), q.roots, q.filter, func(found types.ReportedCopy) error {
-		if !over && !overdue || over && found.SecondsOver > 0 || overdue && found.SecondsOverdue > 0 {
-			rows.Print(found)
-		}
-		return c.Stdout.Err
-	})
+	total, coverage, damage := db.EachCopy(c.Ctx(), q.roots, q.filter, rows.Print)
 	if !hasAnswer(damage) {
 		return damage
 	}

@@ -6,18 +6,17 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/metrics"
-
-	"github.com/odexaevidence/odexa-evidence/archive/types"
-
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -55,10 +54,10 @@ func runImport(c *cmdutil.Call) error {
 	if c.Bool("allow-empty") {
 		operands = slices.DeleteFunc(operands, holdsNothing)
 	}
-	run := &importing{kinds: kinds, operands: operands, printer: inputs.NewPrinter(c)}
+	run := &importing{kinds: kinds, operands: operands, printer: printing.NewPrinter(c)}
 	err = run.open(c)
 	if err != nil && len(operands) > 0 && !wire.IsVerdict(err) {
-		return inputs.FailEach(c, operands, err)
+		return printing.FailEach(c, operands, err)
 	}
 	if err != nil {
 		return err
@@ -79,7 +78,7 @@ type importing struct {
 	*inputs.Checker
 	kinds    metrics.Selection
 	operands []inputs.Operand
-	printer  *inputs.Printer
+	printer  *printing.Printer
 	known    []string
 	db       *archive.Archive
 }
@@ -146,7 +145,7 @@ func (run *importing) print(i int, imported *types.Imported, err error) error {
 	}
 	verdict := run.Verdict(name, imported.Evidence, imported.Figures)
 	archivereport.AddImport(&verdict, db, imported)
-	verdict.Flags = append(verdict.Flags, inputs.FailOnLines(run.kinds, imported.Figures.Counts())...)
-	run.printer.Print(name, verdict, nil)
+	verdict.Flags = append(verdict.Flags, printing.FailOnLines(run.kinds, imported.Figures.Counts())...)
+	run.printer.PrintImported(name, verdict, imported)
 	return run.Stdout.Err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
@@ -48,7 +49,7 @@ func hasAnswer(err error) bool { return err == nil || wire.IsVerdict(err) }
 
 // finish follows the rows. Where those are for a program, it writes to standard error.
 func (q question) finish(totals string, coverage types.Coverage, damage error) error {
-	inputs.WarnOfUnknown(q.Call, coverage)
+	printing.WarnOfUnknown(q.Call, coverage)
 	lines := archivereport.Caveats(coverage)
 	if damage == nil {
 		lines = append(lines, totals)

@@ -13,6 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/peek"
@@ -165,7 +166,7 @@ func (in *inspector) showUnverified() error {
 
 func (in *inspector) showVerified(evidence *verify.Evidence) error {
 	in.Dating = report.DatingOf(evidence)
-	if err := inputs.TellOfStamps(in.Call, in.Bundle, evidence); err != nil {
+	if err := printing.TellOfStamps(in.Call, in.Bundle, evidence); err != nil {
 		return err
 	}
 	if in.IsSet("event") {

@@ -10,6 +10,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -111,7 +112,7 @@ func verifyOne(c *cmdutil.Call, name string) (*verify.Evidence, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	return evidence, inputs.TellOfStamps(c, name, evidence)
+	return evidence, printing.TellOfStamps(c, name, evidence)
 }
 
 func fromTheArchive(c *cmdutil.Call) (*verify.Evidence, metrics.Doubts, error) {
@@ -122,7 +123,7 @@ func fromTheArchive(c *cmdutil.Call) (*verify.Evidence, metrics.Doubts, error) {
 	if picked.Evidence == nil {
 		return nil, metrics.Doubts{}, picked.Faults
 	}
-	return picked.Evidence, picked.Doubts, inputs.TellOfStamps(c, "snapshot "+picked.Evidence.SnapshotID(), picked.Evidence)
+	return picked.Evidence, picked.Doubts, printing.TellOfStamps(c, "snapshot "+picked.Evidence.SnapshotID(), picked.Evidence)
 }
 
 func pickArchived(c *cmdutil.Call) (*inputs.Checker, inputs.Archived, error) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -113,7 +114,7 @@ func writeReport(c *cmdutil.Call, name string, verdict report.Verdict, faults er
 		c.Judge(faults) // a fault outranks the failed write
 		return cmdutil.OfferForce(err)
 	}
-	inputs.PrintVerdict(c, name, verdict, faults)
+	printing.PrintVerdict(c, name, verdict, faults)
 	if !c.JSON {
 		c.Printf("wrote %s\n", text.Plain(c.String("out")))
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
@@ -80,7 +81,7 @@ func reportPortfolio(c *cmdutil.Call) error {
 }
 
 func printPortfolio(c *cmdutil.Call, overview *query.Overview) {
-	inputs.WarnOfUnknown(c, overview.Coverage)
+	printing.WarnOfUnknown(c, overview.Coverage)
 	for _, caveat := range archivereport.Caveats(overview.Coverage) {
 		c.Warn("%s", caveat)
 	}

@@ -9,15 +9,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/internal/authority/stamping"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/tsa"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
-	"github.com/odexaevidence/odexa-evidence/stamp"
 )
 
 func StampCommand() *cli.Command {
@@ -33,8 +32,8 @@ func StampCommand() *cli.Command {
 	}.Build()
 }
 
-// stamping is what becomes of one bundle, and its line of output.
-type stamping struct {
+// stampResult is what becomes of one bundle, and its line of output.
+type stampResult struct {
 	Bundle     string     `json:"bundle"`
 	SnapshotID *string    `json:"snapshot_id"`
 	Stamp      *string    `json:"stamp"` // the file
@@ -43,8 +42,7 @@ type stamping struct {
 	Written    bool       `json:"written"`
 	cmdutil.Failure
 
-	manifest []byte // nil unless the bundle needs a stamp
-	err      error
+	state stamping.Bundle
 }
 
 func runStamp(c *cmdutil.Call) error {
@@ -67,7 +65,11 @@ func runStamp(c *cmdutil.Call) error {
 	if err != nil {
 		return err
 	}
-	if err := stampTogether(k, authority, bundles); err != nil {
+	states := make([]*stamping.Bundle, len(bundles))
+	for i, bundle := range bundles {
+		states[i] = &bundle.state
+	}
+	if err := stamping.StampAll(c.Ctx(), authority, k.Trusted, states); err != nil {
 		return err
 	}
 	tally := c.NewTally("bundle")
@@ -78,105 +80,38 @@ func runStamp(c *cmdutil.Call) error {
 	return nil
 }
 
-// examineEach takes a bundle that is named twice once.
-func examineEach(k *inputs.Checker, operands []inputs.Operand) ([]*stamping, error) {
-	var bundles []*stamping
+// examineEach verifies each bundle, with any stamp that it has. One that is named twice counts once.
+func examineEach(k *inputs.Checker, operands []inputs.Operand) (bundles []*stampResult, _ error) {
 	named := map[string]bool{}
-	const cost, budget = 0, 1 // the checker bounds the memory
-	err := parallel.Ordered(k.Ctx(), budget, func(ctx context.Context, queue *parallel.Queue) error {
-		for _, operand := range operands {
-			if named[operand.Name] {
-				continue
-			}
-			named[operand.Name] = true
-			bundle := &stamping{Bundle: operand.Name, err: operand.Err}
-			bundles = append(bundles, bundle)
-			err := queue.Go(cost, func() func() error {
-				if bundle.err == nil {
-					bundle.err = bundle.examine(ctx, k)
-				}
-				return ctx.Err
-			})
-			if err != nil {
-				return err
-			}
+	for _, operand := range operands {
+		if !named[operand.Name] {
+			bundles = append(bundles, &stampResult{Bundle: operand.Name, state: stamping.Bundle{Err: operand.Err}})
 		}
-		return nil
+		named[operand.Name] = true
+	}
+	return bundles, parallel.Each(k.Ctx(), bundles, func(ctx context.Context, s *stampResult) func() error {
+		if s.state.Err == nil {
+			s.examine(ctx, k)
+		}
+		return ctx.Err
 	})
-	return bundles, err
 }
 
-// examine verifies the bundle, with any stamp that it has.
-func (s *stamping) examine(ctx context.Context, k *inputs.Checker) error {
+func (s *stampResult) examine(ctx context.Context, k *inputs.Checker) {
 	if inputs.IsStream(s.Bundle) {
-		return errors.New("a stamp lies beside its bundle, so save the bundle to a file first")
+		s.state.Err = errors.New("a stamp lies beside its bundle, so save the bundle to a file first")
+	} else if evidence, err := k.Check(ctx, s.Bundle); err != nil {
+		s.state.Err = err
+	} else {
+		s.SnapshotID, s.state = new(evidence.SnapshotID()), stamping.Examine(inputs.StampPath(s.Bundle), evidence)
 	}
-	evidence, err := k.Check(ctx, s.Bundle)
-	if err != nil {
-		return err
-	}
-	s.SnapshotID = new(evidence.SnapshotID())
-	dating := evidence.Dating()
-	switch {
-	case len(dating.PassedOver) > 0:
-		return fmt.Errorf("its stamp %s is not trusted, and is never replaced: %s; pin its authority, or move it away and keep it",
-			inputs.StampPath(s.Bundle), dating.PassedOver[0].Reason)
-	case !dating.StampedAt.IsZero():
-		s.setStamp(dating.StampedAt, dating.StampedBy)
-	default:
-		s.manifest = evidence.Manifest()
-	}
-	return nil
 }
 
-func (s *stamping) setStamp(at time.Time, authority string) {
-	s.Stamp = new(inputs.StampPath(s.Bundle))
-	s.StampedAt = &at
-	s.StampedBy = &authority
-}
-
-// stampTogether makes one request, if any bundle needs a stamp. It notes a
-// failure on each of those, and returns only an interrupt.
-func stampTogether(k *inputs.Checker, authority stamp.Authority, bundles []*stamping) error {
-	var waiting []*stamping
-	var manifests [][]byte
-	for _, bundle := range bundles {
-		if bundle.manifest != nil {
-			waiting = append(waiting, bundle)
-			manifests = append(manifests, bundle.manifest)
-		}
+func (s *stampResult) print(c *cmdutil.Call, tally *cmdutil.Tally) {
+	s.Failure = c.Judge(s.state.Err)
+	if state := s.state; state.Err == nil {
+		s.Stamp, s.StampedAt, s.StampedBy, s.Written = &state.Path, &state.At, &state.Authority, state.Written
 	}
-	if len(waiting) == 0 {
-		return nil
-	}
-	batch, failure := stamp.Manifests(k.Ctx(), authority, k.Trusted, manifests)
-	for i, bundle := range waiting {
-		if err := k.Ctx().Err(); err != nil {
-			return err
-		}
-		bundle.err = failure
-		if failure == nil {
-			bundle.err = bundle.save(batch, i)
-		}
-	}
-	return nil
-}
-
-func (s *stamping) save(batch *stamp.Batch, index int) error {
-	record, err := batch.Record(index)
-	if err != nil {
-		return err
-	}
-	if err := files.WriteBytes(inputs.StampPath(s.Bundle), files.Mode{}, record); err != nil {
-		return err
-	}
-	s.setStamp(batch.At, batch.Authority)
-	s.Written = true
-	return nil
-}
-
-func (s *stamping) print(c *cmdutil.Call, tally *cmdutil.Tally) {
-	s.Failure = c.Judge(s.err)
 	switch {
 	case len(s.Faults) > 0:
 		listFaults := tally.NoteFaults(s.Bundle, s.Faults)

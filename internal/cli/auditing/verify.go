@@ -11,6 +11,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -30,7 +31,7 @@ func VerifyCommand() *cli.Command {
 		Flags: []cli.Flag{
 			cmdutil.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(), inputs.StampFlag(), inputs.StampedWithinFlag(),
 			cmdutil.PathListFlag("previous", "another `BUNDLE` of the agreement, which may repeat; a fork or a rollback against one exits 3"),
-			inputs.FailOnFlag(), inputs.JUnitFlag(), cmdutil.ForceFlag(), inputs.ReferenceFlag(),
+			inputs.FailOnFlag(), printing.JUnitFlag(), cmdutil.ForceFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runVerify,
 	}.Build()
@@ -53,7 +54,7 @@ func runVerify(c *cmdutil.Call) error {
 	for _, next := range found.Bundles {
 		read = append(read, next.Name, inputs.StampPath(next.Name))
 	}
-	return inputs.WithJUnit(c, read, func() (cases []text.Case, err error) {
+	return printing.WithJUnit(c, read, func() (cases []text.Case, err error) {
 		packs := readPacks(found.Packs)
 		err = verifyEach(c, found, packs, kinds, func(verdict report.Verdict) {
 			packs.add(verdict)
@@ -81,10 +82,10 @@ func verifyEach(
 		for _, next := range operands {
 			printed(report.Verdict{Bundle: next.Name, Error: new(err.Error())})
 		}
-		return inputs.FailEach(c, operands, err)
+		return printing.FailEach(c, operands, err)
 	}
 	previous := verifyPrevious(k, printed)
-	return inputs.EachBundle(c, operands, printed, func(ctx context.Context, name string) (report.Verdict, error) {
+	return printing.EachBundle(c, operands, printed, func(ctx context.Context, name string) (report.Verdict, error) {
 		evidence, err := k.Check(ctx, name)
 		if err != nil {
 			return report.Verdict{}, err
@@ -95,7 +96,7 @@ func verifyEach(
 		}
 		verdict := k.Verdict(name, evidence, figures)
 		packs.addDoubts(&verdict)
-		verdict.Flags = append(verdict.Flags, inputs.FailOnLines(kinds, figures.Counts())...)
+		verdict.Flags = append(verdict.Flags, printing.FailOnLines(kinds, figures.Counts())...)
 		err = compareWith(previous, evidence, &verdict)
 		return verdict, err
 	})
@@ -112,7 +113,7 @@ func verifyPrevious(k *inputs.Checker, printed func(report.Verdict)) (previous [
 	for _, name := range k.Paths("previous") {
 		evidence, err := k.CheckPrevious(name)
 		if err != nil {
-			printed(inputs.PrintVerdict(k.Call, name, report.Verdict{}, err))
+			printed(printing.PrintVerdict(k.Call, name, report.Verdict{}, err))
 			k.Warn("--previous %s did not verify, so no history was compared with it", name)
 			continue
 		}

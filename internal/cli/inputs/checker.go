@@ -12,6 +12,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/parallel"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -57,7 +58,7 @@ type Checker struct {
 	Options verify.Options
 
 	stampLimit stampLimit
-	turns      turns
+	turns      parallel.Turns
 	zipped     map[string]*zippedBundle // by the operand's name
 }
 
@@ -188,9 +189,21 @@ func (k *Checker) Verify(ctx context.Context, name string, options verify.Option
 // run closes src.
 func (k *Checker) run(ctx context.Context, src *bundle.Reader, options verify.Options) (*verify.Evidence, error) {
 	defer src.Close()
-	paced := k.turns.pace(src)
-	defer paced.done()
-	return verify.Bundle(ctx, paced, k.Trusted, options)
+	take, done := k.turns.Start()
+	defer done()
+	return verify.Bundle(ctx, pacedSource{src, take}, k.Trusted, options)
+}
+
+// pacedSource gives the size of each member to [parallel.Turns], since a small file can hold much.
+type pacedSource struct {
+	*bundle.Reader
+	take func(bytes int64)
+}
+
+func (p pacedSource) Next() (path string, size int64, err error) {
+	path, size, err = p.Reader.Next()
+	p.take(size)
+	return path, size, err
 }
 
 // Verdict describes a bundle that passed, and flags it if it fails --stamped-within.

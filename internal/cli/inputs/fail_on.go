@@ -4,7 +4,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
-	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -20,12 +19,4 @@ func ReadFailOn(c *cmdutil.Call) (metrics.Selection, error) {
 		return nil, c.UsageError("--fail-on has %v", err)
 	}
 	return selection, nil
-}
-
-// FailOnLines returns a line for each kind that --fail-on names and the counts have.
-func FailOnLines(failOn metrics.Selection, counts metrics.Counts) (lines []string) {
-	for _, alarm := range failOn.Among(counts) {
-		lines = append(lines, "--fail-on: "+text.Count(alarm.Count, alarm.Kind+" "+alarm.Class))
-	}
-	return lines
 }

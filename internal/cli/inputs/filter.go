@@ -7,12 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/odexaevidence/odexa-evidence/archive/types"
-
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
-	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
@@ -100,13 +98,6 @@ func JoinNames[T ~string](names []T) string {
 		words[i] = string(name)
 	}
 	return strings.Join(words, ", ")
-}
-
-// WarnOfUnknown keeps a mistyped filter from passing for a clean answer.
-func WarnOfUnknown(c *cmdutil.Call, coverage types.Coverage) {
-	for _, line := range archivereport.Unknowns(coverage) {
-		c.Warn("warning: %s", line)
-	}
 }
 
 // RootsIfAny returns nil if the usual trust file is not there, and no other is named.

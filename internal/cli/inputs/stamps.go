@@ -138,19 +138,8 @@ func (limit stampLimit) flags(evidence *verify.Evidence) []string {
 	return []string{report.LateStamp(evidence, limit.within)}
 }
 
-// TellOfStamps is for a command that prints no verdict. It warns of the stamps
-// that were passed over, and applies --stamped-within.
-func TellOfStamps(c *cmdutil.Call, name string, evidence *verify.Evidence) error {
+// LateStamp has a line if the evidence misses --stamped-within.
+func LateStamp(c *cmdutil.Call, evidence *verify.Evidence) ([]string, error) {
 	limit, err := readStampLimit(c)
-	if err != nil {
-		return err
-	}
-	for _, warning := range report.DatingOf(evidence).Warnings {
-		c.Warn("warning: %s: %s", name, warning)
-	}
-	for _, line := range limit.flags(evidence) {
-		c.Warn("%s: %s", name, line)
-		c.Raise(cmdutil.ExitFlagged)
-	}
-	return nil
+	return limit.flags(evidence), err
 }

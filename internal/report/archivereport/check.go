@@ -14,15 +14,14 @@ import (
 // CheckedSnapshot is one snapshot's result in `archive check`, as --json prints it.
 type CheckedSnapshot struct {
 	types.Checked
-	Keys    []report.CompromisedKey `json:"compromised_keys"`
-	Archive string                  `json:"-"`
-	FailOn  []string                `json:"-"` // what --fail-on names in it
+	Archive string   `json:"-"`
+	FailOn  []string `json:"-"` // what --fail-on names in it
 }
 
 // Remarkable reports whether there is more to say than that it is sound.
 func (c *CheckedSnapshot) Remarkable() bool {
 	return c.Status != types.StatusSound || c.Flagged() || c.Outdated || len(c.Divergences) > 0 || c.Findings[metrics.SignedAfterWithdrawal] > 0 ||
-		c.Newest && len(c.Keys) > 0
+		c.Newest && len(c.CompromisedKeys) > 0
 }
 
 const fromLaterRelease = "a later release recorded other figures than this one gives; check with that release"

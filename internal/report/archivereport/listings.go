@@ -19,7 +19,6 @@ import (
 
 // AddImport adds to a bundle's verdict what the archive at path has made of it.
 func AddImport(v *report.Verdict, path string, imported *types.Imported) {
-	v.Stored = &report.Stored{Added: imported.Added, Repaired: imported.Repaired, Uncompared: imported.Uncompared, Stamps: imported.Stamps}
 	note := "already in the archive"
 	if imported.Added {
 		note = "imported"

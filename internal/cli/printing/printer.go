@@ -1,9 +1,12 @@
-package inputs
+// Package printing prints the verdicts, warnings and JUnit files that several commands share.
+package printing
 
 import (
 	"io"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 )
 
@@ -25,6 +28,15 @@ func (p *Printer) Finish() *report.Verdict {
 
 // Print completes a verdict with err, prints it and raises the exit code.
 func (p *Printer) Print(name string, verdict report.Verdict, err error) report.Verdict {
+	return p.print(name, verdict, nil, err)
+}
+
+// PrintImported is [Printer.Print] for a bundle that an archive took.
+func (p *Printer) PrintImported(name string, verdict report.Verdict, imported *types.Imported) {
+	p.print(name, verdict, imported, nil)
+}
+
+func (p *Printer) print(name string, verdict report.Verdict, stored *types.Imported, err error) report.Verdict {
 	outcome := p.call.Judge(err)
 	verdict.Bundle = name
 	verdict.Faults = outcome.Faults
@@ -36,14 +48,18 @@ func (p *Printer) Print(name string, verdict report.Verdict, err error) report.V
 	if len(verdict.Faults) > 0 {
 		listFaults = p.NoteFaults(name, verdict.Faults)
 	}
-	p.call.Result(verdict, func(w io.Writer) { verdict.WriteTextWith(w, listFaults) })
-	p.Count(outcomeOf(&verdict))
+	result := struct {
+		report.Verdict
+		Stored *types.Imported `json:"stored,omitzero"`
+	}{verdict, stored}
+	p.call.Result(result, func(w io.Writer) { verdict.WriteTextWith(w, listFaults) })
+	p.Count(outcomeOf(&verdict, stored))
 	p.warnOf(&verdict)
 	p.kept.add(&verdict)
 	return verdict
 }
 
-func outcomeOf(verdict *report.Verdict) string {
+func outcomeOf(verdict *report.Verdict, stored *types.Imported) string {
 	switch {
 	case len(verdict.Faults) > 0:
 		return "invalid"
@@ -51,9 +67,9 @@ func outcomeOf(verdict *report.Verdict) string {
 		return "not checked"
 	case len(verdict.Flags) > 0:
 		return "flagged"
-	case verdict.Stored == nil:
+	case stored == nil:
 		return "valid"
-	case verdict.Stored.Added:
+	case stored.Added:
 		return "added"
 	}
 	return "already there"
@@ -78,7 +94,7 @@ func PrintVerdict(c *cmdutil.Call, name string, verdict report.Verdict, err erro
 
 // FailEach ends a run in which no bundle can be checked. With --json each still
 // gets its object.
-func FailEach(c *cmdutil.Call, operands []Operand, err error) error {
+func FailEach(c *cmdutil.Call, operands []inputs.Operand, err error) error {
 	if !c.JSON {
 		return err
 	}

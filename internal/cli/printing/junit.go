@@ -1,4 +1,4 @@
-package inputs
+package printing
 
 import (
 	"io"
@@ -18,13 +18,13 @@ func JUnitFlag() cli.Flag {
 
 // WithJUnit runs check, and writes its cases to --junit if that is given. An
 // error that ends the run becomes a case, so that the file is never all green
-// when the exit code is not. inputs are files that --junit must not name.
-func WithJUnit(c *cmdutil.Call, inputs []string, check func() ([]text.Case, error)) error {
+// when the exit code is not. read has the files that --junit must not name.
+func WithJUnit(c *cmdutil.Call, read []string, check func() ([]text.Case, error)) error {
 	if !c.IsSet("junit") {
 		_, err := check()
 		return err
 	}
-	if err := c.CheckNewOutput("junit", inputs...); err != nil {
+	if err := c.CheckNewOutput("junit", read...); err != nil {
 		return err
 	}
 	cases, err := check()
