@@ -229,3 +229,6 @@ func (y *custody) findingTables() []findingTable {
 	}
 	return tables
 }
+
+// Style is the CSS that the pages share.
+func Style() string { return pageStyle }
