@@ -22,7 +22,9 @@ import (
 //
 // If the bundle is whole but a stamp may be lost, it returns the result with the error.
 // Without a result, discard the output.
-func (a *Archive) Export(ctx context.Context, id string, w io.Writer, options types.ExportOptions) (*types.Exported, error) {
+func (a *Archive) Export(
+	ctx context.Context, id string, w io.Writer, options types.ExportOptions,
+) (*types.Exported, error) {
 	pair, damage := a.lookUp(ctx, id, options)
 	if pair == nil {
 		return nil, damage
@@ -37,7 +39,9 @@ func (a *Archive) Export(ctx context.Context, id string, w io.Writer, options ty
 
 // Evidence verifies a snapshot against roots, with its earliest trusted stamp
 // unless options has stamps of its own.
-func (a *Archive) Evidence(ctx context.Context, id string, roots *trust.Roots, options verify.Options) (*verify.Evidence, error) {
+func (a *Archive) Evidence(
+	ctx context.Context, id string, roots *trust.Roots, options verify.Options,
+) (*verify.Evidence, error) {
 	readsStamp := options.Stamps == nil && roots != nil && roots.HasTimestampAuthority()
 	pair, err := a.lookUp(ctx, id, types.ExportOptions{Roots: roots})
 	if pair == nil || err != nil && readsStamp {

@@ -37,8 +37,11 @@ func (a *Archive) Import(
 // Copy verifies and adds to another archive what it lacks of this one, in this
 // one's order, so that a new archive ends with the same head. It carries on after
 // damage. After an error the other archive has some of the snapshots, each whole.
-func (a *Archive) Copy(ctx context.Context, to *Archive, roots *trust.Roots, options types.CopyOptions) (*types.Copied, error) {
-	checker, err := a.checker(ctx, roots, types.CheckOptions{ReferenceCrypto: options.ReferenceCrypto, Known: options.Known})
+func (a *Archive) Copy(
+	ctx context.Context, to *Archive, roots *trust.Roots, options types.CopyOptions,
+) (*types.Copied, error) {
+	checker, err := a.checker(ctx, roots, types.CheckOptions{ReferenceCrypto: options.ReferenceCrypto,
+		Known: options.Known})
 	if err != nil {
 		return nil, err
 	}

@@ -64,7 +64,9 @@ func (a *Archive) EachSnapshot(
 }
 
 // Conflicts calls each for every agreement that has any. It does not look at trust.
-func (a *Archive) Conflicts(ctx context.Context, filter types.Filter, each func(types.Conflicts) error) (types.Coverage, error) {
+func (a *Archive) Conflicts(
+	ctx context.Context, filter types.Filter, each func(types.Conflicts) error,
+) (types.Coverage, error) {
 	q, err := query.Start(ctx, a.backend, nil)
 	if err != nil {
 		return types.Coverage{}, err

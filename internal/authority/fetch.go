@@ -31,7 +31,8 @@ var (
 
 var (
 	errTooMuch = errors.New("the revisions are over the limit of 64 MiB together")
-	errTooSlow = fmt.Errorf("no whole answer within the limit of %s, so try again later (%w)", Timeout, context.DeadlineExceeded)
+	errTooSlow = fmt.Errorf("no whole answer within the limit of %s, so try again later (%w)",
+		Timeout, context.DeadlineExceeded)
 )
 
 // NewClient returns a client that trusts the system's certificate authorities
@@ -137,7 +138,8 @@ func Since(ctx context.Context, client *http.Client, origin wire.Origin, last *w
 	case revision.Digest == last.Digest:
 		return nil, nil
 	case revision.Body.Revision < last.Body.Revision:
-		return nil, fmt.Errorf("%w: %s serves revision %d, but revision %d is already known", ErrRollback, origin, revision.Body.Revision, last.Body.Revision)
+		return nil, fmt.Errorf("%w: %s serves revision %d, but revision %d is already known",
+			ErrRollback, origin, revision.Body.Revision, last.Body.Revision)
 	}
 	newer := []*wire.Revision{revision}
 	size := len(revision.Bytes)
@@ -162,9 +164,12 @@ func Since(ctx context.Context, client *http.Client, origin wire.Origin, last *w
 // History returns an origin's current revision, after every earlier one that
 // known lacks. It must lead back to the newest known revision. Older ones only
 // matter to older bundles, so the failure to get one is returned as gap.
-func History(ctx context.Context, client *http.Client, origin wire.Origin, known *rules.Chain) (revisions []*wire.Revision, gap, err error) {
+func History(
+	ctx context.Context, client *http.Client, origin wire.Origin, known *rules.Chain,
+) (revisions []*wire.Revision, gap, err error) {
 	revisions, err = Since(ctx, client, origin, known.Newest())
-	if other, ok := errors.AsType[*otherOriginError](err); ok && known.Newest() == nil && address.Same(origin, other.origin) {
+	if other, ok := errors.AsType[*otherOriginError](err); ok && known.Newest() == nil &&
+		address.Same(origin, other.origin) {
 		// The same server, whose own documents write :443.
 		revisions, err = Since(ctx, client, other.origin, nil)
 	}
@@ -184,7 +189,9 @@ func History(ctx context.Context, client *http.Client, origin wire.Origin, known
 
 // unknownBefore fetches what known lacks before next, newest first. With an
 // error it returns those that it got.
-func unknownBefore(ctx context.Context, client *http.Client, next *wire.Revision, known *rules.Chain) ([]*wire.Revision, error) {
+func unknownBefore(
+	ctx context.Context, client *http.Client, next *wire.Revision, known *rules.Chain,
+) ([]*wire.Revision, error) {
 	var older []*wire.Revision
 	size := 0
 	for next.Body.PreviousDigest != nil {

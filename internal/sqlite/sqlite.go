@@ -83,7 +83,9 @@ func Open(path string, options Options) (*sql.DB, error) {
 		query.Set("immutable", "1")
 	}
 	// The URL form escapes ?, # and %. A Windows drive needs a slash before it.
-	name := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(absolute), "/"), RawQuery: query.Encode()}
+	name := url.URL{
+		Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(absolute), "/"), RawQuery: query.Encode(),
+	}
 	return sql.Open("sqlite", name.String())
 }
 

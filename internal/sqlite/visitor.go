@@ -70,7 +70,8 @@ func (v *Visitor) Use(read func(db *sql.DB, confirm func() error) error) error {
 	}
 	if HasLog(v.path) {
 		if !mayExist(v.path, "-shm") {
-			return errors.New("it has a -wal file and no -shm file; run this as its owner, who must be able to write to its folder")
+			return errors.New("it has a -wal file and no -shm file; run this as its owner, " +
+				"who must be able to write to its folder")
 		}
 		return read(v.locked, heldByLock)
 	}

@@ -12,12 +12,14 @@ func (tx *Tx) exec(query string, args ...any) error {
 
 // AddDocument keeps a document, unless the store has it already.
 func (tx *Tx) AddDocument(kind DocumentKind, body []byte) error {
-	return tx.exec(`INSERT INTO documents VALUES (?, ?, coalesce(?, x'')) ON CONFLICT DO NOTHING`, wire.DigestOf(body).String(), kind, body)
+	return tx.exec(`INSERT INTO documents VALUES (?, ?, coalesce(?, x'')) ON CONFLICT DO NOTHING`,
+		wire.DigestOf(body).String(), kind, body)
 }
 
 // AddParty keeps one key of a party.
 func (tx *Tx) AddParty(party wire.Party) error {
-	return tx.exec(`INSERT INTO parties VALUES (?, ?, ?, ?)`, party.PartyID, party.Kid, party.Role, string(wire.Encode(party.JWK)))
+	return tx.exec(`INSERT INTO parties VALUES (?, ?, ?, ?)`, party.PartyID, party.Kid, party.Role,
+		string(wire.Encode(party.JWK)))
 }
 
 // AddAsset keeps an asset, unless the store has it already.
@@ -27,13 +29,15 @@ func (tx *Tx) AddAsset(asset *wire.Envelope) error {
 
 // AddAgreement keeps a new agreement.
 func (tx *Tx) AddAgreement(a Agreement) error {
-	return tx.exec(`INSERT INTO agreements VALUES (?, ?, ?, ?, ?, ?)`, a.ID, a.Request, a.Offer, a.Mandate, a.Acceptance, a.Receipt)
+	return tx.exec(`INSERT INTO agreements VALUES (?, ?, ?, ?, ?, ?)`, a.ID, a.Request, a.Offer, a.Mandate,
+		a.Acceptance, a.Receipt)
 }
 
 // appendRow adds the next row of one of an agreement's logs.
 func (tx *Tx) appendRow(log wire.Section, placeholders string, agreement wire.ID, values ...any) error {
 	table := tables.TableOf(log)
-	return tx.exec(`INSERT INTO `+table+` VALUES (?1, (SELECT coalesce(max(sequence), 0) + 1 FROM `+table+` WHERE agreement_id = ?1), `+placeholders+`)`,
+	return tx.exec(`INSERT INTO `+table+` VALUES (?1, (SELECT coalesce(max(sequence), 0) + 1 FROM `+table+
+		` WHERE agreement_id = ?1), `+placeholders+`)`,
 		append([]any{agreement}, values...)...)
 }
 

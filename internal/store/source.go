@@ -20,7 +20,8 @@ type source struct {
 // OpenSource opens a store for reading, beside any live writer.
 func OpenSource(ctx context.Context, path string) (tables.Source, error) {
 	if isConnectionString(path) {
-		return nil, errors.New("a store is a SQLite file or a URL that starts with postgres://; what was given is not shown, since it may hold a password")
+		return nil, errors.New("a store is a SQLite file or a URL that starts with postgres://; " +
+			"what was given is not shown, since it may hold a password")
 	}
 	visitor, err := sqlite.Visit(ctx, path)
 	if err != nil {

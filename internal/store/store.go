@@ -51,7 +51,8 @@ type Store struct {
 	Kind Kind
 }
 
-var errNotAFile = errors.New("the agreement service keeps its store in a SQLite file; only `build` and `metrics` read PostgreSQL")
+var errNotAFile = errors.New("the agreement service keeps its store in a SQLite file; " +
+	"only `build` and `metrics` read PostgreSQL")
 
 // isConnectionString reports whether a name that no file has is meant for a server.
 func isConnectionString(name string) bool {
@@ -65,7 +66,8 @@ func Open(ctx context.Context, path string) (*Store, error) {
 		return nil, errNotAFile
 	}
 	if sqlite.WouldLockOwnerOut(path) {
-		return nil, fmt.Errorf("this user cannot write the store %s, and would leave files beside it that lock its owner out; run this as its owner", path)
+		return nil, fmt.Errorf("this user cannot write the store %s, and would leave files beside it that lock its "+
+			"owner out; run this as its owner", path)
 	}
 	db, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadWrite})
 	if err != nil {
@@ -104,7 +106,8 @@ func (s *Store) explainLockout(err error) error {
 	if !sqlite.IsDenied(err) {
 		return err
 	}
-	return fmt.Errorf("%w; this user must be able to write %s, its folder, and any -wal and -shm files that another user left beside it", err, s.Path)
+	return fmt.Errorf("%w; this user must be able to write %s, its folder, and any -wal and -shm files that another "+
+		"user left beside it", err, s.Path)
 }
 
 // Create makes a new, private store in WAL mode. more is further SQL that runs

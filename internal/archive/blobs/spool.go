@@ -144,9 +144,12 @@ var streamEncoders = sync.Pool{New: func() any {
 func newOverflow(folder string) (*overflow, error) {
 	file, err := files.CreateNameless(folder)
 	if err != nil {
-		return nil, fmt.Errorf("cannot write in the archive's folder, %s: %w; check that it exists, and its permissions", folder, errors.Unwrap(err))
+		return nil, fmt.Errorf("cannot write in the archive's folder, %s: %w; check that it exists, "+
+			"and its permissions", folder, errors.Unwrap(err))
 	}
-	return &overflow{file: file, buffer: bufio.NewWriterSize(file, 64<<10), encoder: streamEncoders.Get().(*zstd.Encoder)}, nil
+	return &overflow{
+		file: file, buffer: bufio.NewWriterSize(file, 64<<10), encoder: streamEncoders.Get().(*zstd.Encoder),
+	}, nil
 }
 
 func (o *overflow) Write(data []byte) (int, error) {

@@ -188,7 +188,9 @@ func (s *Writer) PutManifest(token string, like wire.Digest) error {
 	if !ok {
 		return errors.New("the manifest is not in the compact form of a JWS")
 	}
-	return s.putLike(&storage.Blob{Kind: storage.ManifestBlob, Digest: wire.DigestOf(payload), Envelope: envelope}, payload, like)
+	return s.putLike(&storage.Blob{
+		Kind: storage.ManifestBlob, Digest: wire.DigestOf(payload), Envelope: envelope,
+	}, payload, like)
 }
 
 // DropSignature sets aside the rows of a manifest that have a forged signature.

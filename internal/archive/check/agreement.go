@@ -165,7 +165,8 @@ func (c *agreementCheck) recentDivergences() ([]types.Divergence, error) {
 	recent := history.Without(all, func(s *storage.Summary) bool { return !c.picks(s) })
 	divergences = history.Involving(recent, divergences)
 	for _, summary := range all {
-		isListed := slices.ContainsFunc(c.summaries, func(s *storage.Summary) bool { return s.Snapshot == summary.Snapshot })
+		isListed := slices.ContainsFunc(c.summaries,
+			func(s *storage.Summary) bool { return s.Snapshot == summary.Snapshot })
 		if !isListed && len(history.Involving([]*storage.Summary{summary}, divergences)) > 0 {
 			c.found.results = append(c.found.results, c.skipped(summary))
 		}

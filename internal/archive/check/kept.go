@@ -50,7 +50,9 @@ func (k *keptCheck) recordsOf(agreement storage.Agreement) []*kept.Record {
 }
 
 func (k *keptCheck) concerns(related *history.Related) bool {
-	return slices.ContainsFunc(related.Rows, func(row *storage.AgreementRow) bool { return len(k.recordsOf(row.Agreement)) > 0 })
+	return slices.ContainsFunc(related.Rows, func(row *storage.AgreementRow) bool {
+		return len(k.recordsOf(row.Agreement)) > 0
+	})
 }
 
 // compare looks for an agreement's kept records in its newest snapshot. It is safe for concurrent use.

@@ -88,7 +88,8 @@ func (c *snapshotCheck) checkContents(
 		return !derive.IsSignedWell(token, found.Facts.Chain, found.Facts.Agreement.Scope())
 	}
 	if found.Facts != nil && slices.ContainsFunc(s.Tokens[1:], isForged) {
-		damage = append(damage, storage.Damage(storage.HintThisSnapshot, "a second signature of the manifest is not valid")...)
+		damage = append(damage,
+			storage.Damage(storage.HintThisSnapshot, "a second signature of the manifest is not valid")...)
 	}
 	if recorded == nil {
 		return damage, nil
@@ -133,7 +134,9 @@ func (c *snapshotCheck) liveDetails(summary *storage.Summary) (live []*storage.S
 
 // checkDerived compares the recorded rows with those that the snapshot gives. It takes
 // nil facts for a snapshot that cannot be derived under this trust file.
-func (c *snapshotCheck) checkDerived(recorded *recordedRows, facts *claims.Facts, result *types.Checked) (wire.Faults, error) {
+func (c *snapshotCheck) checkDerived(
+	recorded *recordedRows, facts *claims.Facts, result *types.Checked,
+) (wire.Faults, error) {
 	summary := recorded.summary
 	if found, err := derive.HasTrustInputs(c.files, summary); !found {
 		const message = "the record of the snapshot's keys and authority is missing or changed"

@@ -52,7 +52,9 @@ func (d *Rows) countIssues(figures *metrics.Figures) (items []*storage.Item) {
 		d.Figures.Findings++
 	}
 	for _, g := range figures.Gaps {
-		items = append(items, &storage.Item{Class: storage.GapItem, Kind: string(g.Kind), Seconds: g.Seconds, Count: g.Count})
+		items = append(items, &storage.Item{
+			Class: storage.GapItem, Kind: string(g.Kind), Seconds: g.Seconds, Count: g.Count,
+		})
 		d.Format2.Gaps++
 	}
 	return items

@@ -116,7 +116,8 @@ var idPrefix = regexp.MustCompile(`^[0-9a-f]{1,64}$`)
 func FindSnapshot(rows storage.Reader, archiveName, prefix string) (entry storage.Entry, err error) {
 	digits := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(prefix)), "sha256:")
 	if !idPrefix.MatchString(digits) {
-		return entry, fmt.Errorf("%s is not a snapshot id or the start of one; `archive list` shows them", wire.Quote(prefix))
+		return entry, fmt.Errorf("%s is not a snapshot id or the start of one; `archive list` shows them",
+			wire.Quote(prefix))
 	}
 	ids, err := rows.Snapshots(digits)
 	switch {
@@ -129,5 +130,6 @@ func FindSnapshot(rows storage.Reader, archiveName, prefix string) (entry storag
 	case len(rows.Damage()) > 0:
 		return entry, storage.Capped(rows.Damage())
 	}
-	return entry, fmt.Errorf("the archive %s has no snapshot %s; `archive list` shows those that it has", archiveName, digits)
+	return entry, fmt.Errorf("the archive %s has no snapshot %s; `archive list` shows those that it has",
+		archiveName, digits)
 }

@@ -112,7 +112,9 @@ func (r *restoring) restoreSummary(stored []*storage.Summary, appendNew func(sto
 		return err
 	}
 	keep := current != nil && r.isUpToDate(current, log)
-	unwanted := history.Without(stored, func(other *storage.Summary) bool { return current != nil && other.ID == current.ID })
+	unwanted := history.Without(stored, func(other *storage.Summary) bool {
+		return current != nil && other.ID == current.ID
+	})
 	if current != nil && !keep {
 		unwanted = append(unwanted, current)
 	}

@@ -58,7 +58,8 @@ func (p *packing) reportUnder(trustText []byte) error {
 	}
 	return p.eachVerified(cut, "the cut-down trust file", func(e *entry, j judgement) error {
 		if j.digest != e.judged {
-			return fmt.Errorf("snapshot %s has another result under the cut-down trust file, so there is no pack; hand it on with `archive export`", e.SnapshotID)
+			return fmt.Errorf("snapshot %s has another result under the cut-down trust file, so there is no pack; "+
+				"hand it on with `archive export`", e.SnapshotID)
 		}
 		return p.writeReport(e, j)
 	})
@@ -88,7 +89,9 @@ func (p *packing) eachVerified(roots *trust.Roots, under string, each func(*entr
 	return group.Wait()
 }
 
-func (p *packing) verify(ctx context.Context, e *entry, roots *trust.Roots, options verify.Options) (j judgement, err error) {
+func (p *packing) verify(
+	ctx context.Context, e *entry, roots *trust.Roots, options verify.Options,
+) (j judgement, err error) {
 	if err := ctx.Err(); err != nil {
 		return j, err
 	}
@@ -124,7 +127,9 @@ func (p *packing) readsStamp(e *entry) bool {
 }
 
 func (p *packing) writeReport(e *entry, j judgement) error {
-	inputs := []report.Input{{Role: report.TrustInput, Name: packsums.TrustFile, Digest: p.folder.digest(packsums.TrustFile)}}
+	inputs := []report.Input{{
+		Role: report.TrustInput, Name: packsums.TrustFile, Digest: p.folder.digest(packsums.TrustFile),
+	}}
 	if p.readsStamp(e) {
 		inputs = append(inputs, report.Input{Role: report.StampInput, Name: e.Stamp, Digest: p.folder.digest(e.Stamp)})
 	}

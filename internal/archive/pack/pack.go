@@ -150,7 +150,8 @@ func Write(ctx context.Context, archive storage.Backend, dir string, options Opt
 func (p *packing) checkChoice(archive string) error {
 	principal := wire.Quote(p.options.Filter.PrincipalID)
 	if len(p.entries) == 0 {
-		const message = "the archive %s has no such agreement of the principal %s; `archive summary` shows those that it has"
+		const message = "the archive %s has no such agreement of the principal %s; " +
+			"`archive summary` shows those that it has"
 		return fmt.Errorf(message, archive, principal)
 	}
 	if totals := p.result(); totals.Bundles == 0 {
@@ -170,7 +171,9 @@ func (p *packing) checkChoice(archive string) error {
 }
 
 func (p *packing) result() *Pack {
-	pack := &Pack{PrincipalID: p.options.Filter.PrincipalID, Trust: types.Trusted, Forks: len(p.divergences), Mentions: p.mentions}
+	pack := &Pack{
+		PrincipalID: p.options.Filter.PrincipalID, Trust: types.Trusted, Forks: len(p.divergences), Mentions: p.mentions,
+	}
 	if p.options.Roots == nil {
 		pack.Trust = types.TrustNotChecked
 	}

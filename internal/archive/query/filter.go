@@ -85,7 +85,8 @@ func (a *Agreement) claimants() (views []*View, err error) {
 		return slices.Compact([]*View{a.Current, a.newest}), nil
 	}
 	haveSameCopies := func(x, y *storage.Summary) bool {
-		return derive.IsComplete(x) && derive.IsComplete(y) && x.AgreementRow == y.AgreementRow && x.LastDetail == y.LastDetail
+		return derive.IsComplete(x) && derive.IsComplete(y) && x.AgreementRow == y.AgreementRow &&
+			x.LastDetail == y.LastDetail
 	}
 	for _, summary := range slices.CompactFunc(slices.Clone(a.History), haveSameCopies) {
 		v, err := a.View(summary)

@@ -69,7 +69,8 @@ func (d *StampCounts) add(v *View) {
 // OverviewOf sums a portfolio. After damage it returns what it can, with the error.
 func OverviewOf(q *Query, filter types.Filter) (*Overview, error) {
 	o, scan := new(Overview), NewScan(filter, ByHolding)
-	total, principals, months := newGrouping(), newGrouping(types.ByPrincipal), newGrouping(types.ByPrincipal, types.ByMonth)
+	total, principals, months := newGrouping(), newGrouping(types.ByPrincipal),
+		newGrouping(types.ByPrincipal, types.ByMonth)
 	err := scan.Run(q, func(a *Agreement) error {
 		copies, err := a.addTo(rangeOf(filter), total, principals, months)
 		o.addAgreement(a)

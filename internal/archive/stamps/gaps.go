@@ -114,6 +114,7 @@ func GapFaults(gaps []int64) wire.Faults {
 	if len(gaps) == 0 {
 		return nil
 	}
-	const hint = "copy a backup into this archive, or import the bundles with their stamps; then `import --repair` records the loss of the rows"
+	const hint = "copy a backup into this archive, or import the bundles with their stamps; " +
+		"then `import --repair` records the loss of the rows"
 	return storage.Damage(hint, "row %d of stamps is missing or changed", gaps[0])
 }

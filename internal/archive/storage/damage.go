@@ -15,10 +15,12 @@ const Damaged wire.Code = "archive_damaged"
 // The ways out of damage.
 const (
 	HintThisSnapshot = "import a good copy of this snapshot again, under a trust file that accepts it; that repairs it"
-	HintEachSnapshot = "import a good copy of each snapshot that `archive check` names; if it names none, import any one again with --repair"
-	HintAnySnapshot  = "import any snapshot again; that restores it"
-	HintReindex      = "import any snapshot again with --repair, which rebuilds the indexes; if that does not help, " + HintRebuild
-	HintRebuild      = "restore a backup, or take what is intact into a new archive with `archive copy`"
+	HintEachSnapshot = "import a good copy of each snapshot that `archive check` names; " +
+		"if it names none, import any one again with --repair"
+	HintAnySnapshot = "import any snapshot again; that restores it"
+	HintReindex     = "import any snapshot again with --repair, which rebuilds the indexes; if that does not help, " +
+		HintRebuild
+	HintRebuild = "restore a backup, or take what is intact into a new archive with `archive copy`"
 )
 
 // Damage returns one fault with the code [Damaged].

@@ -121,7 +121,8 @@ func AgreementOf(binding wire.Binding, id wire.ID) Agreement {
 
 // Compare is the order of every listing.
 func (a Agreement) Compare(b Agreement) int {
-	return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.ServiceID, b.ServiceID), cmp.Compare(a.AgreementID, b.AgreementID))
+	return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.ServiceID, b.ServiceID),
+		cmp.Compare(a.AgreementID, b.AgreementID))
 }
 
 // Hash is a number that the same agreement has in every archive. Others may have it too.
@@ -258,14 +259,16 @@ func (r *Summary) Fields() []any {
 	return []any{
 		&r.ID, &r.Number, &r.Previous, &r.Snapshot, &r.AgreementRow, (*int64)(&r.SnapshotAt), &r.Records, &r.Reports,
 		&r.Derivation, &r.State, &r.Retention, &r.Copies, &r.NotEnded, &r.ByteSeconds, &r.Unresolved, &r.Findings,
-		&r.Gaps, &r.Signer, (*int64)(&r.ReceiptAt), (*int64)(&r.ReportDeadline), &r.Amount, &r.Currency, &r.PaymentState, &r.TrustInputs, &r.Dates,
+		&r.Gaps, &r.Signer, (*int64)(&r.ReceiptAt), (*int64)(&r.ReportDeadline), &r.Amount, &r.Currency,
+		&r.PaymentState, &r.TrustInputs, &r.Dates,
 		&r.LastDetail, &r.Diverged,
 	}
 }
 
 // ByAge orders snapshots oldest first, whatever the order of import. The agreements view repeats it.
 func ByAge(a, b *Summary) int {
-	return cmp.Or(cmp.Compare(a.SnapshotAt, b.SnapshotAt), cmp.Compare(a.Records, b.Records), bytes.Compare(a.Snapshot[:], b.Snapshot[:]))
+	return cmp.Or(cmp.Compare(a.SnapshotAt, b.SnapshotAt), cmp.Compare(a.Records, b.Records),
+		bytes.Compare(a.Snapshot[:], b.Snapshot[:]))
 }
 
 // The classes of item.

@@ -17,7 +17,9 @@ type Batch struct {
 }
 
 // StampBatch has one token cover the digests of some manifests.
-func StampBatch(ctx context.Context, authority Authority, anchors *rules.Anchors, leaves []wire.Digest) (b Batch, err error) {
+func StampBatch(
+	ctx context.Context, authority Authority, anchors *rules.Anchors, leaves []wire.Digest,
+) (b Batch, err error) {
 	b.Tree = stamp.NewTree(leaves)
 	b.Token, b.Result, err = Request(ctx, authority, anchors, b.Tree.Root())
 	return b, err

@@ -32,7 +32,8 @@ const Timeout = 20 * time.Second
 // maxTokenBytes leaves room for the hash tree in a record of [stamp.MaxBytes].
 const maxTokenBytes = stamp.MaxBytes - 4<<10
 
-var errTooSlow = fmt.Errorf("no whole answer within the limit of %s, so try again later (%w)", Timeout, context.DeadlineExceeded)
+var errTooSlow = fmt.Errorf("no whole answer within the limit of %s, so try again later (%w)",
+	Timeout, context.DeadlineExceeded)
 
 // Authority has the fields of the public stamp.Authority, which converts to it.
 type Authority struct {
@@ -72,7 +73,8 @@ func isLoopback(host string) bool {
 }
 
 // ErrNonePinned is the error of [CheckPinned].
-var ErrNonePinned = errors.New("the trust file pins no timestamp authority, so no reply could be trusted; pin the authority's certificate with `odexa-evidence trust tsa CERT`")
+var ErrNonePinned = errors.New("the trust file pins no timestamp authority, so no reply could be trusted; " +
+	"pin the authority's certificate with `odexa-evidence trust tsa CERT`")
 
 // CheckPinned refuses a trust file under which no reply could be trusted.
 func CheckPinned(anchors *rules.Anchors) error {
@@ -84,7 +86,9 @@ func CheckPinned(anchors *rules.Anchors) error {
 
 // Request has one digest stamped, in one request with a nonce. A reply that is
 // not a sound and trusted answer to that request is an error.
-func Request(ctx context.Context, authority Authority, anchors *rules.Anchors, digest wire.Digest) ([]byte, stamp.Result, error) {
+func Request(
+	ctx context.Context, authority Authority, anchors *rules.Anchors, digest wire.Digest,
+) ([]byte, stamp.Result, error) {
 	address, err := authority.Address()
 	if err != nil {
 		return nil, stamp.Result{}, err
@@ -132,7 +136,9 @@ func checkReply(reply []byte, digest wire.Digest, nonce *big.Int, anchors *rules
 		return nil, stamp.Result{}, err
 	}
 	if !result.Trusted {
-		return nil, stamp.Result{}, fmt.Errorf("is signed by %s, which is not trusted: %s; `odexa-evidence trust list` shows the pinned authorities", result.Authority, result.Distrust)
+		return nil, stamp.Result{},
+			fmt.Errorf("is signed by %s, which is not trusted: %s; "+
+				"`odexa-evidence trust list` shows the pinned authorities", result.Authority, result.Distrust)
 	}
 	return parsed.Token(), result, nil
 }

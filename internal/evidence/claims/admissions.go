@@ -44,7 +44,8 @@ func (a *Admissions) Add(line *wire.Admission) {
 func (a *Admissions) scopeOf(line *wire.Admission) *admissionScope {
 	if len(a.lines) > 0 {
 		last := a.lines[len(a.lines)-1].scope
-		if last.gateway == line.GatewayID && slices.Equal(last.actions, line.Actions) && slices.Equal(last.purposes, line.Purposes) {
+		if last.gateway == line.GatewayID && slices.Equal(last.actions, line.Actions) &&
+			slices.Equal(last.purposes, line.Purposes) {
 			return last
 		}
 	}
@@ -68,7 +69,9 @@ func (a *Admissions) Find(id wire.ID) int {
 // At returns one line, and the position of its delivery report or None.
 func (a *Admissions) At(position int) (line wire.Admission, report int) {
 	l := &a.lines[position]
-	return wire.Admission{RequestID: l.id, GatewayID: l.scope.gateway, Actions: l.scope.actions, Purposes: l.scope.purposes, AdmittedAt: l.at}, int(l.report)
+	return wire.Admission{
+		RequestID: l.id, GatewayID: l.scope.gateway, Actions: l.scope.actions, Purposes: l.scope.purposes, AdmittedAt: l.at,
+	}, int(l.report)
 }
 
 // SetReport notes the delivery report of an admission.

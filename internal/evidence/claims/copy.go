@@ -95,7 +95,8 @@ func (v *View) InOrder(chosen func(*Copy) bool) []*Copy {
 		}
 		first := v.WriteRef(a.copy)
 		second := v.WriteRef(b.copy)
-		return cmp.Or(slices.Compare(first.PayloadDigest[:], second.PayloadDigest[:]), cmp.Compare(first.ReporterID, second.ReporterID))
+		return cmp.Or(slices.Compare(first.PayloadDigest[:], second.PayloadDigest[:]),
+			cmp.Compare(first.ReporterID, second.ReporterID))
 	})
 	for i, key := range keys {
 		copies[i] = key.copy

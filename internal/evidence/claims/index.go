@@ -144,7 +144,8 @@ func (x *Index) ClosureFaults() iter.Seq2[int, wire.Faults] {
 				depths[position] += depths[parent]
 			}
 			// Deeper writes merely follow from the first that is too deep.
-			if depth := int(depths[position]); depth == wire.MaxLineage+1 && !yield(position, rules.CheckDepth(x.At(position).EventID(), depth)) {
+			if depth := int(depths[position]); depth == wire.MaxLineage+1 &&
+				!yield(position, rules.CheckDepth(x.At(position).EventID(), depth)) {
 				return
 			}
 		}

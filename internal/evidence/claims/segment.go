@@ -104,7 +104,10 @@ type Builder struct {
 
 // NewBuilder makes room for a segment of that many lines.
 func NewBuilder(lines int) *Builder {
-	return &Builder{Segment: Segment{claims: make([]claim, 0, lines)}, digestPlace: map[wire.Digest]uint16{}, sessionLine: map[wire.ID]uint16{}}
+	return &Builder{
+		Segment: Segment{claims: make([]claim, 0, lines)}, digestPlace: map[wire.Digest]uint16{},
+		sessionLine: map[wire.ID]uint16{},
+	}
 }
 
 // Extend makes room for more lines after those of s, which stays as it is. The
@@ -145,7 +148,9 @@ func (b *Builder) Add(report *wire.Signed[wire.Report], intake *wire.Signed[wire
 	case r.CopyContext != nil:
 		made := r.CopyContext
 		c.Kind, key, c.detail = Write, made.CopyID, uint16(len(b.writes))
-		b.writes = append(b.writes, write{made.AcquiredAt, made.Bytes, b.intern(made.ContentDigest), made.Medium == wire.Memory})
+		b.writes = append(b.writes, write{
+			made.AcquiredAt, made.Bytes, b.intern(made.ContentDigest), made.Medium == wire.Memory,
+		})
 	case r.Session != nil:
 		key, c.detail = b.shareSession(r.Session.SessionID)
 	case r.Delivery != nil:
@@ -246,7 +251,10 @@ func (r Report) Written() wire.CopyContext {
 	if w.inMemory {
 		medium = wire.Memory
 	}
-	return wire.CopyContext{CopyID: r.Key(), AcquiredAt: w.acquiredAt, ContentDigest: r.segment.digests[w.content], Bytes: w.bytes, Medium: medium}
+	return wire.CopyContext{
+		CopyID: r.Key(), AcquiredAt: w.acquiredAt, ContentDigest: r.segment.digests[w.content], Bytes: w.bytes,
+		Medium: medium,
+	}
 }
 
 // Delivered returns what a delivery report claims, and its bytes.

@@ -83,7 +83,9 @@ func (f *Facts) bundledRevisions() []Revision {
 			break
 		}
 		body := &f.Chain.Revision(listed.Digest).Body
-		next := Revision{Number: body.Revision, Digest: listed.Digest, IssuedAt: body.IssuedAt, Previous: body.PreviousDigest}
+		next := Revision{
+			Number: body.Revision, Digest: listed.Digest, IssuedAt: body.IssuedAt, Previous: body.PreviousDigest,
+		}
 		if len(revisions) > 0 && wire.Same(next.Previous, &revisions[len(revisions)-1].Digest) {
 			next.Previous = nil
 		}
@@ -97,7 +99,10 @@ func (f *Facts) bundledRevisions() []Revision {
 func (r *TrustInputs) Outlines() []*wire.Revision {
 	outlines := make([]*wire.Revision, len(r.Authority))
 	for i, revision := range r.Authority {
-		body := wire.Authority{Origin: r.Binding.Origin, Revision: revision.Number, PreviousDigest: revision.Previous, IssuedAt: revision.IssuedAt}
+		body := wire.Authority{
+			Origin: r.Binding.Origin, Revision: revision.Number, PreviousDigest: revision.Previous,
+			IssuedAt: revision.IssuedAt,
+		}
 		if body.PreviousDigest == nil && i > 0 {
 			body.PreviousDigest = &r.Authority[i-1].Digest
 		}

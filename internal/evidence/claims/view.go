@@ -199,7 +199,9 @@ func (v *View) judgeLineage(c *Copy) {
 	source := parentWrite.Written()
 	c.Depth = parent.Depth + 1
 	c.Deadline = min(c.Deadline, parent.Deadline)
-	c.Reasons.addIf(written.AcquiredAt != source.AcquiredAt || written.ContentDigest != source.ContentDigest || written.Bytes != source.Bytes, LineageMismatch)
-	c.Reasons.addIf(write.OccurredAt < parentWrite.OccurredAt || parent.HasEnd && write.OccurredAt > parent.End, OutsideParentCustody)
+	c.Reasons.addIf(written.AcquiredAt != source.AcquiredAt || written.ContentDigest != source.ContentDigest ||
+		written.Bytes != source.Bytes, LineageMismatch)
+	c.Reasons.addIf(write.OccurredAt < parentWrite.OccurredAt || parent.HasEnd && write.OccurredAt > parent.End,
+		OutsideParentCustody)
 	c.Reasons.addIf(parent.Reasons != 0, UnresolvedParent)
 }

@@ -42,7 +42,8 @@ func (f *Folder) list() error {
 		name, err := filepath.Rel(f.dir, path)
 		f.names = append(f.names, filepath.ToSlash(name))
 		if len(f.names) > maxFolderEntries {
-			return wire.Faultf(wire.LimitExceeded, "the folder is over the limit of %d files, more than a manifest can list", maxFolderEntries)
+			return wire.Faultf(wire.LimitExceeded,
+				"the folder is over the limit of %d files, more than a manifest can list", maxFolderEntries)
 		}
 		return err
 	})

@@ -35,10 +35,12 @@ func checkExtensions(entry *tar.Header, blocks []byte) error {
 		}
 		stated := statedBy(blocks[:end], int(size), own)
 		if name, named := stated["path"]; named && name != entry.Name {
-			return ambiguous(entry, "the entry has a second name, %s, under which another program may unpack it", wire.Quote(name))
+			return ambiguous(entry, "the entry has a second name, %s, under which another program may unpack it",
+				wire.Quote(name))
 		}
 		if text, sized := stated["size"]; sized && !isNumber(text, entry.Size) {
-			return ambiguous(entry, "the entry has a second size, %s, with which another program may unpack it", wire.Quote(text))
+			return ambiguous(entry, "the entry has a second size, %s, with which another program may unpack it",
+				wire.Quote(text))
 		}
 		blocks = blocks[end:]
 	}

@@ -109,7 +109,8 @@ func checkMagic(start []byte) wire.Faults {
 	default:
 		return nil
 	}
-	return wire.WithHint(wire.HintRepacked, wire.Faultf(wire.BadContainer, "the file is %s, and a bundle is a tar compressed with zstd", format))
+	return wire.WithHint(wire.HintRepacked,
+		wire.Faultf(wire.BadContainer, "the file is %s, and a bundle is a tar compressed with zstd", format))
 }
 
 // Next moves to the next file, and returns io.EOF at a sound end.
@@ -131,7 +132,8 @@ func (r *Reader) Next() (path string, size int64, err error) {
 	r.stream.inHeaders = false
 	switch {
 	case r.stream.N == 0:
-		return "", 0, wire.Faultf(wire.BadContainer, "an entry's tar headers are over the limit of %s", humanize.IBytes(maxHeaders))
+		return "", 0, wire.Faultf(wire.BadContainer, "an entry's tar headers are over the limit of %s",
+			humanize.IBytes(maxHeaders))
 	case err == io.EOF:
 		return "", 0, r.finish()
 	case err != nil && err != tar.ErrInsecurePath: // no name is ever used as a path
@@ -153,9 +155,11 @@ func checkKind(header *tar.Header) error {
 	switch {
 	case sparse:
 		return wire.WithHint(wire.HintRepacked, wire.At(header.Name, 0, wire.Faultf(wire.BadContainer,
-			"the entry is a sparse file, which would expand to %s; a bundle is limited to regular files", humanize.IBytes(uint64(header.Size)))))
+			"the entry is a sparse file, which would expand to %s; a bundle is limited to regular files",
+			humanize.IBytes(uint64(header.Size)))))
 	case header.Typeflag == tar.TypeXGlobalHeader: // tar would apply it to the files that follow
-		return wire.WithHint(wire.HintRepacked, wire.Faultf(wire.BadContainer, "the tar has a global pax header, and a bundle holds only regular files"))
+		return wire.WithHint(wire.HintRepacked,
+			wire.Faultf(wire.BadContainer, "the tar has a global pax header, and a bundle holds only regular files"))
 	case header.Typeflag != tar.TypeReg:
 		return notRegular(header.Name)
 	}
@@ -180,7 +184,8 @@ func (r *Reader) finish() error {
 	case len(bytes.TrimLeft(padding, "\x00")) > 0:
 		return wire.Faultf(wire.BadContainer, "data follows the end of the tar stream")
 	case len(padding) > maxPadding:
-		return wire.Faultf(wire.BadContainer, "the padding after the tar stream is over the limit of %s", humanize.IBytes(maxPadding))
+		return wire.Faultf(wire.BadContainer, "the padding after the tar stream is over the limit of %s",
+			humanize.IBytes(maxPadding))
 	}
 	return io.EOF
 }
@@ -209,7 +214,8 @@ func (r *Reader) explain(err error) error {
 	switch {
 	case errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded):
 		return wire.WithHint("compress it again with a smaller window, such as `zstd --long=27`",
-			wire.Faultf(wire.LimitExceeded, "the zstd window is over the limit of %s", humanize.IBytes(wire.MaxWindowBytes)))
+			wire.Faultf(wire.LimitExceeded, "the zstd window is over the limit of %s",
+				humanize.IBytes(wire.MaxWindowBytes)))
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return wire.Faultf(wire.BadContainer, "the file is cut short, or is not a bundle")
 	case errors.Is(err, zstd.ErrMagicMismatch):

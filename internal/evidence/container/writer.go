@@ -26,7 +26,9 @@ func NewWriter(w io.Writer) (*Writer, error) {
 
 // Begin starts a member of that size, whose bytes are then written.
 func (w *Writer) Begin(path string, size int64) error {
-	return w.tar.WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: path, Size: size, Mode: 0o644, ModTime: time.Unix(0, 0), Format: tar.FormatUSTAR})
+	return w.tar.WriteHeader(&tar.Header{
+		Typeflag: tar.TypeReg, Name: path, Size: size, Mode: 0o644, ModTime: time.Unix(0, 0), Format: tar.FormatUSTAR,
+	})
 }
 
 func (w *Writer) Write(data []byte) (int, error) { return w.tar.Write(data) }

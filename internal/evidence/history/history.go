@@ -97,7 +97,9 @@ func Compare(a, b Trail) (Result, error) {
 
 // partingPoint returns the first position at which two logs differ, or None,
 // and which of them has ended there, or None.
-func partingPoint(trails [2]Trail, files [2]map[wire.Place]wire.Digest, log wire.Section) (position, shorter int, err error) {
+func partingPoint(
+	trails [2]Trail, files [2]map[wire.Place]wire.Digest, log wire.Section,
+) (position, shorter int, err error) {
 	for place := (wire.Place{Section: log, Number: 1}); ; place.Number++ {
 		first, inFirst := files[0][place]
 		second, inSecond := files[1][place]

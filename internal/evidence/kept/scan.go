@@ -86,7 +86,8 @@ func (b *boundedInput) Read(data []byte) (int, error) {
 		return 0, err
 	}
 	if b.lineEnds > maxLines {
-		return 0, fmt.Errorf("%s is over the limit of %s lines; check that it is the right one", b.name, humanize.Comma(maxLines))
+		return 0, fmt.Errorf("%s is over the limit of %s lines; check that it is the right one",
+			b.name, humanize.Comma(maxLines))
 	}
 	n, err := b.reader.Read(data)
 	b.lineEnds += max(bytes.Count(data[:n], []byte("\n")), bytes.Count(data[:n], []byte("\r")))

@@ -151,8 +151,10 @@ func (a *Agreement) checkDestinations(c *checks) {
 	if !a.Profile.Storage || a.Authority == nil {
 		return
 	}
-	if service := a.Authority.Body.Bound(a.Binding); service != nil && (len(destinations) != 1 || !seen[service.EventsEndpoint()]) {
-		c.fail(wire.RecordMismatch, "with storage, report_usage must name %s and nothing else", wire.Quote(service.EventsEndpoint()))
+	if service := a.Authority.Body.Bound(a.Binding); service != nil &&
+		(len(destinations) != 1 || !seen[service.EventsEndpoint()]) {
+		c.fail(wire.RecordMismatch, "with storage, report_usage must name %s and nothing else",
+			wire.Quote(service.EventsEndpoint()))
 	}
 }
 
@@ -167,12 +169,15 @@ func (a *Agreement) checkMandate(c *checks) {
 	a.checkBinding(c, mandate.Binding)
 	if a.Offer != nil {
 		a.checkNamesOffer(c, mandate.OfferDigest, mandate.ClientID)
-		if price := a.Offer.Body.Price; price != nil && (mandate.Currency != price.Currency || mandate.MaxAmount < price.Amount) {
-			c.fail(wire.PaymentGate, "the mandate allows %s, but the price is %s", Money(mandate.MaxAmount, mandate.Currency), Money(price.Amount, price.Currency))
+		if price := a.Offer.Body.Price; price != nil && (mandate.Currency != price.Currency ||
+			mandate.MaxAmount < price.Amount) {
+			c.fail(wire.PaymentGate, "the mandate allows %s, but the price is %s",
+				Money(mandate.MaxAmount, mandate.Currency), Money(price.Amount, price.Currency))
 		}
 	}
 	if a.Receipt != nil && mandate.ExpiresAt <= a.Receipt.Body.IssuedAt {
-		c.fail(wire.PaymentGate, "the mandate expires at %s, not after the receipt's issue at %s", mandate.ExpiresAt, a.Receipt.Body.IssuedAt)
+		c.fail(wire.PaymentGate, "the mandate expires at %s, not after the receipt's issue at %s",
+			mandate.ExpiresAt, a.Receipt.Body.IssuedAt)
 	}
 }
 
@@ -204,9 +209,11 @@ func (a *Agreement) checkReceipt(c *checks) {
 	offer := &a.Offer.Body
 	a.checkNamesOffer(c, receipt.OfferDigest, receipt.ClientID)
 	same(c, "authority_digest", receipt.AuthorityDigest, "the offer's", offer.AuthorityDigest)
-	same(c, "access_expires_at", receipt.AccessExpiresAt, "issued_at plus access_seconds", receipt.IssuedAt.Add(offer.AccessSeconds))
+	same(c, "access_expires_at", receipt.AccessExpiresAt, "issued_at plus access_seconds",
+		receipt.IssuedAt.Add(offer.AccessSeconds))
 	same(c, "use_expires_at", receipt.UseExpiresAt, "issued_at plus use_seconds", receipt.IssuedAt.Add(offer.UseSeconds))
 	if !receipt.IssuedAt.Within(offer.IssuedAt, offer.ExpiresAt) {
-		c.fail(wire.BadChronology, "the receipt is issued at %s, but the offer is open from %s until %s", receipt.IssuedAt, offer.IssuedAt, offer.ExpiresAt)
+		c.fail(wire.BadChronology, "the receipt is issued at %s, but the offer is open from %s until %s",
+			receipt.IssuedAt, offer.IssuedAt, offer.ExpiresAt)
 	}
 }

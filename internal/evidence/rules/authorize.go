@@ -40,12 +40,15 @@ func appointed(authority *wire.Authority, kind wire.Kind, kid wire.ID, scope Sco
 	case key == nil:
 		return nil, fmt.Errorf("revision %d does not list key %q", authority.Revision, kid)
 	case rule.bound && !service.Binding(authority.Origin).Equal(scope.Binding):
-		return key, fmt.Errorf("revision %d lists key %q under service %q of %s, which is not the agreement's service, issuer and delegation",
+		return key, fmt.Errorf("revision %d lists key %q under service %q of %s, which is not the agreement's "+
+			"service, issuer and delegation",
 			authority.Revision, kid, service.ServiceID, service.Issuer)
 	case !service.Capabilities.Has(rule.capability):
-		return key, fmt.Errorf("revision %d does not grant %s to service %q", authority.Revision, rule.capability, service.ServiceID)
+		return key, fmt.Errorf("revision %d does not grant %s to service %q", authority.Revision, rule.capability,
+			service.ServiceID)
 	case scope.Resource != "" && !service.Covers(scope.Resource):
-		return key, fmt.Errorf("revision %d gives service %q no prefix of %s", authority.Revision, service.ServiceID, wire.Quote(scope.Resource))
+		return key, fmt.Errorf("revision %d gives service %q no prefix of %s", authority.Revision, service.ServiceID,
+			wire.Quote(scope.Resource))
 	}
 	return key, nil
 }
@@ -59,7 +62,8 @@ func Permit(authority *wire.Authority, kind wire.Kind, kid wire.ID, scope Scope,
 	case !at.Within(key.NotBefore, key.NotAfter):
 		err = fmt.Errorf("key %q is valid from %s until %s, not at %s", kid, key.NotBefore, key.NotAfter, at)
 	case !at.Within(authority.IssuedAt, authority.ExpiresAt):
-		err = fmt.Errorf("revision %d is valid from %s until %s, not at %s", authority.Revision, authority.IssuedAt, authority.ExpiresAt, at)
+		err = fmt.Errorf("revision %d is valid from %s until %s, not at %s", authority.Revision, authority.IssuedAt,
+			authority.ExpiresAt, at)
 	}
 	return key, err
 }
@@ -95,7 +99,8 @@ func (c *Chain) Authorize(cited wire.Citation, kid wire.ID, scope Scope) (Author
 	var result Authorization
 	position, known := c.position[cited.Authority]
 	if !known {
-		return result, wire.Faultf(wire.UntrustedAuthority, "the %s cites authority %s, which is not known", cited.Kind, cited.Authority)
+		return result, wire.Faultf(wire.UntrustedAuthority, "the %s cites authority %s, which is not known",
+			cited.Kind, cited.Authority)
 	}
 	key, err := Permit(&c.revisions[position].Body, cited.Kind, kid, scope, cited.At)
 	if key != nil {

@@ -97,9 +97,11 @@ func CheckLink(previous, next *wire.Revision) error {
 	case n.Revision != p.Revision+1:
 		return fmt.Errorf("revision %d is not known, between revisions %d and %d", p.Revision+1, p.Revision, n.Revision)
 	case !wire.Same(n.PreviousDigest, &previous.Digest):
-		return fmt.Errorf("revision %d follows %s, but revision %d is %s", n.Revision, n.PreviousDigest, p.Revision, previous.Digest)
+		return fmt.Errorf("revision %d follows %s, but revision %d is %s", n.Revision, n.PreviousDigest, p.Revision,
+			previous.Digest)
 	case n.IssuedAt < p.IssuedAt:
-		return fmt.Errorf("revision %d is issued at %s, before revision %d at %s", n.Revision, n.IssuedAt, p.Revision, p.IssuedAt)
+		return fmt.Errorf("revision %d is issued at %s, before revision %d at %s", n.Revision, n.IssuedAt, p.Revision,
+			p.IssuedAt)
 	}
 	return nil
 }

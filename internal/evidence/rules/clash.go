@@ -34,7 +34,10 @@ func (c *Chain) ClashAfter(cited wire.Digest, parties []wire.Party) *Clash {
 		for _, service := range authority.Services {
 			for _, key := range service.Keys {
 				if party, shared := owners[key.JWK]; shared {
-					return &Clash{Party: party, Service: service.ServiceID, Revision: authority.Revision, Before: c.revisions[i-1], later: c.revisions[i:]}
+					return &Clash{
+						Party: party, Service: service.ServiceID, Revision: authority.Revision,
+						Before: c.revisions[i-1], later: c.revisions[i:],
+					}
 				}
 			}
 		}
@@ -62,7 +65,8 @@ func (c *Clash) SigningKid(kind wire.Kind, key wire.JWK, scope Scope, at wire.Ti
 }
 
 func (c *Clash) deadEnd(cause error) error {
-	return fmt.Errorf("%s, so the agreement can cite nothing after revision %d; but %w", c.cause(), c.Before.Body.Revision, cause)
+	return fmt.Errorf("%s, so the agreement can cite nothing after revision %d; but %w",
+		c.cause(), c.Before.Body.Revision, cause)
 }
 
 // Admits reports whether a record of the agreement may cite a revision.
@@ -71,11 +75,13 @@ func (c *Clash) Admits(cited *wire.Revision) bool {
 }
 
 func (c *Clash) cause() string {
-	return fmt.Sprintf("revision %d of the authority lists a key of party %q as a key of service %q", c.Revision, c.Party, c.Service)
+	return fmt.Sprintf("revision %d of the authority lists a key of party %q as a key of service %q",
+		c.Revision, c.Party, c.Service)
 }
 
 // String tells an operator what happened, and how long the agreement can go on.
 func (c *Clash) String() string {
 	before := &c.Before.Body
-	return fmt.Sprintf("%s, so the agreement stays under revision %d, which ends at %s", c.cause(), before.Revision, before.ExpiresAt)
+	return fmt.Sprintf("%s, so the agreement stays under revision %d, which ends at %s",
+		c.cause(), before.Revision, before.ExpiresAt)
 }

@@ -38,7 +38,8 @@ func (a *Anchors) CheckRevoked(signer Signer) wire.Faults {
 	if !a.Revoked[signer.Thumbprint] {
 		return nil
 	}
-	return wire.Faultf(wire.RevokedKey, "it is signed by key %q (thumbprint %s), which the trust file revokes", signer.Kid, signer.Thumbprint)
+	return wire.Faultf(wire.RevokedKey, "it is signed by key %q (thumbprint %s), which the trust file revokes",
+		signer.Kid, signer.Thumbprint)
 }
 
 // Doubts reports whether a key was compromised by that time.
@@ -52,11 +53,14 @@ func CheckStampTime(stampedAt *wire.Time, snapshotAt wire.Time) wire.Faults {
 	if stampedAt == nil || stampedAt.Add(wire.Skew) >= snapshotAt {
 		return nil
 	}
-	return wire.WithHint("the provider dated the snapshot in the future, or one of the two clocks was wrong; keep the bundle and its stamp together",
-		wire.Faultf(wire.BadChronology, "it was stamped at %s, but says that it was taken later, at %s", *stampedAt, snapshotAt))
+	return wire.WithHint("the provider dated the snapshot in the future, or one of the two clocks was wrong; "+
+		"keep the bundle and its stamp together",
+		wire.Faultf(wire.BadChronology, "it was stamped at %s, but says that it was taken later, at %s",
+			*stampedAt, snapshotAt))
 }
 
-const hintCompromised = "a thief could have signed this; rely on a snapshot from before that time, or on a stamp from before it, and see `trust list` for the date"
+const hintCompromised = "a thief could have signed this; rely on a snapshot from before that time, " +
+	"or on a stamp from before it, and see `trust list` for the date"
 
 // CheckCompromised says whether, and on what, a key's records stand. latest is
 // the latest date that the service gives any of them, and stampedAt is nil
@@ -82,7 +86,8 @@ func (a *Anchors) CheckCompromised(signer Signer, latest wire.Time, stampedAt *w
 		return compromise, nil
 	}
 	return nil, wire.WithHint(hintCompromised, wire.Faultf(wire.RevokedKey,
-		"it is signed by key %q (thumbprint %s), which is compromised since %s, and %s", signer.Kid, signer.Thumbprint, since, reason))
+		"it is signed by key %q (thumbprint %s), which is compromised since %s, and %s",
+		signer.Kid, signer.Thumbprint, since, reason))
 }
 
 // Pinned reports whether the trust file, not just the service, vouches for a
@@ -99,7 +104,8 @@ func (o OriginAnchors) CheckAttested(c Compromise) wire.Faults {
 		return nil
 	}
 	return wire.WithHint("verify it with a stamp from before that time, if there is one", wire.Faultf(wire.UntrustedParty,
-		"key %q of party %q is compromised since %s, so its records rest on the service's word, and the trust file requires pinned parties", c.Kid, c.Party, c.Since))
+		"key %q of party %q is compromised since %s, so its records rest on the service's word, "+
+			"and the trust file requires pinned parties", c.Kid, c.Party, c.Since))
 }
 
 const hintPrincipal = "ask the principal whether this party acts for it; if it does, say so with `trust pin --principal`"
@@ -117,7 +123,8 @@ func (o OriginAnchors) CheckPrincipal(party, principal wire.ID) wire.Faults {
 	for others := range maps.Values(o.Principals) {
 		if slices.Contains(others, principal) {
 			return wire.WithHint(hintPrincipal, wire.Faultf(wire.UntrustedParty,
-				"party %q agreed for the principal %q, for which the trust file lists only other parties", party, principal))
+				"party %q agreed for the principal %q, for which the trust file lists only other parties",
+				party, principal))
 		}
 	}
 	return nil

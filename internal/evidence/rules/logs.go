@@ -13,7 +13,8 @@ func (a *Agreement) CheckLogTime(log wire.Section, at, previous wire.Time) wire.
 	}
 	switch {
 	case at < earliest:
-		return wire.Faultf(wire.BadChronology, "its time, %s, is before the receipt's issue at %s", at, a.Receipt.Body.IssuedAt)
+		return wire.Faultf(wire.BadChronology, "its time, %s, is before the receipt's issue at %s",
+			at, a.Receipt.Body.IssuedAt)
 	case at < previous:
 		return wire.Faultf(wire.BadChronology, "its time, %s, is before that of the line before it, %s", at, previous)
 	}
@@ -53,7 +54,8 @@ func (a *Agreement) AddPayment(s *Standing, payment *wire.Payment) wire.Faults {
 	a.checkBelongs(&c, payment.Binding, payment.AgreementID)
 	same(&c, "mandate_digest", payment.MandateDigest, "the mandate's digest", a.Mandate.Digest)
 	if price := a.Offer.Body.Price; payment.Amount != price.Amount || payment.Currency != price.Currency {
-		c.fail(wire.PaymentGate, "payment %q is of %s, but the price is %s", payment.PaymentID, Money(payment.Amount, payment.Currency), Money(price.Amount, price.Currency))
+		c.fail(wire.PaymentGate, "payment %q is of %s, but the price is %s",
+			payment.PaymentID, Money(payment.Amount, payment.Currency), Money(price.Amount, price.Currency))
 	}
 	if s.Confirmed != nil {
 		c.fail(wire.PaymentGate, "payment %q follows the confirmed payment %q", payment.PaymentID, s.Confirmed.PaymentID)
@@ -117,7 +119,8 @@ func (a *Agreement) CheckAdmission(s *Standing, admission *wire.Admission) wire.
 	var c checks
 	offer, id, at := &a.Offer.Body, admission.RequestID, admission.AdmittedAt
 	if !offer.Actions.HasAll(admission.Actions) || !offer.Purposes.HasAll(admission.Purposes) {
-		c.fail(wire.BadLifecycle, "admission %q is for %v and %v, but %v and %v were accepted", id, admission.Actions, admission.Purposes, offer.Actions, offer.Purposes)
+		c.fail(wire.BadLifecycle, "admission %q is for %v and %v, but %v and %v were accepted",
+			id, admission.Actions, admission.Purposes, offer.Actions, offer.Purposes)
 	}
 	if revoked, ok := s.RevokedAt(); ok && at > revoked {
 		c.fail(wire.BadLifecycle, "admission %q is at %s, after the revocation at %s", id, at, revoked)
@@ -135,7 +138,8 @@ func (a *Agreement) CheckPaid(s *Standing, at wire.Time) wire.Faults {
 	case s.Confirmed == nil:
 		return wire.Faultf(wire.PaymentGate, "access at %s has no confirmed payment", at)
 	case at < s.Confirmed.IssuedAt:
-		return wire.Faultf(wire.PaymentGate, "access at %s is before the payment was confirmed at %s", at, s.Confirmed.IssuedAt)
+		return wire.Faultf(wire.PaymentGate, "access at %s is before the payment was confirmed at %s",
+			at, s.Confirmed.IssuedAt)
 	}
 	return nil
 }

@@ -27,7 +27,9 @@ func NewParties(listed []wire.Party, revisions []*wire.Revision, anchors OriginA
 			}
 		}
 	}
-	p := &Parties{Listed: listed, roles: map[wire.ID]wire.Role{}, keys: map[partyKey]*wire.Party{}, owners: map[wire.JWK]wire.ID{}}
+	p := &Parties{
+		Listed: listed, roles: map[wire.ID]wire.Role{}, keys: map[partyKey]*wire.Party{}, owners: map[wire.JWK]wire.ID{},
+	}
 	var c checks
 	for i, party := range listed {
 		id := party.PartyID
@@ -45,7 +47,8 @@ func NewParties(listed []wire.Party, revisions []*wire.Revision, anchors OriginA
 		case serviceKeys[party.JWK] != "":
 			c.fail(wire.UntrustedParty, "party %q shares a key with service %q", id, serviceKeys[party.JWK])
 		case len(pins) > 0 && !slices.Contains(pins, party.JWK):
-			c.fail(wire.UntrustedParty, "key %q of party %q (thumbprint %s) is not one that the trust file pins for it", party.Kid, id, party.JWK.Thumbprint())
+			c.fail(wire.UntrustedParty, "key %q of party %q (thumbprint %s) is not one that the trust file pins for it",
+				party.Kid, id, party.JWK.Thumbprint())
 		case len(pins) == 0 && anchors.RequirePinned && !seen:
 			c.fail(wire.UntrustedParty, "party %q is not pinned, and the trust file requires pinned parties", id)
 		}

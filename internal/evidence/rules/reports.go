@@ -102,7 +102,9 @@ type DeliveryClaim struct {
 
 // DeliveryClaimOf takes a report that has a delivery.
 func DeliveryClaimOf(r *wire.Report, received wire.Time) DeliveryClaim {
-	return DeliveryClaim{r.ReporterID, r.Delivery.RequestID, r.Action, r.Purposes, r.Delivery.StartedAt, r.OccurredAt, received}
+	return DeliveryClaim{
+		r.ReporterID, r.Delivery.RequestID, r.Action, r.Purposes, r.Delivery.StartedAt, r.OccurredAt, received,
+	}
 }
 
 // Check binds a delivery to the admission with its request_id, which is nil if
@@ -172,7 +174,8 @@ func (l Link) Unresolved(event wire.ID, found bool) wire.Faults {
 // CheckDepth bounds the chain of writes that ends at event.
 func CheckDepth(event wire.ID, depth int) wire.Faults {
 	if depth > wire.MaxLineage {
-		return wire.Faultf(wire.LineageTooDeep, "write %q ends a chain of %d writes, and the most is %d", event, depth, wire.MaxLineage)
+		return wire.Faultf(wire.LineageTooDeep, "write %q ends a chain of %d writes, and the most is %d",
+			event, depth, wire.MaxLineage)
 	}
 	return nil
 }

@@ -12,7 +12,9 @@ const WithdrawalGrace wire.Seconds = 300
 
 // CheckNotWithdrawn holds a receipt or a manifest against one revision after that
 // which it cites. [Chain.Authorize] gives the same answer for all of them at once.
-func CheckNotWithdrawn(later *wire.Authority, kind wire.Kind, kid wire.ID, key wire.JWK, scope Scope, at wire.Time) wire.Faults {
+func CheckNotWithdrawn(
+	later *wire.Authority, kind wire.Kind, kid wire.ID, key wire.JWK, scope Scope, at wire.Time,
+) wire.Faults {
 	if at <= later.IssuedAt.Add(WithdrawalGrace) {
 		return nil
 	}
@@ -24,7 +26,8 @@ func CheckNotWithdrawn(later *wire.Authority, kind wire.Kind, kid wire.ID, key w
 }
 
 func signedAfterWithdrawal(kind wire.Kind, kid wire.ID, at wire.Time, by *wire.Authority) wire.Faults {
-	return wire.Faultf(wire.UnauthorizedSigner, "the %s is signed by key %q at %s, after revision %d of %s withdrew its right to",
+	return wire.Faultf(wire.UnauthorizedSigner,
+		"the %s is signed by key %q at %s, after revision %d of %s withdrew its right to",
 		kind, kid, at, by.Revision, by.IssuedAt)
 }
 
@@ -154,7 +157,10 @@ func (c *Chain) MayBeWithdrawn(kid wire.ID, scope Scope, withAssets bool, latest
 
 // firstDenial returns the first time at which any revision denies what an earlier one permits.
 func (c *Chain) firstDenial(kind wire.Kind, kid wire.ID, scope Scope) wire.Time {
-	id := denialKey{kind: kind, kid: kid, service: scope.Binding.ServiceID, issuer: scope.Binding.Issuer, prefix: c.longestPrefix(scope.Resource)}
+	id := denialKey{
+		kind: kind, kid: kid, service: scope.Binding.ServiceID, issuer: scope.Binding.Issuer,
+		prefix: c.longestPrefix(scope.Resource),
+	}
 	if scope.Binding.DelegationID != nil {
 		id.delegation = *scope.Binding.DelegationID
 	}

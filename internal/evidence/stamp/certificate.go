@@ -99,7 +99,8 @@ func CheckUsage(certificate *x509.Certificate) error {
 		}
 	}
 	usages := certificate.ExtKeyUsage
-	if !critical || len(usages) != 1 || usages[0] != x509.ExtKeyUsageTimeStamping || len(certificate.UnknownExtKeyUsage) > 0 {
+	if !critical || len(usages) != 1 || usages[0] != x509.ExtKeyUsageTimeStamping ||
+		len(certificate.UnknownExtKeyUsage) > 0 {
 		return errors.New("its certificate does not have time stamping as its one, critical, extended key usage")
 	}
 	return nil

@@ -49,7 +49,8 @@ func NewChecker(pinned [][]byte) *Checker {
 // Check checks that a stamp covers these bytes of manifest.jws, and then its token.
 func (c *Checker) Check(s *Stamp, manifest []byte) (Result, error) {
 	if !s.Covers(manifest) {
-		return Result{}, errors.New("does not cover this manifest.jws: it is another bundle's, or one of the two was altered")
+		return Result{},
+			errors.New("does not cover this manifest.jws: it is another bundle's, or one of the two was altered")
 	}
 	return c.CheckToken(s.Token())
 }

@@ -24,7 +24,8 @@ const (
 
 var (
 	errTooLarge = errors.New("is larger than the limit of 1 MiB")
-	errNotStamp = errors.New("is not one whole evidence record, timestamp reply or token in DER; it may be cut short, or have been saved as text")
+	errNotStamp = errors.New("is not one whole evidence record, timestamp reply or token in DER; " +
+		"it may be cut short, or have been saved as text")
 )
 
 // Stamp is a well-formed stamp, whose signature has not been checked.

@@ -56,7 +56,8 @@ func checkLink(child, issuer *x509.Certificate) error {
 		return fmt.Errorf("the certificate of %s is signed in a way that this program cannot check, "+
 			"such as RSASSA-PSS with a salt of another length than its hash", NameOf(child))
 	case x509.MD5WithRSA, x509.SHA1WithRSA, x509.ECDSAWithSHA1:
-		return fmt.Errorf("the certificate of %s is signed with %s, which is too weak", NameOf(child), child.SignatureAlgorithm)
+		return fmt.Errorf("the certificate of %s is signed with %s, which is too weak",
+			NameOf(child), child.SignatureAlgorithm)
 	}
 	return nil
 }

@@ -60,7 +60,8 @@ func (n *Needs) Cut(anchors *rules.Anchors) []byte {
 		}
 	}
 	file.RevokedKeys = slices.DeleteFunc(file.RevokedKeys, func(thumbprint wire.Bytes32) bool { return !keys[thumbprint] })
-	file.CompromisedKeys = slices.DeleteFunc(file.CompromisedKeys, func(key Compromise) bool { return !keys[key.Thumbprint] })
+	file.CompromisedKeys = slices.DeleteFunc(file.CompromisedKeys,
+		func(key Compromise) bool { return !keys[key.Thumbprint] })
 	return file.Text()
 }
 

@@ -121,7 +121,8 @@ func (f *File) memberOfFormat2() string {
 func Load(path string) (*File, error) {
 	text, err := files.ReadText(path, maxBytes)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("no trust file: %w; make one with `odexa-evidence trust fetch ORIGIN` or `trust add FILE`, or name yours with --trust", err)
+		return nil, fmt.Errorf("no trust file: %w; make one with `odexa-evidence trust fetch ORIGIN` or "+
+			"`trust add FILE`, or name yours with --trust", err)
 	}
 	if err != nil {
 		return nil, err

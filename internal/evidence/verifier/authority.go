@@ -117,25 +117,29 @@ func checkOrigin(revision *wire.Revision, origin wire.Origin) wire.Faults {
 		return nil
 	}
 	return wire.WithHint(wire.Hints[wire.BadSignature],
-		wire.Faultf(wire.UntrustedAuthority, "it is the authority of %s, but the binding's origin is %s", revision.Body.Origin, origin))
+		wire.Faultf(wire.UntrustedAuthority, "it is the authority of %s, but the binding's origin is %s",
+			revision.Body.Origin, origin))
 }
 
 // explainUnknown tells an out-of-date trust file from a contradiction of it.
 func explainUnknown(revision *wire.Revision, known *rules.Chain) wire.Faults {
 	number, origin := revision.Body.Revision, revision.Body.Origin
 	if known.Newest() == nil {
-		return wire.Faultf(wire.UntrustedAuthority, "the trust file pins no authority for %s, the origin that the bundle names", origin)
+		return wire.Faultf(wire.UntrustedAuthority,
+			"the trust file pins no authority for %s, the origin that the bundle names", origin)
 	}
 	for _, other := range known.Revisions() {
 		if err := rules.CheckCompatible(other, revision); err != nil {
-			return wire.WithHint("re-saving a file changes its digest, so pin the exact bytes that the origin serves; if you did, do not rely on this bundle",
+			return wire.WithHint("re-saving a file changes its digest, so pin the exact bytes that the origin "+
+				"serves; if you did, do not rely on this bundle",
 				wire.Faultf(wire.UntrustedAuthority, "the bundle's authority conflicts with the pinned one: %v", err))
 		}
 	}
 	hint := "run `trust fetch " + string(origin) + "`, or `trust add` the origin's revisions, and verify again"
 	if newest := known.Newest().Body.Revision; number > newest {
 		return wire.WithHint("the origin may have published it since: "+hint,
-			wire.Faultf(wire.UntrustedAuthority, "revision %d is newer than revision %d, the newest that the trust file pins", number, newest))
+			wire.Faultf(wire.UntrustedAuthority,
+				"revision %d is newer than revision %d, the newest that the trust file pins", number, newest))
 	}
 	return wire.WithHint(hint, wire.Faultf(wire.UntrustedAuthority, "no known revision leads back to revision %d", number))
 }

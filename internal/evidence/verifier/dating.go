@@ -21,7 +21,8 @@ func (r *run) checkStamps() {
 		case err != nil:
 			r.add(wire.Faultf(wire.BadStamp, "stamp %d of %d %v", index+1, len(r.Stamps), err))
 		case !result.Trusted:
-			r.facts.UntrustedStamps = append(r.facts.UntrustedStamps, claims.UntrustedStamp{Index: index, Authority: result.Authority, Reason: result.Distrust})
+			r.facts.UntrustedStamps = append(r.facts.UntrustedStamps,
+				claims.UntrustedStamp{Index: index, Authority: result.Authority, Reason: result.Distrust})
 		case r.facts.Stamp == nil || result.At < r.facts.Stamp.At:
 			r.facts.Stamp = &claims.Stamp{Index: index, At: result.At, Authority: result.Authority}
 		}
@@ -115,7 +116,8 @@ func (r *run) explainStamps(faults wire.Faults) wire.Faults {
 		}
 		if len(r.facts.UntrustedStamps) > 0 {
 			first := r.facts.UntrustedStamps[0]
-			faults[i].Hint += fmt.Sprintf("; a stamp by %s is not trusted, and was passed over: %.400s", first.Authority, first.Reason)
+			faults[i].Hint += fmt.Sprintf("; a stamp by %s is not trusted, and was passed over: %.400s",
+				first.Authority, first.Reason)
 		}
 	}
 	return faults

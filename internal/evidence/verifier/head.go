@@ -147,7 +147,9 @@ func (r *run) checkSigner(path string, record *wire.Envelope, cited wire.Citatio
 }
 
 // checkSignature takes the date that the service gives the record.
-func (r *run) checkSignature(path string, record *wire.Envelope, key wire.JWK, at wire.Time) (faults wire.Faults, forged bool) {
+func (r *run) checkSignature(
+	path string, record *wire.Envelope, key wire.JWK, at wire.Time,
+) (faults wire.Faults, forged bool) {
 	if !r.signedBy(path, record, key) {
 		return rules.BadSignature(record), true
 	}
@@ -205,8 +207,11 @@ func (r *run) checkAgreement(revisions []*wire.Revision, chainWhole bool) (estab
 
 	faults := a.Check()
 	r.add(faults)
-	disputed := slices.ContainsFunc(faults, func(f wire.Fault) bool { return f.Code == wire.RecordMismatch || f.Code == wire.ProfileMismatch })
-	whole := r.facts.Parties != nil && a.Authority != nil && a.Acceptance != nil && a.Receipt != nil && (a.Mandate != nil || !a.Profile.Paid)
+	disputed := slices.ContainsFunc(faults, func(f wire.Fault) bool {
+		return f.Code == wire.RecordMismatch || f.Code == wire.ProfileMismatch
+	})
+	whole := r.facts.Parties != nil && a.Authority != nil && a.Acceptance != nil && a.Receipt != nil &&
+		(a.Mandate != nil || !a.Profile.Paid)
 	return whole && !disputed
 }
 
@@ -224,7 +229,8 @@ func (r *run) checkParties(revisions []*wire.Revision) {
 		a.Mandate = mandate
 	}
 	acceptance := parseFile(r, wire.AcceptancePath, "acceptance", parseToken[wire.Acceptance])
-	if acceptance != nil && r.checkPartySigner(wire.AcceptancePath, &acceptance.Envelope, acceptance.Body.ReporterID, wire.RoleAgent) {
+	if acceptance != nil && r.checkPartySigner(wire.AcceptancePath, &acceptance.Envelope, acceptance.Body.ReporterID,
+		wire.RoleAgent) {
 		a.Acceptance = acceptance
 		r.addAt(wire.AcceptancePath, origin.CheckPrincipal(acceptance.Body.ReporterID, acceptance.Body.PrincipalID))
 	}

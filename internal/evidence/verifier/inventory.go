@@ -35,7 +35,9 @@ type entry struct {
 }
 
 func newInventory(src Source, manifest *wire.Manifest) *inventory {
-	inv := &inventory{src: src, listed: manifest.Members, position: map[string]int{}, seen: make([]bool, len(manifest.Members))}
+	inv := &inventory{
+		src: src, listed: manifest.Members, position: map[string]int{}, seen: make([]bool, len(manifest.Members)),
+	}
 	for i, listed := range manifest.Members {
 		inv.position[listed.Path] = i
 	}
@@ -91,7 +93,8 @@ func (inv *inventory) match(e *entry, name string, size int64) wire.Faults {
 	case size != int64(e.Bytes):
 		return wire.Faultf(wire.InventoryMismatch, "the file has %d bytes, but the manifest lists %d", size, e.Bytes)
 	case i < previous:
-		return wire.WithHint(wire.HintRepacked, wire.Faultf(wire.InventoryMismatch, "the file is out of the manifest's order"))
+		return wire.WithHint(wire.HintRepacked,
+			wire.Faultf(wire.InventoryMismatch, "the file is out of the manifest's order"))
 	}
 	return nil
 }
@@ -99,7 +102,8 @@ func (inv *inventory) match(e *entry, name string, size int64) wire.Faults {
 // checkDigest holds the digest of an entry's bytes against the manifest.
 func (e *entry) checkDigest(actual wire.Digest) wire.Faults {
 	if actual != e.Digest {
-		return wire.At(e.Path, 0, wire.Faultf(wire.InventoryMismatch, "the file has the digest %s, but the manifest lists %s", actual, e.Digest))
+		return wire.At(e.Path, 0,
+			wire.Faultf(wire.InventoryMismatch, "the file has the digest %s, but the manifest lists %s", actual, e.Digest))
 	}
 	return nil
 }
@@ -108,7 +112,8 @@ func (e *entry) checkDigest(actual wire.Digest) wire.Faults {
 func (inv *inventory) absent() (faults wire.Faults) {
 	for i, listed := range inv.listed {
 		if !inv.seen[i] && (inv.ended || i < inv.previous) && len(faults) < MaxFaults {
-			faults = append(faults, wire.At(listed.Path, 0, wire.Faultf(wire.InventoryMismatch, "the manifest lists this file, but it is absent"))...)
+			faults = append(faults, wire.At(listed.Path, 0,
+				wire.Faultf(wire.InventoryMismatch, "the manifest lists this file, but it is absent"))...)
 		}
 	}
 	return faults

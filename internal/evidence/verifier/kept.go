@@ -57,7 +57,8 @@ func (r *run) checkOmitted(record *kept.Record) wire.Faults {
 		return nil
 	}
 	thumbprint := r.Batch.thumbprint(*key)
-	faults := wire.Faultf(wire.OmittedRecord, "the bundle lacks the %s of %s (%s) on %s", record.Kind, record.At, record.Digest, record.Place())
+	faults := wire.Faultf(wire.OmittedRecord, "the bundle lacks the %s of %s (%s) on %s",
+		record.Kind, record.At, record.Digest, record.Place())
 	// It counts all the same, or reporting a theft would hide an omission.
 	if since, compromised := r.Anchors.Compromised[thumbprint]; compromised {
 		faults[0].Message += "; its key is compromised since " + since.String() + ", so a thief could have made it"

@@ -13,7 +13,8 @@ func overLimit(path, what string, size, limit int64) wire.Faults {
 	if size <= limit {
 		return nil
 	}
-	return wire.At(path, 0, wire.Faultf(wire.LimitExceeded, "%s bytes is over the limit of %s for %s", humanize.Comma(size), humanize.IBytes(uint64(limit)), what))
+	return wire.At(path, 0, wire.Faultf(wire.LimitExceeded, "%s bytes is over the limit of %s for %s",
+		humanize.Comma(size), humanize.IBytes(uint64(limit)), what))
 }
 
 // CheckSize holds one file against the limit for its place in the layout.
@@ -28,7 +29,8 @@ func CheckSize(path string, size int64) wire.Faults {
 }
 
 func tooManyLines(path string) wire.Faults {
-	return wire.At(path, 0, wire.Faultf(wire.LimitExceeded, "the log is over the limit of %s lines", humanize.Comma(wire.MaxLogLines)))
+	return wire.At(path, 0, wire.Faultf(wire.LimitExceeded, "the log is over the limit of %s lines",
+		humanize.Comma(wire.MaxLogLines)))
 }
 
 // checkLimits refuses what the manifest alone shows to be too large.

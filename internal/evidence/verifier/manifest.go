@@ -51,7 +51,8 @@ func ReadManifest(src Source) (*wire.Signed[wire.Manifest], error) {
 	case err != nil:
 		return nil, err
 	case path != wire.ManifestPath:
-		return nil, wire.WithHint(wire.HintRepacked, wire.Faultf(wire.BadContainer, "the first entry is %s, not %s", wire.Quote(path), wire.ManifestPath))
+		return nil, wire.WithHint(wire.HintRepacked, wire.Faultf(wire.BadContainer, "the first entry is %s, not %s",
+			wire.Quote(path), wire.ManifestPath))
 	}
 	if faults := CheckSize(path, size); len(faults) > 0 {
 		return nil, faults
@@ -73,9 +74,11 @@ func (r *run) checkProfile(manifest *wire.Manifest) (wire.Profile, wire.Faults) 
 		case profile.ManifestName() != manifest.Profile:
 			continue
 		case profile.SourceScope() != manifest.SourceScope:
-			return profile, wire.Faultf(wire.ProfileMismatch, "source_scope %s is not that of profile %s", wire.Quote(manifest.SourceScope), profile)
+			return profile, wire.Faultf(wire.ProfileMismatch, "source_scope %s is not that of profile %s",
+				wire.Quote(manifest.SourceScope), profile)
 		case r.Profile != nil && *r.Profile != profile:
-			return profile, wire.Faultf(wire.ProfileMismatch, "profile %s was demanded, but the manifest states %s", r.Profile, profile)
+			return profile, wire.Faultf(wire.ProfileMismatch, "profile %s was demanded, but the manifest states %s",
+				r.Profile, profile)
 		}
 		return profile, nil
 	}
@@ -85,7 +88,8 @@ func (r *run) checkProfile(manifest *wire.Manifest) (wire.Profile, wire.Faults) 
 
 func checkLayout(profile wire.Profile, members []wire.Listed) (faults wire.Faults) {
 	fail := func(code wire.Code, path, format string, args ...any) {
-		faults = append(faults, wire.At(path, 0, wire.WithHint(wire.Hints[wire.MalformedRecord], wire.Faultf(code, format, args...)))...)
+		faults = append(faults,
+			wire.At(path, 0, wire.WithHint(wire.Hints[wire.MalformedRecord], wire.Faultf(code, format, args...)))...)
 	}
 	var previous wire.Place
 	for _, listed := range members {
@@ -97,17 +101,22 @@ func checkLayout(profile wire.Profile, members []wire.Listed) (faults wire.Fault
 			fail(wire.InventoryMismatch, listed.Path, "the manifest lists this path, which is no member of a bundle")
 			continue
 		case !profile.Has(listed.Path):
-			fail(wire.ProfileMismatch, listed.Path, "the manifest lists this file, which does not belong in profile %s", profile)
+			fail(wire.ProfileMismatch, listed.Path, "the manifest lists this file, which does not belong in profile %s",
+				profile)
 		case place.Compare(previous) <= 0:
 			fail(wire.InventoryMismatch, listed.Path, "the manifest lists this file twice, or out of order")
-		case place.Section.IsLog() && place.Number > 1 && previous != wire.Place{Section: place.Section, Number: place.Number - 1}:
+		case place.Section.IsLog() && place.Number > 1 &&
+			previous != wire.Place{Section: place.Section, Number: place.Number - 1}:
 			fail(wire.InventoryMismatch, listed.Path, "the manifest does not list the segment before this one")
 		}
 		previous = place
 	}
-	if !slices.ContainsFunc(members, func(l wire.Listed) bool { return wire.PlaceOf(l.Path).Section == wire.AuthoritySection }) {
+	if !slices.ContainsFunc(members, func(l wire.Listed) bool {
+		return wire.PlaceOf(l.Path).Section == wire.AuthoritySection
+	}) {
 		fail(wire.InventoryMismatch, wire.ManifestPath, "the manifest lists no authority revision")
-		fail(wire.UntrustedAuthority, wire.ManifestPath, "the manifest cites an authority revision that is not in the bundle")
+		fail(wire.UntrustedAuthority, wire.ManifestPath,
+			"the manifest cites an authority revision that is not in the bundle")
 	}
 	for _, path := range wire.AgreementPaths {
 		switch {

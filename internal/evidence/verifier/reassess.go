@@ -20,7 +20,8 @@ type Assessment struct {
 // It checks no signature, so it is only as sound as the stored inputs.
 func Reassess(inputs *claims.TrustInputs, dates claims.Dates, anchors *rules.Anchors, stampedAt *wire.Time) Assessment {
 	if len(dates.Latest) != len(inputs.Signers) || len(inputs.Authority) == 0 {
-		return Assessment{Faults: wire.Faultf(wire.MalformedRecord, "the record of the snapshot's keys and authority is not whole")}
+		return Assessment{Faults: wire.Faultf(wire.MalformedRecord,
+			"the record of the snapshot's keys and authority is not whole")}
 	}
 	origin := anchors.Origins[inputs.Binding.Origin]
 	_, partyFaults := rules.NewParties(inputs.Parties, nil, origin)
@@ -42,7 +43,9 @@ func Reassess(inputs *claims.TrustInputs, dates claims.Dates, anchors *rules.Anc
 	if len(faults) > 0 {
 		return Assessment{Faults: faults}
 	}
-	attested := slices.ContainsFunc(inputs.Parties, func(party wire.Party) bool { return !origin.Pinned(party.PartyID, compromised) })
+	attested := slices.ContainsFunc(inputs.Parties, func(party wire.Party) bool {
+		return !origin.Pinned(party.PartyID, compromised)
+	})
 	return Assessment{AllPinned: !attested, Compromised: compromised}
 }
 

@@ -149,7 +149,8 @@ func (s *segment) checkCut(newLines []byte, count int) (faults wire.Faults) {
 	case count == 0 || len(newLines) > 0 && !bytes.HasSuffix(newLines, []byte("\n")):
 		faults = wire.Faultf(wire.InventoryMismatch, "the segment is empty, or its last line does not end in LF")
 	case count > wire.SegmentLines || count < wire.SegmentLines && !last:
-		faults = wire.Faultf(wire.InventoryMismatch, "the segment has %d lines; each has %d, but the last may have fewer", count, wire.SegmentLines)
+		faults = wire.Faultf(wire.InventoryMismatch,
+			"the segment has %d lines; each has %d, but the last may have fewer", count, wire.SegmentLines)
 	case s.position(count) > wire.MaxLogLines:
 		return tooManyLines(s.Path)
 	}

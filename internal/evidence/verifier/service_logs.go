@@ -15,7 +15,9 @@ type soundRecord[T any] struct {
 }
 
 // checkSignedLines checks the new lines of a log of one signed record a line.
-func checkSignedLines[L interface{ Token() string }, T wire.AuthorityRecord](s *segment, lines [][]byte, scopeOf func(*T) rules.Scope) []soundRecord[T] {
+func checkSignedLines[L interface{ Token() string }, T wire.AuthorityRecord](
+	s *segment, lines [][]byte, scopeOf func(*T) rules.Scope,
+) []soundRecord[T] {
 	records := make([]soundRecord[T], len(lines))
 	first := s.earlier.count
 	for base := 0; base < len(lines); base += batchLines {
@@ -30,7 +32,8 @@ func checkSignedLines[L interface{ Token() string }, T wire.AuthorityRecord](s *
 				continue
 			}
 			records[i] = soundRecord[T]{record.Digest, record.Body}
-			signatures = append(signatures, s.expectAuthorized(first+i, &record.Envelope, (*record.Body).Cite(), scopeOf(record.Body)))
+			signatures = append(signatures, s.expectAuthorized(first+i, &record.Envelope, (*record.Body).Cite(),
+				scopeOf(record.Body)))
 		}
 		s.settle()
 		for _, sig := range signatures {
@@ -43,7 +46,9 @@ func checkSignedLines[L interface{ Token() string }, T wire.AuthorityRecord](s *
 }
 
 // takeEach takes in records that start at an index of the segment.
-func takeEach[T any](s *segment, first int, records []soundRecord[T], take func(position int, digest wire.Digest, record *T)) {
+func takeEach[T any](
+	s *segment, first int, records []soundRecord[T], take func(position int, digest wire.Digest, record *T),
+) {
 	for i, record := range records {
 		if record.body == nil {
 			s.logs.state[s.place.Section].lossy = true
@@ -55,7 +60,8 @@ func takeEach[T any](s *segment, first int, records []soundRecord[T], take func(
 
 func (s *segment) checkPayments(lines [][]byte) {
 	l, facts := s.logs, &s.logs.facts
-	records := checkSignedLines[wire.PaymentLine](s, lines, func(*wire.Payment) rules.Scope { return facts.Agreement.Scope() })
+	records := checkSignedLines[wire.PaymentLine](s, lines,
+		func(*wire.Payment) rules.Scope { return facts.Agreement.Scope() })
 	s.takeIn = func() {
 		if earlier := s.earlier; earlier.count > 0 {
 			facts.Payments = append(facts.Payments, l.Earlier.Payments[s.position(0):s.position(earlier.count)]...)
@@ -70,12 +76,15 @@ func (l *logs) takePayment(position int, digest wire.Digest, payment *wire.Payme
 	facts := &l.facts
 	l.checkTime(wire.Payments, position, payment.IssuedAt)
 	l.addAtPosition(wire.Payments, position, facts.Agreement.AddPayment(&facts.Standing, payment))
-	facts.Payments = append(facts.Payments, claims.Payment{Digest: digest, ID: payment.PaymentID, State: payment.State, IssuedAt: payment.IssuedAt})
+	facts.Payments = append(facts.Payments, claims.Payment{
+		Digest: digest, ID: payment.PaymentID, State: payment.State, IssuedAt: payment.IssuedAt,
+	})
 }
 
 func (s *segment) checkStatuses(lines [][]byte) {
 	l, facts := s.logs, &s.logs.facts
-	records := checkSignedLines[wire.StatusLine](s, lines, func(*wire.Status) rules.Scope { return facts.Agreement.Scope() })
+	records := checkSignedLines[wire.StatusLine](s, lines,
+		func(*wire.Status) rules.Scope { return facts.Agreement.Scope() })
 	s.takeIn = func() {
 		if earlier := s.earlier; earlier.count > 0 {
 			facts.Statuses = append(facts.Statuses, l.Earlier.Statuses[s.position(0):s.position(earlier.count)]...)
@@ -106,19 +115,22 @@ func (s *segment) checkAdmissions(lines [][]byte) {
 			admission, _ := l.Earlier.Admissions.At(s.position(index))
 			l.takeAdmission(s.position(index), &admission)
 		}
-		takeEach(s, first, records, func(position int, _ wire.Digest, admission *wire.Admission) { l.takeAdmission(position, admission) })
+		takeEach(s, first, records,
+			func(position int, _ wire.Digest, admission *wire.Admission) { l.takeAdmission(position, admission) })
 	}
 }
 
 func (l *logs) takeAdmission(position int, admission *wire.Admission) {
 	facts := &l.facts
 	l.checkTime(wire.Admissions, position, admission.AdmittedAt)
-	faults := append(facts.Parties.CheckGateway(admission.GatewayID), facts.Agreement.CheckAdmission(&facts.Standing, admission)...)
+	faults := append(facts.Parties.CheckGateway(admission.GatewayID),
+		facts.Agreement.CheckAdmission(&facts.Standing, admission)...)
 	if l.complete(wire.Payments) {
 		faults = append(faults, facts.Agreement.CheckPaid(&facts.Standing, admission.AdmittedAt)...)
 	}
 	if facts.Admissions.Find(admission.RequestID) != claims.None {
-		faults = append(faults, wire.Faultf(wire.DuplicateRecord, "an earlier admission has the request_id %q", admission.RequestID)...)
+		faults = append(faults, wire.Faultf(wire.DuplicateRecord, "an earlier admission has the request_id %q",
+			admission.RequestID)...)
 	} else {
 		facts.Admissions.Add(admission)
 	}
@@ -160,12 +172,14 @@ func (l *logs) takeAsset(position int, digest wire.Digest, asset *wire.Asset) {
 		}
 		l.assetMissing = true
 		if !l.state[wire.Assets].lossy {
-			faults = append(faults, wire.Faultf(wire.MissingAsset, "asset %q depends on %s, which is no earlier asset in the log", asset.AssetID, dependency)...)
+			faults = append(faults, wire.Faultf(wire.MissingAsset,
+				"asset %q depends on %s, which is no earlier asset in the log", asset.AssetID, dependency)...)
 		}
 	}
 	version := [2]wire.ID{asset.AssetID, asset.VersionID}
 	if l.assetVersions[version] {
-		faults = append(faults, wire.Faultf(wire.DuplicateRecord, "an earlier line has version %q of asset %q", asset.VersionID, asset.AssetID)...)
+		faults = append(faults, wire.Faultf(wire.DuplicateRecord, "an earlier line has version %q of asset %q",
+			asset.VersionID, asset.AssetID)...)
 	}
 	l.assetVersions[version] = true
 	if l.facts.Assets[digest] == nil {

@@ -83,11 +83,15 @@ func newRun(config Config) *run {
 	if config.Batch == nil {
 		config.Batch = new(Batch)
 	}
-	r := &run{Config: config, signatures: &config.Batch.signatures, earlier: config.earlierState(), named: map[string]bool{}}
+	r := &run{
+		Config: config, signatures: &config.Batch.signatures, earlier: config.earlierState(), named: map[string]bool{},
+	}
 	if config.ReferenceCrypto {
 		r.signatures = &es256.Checker{Reference: true}
 	}
-	r.resumeState = &resumeState{referenceCrypto: config.ReferenceCrypto, head: head{}, segments: map[wire.Place]*checkedLines{}}
+	r.resumeState = &resumeState{
+		referenceCrypto: config.ReferenceCrypto, head: head{}, segments: map[wire.Place]*checkedLines{},
+	}
 	r.facts = claims.Facts{Anchors: config.Anchors, Withdrawn: map[wire.ID]int{}, ResumeState: r.resumeState}
 	return r
 }

@@ -46,8 +46,9 @@ const (
 
 // Hints gives every code its usual next step.
 var Hints = map[Code]string{
-	BadContainer:       "get the file again from the provider, and pass it on without repacking it",
-	InventoryMismatch:  "get the bundle again from the provider; no file in it may be added, removed or re-saved, and an extracted folder must not have its line ends converted, as git or a text-mode transfer may do",
+	BadContainer: "get the file again from the provider, and pass it on without repacking it",
+	InventoryMismatch: "get the bundle again from the provider; no file in it may be added, removed or re-saved, " +
+		"and an extracted folder must not have its line ends converted, as git or a text-mode transfer may do",
 	LimitExceeded:      "the format cannot hold this much; ask the provider for an export within the limit",
 	MalformedRecord:    "send this fault to the provider: the record does not follow evidence format 1",
 	ProfileMismatch:    "check which profile the agreement was made under; one profile is never read as another",

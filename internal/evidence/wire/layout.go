@@ -82,7 +82,9 @@ const (
 // Logs lists the sections that are logs, in bundle order.
 var Logs = []Section{Payments, Assets, Statuses, Admissions, Reports}
 
-var folders = [...]string{"manifest", "authority", "agreement", "payments", "assets", "statuses", "admissions", "reports", "outside"}
+var folders = [...]string{
+	"manifest", "authority", "agreement", "payments", "assets", "statuses", "admissions", "reports", "outside",
+}
 
 func (s Section) String() string { return folders[s] }
 

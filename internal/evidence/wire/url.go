@@ -50,7 +50,8 @@ func (u *URL) UnmarshalText(text []byte) error {
 	case len(text) > 2048:
 		return errors.New("must be at most 2,048 bytes")
 	case !isOrigin(text[:len(origin)]):
-		return errors.New("must begin with https://host[:port]/ in lower case, with punycode (xn--) for a host outside ASCII")
+		return errors.New("must begin with https://host[:port]/ in lower case, with punycode (xn--) for a host " +
+			"outside ASCII")
 	case slices.ContainsFunc(text, func(c byte) bool { return isInvisible(c) || c == '#' || c == '\\' }):
 		return errors.New(`may hold only characters from ! to ~, without # or \`)
 	}

@@ -88,7 +88,8 @@ func (e *Exporter) With(ctx context.Context, id string, options Options, use fun
 			s.At = wire.TimeOf(options.At)
 		}
 		if s.At < latest {
-			return fmt.Errorf("a snapshot at %s would be older than the agreement's latest row, of %s; a bundle takes every row, so choose a time from then on", s.At, latest)
+			return fmt.Errorf("a snapshot at %s would be older than the agreement's latest row, of %s; "+
+				"a bundle takes every row, so choose a time from then on", s.At, latest)
 		}
 		return use(s)
 	})
@@ -97,7 +98,8 @@ func (e *Exporter) With(ctx context.Context, id string, options Options, use fun
 func (s *Snapshot) load(id string) (err error) {
 	s.row, err = s.reader.Agreement(wire.ID(id))
 	if errors.Is(err, tables.ErrAbsent) {
-		return fmt.Errorf("the store %s has no agreement %s; `build --all --dry-run` lists those that it has", s.exporter.source.Name(), wire.Quote(id))
+		return fmt.Errorf("the store %s has no agreement %s; `build --all --dry-run` lists those that it has",
+			s.exporter.source.Name(), wire.Quote(id))
 	}
 	if err != nil {
 		return err
@@ -112,7 +114,8 @@ func (s *Snapshot) load(id string) (err error) {
 	}
 	s.Receipt = receipt.Body
 	if s.Receipt.AgreementID != s.row.ID {
-		return wire.At(wire.ReceiptPath, 0, wire.Faultf(wire.RecordMismatch, "the receipt is of agreement %q, but its row is %s", s.Receipt.AgreementID, wire.Quote(id)))
+		return wire.At(wire.ReceiptPath, 0, wire.Faultf(wire.RecordMismatch,
+			"the receipt is of agreement %q, but its row is %s", s.Receipt.AgreementID, wire.Quote(id)))
 	}
 	s.lastTimes, err = s.reader.LastTimes(s.row.ID)
 	return err
@@ -221,7 +224,9 @@ func (s *Snapshot) scope() rules.Scope {
 	return rules.Scope{Binding: s.Receipt.Binding, Resource: s.offer.ResourceURL}
 }
 
-func (p *plan) verify(ctx context.Context, unsigned *wire.Manifest, pack func(path string, data []byte) error) (*claims.Facts, error) {
+func (p *plan) verify(
+	ctx context.Context, unsigned *wire.Manifest, pack func(path string, data []byte) error,
+) (*claims.Facts, error) {
 	anchors := &rules.Anchors{Origins: map[wire.Origin]rules.OriginAnchors{p.manifest.Binding.Origin: {Revisions: p.known}}}
 	config, err := verifier.NewConfig(anchors, p.options.Profile)
 	if err != nil {

@@ -42,7 +42,8 @@ func (s *Snapshot) authority() (*rules.Chain, error) {
 		}
 	}
 	if len(revisions) == 0 {
-		return nil, wire.Faultf(wire.UntrustedAuthority, "the store has no authority of %s issued by %s", s.Receipt.Binding.Origin, s.At)
+		return nil, wire.Faultf(wire.UntrustedAuthority, "the store has no authority of %s issued by %s",
+			s.Receipt.Binding.Origin, s.At)
 	}
 	return rules.NewChain(revisions), nil
 }
@@ -126,7 +127,9 @@ func (p *plan) takeAuthority(authority *rules.Chain, reach *reach, parties []wir
 	clash := authority.ClashAfter(p.Receipt.AuthorityDigest, parties)
 	if clash != nil {
 		// A row that cites the clash cannot be saved. The verifier names it.
-		citesTheClash := slices.ContainsFunc(all, func(r *wire.Revision) bool { return reach.authority[r.Digest] && !clash.Admits(r) })
+		citesTheClash := slices.ContainsFunc(all, func(r *wire.Revision) bool {
+			return reach.authority[r.Digest] && !clash.Admits(r)
+		})
 		if !citesTheClash {
 			p.Clash, cited = clash, clash.Before
 		}
@@ -150,17 +153,20 @@ func (p *plan) takeAgreement(parties []wire.Party) error {
 	}{{wire.PolicyPath, p.offer.PolicyDigest}, {wire.TermsPath, p.offer.TermsDigest}} {
 		body, err := p.reader.Document(document.digest)
 		if errors.Is(err, tables.ErrAbsent) {
-			return wire.At(document.path, 0, wire.Faultf(wire.InventoryMismatch, "the store lacks the document %s, which the offer names", document.digest))
+			return wire.At(document.path, 0, wire.Faultf(wire.InventoryMismatch,
+				"the store lacks the document %s, which the offer names", document.digest))
 		} else if err != nil {
 			return err
 		}
 		p.head = append(p.head, file{document.path, body})
 	}
-	p.head = append(p.head, file{wire.PartiesPath, wire.Encode(wire.Parties{Parties: parties})}, file{wire.RequestPath, p.row.Request}, file{wire.OfferPath, p.row.Offer})
+	p.head = append(p.head, file{wire.PartiesPath, wire.Encode(wire.Parties{Parties: parties})},
+		file{wire.RequestPath, p.row.Request}, file{wire.OfferPath, p.row.Offer})
 	if p.row.Mandate != nil {
 		p.head = append(p.head, file{wire.MandatePath, []byte(*p.row.Mandate)})
 	}
-	p.head = append(p.head, file{wire.AcceptancePath, []byte(p.row.Acceptance)}, file{wire.ReceiptPath, []byte(p.row.Receipt)})
+	p.head = append(p.head, file{wire.AcceptancePath, []byte(p.row.Acceptance)},
+		file{wire.ReceiptPath, []byte(p.row.Receipt)})
 	return nil
 }
 

@@ -20,7 +20,8 @@ func IsURL(name string) bool {
 }
 
 var errBadURL = errors.New("the store's URL cannot be read, and is not shown since it may hold a password; " +
-	"write postgres://USER@HOST:PORT/DATABASE, percent-encode any of @ / ? # % and space in a value, or give the password in $PGPASSWORD")
+	"write postgres://USER@HOST:PORT/DATABASE, percent-encode any of @ / ? # % and space in a value, " +
+	"or give the password in $PGPASSWORD")
 
 // configOf reads a URL, and fills in what it leaves out from the PG* variables
 // and the password file.
@@ -29,7 +30,8 @@ func configOf(address string) (*pgx.ConnConfig, serverSettings, error) {
 	// would be taken for a database's name, and printed. After a bare @ it would be the host's.
 	_, rest, _ := strings.Cut(address, "://")
 	hostEnd := strings.IndexAny(rest, "/?")
-	if strings.Contains(rest, "#") || strings.Count(rest, "@") > 1 || hostEnd >= 0 && strings.Contains(rest[hostEnd:], "@") {
+	if strings.Contains(rest, "#") || strings.Count(rest, "@") > 1 || hostEnd >= 0 &&
+		strings.Contains(rest[hostEnd:], "@") {
 		return nil, nil, errBadURL
 	}
 	config, parameters, err := parse(address)

@@ -19,10 +19,15 @@ type content struct {
 
 var (
 	// json keeps its text as it was given. jsonb and char(n) do not.
-	signed = content{[]string{"TEXT", "VARCHAR", "BYTEA", "JSON"}, "which does not keep signed bytes as they are; store the original bytes as text or bytea"}
+	signed = content{
+		[]string{"TEXT", "VARCHAR", "BYTEA", "JSON"},
+		"which does not keep signed bytes as they are; store the original bytes as text or bytea",
+	}
 	// No signature covers these values' spelling.
-	unsignedJSON = content{[]string{"TEXT", "VARCHAR", "BYTEA", "JSON", "JSONB"}, "but must hold JSON; use text, or a view that gives text"}
-	text         = content{[]string{"TEXT", "VARCHAR"}, "but must be text; use a view that gives text"}
+	unsignedJSON = content{
+		[]string{"TEXT", "VARCHAR", "BYTEA", "JSON", "JSONB"}, "but must hold JSON; use text, or a view that gives text",
+	}
+	text = content{[]string{"TEXT", "VARCHAR"}, "but must be text; use a view that gives text"}
 	// As text, row 10 would come before row 2.
 	number = content{[]string{"INT2", "INT4", "INT8", "NUMERIC"}, "but must be an integer, since it orders the log"}
 )
@@ -44,10 +49,20 @@ var evidenceTables = []table{
 	{"documents", []column{{"digest", text}, {"kind", text}, {"body", signed}}},
 	{"parties", []column{{"party_id", text}, {"kid", text}, {"role", text}, {"jwk", unsignedJSON}}},
 	{"assets", []column{{"digest", text}, {"jws", signed}}},
-	{"agreements", []column{agreementID, {"request", signed}, {"offer", signed}, {"mandate", signed}, {"acceptance", signed}, {"receipt", signed}}},
+	{
+		"agreements", []column{
+			agreementID, {"request", signed}, {"offer", signed}, {"mandate", signed}, {"acceptance", signed},
+			{"receipt", signed},
+		},
+	},
 	{"payments", []column{agreementID, sequence, {"jws", signed}}},
 	{"status_attestations", []column{agreementID, sequence, {"jws", signed}}},
-	{"admissions", []column{agreementID, sequence, {"request_id", text}, {"gateway_id", text}, {"actions", unsignedJSON}, {"purposes", unsignedJSON}, {"admitted_at", text}}},
+	{
+		"admissions", []column{
+			agreementID, sequence, {"request_id", text}, {"gateway_id", text}, {"actions", unsignedJSON},
+			{"purposes", unsignedJSON}, {"admitted_at", text},
+		},
+	},
 	{"intakes", []column{agreementID, sequence, {"report", signed}, {"intake", signed}}},
 }
 

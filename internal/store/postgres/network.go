@@ -135,7 +135,8 @@ func setTLS(config *pgx.ConnConfig, parameters map[string]string) error {
 			return errors.New("sslmode=verify-ca needs sslrootcert; for a public authority, use sslmode=verify-full")
 		}
 		if path, exists := defaultCRL(); exists && settings.RootCAs != nil && !waivesCRL {
-			return fmt.Errorf("psql would read %s, but %s; add an empty sslcrl= to the URL's query to go on", path, adviceCRL)
+			return fmt.Errorf("psql would read %s, but %s; add an empty sslcrl= to the URL's query to go on",
+				path, adviceCRL)
 		}
 	}
 	return nil

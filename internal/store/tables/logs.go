@@ -46,7 +46,10 @@ var errStopped = errors.New("the caller stopped reading")
 
 func (r *Reader) rows(log wire.Section, agreement wire.ID, order string) iter.Seq2[Row, error] {
 	table := logTables[log]
-	l := lookup{columns: "sequence, " + table.columns, table: table.name, keyColumn: "agreement_id", key: string(agreement), order: order}
+	l := lookup{
+		columns: "sequence, " + table.columns, table: table.name, keyColumn: "agreement_id", key: string(agreement),
+		order: order,
+	}
 	return func(yield func(Row, error) bool) {
 		var sequence any
 		row := make(Row, len(table.members))

@@ -101,7 +101,10 @@ func (r *Reader) AgreementIDs() (ids []string, err error) {
 func (r *Reader) Agreement(id wire.ID) (Agreement, error) {
 	a := Agreement{ID: id}
 	var mandate sql.NullString
-	l := lookup{columns: "request, offer, mandate, acceptance, receipt", table: "agreements", keyColumn: "agreement_id", key: string(id)}
+	l := lookup{
+		columns: "request, offer, mandate, acceptance, receipt", table: "agreements", keyColumn: "agreement_id",
+		key: string(id),
+	}
 	err := r.findOne(l, &a.Request, &a.Offer, &mandate, &a.Acceptance, &a.Receipt)
 	// Many programs write '' for NULL, and no mandate is empty.
 	if mandate.String != "" {
@@ -134,7 +137,9 @@ func (r *Reader) AuthorityDigests() (digests []string, err error) {
 func (r *Reader) Asset(digest wire.Digest) (string, error) {
 	var token string
 	var tokens []string
-	err := r.find(lookup{columns: "jws", table: "assets", keyColumn: "digest", key: digest.String()}, []any{&token}, func() error {
+	err := r.find(lookup{
+		columns: "jws", table: "assets", keyColumn: "digest", key: digest.String(),
+	}, []any{&token}, func() error {
 		tokens = append(tokens, token)
 		return nil
 	})

@@ -38,12 +38,15 @@ func KindMarked(name, marker string) (Kind, error) {
 			return kind, nil
 		}
 	}
-	return Kind{}, fmt.Errorf("%s is not a provider's store of a known kind: its format is %s (see docs/format.md, section 9)", name, wire.Quote(marker))
+	return Kind{},
+		fmt.Errorf("%s is not a provider's store of a known kind: its format is %s (see docs/format.md, section 9)",
+			name, wire.Quote(marker))
 }
 
 // Unmarked is the refusal of a database that has no marker.
 func Unmarked(name string) error {
-	return fmt.Errorf("%s is not a provider's store: it has no meta row with the key 'format' (see docs/format.md, section 9)", name)
+	return fmt.Errorf("%s is not a provider's store: it has no meta row with the key 'format' (see "+
+		"docs/format.md, section 9)", name)
 }
 
 // Marker is the store's meta value for the key "format".

@@ -50,10 +50,12 @@ func (b bench) ageing(p portfolio, stops ...int) {
 		b.importNights(dir, db, stop, stop)
 		imported = stop
 		each := (sizeOf(db) - before) / int64(window*p.agreements)
-		fmt.Printf("night %d: %d bytes a snapshot; import takes %.2f times the processor time of verify\n", stop, each, ratio)
+		fmt.Printf("night %d: %d bytes a snapshot; import takes %.2f times the processor time of verify\n",
+			stop, each, ratio)
 	}
 	newest := sizeOf(must(filepath.Glob(filepath.Join(dir, nightFolder(p.nights), "*")))...)
-	fmt.Printf("the archive has %s, %.1f times the newest bundles\n", humanize.Bytes(uint64(sizeOf(db))), float64(sizeOf(db))/float64(newest))
+	fmt.Printf("the archive has %s, %.1f times the newest bundles\n", humanize.Bytes(uint64(sizeOf(db))),
+		float64(sizeOf(db))/float64(newest))
 	fmt.Println("processor time over the floor's, median of 3:")
 	b.compareCPU(3, p.distinctSignatures(), dir, "archive", "check", "--archive", db)
 }

@@ -18,7 +18,9 @@ type timestampServer struct {
 }
 
 func startAuthority(portfolioDir string) timestampServer {
-	server := timestampServer{Authority: must(localtsa.New("bench")), trustFile: filepath.Join(portfolioDir, "stamping-trust.json")}
+	server := timestampServer{
+		Authority: must(localtsa.New("bench")), trustFile: filepath.Join(portfolioDir, "stamping-trust.json"),
+	}
 	copyFile(filepath.Join(portfolioDir, "trust.json"), server.trustFile)
 	check(trust.Edit(server.trustFile, func(editor *trust.Editor) error {
 		_, err := editor.PinTimestampAuthority(server.Authority.Certificate())

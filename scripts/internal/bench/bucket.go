@@ -43,7 +43,8 @@ type traffic struct {
 }
 
 func (t traffic) print(name string) {
-	fmt.Printf("%-32s %8.2f %8.2f %9.0f %9d %9.1f %9.1f\n", name, t.wall.Seconds(), t.cpu.Seconds(), t.peakMiB, t.requests, float64(t.down)/1e6, float64(t.up)/1e6)
+	fmt.Printf("%-32s %8.2f %8.2f %9.0f %9d %9.1f %9.1f\n", name, t.wall.Seconds(), t.cpu.Seconds(), t.peakMiB,
+		t.requests, float64(t.down)/1e6, float64(t.up)/1e6)
 }
 
 func (r bucketRun) onFile(args ...string) traffic {
@@ -104,7 +105,8 @@ func (r bucketRun) measure(p portfolio, roundCount int) {
 	}
 	fmt.Printf("over the file, with a cache: %.2f, CPU %.2f; without: %.2f, CPU %.2f; the night added %d objects\n",
 		cached.wall.Seconds()/onFile.wall.Seconds(), cached.cpu.Seconds()/onFile.cpu.Seconds(),
-		cold.wall.Seconds()/onFile.wall.Seconds(), cold.cpu.Seconds()/onFile.cpu.Seconds(), len(after.Keys(""))-len(before.Keys("")))
+		cold.wall.Seconds()/onFile.wall.Seconds(), cold.cpu.Seconds()/onFile.cpu.Seconds(),
+		len(after.Keys(""))-len(before.Keys("")))
 }
 
 // checkPart returns the number of snapshots verified.

@@ -27,7 +27,8 @@ func (b bench) crawl() {
 	ctx := context.Background()
 	dir := must(os.MkdirTemp(b.dir, "crawl-"))
 	defer os.RemoveAll(dir)
-	d := must(loopback.Start(ctx, filepath.Join(dir, "exchange"), loopback.Options{Profile: wire.Profile{Storage: true}, Delegated: true}))
+	d := must(loopback.Start(ctx, filepath.Join(dir, "exchange"), loopback.Options{Profile: wire.Profile{Storage: true},
+		Delegated: true}))
 	defer d.Close()
 	d.Protect(d.Service.Guard, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		io.WriteString(w, r.URL.Path+strings.Repeat(".", 4096))
@@ -39,7 +40,8 @@ func (b bench) crawl() {
 	check(os.WriteFile(filepath.Join(dir, "urls.txt"), []byte(urls.String()), 0o600))
 	check(os.Mkdir(filepath.Join(dir, "crawl"), 0o700))
 	identity := []string{"--credential", d.Service.Agent.CredentialFile, "--key", d.Service.Agent.KeyFile, "--ca", d.TLS.CA}
-	collect := slices.Concat(strings.Fields("agent collect crawl --urls urls.txt --action retrieve --action store --purpose search --access 1h --use 30d --terms-digest"),
+	collect := slices.Concat(strings.Fields("agent collect crawl --urls urls.txt --action retrieve --action "+
+		"store --purpose search --access 1h --use 30d --terms-digest"),
 		[]string{wire.DigestOf([]byte(loopback.Terms)).String()}, identity)
 	keep := slices.Concat([]string{"custody", "run", "crawl"}, identity)
 

@@ -36,7 +36,8 @@ func meanUntil(run func() usage, enough func() bool) usage {
 }
 
 func growthHeading(title string, few, many int64) {
-	fmt.Printf("\n%-36s %9s %9s %9s %9s\n", title+": processor seconds", humanize.Comma(few), humanize.Comma(many), "growth", "peak MiB")
+	fmt.Printf("\n%-36s %9s %9s %9s %9s\n", title+": processor seconds", humanize.Comma(few), humanize.Comma(many),
+		"growth", "peak MiB")
 }
 
 func printGrowth(name string, large, small usage) {
@@ -50,7 +51,8 @@ func (b bench) growth() {
 	smallData, largeData := b.data("ordinary", few), b.data("ordinary", many)
 	growthHeading("reports", few, many)
 	for _, s := range steps[:4] {
-		large, small := sideBySide(func() usage { return b.take(s, largeData) }, func() usage { return b.take(s, smallData) })
+		large, small := sideBySide(func() usage { return b.take(s, largeData) },
+			func() usage { return b.take(s, smallData) })
 		printGrowth(s.name, large, small)
 	}
 }

@@ -20,7 +20,9 @@ import (
 func main() {
 	log.SetFlags(0)
 	sizes := flag.String("reports", "100000,1000000", "the sizes for the part `scale`")
-	parts := flag.String("parts", "scale,growth,small,postgres,night,shapes,limits,archive,many,questions,bucket,exchange,custody,crawl", "what to measure")
+	parts := flag.String("parts",
+		"scale,growth,small,postgres,night,shapes,limits,archive,many,questions,bucket,exchange,custody,crawl",
+		"what to measure")
 	portfolios := flag.String("portfolios", "20000x5,1000x30", "the agreements and nights for the part `bucket`")
 	rounds := flag.Int("rounds", 3, "how often the part `bucket` imports the last night")
 	questioned := flag.String("questioned", "20000x1,2000x5", "the agreements and nights for the part `questions`")

@@ -56,7 +56,8 @@ func (b bench) many() {
 		printGrowth(command.title, large, small)
 		if command.writes {
 			size := sizeOf(largeJob.db)
-			fmt.Printf("  adds %s bytes to the large archive, which then has %s\n", humanize.Comma(size-sizeBefore), humanize.Bytes(uint64(size)))
+			fmt.Printf("  adds %s bytes to the large archive, which then has %s\n",
+				humanize.Comma(size-sizeBefore), humanize.Bytes(uint64(size)))
 		}
 	}
 }

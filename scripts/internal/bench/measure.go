@@ -88,7 +88,8 @@ func (b bench) compareCPU(runs, signatures int, dir string, args ...string) {
 		ratios[i] = last.cpu.Seconds() / base.cpu.Seconds()
 	}
 	slices.Sort(ratios)
-	fmt.Printf("%-44s %9.2f (last run: %.2f s, %.0f MiB)\n", strings.Join(args, " "), ratios[runs/2], last.cpu.Seconds(), last.peakMiB)
+	fmt.Printf("%-44s %9.2f (last run: %.2f s, %.0f MiB)\n", strings.Join(args, " "), ratios[runs/2],
+		last.cpu.Seconds(), last.peakMiB)
 }
 
 func ownCPU() time.Duration {
@@ -108,7 +109,9 @@ func floorOf(signatures int) usage {
 		hash      [32]byte
 		signature []byte
 	}
-	keys := [2]*ecdsa.PrivateKey{must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}
+	keys := [2]*ecdsa.PrivateKey{
+		must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)),
+	}
 	samples := make([]sample, 2048)
 	for i := range samples {
 		hash := sha256.Sum256([]byte(rand.Text()))

@@ -47,11 +47,13 @@ func (b bench) scale(reports int) {
 
 func (b bench) small() {
 	dir := b.data("ordinary", 10)
-	fmt.Printf("\nmedian of 101 runs: --version %s, verify of ten reports %s\n", b.median(101, dir, "--version"), b.median(101, dir, "verify", bundleFile))
+	fmt.Printf("\nmedian of 101 runs: --version %s, verify of ten reports %s\n",
+		b.median(101, dir, "--version"), b.median(101, dir, "verify", bundleFile))
 	dir = b.data("agreements", 10_000)
 	check(os.RemoveAll(filepath.Join(dir, "outbox")))
 	heading("1,000 agreements of ten reports", 0)
-	b.run(dir, 0, nil, strings.Fields("build --store store.db --key service.pem --all --out outbox")...).print("build --all", 0)
+	b.run(dir, 0, nil,
+		strings.Fields("build --store store.db --key service.pem --all --out outbox")...).print("build --all", 0)
 	b.run(dir, 0, nil, "verify", "outbox").print("verify", 0)
 }
 

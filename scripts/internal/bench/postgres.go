@@ -38,5 +38,6 @@ func (b bench) postgres() {
 	heading("build --all, 1,000 agreements of ten reports", 0)
 	median.sqlite.print("SQLite", 0)
 	median.postgres.print("PostgreSQL", 0)
-	fmt.Printf("PostgreSQL over SQLite: %.2f (median of five; %.2f to %.2f)\n", ratio(median), ratio(rounds[0]), ratio(rounds[len(rounds)-1]))
+	fmt.Printf("PostgreSQL over SQLite: %.2f (median of five; %.2f to %.2f)\n",
+		ratio(median), ratio(rounds[0]), ratio(rounds[len(rounds)-1]))
 }

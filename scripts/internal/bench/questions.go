@@ -36,9 +36,11 @@ func (b bench) questionsOf(p portfolio) {
 
 	env := []string{"ODEXA_ARCHIVE=" + db}
 	whole := b.run(dir, 0, env, "archive", "check")
-	fmt.Printf("\n%-54s %9s %9s %9s\n", fmt.Sprintf("%d agreements, to night %d", p.agreements, p.nights), "processor", "of check", "peak MiB")
+	fmt.Printf("\n%-54s %9s %9s %9s\n", fmt.Sprintf("%d agreements, to night %d", p.agreements, p.nights), "processor",
+		"of check", "peak MiB")
 	printRow := func(name string, used usage) {
-		fmt.Printf("%-54s %9.2f %9.3f %9.0f\n", name, used.cpu.Seconds(), used.cpu.Seconds()/whole.cpu.Seconds(), used.peakMiB)
+		fmt.Printf("%-54s %9.2f %9.3f %9.0f\n", name, used.cpu.Seconds(), used.cpu.Seconds()/whole.cpu.Seconds(),
+			used.peakMiB)
 	}
 	printRow("archive check", whole)
 	for _, question := range []struct {

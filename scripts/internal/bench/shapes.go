@@ -29,7 +29,10 @@ var shapes = map[string]shape{
 			ordinary(p, p.Agree(fmt.Sprint("agreement-", i), fixtures.Terms{}), 10)
 		}
 	},
-	"children":    ofOneWrite(func(a *fixtures.Agreement, write *fixtures.Report) *fixtures.Report { return a.Write("", write) }),
+	"children": ofOneWrite(func(a *fixtures.Agreement, write *fixtures.Report) *fixtures.Report {
+		return a.Write("",
+			write)
+	}),
 	"checkpoints": ofOneWrite((*fixtures.Agreement).Checkpoint),
 	"ends":        ofOneWrite((*fixtures.Agreement).End),
 	"children-first": func(_ *fixtures.Provider, a *fixtures.Agreement, reports int) {

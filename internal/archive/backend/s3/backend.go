@@ -220,7 +220,9 @@ func (h *Backend) try(ctx context.Context, change func(storage.Writer) error, up
 	m := h.mirror
 	var published replayed
 	err := m.index.Write(ctx, func(index sqlite.IndexWriter) error {
-		w := &writer{reader: newReader(ctx, index, m.history, nil, h.fetcher), index: index, byName: map[blobName][]*waitingBlob{}}
+		w := &writer{
+			reader: newReader(ctx, index, m.history, nil, h.fetcher), index: index, byName: map[blobName][]*waitingBlob{},
+		}
 		defer w.spill.close()
 		w.outcome.Created = len(m.entries) == 0
 		if err := change(w); err != nil || w.isEmpty() && !w.outcome.Created {

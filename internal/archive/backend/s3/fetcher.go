@@ -35,7 +35,9 @@ func (s *spill) add(data []byte) (span, error) {
 		_, err = s.file.WriteAt(data, s.size)
 	}
 	if err != nil {
-		return span{}, fmt.Errorf("cannot write a temporary file: %w; check the folder's free space, or name another in %s", err, CacheVariable)
+		return span{},
+			fmt.Errorf("cannot write a temporary file: %w; check the folder's free space, or name another in %s",
+				err, CacheVariable)
 	}
 	s.size += int64(len(data))
 	return span{s.size - int64(len(data)), s.size}, nil

@@ -85,7 +85,8 @@ func decodeEntry(data []byte) (h header, frames []byte, checksum wire.Digest, er
 	format, rest, _ := bytes.Cut(data[:end], []byte("\n"))
 	line, frames, _ := bytes.Cut(rest, []byte("\n"))
 	if string(format) != formatName && anyFormatName.Match(format) {
-		return h, nil, checksum, fmt.Errorf("has the newer format %s, and this release reads up to %s; use a newer release", format, formatName)
+		return h, nil, checksum,
+			fmt.Errorf("has the newer format %s, and this release reads up to %s; use a newer release", format, formatName)
 	}
 	if string(format) != formatName || json.Unmarshal(line, &h) != nil {
 		return h, nil, checksum, errMalformed
@@ -119,7 +120,8 @@ type rowFrame struct {
 func (f *rowFrame) add(row storage.Row) error {
 	if f.encoder == nil {
 		// These options are valid, and nothing else can make it fail.
-		f.encoder, _ = zstd.NewWriter(&f.frame, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20), zstd.WithEncoderLevel(zstd.SpeedFastest))
+		f.encoder, _ = zstd.NewWriter(&f.frame, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20),
+			zstd.WithEncoderLevel(zstd.SpeedFastest))
 	}
 	f.scratch = appendValues(msgp.AppendString(f.scratch[:0], string(row.Table())), storage.Columns(row))
 	_, err := f.encoder.Write(f.scratch)
@@ -224,7 +226,8 @@ func encodeBlob(blob storage.Blob) []byte {
 // decodeBlob returns nil unless data is the blob that a stub means.
 func decodeBlob(stub *storage.Blob, data []byte) *storage.Blob {
 	blob := new(storage.Blob)
-	if !storage.FillIfUnchanged(blob, valuesOf(data)) || blob.Kind != stub.Kind || blob.Digest != stub.Digest || blob.Base != stub.Base {
+	if !storage.FillIfUnchanged(blob, valuesOf(data)) || blob.Kind != stub.Kind || blob.Digest != stub.Digest ||
+		blob.Base != stub.Base {
 		return nil
 	}
 	blob.ID = stub.ID

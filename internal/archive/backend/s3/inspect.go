@@ -54,8 +54,10 @@ func (r *reader) tampering(object objects.Object) (faults wire.Faults) {
 		faults = storage.Damage(hint, "the object %s is hidden by a delete marker; its first version was read", name)
 	}
 	if object.Overwritten {
-		const hint = "find out who wrote it, and remove the later versions; if they are locked, `archive copy` to a new prefix"
-		faults = append(faults, storage.Damage(hint, "the object %s has been overwritten; its first version was read", name)...)
+		const hint = "find out who wrote it, and remove the later versions; " +
+			"if they are locked, `archive copy` to a new prefix"
+		faults = append(faults, storage.Damage(hint, "the object %s has been overwritten; its first version was read",
+			name)...)
 	}
 	return faults
 }
@@ -67,7 +69,8 @@ func (r *reader) surplus(p pack, stored *storedPack) wire.Faults {
 	if !stored.exists || stored.Size == p.Size || r.spoiled[p.key()] {
 		return nil
 	}
-	return storage.Damage(hintRestore, "the object %s %s, though all its evidence is intact", r.fetcher.bucket.URL(p.key()), wasChanged)
+	return storage.Damage(hintRestore, "the object %s %s, though all its evidence is intact",
+		r.fetcher.bucket.URL(p.key()), wasChanged)
 }
 
 // eachPack goes through those that the log names. Others are left by writes that did not finish.

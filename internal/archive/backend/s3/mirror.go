@@ -90,7 +90,8 @@ func (h history) last() (last replayed) {
 
 // packAt reports whether an address lies within a pack.
 func (h history) packAt(at address) (pack, bool) {
-	i, found := slices.BinarySearchFunc(h.entries, at.entry, func(r replayed, number int64) int { return cmp.Compare(r.Number, number) })
+	i, found := slices.BinarySearchFunc(h.entries, at.entry,
+		func(r replayed, number int64) int { return cmp.Compare(r.Number, number) })
 	if !found || at.pack < 0 || at.pack >= int64(len(h.entries[i].Packs)) {
 		return pack{}, false
 	}

@@ -110,7 +110,9 @@ func (r *reader) loadHead(stub *storage.Blob) (*storage.Blob, error) {
 	return r.load(stub)
 }
 
-func (r *reader) find(kind storage.BlobKind, digest wire.Digest, load func(*storage.Blob) (*storage.Blob, error)) (blobs []*storage.Blob, err error) {
+func (r *reader) find(
+	kind storage.BlobKind, digest wire.Digest, load func(*storage.Blob) (*storage.Blob, error),
+) (blobs []*storage.Blob, err error) {
 	stubs, err := r.Reader.Blobs(kind, digest)
 	if err != nil {
 		return nil, err

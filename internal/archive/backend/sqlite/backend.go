@@ -118,7 +118,9 @@ func (h *Backend) read(ctx context.Context, options storage.ReadOptions) (storag
 // refuseOtherDatabase looks at the file in a way that cannot change it. An
 // ordinary connection would checkpoint a store's write-ahead log, or create one.
 func (h *Backend) refuseOtherDatabase(ctx context.Context) error {
-	db, err := sqlite.Open(h.path, sqlite.Options{Access: sqlite.ReadOnly, Wait: lockWait, Immutable: !sqlite.HasLog(h.path)})
+	db, err := sqlite.Open(h.path, sqlite.Options{
+		Access: sqlite.ReadOnly, Wait: lockWait, Immutable: !sqlite.HasLog(h.path),
+	})
 	if err != nil {
 		return nil
 	}
@@ -166,11 +168,13 @@ func identify(ctx context.Context, s *session) (*format, error) {
 	case err != nil:
 		return nil, err
 	case !isOurs && anyArchiveMarker.MatchString(marker):
-		return nil, fmt.Errorf("%s has the newer format %s, and this release reads up to %s; use a newer release", s.name, marker, format2.marker)
+		return nil, fmt.Errorf("%s has the newer format %s, and this release reads up to %s; use a newer release",
+			s.name, marker, format2.marker)
 	case isOurs || found.applicationID == applicationID:
 		return formatByTables(ctx, s) // a check names a marker that does not fit
 	case strings.Contains(marker, "-agreement-"):
-		return nil, fmt.Errorf("%s is a provider's store (%s), not an archive; `build` a bundle from it, and import that into another file", s.name, wire.Quote(marker))
+		return nil, fmt.Errorf("%s is a provider's store (%s), not an archive; `build` a bundle from it, "+
+			"and import that into another file", s.name, wire.Quote(marker))
 	}
 	return nil, fmt.Errorf("%s is another program's SQLite database, not an archive; name another file", s.name)
 }
@@ -221,9 +225,11 @@ func explain(ctx context.Context, path string, err error) error {
 	case primary == sqlite3.SQLITE_CONSTRAINT: // which no sound archive gives a new row
 		return storage.Damage(storage.HintRebuild, "SQLite cannot add to the archive %s: %v", path, err)
 	case primary == sqlite3.SQLITE_NOTADB:
-		return fmt.Errorf("%s is not an archive: it is no SQLite database, or its first bytes are destroyed; check the name", path)
+		return fmt.Errorf("%s is not an archive: it is no SQLite database, or its first bytes are destroyed; "+
+			"check the name", path)
 	case code == sqlite3.SQLITE_READONLY_ROLLBACK:
-		return fmt.Errorf("an import into %s was interrupted, and cannot be rolled back without write access; copy it and %[1]s-journal to a folder that you can write to", path)
+		return fmt.Errorf("an import into %s was interrupted, and cannot be rolled back without write access; "+
+			"copy it and %[1]s-journal to a folder that you can write to", path)
 	case primary == sqlite3.SQLITE_READONLY || primary == sqlite3.SQLITE_CANTOPEN:
 		return fmt.Errorf("cannot use the archive %s: %v; check the permissions of the file and its folder", path, err)
 	}

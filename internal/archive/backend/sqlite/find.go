@@ -34,7 +34,9 @@ func find[T any, P rowOf[T]](r *reader, condition string, args ...any) ([]P, err
 }
 
 // findAs is find in no order, for a caller who keeps only a part of each row.
-func findAs[T any, P rowOf[T], Part any](r *reader, partOf func(row P, id int64) Part, condition string, args ...any) ([]Part, error) {
+func findAs[T any, P rowOf[T], Part any](
+	r *reader, partOf func(row P, id int64) Part, condition string, args ...any,
+) ([]Part, error) {
 	table := P(new(T)).Table()
 	var parts []Part
 	keep := func(columns []any) {
@@ -48,7 +50,8 @@ func findAs[T any, P rowOf[T], Part any](r *reader, partOf func(row P, id int64)
 	if !r.spares.inUse(table) {
 		// SQLite would take an indexed column from the index, and so hide a change to
 		// the row. The join takes only ids from there.
-		err := r.eachRow(r.ctx, keep, fmt.Sprintf("SELECT t.* FROM (%s) found CROSS JOIN %s t USING (id)", ids, table), args...)
+		err := r.eachRow(r.ctx, keep, fmt.Sprintf("SELECT t.* FROM (%s) found CROSS JOIN %s t USING (id)", ids, table),
+			args...)
 		if !unreadable(err) || r.spares == nil {
 			return parts, r.explain(err)
 		}

@@ -107,9 +107,12 @@ func (o *oldRows) addSummary(columns []any) error {
 	row := new(oldSummary)
 	agreementRow := &row.agreementRow
 	isSound := o.fill(storage.Summaries, columns, &row.ID, &row.Number, &row.Previous, &row.Snapshot,
-		&agreementRow.Origin, &agreementRow.ServiceID, &agreementRow.AgreementID, &agreementRow.Offer, &row.SnapshotAt, &agreementRow.Profile,
-		&agreementRow.ClientID, &agreementRow.PrincipalID, &agreementRow.ResourceURL, &agreementRow.UseExpiresAt, &row.Records, &row.Reports,
-		&row.Derivation, &row.State, &row.Retention, &row.Copies, &row.NotEnded, &row.ByteSeconds, &row.Unresolved, &row.Findings, &row.conflictIDs)
+		&agreementRow.Origin, &agreementRow.ServiceID, &agreementRow.AgreementID, &agreementRow.Offer, &row.SnapshotAt,
+		&agreementRow.Profile,
+		&agreementRow.ClientID, &agreementRow.PrincipalID, &agreementRow.ResourceURL, &agreementRow.UseExpiresAt,
+		&row.Records, &row.Reports,
+		&row.Derivation, &row.State, &row.Retention, &row.Copies, &row.NotEnded, &row.ByteSeconds, &row.Unresolved,
+		&row.Findings, &row.conflictIDs)
 	if isSound {
 		o.summaries = append(o.summaries, row)
 	}

@@ -51,7 +51,8 @@ func openIndexFile(path string) (*sql.DB, error) {
 
 // indexObjects makes format 2's tables or indexes. Of two rows with one id, the first stays.
 func indexObjects(kind string) (statements []string) {
-	lenient := strings.NewReplacer("TABLE ", "TABLE IF NOT EXISTS ", "INDEX ", "INDEX IF NOT EXISTS ", "PRIMARY KEY", "PRIMARY KEY ON CONFLICT IGNORE")
+	lenient := strings.NewReplacer("TABLE ", "TABLE IF NOT EXISTS ", "INDEX ", "INDEX IF NOT EXISTS ", "PRIMARY KEY",
+		"PRIMARY KEY ON CONFLICT IGNORE")
 	for _, o := range format2.objects {
 		if o.kind == kind {
 			statements = append(statements, lenient.Replace(o.sql))
@@ -66,7 +67,8 @@ func explainIndex(err error) error {
 	if sqlite.Code(err) == 0 {
 		return err
 	}
-	return fmt.Errorf("cannot use the bucket's local index: %v; check the free space of the cache folder and the temporary folder", err)
+	return fmt.Errorf("cannot use the bucket's local index: %v; check the free space of the cache folder and the "+
+		"temporary folder", err)
 }
 
 func (x *Index) Close() error { return x.db.Close() }
@@ -74,7 +76,8 @@ func (x *Index) Close() error { return x.db.Close() }
 // Read is as [storage.Home.Read].
 func (x *Index) Read(ctx context.Context) (storage.Reader, error) {
 	r := newReader(ctx, x.session)
-	if err := r.stopAtPresent(storage.Blobs, storage.Details, storage.Imports, storage.Summaries, storage.Stamps, storage.Tombstones); err != nil {
+	if err := r.stopAtPresent(storage.Blobs, storage.Details, storage.Imports, storage.Summaries, storage.Stamps,
+		storage.Tombstones); err != nil {
 		return nil, explainIndex(err)
 	}
 	return r, explainIndex(r.loadTombstones())

@@ -13,7 +13,9 @@ import (
 )
 
 // inspect looks at the file apart from its rows.
-func inspect(ctx context.Context, s *session, refusal wire.Faults, f *format, depth storage.Depth) (faults wire.Faults, badPages bool, err error) {
+func inspect(
+	ctx context.Context, s *session, refusal wire.Faults, f *format, depth storage.Depth,
+) (faults wire.Faults, badPages bool, err error) {
 	if depth == storage.Refusal {
 		return slices.Clone(refusal), false, nil
 	}
@@ -47,7 +49,8 @@ type schemaFault struct {
 
 func (f *format) schemaFaults(ctx context.Context, s *session) (schemaFaults []schemaFault, err error) {
 	// ANALYZE adds the sqlite_stat tables, which change no result.
-	rows, err := s.query(ctx, `SELECT type, name, sql FROM sqlite_schema WHERE name NOT GLOB 'sqlite_stat[1-4]' OR type <> 'table'`)
+	rows, err := s.query(ctx,
+		`SELECT type, name, sql FROM sqlite_schema WHERE name NOT GLOB 'sqlite_stat[1-4]' OR type <> 'table'`)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +78,10 @@ func missing(want object) schemaFault {
 	if want.kind == "table" {
 		return schemaFault{Faults: storage.Damage(storage.HintRebuild, message, want.kind, want.name), fatal: true}
 	}
-	return schemaFault{Faults: storage.Damage(storage.HintAnySnapshot, message, want.kind, want.name), remedy: []string{want.drop(), want.sql}}
+	return schemaFault{
+		Faults: storage.Damage(storage.HintAnySnapshot, message, want.kind, want.name),
+		remedy: []string{want.drop(), want.sql},
+	}
 }
 
 func surplus(extra object) schemaFault {
@@ -128,7 +134,8 @@ func checkHeader(ctx context.Context, s *session) (wire.Faults, error) {
 	switch {
 	case versions == writeAheadLog:
 		const hint = "run `PRAGMA journal_mode = DELETE` on it with sqlite3"
-		return storage.Damage(hint, "the file was switched to a write-ahead log, so a copy of it may lack the latest imports"), nil
+		return storage.Damage(hint,
+			"the file was switched to a write-ahead log, so a copy of it may lack the latest imports"), nil
 	case versions != rollbackJournal || (firstFree == 0) != (freePages == 0):
 		return storage.Damage(storage.HintRebuild, "SQLite's file header is damaged"), nil
 	}
@@ -140,7 +147,8 @@ func checkPages(ctx context.Context, s *session) (faults wire.Faults, err error)
 	rows, err := s.slowQuery(ctx, "PRAGMA integrity_check(10)")
 	for _, row := range rows {
 		if complaint := fmt.Sprint(row[0]); complaint != "ok" {
-			faults = append(faults, storage.Damage(storage.HintReindex, "SQLite finds the file damaged: %s", strings.Join(strings.Fields(complaint), " "))...)
+			faults = append(faults, storage.Damage(storage.HintReindex, "SQLite finds the file damaged: %s",
+				strings.Join(strings.Fields(complaint), " "))...)
 		}
 	}
 	if unreadable(err) {

@@ -33,7 +33,8 @@ func (h *Backend) readFormat2(ctx context.Context) (storage.Reader, error) {
 	r.refusal = h.refusal
 	r.spares = &spares{byTable: map[storage.Table]*session{}}
 	// A agreement row's id is a hash, and says nothing of its age.
-	err := r.stopAtPresent(storage.Blobs, storage.Details, storage.Imports, storage.Summaries, storage.Stamps, storage.Tombstones)
+	err := r.stopAtPresent(storage.Blobs, storage.Details, storage.Imports, storage.Summaries, storage.Stamps,
+		storage.Tombstones)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +65,9 @@ const indexedBytes = 7
 
 func (r *reader) Blobs(kind storage.BlobKind, digest wire.Digest) ([]*storage.Blob, error) {
 	blobs, err := find[storage.Blob](r, "substr(digest, 1, 7) = ?", digest[:indexedBytes])
-	return slices.DeleteFunc(blobs, func(blob *storage.Blob) bool { return blob.Kind != kind || blob.Digest != digest }), err
+	return slices.DeleteFunc(blobs, func(blob *storage.Blob) bool {
+		return blob.Kind != kind || blob.Digest != digest
+	}), err
 }
 
 func (r *reader) Snapshots(hexPrefix string) ([]wire.Digest, error) {
@@ -76,7 +79,8 @@ func (r *reader) Snapshots(hexPrefix string) ([]wire.Digest, error) {
 	if err != nil {
 		return nil, err
 	}
-	manifests, err := find[storage.Blob](r, "substr(digest, 1, 7) BETWEEN ? AND ? AND kind = ? LIMIT 16", bound("0"), bound("f"), int64(storage.ManifestBlob))
+	manifests, err := find[storage.Blob](r, "substr(digest, 1, 7) BETWEEN ? AND ? AND kind = ? LIMIT 16",
+		bound("0"), bound("f"), int64(storage.ManifestBlob))
 	var ids []wire.Digest
 	for _, imported := range imports {
 		ids = append(ids, imported.Snapshot)
@@ -97,7 +101,8 @@ func (r *reader) AgreementRow(id int64) (*storage.AgreementRow, error) {
 }
 
 func (r *reader) Related(agreementRow *storage.AgreementRow) ([]*storage.AgreementRow, error) {
-	found, err := find[storage.AgreementRow](r, "(agreement_hash = ? OR substr(offer, 1, 7) = ?)", agreementRow.AgreementHash, agreementRow.Offer[:indexedBytes])
+	found, err := find[storage.AgreementRow](r, "(agreement_hash = ? OR substr(offer, 1, 7) = ?)",
+		agreementRow.AgreementHash, agreementRow.Offer[:indexedBytes])
 	return slices.DeleteFunc(found, func(other *storage.AgreementRow) bool { return !agreementRow.Related(other) }), err
 }
 
@@ -140,7 +145,8 @@ func (r *reader) DetailOwners(ids []int64) (map[int64]bool, error) {
 }
 
 func (r *reader) Log(agreementRow int64) (storage.Log, error) {
-	steps, err := findAs(r, func(row *storage.Detail, _ int64) *storage.Step { return row.Step() }, "subject = ?", agreementRow)
+	steps, err := findAs(r, func(row *storage.Detail, _ int64) *storage.Step { return row.Step() }, "subject = ?",
+		agreementRow)
 	slices.SortFunc(steps, func(a, b *storage.Step) int { return cmp.Compare(a.ID, b.ID) })
 	return steps, err
 }

@@ -33,7 +33,8 @@ type scanner struct {
 func newScanner(ctx context.Context, s *session) *scanner {
 	return &scanner{
 		ctx: ctx, session: s, lastIDs: map[storage.Table]int64{}, tombstone: map[storage.Place][]wire.Digest{},
-		unsound: map[storage.Place]wire.Digest{}, failures: map[storage.Table]string{}, badIndexes: map[storage.Table]bool{},
+		unsound: map[storage.Place]wire.Digest{}, failures: map[storage.Table]string{},
+		badIndexes: map[storage.Table]bool{},
 	}
 }
 
@@ -77,7 +78,8 @@ const (
 // scan calls each with some columns of every row that can be read, the id first.
 // Its transactions are short, so that an import need not wait.
 func (s *scanner) scan(table storage.Table, columns string, batch int, each func([]any) error) error {
-	statement := "SELECT " + columns + " FROM " + string(table) + " NOT INDEXED WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?"
+	statement := "SELECT " + columns + " FROM " + string(table) +
+		" NOT INDEXED WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?"
 	last := s.lastID(table)
 	for next := int64(math.MinInt64); ; next++ {
 		rows, failure := s.query(s.ctx, statement, next, last, batch)
@@ -173,7 +175,9 @@ func (s *scanner) isSound(table storage.Table, columns []any, fillRow func() boo
 
 // readTombstones reads them all. It goes from the newest, since a row can set aside an older one of its own
 // table.
-func (s *scanner) readTombstones(fillRow func(*storage.Tombstone, []any) bool) (tombstones []*storage.Tombstone, err error) {
+func (s *scanner) readTombstones(
+	fillRow func(*storage.Tombstone, []any) bool,
+) (tombstones []*storage.Tombstone, err error) {
 	var rows [][]any
 	err = s.scan(storage.Tombstones, "*", smallRows, func(columns []any) error {
 		rows = append(rows, columns)
@@ -201,13 +205,15 @@ func (s *scanner) Damage() (faults wire.Faults) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, table := range slices.Sorted(maps.Keys(s.failures)) {
-		faults = append(faults, storage.Damage(storage.HintRebuild, "SQLite cannot read all of the table %s: %s", table, s.failures[table])...)
+		faults = append(faults, storage.Damage(storage.HintRebuild, "SQLite cannot read all of the table %s: %s",
+			table, s.failures[table])...)
 	}
 	for _, table := range slices.Sorted(maps.Keys(s.badIndexes)) {
 		faults = append(faults, storage.Damage(storage.HintReindex, "an index does not match the table %s", table)...)
 	}
 	for _, at := range s.unsoundPlaces() {
-		faults = append(faults, storage.Damage(storage.HintEachSnapshot, "row %d of the table %s has been changed", at.ID, at.Table)...)
+		faults = append(faults, storage.Damage(storage.HintEachSnapshot, "row %d of the table %s has been changed",
+			at.ID, at.Table)...)
 	}
 	return faults
 }

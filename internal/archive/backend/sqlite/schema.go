@@ -54,7 +54,8 @@ func objectsOf(schema string) (objects []object) {
 		add(fmt.Sprintf("CREATE TRIGGER %s_no_update BEFORE UPDATE ON %[1]s %s", table.name, refuse))
 		add(fmt.Sprintf("CREATE TRIGGER %s_no_delete BEFORE DELETE ON %[1]s %s", table.name, refuse))
 		// INSERT OR REPLACE deletes a row without running the delete trigger.
-		add(fmt.Sprintf("CREATE TRIGGER %s_no_replace BEFORE INSERT ON %[1]s WHEN EXISTS (SELECT 1 FROM %[1]s WHERE %s = NEW.%[2]s) %s", table.name, key, refuse))
+		add(fmt.Sprintf("CREATE TRIGGER %s_no_replace BEFORE INSERT ON %[1]s WHEN EXISTS (SELECT 1 FROM %[1]s WHERE "+
+			"%s = NEW.%[2]s) %s", table.name, key, refuse))
 	}
 	return objects
 }

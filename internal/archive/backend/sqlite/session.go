@@ -50,7 +50,9 @@ func (s *session) eachRow(ctx context.Context, each func(columns []any), stateme
 }
 
 // eachRowUntil gives no row twice: a statement has its lock before its first row.
-func (s *session) eachRowUntil(ctx, interrupt context.Context, each func(columns []any), statement string, args ...any) error {
+func (s *session) eachRowUntil(
+	ctx, interrupt context.Context, each func(columns []any), statement string, args ...any,
+) error {
 	return s.retryWhileBusy(ctx, func() error {
 		prepared, err := s.statements.Prepare(ctx, statement)
 		if err != nil {

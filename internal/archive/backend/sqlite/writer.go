@@ -154,7 +154,9 @@ func (w *writer) giveID(row storage.Row) error {
 }
 
 func (w *writer) Replace(row storage.Row) error {
-	return w.addTombstone(&storage.Tombstone{Place: storage.PlaceOf(row), Reason: storage.WasReplaced, Fingerprint: storage.Fingerprint(row)})
+	return w.addTombstone(&storage.Tombstone{
+		Place: storage.PlaceOf(row), Reason: storage.WasReplaced, Fingerprint: storage.Fingerprint(row),
+	})
 }
 
 func (w *writer) addTombstone(tombstone *storage.Tombstone) error {
