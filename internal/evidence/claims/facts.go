@@ -59,7 +59,7 @@ type Stamp struct {
 	Authority string
 }
 
-// UntrustedStamp is a sound stamp that was passed over.
+// UntrustedStamp is a sound stamp that was skipped.
 type UntrustedStamp struct {
 	Index             int // among the stamps given
 	Authority, Reason string
@@ -73,7 +73,7 @@ type Payment struct {
 	IssuedAt wire.Time
 }
 
-// Asset is what a write is held against.
+// Asset is what a write is compared with.
 type Asset struct {
 	Ordinal int // among the distinct assets of the log
 	Content wire.Digest

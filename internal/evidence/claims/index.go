@@ -73,7 +73,7 @@ func (x *Index) Append(s *Segment, repeated func(position, earlier int)) {
 		x.byEvent.add(ref.EventID, base+line)
 	}
 	if !s.appended {
-		// Most refs point back, and four bytes can then stand for each.
+		// Most refs point back, and four bytes can then represent each.
 		var open []link
 		for _, l := range s.links {
 			if target, ok := x.resolve(l); !ok {

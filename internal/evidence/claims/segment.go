@@ -11,7 +11,7 @@ import (
 type Kind uint8
 
 const (
-	// Unreadable stands in for a faulty report. It resolves any ref that names
+	// Unreadable replaces a faulty report. It resolves any ref that names
 	// it, so that one fault does not cause others. No valid bundle has one.
 	Unreadable Kind = iota
 	Action          // an action.completed that is no write
@@ -40,7 +40,7 @@ type claim struct {
 	Digest, IntakeDigest   wire.Digest
 	OccurredAt, ReceivedAt wire.Time
 
-	text               uint32 // where its event id, then its key, stand in Segment.text
+	text               uint32 // where its event id, then its key, are in Segment.text
 	target             int32  // the earlier write that it names, or None
 	eventLen, keyLen   uint16
 	reporter           uint16 // in Segment.reporters
@@ -129,7 +129,7 @@ func (s *Segment) Extend(lines int) *Builder {
 	return b
 }
 
-// AddUnreadable appends a stand-in for the report that ref names.
+// AddUnreadable appends a placeholder for the report that ref names.
 func (b *Builder) AddUnreadable(ref wire.Ref) { b.add(claim{}, ref, "") }
 
 // Add appends a report that passed [rules.CheckReportShape].

@@ -41,10 +41,10 @@ type Appointment struct {
 	Key      wire.JWK `json:"jwk"`
 }
 
-// Dates is the part of a snapshot's reliance that changes every night.
+// Dates is the part of a snapshot's trust inputs that changes every night.
 type Dates struct {
 	SnapshotAt wire.Time `json:"snapshot_at"`
-	// Latest has, for each of Reliance.Signers, the latest date of its records.
+	// Latest has, for each of TrustInputs.Signers, the latest date of its records.
 	Latest []wire.Time `json:"latest"`
 }
 

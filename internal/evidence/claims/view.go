@@ -35,7 +35,7 @@ func (f *Facts) ViewAt(asOf wire.Time) *View {
 	for i := range v.Copies {
 		c := &v.Copies[i]
 		if c.Write == None {
-			c.Reasons = MissingWrite // this reason stands alone
+			c.Reasons = MissingWrite // it has no other reason
 			continue
 		}
 		v.judgeLifecycle(c)

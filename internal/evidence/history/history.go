@@ -10,7 +10,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// Relation is how two snapshots stand to each other.
+// Relation is how two snapshots relate.
 type Relation string
 
 const (

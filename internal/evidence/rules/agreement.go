@@ -55,7 +55,7 @@ func (a *Agreement) Accepts(action wire.Word, purposes wire.Words) bool {
 	return a.Offer.Body.Actions.Has(action) && a.Offer.Body.Purposes.HasAll(purposes)
 }
 
-// Check holds the records that are present against the profile and each other.
+// Check compares the records that are present with the profile and each other.
 // It checks no signature.
 func (a *Agreement) Check() wire.Faults {
 	var c checks

@@ -106,7 +106,7 @@ func CheckLink(previous, next *wire.Revision) error {
 	return nil
 }
 
-// CheckCompatible requires that two different revisions could stand in one chain.
+// CheckCompatible requires that two different revisions could be in one chain.
 func CheckCompatible(a, b *wire.Revision) error {
 	if a.Body.Revision > b.Body.Revision {
 		a, b = b, a

@@ -15,7 +15,7 @@ type Signer struct {
 	OfManifest bool         `json:"of_manifest,omitzero"`
 }
 
-// Support is why the records of a compromised key still stand.
+// Support is why the records of a compromised key are still accepted.
 type Support string
 
 const (
@@ -25,7 +25,7 @@ const (
 	RestsOnService Support = "service"
 )
 
-// Compromise is a compromised key whose records stand.
+// Compromise is a compromised key whose records are accepted.
 type Compromise struct {
 	Thumbprint wire.Bytes32
 	Kid, Party wire.ID
@@ -62,7 +62,7 @@ func CheckStampTime(stampedAt *wire.Time, snapshotAt wire.Time) wire.Faults {
 const hintCompromised = "a thief could have signed this; rely on a snapshot from before that time, " +
 	"or on a stamp from before it, and see `trust list` for the date"
 
-// CheckCompromised says whether, and on what, a key's records stand. latest is
+// CheckCompromised says whether, and on what, a key's records are accepted. latest is
 // the latest date that the service gives any of them, and stampedAt is nil
 // without a trusted stamp. It returns nil and no fault for a key that is sound,
 // and for a revoked one, which is refused already.

@@ -47,7 +47,7 @@ func CheckReportShape(profile wire.Profile, r *wire.Report) wire.Faults {
 	return c.faults
 }
 
-// CheckReport holds a report against the agreement. What a client claims beyond
+// CheckReport compares a report with the agreement. What a client claims beyond
 // the terms is a finding, not a fault, so it passes.
 func (a *Agreement) CheckReport(r *wire.Report) wire.Faults {
 	var c checks
@@ -62,7 +62,7 @@ func (a *Agreement) CheckReport(r *wire.Report) wire.Faults {
 	return c.faults
 }
 
-// CheckIntake holds an intake against the agreement and the report it acknowledges.
+// CheckIntake compares an intake with the agreement and the report it acknowledges.
 func (a *Agreement) CheckIntake(intake *wire.Intake, report *wire.Signed[wire.Report]) wire.Faults {
 	var c checks
 	a.checkBelongs(&c, intake.Binding, intake.AgreementID)
@@ -74,7 +74,7 @@ func (a *Agreement) CheckIntake(intake *wire.Intake, report *wire.Signed[wire.Re
 	return c.faults
 }
 
-// Tip is the last intake of a log. The zero Tip stands before the first.
+// Tip is the last intake of a log. The zero Tip comes before the first.
 type Tip struct {
 	Sequence wire.Int
 	Digest   *wire.Digest

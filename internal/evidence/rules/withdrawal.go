@@ -10,7 +10,7 @@ import (
 // WithdrawalGrace is how long a service has to notice a new revision.
 const WithdrawalGrace wire.Seconds = 300
 
-// CheckNotWithdrawn holds a receipt or a manifest against one revision after that
+// CheckNotWithdrawn compares a receipt or a manifest with one revision after that
 // which it cites. [Chain.Authorize] gives the same answer for all of them at once.
 func CheckNotWithdrawn(
 	later *wire.Authority, kind wire.Kind, kid wire.ID, key wire.JWK, scope Scope, at wire.Time,

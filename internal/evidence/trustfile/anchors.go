@@ -10,7 +10,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// Anchors returns what the file stands for. It joins entries that repeat, as
+// Anchors returns what the file means. It joins entries that repeat, as
 // when two files were pasted together.
 func (f *File) Anchors() *rules.Anchors {
 	anchors := &rules.Anchors{
@@ -64,7 +64,7 @@ func (o Origin) addTo(anchors rules.OriginAnchors) rules.OriginAnchors {
 	return anchors
 }
 
-// Of returns a file that stands for anchors, in sorted order. Editing it
+// Of returns a file that means anchors, in sorted order. Editing it
 // leaves anchors as they are.
 func Of(anchors *rules.Anchors) *File {
 	file := new(File)

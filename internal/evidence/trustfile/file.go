@@ -1,5 +1,5 @@
 // Package trustfile is the format of the trust file: its text, and the anchors
-// that it stands for. The public package trust is built on it.
+// that it means. The public package trust is built on it.
 package trustfile
 
 import (

@@ -53,7 +53,7 @@ func newHash() resumableHash { return sha256.New().(resumableHash) }
 
 func digestSoFar(h hash.Hash) wire.Digest { return wire.Digest(h.Sum(nil)) }
 
-// earlierState returns empty workings if there are none to use.
+// earlierState returns an empty state if there are none to use.
 func (c Config) earlierState() *resumeState {
 	if c.Earlier == nil {
 		return new(resumeState)

@@ -95,7 +95,7 @@ func parseToken[T wire.Record](data []byte) (*wire.Signed[T], error) {
 
 // checkHead checks everything before the logs, and stops the run if the manifest
 // is not to be trusted. It reports whether the agreement is established well
-// enough to hold the logs against it.
+// enough to compare the logs with it.
 func (r *run) checkHead(manifest *wire.Signed[wire.Manifest]) (established bool, err error) {
 	revisions, chainWhole, faults := r.checkAuthority()
 	if len(faults) > 0 {

@@ -13,7 +13,7 @@ import (
 // run has a fault by then, and reads on only to name others.
 const maxUnvouched = 256 << 20
 
-// inventory holds a source's entries against the manifest's list.
+// inventory compares a source's entries with the manifest's list.
 type inventory struct {
 	src      Source
 	listed   []wire.Listed
@@ -99,7 +99,7 @@ func (inv *inventory) match(e *entry, name string, size int64) wire.Faults {
 	return nil
 }
 
-// checkDigest holds the digest of an entry's bytes against the manifest.
+// checkDigest compares the digest of an entry's bytes with the manifest.
 func (e *entry) checkDigest(actual wire.Digest) wire.Faults {
 	if actual != e.Digest {
 		return wire.At(e.Path, 0,

@@ -17,7 +17,7 @@ func overLimit(path, what string, size, limit int64) wire.Faults {
 		humanize.Comma(size), humanize.IBytes(uint64(limit)), what))
 }
 
-// CheckSize holds one file against the limit for its place in the layout.
+// CheckSize compares one file with the limit for its place in the layout.
 func CheckSize(path string, size int64) wire.Faults {
 	switch section := wire.PlaceOf(path).Section; {
 	case section == wire.ManifestSection:

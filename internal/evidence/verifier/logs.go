@@ -34,7 +34,7 @@ type logState struct {
 // signatures checked on any core; the rules that span lines then run in order.
 type logs struct {
 	*run
-	established bool // otherwise segments are only held against the manifest
+	established bool // otherwise segments are only compared with the manifest
 	state       [wire.Outside]logState
 	reusable    map[wire.Place]*checkedLines
 	spare       atomic.Pointer[[]byte] // the buffer of a segment that is done with
@@ -114,7 +114,7 @@ func (l *logs) read(ctx context.Context) error {
 	})
 }
 
-// checkTime holds a line's time against the receipt, the snapshot and the line before.
+// checkTime compares a line's time with the receipt, the snapshot and the line before.
 func (l *logs) checkTime(log wire.Section, position int, at wire.Time) {
 	state := &l.state[log]
 	l.addAtPosition(log, position, l.facts.Agreement.CheckLogTime(log, at, state.previous))

@@ -38,7 +38,7 @@ type Config struct {
 	// Kept has the records that a client kept, or is nil.
 	Kept *kept.Index
 
-	// Unsigned stands in for the manifest of a provider's own store. The source
+	// Unsigned replaces the manifest of a provider's own store. The source
 	// then has none, and refs need not resolve.
 	Unsigned *wire.Manifest
 

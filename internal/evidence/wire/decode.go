@@ -36,7 +36,7 @@ func (e *ShapeError) Line(data []byte) int {
 }
 
 // Decode reads one closed JSON value, by rules that no JSON library applies on
-// its own: a member is required unless its tag says omitzero; null stands only
+// its own: a member is required unless its tag says omitzero; null is allowed only
 // for a pointer without omitzero; no other member is allowed; and numbers are
 // plain non-negative integers. Strings go through UnmarshalText, and a struct or
 // slice with a Validate method is validated. The error is a [*ShapeError].

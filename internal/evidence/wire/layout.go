@@ -106,7 +106,7 @@ func (s Section) Locate(position int) (member string, line int) {
 	return s.Path(position/SegmentLines + 1), position%SegmentLines + 1
 }
 
-// Place is where a path stands in the layout.
+// Place is where a path is in the layout.
 type Place struct {
 	Section Section
 	Number  int // the revision, the segment, or the index in AgreementPaths

@@ -2,7 +2,7 @@ package wire
 
 import "errors"
 
-// State is where an agreement stands.
+// State is the stage that an agreement has reached.
 type State string
 
 const (

@@ -68,7 +68,7 @@ func (u *URL) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Origin returns what stands before the path, or "" if there is no path.
+// Origin returns what comes before the path, or "" if there is no path.
 func (u URL) Origin() Origin {
 	rest, ok := strings.CutPrefix(string(u), scheme)
 	slash := strings.IndexByte(rest, '/')

@@ -13,7 +13,7 @@ import (
 
 // parameter is a connection parameter of libpq 18 that pgx lacks.
 type parameter struct {
-	variable    string   // the environment variable that stands in for it, if any
+	variable    string   // the environment variable that replaces it, if any
 	implemented bool     // this package acts on it
 	harmless    []string // otherwise, the values that ask for nothing more than pgx does
 	advice      string

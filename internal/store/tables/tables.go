@@ -31,7 +31,7 @@ var markers = map[Kind]string{
 	{Storage: true, Paid: true}: "storage-paid-agreement-1",
 }
 
-// KindMarked returns the kind that a marker stands for. name is the store's.
+// KindMarked returns the kind that a marker means. name is the store's.
 func KindMarked(name, marker string) (Kind, error) {
 	for kind, known := range markers {
 		if marker == known {

@@ -9,15 +9,15 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// leastSpan is long enough for the host's short slow spells to even out.
-const leastSpan = 30 * time.Second
+// minSpan is long enough for the host's short slow spells to even out.
+const minSpan = 30 * time.Second
 
 // sideBySide repeats a large and a small run at the same time, so that the host's
 // slow spells count for both. It returns their mean processor times and highest peaks.
 func sideBySide(large, small func() usage) (largeMean, smallMean usage) {
 	start := time.Now()
 	finished := make(chan usage, 1)
-	go func() { finished <- meanUntil(large, func() bool { return time.Since(start) > leastSpan }) }()
+	go func() { finished <- meanUntil(large, func() bool { return time.Since(start) > minSpan }) }()
 	smallMean = meanUntil(small, func() bool { return len(finished) > 0 })
 	return <-finished, smallMean
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// nightlyCommand is a step whose words in capitals stand for a [nightlyJob]'s values.
+// nightlyCommand is a step whose words in capitals are replaced by a [nightlyJob]'s values.
 type nightlyCommand struct {
 	title, line string
 	writes      bool // to the archive

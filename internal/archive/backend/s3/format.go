@@ -185,7 +185,7 @@ func (d rowDecoder) next() storage.Row {
 	return row
 }
 
-// address is where a blob lies. In the log it stands in for the blob's frame.
+// address is where a blob lies. In the log it replaces the blob's frame.
 type address struct {
 	entry, pack    int64 // the pack's place in that entry's header
 	offset, length int64

@@ -180,12 +180,13 @@ func identify(ctx context.Context, s *session) (*format, error) {
 }
 
 func formatByTables(ctx context.Context, s *session) (*format, error) {
-	isSound, err := s.numbers(ctx, `SELECT count(*) FILTER (WHERE name IN ('blobs', 'conflicts')), count(*) FILTER (WHERE name IN ('pieces', 'subjects'))
+	counts, err := s.numbers(ctx, `SELECT count(*) FILTER (WHERE name IN ('blobs', 'conflicts')),
+		count(*) FILTER (WHERE name IN ('pieces', 'subjects'))
 		FROM sqlite_schema WHERE type = 'table'`)
 	if err != nil {
 		return nil, err
 	}
-	if isSound[0] > isSound[1] {
+	if counts[0] > counts[1] {
 		return format1, nil
 	}
 	return format2, nil
