@@ -127,14 +127,14 @@ func TestChallengesFollowRFC6750(t *testing.T) {
 
 func TestNoHeaderLetsACacheKeepGuardedContent(t *testing.T) {
 	w := start(t, "free")
-	names := []string{"Cache-Control", "CDN-Cache-Control", "Cloudflare-CDN-Cache-Control", "Surrogate-Control", "X-Accel-Expires", "Edge-Control", "Expires"}
+	names := []string{"Cache-Control", "CDN-Cache-Control", "Cloudflare-CDN-Cache-Control", "Surrogate-Control", "X-Accel-Expires", "Edge-Control", "Expires", "X-Accel-Buffering"}
 	front := w.front(gateway.FrontConfig{Prefixes: []string{"/articles/"}, Content: http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
 		for _, name := range names {
 			rw.Header().Set(name, "max-age=600")
 		}
 	})})
 	guarded := visit(front, "GET", loopback.ResourcePath, w.introspection(w.agree()).Token).Header()
-	equal(w, fmt.Sprint(guarded), "map[Cache-Control:[private, no-store]]")
+	equal(w, fmt.Sprint(guarded), "map[Cache-Control:[private, no-store, no-transform] X-Accel-Buffering:[no]]")
 	equal(w, len(visit(front, "GET", "/", "").Header()), len(names))
 }
 

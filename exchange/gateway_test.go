@@ -174,7 +174,7 @@ func TestTheJournalSaysWhatWasReallyWritten(t *testing.T) {
 	request.Header = http.Header{"Authorization": {"Bearer " + string(token)}, api.PurposesHeader: {loopback.Purpose}}
 	response := must(w.HTTP.Do(request))
 	response.Body.Close()
-	equal(w, response.Header.Get("Cache-Control"), "private, no-store")
+	equal(w, response.Header.Get("Cache-Control"), "private, no-store, no-transform")
 	w.ok(w.Service.Drain(t.Context()))
 	deliveries := w.audit(a).Deliveries
 	equal(w, fmt.Sprint(deliveries.Admitted, deliveries.Sent, deliveries.Partial, deliveries.Unreported, " ", deliveries.Bytes), "9 4 5 0 30")

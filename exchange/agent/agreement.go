@@ -105,6 +105,8 @@ type Content struct {
 	Digest      string    `json:"content_digest"`
 	Bytes       int64     `json:"bytes"`
 	ContentType string    `json:"content_type"`
+	// ContentEncoding is set, as to gzip, if the server sent the resource packed. It is not unpacked.
+	ContentEncoding string `json:"content_encoding,omitzero"`
 }
 
 // Fetch gets a token and copies the resource to w, for those purposes or, if none
@@ -133,6 +135,8 @@ func (a *Agreement) Fetch(ctx context.Context, w io.Writer, purposes ...string) 
 	request.Header.Set("Authorization", "Bearer "+string(token.Token))
 	request.Header.Set(api.PurposesHeader, strings.Join(purposes, ", "))
 	request.Header.Set(api.ServiceHeader, string(service.Binding.ServiceID))
+	// Otherwise the transport unpacks gzip, and the bytes are not those that the gateway journalled.
+	request.Header.Set("Accept-Encoding", "identity")
 	content := Content{AcquiredAt: service.Clock().UTC()}
 	response, err := service.HTTP.Do(request)
 	if err != nil {
@@ -143,6 +147,9 @@ func (a *Agreement) Fetch(ctx context.Context, w io.Writer, purposes ...string) 
 		return Content{}, api.ProblemIn(response)
 	}
 	content.ContentType = response.Header.Get("Content-Type")
+	if encoding := strings.Join(response.Header.Values("Content-Encoding"), ", "); !strings.EqualFold(encoding, "identity") {
+		content.ContentEncoding = encoding
+	}
 	err = a.receive(w, response.Body, &content)
 	return content, err
 }
@@ -159,7 +166,12 @@ func (a *Agreement) receive(w io.Writer, body io.Reader, content *Content) (err 
 	digest := wire.Digest(hash.Sum(nil))
 	content.Digest = digest.String()
 	if asset != nil && digest != asset.Body.ContentDigest {
-		return api.Distrust("resource", wire.WithHint("ask the origin to publish its current version as an asset, and make a new agreement",
+		hint := "ask the origin to publish its current version as an asset, and make a new agreement"
+		if content.ContentEncoding != "" {
+			hint = "it came with Content-Encoding " + wire.Quote(content.ContentEncoding) +
+				"; ask the origin to publish those packed bytes as the asset, or to serve it unpacked"
+		}
+		return api.Distrust("resource", wire.WithHint(hint,
 			wire.Faultf(wire.RecordMismatch, "its digest is %s, but that of the agreed asset is %s", digest, asset.Body.ContentDigest)))
 	}
 	return nil

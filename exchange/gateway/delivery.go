@@ -56,7 +56,7 @@ func (d *delivery) WriteHeader(status int) {
 	}
 	maps.Copy(d.w.Header(), d.header)
 	d.header = d.w.Header() // for trailers
-	forbidCaching(d.header)
+	instructProxies(d.header)
 	d.w.WriteHeader(status)
 }
 
@@ -64,13 +64,15 @@ func (d *delivery) WriteHeader(status int) {
 // whose names end like it, such as CDN-Cache-Control (RFC 9213).
 var cacheHeaders = []string{"surrogate-control", "edge-control", "x-accel-expires", "expires"}
 
-// forbidCaching is needed because a body served from a cache would be a delivery with no admission.
-func forbidCaching(header http.Header) {
+// instructProxies forbids a proxy in front to cache, change or buffer an answer. A cached body would be a delivery
+// with no admission. A changed one would have another digest. A buffered one counts as sent though the client hangs up.
+func instructProxies(header http.Header) {
 	maps.DeleteFunc(header, func(name string, _ []string) bool {
 		name = strings.ToLower(name)
 		return strings.HasSuffix(name, "cache-control") || slices.Contains(cacheHeaders, name)
 	})
-	header.Set("Cache-Control", "private, no-store")
+	header.Set("Cache-Control", "private, no-store, no-transform")
+	header.Set("X-Accel-Buffering", "no")
 }
 
 func (d *delivery) Write(data []byte) (int, error) {

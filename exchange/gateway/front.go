@@ -66,7 +66,7 @@ func NewFront(config FrontConfig) (*Front, error) {
 func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) { f.handler.ServeHTTP(w, r) }
 
 func (f *Front) route(w http.ResponseWriter, r *http.Request) {
-	guarded, unclear := f.guards(r.URL.EscapedPath())
+	guarded, unclear := f.guards(rawPath(r.URL))
 	switch {
 	case origin.IsSitePath(r.URL.Path) && (f.site != nil || guarded):
 		f.serveSite(w, r)

@@ -62,6 +62,7 @@ func (g guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer d.overdue.Stop()
 	defer d.end()
 	inner := r.Clone(ctx)
+	inner.URL.RawPath = r.URL.EscapedPath() // the spelling that was admitted
 	for _, name := range withheld {
 		inner.Header.Del(name)
 	}
@@ -127,8 +128,7 @@ var pathOverrides = []string{"x-original-url", "x-rewrite-url"}
 
 func checkNoOtherPath(r *http.Request) error {
 	for name := range r.Header {
-		// CGI gives a hyphen and an underscore the same name.
-		if slices.Contains(pathOverrides, strings.ReplaceAll(strings.ToLower(name), "_", "-")) {
+		if slices.Contains(pathOverrides, foldHeaderName(name)) {
 			return api.MalformedRequest.Because("the header %s could make the server behind the gateway answer for another path", name)
 		}
 	}

@@ -2,12 +2,12 @@ package gateway
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log"
 	"net/http"
 	"net/http/httputil"
-	"net/netip"
 	"net/url"
 	"strings"
 
@@ -26,15 +26,22 @@ func Proxy(upstream, origin string, transport http.RoundTripper) (http.Handler, 
 	if err != nil || public.Host == "" {
 		return nil, errors.New("the origin must be given as a URL such as https://news.example")
 	}
-	return &proxy{upstream: target, public: public, transport: transport}, nil
+	return &proxy{upstream: target, public: public, transport: transport, name: "odexa-" + rand.Text()}, nil
 }
 
 type proxy struct {
 	upstream, public *url.URL
 	transport        http.RoundTripper
+	name             string // in Via; no other proxy has it
 }
 
+var errLoop = errors.New("the upstream must be the content's own server, not the public address")
+
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if strings.Contains(strings.Join(r.Header.Values("Via"), ","), p.name) {
+		api.WriteRefusal(w, r, unavailable("the server behind the gateway sent the request back to it", errLoop))
+		return
+	}
 	// net/http would guess a type for an answer that has none.
 	w.Header()["Content-Type"] = nil
 	relay := httputil.ReverseProxy{
@@ -59,17 +66,28 @@ func (p *proxy) rewrite(r *httputil.ProxyRequest) {
 	// ReverseProxy has dropped the parameters that Go cannot parse, such as a;b and 50%.
 	r.Out.URL.RawQuery = r.In.URL.RawQuery
 	r.SetURL(p.upstream)
+	p.keepPath(r)
 	// Otherwise the transport asks for gzip, and unpacks the answer.
 	if r.Out.Header.Get("Accept-Encoding") == "" {
 		r.Out.Header.Set("Accept-Encoding", "identity")
 	}
-	// Only a proxy on this host is believed about the reader's address.
-	if peer, err := netip.ParseAddrPort(r.In.RemoteAddr); err == nil && peer.Addr().IsLoopback() {
-		r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
+	setForwarded(r, p.public)
+	r.Out.Header.Add("Via", fmt.Sprintf("%d.%d %s", r.In.ProtoMajor, r.In.ProtoMinor, p.name))
+}
+
+// keepPath sends a path that net/url would spell anew, because it has a byte such as a bare |.
+func (p *proxy) keepPath(r *httputil.ProxyRequest) {
+	path := rawPath(r.In.URL)
+	if path == r.In.URL.EscapedPath() {
+		return
 	}
-	r.SetXForwarded()
-	r.Out.Header.Set("X-Forwarded-Host", p.public.Host)
-	r.Out.Header.Set("X-Forwarded-Proto", p.public.Scheme)
+	path = strings.TrimSuffix(p.upstream.EscapedPath(), "/") + path
+	// A forward proxy needs the whole URL, and net/url reads a host after two slashes.
+	forward, _ := http.ProxyFromEnvironment(r.Out)
+	if forward != nil && p.upstream.Scheme == "http" || strings.HasPrefix(path, "//") {
+		path = "//" + p.upstream.Host + path
+	}
+	r.Out.URL.Opaque = path
 }
 
 // bodyOverrides ask a server before the gateway to send another body than the one that is journalled.

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"errors"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,6 +13,14 @@ import (
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 )
+
+// rawPath returns a request's path as it came. Only a bare # is encoded, since some servers would end the path there.
+func rawPath(u *url.URL) string {
+	if path, err := url.PathUnescape(u.RawPath); err != nil || path != u.Path {
+		return u.EscapedPath()
+	}
+	return strings.ReplaceAll(u.RawPath, "#", "%23")
+}
 
 // segment is a part of a path, rid of the differences that some server or file
 // system overlooks: encoding, case and the forms of Unicode.

@@ -93,6 +93,7 @@ func printCollected(c *cmdutil.Call, tally *cmdutil.Tally, result collect.Result
 		detail = " to " + result.RedirectTo
 	default:
 		detail = ": " + text.Count(result.Content.Bytes, "byte")
+		warnOfEncoding(c, result.URL, *result.Content)
 		if result.Copy != nil {
 			detail += ", until " + result.Copy.Deadline.Format(time.RFC3339)
 		} else if result.File != "" {

@@ -52,9 +52,16 @@ func agentFetchCommand() *cli.Command {
 		})
 		if err == nil {
 			c.Resultf(content, "fetched %s to %s at %s", text.Count(content.Bytes, "byte"), c.String("out"), content.AcquiredAt.Format(time.RFC3339))
+			warnOfEncoding(c, c.String("out"), content)
 		}
 		return cmdutil.OfferForce(err)
 	})
+}
+
+func warnOfEncoding(c *cmdutil.Call, name string, content agent.Content) {
+	if content.ContentEncoding != "" {
+		c.Warn("warning: %s came with Content-Encoding %q, and is kept packed as it came", name, content.ContentEncoding)
+	}
 }
 
 func agentReportCommand() *cli.Command {
