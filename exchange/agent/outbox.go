@@ -81,7 +81,7 @@ func (a *Agreement) send(ctx context.Context, path string) (Acknowledgement, err
 		// A file that stays is only sent again.
 		os.Remove(path)
 		return acknowledgement, nil
-	case api.IsPermanent(err) && os.Rename(path, path+".refused") == nil:
+	case api.IsPermanent(err) && files.Rename(path, path+".refused") == nil:
 		return acknowledgement, fmt.Errorf("the report was refused, and is set aside as %s.refused: %w", path, err)
 	}
 	return acknowledgement, fmt.Errorf("the report waits in %s for `odexa-evidence agent flush`: %w", path, err)

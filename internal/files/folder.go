@@ -81,7 +81,7 @@ func (f *Folder) publish(target string, replace bool) error {
 			return err
 		}
 	}
-	return os.Rename(f.partial, target)
+	return Rename(f.partial, target)
 }
 
 // Open reads back a file that was written.

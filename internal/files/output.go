@@ -12,12 +12,14 @@ import (
 	"path/filepath"
 	"runtime"
 	"syscall"
+
+	"github.com/rogpeppe/go-internal/robustio"
 )
 
 // Mode says how a file is written.
 type Mode struct {
 	Replace bool // an existing file is replaced, instead of being an error
-	Private bool // only the owner can read it
+	Private bool // only the owner can read it; on Windows, its folder's access list decides
 	Public  bool // if it is new, everyone can read it, whatever the umask
 }
 
@@ -64,6 +66,8 @@ func Write(path string, mode Mode, fill func(io.Writer) error) error {
 		return &ExistsError{path}
 	case errors.Is(err, syscall.EBUSY):
 		return fmt.Errorf("cannot write %s: a file that is mounted by itself cannot be replaced; mount its folder instead", path)
+	case runtime.GOOS == "windows" && errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("%w; it may be read-only, or open in another program", cannotWrite(path, err))
 	case err != nil:
 		return cannotWrite(path, err)
 	}
@@ -152,10 +156,14 @@ func publish(partial, path string, replace bool) error {
 			return fs.ErrExist
 		}
 	}
-	return os.Rename(partial, path)
+	return Rename(partial, path)
 }
 
-// SyncDir makes the creation or removal of a folder's entries durable.
+// Rename is [os.Rename], but tries again for two seconds on Windows. There it fails while any program,
+// such as a virus scanner, has either file open.
+func Rename(from, to string) error { return robustio.Rename(from, to) }
+
+// SyncDir makes the creation or removal of a folder's entries durable, where the file system can.
 func SyncDir(dir string) error {
 	if runtime.GOOS == "windows" {
 		return nil // Windows cannot sync a folder.
@@ -165,7 +173,11 @@ func SyncDir(dir string) error {
 		return err
 	}
 	defer folder.Close()
-	return folder.Sync()
+	err = folder.Sync()
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EBADF) || errors.Is(err, errors.ErrUnsupported) {
+		return nil // Nor can some network and shared-folder mounts.
+	}
+	return err
 }
 
 // MkdirPublic is [os.MkdirAll] for folders that everyone can read, whatever the

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 )
 
 func TestAFileAppearsWholeOrNotAtAll(t *testing.T) {
@@ -43,5 +44,19 @@ func TestAFileAppearsWholeOrNotAtAll(t *testing.T) {
 	holds("new")
 	if err != nil {
 		t.Error(err)
+	}
+}
+
+// Only Windows has to wait for the reader.
+func TestAFileThatIsBeingReadIsReplaced(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "policy")
+	reader, err := os.Create(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	time.AfterFunc(50*time.Millisecond, func() { reader.Close() })
+	err = WriteBytes(path, Mode{Replace: true}, []byte("new"))
+	if got, _ := os.ReadFile(path); err != nil || string(got) != "new" {
+		t.Errorf("got %q and %v", got, err)
 	}
 }

@@ -32,7 +32,7 @@ func Generate(path string) (*ecdsa.PrivateKey, error) {
 	return key, Save(path, key)
 }
 
-// Save writes key as PKCS#8, for its owner only. It never replaces a file.
+// Save writes key as PKCS#8, with mode 0600, which does nothing on Windows. It never replaces a file.
 func Save(path string, key *ecdsa.PrivateKey) error {
 	der, err := x509.MarshalPKCS8PrivateKey(key)
 	if err != nil {

@@ -14,9 +14,10 @@ import (
 
 func KeygenCommand() *cli.Command {
 	return cmdutil.Command{
-		Name:     "keygen",
-		Usage:    "make a P-256 signing key, and print its public JWK",
-		About:    "The key is written as PKCS#8, readable by its owner only. A file is never replaced.",
+		Name:  "keygen",
+		Usage: "make a P-256 signing key, and print its public JWK",
+		About: "The key is written as PKCS#8, readable by its owner only. A file is never replaced.\n" +
+			"On Windows the key gets its folder's access list instead, so choose a private folder.",
 		Examples: []string{"keygen --out service.pem > service.jwk"},
 		Flags:    []cli.Flag{cmdutil.PathFlag("out", "the new `KEY` file")},
 		Required: []string{"out"},
