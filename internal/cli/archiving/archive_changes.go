@@ -44,8 +44,14 @@ func archiveChangesCommand() *cli.Command {
 // likeATime keeps a mistyped time from passing for a head file that is not there yet.
 var likeATime = regexp.MustCompile(`(?i)^\s*(\d{1,4}[-/.]\d\d?([-/.]\d{1,4}([t ]\d.*)?)?|\d+[dhm]|yesterday|today)\s*$`)
 
+// meansTime lets a head file keep a name such as 20260301T120000Z.
+func meansTime(text string) bool {
+	_, err := os.Lstat(text)
+	return likeATime.MatchString(text) || err != nil && cmdutil.IsTime(text)
+}
+
 func readChangesSince(c *cmdutil.Call) (since types.Since, err error) {
-	if !likeATime.MatchString(c.String("since")) {
+	if !meansTime(c.String("since")) {
 		since.Head, err = readSince(c)
 		return since, err
 	}

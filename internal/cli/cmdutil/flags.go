@@ -6,7 +6,6 @@ import (
 	"encoding"
 	"regexp"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -60,21 +59,6 @@ func (c *Call) Require(flags ...string) error {
 		}
 	}
 	return nil
-}
-
-// TimeValue reads a TIME flag, and returns the zero time if it is not given.
-func (c *Call) TimeValue(name string) (time.Time, error) {
-	if !c.IsSet(name) {
-		return time.Time{}, nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		// RFC 3339 allows a space for the T, and either letter in lower case.
-		text := strings.Replace(strings.ToUpper(c.String(name)), " ", "T", 1)
-		if t, err := time.Parse(layout, text); err == nil && t.Unix() >= 0 && t.UTC().Year() <= 9999 {
-			return t.UTC(), nil
-		}
-	}
-	return time.Time{}, c.UsageError("--%s %q is not a time from 1970 to 9999; write 2026-03-01, 2026-03-01T12:00:00Z or 2026-03-01T13:00:00+01:00", name, c.String(name))
 }
 
 var leadingDays = regexp.MustCompile(`^(\d{1,5})d(.*)$`)

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -48,30 +47,16 @@ func ReadFilter(c *cmdutil.Call) (filter types.Filter, err error) {
 	if err != nil {
 		return filter, err
 	}
-	filter.From, _, err = readPeriod(c, "from")
+	filter.From, err = c.TimeValue("from")
 	if err != nil {
 		return filter, err
 	}
-	_, filter.Before, err = readPeriod(c, "to")
+	to, err := c.SpanValue("to")
+	filter.Before = to.Next
 	if err == nil && c.IsSet("to") && !filter.From.Before(filter.Before) {
 		return filter, c.UsageError("--to %s is before --from %s", c.String("to"), c.String("from"))
 	}
 	return filter, err
-}
-
-// readPeriod returns the start of a month, a day or a second, and that of the next.
-func readPeriod(c *cmdutil.Call, flag string) (start, next time.Time, err error) {
-	if !c.IsSet(flag) {
-		return start, next, nil
-	}
-	if month, err := time.Parse("2006-01", c.String(flag)); err == nil {
-		return month, month.AddDate(0, 1, 0), nil
-	}
-	start, err = c.TimeValue(flag)
-	if len(c.String(flag)) == len(time.DateOnly) {
-		return start, start.AddDate(0, 0, 1), err
-	}
-	return start, start.Truncate(time.Second).Add(time.Second), err
 }
 
 // Names reads a flag's comma-separated lists of known names, and drops repeats.
