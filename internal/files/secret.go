@@ -41,11 +41,17 @@ func MayBeSecret(name string) bool {
 }
 
 // Open is [os.Open], but its error never repeats a secret given in place of path.
+// A path that [CheckName] refuses is not taken for a file that is merely absent.
 func Open(path string) (*os.File, error) {
 	file, err := os.Open(path)
 	failure, failed := errors.AsType[*fs.PathError](err)
 	if failed && !errors.Is(err, fs.ErrPermission) && MayBeSecret(path) {
 		return nil, fmt.Errorf("%w: %w", failure.Err, ErrSecretAsName)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		if stray := CheckName(path); stray != nil {
+			return nil, fmt.Errorf("the path %q %w", path, stray)
+		}
 	}
 	return file, err
 }

@@ -69,6 +69,9 @@ func (spec Command) checkUsage(c *Call) error {
 			return err
 		}
 	}
+	if err := spec.checkPaths(c); err != nil {
+		return err
+	}
 	return c.Require(spec.Required...)
 }
 

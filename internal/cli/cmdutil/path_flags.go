@@ -60,22 +60,57 @@ func refuseURL(ctx *cli.Context, name string, paths ...string) error {
 	return nil
 }
 
-// pathsLikeSecrets lists the values that should be paths, and look like secrets.
-func (spec Command) pathsLikeSecrets(c *Call) (paths []string) {
-	for _, flag := range spec.Flags {
-		switch flag := flag.(type) {
-		case *cli.StringFlag:
-			if flag.TakesFile {
-				paths = append(paths, c.String(flag.Name))
-			}
-		case *cli.StringSliceFlag:
-			if flag.TakesFile {
-				paths = append(paths, c.StringSlice(flag.Name)...)
+// pathsOf yields each value that should be a path, after the flag, the variable or the operand that gave it.
+func (spec Command) pathsOf(c *Call) iter.Seq2[string, string] {
+	return func(yield func(name, path string) bool) {
+		for _, flag := range spec.Flags {
+			name, paths := pathsIn(c, flag)
+			for _, path := range paths {
+				if !yield(name, path) {
+					return
+				}
 			}
 		}
+		spec.pathOperandsOf(c)(yield)
 	}
-	for _, path := range spec.pathOperandsOf(c) {
-		paths = append(paths, path)
+}
+
+func pathsIn(c *Call, flag cli.Flag) (name string, paths []string) {
+	source := func(flag string, variables []string) string {
+		if c.Typed(flag) || len(variables) == 0 {
+			return "--" + flag
+		}
+		return "$" + strings.Join(variables, " or $")
 	}
-	return slices.DeleteFunc(paths, func(path string) bool { return !files.MayBeSecret(path) })
+	switch flag := flag.(type) {
+	case *cli.StringFlag:
+		if flag.TakesFile {
+			return source(flag.Name, flag.EnvVars), []string{c.String(flag.Name)}
+		}
+	case *cli.StringSliceFlag:
+		if flag.TakesFile {
+			return source(flag.Name, flag.EnvVars), c.StringSlice(flag.Name)
+		}
+	}
+	return "", nil
+}
+
+// pathsLikeSecrets lists the values that should be paths, and look like secrets.
+func (spec Command) pathsLikeSecrets(c *Call) (paths []string) {
+	for _, path := range spec.pathsOf(c) {
+		if files.MayBeSecret(path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// checkPaths refuses a path with quotes or a line end. It names the variable, if one gave the path.
+func (spec Command) checkPaths(c *Call) error {
+	for name, path := range spec.pathsOf(c) {
+		if err := files.CheckName(path); err != nil {
+			return c.UsageError("%s %v", name, err)
+		}
+	}
+	return nil
 }

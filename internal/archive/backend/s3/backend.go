@@ -38,6 +38,9 @@ func OpenToWrite(ctx context.Context, name string) (*Backend, error) {
 	if files.IsURL(os.Getenv(CacheVariable)) {
 		return nil, fmt.Errorf("$%s cannot be a URL; give a local path", CacheVariable)
 	}
+	if err := files.CheckName(os.Getenv(CacheVariable)); err != nil {
+		return nil, fmt.Errorf("$%s %w", CacheVariable, err)
+	}
 	bucket, err := objects.Open(ctx, name)
 	if err != nil {
 		return nil, err
