@@ -162,7 +162,7 @@ func TestStampLogsInOverTLSAndPrintsNoPassword(t *testing.T) {
 	args := []string{"stamp", "inbox", "--ca", "ca.pem", "--tsa", strings.Replace(server.URL, "//", "//auditor@", 1)}
 	d.env = append(d.env, "ODEXA_TSA_PASSWORD=wrong-password")
 	output := d.run(2, "401 Unauthorized", args...)
-	d.env = append(d.env, "ODEXA_TSA_PASSWORD=right-password")
+	d.env = append(d.env, "ODEXA_TSA_PASSWORD=right-password\r\n")
 	output += d.run(0, "3 stamped", args...)
 	if strings.Contains(output, "-password") {
 		t.Errorf("a password was printed:\n%s", output)

@@ -190,7 +190,7 @@ func statusError(response *http.Response) error {
 	status := response.StatusCode
 	answered := fmt.Sprintf("it answered %d %s", status, http.StatusText(status))
 	if status == http.StatusUnauthorized || status == http.StatusForbidden {
-		return fmt.Errorf("%s; check the user name in the URL, and the password", answered)
+		return fmt.Errorf("%s; check the user name in the URL, and the password, which may have kept an env file's quotes", answered)
 	}
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		delay, named := retry.After(response.Header)

@@ -2,6 +2,7 @@ package inputs
 
 import (
 	"os"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -27,7 +28,8 @@ func TSA(c *cmdutil.Call) (stamp.Authority, error) {
 	if err := c.Require("tsa"); err != nil {
 		return stamp.Authority{}, err
 	}
-	named := tsa.Authority{URL: c.String("tsa"), Password: os.Getenv(tsaPasswordVariable)}
+	password := strings.TrimRight(os.Getenv(tsaPasswordVariable), "\r\n") // as from a secret's file
+	named := tsa.Authority{URL: c.String("tsa"), Password: password}
 	_, err := named.Address()
 	if err != nil {
 		return stamp.Authority{}, c.UsageError("--tsa: %v", err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -62,6 +63,9 @@ func parse(address string) (*pgx.ConnConfig, map[string]string, error) {
 }
 
 func configure(config *pgx.ConnConfig, parameters map[string]string) error {
+	if config.Password == os.Getenv("PGPASSWORD") {
+		config.Password = strings.TrimRight(config.Password, "\r\n") // as from a secret's file
+	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = 30 * time.Second
 	}

@@ -115,3 +115,17 @@ func TestKeepalivesReachTheDialer(t *testing.T) {
 		t.Errorf("got %+v, %v", dialer, err)
 	}
 }
+
+func TestAPasswordFromTheEnvironmentMayEndInANewline(t *testing.T) {
+	isolate(t)
+	t.Setenv("PGPASSWORD", "hunter2 \r\n")
+	for user, want := range map[string]string{"u": "hunter2 ", "u:typed%0A": "typed\n"} {
+		config, _, err := configOf("postgres://" + user + "@db.example/db")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if config.Password != want {
+			t.Errorf("%s has the password %q, want %q", user, config.Password, want)
+		}
+	}
+}
