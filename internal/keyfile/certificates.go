@@ -60,7 +60,7 @@ func ServerRoots(path string) (*x509.CertPool, error) {
 
 var (
 	// boundary finds what is left of a block's BEGIN or END line, outside a comment.
-	boundary = regexp.MustCompile(`(?m)^[^#\n]*\b(BEGIN|END) [A-Z0-9 ]*(CERT|CRL|KEY|PARAMETERS|PKCS7|CMS)`)
+	boundary = regexp.MustCompile(`(?m)(^|\r)[^#\r\n]*\b(BEGIN|END) [A-Z0-9 ]*(CERT|CRL|KEY|PARAMETERS|PKCS7|CMS)`)
 	// derTags are in every DER certificate, and in no text.
 	derTags = "\x02\x03\x06"
 )
@@ -92,7 +92,8 @@ func parsePEMCertificates(data []byte, purpose Purpose) (certificates []*x509.Ce
 		return nil, errors.New("holds no PEM certificate that can be read, and is not DER; " + pemCauses)
 	}
 	// pem.Decode passes over a damaged block without a word.
-	if len(boundary.FindAllIndex(text, -1)) > 2*blocks {
+	// Without its zeros, a part in UTF-16 shows its boundaries beside a part in UTF-8.
+	if len(boundary.FindAllIndex(bytes.ReplaceAll(data, []byte{0}, nil), -1)) > 2*blocks {
 		return nil, fmt.Errorf("has a damaged block beside the %d that can be read; %s", blocks, pemCauses)
 	}
 	return certificates, nil

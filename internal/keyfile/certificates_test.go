@@ -28,6 +28,7 @@ func TestAFileOfCertificatesIsTakenWholeOrNotAtAll(t *testing.T) {
 		return block("TRUSTED CERTIFICATE", string(der)+string(data))
 	}
 	plain := block("CERTIFICATE", string(der))
+	utf16 := func(text string) string { return "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00" }
 	for name, c := range map[string]struct{ text, refusal string }{
 		"two":                   {plain + plain, ""},
 		"two as DER":            {string(der) + string(der), ""},
@@ -46,6 +47,11 @@ func TestAFileOfCertificatesIsTakenWholeOrNotAtAll(t *testing.T) {
 		"one is cut short":      {plain + trusted("")[:100], "damaged block"},
 		"one lost its start":    {plain + plain[40:], "damaged block"},
 		"one is on a line":      {plain + strings.ReplaceAll(plain, "\n", " "), "damaged block"},
+		"joined on one line":    {plain + strings.TrimSpace(plain) + plain, "no final line end"},
+		"one has CR line ends":  {plain + strings.ReplaceAll("# second\n"+plain, "\n", "\r"), "a CR alone"},
+		"two in UTF-16":         {utf16(plain) + utf16(plain), ""},
+		"UTF-16 after UTF-8":    {plain + utf16(plain), "differ in encoding"},
+		"UTF-8 after UTF-16":    {utf16(plain) + plain, "differ in encoding"},
 		"DER and PEM":           {string(der) + "\n" + plain, "neither PEM text nor whole DER"},
 		"empty":                 {"", "holds no PEM certificate"},
 	} {

@@ -122,7 +122,7 @@ func textOf(data []byte) ([]byte, error) {
 
 // pemCauses ends a complaint about a PEM file that cannot be read.
 const pemCauses = "a PEM needs its BEGIN and END lines and its line breaks, which pasting can lose, " +
-	"as can joining files that have no final line end; a CR alone is no line end"
+	"as can joining files that have no final line end or differ in encoding; a CR alone is no line end"
 
 func parsePEM(text []byte) (pair, error) {
 	var blocks []*pem.Block

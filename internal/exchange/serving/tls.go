@@ -1,13 +1,16 @@
 package serving
 
 import (
+	"bytes"
 	"crypto/tls"
+	"encoding/pem"
 	"fmt"
 	"log/slog"
 	"net/http"
 
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 )
 
 const maxPEMBytes = 1 << 20
@@ -19,21 +22,30 @@ func WatchCertificate(log *slog.Logger, chainPath, keyPath string) (*Watched[*tl
 }
 
 func loadCertificate(chainPath, keyPath string) (*tls.Certificate, error) {
-	chain, err := files.ReadText(chainPath, maxPEMBytes)
+	chain, err := readChain(chainPath)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the TLS certificate: %w", err)
+		return nil, fmt.Errorf("cannot use the TLS certificate %s: %w", chainPath, err)
 	}
 	key, err := files.ReadText(keyPath, maxPEMBytes)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the TLS key: %w", err)
 	}
-	certificate, err := tls.X509KeyPair(chain, key)
+	certificate, err := tls.X509KeyPair(chain, bytes.ReplaceAll(key, []byte("\uFEFF"), nil)) // a joined file keeps each mark
 	if err != nil {
-		const usualCauses = "both must be PEM with its line breaks, the key must be the certificate's and have no passphrase, " +
+		const usualCauses = "the key must be PEM with its line breaks, be the certificate's and have no passphrase, " +
 			"and an EC key must have a named curve, not explicit parameters (openssl req -pkeyopt ec_param_enc:named_curve)"
 		return nil, fmt.Errorf("cannot use the TLS certificate %s with the key %s: %w; %s", chainPath, keyPath, err, usualCauses)
 	}
 	return &certificate, nil
+}
+
+// readChain returns clean PEM, since [tls.X509KeyPair] would pass over a certificate that it cannot read.
+func readChain(path string) (chain []byte, err error) {
+	certificates, err := keyfile.Certificates(path, nil)
+	for _, certificate := range certificates {
+		chain = append(chain, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
+	}
+	return chain, err
 }
 
 // NewClient is [authority.NewClient] for a process that outlives its CA file.
