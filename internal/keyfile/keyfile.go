@@ -132,7 +132,8 @@ func parsePEM(text []byte) (pair, error) {
 		}
 	}
 	if len(blocks) == 0 {
-		return pair{}, errors.New("holds no key: expected PKCS#8, SEC1 or SPKI as PEM or DER, or a JWK; " + pemCauses)
+		return pair{}, errors.New("holds no key: expected PKCS#8, SEC1 or SPKI as PEM or DER, or a JWK " +
+			"with no comment or code fence around it; " + pemCauses)
 	}
 	if len(blocks) > 1 {
 		return pair{}, fmt.Errorf("holds %d PEM blocks; keep the one key in a file of its own", len(blocks))

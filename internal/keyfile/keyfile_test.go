@@ -114,6 +114,7 @@ func TestEachWrongKeyHasItsOwnMessage(t *testing.T) {
 		{pkcs8(key)[:100], "holds no key"},
 		{"", "holds no key"},
 		{strings.ReplaceAll(pkcs8(key), "\n", " "), "line breaks"},
+		{"```json\n{\"kty\":\"EC\"}\n```", "code fence"},
 		{strings.ReplaceAll(pkcs8(key), "\n", `\n`), "line breaks"},
 		{`{"keys":[` + jwk(key, nil) + "," + jwk(other, nil) + `]}`, "a JWK set of 2 keys"},
 		{`{"keys":[]}`, "a JWK set of 0 keys"},
