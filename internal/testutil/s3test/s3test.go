@@ -6,7 +6,9 @@ package s3test
 import (
 	"bytes"
 	"context"
+	"crypto/md5"
 	"crypto/rand"
+	"encoding/base64"
 	"io"
 	"log"
 	"net/http"
@@ -20,10 +22,13 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
-	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
 )
 
 // ServerVariable holds http://KEY:SECRET@HOST:PORT of a scratch MinIO.
@@ -39,7 +44,7 @@ type proxy struct {
 	server  http.Handler
 	buckets sync.Map // name → *Bucket
 	// direct passes by the interceptors and the counts.
-	direct *minio.Client
+	direct *s3.Client
 	env    []string
 }
 
@@ -56,11 +61,17 @@ var shared = sync.OnceValue(func() *proxy {
 		server.Host = httptest.NewServer(p.server).Listener.Addr().String()
 	}
 	secret, _ := server.User.Password()
-	p.direct = must(minio.New(server.Host, &minio.Options{Creds: credentials.NewStaticV4(server.User.Username(), secret, ""), Region: "us-east-1"}))
+	p.direct = s3.New(s3.Options{
+		BaseEndpoint: new("http://" + server.Host), UsePathStyle: true, Region: "us-east-1",
+		Credentials: credentials.NewStaticCredentialsProvider(server.User.Username(), secret, ""),
+	})
 	// These outrank whatever else the user has set, so no test can reach a real bucket.
 	p.env = []string{
 		"AWS_ENDPOINT_URL_S3=" + httptest.NewServer(p).URL, "AWS_REGION=us-east-1", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_CA_BUNDLE=",
 		"AWS_ACCESS_KEY_ID=" + server.User.Username(), "AWS_SECRET_ACCESS_KEY=" + secret, "AWS_SESSION_TOKEN=",
+		"AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull, "AWS_PROFILE=", "AWS_DEFAULT_PROFILE=",
+		"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=", "AWS_USE_FIPS_ENDPOINT=", "AWS_USE_DUALSTACK_ENDPOINT=",
+		"AWS_MAX_ATTEMPTS=", "AWS_EC2_METADATA_DISABLED=true",
 	}
 	return p
 })
@@ -141,12 +152,19 @@ const prefix = "nightly/evidence/"
 func New(kind Kind) *Bucket {
 	p, ctx := shared(), context.Background()
 	b := &Bucket{name: "test-" + strings.ToLower(rand.Text())}
-	check(p.direct.MakeBucket(ctx, b.name, minio.MakeBucketOptions{ObjectLocking: kind == Locked}))
+	must(p.direct.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: &b.name, ObjectLockEnabledForBucket: new(kind == Locked)}))
 	switch kind {
 	case Versioned:
-		check(p.direct.EnableVersioning(ctx, b.name))
+		enabled := &types.VersioningConfiguration{Status: types.BucketVersioningStatusEnabled}
+		must(p.direct.PutBucketVersioning(ctx, &s3.PutBucketVersioningInput{Bucket: &b.name, VersioningConfiguration: enabled}))
 	case Locked:
-		check(p.direct.SetObjectLockConfig(ctx, b.name, new(minio.Compliance), new(uint(1)), new(minio.Days)))
+		retention := &types.DefaultRetention{Mode: types.ObjectLockRetentionModeCompliance, Days: new(int32(1))}
+		must(p.direct.PutObjectLockConfiguration(ctx, &s3.PutObjectLockConfigurationInput{
+			Bucket: &b.name,
+			ObjectLockConfiguration: &types.ObjectLockConfiguration{
+				ObjectLockEnabled: types.ObjectLockEnabledEnabled, Rule: &types.ObjectLockRule{DefaultRetention: retention},
+			},
+		}))
 	}
 	p.buckets.Store(b.name, b)
 	return b
@@ -179,11 +197,12 @@ func (b *Bucket) URL() string { return "s3://" + b.name + "/" + strings.TrimSuff
 
 // EnvUnder is [Env] with keys that may do only what a policy allows. It needs MinIO.
 func EnvUnder(policy string) []string {
-	own := must(shared().direct.GetCreds())
-	options := credentials.STSAssumeRoleOptions{AccessKey: own.AccessKeyID, SecretKey: own.SecretAccessKey, Policy: policy}
-	keys := must(must(credentials.NewSTSAssumeRole(shared().direct.EndpointURL().String(), options)).GetWithContext(nil))
+	own := shared().direct.Options()
+	client := sts.New(sts.Options{BaseEndpoint: own.BaseEndpoint, Region: own.Region, Credentials: own.Credentials})
+	input := &sts.AssumeRoleInput{RoleArn: new("arn:minio:iam:::role/test"), RoleSessionName: new("test"), Policy: &policy}
+	keys := must(client.AssumeRole(context.Background(), input)).Credentials
 	return slices.Concat(Env(), []string{
-		"AWS_ACCESS_KEY_ID=" + keys.AccessKeyID, "AWS_SECRET_ACCESS_KEY=" + keys.SecretAccessKey, "AWS_SESSION_TOKEN=" + keys.SessionToken,
+		"AWS_ACCESS_KEY_ID=" + *keys.AccessKeyId, "AWS_SECRET_ACCESS_KEY=" + *keys.SecretAccessKey, "AWS_SESSION_TOKEN=" + *keys.SessionToken,
 	})
 }
 
@@ -192,36 +211,39 @@ func (b *Bucket) Intercept(intercept Interceptor) { b.interceptor.Store(&interce
 
 // Keys lists, in order, those that start with some text.
 func (b *Bucket) Keys(start string) (keys []string) {
-	for object := range shared().direct.ListObjectsIter(context.Background(), b.name, minio.ListObjectsOptions{Prefix: prefix + start, Recursive: true}) {
-		check(object.Err)
-		keys = append(keys, strings.TrimPrefix(object.Key, prefix))
+	pages := s3.NewListObjectsV2Paginator(shared().direct, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: new(prefix + start)})
+	for pages.HasMorePages() {
+		for _, object := range must(pages.NextPage(context.Background())).Contents {
+			keys = append(keys, strings.TrimPrefix(aws.ToString(object.Key), prefix))
+		}
 	}
 	return keys
 }
 
 func (b *Bucket) Get(key string) []byte {
-	object := must(shared().direct.GetObject(context.Background(), b.name, prefix+key, minio.GetObjectOptions{}))
-	defer object.Close()
-	return must(io.ReadAll(object))
+	object := must(shared().direct.GetObject(context.Background(), &s3.GetObjectInput{Bucket: &b.name, Key: new(prefix + key)}))
+	defer object.Body.Close()
+	return must(io.ReadAll(object.Body))
 }
 
 func (b *Bucket) Put(key string, data []byte) {
-	options := minio.PutObjectOptions{DisableMultipart: true, DisableContentSha256: true, SendContentMd5: true}
-	must(shared().direct.PutObject(context.Background(), b.name, prefix+key, bytes.NewReader(data), int64(len(data)), options))
+	sum := md5.Sum(data) // which Object Lock demands
+	must(shared().direct.PutObject(context.Background(), &s3.PutObjectInput{
+		Bucket: &b.name, Key: new(prefix + key), Body: bytes.NewReader(data),
+		ContentMD5: new(base64.StdEncoding.EncodeToString(sum[:])),
+	}))
 }
 
 func (b *Bucket) Delete(key string) {
-	check(shared().direct.RemoveObject(context.Background(), b.name, prefix+key, minio.RemoveObjectOptions{}))
+	must(shared().direct.DeleteObject(context.Background(), &s3.DeleteObjectInput{Bucket: &b.name, Key: new(prefix + key)}))
 }
 
 // Expire removes a key's versions and leaves its delete markers, as a lifecycle rule does.
 func (b *Bucket) Expire(key string) {
 	direct, ctx := shared().direct, context.Background()
-	for object := range direct.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: prefix + key, WithVersions: true}) {
-		check(object.Err)
-		if !object.IsDeleteMarker {
-			check(direct.RemoveObject(ctx, b.name, object.Key, minio.RemoveObjectOptions{VersionID: object.VersionID}))
-		}
+	listing := must(direct.ListObjectVersions(ctx, &s3.ListObjectVersionsInput{Bucket: &b.name, Prefix: new(prefix + key)}))
+	for _, version := range listing.Versions {
+		must(direct.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: version.Key, VersionId: version.VersionId}))
 	}
 }
 

@@ -32,28 +32,37 @@ func (r *reader) Inspect(depth storage.Depth) (storage.Inspection, error) {
 	if err := r.readDoubtfulPacks(); err != nil {
 		return storage.Inspection{}, err
 	}
-	var faults wire.Faults
+	var listed []objects.Object
 	for _, number := range slices.Sorted(maps.Keys(r.log)) {
-		faults = append(faults, r.tampering(r.log[number])...)
+		listed = append(listed, r.log[number])
 	}
+	var faults wire.Faults
 	err := r.eachPack(func(p pack, stored *storedPack) {
-		faults = slices.Concat(faults, r.tampering(stored.Object), r.surplus(p, stored))
+		listed = append(listed, stored.Object)
+		faults = append(faults, r.surplus(p, stored)...)
 	})
 	if err != nil {
 		return storage.Inspection{}, err
+	}
+	for _, object := range listed {
+		overwritten, err := r.fetcher.bucket.IsOverwritten(r.ctx, object)
+		if err != nil {
+			return storage.Inspection{}, err
+		}
+		faults = append(faults, r.tampering(object, overwritten)...)
 	}
 	lock, err := r.fetcher.bucket.Lock(r.ctx)
 	return storage.Inspection{Faults: faults, WritesLost: len(r.faults) > 0, Lock: &lock}, err
 }
 
 // tampering names what was done to an object whose first version is still there.
-func (r *reader) tampering(object objects.Object) (faults wire.Faults) {
+func (r *reader) tampering(object objects.Object, overwritten bool) (faults wire.Faults) {
 	name := r.fetcher.bucket.URL(object.Key)
 	if object.Hidden {
 		const hint = "find out who deleted it, and remove the delete marker"
 		faults = storage.Damage(hint, "the object %s is hidden by a delete marker; its first version was read", name)
 	}
-	if object.Overwritten {
+	if overwritten {
 		const hint = "find out who wrote it, and remove the later versions; " +
 			"if they are locked, `archive copy` to a new prefix"
 		faults = append(faults, storage.Damage(hint, "the object %s has been overwritten; its first version was read",

@@ -3,18 +3,20 @@ package objects
 import (
 	"errors"
 	"fmt"
+	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/minio/minio-go/v7/pkg/s3utils"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 const scheme = "s3://"
+
+var bucketName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$`)
 
 // IsAddress reports whether a name is meant as a bucket's, even if it is mistyped.
 // A mistyped one must not become a file that vanishes with a CI runner.
@@ -38,7 +40,7 @@ func parseAddress(name string) (address, error) {
 	if strings.Contains(bucket, ":") { // it may be a key and its secret
 		return address{}, errors.New("a bucket's name has no colon; give s3://BUCKET/PREFIX, and put a server's address in AWS_ENDPOINT_URL")
 	}
-	if s3utils.CheckValidBucketNameStrict(bucket) != nil {
+	if !bucketName.MatchString(bucket) || net.ParseIP(bucket) != nil {
 		const message = "%s is not the name of a bucket; give s3://BUCKET/PREFIX, and put a server's address in AWS_ENDPOINT_URL"
 		return address{}, fmt.Errorf(message, wire.Quote(bucket))
 	}

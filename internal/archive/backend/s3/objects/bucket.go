@@ -5,70 +5,69 @@ package objects
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/md5"
-	"crypto/sha256"
 	"encoding/base64"
-	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
-	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	s3types "github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
-
-	"github.com/minio/minio-go/v7"
 )
 
 // Bucket is the objects under one prefix. It is safe for concurrent use.
 type Bucket struct {
 	address
-	settings   *settings
-	client     *minio.Core
-	versioned  bool
-	firstPause time.Duration
+	server      string
+	client      *s3.Client
+	http        *http.Client
+	credentials *credentials
+	versioned   bool
 }
 
 // Open takes s3://BUCKET/PREFIX, and the rest from the AWS_* variables and files.
 func Open(ctx context.Context, name string) (*Bucket, error) {
-	b, err := configure(name)
+	b, err := configure(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := b.settings.credentials.GetWithContext(nil); err != nil {
-		return nil, fmt.Errorf("cannot get keys for AWS_ROLE_ARN with AWS_WEB_IDENTITY_TOKEN_FILE: %s", b.quote(err.Error()))
+	err = b.askVersioning(ctx)
+	// Amazon names a bucket's region when it refuses a request, whatever the credentials may do.
+	if options, region := b.client.Options(), replyOf(err).region; region != "" && region != options.Region {
+		options.Region = region
+		if err := b.connect(ctx, options); err != nil {
+			return nil, err
+		}
+		err = b.askVersioning(ctx)
 	}
-	return b, b.askVersioning(ctx)
+	return b, b.explain(ctx, err, "s3:GetBucketVersioning", "")
 }
 
-func configure(name string) (*Bucket, error) {
-	at, err := parseAddress(name)
-	if err != nil {
-		return nil, err
-	}
-	s, err := loadSettings()
-	if err != nil {
-		return nil, err
-	}
-	options := &minio.Options{Creds: s.credentials, Secure: s.endpoint.Scheme == "https", Transport: strictListings{s.transport}, Region: s.region, MaxRetries: 1}
-	client, err := minio.NewCore(s.endpoint.Host, options)
-	if err != nil {
-		return nil, fmt.Errorf("cannot use the endpoint %s: %w", s.endpoint, err)
-	}
-	return &Bucket{address: at, settings: s, client: client, firstPause: firstPause}, nil
-}
-
+// askVersioning finds out whether the bucket keeps versions.
 func (b *Bucket) askVersioning(ctx context.Context) error {
-	err := b.retry(ctx, func(ctx context.Context) error {
-		versioning, err := b.client.GetBucketVersioning(ctx, b.bucket)
+	expect := b.expectXML("a bucket's versioning state", "VersioningConfiguration")
+	versioning, err := b.client.GetBucketVersioning(ctx, &s3.GetBucketVersioningInput{Bucket: &b.bucket}, expect)
+	switch reply := replyOf(err); {
+	case err == nil:
 		b.versioned = versioning.Status != "" // a suspended one keeps its old versions
-		return err
-	})
-	if replyOf(err).StatusCode == http.StatusNotImplemented {
+	case reply.status == http.StatusNotImplemented:
 		return nil
+	case reply.code == "AccessDenied":
+		// A token for objects only, such as R2's, may not ask. Whether the server lists versions tells enough.
+		_, listErr := b.versionsPage(ctx, s3.ListObjectVersionsInput{Prefix: &b.prefix, MaxKeys: new(int32(1))})
+		if listErr == nil || replyOf(listErr).status == http.StatusNotImplemented {
+			b.versioned = listErr == nil
+			return nil
+		}
 	}
-	return b.explain(ctx, err, "s3:GetBucketVersioning", "")
+	return err
 }
 
 // Name is s3://BUCKET/PREFIX.
@@ -78,87 +77,35 @@ func (b *Bucket) Name() string { return b.address.String() }
 func (b *Bucket) URL(key string) string { return strings.TrimSuffix(b.Name()+"/"+key, "/") }
 
 // Server tells apart buckets of the same name.
-func (b *Bucket) Server() string { return b.settings.endpoint.String() }
+func (b *Bucket) Server() string { return b.server }
 
 // Close ends the connections.
-func (b *Bucket) Close() { b.settings.transport.CloseIdleConnections() }
+func (b *Bucket) Close() { b.http.CloseIdleConnections() }
 
 // Lock asks for the bucket's default retention. The zero value is none.
-func (b *Bucket) Lock(ctx context.Context) (lock types.Lock, err error) {
+func (b *Bucket) Lock(ctx context.Context) (types.Lock, error) {
 	if !b.versioned {
 		return types.Lock{}, nil
 	}
-	err = b.retry(ctx, func(ctx context.Context) error {
-		state, mode, period, unit, err := b.client.GetObjectLockConfig(ctx, b.bucket)
-		if state != "Enabled" || period == nil || *period == 0 {
-			return err
-		}
-		lock.Mode = strings.ToLower(mode.String())
-		if *unit == minio.Years {
-			lock.Years = int(*period)
-		} else {
-			lock.Days = int(*period)
-		}
-		return err
-	})
-	if status := replyOf(err).StatusCode; status == http.StatusNotFound || status == http.StatusNotImplemented {
+	input := &s3.GetObjectLockConfigurationInput{Bucket: &b.bucket}
+	expect := b.expectXML("a bucket's lock configuration", "ObjectLockConfiguration")
+	output, err := b.client.GetObjectLockConfiguration(ctx, input, expect)
+	if status := replyOf(err).status; status == http.StatusNotFound || status == http.StatusNotImplemented {
 		return types.Lock{}, nil
 	}
-	return lock, b.explain(ctx, err, "s3:GetBucketObjectLockConfiguration", "")
-}
-
-// Object is the first version that a key still has.
-type Object struct {
-	Key  string // without the archive's prefix
-	Size int64
-	ETag string
-	// Hidden says that the key was deleted, and Overwritten that it has a later
-	// version with other bytes. Only a versioned bucket shows either.
-	Hidden, Overwritten bool
-	// Erased says that nothing but a delete marker is left of it.
-	Erased bool
-
-	version string
-}
-
-// List returns, by key, the objects whose keys start with prefix.
-func (b *Bucket) List(ctx context.Context, prefix string) (found map[string]Object, err error) {
-	options := minio.ListObjectsOptions{Prefix: b.prefix + prefix, Recursive: true, WithVersions: b.versioned}
-	err = b.retry(ctx, func(ctx context.Context) error {
-		found = map[string]Object{}
-		hidden := map[string]bool{}
-		// A key's versions come newest first.
-		for version := range b.client.ListObjectsIter(ctx, b.bucket, options) {
-			if version.Err != nil {
-				return version.Err
-			}
-			key := strings.TrimPrefix(version.Key, b.prefix)
-			if version.IsDeleteMarker {
-				hidden[key] = hidden[key] || version.IsLatest
-				continue
-			}
-			later, hasLater := found[key]
-			overwritten := later.Overwritten || hasLater && later.ETag != version.ETag
-			found[key] = Object{Key: key, Size: version.Size, ETag: version.ETag, Hidden: hidden[key], Overwritten: overwritten, version: version.VersionID}
-		}
-		for key := range hidden {
-			if _, hasVersion := found[key]; !hasVersion {
-				found[key] = Object{Key: key, Erased: true}
-			}
-		}
-		return ctx.Err() // at which the listing stops as if it were whole
-	})
-	if b.versioned {
-		return found, b.explain(ctx, err, "s3:ListBucketVersions", "")
+	if err != nil {
+		return types.Lock{}, b.explain(ctx, err, "s3:GetBucketObjectLockConfiguration", "")
 	}
-	return found, b.explain(ctx, err, "s3:ListBucket", "")
-}
-
-// Find lists one key. Unlike a plain read, that sees past a deletion.
-func (b *Bucket) Find(ctx context.Context, key string) (object Object, exists bool, err error) {
-	found, err := b.List(ctx, key)
-	object, exists = found[key]
-	return object, exists, err
+	lock := output.ObjectLockConfiguration
+	if lock.ObjectLockEnabled != s3types.ObjectLockEnabledEnabled || lock.Rule == nil {
+		return types.Lock{}, nil
+	}
+	retention := cmp.Or(lock.Rule.DefaultRetention, &s3types.DefaultRetention{})
+	days, years := int(aws.ToInt32(retention.Days)), int(aws.ToInt32(retention.Years))
+	if days == 0 && years == 0 {
+		return types.Lock{}, nil
+	}
+	return types.Lock{Mode: strings.ToLower(string(retention.Mode)), Days: days, Years: years}, nil
 }
 
 // Read returns some bytes, which must lie within the object's size.
@@ -166,67 +113,93 @@ func (b *Bucket) Read(ctx context.Context, object Object, offset, length int64) 
 	if length == 0 {
 		return nil, nil
 	}
-	options := minio.GetObjectOptions{VersionID: object.version}
+	input, permission := &s3.GetObjectInput{Bucket: &b.bucket, Key: new(b.prefix + object.Key)}, "s3:GetObject"
+	if object.version != "" {
+		input.VersionId, permission = &object.version, "s3:GetObjectVersion"
+	}
 	if length < object.Size {
-		if err := options.SetRange(offset, offset+length-1); err != nil {
-			return nil, err
-		}
+		input.Range = new(fmt.Sprintf("bytes=%d-%d", offset, offset+length-1))
 	}
 	data := make([]byte, length)
-	err := b.retry(ctx, func(ctx context.Context) error {
-		body, info, _, err := b.client.GetObject(ctx, b.bucket, b.prefix+object.Key, options)
-		if err != nil {
-			return err
+	_, err := b.client.GetObject(ctx, input, b.readReply(func(response *http.Response) ([]byte, error) {
+		if _, err := io.ReadFull(response.Body, data); err != nil {
+			return nil, err
 		}
-		defer body.Close()
-		// Other bytes than were asked for must not be taken for damage.
-		if info.Size >= 0 && info.Size != length {
-			return fmt.Errorf("%d bytes were sent where %d were asked for", info.Size, length)
+		// Other bytes than were asked for, such as a proxy's page, must not be taken for damage.
+		if extra, _ := io.CopyN(io.Discard, response.Body, 1); extra > 0 {
+			return nil, fmt.Errorf("more than the %d bytes that were asked for were sent", length)
 		}
-		_, err = io.ReadFull(body, data)
-		return err
-	})
+		if response.Header.Get("Last-Modified") == "" {
+			return nil, errors.New("the reply is not an object")
+		}
+		return nil, nil
+	}))
 	reply := replyOf(err)
-	switch {
-	case reply.Code == minio.NoSuchKey || reply.Code == minio.NoSuchVersion || reply.StatusCode == http.StatusRequestedRangeNotSatisfiable:
+	isGone := reply.code == "NoSuchKey" || reply.code == "NoSuchVersion"
+	if isGone || reply.status == http.StatusRequestedRangeNotSatisfiable {
 		// That is no verdict, which the next listing will give.
-		return nil, fmt.Errorf("%s was listed, but cannot be read; it may just have been removed or replaced, so try again", b.URL(object.Key))
-	case object.version != "":
-		return data, b.explain(ctx, err, "s3:GetObjectVersion", object.Key)
+		const message = "%s was listed, but cannot be read; it may just have been removed or replaced, so try again"
+		return nil, fmt.Errorf(message, b.URL(object.Key))
 	}
-	return data, b.explain(ctx, err, "s3:GetObject", object.Key)
+	return data, b.explain(ctx, err, permission, object.Key)
 }
 
-// putOnce sends one request to write an object unless the key has one. It reads data from body.
-func (b *Bucket) putOnce(ctx context.Context, key string, data []byte, body io.Reader) (minio.UploadInfo, error) {
-	// Object Lock demands the MD5. The SHA-256 is signed, so the body needs no chunks.
-	md5Sum, sha256Sum := md5.Sum(data), sha256.Sum256(data)
-	options := minio.PutObjectOptions{DisableContentSha256: true, ContentType: "application/octet-stream"}
-	options.SetMatchETagExcept("*")
-	// This one never turns to a multipart upload, which would drop the condition.
-	return b.client.PutObject(ctx, b.bucket, b.prefix+key, body, int64(len(data)),
-		base64.StdEncoding.EncodeToString(md5Sum[:]), hex.EncodeToString(sha256Sum[:]), options)
+// IsOverwritten reports whether a later version of an object has other bytes. It reads those that differ only in
+// their ETag, since with a KMS key or after a multipart copy the same bytes get another.
+func (b *Bucket) IsOverwritten(ctx context.Context, object Object) (bool, error) {
+	for later := object.next; later != nil; later = later.next {
+		if later.Size != object.Size {
+			return true, nil
+		}
+		if later.ETag == object.ETag {
+			continue
+		}
+		first, err := b.Read(ctx, object, 0, object.Size)
+		if err != nil {
+			return false, err
+		}
+		if same, err := b.holds(ctx, *later, first); !same {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }
 
-// put writes an object unless the key has one. The error is the last attempt's own,
-// and unclear says that some attempt may have succeeded unseen.
-func (b *Bucket) put(ctx context.Context, key string, data []byte) (info minio.UploadInfo, unclear bool, err error) {
-	err = b.retry(ctx, func(ctx context.Context) (err error) {
-		info, err = b.putOnce(ctx, key, data, bytes.NewReader(data))
-		unclear = unclear || err != nil && isTransient(err)
-		return err
-	})
-	return info, unclear, err
+// putIfAbsent writes an object unless the key has one.
+func (b *Bucket) putIfAbsent(
+	ctx context.Context, key string, data []byte, options ...func(*s3.Options),
+) (*s3.PutObjectOutput, error) {
+	sum := md5.Sum(data) // which Object Lock demands
+	return b.client.PutObject(ctx, &s3.PutObjectInput{
+		Bucket:      &b.bucket,
+		Key:         new(b.prefix + key),
+		Body:        bytes.NewReader(data),
+		ContentMD5:  new(base64.StdEncoding.EncodeToString(sum[:])),
+		ContentType: new("application/octet-stream"),
+		IfNoneMatch: new("*"),
+	}, options...)
 }
 
-func isTaken(err error) bool { return replyOf(err).StatusCode == http.StatusPreconditionFailed }
+// put is putIfAbsent, and also reports whether an attempt may have succeeded unseen. The error is the last
+// attempt's own, so it cannot tell that.
+func (b *Bucket) put(ctx context.Context, key string, data []byte) (_ *s3.PutObjectOutput, unclear bool, _ error) {
+	sent := 0
+	written, err := b.putIfAbsent(ctx, key, data, eachAttempt(func(request *http.Request) (*http.Response, error) {
+		sent++
+		return b.http.Do(request)
+	}))
+	wasRefused := replyOf(err).status/100 == 4
+	return written, sent > 1 || sent == 1 && !wasRefused, err
+}
+
+func isTaken(err error) bool { return replyOf(err).status == http.StatusPreconditionFailed }
 
 // Create writes an object unless the key has one, and reports whether the key's
 // first version now has these bytes. So a write whose reply was lost counts.
 func (b *Bucket) Create(ctx context.Context, key string, data []byte) (object Object, ours bool, err error) {
 	written, unclear, failure := b.put(ctx, key, data)
 	if failure == nil && !b.versioned {
-		return Object{Key: key, Size: int64(len(data)), ETag: written.ETag}, true, nil
+		return Object{Key: key, Size: int64(len(data)), ETag: unquoteETag(written.ETag)}, true, nil
 	}
 	if failure != nil && !isTaken(failure) && !unclear {
 		return object, false, b.explain(ctx, failure, "s3:PutObject", key)
@@ -237,7 +210,7 @@ func (b *Bucket) Create(ctx context.Context, key string, data []byte) (object Ob
 		err = b.explain(ctx, failure, "s3:PutObject", key)
 	}
 	if err == nil && exists {
-		ours = failure == nil && object.version == written.VersionID
+		ours = failure == nil && object.version == aws.ToString(written.VersionId)
 		if !ours {
 			ours, err = b.holds(ctx, object, data)
 		}

@@ -2,80 +2,39 @@ package objects
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
-	"time"
 
-	"github.com/minio/minio-go/v7"
-
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
-// The bounds on one request. The pauses double, and add up to 13 seconds at most.
-const (
-	attempts    = 8
-	firstPause  = 100 * time.Millisecond
-	attemptTime = 5 * time.Minute
-	// timeout ends the attempts early when each of them hangs.
-	timeout = 2 * time.Minute
-)
+// reply is what a server answered to a request that failed.
+type reply struct {
+	status int    // 0 if it did not answer
+	code   string // S3's name for the error
+	region string // where it says that the bucket is
+}
 
-// retry does the retrying that minio-go is told to leave, since that would not
-// cover a reply which breaks off, nor Amazon's 409.
-func (b *Bucket) retry(ctx context.Context, request func(context.Context) error) error {
-	start := time.Now()
-	for attempt := 1; ; attempt++ {
-		limited, cancel := context.WithTimeout(ctx, attemptTime)
-		err := request(limited)
-		cancel()
-		if err == nil || !isTransient(err) || attempt == attempts || attempt > 1 && time.Since(start) > timeout {
-			return err
-		}
-		if err := Pause(ctx, b.firstPause<<(attempt-1)); err != nil {
-			return err
-		}
+func replyOf(err error) (r reply) {
+	if failure, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
+		r.status, r.region = failure.HTTPStatusCode(), failure.Response.Header.Get("X-Amz-Bucket-Region")
 	}
-}
-
-// Pause waits for between half of a time and all of it, so that rivals drift apart.
-func Pause(ctx context.Context, longest time.Duration) error {
-	select {
-	case <-time.After(longest/2 + rand.N(longest/2+1)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
+		r.code = refusal.ErrorCode()
 	}
+	return r
 }
 
-// replyOf has a status of 0 if the server did not answer.
-func replyOf(err error) minio.ErrorResponse {
-	reply, _ := errors.AsType[minio.ErrorResponse](err)
-	return reply
+var badCredentials = []string{
+	"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "InvalidTokenId",
 }
 
-func isTransient(err error) bool {
-	reply := replyOf(err)
-	switch reply.StatusCode {
-	case 0:
-		_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
-		return !badCertificate && !errors.Is(err, http.ErrSchemeMismatch)
-	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests:
-		return true
-	case http.StatusNotImplemented:
-		return false
-	}
-	return reply.StatusCode >= 500 || reply.Code == "RequestTimeout"
-}
-
-var badCredentials = []string{"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "InvalidTokenId"}
-
-// explain words the failure of a request that needs a permission on a key.
+// explain turns the failure of a request into a message. The request needed a permission on a key.
 func (b *Bucket) explain(ctx context.Context, err error, permission, key string) error {
 	if err == nil {
 		return nil
@@ -83,41 +42,43 @@ func (b *Bucket) explain(ctx context.Context, err error, permission, key string)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	reply, server := replyOf(err), b.settings.endpoint
+	if failure, ok := errors.AsType[credentialsError](err); ok {
+		return failure
+	}
+	reply, reason := replyOf(err), b.credentials.reason(cause(err))
+	_, wasRetried := errors.AsType[*retry.MaxAttemptsError](err)
 	switch {
-	case reply.StatusCode == 0:
-		if failure, ok := errors.AsType[*url.Error](err); ok {
-			err = failure.Err
-		}
-		return fmt.Errorf("cannot reach %s at %s: %s; check the network and AWS_ENDPOINT_URL, and try again", b.Name(), server, b.quote(err.Error()))
-	case reply.Code == minio.NoSuchBucket:
-		return fmt.Errorf("%s has no bucket %s; check the name, or create the bucket first", server, b.bucket)
-	case slices.Contains(badCredentials, reply.Code):
-		return fmt.Errorf("%s refuses the credentials (%s); check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN, or the profile", server, reply.Code)
-	case reply.Code == "AuthorizationHeaderMalformed" || reply.StatusCode == http.StatusMovedPermanently:
-		return fmt.Errorf("the bucket %s is in another region (%s); set AWS_REGION", b.bucket, b.quote(reply.Region+" "+reply.Message))
-	case reply.Code == minio.AccessDenied:
-		return fmt.Errorf("access to %s is denied; the credentials need the permission %s", b.URL(key), permission)
+	case reply.status == 0:
+		const message = "cannot reach %s at %s: %s; check the network and AWS_ENDPOINT_URL, and try again"
+		return fmt.Errorf(message, b.Name(), b.server, reason)
+	case reply.code == "NoSuchBucket":
+		return fmt.Errorf("%s has no bucket %s; check the name, or create the bucket first", b.server, b.bucket)
+	case slices.Contains(badCredentials, reply.code):
+		return fmt.Errorf("%s refuses the credentials (%s); check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and "+
+			"AWS_SESSION_TOKEN, or the profile", b.server, reason)
+	case reply.code == "AuthorizationHeaderMalformed" || reply.status == http.StatusMovedPermanently:
+		const message = "the bucket %s is in another region (%s); check AWS_REGION and AWS_ENDPOINT_URL"
+		return fmt.Errorf(message, b.bucket, reason)
+	case reply.code == "AccessDenied":
+		return fmt.Errorf("access to %s is denied (%s); the credentials need the permission %s, "+
+			"and any other that the server names", b.URL(key), reason, permission)
+	case wasRetried:
+		const message = "%s keeps answering %d (%s) for %s; try again later"
+		return fmt.Errorf(message, b.server, reply.status, reason, b.URL(key))
 	}
-	said := b.quote(reply.Code + " " + reply.Message)
-	if isTransient(err) {
-		return fmt.Errorf("%s keeps answering %d (%s) for %s; try again later", server, reply.StatusCode, said, b.URL(key))
-	}
-	return fmt.Errorf("%s answers %d (%s) to %s on %s", server, reply.StatusCode, said, permission, b.URL(key))
+	return fmt.Errorf("%s answers %d (%s) to %s on %s", b.server, reply.status, reason, permission, b.URL(key))
 }
 
-// quote takes words that a server may have chosen, and that may echo a request.
-func (b *Bucket) quote(text string) string {
-	for _, secret := range b.secrets() {
-		if secret != "" {
-			text = strings.ReplaceAll(text, secret, "...")
-		}
+// cause strips what the SDK and net/http put around an error.
+func cause(err error) error {
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return failure.Err
 	}
-	return wire.Quote(strings.TrimSpace(text))
-}
-
-func (b *Bucket) secrets() []string {
-	keys, _ := b.settings.credentials.GetWithContext(nil)
-	token, _ := webToken()
-	return []string{keys.SecretAccessKey, keys.SessionToken, token}
+	if failure, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
+		return failure.Err
+	}
+	if failure, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
+		return failure.Err
+	}
+	return err
 }

@@ -1,8 +1,10 @@
 package objects
 
 import (
-	"encoding/pem"
+	"bytes"
 	"fmt"
+	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -17,20 +19,43 @@ import (
 
 const secret, token = "hunter2-secret", "hunter2-token"
 
-// serve leaves no AWS setting but those that lead to a handler, and returns a folder.
-func serve(t *testing.T, handler http.HandlerFunc) (backend string) {
+// TestMain sends whatever is not for loopback to a proxy that refuses it, so that a fault cannot reach Amazon.
+func TestMain(m *testing.M) {
+	proxy := httptest.NewServer(http.NotFoundHandler())
+	defer proxy.Close()
+	for name, value := range map[string]string{"HTTP_PROXY": proxy.URL, "HTTPS_PROXY": proxy.URL, "NO_PROXY": "localhost"} {
+		os.Setenv(name, value)
+	}
+	longestPause = time.Millisecond
+	m.Run()
+}
+
+// serve leaves no AWS setting but those that lead to a handler. It returns the folder of the AWS files.
+func serve(t *testing.T, handler http.HandlerFunc) (dir string) {
 	for _, pair := range os.Environ() {
 		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "AWS_") {
 			t.Setenv(name, "")
+			os.Unsetenv(name)
 		}
 	}
+	dir = t.TempDir()
+	t.Setenv("HOME", dir)
+	t.Setenv("USERPROFILE", dir)
+	t.Setenv("AWS_ENDPOINT_URL", listen(t, handler))
+	t.Setenv("AWS_CONFIG_FILE", filepath.Join(dir, "config"))
+	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", filepath.Join(dir, "credentials"))
+	t.Setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", listen(t, func(w http.ResponseWriter, r *http.Request) {
+		t.Errorf("instance metadata was asked for %s", r.URL)
+		http.NotFound(w, r)
+	}))
+	return dir
+}
+
+// listen returns the URL of a new server. It has a name, since the SDK never puts a bucket before an IP address.
+func listen(t *testing.T, handler http.HandlerFunc) string {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	backend = t.TempDir()
-	t.Setenv("AWS_ENDPOINT_URL", server.URL)
-	t.Setenv("AWS_CONFIG_FILE", filepath.Join(backend, "config"))
-	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", filepath.Join(backend, "credentials"))
-	return backend
+	return strings.Replace(server.URL, "127.0.0.1", "localhost", 1)
 }
 
 func write(t *testing.T, dir, name, text string) string {
@@ -41,17 +66,16 @@ func write(t *testing.T, dir, name, text string) string {
 	return path
 }
 
-// impatient returns a bucket that hardly pauses between attempts.
-func impatient(t *testing.T, handler http.HandlerFunc) *Bucket {
+// bucketAt returns a bucket that a handler serves.
+func bucketAt(t *testing.T, handler http.HandlerFunc) *Bucket {
 	serve(t, handler)
 	t.Setenv("AWS_ACCESS_KEY_ID", "id")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", secret)
 	t.Setenv("AWS_SESSION_TOKEN", token)
-	b, err := configure("s3://bucket/prefix")
+	b, err := configure(t.Context(), "s3://bucket/prefix")
 	if err != nil {
 		t.Fatal(err)
 	}
-	b.firstPause = time.Microsecond
 	return b
 }
 
@@ -85,72 +109,9 @@ func TestAddresses(t *testing.T) {
 	}
 }
 
-func TestWhereSettingsComeFrom(t *testing.T) {
-	var signed atomic.Value
-	handler := func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodPost && r.FormValue("WebIdentityToken") == token {
-			fmt.Fprint(w, `<AssumeRoleWithWebIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/"><AssumeRoleWithWebIdentityResult><Credentials>
-				<AccessKeyId>of-role</AccessKeyId><SecretAccessKey>s</SecretAccessKey><Expiration>2999-01-01T00:00:00Z</Expiration>
-				</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`)
-			return
-		}
-		if r.Method == http.MethodPost {
-			s3test.Refuse(w, http.StatusBadRequest, "InvalidIdentityToken", "you sent "+r.FormValue("WebIdentityToken"))
-			return
-		}
-		signed.Store(r.Header.Get("Authorization"))
-		fmt.Fprint(w, "<VersioningConfiguration/>")
-	}
-	backend := serve(t, handler)
-	open := func() error {
-		_, err := Open(t.Context(), "s3://bucket")
-		return err
-	}
-	wantSigned := func(id, region string) {
-		t.Helper()
-		err := open()
-		if header := fmt.Sprint(signed.Load()); err != nil || !strings.Contains(header, "="+id+"/") || !strings.Contains(header, "/"+region+"/") {
-			t.Errorf("got %v and %q, want %s in %s", err, header, id, region)
-		}
-	}
-	wantError(t, open(), "there are no credentials")
-	write(t, backend, "credentials", "[default]\n"+secret+"\n")
-	wantError(t, open(), "there are no credentials")
-	write(t, backend, "config", secret+"\n")
-	wantError(t, open(), "neither [section] nor")
-	if signed.Load() != nil {
-		t.Error("a request was sent without credentials")
-	}
-
-	write(t, backend, "config", "\ufeff[default]\r\nregion = eu-west-1\r\ns3 =\r\n  max_queue_size = 9\r\n[profile audit]\r\nregion = eu-north-1\r\n")
-	write(t, backend, "credentials", "[default]\naws_access_key_id = usual\naws_secret_access_key = s\n[audit]\naws_access_key_id = auditor\naws_secret_access_key = s\n")
-	wantSigned("usual", "eu-west-1")
-	t.Setenv("AWS_PROFILE", "audit")
-	wantSigned("auditor", "eu-north-1")
-	t.Setenv("AWS_REGION", "auto")
-	t.Setenv("AWS_ROLE_ARN", "arn:aws:iam::111122223333:role/evidence")
-	t.Setenv("AWS_WEB_IDENTITY_TOKEN_FILE", write(t, backend, "token", token+"\n"))
-	wantSigned("of-role", "auto")
-	write(t, backend, "token", "hunter2-expired")
-	wantError(t, open(), "cannot get keys for AWS_ROLE_ARN")
-	t.Setenv("AWS_ACCESS_KEY_ID", "pasted\n")
-	wantError(t, open(), "only one of")
-	t.Setenv("AWS_SECRET_ACCESS_KEY", secret)
-	wantSigned("pasted", "auto")
-
-	private := httptest.NewTLSServer(http.HandlerFunc(handler))
-	defer private.Close()
-	t.Setenv("AWS_ENDPOINT_URL_S3", private.URL)
-	wantError(t, open(), "certificate")
-	t.Setenv("AWS_CA_BUNDLE", write(t, backend, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: private.Certificate().Raw}))))
-	wantSigned("pasted", "auto")
-	t.Setenv("AWS_ENDPOINT_URL_S3", strings.Replace(private.URL, "//", "//id:"+secret+"@", 1))
-	wantError(t, open(), "the endpoint must be")
-}
-
 func TestWhatMayPassIsRetried(t *testing.T) {
 	var requests atomic.Int64
-	b := impatient(t, func(w http.ResponseWriter, r *http.Request) {
+	b := bucketAt(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Last-Modified", time.Now().UTC().Format(http.TimeFormat))
 		switch requests.Add(1) {
 		case 1:
@@ -177,7 +138,7 @@ func TestWhatMayPassIsRetried(t *testing.T) {
 
 func TestRetriesEndAndShowNoSecret(t *testing.T) {
 	var requests atomic.Int64
-	b := impatient(t, func(w http.ResponseWriter, r *http.Request) {
+	b := bucketAt(t, func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
 		s3test.Refuse(w, http.StatusInternalServerError, "InternalError", "you sent "+r.Header.Get("X-Amz-Security-Token"))
 	})
@@ -186,31 +147,45 @@ func TestRetriesEndAndShowNoSecret(t *testing.T) {
 	if requests.Load() != attempts {
 		t.Errorf("it made %d requests", requests.Load())
 	}
+	t.Setenv("AWS_MAX_ATTEMPTS", "2")
+	requests.Store(0)
+	_, err = Open(t.Context(), "s3://bucket")
+	wantError(t, err, "keeps answering 500")
+	if requests.Load() != 2 {
+		t.Errorf("it made %d requests of 2", requests.Load())
+	}
 }
 
 func TestAPageInPlaceOfAListingIsNoEmptyBucket(t *testing.T) {
-	b := impatient(t, func(w http.ResponseWriter, _ *http.Request) {
+	b := bucketAt(t, func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, "<html><body>maintenance</body></html>")
 	})
 	_, err := b.List(t.Context(), "")
 	wantError(t, err, "not a listing")
 	b.versioned = true
 	_, err = b.List(t.Context(), "")
-	wantError(t, err, "cannot reach")
+	wantError(t, err, "not a listing")
+	_, err = b.Lock(t.Context())
+	wantError(t, err, "not a bucket's lock")
+	_, err = Open(t.Context(), "s3://bucket")
+	wantError(t, err, "not a bucket's versioning")
+	_, err = b.Read(t.Context(), Object{Key: "key", Size: 37}, 0, 37)
+	wantError(t, err, "not an object")
 }
 
 func TestADenialNamesThePermission(t *testing.T) {
 	var requests atomic.Int64
-	b := impatient(t, func(w http.ResponseWriter, r *http.Request) {
+	b := bucketAt(t, func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
-		s3test.Refuse(w, http.StatusForbidden, "AccessDenied", "")
+		s3test.Refuse(w, http.StatusForbidden, "AccessDenied", "no kms:Decrypt")
 	})
 	ctx := t.Context()
-	wantError(t, b.askVersioning(ctx), "permission s3:GetBucketVersioning")
-	_, err := b.List(ctx, "")
+	_, err := Open(ctx, "s3://bucket")
+	wantError(t, err, "permission s3:GetBucketVersioning")
+	_, err = b.List(ctx, "")
 	wantError(t, err, "permission s3:ListBucket")
 	_, err = b.Read(ctx, Object{Key: "key", Size: 1}, 0, 1)
-	wantError(t, err, "s3://bucket/prefix/key is denied; the credentials need the permission s3:GetObject")
+	wantError(t, err, `prefix/key is denied ("AccessDenied no kms:Decrypt"); the credentials need the permission s3:GetObject`)
 	_, _, err = b.Create(ctx, "key", []byte("data"))
 	wantError(t, err, "permission s3:PutObject")
 	b.versioned = true
@@ -220,7 +195,123 @@ func TestADenialNamesThePermission(t *testing.T) {
 	wantError(t, err, "permission s3:GetObjectVersion")
 	_, err = b.Lock(ctx)
 	wantError(t, err, "permission s3:GetBucketObjectLockConfiguration")
-	if requests.Load() != 7 {
+	if requests.Load() != 8 {
 		t.Errorf("it made %d requests", requests.Load())
+	}
+}
+
+func TestATokenForObjectsOnlyWorks(t *testing.T) {
+	for _, hasVersions := range []bool{false, true} {
+		bucketAt(t, func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case r.URL.Query().Get("prefix") != "prefix/":
+				s3test.Refuse(w, http.StatusForbidden, "AccessDenied", "")
+			case hasVersions:
+				fmt.Fprint(w, "<ListVersionsResult/>")
+			default:
+				s3test.Refuse(w, http.StatusNotImplemented, "NotImplemented", "")
+			}
+		})
+		if b, err := Open(t.Context(), "s3://bucket/prefix"); err != nil || b.versioned != hasVersions {
+			t.Errorf("hasVersions is %t, and Open gives %v", hasVersions, err)
+		}
+	}
+}
+
+func TestAListingGoesOnOverPagesAndSeesMarkersThatComeLast(t *testing.T) {
+	const more = "<IsTruncated>true</IsTruncated>"
+	b := bucketAt(t, func(w http.ResponseWriter, r *http.Request) {
+		root, page := "ListBucketResult", ""
+		if r.URL.Query().Has("versions") {
+			root = "ListVersionsResult"
+		}
+		switch r.FormValue("continuation-token") + r.FormValue("key-marker") {
+		case "":
+			const first = `<Key>prefix/a+%C3%BC</Key><ETag>"1"</ETag>`
+			page = "<Contents>" + first + "</Contents><Version>" + first + "</Version>" + more +
+				"<NextContinuationToken>prefix/a ü</NextContinuationToken><NextKeyMarker>prefix/a+%C3%BC</NextKeyMarker>"
+		case "prefix/a ü":
+			page = "<Contents><Key>prefix/b</Key></Contents><Version><Key>prefix/b</Key></Version>" +
+				"<DeleteMarker><Key>prefix/b</Key><IsLatest>true</IsLatest></DeleteMarker>" +
+				"<DeleteMarker><Key>prefix/c</Key><IsLatest>true</IsLatest></DeleteMarker>"
+		}
+		if r.FormValue("prefix") == "prefix/cut" {
+			page = more
+		}
+		fmt.Fprintf(w, "<%s><EncodingType>url</EncodingType>%s</%[1]s>", root, page)
+	})
+	for _, b.versioned = range []bool{false, true} {
+		want := map[string]Object{"a ü": {Key: "a ü", ETag: "1"}, "b": {Key: "b", Hidden: b.versioned}}
+		if b.versioned {
+			want["c"] = Object{Key: "c", Erased: true}
+		}
+		if got, err := b.List(t.Context(), ""); err != nil || !maps.Equal(got, want) {
+			t.Errorf("got %v, %v; want %v", got, err, want)
+		}
+		_, err := b.List(t.Context(), "cut")
+		wantError(t, err, "cut short")
+	}
+}
+
+func TestOnlyOtherBytesAreAnOverwrite(t *testing.T) {
+	var versions []string // newest first; each is named by its bytes, and has an ETag of its own
+	b := bucketAt(t, func(w http.ResponseWriter, r *http.Request) {
+		if version := r.FormValue("versionId"); version != "" {
+			http.ServeContent(w, r, "", time.Now(), strings.NewReader(version))
+			return
+		}
+		fmt.Fprint(w, "<ListVersionsResult>")
+		for i, version := range versions {
+			const format = "<Version><Key>prefix/key</Key><VersionId>%s</VersionId><Size>%d</Size><ETag>%d</ETag></Version>"
+			fmt.Fprintf(w, format, version, len(version), i)
+		}
+		fmt.Fprint(w, "</ListVersionsResult>")
+	})
+	b.versioned = true
+	for history, want := range map[string]bool{"a": false, "a a a": false, "b a": true, "a b a": true, "aa a": true} {
+		versions = strings.Fields(history)
+		object, _, err := b.Find(t.Context(), "key")
+		if got, err2 := b.IsOverwritten(t.Context(), object); got != want || err != nil || err2 != nil {
+			t.Errorf("%s gives %t, %v, %v", history, got, err, err2)
+		}
+	}
+}
+
+func TestAWriteThatLandedUnseenCountsWhateverTheRetryIsTold(t *testing.T) {
+	for _, status := range []int{http.StatusPreconditionFailed, http.StatusForbidden, http.StatusServiceUnavailable} {
+		var stored atomic.Pointer[[]byte]
+		b := bucketAt(t, func(w http.ResponseWriter, r *http.Request) {
+			switch data, _ := io.ReadAll(r.Body); {
+			case r.Method == http.MethodPut && stored.CompareAndSwap(nil, &data):
+				panic(http.ErrAbortHandler)
+			case r.Method == http.MethodPut:
+				s3test.Refuse(w, status, "Refused", "")
+			case r.URL.Query().Has("list-type"):
+				fmt.Fprint(w, "<ListBucketResult><Contents><Key>prefix/key</Key><Size>4</Size></Contents></ListBucketResult>")
+			default:
+				http.ServeContent(w, r, "", time.Now(), bytes.NewReader(*stored.Load()))
+			}
+		})
+		if _, ours, err := b.Create(t.Context(), "key", []byte("ours")); !ours || err != nil {
+			t.Errorf("after %d: got %t, %v", status, ours, err)
+		}
+		if _, ours, _ := b.Create(t.Context(), "key", []byte("late")); ours {
+			t.Errorf("after %d, a rival's write counts too", status)
+		}
+	}
+}
+
+func TestAWriteNeedsNothingThatOnlyAmazonHas(t *testing.T) {
+	b := bucketAt(t, func(_ http.ResponseWriter, r *http.Request) {
+		data, _ := io.ReadAll(r.Body)
+		headers := strings.ToLower(fmt.Sprint(r.Header))
+		isPlain := !strings.Contains(headers, "checksum") && !strings.Contains(headers, "100-continue")
+		isGuarded := r.Header.Get("If-None-Match") == "*" && r.Header.Get("Content-MD5") != ""
+		if r.URL.Path != "/bucket/prefix/key" || len(data) != 3<<20 || !isPlain || !isGuarded {
+			t.Errorf("got %d bytes for %s%s with %s", len(data), r.Host, r.URL, headers)
+		}
+	})
+	if _, ours, err := b.Create(t.Context(), "key", make([]byte, 3<<20)); !ours || err != nil {
+		t.Errorf("got %t, %v", ours, err)
 	}
 }

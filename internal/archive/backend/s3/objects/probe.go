@@ -1,7 +1,6 @@
 package objects
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -10,6 +9,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 )
 
 const (
@@ -27,11 +29,11 @@ func (b *Bucket) RequireConditionalWrites(ctx context.Context, prefix string, da
 	key := prefix + rand.Text()
 	// A write that failed in the race proves nothing, so one more has to be refused.
 	for created := b.race(ctx, key, data); created < 2; created++ {
-		_, _, err := b.put(ctx, key, data)
+		_, err := b.putIfAbsent(ctx, key, data)
 		if isTaken(err) {
 			return nil
 		}
-		if replyOf(err).StatusCode == http.StatusNotImplemented {
+		if replyOf(err).status == http.StatusNotImplemented {
 			break
 		}
 		if err != nil {
@@ -45,8 +47,6 @@ func (b *Bucket) RequireConditionalWrites(ctx context.Context, prefix string, da
 // race writes a key several times at once, and counts the writes that succeed. It holds
 // their bodies back, so that a server which checks first has checked all before any ends.
 func (b *Bucket) race(ctx context.Context, key string, data []byte) int64 {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	var connecting, writing sync.WaitGroup
 	var created atomic.Int64
 	connecting.Add(racers)
@@ -54,12 +54,18 @@ func (b *Bucket) race(ctx context.Context, key string, data []byte) int64 {
 		writing.Go(func() {
 			connected := sync.OnceFunc(connecting.Done)
 			defer connected() // a write that fails early must not hold up the others
-			body := heldReader{bytes.NewReader(data), sync.OnceFunc(func() {
+			wait := sync.OnceFunc(func() {
 				connected()
 				connecting.Wait()
 				time.Sleep(headStart)
-			})}
-			if _, err := b.putOnce(ctx, key, data, body); err == nil {
+			})
+			// The body is held only as it is sent, since the SDK reads it before that to sign it.
+			hold := eachAttempt(func(request *http.Request) (*http.Response, error) {
+				request.Body = heldReader{request.Body, wait}
+				return b.http.Do(request)
+			})
+			once := func(o *s3.Options) { o.Retryer = aws.NopRetryer{} }
+			if _, err := b.putIfAbsent(ctx, key, data, hold, once); err == nil {
 				created.Add(1)
 			}
 		})
@@ -70,11 +76,11 @@ func (b *Bucket) race(ctx context.Context, key string, data []byte) int64 {
 
 // heldReader calls wait before each read.
 type heldReader struct {
-	io.ReadSeeker
+	io.ReadCloser
 	wait func()
 }
 
 func (h heldReader) Read(data []byte) (int, error) {
 	h.wait()
-	return h.ReadSeeker.Read(data)
+	return h.ReadCloser.Read(data)
 }

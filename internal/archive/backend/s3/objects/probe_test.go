@@ -14,7 +14,7 @@ import (
 func TestAServerThatChecksFirstAndWritesLaterIsRefused(t *testing.T) {
 	var stored sync.Map
 	rivals := make(chan struct{})
-	b := impatient(t, func(w http.ResponseWriter, r *http.Request) {
+	b := bucketAt(t, func(w http.ResponseWriter, r *http.Request) {
 		if _, taken := stored.Load(r.URL.Path); taken {
 			s3test.Refuse(w, http.StatusPreconditionFailed, "PreconditionFailed", "")
 			return
@@ -35,7 +35,7 @@ func TestAServerThatChecksFirstAndWritesLaterIsRefused(t *testing.T) {
 func TestAServerThatThrottlesTheRaceIsJudgedByItsOtherAnswers(t *testing.T) {
 	for _, honours := range []bool{true, false} {
 		var requests atomic.Int64
-		b := impatient(t, func(w http.ResponseWriter, _ *http.Request) {
+		b := bucketAt(t, func(w http.ResponseWriter, _ *http.Request) {
 			switch nth := requests.Add(1); {
 			case nth <= racers:
 				s3test.Refuse(w, http.StatusTooManyRequests, "SlowDown", "")

@@ -1,161 +1,142 @@
 package objects
 
 import (
+	"bytes"
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
+	"context"
+	"encoding/pem"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
+	"regexp"
 	"strings"
 
-	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
-	"gopkg.in/ini.v1"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go/logging"
 
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 )
 
-// settings are what the AWS_* variables and files say.
-type settings struct {
-	endpoint    *url.URL
-	region      string // "" has Amazon say where the bucket is
-	transport   *http.Transport
-	credentials *credentials.Credentials
-}
+const defaultRegion = "us-east-1"
 
-// variable drops the line end that a pasted secret often has.
-func variable(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+// amazonHost matches the hosts of Amazon's S3, and captures the region if the name has one. It leaves out Amazon's
+// other hosts, since a load balancer there may lead to any server.
+var amazonHost = regexp.MustCompile(`(?:^|\.)s3(?:-fips|-accelerate)?(?:\.dualstack)?` +
+	`(?:[.-]([a-z]+(?:-[a-z]+)+-\d+))?(?:\.vpce)?\.amazonaws\.(?:com|com\.cn|eu)$`)
 
-func loadSettings() (*settings, error) {
-	profile, err := loadProfile()
+// configure makes the client for a bucket from the SDK's settings. It sends no request to the bucket.
+func configure(ctx context.Context, name string) (*Bucket, error) {
+	at, err := parseAddress(name)
 	if err != nil {
 		return nil, err
 	}
-	s := &settings{region: cmp.Or(variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), profile["region"])}
-	endpoint := cmp.Or(variable("AWS_ENDPOINT_URL_S3"), variable("AWS_ENDPOINT_URL"), profile["endpoint_url"])
-	switch {
-	case endpoint != "":
-		s.region = cmp.Or(s.region, "us-east-1")
-	case profile["services"] != "": // or the evidence would go to Amazon instead
-		return nil, errors.New("the AWS profile names a `services` section, which is not read; set AWS_ENDPOINT_URL_S3")
-	default:
-		endpoint = "https://s3.amazonaws.com"
-	}
-	s.endpoint, err = parseEndpoint(endpoint)
+	p, err := loadProfile(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s.transport, err = newTransport(cmp.Or(variable("AWS_CA_BUNDLE"), profile["ca_bundle"]))
+	settings, err := p.loadConfig(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s.credentials, err = s.findCredentials()
-	return s, err
-}
-
-// loadProfile returns the profile's entries in the config file, if there are any.
-func loadProfile() (map[string]string, error) {
-	path := os.Getenv("AWS_CONFIG_FILE")
-	if path == "" {
-		backend, err := os.UserHomeDir()
+	b := &Bucket{address: at, credentials: &credentials{provider: p.mendProcess(settings.Credentials), profile: p.name}}
+	b.http = &http.Client{
+		Transport:     settings.HTTPClient.(*awshttp.BuildableClient).GetTransport(), // whose connections Close can end
+		Timeout:       attemptTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	options := s3.NewFromConfig(settings).Options()
+	options.Credentials, options.HTTPClient = b.credentials, b.http
+	// Other servers lack the newer checksums, and some mishandle "Expect: 100-continue".
+	options.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+	options.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+	options.ContinueHeaderThresholdBytes = -1
+	options.BaseEndpoint = p.endpoint(ctx, s3.ServiceID)
+	if options.BaseEndpoint != nil {
+		endpoint, err := parseEndpoint(*options.BaseEndpoint)
 		if err != nil {
-			return nil, nil
+			return nil, err
 		}
-		path = filepath.Join(backend, ".aws", "config")
+		options.BaseEndpoint = new(endpoint.String())
+		amazon := amazonHost.FindStringSubmatch(strings.ToLower(endpoint.Hostname()))
+		options.UsePathStyle = amazon == nil
+		if amazon != nil {
+			options.Region = cmp.Or(amazon[1], options.Region)
+		}
 	}
-	text, err := files.ReadText(path, 1<<20)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	config, err := ini.LoadSources(ini.LoadOptions{AllowNestedValues: true}, text)
-	if err != nil { // which quotes the line, and that may hold a key
-		return nil, fmt.Errorf("%s has a line that is neither [section] nor name = value", path)
-	}
-	name := cmp.Or(variable("AWS_PROFILE"), "default")
-	if name == "default" && config.HasSection(name) {
-		return config.Section(name).KeysHash(), nil
-	}
-	return config.Section("profile " + name).KeysHash(), nil
+	options.Region = cmp.Or(options.Region, defaultRegion)
+	return b, b.connect(ctx, options)
 }
 
-// parseEndpoint does not repeat a bad one, which may hold a password.
+// connect sets the bucket's client, and the name of the server that it will use.
+func (b *Bucket) connect(ctx context.Context, options s3.Options) error {
+	server, err := options.EndpointResolverV2.ResolveEndpoint(ctx, s3.EndpointParameters{
+		Region:       &options.Region,
+		Endpoint:     options.BaseEndpoint,
+		UseFIPS:      new(options.EndpointOptions.UseFIPSEndpoint == aws.FIPSEndpointStateEnabled),
+		UseDualStack: new(options.EndpointOptions.UseDualStackEndpoint == aws.DualStackEndpointStateEnabled),
+	})
+	if err != nil {
+		return fmt.Errorf("the AWS settings lead to no server: %w; check AWS_REGION and AWS_ENDPOINT_URL", err)
+	}
+	b.client, b.server = s3.New(options), server.URI.String()
+	return nil
+}
+
+// loadConfig has the SDK load its settings and choose the source of the credentials.
+func (p *profile) loadConfig(ctx context.Context) (aws.Config, error) {
+	client := awshttp.NewBuildableClient().WithTimeout(attemptTimeout).WithTransportOptions(func(t *http.Transport) {
+		t.ResponseHeaderTimeout = replyTimeout
+	})
+	maxAttempts := cmp.Or(p.env.RetryMaxAttempts, p.shared.RetryMaxAttempts, attempts)
+	options := []func(*config.LoadOptions) error{
+		config.WithSharedConfigFiles([]string{p.configFile}),
+		config.WithSharedCredentialsFiles([]string{p.credentialsFile}),
+		config.WithHTTPClient(client),
+		config.WithLogger(logging.Nop{}),
+		config.WithRetryer(func() aws.Retryer { return newRetryer(maxAttempts) }),
+		config.WithEC2IMDSClientEnableState(cmp.Or(p.env.EC2IMDSClientEnableState, imds.ClientDisabled)),
+		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewalMargin }),
+		config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) {
+			o.Client = p.mendSTS(ctx, o.Client)
+		}),
+		config.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) {
+			if client := p.mendSTS(ctx, o.Client); client != nil {
+				o.Client = webIdentityClient{client}
+			}
+		}),
+	}
+	if path := cmp.Or(p.env.CustomCABundle, p.shared.CustomCABundle); path != "" {
+		// The SDK would skip any certificate that it cannot parse.
+		certificates, err := keyfile.Certificates(path, keyfile.TLSServers)
+		if err != nil {
+			return aws.Config{}, fmt.Errorf("AWS_CA_BUNDLE or the profile's ca_bundle: %w", err)
+		}
+		var bundle bytes.Buffer
+		for _, certificate := range certificates {
+			bundle.Write(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw}))
+		}
+		options = append(options, config.WithCustomCABundle(&bundle))
+	}
+	settings, err := config.LoadDefaultConfig(ctx, options...)
+	if err != nil {
+		return aws.Config{}, p.unusable(err)
+	}
+	return settings, nil
+}
+
+// parseEndpoint accepts a scheme and a host. Its error does not repeat the text, which may hold a password.
 func parseEndpoint(text string) (*url.URL, error) {
 	endpoint, err := url.Parse(strings.TrimRight(text, "/"))
 	isWeb := err == nil && (endpoint.Scheme == "https" || endpoint.Scheme == "http")
 	if !isWeb || endpoint.Host == "" || *endpoint != (url.URL{Scheme: endpoint.Scheme, Host: endpoint.Host}) {
-		return nil, errors.New("the endpoint must be https://HOST or http://HOST, with a port if need be and nothing else; check AWS_ENDPOINT_URL")
+		return nil, errors.New("the endpoint must be https://HOST or http://HOST, with a port if need be and " +
+			"nothing else; check AWS_ENDPOINT_URL, or the profile's endpoint_url")
 	}
 	return endpoint, nil
-}
-
-func newTransport(authorities string) (*http.Transport, error) {
-	transport, err := minio.DefaultTransport(true)
-	if err != nil || authorities == "" {
-		return transport, err
-	}
-	certificates, err := files.ReadText(authorities, 16<<20)
-	if err != nil {
-		return nil, fmt.Errorf("AWS_CA_BUNDLE: %w", err)
-	}
-	transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-	if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(certificates) {
-		return nil, fmt.Errorf("AWS_CA_BUNDLE: %s holds no certificate in PEM form", authorities)
-	}
-	return transport, nil
-}
-
-// findCredentials leaves out minio-go's IAM source, which asks the instance
-// metadata address whatever it is told.
-func (s *settings) findCredentials() (*credentials.Credentials, error) {
-	id, secret := variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY")
-	switch {
-	case id != "" && secret != "":
-		return credentials.NewStaticV4(id, secret, variable("AWS_SESSION_TOKEN")), nil
-	case id != "" || secret != "":
-		return nil, errors.New("only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set")
-	case variable("AWS_WEB_IDENTITY_TOKEN_FILE") != "":
-		return s.webIdentity()
-	}
-	fromFiles := credentials.NewFileAWSCredentials("", "")
-	found, err := fromFiles.GetWithContext(nil)
-	if err == nil && found.AccessKeyID != "" {
-		return fromFiles, nil
-	}
-	// The library's error may quote a line of the file.
-	const message = "there are no credentials for the bucket: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY are not set, " +
-		"and the AWS profile %s gives no keys, by itself, by credential_process or by SSO"
-	return nil, fmt.Errorf(message, wire.Quote(cmp.Or(variable("AWS_PROFILE"), "default")))
-}
-
-// webIdentity trades a CI job's or a pod's token for a role's keys.
-func (s *settings) webIdentity() (*credentials.Credentials, error) {
-	amazon := "https://sts." + cmp.Or(s.region, "us-east-1") + ".amazonaws.com"
-	endpoint, err := parseEndpoint(cmp.Or(variable("AWS_ENDPOINT_URL_STS"), variable("AWS_ENDPOINT_URL"), amazon))
-	if err != nil {
-		return nil, err
-	}
-	return credentials.New(&credentials.STSWebIdentity{
-		STSEndpoint: endpoint.String(),
-		RoleARN:     variable("AWS_ROLE_ARN"),
-		Client:      &http.Client{Transport: s.transport, Timeout: attemptTime},
-		GetWebIDTokenExpiry: func() (*credentials.WebIdentityToken, error) {
-			token, err := webToken()
-			return &credentials.WebIdentityToken{Token: token}, err
-		},
-	}), nil
-}
-
-// webToken is read each time, since its issuer renews the file.
-func webToken() (string, error) {
-	text, err := files.ReadText(variable("AWS_WEB_IDENTITY_TOKEN_FILE"), 1<<20)
-	return strings.TrimSpace(string(text)), err
 }
