@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/s3"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -74,11 +76,11 @@ func (f file) head() (head string) {
 func TestALostPackOfABucketIsNamedAndRepaired(t *testing.T) {
 	thorough(t)
 	w := troubled(t)
-	f := newFile(t, w.roots(), w.bundles...)
+	f := newBucket(t, w.roots(), w.bundles...)
 	head := f.head()
 	for name, spoil := range spoilings {
 		t.Run(name, func(t *testing.T) {
-			for _, key := range f.bucket().Keys("packs/") {
+			for _, key := range rounds.Sample(1, f.bucket().Keys("packs/")) {
 				damaged, fault := f.spoiled(t, key, spoil)
 				damaged.wantFault(fault)
 				if name == "lengthened" { // which leaves an import nothing to replace
@@ -96,7 +98,7 @@ func TestALostPackOfABucketIsNamedAndRepaired(t *testing.T) {
 func TestAnImportRestsOnNothingThatABucketHasLost(t *testing.T) {
 	thorough(t)
 	w := troubled(t)
-	f := newFile(t, w.roots(), w.bundles[0])
+	f := newBucket(t, w.roots(), w.bundles[0])
 	key := f.bucket().Keys("packs/")[0]
 	for _, name := range []string{"removed", "middle byte"} {
 		damaged, _ := f.spoiled(t, key, spoilings[name])
@@ -110,17 +112,17 @@ func TestAnImportRestsOnNothingThatABucketHasLost(t *testing.T) {
 func TestALostEntryOfABucketIsNamedAndStopsImports(t *testing.T) {
 	thorough(t)
 	w := troubled(t)
-	f := newFile(t, w.roots(), w.bundles...)
+	f := newBucket(t, w.roots(), w.bundles...)
 	head, entries := f.head(), f.bucket().Keys("log/")
-	for name, spoil := range spoilings {
+	for _, name := range rounds.Sample(3, slices.Sorted(maps.Keys(spoilings))) {
 		t.Run(name, func(t *testing.T) {
-			damaged, fault := f.spoiled(t, entries[1], spoil)
+			damaged, fault := f.spoiled(t, entries[1], spoilings[name])
 			damaged.wantFault(fault)
 			before := damaged.bytes()
 			if _, err := damaged.try(w.bundles[1], types.ImportOptions{}); !wire.IsVerdict(err) || !bytes.Equal(damaged.bytes(), before) {
 				t.Errorf("an import gave %v, or wrote", err)
 			}
-			rescued := newFile(t, f.roots)
+			rescued := newBucket(t, f.roots)
 			if copied := damaged.copyTo(rescued, types.CopyOptions{}); copied.Added != 2 || copied.Complete() {
 				t.Errorf("got %+v", copied)
 			}
@@ -128,7 +130,7 @@ func TestALostEntryOfABucketIsNamedAndStopsImports(t *testing.T) {
 			damaged.wantSound(3, head)
 		})
 	}
-	other := newFile(t, f.roots, w.bundles...)
+	other := newBucket(t, f.roots, w.bundles...)
 	swapped, _ := f.spoiled(t, entries[1], func([]byte) []byte { return other.bucket().Get(entries[1]) })
 	swapped.wantFault(entries[1] + " does not follow")
 
@@ -141,9 +143,9 @@ func TestALostEntryOfABucketIsNamedAndStopsImports(t *testing.T) {
 func TestACopyOfABucketWhoseNewestEntryIsDamagedIsNotComplete(t *testing.T) {
 	thorough(t)
 	w := troubled(t)
-	f := newFile(t, w.roots(), w.bundles...)
+	f := newBucket(t, w.roots(), w.bundles...)
 	damaged, _ := f.spoiled(t, f.bucket().Keys("log/")[2], spoilings["overwritten"])
-	backup := newFile(t, f.roots)
+	backup := newBucket(t, f.roots)
 	for range 2 {
 		if copied := damaged.copyTo(backup, types.CopyOptions{}); copied.Added+copied.Already != 2 || copied.Complete() {
 			t.Errorf("got %+v", copied)
@@ -169,7 +171,7 @@ func TestADeleteMarkerOfABucketShowsThatTheNewestEntryIsLost(t *testing.T) {
 
 func TestTheLoserOfARaceForABucketFindsTheWinnersFork(t *testing.T) {
 	t.Parallel()
-	f := newFile(t, historyRoots(), corpus("history/first"+bundle.Extension))
+	f := newBucket(t, historyRoots(), corpus("history/first"+bundle.Extension))
 	var overtaken atomic.Bool
 	f.bucket().Intercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		if s3test.WritesEntry(r) && !overtaken.Swap(true) {
@@ -187,7 +189,7 @@ func TestTheLoserOfARaceForABucketFindsTheWinnersFork(t *testing.T) {
 
 func TestWhatABucketListsButWillNotGiveIsNoDamage(t *testing.T) {
 	t.Parallel()
-	f := newFile(t, historyRoots(), corpus("history/first"+bundle.Extension))
+	f := newBucket(t, historyRoots(), corpus("history/first"+bundle.Extension))
 	for _, folder := range []string{"/log/", "/packs/"} {
 		f.bucket().Intercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 			if strings.Contains(r.URL.Path, folder) {
@@ -207,7 +209,7 @@ func TestWhatABucketListsButWillNotGiveIsNoDamage(t *testing.T) {
 
 func TestABucketInANewerFormatIsRefused(t *testing.T) {
 	t.Parallel()
-	f := newFile(t, nil)
+	f := newBucket(t, nil)
 	entry := []byte("odexa-bucket-2\nanything")
 	checksum := wire.DigestOf(entry)
 	f.bucket().Put("log/000000000001", append(entry, checksum[:]...))
@@ -241,7 +243,7 @@ func TestTheCacheOfABucketIsKeptButNeverBelievedOverIt(t *testing.T) {
 	cache := t.TempDir()
 	t.Setenv(s3.CacheVariable, cache)
 	w := troubled(t)
-	f := newFile(t, w.roots(), w.bundles...)
+	f := newBucket(t, w.roots(), w.bundles...)
 	head := f.head()
 	wantDownloads := func(when string, want int) {
 		t.Helper()
@@ -271,9 +273,10 @@ func TestTheCacheOfABucketIsKeptButNeverBelievedOverIt(t *testing.T) {
 
 func TestABucketIsReadInFewRequestsAndOnlyAsFarAsNeeded(t *testing.T) {
 	thorough(t)
-	const agreements, nights = 60, 3
+	const nights = 3
+	agreements := rounds.Of(20, 60) // more than any bound below
 	n := newNightly(t, agreements, march)
-	f := newFile(t, nil)
+	f := newBucket(t, nil)
 	for night := range nights {
 		tonight := n.night(agreements)
 		f.roots = n.roots()
@@ -293,7 +296,7 @@ func TestABucketIsReadInFewRequestsAndOnlyAsFarAsNeeded(t *testing.T) {
 			must(a.Changes(t.Context(), f.roots, types.Filter{}, types.Since{}, func(types.Change) error { return nil }))
 		}},
 		"a check": {nights, func(a *Archive) { must(a.Check(t.Context(), f.roots, types.CheckOptions{})) }},
-		"a copy":  {5 * nights, func(*Archive) { f.copyTo(newFile(t, f.roots), types.CopyOptions{}) }},
+		"a copy":  {5 * nights, func(*Archive) { f.copyTo(newBucket(t, f.roots), types.CopyOptions{}) }},
 		"a rerun": {5 * nights, func(*Archive) { f.addTogether(n.bundles) }},
 	} {
 		keys := f.downloads("packs/", func() { ok(t, f.use(func(a *Archive) error { limit.do(a); return nil })) })
@@ -309,6 +312,7 @@ func TestABucketIsReadInFewRequestsAndOnlyAsFarAsNeeded(t *testing.T) {
 		t.Errorf("two parts verified %v", all)
 	}
 }
+
 func TestTheFrozenBucketOpensChecksAndGrows(t *testing.T) {
 	t.Parallel()
 	const dir, head = "../fixtures/archive/format2/", "sha256:3377834e46e0934412b1c4e4ea7be92cb72cfce58ef3e2c13dae6abfa2b80a1f"

@@ -17,6 +17,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/archivetest"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -79,7 +81,7 @@ func troublesIn(figures *metrics.Figures) (names []string) {
 }
 
 func TestEachTroubleRaisesOneAlarmHoweverTheNightsFall(t *testing.T) {
-	seeded.Check(t, 10, func(rt *rapid.T) {
+	seeded.Check(t, rounds.Of(3, 10), func(rt *rapid.T) {
 		w, agreements, _ := playPortfolio(t, rt)
 		spells := map[string]int{}
 		for _, a := range agreements {
@@ -118,106 +120,114 @@ func TestEachTroubleRaisesOneAlarmHoweverTheNightsFall(t *testing.T) {
 
 func TestAGrowingBreachIsNotNewButAGapThatReturnsIs(t *testing.T) {
 	thorough(t)
-	w := newWorld(t, "storage-free", march)
-	a := w.Agree("one", fixtures.Terms{Retention: time.Hour})
-	write := a.Write("kept", nil)
-	a.Send(write, a.Start(write))
-	export := func(reports ...*fixtures.Report) string {
-		a.Send(reports...)
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		w := newWorld(t, "storage-free", march)
+		a := w.Agree("one", fixtures.Terms{Retention: time.Hour})
+		write := a.Write("kept", nil)
+		a.Send(write, a.Start(write))
+		export := func(reports ...*fixtures.Report) string {
+			a.Send(reports...)
+			w.Wait(time.Hour)
+			return w.export("one")
+		}
+		export()
+		j := job{file: newArchive(t, place, w.roots())}
+		wantNews(t, j.night(w.bundles[0]), "")
 		w.Wait(time.Hour)
-		return w.export("one")
-	}
-	export()
-	j := job{file: newFile(t, w.roots())}
-	wantNews(t, j.night(w.bundles[0]), "")
-	w.Wait(time.Hour)
-	first := j.night(export(a.Checkpoint(write)))
-	wantNews(t, first, "end_missing retention_exceeded")
-	if c := first[1]; c.CopyID != "kept" || c.Seconds != 3600 || !c.AtLeast || c.Alarms(metrics.Selection{"gaps", "end_missing"}) {
-		t.Errorf("got %+v", c)
-	}
-	wantNews(t, j.night(export(a.Checkpoint(write), a.Deliver())), "retrieval_unreported")
-	wantNews(t, j.night(export(a.Deliver())), "")
-	wantNews(t, j.night(export(a.Retrieve(), a.Retrieve(), a.End(write))), "")
-	wantNews(t, j.night(export(a.Deliver())), "retrieval_unreported")
+		first := j.night(export(a.Checkpoint(write)))
+		wantNews(t, first, "end_missing retention_exceeded")
+		if c := first[1]; c.CopyID != "kept" || c.Seconds != 3600 || !c.AtLeast || c.Alarms(metrics.Selection{"gaps", "end_missing"}) {
+			t.Errorf("got %+v", c)
+		}
+		wantNews(t, j.night(export(a.Checkpoint(write), a.Deliver())), "retrieval_unreported")
+		wantNews(t, j.night(export(a.Deliver())), "")
+		wantNews(t, j.night(export(a.Retrieve(), a.Retrieve(), a.End(write))), "")
+		wantNews(t, j.night(export(a.Deliver())), "retrieval_unreported")
 
-	late := job{file: newFile(t, w.roots())}
-	wantNews(t, late.night(w.bundles[4]), "retention_exceeded")
-	wantNews(t, late.night(w.bundles[1]), "end_missing~")
+		late := job{file: newArchive(t, place, w.roots())}
+		wantNews(t, late.night(w.bundles[4]), "retention_exceeded")
+		wantNews(t, late.night(w.bundles[1]), "end_missing~")
+	})
 }
 
 func TestAForkIsNewOnceAndHidesNothing(t *testing.T) {
 	thorough(t)
-	w := newWorld(t, "free", march)
-	a := w.Agree("one", fixtures.Terms{})
-	a.Deliver()
-	w.export("one")
-	// Each side has an unreported delivery of its own name.
-	side := func(name string, days int) string {
-		return w.exportWith("UPDATE admissions SET request_id = '"+name+"'", "one", march.Add(time.Duration(days)*day))
-	}
-	j := job{file: newFile(t, w.roots())}
-	wantNews(t, j.night(side("a", 4)), "delivery_unreported")
-	wantNews(t, j.night(side("b", 2)), "fork delivery_unreported~")
-	wantNews(t, j.night(side("b", 5)), "")
-	wantNews(t, j.night(side("a", 6)), "")
-	wantNews(t, j.night(side("b", 3), side("a", 1)), "")
-	wantNews(t, j.night(side("c", 7)), "fork fork delivery_unreported")
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		w := newWorld(t, "free", march)
+		a := w.Agree("one", fixtures.Terms{})
+		a.Deliver()
+		w.export("one")
+		// Each side has an unreported delivery of its own name.
+		side := func(name string, days int) string {
+			return w.exportWith("UPDATE admissions SET request_id = '"+name+"'", "one", march.Add(time.Duration(days)*day))
+		}
+		j := job{file: newArchive(t, place, w.roots())}
+		wantNews(t, j.night(side("a", 4)), "delivery_unreported")
+		wantNews(t, j.night(side("b", 2)), "fork delivery_unreported~")
+		wantNews(t, j.night(side("b", 5)), "")
+		wantNews(t, j.night(side("a", 6)), "")
+		wantNews(t, j.night(side("b", 3), side("a", 1)), "")
+		wantNews(t, j.night(side("c", 7)), "fork fork delivery_unreported")
 
-	restored := func(days int) string {
-		return w.exportWith("DELETE FROM admissions", "one", march.Add(time.Duration(days)*day))
-	}
-	j = job{file: newFile(t, w.roots())}
-	wantNews(t, j.night(side("a", 1)), "delivery_unreported")
-	wantNews(t, j.night(restored(3)), "rollback")
-	wantNews(t, j.night(restored(4), restored(2)), "")
-	wantNews(t, j.night(side("a", 5)), "")
-	wantNews(t, j.night(restored(6)), "rollback")
+		restored := func(days int) string {
+			return w.exportWith("DELETE FROM admissions", "one", march.Add(time.Duration(days)*day))
+		}
+		j = job{file: newArchive(t, place, w.roots())}
+		wantNews(t, j.night(side("a", 1)), "delivery_unreported")
+		wantNews(t, j.night(restored(3)), "rollback")
+		wantNews(t, j.night(restored(4), restored(2)), "")
+		wantNews(t, j.night(side("a", 5)), "")
+		wantNews(t, j.night(restored(6)), "rollback")
+	})
 }
 
 func TestARefusedSnapshotRaisesItsAlarmButAccusesNoOne(t *testing.T) {
 	thorough(t)
-	w := newWorld(t, "storage-free", march)
-	terms := acme
-	terms.Retention = time.Hour
-	a := w.Agree("one", terms)
-	w.keepFor(a, time.Minute)
-	clean := w.export("one")
-	w.Wait(time.Minute)
-	w.keepFor(a, 2*time.Hour)
-	breach := w.export("one")
-	j := job{file: newFile(t, w.roots())}
-	wantNews(t, j.night(clean), "")
-	j.add(breach)
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		w := newWorld(t, "storage-free", march)
+		terms := acme
+		terms.Retention = time.Hour
+		a := w.Agree("one", terms)
+		w.keepFor(a, time.Minute)
+		clean := w.export("one")
+		w.Wait(time.Minute)
+		w.keepFor(a, 2*time.Hour)
+		breach := w.export("one")
+		j := job{file: newArchive(t, place, w.roots())}
+		wantNews(t, j.night(clean), "")
+		j.add(breach)
 
-	key := w.pinAgent(acme)
-	w.editTrust(func(e *trust.Editor) (bool, error) { return e.RevokeSince(key, march.Add(time.Hour)) })
-	j.roots = w.roots()
-	news := j.news()
-	wantNews(t, news, "untrusted")
-	if c := news[0]; !slices.Equal(c.Withheld, []string{"retention_exceeded"}) || c.Count != 1 || c.Subject != "" || c.Alarms(metrics.Selection{"gaps"}) {
-		t.Errorf("got %+v", c)
-	}
-	if g := must(j.groups(j.roots, types.Filter{})).Total; g.Answer != metrics.AnswerCannotTell || g.Fallbacks != 1 || g.CopiesOver != 0 {
-		t.Errorf("the fallback reads as %+v", g)
-	}
+		key := w.pinAgent(acme)
+		w.editTrust(func(e *trust.Editor) (bool, error) { return e.RevokeSince(key, march.Add(time.Hour)) })
+		j.roots = w.roots()
+		news := j.news()
+		wantNews(t, news, "untrusted")
+		if c := news[0]; !slices.Equal(c.Withheld, []string{"retention_exceeded"}) || c.Count != 1 || c.Subject != "" || c.Alarms(metrics.Selection{"gaps"}) {
+			t.Errorf("got %+v", c)
+		}
+		if g := must(j.groups(j.roots, types.Filter{})).Total; g.Answer != metrics.AnswerCannotTell || g.Fallbacks != 1 || g.CopiesOver != 0 {
+			t.Errorf("the fallback reads as %+v", g)
+		}
+	})
 }
 
 func TestABreachThatIsSignedAnewAfterATheftIsListedWithoutASecondAlarm(t *testing.T) {
 	thorough(t)
-	w := newWorld(t, "storage-free", march)
-	a := w.Agree("one", fixtures.Terms{Retention: time.Hour})
-	w.keepFor(a, 2*time.Hour)
-	unstamped := w.export("one")
-	w.Wait(time.Hour)
-	stamped := w.export("one")
-	w.authority().SetTime(march.Add(4 * time.Hour))
-	w.stampBeside(stamped)
-	j := job{file: newFile(t, w.roots())}
-	wantNews(t, j.night(unstamped), "retention_exceeded")
-	w.editTrust(func(e *trust.Editor) (bool, error) { return e.RevokeSince(w.thumbprintOf("service"), march.Add(day)) })
-	j.roots = w.roots()
-	wantNews(t, j.night(stamped), "retention_exceeded?")
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		w := newWorld(t, "storage-free", march)
+		a := w.Agree("one", fixtures.Terms{Retention: time.Hour})
+		w.keepFor(a, 2*time.Hour)
+		unstamped := w.export("one")
+		w.Wait(time.Hour)
+		stamped := w.export("one")
+		w.authority().SetTime(march.Add(4 * time.Hour))
+		w.stampBeside(stamped)
+		j := job{file: newArchive(t, place, w.roots())}
+		wantNews(t, j.night(unstamped), "retention_exceeded")
+		w.editTrust(func(e *trust.Editor) (bool, error) { return e.RevokeSince(w.thumbprintOf("service"), march.Add(day)) })
+		j.roots = w.roots()
+		wantNews(t, j.night(stamped), "retention_exceeded?")
+	})
 }
 
 func TestAWithdrawalThatIsLearntBetweenImportsRaisesItsAlarm(t *testing.T) {
@@ -302,7 +312,11 @@ func TestSinceIsAHeadOfThisArchiveOrATimeOfImport(t *testing.T) {
 	for number, at := range map[int]time.Time{1: march, 2: march.Add(9 * day), 3: march.Add(day)} {
 		forge(f, fmt.Sprint("number = ", number), func(row *storage.Import) { row.ImportedAt = wire.TimeOf(at) })
 	}
-	for from, want := range map[time.Duration]string{day: "retention_exceeded acquired_outside_access start_missing", day + time.Second: "retention_exceeded", 10 * day: ""} {
+	for from, want := range map[time.Duration]string{
+		day:               "retention_exceeded acquired_outside_access start_missing",
+		day + time.Second: "retention_exceeded",
+		10 * day:          "",
+	} {
 		changes, _, err := f.changes(nil, types.Since{Time: march.Add(from)})
 		ok(t, err)
 		wantNews(t, slices.DeleteFunc(changes, func(c types.Change) bool { return c.Kind == "checkpoints_missing" }), want)

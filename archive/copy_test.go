@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/archivetest"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 
@@ -51,30 +53,34 @@ func (f file) wantBundles(bundles []string) {
 
 func TestCopyGivesTheSameHeadAndMergesTwoArchives(t *testing.T) {
 	thorough(t)
-	w := troubled(t)
-	f, backup := newFile(t, w.roots(), w.bundles[1], w.bundles[0]), newFile(t, w.roots())
-	head := f.wantSound(2, "").Head
-	if copied := f.copyTo(backup, types.CopyOptions{}); copied.Added != 2 || !copied.Complete() || copied.FromHead != head || copied.ToHead != head {
-		t.Errorf("got %+v", copied)
-	}
-	before := backup.bytes()
-	if copied := f.copyTo(backup, types.CopyOptions{}); copied.Added != 0 || copied.Already != 2 || !bytes.Equal(backup.bytes(), before) {
-		t.Errorf("a second copy gave %+v, or changed the file", copied)
-	}
-	if copied := newFile(t, w.roots(), w.bundles[2], w.bundles[0]).copyTo(backup, types.CopyOptions{}); copied.Added != 1 || copied.Already != 1 {
-		t.Errorf("the merge gave %+v", copied)
-	}
-	backup.wantSound(3, head)
-	backup.wantBundles([]string{w.bundles[1], w.bundles[0], w.bundles[2]})
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		w := troubled(t)
+		f, backup := newArchive(t, place, w.roots(), w.bundles[1], w.bundles[0]), newArchive(t, place, w.roots())
+		head := f.wantSound(2, "").Head
+		if copied := f.copyTo(backup, types.CopyOptions{}); copied.Added != 2 || !copied.Complete() || copied.FromHead != head || copied.ToHead != head {
+			t.Errorf("got %+v", copied)
+		}
+		before := backup.bytes()
+		if copied := f.copyTo(backup, types.CopyOptions{}); copied.Added != 0 || copied.Already != 2 || !bytes.Equal(backup.bytes(), before) {
+			t.Errorf("a second copy gave %+v, or changed the file", copied)
+		}
+		if copied := newArchive(t, place, w.roots(), w.bundles[2], w.bundles[0]).copyTo(backup, types.CopyOptions{}); copied.Added != 1 || copied.Already != 1 {
+			t.Errorf("the merge gave %+v", copied)
+		}
+		backup.wantSound(3, head)
+		backup.wantBundles([]string{w.bundles[1], w.bundles[0], w.bundles[2]})
+	})
 }
 
 func TestCopyFindsAForkBetweenTwoArchives(t *testing.T) {
 	thorough(t)
-	ours := newFile(t, historyRoots(), corpus("history/second"+bundle.Extension))
-	theirs := newFile(t, historyRoots(), corpus("history/fork"+bundle.Extension))
-	if copied := theirs.copyTo(ours, types.CopyOptions{}); copied.Departing != 1 || ours.wantSound(2, "").Verdict() != types.Flagged {
-		t.Errorf("got %+v", copied)
-	}
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		ours := newArchive(t, place, historyRoots(), corpus("history/second"+bundle.Extension))
+		theirs := newArchive(t, place, historyRoots(), corpus("history/fork"+bundle.Extension))
+		if copied := theirs.copyTo(ours, types.CopyOptions{}); copied.Departing != 1 || ours.wantSound(2, "").Verdict() != types.Flagged {
+			t.Errorf("got %+v", copied)
+		}
+	})
 }
 
 func TestCopyCarriesOnPastDamage(t *testing.T) {
@@ -129,7 +135,7 @@ func TestCopyRecoversAllWithAnyIndexPageOrMetaZeroed(t *testing.T) {
 		if len(pages) < 4 {
 			t.Fatalf("%s has only the pages %v", name, pages)
 		}
-		for _, page := range pages {
+		for _, page := range rounds.Sample(3, pages) {
 			t.Run(fmt.Sprint(name, " page ", page), func(t *testing.T) {
 				const pageSize = 4096
 				f, rescue, damaged := good.clone(t), newFile(t, good.roots), bytes.Clone(data)
@@ -147,30 +153,32 @@ func TestCopyRecoversAllWithAnyIndexPageOrMetaZeroed(t *testing.T) {
 
 func TestUntrustedSnapshotsAreCopiedOnlyOnRequestAndNeverListedAsSound(t *testing.T) {
 	thorough(t)
-	w := troubled(t)
-	f := newFile(t, w.roots(), w.bundles...)
-	head := f.wantSound(3, "").Head
-	f.roots = w.revoking("service")
-	target := newFile(t, f.roots)
-	if copied := f.copyTo(target, types.CopyOptions{}); copied.Added != 0 || len(copied.Left) != 3 || copied.Left[0].Status != types.StatusUntrusted {
-		t.Errorf("got %+v", copied)
-	}
-	if copied := f.copyTo(target, types.CopyOptions{KeepUntrusted: true}); copied.Untrusted != 3 || !copied.Complete() || copied.ToHead != head {
-		t.Errorf("got %+v", copied)
-	}
-	if got := statuses(target.check(types.CheckOptions{})); got != "untrusted untrusted untrusted" {
-		t.Errorf("got %s", got)
-	}
-	ok(t, target.use(func(a *Archive) error {
-		return a.everySnapshot(t.Context(), f.roots, func(listed types.Listed) error {
-			if listed.Trust != types.Untrusted || *listed.Retention != types.RetentionUntrusted {
-				t.Errorf("got %+v", listed)
-			}
-			return nil
-		})
-	}))
-	target.roots = w.roots()
-	target.wantSound(3, head)
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		w := troubled(t)
+		f := newArchive(t, place, w.roots(), w.bundles...)
+		head := f.wantSound(3, "").Head
+		f.roots = w.revoking("service")
+		target := newArchive(t, place, f.roots)
+		if copied := f.copyTo(target, types.CopyOptions{}); copied.Added != 0 || len(copied.Left) != 3 || copied.Left[0].Status != types.StatusUntrusted {
+			t.Errorf("got %+v", copied)
+		}
+		if copied := f.copyTo(target, types.CopyOptions{KeepUntrusted: true}); copied.Untrusted != 3 || !copied.Complete() || copied.ToHead != head {
+			t.Errorf("got %+v", copied)
+		}
+		if got := statuses(target.check(types.CheckOptions{})); got != "untrusted untrusted untrusted" {
+			t.Errorf("got %s", got)
+		}
+		ok(t, target.use(func(a *Archive) error {
+			return a.everySnapshot(t.Context(), f.roots, func(listed types.Listed) error {
+				if listed.Trust != types.Untrusted || *listed.Retention != types.RetentionUntrusted {
+					t.Errorf("got %+v", listed)
+				}
+				return nil
+			})
+		}))
+		target.roots = w.roots()
+		target.wantSound(3, head)
+	})
 }
 
 func TestCopyIsIncompleteIfStampsOrLastImportsAreGone(t *testing.T) {
@@ -188,7 +196,8 @@ func TestCopyIsIncompleteIfStampsOrLastImportsAreGone(t *testing.T) {
 	} {
 		f := good.clone(t)
 		f.tamper(damage)
-		if copied := f.copyTo(newFile(t, f.roots), types.CopyOptions{}); copied.Complete() || len(copied.Damage) == 0 || f.check(types.CheckOptions{}).Intact() {
+		copied := f.copyTo(newFile(t, f.roots), types.CopyOptions{})
+		if copied.Complete() || len(copied.Damage) == 0 || f.check(types.CheckOptions{}).Intact() {
 			t.Errorf("%s: got %+v, or the check passed", damage, copied)
 		}
 	}

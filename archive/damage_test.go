@@ -16,6 +16,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 )
 
 // wantRepairable requires a check to fail, and to pass once bundles are imported again.
@@ -56,17 +57,9 @@ func TestAnyChangedByteOrDeletedRowFailsAndIsRepaired(t *testing.T) {
 	good.add(w.bundles[0])
 	head := good.wantSound(3, "").Head
 
-	cases := 0
-	try := func(name, statement string, args ...any) {
-		if cases++; testing.Short() && cases%40 != 0 {
-			return
-		}
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := good.clone(t)
-			f.tamper(statement, args...)
-			f.wantRepairable(head, w.bundles)
-		})
+	var harms []harm
+	add := func(name, statement string, args ...any) {
+		harms = append(harms, harm{name, tampering(statement, args...).apply})
 	}
 	for _, table := range column[string](good, "SELECT name FROM sqlite_schema WHERE type = 'table'") {
 		rows := []string{"true"}
@@ -74,26 +67,29 @@ func TestAnyChangedByteOrDeletedRowFailsAndIsRepaired(t *testing.T) {
 			rows = column[string](good, fmt.Sprintf("SELECT 'id = ' || id FROM %s WHERE NOT ('%[1]s' = 'pieces' AND id = 3) ORDER BY id DESC", table))
 		}
 		for _, row := range rows {
-			try(table+"/delete "+row, "DELETE FROM "+table+" WHERE "+row)
+			add(table+"/delete "+row, "DELETE FROM "+table+" WHERE "+row)
 		}
 		// The columns take turns among the rows, starting at the newest.
 		for i, name := range column[string](good, "SELECT name FROM pragma_table_info('"+table+"')") {
 			row := rows[i%len(rows)]
 			value := column[any](good, fmt.Sprintf("SELECT %s FROM %s WHERE %s", name, table, row))[0]
-			try(table+"/"+name, fmt.Sprintf("UPDATE %s SET %s = ? WHERE %s", table, name, row), changeOneByte(value))
+			add(table+"/"+name, fmt.Sprintf("UPDATE %s SET %s = ? WHERE %s", table, name, row), changeOneByte(value))
 		}
 	}
 	const skippableFrame = "x'502a4d1800000000'"
-	try("same bytes once unpacked", "UPDATE pieces SET frame = CAST(frame || "+skippableFrame+" AS BLOB) WHERE id = 4")
-	try("same bytes of another type", "UPDATE subjects SET origin = CAST(origin AS BLOB)")
-	try("a row that was set aside", "UPDATE pieces SET frame = x'01' WHERE id = 3")
-	try("every piece", "UPDATE pieces SET frame = x'', digest = 'x', kind = 0")
-	try("every import", "DELETE FROM imports")
-	try("every summary", "DELETE FROM summaries")
-	try("a row added to meta", "INSERT INTO meta VALUES ('token', 'secret')")
+	add("same bytes once unpacked", "UPDATE pieces SET frame = CAST(frame || "+skippableFrame+" AS BLOB) WHERE id = 4")
+	add("same bytes of another type", "UPDATE subjects SET origin = CAST(origin AS BLOB)")
+	add("a row that was set aside", "UPDATE pieces SET frame = x'01' WHERE id = 3")
+	add("every piece", "UPDATE pieces SET frame = x'', digest = 'x', kind = 0")
+	add("every import", "DELETE FROM imports")
+	add("every summary", "DELETE FROM summaries")
+	add("a row added to meta", "INSERT INTO meta VALUES ('token', 'secret')")
 	for _, number := range []string{"1", "2", "3"} {
-		try("both rows of import "+number, "DELETE FROM imports WHERE number = "+number+"; DELETE FROM summaries WHERE number = "+number)
+		add("both rows of import "+number, "DELETE FROM imports WHERE number = "+number+"; DELETE FROM summaries WHERE number = "+number)
 	}
+	good.eachHarm(t, rounds.Sample(unlessShort(24, 4), harms), func(_ *testing.T, damaged file) {
+		damaged.wantRepairable(head, w.bundles)
+	})
 }
 
 func TestTriggersRefuseChanges(t *testing.T) {
@@ -125,7 +121,7 @@ func TestChangedSchemaFailsAndIsRestored(t *testing.T) {
 		"CREATE TRIGGER swallow BEFORE INSERT ON pieces BEGIN SELECT RAISE(IGNORE); END",
 	}
 	changes = append(changes, column[string](good, "SELECT 'DROP ' || type || ' ' || name FROM sqlite_schema WHERE type <> 'table'")...)
-	for _, change := range changes {
+	for _, change := range rounds.Sample(10, changes) {
 		t.Run(change, func(t *testing.T) {
 			f := good.clone(t)
 			f.sql(func(db *sql.DB) { must(db.Exec(change)) })
@@ -262,7 +258,11 @@ func TestDamagedPagesAreDamage(t *testing.T) {
 			t.Errorf("%s: the import gave %v", name, err)
 		}
 	}
+	var pages []int
 	for page := 0; page < len(data); page += pageSize {
+		pages = append(pages, page)
+	}
+	for _, page := range rounds.Sample(12, pages) {
 		damaged := bytes.Clone(data)
 		random.Read(damaged[max(page, fileHeader) : page+pageSize])
 		wantDamage(fmt.Sprint("page at ", page), damaged)

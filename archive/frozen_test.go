@@ -9,6 +9,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/archivetest"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -38,22 +39,24 @@ func (f file) wantExport(id string) {
 
 func TestEveryProfileKeepsItsSnapshotIDFromStoreToExport(t *testing.T) {
 	thorough(t)
-	roots, key := must(trust.Load(corpus("stores/trust.json"))), must(keyfile.Private(corpus("stores/service-test-key.pem")))
-	for _, name := range []string{"free", "paid", "storage-free", "storage-paid"} {
-		f := newFile(t, roots)
-		store := must(bundle.OpenStore(t.Context(), file{path: corpus("stores/" + name + ".db")}.clone(t).path))
-		defer store.Close()
-		for _, agreement := range []string{"plain", "with-assets"} {
-			var packed bytes.Buffer
-			id := must(store.Build(t.Context(), &packed, agreement, key, bundle.BuildOptions{At: time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC)}))
-			ok(t, f.use(func(a *Archive) error {
-				_, err := a.importOne(t.Context(), bundle.NewReader(&packed), roots, types.ImportOptions{})
-				return err
-			}))
-			f.wantExport(id)
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		roots, key := must(trust.Load(corpus("stores/trust.json"))), must(keyfile.Private(corpus("stores/service-test-key.pem")))
+		for _, name := range []string{"free", "paid", "storage-free", "storage-paid"} {
+			f := newArchive(t, place, roots)
+			store := must(bundle.OpenStore(t.Context(), file{path: corpus("stores/" + name + ".db")}.clone(t).path))
+			defer store.Close()
+			for _, agreement := range []string{"plain", "with-assets"} {
+				var packed bytes.Buffer
+				id := must(store.Build(t.Context(), &packed, agreement, key, bundle.BuildOptions{At: time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC)}))
+				ok(t, f.use(func(a *Archive) error {
+					_, err := a.importOne(t.Context(), bundle.NewReader(&packed), roots, types.ImportOptions{})
+					return err
+				}))
+				f.wantExport(id)
+			}
+			f.wantSound(2, "")
 		}
-		f.wantSound(2, "")
-	}
+	})
 }
 
 // frozen returns a copy of a frozen archive.

@@ -16,6 +16,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/archivetest"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -68,30 +69,35 @@ func TestTheGroupOfEachFrozenCaseIsItsMetrics(t *testing.T) {
 
 func TestAMonthIsInDoubtIfAnyAgreementWithAPartInItIs(t *testing.T) {
 	thorough(t)
-	w := newWorld(t, "storage-free", march)
-	terms := acme
-	terms.Access, terms.Use = 100*day, 100*day
-	a := w.Agree("one", terms)
-	w.Wait(31 * day)
-	w.keepFor(a, time.Hour)
-	w.export("one")
-	w.Wait(31 * day)
-	w.keepFor(a, time.Hour)
-	w.export("one")
-	f := newFile(t, w.roots(), w.bundles...)
-	wantAnswers(t, must(f.groups(w.roots(), types.Filter{}, types.ByMonth)), "2025-03 nothing_reported[]", "2025-04 within[]", "2025-05 within[]")
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		w := newWorld(t, "storage-free", march)
+		terms := acme
+		terms.Access, terms.Use = 100*day, 100*day
+		a := w.Agree("one", terms)
+		w.Wait(31 * day)
+		w.keepFor(a, time.Hour)
+		w.export("one")
+		w.Wait(31 * day)
+		w.keepFor(a, time.Hour)
+		w.export("one")
+		f := newArchive(t, place, w.roots(), w.bundles...)
+		wantAnswers(t, must(f.groups(w.roots(), types.Filter{}, types.ByMonth)), "2025-03 nothing_reported[]", "2025-04 within[]", "2025-05 within[]")
 
-	key := w.pinAgent(acme)
-	if got := must(f.groups(w.roots(), types.Filter{})).Total.Signers; !slices.Equal(got, []types.Signer{{SignerID: acme.Agent, SignerTrust: "pinned", PinnedForPrincipal: true}}) {
-		t.Errorf("the signers are %+v", got)
-	}
-	w.editTrust(func(e *trust.Editor) (bool, error) { return e.RevokeSince(key, march.Add(40*day)) })
-	wantAnswers(t, must(f.groups(w.roots(), types.Filter{}, types.ByMonth)), "2025-03 cannot_tell[fallbacks]", "2025-04 cannot_tell[fallbacks]", "2025-05 cannot_tell[fallbacks]")
-	w.editTrust(func(e *trust.Editor) (bool, error) { return e.Revoke(key) })
-	wantAnswers(t, must(f.groups(w.roots(), types.Filter{From: march.Add(50 * day)}, types.ByMonth)), "2025-05 cannot_tell[untrusted]")
-	if got := must(f.groups(w.roots(), types.Filter{Verdicts: []metrics.Retention{metrics.Exceeded}}, types.ByMonth)); len(got.Groups) > 0 || got.Coverage.Untrusted != 1 {
-		t.Errorf("a filter of verdicts hid the loss of trust: %+v", got)
-	}
+		key := w.pinAgent(acme)
+		signers := []types.Signer{{SignerID: acme.Agent, SignerTrust: "pinned", PinnedForPrincipal: true}}
+		if got := must(f.groups(w.roots(), types.Filter{})).Total.Signers; !slices.Equal(got, signers) {
+			t.Errorf("the signers are %+v", got)
+		}
+		w.editTrust(func(e *trust.Editor) (bool, error) { return e.RevokeSince(key, march.Add(40*day)) })
+		wantAnswers(t, must(f.groups(w.roots(), types.Filter{}, types.ByMonth)),
+			"2025-03 cannot_tell[fallbacks]", "2025-04 cannot_tell[fallbacks]", "2025-05 cannot_tell[fallbacks]")
+		w.editTrust(func(e *trust.Editor) (bool, error) { return e.Revoke(key) })
+		wantAnswers(t, must(f.groups(w.roots(), types.Filter{From: march.Add(50 * day)}, types.ByMonth)), "2025-05 cannot_tell[untrusted]")
+		exceeded := types.Filter{Verdicts: []metrics.Retention{metrics.Exceeded}}
+		if got := must(f.groups(w.roots(), exceeded, types.ByMonth)); len(got.Groups) > 0 || got.Coverage.Untrusted != 1 {
+			t.Errorf("a filter of verdicts hid the loss of trust: %+v", got)
+		}
+	})
 }
 
 func TestARollbackLeavesInDoubtTheMonthOfTheCopyThatItDrops(t *testing.T) {
@@ -121,19 +127,21 @@ func TestARollbackLeavesInDoubtTheMonthOfTheCopyThatItDrops(t *testing.T) {
 
 func TestAForkThatNamesAnotherCompanyLeavesNeitherClean(t *testing.T) {
 	thorough(t)
-	f := newFile(t, nil)
-	for i, terms := range []fixtures.Terms{acme, rival} {
-		w := newWorld(t, "storage-free", march)
-		w.keepFor(w.Agree("same", terms), time.Duration(i+1)*time.Hour)
-		w.export("same")
-		f.roots = w.roots()
-		f.add(w.bundles...)
-	}
-	wantAnswers(t, must(f.groups(nil, types.Filter{}, types.ByPrincipal)), "urn:org:acme cannot_tell[forks]", "urn:org:rival cannot_tell[forks]")
-	wantAnswers(t, must(f.groups(nil, types.Filter{PrincipalID: acme.Principal}, types.ByPrincipal)), "urn:org:acme cannot_tell[forks]")
-	if got := f.copies(nil, types.Filter{PrincipalID: acme.Principal}); len(got) > 0 {
-		t.Errorf("another company's copies are listed: %+v", got)
-	}
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		f := newArchive(t, place, nil)
+		for i, terms := range []fixtures.Terms{acme, rival} {
+			w := newWorld(t, "storage-free", march)
+			w.keepFor(w.Agree("same", terms), time.Duration(i+1)*time.Hour)
+			w.export("same")
+			f.roots = w.roots()
+			f.add(w.bundles...)
+		}
+		wantAnswers(t, must(f.groups(nil, types.Filter{}, types.ByPrincipal)), "urn:org:acme cannot_tell[forks]", "urn:org:rival cannot_tell[forks]")
+		wantAnswers(t, must(f.groups(nil, types.Filter{PrincipalID: acme.Principal}, types.ByPrincipal)), "urn:org:acme cannot_tell[forks]")
+		if got := f.copies(nil, types.Filter{PrincipalID: acme.Principal}); len(got) > 0 {
+			t.Errorf("another company's copies are listed: %+v", got)
+		}
+	})
 }
 
 func TestNoGroupOfADamagedArchiveReadsAsClean(t *testing.T) {
@@ -181,7 +189,8 @@ func TestAnArchiveOfFormat1GivesTheSameGroupsAndCopies(t *testing.T) {
 	}))
 	for _, roots := range []*trust.Roots{roots, nil} {
 		got, want := must(old.groups(roots, types.Filter{}, types.Dimensions()...)), must(fresh.groups(roots, types.Filter{}, types.Dimensions()...))
-		if !reflect.DeepEqual(got, want) || want.Total.Copies == 0 || !reflect.DeepEqual(old.copies(roots, types.Filter{}), fresh.copies(roots, types.Filter{})) {
+		if !reflect.DeepEqual(got, want) || want.Total.Copies == 0 ||
+			!reflect.DeepEqual(old.copies(roots, types.Filter{}), fresh.copies(roots, types.Filter{})) {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}

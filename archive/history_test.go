@@ -12,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
 )
 
@@ -64,7 +65,7 @@ func TestAForkWhoseSidesGoOnIsOneForkAndStaysKnownInAnyOrderOfImport(t *testing.
 	for night := 2; night <= 4; night++ {
 		pool = append(pool, w.side("a", night, 2*night), w.side("b", night, 2*night+1))
 	}
-	seeded.Check(t, 8, func(rt *rapid.T) {
+	seeded.Check(t, rounds.Of(3, 8), func(rt *rapid.T) {
 		j := job{file: newFile(t, w.roots())}
 		var known []string
 		alarms := 0

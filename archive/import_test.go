@@ -22,6 +22,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/archivetest"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -29,45 +31,44 @@ import (
 
 func TestCorpusComesBackByteForByteOrLeavesNothing(t *testing.T) {
 	t.Parallel()
-	var cases []struct {
-		Name, Bundle, Trust, Profile, Kept string
-		Valid                              bool
-	}
-	ok(t, json.Unmarshal(must(os.ReadFile(corpus("cases.json"))), &cases))
-	for i, c := range cases {
-		if testing.Short() && i%30 != 0 {
-			continue
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		var cases []struct {
+			Name, Bundle, Trust, Profile, Kept string
+			Valid                              bool
 		}
-		t.Run(c.Name, func(t *testing.T) {
-			t.Parallel()
-			f, options := newFile(t, must(trust.Load(corpus(c.Trust)))), verify.Options{Profile: c.Profile}
-			if c.Kept != "" {
-				options.Kept = bytes.NewReader(must(os.ReadFile(corpus(c.Kept))))
-			}
-			imported, err := f.try(corpus(c.Bundle), types.ImportOptions{Verify: options})
-			if !c.Valid {
-				if left := f.leftBehind(); !wire.IsVerdict(err) || len(left) > 0 {
-					t.Fatalf("got %v, and the files %v", err, left)
+		ok(t, json.Unmarshal(must(os.ReadFile(corpus("cases.json"))), &cases))
+		for _, c := range rounds.Sample(unlessShort(40, 6), cases) {
+			t.Run(c.Name, func(t *testing.T) {
+				t.Parallel()
+				f, options := newArchive(t, place, must(trust.Load(corpus(c.Trust)))), verify.Options{Profile: c.Profile}
+				if c.Kept != "" {
+					options.Kept = bytes.NewReader(must(os.ReadFile(corpus(c.Kept))))
 				}
-				return
-			}
-			ok(t, err)
-			f.wantSound(1, "")
-			original := must(bundle.Open(corpus(c.Bundle)))
-			defer original.Close()
-			if !slices.Equal(contents(must(f.export(imported.Evidence.SnapshotID()))), contents(original)) {
-				t.Error("the export differs")
-			}
-			want := slices.DeleteFunc(imported.Figures.Findings, func(f metrics.Finding) bool { return f.Kind == metrics.SignedAfterWithdrawal })
-			var got types.Conflicts
-			ok(t, f.use(func(a *Archive) error {
-				return a.allConflicts(t.Context(), func(c types.Conflicts) error { got = c; return nil })
-			}))
-			if !slices.Equal(got.Findings, want) || !reflect.DeepEqual(append([]metrics.Unresolved{}, got.Unresolved...), imported.Figures.Unresolved) {
-				t.Errorf("recorded %+v, want %+v", got, imported.Figures)
-			}
-		})
-	}
+				imported, err := f.try(corpus(c.Bundle), types.ImportOptions{Verify: options})
+				if !c.Valid {
+					if left := f.leftBehind(); !wire.IsVerdict(err) || len(left) > 0 {
+						t.Fatalf("got %v, and the files %v", err, left)
+					}
+					return
+				}
+				ok(t, err)
+				f.wantSound(1, "")
+				original := must(bundle.Open(corpus(c.Bundle)))
+				defer original.Close()
+				if !slices.Equal(contents(must(f.export(imported.Evidence.SnapshotID()))), contents(original)) {
+					t.Error("the export differs")
+				}
+				want := slices.DeleteFunc(imported.Figures.Findings, func(f metrics.Finding) bool { return f.Kind == metrics.SignedAfterWithdrawal })
+				var got types.Conflicts
+				ok(t, f.use(func(a *Archive) error {
+					return a.allConflicts(t.Context(), func(c types.Conflicts) error { got = c; return nil })
+				}))
+				if !slices.Equal(got.Findings, want) || !reflect.DeepEqual(append([]metrics.Unresolved{}, got.Unresolved...), imported.Figures.Unresolved) {
+					t.Errorf("recorded %+v, want %+v", got, imported.Figures)
+				}
+			})
+		}
+	})
 }
 
 // otherSignature returns the second valid signature of a JWS, (r, n-s).
@@ -80,23 +81,25 @@ func otherSignature(token string) string {
 
 func TestSameSnapshotUnderAnotherSignatureOrPackingChangesNothing(t *testing.T) {
 	thorough(t)
-	w := troubled(t)
-	f := newFile(t, w.roots())
-	if imported := f.add(w.bundles[0]); !imported.Created || !imported.Added || imported.Repaired {
-		t.Errorf("got %+v", imported)
-	}
-	before, folder := f.bytes(), t.TempDir()
-	resigned, _ := signedAnew(t, w.bundles[0])
-	for member := range slices.Chunk(contents(must(f.export(f.wantSound(1, "").Snapshots[0].SnapshotID))), 2) {
-		path := filepath.Join(folder, member[0])
-		ok(t, os.MkdirAll(filepath.Dir(path), 0o777))
-		ok(t, os.WriteFile(path, []byte(member[1]), 0o666))
-	}
-	for _, again := range []string{w.bundles[0], folder, resigned} {
-		if imported := f.add(again); imported.Created || imported.Added || imported.Repaired || !bytes.Equal(f.bytes(), before) {
-			t.Errorf("%s: got %+v, or the file changed", again, imported)
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		w := troubled(t)
+		f := newArchive(t, place, w.roots())
+		if imported := f.add(w.bundles[0]); !imported.Created || !imported.Added || imported.Repaired {
+			t.Errorf("got %+v", imported)
 		}
-	}
+		before, folder := f.bytes(), t.TempDir()
+		resigned, _ := signedAnew(t, w.bundles[0])
+		for member := range slices.Chunk(contents(must(f.export(f.wantSound(1, "").Snapshots[0].SnapshotID))), 2) {
+			path := filepath.Join(folder, member[0])
+			ok(t, os.MkdirAll(filepath.Dir(path), 0o777))
+			ok(t, os.WriteFile(path, []byte(member[1]), 0o666))
+		}
+		for _, again := range []string{w.bundles[0], folder, resigned} {
+			if imported := f.add(again); imported.Created || imported.Added || imported.Repaired || !bytes.Equal(f.bytes(), before) {
+				t.Errorf("%s: got %+v, or the file changed", again, imported)
+			}
+		}
+	})
 }
 
 func TestSharedSegmentsAreStoredOnceAndStillChecked(t *testing.T) {
@@ -125,8 +128,10 @@ func TestEachConflictIsStoredOnceAndViewsShowIt(t *testing.T) {
 	w := troubled(t)
 	f := newFile(t, w.roots(), w.bundles[1], w.bundles[2], w.bundles[0])
 	want := map[string][]string{
-		"SELECT kind || ' ' || subject FROM conflicts WHERE kind = 'unresolved'":                 {"unresolved ended-twice"},
-		"SELECT event_id || ' ' || copy_id || ' ' || reasons FROM unresolved_copies":             slices.Repeat([]string{"ended-twice ended-twice multiple_ends"}, 2),
+		"SELECT kind || ' ' || subject FROM conflicts WHERE kind = 'unresolved'": {"unresolved ended-twice"},
+		"SELECT event_id || ' ' || copy_id || ' ' || reasons FROM unresolved_copies": {
+			"ended-twice ended-twice multiple_ends", "ended-twice ended-twice multiple_ends",
+		},
 		"SELECT agreement_id || ' ' || retention || ' ' || not_ended FROM agreements ORDER BY 1": {"one exceeded 0", "two pending 1"},
 		"SELECT agreement_id || ' ' || reports FROM snapshots ORDER BY number":                   {"one 7", "two 1", "one 6"},
 		"SELECT kind || ' ' || coalesce(seconds, count, '') FROM findings JOIN agreements USING (snapshot_id) ORDER BY 1": {
@@ -146,14 +151,16 @@ func TestEachConflictIsStoredOnceAndViewsShowIt(t *testing.T) {
 
 func TestSnapshotFromTheFutureIsRefused(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, "free", time.Now().Add(time.Hour))
-	w.Agree("one", fixtures.Terms{})
-	path := w.export("one")
-	f := newFile(t, w.roots())
-	_, err := f.try(path, types.ImportOptions{})
-	if left := f.leftBehind(); wire.IsVerdict(err) || !strings.Contains(fmt.Sprint(err), "in the future") || len(left) > 0 {
-		t.Errorf("got %v, and the files %v", err, left)
-	}
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		w := newWorld(t, "free", time.Now().Add(time.Hour))
+		w.Agree("one", fixtures.Terms{})
+		path := w.export("one")
+		f := newArchive(t, place, w.roots())
+		_, err := f.try(path, types.ImportOptions{})
+		if left := f.leftBehind(); wire.IsVerdict(err) || !strings.Contains(fmt.Sprint(err), "in the future") || len(left) > 0 {
+			t.Errorf("got %v, and the files %v", err, left)
+		}
+	})
 }
 
 func TestOtherDatabasesAreRefusedUntouched(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/pack"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/archivetest"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 
@@ -107,84 +108,89 @@ func wantIn(t *testing.T, text string, phrases ...string) {
 
 func TestAPackHasOneCompanyAndSaysWhatTrustLeavesOut(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, "storage-free", march)
-	clean, theirs := w.Agree(`../CON<b>"x"`, acme), w.Agree("theirs", rival)
-	w.keepFor(clean, time.Hour)
-	w.keepFor(theirs, time.Hour)
-	older := w.export(`../CON<b>"x"`)
-	w.authority().SetTime(march.Add(3 * time.Hour))
-	w.stampBeside(older)
-	w.export("theirs")
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		w := newWorld(t, "storage-free", march)
+		clean, theirs := w.Agree(`../CON<b>"x"`, acme), w.Agree("theirs", rival)
+		w.keepFor(clean, time.Hour)
+		w.keepFor(theirs, time.Hour)
+		older := w.export(`../CON<b>"x"`)
+		w.authority().SetTime(march.Add(3 * time.Hour))
+		w.stampBeside(older)
+		w.export("theirs")
 
-	// The agent's key is stolen, and signs again with no stamp to show when.
-	w.Wait(10 * time.Hour)
-	w.keepFor(clean, time.Hour)
-	w.export(`../CON<b>"x"`)
-	w.Agree("after-the-theft", acme)
-	w.export("after-the-theft")
-	f := newFile(t, w.roots(), w.bundles...)
-	ownKey, rivalKey := w.pinAgent(acme), w.pinAgent(rival)
-	w.editTrust(func(e *trust.Editor) (bool, error) { return e.RevokeSince(ownKey, march.Add(5*time.Hour)) })
-	w.editTrust(func(e *trust.Editor) (bool, error) { return e.Revoke(rivalKey) })
+		// The agent's key is stolen, and signs again with no stamp to show when.
+		w.Wait(10 * time.Hour)
+		w.keepFor(clean, time.Hour)
+		w.export(`../CON<b>"x"`)
+		w.Agree("after-the-theft", acme)
+		w.export("after-the-theft")
+		f := newArchive(t, place, w.roots(), w.bundles...)
+		ownKey, rivalKey := w.pinAgent(acme), w.pinAgent(rival)
+		w.editTrust(func(e *trust.Editor) (bool, error) { return e.RevokeSince(ownKey, march.Add(5*time.Hour)) })
+		w.editTrust(func(e *trust.Editor) (bool, error) { return e.Revoke(rivalKey) })
 
-	dir, pack, err := f.pack(acme.Principal, w.roots())
-	ok(t, err)
-	if pack.Agreements != 1 || pack.Bundles != 1 || pack.Fallbacks != 1 || pack.Untrusted != 1 || len(pack.Mentions) > 0 {
-		t.Fatalf("got %+v", pack)
-	}
-	wantNowhere(t, dir, "rival", "theirs", rivalKey, filepath.Dir(dir), f.path, `CON<b>`)
-	wantIn(t, textIn(dir, "trust.json"), ownKey, "timestamp_authorities", acme.Agent)
-	wantIn(t, textIn(dir, "index.html"), "<strong>Cannot tell.</strong>", "after-the-theft", "accepts no snapshot: 1 agreement", "refuses the newest: 1 agreement", "../CON&lt;b&gt;", pack.TrustDigest)
-
-	packed := pack.Snapshots[0]
-	if !strings.HasPrefix(packed.Bundle, "bundles/con-b-x-") || packed.Stamp != packed.Bundle+".ers" {
-		t.Errorf("got the names %q and %q", packed.Bundle, packed.Stamp)
-	}
-	wantIn(t, textIn(dir, packed.Report), "<strong>Cannot tell.</strong>", "refuses 1 newer one")
-	src := must(bundle.Open(filepath.Join(dir, packed.Bundle)))
-	defer src.Close()
-	stamps := verify.StampsOf([]byte(textIn(dir, packed.Stamp)))
-	evidence := must(verify.Bundle(t.Context(), src, must(trust.Load(filepath.Join(dir, "trust.json"))), verify.Options{Stamps: stamps}))
-	if keys := evidence.Dating().CompromisedKeys; len(keys) != 1 || keys[0].RestsOn != verify.RestsOnStamp {
-		t.Errorf("the reader sees the compromised keys %+v", keys)
-	}
-
-	ok(t, f.use(func(a *Archive) error {
-		standing, err := a.Current(t.Context(), w.roots(), packed.AgreementID)
-		if err == nil && (standing.SnapshotID != packed.SnapshotID || standing.Doubts != packed.Doubts || standing.Doubts.Refused != 1) {
-			t.Errorf("the agreement stands as %+v", standing)
+		dir, pack, err := f.pack(acme.Principal, w.roots())
+		ok(t, err)
+		if pack.Agreements != 1 || pack.Bundles != 1 || pack.Fallbacks != 1 || pack.Untrusted != 1 || len(pack.Mentions) > 0 {
+			t.Fatalf("got %+v", pack)
 		}
-		return err
-	}))
-	_, narrowed, err := f.packOnly(types.Filter{PrincipalID: acme.Principal, Verdicts: []metrics.Retention{metrics.Exceeded}}, w.roots())
-	if err != nil || narrowed.Fallbacks != 1 || narrowed.Untrusted != 1 {
-		t.Errorf("a filter of verdicts hid what is in doubt: %+v, %v", narrowed, err)
-	}
-	if _, _, err := f.pack(rival.Principal, w.roots()); err == nil || !strings.Contains(err.Error(), "accepts no snapshot") {
-		t.Errorf("a company with nothing trusted gave %v", err)
-	}
+		wantNowhere(t, dir, "rival", "theirs", rivalKey, filepath.Dir(dir), f.path, `CON<b>`)
+		wantIn(t, textIn(dir, "trust.json"), ownKey, "timestamp_authorities", acme.Agent)
+		wantIn(t, textIn(dir, "index.html"), "<strong>Cannot tell.</strong>", "after-the-theft",
+			"accepts no snapshot: 1 agreement", "refuses the newest: 1 agreement", "../CON&lt;b&gt;", pack.TrustDigest)
+
+		packed := pack.Snapshots[0]
+		if !strings.HasPrefix(packed.Bundle, "bundles/con-b-x-") || packed.Stamp != packed.Bundle+".ers" {
+			t.Errorf("got the names %q and %q", packed.Bundle, packed.Stamp)
+		}
+		wantIn(t, textIn(dir, packed.Report), "<strong>Cannot tell.</strong>", "refuses 1 newer one")
+		src := must(bundle.Open(filepath.Join(dir, packed.Bundle)))
+		defer src.Close()
+		stamps := verify.StampsOf([]byte(textIn(dir, packed.Stamp)))
+		evidence := must(verify.Bundle(t.Context(), src, must(trust.Load(filepath.Join(dir, "trust.json"))), verify.Options{Stamps: stamps}))
+		if keys := evidence.Dating().CompromisedKeys; len(keys) != 1 || keys[0].RestsOn != verify.RestsOnStamp {
+			t.Errorf("the reader sees the compromised keys %+v", keys)
+		}
+
+		ok(t, f.use(func(a *Archive) error {
+			standing, err := a.Current(t.Context(), w.roots(), packed.AgreementID)
+			if err == nil && (standing.SnapshotID != packed.SnapshotID || standing.Doubts != packed.Doubts || standing.Doubts.Refused != 1) {
+				t.Errorf("the agreement stands as %+v", standing)
+			}
+			return err
+		}))
+		_, narrowed, err := f.packOnly(types.Filter{PrincipalID: acme.Principal, Verdicts: []metrics.Retention{metrics.Exceeded}}, w.roots())
+		if err != nil || narrowed.Fallbacks != 1 || narrowed.Untrusted != 1 {
+			t.Errorf("a filter of verdicts hid what is in doubt: %+v, %v", narrowed, err)
+		}
+		if _, _, err := f.pack(rival.Principal, w.roots()); err == nil || !strings.Contains(err.Error(), "accepts no snapshot") {
+			t.Errorf("a company with nothing trusted gave %v", err)
+		}
+	})
 }
 
 func TestAPackWithholdsTheSideOfAForkThatIsAnotherCompanys(t *testing.T) {
 	t.Parallel()
-	var worlds [2]*world
-	for i, terms := range []fixtures.Terms{acme, rival} {
-		w := newWorld(t, "storage-free", march)
-		worlds[i] = w
-		w.keepFor(w.Agree("same", terms), time.Duration(i+1)*time.Hour)
-		w.export("same")
-	}
-	f := newFile(t, worlds[0].roots(), worlds[0].bundles...)
-	f.roots = worlds[1].roots()
-	f.add(worlds[1].bundles...)
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		var worlds [2]*world
+		for i, terms := range []fixtures.Terms{acme, rival} {
+			w := newWorld(t, "storage-free", march)
+			worlds[i] = w
+			w.keepFor(w.Agree("same", terms), time.Duration(i+1)*time.Hour)
+			w.export("same")
+		}
+		f := newArchive(t, place, worlds[0].roots(), worlds[0].bundles...)
+		f.roots = worlds[1].roots()
+		f.add(worlds[1].bundles...)
 
-	dir, pack, err := f.pack(acme.Principal, worlds[0].roots())
-	ok(t, err)
-	if pack.Bundles != 1 || pack.Forks != 1 || pack.Withheld != 1 || pack.Snapshots[1].LeftOut != "other_principal" {
-		t.Errorf("got %+v", pack)
-	}
-	wantNowhere(t, dir, "rival")
-	wantIn(t, textIn(dir, "index.html"), "<strong>Cannot tell.</strong>", "an agreement with another company")
+		dir, pack, err := f.pack(acme.Principal, worlds[0].roots())
+		ok(t, err)
+		if pack.Bundles != 1 || pack.Forks != 1 || pack.Withheld != 1 || pack.Snapshots[1].LeftOut != "other_principal" {
+			t.Errorf("got %+v", pack)
+		}
+		wantNowhere(t, dir, "rival")
+		wantIn(t, textIn(dir, "index.html"), "<strong>Cannot tell.</strong>", "an agreement with another company")
+	})
 }
 
 func TestAPackTellsOfAnotherCompanyInSignedBytes(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/archivetest"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -44,9 +45,9 @@ func (n *nightly) night(count int) (bundles []string) {
 	return bundles
 }
 
-func (n *nightly) firstNight(count int) file {
+func (n *nightly) firstNight(place archivetest.Place, count int) file {
 	bundles := n.night(count)
-	return newFile(n.t, n.roots(), bundles...)
+	return newArchive(n.t, place, n.roots(), bundles...)
 }
 
 // verified lists the imports that a check verified.
@@ -63,13 +64,14 @@ func verified(report *types.Report) (numbers []int64) {
 func TestSinceVerifiesLaterImportsAndThatTheHeadIsInTheChain(t *testing.T) {
 	thorough(t)
 	n := newNightly(t, 3, march)
-	f := n.firstNight(3)
+	f := n.firstNight(archivetest.File, 3)
 	head := f.wantSound(3, "").Head
 	other := newFile(t, n.roots(), n.bundles[1], n.bundles[0], n.bundles[2])
 	f.add(n.night(2)...)
 
 	report := f.check(types.CheckOptions{Since: head})
-	if !slices.Equal(verified(report), []int64{4, 5}) || len(report.Snapshots) != 2 || !report.Partial || !report.CoversHead || report.Verdict() != types.Passed {
+	if !slices.Equal(verified(report), []int64{4, 5}) || len(report.Snapshots) != 2 ||
+		!report.Partial || !report.CoversHead || report.Verdict() != types.Passed {
 		t.Errorf("got %+v", report)
 	}
 	if again := f.check(types.CheckOptions{Since: report.Head}); len(again.Snapshots) != 0 || again.Head != report.Head || again.Verdict() != types.Passed {
@@ -99,7 +101,7 @@ func TestPartsAreDisjointAndCoverTheArchive(t *testing.T) {
 	thorough(t)
 	const parts = 3
 	n := newNightly(t, 12, march)
-	f := n.firstNight(12)
+	f := n.firstNight(archivetest.File, 12)
 	head := f.wantSound(12, "").Head
 	f.add(n.night(4)...)
 	damaged := f.clone(t)
@@ -132,36 +134,40 @@ func TestPartsAreDisjointAndCoverTheArchive(t *testing.T) {
 
 func TestAPartialCheckStillNamesTheSilentProvider(t *testing.T) {
 	thorough(t)
-	n := newNightly(t, 2, time.Now().Add(-6*day))
-	f := n.firstNight(2)
-	head := f.wantSound(2, "").Head
-	n.Wait(4 * day)
-	f.add(n.night(1)...)
-	report := f.check(types.CheckOptions{Since: head, MaxAge: 2 * day})
-	if statuses(report) != "sound skipped" || report.Snapshots[0].Stale || !report.Snapshots[1].Stale || report.Verdict() != types.Flagged {
-		t.Errorf("got %+v", report)
-	}
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		n := newNightly(t, 2, time.Now().Add(-6*day))
+		f := n.firstNight(place, 2)
+		head := f.wantSound(2, "").Head
+		n.Wait(4 * day)
+		f.add(n.night(1)...)
+		report := f.check(types.CheckOptions{Since: head, MaxAge: 2 * day})
+		if statuses(report) != "sound skipped" || report.Snapshots[0].Stale || !report.Snapshots[1].Stale || report.Verdict() != types.Flagged {
+			t.Errorf("got %+v", report)
+		}
+	})
 }
 
 func TestSinceFindsAForkWithAnyEarlierSnapshot(t *testing.T) {
 	thorough(t)
-	n := newNightly(t, 1, march)
-	for range 3 {
-		n.night(1)
-	}
-	rolledBack := n.exportWith("DELETE FROM intakes WHERE sequence > 2", "a0", march.Add(5*day))
-	for name, order := range map[string][]string{
-		"the rollback comes last":       append(slices.Clone(n.bundles), rolledBack),
-		"what it rolls back comes last": {rolledBack, n.bundles[0]},
-	} {
-		f := newFile(t, n.roots(), order[:len(order)-1]...)
-		head := f.wantSound(len(order)-1, "").Head
-		f.add(order[len(order)-1])
-		report := f.check(types.CheckOptions{Since: head})
-		if report.Verdict() != types.Flagged || !report.Intact() {
-			t.Errorf("%s: got %+v", name, report)
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		n := newNightly(t, 1, march)
+		for range 3 {
+			n.night(1)
 		}
-	}
+		rolledBack := n.exportWith("DELETE FROM intakes WHERE sequence > 2", "a0", march.Add(5*day))
+		for name, order := range map[string][]string{
+			"the rollback comes last":       append(slices.Clone(n.bundles), rolledBack),
+			"what it rolls back comes last": {rolledBack, n.bundles[0]},
+		} {
+			f := newArchive(t, place, n.roots(), order[:len(order)-1]...)
+			head := f.wantSound(len(order)-1, "").Head
+			f.add(order[len(order)-1])
+			report := f.check(types.CheckOptions{Since: head})
+			if report.Verdict() != types.Flagged || !report.Intact() {
+				t.Errorf("%s: got %+v", name, report)
+			}
+		}
+	})
 }
 
 // keptIntakes returns the intakes that a condition selects, as a client would keep them.
@@ -178,43 +184,45 @@ func (w *world) keptIntakes(where string) *verify.KeptRecords {
 
 func TestKeptRecordsAreHeldAgainstEveryAgreement(t *testing.T) {
 	thorough(t)
-	start := time.Now().Add(-10 * day)
-	n := newNightly(t, 3, start)
-	n.night(3)
-	n.night(2)
-	omitting := n.exportWith("DELETE FROM intakes WHERE agreement_id = 'a1' AND sequence > 2", "a1", start.Add(3*day))
-	// a0 was exported before its last record, a1 leaves two out, and a2 never came.
-	f := newFile(t, n.roots(), n.bundles[0], omitting)
-	head := f.wantSound(2, "").Head
-	kept := n.keptIntakes("true")
-	for _, c := range []struct {
-		maxAge  time.Duration
-		pending int
-		omitted string
-	}{
-		{0, 4, "a1:2"},
-		{20 * day, 4, "a1:2"},
-		{2 * day, 0, "a0:1 a1:2 a2:3"},
-	} {
-		for _, options := range []types.CheckOptions{{}, {Since: head}, {Part: 1, Parts: 50}} {
-			options.Kept, options.MaxAge = kept, c.maxAge
-			report := f.check(options)
-			var omitted []string
-			for _, omission := range report.Kept.Omissions {
-				omitted = append(omitted, fmt.Sprint(omission.AgreementID, ":", omission.Records))
-			}
-			if strings.Join(omitted, " ") != c.omitted || report.Kept.Found != 5 || report.Kept.Pending != c.pending || report.Verdict() != types.Flagged {
-				t.Errorf("with %+v, got %+v", options, report.Kept)
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		start := time.Now().Add(-10 * day)
+		n := newNightly(t, 3, start)
+		n.night(3)
+		n.night(2)
+		omitting := n.exportWith("DELETE FROM intakes WHERE agreement_id = 'a1' AND sequence > 2", "a1", start.Add(3*day))
+		// a0 was exported before its last record, a1 leaves two out, and a2 never came.
+		f := newArchive(t, place, n.roots(), n.bundles[0], omitting)
+		head := f.wantSound(2, "").Head
+		kept := n.keptIntakes("true")
+		for _, c := range []struct {
+			maxAge  time.Duration
+			pending int
+			omitted string
+		}{
+			{0, 4, "a1:2"},
+			{20 * day, 4, "a1:2"},
+			{2 * day, 0, "a0:1 a1:2 a2:3"},
+		} {
+			for _, options := range []types.CheckOptions{{}, {Since: head}, {Part: 1, Parts: 50}} {
+				options.Kept, options.MaxAge = kept, c.maxAge
+				report := f.check(options)
+				var omitted []string
+				for _, omission := range report.Kept.Omissions {
+					omitted = append(omitted, fmt.Sprint(omission.AgreementID, ":", omission.Records))
+				}
+				if strings.Join(omitted, " ") != c.omitted || report.Kept.Found != 5 || report.Kept.Pending != c.pending || report.Verdict() != types.Flagged {
+					t.Errorf("with %+v, got %+v", options, report.Kept)
+				}
 			}
 		}
-	}
-	if report := f.check(types.CheckOptions{Kept: n.keptIntakes("agreement_id = 'a0'")}); report.Verdict() != types.Passed {
-		t.Errorf("a record after the newest snapshot gave %+v", report.Kept)
-	}
+		if report := f.check(types.CheckOptions{Kept: n.keptIntakes("agreement_id = 'a0'")}); report.Verdict() != types.Passed {
+			t.Errorf("a record after the newest snapshot gave %+v", report.Kept)
+		}
 
-	stranger := newNightly(t, 1, start)
-	stranger.night(1)
-	if report := f.check(types.CheckOptions{Kept: stranger.keptIntakes("true")}); report.Kept.PassedOver != 3 || report.Verdict() != types.Inconclusive {
-		t.Errorf("records that no trusted service signed gave %+v", report.Kept)
-	}
+		stranger := newNightly(t, 1, start)
+		stranger.night(1)
+		if report := f.check(types.CheckOptions{Kept: stranger.keptIntakes("true")}); report.Kept.PassedOver != 3 || report.Verdict() != types.Inconclusive {
+			t.Errorf("records that no trusted service signed gave %+v", report.Kept)
+		}
+	})
 }

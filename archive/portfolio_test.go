@@ -16,6 +16,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -227,7 +228,7 @@ func drawFilter(rt *rapid.T) (filter types.Filter) {
 
 func TestGroupsAndCopiesAreTheMetricsOfEachBundleInAnyOrderOfImport(t *testing.T) {
 	var seen sums
-	seeded.Check(t, 15, func(rt *rapid.T) {
+	seeded.Check(t, rounds.Of(5, 15), func(rt *rapid.T) {
 		w, agreements, end := playPortfolio(t, rt)
 		inOrder := newFile(t, w.roots(), w.bundles...)
 		shuffled := newFile(t, w.roots(), rapid.Permutation(w.bundles).Draw(rt, "order")...)
@@ -273,7 +274,7 @@ func TestGroupsAndCopiesAreTheMetricsOfEachBundleInAnyOrderOfImport(t *testing.T
 			seen.note(sumsOf(grouped.Total))
 		}
 	})
-	if !testing.Short() && strings.Contains(fmt.Sprintf("%+v", seen), ":0") {
+	if rounds.Full() && strings.Contains(fmt.Sprintf("%+v", seen), ":0") {
 		t.Errorf("the cases never had some of these: %+v", seen)
 	}
 }
@@ -290,7 +291,10 @@ func wantTheViewToAgree(rt *rapid.T, f file) {
 		acquired_at, deadline, ended_at, seconds_over) FROM copies ORDER BY agreement_id, event_id`
 	var want []string
 	for _, c := range f.copies(nil, types.Filter{}) {
-		cells := []string{c.SnapshotID, c.Origin, c.ServiceID, c.AgreementID, c.PrincipalID, c.ClientID, c.SignerID, c.ResourceURL, c.EventID, *c.CopyID, string(c.State)}
+		cells := []string{
+			c.SnapshotID, c.Origin, c.ServiceID, c.AgreementID, c.PrincipalID, c.ClientID, c.SignerID,
+			c.ResourceURL, c.EventID, *c.CopyID, string(c.State),
+		}
 		for _, at := range []*time.Time{c.AcquiredAt, c.Deadline, c.EndedAt} {
 			if at != nil {
 				cells = append(cells, at.Format(time.RFC3339))

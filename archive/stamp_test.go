@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/archivetest"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 
@@ -100,13 +101,15 @@ func TestOneRequestStampsWhatHasNoTrustedStamp(t *testing.T) {
 
 func TestAWrongReplyLeavesTheArchiveAsItWas(t *testing.T) {
 	thorough(t)
-	w := troubled(t)
-	w.authority()
-	f := newFile(t, w.roots(), w.bundles...)
-	before := f.bytes()
-	if stamped, err := f.stampBy(must(localtsa.New("stranger"))); stamped != nil || err == nil || !bytes.Equal(f.bytes(), before) {
-		t.Errorf("got %+v and %v, or the file changed", stamped, err)
-	}
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		w := troubled(t)
+		w.authority()
+		f := newArchive(t, place, w.roots(), w.bundles...)
+		before := f.bytes()
+		if stamped, err := f.stampBy(must(localtsa.New("stranger"))); stamped != nil || err == nil || !bytes.Equal(f.bytes(), before) {
+			t.Errorf("got %+v and %v, or the file changed", stamped, err)
+		}
+	})
 }
 
 func TestAForgedStampIsDamage(t *testing.T) {
@@ -153,27 +156,29 @@ func signedAnew(t testing.TB, path string) (newPath, manifest string) {
 
 func TestExportGivesTheEarliestStampWithTheSignatureItCovers(t *testing.T) {
 	thorough(t)
-	w := troubled(t)
-	anew, manifest := signedAnew(t, w.bundles[0])
-	early := march.Add(4 * day)
-	w.authority().SetTime(early)
-	w.stampBeside(anew)
-	w.authority().SetTime(early.Add(day))
-	w.stampBeside(w.bundles[0])
-	for _, order := range [][]string{{w.bundles[0], anew}, {anew, w.bundles[0]}} {
-		f, backup := newFile(t, w.roots(), order[0]), newFile(t, w.roots())
-		imported := f.add(order[1])
-		if imported.Added || imported.Repaired || imported.Stamps != 1 || f.add(order[1]).Stamps != 0 {
-			t.Errorf("got %+v", imported)
-		}
-		f.copyTo(backup, types.CopyOptions{})
-		for _, archive := range []file{f, backup} {
-			got, exported := archive.stampedPair(imported.Evidence.SnapshotID())
-			if got != manifest || !exported.StampedAt.Equal(early) || !archive.wantSound(1, "").Snapshots[0].StampedAt.Equal(early) {
-				t.Errorf("the export is stamped %v, or has the other signature", exported.StampedAt)
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		w := troubled(t)
+		anew, manifest := signedAnew(t, w.bundles[0])
+		early := march.Add(4 * day)
+		w.authority().SetTime(early)
+		w.stampBeside(anew)
+		w.authority().SetTime(early.Add(day))
+		w.stampBeside(w.bundles[0])
+		for _, order := range [][]string{{w.bundles[0], anew}, {anew, w.bundles[0]}} {
+			f, backup := newArchive(t, place, w.roots(), order[0]), newArchive(t, place, w.roots())
+			imported := f.add(order[1])
+			if imported.Added || imported.Repaired || imported.Stamps != 1 || f.add(order[1]).Stamps != 0 {
+				t.Errorf("got %+v", imported)
+			}
+			f.copyTo(backup, types.CopyOptions{})
+			for _, archive := range []file{f, backup} {
+				got, exported := archive.stampedPair(imported.Evidence.SnapshotID())
+				if got != manifest || !exported.StampedAt.Equal(early) || !archive.wantSound(1, "").Snapshots[0].StampedAt.Equal(early) {
+					t.Errorf("the export is stamped %v, or has the other signature", exported.StampedAt)
+				}
 			}
 		}
-	}
+	})
 }
 
 // stolen returns the world's trust, with one of its keys lost at a time.
@@ -190,48 +195,50 @@ func (w *world) stolen(key string, since time.Time) *trust.Roots {
 
 func TestAStolenKeyVoidsOnlyWhatCameAfterAndSummariesFallBack(t *testing.T) {
 	thorough(t)
-	n := newNightly(t, 3, march)
-	for _, path := range n.night(2) {
-		n.authority().SetTime(march.Add(day + time.Hour))
-		n.stampBeside(path)
-	}
-	n.night(1)
-	n.Wait(day)
-	n.export("a2")
-	f := newFile(t, n.roots(), n.bundles...)
-	theft := march.Add(day + 12*time.Hour)
-
-	for key, c := range map[string]struct {
-		statuses string
-		impact   query.Impact
-	}{
-		// a2's reports are older than the theft on the service's word, but its manifest is not.
-		"agent":   {"sound untrusted sound sound", query.Impact{Snapshots: 4, Agreements: 3, Falling: 1, FallingBack: 1}},
-		"service": {"sound untrusted sound untrusted", query.Impact{Snapshots: 4, Agreements: 3, Falling: 2, FallingBack: 1, Lost: 1}},
-	} {
-		after := f.clone(t)
-		after.roots = n.stolen(key, theft)
-		report := after.check(types.CheckOptions{})
-		if statuses(report) != c.statuses || !report.Intact() {
-			t.Errorf("%s: got %+v", key, report)
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		n := newNightly(t, 3, march)
+		for _, path := range n.night(2) {
+			n.authority().SetTime(march.Add(day + time.Hour))
+			n.stampBeside(path)
 		}
-		ok(t, after.use(func(a *Archive) error {
-			if got := must(query.ImpactOf(t.Context(), a.backend, f.roots, after.roots)); !reflect.DeepEqual(withoutBreaches(got), c.impact) {
-				t.Errorf("%s: the impact is %+v", key, got)
+		n.night(1)
+		n.Wait(day)
+		n.export("a2")
+		f := newArchive(t, place, n.roots(), n.bundles...)
+		theft := march.Add(day + 12*time.Hour)
+
+		for key, c := range map[string]struct {
+			statuses string
+			impact   query.Impact
+		}{
+			// a2's reports are older than the theft on the service's word, but its manifest is not.
+			"agent":   {"sound untrusted sound sound", query.Impact{Snapshots: 4, Agreements: 3, Falling: 1, FallingBack: 1}},
+			"service": {"sound untrusted sound untrusted", query.Impact{Snapshots: 4, Agreements: 3, Falling: 2, FallingBack: 1, Lost: 1}},
+		} {
+			after := f.clone(t)
+			after.roots = n.stolen(key, theft)
+			report := after.check(types.CheckOptions{})
+			if statuses(report) != c.statuses || !report.Intact() {
+				t.Errorf("%s: got %+v", key, report)
 			}
-			agreements := must(a.agreements(t.Context(), after.roots))
-			if first := agreements[0]; !first.FellBack() || first.Import != 1 || agreements[1].FellBack() {
-				t.Errorf("%s: got %+v", key, agreements)
-			}
-			for _, checked := range report.Snapshots {
-				_, err := a.Evidence(t.Context(), checked.SnapshotID, after.roots, verify.Options{})
-				if (err == nil) != (checked.Status == types.StatusSound) {
-					t.Errorf("%s: the check says %s, and the verifier %v", key, checked.Status, err)
+			ok(t, after.use(func(a *Archive) error {
+				if got := must(query.ImpactOf(t.Context(), a.backend, f.roots, after.roots)); !reflect.DeepEqual(withoutBreaches(got), c.impact) {
+					t.Errorf("%s: the impact is %+v", key, got)
 				}
-			}
-			return nil
-		}))
-	}
+				agreements := must(a.agreements(t.Context(), after.roots))
+				if first := agreements[0]; !first.FellBack() || first.Import != 1 || agreements[1].FellBack() {
+					t.Errorf("%s: got %+v", key, agreements)
+				}
+				for _, checked := range report.Snapshots {
+					_, err := a.Evidence(t.Context(), checked.SnapshotID, after.roots, verify.Options{})
+					if (err == nil) != (checked.Status == types.StatusSound) {
+						t.Errorf("%s: the check says %s, and the verifier %v", key, checked.Status, err)
+					}
+				}
+				return nil
+			}))
+		}
+	})
 }
 
 // withoutBreaches leaves out the breaches, which have a test of their own.

@@ -14,15 +14,13 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/pack"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
-
-// everyDamage, if set in the environment, has the sweeps try every case and not a sample.
-const everyDamage = "ODEXA_TEST_EVERY_DAMAGE"
 
 // scarred returns an archive with all that damage could hide: a breach in a newest
 // snapshot, a rollback, imports out of order, a repair, and both kinds of stamp.
@@ -159,14 +157,26 @@ type harm struct {
 	apply func(file)
 }
 
-func tampering(statement string) harm {
-	return harm{statement, func(f file) { f.tamper(statement) }}
+func tampering(statement string, args ...any) harm {
+	return harm{statement, func(f file) { f.tamper(statement, args...) }}
+}
+
+// eachHarm tests a copy of the archive after each harm, in parallel.
+func (f file) eachHarm(t *testing.T, harms []harm, test func(t *testing.T, damaged file)) {
+	for _, h := range harms {
+		t.Run(h.name, func(t *testing.T) {
+			t.Parallel()
+			damaged := f.clone(t)
+			h.apply(damaged)
+			test(t, damaged)
+		})
+	}
 }
 
 // indexFlips has a flip of one bit for each byte in use of each index.
-func (f file) indexFlips(random *rand.Rand) (harms []harm) {
+func (f file) indexFlips() (harms []harm) {
 	const pageSize, leafHeader, leafOfIndex = 4096, 8, 10
-	data := f.bytes()
+	data, random := f.bytes(), rand.New(rand.NewPCG(1, 2))
 	for _, name := range column[string](f, "SELECT name FROM sqlite_schema WHERE type = 'index' ORDER BY name") {
 		start := (column[int](f, "SELECT rootpage FROM sqlite_schema WHERE name = '"+name+"'")[0] - 1) * pageSize
 		page := data[start : start+pageSize]
@@ -206,42 +216,27 @@ func (f file) sweep(t *testing.T, harms []harm) {
 	if i := slices.Index(want, ""); i >= 0 {
 		t.Fatalf("%s fails without damage", questions[i].name)
 	}
-	for _, h := range harms {
-		t.Run(h.name, func(t *testing.T) {
-			t.Parallel()
-			damaged := f.clone(t)
-			h.apply(damaged)
-			for i, got := range damaged.answers(questions) {
-				if got != "" && got != want[i] {
-					t.Errorf("%s gives another result and no error:\n got %s\nwant %s", questions[i].name, got, want[i])
-				}
+	f.eachHarm(t, harms, func(t *testing.T, damaged file) {
+		for i, got := range damaged.answers(questions) {
+			if got != "" && got != want[i] {
+				t.Errorf("%s gives another result and no error:\n got %s\nwant %s", questions[i].name, got, want[i])
 			}
-		})
-	}
+		}
+	})
 }
 
 func TestNoFlippedBitOfAnIndexOrDeletedRowChangesAnAnswer(t *testing.T) {
 	thorough(t)
-	for name, c := range map[string]struct {
-		archive file
-		sample  int
-	}{
-		"fresh":    {scarred(t), 24},
-		"format 1": {frozen(t, "format1.db"), 4},
-	} {
-		t.Run(name, func(t *testing.T) {
-			random := rand.New(rand.NewPCG(1, 2))
-			harms := append(c.archive.indexFlips(random), c.archive.deletions()...)
-			random.Shuffle(len(harms), func(i, j int) { harms[i], harms[j] = harms[j], harms[i] })
-			switch {
-			case os.Getenv(everyDamage) == "":
-				harms = harms[:c.sample]
-			case name == "format 1": // it is read without its indexes, which are large
-				harms = append(harms[:100], c.archive.deletions()...)
-			}
-			c.archive.sweep(t, harms)
-		})
-	}
+	t.Run("fresh", func(t *testing.T) {
+		f := scarred(t)
+		f.sweep(t, slices.Concat(rounds.Sample(12, f.indexFlips()), rounds.Sample(4, f.deletions())))
+	})
+	t.Run("format 1", func(t *testing.T) {
+		f := frozen(t, "format1.db")
+		// It is read without its indexes, which are large.
+		flips := rounds.Sample(1, f.indexFlips())[:rounds.Of(1, 100)]
+		f.sweep(t, slices.Concat(flips, rounds.Sample(2, f.deletions())))
+	})
 }
 
 // These change the table and its index alike, or leave every count as it was.
@@ -319,9 +314,7 @@ func TestALostRowWithinALongBatchFailsOnlyItsSnapshot(t *testing.T) {
 	}
 	authority := n.authority()
 	f := newFile(t, n.roots())
-	ok(t, f.use(func(a *Archive) error {
-		return a.Import(t.Context(), incomingOf(n.bundles), f.roots, types.ImportOptions{}, func(_ int, _ *types.Imported, err error) error { return err })
-	}))
+	f.addTogether(n.bundles)
 	must(f.stampBy(authority))
 	f.tamper("UPDATE stamps SET number = 300 WHERE number = 70")
 	ok(t, f.use(func(a *Archive) error {

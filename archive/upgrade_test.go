@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -99,24 +100,14 @@ func TestAChangedByteInFormat1FailsOutlastsTheUpgradeAndIsRepaired(t *testing.T)
 	thorough(t)
 	good := frozen(t, "format1.db")
 	head, bundles := good.wantSound(4, "").Head, good.exportAll()
-	try := func(name, statement string, holdsEvidence bool, args ...any) {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := good.clone(t)
-			f.tamper(statement, args...)
-			if report := f.check(types.CheckOptions{}); report.Intact() {
-				t.Fatalf("the damage went unnoticed: %+v", report)
-			}
-			if !f.add(frozenNext).Upgraded {
-				t.Fatal("the archive was not upgraded")
-			}
-			if report := f.check(types.CheckOptions{}); holdsEvidence && report.Intact() {
-				t.Errorf("the upgrade hid the damage: %+v", report)
-			}
-			f.add(bundles...)
-			f.wantSound(5, head)
-			f.wantBundles(append(slices.Clone(bundles), frozenNext))
-		})
+	type damage struct {
+		name, statement string
+		holdsEvidence   bool
+		args            []any
+	}
+	var damages []damage
+	add := func(name, statement string, holdsEvidence bool, args ...any) {
+		damages = append(damages, damage{name, statement, holdsEvidence, args})
 	}
 	for _, table := range []string{"blobs", "imports", "summaries", "conflicts", "set_aside"} {
 		counting := fmt.Sprintf("SELECT 'id = ' || id FROM %s WHERE id NOT IN (SELECT row_id FROM set_aside WHERE table_name = '%[1]s')", table)
@@ -125,12 +116,31 @@ func TestAChangedByteInFormat1FailsOutlastsTheUpgradeAndIsRepaired(t *testing.T)
 		}
 		rows := column[string](good, counting)
 		holdsEvidence := table != "set_aside"
-		try(table+"/delete", "DELETE FROM "+table+" WHERE "+rows[0], holdsEvidence)
+		add(table+"/delete", "DELETE FROM "+table+" WHERE "+rows[0], holdsEvidence)
 		for i, name := range column[string](good, "SELECT name FROM pragma_table_info('"+table+"')") {
 			row := rows[i%len(rows)]
 			value := column[any](good, fmt.Sprintf("SELECT %s FROM %s WHERE %s", name, table, row))[0]
-			try(table+"/"+name, fmt.Sprintf("UPDATE %s SET %s = ? WHERE %s", table, name, row), holdsEvidence, changeOneByte(value))
+			add(table+"/"+name, fmt.Sprintf("UPDATE %s SET %s = ? WHERE %s", table, name, row), holdsEvidence, changeOneByte(value))
 		}
 	}
-	try("a member", "UPDATE blobs SET zstd = x'00' WHERE kind = 'member' AND id = (SELECT max(id) FROM blobs WHERE kind = 'member')", false)
+	add("a member", "UPDATE blobs SET zstd = x'00' WHERE kind = 'member' AND id = (SELECT max(id) FROM blobs WHERE kind = 'member')", false)
+	for _, d := range rounds.Sample(8, damages) {
+		t.Run(d.name, func(t *testing.T) {
+			t.Parallel()
+			f := good.clone(t)
+			f.tamper(d.statement, d.args...)
+			if report := f.check(types.CheckOptions{}); report.Intact() {
+				t.Fatalf("the damage went unnoticed: %+v", report)
+			}
+			if !f.add(frozenNext).Upgraded {
+				t.Fatal("the archive was not upgraded")
+			}
+			if report := f.check(types.CheckOptions{}); d.holdsEvidence && report.Intact() {
+				t.Errorf("the upgrade hid the damage: %+v", report)
+			}
+			f.add(bundles...)
+			f.wantSound(5, head)
+			f.wantBundles(append(slices.Clone(bundles), frozenNext))
+		})
+	}
 }

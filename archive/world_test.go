@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/archivetest"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 
@@ -26,6 +28,8 @@ import (
 )
 
 const day = 24 * time.Hour
+
+func TestMain(m *testing.M) { archivetest.Main(m) }
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -48,6 +52,14 @@ func thorough(t *testing.T) {
 		t.Skip("not in a short run")
 	}
 	t.Parallel()
+}
+
+// unlessShort returns the size of a sample, which is smaller in a -short run.
+func unlessShort(usual, short int) int {
+	if testing.Short() {
+		return short
+	}
+	return usual
 }
 
 func corpus(name string) string {
@@ -127,10 +139,36 @@ type file struct {
 	derivation int64
 }
 
-func newFile(t testing.TB, roots *trust.Roots, bundles ...string) file {
-	f := file{t: t, path: newPlace(t), roots: roots}
+func newArchive(t testing.TB, place archivetest.Place, roots *trust.Roots, bundles ...string) file {
+	f := file{t: t, path: place(t), roots: roots}
 	f.add(bundles...)
 	return f
+}
+
+func newFile(t testing.TB, roots *trust.Roots, bundles ...string) file {
+	return newArchive(t, archivetest.File, roots, bundles...)
+}
+
+func newBucket(t testing.TB, roots *trust.Roots, bundles ...string) file {
+	return newArchive(t, archivetest.Bucket, roots, bundles...)
+}
+
+// bucket returns nil for a file.
+func (f file) bucket() *s3test.Bucket { return s3test.Named(f.path) }
+
+func bytesOf(b *s3test.Bucket) (all []byte) {
+	for _, key := range b.Keys("") {
+		all = fmt.Appendf(all, "%s\n%s\n", key, b.Get(key))
+	}
+	return all
+}
+
+// leftBehind lists the files or objects in the archive's place.
+func (f file) leftBehind() []string {
+	if b := f.bucket(); b != nil {
+		return b.Keys("")
+	}
+	return must(filepath.Glob(filepath.Join(filepath.Dir(f.path), "*")))
 }
 
 func (f file) bytes() []byte {

@@ -17,6 +17,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/browser"
 	"github.com/odexaevidence/odexa-evidence/internal/packsums"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
@@ -197,7 +198,7 @@ func TestEveryCommandAndPageGivesTheSameEvidenceTheSameAnswer(t *testing.T) {
 	const principal = "urn:org:acme"
 	seen := map[metrics.Answer]bool{}
 	wentStale := false
-	seeded.Check(t, 40, func(rt *rapid.T) {
+	seeded.Check(t, rounds.Of(6, 40), func(rt *rapid.T) {
 		a := asker{rt, t.TempDir()}
 		profile := rapid.SampledFrom([]string{"storage-free", "storage-free", "storage-paid", "free"}).Draw(rt, "profile")
 		p, err := fixtures.NewProvider(t.Context(), a.dir, profile, time.Date(2025, 3, 1, 12, 0, 0, 0, time.UTC))
@@ -240,7 +241,7 @@ func TestEveryCommandAndPageGivesTheSameEvidenceTheSameAnswer(t *testing.T) {
 		}
 		wentStale = wentStale || first == metrics.AnswerPending
 	})
-	if !testing.Short() && (len(seen) < len(report.Answers) || !wentStale) {
+	if rounds.Full() && (len(seen) < len(report.Answers) || !wentStale) {
 		t.Errorf("the cases gave only %v", seen)
 	}
 }

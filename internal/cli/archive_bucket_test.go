@@ -29,9 +29,7 @@ type bucketRig struct {
 }
 
 func newBucketRig(t *testing.T, kind s3test.Kind, counts ...int) bucketRig {
-	if testing.Short() {
-		t.Skip("not in a short run")
-	}
+	skipIfShort(t)
 	t.Parallel()
 	return bucketRig{archiveRig: newArchiveRig(t, counts...)}.on(s3test.New(kind))
 }

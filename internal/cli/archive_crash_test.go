@@ -21,6 +21,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 )
 
 // crashRig has an archive, and one more snapshot to import.
@@ -37,9 +38,6 @@ type crashRig struct {
 }
 
 func newCrashRig(t *testing.T) crashRig {
-	if testing.Short() && !strings.Contains(t.Name(), "WhollyInOrOut") {
-		t.Skip("not in a short run")
-	}
 	t.Parallel()
 	r := crashRig{archiveRig: newArchiveRig(t, 1, 1, 12), whenIn: "3 snapshots"}
 	r.want(cmdutil.ExitSound, "imported", "import", r.bundles[0], r.bundles[1])
@@ -59,9 +57,7 @@ func inBothFormats(t *testing.T, test func(*testing.T, crashRig)) {
 	t.Parallel()
 	t.Run("format 2", func(t *testing.T) { test(t, newCrashRig(t)) })
 	t.Run("upgrade", func(t *testing.T) {
-		if testing.Short() {
-			t.Skip("not in a short run")
-		}
+		skipIfShort(t)
 		t.Parallel()
 		// The frozen archive holds a rollback.
 		test(t, crashRig{archiveRig: newFormat1Rig(t), checkExit: cmdutil.ExitFlagged, whenIn: "5 snapshots"}.ready())
@@ -151,7 +147,7 @@ func moments() int {
 	if testing.Short() {
 		return stages
 	}
-	return 100
+	return rounds.Of(2*stages, 100)
 }
 
 func TestKilledImportIsWhollyInOrOut(t *testing.T) { inBothFormats(t, killImports) }
@@ -191,18 +187,28 @@ func TestInterruptedImportIsWhollyInOrOut(t *testing.T) {
 }
 
 func TestInterruptEndsAWaitForALock(t *testing.T) {
+	skipIfShort(t)
 	r := newCrashRig(t)
+	// Each import has an archive of its own, so that all wait at the same time.
+	var interrupts []func()
 	for _, lock := range []string{"BEGIN EXCLUSIVE", "BEGIN IMMEDIATE", "BEGIN; SELECT count(*) FROM meta"} {
-		release, cmd := r.hold(lock), r.process("import", r.incoming)
+		r.db = filepath.Join(t.TempDir(), "a.db")
+		r.ok(os.WriteFile(r.db, r.before, 0o666))
+		defer r.hold(lock)()
+		cmd := r.process("import", r.incoming)
 		awaitLockWait := r.watchForLockWait(cmd)
 		r.ok(cmd.Start())
-		awaitLockWait()
-		r.ok(cmd.Process.Signal(os.Interrupt))
-		stuck := time.AfterFunc(10*time.Second, func() { cmd.Process.Kill() })
-		if cmd.Wait(); !stuck.Stop() || !strings.Contains(fmt.Sprint(cmd.Stdout), "interrupted") {
-			t.Errorf("behind %s: %v\n%s", lock, cmd.ProcessState, cmd.Stdout)
-		}
-		release()
+		interrupts = append(interrupts, func() {
+			awaitLockWait()
+			r.ok(cmd.Process.Signal(os.Interrupt))
+			stuck := time.AfterFunc(10*time.Second, func() { cmd.Process.Kill() })
+			if cmd.Wait(); !stuck.Stop() || !strings.Contains(fmt.Sprint(cmd.Stdout), "interrupted") {
+				t.Errorf("behind %s: %v\n%s", lock, cmd.ProcessState, cmd.Stdout)
+			}
+		})
+	}
+	for _, interrupt := range interrupts {
+		interrupt()
 	}
 }
 
@@ -216,7 +222,10 @@ func limited(cmd *exec.Cmd, size int) error {
 	return cmd.Run()
 }
 
-func TestFailedWriteLeavesTheArchiveAsItWas(t *testing.T) { inBothFormats(t, failWrites) }
+func TestFailedWriteLeavesTheArchiveAsItWas(t *testing.T) {
+	skipIfShort(t)
+	inBothFormats(t, failWrites)
+}
 
 func failWrites(t *testing.T, r crashRig) {
 	// These fail in the journal, amid the file's pages and at its end.
@@ -237,6 +246,7 @@ func failWrites(t *testing.T, r crashRig) {
 }
 
 func TestKilledBuildOrExportLeavesNoPartialFile(t *testing.T) {
+	skipIfShort(t)
 	r := newCrashRig(t)
 	r.want(cmdutil.ExitSound, "imported", "import", r.incoming)
 	id := r.want(cmdutil.ExitSound, "", "import", r.incoming, "--json")
@@ -244,7 +254,8 @@ func TestKilledBuildOrExportLeavesNoPartialFile(t *testing.T) {
 	for name, command := range map[string]func(out string) *exec.Cmd{
 		"export": func(out string) *exec.Cmd { return r.process("archive", "export", id, "--out", out) },
 		"build": func(out string) *exec.Cmd {
-			return exec.Command(cmdutil.Name, "build", "--store", filepath.Join(r.provider, "store.db"), "--key", filepath.Join(r.provider, "service.pem"), "--agreement", "one", "--out", out)
+			return exec.Command(cmdutil.Name, "build", "--store", filepath.Join(r.provider, "store.db"),
+				"--key", filepath.Join(r.provider, "service.pem"), "--agreement", "one", "--out", out)
 		},
 	} {
 		for attempt, cutShort := 0, 0; cutShort < 3; attempt++ {
@@ -257,7 +268,10 @@ func TestKilledBuildOrExportLeavesNoPartialFile(t *testing.T) {
 			cmd.Process.Kill()
 			if cmd.Wait(); r.size(out) < 0 {
 				cutShort++
-			} else if runHere(t.Context(), []string{"verify", out, "--trust", filepath.Join(r.provider, "trust.json")}, nil, io.Discard, io.Discard) != cmdutil.ExitSound || attempt > 500 {
+				continue
+			}
+			verify := []string{"verify", out, "--trust", filepath.Join(r.provider, "trust.json")}
+			if runHere(t.Context(), verify, nil, io.Discard, io.Discard) != cmdutil.ExitSound || attempt > 500 {
 				t.Fatalf("%s left a partial file, or could not be killed in %d attempts", name, attempt)
 			}
 		}
@@ -265,6 +279,7 @@ func TestKilledBuildOrExportLeavesNoPartialFile(t *testing.T) {
 }
 
 func TestReadCommandsNeedNoWriteAccess(t *testing.T) {
+	skipIfShort(t)
 	r := newCrashRig(t)
 	// Permissions do not bind root, so the commands then run as nobody, from a
 	// folder that nobody can enter.

@@ -26,6 +26,13 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
 
+// skipIfShort leaves a test out of -short runs, where the race detector makes SQLite many times slower.
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("not in a short run")
+	}
+}
+
 // archiveRig is a provider's bundles, and a place for an archive.
 type archiveRig struct {
 	*testing.T
@@ -191,7 +198,8 @@ func TestEightImportersAtOnceLoseNothing(t *testing.T) {
 		for _, cmd := range all {
 			output += fmt.Sprint(cmd.Stdout)
 		}
-		if err != nil || strings.Count(output, "created the archive") != 1-round || strings.Count(output, "  imported\n") != 8-4*round || strings.Contains(output, "repaired") {
+		if err != nil || strings.Count(output, "created the archive") != 1-round ||
+			strings.Count(output, "  imported\n") != 8-4*round || strings.Contains(output, "repaired") {
 			t.Fatalf("%v:\n%s", err, output)
 		}
 		r.want(cmdutil.ExitSound, fmt.Sprintf("intact; %d snapshots", 8+4*round), "archive", "check")
@@ -221,9 +229,7 @@ func TestSlowImportHoldsUpNoOther(t *testing.T) {
 }
 
 func TestArchivePathsWithOddCharacters(t *testing.T) {
-	if testing.Short() {
-		t.Skip("not in a short run")
-	}
+	skipIfShort(t)
 	t.Parallel()
 	r := newArchiveRig(t, 1)
 	for _, name := range []string{"two words", "a#b", "a?mode=memory", "100%41", "größe-証拠"} {
@@ -253,7 +259,10 @@ func TestKnownFileAsPeopleSaveIt(t *testing.T) {
 		wide = append(wide, byte(unit), byte(unit>>8))
 	}
 	known := filepath.Join(t.TempDir(), "known.txt")
-	for _, saved := range []string{"\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), strings.ReplaceAll(text, "\n", "\r"), strings.TrimSpace(text), string(wide)} {
+	for _, saved := range []string{
+		"\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), strings.ReplaceAll(text, "\n", "\r"),
+		strings.TrimSpace(text), string(wide),
+	} {
 		r.ok(os.WriteFile(known, []byte(saved), 0o666))
 		r.want(cmdutil.ExitSound, "1 known", "archive", "check", "--known", known)
 	}
@@ -276,7 +285,8 @@ func TestDamageShowsInEveryReadCommand(t *testing.T) {
 	}
 	var table, messages bytes.Buffer
 	code := runHere(t.Context(), r.flags([]string{"archive", "summary", "--csv"}), nil, &table, &messages)
-	if rows, err := csv.NewReader(&table).ReadAll(); code != cmdutil.ExitFault || err != nil || len(rows) != 2 || !strings.Contains(messages.String(), "incomplete") {
+	rows, err := csv.NewReader(&table).ReadAll()
+	if code != cmdutil.ExitFault || err != nil || len(rows) != 2 || !strings.Contains(messages.String(), "incomplete") {
 		t.Errorf("exit %d with %q, %v and %s", code, rows, err, &messages)
 	}
 	r.want(cmdutil.ExitFault, "DAMAGED sha256:", "archive", "check")

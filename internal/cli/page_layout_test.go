@@ -14,14 +14,14 @@ import (
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 )
 
-// layoutProbe shows a page in a frame, and lists each cell and chart label that is cut off.
-const layoutProbe = `<iframe src="%s" width="%d" height="900" onload="
+// layoutProbe shows a page in a frame, and adds to the title each cell and chart label that is cut off.
+const layoutProbe = `<iframe src="%[1]s" width="%[2]d" height="900" onload="
 	const page = this.contentDocument, cut = [];
 	const beyond = (part, right) => part.getBoundingClientRect().right > right + 0.5;
 	const cells = [...page.querySelectorAll('td')], labels = [...page.querySelectorAll('.chart svg text')];
 	cut.push(...cells.filter(cell => beyond(cell, page.documentElement.clientWidth)));
 	cut.push(...labels.filter(label => beyond(label, label.closest('svg').getBoundingClientRect().right)));
-	document.title = cells.length + ' cells; cut off: [' + cut.map(part => part.textContent) + ']';
+	document.title += '(%[1]s at %[2]d px: ' + cells.length + ' cells; cut off: [' + cut.map(p => p.textContent) + '])';
 "></iframe>`
 
 func TestNoPageCutsOffAColumnOrALabel(t *testing.T) {
@@ -56,14 +56,16 @@ func TestNoPageCutsOffAColumnOrALabel(t *testing.T) {
 
 	server := httptest.NewServer(http.FileServer(http.Dir(d.dir)))
 	defer server.Close()
+	var probes string
 	for _, page := range []string{"report.html", "portfolio.html"} {
 		for _, width := range []int{390, 980} {
-			d.put("probe.html", fmt.Sprintf(layoutProbe, page, width))
-			title := d.titleInChromium(server.URL + "/probe.html")
-			if !regexp.MustCompile(`^[1-9]\d* cells; cut off: \[\]$`).MatchString(title) {
-				t.Errorf("%s at %d px: %s", page, width, title)
-			}
+			probes += fmt.Sprintf(layoutProbe, page, width)
 		}
+	}
+	d.put("probe.html", probes)
+	title := d.titleInChromium(server.URL + "/probe.html")
+	if !regexp.MustCompile(`^(\(\S+ at \d+ px: [1-9]\d* cells; cut off: \[\]\)){4}$`).MatchString(title) {
+		t.Error(title)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/forge"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -64,7 +65,7 @@ func spoil(r *rapid.T, b *forge.Bundle) {
 }
 
 func TestAnEarlierSnapshotNeverChangesTheResult(t *testing.T) {
-	seeded.Check(t, 30, func(r *rapid.T) {
+	seeded.Check(t, rounds.Of(6, 30), func(r *rapid.T) {
 		h := drawHistory(t, r, 3)
 		anchors := h.anchors()
 		if rapid.Bool().Draw(r, "a key is compromised") {
@@ -93,6 +94,7 @@ func TestAnEarlierSnapshotNeverChangesTheResult(t *testing.T) {
 }
 
 func TestOnlyNewLinesAreReadAcrossTheEndOfASegment(t *testing.T) {
+	t.Parallel()
 	h := record(t, "storage-free", func(p *fixtures.Provider, a *fixtures.Agreement, export func()) {
 		write := a.Write("root", nil)
 		a.Send(write, a.Start(write))

@@ -13,6 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
 )
 
@@ -75,7 +76,7 @@ func (h history) drawAnchors(r *rapid.T) *rules.Anchors {
 
 func TestReassessAgreesWithAFullVerification(t *testing.T) {
 	authority := must(localtsa.New("test"))
-	seeded.Check(t, 30, func(r *rapid.T) {
+	seeded.Check(t, rounds.Of(8, 30), func(r *rapid.T) {
 		h := drawHistory(t, r, 2)
 		files := h.snapshots[rapid.IntRange(0, 1).Draw(r, "snapshot")].All()
 		first := must(verifier.Run(t.Context(), &source{files: files}, verifier.Config{Anchors: h.anchors()}))

@@ -1,7 +1,6 @@
 package verifier_test
 
 import (
-	"bytes"
 	"errors"
 	"path/filepath"
 	"reflect"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -22,6 +20,7 @@ import (
 
 // Sharing an earlier snapshot's segments must never change a result.
 func TestReusedSegmentsGiveWhatAFreshRunGives(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	p, err := fixtures.NewProvider(t.Context(), dir, "storage-free", time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC))
 	if err != nil {
@@ -45,7 +44,7 @@ func TestReusedSegmentsGiveWhatAFreshRunGives(t *testing.T) {
 		t.Fatal(err)
 	}
 	run := func(b *forge.Bundle, earlier *claims.Facts) (*claims.Facts, error) {
-		return verifier.Run(t.Context(), container.NewReader(bytes.NewReader(forge.Pack(b.All()))), verifier.Config{Anchors: sealed.Open(roots), Earlier: earlier})
+		return verifier.Run(t.Context(), &source{files: b.All()}, verifier.Config{Anchors: sealed.Open(roots), Earlier: earlier})
 	}
 	earlier, err := run(forge.Load(filepath.Join(dir, "first")), nil)
 	if err != nil {
