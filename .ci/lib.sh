@@ -24,6 +24,20 @@ need_conda() {
 	PATH=$PATH:$prefix/bin
 }
 
+# refuse_skips [EXCUSE] reads the output of `go test -json`, and prints each package's result and what failed.
+# It fails if no test passed, or if one was skipped whose output does not match the regular expression EXCUSE.
+refuse_skips() {
+	jq -sj --arg excuse "${1:-}" '
+		def output: map(.Output // "") | add;
+		def did($action): any(.Action == $action);
+		def unexcused: did("skip") and ($excuse == "" or (output | test($excuse) | not));
+		(map(select(.Test)) | group_by([.Package, .Test])) as $tests
+		| ($tests[] | select(did("pass") or did("skip") | not) | output),
+		  (map(select(.Test | not)) | output | gsub("(?m)^PASS\n"; "")),
+		  ($tests | map(select(unexcused) | output) | select(length > 0) | "skipped:\n" + add | halt_error(1)),
+		  ($tests | select(any(did("pass")) | not) | "no test passed\n" | halt_error(1))'
+}
+
 # free_port prints a loopback port that the system has just called free.
 free_port() {
 	python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'

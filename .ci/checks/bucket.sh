@@ -1,11 +1,10 @@
 #!/usr/bin/env bash
 # Runs the tests of archives in buckets against MinIO. None may be skipped.
 source .ci/lib.sh
-need curl:curl
+need curl:curl jq:jq
 need_conda minio minio-server
 
-log=$(mktemp)
-trap 'rm -f "$log"' EXIT
-scripts/with-minio go test -count=1 -v -run Bucket ./archive ./internal/cli >"$log" 2>&1 || { cat "$log"; exit 1; }
-if grep -E -e '--- SKIP|no tests to run' "$log"; then exit 1; fi
-grep -E '^(--- PASS|ok)' "$log"
+# Of the commands' tests, these are all in the files that use a bucket.
+commands=$(grep -lE 's3test|newBucketRig' internal/cli/*_test.go | xargs grep -hoP '^func \KTest\w+' | paste -sd '|')
+scripts/with-minio go test -count=1 -json ./archive ./internal/archive/backend | refuse_skips
+scripts/with-minio go test -count=1 -json -run "^($commands)\$" ./internal/cli | refuse_skips
