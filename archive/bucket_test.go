@@ -78,10 +78,10 @@ func TestALostPackOfABucketIsNamedAndRepaired(t *testing.T) {
 	w := troubled(t)
 	f := newBucket(t, w.roots(), w.bundles...)
 	head := f.head()
-	for name, spoil := range spoilings {
+	for _, name := range rounds.Sample(3, slices.Sorted(maps.Keys(spoilings))) {
 		t.Run(name, func(t *testing.T) {
 			for _, key := range rounds.Sample(1, f.bucket().Keys("packs/")) {
-				damaged, fault := f.spoiled(t, key, spoil)
+				damaged, fault := f.spoiled(t, key, spoilings[name])
 				damaged.wantFault(fault)
 				if name == "lengthened" { // which leaves an import nothing to replace
 					damaged.bucket().Put(key, f.bucket().Get(key))

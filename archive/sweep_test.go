@@ -308,9 +308,9 @@ func TestStampNeverCountsADamagedStamp(t *testing.T) {
 // The rows between a batch's ends are not read, until one of them is asked for.
 func TestALostRowWithinALongBatchFailsOnlyItsSnapshot(t *testing.T) {
 	thorough(t)
-	n := newNightly(t, 1, march)
-	for range 80 {
-		n.night(1)
+	n := newNightly(t, 10, march)
+	for range 8 {
+		n.night(10)
 	}
 	authority := n.authority()
 	f := newFile(t, n.roots())
