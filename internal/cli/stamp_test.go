@@ -77,7 +77,7 @@ func TestStampAsksOnceAndNeverReplacesAStamp(t *testing.T) {
 	d.run(1, "(?s)FAIL .*damaged.*1 invalid, 3 stamped", "stamp", "inbox", filepath.Join("inbox", "first.odexa.tar.zst"), "--tsa", url)
 	d.wantStamps(3)
 	d.must(os.Remove(filepath.Join(d.dir, "inbox/damaged.odexa.tar.zst")))
-	d.run(0, `(?s)("stamped_at":"`+stampTime+`".*){3}`, "verify", "inbox", "--json")
+	d.run(3, `(?s)("stamped_at":"`+stampTime+`".*){3}`, "verify", "inbox", "--json")
 
 	first := d.get("inbox/first.odexa.tar.zst.ers")
 	authority.SetTime(time.Time{})
@@ -207,7 +207,7 @@ func TestStampsOfOpenSSL(t *testing.T) {
 			}))
 			d.run(0, "and every authority under it", "trust", "tsa", "root.pem")
 			d.run(0, `(?s)by "`+name+`".*3 stamped`, "stamp", "inbox", "--tsa", url)
-			d.run(0, `(?s)("stamped_at":"2.*){3}`, "verify", "inbox", "--json")
+			d.run(3, `(?s)("stamped_at":"2.*){3}`, "verify", "inbox", "--json")
 
 			// A bare reply or token, which OpenSSL itself asked for.
 			d.put(wire.ManifestPath, manifestOf(d, "inbox/first.odexa.tar.zst"))

@@ -51,10 +51,10 @@ func SubjectOf(evidence *verify.Evidence) Subject {
 	}
 }
 
-// IsNewerThan orders two snapshots of one agreement as an archive does.
-func (s Subject) IsNewerThan(other Subject) bool {
+// Compare orders two snapshots of one agreement as an archive does, oldest first.
+func (s Subject) Compare(other Subject) int {
 	byTime := s.SnapshotAt.Compare(other.SnapshotAt)
-	return cmp.Or(byTime, cmp.Compare(s.records, other.records), cmp.Compare(s.snapshotID, other.snapshotID)) > 0
+	return cmp.Or(byTime, cmp.Compare(s.records, other.records), cmp.Compare(s.snapshotID, other.snapshotID))
 }
 
 // Snapshot is a valid bundle, as a [Total] takes it.
@@ -70,7 +70,7 @@ func Newest(snapshots []Snapshot) []Snapshot {
 	newest := map[[3]string]Snapshot{}
 	for _, s := range snapshots {
 		agreement := [3]string{s.Origin, s.ServiceID, s.AgreementID}
-		if other, found := newest[agreement]; !found || s.IsNewerThan(other.Subject) {
+		if other, found := newest[agreement]; !found || s.Compare(other.Subject) > 0 {
 			newest[agreement] = s
 		}
 	}

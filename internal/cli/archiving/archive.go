@@ -14,13 +14,12 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
 
 func ArchiveCommand() *cli.Command {
 	return cmdutil.Group("archive", "ask, check, stamp, copy and export what an archive holds",
 		archiveReader(cmdutil.Command{
-			Name: "list", Usage: "list every snapshot", Flags: []cli.Flag{cmdutil.TrustFlag()},
+			Name: "list", Usage: "list every snapshot", Flags: questionFlags(),
 			About: "One that the trust file refuses has the retention verdict \"untrusted\".",
 		}, runArchiveList),
 		archiveSummaryCommand(),
@@ -29,6 +28,7 @@ func ArchiveCommand() *cli.Command {
 		archiveReader(cmdutil.Command{
 			Name: "conflicts", Usage: "list forks, rollbacks, and the unresolved copies and findings of each newest snapshot",
 			About: "This only lists. To fail on what it shows, use `archive check --fail-on`.",
+			Flags: listingFlags(),
 		}, runArchiveConflicts),
 		archiveCheckCommand(),
 		archiveStampCommand(),
@@ -63,33 +63,6 @@ func archiveReader(spec cmdutil.Command, run func(*cmdutil.Call, *archive.Archiv
 		return inputs.WithArchive(c, func(db *archive.Archive) error { return run(c, db) })
 	}
 	return archiveSubcommand(spec)
-}
-
-func runArchiveList(c *cmdutil.Call, db *archive.Archive) error {
-	roots, err := inputs.ListingRoots(c)
-	if err != nil {
-		return err
-	}
-	rows := cmdutil.NewRows(c, archivereport.SnapshotColumns)
-	_, err = db.EachSnapshot(c.Ctx(), roots, types.Filter{}, rows.Print)
-	rows.Flush()
-	return err
-}
-
-func runArchiveConflicts(c *cmdutil.Call, db *archive.Archive) error {
-	listed := 0
-	_, err := db.Conflicts(c.Ctx(), types.Filter{}, func(found types.Conflicts) error {
-		listed++
-		c.Result(found, func(w io.Writer) { archivereport.Conflicts(w, c.String("archive"), found) })
-		return c.Stdout.Err
-	})
-	if listed > 0 {
-		c.Warn("trust was not looked at; `archive summary` shows which of these the trust file accepts")
-	}
-	if err == nil && listed == 0 && !c.JSON {
-		c.Printf("no fork or rollback, and no unresolved copy or finding in any newest snapshot\n")
-	}
-	return err
 }
 
 func runArchiveHead(c *cmdutil.Call, db *archive.Archive) error {

@@ -25,22 +25,30 @@ type question struct {
 }
 
 func questionFlags(own ...cli.Flag) []cli.Flag {
-	return slices.Concat(
-		[]cli.Flag{cmdutil.TrustFlag()}, own, inputs.FilterFlags(),
-		[]cli.Flag{inputs.AgreementFilterFlag(), cmdutil.SwitchFlag("csv", "print the rows as CSV, and the totals on standard error")},
-	)
+	return slices.Concat([]cli.Flag{cmdutil.TrustFlag()}, own, listingFlags())
+}
+
+// listingFlags are read by [readListing].
+func listingFlags() []cli.Flag {
+	csv := cmdutil.SwitchFlag("csv", "print the rows as CSV, and any totals on standard error")
+	return append(inputs.FilterFlags(), inputs.AgreementFilterFlag(), csv)
 }
 
 func readQuestion(c *cmdutil.Call) (q question, err error) {
+	q, err = readListing(c)
+	if err == nil {
+		q.roots, err = inputs.ListingRoots(c)
+	}
+	return q, err
+}
+
+// readListing is readQuestion without the trust file.
+func readListing(c *cmdutil.Call) (q question, err error) {
 	q = question{Call: c, csv: c.Bool("csv")}
 	if q.csv && c.JSON {
 		return q, c.UsageError("give either --csv or --json")
 	}
 	q.filter, err = inputs.ReadFilter(c)
-	if err != nil {
-		return q, err
-	}
-	q.roots, err = inputs.ListingRoots(c)
 	return q, err
 }
 
@@ -63,12 +71,17 @@ func (q question) finish(totals string, coverage types.Coverage, damage error) e
 			q.Printf("%s\n", text.Plain(line))
 		}
 	}
-	if q.csv && damage != nil { // a list of faults is no CSV
-		q.Judge(damage)
-		q.Warn("%v", damage)
+	return q.end(damage)
+}
+
+// end returns the command's error. It keeps a list of faults out of CSV.
+func (q question) end(err error) error {
+	if q.csv && wire.IsVerdict(err) {
+		q.Judge(err)
+		q.Warn("%v", err)
 		return nil
 	}
-	return damage
+	return err
 }
 
 // pageRows bounds the memory that aligning a long listing takes.

@@ -26,6 +26,7 @@ func VerifyCommand() *cli.Command {
 		About: "BUNDLE is a file, an extracted folder, a folder of bundles with its subfolders, or - for standard input.\n" +
 			"A stamp beside it, BUNDLE.ers, is checked too.\n" +
 			"A pack, as a folder or a zip, is also held against its SHA256SUMS; any difference exits 1.\n" +
+			"Snapshots of one agreement are compared with each other; a fork or a rollback exits 3.\n" +
 			"A valid bundle shows who signed what, not that their claims are true.",
 		Examples: []string{"verify march.odexa.tar.zst", "verify inbox --fail-on unresolved,retention_exceeded"},
 		Flags: []cli.Flag{
@@ -56,12 +57,7 @@ func runVerify(c *cmdutil.Call) error {
 	}
 	return printing.WithJUnit(c, read, func() (cases []text.Case, err error) {
 		packs := readPacks(found.Packs)
-		err = verifyEach(c, found, packs, kinds, func(verdict report.Verdict) {
-			packs.add(verdict)
-			if c.IsSet("junit") {
-				cases = append(cases, verdict.Case())
-			}
-		})
+		err = verifyEach(c, found, packs, kinds, func(next text.Case) { cases = append(cases, next) })
 		// The packs come last, so that no list of valid bundles scrolls a missing one away.
 		for _, pack := range packs.list {
 			if c.Ctx().Err() == nil {
@@ -72,10 +68,16 @@ func runVerify(c *cmdutil.Call) error {
 	})
 }
 
-// verifyEach calls printed with each verdict in turn.
+// verifyEach prints each verdict, and then compares the valid bundles. It calls addCase for JUnit.
 func verifyEach(
-	c *cmdutil.Call, found *inputs.Found, packs packs, kinds metrics.Selection, printed func(report.Verdict),
+	c *cmdutil.Call, found *inputs.Found, packs packs, kinds metrics.Selection, addCase func(text.Case),
 ) error {
+	printed := func(verdict report.Verdict) {
+		packs.add(verdict)
+		if c.IsSet("junit") {
+			addCase(verdict.Case())
+		}
+	}
 	operands := found.Bundles
 	k, err := found.NewChecker(c)
 	if err != nil {
@@ -85,7 +87,8 @@ func verifyEach(
 		return printing.FailEach(c, operands, err)
 	}
 	previous := verifyPrevious(k, printed)
-	return printing.EachBundle(c, operands, printed, func(ctx context.Context, name string) (report.Verdict, error) {
+	valid := validBundles{packs: packs}
+	err = printing.EachBundle(c, operands, printed, func(ctx context.Context, name string) (report.Verdict, error) {
 		evidence, err := k.Check(ctx, name)
 		if err != nil {
 			return report.Verdict{}, err
@@ -98,8 +101,15 @@ func verifyEach(
 		packs.addDoubts(&verdict)
 		verdict.Flags = append(verdict.Flags, printing.FailOnLines(kinds, figures.Counts())...)
 		err = compareWith(previous, evidence, &verdict)
+		if len(operands) > 1 {
+			valid.add(&verdict, evidence)
+		}
 		return verdict, err
 	})
+	if err != nil {
+		return err
+	}
+	return valid.compare(k, addCase)
 }
 
 // previousBundle is one --previous that verified.

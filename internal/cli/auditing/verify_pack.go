@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
@@ -20,6 +21,8 @@ type pack struct {
 	inputs.Pack
 	claims    packindex.Claims
 	claimsErr error
+	// declaresForks says that its index tells of a divergence, and contradicted that the run has shown one.
+	declaresForks, contradicted bool
 
 	valid []report.Snapshot
 	// unproven has the paths of the bundles that have not been found valid.
@@ -47,6 +50,7 @@ func readPacks(found []inputs.Pack) packs {
 		seen[next.Name] = true
 		p := &pack{Pack: next, unproven: map[string]bool{}}
 		p.claims, p.claimsErr = packindex.ClaimsOf(next.Pack)
+		p.declaresForks = slices.Contains(p.claims.Tally().Doubts(), answer.Forks)
 		for _, file := range p.Files {
 			if inputs.IsBundleName(file.Path) {
 				p.unproven[file.Path] = true
@@ -77,6 +81,7 @@ func (all packs) add(verdict report.Verdict) {
 func (p *pack) total(matchesList bool) report.Total {
 	total := report.Total{Tally: p.claims.Tally(), Selection: p.claims.Selection}
 	total.AddSnapshots(p.valid)
+	total.Tally.Doubt(answer.Forks, p.contradicted)
 	total.Tally.Doubt(answer.Incomplete, !matchesList || len(p.unproven) > 0 || len(p.valid) == 0)
 	return total
 }

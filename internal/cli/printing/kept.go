@@ -18,8 +18,8 @@ func FailUnusedKept(c *cmdutil.Call, condition string) *report.Verdict {
 	return &report.Verdict{Bundle: "kept records", Error: &text}
 }
 
-// keptUse follows --kept through a run. One file may serve many bundles, and an
-// agent's is empty until its first report, so only the whole run can be judged.
+// keptUse follows --kept through a run. One file may serve many bundles,
+// so only the whole run can be judged.
 type keptUse struct {
 	given bool
 	// mayApply is also true after a bundle that failed, which the records may be of.

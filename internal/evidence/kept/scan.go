@@ -102,6 +102,8 @@ func (b *boundedInput) Read(data []byte) (int, error) {
 type Index struct {
 	records map[wire.ID][]*Record
 	tally   Tally
+	files   int
+	empty   string // the name of the first file that has no line
 }
 
 // Add reads one more file. A damaged line is no error here: see [Index.Damage].
@@ -118,6 +120,10 @@ func (x *Index) Add(ctx context.Context, name string, r io.Reader) error {
 		return nil
 	})
 	x.tally.Lines += tally.Lines
+	x.files++
+	if tally.Lines == 0 {
+		x.empty = cmp.Or(x.empty, name)
+	}
 	// A file that was read only in part must never pass for a whole one.
 	x.tally.Damage = cmp.Or(x.tally.Damage, tally.Damage, err)
 	return err
@@ -133,5 +139,12 @@ func (x *Index) Agreements() []wire.ID { return slices.Sorted(maps.Keys(x.record
 // Lines counts the lines read that are not blank.
 func (x *Index) Lines() int { return x.tally.Lines }
 
-// Damage names the first line that held no record at all, or could not be read.
-func (x *Index) Damage() error { return x.tally.Damage }
+// Damage names the first line that held no record at all, or could not be read. It also names
+// an empty file among several, since the others would hide that it shows nothing.
+func (x *Index) Damage() error {
+	if x.tally.Damage == nil && x.files > 1 && x.empty != "" {
+		return fmt.Errorf("%s is empty, so omissions were not checked against it; see that it is the right file, "+
+			"or leave it out", x.empty)
+	}
+	return x.tally.Damage
+}

@@ -139,3 +139,54 @@ func Conflicts(w io.Writer, path string, found types.Conflicts) {
 		fmt.Fprintf(w, "  %s  %q%s\n", text.Plain(f.Kind), f.Subject, extent)
 	}
 }
+
+// ConflictRow is one divergence, unresolved copy or finding.
+type ConflictRow struct {
+	of          *types.Conflicts
+	class, kind string
+
+	subject, reasons      string
+	copyID                *string
+	seconds, count        int64
+	earlier, later, place string
+}
+
+// ConflictRows returns the rows of CSV for one agreement.
+func ConflictRows(found types.Conflicts) (rows []ConflictRow) {
+	for _, d := range found.Divergences {
+		rows = append(rows, ConflictRow{
+			of: &found, class: types.HistoryClass, kind: string(d.Relation),
+			earlier: d.Earlier, later: d.Later, place: report.Place(wire.Fault{Member: d.Member, Line: d.Line}),
+		})
+	}
+	for _, u := range found.Unresolved {
+		rows = append(rows, ConflictRow{
+			of: &found, class: "unresolved", kind: "unresolved",
+			subject: u.EventID, copyID: u.CopyID, reasons: strings.Join(u.Reasons, " "),
+		})
+	}
+	for _, f := range found.Findings {
+		rows = append(rows, ConflictRow{
+			of: &found, class: "finding", kind: string(f.Kind), subject: f.Subject, seconds: f.Seconds, count: f.Count,
+		})
+	}
+	return rows
+}
+
+// ConflictColumns is the table of `archive conflicts --csv`.
+var ConflictColumns = []text.Column[ConflictRow]{
+	text.Field("kind", func(r ConflictRow) any { return r.kind }),
+	text.Field("class", func(r ConflictRow) any { return r.class }),
+	text.Field("origin", func(r ConflictRow) any { return r.of.Origin }),
+	text.Field("service_id", func(r ConflictRow) any { return r.of.ServiceID }),
+	text.Field("agreement_id", func(r ConflictRow) any { return r.of.AgreementID }),
+	text.Field("subject", func(r ConflictRow) any { return r.subject }),
+	text.Field("copy_id", func(r ConflictRow) any { return r.copyID }),
+	text.Field("reasons", func(r ConflictRow) any { return r.reasons }),
+	text.Field("seconds", func(r ConflictRow) any { return r.seconds }),
+	text.Field("count", func(r ConflictRow) any { return r.count }),
+	text.Field("earlier", func(r ConflictRow) any { return r.earlier }),
+	text.Field("later", func(r ConflictRow) any { return r.later }),
+	text.Field("place", func(r ConflictRow) any { return r.place }),
+	text.Field("snapshot_id", func(r ConflictRow) any { return r.of.SnapshotID }),
+}
