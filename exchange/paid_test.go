@@ -4,6 +4,8 @@ import (
 	"crypto/ecdsa"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -136,4 +138,14 @@ func TestAPaymentThatIsStatedAgainGetsTheOriginal(t *testing.T) {
 		}
 	})
 	w.fails("another statement", second(record()))
+}
+
+func TestAMandateForAResavedOfferIsRefusedWithTheCause(t *testing.T) {
+	w, ctx := start(t, "paid"), t.Context()
+	dir := w.folder()
+	offer := must(w.Service.Client.Offer(ctx, dir, w.Request()))
+	resaved := append(must(os.ReadFile(filepath.Join(dir, "offer.json"))), '\n')
+	mandate := sign(w.Service.Payer.Key, w.mandateFor(must(wire.ParseDoc[wire.Offer](resaved))))
+	assent := agent.Assent{TermsDigest: offer.TermsDigest, Mandate: mandate.Token}
+	w.fails("a re-saved copy", second(w.Service.Client.Accept(ctx, dir, assent)))
 }

@@ -248,7 +248,11 @@ func (c *Client) signAcceptance(f folder, r *records, mandate string) (err error
 		return err
 	}
 	if faults := r.Check(); len(faults) > 0 {
-		return fmt.Errorf("the mandate is not one for this offer: %s", faults[0].Message)
+		problem := faults[0].Message
+		if r.Mandate != nil && r.Mandate.Body.OfferDigest != r.Offer.Digest {
+			problem += "; the payer signed another offer, or a re-saved copy of " + f.path(offerFile)
+		}
+		return fmt.Errorf("the mandate is not one for this offer: %s", problem)
 	}
 	if r.Mandate != nil {
 		if err := f.write(mandateFile, []byte(mandate)); err != nil {
