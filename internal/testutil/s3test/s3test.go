@@ -67,7 +67,8 @@ var shared = sync.OnceValue(func() *proxy {
 	})
 	// These outrank whatever else the user has set, so no test can reach a real bucket.
 	p.env = []string{
-		"AWS_ENDPOINT_URL_S3=" + httptest.NewServer(p).URL, "AWS_REGION=us-east-1", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_CA_BUNDLE=",
+		"AWS_ENDPOINT_URL_S3=" + httptest.NewServer(p).URL, "AWS_REGION=us-east-1",
+		"AWS_CONFIG_FILE=" + os.DevNull, "AWS_CA_BUNDLE=",
 		"AWS_ACCESS_KEY_ID=" + server.User.Username(), "AWS_SECRET_ACCESS_KEY=" + secret, "AWS_SESSION_TOKEN=",
 		"AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull, "AWS_PROFILE=", "AWS_DEFAULT_PROFILE=",
 		"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=", "AWS_USE_FIPS_ENDPOINT=", "AWS_USE_DUALSTACK_ENDPOINT=",
@@ -202,7 +203,9 @@ func EnvUnder(policy string) []string {
 	input := &sts.AssumeRoleInput{RoleArn: new("arn:minio:iam:::role/test"), RoleSessionName: new("test"), Policy: &policy}
 	keys := must(client.AssumeRole(context.Background(), input)).Credentials
 	return slices.Concat(Env(), []string{
-		"AWS_ACCESS_KEY_ID=" + *keys.AccessKeyId, "AWS_SECRET_ACCESS_KEY=" + *keys.SecretAccessKey, "AWS_SESSION_TOKEN=" + *keys.SessionToken,
+		"AWS_ACCESS_KEY_ID=" + *keys.AccessKeyId,
+		"AWS_SECRET_ACCESS_KEY=" + *keys.SecretAccessKey,
+		"AWS_SESSION_TOKEN=" + *keys.SessionToken,
 	})
 }
 
@@ -211,7 +214,8 @@ func (b *Bucket) Intercept(intercept Interceptor) { b.interceptor.Store(&interce
 
 // Keys lists, in order, those that start with some text.
 func (b *Bucket) Keys(start string) (keys []string) {
-	pages := s3.NewListObjectsV2Paginator(shared().direct, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: new(prefix + start)})
+	input := &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: new(prefix + start)}
+	pages := s3.NewListObjectsV2Paginator(shared().direct, input)
 	for pages.HasMorePages() {
 		for _, object := range must(pages.NextPage(context.Background())).Contents {
 			keys = append(keys, strings.TrimPrefix(aws.ToString(object.Key), prefix))
@@ -221,7 +225,8 @@ func (b *Bucket) Keys(start string) (keys []string) {
 }
 
 func (b *Bucket) Get(key string) []byte {
-	object := must(shared().direct.GetObject(context.Background(), &s3.GetObjectInput{Bucket: &b.name, Key: new(prefix + key)}))
+	input := &s3.GetObjectInput{Bucket: &b.name, Key: new(prefix + key)}
+	object := must(shared().direct.GetObject(context.Background(), input))
 	defer object.Body.Close()
 	return must(io.ReadAll(object.Body))
 }
