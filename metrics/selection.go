@@ -16,7 +16,7 @@ const (
 
 var divergenceKinds = []string{"fork", "rollback"}
 
-// Selection names the trouble that is to raise an alarm: "unresolved", "findings", "gaps",
+// Selection names the problems that raise an alarm: "unresolved", "findings", "gaps",
 // "forks", or single kinds. The zero value names none.
 type Selection []string
 
@@ -48,7 +48,7 @@ func ParseSelection(lists ...string) (Selection, error) {
 	return selection, nil
 }
 
-// Selects reports whether trouble of a kind raises an alarm. The kind is that of a finding or
+// Selects reports whether a problem of a kind raises an alarm. The kind is that of a finding or
 // a gap, or "unresolved", "fork" or "rollback". Any selection takes the last two, since they
 // can hide anything.
 func (s Selection) Selects(kind string) bool {
@@ -63,7 +63,7 @@ func (s Selection) Selects(kind string) bool {
 	return kind != anyUnresolved && slices.Contains(s, anyFinding)
 }
 
-// Counts is how much trouble of each kind some figures have.
+// Counts counts the problems of each kind some figures have.
 type Counts struct {
 	Unresolved int                 `json:"unresolved"`
 	Findings   map[FindingKind]int `json:"findings"`
@@ -82,7 +82,7 @@ func (f *Figures) Counts() Counts {
 	return counts
 }
 
-// Alarm is some trouble that a selection names, such as 2 of the Kind "end_missing" and the Class "finding".
+// Alarm is the problems of one kind that a selection names, such as 2 of the Kind "end_missing" and the Class "finding".
 type Alarm struct {
 	Kind, Class string
 	Count       int

@@ -50,7 +50,7 @@ func (e *Editor) forgetCompromise(key wire.Bytes32) {
 }
 
 // RevokeSince doubts a key from the earliest time at which it can have been
-// stolen. Its records stand only if a stamp or the service dates them before
+// stolen. Its records are accepted only if a stamp or the service dates them before
 // that. The time replaces any that was given before, and is rounded down to a
 // second. [Editor.Revoke] overrides it.
 func (e *Editor) RevokeSince(thumbprint string, since time.Time) (bool, error) {

@@ -7,7 +7,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 )
 
-// Relation is how two snapshots of one agreement stand to each other.
+// Relation is how two snapshots of one agreement relate to each other.
 type Relation string
 
 const (
@@ -20,7 +20,7 @@ const (
 )
 
 // History is the result of [Compare]. Unless the two are consistent, Member and
-// Line give the first place at which they part; Line is 0 for the receipt.
+// Line give the first place at which they diverge; Line is 0 for the receipt.
 type History struct {
 	Relation Relation
 	Member   string
@@ -30,7 +30,7 @@ type History struct {
 // errUnrelated is returned for two snapshots that are not of one agreement.
 var errUnrelated = errors.New("the two snapshots are not of the same origin, service and agreement")
 
-// Compare holds two snapshots of one agreement against each other, in either
+// Compare compares two snapshots of one agreement, in either
 // order. Both stay valid whatever it finds: together they are the proof.
 func Compare(a, b *Evidence) (History, error) {
 	if a.SnapshotID() == "" {

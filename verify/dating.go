@@ -30,8 +30,8 @@ type Dating struct {
 	// StampedAt is the time of the earliest trusted stamp, or zero without one.
 	StampedAt time.Time
 	// StampedBy names the authority of that stamp.
-	StampedBy  string
-	PassedOver []UntrustedStamp
+	StampedBy string
+	Skipped   []UntrustedStamp
 	// CompromisedKeys has those that signed something in the bundle, by thumbprint.
 	CompromisedKeys []CompromisedKey
 }
@@ -44,7 +44,7 @@ type UntrustedStamp struct {
 }
 
 // CompromisedKey is a key that the trust file doubts from a time on, and whose
-// records in the bundle still stand.
+// records in the bundle are still accepted.
 type CompromisedKey struct {
 	Thumbprint string    `json:"thumbprint"`
 	KeyID      string    `json:"-"`
@@ -53,13 +53,13 @@ type CompromisedKey struct {
 	RestsOn    Support   `json:"rests_on"`
 }
 
-// Support is why the records of a compromised key still stand.
+// Support is why the records of a compromised key are still accepted.
 type Support string
 
 const (
 	// RestsOnStamp means that the bundle was stamped before the key was lost.
 	RestsOnStamp = Support(rules.RestsOnStamp)
-	// RestsOnService means that only the provider's word dates them before the loss.
+	// RestsOnService means that only the service dates them before the loss.
 	RestsOnService = Support(rules.RestsOnService)
 )
 
@@ -74,7 +74,7 @@ func (e *Evidence) Dating() Dating {
 		dating.StampedAt, dating.StampedBy = f.Stamp.At.Std(), f.Stamp.Authority
 	}
 	for _, stamp := range f.UntrustedStamps {
-		dating.PassedOver = append(dating.PassedOver, UntrustedStamp(stamp))
+		dating.Skipped = append(dating.Skipped, UntrustedStamp(stamp))
 	}
 	for _, key := range f.Compromised {
 		dating.CompromisedKeys = append(dating.CompromisedKeys, CompromisedKey{

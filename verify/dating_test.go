@@ -184,7 +184,7 @@ func TestTheEarliestTrustedStampCounts(t *testing.T) {
 	a.stampUnpinned("11:00:00")
 	evidence := must(a.verify())
 	dating := evidence.Dating()
-	if dating.StampedBy != "authority of 14:00:00" || len(dating.PassedOver) != 1 || dating.PassedOver[0].Index != 3 {
+	if dating.StampedBy != "authority of 14:00:00" || len(dating.Skipped) != 1 || dating.Skipped[0].Index != 3 {
 		t.Errorf("got %+v", dating)
 	}
 	if !evidence.StampedWithin(time.Hour) || evidence.StampedWithin(time.Hour-time.Second) {

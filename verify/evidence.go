@@ -42,16 +42,16 @@ type Summary struct {
 type Party struct {
 	ID   string
 	Role string
-	// Pinned says that the trust file names its keys. Otherwise they rest on the
-	// service's word, as they do once a key has [RestsOnService].
+	// Pinned says that the trust file names its keys. Otherwise only the service
+	// attests them, as it does once a key has [RestsOnService].
 	Pinned bool
 }
 
 // KeptCount says how many kept records were found in the bundle, and how many
-// were passed over: of another agreement, not validly signed, or too recent.
+// were skipped: of another agreement, not validly signed, or too recent.
 type KeptCount struct {
-	Checked    int `json:"checked"`
-	PassedOver int `json:"passed_over"`
+	Checked int `json:"checked"`
+	Skipped int `json:"passed_over"`
 }
 
 // SnapshotID returns the digest of the manifest, or "" for the zero value.

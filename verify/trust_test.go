@@ -155,7 +155,7 @@ func TestKeptRecords(t *testing.T) {
 			evidence, err := verifyFiles(t, b.All(), rootsOf(b), verify.Options{Kept: strings.NewReader(c.token)})
 			if c.want == omitted {
 				wantFaults(t, err, "omitted_record")
-			} else if got := *must(evidence, err).Summary().Kept; got != map[string]verify.KeptCount{found: {Checked: 1}, passedOver: {PassedOver: 1}}[c.want] {
+			} else if got := *must(evidence, err).Summary().Kept; got != map[string]verify.KeptCount{found: {Checked: 1}, passedOver: {Skipped: 1}}[c.want] {
 				t.Errorf("got %+v, want it %s", got, c.want)
 			} else if applies := c.want == found || name == "a status within skew" || name == "a later intake"; evidence.Summary().KeptApplied != applies {
 				t.Errorf("KeptApplied is not %v", applies)

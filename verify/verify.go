@@ -35,7 +35,7 @@ type Options struct {
 	// KeptRecords replaces Kept, for records that many bundles are compared with.
 	KeptRecords *KeptRecords
 	// Stamps holds timestamps over the bundle. A bad one is a fault, and a sound
-	// one from an authority that is not pinned is passed over: see [Evidence.Dating].
+	// one from an authority that is not pinned is skipped: see [Evidence.Dating].
 	// The commands read none unless [trust.Roots.HasTimestampAuthority].
 	Stamps *Stamps
 	// Batch lets the call share work with others that are given the same one.

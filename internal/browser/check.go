@@ -46,7 +46,7 @@ func Check(ctx context.Context, request Request, send func(Message)) {
 	trustFiles := c.handOutTrust()
 	c.dropRepeats()
 	used := c.describeTrust(trustFiles)
-	send(Plan{"plan", c.passedOver, used, confirmTrust})
+	send(Plan{"plan", c.skipped, used, confirmTrust})
 
 	c.totals.unchecked = c.unopened
 	for _, p := range c.packs {

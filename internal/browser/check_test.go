@@ -105,9 +105,9 @@ func TestWhichTrustFileABundleGets(t *testing.T) {
 
 func TestAStampGoesToItsOwnBundleOrIsNamed(t *testing.T) {
 	for _, c := range []struct {
-		names      string
-		stamps     []int // of each bundle
-		passedOver int
+		names   string
+		stamps  []int // of each bundle
+		skipped int
 	}{
 		{"p/a/b.zst p/c/b.zst p/c/b.zst.ers", []int{0, 1}, 0},
 		{"p/a.zst p/b.zst p/b.zst.ers p/b.zst.2.ers p/a.zst.TSR", []int{1, 2}, 0},
@@ -127,8 +127,8 @@ func TestAStampGoesToItsOwnBundleOrIsNamed(t *testing.T) {
 		for _, b := range p.bundles {
 			stamps = append(stamps, len(b.stamps))
 		}
-		if !slices.Equal(stamps, c.stamps) || len(p.passedOver) != c.passedOver {
-			t.Errorf("%s: got stamps %v, and passed over %q", c.names, stamps, p.passedOver)
+		if !slices.Equal(stamps, c.stamps) || len(p.skipped) != c.skipped {
+			t.Errorf("%s: got stamps %v, and passed over %q", c.names, stamps, p.skipped)
 		}
 	}
 }

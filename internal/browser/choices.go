@@ -158,7 +158,7 @@ func (g *gathering) namePacksApart() {
 	}
 }
 
-// dropRepeats passes over each bundle that adds nothing to another, such as one that
+// dropRepeats skips each bundle that adds nothing to another, such as one that
 // was chosen by itself and then in its pack.
 func (p *plan) dropRepeats() {
 	seen := map[wire.Digest][]*stampedBundle{}
@@ -171,7 +171,7 @@ func (p *plan) dropRepeats() {
 			twins := seen[*b.digest()]
 			if i := slices.IndexFunc(twins, b.repeats); i >= 0 {
 				repeats[b] = true
-				p.passOver(b.Path, "it is the same as "+twins[i].Path)
+				p.skip(b.Path, "it is the same as "+twins[i].Path)
 			} else {
 				seen[*b.digest()] = append(twins, b)
 			}

@@ -27,7 +27,7 @@ type conflict struct {
 	other *file
 }
 
-// compare holds a bundle against the earlier ones, since a pack has both sides of a
+// compare compares a bundle with the earlier ones, since a pack has both sides of a
 // fork, and each is valid by itself. It returns those whose cards must now change.
 // Each bundle keeps only its first conflict: one proves the point.
 func (c *checker) compare(next *validBundle) (contradicted []*validBundle) {

@@ -21,8 +21,8 @@ type plan struct {
 	trustFiles []*file // those that may be one
 	kept       []*file
 	// unopened has a message for each zip that could not be opened.
-	unopened   []string
-	passedOver []string // each with its reason
+	unopened []string
+	skipped  []string // each with its reason
 }
 
 type stampedBundle struct {
@@ -53,19 +53,19 @@ func sortFiles(chosen []File) *plan {
 		case extension == ".jsonl" && !f.inFolder():
 			p.kept = append(p.kept, f)
 		case extension == ".html":
-			p.passOver(f.Path, "a page is not evidence, so each report is made anew here")
+			p.skip(f.Path, "a page is not evidence, so each report is made anew here")
 		case name == wire.ManifestPath:
-			p.passOver(f.Path, "an extracted bundle cannot be checked here; choose the file that it came from")
+			p.skip(f.Path, "an extracted bundle cannot be checked here; choose the file that it came from")
 		default:
-			p.passOver(f.Path, "it is not named like a bundle, a stamp or a trust file")
+			p.skip(f.Path, "it is not named like a bundle, a stamp or a trust file")
 		}
 	}
 	p.handOutStamps(stamps)
 	return p
 }
 
-func (p *plan) passOver(name, reason string) {
-	p.passedOver = append(p.passedOver, text.Plain(name+": "+reason))
+func (p *plan) skip(name, reason string) {
+	p.skipped = append(p.skipped, text.Plain(name+": "+reason))
 }
 
 // ownerOfStamp finds NAME in NAME.ers, and in a further stamp's name such as NAME.2.ers.
@@ -88,11 +88,11 @@ func (p *plan) handOutStamps(stamps []*file) {
 		case len(found) == 1:
 			found[0].stamps = append(found[0].stamps, f)
 		case len(found) > 1:
-			p.passOver(f.Path, "several bundles have the name that it belongs to; put it in the folder of its own")
+			p.skip(f.Path, "several bundles have the name that it belongs to; put it in the folder of its own")
 		case len(p.bundles) == 1 && !f.inFolder():
 			p.bundles[0].stamps = append(p.bundles[0].stamps, f)
 		default:
-			p.passOver(f.Path, "a stamp is named like its bundle, with "+stamp.Suffix+" added, and no such bundle was chosen")
+			p.skip(f.Path, "a stamp is named like its bundle, with "+stamp.Suffix+" added, and no such bundle was chosen")
 		}
 	}
 }

@@ -8,7 +8,7 @@ type Message interface{ isMessage() }
 // Plan comes before any verdict.
 type Plan struct {
 	Kind        string      `json:"kind"`
-	PassedOver  []string    `json:"passed_over"`
+	Skipped     []string    `json:"passed_over"`
 	Trust       []TrustFile `json:"trust"`
 	TrustAdvice string      `json:"trust_advice"`
 }
@@ -19,7 +19,7 @@ type TrustFile struct {
 	Digest string `json:"digest"`
 }
 
-// Pack says how a pack stands to its SHA256SUMS.
+// Pack says how a pack compares with its SHA256SUMS.
 type Pack struct {
 	Kind    string      `json:"kind"`
 	Name    string      `json:"name"`

@@ -11,16 +11,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/backend"
 	packing "github.com/odexaevidence/odexa-evidence/internal/archive/pack"
-	"github.com/odexaevidence/odexa-evidence/verify"
-
-	"github.com/odexaevidence/odexa-evidence/archive"
-	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/packsums"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/trust"
+	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
 func must[T any](value T, err error) T {
@@ -147,8 +146,8 @@ func TestAStrayFileIsPassedOverAndADamagedTrustFileIsNot(t *testing.T) {
 	whole := folderOf("pack", 0, cleanPack(t))
 	s := check(t, append(whole, fileOf("antitrust.json", 1, []byte(`{"notes": []}`)))...)
 	s.want(t, report.Good, "No.")
-	if !slices.Equal(s.plan.PassedOver, []string{"antitrust.json: it is not a trust file"}) {
-		t.Errorf("got %q", s.plan.PassedOver)
+	if !slices.Equal(s.plan.Skipped, []string{"antitrust.json: it is not a trust file"}) {
+		t.Errorf("got %q", s.plan.Skipped)
 	}
 	for name, text := range map[string][]byte{"mine.json": fixture(t, "dated/stamped.trust.json")[:200], "trust.json": nil} {
 		s := check(t, append(whole, fileOf(name, 1, text))...)

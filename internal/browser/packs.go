@@ -49,7 +49,7 @@ func (b *stampedBundle) claimedDoubts() metrics.Doubts {
 	return b.pack.claims.Bundles[strings.TrimPrefix(b.Path, b.pack.Dir+"/")]
 }
 
-// checkPack holds a pack against its list, and takes in the doubts of its index.
+// checkPack compares a pack with its list, and takes in the doubts of its index.
 func (c *checker) checkPack(ctx context.Context, p *pack) {
 	card := Pack{Kind: "pack", Name: text.Plain(p.Dir)}
 	result, err := p.Check(ctx)

@@ -157,14 +157,14 @@ func (c *checker) describeValid(b *validBundle) (Result, error) {
 	return result, nil
 }
 
-// checkedLines says what the bundle was held against, beyond the trust file.
+// checkedLines says what the bundle was compared with, beyond the trust file.
 func checkedLines(verdict report.Verdict) (lines []string) {
 	if verdict.StampedAt == nil {
 		lines = append(lines, "It has no trusted stamp, so its dates are the provider's word.")
 	}
 	if kept := verdict.Kept; kept != nil {
 		lines = append(lines, fmt.Sprintf("Kept records: %s found in the bundle, %s passed over.",
-			text.Number(kept.Checked), text.Number(kept.PassedOver)))
+			text.Number(kept.Checked), text.Number(kept.Skipped)))
 	}
 	for _, caution := range verdict.Cautions() {
 		lines = append(lines, sentence(caution))

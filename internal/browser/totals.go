@@ -54,12 +54,12 @@ func (t *totals) done() Done {
 	case tone != report.Bad && t.count(isCautioned) > 0:
 		tone = report.Warning
 	}
-	lines := slices.Concat([]string{t.bundlesLine()}, agreementsLine(report.Newest(snapshots)), t.troubles())
+	lines := slices.Concat([]string{t.bundlesLine()}, agreementsLine(report.Newest(snapshots)), t.problems())
 	return Done{"done", tone, report.Question, short, detail, lines}
 }
 
 func (t *totals) nothingChecked(reason error) Done {
-	return Done{"done", report.Warning, "", "No bundle was checked.", sentence(reason.Error()), t.troubles()}
+	return Done{"done", report.Warning, "", "No bundle was checked.", sentence(reason.Error()), t.problems()}
 }
 
 func (t *totals) bundlesLine() string {
@@ -101,7 +101,7 @@ func agreementsLine(newest []report.Snapshot) []string {
 		text.Count(len(newest), "agreement"), whom)}
 }
 
-func (t *totals) troubles() []string {
+func (t *totals) problems() []string {
 	if t.changedPacks == 0 {
 		return t.unchecked
 	}

@@ -125,7 +125,7 @@ func (p *plan) handOutTrust() (read []*trustFile) {
 	all := trustFiles{byFolder: map[string]*trustFile{}}
 	for _, f := range p.trustFiles {
 		if next := readTrust(f); next == nil {
-			p.passOver(f.Path, "it is not a trust file")
+			p.skip(f.Path, "it is not a trust file")
 		} else {
 			all.add(next)
 			read = append(read, next)
@@ -137,13 +137,13 @@ func (p *plan) handOutTrust() (read []*trustFile) {
 	return read
 }
 
-// describeTrust returns the trust files that a verdict rests on, and passes over the others.
+// describeTrust returns the trust files that a verdict rests on, and skips the others.
 func (p *plan) describeTrust(read []*trustFile) (used []TrustFile) {
 	for _, t := range read {
 		if slices.ContainsFunc(p.bundles, func(b *stampedBundle) bool { return b.trust == t }) {
 			used = append(used, TrustFile{text.Plain(t.Path), t.digest().String()})
 		} else {
-			p.passOver(t.Path, "no bundle was checked under it")
+			p.skip(t.Path, "no bundle was checked under it")
 		}
 	}
 	return used

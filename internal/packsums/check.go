@@ -22,7 +22,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
-// maxSumsBytes has room for a million files.
+// maxSumsBytes is enough for a million files.
 const maxSumsBytes = 160 << 20
 
 // Unsigned is what a reader must be told beside [Result.Digest].
@@ -55,7 +55,7 @@ func (r Result) Lines() (lines []string) {
 	return lines
 }
 
-// Check holds the pack against its list. An error means that it could not be read.
+// Check compares the pack with its list. An error means that it could not be read.
 func (p Pack) Check(ctx context.Context) (Result, error) {
 	text, err := p.Read(SumsFile, maxSumsBytes)
 	if errors.Is(err, fs.ErrNotExist) {

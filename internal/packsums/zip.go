@@ -34,7 +34,7 @@ func Unzip(r io.ReaderAt, size int64) ([]File, error) {
 		return nil, fmt.Errorf("the zip is over the limit of %d files", maxZipEntries)
 	}
 	// The reader gives no more of a file than the size that it declares.
-	room := freeZipBytes + maxZipRatio*uint64(size)
+	bytesLeft := freeZipBytes + maxZipRatio*uint64(size)
 	for _, file := range archive.File {
 		// Windows writes backslashes, and names in its own code page. io/fs takes neither.
 		file.Name = strings.ToValidUTF8(strings.ReplaceAll(file.Name, `\`, "/"), "_")
@@ -42,12 +42,12 @@ func Unzip(r io.ReaderAt, size int64) ([]File, error) {
 		switch {
 		case file.Flags&encrypted != 0:
 			return nil, errors.New("the zip has a password; unpack it, and check the folder")
-		case file.UncompressedSize64 > room:
+		case file.UncompressedSize64 > bytesLeft:
 			return nil, fmt.Errorf("the zip unpacks to over %d times its size, which no pack does", maxZipRatio)
 		case strings.Count(file.Name, "/") > maxZipDepth:
 			return nil, fmt.Errorf("the zip is over the limit of %d folders within each other", maxZipDepth)
 		}
-		room -= file.UncompressedSize64
+		bytesLeft -= file.UncompressedSize64
 	}
 	return List(archive)
 }

@@ -37,7 +37,7 @@ func (y *custody) opening(doubts metrics.Doubts) opening {
 	for _, gap := range gapRows(y.figures) {
 		a.Further = append(a.Further, gap.Extent)
 	}
-	a.Further = append(a.Further, otherTrouble(y.figures)...)
+	a.Further = append(a.Further, otherProblems(y.figures)...)
 	a.Dating = datingOf(y.Facts).sentences()
 	a.Attested = !y.Pinned(y.Agreement.Acceptance.Body.ReporterID)
 	if a.Attested {
@@ -80,8 +80,8 @@ func (a opening) reasons() []string {
 	return lines
 }
 
-// otherTrouble names what the detail does not, with the findings of other parties apart.
-func otherTrouble(figures *metrics.Figures) (sentences []string) {
+// otherProblems names what the detail does not, with the findings of other parties apart.
+func otherProblems(figures *metrics.Figures) (sentences []string) {
 	var own, others []string
 	exceeded := figures.Storage != nil && figures.Storage.Retention == metrics.Exceeded
 	if exceeded && len(figures.Unresolved) > 0 {

@@ -20,7 +20,7 @@ type comparison struct {
 	Copy, Reason, Meaning string
 	Headings              []string
 	Rows                  []comparedRow
-	More                  int // claims that found no room
+	More                  int // claims that did not fit
 }
 
 type comparedRow struct {
@@ -62,7 +62,7 @@ var claimHeadings = map[claims.Kind]string{
 }
 
 // comparisons covers the first unresolved copies, and says how many. Those that
-// only inherit the trouble come last. Every write must be in view.
+// only inherit the problem come last. Every write must be in view.
 func (y *custody) comparisons() (all []comparison, copies int) {
 	for _, inherited := range []bool{false, true} {
 		for i := range y.Copies {

@@ -31,7 +31,7 @@ type Dating struct {
 	Stamp string `json:"-"`
 	// Keys has a few sentences for each compromised key.
 	Keys []string `json:"-"`
-	// Warnings has a line for each stamp that was passed over.
+	// Warnings has a line for each stamp that was skipped.
 	Warnings []string `json:"-"`
 }
 

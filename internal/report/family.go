@@ -40,7 +40,7 @@ type branch struct {
 }
 
 // tree puts each chosen copy under its parent, if that is chosen too. A family
-// stands where its most important member would.
+// comes where its most important member would.
 func (s *selection) tree() (branches []branch) {
 	children := map[int32][]int32{}
 	placed := map[int32]bool{}

@@ -8,7 +8,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
-// Place is where a fault stands, such as reports/000001.jsonl:7.
+// Place is where a fault is, such as reports/000001.jsonl:7.
 func Place(fault wire.Fault) string {
 	if fault.Line > 0 {
 		return fmt.Sprintf("%s:%d", fault.Member, fault.Line)

@@ -52,7 +52,7 @@ func (y *custody) lineage(id wire.ID) *Lineage {
 			nearness[i] = selected
 		}
 	}
-	// Parents stand before their children, so one pass goes up and one goes down.
+	// Parents come before their children, so one pass goes up and one goes down.
 	for i := len(y.Copies) - 1; i >= 0; i-- {
 		if parent := y.Copies[i].Parent; nearness[i] > 0 && parent != claims.None {
 			nearness[parent] = max(nearness[parent], kin)

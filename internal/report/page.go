@@ -166,7 +166,7 @@ func authorityRow(facts *claims.Facts) Row {
 	return Row{"Trusted authority", fmt.Sprintf("up to revision %d, issued %s", newest.Revision, when(newest.IssuedAt))}
 }
 
-// checkedRows says what the bundle was held against.
+// checkedRows says what the bundle was compared with.
 func checkedRows(facts *claims.Facts) (r rows) {
 	r = append(r, authorityRow(facts))
 	r.add("Authority digest", "%s", facts.Chain.Newest().Digest)
@@ -179,9 +179,9 @@ func checkedRows(facts *claims.Facts) (r rows) {
 	case kept == nil:
 		r.add("Kept records", "none given, so no omission was looked for")
 	case kept.Checked == 0:
-		r.add("Kept records", "%s passed over and none usable, so they show nothing", text.Number(kept.PassedOver))
+		r.add("Kept records", "%s passed over and none usable, so they show nothing", text.Number(kept.Skipped))
 	default:
-		r.add("Kept records", "%s found in the bundle, none missing; %s passed over", text.Number(kept.Checked), text.Number(kept.PassedOver))
+		r.add("Kept records", "%s found in the bundle, none missing; %s passed over", text.Number(kept.Checked), text.Number(kept.Skipped))
 	}
 	return r
 }

@@ -99,7 +99,7 @@ type Reply struct {
 	// Further has a sentence for each doubt, for overdue deletions, for each gap,
 	// and for the findings that the answer does not speak of.
 	Further []string
-	// Attested says that the agent's key rests on the provider's word.
+	// Attested says that the agent's key is attested only by the service.
 	Attested bool
 }
 

@@ -107,7 +107,7 @@ func (k concern) compare(other concern) int {
 }
 
 // chooseBars takes the problems, then their ancestors, then the rest. It also
-// counts the problems that found no room.
+// counts the problems that did not fit.
 func (y *custody) chooseBars() (s *selection, problemsLeft int) {
 	var problems []concern // a few of each rank, so that no kind crowds out another
 	var ofRank [rankFine + 1]int
@@ -234,11 +234,11 @@ func (y *custody) bar(b branch, axis scale) bar {
 }
 
 // shorten keeps both ends of an id, since ids in a series differ at either.
-func shorten(id string, most int) string {
-	if len(id) <= most {
+func shorten(id string, maxLength int) string {
+	if len(id) <= maxLength {
 		return id
 	}
-	return id[:most/2] + "…" + id[len(id)-(most-1)/2:]
+	return id[:maxLength/2] + "…" + id[len(id)-(maxLength-1)/2:]
 }
 
 // scale maps times to the plot.
@@ -276,17 +276,17 @@ func (s scale) stretch(from, to wire.Time) string {
 }
 
 func (s scale) ticks() (ticks []tick) {
-	const most = 6
+	const maxTicks = 6
 	var step wire.Time
 	for _, step = range []wire.Time{
 		1, 2, 5, 15, 30, minute, 2 * minute, 5 * minute, 15 * minute, 30 * minute,
 		hour, 2 * hour, 3 * hour, 6 * hour, 12 * hour, day, 2 * day, 4 * day, 7 * day,
 	} {
-		if step*most > s.to-s.from {
+		if step*maxTicks > s.to-s.from {
 			break
 		}
 	}
-	for step*most <= s.to-s.from {
+	for step*maxTicks <= s.to-s.from {
 		step *= 2
 	}
 	layout := "2 Jan 2006"

@@ -65,7 +65,7 @@ type Snapshot struct {
 	Contradicted bool
 }
 
-// Newest returns the snapshot by which each agreement counts, in no order.
+// Newest returns the snapshot that each agreement uses, in no order.
 func Newest(snapshots []Snapshot) []Snapshot {
 	newest := map[[3]string]Snapshot{}
 	for _, s := range snapshots {
@@ -89,7 +89,7 @@ func (t *Total) AddSnapshots(snapshots []Snapshot) {
 	}
 }
 
-// AddAgreement takes the snapshot by which an agreement counts.
+// AddAgreement takes the snapshot that an agreement uses.
 func (t *Total) AddAgreement(tally answer.Tally) {
 	t.Tally.Add(tally)
 	if tally.Copies.Copies == 0 {

@@ -56,13 +56,13 @@ func price(amount int64, code string) string {
 
 // series joins the first few of a list that a sender can make long.
 func series[T ~string](items []T) string {
-	const most = 8
+	const maxListed = 8
 	var words []string
-	for _, item := range items[:min(len(items), most)] {
+	for _, item := range items[:min(len(items), maxListed)] {
 		words = append(words, string(item))
 	}
-	if len(items) > most {
-		words = append(words, text.Number(len(items)-most)+" more")
+	if len(items) > maxListed {
+		words = append(words, text.Number(len(items)-maxListed)+" more")
 	}
 	return english.WordSeries(words, "and")
 }

@@ -115,7 +115,7 @@ func (v *Verdict) Snapshot() Snapshot {
 	return Snapshot{v.subject, v.tally, slices.Contains(v.tally.Doubts(), answer.Forks)}
 }
 
-// AddHistory notes how the bundle stands to another. History keeps the worst.
+// AddHistory notes how the bundle compares with another. History keeps the worst.
 func (v *Verdict) AddHistory(other string, found verify.History) {
 	worst := history.Relation(found.Relation)
 	if v.History != nil {
@@ -194,7 +194,7 @@ func (v *Verdict) WriteTextWith(w io.Writer, listFaults func(io.Writer)) {
 	fmt.Fprintf(w, "  %s agreement %q of %s at %s\n", v.shortProfile, *v.AgreementID, *v.Origin, v.SnapshotAt.Format(time.RFC3339))
 	fmt.Fprintf(w, "  snapshot %s\n", *v.SnapshotID)
 	if v.Kept != nil {
-		fmt.Fprintf(w, "  kept records: %d found in the bundle, %d passed over\n", v.Kept.Checked, v.Kept.PassedOver)
+		fmt.Fprintf(w, "  kept records: %d found in the bundle, %d passed over\n", v.Kept.Checked, v.Kept.Skipped)
 	}
 	if v.Stamp != "" {
 		fmt.Fprintf(w, "  stamped %s\n", v.Stamp)

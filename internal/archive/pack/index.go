@@ -27,8 +27,8 @@ func (p *packing) index() packindex.Index {
 		}
 	}
 	for _, d := range p.divergences {
-		sides := packindex.Parting{Relation: string(d.relation), Earlier: d.earlier.row(), Later: d.later.row()}
-		index.Partings = append(index.Partings, sides)
+		sides := packindex.Divergence{Relation: string(d.relation), Earlier: d.earlier.row(), Later: d.later.row()}
+		index.Divergences = append(index.Divergences, sides)
 	}
 	return index
 }

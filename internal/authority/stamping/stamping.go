@@ -28,9 +28,9 @@ type Bundle struct {
 func Examine(path string, evidence *verify.Evidence) Bundle {
 	dating := evidence.Dating()
 	b := Bundle{Path: path, At: dating.StampedAt, Authority: dating.StampedBy}
-	if len(dating.PassedOver) > 0 {
+	if len(dating.Skipped) > 0 {
 		b.Err = fmt.Errorf("its stamp %s is not trusted, and is never replaced: %s; "+
-			"pin its authority, or move it away and keep it", path, dating.PassedOver[0].Reason)
+			"pin its authority, or move it away and keep it", path, dating.Skipped[0].Reason)
 	} else if b.At.IsZero() {
 		b.manifest = evidence.Manifest()
 	}

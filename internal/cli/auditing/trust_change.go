@@ -21,7 +21,7 @@ import (
 )
 
 // trustChange is a running command that edits the trust file, or with --dry-run a
-// copy of it in memory. Any edit can make evidence fall.
+// copy of it in memory. Any edit can have evidence refused.
 type trustChange struct {
 	*cmdutil.Call
 	dryRun bool

@@ -32,30 +32,30 @@ func trustRevokeCommand() *cli.Command {
 	}, trustRevoke)
 }
 
-// revocation is a change to one key's standing, and the line of `trust revoke`.
+// revocation is a change to one key's status, and the line of `trust revoke`.
 type revocation struct {
 	Thumbprint string `json:"thumbprint"`
 	Changed    bool   `json:"changed"`
-	keyStanding
+	keyStatus
 
-	before keyStanding
+	before keyStatus
 }
 
-// keyStanding is what a trust file holds against a key.
-type keyStanding struct {
+// keyStatus is whether a trust file revokes a key, and since when.
+type keyStatus struct {
 	Revoked bool      `json:"revoked"`
 	Since   time.Time `json:"since,omitzero"`
 }
 
-func standingOf(roots *trust.Roots, thumbprint string) keyStanding {
+func statusOf(roots *trust.Roots, thumbprint string) keyStatus {
 	listing := roots.List()
-	standing := keyStanding{Revoked: slices.Contains(listing.RevokedKeys, thumbprint)}
+	status := keyStatus{Revoked: slices.Contains(listing.RevokedKeys, thumbprint)}
 	for _, key := range listing.CompromisedKeys {
 		if key.Thumbprint == thumbprint {
-			standing.Since = key.Since
+			status.Since = key.Since
 		}
 	}
-	return standing
+	return status
 }
 
 func trustRevoke(c *trustChange) error {
@@ -83,7 +83,7 @@ func trustRevoke(c *trustChange) error {
 	return nil
 }
 
-// noteUndo gives the commands that put the key's earlier standing back.
+// noteUndo gives the commands that put the key's earlier status back.
 func (r *revocation) noteUndo(c *trustChange) {
 	if r.before.Since.IsZero() {
 		c.undoWith("revoke", "--undo", "--", r.Thumbprint)
@@ -116,7 +116,7 @@ func thumbprintOf(c *cmdutil.Call, operand string) (string, error) {
 
 // apply takes the zero time for no date.
 func (r *revocation) apply(editor *trust.Editor, since time.Time, undo bool) error {
-	r.before = standingOf(editor.Roots(), r.Thumbprint)
+	r.before = statusOf(editor.Roots(), r.Thumbprint)
 	if undo {
 		if _, err := editor.Unrevoke(r.Thumbprint); err != nil {
 			return err
@@ -128,7 +128,7 @@ func (r *revocation) apply(editor *trust.Editor, since time.Time, undo bool) err
 	} else if !undo {
 		_, err = editor.Revoke(r.Thumbprint)
 	}
-	r.keyStanding = standingOf(editor.Roots(), r.Thumbprint)
+	r.keyStatus = statusOf(editor.Roots(), r.Thumbprint)
 	r.Changed = r.Revoked != r.before.Revoked || !r.Since.Equal(r.before.Since)
 	return err
 }

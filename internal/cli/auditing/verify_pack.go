@@ -86,7 +86,7 @@ func (p *pack) total(matchesList bool) report.Total {
 	return total
 }
 
-// packVerdict is how a pack stands to its SHA256SUMS, and its answer, as --json prints it.
+// packVerdict is how a pack compares with its SHA256SUMS, and its answer, as --json prints it.
 type packVerdict struct {
 	Pack      string         `json:"pack"`
 	Valid     bool           `json:"valid"`

@@ -16,7 +16,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
-// TextFlag takes a value, whose placeholder stands in back quotes in usage.
+// TextFlag takes a value, whose placeholder is in back quotes in usage.
 func TextFlag(name, usage string) cli.Flag { return &cli.StringFlag{Name: name, Usage: usage} }
 
 // ListFlag may be given several times.

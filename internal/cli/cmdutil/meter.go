@@ -10,8 +10,8 @@ import (
 	"golang.org/x/term"
 )
 
-// patience is how long work may go on in silence before a bar appears.
-const patience = time.Second
+// barDelay is how long work may go on in silence before a bar appears.
+const barDelay = time.Second
 
 // meter shows a progress bar on a terminal, and keeps it out of other output's way.
 type meter struct {
@@ -43,7 +43,7 @@ func (m *meter) report(found, done int64) {
 		m.erase()
 		return
 	}
-	if done == 0 || m.now().Sub(m.quietSince) < patience {
+	if done == 0 || m.now().Sub(m.quietSince) < barDelay {
 		return
 	}
 	if m.bar == nil {

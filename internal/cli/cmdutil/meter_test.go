@@ -29,7 +29,7 @@ func TestTheBarWaitsASecondAndMakesWayForResults(t *testing.T) {
 		}
 	}
 	step(0, 100, 0, "")
-	step(patience-1, 0, 10, "")
+	step(barDelay-1, 0, 10, "")
 	step(1, 0, 30, "40%")
 	fmt.Fprint(m.beside(&screen), "OK")
 	if visible() != "OK" {
@@ -37,7 +37,7 @@ func TestTheBarWaitsASecondAndMakesWayForResults(t *testing.T) {
 	}
 	screen.WriteString("\n")
 	step(0, 0, 10, "")
-	step(patience, 0, 10, "60%")
+	step(barDelay, 0, 10, "60%")
 	step(0, 0, 40, "")
 	step(0, 10, 5, "50%")
 	m.stop()

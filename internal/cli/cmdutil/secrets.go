@@ -75,7 +75,7 @@ func (s *session) hideSecrets(message string) string {
 	return message
 }
 
-// quoteTyped quotes an argument that makes no sense where it stands.
+// quoteTyped quotes an argument that makes no sense in its place.
 func quoteTyped(arg string) string {
 	if IsSecretAsName(arg) {
 		return notShown

@@ -37,7 +37,7 @@ type groups struct {
 }
 
 func (g *groups) add(key, name string) *group {
-	const mostNames = 6
+	const maxNames = 6
 	found := g.byKey[key]
 	if found == nil {
 		found = &group{key: key}
@@ -48,7 +48,7 @@ func (g *groups) add(key, name string) *group {
 		g.byKey[key] = found
 	}
 	found.count++
-	if len(found.names) < mostNames {
+	if len(found.names) < maxNames {
 		found.names = append(found.names, name)
 	}
 	return found

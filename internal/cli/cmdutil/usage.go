@@ -39,10 +39,10 @@ func onUsageError(ctx *cli.Context, err error, _ bool) error {
 // nearest returns the name that typed is likely a slip for, or "". The library
 // would suggest its best match however poor.
 func nearest(typed string, names []string) (best string) {
-	least := 0.85
+	minScore := 0.85
 	for _, name := range names {
-		if score := smetrics.JaroWinkler(strings.ToLower(strings.TrimLeft(typed, "-")), strings.TrimLeft(name, "-"), 0.7, 4); score > least {
-			best, least = name, score
+		if score := smetrics.JaroWinkler(strings.ToLower(strings.TrimLeft(typed, "-")), strings.TrimLeft(name, "-"), 0.7, 4); score > minScore {
+			best, minScore = name, score
 		}
 	}
 	return best

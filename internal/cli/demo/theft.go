@@ -15,7 +15,7 @@ import (
 // theftFolder has a trust file of its own, so that the demo's doubts no key.
 const theftFolder = "theft"
 
-// playTheft shows a breach that still stands after the agent's key is reported stolen.
+// playTheft shows a breach that is still accepted after the agent's key is reported stolen.
 func playTheft(d *demo) error {
 	stamped := time.Now().UTC().Add(-5 * day)
 	authority, err := localtsa.New("Demo timestamp authority")

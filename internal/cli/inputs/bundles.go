@@ -73,7 +73,7 @@ type Operand struct {
 }
 
 // BundleOperands expands BUNDLE...: a pattern means the files that it matches, and a folder
-// without a manifest means the bundles in it and in its subfolders. It names all that it passes over.
+// without a manifest means the bundles in it and in its subfolders. It names all that it skips.
 func BundleOperands(c *cmdutil.Call) ([]Operand, error) {
 	if err := checkStdinOnce(c); err != nil {
 		return nil, err

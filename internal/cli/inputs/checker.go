@@ -160,7 +160,7 @@ func (k *Checker) Check(ctx context.Context, name string) (*verify.Evidence, err
 }
 
 // CheckPrevious verifies a bundle that is only there to be compared with. The
-// flags do not speak of it, but it may need its own stamp to stand.
+// flags do not speak of it, but it may need its own stamp to be accepted.
 func (k *Checker) CheckPrevious(name string) (*verify.Evidence, error) {
 	stamps, err := k.stampBeside(name)
 	if err != nil {

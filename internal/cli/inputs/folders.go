@@ -30,7 +30,7 @@ type folderWalk struct {
 	*finder
 	// visited has the real paths of the folders, since links can form a loop.
 	visited map[string]bool
-	// suspect is a file that was passed over, though it may hold a bundle.
+	// suspect is a file that was skipped, though it may hold a bundle.
 	suspect string
 }
 

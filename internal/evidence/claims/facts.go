@@ -81,7 +81,7 @@ type Asset struct {
 }
 
 // KeptCount says what became of the records that a client kept.
-type KeptCount struct{ Checked, PassedOver int }
+type KeptCount struct{ Checked, Skipped int }
 
 // Pinned reports whether the trust file, not just the service, vouches for a party.
 func (f *Facts) Pinned(party wire.ID) bool {

@@ -13,7 +13,7 @@ import (
 // damaged line is an error, unless the bundle is known to be bad regardless.
 func (r *run) checkKept(ctx context.Context) error {
 	found, err := r.lookForKept(ctx)
-	r.facts.Kept = &claims.KeptCount{Checked: found, PassedOver: r.Kept.Lines() - found}
+	r.facts.Kept = &claims.KeptCount{Checked: found, Skipped: r.Kept.Lines() - found}
 	if len(r.faults) > 0 {
 		return ctx.Err()
 	}

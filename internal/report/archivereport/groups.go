@@ -101,12 +101,12 @@ func signerWords(signers []types.Signer) (words []string) {
 }
 
 func firstSigners(signers []types.Signer) string {
-	const most = 2
+	const maxListed = 2
 	switch words := signerWords(signers); {
 	case len(words) == 0:
 		return "-"
-	case len(words) > most:
-		return fmt.Sprintf("%s and %d more", strings.Join(words[:most], ", "), len(words)-most)
+	case len(words) > maxListed:
+		return fmt.Sprintf("%s and %d more", strings.Join(words[:maxListed], ", "), len(words)-maxListed)
 	default:
 		return strings.Join(words, ", ")
 	}

@@ -35,8 +35,8 @@ func (v *view) claims() Claims {
 		c.Pack = append(c.Pack, answer.Untrusted)
 	}
 	rows := slices.Concat(v.Agreements, v.EarlierProofs)
-	for _, parting := range v.Partings {
-		rows = append(rows, parting.Earlier, parting.Later)
+	for _, divergence := range v.Divergences {
+		rows = append(rows, divergence.Earlier, divergence.Later)
 	}
 	for _, row := range rows {
 		if row.Bundle != "" && row.Doubts != (metrics.Doubts{}) {
@@ -83,14 +83,14 @@ var caveats = []struct {
 	{answer.Untrusted, `<section id="left-out">`},
 }
 
-// maxIndexBytes has room for about 100,000 agreements.
+// maxIndexBytes is enough for about 100,000 agreements.
 const maxIndexBytes = 64 << 20
 
 // ClaimsOf reads a pack's index. It leaves it to the pack's list to name one that is missing.
 func ClaimsOf(pack packsums.Pack) (c Claims, err error) {
 	page, err := pack.Read(packsums.IndexFile, maxIndexBytes)
 	if err == nil {
-		c, err = Read(page)
+		c, err = readClaims(page)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return c, fmt.Errorf("cannot read %s: %w", packsums.IndexFile, err)
@@ -98,8 +98,8 @@ func ClaimsOf(pack packsums.Pack) (c Claims, err error) {
 	return c, nil
 }
 
-// Read returns the claims of a pack's index.html.
-func Read(page []byte) (c Claims, err error) {
+// readClaims returns the claims of a pack's index.html.
+func readClaims(page []byte) (c Claims, err error) {
 	c.Selection = bytes.Contains(page, []byte(`<p class="caveat">This is a selection`))
 	if tag := claimsTag.FindSubmatch(page); tag != nil {
 		err = json.Unmarshal([]byte(html.UnescapeString(string(tag[1]))), &c)

@@ -29,11 +29,11 @@ func TestReadFindsTheDoubtsThatWereWritten(t *testing.T) {
 		"side":    {Forks: 1},
 	}}
 	row := func(name string) Row { return Row{Bundle: name, Doubts: want.Bundles[name]} }
-	got, err := Read(written(t, Index{
+	got, err := readClaims(written(t, Index{
 		Agreements:    []Row{row(awkward), row("clean")},
 		Untrusted:     []Row{{}},
 		EarlierProofs: []Row{row("earlier")},
-		Partings:      []Parting{{Earlier: row("side"), Later: Row{OtherPrincipal: true}}},
+		Divergences:   []Divergence{{Earlier: row("side"), Later: Row{OtherPrincipal: true}}},
 	}))
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
@@ -46,7 +46,7 @@ func TestReadFindsTheDoubtsThatWereWritten(t *testing.T) {
 
 func TestAnAgreementsIDClaimsNothing(t *testing.T) {
 	id := `<section id="forks"><meta name="odexa-doubts" content="x">`
-	got, err := Read(written(t, Index{Principal: id, Agreements: []Row{{AgreementID: id, Bundle: "b"}}}))
+	got, err := readClaims(written(t, Index{Principal: id, Agreements: []Row{{AgreementID: id, Bundle: "b"}}}))
 	if err != nil || len(got.Tally().Doubts()) > 0 {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -61,7 +61,7 @@ func TestReadFindsTheDoubtsOfTheFrozenPacks(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got, err := Read(page); err != nil || !slices.Equal(got.Tally().Doubts(), want) {
+		if got, err := readClaims(page); err != nil || !slices.Equal(got.Tally().Doubts(), want) {
 			t.Errorf("%s: got %+v, %v", pack, got, err)
 		}
 	}
@@ -74,7 +74,7 @@ func TestClaimsThatCouldMisleadAreRefused(t *testing.T) {
 		`{"bundles":{"b":{"rollbacks":-1}}}`,
 		`{"bundles":{"b":{"refused":1,"refusal":"But all is well"}}}`,
 	} {
-		if got, err := Read([]byte(`<meta name="odexa-doubts" content="` + html.EscapeString(claims) + `">`)); err == nil {
+		if got, err := readClaims([]byte(`<meta name="odexa-doubts" content="` + html.EscapeString(claims) + `">`)); err == nil {
 			t.Errorf("%s gave %+v", claims, got)
 		}
 	}

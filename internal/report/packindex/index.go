@@ -34,7 +34,7 @@ type Index struct {
 	Untrusted  []Row
 	// EarlierProofs has the older snapshots whose stamps are the first to date a finding.
 	EarlierProofs []Row
-	Partings      []Parting
+	Divergences   []Divergence
 }
 
 // Row is one snapshot. It has no Bundle if it is left out.
@@ -49,8 +49,8 @@ type Row struct {
 	Answer
 }
 
-// Parting is a fork or a rollback.
-type Parting struct {
+// Divergence is a fork or a rollback.
+type Divergence struct {
 	Relation       string
 	Earlier, Later Row
 }
@@ -73,7 +73,7 @@ type view struct {
 	Short, Detail       string
 	Copies, CopiesOver  int
 	Attested, Unstamped int
-	// Claims is what [Read] finds again.
+	// Claims is what [readClaims] finds again.
 	Claims string
 
 	total report.Total
@@ -90,9 +90,9 @@ func (index Index) Write(w io.Writer) error {
 	for _, row := range v.Agreements {
 		v.add(row)
 	}
-	for _, parting := range v.Partings {
-		v.total.AddSide(parting.Earlier.Tally)
-		v.total.AddSide(parting.Later.Tally)
+	for _, divergence := range v.Divergences {
+		v.total.AddSide(divergence.Earlier.Tally)
+		v.total.AddSide(divergence.Later.Tally)
 	}
 	v.total.Tally.Doubt(answer.Untrusted, len(v.Untrusted) > 0)
 	v.Copies, v.CopiesOver = int(v.total.Tally.Copies.Copies), int(v.total.Tally.Copies.Over)

@@ -14,21 +14,21 @@ import (
 // large bundle takes no more memory here than there.
 type indexer struct {
 	// facts has a blank agreement, since the real one may be what is damaged.
-	facts   claims.Facts
-	segment *claims.Builder
-	room    int
-	repeats int
+	facts    claims.Facts
+	segment  *claims.Builder
+	capacity int
+	repeats  int
 }
 
 func newIndexer(manifest *wire.Manifest) *indexer {
 	x := &indexer{segment: claims.NewBuilder(wire.SegmentLines)}
 	for _, member := range manifest.Members {
 		if wire.PlaceOf(member.Path).Section == wire.Reports {
-			x.room = min(x.room+wire.SegmentLines, wire.MaxLogLines)
+			x.capacity = min(x.capacity+wire.SegmentLines, wire.MaxLogLines)
 		}
 	}
 	profile, _ := ProfileOf(manifest)
-	x.facts.Reports = claims.NewIndex(x.room)
+	x.facts.Reports = claims.NewIndex(x.capacity)
 	x.facts.Agreement = &rules.Agreement{
 		Profile: profile, Authority: new(wire.Revision), Offer: new(wire.Doc[wire.Offer]),
 		Receipt: &wire.Signed[wire.Receipt]{Body: new(wire.Receipt)},
@@ -38,7 +38,7 @@ func newIndexer(manifest *wire.Manifest) *indexer {
 
 func (x *indexer) add(envelope wire.Envelope) error {
 	switch {
-	case x.room == 0:
+	case x.capacity == 0:
 		return errors.New("the log has more lines than its segments may hold")
 	case x.repeats >= verifier.MaxFaults: // each one slows the index down
 		return errors.New("too many event ids are repeated")
@@ -52,7 +52,7 @@ func (x *indexer) add(envelope wire.Envelope) error {
 	}
 	report.Body.AssetDigest = nil // the assets are not read
 	x.segment.Add(report, &wire.Signed[wire.Intake]{Body: new(wire.Intake)}, x.facts.Agreement)
-	x.room--
+	x.capacity--
 	if x.segment.Len() == wire.SegmentLines {
 		x.flush()
 	}

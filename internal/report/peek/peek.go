@@ -44,7 +44,7 @@ type Bundle struct {
 	// Copies has the claims alone: its reasons and deadlines mean nothing.
 	Copies *claims.View
 
-	Unread []string // what was passed over, and why
+	Unread []string // what was skipped, and why
 }
 
 // Event is one line of the reports log.
@@ -126,7 +126,7 @@ func (r *reader) readMembers(ctx context.Context, src verifier.Source) error {
 		}
 		switch section := wire.PlaceOf(path).Section; {
 		case !awaited[path]:
-			err = r.passOver("%s: the manifest does not list it, or it came before", wire.Quote(path))
+			err = r.skip("%s: the manifest does not list it, or it came before", wire.Quote(path))
 		case section.IsLog():
 			err = r.readSegment(src, path, section)
 		default:
@@ -141,8 +141,8 @@ func (r *reader) readMembers(ctx context.Context, src verifier.Source) error {
 	return nil
 }
 
-// passOver notes something unreadable, and gives up where the verifier would.
-func (r *reader) passOver(format string, args ...any) error {
+// skip notes something unreadable, and gives up where the verifier would.
+func (r *reader) skip(format string, args ...any) error {
 	r.Unread = append(r.Unread, fmt.Sprintf(format, args...))
 	if len(r.Unread) >= verifier.MaxFaults {
 		return errGaveUp
@@ -170,7 +170,7 @@ func (r *reader) readFile(src io.Reader, path string) error {
 		}
 	}
 	if err != nil {
-		return r.passOver("%s: %v", path, err)
+		return r.skip("%s: %v", path, err)
 	}
 	return nil
 }
@@ -189,7 +189,7 @@ func (r *reader) readSegment(src io.Reader, path string, log wire.Section) error
 			continue
 		}
 		if err := r.readReport(lines.Bytes(), path, number); err != nil {
-			if err := r.passOver("%s:%d: %v", path, number, err); err != nil {
+			if err := r.skip("%s:%d: %v", path, number, err); err != nil {
 				return err
 			}
 		}

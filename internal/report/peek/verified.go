@@ -12,7 +12,7 @@ import (
 var errChanged = errors.New("the bundle changed while it was being read; try again")
 
 // VerifiedEvents returns the reports that have an event id. Evidence keeps no
-// record's bytes, so it reads the bundle again, and holds what it finds against
+// record's bytes, so it reads the bundle again, and compares what it finds with
 // the digests that were verified.
 func VerifiedEvents(ctx context.Context, src verify.Source, evidence *verify.Evidence, eventID string) ([]Event, error) {
 	type digests struct{ report, intake wire.Digest }
