@@ -52,7 +52,9 @@ type Exported struct {
 }
 
 // Export is [Store.Build] into a file, which appears whole or not at all.
-func (s *Store) Export(ctx context.Context, agreementID string, key *ecdsa.PrivateKey, options ExportOptions) (Exported, error) {
+func (s *Store) Export(
+	ctx context.Context, agreementID string, key *ecdsa.PrivateKey, options ExportOptions,
+) (Exported, error) {
 	return s.export(ctx, agreementID, key, options, func(*export.Snapshot) string { return options.Out })
 }
 
@@ -60,7 +62,9 @@ func (s *Store) Export(ctx context.Context, agreementID string, key *ecdsa.Priva
 // id and the snapshot's time. It calls each with the results one at a time, in the
 // order of [Store.Agreements], and stops if that returns an error. A store with
 // no agreement is an error.
-func (s *Store) ExportAll(ctx context.Context, key *ecdsa.PrivateKey, options ExportOptions, each func(Exported, error) error) error {
+func (s *Store) ExportAll(
+	ctx context.Context, key *ecdsa.PrivateKey, options ExportOptions, each func(Exported, error) error,
+) error {
 	if files.IsURL(options.Out) {
 		return errors.New("the folder for the bundles cannot be a URL; give a local path")
 	}
@@ -105,7 +109,9 @@ func (s *Store) reportCounts(ctx context.Context) (counts map[string]int64) {
 	return counts
 }
 
-func (s *Store) export(ctx context.Context, id string, key *ecdsa.PrivateKey, options ExportOptions, pathOf func(*export.Snapshot) string) (Exported, error) {
+func (s *Store) export(
+	ctx context.Context, id string, key *ecdsa.PrivateKey, options ExportOptions, pathOf func(*export.Snapshot) string,
+) (Exported, error) {
 	exported := Exported{AgreementID: id}
 	var facts *claims.Facts
 	err := s.exporter.With(ctx, id, options.forExport(), func(snapshot *export.Snapshot) error {

@@ -96,7 +96,9 @@ type BuildOptions struct {
 // verifier, trusting the store's own authority documents, so the error is a
 // verify.Faults if an auditor would refuse the bundle. After any error, throw
 // away what was written.
-func (s *Store) Build(ctx context.Context, w io.Writer, agreementID string, key *ecdsa.PrivateKey, options BuildOptions) (snapshotID string, err error) {
+func (s *Store) Build(
+	ctx context.Context, w io.Writer, agreementID string, key *ecdsa.PrivateKey, options BuildOptions,
+) (snapshotID string, err error) {
 	err = s.exporter.With(ctx, agreementID, options.forExport(), func(snapshot *export.Snapshot) error {
 		facts, err := snapshot.Write(ctx, w, key)
 		if err == nil {

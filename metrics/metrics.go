@@ -84,10 +84,12 @@ func timeToMeasure(facts *claims.Facts, asOf time.Time) (wire.Time, error) {
 		at = wire.TimeOf(asOf)
 	}
 	if issued := facts.Agreement.Receipt.Body.IssuedAt; at < issued {
-		return 0, fmt.Errorf("there are no figures for %s: the agreement was made at %s; choose a time from then on", at, issued)
+		return 0, fmt.Errorf("there are no figures for %s: the agreement was made at %s; choose a time from then on",
+			at, issued)
 	}
 	if facts.Snapshot != nil && at > taken {
-		return 0, fmt.Errorf("there are no figures for %s: the snapshot was taken at %s; choose an earlier time, or get a newer snapshot", at, taken)
+		return 0, fmt.Errorf("there are no figures for %s: the snapshot was taken at %s; "+
+			"choose an earlier time, or get a newer snapshot", at, taken)
 	}
 	return at, nil
 }
@@ -112,7 +114,10 @@ func (t *tally) describe() {
 	*t.figures = Figures{
 		Label: "authenticated_client_assertions", Profile: agreement.Profile.ManifestName(),
 		AgreementID: string(agreement.ID), AsOf: t.AsOf.Std(), State: string(state),
-		Terms:      Terms{RetentionSeconds: int64(agreement.Offer.Body.RetentionSeconds), UseExpiresAt: agreement.Receipt.Body.UseExpiresAt.Std()},
+		Terms: Terms{
+			RetentionSeconds: int64(agreement.Offer.Body.RetentionSeconds),
+			UseExpiresAt:     agreement.Receipt.Body.UseExpiresAt.Std(),
+		},
 		Unresolved: []Unresolved{}, Findings: []Finding{}, Gaps: []Gap{},
 	}
 	if t.Snapshot != nil {

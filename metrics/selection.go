@@ -82,7 +82,7 @@ func (f *Figures) Counts() Counts {
 	return counts
 }
 
-// Alarm is the problems of one kind that a selection names, such as 2 of the Kind "end_missing" and the Class "finding".
+// Alarm is the selected problems of one kind, such as 2 of the Kind "end_missing" and the Class "finding".
 type Alarm struct {
 	Kind, Class string
 	Count       int

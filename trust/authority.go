@@ -26,20 +26,25 @@ func (e *Editor) entry(origin wire.Origin) *trustfile.Origin {
 func (e *Editor) AddAuthority(document []byte) (bool, error) {
 	revision, err := wire.ParseDoc[wire.Authority](slices.Clone(document))
 	if err != nil {
-		return false, fmt.Errorf("it is not an authority document as an origin serves it (re-saving a file can change it): %w", err)
+		return false, fmt.Errorf(
+			"it is not an authority document as an origin serves it (re-saving a file can change it): %w", err)
 	}
 	entry := e.entry(revision.Body.Origin)
 	if entry == nil {
 		e.file.Origins = append(e.file.Origins, trustfile.Origin{Origin: revision.Body.Origin})
 		entry = e.entry(revision.Body.Origin)
 	}
-	if slices.ContainsFunc(entry.Authority, func(pinned trustfile.Revision) bool { return pinned.Digest == revision.Digest }) {
+	if slices.ContainsFunc(entry.Authority, func(pinned trustfile.Revision) bool {
+		return pinned.Digest == revision.Digest
+	}) {
 		return false, nil
 	}
 	position := len(entry.Authority)
 	for i, pinned := range slices.Backward(entry.Authority) {
 		if err := rules.CheckCompatible(pinned.Parsed(), revision); err != nil {
-			return false, fmt.Errorf("%w: %v. Either the origin forked its history, or a file was re-saved, which changes its digest; if that is the one pinned, take it back with `trust add --undo`", errConflict, err)
+			return false, fmt.Errorf(
+				"%w: %v. Either the origin forked its history, or a file was re-saved, which changes its digest; "+
+					"if that is the one pinned, take it back with `trust add --undo`", errConflict, err)
 		}
 		if pinned.Parsed().Body.Revision > revision.Body.Revision {
 			position = i

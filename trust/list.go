@@ -128,7 +128,8 @@ func listRevision(document *wire.Revision) Revision {
 	}
 	for _, service := range document.Body.Services {
 		for _, key := range service.Keys {
-			revision.Keys = append(revision.Keys, ServiceKey{string(service.ServiceID), string(key.Kid), key.JWK.Thumbprint().String()})
+			revision.Keys = append(revision.Keys,
+				ServiceKey{string(service.ServiceID), string(key.Kid), key.JWK.Thumbprint().String()})
 		}
 	}
 	return revision

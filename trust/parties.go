@@ -13,7 +13,9 @@ func (e *Editor) pinnedEntry(origin string) (*trustfile.Origin, error) {
 	if entry := e.entry(wire.Origin(origin)); entry != nil {
 		return entry, nil
 	}
-	return nil, fmt.Errorf("the trust file has no origin %s; pin its authority first, with `trust fetch` or `trust add`", wire.Quote(origin))
+	return nil, fmt.Errorf(
+		"the trust file has no origin %s; pin its authority first, with `trust fetch` or `trust add`",
+		wire.Quote(origin))
 }
 
 // pinsOf looks in every entry of the origin, since a file may repeat one.
@@ -62,9 +64,12 @@ func (e *Editor) PinPrincipal(origin, partyID, principalID string) (bool, error)
 	}
 	pins := e.pinsOf(origin, partyID)
 	if len(pins) == 0 {
-		return false, fmt.Errorf("the trust file pins no key for party %s of %s; pin one first", wire.Quote(partyID), wire.Quote(origin))
+		return false, fmt.Errorf("the trust file pins no key for party %s of %s; pin one first",
+			wire.Quote(partyID), wire.Quote(origin))
 	}
-	if slices.ContainsFunc(pins, func(pin *trustfile.Pin) bool { return slices.Contains(pin.PrincipalIDs, principal) }) {
+	if slices.ContainsFunc(pins, func(pin *trustfile.Pin) bool {
+		return slices.Contains(pin.PrincipalIDs, principal)
+	}) {
 		return false, nil
 	}
 	for _, pin := range pins {

@@ -36,7 +36,9 @@ func (e *Editor) Unrevoke(thumbprint string) (bool, error) {
 		return false, err
 	}
 	before := len(e.file.RevokedKeys) + len(e.file.CompromisedKeys)
-	e.file.RevokedKeys = slices.DeleteFunc(e.file.RevokedKeys, func(revoked wire.Bytes32) bool { return revoked == key })
+	e.file.RevokedKeys = slices.DeleteFunc(e.file.RevokedKeys, func(revoked wire.Bytes32) bool {
+		return revoked == key
+	})
 	e.forgetCompromise(key)
 	if len(e.file.RevokedKeys)+len(e.file.CompromisedKeys) == before {
 		return false, nil
@@ -46,7 +48,9 @@ func (e *Editor) Unrevoke(thumbprint string) (bool, error) {
 }
 
 func (e *Editor) forgetCompromise(key wire.Bytes32) {
-	e.file.CompromisedKeys = slices.DeleteFunc(e.file.CompromisedKeys, func(other trustfile.Compromise) bool { return other.Thumbprint == key })
+	e.file.CompromisedKeys = slices.DeleteFunc(e.file.CompromisedKeys, func(other trustfile.Compromise) bool {
+		return other.Thumbprint == key
+	})
 }
 
 // RevokeSince doubts a key from the earliest time at which it can have been

@@ -24,7 +24,9 @@ func (e *Editor) PinTimestampAuthority(certificate *x509.Certificate) (bool, err
 	if _, err := x509.ParseCertificate(certificate.Raw); err != nil {
 		return false, fmt.Errorf("the certificate cannot be pinned: %w", err)
 	}
-	if slices.ContainsFunc(e.file.TimestampAuthorities, func(pinned trustfile.Certificate) bool { return pinned.Is(certificate.Raw) }) {
+	if slices.ContainsFunc(e.file.TimestampAuthorities, func(pinned trustfile.Certificate) bool {
+		return pinned.Is(certificate.Raw)
+	}) {
 		return false, nil
 	}
 	e.file.TimestampAuthorities = append(e.file.TimestampAuthorities, slices.Clone(certificate.Raw))

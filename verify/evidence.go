@@ -84,7 +84,9 @@ func (e *Evidence) Summary() Summary {
 		TrustedRevision: int(newest.Revision), TrustedIssuedAt: newest.IssuedAt.Std(),
 	}
 	for _, listed := range f.Parties.Listed {
-		if party := (Party{string(listed.PartyID), string(listed.Role), f.Pinned(listed.PartyID)}); !slices.Contains(summary.Parties, party) {
+		if party := (Party{
+			string(listed.PartyID), string(listed.Role), f.Pinned(listed.PartyID),
+		}); !slices.Contains(summary.Parties, party) {
 			summary.Parties = append(summary.Parties, party)
 		}
 	}

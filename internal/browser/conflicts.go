@@ -31,7 +31,9 @@ type conflict struct {
 // fork, and each is valid by itself. It returns those whose cards must now change.
 // Each bundle keeps only its first conflict: one proves the point.
 func (c *checker) compare(next *validBundle) (contradicted []*validBundle) {
-	for _, key := range []relation{next.agreement(), {origin: next.Origin, service: next.ServiceID, offer: next.Offer}} {
+	for _, key := range []relation{
+		next.agreement(), {origin: next.Origin, service: next.ServiceID, offer: next.Offer},
+	} {
 		for _, other := range c.related[key] {
 			if key.agreement == "" && other.AgreementID == next.AgreementID {
 				continue // compared already

@@ -92,7 +92,8 @@ func (p *plan) handOutStamps(stamps []*file) {
 		case len(p.bundles) == 1 && !f.inFolder():
 			p.bundles[0].stamps = append(p.bundles[0].stamps, f)
 		default:
-			p.skip(f.Path, "a stamp is named like its bundle, with "+stamp.Suffix+" added, and no such bundle was chosen")
+			p.skip(f.Path, "a stamp is named like its bundle, with "+stamp.Suffix+
+				" added, and no such bundle was chosen")
 		}
 	}
 }

@@ -74,7 +74,8 @@ func (c *checker) checkPack(ctx context.Context, p *pack) {
 		card.Tone, card.Outcome = report.Warning, "The pack could not be checked."
 	default:
 		card.Tone = report.Neutral
-		card.Outcome = fmt.Sprintf("The pack has the %s of its %s.", text.Count(result.Listed, "file"), packsums.SumsFile)
+		card.Outcome = fmt.Sprintf("The pack has the %s of its %s.",
+			text.Count(result.Listed, "file"), packsums.SumsFile)
 	}
 
 	claimed := p.claims.Tally()

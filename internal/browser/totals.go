@@ -40,7 +40,8 @@ func isCautioned(b *validBundle) bool    { return b.cautioned }
 func (t *totals) done() Done {
 	var snapshots []report.Snapshot
 	for _, b := range t.valid {
-		snapshots = append(snapshots, report.Snapshot{Subject: b.Subject, Tally: b.tally, Contradicted: isContradicted(b)})
+		snapshots = append(snapshots,
+			report.Snapshot{Subject: b.Subject, Tally: b.tally, Contradicted: isContradicted(b)})
 	}
 	total := report.Total{Tally: t.claimed, Selection: t.selection}
 	total.AddSnapshots(snapshots)

@@ -41,7 +41,8 @@ func readTrust(f *file) *trustFile {
 	}
 	t := &trustFile{file: f}
 	if len(text) > maxTrustBytes {
-		t.err = fmt.Errorf("the trust file %s is over this page's limit of 64 MiB; check that it is the right one", f.Path)
+		t.err = fmt.Errorf("the trust file %s is over this page's limit of 64 MiB; check that it is the right one",
+			f.Path)
 	} else if f.digest() == nil {
 		t.err = fmt.Errorf("cannot read %s a second time; choose it again", f.Path)
 	} else if t.roots, err = trust.Parse(text); err != nil {

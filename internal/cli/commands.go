@@ -18,7 +18,8 @@ func commands() []*cli.Command {
 		commands []*cli.Command
 	}{
 		{"Auditing", []*cli.Command{
-			demo.Command(run), auditing.TrustCommand(), auditing.VerifyCommand(), auditing.MetricsCommand(), auditing.InspectCommand(), auditing.ReportCommand(), auditing.StampCommand(),
+			demo.Command(run), auditing.TrustCommand(), auditing.VerifyCommand(), auditing.MetricsCommand(),
+			auditing.InspectCommand(), auditing.ReportCommand(), auditing.StampCommand(),
 		}},
 		{"Archiving", []*cli.Command{
 			archiving.ImportCommand(), archiving.ArchiveCommand(),
@@ -27,7 +28,9 @@ func commands() []*cli.Command {
 			exporting.KeygenCommand(), exporting.StoreCommand(), exporting.BuildCommand(),
 		}},
 		{"Running the exchange", []*cli.Command{
-			exchanging.OriginCommand(), exchanging.ServiceCommand(), exchanging.ServeCommand(), exchanging.GatewayCommand(), exchanging.AgentCommand(), exchanging.CustodyCommand(), exchanging.PaymentCommand(),
+			exchanging.OriginCommand(), exchanging.ServiceCommand(), exchanging.ServeCommand(),
+			exchanging.GatewayCommand(), exchanging.AgentCommand(), exchanging.CustodyCommand(),
+			exchanging.PaymentCommand(),
 		}},
 		{"Setting up", []*cli.Command{completionCommand()}},
 	} {

@@ -28,7 +28,8 @@ func completionCommand() *cli.Command {
 		Run: func(c *cmdutil.Call) error {
 			script, err := completionScripts.ReadFile("completion/" + c.Args().First())
 			if err != nil {
-				return c.UsageError("there is no script for %q; the shells are %s", c.Args().First(), strings.Join(shells, ", "))
+				return c.UsageError("there is no script for %q; the shells are %s",
+					c.Args().First(), strings.Join(shells, ", "))
 			}
 			c.Result(struct {
 				Script string `json:"script"`

@@ -103,7 +103,9 @@ func newestOfEachOffer(group []*Bundle) []*Bundle {
 // firstDivergence compares each snapshot with the one before. That is enough, since one
 // that only adds to its predecessor adds to all that its predecessor does.
 func firstDivergence(ctx context.Context, group []*Bundle, reread Reread) *Divergence {
-	if pack := group[0].Declared; pack != "" && !slices.ContainsFunc(group, func(b *Bundle) bool { return b.Declared != pack }) {
+	if pack := group[0].Declared; pack != "" && !slices.ContainsFunc(group, func(b *Bundle) bool {
+		return b.Declared != pack
+	}) {
 		return nil
 	}
 	before, err := group[0].trailOf(ctx, reread)

@@ -110,7 +110,8 @@ func parseSums(text []byte) (map[string]wire.Digest, error) {
 	err := files.Lines(bytes.NewReader(text), SumsFile, maxSumsBytes, func(number int, line string) error {
 		parts := sumsLine.FindStringSubmatch(line)
 		if parts == nil {
-			return fmt.Errorf("%s, line %d: it is not a SHA-256 digest and a name; get the pack again", SumsFile, number)
+			return fmt.Errorf("%s, line %d: it is not a SHA-256 digest and a name; get the pack again",
+				SumsFile, number)
 		}
 		var digest wire.Digest
 		hex.Decode(digest[:], []byte(parts[1])) // the pattern lets only hex through

@@ -41,7 +41,8 @@ func (y *custody) opening(doubts metrics.Doubts) opening {
 	a.Dating = datingOf(y.Facts).sentences()
 	a.Attested = !y.Pinned(y.Agreement.Acceptance.Body.ReporterID)
 	if a.Attested {
-		a.Caveat = "The agent's key rests on the provider's word, so nothing here rules out that the provider wrote the agent's reports itself."
+		a.Caveat = "The agent's key rests on the provider's word, " +
+			"so nothing here rules out that the provider wrote the agent's reports itself."
 	}
 	return a
 }
@@ -63,7 +64,8 @@ func (y *custody) overdueDeletions() string {
 	case 1:
 		return fmt.Sprintf("The deletion of 1 copy is %s overdue, so it may still be held.", text.Duration(longest))
 	}
-	return fmt.Sprintf("The deletion of %s is overdue, the longest by %s, so they may still be held.", text.Count(copies, "copy"), text.Duration(longest))
+	return fmt.Sprintf("The deletion of %s is overdue, the longest by %s, so they may still be held.",
+		text.Count(copies, "copy"), text.Duration(longest))
 }
 
 // ReplyWithReasons gives the opening of [Page] as sentences, for a place that has no room for a report.
@@ -122,10 +124,12 @@ func (y *custody) retentionDetail() string {
 		return y.unaccountedDetail()
 	case metrics.Pending:
 		n := s.Copies - s.Ended
-		return fmt.Sprintf("%s %s not yet reported as deleted, and no such report was overdue when the snapshot was taken.",
+		return fmt.Sprintf("%s %s not yet reported as deleted, "+
+			"and no such report was overdue when the snapshot was taken.",
 			y.share(n), verb(n, "is", "are"))
 	case metrics.Within:
-		return fmt.Sprintf("By the agent's own reports, %s %s deleted in time.", y.share(s.Copies), verb(s.Copies, "was", "were"))
+		return fmt.Sprintf("By the agent's own reports, %s %s deleted in time.",
+			y.share(s.Copies), verb(s.Copies, "was", "were"))
 	}
 	return "The agent reported no copy, which does not show that it kept none."
 }
@@ -145,7 +149,8 @@ func (y *custody) exceededDetail() string {
 func (y *custody) unaccountedDetail() string {
 	var doubts []string
 	if n := len(findingsOfKind(y.figures, metrics.EndMissing)); n > 0 {
-		doubts = append(doubts, fmt.Sprintf("%s %s past the deadline with no deletion reported", y.share(n), verb(n, "is", "are")))
+		doubts = append(doubts,
+			fmt.Sprintf("%s %s past the deadline with no deletion reported", y.share(n), verb(n, "is", "are")))
 	}
 	if n := y.figures.Storage.Unresolved; n > 0 {
 		doubts = append(doubts, fmt.Sprintf("the reports on %s do not add up", y.share(n)))

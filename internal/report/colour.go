@@ -21,7 +21,9 @@ const (
 	Neutral Tone = "neutral"
 )
 
-var colours = map[Tone]color.Attribute{Good: color.FgGreen, Warning: color.FgYellow, Bad: color.FgRed, Neutral: color.Bold}
+var colours = map[Tone]color.Attribute{
+	Good: color.FgGreen, Warning: color.FgYellow, Bad: color.FgRed, Neutral: color.Bold,
+}
 
 // Paint returns text in a tone, if w can show one.
 func Paint(w io.Writer, tone Tone, text string) string {

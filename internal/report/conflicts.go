@@ -43,7 +43,9 @@ const (
 	fields
 )
 
-var fieldLabels = [fields]string{"Event", "Copy", "Session", "Stated time", "Acquired", "Size", "Content", "Received", "Record"}
+var fieldLabels = [fields]string{
+	"Event", "Copy", "Session", "Stated time", "Acquired", "Size", "Content", "Received", "Record",
+}
 
 var fieldsAtIssue = map[claims.Reasons][]int{
 	claims.AssetMismatch:        {fieldSize, fieldContent},
@@ -58,7 +60,8 @@ var fieldsAtIssue = map[claims.Reasons][]int{
 }
 
 var claimHeadings = map[claims.Kind]string{
-	claims.Write: "Copy made", claims.Started: "Custody began", claims.Checkpoint: "Still held", claims.Ended: "Deleted",
+	claims.Write: "Copy made", claims.Started: "Custody began",
+	claims.Checkpoint: "Still held", claims.Ended: "Deleted",
 }
 
 // comparisons covers the first unresolved copies, and says how many. Those that
@@ -85,7 +88,9 @@ func (y *custody) compare(c *claims.Copy, reason claims.Reasons) comparison {
 	write := y.Reports.At(int(c.Write))
 	name := reason.Names()[0]
 	positions := y.claimsBehind(c, reason)
-	result := comparison{Copy: string(write.Key()), Reason: name, Meaning: Reasons[name], More: max(len(positions)-maxSideBySide, 0)}
+	result := comparison{
+		Copy: string(write.Key()), Reason: name, Meaning: Reasons[name], More: max(len(positions)-maxSideBySide, 0),
+	}
 	var columns [][fields]string
 	if result.More > 0 { // the last is the one that counts against the deadline
 		positions = slices.Concat(positions[:maxSideBySide-1], positions[len(positions)-1:])
@@ -97,7 +102,8 @@ func (y *custody) compare(c *claims.Copy, reason claims.Reasons) comparison {
 	if reason == claims.AssetMismatch {
 		asset := y.Assets[*write.Asset()]
 		result.Headings = append(result.Headings, "Published asset")
-		columns = append(columns, [fields]string{fieldSize: text.Count(asset.Bytes, "byte"), fieldContent: asset.Content.String()})
+		columns = append(columns,
+			[fields]string{fieldSize: text.Count(asset.Bytes, "byte"), fieldContent: asset.Content.String()})
 	}
 	for field, label := range fieldLabels {
 		row := comparedRow{Label: label, AtIssue: slices.Contains(fieldsAtIssue[reason], field)}
@@ -177,7 +183,9 @@ func (y *custody) occurred(position int32) wire.Time { return y.Reports.At(int(p
 
 // ofKind returns a copy's lifecycle reports of one kind, by stated time.
 func (y *custody) ofKind(c *claims.Copy, kind claims.Kind) []int32 {
-	positions := slices.DeleteFunc(slices.Clone(y.Lifecycle(c)), func(p int32) bool { return y.Reports.At(int(p)).Kind != kind })
+	positions := slices.DeleteFunc(slices.Clone(y.Lifecycle(c)), func(p int32) bool {
+		return y.Reports.At(int(p)).Kind != kind
+	})
 	slices.SortStableFunc(positions, func(a, b int32) int { return cmp.Compare(y.occurred(a), y.occurred(b)) })
 	return positions
 }
@@ -185,13 +193,15 @@ func (y *custody) ofKind(c *claims.Copy, kind claims.Kind) []int32 {
 // misordered returns the write and the lifecycle in its proper order. If that
 // is too long to show, it keeps the neighbours whose times do not rise.
 func (y *custody) misordered(c *claims.Copy) []int32 {
-	all := slices.Concat([]int32{c.Write}, y.ofKind(c, claims.Started), y.ofKind(c, claims.Checkpoint), y.ofKind(c, claims.Ended))
+	all := slices.Concat([]int32{c.Write}, y.ofKind(c, claims.Started),
+		y.ofKind(c, claims.Checkpoint), y.ofKind(c, claims.Ended))
 	if len(all) <= maxSideBySide {
 		return all
 	}
 	kept := []int32{c.Write}
 	for i, position := range all[1:] {
-		if before := all[i]; y.occurred(position) <= y.occurred(before) && y.Reports.At(int(position)).Kind != y.Reports.At(int(before)).Kind {
+		if before := all[i]; y.occurred(position) <= y.occurred(before) &&
+			y.Reports.At(int(position)).Kind != y.Reports.At(int(before)).Kind {
 			kept = append(kept, before, position)
 		}
 	}

@@ -68,9 +68,12 @@ func (y *custody) gravest(group findingGroup, n int) []metrics.Finding {
 	}
 	// Such a finding has no seconds of its own.
 	var findings []metrics.Finding
-	for _, c := range firstOf(slices.Values(y.unended), n, func(a, b *claims.Copy) int { return cmp.Compare(a.Deadline, b.Deadline) }) {
+	for _, c := range firstOf(slices.Values(y.unended), n, func(a, b *claims.Copy) int {
+		return cmp.Compare(a.Deadline, b.Deadline)
+	}) {
 		if y.SecondsOverdue(c) > 0 {
-			findings = append(findings, metrics.Finding{Kind: metrics.EndMissing, Subject: string(y.WriteRef(c).EventID)})
+			findings = append(findings,
+				metrics.Finding{Kind: metrics.EndMissing, Subject: string(y.WriteRef(c).EventID)})
 		}
 	}
 	return findings
@@ -94,7 +97,9 @@ func (y *custody) findingsOn(c *claims.Copy) (findings []metrics.Finding) {
 		var found []metrics.Finding
 		for _, position := range positions {
 			event := string(y.Reports.At(int(position)).EventID())
-			if i, ok := slices.BinarySearchFunc(group.all, event, func(f metrics.Finding, id string) int { return cmp.Compare(f.Subject, id) }); ok {
+			if i, ok := slices.BinarySearchFunc(group.all, event, func(f metrics.Finding, id string) int {
+				return cmp.Compare(f.Subject, id)
+			}); ok {
 				found = append(found, group.all[i])
 			}
 		}

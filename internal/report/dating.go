@@ -41,7 +41,8 @@ func DatingOf(evidence *verify.Evidence) Dating { return datingOf(sealed.Open(ev
 func datingOf(facts *claims.Facts) (d Dating) {
 	if stamp := facts.Stamp; stamp != nil {
 		d.StampedAt = new(stamp.At.Std())
-		d.Stamp = fmt.Sprintf("%s by %s, %s", when(stamp.At), text.Clipped(stamp.Authority, maxAuthorityBytes), delayOf(stamp.At, facts.Manifest.SnapshotAt))
+		d.Stamp = fmt.Sprintf("%s by %s, %s", when(stamp.At), text.Clipped(stamp.Authority, maxAuthorityBytes),
+			delayOf(stamp.At, facts.Manifest.SnapshotAt))
 	}
 	for _, stamp := range facts.UntrustedStamps {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("a stamp by %s is not trusted, and was passed over: %s",
@@ -73,11 +74,13 @@ func delayOf(stampedAt, snapshotAt wire.Time) string {
 // KeyInWords says what the records of a compromised key rest on.
 func KeyInWords(key verify.CompromisedKey) string {
 	holder := cmp.Or(key.Party, "a service")
-	doubt := fmt.Sprintf("The key %q of %s is taken as compromised since %s.", key.KeyID, holder, when(wire.TimeOf(key.Since)))
+	doubt := fmt.Sprintf("The key %q of %s is taken as compromised since %s.",
+		key.KeyID, holder, when(wire.TimeOf(key.Since)))
 	if key.RestsOn == verify.RestsOnStamp {
 		return doubt + " The stamp is older, so what the key signed here stands."
 	}
-	return doubt + " No trusted stamp is older, so it is the provider's word that the key signed these records before then."
+	return doubt +
+		" No trusted stamp is older, so it is the provider's word that the key signed these records before then."
 }
 
 // addTo adds the stamp to the rows on what was checked.
@@ -105,7 +108,9 @@ func LateStamp(evidence *verify.Evidence, limit time.Duration) string {
 	facts := sealed.Open(evidence)
 	allowed := text.Duration(int64(limit / time.Second))
 	if facts.Stamp == nil {
-		return fmt.Sprintf("--stamped-within: there is no trusted stamp, and one is required within %s of the snapshot", allowed)
+		return fmt.Sprintf("--stamped-within: there is no trusted stamp, and one is required within %s of the snapshot",
+			allowed)
 	}
-	return fmt.Sprintf("--stamped-within: stamped %s, where %s may pass", delayOf(facts.Stamp.At, facts.Manifest.SnapshotAt), allowed)
+	return fmt.Sprintf("--stamped-within: stamped %s, where %s may pass",
+		delayOf(facts.Stamp.At, facts.Manifest.SnapshotAt), allowed)
 }

@@ -15,7 +15,8 @@ type GapWords struct{ Title, Meaning string }
 var Gaps = map[metrics.GapKind]GapWords{
 	metrics.EndReportedLate: {
 		"Deletion reported late",
-		"A deletion was overdue, and was then reported with a date before the deadline. That may be true, as after an outage of the service.",
+		"A deletion was overdue, and was then reported with a date before the deadline. " +
+			"That may be true, as after an outage of the service.",
 	},
 	metrics.RetentionRestarted: {
 		"Retention restarted",
@@ -23,7 +24,8 @@ var Gaps = map[metrics.GapKind]GapWords{
 	},
 	metrics.RetrievalUnreported: {
 		"Retrievals not reported",
-		"Gateways delivered the content more often than the agent reported retrieving it, so it may hold copies that it never reported.",
+		"Gateways delivered the content more often than the agent reported retrieving it, " +
+			"so it may hold copies that it never reported.",
 	},
 }
 
@@ -44,9 +46,11 @@ func gapRows(figures *metrics.Figures) (all []gapRow) {
 func gapExtent(gap metrics.Gap, terms metrics.Terms) string {
 	switch gap.Kind {
 	case metrics.EndReportedLate:
-		return fmt.Sprintf("The deletion of %s is dated in time, but was reported only after it was overdue.", text.Count(gap.Count, "copy"))
+		return fmt.Sprintf("The deletion of %s is dated in time, but was reported only after it was overdue.",
+			text.Count(gap.Count, "copy"))
 	case metrics.RetentionRestarted:
-		return fmt.Sprintf("Under overlapping acquisitions, the same content was still held %s after it was first acquired; the terms allow %s for each.",
+		return fmt.Sprintf("Under overlapping acquisitions, "+
+			"the same content was still held %s after it was first acquired; the terms allow %s for each.",
 			text.Duration(terms.RetentionSeconds+gap.Seconds), text.Duration(terms.RetentionSeconds))
 	}
 	return fmt.Sprintf("Gateways made %s for which the agent reported no retrieval.", text.Count(gap.Count, "delivery"))

@@ -53,17 +53,22 @@ type PartyKey struct {
 	Thumbprint wire.Bytes32 `json:"thumbprint"`
 }
 
-var trustWords = map[string]string{rules.Pinned: "pinned", rules.ServiceAttested: "on the service's word", unverified: unverified}
+var trustWords = map[string]string{
+	rules.Pinned: "pinned", rules.ServiceAttested: "on the service's word", unverified: unverified,
+}
 
 // GlanceAtUnverified shows what a bundle says of itself.
 func GlanceAtUnverified(b *peek.Bundle) *Glance {
 	m := b.Manifest
 	g := &Glance{
-		SnapshotID: b.SnapshotID, Profile: m.Profile, Binding: m.Binding, AgreementID: m.AgreementID, SnapshotAt: m.SnapshotAt,
+		SnapshotID: b.SnapshotID, Profile: m.Profile, Binding: m.Binding,
+		AgreementID: m.AgreementID, SnapshotAt: m.SnapshotAt,
 		Offer: b.Offer, Receipt: b.Receipt, Lines: map[string]int{}, snapshot: snapshotRows(b.SnapshotID, m),
 	}
 	for _, party := range b.Parties {
-		g.Parties = append(g.Parties, PartyKey{PartyTrust{string(party.PartyID), string(party.Role), unverified}, party.Kid, party.JWK.Thumbprint()})
+		g.Parties = append(g.Parties, PartyKey{
+			PartyTrust{string(party.PartyID), string(party.Role), unverified}, party.Kid, party.JWK.Thumbprint(),
+		})
 	}
 	for _, log := range wire.Logs {
 		g.Lines[log.String()] = b.Lines[log]
@@ -76,7 +81,8 @@ func GlanceAt(measured *metrics.Measurement) *Glance {
 	y := custodyOf(measured)
 	f := y.Facts
 	g := GlanceAtUnverified(&peek.Bundle{
-		SnapshotID: *f.Snapshot, Manifest: f.Manifest, Offer: &f.Agreement.Offer.Body, Receipt: f.Agreement.Receipt.Body, Parties: f.Parties.Listed,
+		SnapshotID: *f.Snapshot, Manifest: f.Manifest, Offer: &f.Agreement.Offer.Body,
+		Receipt: f.Agreement.Receipt.Body, Parties: f.Parties.Listed,
 		Lines: map[wire.Section]int{
 			wire.Payments: len(f.Payments), wire.Assets: len(f.Assets), wire.Statuses: len(f.Statuses),
 			wire.Admissions: f.Admissions.Len(), wire.Reports: f.Reports.Len(),
@@ -129,7 +135,8 @@ func (in *Inspection) WriteText(w io.Writer) {
 	for _, problem := range in.Unread {
 		fmt.Fprintf(w, "not read: %s\n", text.Plain(problem))
 	}
-	fmt.Fprintf(w, "%s: this is only what the bundle says of itself. Anyone could have written it.\n", Paint(w, Bad, "UNVERIFIED"))
+	fmt.Fprintf(w, "%s: this is only what the bundle says of itself. Anyone could have written it.\n",
+		Paint(w, Bad, "UNVERIFIED"))
 }
 
 func (g *Glance) write(w io.Writer, verified bool) {
@@ -144,7 +151,8 @@ func (g *Glance) write(w io.Writer, verified bool) {
 	termsRows(g.Offer, g.Receipt).write(w, "Terms"+mark)
 	var parties, logs rows
 	for _, party := range g.Parties {
-		parties.add(party.Role, "%s, key %s (%s), %s", party.PartyID, party.Kid, party.Thumbprint, trustWords[party.Trust])
+		parties.add(party.Role, "%s, key %s (%s), %s", party.PartyID, party.Kid,
+			party.Thumbprint, trustWords[party.Trust])
 	}
 	parties.write(w, "Parties"+mark)
 	for _, log := range wire.Logs {
@@ -152,7 +160,8 @@ func (g *Glance) write(w io.Writer, verified bool) {
 	}
 	logs.write(w, "Logs"+mark)
 	if g.aCopy != "" {
-		fmt.Fprintf(w, "\n--copy shows the lineage of a copy, such as %q; `metrics --csv copies` lists them all.\n", g.aCopy)
+		fmt.Fprintf(w, "\n--copy shows the lineage of a copy, such as %q; `metrics --csv copies` lists them all.\n",
+			g.aCopy)
 	}
 }
 

@@ -79,9 +79,13 @@ func (y *custody) lineage(id wire.ID) *Lineage {
 	}
 	lineage := &Lineage{LeftOut: family - len(s.order)}
 	for _, b := range s.tree() {
-		relative := Relative{Copy: y.describe(&y.Copies[b.place]), Depth: len(b.last), Selected: nearness[b.place] == selected, last: b.last}
+		relative := Relative{
+			Copy: y.describe(&y.Copies[b.place]), Depth: len(b.last),
+			Selected: nearness[b.place] == selected, last: b.last,
+		}
 		for _, f := range relative.Findings {
-			relative.findingLines = append(relative.findingLines, fmt.Sprintf("%s: %s", f.Kind, cmp.Or(y.extent(f), wordsFor(f.Kind).Meaning)))
+			relative.findingLines = append(relative.findingLines,
+				fmt.Sprintf("%s: %s", f.Kind, cmp.Or(y.extent(f), wordsFor(f.Kind).Meaning)))
 		}
 		lineage.Copies = append(lineage.Copies, relative)
 	}
@@ -124,7 +128,8 @@ func (r *Relative) details() []string {
 	if r.CopyID == nil {
 		return []string{"reports name this write, which is not in the bundle"}
 	}
-	made := fmt.Sprintf("write %q, %s, %s (%s)", r.EventID, when(*r.WrittenAt), size(big.NewInt(int64(*r.Bytes))), *r.Medium)
+	made := fmt.Sprintf("write %q, %s, %s (%s)", r.EventID, when(*r.WrittenAt),
+		size(big.NewInt(int64(*r.Bytes))), *r.Medium)
 	if r.Depth == 0 && r.ParentEventID != nil {
 		made += fmt.Sprintf(", from write %q, which is not shown", *r.ParentEventID)
 	}

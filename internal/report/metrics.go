@@ -20,7 +20,8 @@ const examples = 5
 func Metrics(w io.Writer, measured *metrics.Measurement, doubts metrics.Doubts) {
 	y := custodyOf(measured)
 	figures := measured.Figures
-	fmt.Fprintf(w, "Agreement %q of %s, as of %s\n", figures.AgreementID, y.Manifest.Binding.Origin, when(wire.TimeOf(figures.AsOf)))
+	fmt.Fprintf(w, "Agreement %q of %s, as of %s\n", figures.AgreementID,
+		y.Manifest.Binding.Origin, when(wire.TimeOf(figures.AsOf)))
 	a := y.opening(doubts)
 	if figures.SnapshotID == nil {
 		fmt.Fprintln(w, "From the provider's own store, not from a signed snapshot")
@@ -97,7 +98,9 @@ func groupReasons(unresolved []metrics.Unresolved) []*reasonGroup {
 			group.examples = append(group.examples, example)
 		}
 	}
-	return slices.SortedFunc(maps.Values(groups), func(a, b *reasonGroup) int { return cmp.Compare(a.Reason, b.Reason) })
+	return slices.SortedFunc(maps.Values(groups), func(a, b *reasonGroup) int {
+		return cmp.Compare(a.Reason, b.Reason)
+	})
 }
 
 func writeUnresolved(w io.Writer, unresolved []metrics.Unresolved) {
@@ -115,7 +118,8 @@ func (y *custody) writeFindings(w io.Writer) {
 			Paint(w, Warning, string(group.Kind)), text.Number(len(group.all)), group.Meaning, Whose(group.Kind))
 		var lines []string
 		for _, f := range y.gravest(group, examples) {
-			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s %q: %s", group.Subject, f.Subject, y.extent(f)), ": "))
+			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s %q: %s", group.Subject, f.Subject, y.extent(f)),
+				": "))
 		}
 		writeExamples(w, lines, len(group.all), "findings")
 	}

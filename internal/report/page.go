@@ -123,8 +123,10 @@ func Page(w io.Writer, run Run, measured *metrics.Measurement) error {
 		Principal: string(y.Agreement.Offer.Body.PrincipalID),
 		Question:  Question, Answer: y.opening(run.Doubts), Figures: figures,
 		Snapshot: snapshotRows(*y.Snapshot, y.Manifest),
-		Terms:    termsRows(&y.Agreement.Offer.Body, y.Agreement.Receipt.Body), Activity: activityRows(figures), Custody: custodyRows(figures.Storage),
-		Timeline: y.timeline(), Reasons: groupReasons(figures.Unresolved), Findings: y.findingTables(), Gaps: gapRows(figures), NotShown: notShown,
+		Terms:    termsRows(&y.Agreement.Offer.Body, y.Agreement.Receipt.Body),
+		Activity: activityRows(figures), Custody: custodyRows(figures.Storage),
+		Timeline: y.timeline(), Reasons: groupReasons(figures.Unresolved), Findings: y.findingTables(),
+		Gaps: gapRows(figures), NotShown: notShown,
 	}
 	var compared int
 	v.Comparisons, compared = y.comparisons()
@@ -139,7 +141,8 @@ func Page(w io.Writer, run Run, measured *metrics.Measurement) error {
 	for _, pinned := range []bool{false, true} {
 		for _, party := range listed {
 			if y.Pinned(party.PartyID) == pinned && len(v.Parties) < maxParties {
-				v.Parties = append(v.Parties, partyRow{string(party.PartyID), string(party.Role), party.JWK.Thumbprint().String(), pinned})
+				v.Parties = append(v.Parties,
+					partyRow{string(party.PartyID), string(party.Role), party.JWK.Thumbprint().String(), pinned})
 			}
 		}
 	}
@@ -172,7 +175,8 @@ func checkedRows(facts *claims.Facts) (r rows) {
 	r.add("Authority digest", "%s", facts.Chain.Newest().Digest)
 	r.add("Revoked keys", "%s in the trust file", text.Number(len(facts.Anchors.Revoked)))
 	if doubted := len(facts.Anchors.Compromised); doubted > 0 {
-		r.add("Compromised keys", "%s in the trust file; %s signed here", text.Number(doubted), text.Number(len(facts.Compromised)))
+		r.add("Compromised keys", "%s in the trust file; %s signed here",
+			text.Number(doubted), text.Number(len(facts.Compromised)))
 	}
 	datingOf(facts).addTo(&r)
 	switch kept := facts.Kept; {
@@ -181,7 +185,8 @@ func checkedRows(facts *claims.Facts) (r rows) {
 	case kept.Checked == 0:
 		r.add("Kept records", "%s passed over and none usable, so they show nothing", text.Number(kept.Skipped))
 	default:
-		r.add("Kept records", "%s found in the bundle, none missing; %s passed over", text.Number(kept.Checked), text.Number(kept.Skipped))
+		r.add("Kept records", "%s found in the bundle, none missing; %s passed over",
+			text.Number(kept.Checked), text.Number(kept.Skipped))
 	}
 	return r
 }
@@ -196,7 +201,9 @@ func (y *custody) findingTables() []findingTable {
 			limit = maxLateCopies
 		}
 		shown := y.gravest(group, limit)
-		tables[i] = findingTable{group.FindingWords, len(group.all), len(group.all) - len(shown), make([]findingRow, len(shown))}
+		tables[i] = findingTable{
+			group.FindingWords, len(group.all), len(group.all) - len(shown), make([]findingRow, len(shown)),
+		}
 		for j, f := range shown {
 			tables[i].Rows[j] = findingRow{
 				Subject: fmt.Sprintf("%s %s", group.Subject, f.Subject), Extent: y.extent(f),

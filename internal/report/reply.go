@@ -60,7 +60,8 @@ func DoubtSentences(d metrics.Doubts) (lines []string) {
 		"This is not the newest snapshot: the trust file refuses %s (%s), so whatever happened since is left out.",
 		text.Count(d.Refused, "newer one"), d.Refusal)
 	add(d.Forks > 0,
-		"The agreement's history has %s: the provider signed snapshots that contradict each other, and this is only one side.",
+		"The agreement's history has %s: the provider signed snapshots that contradict each other, "+
+			"and this is only one side.",
 		text.Count(d.Forks, "fork"))
 	add(d.Rollbacks > 0,
 		"The agreement's history has %s: a later snapshot lacks records that an earlier one has.",
@@ -76,15 +77,18 @@ func TotalDetail[D ~string](total metrics.Answer, held metrics.CopyCounts, doubt
 	copies := text.Count(held.Copies, "copy")
 	switch total {
 	case metrics.AnswerExceeded:
-		return fmt.Sprintf("By the agents' own reports, %s of %s went past the deadline.", text.Number(held.Over), copies)
+		return fmt.Sprintf("By the agents' own reports, %s of %s went past the deadline.",
+			text.Number(held.Over), copies)
 	case metrics.AnswerCannotTell:
 		return fmt.Sprintf("No report that counts admits it, but there is reason for doubt: %s.", DoubtList(doubts))
 	case metrics.AnswerOtherFindings:
 		return "But the agents have findings of other kinds, or about copies from other dates."
 	case metrics.AnswerPending:
-		return fmt.Sprintf("Not yet reported as deleted: %s of %s. No such report is overdue.", text.Number(held.NotEnded), copies)
+		return fmt.Sprintf("Not yet reported as deleted: %s of %s. No such report is overdue.",
+			text.Number(held.NotEnded), copies)
 	case metrics.AnswerWithin:
-		return fmt.Sprintf("By the agents' own reports, every copy was deleted in time: %s in all.", text.Number(held.Copies))
+		return fmt.Sprintf("By the agents' own reports, every copy was deleted in time: %s in all.",
+			text.Number(held.Copies))
 	case metrics.AnswerNothingReported:
 		return "The agents reported no copy, which does not show that they kept none."
 	}

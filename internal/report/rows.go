@@ -47,7 +47,8 @@ func termsRows(offer *wire.Offer, receipt *wire.Receipt) (r rows) {
 		}
 		r.add("Reports owed", "%s", series(duties))
 		if offer.Price != nil {
-			r.add("Price", "%s, to %s", price(int64(offer.Price.Amount), string(offer.Price.Currency)), offer.Price.PayeeID)
+			r.add("Price", "%s, to %s", price(int64(offer.Price.Amount), string(offer.Price.Currency)),
+				offer.Price.PayeeID)
 		}
 		r.add("Policy", "%s, revision %d", offer.PolicyID, offer.PolicyRevision)
 	}
@@ -61,18 +62,21 @@ func termsRows(offer *wire.Offer, receipt *wire.Receipt) (r rows) {
 
 func activityRows(f *metrics.Figures) (r rows) {
 	r.add("Access", "%s", f.State)
-	r.add("Reports", "%s (%s from the agent, %s from gateways)", text.Number(f.Reports.Total), text.Number(f.Reports.Client), text.Number(f.Reports.Gateway))
+	r.add("Reports", "%s (%s from the agent, %s from gateways)", text.Number(f.Reports.Total),
+		text.Number(f.Reports.Client), text.Number(f.Reports.Gateway))
 	if d := f.Deliveries; d.Admitted == 0 {
 		r.add("Deliveries", "none through a reporting gateway")
 	} else {
-		r.add("Deliveries", "%s allowed (%s sent in full, %s in part, %s not reported)", text.Number(d.Admitted), text.Number(d.Sent), text.Number(d.Partial), text.Number(d.Unreported))
+		r.add("Deliveries", "%s allowed (%s sent in full, %s in part, %s not reported)", text.Number(d.Admitted),
+			text.Number(d.Sent), text.Number(d.Partial), text.Number(d.Unreported))
 		r.add("Delivered", "%s through %s; no other route is observed", size(exact(d.Bytes)), series(d.Gateways))
 	}
 	if p := f.Payment; p != nil {
 		r.add("Payment", "%s; the price is %s", p.State, price(p.Amount, p.Currency))
 	}
 	if a := f.Assets; a != nil {
-		r.add("Assets", "%s published; %s of derived work", text.Number(a.Published), text.Count(a.Derivations, "report"))
+		r.add("Assets", "%s published; %s of derived work", text.Number(a.Published),
+			text.Count(a.Derivations, "report"))
 	}
 	return r
 }
@@ -81,7 +85,8 @@ func custodyRows(s *metrics.Storage) (r rows) {
 	if s == nil {
 		return nil
 	}
-	r.add("Copies", "%s (%s deleted, %s open, %s not started, %s unresolved)", text.Number(s.Copies), text.Number(s.Ended), text.Number(s.Open), text.Number(s.Unstarted), text.Number(s.Unresolved))
+	r.add("Copies", "%s (%s deleted, %s open, %s not started, %s unresolved)", text.Number(s.Copies),
+		text.Number(s.Ended), text.Number(s.Open), text.Number(s.Unstarted), text.Number(s.Unresolved))
 	if s.Copies == 0 {
 		return r
 	}

@@ -37,7 +37,9 @@ const (
 	StampInput   = "Stamp"
 )
 
-var flagOfRole = map[string]string{ArchiveInput: "--archive", TrustInput: "--trust", KeptInput: "--kept", StampInput: "--stamp"}
+var flagOfRole = map[string]string{
+	ArchiveInput: "--archive", TrustInput: "--trust", KeptInput: "--kept", StampInput: "--stamp",
+}
 
 // NewRun describes the check of a bundle with these inputs.
 func NewRun(version, bundle string, inputs ...Input) Run {
@@ -67,7 +69,10 @@ func newRun(version, name string, inputs []Input, lastWords ...string) Run {
 	}
 	// The output's name is fixed, so that the command gives this very page.
 	words = append(words, "--out", "reproduced.html")
-	return Run{Tool: Tool(version), Bundle: name, Inputs: inputs, Command: shellescape.QuoteCommand(append(words, lastWords...))}
+	return Run{
+		Tool: Tool(version), Bundle: name, Inputs: inputs,
+		Command: shellescape.QuoteCommand(append(words, lastWords...)),
+	}
 }
 
 // Tool is the program's name and release, as a page gives them.

@@ -11,8 +11,10 @@ import (
 
 // CopiesCSV writes a row for each copy, every parent before its children.
 func CopiesCSV(w io.Writer, measured *metrics.Measurement) error {
-	table := text.NewCSV(w, "copy_id", "event_id", "parent_event_id", "state", "medium", "bytes", "acquired_utc", "written_utc", "started_utc",
-		"ended_utc", "last_reported_utc", "deadline_utc", "seconds_over", "checkpoints", "missing_checkpoints", "reasons", "findings", "seconds_overdue")
+	table := text.NewCSV(w, "copy_id", "event_id", "parent_event_id", "state", "medium",
+		"bytes", "acquired_utc", "written_utc", "started_utc",
+		"ended_utc", "last_reported_utc", "deadline_utc", "seconds_over", "checkpoints",
+		"missing_checkpoints", "reasons", "findings", "seconds_overdue")
 	y := custodyOf(measured)
 	for i := range y.Copies {
 		c := &y.Copies[i]
@@ -25,7 +27,8 @@ func CopiesCSV(w io.Writer, measured *metrics.Measurement) error {
 		if c.State() != claims.CopyUnresolved {
 			missed = d.finding(metrics.CheckpointsMissing).Count
 		}
-		table.Row(d.CopyID, d.EventID, d.ParentEventID, d.State, d.Medium, d.Bytes, d.AcquiredAt, d.WrittenAt, d.StartedAt,
+		table.Row(d.CopyID, d.EventID, d.ParentEventID, d.State, d.Medium, d.Bytes,
+			d.AcquiredAt, d.WrittenAt, d.StartedAt,
 			d.EndedAt, d.LastAt, d.Deadline, c.SecondsOver(), d.Checkpoints,
 			missed, strings.Join(d.Reasons, " "), strings.Join(kinds, " "), y.SecondsOverdue(c))
 	}

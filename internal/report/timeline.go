@@ -86,12 +86,14 @@ func (y *custody) concern(place int32) (k concern, tone Tone, outcome string) {
 	}
 	switch {
 	case gravest.Kind == metrics.RetentionExceeded && !c.HasEnd:
-		return concern{place, rankExceeded, gravest.Seconds}, Bad, text.Extent(text.WholeUnits(gravest.Seconds), true) + " too long"
+		return concern{place, rankExceeded, gravest.Seconds}, Bad, text.Extent(text.WholeUnits(gravest.Seconds), true) +
+			" too long"
 	case gravest.Kind == metrics.RetentionExceeded:
 		return concern{place, rankExceeded, gravest.Seconds}, Bad, y.extent(gravest)
 	case gravest.Kind == metrics.EndMissing:
 		overdue := y.SecondsOverdue(c)
-		return concern{place, rankEndMissing, overdue}, Warning, "deletion " + text.Duration(text.WholeUnits(overdue)) + " overdue"
+		return concern{place, rankEndMissing, overdue}, Warning, "deletion " +
+			text.Duration(text.WholeUnits(overdue)) + " overdue"
 	case c.State() == claims.CopyUnresolved:
 		return concern{place, rankUnresolved, 0}, Warning, "unresolved"
 	case gravest.Kind != "":
@@ -103,7 +105,8 @@ func (y *custody) concern(place int32) (k concern, tone Tone, outcome string) {
 }
 
 func (k concern) compare(other concern) int {
-	return cmp.Or(cmp.Compare(k.rank, other.rank), cmp.Compare(other.seconds, k.seconds), cmp.Compare(k.place, other.place))
+	return cmp.Or(cmp.Compare(k.rank, other.rank), cmp.Compare(other.seconds, k.seconds),
+		cmp.Compare(k.place, other.place))
 }
 
 // chooseBars takes the problems, then their ancestors, then the rest. It also
@@ -164,8 +167,10 @@ func (y *custody) timeline() *timeline {
 	axis := y.scaleFor(s.order)
 	t := &timeline{From: when(axis.from), To: when(axis.to), Shown: len(s.order), Ticks: axis.ticks()}
 	if left := len(y.Copies) - t.Shown; left > 0 {
-		t.LeftOut = fmt.Sprintf("This shows %d of %s, problems first. Of the %s left out, %s %s unresolved or %s a finding.",
-			t.Shown, text.Count(len(y.Copies), "copy"), text.Number(left), text.Number(problemsLeft), verb(problemsLeft, "is", "are"), verb(problemsLeft, "has", "have"))
+		t.LeftOut = fmt.Sprintf(
+			"This shows %d of %s, problems first. Of the %s left out, %s %s unresolved or %s a finding.",
+			t.Shown, text.Count(len(y.Copies), "copy"), text.Number(left), text.Number(problemsLeft),
+			verb(problemsLeft, "is", "are"), verb(problemsLeft, "has", "have"))
 	}
 	for i, b := range s.tree() {
 		row := i % barsPerChart
@@ -175,7 +180,8 @@ func (y *custody) timeline() *timeline {
 		next := y.bar(b, axis)
 		next.Y = axisHeight + row*barPitch + barPitch/2
 		if next.Child { // up to its parent's bar, or to the top if that is in an earlier chart
-			next.LineagePath = fmt.Sprintf("M%d 0v-%d", next.Made, min((i-b.parent)*barPitch-5, row*barPitch+barPitch/2))
+			next.LineagePath = fmt.Sprintf("M%d 0v-%d", next.Made,
+				min((i-b.parent)*barPitch-5, row*barPitch+barPitch/2))
 		}
 		t.FarDeadlines = t.FarDeadlines || next.FarDeadline
 		last := &t.Charts[len(t.Charts)-1]
@@ -190,9 +196,11 @@ func (y *custody) bar(b branch, axis scale) bar {
 	write := y.Reports.At(int(c.Write))
 	depth := min(len(b.last), 6)
 	next := bar{
-		LabelX: depth * indent, Label: shorten(string(write.Key()), 24-depth*3/2), Child: b.parent >= 0, Unresolved: c.State() == claims.CopyUnresolved,
-		Title: fmt.Sprintf("%s: made %s, last reported %s, deadline %s", write.Key(), when(write.OccurredAt), when(c.Last), when(c.Deadline)),
-		Made:  axis.x(write.OccurredAt), Deadline: axis.x(c.Deadline), FarDeadline: c.Deadline > axis.to,
+		LabelX: depth * indent, Label: shorten(string(write.Key()), 24-depth*3/2), Child: b.parent >= 0,
+		Unresolved: c.State() == claims.CopyUnresolved,
+		Title: fmt.Sprintf("%s: made %s, last reported %s, deadline %s", write.Key(),
+			when(write.OccurredAt), when(c.Last), when(c.Deadline)),
+		Made: axis.x(write.OccurredAt), Deadline: axis.x(c.Deadline), FarDeadline: c.Deadline > axis.to,
 	}
 	var k concern
 	k, next.Tone, next.Outcome = y.concern(b.place)

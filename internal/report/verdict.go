@@ -129,14 +129,17 @@ func (v *Verdict) AddHistory(other string, found verify.History) {
 	v.tally.Doubt(answer.Forks, true)
 	v.Answer = new(v.tally.Answer())
 	place := Place(wire.Fault{Member: found.Member, Line: found.Line})
-	v.Flags = append(v.Flags, fmt.Sprintf("history: %s against %s, from %s; keep both bundles as proof", found.Relation, other, place))
+	v.Flags = append(v.Flags,
+		fmt.Sprintf("history: %s against %s, from %s; keep both bundles as proof", found.Relation, other, place))
 }
 
 // Cautions are the warnings on a bundle. They change no exit code.
 func (v *Verdict) Cautions() []string {
 	cautions := slices.Clone(v.Warnings)
 	if v.Valid && wire.InFuture(*v.SnapshotAt) {
-		cautions = append(cautions, fmt.Sprintf("the snapshot is dated %s, which by this machine's clock is in the future", v.SnapshotAt.Format(time.RFC3339)))
+		cautions = append(cautions,
+			fmt.Sprintf("the snapshot is dated %s, which by this machine's clock is in the future",
+				v.SnapshotAt.Format(time.RFC3339)))
 	}
 	if v.Kept != nil && v.Kept.Checked == 0 {
 		cautions = append(cautions, "no kept record could be held against this bundle, so they show nothing about it")
@@ -191,7 +194,8 @@ func (v *Verdict) WriteTextWith(w io.Writer, listFaults func(io.Writer)) {
 	default:
 		fmt.Fprintf(w, "%s %s: %s\n", Paint(w, Good, "OK"), name, v.Headline())
 	}
-	fmt.Fprintf(w, "  %s agreement %q of %s at %s\n", v.shortProfile, *v.AgreementID, *v.Origin, v.SnapshotAt.Format(time.RFC3339))
+	fmt.Fprintf(w, "  %s agreement %q of %s at %s\n", v.shortProfile, *v.AgreementID,
+		*v.Origin, v.SnapshotAt.Format(time.RFC3339))
 	fmt.Fprintf(w, "  snapshot %s\n", *v.SnapshotID)
 	if v.Kept != nil {
 		fmt.Fprintf(w, "  kept records: %d found in the bundle, %d passed over\n", v.Kept.Checked, v.Kept.Skipped)

@@ -61,7 +61,10 @@ func JUnit(w io.Writer, suite string, cases []Case) error {
 	file.Tests = len(cases)
 	for _, c := range cases {
 		file.Suite.Cases = append(file.Suite.Cases,
-			junitCase{Plain(c.Name), suite, problem(c.Failure, &file.Failures), problem(c.Error, &file.Errors), PlainLines(c.Output)})
+			junitCase{
+				Plain(c.Name), suite, problem(c.Failure, &file.Failures),
+				problem(c.Error, &file.Errors), PlainLines(c.Output),
+			})
 	}
 	file.Suite.junitCounts = file.junitCounts
 	text, err := xml.MarshalIndent(file, "", "  ")

@@ -56,7 +56,9 @@ func build(out, version string) error {
 	if err != nil {
 		return err
 	}
-	return files.Write(out, files.Mode{Replace: true}, func(w io.Writer) error { return assemble(w, version, runtime, verifier) })
+	return files.Write(out, files.Mode{Replace: true}, func(w io.Writer) error {
+		return assemble(w, version, runtime, verifier)
+	})
 }
 
 func compileVerifier(version string) ([]byte, error) {
@@ -66,7 +68,8 @@ func compileVerifier(version string) ([]byte, error) {
 	}
 	defer os.RemoveAll(folder)
 	binary := filepath.Join(folder, "verifier.wasm")
-	compile := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags", "-s -w -X main.version="+version, "-o", binary, "./internal/browser/wasm")
+	compile := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags",
+		"-s -w -X main.version="+version, "-o", binary, "./internal/browser/wasm")
 	compile.Env = append(os.Environ(), "GOOS=js", "GOARCH=wasm", "GOWASM=")
 	compile.Stderr = os.Stderr
 	if err := compile.Run(); err != nil {

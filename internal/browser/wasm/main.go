@@ -52,7 +52,8 @@ type file struct{ value, readSlice js.Value }
 func (f file) ReadAt(data []byte, offset int64) (int, error) {
 	slice := f.readSlice.Invoke(f.value, offset, len(data))
 	if slice.Type() == js.TypeString {
-		return 0, fmt.Errorf("the browser cannot read the file, which may have changed since it was chosen; choose it again (%s)", slice.String())
+		return 0, fmt.Errorf("the browser cannot read the file, which may have changed since it was chosen; "+
+			"choose it again (%s)", slice.String())
 	}
 	n := js.CopyBytesToGo(data, slice)
 	if n < len(data) {

@@ -26,7 +26,8 @@ func ArchiveCommand() *cli.Command {
 		archiveCopiesCommand(),
 		archiveChangesCommand(),
 		archiveReader(cmdutil.Command{
-			Name: "conflicts", Usage: "list forks, rollbacks, and the unresolved copies and findings of each newest snapshot",
+			Name:  "conflicts",
+			Usage: "list forks, rollbacks, and the unresolved copies and findings of each newest snapshot",
 			About: "This only lists. To fail on what it shows, use `archive check --fail-on`.",
 			Flags: listingFlags(),
 		}, runArchiveConflicts),
@@ -36,13 +37,19 @@ func ArchiveCommand() *cli.Command {
 		archivePackCommand(),
 		archiveReader(cmdutil.Command{
 			Name: "head", Usage: "print the digest that commits to every import so far",
-			About: "Keep it outside the archive. `archive check --head` then shows whether snapshots\nwere removed, or the file was swapped for an older one.",
+			About: "Keep it outside the archive. `archive check --head` then shows whether snapshots\n" +
+				"were removed, or the file was swapped for an older one.",
 		}, runArchiveHead),
 		archiveReader(cmdutil.Command{
 			Name: "export", Usage: "write a snapshot back out as a bundle", Operands: "SNAPSHOT",
-			About:    "SNAPSHOT is an id from `archive list`, or enough of its start. Every file comes\nback byte for byte, and its earliest stamp goes beside it as FILE.ers; one that the\ntrust file accepts comes first. No trust file is needed; `verify` the result.\n--force keeps an earlier stamp of the snapshot that is already there.",
+			About: "SNAPSHOT is an id from `archive list`, or enough of its start. Every file comes\n" +
+				"back byte for byte, and its earliest stamp goes beside it as FILE.ers; one that the\n" +
+				"trust file accepts comes first. No trust file is needed; `verify` the result.\n" +
+				"--force keeps an earlier stamp of the snapshot that is already there.",
 			Examples: []string{"archive export 3f9a1c --archive evidence.db --out march.odexa.tar.zst"},
-			Flags:    []cli.Flag{cmdutil.PathFlag("out", "the `FILE` to write"), cmdutil.TrustFlag(), cmdutil.ForceFlag()},
+			Flags: []cli.Flag{
+				cmdutil.PathFlag("out", "the `FILE` to write"), cmdutil.TrustFlag(), cmdutil.ForceFlag(),
+			},
 			Required: []string{"out"},
 		}, runArchiveExport),
 	)
@@ -50,7 +57,8 @@ func ArchiveCommand() *cli.Command {
 
 // archiveSubcommand adds what every member of the group has.
 func archiveSubcommand(spec cmdutil.Command) *cli.Command {
-	spec.Flags, spec.Required = append([]cli.Flag{inputs.ArchiveFlag()}, spec.Flags...), append(spec.Required, "archive")
+	spec.Flags = append([]cli.Flag{inputs.ArchiveFlag()}, spec.Flags...)
+	spec.Required = append(spec.Required, "archive")
 	if spec.Examples == nil {
 		spec.Examples = []string{"archive " + spec.Name + " --archive evidence.db"}
 	}

@@ -25,13 +25,16 @@ func archiveChangesCommand() *cli.Command {
 	return archiveSubcommand(cmdutil.Command{
 		Name:  "changes",
 		Usage: "list the findings, gaps, unresolved copies, forks and rollbacks that are new",
-		About: "A finding that has only grown is not new, so each raises one alarm. With any --fail-on,\na new fork or rollback exits 3 too. A head file that is not there yet means the first\nnight. Run this before the `archive check` that moves the same head file on.",
+		About: "A finding that has only grown is not new, so each raises one alarm. With any --fail-on,\n" +
+			"a new fork or rollback exits 3 too. A head file that is not there yet means the first\n" +
+			"night. Run this before the `archive check` that moves the same head file on.",
 		Examples: []string{
 			"archive changes --archive evidence.db --since head.txt --fail-on findings,gaps,unresolved",
 			"archive changes --archive evidence.db --since 2026-03-01 --principal urn:org:acme --csv",
 		},
 		Flags: questionFlags(
-			cmdutil.TextFlag("since", "what is new after this `HEAD`, a digest or a file that holds one, or from this time of import"),
+			cmdutil.TextFlag("since",
+				"what is new after this `HEAD`, a digest or a file that holds one, or from this time of import"),
 			inputs.FailOnFlag(),
 			cmdutil.PathFlag("write-head", "write to this `FILE` the head from which the next run goes on"),
 			printing.JUnitFlag(), cmdutil.ForceFlag(),
@@ -57,7 +60,8 @@ func readChangesSince(c *cmdutil.Call) (since types.Since, err error) {
 	}
 	since.Time, err = c.TimeValue("since")
 	if since.Time.After(time.Now()) {
-		return since, c.UsageError("--since %s is in the future, so nothing could be new; a time without a zone is in UTC", c.String("since"))
+		return since, c.UsageError(
+			"--since %s is in the future, so nothing could be new; a time without a zone is in UTC", c.String("since"))
 	}
 	return since, err
 }
@@ -71,10 +75,11 @@ func runArchiveChanges(c *cmdutil.Call) error {
 		return err
 	}
 	run := &changesRun{failOn: failOn}
-	err = printing.WithJUnit(c, []string{c.String("archive"), c.String("since"), c.String("write-head")}, func() ([]text.Case, error) {
-		err := run.list(c)
-		return run.cases, err
-	})
+	err = printing.WithJUnit(c, []string{c.String("archive"), c.String("since"), c.String("write-head")},
+		func() ([]text.Case, error) {
+			err := run.list(c)
+			return run.cases, err
+		})
 	// An alarm that was not delivered must be raised again.
 	delivered := c.Stdout.Err == nil && c.Raised() != cmdutil.ExitUnchecked
 	if err != nil || run.head == "" || !delivered || !c.IsSet("write-head") {

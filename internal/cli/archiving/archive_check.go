@@ -26,8 +26,10 @@ func archiveCheckCommand() *cli.Command {
 	return archiveSubcommand(cmdutil.Command{
 		Name:  "check",
 		Usage: "read every byte, and verify every snapshot under today's trust file",
-		About: "Damage and lost trust exit 1. A fork, a rollback, and whatever --max-age, --kept or\n--fail-on names exit 3. --fail-on looks at each agreement's newest snapshot.\n" +
-			"--since and --part verify less, and together both; --max-age and --kept still\ncover every agreement. A head file that is not there yet means the first night.\n" +
+		About: "Damage and lost trust exit 1. A fork, a rollback, and whatever --max-age, --kept or\n" +
+			"--fail-on names exit 3. --fail-on looks at each agreement's newest snapshot.\n" +
+			"--since and --part verify less, and together both; --max-age and --kept still\n" +
+			"cover every agreement. A head file that is not there yet means the first night.\n" +
 			"--since takes no date, since only a head shows that nothing was removed.",
 		Examples: []string{
 			"archive check --archive evidence.db",
@@ -35,13 +37,19 @@ func archiveCheckCommand() *cli.Command {
 			"archive check --archive evidence.db --part 3/7",
 		},
 		Flags: []cli.Flag{
-			cmdutil.TrustFlag(), cmdutil.TextFlag("head", "fail unless the imports include all that this earlier `DIGEST` commits to"),
-			cmdutil.PathFlag("head-file", "take --head from this `FILE`, and write the new head to it if the archive is intact"),
+			cmdutil.TrustFlag(), cmdutil.TextFlag("head",
+				"fail unless the imports include all that this earlier `DIGEST` commits to"),
+			cmdutil.PathFlag("head-file",
+				"take --head from this `FILE`, and write the new head to it if the archive is intact"),
 			cmdutil.TextFlag("since", "verify only the imports after this `HEAD`, a digest or a file that holds one"),
 			cmdutil.TextFlag("part", "verify only set `N/M` of the agreements, such as 3/7"),
-			cmdutil.TextFlag("max-age", "exit 3 if an unfinished agreement's newest snapshot is older than this `DURATION`, such as 48h"),
-			cmdutil.PathListFlag("kept", "a `FILE` of kept records, which may repeat; exit 3 if the archive should have one by now, and lacks it"),
-			knownFlag("fork, rollback or lost trust"), inputs.FailOnFlag(), printing.JUnitFlag(), cmdutil.ForceFlag(), inputs.ReferenceFlag(),
+			cmdutil.TextFlag("max-age",
+				"exit 3 if an unfinished agreement's newest snapshot is older than this `DURATION`, such as 48h"),
+			cmdutil.PathListFlag("kept",
+				"a `FILE` of kept records, which may repeat; "+
+					"exit 3 if the archive should have one by now, and lacks it"),
+			knownFlag("fork, rollback or lost trust"), inputs.FailOnFlag(), printing.JUnitFlag(),
+			cmdutil.ForceFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runArchiveCheck,
 	})
@@ -58,7 +66,8 @@ func checkOptions(c *cmdutil.Call) (options types.CheckOptions, err error) {
 	if c.IsSet("max-age") {
 		options.MaxAge, err = c.Period("max-age")
 		if err != nil || options.MaxAge == 0 {
-			return options, c.UsageError("--max-age %q is not a duration above zero; write 90m, 48h or 7d", c.String("max-age"))
+			return options, c.UsageError("--max-age %q is not a duration above zero; write 90m, 48h or 7d",
+				c.String("max-age"))
 		}
 	}
 	options.Known, err = readKnownIDs(c)
@@ -186,7 +195,8 @@ func (p *checkPrinter) snapshot(checked types.Checked) error {
 }
 
 var exitCodes = map[types.Verdict]cmdutil.ExitCode{
-	types.Failed: cmdutil.ExitFault, types.Inconclusive: cmdutil.ExitUnchecked, types.Flagged: cmdutil.ExitFlagged, types.Passed: cmdutil.ExitSound,
+	types.Failed: cmdutil.ExitFault, types.Inconclusive: cmdutil.ExitUnchecked,
+	types.Flagged: cmdutil.ExitFlagged, types.Passed: cmdutil.ExitSound,
 }
 
 func (p *checkPrinter) total(found *types.Report, options types.CheckOptions) {

@@ -10,9 +10,10 @@ import (
 
 func archiveCopiesCommand() *cli.Command {
 	return archiveReader(cmdutil.Command{
-		Name:     "copies",
-		Usage:    "give one row for each copy of content that an agent reported",
-		About:    "Each agreement counts by its newest snapshot that the trust file accepts. A copy with\nno end was kept at least as long as it shows. --over with --overdue lists both sorts.",
+		Name:  "copies",
+		Usage: "give one row for each copy of content that an agent reported",
+		About: "Each agreement counts by its newest snapshot that the trust file accepts. A copy with\n" +
+			"no end was kept at least as long as it shows. --over with --overdue lists both sorts.",
 		Examples: []string{"archive copies --archive evidence.db --over --principal urn:org:acme --csv"},
 		Flags: questionFlags(
 			cmdutil.SwitchFlag("over", "only copies that were reported after their deadline"),

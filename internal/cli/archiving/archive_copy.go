@@ -4,11 +4,10 @@ import (
 	"io"
 	"strings"
 
-	"github.com/odexaevidence/odexa-evidence/archive/types"
-
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
@@ -18,12 +17,19 @@ func archiveCopyCommand() *cli.Command {
 	return archiveReader(cmdutil.Command{
 		Name:  "copy",
 		Usage: "verify and add to another archive what it lacks of this one",
-		About: "It is the backup, the merge of two archives, the compaction of an old one and the\nway out of damage. A new archive ends with the same head. It names each snapshot\n" +
-			"that it could not take, and then exits 1. A fork or a rollback that is new to an archive\nwith snapshots in it is copied, and exits 3.",
-		Examples: []string{"archive copy --archive evidence.db --to backup.db", "archive copy --archive evidence.db --to s3://acme-evidence/nightly"},
+		About: "It is the backup, the merge of two archives, the compaction of an old one and the\n" +
+			"way out of damage. A new archive ends with the same head. It names each snapshot\n" +
+			"that it could not take, and then exits 1. A fork or a rollback that is new to an archive\n" +
+			"with snapshots in it is copied, and exits 3.",
+		Examples: []string{
+			"archive copy --archive evidence.db --to backup.db",
+			"archive copy --archive evidence.db --to s3://acme-evidence/nightly",
+		},
 		Flags: []cli.Flag{
-			cmdutil.PathOrURLFlag("to", "the archive to add to, a `DB` or s3://BUCKET/PREFIX; it is created if need be"), cmdutil.TrustFlag(),
-			cmdutil.SwitchFlag("keep-untrusted", "also take snapshots that are intact, but that the trust file refuses"), inputs.ReferenceFlag(),
+			cmdutil.PathOrURLFlag("to",
+				"the archive to add to, a `DB` or s3://BUCKET/PREFIX; it is created if need be"), cmdutil.TrustFlag(),
+			cmdutil.SwitchFlag("keep-untrusted",
+				"also take snapshots that are intact, but that the trust file refuses"), inputs.ReferenceFlag(),
 			knownFlag("fork or rollback"),
 		},
 		Required: []string{"to"},
@@ -69,5 +75,6 @@ func runArchiveCopy(c *cmdutil.Call, from *archive.Archive) error {
 }
 
 func tellOfUpgrade(c *cmdutil.Call, name string) {
-	c.Warn("upgraded the archive %s to format 2, which earlier releases cannot read; its head is unchanged, and `archive copy` makes a smaller one", name)
+	c.Warn("upgraded the archive %s to format 2, which earlier releases cannot read; "+
+		"its head is unchanged, and `archive copy` makes a smaller one", name)
 }

@@ -3,14 +3,12 @@ package archiving
 import (
 	"io"
 
-	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
-
-	"github.com/odexaevidence/odexa-evidence/internal/archive/pack"
-
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/pack"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 )
@@ -40,7 +38,8 @@ func runArchivePack(c *cmdutil.Call, b storage.Backend) error {
 	if err != nil {
 		return err
 	}
-	packed, err := pack.Write(c.Ctx(), b, c.String("out"), pack.Options{Roots: q.roots, Filter: q.filter, Version: c.App.Version})
+	packed, err := pack.Write(c.Ctx(), b, c.String("out"),
+		pack.Options{Roots: q.roots, Filter: q.filter, Version: c.App.Version})
 	if wire.IsVerdict(err) && q.csv { // a list of faults is no CSV
 		c.Judge(err)
 		c.Warn("there is no pack: %v; run `archive check`", err)
@@ -50,7 +49,8 @@ func runArchivePack(c *cmdutil.Call, b storage.Backend) error {
 		return err
 	}
 	for _, other := range packed.Mentions {
-		c.Warn("warning: a bundle's policy, terms, parties or authority mention %q, another principal; they are signed, so they cannot be cut", other)
+		c.Warn("warning: a bundle's policy, terms, parties or authority mention %q, "+
+			"another principal; they are signed, so they cannot be cut", other)
 	}
 	if q.csv {
 		archivereport.Pack(c.Stderr, c.String("out"), packed)

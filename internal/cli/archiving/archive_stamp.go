@@ -14,9 +14,10 @@ import (
 
 func archiveStampCommand() *cli.Command {
 	return archiveSubcommand(cmdutil.Command{
-		Name:     "stamp",
-		Usage:    "have a timestamp authority attest the snapshots that have no trusted stamp",
-		About:    "It makes one request, which holds one digest, and none if there is nothing to stamp.\nPin the authority first, with `trust tsa`.",
+		Name:  "stamp",
+		Usage: "have a timestamp authority attest the snapshots that have no trusted stamp",
+		About: "It makes one request, which holds one digest, and none if there is nothing to stamp.\n" +
+			"Pin the authority first, with `trust tsa`.",
 		Examples: []string{"archive stamp --archive evidence.db --tsa http://tsa.example"},
 		Flags:    append([]cli.Flag{cmdutil.TrustFlag()}, inputs.TSAFlags()...),
 		Run:      runArchiveStamp,
@@ -46,7 +47,8 @@ func runArchiveStamp(c *cmdutil.Call) error {
 	}
 	printStamped(c, stamped)
 	if stamped.Left > 0 {
-		c.Warn("warning: one request covers at most a million snapshots; run this again for the other %s", text.Number(stamped.Left))
+		c.Warn("warning: one request covers at most a million snapshots; run this again for the other %s",
+			text.Number(stamped.Left))
 	}
 	return damage
 }
@@ -65,5 +67,6 @@ func printStamped(c *cmdutil.Call, stamped *types.Stamped) {
 	}
 	result.StampedAt, result.StampedBy = &stamped.At, &stamped.Authority
 	c.Resultf(result, "stamped %s at %s by %s; %s had a trusted stamp",
-		text.Count(stamped.Stamped, "snapshot"), stamped.At.Format(time.RFC3339), stamped.Authority, text.Number(stamped.Already))
+		text.Count(stamped.Stamped, "snapshot"), stamped.At.Format(time.RFC3339),
+		stamped.Authority, text.Number(stamped.Already))
 }

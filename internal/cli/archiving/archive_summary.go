@@ -16,13 +16,16 @@ func archiveSummaryCommand() *cli.Command {
 	return archiveReader(cmdutil.Command{
 		Name:  "summary",
 		Usage: "give one row an agreement, or a company, client, resource or month, and totals",
-		About: "The figures are those recorded at import; `archive check` verifies them. Each agreement\ncounts by its newest snapshot that the trust file accepts. With --by, copies go by\nthe time of their acquisition, and the rest by that of the receipt.",
+		About: "The figures are those recorded at import; `archive check` verifies them. Each agreement\n" +
+			"counts by its newest snapshot that the trust file accepts. With --by, copies go by\n" +
+			"the time of their acquisition, and the rest by that of the receipt.",
 		Examples: []string{
 			"archive summary --archive evidence.db --by principal",
 			"archive summary --archive evidence.db --by principal,month --from 2026-01 --csv",
 			"archive summary --archive evidence.db --verdict exceeded,unaccounted",
 		},
-		Flags: questionFlags(cmdutil.ListFlag("by", "group by these comma-separated `KEYS`: "+inputs.JoinNames(types.Dimensions()))),
+		Flags: questionFlags(cmdutil.ListFlag("by",
+			"group by these comma-separated `KEYS`: "+inputs.JoinNames(types.Dimensions()))),
 	}, runArchiveSummary)
 }
 

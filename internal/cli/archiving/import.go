@@ -26,13 +26,16 @@ func ImportCommand() *cli.Command {
 		Usage:    "verify bundles and add them to an archive",
 		Operands: "BUNDLE...",
 		About: "The archive is created with the first bundle that is accepted. A snapshot that is\n" +
-			"already there changes nothing, unless it is damaged: then it is repaired.\nA stamp beside a bundle is kept too. A fork or a rollback is imported, and exits 3.",
+			"already there changes nothing, unless it is damaged: then it is repaired.\n" +
+			"A stamp beside a bundle is kept too. A fork or a rollback is imported, and exits 3.",
 		Examples: []string{"import inbox --archive evidence.db", "import inbox --archive evidence.db --allow-empty"},
 		Flags: []cli.Flag{
-			inputs.ArchiveFlag(), cmdutil.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(), inputs.StampFlag(), inputs.StampedWithinFlag(),
+			inputs.ArchiveFlag(), cmdutil.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(),
+			inputs.StampFlag(), inputs.StampedWithinFlag(),
 			inputs.FailOnFlag(), knownFlag("fork or rollback"),
 			cmdutil.SwitchFlag("allow-empty", "accept a folder with no bundle, and create the archive all the same"),
-			cmdutil.SwitchFlag("repair", "also search the whole archive for damaged rows, and set them aside"), inputs.ReferenceFlag(),
+			cmdutil.SwitchFlag("repair", "also search the whole archive for damaged rows, and set them aside"),
+			inputs.ReferenceFlag(),
 		},
 		Required: []string{"archive"},
 		Run:      runImport,
@@ -71,7 +74,8 @@ func runImport(c *cmdutil.Call) error {
 func holdsNothing(operand inputs.Operand) bool {
 	_, absent := os.Stat(operand.Name)
 	_, folderAbsent := os.Stat(filepath.Dir(operand.Name))
-	return errors.Is(operand.Err, inputs.ErrNoBundles) || cmdutil.IsPattern(operand.Name) && absent != nil && folderAbsent == nil
+	return errors.Is(operand.Err, inputs.ErrNoBundles) ||
+		cmdutil.IsPattern(operand.Name) && absent != nil && folderAbsent == nil
 }
 
 type importing struct {

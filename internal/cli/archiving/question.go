@@ -62,7 +62,8 @@ func (q question) finish(totals string, coverage types.Coverage, damage error) e
 	if damage == nil {
 		lines = append(lines, totals)
 	} else {
-		lines = append(lines, "the archive is damaged, so the rows may be incomplete, and there are no totals; run `archive check`")
+		lines = append(lines,
+			"the archive is damaged, so the rows may be incomplete, and there are no totals; run `archive check`")
 	}
 	for _, line := range lines {
 		if q.JSON || q.csv {

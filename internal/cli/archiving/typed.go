@@ -31,7 +31,8 @@ func readKnownIDs(c *cmdutil.Call) (ids []string, err error) {
 		}
 		id, ok := typedDigest(line)
 		if !ok {
-			mistake = fmt.Errorf("%s, line %d: %s is not a whole snapshot id; copy it from `archive check`, and start any comment with #", c.String("known"), number, wire.Quote(line))
+			mistake = fmt.Errorf("%s, line %d: %s is not a whole snapshot id; copy it from `archive check`, "+
+				"and start any comment with #", c.String("known"), number, wire.Quote(line))
 		}
 		ids = append(ids, id)
 		return mistake
@@ -71,7 +72,9 @@ func readHeadFile(c *cmdutil.Call, path string) (string, error) {
 	}
 	head, ok := typedDigest(string(text))
 	if !ok {
-		return "", fmt.Errorf("%s does not hold one whole digest and nothing else, as `archive head` prints it; restore it, or delete it to start afresh", path)
+		return "", fmt.Errorf(
+			"%s does not hold one whole digest and nothing else, as `archive head` prints it; "+
+				"restore it, or delete it to start afresh", path)
 	}
 	return head, nil
 }
@@ -106,7 +109,9 @@ func readSince(c *cmdutil.Call) (string, error) {
 		return head, nil
 	}
 	if partOfADigest.MatchString(text) {
-		return "", c.UsageError("--since %q is not a whole digest, as `archive head` prints it; for a file of that name, put ./ before it", text)
+		return "", c.UsageError(
+			"--since %q is not a whole digest, as `archive head` prints it; for a file of that name, put ./ before it",
+			text)
 	}
 	return readHeadFile(c, text)
 }

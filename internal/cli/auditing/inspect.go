@@ -26,7 +26,8 @@ func InspectCommand() *cli.Command {
 		Name:     "inspect",
 		Usage:    "show an agreement at a glance, one decoded event, or a copy's lineage",
 		Operands: "BUNDLE",
-		About:    "The bundle is verified first. If it fails (exit 1) or there is no trust file (exit 2),\nwhat it says of itself is still shown, marked as unverified.",
+		About: "The bundle is verified first. If it fails (exit 1) or there is no trust file (exit 2),\n" +
+			"what it says of itself is still shown, marked as unverified.",
 		Examples: []string{"inspect march.odexa.tar.zst", "inspect march.odexa.tar.zst --copy cache"},
 		Flags: []cli.Flag{
 			cmdutil.TrustFlag(), cmdutil.TextFlag("event", "decode the report with this event `ID`, and its intake"),

@@ -22,13 +22,20 @@ func MetricsCommand() *cli.Command {
 		Name:     "metrics",
 		Usage:    "give an agreement's custody figures, unresolved copies and findings",
 		Operands: "[BUNDLE]",
-		About:    "A bundle is verified first. Over a provider's own store the figures are as of now,\nand a report whose parent has not arrived is unresolved rather than a fault.\nIn an archive, an agreement counts by its newest snapshot that the trust file accepts.",
-		Examples: []string{"metrics march.odexa.tar.zst --as-of 2026-03-15", "metrics march.odexa.tar.zst --csv copies > copies.csv", "metrics --store store.db --agreement agreement-1", "metrics --archive evidence.db --agreement agreement-1"},
+		About: "A bundle is verified first. Over a provider's own store the figures are as of now,\n" +
+			"and a report whose parent has not arrived is unresolved rather than a fault.\n" +
+			"In an archive, an agreement counts by its newest snapshot that the trust file accepts.",
+		Examples: []string{
+			"metrics march.odexa.tar.zst --as-of 2026-03-15", "metrics march.odexa.tar.zst --csv copies > copies.csv",
+			"metrics --store store.db --agreement agreement-1", "metrics --archive evidence.db --agreement agreement-1",
+		},
 		Flags: []cli.Flag{
 			cmdutil.TrustFlag(), cmdutil.TextFlag("as-of", "take the figures at this `TIME`, not the snapshot's"),
 			cmdutil.TextFlag("csv", "print a `TABLE` for a spreadsheet: copies, findings or gaps"),
-			cmdutil.PathOrURLFlag("store", "measure an agreement in this provider's store, a SQLite `DB` or a postgres:// URL"),
-			cmdutil.TextFlag("agreement", "with --store or --archive, the agreement's `ID`"), inputs.ArchiveFlag(), inputs.SnapshotFlag(),
+			cmdutil.PathOrURLFlag("store",
+				"measure an agreement in this provider's store, a SQLite `DB` or a postgres:// URL"),
+			cmdutil.TextFlag("agreement", "with --store or --archive, the agreement's `ID`"),
+			inputs.ArchiveFlag(), inputs.SnapshotFlag(),
 			inputs.StampFlag(), inputs.StampedWithinFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runMetrics,
@@ -97,7 +104,8 @@ func subjectToMeasure(c *cmdutil.Call) (subject metrics.Subject, doubts metrics.
 	case !hasBundle && !namesStore && (namesArchive || c.IsSet("agreement") && c.String("archive") != ""):
 		return fromTheArchive(c)
 	default:
-		err = c.UsageError("give either a BUNDLE, or --store and --agreement, or --archive and --agreement or --snapshot")
+		err = c.UsageError("give either a BUNDLE, or --store and --agreement, " +
+			"or --archive and --agreement or --snapshot")
 	}
 	return subject, doubts, err
 }
@@ -123,7 +131,8 @@ func fromTheArchive(c *cmdutil.Call) (*verify.Evidence, metrics.Doubts, error) {
 	if picked.Evidence == nil {
 		return nil, metrics.Doubts{}, picked.Faults
 	}
-	return picked.Evidence, picked.Doubts, printing.TellOfStamps(c, "snapshot "+picked.Evidence.SnapshotID(), picked.Evidence)
+	return picked.Evidence, picked.Doubts, printing.TellOfStamps(c,
+		"snapshot "+picked.Evidence.SnapshotID(), picked.Evidence)
 }
 
 func pickArchived(c *cmdutil.Call) (*inputs.Checker, inputs.Archived, error) {
@@ -150,5 +159,6 @@ func previewStore(c *cmdutil.Call) (*bundle.Preview, error) {
 		return nil, err
 	}
 	defer store.Close()
-	return store.Preview(c.Ctx(), c.String("agreement"), bundle.BuildOptions{ReferenceCrypto: c.Bool("reference-crypto")})
+	return store.Preview(c.Ctx(), c.String("agreement"),
+		bundle.BuildOptions{ReferenceCrypto: c.Bool("reference-crypto")})
 }

@@ -27,11 +27,18 @@ func ReportCommand() *cli.Command {
 		Name:     "report",
 		Usage:    "write an HTML report to hand on, of a bundle or of a whole archive",
 		Operands: "[BUNDLE]",
-		About:    "The report is one file that needs no network or script, and prints well.\nAn invalid bundle gets a report of its faults, and exits 1.\nIn an archive, an agreement counts by its newest snapshot that the trust file accepts.\n--archive alone gives the page of the whole portfolio, which the filters narrow.",
-		Examples: []string{"report march.odexa.tar.zst --out march.html", "report --archive evidence.db --out portfolio.html", "report --archive evidence.db --agreement agreement-1 --out agreement-1.html"},
+		About: "The report is one file that needs no network or script, and prints well.\n" +
+			"An invalid bundle gets a report of its faults, and exits 1.\n" +
+			"In an archive, an agreement counts by its newest snapshot that the trust file accepts.\n" +
+			"--archive alone gives the page of the whole portfolio, which the filters narrow.",
+		Examples: []string{
+			"report march.odexa.tar.zst --out march.html", "report --archive evidence.db --out portfolio.html",
+			"report --archive evidence.db --agreement agreement-1 --out agreement-1.html",
+		},
 		Flags: append([]cli.Flag{
 			cmdutil.TrustFlag(), cmdutil.PathFlag("out", "the HTML `FILE` to write"), inputs.KeptFlag(),
-			inputs.ArchiveFlag(), cmdutil.TextFlag("agreement", "with --archive, the agreement's `ID`"), inputs.SnapshotFlag(),
+			inputs.ArchiveFlag(), cmdutil.TextFlag("agreement", "with --archive, the agreement's `ID`"),
+			inputs.SnapshotFlag(),
 			inputs.StampFlag(), inputs.StampedWithinFlag(), cmdutil.ForceFlag(), inputs.ReferenceFlag(),
 		}, inputs.FilterFlags()...),
 		Required: []string{"out"},
@@ -44,7 +51,8 @@ func runReport(c *cmdutil.Call) error {
 	filters := typedFlags(c, inputs.FilterFlags())
 	switch {
 	case ofOne && len(filters) > 0:
-		return c.UsageError("%s narrows the page of a whole archive, and does not go with one bundle, agreement or snapshot", filters[0])
+		return c.UsageError("%s narrows the page of a whole archive, "+
+			"and does not go with one bundle, agreement or snapshot", filters[0])
 	case c.Args().Present() && (inputs.NamesArchive(c) || c.IsSet("agreement")):
 		return c.UsageError("give either a BUNDLE or --archive")
 	case c.Args().Present():
@@ -85,7 +93,8 @@ func reportArchived(c *cmdutil.Call) error {
 	if err != nil {
 		return err
 	}
-	read := slices.Insert(describeInputs(k, k.Paths("stamp")), 0, report.Input{Role: report.ArchiveInput, Name: c.String("archive")})
+	read := slices.Insert(describeInputs(k, k.Paths("stamp")), 0,
+		report.Input{Role: report.ArchiveInput, Name: c.String("archive")})
 	run := report.NewArchiveRun(c.App.Version, picked.Name, picked.Flag, c.String(picked.Flag), read...)
 	if picked.Evidence == nil {
 		return reportFaults(c, run, picked.Faults)
@@ -95,7 +104,9 @@ func reportArchived(c *cmdutil.Call) error {
 }
 
 func reportFaults(c *cmdutil.Call, run report.Run, faults verify.Faults) error {
-	return writeReport(c, run.Bundle, report.Verdict{}, faults, func(w io.Writer) error { return report.FaultsPage(w, run, faults) })
+	return writeReport(c, run.Bundle, report.Verdict{}, faults, func(w io.Writer) error {
+		return report.FaultsPage(w, run, faults)
+	})
 }
 
 func reportEvidence(k *inputs.Checker, run report.Run, evidence *verify.Evidence) error {
@@ -105,7 +116,9 @@ func reportEvidence(k *inputs.Checker, run report.Run, evidence *verify.Evidence
 	}
 	verdict := k.Verdict(run.Bundle, evidence, measured.Figures)
 	verdict.SetDoubts(run.Doubts)
-	return writeReport(k.Call, run.Bundle, verdict, nil, func(w io.Writer) error { return report.Page(w, run, measured) })
+	return writeReport(k.Call, run.Bundle, verdict, nil, func(w io.Writer) error {
+		return report.Page(w, run, measured)
+	})
 }
 
 // writeReport writes the page to --out, and prints the verdict or the faults.

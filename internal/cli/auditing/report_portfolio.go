@@ -35,7 +35,8 @@ func typedFlags(c *cmdutil.Call, flags []cli.Flag) (words []string) {
 
 func reportPortfolio(c *cmdutil.Call) error {
 	for _, flag := range [][2]string{
-		{"kept", ", or use `archive check --kept`"}, {"reference-crypto", ", or use `archive check --reference-crypto`"},
+		{"kept", ", or use `archive check --kept`"},
+		{"reference-crypto", ", or use `archive check --reference-crypto`"},
 		{"stamp", ""}, {"stamped-within", ""},
 	} {
 		if name, otherwise := flag[0], flag[1]; c.IsSet(name) {

@@ -24,7 +24,8 @@ func StampCommand() *cli.Command {
 		Name:     "stamp",
 		Usage:    "have a timestamp authority attest that bundles exist now",
 		Operands: "BUNDLE...",
-		About: "It verifies the bundles, sends one digest for all that are valid, and writes\nBUNDLE.ers beside each. A stamp that is already there is never replaced.\n" +
+		About: "It verifies the bundles, sends one digest for all that are valid, and writes\n" +
+			"BUNDLE.ers beside each. A stamp that is already there is never replaced.\n" +
 			"Pin the authority first, with `trust tsa`.",
 		Examples: []string{"stamp inbox --tsa http://tsa.example"},
 		Flags:    append([]cli.Flag{cmdutil.TrustFlag(), inputs.ReferenceFlag()}, inputs.TSAFlags()...),
@@ -116,7 +117,8 @@ func (s *stampResult) print(c *cmdutil.Call, tally *cmdutil.Tally) {
 	case len(s.Faults) > 0:
 		listFaults := tally.NoteFaults(s.Bundle, s.Faults)
 		c.Result(s, func(w io.Writer) {
-			fmt.Fprintf(w, "%s %s: %s, so not stamped\n", report.Paint(w, report.Bad, "FAIL"), text.Plain(s.Bundle), text.Count(len(s.Faults), "fault"))
+			fmt.Fprintf(w, "%s %s: %s, so not stamped\n", report.Paint(w, report.Bad, "FAIL"),
+				text.Plain(s.Bundle), text.Count(len(s.Faults), "fault"))
 			listFaults(w)
 		})
 		tally.Count("invalid")

@@ -8,5 +8,6 @@ import (
 
 func TrustCommand() *cli.Command {
 	return cmdutil.Group("trust", "keep the trust file that bundles are verified against",
-		trustAddCommand(), trustFetchCommand(), trustPinCommand(), trustTSACommand(), trustRevokeCommand(), trustListCommand())
+		trustAddCommand(), trustFetchCommand(), trustPinCommand(), trustTSACommand(),
+		trustRevokeCommand(), trustListCommand())
 }

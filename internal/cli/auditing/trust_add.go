@@ -20,7 +20,9 @@ func trustAddCommand() *cli.Command {
 		About: "Each FILE must be the exact bytes that the origin serves. Get it from the origin,\n" +
 			"never from the bundle that you mean to verify. A revision that withdraws a key can\n" +
 			"make evidence fall. With --undo, FILE may be a digest as `trust list` shows it.",
-		Examples: []string{"trust add odexa-service.json", "trust add odexa-service.json --dry-run --archive evidence.db"},
+		Examples: []string{
+			"trust add odexa-service.json", "trust add odexa-service.json --dry-run --archive evidence.db",
+		},
 		Flags: []cli.Flag{
 			cmdutil.TextFlag("digest", "refuse the files unless this `DIGEST`, learnt another way, vouches for them"),
 			cmdutil.SwitchFlag("undo", "unpin these revisions, whether they were added or fetched"),
@@ -114,7 +116,8 @@ func unpinRevisions(c *trustChange, operands []string) error {
 		for i, digest := range digests {
 			line, found := pinned[digest]
 			if !found {
-				return fmt.Errorf("%s does not pin %s, so nothing was unpinned; `trust list` shows the revisions that it does",
+				return fmt.Errorf("%s does not pin %s, so nothing was unpinned; "+
+					"`trust list` shows the revisions that it does",
 					c.TrustPath(), operands[i])
 			}
 			changed, err := editor.RemoveAuthority(digest)
@@ -176,6 +179,7 @@ func checkVouched(c *cmdutil.Call, paths []string, documents [][]byte) error {
 		return err
 	}
 	first := unvouched[0]
-	return fmt.Errorf("%s has the digest %s, not %s, so nothing was pinned; re-saving a file changes it, so get it from the origin again",
+	return fmt.Errorf("%s has the digest %s, not %s, so nothing was pinned; "+
+		"re-saving a file changes it, so get it from the origin again",
 		paths[first], wire.DigestOf(documents[first]), expected)
 }

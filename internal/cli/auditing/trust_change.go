@@ -36,7 +36,8 @@ type trustChange struct {
 // changeCommand gives a command --trust, --dry-run and --archive, and ends it with
 // what its edits cost the archive.
 func changeCommand(spec cmdutil.Command, run func(*trustChange) error) *cli.Command {
-	dryRun := cmdutil.SwitchFlag("dry-run", "change nothing, and tell which snapshots and breaches of --archive would fall")
+	dryRun := cmdutil.SwitchFlag("dry-run",
+		"change nothing, and tell which snapshots and breaches of --archive would fall")
 	spec.Flags = append(spec.Flags, cmdutil.TrustFlag(), dryRun, inputs.ArchiveFlag())
 	spec.Run = func(call *cmdutil.Call) error {
 		c := &trustChange{Call: call, dryRun: call.Bool("dry-run")}

@@ -26,7 +26,8 @@ func trustFetchCommand() *cli.Command {
 		Name:     "fetch",
 		Usage:    "pin an origin's current authority, and the revisions missed, over HTTPS",
 		Operands: "[ORIGIN]",
-		About: "Without ORIGIN, every pinned origin is refreshed. A rollback or a fork is\nrefused, and leaves the trust file as it was. A revision that withdraws a key can\n" +
+		About: "Without ORIGIN, every pinned origin is refreshed. A rollback or a fork is\n" +
+			"refused, and leaves the trust file as it was. A revision that withdraws a key can\n" +
 			"make evidence fall; `trust add --undo DIGEST` takes one back.",
 		Examples: []string{"trust fetch https://news.example"},
 		Flags:    []cli.Flag{cmdutil.CAFlag()},
@@ -70,17 +71,20 @@ func fetchOrigin(c *trustChange, client *http.Client, origin wire.Origin, known 
 	defer cancel()
 	revisions, gap, err := authority.History(ctx, client, origin, known)
 	if errors.Is(err, authority.ErrRollback) || errors.Is(err, authority.ErrFork) {
-		return wire.WithHint("the trust file is unchanged; ask the origin why it serves another history. If you pinned a file by hand, note that re-saving it changes its digest",
+		return wire.WithHint("the trust file is unchanged; ask the origin why it serves another history. "+
+			"If you pinned a file by hand, note that re-saving it changes its digest",
 			wire.Faultf(wire.UntrustedAuthority, "%s: %v", origin, err))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot fetch the authority of %s, so nothing was pinned for it: %w", origin, err)
 	}
 	if gap != nil {
-		c.Warn("warning: older revisions of %s could not be fetched, so a bundle that cites one may not verify: %v", origin, gap)
+		c.Warn("warning: older revisions of %s could not be fetched, so a bundle that cites one may not verify: %v",
+			origin, gap)
 	}
 	if current := revisions[len(revisions)-1].Body; current.ExpiresAt.Std().Before(time.Now()) {
-		c.Warn("warning: the current authority of %s expired at %s, so it covers nothing signed since", origin, current.ExpiresAt)
+		c.Warn("warning: the current authority of %s expired at %s, so it covers nothing signed since",
+			origin, current.ExpiresAt)
 	}
 	var names []string
 	var documents [][]byte

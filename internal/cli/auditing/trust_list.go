@@ -56,7 +56,8 @@ func writeListing(w io.Writer, listing trust.Listing) {
 func writeOrigin(w io.Writer, origin trust.Origin) {
 	fmt.Fprintln(w, origin.Origin)
 	for _, revision := range origin.Authority {
-		fmt.Fprintf(w, "  revision %d, %s to %s, %s\n", revision.Revision, wire.TimeOf(revision.IssuedAt), wire.TimeOf(revision.ExpiresAt), revision.Digest)
+		fmt.Fprintf(w, "  revision %d, %s to %s, %s\n", revision.Revision, wire.TimeOf(revision.IssuedAt),
+			wire.TimeOf(revision.ExpiresAt), revision.Digest)
 		for _, key := range revision.Keys {
 			fmt.Fprintf(w, "    key %s of service %s: %s\n", key.Kid, key.ServiceID, key.Thumbprint)
 		}

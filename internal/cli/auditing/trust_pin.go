@@ -26,7 +26,8 @@ func trustPinCommand() *cli.Command {
 			"With --undo, KEY may be a thumbprint as `trust list` shows it.",
 		Examples: []string{
 			"trust pin https://news.example agent agent.jwk",
-			"trust pin https://news.example agent agent.jwk --principal urn:example:search --dry-run --archive evidence.db",
+			"trust pin https://news.example agent agent.jwk --principal " +
+				"urn:example:search --dry-run --archive evidence.db",
 			"trust pin https://news.example agent agent.jwk --undo",
 		},
 		Flags: []cli.Flag{
@@ -171,7 +172,8 @@ func (p *pinnedParty) unpinLimits(c *trustChange) error {
 		}
 		limits, err = p.editLimits(c, editor.UnpinPrincipal, editor.AllowUnpinnedParties)
 		if err == nil && len(limits) == 0 {
-			return fmt.Errorf("%s does not require pinned parties of %s, so nothing was changed", c.TrustPath(), p.Origin)
+			return fmt.Errorf("%s does not require pinned parties of %s, so nothing was changed",
+				c.TrustPath(), p.Origin)
 		}
 		return err
 	})

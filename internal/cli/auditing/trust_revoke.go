@@ -21,13 +21,19 @@ func trustRevokeCommand() *cli.Command {
 		Name:     "revoke",
 		Usage:    "refuse everything that a key has signed, or what it signed since a theft",
 		Operands: "KEY",
-		About: "KEY is a key file, or a thumbprint as `trust list` shows it. Put -- before a\nthumbprint that begins with a dash.\n" +
-			"With --since, a record still stands if a stamp or the provider dates it earlier.\nGive the earliest time at which the theft can have happened; give another to\n" +
+		About: "KEY is a key file, or a thumbprint as `trust list` shows it. Put -- before a\n" +
+			"thumbprint that begins with a dash.\n" +
+			"With --since, a record still stands if a stamp or the provider dates it earlier.\n" +
+			"Give the earliest time at which the theft can have happened; give another to\n" +
 			"correct it. A revocation without a date overrides the date, until --undo.",
-		Examples: []string{"trust revoke stolen.jwk", "trust revoke stolen.jwk --since 2026-03-01", "trust revoke stolen.jwk --since 2026-03-01 --dry-run --archive evidence.db"},
+		Examples: []string{
+			"trust revoke stolen.jwk", "trust revoke stolen.jwk --since 2026-03-01",
+			"trust revoke stolen.jwk --since 2026-03-01 --dry-run --archive evidence.db",
+		},
 		Flags: []cli.Flag{
 			cmdutil.TextFlag("since", "doubt the key only from this `TIME` on"),
-			cmdutil.SwitchFlag("undo", "take back the key's revocation and its date; with --since, put that date in their place"),
+			cmdutil.SwitchFlag("undo",
+				"take back the key's revocation and its date; with --since, put that date in their place"),
 		},
 	}, trustRevoke)
 }
@@ -72,7 +78,9 @@ func trustRevoke(c *trustChange) error {
 		return err
 	}
 	line := &revocation{Thumbprint: c.thumbprint}
-	if err := c.edit(func(editor *trust.Editor) error { return line.apply(editor, since, c.Bool("undo")) }); err != nil {
+	if err := c.edit(func(editor *trust.Editor) error {
+		return line.apply(editor, since, c.Bool("undo"))
+	}); err != nil {
 		return err
 	}
 	if !c.dryRun {
@@ -154,9 +162,11 @@ func (r *revocation) warn(c *cmdutil.Call, since time.Time) {
 		return
 	}
 	if r.Revoked {
-		c.Warn("warning: the key is also revoked without a date, so all that it signed is still refused; add --undo to let the date decide")
+		c.Warn("warning: the key is also revoked without a date, so all that it signed is still refused; " +
+			"add --undo to let the date decide")
 	}
 	if wire.InFuture(since) {
-		c.Warn("warning: %s is in the future by this machine's clock, so what a thief signs until then will stand", wire.TimeOf(since))
+		c.Warn("warning: %s is in the future by this machine's clock, so what a thief signs until then will stand",
+			wire.TimeOf(since))
 	}
 }

@@ -20,7 +20,8 @@ func trustTSACommand() *cli.Command {
 		Name:     "tsa",
 		Usage:    "pin or unpin a timestamp authority's certificate",
 		Operands: "CERT",
-		About: "CERT is a PEM or DER file, and every certificate in it is pinned. A root vouches\nfor every authority under it; pin an authority's own certificate to be able to\n" +
+		About: "CERT is a PEM or DER file, and every certificate in it is pinned. A root vouches\n" +
+			"for every authority under it; pin an authority's own certificate to be able to\n" +
 			"distrust it alone. With --unpin, CERT may be a digest as `trust list` shows it;\n" +
 			"the certificate is then printed, so that it can be pinned again.",
 		Examples: []string{"trust tsa tsa.pem", "trust tsa tsa.pem --unpin --dry-run --archive evidence.db"},
@@ -107,7 +108,8 @@ func unpinAuthorities(c *trustChange) error {
 		}
 		// Success would say that its stamps no longer count, which a root may belie.
 		if len(lines) == 0 {
-			return fmt.Errorf("%s does not pin that certificate, so nothing was unpinned; `trust list` shows those that it does, and a root vouches for every authority under it", c.TrustPath())
+			return fmt.Errorf("%s does not pin that certificate, so nothing was unpinned; "+
+				"`trust list` shows those that it does, and a root vouches for every authority under it", c.TrustPath())
 		}
 		return nil
 	})

@@ -23,15 +23,18 @@ func VerifyCommand() *cli.Command {
 		Name:     "verify",
 		Usage:    "check bundles offline against your trust file",
 		Operands: "BUNDLE...",
-		About: "BUNDLE is a file, an extracted folder, a folder of bundles with its subfolders, or - for standard input.\n" +
+		About: "BUNDLE is a file, an extracted folder, a folder of bundles with its subfolders, " +
+			"or - for standard input.\n" +
 			"A stamp beside it, BUNDLE.ers, is checked too.\n" +
 			"A pack, as a folder or a zip, is also held against its SHA256SUMS; any difference exits 1.\n" +
 			"Snapshots of one agreement are compared with each other; a fork or a rollback exits 3.\n" +
 			"A valid bundle shows who signed what, not that their claims are true.",
 		Examples: []string{"verify march.odexa.tar.zst", "verify inbox --fail-on unresolved,retention_exceeded"},
 		Flags: []cli.Flag{
-			cmdutil.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(), inputs.StampFlag(), inputs.StampedWithinFlag(),
-			cmdutil.PathListFlag("previous", "another `BUNDLE` of the agreement, which may repeat; a fork or a rollback against one exits 3"),
+			cmdutil.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(),
+			inputs.StampFlag(), inputs.StampedWithinFlag(),
+			cmdutil.PathListFlag("previous",
+				"another `BUNDLE` of the agreement, which may repeat; a fork or a rollback against one exits 3"),
 			inputs.FailOnFlag(), printing.JUnitFlag(), cmdutil.ForceFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runVerify,

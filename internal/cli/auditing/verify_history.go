@@ -69,7 +69,8 @@ func (v *validBundles) compare(k *inputs.Checker, printed func(text.Case)) error
 			_, short, detail := d.Total.Reply()
 			fmt.Fprintf(w, "  %s %s %s\n", report.Question, short, detail)
 		}
-		k.Result(contradiction{d.Relation, d.Earlier.Name, d.Later.Name, d.Member, d.Line, d.Total.Tally.Answer()}, write)
+		k.Result(contradiction{d.Relation, d.Earlier.Name, d.Later.Name, d.Member, d.Line, d.Total.Tally.Answer()},
+			write)
 		printed(text.CaseOf(name, true, write))
 		return k.Stdout.Err
 	})

@@ -32,11 +32,12 @@ func (spec Command) Build() *cli.Command {
 		description = spec.About + "\n\n" + description
 	}
 	return &cli.Command{
-		Name:            spec.Name,
-		Usage:           spec.Usage,
-		ArgsUsage:       spec.Operands,
-		Description:     description,
-		Flags:           append(slices.Clip(spec.Flags), SwitchFlag("json", "print JSON Lines, and nothing else, on standard output")),
+		Name:        spec.Name,
+		Usage:       spec.Usage,
+		ArgsUsage:   spec.Operands,
+		Description: description,
+		Flags: append(slices.Clip(spec.Flags),
+			SwitchFlag("json", "print JSON Lines, and nothing else, on standard output")),
 		HideHelpCommand: true,
 		OnUsageError:    onUsageError,
 		Action: func(ctx *cli.Context) error {
@@ -114,5 +115,8 @@ func (spec Command) warnOfRepeats(c *Call) {
 // Group describes a command that only holds others.
 func Group(name, usage string, members ...*cli.Command) *cli.Command {
 	first := members[0].Description
-	return &cli.Command{Name: name, Usage: usage, Description: first[strings.Index(first, exampleHeading):], Subcommands: members, Action: needCommand, OnUsageError: onUsageError}
+	return &cli.Command{
+		Name: name, Usage: usage, Description: first[strings.Index(first, exampleHeading):],
+		Subcommands: members, Action: needCommand, OnUsageError: onUsageError,
+	}
 }

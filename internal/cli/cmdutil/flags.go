@@ -75,7 +75,8 @@ func (c *Call) Period(name string) (time.Duration, error) {
 	}
 	period, err := time.ParseDuration(text)
 	if err != nil || period < 0 || period%time.Second != 0 {
-		return 0, c.UsageError("--%s %q is not a duration in whole seconds; write 90s, 15m, 12h or 30d", name, c.String(name))
+		return 0, c.UsageError("--%s %q is not a duration in whole seconds; write 90s, 15m, 12h or 30d",
+			name, c.String(name))
 	}
 	return period, nil
 }

@@ -48,8 +48,10 @@ func (m *meter) report(found, done int64) {
 	}
 	if m.bar == nil {
 		// The library's estimate would credit the first second's work to no time at all.
-		m.bar = progressbar.NewOptions64(m.found, progressbar.OptionSetWriter(m.terminal), progressbar.OptionSetDescription("checking"),
-			progressbar.OptionSetWidth(30), progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false),
+		m.bar = progressbar.NewOptions64(m.found, progressbar.OptionSetWriter(m.terminal),
+			progressbar.OptionSetDescription("checking"),
+			progressbar.OptionSetWidth(30), progressbar.OptionSetPredictTime(false),
+			progressbar.OptionSetElapsedTime(false),
 			progressbar.OptionThrottle(100*time.Millisecond))
 	} else if m.bar.GetMax64() != m.found {
 		m.bar.ChangeMax64(m.found)

@@ -50,7 +50,8 @@ func (c *Call) Paths(flag string) []string { return Expand(c.StringSlice(flag)) 
 const PatternHint = "the wildcard matches no file, or the shell did not expand it where one name is needed"
 
 func explainPattern(err error) error {
-	if failure, ok := errors.AsType[*fs.PathError](err); ok && IsPattern(failure.Path) && errors.Is(err, fs.ErrNotExist) {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && IsPattern(failure.Path) &&
+		errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w; %s", err, PatternHint)
 	}
 	return err

@@ -32,9 +32,10 @@ func Run(ctx context.Context, program Program, args []string, stdin io.Reader, s
 	}
 	s := &session{Stdin: stdin, Stdout: &stickyWriter{w: stdout}, Stderr: stderr, passwords: passwordsIn(args)}
 	app := &cli.App{
-		Name:                      Name,
-		Usage:                     "export, verify, measure and archive the evidence of Odexa agreements",
-		Description:               "Exit codes: 0 checked and sound, 1 a fault in the evidence, 2 could not check,\n3 valid but flagged. Start with `" + Name + " demo`.",
+		Name:  Name,
+		Usage: "export, verify, measure and archive the evidence of Odexa agreements",
+		Description: "Exit codes: 0 checked and sound, 1 a fault in the evidence, 2 could not check,\n" +
+			"3 valid but flagged. Start with `" + Name + " demo`.",
 		Version:                   program.Version,
 		Commands:                  program.Commands,
 		Action:                    needCommand,

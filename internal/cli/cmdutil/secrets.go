@@ -69,7 +69,8 @@ func (s *session) hideSecrets(message string) string {
 	}
 	for _, path := range s.paths {
 		if IsSecretAsName(path) {
-			message = strings.NewReplacer(strconv.Quote(path), notShown, strings.TrimSpace(path), notShown).Replace(message)
+			message = strings.NewReplacer(strconv.Quote(path), notShown,
+				strings.TrimSpace(path), notShown).Replace(message)
 		}
 	}
 	return message

@@ -110,7 +110,8 @@ func (t *Tally) Finish() {
 	}
 	for _, cause := range t.faults.all {
 		if cause.count > 1 {
-			t.call.Warn("%s share one cause: %s", text.Count(cause.count, t.noun), strings.TrimSuffix(cause.key+": "+cause.message, ": "))
+			t.call.Warn("%s share one cause: %s", text.Count(cause.count, t.noun),
+				strings.TrimSuffix(cause.key+": "+cause.message, ": "))
 		}
 	}
 	t.call.Warn("%s: %s", text.Count(total, t.noun), strings.Join(counts, ", "))

@@ -41,7 +41,8 @@ func onUsageError(ctx *cli.Context, err error, _ bool) error {
 func nearest(typed string, names []string) (best string) {
 	minScore := 0.85
 	for _, name := range names {
-		if score := smetrics.JaroWinkler(strings.ToLower(strings.TrimLeft(typed, "-")), strings.TrimLeft(name, "-"), 0.7, 4); score > minScore {
+		if score := smetrics.JaroWinkler(strings.ToLower(strings.TrimLeft(typed, "-")),
+			strings.TrimLeft(name, "-"), 0.7, 4); score > minScore {
 			best, minScore = name, score
 		}
 	}

@@ -22,7 +22,8 @@ func (r *liveRun) keepCopies() error {
 		if child, err = executor.Copy(root.ID, custody.Disk); err != nil {
 			return err
 		}
-		r.say("the agent stored the article and copied it; both must be gone by %s", child.Deadline.Format(time.RFC3339))
+		r.say("the agent stored the article and copied it; both must be gone by %s",
+			child.Deadline.Format(time.RFC3339))
 		return nil
 	})
 	if err != nil {
@@ -33,7 +34,8 @@ func (r *liveRun) keepCopies() error {
 		if err != nil {
 			return err
 		}
-		r.say("after a restart it made a third copy, in memory, whose deadline is still %s", third.Deadline.Format(time.RFC3339))
+		r.say("after a restart it made a third copy, in memory, whose deadline is still %s",
+			third.Deadline.Format(time.RFC3339))
 		for _, id := range []string{root.ID, child.ID, third.ID} {
 			if _, err := executor.Release(id); err != nil {
 				return err
@@ -41,7 +43,8 @@ func (r *liveRun) keepCopies() error {
 		}
 		sent, err := executor.Flush(r.Ctx())
 		if err == nil {
-			r.say("it released all three, and verified %s of their writes, starts and ends", text.Count(len(sent), "signed acknowledgement"))
+			r.say("it released all three, and verified %s of their writes, starts and ends",
+				text.Count(len(sent), "signed acknowledgement"))
 		}
 		return err
 	})

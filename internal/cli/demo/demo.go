@@ -30,7 +30,10 @@ func Command(run Runner) *cli.Command {
 		Operands: "[DIR]",
 		About:    "DIR is odexa-demo unless given. Running it again replaces the demo's own files,\nand no others.",
 		Examples: []string{"demo", "demo --live"},
-		Flags:    []cli.Flag{cmdutil.SwitchFlag("live", "run the real exchange over HTTPS on this machine, and audit what its service stored")},
+		Flags: []cli.Flag{
+			cmdutil.SwitchFlag("live",
+				"run the real exchange over HTTPS on this machine, and audit what its service stored"),
+		},
 		Run: func(c *cmdutil.Call) error {
 			dir := cmp.Or(c.Args().First(), "odexa-demo")
 			if c.Bool("live") {

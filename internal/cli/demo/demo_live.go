@@ -71,9 +71,11 @@ func (r *liveRun) agree() (err error) {
 		return err
 	}
 	details := r.agreement.Details()
-	r.say("the agent made %s, to %s for %s", details.AgreementID, strings.Join(details.Actions, " and "), strings.Join(details.Purposes, " and "))
+	r.say("the agent made %s, to %s for %s", details.AgreementID, strings.Join(details.Actions, " and "),
+		strings.Join(details.Purposes, " and "))
 	if price := details.Price; price != nil {
-		r.say("a payer allowed %s, and a payment service confirmed them (no money moved)", rules.Money(price.Amount, price.Currency))
+		r.say("a payer allowed %s, and a payment service confirmed them (no money moved)",
+			rules.Money(price.Amount, price.Currency))
 	}
 	return nil
 }
@@ -87,7 +89,8 @@ func (r *liveRun) fetch() (err error) {
 }
 
 func (r *liveRun) report() error {
-	if _, err := r.agreement.Report(r.Ctx(), agent.Event{Action: "retrieve", AssetDigest: r.agreement.Details().AssetDigest}); err != nil {
+	if _, err := r.agreement.Report(r.Ctx(),
+		agent.Event{Action: "retrieve", AssetDigest: r.agreement.Details().AssetDigest}); err != nil {
 		return err
 	}
 	if err := r.deployment.Service.Drain(r.Ctx()); err != nil {
@@ -112,8 +115,10 @@ func (r *liveRun) revoke() error {
 func (r *liveRun) audit() error {
 	service, file := r.deployment.Service, r.scene.name+bundle.Extension
 	r.showQuietly(fmt.Sprintf("trust fetch %s --ca %s", r.deployment.Origin.URL, r.deployment.TLS.CA))
-	r.showQuietly(fmt.Sprintf("build --store %s --key %s --agreement %s --out %s", service.StorePath, service.KeyFile, r.agreement.Details().AgreementID, file))
-	r.show(cmdutil.ExitSound, fmt.Sprintf("verify %s --kept %s --fail-on unresolved,findings", file, r.agreement.KeptPath()))
+	r.showQuietly(fmt.Sprintf("build --store %s --key %s --agreement %s --out %s", service.StorePath,
+		service.KeyFile, r.agreement.Details().AgreementID, file))
+	r.show(cmdutil.ExitSound,
+		fmt.Sprintf("verify %s --kept %s --fail-on unresolved,findings", file, r.agreement.KeptPath()))
 	r.show(cmdutil.ExitSound, "import "+file+" --archive archive.db")
 	return nil
 }

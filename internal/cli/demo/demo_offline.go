@@ -17,7 +17,8 @@ import (
 const day = 24 * time.Hour
 
 var offlineDemoFiles = []string{
-	"provider", theftFolder, portfolioFolder, "trust.json", "archive.db", "clean" + bundle.Extension, "breach" + bundle.Extension, "tampered" + bundle.Extension,
+	"provider", theftFolder, portfolioFolder, "trust.json", "archive.db", "clean" + bundle.Extension,
+	"breach" + bundle.Extension, "tampered" + bundle.Extension,
 }
 
 func playOfflineDemo(d *demo) error {
@@ -25,8 +26,10 @@ func playOfflineDemo(d *demo) error {
 		return err
 	}
 	d.say("\n# The provider exports two agreements. The auditor pins the origin's authority.")
-	d.showQuietly("build --store provider/store.db --key provider/service.pem --agreement clean --out clean.odexa.tar.zst")
-	d.showQuietly("build --store provider/store.db --key provider/service.pem --agreement breach --out breach.odexa.tar.zst")
+	d.showQuietly(
+		"build --store provider/store.db --key provider/service.pem --agreement clean --out clean.odexa.tar.zst")
+	d.showQuietly(
+		"build --store provider/store.db --key provider/service.pem --agreement breach --out breach.odexa.tar.zst")
 	d.showQuietly("trust add provider/odexa-service.json")
 
 	d.say("\n# Two copies, both deleted in time.")
@@ -75,7 +78,8 @@ func playTwoAgreements(d *demo) error {
 	breach.Send(breach.Deliver())
 	original, overdue := open(clean, "original", nil), open(breach, "original", nil)
 	p.Wait(6 * time.Hour)
-	cache, twiceEnded, backup := open(clean, "cache", original), open(breach, "cache", overdue), open(breach, "backup", overdue)
+	cache, twiceEnded, backup := open(clean, "cache", original), open(breach,
+		"cache", overdue), open(breach, "backup", overdue)
 	p.Wait(12 * time.Hour)
 	clean.Send(clean.End(cache))
 	breach.Send(breach.End(twiceEnded))

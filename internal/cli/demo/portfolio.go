@@ -71,12 +71,14 @@ func playPortfolio(d *demo) error {
 	defer server.Close()
 
 	const archive = " --archive evidence.db"
-	d.say("\n# A publisher has many agreements: here, six months with four companies. The auditor pins, archives and stamps.")
+	d.say("\n# A publisher has many agreements: here, six months with four companies. " +
+		"The auditor pins, archives and stamps.")
 	d.say("$ cd %s", portfolioFolder)
 	d.showQuietly("trust add provider/odexa-service.json")
 	d.showQuietly("trust tsa tsa.pem")
 	for _, c := range companies {
-		d.showQuietly(fmt.Sprintf("trust pin https://news.example %s provider/%[1]s.pem --principal %s", c.agent(), c.principal()))
+		d.showQuietly(fmt.Sprintf("trust pin https://news.example %s provider/%[1]s.pem --principal %s",
+			c.agent(), c.principal()))
 	}
 	d.showQuietly("import earlier" + archive)
 	d.save("archive head"+archive, "head.txt")

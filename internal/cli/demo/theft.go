@@ -34,7 +34,9 @@ func playTheft(d *demo) error {
 
 	const bundle, trust = "theft/breach.odexa.tar.zst", " --trust theft/trust.json"
 	d.say("\n# Five days ago the auditor had the breach stamped, here by an authority that the demo runs.")
-	d.showQuietly(fmt.Sprintf("build --store provider/store.db --key provider/service.pem --agreement breach --at %s --out %s", stamped.Add(-time.Hour).Format(time.RFC3339), bundle))
+	d.showQuietly(fmt.Sprintf(
+		"build --store provider/store.db --key provider/service.pem --agreement breach --at %s --out %s",
+		stamped.Add(-time.Hour).Format(time.RFC3339), bundle))
 	d.showQuietly("trust add provider/odexa-service.json" + trust)
 	d.showQuietly("trust tsa theft/tsa.pem" + trust)
 	d.show(cmdutil.ExitSound, "stamp "+bundle+" --tsa "+server.URL+trust)

@@ -22,7 +22,8 @@ func BuildCommand() *cli.Command {
 	return cmdutil.Command{
 		Name:  "build",
 		Usage: "export an agreement from a provider's store as a signed bundle",
-		About: "The bundle passes through the verifier as it is written, so evidence that an\nauditor would refuse leaves no file. The service may keep running,\nif a SQLite store is in WAL mode.",
+		About: "The bundle passes through the verifier as it is written, so evidence that an\n" +
+			"auditor would refuse leaves no file. The service may keep running,\nif a SQLite store is in WAL mode.",
 		Examples: []string{
 			"build --store store.db --key service.pem --agreement agreement-1 --out march.odexa.tar.zst",
 			"build --store store.db --key service.pem --all --out outbox",
@@ -33,10 +34,13 @@ func BuildCommand() *cli.Command {
 			cmdutil.PathFlag("key", "the service's private `KEY`"),
 			cmdutil.TextFlag("agreement", "the `ID` of the agreement to export"),
 			cmdutil.SwitchFlag("all", "export every agreement, into the folder --out"),
-			cmdutil.TextFlag("active-since", "with --all, only agreements that have a row from this `TIME` on, or whose use window and report deadline had not passed by then; none is no error"),
+			cmdutil.TextFlag("active-since",
+				"with --all, only agreements that have a row from this `TIME` on, "+
+					"or whose use window and report deadline had not passed by then; none is no error"),
 			cmdutil.PathFlag("out", "the `FILE` to write, or with --all the folder"),
 			cmdutil.TextFlag("at", "the snapshot's `TIME`, instead of now"),
-			inputs.ProfileFlag(), cmdutil.SwitchFlag("dry-run", "check everything, and write nothing"), cmdutil.ForceFlag(), inputs.ReferenceFlag(),
+			inputs.ProfileFlag(), cmdutil.SwitchFlag("dry-run", "check everything, and write nothing"),
+			cmdutil.ForceFlag(), inputs.ReferenceFlag(),
 		},
 		Required: []string{"store", "key"},
 		Run:      runBuild,
@@ -52,7 +56,8 @@ func exportOptions(c *cmdutil.Call) (options bundle.ExportOptions, err error) {
 	case !c.IsSet("out") && !c.Bool("dry-run"):
 		return options, c.Require("out")
 	}
-	if err := errors.Join(inputs.CheckProfileFlag(c), c.CheckOutput("out", c.String("store"), c.String("key"))); err != nil {
+	if err := errors.Join(inputs.CheckProfileFlag(c),
+		c.CheckOutput("out", c.String("store"), c.String("key"))); err != nil {
 		return options, err
 	}
 	options.Profile = c.String("profile")
@@ -83,7 +88,8 @@ func runBuild(c *cmdutil.Call) error {
 	}
 	defer store.Close()
 	if wire.InFuture(options.At) {
-		c.Warn("warning: --at is in the future; an archive refuses such a snapshot, and rows added before then will look omitted")
+		c.Warn("warning: --at is in the future; an archive refuses such a snapshot, " +
+			"and rows added before then will look omitted")
 	}
 	printer := &buildPrinter{Call: c, tally: c.NewTally("agreement")}
 	if !c.Bool("all") {
@@ -102,7 +108,8 @@ func runBuild(c *cmdutil.Call) error {
 		return err
 	}
 	if inactive > 0 {
-		c.Warn("left out %s not active since %s", text.Count(inactive, "agreement"), options.ActiveSince.Format(time.RFC3339))
+		c.Warn("left out %s not active since %s", text.Count(inactive, "agreement"),
+			options.ActiveSince.Format(time.RFC3339))
 	}
 	printer.tally.Finish()
 	return nil

@@ -147,7 +147,9 @@ func (f *finder) addContents(name string) bool {
 // foundBundle is a file that the user did not name. Nobody may ever write to a pipe there.
 func foundBundle(path string) Operand {
 	if path != cmdutil.StdinName && IsStream(path) {
-		return Operand{Name: path, Err: errors.New("it is a pipe or a device, not a file; to read a pipe, name it by itself")}
+		return Operand{
+			Name: path, Err: errors.New("it is a pipe or a device, not a file; to read a pipe, name it by itself"),
+		}
 	}
 	return Operand{Name: path}
 }

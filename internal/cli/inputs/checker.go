@@ -24,11 +24,13 @@ func ProfileFlag() cli.Flag {
 }
 
 func KeptFlag() cli.Flag {
-	return cmdutil.PathListFlag("kept", "a `FILE` of the records that the client was sent, which may repeat; one left out of the bundle is a fault")
+	return cmdutil.PathListFlag("kept",
+		"a `FILE` of the records that the client was sent, which may repeat; one left out of the bundle is a fault")
 }
 
 func ReferenceFlag() cli.Flag {
-	return cmdutil.SwitchFlag("reference-crypto", "check every signature with Go's standard library alone (slower on large bundles)")
+	return cmdutil.SwitchFlag("reference-crypto",
+		"check every signature with Go's standard library alone (slower on large bundles)")
 }
 
 // CheckFlags makes a mistyped value a usage error, for a command that would
@@ -78,7 +80,9 @@ func newChecker(c *cmdutil.Call, operands []Operand, roots func() (*trust.Roots,
 			k.zipped[operand.Name] = operand.zipped
 		}
 	}
-	k.Options = verify.Options{Profile: c.String("profile"), ReferenceCrypto: c.Bool("reference-crypto"), Batch: verify.NewBatch()}
+	k.Options = verify.Options{
+		Profile: c.String("profile"), ReferenceCrypto: c.Bool("reference-crypto"), Batch: verify.NewBatch(),
+	}
 	var err error
 	if k.stampLimit, err = readStampLimit(c); err != nil {
 		return nil, err
@@ -166,7 +170,8 @@ func (k *Checker) CheckPrevious(name string) (*verify.Evidence, error) {
 	if err != nil {
 		return nil, err
 	}
-	return k.Verify(k.Ctx(), name, verify.Options{ReferenceCrypto: k.Options.ReferenceCrypto, Batch: k.Options.Batch, Stamps: stamps})
+	return k.Verify(k.Ctx(), name,
+		verify.Options{ReferenceCrypto: k.Options.ReferenceCrypto, Batch: k.Options.Batch, Stamps: stamps})
 }
 
 // Verify opens and verifies one bundle.

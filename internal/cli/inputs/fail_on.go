@@ -9,7 +9,8 @@ import (
 
 // FailOnFlag is read by [ReadFailOn].
 func FailOnFlag() cli.Flag {
-	return cmdutil.ListFlag("fail-on", "exit 3 on these comma-separated `KINDS`: unresolved, findings, gaps, forks, or a kind of finding or gap")
+	return cmdutil.ListFlag("fail-on",
+		"exit 3 on these comma-separated `KINDS`: unresolved, findings, gaps, forks, or a kind of finding or gap")
 }
 
 // ReadFailOn joins the lists of every --fail-on.

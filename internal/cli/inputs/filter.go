@@ -20,8 +20,10 @@ func FilterFlags() []cli.Flag {
 		cmdutil.TextFlag("principal", "only the agreements of the company with this `ID`"),
 		cmdutil.TextFlag("client", "only the agreements of the client with this `ID`"),
 		cmdutil.TextFlag("resource", "only the agreements whose resource's URL has this `PREFIX`"),
-		cmdutil.ListFlag("verdict", "only these comma-separated retention `VERDICTS`: "+JoinNames(types.RetentionVerdicts())),
-		cmdutil.TextFlag("from", "only copies acquired, and agreements made, from this `DATE`: a month, a day or a time"),
+		cmdutil.ListFlag("verdict",
+			"only these comma-separated retention `VERDICTS`: "+JoinNames(types.RetentionVerdicts())),
+		cmdutil.TextFlag("from",
+			"only copies acquired, and agreements made, from this `DATE`: a month, a day or a time"),
 		cmdutil.TextFlag("to", "only copies acquired, and agreements made, up to the end of this `DATE`"),
 	}
 }
@@ -32,7 +34,10 @@ func AgreementFilterFlag() cli.Flag {
 
 // ReadFilter reads [FilterFlags].
 func ReadFilter(c *cmdutil.Call) (filter types.Filter, err error) {
-	filter = types.Filter{ClientID: c.String("client"), PrincipalID: c.String("principal"), AgreementID: c.String("agreement"), ResourcePrefix: c.String("resource")}
+	filter = types.Filter{
+		ClientID: c.String("client"), PrincipalID: c.String("principal"), AgreementID: c.String("agreement"),
+		ResourcePrefix: c.String("resource"),
+	}
 	if c.IsSet("origin") {
 		origin, err := c.OriginOf(c.String("origin"))
 		if err != nil {
@@ -41,7 +46,8 @@ func ReadFilter(c *cmdutil.Call) (filter types.Filter, err error) {
 		filter.Origin = string(origin)
 	}
 	if c.IsSet("resource") && !strings.Contains(filter.ResourcePrefix, "://") {
-		return filter, c.UsageError("--resource %q is not the start of a URL, such as https://news.example/articles/", filter.ResourcePrefix)
+		return filter, c.UsageError("--resource %q is not the start of a URL, such as https://news.example/articles/",
+			filter.ResourcePrefix)
 	}
 	filter.Verdicts, err = Names(c, "verdict", types.RetentionVerdicts(), c.StringSlice("verdict")...)
 	if err != nil {
@@ -99,7 +105,8 @@ func RootsIfAny(c *cmdutil.Call) (*trust.Roots, error) {
 func ListingRoots(c *cmdutil.Call) (*trust.Roots, error) {
 	roots, err := RootsIfAny(c)
 	if roots == nil && err == nil {
-		c.Warn("warning: there is no %s, so trust was not looked at: no party is shown as pinned, and no snapshot as refused", c.TrustPath())
+		c.Warn("warning: there is no %s, so trust was not looked at: no party is shown as pinned, "+
+			"and no snapshot as refused", c.TrustPath())
 	}
 	return roots, err
 }

@@ -75,7 +75,8 @@ func (f *Found) NewChecker(c *cmdutil.Call) (*Checker, error) {
 		roots, err := c.Roots()
 		if err != nil && len(f.Packs) > 0 && !isFile(c.TrustPath()) {
 			own := filepath.Join(f.Packs[0].Name, packsums.TrustFile)
-			err = fmt.Errorf("%w; to rely on the pack's own, give --trust %s, and confirm it with the publisher", err, own)
+			err = fmt.Errorf("%w; to rely on the pack's own, give --trust %s, and confirm it with the publisher",
+				err, own)
 		}
 		return roots, err
 	})

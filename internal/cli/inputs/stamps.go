@@ -21,11 +21,13 @@ import (
 const noAuthority = "the trust file pins no timestamp authority; pin one with `" + cmdutil.Name + " trust tsa CERT`"
 
 func StampFlag() cli.Flag {
-	return cmdutil.PathListFlag("stamp", "read this stamp `FILE`, which may repeat, instead of the BUNDLE.ers beside the bundle")
+	return cmdutil.PathListFlag("stamp",
+		"read this stamp `FILE`, which may repeat, instead of the BUNDLE.ers beside the bundle")
 }
 
 func StampedWithinFlag() cli.Flag {
-	return cmdutil.TextFlag("stamped-within", "exit 3 unless a trusted stamp came at most this `DURATION` after the snapshot, such as 48h")
+	return cmdutil.TextFlag("stamped-within",
+		"exit 3 unless a trusted stamp came at most this `DURATION` after the snapshot, such as 48h")
 }
 
 // StampPath is where the stamp of a bundle file or of an extracted folder lies.
@@ -74,7 +76,8 @@ func (k *Checker) stampBeside(name string) (*verify.Stamps, error) {
 	}
 	path := StampPath(name)
 	if IsStream(path) { // nobody may ever write to it
-		return nil, fmt.Errorf("its stamp %s is a pipe or a device, not a file; to read a pipe, name it with --stamp", path)
+		return nil, fmt.Errorf("its stamp %s is a pipe or a device, not a file; to read a pipe, name it with --stamp",
+			path)
 	}
 	return readStamps(path)
 }
@@ -103,7 +106,8 @@ func readStamp(path string) ([]byte, error) {
 
 func (k *Checker) warnOfStamps(operands []Operand) {
 	if k.Options.Stamps != nil && len(operands) > 1 {
-		k.Warn("warning: each --stamp is held against every bundle; to give each its own, name it BUNDLE%s", stamp.Suffix)
+		k.Warn("warning: each --stamp is held against every bundle; to give each its own, name it BUNDLE%s",
+			stamp.Suffix)
 	}
 	if k.Trusted.HasTimestampAuthority() {
 		return

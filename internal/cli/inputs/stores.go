@@ -27,7 +27,8 @@ func OpenStore(c *cmdutil.Call) (*bundle.Store, error) {
 		if stray.Column == "kind" {
 			cause = "not authority, policy or terms"
 		}
-		c.Warn("warning: no bundle takes %s of table %s, whose %s is %s, %s", text.Count(int(stray.Rows), "row"), stray.Table, stray.Column, value, cause)
+		c.Warn("warning: no bundle takes %s of table %s, whose %s is %s, %s",
+			text.Count(int(stray.Rows), "row"), stray.Table, stray.Column, value, cause)
 	}
 	return store, nil
 }

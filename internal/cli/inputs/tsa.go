@@ -18,7 +18,8 @@ const tsaPasswordVariable = "ODEXA_TSA_PASSWORD"
 // TSAFlags are the flags that [TSA] reads.
 func TSAFlags() []cli.Flag {
 	return []cli.Flag{
-		cmdutil.TextFlag("tsa", "the timestamp authority's `URL`; to log in, write https://USER@HOST and set $"+tsaPasswordVariable),
+		cmdutil.TextFlag("tsa",
+			"the timestamp authority's `URL`; to log in, write https://USER@HOST and set $"+tsaPasswordVariable),
 		cmdutil.CAFlag(),
 	}
 }

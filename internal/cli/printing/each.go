@@ -12,7 +12,10 @@ import (
 
 // EachBundle calls check for the operands side by side, prints the verdicts in
 // order, and ends with the totals. It hands each verdict to printed, and keeps none.
-func EachBundle(c *cmdutil.Call, operands []inputs.Operand, printed func(report.Verdict), check func(ctx context.Context, name string) (report.Verdict, error)) error {
+func EachBundle(
+	c *cmdutil.Call, operands []inputs.Operand, printed func(report.Verdict),
+	check func(ctx context.Context, name string) (report.Verdict, error),
+) error {
 	printer := NewPrinter(c)
 	err := parallel.Each(c.Ctx(), operands, func(ctx context.Context, next inputs.Operand) func() error {
 		var verdict report.Verdict

@@ -31,7 +31,9 @@ func WithJUnit(c *cmdutil.Call, read []string, check func() ([]text.Case, error)
 	if err != nil && !slices.ContainsFunc(cases, func(c text.Case) bool { return c.Error == err.Error() }) {
 		cases = append(cases, text.Case{Name: c.Command.HelpName, Error: err.Error()})
 	}
-	writeErr := files.Write(c.String("junit"), c.OutputMode(), func(w io.Writer) error { return text.JUnit(w, c.Command.HelpName, cases) })
+	writeErr := files.Write(c.String("junit"), c.OutputMode(), func(w io.Writer) error {
+		return text.JUnit(w, c.Command.HelpName, cases)
+	})
 	if writeErr != nil {
 		c.Warn("%v", cmdutil.OfferForce(writeErr))
 		c.Raise(cmdutil.ExitUnchecked)

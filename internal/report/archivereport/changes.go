@@ -36,7 +36,8 @@ func (r ChangeRow) detail() string {
 	add(r.Count > 0, "%s", text.Count(r.Count, cmp.Or(counted[r.Kind], "record")))
 	add(len(r.Withheld) > 0, "left out: %s", strings.Join(r.Withheld, ", "))
 	if d := r.Divergence; d != nil {
-		add(true, "%s and %s part at %s", shortID(d.Earlier), shortID(d.Later), report.Place(wire.Fault{Member: d.Member, Line: d.Line}))
+		add(true, "%s and %s part at %s", shortID(d.Earlier), shortID(d.Later),
+			report.Place(wire.Fault{Member: d.Member, Line: d.Line}))
 	}
 	add(r.Party != "" && r.Party != metrics.Agent, "the %s's doing, not the principal's", r.Party)
 	add(r.Superseded, "not in the snapshot that counts")
@@ -45,7 +46,8 @@ func (r ChangeRow) detail() string {
 }
 
 var counted = map[string]string{
-	string(metrics.CheckpointsMissing): "day", string(metrics.RetrievalUnreported): "delivery", string(types.Untrusted): "new row",
+	string(metrics.CheckpointsMissing): "day", string(metrics.RetrievalUnreported): "delivery",
+	string(types.Untrusted): "new row",
 }
 
 func (r ChangeRow) alarmMark() string {
@@ -95,11 +97,13 @@ func (r ChangeRow) Case() text.Case {
 		name += " " + shortID(r.SnapshotID)
 	}
 	return text.CaseOf(name, r.Alarm, func(w io.Writer) {
-		fmt.Fprintf(w, "%s: %s\nprincipal %s\nresource %s\nsnapshot %s\n", r.Kind, text.Plain(r.detail()), text.Plain(r.PrincipalID), text.Plain(r.ResourceURL), r.SnapshotID)
+		fmt.Fprintf(w, "%s: %s\nprincipal %s\nresource %s\nsnapshot %s\n", r.Kind, text.Plain(r.detail()),
+			text.Plain(r.PrincipalID), text.Plain(r.ResourceURL), r.SnapshotID)
 	})
 }
 
 // ChangeTotals sums a run in one line.
 func ChangeTotals(changed types.Changed, changes, alarms int) string {
-	return fmt.Sprintf("total: %s in %s, %s; head %s", text.Count(changes, "change"), text.Count(changed.Imports, "new import"), text.Count(alarms, "alarm"), changed.Head)
+	return fmt.Sprintf("total: %s in %s, %s; head %s", text.Count(changes, "change"),
+		text.Count(changed.Imports, "new import"), text.Count(alarms, "alarm"), changed.Head)
 }

@@ -20,7 +20,8 @@ type CheckedSnapshot struct {
 
 // Remarkable reports whether there is more to say than that it is sound.
 func (c *CheckedSnapshot) Remarkable() bool {
-	return c.Status != types.StatusSound || c.Flagged() || c.Outdated || len(c.Divergences) > 0 || c.Findings[metrics.SignedAfterWithdrawal] > 0 ||
+	return c.Status != types.StatusSound || c.Flagged() || c.Outdated || len(c.Divergences) > 0 ||
+		c.Findings[metrics.SignedAfterWithdrawal] > 0 ||
 		c.Newest && len(c.CompromisedKeys) > 0
 }
 
@@ -47,13 +48,15 @@ func (c *CheckedSnapshot) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "%s %s: %s\n", label, c.SnapshotID, state)
 	var lines []string
 	if s := c.Recorded; s != nil {
-		fmt.Fprintf(w, "  agreement %q of %s at %s\n", s.AgreementID, text.Plain(s.Origin), s.SnapshotAt.Format(time.RFC3339))
+		fmt.Fprintf(w, "  agreement %q of %s at %s\n", s.AgreementID, text.Plain(s.Origin),
+			s.SnapshotAt.Format(time.RFC3339))
 	}
 	if !c.Known {
 		report.Faults(w, c.Faults)
 	}
 	if c.Stale {
-		lines = append(lines, fmt.Sprintf("--max-age: the agreement is unfinished, and its newest snapshot is %s old; ask the provider for a new one",
+		lines = append(lines, fmt.Sprintf(
+			"--max-age: the agreement is unfinished, and its newest snapshot is %s old; ask the provider for a new one",
 			text.ShortAge(int64(time.Since(c.Recorded.SnapshotAt).Seconds()))))
 	}
 	if c.StampedAt != nil {
@@ -63,10 +66,12 @@ func (c *CheckedSnapshot) WriteText(w io.Writer) {
 		lines = append(lines, report.KeyInWords(key))
 	}
 	if c.Outdated {
-		lines = append(lines, "an earlier release recorded other figures than this one gives; import it again to bring them up to date")
+		lines = append(lines,
+			"an earlier release recorded other figures than this one gives; import it again to bring them up to date")
 	}
 	if keys := c.Findings[metrics.SignedAfterWithdrawal]; keys > 0 {
-		lines = append(lines, "by today's trust file, "+text.Count(keys, "key")+" signed after withdrawal; `metrics --archive` gives the records")
+		lines = append(lines, "by today's trust file, "+text.Count(keys, "key")+
+			" signed after withdrawal; `metrics --archive` gives the records")
 	}
 	for _, d := range c.Divergences {
 		lines = append(lines, divergenceLines(c.Archive, d, d.Later)...)

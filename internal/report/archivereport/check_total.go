@@ -88,7 +88,8 @@ var verdictLabels = map[types.Verdict]struct {
 	tone report.Tone
 	word string
 }{
-	types.Failed: {report.Bad, "FAIL"}, types.Inconclusive: {report.Bad, "ERROR"}, types.Flagged: {report.Warning, "FLAG"}, types.Passed: {report.Good, "OK"},
+	types.Failed: {report.Bad, "FAIL"}, types.Inconclusive: {report.Bad, "ERROR"},
+	types.Flagged: {report.Warning, "FLAG"}, types.Passed: {report.Good, "OK"},
 }
 
 // WriteText writes the totals for a terminal.
@@ -101,8 +102,10 @@ func (t *ArchiveTotal) WriteText(w io.Writer) {
 		state = "intact as far as checked"
 	}
 	label := verdictLabels[t.Verdict]
-	fmt.Fprintf(w, "%s %s: %s; %s of %s: %d damaged, %d no longer trusted, %d flagged, %d known\n", report.Paint(w, label.tone, label.word), text.Plain(t.Archive), state,
-		text.Count(t.Snapshots, "snapshot"), text.Count(t.Agreements, "agreement"), t.Damaged, t.Untrusted, t.Flagged, t.Known)
+	fmt.Fprintf(w, "%s %s: %s; %s of %s: %d damaged, %d no longer trusted, %d flagged, %d known\n",
+		report.Paint(w, label.tone, label.word), text.Plain(t.Archive), state,
+		text.Count(t.Snapshots, "snapshot"), text.Count(t.Agreements, "agreement"),
+		t.Damaged, t.Untrusted, t.Flagged, t.Known)
 	report.Faults(w, t.Faults)
 	indented(w, t.notes())
 }
@@ -116,20 +119,26 @@ func (t *ArchiveTotal) notes() (lines []string) {
 		if t.Part != nil {
 			scope = append(scope, "part "+*t.Part+" of the agreements")
 		}
-		lines = append(lines, fmt.Sprintf("a partial check, of %s; the archive has %s", strings.Join(scope, " and "), text.Count(t.Imports, "snapshot")))
+		lines = append(lines, fmt.Sprintf("a partial check, of %s; the archive has %s",
+			strings.Join(scope, " and "), text.Count(t.Imports, "snapshot")))
 	}
 	if t.Stamped > 0 {
-		lines = append(lines, fmt.Sprintf("with a trusted stamp: %s of %s", text.Number(t.Stamped), text.Count(t.Snapshots, "snapshot"))+t.Stamps.inWords())
+		lines = append(lines, fmt.Sprintf("with a trusted stamp: %s of %s", text.Number(t.Stamped),
+			text.Count(t.Snapshots, "snapshot"))+t.Stamps.inWords())
 	}
 	if t.StampedUntrusted > 0 {
-		lines = append(lines, "warning: passed over the stamps of "+text.Count(t.StampedUntrusted, "snapshot")+", whose authority is not pinned; see `trust tsa`")
+		lines = append(lines, "warning: passed over the stamps of "+text.Count(t.StampedUntrusted, "snapshot")+
+			", whose authority is not pinned; see `trust tsa`")
 	}
 	if kept := t.Kept; kept != nil {
-		lines = append(lines, fmt.Sprintf("kept records: %s found, %s not exported yet, %s passed over; %s with one left out",
-			text.Number(kept.Found), text.Number(kept.Pending), text.Number(kept.PassedOver), text.Count(len(kept.Omissions), "agreement")))
+		lines = append(lines, fmt.Sprintf(
+			"kept records: %s found, %s not exported yet, %s passed over; %s with one left out",
+			text.Number(kept.Found), text.Number(kept.Pending), text.Number(kept.PassedOver),
+			text.Count(len(kept.Omissions), "agreement")))
 	}
 	if t.SetAside > 0 {
-		lines = append(lines, "repairs have set aside "+text.Count(t.SetAside, "damaged row")+"; the table set_aside says when")
+		lines = append(lines, "repairs have set aside "+text.Count(t.SetAside, "damaged row")+
+			"; the table set_aside says when")
 	}
 	if t.Locked != nil {
 		lines = append(lines, t.lockInWords()+" only a head kept elsewhere shows a removal")
@@ -167,10 +176,15 @@ func (t *ArchiveTotal) writeOmissions(w io.Writer) {
 	for _, o := range t.omissions() {
 		lack := "was never exported, though the service signed " + text.Count(o.Records, "kept record")
 		if o.SnapshotID != nil {
-			lack = fmt.Sprintf("lacks %s in its newest snapshot, %s", text.Count(o.Records, "kept record"), shortID(*o.SnapshotID))
+			lack = fmt.Sprintf("lacks %s in its newest snapshot, %s",
+				text.Count(o.Records, "kept record"), shortID(*o.SnapshotID))
 		}
-		fmt.Fprintf(w, "%s agreement %q of %s %s\n", report.Paint(w, report.Warning, "FLAG"), o.AgreementID, text.Plain(o.Origin), lack)
-		indented(w, []string{fmt.Sprintf("--kept: the first is of %s, on %s; ask the provider for a new export", o.At.Format(time.RFC3339), o.Place)})
+		fmt.Fprintf(w, "%s agreement %q of %s %s\n", report.Paint(w, report.Warning, "FLAG"),
+			o.AgreementID, text.Plain(o.Origin), lack)
+		indented(w, []string{
+			fmt.Sprintf("--kept: the first is of %s, on %s; ask the provider for a new export",
+				o.At.Format(time.RFC3339), o.Place),
+		})
 	}
 }
 

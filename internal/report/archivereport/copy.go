@@ -27,7 +27,8 @@ func Copied(w io.Writer, from, to string, copied *types.Copied) {
 		label = report.Paint(w, report.Bad, "FAIL")
 	}
 	fmt.Fprintf(w, "%s %s: added %s and %s; %s already there, %s left behind\n", label, text.Plain(to),
-		text.Count(copied.Added, "snapshot"), text.Count(copied.Stamps, "stamp"), text.Number(copied.Already), text.Number(len(copied.Left)+copied.Missing))
+		text.Count(copied.Added, "snapshot"), text.Count(copied.Stamps, "stamp"), text.Number(copied.Already),
+		text.Number(len(copied.Left)+copied.Missing))
 	indented(w, copyNotes(from, to, copied))
 	for _, d := range copied.Divergences {
 		fmt.Fprintf(w, "agreement %q of %s\n", d.AgreementID, text.Plain(d.Origin))
@@ -41,19 +42,23 @@ func Copied(w io.Writer, from, to string, copied *types.Copied) {
 
 func copyNotes(from, to string, copied *types.Copied) (lines []string) {
 	if copied.Untrusted > 0 {
-		lines = append(lines, "the trust file refuses "+text.Number(copied.Untrusted)+" of those added, and `archive check` will say so")
+		lines = append(lines, "the trust file refuses "+text.Number(copied.Untrusted)+
+			" of those added, and `archive check` will say so")
 	}
 	if copied.Departing > 0 {
-		lines = append(lines, "a fork or a rollback shows in "+text.Number(copied.Departing)+" of those added; see `archive conflicts`")
+		lines = append(lines, "a fork or a rollback shows in "+text.Number(copied.Departing)+
+			" of those added; see `archive conflicts`")
 	}
 	if copied.Missing > 0 {
 		lines = append(lines, "nothing is left of "+text.Count(copied.Missing, "import")+" but a gap in the chain")
 	}
 	if copied.Vanished {
-		lines = append(lines, "stamps or imports are gone from "+from+", so they were not copied; keep that archive, and look for them in a backup")
+		lines = append(lines, "stamps or imports are gone from "+from+
+			", so they were not copied; keep that archive, and look for them in a backup")
 	}
 	if copied.Uncompared > 0 {
-		lines = append(lines, "damage in "+to+" kept "+text.Number(copied.Uncompared)+" of those added from being compared with their history; run `archive check` on it")
+		lines = append(lines, "damage in "+to+" kept "+text.Number(copied.Uncompared)+
+			" of those added from being compared with their history; run `archive check` on it")
 	}
 	if copied.Repaired {
 		lines = append(lines, "damaged or outdated rows in "+to+" were repaired; run `archive check` on it")

@@ -13,7 +13,8 @@ import (
 )
 
 var keyColumns = map[types.Dimension]string{
-	types.ByPrincipal: "principal_id", types.ByClient: "client_id", types.ByResource: "resource_url", types.ByMonth: "month",
+	types.ByPrincipal: "principal_id", types.ByClient: "client_id",
+	types.ByResource: "resource_url", types.ByMonth: "month",
 }
 
 type group = types.Group
@@ -132,13 +133,16 @@ func GroupTotals(t types.Group) string {
 	if t.CopiesOver > 0 {
 		over += ", the worst by " + text.Extent(t.WorstSecondsOver, t.OverNotEnded > 0)
 	}
-	total := fmt.Sprintf("total: %s; %s; %s; %s overdue, %s unresolved, %s, %s", answerWithDoubts(t), text.Count(t.Agreements, "agreement"), over,
-		text.Count(t.Overdue, "deletion"), text.Number(t.Unresolved), text.Count(t.Findings, "finding"), text.Count(t.Gaps, "gap"))
+	total := fmt.Sprintf("total: %s; %s; %s; %s overdue, %s unresolved, %s, %s",
+		answerWithDoubts(t), text.Count(t.Agreements, "agreement"), over,
+		text.Count(t.Overdue, "deletion"), text.Number(t.Unresolved),
+		text.Count(t.Findings, "finding"), text.Count(t.Gaps, "gap"))
 	if t.FindingsOfOthers > 0 {
 		total += fmt.Sprintf("; %s of a gateway or a service", text.Count(t.FindingsOfOthers, "finding"))
 	}
 	if earlier := t.HeldFromEarlier; earlier.Copies > 0 {
-		total += fmt.Sprintf("; also held in these dates: %s acquired earlier, of which %s kept too long and %s overdue",
+		total += fmt.Sprintf("; also held in these dates: %s acquired earlier, "+
+			"of which %s kept too long and %s overdue",
 			text.Count(earlier.Copies, "copy"), text.Number(earlier.Over), text.Number(earlier.Overdue))
 	}
 	return total
@@ -156,13 +160,16 @@ func amountIn(g types.Group, currency string) types.Amount {
 // Caveats has a line for each thing that an answer leaves out, or has on weaker ground.
 func Caveats(c types.Coverage) (lines []string) {
 	if c.Untrusted > 0 {
-		lines = append(lines, "left out: "+text.Count(c.Untrusted, "agreement")+" with no snapshot that the trust file accepts; see `archive summary --verdict untrusted`")
+		lines = append(lines, "left out: "+text.Count(c.Untrusted, "agreement")+
+			" with no snapshot that the trust file accepts; see `archive summary --verdict untrusted`")
 	}
 	if c.Fallbacks > 0 {
-		lines = append(lines, "fallback: "+text.Count(c.Fallbacks, "agreement")+" counted by an older snapshot, since the trust file refuses the newest")
+		lines = append(lines, "fallback: "+text.Count(c.Fallbacks, "agreement")+
+			" counted by an older snapshot, since the trust file refuses the newest")
 	}
 	if c.Forked > 0 {
-		lines = append(lines, "forked: "+text.Count(c.Forked, "agreement")+" with a fork or a rollback, whose other side may tell otherwise; see `archive conflicts`")
+		lines = append(lines, "forked: "+text.Count(c.Forked, "agreement")+
+			" with a fork or a rollback, whose other side may tell otherwise; see `archive conflicts`")
 	}
 	return lines
 }

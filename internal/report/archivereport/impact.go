@@ -14,7 +14,8 @@ func Impact(impact query.Impact, made bool) []string {
 	if made {
 		will = "will"
 	}
-	first := fmt.Sprintf("%s of %s %s fall; of %s, %s %[3]s fall back to an older snapshot, and %[6]s %[3]s have none left",
+	first := fmt.Sprintf("%s of %s %s fall; of %s, %s %[3]s fall back to an older snapshot, "+
+		"and %[6]s %[3]s have none left",
 		text.Number(impact.Falling), text.Count(impact.Snapshots, "snapshot"), will,
 		text.Count(impact.Agreements, "agreement"), text.Number(impact.FallingBack), text.Number(impact.Lost))
 	if impact.Rising > 0 {
@@ -28,9 +29,11 @@ func Impact(impact query.Impact, made bool) []string {
 	const listed = 20
 	for i, breaches := range impact.Leaving {
 		if i == listed {
-			return append(lines, fmt.Sprintf("  and %s more of other kinds or principals", text.Number(sumBreaches(impact.Leaving[i:]))))
+			return append(lines, fmt.Sprintf("  and %s more of other kinds or principals",
+				text.Number(sumBreaches(impact.Leaving[i:]))))
 		}
-		lines = append(lines, fmt.Sprintf("  %s %s, in agreements with %s", text.Number(breaches.Count), breaches.Kind, breaches.PrincipalID))
+		lines = append(lines, fmt.Sprintf("  %s %s, in agreements with %s",
+			text.Number(breaches.Count), breaches.Kind, breaches.PrincipalID))
 	}
 	return lines
 }

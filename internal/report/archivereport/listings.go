@@ -33,7 +33,8 @@ func AddImport(v *report.Verdict, path string, imported *types.Imported) {
 	}
 	v.Notes = append(v.Notes, note)
 	if imported.Uncompared > 0 {
-		v.Flags = append(v.Flags, fmt.Sprintf("history: damage keeps it from being compared with %s", text.Count(imported.Uncompared, "snapshot")))
+		v.Flags = append(v.Flags, fmt.Sprintf("history: damage keeps it from being compared with %s",
+			text.Count(imported.Uncompared, "snapshot")))
 	}
 	if len(imported.Divergences) == 0 {
 		if imported.Compared > 0 && imported.Uncompared == 0 {
@@ -70,7 +71,8 @@ func shortID(id string) string { return strings.TrimPrefix(id, "sha256:")[:16] }
 
 // divergenceLines takes the one of the two ids that --known should have.
 func divergenceLines(path string, d types.Divergence, toAcknowledge string) []string {
-	heading := fmt.Sprintf("history: %s; the two part at %s", d.Relation, report.Place(wire.Fault{Member: d.Member, Line: d.Line}))
+	heading := fmt.Sprintf("history: %s; the two part at %s", d.Relation,
+		report.Place(wire.Fault{Member: d.Member, Line: d.Line}))
 	lines := []string{heading, "  earlier " + d.Earlier, "  later   " + d.Later}
 	if d.Known {
 		lines[0] += " (known)"
@@ -82,9 +84,11 @@ func divergenceLines(path string, d types.Divergence, toAcknowledge string) []st
 	}
 	lines = append(lines, "  both are kept; the "+which+" id in --known acknowledges this. To export them as proof:")
 	for _, id := range []string{d.Earlier, d.Later} {
-		lines = append(lines, fmt.Sprintf("    odexa-evidence archive export %s --archive %s --out %[1]s.odexa.tar.zst", shortID(id), shellescape.Quote(path)))
+		lines = append(lines, fmt.Sprintf("    odexa-evidence archive export %s --archive %s --out %[1]s.odexa.tar.zst",
+			shortID(id), shellescape.Quote(path)))
 	}
-	return append(lines, fmt.Sprintf("    odexa-evidence verify %s.odexa.tar.zst --previous %s.odexa.tar.zst", shortID(d.Later), shortID(d.Earlier)))
+	return append(lines, fmt.Sprintf("    odexa-evidence verify %s.odexa.tar.zst --previous %s.odexa.tar.zst",
+		shortID(d.Later), shortID(d.Earlier)))
 }
 
 func indented(w io.Writer, lines []string) {
@@ -122,7 +126,8 @@ var SnapshotColumns = []text.Column[types.Listed]{
 
 // Conflicts lists what is wrong with one agreement in the archive at path.
 func Conflicts(w io.Writer, path string, found types.Conflicts) {
-	fmt.Fprintf(w, "agreement %q of %s, newest snapshot %s\n", found.AgreementID, text.Plain(found.Origin), shortID(found.SnapshotID))
+	fmt.Fprintf(w, "agreement %q of %s, newest snapshot %s\n", found.AgreementID,
+		text.Plain(found.Origin), shortID(found.SnapshotID))
 	for _, d := range found.Divergences {
 		indented(w, divergenceLines(path, d, d.Later))
 	}

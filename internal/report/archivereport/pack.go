@@ -12,21 +12,26 @@ import (
 
 // Pack says what the pack in dir holds, and what it leaves out.
 func Pack(w io.Writer, dir string, p *pack.Pack) {
-	fmt.Fprintf(w, "packed %s of %s of %s; open %s\n", text.Count(p.Bundles, "bundle"), text.Count(p.Agreements, "agreement"),
+	fmt.Fprintf(w, "packed %s of %s of %s; open %s\n", text.Count(p.Bundles, "bundle"),
+		text.Count(p.Agreements, "agreement"),
 		text.Plain(p.PrincipalID), text.Plain(filepath.Join(dir, "index.html")))
 	if p.Forks > 0 {
-		fmt.Fprintf(w, "  forks and rollbacks: %s, with %s left out\n", text.Number(p.Forks), text.Count(p.Withheld, "side"))
+		fmt.Fprintf(w, "  forks and rollbacks: %s, with %s left out\n",
+			text.Number(p.Forks), text.Count(p.Withheld, "side"))
 	}
 	fmt.Fprintf(w, "  its SHA256SUMS is %s; give that to the reader by another way than the pack\n", p.SumsDigest)
 	if p.Trust == types.TrustNotChecked {
-		fmt.Fprintln(w, "  trust was not looked at, so no bundle was verified, and the pack has no reports and no trust file")
+		fmt.Fprintln(w,
+			"  trust was not looked at, so no bundle was verified, and the pack has no reports and no trust file")
 		return
 	}
 	fmt.Fprintf(w, "  left out for lack of trust: %s\n", text.Count(p.Untrusted, "agreement"))
 	if p.Fallbacks > 0 {
-		fmt.Fprintf(w, "  by an older snapshot, since the trust file refuses the newest: %s\n", text.Count(p.Fallbacks, "agreement"))
+		fmt.Fprintf(w, "  by an older snapshot, since the trust file refuses the newest: %s\n",
+			text.Count(p.Fallbacks, "agreement"))
 	}
-	fmt.Fprintf(w, "  its trust.json is %s; keep that, since the reader is told to confirm it with the publisher\n", p.TrustDigest)
+	fmt.Fprintf(w, "  its trust.json is %s; keep that, since the reader is told to confirm it with the publisher\n",
+		p.TrustDigest)
 }
 
 // PackCSV writes a row for each snapshot, also for one that is left out.

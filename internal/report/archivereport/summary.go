@@ -38,22 +38,26 @@ func NewSummary(summary *types.Summary, now time.Time) Summary {
 func (s Summary) WriteNotes(w io.Writer) {
 	for _, r := range s.Rows {
 		if r.Trust != types.Untrusted && r.Gaps != nil && *r.Gaps > 0 {
-			fmt.Fprintf(w, "agreement %q has %s, so its reports may not be the whole story\n", r.AgreementID, text.Count(*r.Gaps, "gap"))
+			fmt.Fprintf(w, "agreement %q has %s, so its reports may not be the whole story\n",
+				r.AgreementID, text.Count(*r.Gaps, "gap"))
 		}
 		if r.Trust != types.Untrusted && r.FindingsOfOthers > 0 {
 			fmt.Fprintf(w, "agreement %q has %s of a gateway or a service, and not of the company\n",
 				r.AgreementID, text.Count(r.FindingsOfOthers, "finding"))
 		}
 		if !r.StopsBefore.IsZero() {
-			fmt.Fprintf(w, "agreement %q stops too early to show a deletion due by %s, though the archive goes on past that\n",
+			fmt.Fprintf(w,
+				"agreement %q stops too early to show a deletion due by %s, though the archive goes on past that\n",
 				r.AgreementID, r.StopsBefore.Format(time.RFC3339))
 		}
 		if r.Forked {
-			fmt.Fprintf(w, "agreement %q has a fork or a rollback, so another snapshot may tell otherwise\n", r.AgreementID)
+			fmt.Fprintf(w, "agreement %q has a fork or a rollback, so another snapshot may tell otherwise\n",
+				r.AgreementID)
 		}
 		if r.FellBack() {
 			fmt.Fprintf(w, "agreement %q counts by its snapshot of %s, since the trust file refuses %s: %s\n",
-				r.AgreementID, r.SnapshotAt.Format(time.RFC3339), text.Count(r.Refused, "newer one"), text.Plain(r.Refusal[0].Message))
+				r.AgreementID, r.SnapshotAt.Format(time.RFC3339), text.Count(r.Refused, "newer one"),
+				text.Plain(r.Refusal[0].Message))
 		}
 	}
 }
@@ -69,8 +73,10 @@ func (s Summary) Totals() string {
 			verdicts = append(verdicts, fmt.Sprintf("%d %s", s.Verdicts[verdict], verdict))
 		}
 	}
-	return fmt.Sprintf("total: %s (%s); %s, %s, %d unresolved, %s, %s byte-seconds, %s", text.Count(len(s.Rows), "agreement"), strings.Join(verdicts, ", "),
-		text.Count(s.Reports, "report"), text.Count(s.Copies, "copy"), s.Unresolved, text.Count(s.Findings, "finding"), humanize.BigComma(s.ByteSeconds), text.Count(s.Gaps, "gap"))
+	return fmt.Sprintf("total: %s (%s); %s, %s, %d unresolved, %s, %s byte-seconds, %s",
+		text.Count(len(s.Rows), "agreement"), strings.Join(verdicts, ", "),
+		text.Count(s.Reports, "report"), text.Count(s.Copies, "copy"), s.Unresolved, text.Count(s.Findings, "finding"),
+		humanize.BigComma(s.ByteSeconds), text.Count(s.Gaps, "gap"))
 }
 
 // SummaryColumns is the table of `archive summary`.

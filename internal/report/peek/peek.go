@@ -84,7 +84,10 @@ func Read(ctx context.Context, src verifier.Source, query Query) (*Bundle, error
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{Bundle: Bundle{SnapshotID: manifest.Digest, Manifest: manifest.Body, Lines: map[wire.Section]int{}}, query: query}
+	r := &reader{
+		Bundle: Bundle{SnapshotID: manifest.Digest, Manifest: manifest.Body, Lines: map[wire.Section]int{}},
+		query:  query,
+	}
 	if query.Copies {
 		r.index = newIndexer(r.Manifest)
 	}
@@ -176,7 +179,8 @@ func (r *reader) readFile(src io.Reader, path string) error {
 }
 
 func (r *reader) readSegment(src io.Reader, path string, log wire.Section) error {
-	wanted := log == wire.Reports && (r.query.Copies || r.query.Event != "" && (r.query.Members == nil || slices.Contains(r.query.Members, path)))
+	wanted := log == wire.Reports && (r.query.Copies || r.query.Event != "" && (r.query.Members == nil ||
+		slices.Contains(r.query.Members, path)))
 	lines := bufio.NewScanner(src)
 	lines.Buffer(make([]byte, wire.MaxLineBytes), wire.MaxLineBytes)
 	number := 1

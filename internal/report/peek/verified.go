@@ -14,7 +14,9 @@ var errChanged = errors.New("the bundle changed while it was being read; try aga
 // VerifiedEvents returns the reports that have an event id. Evidence keeps no
 // record's bytes, so it reads the bundle again, and compares what it finds with
 // the digests that were verified.
-func VerifiedEvents(ctx context.Context, src verify.Source, evidence *verify.Evidence, eventID string) ([]Event, error) {
+func VerifiedEvents(
+	ctx context.Context, src verify.Source, evidence *verify.Evidence, eventID string,
+) ([]Event, error) {
 	type digests struct{ report, intake wire.Digest }
 	verified := map[digests]bool{}
 	query := Query{Event: eventID}

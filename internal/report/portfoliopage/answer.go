@@ -66,28 +66,42 @@ func answerOf(o *query.Overview) opening {
 		a.Detail = "No agreement matches, so this page says nothing."
 	}
 	if t.Selection {
-		a.Detail += fmt.Sprintf(" This is a selection: it leaves out %s with other verdicts.", text.Count(c.OtherVerdicts, "agreement"))
+		a.Detail += fmt.Sprintf(" This is a selection: it leaves out %s with other verdicts.",
+			text.Count(c.OtherVerdicts, "agreement"))
 	}
 	var further, caveats sentences
 	earlier := t.HeldFromEarlier
-	further.add(earlier.Copies > 0, "The answer also covers %s acquired earlier and held in these dates: %s kept too long, %s overdue, %s unresolved. The figures below go by acquisition.",
-		text.Count(earlier.Copies, "copy"), text.Number(earlier.Over), text.Number(earlier.Overdue), text.Number(earlier.Unresolved))
-	further.add(len(o.Stale) > 0, "Some evidence stops too early to show whether a copy was deleted in time, though the archive goes on past its deadline.")
-	further.add(t.FindingsOfOthers > 0, "Not the companies' own: %s of a gateway or a service.", text.Count(t.FindingsOfOthers, "finding"))
-	further.add(t.Overdue > 0, "The deletion of %s is overdue, the longest by %s.", text.Count(t.Overdue, "copy"), text.Extent(t.WorstSecondsOverdue, false))
+	further.add(earlier.Copies > 0,
+		"The answer also covers %s acquired earlier and held in these dates: %s kept too long, "+
+			"%s overdue, %s unresolved. The figures below go by acquisition.",
+		text.Count(earlier.Copies, "copy"), text.Number(earlier.Over),
+		text.Number(earlier.Overdue), text.Number(earlier.Unresolved))
+	further.add(len(o.Stale) > 0,
+		"Some evidence stops too early to show whether a copy was deleted in time, "+
+			"though the archive goes on past its deadline.")
+	further.add(t.FindingsOfOthers > 0, "Not the companies' own: %s of a gateway or a service.",
+		text.Count(t.FindingsOfOthers, "finding"))
+	further.add(t.Overdue > 0, "The deletion of %s is overdue, the longest by %s.",
+		text.Count(t.Overdue, "copy"), text.Extent(t.WorstSecondsOverdue, false))
 	further.add(t.Unresolved > 0, "The reports on %s do not add up.", text.Count(t.Unresolved, "copy"))
 	further.add(t.Gaps > 0, "The reports have %s, so they may not be the whole story.", text.Count(t.Gaps, "gap"))
 	further.add(c.Forked > 0, "The provider signed two histories for %s.", text.Count(c.Forked, "agreement"))
-	further.add(c.Fallbacks > 0, "For %s an older snapshot stands in, since the trust file refuses the newest.", text.Count(c.Fallbacks, "agreement"))
+	further.add(c.Fallbacks > 0, "For %s an older snapshot stands in, since the trust file refuses the newest.",
+		text.Count(c.Fallbacks, "agreement"))
 	further.add(c.Untrusted > 0, "Left out for lack of trust: %s.", text.Count(c.Untrusted, "agreement"))
 	further.add(silentOf(t) != "", "But %s, which does not show that none was kept.", silentOf(t))
 	caveats.add(c.Damaged, "The archive is damaged, so any figure here may be too low. Run “archive check”.")
-	caveats.add(!c.TrustChecked, "No trust file was given, so trust was not looked at: snapshots signed with a stolen key count like any other.")
+	caveats.add(!c.TrustChecked,
+		"No trust file was given, so trust was not looked at: snapshots signed with a stolen key count like any other.")
 	attested := countOf(o.Principals, func(g types.Group) bool {
 		return slices.ContainsFunc(g.Signers, func(s types.Signer) bool { return s.SignerTrust != rules.Pinned })
 	})
-	caveats.add(c.TrustChecked && attested > 0, "For %s an agent's key rests on the provider's word, so nothing here rules out that the provider wrote its reports.", text.Count(attested, "company"))
-	caveats.add(o.Dating.OnService > 0, "A key that has since been lost signed under %s. Only the provider says that it did so before the loss.", text.Count(o.Dating.OnService, "agreement"))
+	caveats.add(c.TrustChecked && attested > 0,
+		"For %s an agent's key rests on the provider's word, "+
+			"so nothing here rules out that the provider wrote its reports.", text.Count(attested, "company"))
+	caveats.add(o.Dating.OnService > 0,
+		"A key that has since been lost signed under %s. Only the provider says that it did so before the loss.",
+		text.Count(o.Dating.OnService, "agreement"))
 	a.Further, a.Caveats = further, caveats
 	return a
 }
@@ -124,7 +138,8 @@ func detailOf(o *query.Overview) string {
 	detail := fmt.Sprintf("By the agents' own reports, %s kept %s of the %s past the deadline, the worst by %s.",
 		who, text.Number(held.Over), text.Count(held.Copies, "copy"), text.Extent(o.Over[0].SecondsOver, mayBeWorse))
 	if offenders > 1 {
-		detail += fmt.Sprintf(" The most were kept by %s: %s.", text.Clipped(first.PrincipalID, maxTextBytes), text.Number(first.Held().Over))
+		detail += fmt.Sprintf(" The most were kept by %s: %s.", text.Clipped(first.PrincipalID, maxTextBytes),
+			text.Number(first.Held().Over))
 	}
 	return detail
 }
@@ -139,15 +154,21 @@ func limitsOf(o *query.Overview) (rows []report.Row) {
 	}
 	add(int64(o.Coverage.Untrusted), "%s left out for lack of trust.", "No figure here includes what they claim.")
 	add(int64(o.Coverage.Fallbacks), "%s counted by an older snapshot.", "What the refused snapshots add is not here.")
-	add(int64(o.Coverage.Forked), "%s with two histories.", "Only the newest snapshot counts, and the other side may show more.")
+	add(int64(o.Coverage.Forked), "%s with two histories.",
+		"Only the newest snapshot counts, and the other side may show more.")
 	add(o.Dating.Unstamped, "%s with no trusted timestamp.", "Only the provider's own clock dates those snapshots.")
-	add(o.Dating.OnStamp, "%s signed with a key that has since been lost.", "They count because a trusted timestamp dates them before the loss.")
-	add(t.Verdicts[types.RetentionNotCovered], "%s without storage reporting.", "The evidence does not say how long those copies were kept.")
+	add(o.Dating.OnStamp, "%s signed with a key that has since been lost.",
+		"They count because a trusted timestamp dates them before the loss.")
+	add(t.Verdicts[types.RetentionNotCovered], "%s without storage reporting.",
+		"The evidence does not say how long those copies were kept.")
 	add(t.Verdicts[metrics.NothingReported], "%s with no copy reported.", "That does not show that none was kept.")
 	if t.UnfinishedSince != nil {
-		add(t.Unfinished, "%s still running when last exported.", "Nothing after each snapshot is known, and the oldest of those was taken on "+date(*t.UnfinishedSince)+".")
+		add(t.Unfinished, "%s still running when last exported.",
+			"Nothing after each snapshot is known, and the oldest of those was taken on "+date(*t.UnfinishedSince)+".")
 	}
 	return append(rows, report.Row{
-		Label: "The archive itself.", Value: "This page repeats what was verified at import, and holds it against today's trust file. “archive check” verifies it all again.",
+		Label: "The archive itself.",
+		Value: "This page repeats what was verified at import, and holds it against today's trust file. " +
+			"“archive check” verifies it all again.",
 	})
 }

@@ -53,7 +53,9 @@ func chartsOf(o *query.Overview) (c charts) {
 	groups := map[monthKey]types.Group{}
 	var named []string
 	for _, g := range o.Months {
-		if slices.ContainsFunc(companies, func(company types.Group) bool { return company.PrincipalID == g.PrincipalID }) {
+		if slices.ContainsFunc(companies, func(company types.Group) bool {
+			return company.PrincipalID == g.PrincipalID
+		}) {
 			groups[monthKey{g.PrincipalID, g.Month}] = g
 			named = append(named, g.Month)
 		}
@@ -72,7 +74,8 @@ func chartsOf(o *query.Overview) (c charts) {
 		c.All = append(c.All, drawn)
 	}
 	for _, answer := range []metrics.Answer{
-		metrics.AnswerExceeded, metrics.AnswerCannotTell, metrics.AnswerOtherFindings, metrics.AnswerPending, metrics.AnswerWithin, metrics.AnswerNothingReported,
+		metrics.AnswerExceeded, metrics.AnswerCannotTell, metrics.AnswerOtherFindings, metrics.AnswerPending,
+		metrics.AnswerWithin, metrics.AnswerNothingReported,
 	} {
 		c.Legend = append(c.Legend, replyTo(types.Group{Answer: answer, TrustChecked: o.Coverage.TrustChecked}))
 	}
@@ -129,7 +132,8 @@ func barOf(month string, g types.Group, top int) bar {
 		return bar{Title: name + ": nothing"}
 	}
 	b := bar{AnswerWords: replyTo(g)}
-	b.Title = fmt.Sprintf("%s: %s of %s kept too long. %s.", name, text.Number(g.CopiesOver), text.Count(g.Copies, "copy"), b.Words)
+	b.Title = fmt.Sprintf("%s: %s of %s kept too long. %s.", name, text.Number(g.CopiesOver),
+		text.Count(g.Copies, "copy"), b.Words)
 	if g.CopiesOver > 0 {
 		b.Share = share(g.CopiesOver, g.Copies)
 		b.Height = fmt.Sprintf("%.1f", 100*100*float64(g.CopiesOver)/float64(g.Copies)/float64(top))

@@ -75,12 +75,15 @@ func Write(w io.Writer, run report.Run, filters string, overview *query.Overview
 	shown := min(len(overview.Principals), maxCompanies)
 	p := page{
 		Run: run, Overview: overview, Filters: filters, Answer: answerOf(overview), Tally: tallyOf(overview.Total),
-		Companies: overview.Principals[:shown], CompanyCount: int64(len(overview.Principals)), MoreCompanies: leftOut(overview.Principals[shown:]),
-		Charts: chartsOf(overview), Kinds: kindsOf(overview.Total), Limits: limitsOf(overview), NotShown: report.NotShown(),
+		Companies: overview.Principals[:shown], CompanyCount: int64(len(overview.Principals)),
+		MoreCompanies: leftOut(overview.Principals[shown:]),
+		Charts:        chartsOf(overview), Kinds: kindsOf(overview.Total),
+		Limits: limitsOf(overview), NotShown: report.NotShown(),
 	}
 	amounts := overview.Total.Amounts
 	for _, amount := range amounts[:min(len(amounts), maxCurrencies)] {
-		p.Amounts = append(p.Amounts, amountRow{report.Price(amount.Agreed, amount.Currency), report.Price(amount.Confirmed, amount.Currency)})
+		p.Amounts = append(p.Amounts,
+			amountRow{report.Price(amount.Agreed, amount.Currency), report.Price(amount.Confirmed, amount.Currency)})
 	}
 	p.MoreAmounts = int64(len(amounts) - len(p.Amounts))
 	return pageTemplate().Execute(w, p)
@@ -124,10 +127,16 @@ func leftOut(companies []types.Group) string {
 
 func kindsOf(total types.Group) (rows []kindRow) {
 	for _, words := range report.Findings {
-		rows = append(rows, kindRow{words.Title, string(words.Kind), words.Meaning + " " + report.Whose(words.Kind), total.FindingKinds[words.Kind]})
+		rows = append(rows, kindRow{
+			words.Title, string(words.Kind), words.Meaning + " " + report.Whose(words.Kind),
+			total.FindingKinds[words.Kind],
+		})
 	}
 	for _, kind := range metrics.GapKinds() {
-		rows = append(rows, kindRow{"Gap: " + strings.ToLower(report.Gaps[kind].Title), string(kind), report.Gaps[kind].Meaning, total.GapKinds[kind]})
+		rows = append(rows, kindRow{
+			"Gap: " + strings.ToLower(report.Gaps[kind].Title), string(kind),
+			report.Gaps[kind].Meaning, total.GapKinds[kind],
+		})
 	}
 	return slices.DeleteFunc(rows, func(row kindRow) bool { return row.Count == 0 })
 }
@@ -156,7 +165,8 @@ func whyDoubted(s types.Current) string {
 	var reasons []string
 	switch {
 	case s.Trust == types.Untrusted:
-		reasons = append(reasons, "The trust file accepts none of its snapshots ("+string(s.Refusal[0].Code)+"), so it is left out.")
+		reasons = append(reasons,
+			"The trust file accepts none of its snapshots ("+string(s.Refusal[0].Code)+"), so it is left out.")
 	case s.Gaps == nil:
 		reasons = append(reasons, "Its copies cannot be read without a trust file, so it is left out.")
 	}
