@@ -23,7 +23,7 @@ func ofDerivation1(t testing.TB, name string) file {
 // countOutdated counts the summaries that a question would have to derive anew.
 func (f file) countOutdated() (count int) {
 	ok(f.t, f.use(func(a *Archive) error {
-		q := must(query.Start(f.t.Context(), a.backend, nil))
+		q := query.Start(f.t.Context(), a.backend, nil)
 		return storage.Each(q.Rows, func(summary *storage.Summary) error {
 			if q.Loader.IsOutdated(summary) {
 				count++

@@ -3,7 +3,6 @@ package archive
 import (
 	"context"
 	"fmt"
-	"math/big"
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
@@ -17,11 +16,7 @@ import (
 
 // Summary returns a row for each agreement that the filter lets through, and their totals.
 func (a *Archive) Summary(ctx context.Context, roots *trust.Roots, filter types.Filter) (*types.Summary, error) {
-	q, err := query.Start(ctx, a.backend, roots)
-	if err != nil {
-		return &types.Summary{ByteSeconds: new(big.Int)}, err
-	}
-	return query.Summary(q, filter)
+	return query.Summary(query.Start(ctx, a.backend, roots), filter)
 }
 
 // Groups sums the agreements by one or more dimensions.
@@ -33,11 +28,7 @@ func (a *Archive) Groups(
 			return nil, fmt.Errorf("archive: there is no dimension %q", dimension)
 		}
 	}
-	q, err := query.Start(ctx, a.backend, roots)
-	if err != nil {
-		return new(types.Grouped), err
-	}
-	return query.Groups(q, filter, by...)
+	return query.Groups(query.Start(ctx, a.backend, roots), filter, by...)
 }
 
 // EachCopy calls each for every copy, an agreement at a time and by event id. It returns
@@ -45,33 +36,21 @@ func (a *Archive) Groups(
 func (a *Archive) EachCopy(
 	ctx context.Context, roots *trust.Roots, filter types.Filter, each func(types.ReportedCopy) error,
 ) (types.Group, types.Coverage, error) {
-	q, err := query.Start(ctx, a.backend, roots)
-	if err != nil {
-		return types.Group{}, types.Coverage{}, err
-	}
-	return query.EachCopy(q, filter, each)
+	return query.EachCopy(query.Start(ctx, a.backend, roots), filter, each)
 }
 
 // EachSnapshot calls each for every snapshot, by agreement and then oldest first.
 func (a *Archive) EachSnapshot(
 	ctx context.Context, roots *trust.Roots, filter types.Filter, each func(types.Listed) error,
 ) (types.Coverage, error) {
-	q, err := query.Start(ctx, a.backend, roots)
-	if err != nil {
-		return types.Coverage{}, err
-	}
-	return query.EachSnapshot(q, filter, each)
+	return query.EachSnapshot(query.Start(ctx, a.backend, roots), filter, each)
 }
 
 // Conflicts calls each for every agreement that has any. It does not look at trust.
 func (a *Archive) Conflicts(
 	ctx context.Context, filter types.Filter, each func(types.Conflicts) error,
 ) (types.Coverage, error) {
-	q, err := query.Start(ctx, a.backend, nil)
-	if err != nil {
-		return types.Coverage{}, err
-	}
-	return query.Conflicts(q, filter, each)
+	return query.Conflicts(query.Start(ctx, a.backend, nil), filter, each)
 }
 
 // Changes calls each for every change, an agreement at a time. It looks at every new
@@ -79,20 +58,12 @@ func (a *Archive) Conflicts(
 func (a *Archive) Changes(
 	ctx context.Context, roots *trust.Roots, filter types.Filter, since types.Since, each func(types.Change) error,
 ) (types.Changed, error) {
-	q, err := query.Start(ctx, a.backend, roots)
-	if err != nil {
-		return types.Changed{}, err
-	}
-	return query.Changes(q, filter, since, each)
+	return query.Changes(query.Start(ctx, a.backend, roots), filter, since, each)
 }
 
 // Current finds the snapshot by which an agreement counts. Pass its id to [Archive.Evidence]
 // for the figures. It is an error if several services have used the agreement's id, or if
 // the archive shows damage, which could hide a newer snapshot.
 func (a *Archive) Current(ctx context.Context, roots *trust.Roots, agreementID string) (*types.Current, error) {
-	q, err := query.Start(ctx, a.backend, roots)
-	if err != nil {
-		return nil, err
-	}
-	return query.FindCurrent(q, a.backend.Name(), agreementID)
+	return query.FindCurrent(query.Start(ctx, a.backend, roots), a.backend.Name(), agreementID)
 }

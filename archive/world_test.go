@@ -366,9 +366,5 @@ func (a *Archive) agreements(ctx context.Context, roots *trust.Roots) ([]types.A
 }
 
 func (a *Archive) overview(ctx context.Context, roots *trust.Roots, filter types.Filter) (*query.Overview, error) {
-	q, err := query.Start(ctx, a.backend, roots)
-	if err != nil {
-		return nil, err
-	}
-	return query.OverviewOf(q, filter)
+	return query.OverviewOf(query.Start(ctx, a.backend, roots), filter)
 }

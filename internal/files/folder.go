@@ -1,6 +1,8 @@
 package files
 
 import (
+	"bufio"
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -84,19 +86,20 @@ func (f *Folder) publish(target string, replace bool) error {
 	return Rename(f.partial, target)
 }
 
-// Open reads back a file that was written.
-func (f *Folder) Open(name string) (*os.File, error) {
-	return os.Open(f.path(name))
+// FS reads back what was written.
+func (f *Folder) FS() fs.FS { return os.DirFS(f.partial) }
+
+// WriteBytes is Write for a small file.
+func (f *Folder) WriteBytes(name string, data []byte) error {
+	return f.Write(name, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
 }
-
-// ReadFile is Open for a small file.
-func (f *Folder) ReadFile(name string) ([]byte, error) { return os.ReadFile(f.path(name)) }
-
-func (f *Folder) path(name string) string { return filepath.Join(f.partial, filepath.FromSlash(name)) }
 
 // Write adds a new file, whose name has slashes.
 func (f *Folder) Write(name string, fill func(io.Writer) error) error {
-	path := f.path(name)
+	path := filepath.Join(f.partial, filepath.FromSlash(name))
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return cannotWrite(f.name, err)
 	}
@@ -104,7 +107,10 @@ func (f *Folder) Write(name string, fill func(io.Writer) error) error {
 	if err != nil {
 		return cannotWrite(f.name, err)
 	}
-	err = fillAndClose(file, fill)
+	err = fillAndClose(file, func(w io.Writer) error {
+		buffered := bufio.NewWriter(w)
+		return cmp.Or(fill(buffered), buffered.Flush())
+	})
 	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Path == path {
 		return cannotWrite(f.name, err)
 	}

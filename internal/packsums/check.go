@@ -6,6 +6,7 @@ package packsums
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"compress/flate"
 	"context"
 	"encoding/hex"
@@ -100,6 +101,16 @@ func isDamage(err error) bool {
 	_, corrupt := errors.AsType[flate.CorruptInputError](err)
 	kinds := []error{errNotRegular, zip.ErrChecksum, zip.ErrFormat, io.ErrUnexpectedEOF}
 	return corrupt || slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
+}
+
+// Sums returns the list for the files in a folder, as `sha256sum -c` reads it.
+func Sums(folder fs.FS) (text []byte, err error) {
+	list, err := List(folder)
+	for _, file := range list {
+		digest, failure := file.Digest()
+		text, err = fmt.Appendf(text, "%x  %s\n", digest[:], file.Path), cmp.Or(err, failure)
+	}
+	return text, err
 }
 
 // sumsLine is a line that sha256sum writes. The star is its mark for binary mode.

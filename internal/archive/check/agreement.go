@@ -19,7 +19,6 @@ import (
 type agreementCheck struct {
 	k       *Checker
 	related *history.Related
-	picks   func(*storage.Summary) bool
 	wholly  bool
 	// summaries are by age. Unless wholly, they start just before the first to be verified.
 	summaries []*storage.Summary
@@ -37,7 +36,7 @@ type outcome struct {
 }
 
 // newAgreementCheck returns nil if there is nothing to ask of the set.
-func (k *Checker) newAgreementCheck(related *history.Related, picks picker) (*agreementCheck, error) {
+func (k *Checker) newAgreementCheck(related *history.Related) (*agreementCheck, error) {
 	around := storage.Newest
 	for _, row := range related.Rows {
 		if at, recent := k.recent[row.ID]; recent {
@@ -55,7 +54,6 @@ func (k *Checker) newAgreementCheck(related *history.Related, picks picker) (*ag
 		return nil, err
 	}
 	c := &agreementCheck{k: k, related: related, wholly: wholly, summaries: history.ByAge(stored), files: blobs.New(k.Rows)}
-	c.picks = func(summary *storage.Summary) bool { return picks(related, summary) }
 	if len(stored) > len(c.summaries) {
 		c.repeated = map[wire.Digest]bool{}
 		for _, summary := range stored {
@@ -63,6 +61,14 @@ func (k *Checker) newAgreementCheck(related *history.Related, picks picker) (*ag
 		}
 	}
 	return c, nil
+}
+
+// picks reports whether a snapshot is to be verified.
+func (c *agreementCheck) picks(summary *storage.Summary) bool {
+	if c.k.only != nil {
+		return c.k.only(summary)
+	}
+	return c.wholly || c.k.isRecent(summary.Link)
 }
 
 func (c *agreementCheck) cost() int64 {

@@ -40,6 +40,8 @@ type Checker struct {
 	badStamps   map[int64]bool // by id
 	// strays are the snapshots that no agreement row leads to.
 	strays []storage.Entry
+	// only, if set, picks the snapshots to verify.
+	only func(*storage.Summary) bool
 
 	report types.Report
 }
@@ -110,7 +112,7 @@ func (k *Checker) Run() (*types.Report, error) {
 	if err := k.checkStamps(); err != nil {
 		return nil, err
 	}
-	if err := k.checkAgreements(all, k.isToBeVerified, k.take); err != nil {
+	if err := k.checkAgreements(all); err != nil {
 		return nil, err
 	}
 	leftovers, err := k.checkRest()
@@ -134,7 +136,7 @@ func (k *Checker) Run() (*types.Report, error) {
 }
 
 // Verify checks the snapshots that pick names, and nothing else. It gives each result to each.
-func (k *Checker) Verify(pick func(*storage.Summary) bool, each func(types.Checked)) error {
+func (k *Checker) Verify(pick func(*storage.Summary) bool, each func(types.Checked) error) error {
 	if err := storage.Each(k.Rows, k.checkBatchStamp); err != nil {
 		return err
 	}
@@ -142,13 +144,8 @@ func (k *Checker) Verify(pick func(*storage.Summary) bool, each func(types.Check
 	if err != nil {
 		return err
 	}
-	picks := func(_ *history.Related, summary *storage.Summary) bool { return pick(summary) }
-	return k.checkAgreements(all, picks, func(found outcome) error {
-		for _, result := range found.results {
-			each(result)
-		}
-		return nil
-	})
+	k.only, k.options.Each = pick, each
+	return k.checkAgreements(all)
 }
 
 // note adds faults to the report.
@@ -157,11 +154,11 @@ func (k *Checker) note(faults ...wire.Faults) {
 }
 
 // checkAgreements runs small sets of related agreements side by side, and a large one alone.
-func (k *Checker) checkAgreements(all []*history.Related, picks picker, take func(outcome) error) error {
+func (k *Checker) checkAgreements(all []*history.Related) error {
 	const together = 16 * wire.SegmentLines // records
 	return parallel.Ordered(k.ctx, together, func(_ context.Context, queue *parallel.Queue) error {
 		for _, related := range all {
-			one, err := k.newAgreementCheck(related, picks)
+			one, err := k.newAgreementCheck(related)
 			if err != nil {
 				return err
 			}
@@ -174,7 +171,7 @@ func (k *Checker) checkAgreements(all []*history.Related, picks picker, take fun
 					if failure != nil {
 						return failure
 					}
-					return take(found)
+					return k.take(found)
 				}
 			})
 			if err != nil {

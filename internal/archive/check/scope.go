@@ -46,13 +46,6 @@ func (k *Checker) isRecent(link storage.Link) bool {
 	return k.since != nil && (link.Number > k.since.Number || k.entryFaults[link.Snapshot] != nil)
 }
 
-// picker reports whether a snapshot is to be verified.
-type picker func(*history.Related, *storage.Summary) bool
-
-func (k *Checker) isToBeVerified(related *history.Related, summary *storage.Summary) bool {
-	return k.hasWholly(related) || k.isRecent(summary.Link)
-}
-
 // prefetch has a bucket download at once the history of the agreements to be verified.
 func (k *Checker) prefetch(all []*history.Related) error {
 	remote, ok := k.traced.Reader.(storage.Remote)

@@ -69,13 +69,6 @@ func NeedsReview(rows storage.Reader) (bool, error) {
 	return false, nil
 }
 
-// MayHaveChanged reports whether an outdated summary has to be derived anew.
-func (l *Loader) MayHaveChanged(summary *storage.Summary) bool {
-	encoded, _, _ := l.files.Get(storage.TrustInputsBlob, wire.Digest(summary.TrustInputs))
-	inputs, err := wire.Decode[claims.TrustInputs](encoded)
-	return err != nil || mayHaveChanged(summary, inputs)
-}
-
 // mayHaveChanged is false where the rows show that version 2 gives what 1 gave.
 // Its two gaps need the end of a copy, or a gateway's report.
 func mayHaveChanged(summary *storage.Summary, inputs *claims.TrustInputs) bool {

@@ -111,8 +111,8 @@ type Loaded struct {
 	// TrustInputs is nil if they cannot be had, and Unreadable then says why.
 	TrustInputs *claims.TrustInputs
 	Unreadable  wire.Faults
-	// Items is nil unless the snapshot was derived anew. It then replaces the stored details.
-	Items []*storage.Item
+	// Derived is nil unless the snapshot was derived anew. Its items then replace the stored details.
+	Derived *Rows
 	// Partial says that the snapshot had to be derived anew, and could not be.
 	// Its copies and gaps are then unknown.
 	Partial bool
@@ -173,19 +173,20 @@ func (l *Loader) Load(summary *storage.Summary) (loaded Loaded, err error) {
 
 // refresh puts what the snapshot gives in the place of what was recorded, and returns its trust inputs.
 func (l *Loader) refresh(loaded *Loaded) ([]byte, error) {
-	d, err := l.Derive(loaded.Summary)
+	d, err := l.derive(loaded.Summary)
 	if err != nil {
 		loaded.Partial = true
 		return nil, err
 	}
 	loaded.Summary = new(*loaded.Summary)
 	loaded.Summary.Figures, loaded.Summary.Format2Fields = d.Figures, d.Format2
-	loaded.Items = slices.AppendSeq([]*storage.Item{}, d.Items)
+	d.Detach()
+	loaded.Derived = d
 	return d.TrustInputs, nil
 }
 
-// Derive verifies a snapshot anew. If it cannot, the error is a fault.
-func (l *Loader) Derive(summary *storage.Summary) (*Rows, error) {
+// derive verifies a snapshot anew. If it cannot, the error is a fault.
+func (l *Loader) derive(summary *storage.Summary) (*Rows, error) {
 	if l.incremental == nil || l.agreementRow != summary.AgreementRow {
 		l.incremental, l.agreementRow = l.verifier.Incremental(), summary.AgreementRow
 	}
@@ -194,7 +195,7 @@ func (l *Loader) Derive(summary *storage.Summary) (*Rows, error) {
 
 // HasItems reports whether a summary's live details are those that its snapshot gives.
 func (l *Loader) HasItems(summary *storage.Summary, live []*storage.Step) (bool, error) {
-	d, err := l.Derive(summary)
+	d, err := l.derive(summary)
 	switch {
 	case err != nil:
 		return false, storage.UnlessFault(err)

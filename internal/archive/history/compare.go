@@ -3,8 +3,6 @@ package history
 import (
 	"bytes"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -30,53 +28,40 @@ func NewLines(s *blobs.Snapshot) *Lines {
 // AreRelated reports whether two snapshots have one agreement, or one offer.
 func AreRelated(a, b *wire.Manifest) bool { return history.Related(a, b) }
 
-// comparer compares any two related snapshots, each pair once.
-type comparer struct {
-	files   *blobs.Store
-	recent  *simplelru.LRU[wire.Digest, *Lines]
-	results map[[2]wire.Digest]*types.Divergence
-}
-
-func newComparer(files *blobs.Store) *comparer {
-	const maxSnapshots = 256
-	recent, _ := simplelru.NewLRU[wire.Digest, *Lines](maxSnapshots, nil)
-	return &comparer{files, recent, map[[2]wire.Digest]*types.Divergence{}}
-}
-
-// compare takes two snapshots in either order, and returns nil if they are consistent.
-func (c *comparer) compare(a, b *storage.Summary) (*types.Divergence, error) {
+// Compare takes any two related snapshots in either order, and returns nil if they are consistent.
+func (w *Walk) Compare(a, b *storage.Summary) (*types.Divergence, error) {
 	if storage.ByAge(a, b) > 0 {
 		a, b = b, a
 	}
 	pair := [2]wire.Digest{a.Snapshot, b.Snapshot}
-	if d, compared := c.results[pair]; compared {
+	if d, compared := w.results[pair]; compared {
 		return d, nil
 	}
-	earlier, err := c.lines(a.Snapshot)
+	earlier, err := w.lines(a.Snapshot)
 	if err != nil {
 		return nil, err
 	}
-	later, err := c.lines(b.Snapshot)
+	later, err := w.lines(b.Snapshot)
 	if err != nil {
 		return nil, err
 	}
 	d, err := Compare(earlier, later)
 	if err == nil {
-		c.results[pair] = d
+		w.results[pair] = d
 	}
 	return d, err
 }
 
-func (c *comparer) lines(id wire.Digest) (*Lines, error) {
-	if lines, ok := c.recent.Get(id); ok {
+func (w *Walk) lines(id wire.Digest) (*Lines, error) {
+	if lines, ok := w.recent.Get(id); ok {
 		return lines, nil
 	}
-	s, err := c.files.Snapshot(id)
+	s, err := w.files.Snapshot(id)
 	if err != nil {
 		return nil, err
 	}
 	lines := NewLines(s)
-	c.recent.Add(id, lines)
+	w.recent.Add(id, lines)
 	return lines, nil
 }
 

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -20,7 +22,10 @@ type Walk struct {
 	// Faults names the snapshots that damage kept from being compared.
 	Faults wire.Faults
 
-	comparer *comparer
+	files *blobs.Store
+	// recent and results spare [Walk.Compare] from reading a snapshot or comparing a pair again.
+	recent   *simplelru.LRU[wire.Digest, *Lines]
+	results  map[[2]wire.Digest]*types.Divergence
 	branches []*branch
 }
 
@@ -32,7 +37,11 @@ type branch struct {
 }
 
 // NewWalk starts with no snapshots.
-func NewWalk(files *blobs.Store) *Walk { return &Walk{comparer: newComparer(files)} }
+func NewWalk(files *blobs.Store) *Walk {
+	const maxSnapshots = 256
+	recent, _ := simplelru.NewLRU[wire.Digest, *Lines](maxSnapshots, nil)
+	return &Walk{files: files, recent: recent, results: map[[2]wire.Digest]*types.Divergence{}}
+}
 
 // WalkAll takes related snapshots by age.
 func WalkAll(files *blobs.Store, summaries []*storage.Summary) (*Walk, error) {
@@ -81,11 +90,6 @@ func Involving(summaries []*storage.Summary, found []types.Divergence) []types.D
 func Uncomparable(summary *storage.Summary) wire.Faults {
 	const message = "damage keeps snapshot %s from being compared with the others of its agreement"
 	return storage.Damage(storage.HintEachSnapshot, message, summary.Snapshot)
-}
-
-// Compare takes two snapshots in either order, and returns nil if they are consistent.
-func (w *Walk) Compare(a, b *storage.Summary) (*types.Divergence, error) {
-	return w.comparer.compare(a, b)
 }
 
 // tipDivergence is how a snapshot diverges from the tip of a branch.

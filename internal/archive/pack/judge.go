@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"runtime"
 	"sync"
 	"time"
@@ -49,9 +50,10 @@ func (p *packing) needs() (*trustfile.Needs, error) {
 
 // reportUnder writes the pack's trust file, and each bundle's report under it.
 func (p *packing) reportUnder(trustText []byte) error {
-	if err := p.folder.writeBytes(packsums.TrustFile, trustText); err != nil {
+	if err := p.folder.WriteBytes(packsums.TrustFile, trustText); err != nil {
 		return err
 	}
+	p.trustDigest = new(wire.DigestOf(trustText))
 	cut, err := trust.Parse(trustText)
 	if err != nil {
 		return err
@@ -96,13 +98,13 @@ func (p *packing) verify(
 		return j, err
 	}
 	if p.readsStamp(e) {
-		data, err := p.folder.files.ReadFile(e.Stamp)
+		data, err := fs.ReadFile(p.folder.FS(), e.Stamp)
 		if err != nil {
 			return j, err
 		}
 		options.Stamps = verify.StampsOf(data)
 	}
-	file, err := p.folder.files.Open(e.Bundle)
+	file, err := p.folder.FS().Open(e.Bundle)
 	if err != nil {
 		return j, err
 	}
@@ -128,15 +130,15 @@ func (p *packing) readsStamp(e *entry) bool {
 
 func (p *packing) writeReport(e *entry, j judgement) error {
 	inputs := []report.Input{{
-		Role: report.TrustInput, Name: packsums.TrustFile, Digest: p.folder.digest(packsums.TrustFile),
+		Role: report.TrustInput, Name: packsums.TrustFile, Digest: p.trustDigest,
 	}}
 	if p.readsStamp(e) {
-		inputs = append(inputs, report.Input{Role: report.StampInput, Name: e.Stamp, Digest: p.folder.digest(e.Stamp)})
+		inputs = append(inputs, report.Input{Role: report.StampInput, Name: e.Stamp, Digest: e.stampDigest})
 	}
 	run := report.NewRun(p.options.Version, e.Bundle, inputs...)
 	run.Doubts = e.Doubts
 	run.OnlyChecks = e.Doubts != metrics.Doubts{} // the bundle alone does not show them
 	e.answer = packindex.AnswerOf(j.evidence, j.measured, run.Doubts)
 	e.Report = "reports/" + e.stem() + ".html"
-	return p.folder.write(e.Report, func(w io.Writer) error { return report.Page(w, run, j.measured) })
+	return p.folder.Write(e.Report, func(w io.Writer) error { return report.Page(w, run, j.measured) })
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/backend"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -32,11 +31,10 @@ func TestACutThatChangesAResultIsRefused(t *testing.T) {
 	defer archive.Close()
 	p := &packing{ctx: t.Context(), byID: map[string]*entry{}}
 	p.options = Options{Roots: roots, Filter: types.Filter{PrincipalID: "urn:example:search"}}
-	p.query, err = query.Start(t.Context(), archive, roots)
-	ok(err)
+	p.query = query.Start(t.Context(), archive, roots)
 	ok(p.choose())
 	err = files.WriteFolder(filepath.Join(t.TempDir(), "pack"), func(folder *files.Folder) error {
-		p.folder = &summedFolder{files: folder, digests: map[string]wire.Digest{}}
+		p.folder = folder
 		ok(p.exportAll())
 		_, err := p.needs()
 		ok(err)

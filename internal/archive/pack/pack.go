@@ -13,7 +13,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/packsums"
 	"github.com/odexaevidence/odexa-evidence/internal/report/packindex"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -90,12 +89,14 @@ type packing struct {
 	ctx     context.Context
 	options Options
 	query   *query.Query
-	folder  *summedFolder
+	folder  *files.Folder
 
 	entries     []*entry
 	byID        map[string]*entry
 	divergences []divergence
 	mentions    []string
+	trustDigest *wire.Digest
+	sumsDigest  string
 }
 
 // entry is a snapshot, with what the index page needs of it.
@@ -105,6 +106,7 @@ type entry struct {
 	resourceURL string
 	refusal     verify.Code // why it is not trusted
 	open        query.OpenDeadline
+	stampDigest *wire.Digest
 	// judged is the digest of its results under the whole trust file.
 	judged wire.Digest
 	answer packindex.Answer
@@ -126,12 +128,9 @@ func Write(ctx context.Context, archive storage.Backend, dir string, options Opt
 	if options.Filter.PrincipalID == "" {
 		return nil, errors.New("a pack needs a principal")
 	}
-	p := &packing{ctx: ctx, options: options, byID: map[string]*entry{}}
-	err := files.WriteFolder(dir, func(folder *files.Folder) (err error) {
-		p.folder = &summedFolder{files: folder, digests: map[string]wire.Digest{}}
-		if p.query, err = query.Start(ctx, archive, options.Roots); err != nil {
-			return err
-		}
+	p := &packing{ctx: ctx, options: options, query: query.Start(ctx, archive, options.Roots), byID: map[string]*entry{}}
+	err := files.WriteFolder(dir, func(folder *files.Folder) error {
+		p.folder = folder
 		if err := p.choose(); err != nil {
 			return err
 		}
@@ -177,12 +176,10 @@ func (p *packing) result() *Pack {
 	if p.options.Roots == nil {
 		pack.Trust = types.TrustNotChecked
 	}
-	if digest := p.folder.digest(packsums.TrustFile); digest != nil {
-		pack.TrustDigest = digest.String()
+	if p.trustDigest != nil {
+		pack.TrustDigest = p.trustDigest.String()
 	}
-	if digest := p.folder.digest(packsums.SumsFile); digest != nil {
-		pack.SumsDigest = digest.String()
-	}
+	pack.SumsDigest = p.sumsDigest
 	for _, e := range p.entries {
 		pack.add(e.Snapshot)
 	}

@@ -24,10 +24,15 @@ func (p *packing) write() error {
 			return err
 		}
 	}
-	if err := p.folder.write(packsums.IndexFile, p.index().Write); err != nil {
+	if err := p.folder.Write(packsums.IndexFile, p.index().Write); err != nil {
 		return err
 	}
-	return p.folder.writeBytes(packsums.SumsFile, p.folder.sums())
+	sums, err := packsums.Sums(p.folder.FS())
+	if err != nil {
+		return err
+	}
+	p.sumsDigest = wire.DigestOf(sums).String()
+	return p.folder.WriteBytes(packsums.SumsFile, sums)
 }
 
 // packed returns the entries that are not left out.
@@ -69,12 +74,12 @@ func (p *packing) export(e *entry) (*blobs.Snapshot, error) {
 		return nil, err
 	}
 	e.Bundle = "bundles/" + e.stem() + container.Extension
-	err = p.folder.write(e.Bundle, func(w io.Writer) error { return pair.Snapshot.Export(w, func(wire.Listed) {}) })
+	err = p.folder.Write(e.Bundle, func(w io.Writer) error { return pair.Snapshot.Export(w, func(wire.Listed) {}) })
 	if err != nil || pair.Result.Stamp == nil {
 		return pair.Snapshot, err
 	}
-	e.Stamp = e.Bundle + stamp.Suffix
-	return pair.Snapshot, p.folder.writeBytes(e.Stamp, pair.Result.Stamp)
+	e.Stamp, e.stampDigest = e.Bundle+stamp.Suffix, new(wire.DigestOf(pair.Result.Stamp))
+	return pair.Snapshot, p.folder.WriteBytes(e.Stamp, pair.Result.Stamp)
 }
 
 var notInFileNames = regexp.MustCompile(`[^a-z0-9]+`)

@@ -14,6 +14,9 @@ import (
 
 // Changes calls each for every change that the new imports bring, an agreement at a time.
 func Changes(q *Query, filter types.Filter, since types.Since, each func(types.Change) error) (types.Changed, error) {
+	if q.Err != nil {
+		return types.Changed{}, q.Err
+	}
 	arrived, err := arrivalsSince(q.Rows, since)
 	if err != nil {
 		return types.Changed{}, err

@@ -44,14 +44,15 @@ type Breaches struct {
 
 // ImpactOf compares what two trust files accept. Neither may be nil.
 func ImpactOf(ctx context.Context, archive storage.Backend, today, proposed *trust.Roots) (Impact, error) {
-	now, err := Start(ctx, archive, today)
-	if err != nil {
-		return Impact{}, err
+	now := Start(ctx, archive, today)
+	if now.Err != nil {
+		return Impact{}, now.Err
 	}
 	anchors := derive.Anchors(proposed)
 	then := New(now.Rows, derive.NewVerifier(ctx, anchors, false), stamps.NewIndex(now.Rows, anchors))
 	c := trustChange{now: now, then: then, leaving: map[Breaches]int{}}
-	if err = now.EachRelated(c.addRelated); err == nil {
+	err := now.EachRelated(c.addRelated)
+	if err == nil {
 		err = storage.AsError(then.faults, then.Stamps.Damage())
 	}
 	for breaches, count := range c.leaving {

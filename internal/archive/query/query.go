@@ -20,6 +20,7 @@ import (
 // have to be derived anew. It notes the damage that it meets, and carries on. It is
 // for one goroutine.
 type Query struct {
+	Err    error
 	Rows   storage.Reader
 	Files  *blobs.Store
 	Stamps *stamps.Index
@@ -34,14 +35,15 @@ type Query struct {
 	chains map[wire.Origin]*rules.Chain
 }
 
-// Start reads an archive as it is now. Nil roots refuse nothing.
-func Start(ctx context.Context, archive storage.Backend, roots *trust.Roots) (*Query, error) {
+// Start reads an archive as it is now. Nil roots refuse nothing. If the archive cannot be
+// read, Err says why, and each question returns that.
+func Start(ctx context.Context, archive storage.Backend, roots *trust.Roots) *Query {
 	rows, err := storage.Read(ctx, archive, storage.ReadOptions{})
 	if err != nil {
-		return nil, err
+		return &Query{Err: err}
 	}
 	anchors := derive.Anchors(roots)
-	return New(rows, derive.NewVerifier(ctx, anchors, false), stamps.NewIndex(rows, anchors)), nil
+	return New(rows, derive.NewVerifier(ctx, anchors, false), stamps.NewIndex(rows, anchors))
 }
 
 // New is Start for a caller who has begun to read.
@@ -53,6 +55,9 @@ func New(rows storage.Reader, v *derive.Verifier, index *stamps.Index) *Query {
 
 // EachRelated calls each for every set of related agreements. Its error is the damage met, if nothing worse.
 func (q *Query) EachRelated(each func(*history.Related) error) error {
+	if q.Err != nil {
+		return q.Err
+	}
 	err := history.EachRelated(q.Rows, func(related *history.Related) error {
 		if err := q.account.tally(related); err != nil {
 			return err

@@ -83,8 +83,8 @@ func (v *View) madeAt() wire.Time { return cmp.Or(v.ReceiptAt, v.SnapshotAt) }
 
 // items returns a snapshot's unresolved copies, findings, gaps and copies, in no order.
 func (q *Query) items(v *View) ([]*storage.Item, error) {
-	if v.loaded.Items != nil {
-		return v.loaded.Items, nil
+	if v.loaded.Derived != nil {
+		return slices.Collect(v.loaded.Derived.Items), nil
 	}
 	details, err := q.Rows.Details(v.Row.ID)
 	if err != nil {

@@ -15,10 +15,10 @@ import (
 // Run derives the outdated summaries anew, and replaces those that differ. It verifies
 // outside any write, so that other imports need not wait. After damage it records no
 // review, and questions go on deriving for themselves.
-func Run(ctx context.Context, w ingest.Writer, roots *trust.Roots) error {
-	q, err := query.Start(ctx, w.Backend, roots)
-	if err != nil {
-		return err
+func Run(ctx context.Context, w ingest.Writer, roots *trust.Roots) (err error) {
+	q := query.Start(ctx, w.Backend, roots)
+	if q.Err != nil {
+		return q.Err
 	}
 	r := &run{ctx: ctx, writer: w, query: q}
 	if r.review.Through, err = q.Rows.LastID(storage.Summaries); err != nil {
@@ -59,15 +59,7 @@ func (r *run) reviewRelated(related *history.Related) error {
 			continue
 		}
 		r.foundOutdated = true
-		if !r.query.Loader.MayHaveChanged(summary) {
-			continue
-		}
-		if _, loaded := logs[summary.AgreementRow]; !loaded {
-			if logs[summary.AgreementRow], err = r.query.Rows.Log(summary.AgreementRow); err != nil {
-				return err
-			}
-		}
-		if err := r.reviewSummary(summary, logs[summary.AgreementRow]); err != nil {
+		if err := r.reviewSummary(summary, logs); err != nil {
 			return err
 		}
 	}
@@ -77,17 +69,22 @@ func (r *run) reviewRelated(related *history.Related) error {
 	return r.commit()
 }
 
-func (r *run) reviewSummary(summary *storage.Summary, log storage.Log) error {
-	d, err := r.query.Loader.Derive(summary)
-	switch {
-	case d == nil || d.Header != summary.Header:
+// reviewSummary takes the logs of details that have been read, by agreement row.
+func (r *run) reviewSummary(summary *storage.Summary, logs map[int64]storage.Log) error {
+	loaded, err := r.query.Loader.Load(summary)
+	d := loaded.Derived
+	if loaded.Partial || loaded.TrustInputs == nil || d != nil && d.Header != summary.Header {
 		r.review.Except = append(r.review.Except, summary.ID)
-	case !d.Agrees(summary, log.Live(summary.LastDetail)):
-		d.Detach()
+		return err
+	}
+	if d != nil && logs[summary.AgreementRow] == nil {
+		logs[summary.AgreementRow], err = r.query.Rows.Log(summary.AgreementRow)
+	}
+	if d != nil && !d.Agrees(summary, logs[summary.AgreementRow].Live(summary.LastDetail)) {
 		r.items += d.ItemCount()
 		r.waiting = append(r.waiting, replacement{summary, d})
 	}
-	return storage.UnlessFault(err)
+	return err
 }
 
 // commit replaces the waiting summaries, and then appends any further rows.

@@ -3,16 +3,16 @@ package stamps
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
+
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // Pair is a snapshot under the signature that its best stamp covers.
@@ -112,11 +112,7 @@ func snapshotIDOf(path string) string {
 	defer file.Close()
 	src := container.NewReader(file)
 	defer src.Close()
-	if _, _, err := src.Next(); err != nil {
-		return ""
-	}
-	token, _ := io.ReadAll(io.LimitReader(src, wire.MaxSegmentBytes))
-	manifest, err := wire.ParseEnvelope(string(token))
+	manifest, err := verifier.ReadManifest(src)
 	if err != nil {
 		return ""
 	}

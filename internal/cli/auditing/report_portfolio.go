@@ -59,17 +59,13 @@ func reportPortfolio(c *cmdutil.Call) error {
 		read = append(read, describeInput(report.TrustInput, c.TrustPath()))
 	}
 	return inputs.WithBackend(c, func(b storage.Backend) error {
-		q, err := query.Start(c.Ctx(), b, roots)
-		if err != nil {
-			return err
-		}
-		overview, damage := query.OverviewOf(q, filter)
+		overview, damage := query.OverviewOf(query.Start(c.Ctx(), b, roots), filter)
 		if damage != nil && !wire.IsVerdict(damage) {
 			return damage
 		}
 		filters := typedFlags(c, inputs.FilterFlags())
 		run := report.NewPortfolioRun(c.App.Version, filters, read...)
-		err = files.Write(c.String("out"), c.OutputMode(), func(w io.Writer) error {
+		err := files.Write(c.String("out"), c.OutputMode(), func(w io.Writer) error {
 			return portfoliopage.Write(w, run, shellescape.QuoteCommand(filters), overview)
 		})
 		if err != nil {

@@ -21,11 +21,10 @@ func main() {
 	log.SetFlags(0)
 	sizes := flag.String("reports", "100000,1000000", "the sizes for the part `scale`")
 	parts := flag.String("parts",
-		"scale,growth,small,postgres,night,shapes,limits,archive,many,questions,bucket,exchange,custody,crawl",
+		"scale,growth,small,postgres,night,shapes,limits,archive,many,bucket,exchange,custody,crawl",
 		"what to measure")
 	portfolios := flag.String("portfolios", "20000x5,1000x30", "the agreements and nights for the part `bucket`")
 	rounds := flag.Int("rounds", 3, "how often the part `bucket` imports the last night")
-	questioned := flag.String("questioned", "20000x1,2000x5", "the agreements and nights for the part `questions`")
 	dir := flag.String("dir", "", "keep the generated data in this folder, and reuse it (a million reports take 5 GB)")
 	shape := flag.String("make", "", "only make this shape, of -reports reports, in -dir")
 	flag.Parse()
@@ -43,55 +42,27 @@ func main() {
 	b.binary = filepath.Join(b.dir, "odexa-evidence")
 	show("go", "build", "-o", b.binary, ".")
 	fmt.Printf("%s, %s/%s, %d cores\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
+	known := map[string]func(){
+		"scale": func() { b.scale(*sizes) }, "growth": b.growth, "small": b.small, "postgres": b.postgres,
+		"night": b.night, "shapes": b.shapes, "limits": b.limits, "archive": b.archive, "many": b.many,
+		"bucket": func() { b.bucket(*portfolios, *rounds) }, "crawl": b.crawl,
+		"exchange": func() { goBenchmark("./exchange", "Reports", "10000x") },
+		"custody": func() {
+			goBenchmark("./exchange/custody", "StoreAndRelease", "500x")
+			goBenchmark("./exchange/custody", "Open", "10x")
+		},
+	}
 	for part := range strings.SplitSeq(*parts, ",") {
-		switch part {
-		case "scale":
-			for size := range strings.SplitSeq(*sizes, ",") {
-				b.scale(must(strconv.Atoi(size)))
-			}
-		case "growth":
-			b.growth()
-		case "small":
-			b.small()
-		case "night":
-			b.night()
-		case "archive":
-			b.archive()
-		case "many":
-			b.many()
-		case "questions":
-			b.questions(*questioned)
-		case "bucket":
-			b.bucket(*portfolios, *rounds)
-		case "crawl":
-			b.crawl()
-		case "postgres":
-			b.postgres()
-		case "shapes":
-			b.shapes()
-		case "limits":
-			b.limits()
-		default:
-			runGoBenchmarks(part)
+		if known[part] == nil {
+			log.Panicf("there is no part %q", part)
 		}
+		known[part]()
 	}
 }
 
-// goBenchmarks holds the parts that are ordinary Go benchmarks.
-var goBenchmarks = map[string][]struct{ pkg, name, rounds string }{
-	"exchange": {{"./exchange", "Reports", "10000x"}},
-	"custody":  {{"./exchange/custody", "StoreAndRelease", "500x"}, {"./exchange/custody", "Open", "10x"}},
-}
-
-func runGoBenchmarks(part string) {
-	benchmarks, known := goBenchmarks[part]
-	if !known {
-		log.Panicf("there is no part %q", part)
-	}
-	for _, b := range benchmarks {
-		fmt.Println()
-		show("go", "test", "-run", "^$", "-bench", "^Benchmark"+b.name+"$", "-benchtime", b.rounds, "-timeout", "1h", b.pkg)
-	}
+func goBenchmark(pkg, name, rounds string) {
+	fmt.Println()
+	show("go", "test", "-run", "^$", "-bench", "^Benchmark"+name+"$", "-benchtime", rounds, "-timeout", "1h", pkg)
 }
 
 func show(name string, args ...string) {

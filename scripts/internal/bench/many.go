@@ -33,6 +33,7 @@ var nightlyCommands = []nightlyCommand{
 	{"archive check", "archive check", false},
 	{"archive list", "archive list", false},
 	{"archive summary", "archive summary", false},
+	{"archive summary --by", "archive summary --by principal,client,resource,month", false},
 	{"archive conflicts", "archive conflicts", false},
 	{"archive copies", "archive copies", false},
 	{"archive changes", "archive changes --since HEAD", false},

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -35,7 +36,13 @@ func (b bench) take(s step, dir string) usage {
 	return b.run(dir, 0, nil, strings.Fields(s.name+" "+s.rest)...)
 }
 
-func (b bench) scale(reports int) {
+func (b bench) scale(sizes string) {
+	for size := range strings.SplitSeq(sizes, ",") {
+		b.scaleOf(must(strconv.Atoi(size)))
+	}
+}
+
+func (b bench) scaleOf(reports int) {
 	dir := b.data("ordinary", reports)
 	base := floor(reports)
 	heading(humanize.Comma(int64(reports))+" reports", base)
