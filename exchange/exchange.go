@@ -69,7 +69,7 @@ type Credential struct {
 	Secret string   `json:"secret" xml:"-" yaml:"-" toml:"-"`
 }
 
-// String leaves the secret out, so that a credential can be logged.
+// String names the credential without its secret, so that it can be logged.
 func (c Credential) String() string {
 	return fmt.Sprintf("%s %q of %s", c.Role, c.ClientID, c.BaseURL)
 }
@@ -82,7 +82,7 @@ func (c Credential) Format(state fmt.State, verb rune) {
 	fmt.Fprintf(state, fmt.FormatString(state, verb), c.String())
 }
 
-// MarshalJSON leaves the secret empty. A logger encodes whatever holds a credential.
+// MarshalJSON encodes the credential with an empty secret, since a logger encodes whatever holds one.
 func (c Credential) MarshalJSON() ([]byte, error) {
 	c.Secret = ""
 	return json.Marshal(credentialFields(c))

@@ -147,7 +147,8 @@ func (c *Client) checkFresh(what string, issued wire.Time) wire.Faults {
 	return nil
 }
 
-// saveOffer writes the offer last, so that a crash leaves no offer with another's files.
+// saveOffer writes an offer and the documents that it cites. The offer goes last, so that a crash leaves no offer with
+// another's files.
 func (f folder) saveOffer(r *records) error {
 	if err := f.remove(offerFile, mandateFile, assetFile); err != nil {
 		return err

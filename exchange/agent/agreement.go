@@ -51,7 +51,7 @@ func (c *Client) agreement(f folder, r *records) *Agreement {
 	return a
 }
 
-// Details is an agreement's identity, terms and times.
+// Details returns what the verified offer and receipt say.
 type Details struct {
 	AgreementID string `json:"agreement_id"`
 	ReporterID  string `json:"reporter_id"`
@@ -91,7 +91,7 @@ func (a *Agreement) ServiceTime(ctx context.Context) (time.Time, error) {
 	return a.client.ServiceTime(ctx)
 }
 
-// call fetches the current authority, for a request that needs a capability.
+// call prepares a request that needs a capability, by fetching the current authority.
 func (a *Agreement) call(ctx context.Context, capability wire.Word, route string, body []byte) (api.Call, error) {
 	seen, err := api.Observe(ctx, a.folder.watch)
 	return api.Call{Route: route, Body: body, Seen: seen, Capability: capability, Resource: a.records.Offer.Body.ResourceURL}, err
@@ -177,7 +177,7 @@ func (a *Agreement) receive(w io.Writer, body io.Reader, content *Content) (err 
 	return nil
 }
 
-// Status is a verified statement of where an agreement stands.
+// Status is a verified statement of an agreement's state.
 type Status struct {
 	// State is active, revoked or expired. An active agreement still gets no
 	// token once the policy has changed, or until it is paid.

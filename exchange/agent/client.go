@@ -1,7 +1,7 @@
 // Package agent is the client side of the exchange. Start with [New], then
 // [Client.Offer] and [Client.Accept]; [Client.Open] reopens an agreement offline.
 //
-// The agent takes nothing on the service's word: it fetches the origin's
+// The agent does not trust the service: it fetches the origin's
 // authority and policy itself, verifies the offer, terms, receipt, statuses and
 // intakes, and sends its credential only to the service that is appointed now.
 // It does not make its caller honour the terms, and it reports only when told to.

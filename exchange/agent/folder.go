@@ -64,13 +64,14 @@ func (f folder) remove(names ...string) error {
 	return files.SyncDir(f.dir)
 }
 
-// lock makes processes, and goroutines, take turns.
+// lock takes the folder's lock, which processes and goroutines share.
 func (f folder) lock(ctx context.Context) (unlock func() error, err error) {
 	lock := flock.New(f.path(".lock"))
 	return lock.Close, files.Lock(ctx, lock, "the agreement in "+f.dir)
 }
 
-// create takes only a new or empty folder, since it replaces files by name.
+// create makes an agreement's folder, or checks one that exists. It refuses one with other files, since it replaces
+// files by name.
 func (f folder) create() error {
 	if f.has(formatFile) {
 		return f.checkFormat()
@@ -175,7 +176,7 @@ func (c *Client) profileOf(offer *wire.Offer) wire.Profile {
 	return wire.Profile{Storage: c.kind.Storage, Paid: c.kind.Paid, Asset: offer.AssetDigest != nil}
 }
 
-// check completes r from what it holds, and holds it all together.
+// check fills in the rest of r from its records, and checks them against each other and the chain.
 func (c *Client) check(r *records, chain *rules.Chain) wire.Faults {
 	offer := &r.Offer.Body
 	r.Binding, r.Terms, r.Authority = c.service.Binding, new(wire.DigestOf(r.terms)), chain.Revision(offer.AuthorityDigest)

@@ -38,7 +38,7 @@ func (k *kept) add(ctx context.Context, record *wire.Envelope, line []byte) erro
 	})
 }
 
-// lifecycle holds the status that ended the agreement, if one was kept.
+// lifecycle returns the status that ended the agreement, if one was kept.
 func (k *kept) lifecycle(ctx context.Context) (*rules.Standing, error) {
 	lifecycle := new(rules.Standing)
 	return lifecycle, k.update(ctx, func(*os.File) error {

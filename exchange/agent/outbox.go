@@ -69,7 +69,7 @@ func (a *Agreement) Flush(ctx context.Context) (sent []Acknowledgement, err erro
 	return sent, errors.Join(errs...)
 }
 
-// send sets aside, and never deletes, a report that is refused for good.
+// send publishes one file of the outbox. A report that is refused for good is renamed, and never deleted.
 func (a *Agreement) send(ctx context.Context, path string) (Acknowledgement, error) {
 	jws, err := files.Read(path, api.MaxBodyBytes)
 	if err != nil {

@@ -65,7 +65,7 @@ type Outcome string
 const (
 	// Collected means that this run fetched it and reported that.
 	Collected Outcome = "collected"
-	// Kept means that an earlier run's fetch stands, or that a new one gave the same bytes.
+	// Kept means that an earlier run's fetch is still there, or that a new one gave the same bytes.
 	Kept Outcome = "kept"
 	// Redirected means that the site named another URL, which was not followed.
 	Redirected Outcome = "redirected"
@@ -179,7 +179,7 @@ func newRun(config Config) (*run, error) {
 	return r, nil
 }
 
-// takeOver holds the workspace, since two runs could each agree for one URL.
+// takeOver makes and locks the workspace, since two runs could each agree for one URL.
 func (r *run) takeOver(ctx context.Context, dir string) (unlock func() error, err error) {
 	r.space, err = workspace.Create(dir)
 	if err != nil {
@@ -201,7 +201,8 @@ func (r *run) takeOver(ctx context.Context, dir string) (unlock func() error, er
 	return lock.Close, nil
 }
 
-// collect can try again safely, since each attempt begins from what is on disk.
+// collect works on one URL, and tries again after a Retry-After or a stale offer. That is safe, since each attempt
+// begins from what is on disk.
 func (r *run) collect(ctx context.Context, resource wire.URL) Result {
 	p := &page{run: r, resource: resource}
 	var err error
@@ -225,7 +226,7 @@ func (r *run) collect(ctx context.Context, resource wire.URL) Result {
 	return p.Result
 }
 
-// noteRetryAfter makes one job's Retry-After hold for all, and reports whether err has one.
+// noteRetryAfter applies one job's Retry-After to all, and reports whether err has one.
 func (r *run) noteRetryAfter(err error) bool {
 	delay := api.Delay(err)
 	r.mu.Lock()

@@ -24,7 +24,7 @@ type destination interface {
 	// recover clears up after a run that was killed.
 	recover(context.Context) error
 	has(*agent.Content) bool
-	// checkOpen refuses before the fetch what keep would refuse after it.
+	// checkOpen refuses before the fetch what save would refuse after it.
 	checkOpen() error
 	fetch(context.Context) (agent.Content, error)
 	save(context.Context, agent.Content) error
@@ -39,8 +39,8 @@ func (p *page) destinationFor(agreement *agent.Agreement) destination {
 	return &plainDestination{page: p, agreement: agreement}
 }
 
-// custodyDestination has the bytes in memory until they are in custody, so that no
-// kill can leave them in a file that nothing deletes.
+// custodyDestination puts the bytes into custody. Until then they are in memory, so that no kill can leave them in a
+// file that nothing deletes.
 type custodyDestination struct {
 	page      *page
 	agreement *agent.Agreement
@@ -74,8 +74,8 @@ func (s *custodyDestination) recover(ctx context.Context) (err error) {
 	return err
 }
 
-// has looks only at the copy that reading the URL gives. An older one with the
-// same bytes would be hidden by it, and deleted before it.
+// has reports whether the copy that reading the URL gives has that content. An older one with the same bytes does not
+// count: it is hidden by the newer, and deleted before it.
 func (s *custodyDestination) has(content *agent.Content) bool {
 	newest, found := s.status.Newest()
 	if !found || newest.ContentDigest != content.Digest {
@@ -104,7 +104,7 @@ func (s *custodyDestination) fetch(ctx context.Context) (agent.Content, error) {
 	return content, err
 }
 
-// save makes no second copy of an unchanged page, which would restart its retention.
+// save stores the fetched bytes. It makes no second copy of an unchanged page, which would restart its retention.
 func (s *custodyDestination) save(ctx context.Context, content agent.Content) error {
 	if s.has(&content) {
 		s.page.Outcome = Kept

@@ -54,8 +54,8 @@ func (p *page) enter(number int) {
 	p.Result = Result{ResourceURL: string(p.resource), Folder: p.space.FolderOf(p.resource, number)}
 }
 
-// newest passes over a folder that got no further than an offer. The number is
-// 0 if the URL has no agreement.
+// newest opens the URL's newest agreement, and returns its number, or 0 if there is none. It skips a folder that got no
+// further than an offer.
 func (p *page) newest(ctx context.Context) (*agent.Agreement, int, error) {
 	for number := len(p.space.FoldersOf(p.resource)); number > 0; number-- {
 		p.enter(number)
@@ -115,7 +115,7 @@ func (p *page) use(ctx context.Context, agreement *agent.Agreement) error {
 	}
 	destination := p.destinationFor(agreement)
 	defer destination.close()
-	// The shelf comes first, so that no outage keeps a half-written copy.
+	// The destination comes first, so that no outage keeps a half-written copy.
 	if err := destination.recover(ctx); err != nil {
 		return err
 	}
@@ -155,7 +155,7 @@ func (p *page) fetch(ctx context.Context, agreement *agent.Agreement, log *retri
 	if err := log.complete(content); err != nil {
 		return err
 	}
-	// The bytes are shelved even if the report must wait, or they would be fetched again.
+	// The bytes are saved even if the report must wait, or they would be fetched again.
 	reported := log.report(ctx)
 	return errors.Join(reported, destination.save(ctx, content))
 }

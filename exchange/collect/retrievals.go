@@ -22,7 +22,7 @@ const (
 	retrievalFormat = "odexa-retrieval-1"
 )
 
-// retrievals is the file that carries the report of a fetch over a crash.
+// retrievals is the file that records a fetch until it is reported, so that a crash loses no report.
 type retrievals struct {
 	Format string `json:"format"`
 	// Owed is on disk from before the request until its report is acknowledged.
@@ -35,7 +35,7 @@ type retrievals struct {
 	clock     func() time.Time
 }
 
-// owed fixes a report's payload, so that sending it twice counts once.
+// owed is a report that is still to be sent. It fixes the payload, so that sending it twice counts once.
 type owed struct {
 	EventID string    `json:"event_id"`
 	At      time.Time `json:"at"`

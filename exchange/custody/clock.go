@@ -15,7 +15,7 @@ import (
 const (
 	// minStep is the least difference between the two clocks that counts as a step.
 	minStep = 500 * time.Millisecond
-	// recheckInterval is how long the service's word against the wall clock holds.
+	// recheckInterval is how long the service's rejection of the wall clock holds.
 	recheckInterval = time.Minute
 	checkTimeout    = 5 * time.Second
 )
@@ -107,11 +107,11 @@ func (c *clock) date(then instant) (at time.Time, isFinal bool) {
 func (c *clock) deletionTime(copies []*inventory.Copy) time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, h := range slices.Backward(copies) {
-		if h.Deadline == never {
+	for _, latest := range slices.Backward(copies) {
+		if latest.Deadline == never {
 			continue
 		}
-		if deadline := h.Deadline.Std(); deadline.After(c.lastDeadline) {
+		if deadline := latest.Deadline.Std(); deadline.After(c.lastDeadline) {
 			c.lastDeadline = deadline
 		}
 		break

@@ -93,7 +93,7 @@ func (o Options) withDefaults() Options {
 // Executor owns one folder of copies under one agreement. It is safe for
 // concurrent use, and a slow collector never delays cleanup.
 type Executor struct {
-	// agreement and terms are nil if there is a hindrance, and reporter may be.
+	// agreement and terms are nil if the executor is degraded, and reporter may be.
 	agreement     *agent.Agreement
 	terms         *rules.Agreement
 	reporter      agent.Reporter
@@ -155,7 +155,7 @@ func (e *Executor) takeOver(dir string) (err error) {
 	}
 	e.announce = workspace.Announcer(e.folder.dir)
 	err = e.load()
-	// A hindered executor only ends copies, and checks each when it does.
+	// A degraded executor only ends copies, and checks each when it does.
 	if err == nil && e.degradedCause == nil {
 		err = e.resume()
 	}
@@ -197,7 +197,7 @@ func (e *Executor) load() (err error) {
 	return err
 }
 
-// acquire says so as soon as it has waited longer than a turn should take.
+// acquire takes the folder's lock. It logs that it is shut out as soon as it has waited longer than a turn should take.
 func (e *Executor) acquire() error {
 	brief := min(e.options.TakeTurns, pollInterval)
 	err := e.folder.acquire(e.options.Context, brief)
@@ -218,10 +218,10 @@ func (e *Executor) acquire() error {
 // reads them without the lock, so that it delays no other process's cleanup.
 func (e *Executor) resume() error {
 	var suspects []*inventory.Copy
-	for _, h := range e.inventory.Open {
-		if h.IsActive() {
-			if doubt, _ := e.folder.inspect(h, nil); doubt != "" {
-				suspects = append(suspects, h)
+	for _, c := range e.inventory.Open {
+		if c.IsActive() {
+			if doubt, _ := e.folder.inspect(c, nil); doubt != "" {
+				suspects = append(suspects, c)
 			}
 		}
 	}
@@ -229,11 +229,11 @@ func (e *Executor) resume() error {
 		return nil
 	}
 	return e.turn(func() error {
-		for _, h := range suspects {
-			if !h.IsActive() {
+		for _, c := range suspects {
+			if !c.IsActive() {
 				continue
 			}
-			if err := e.confirm(h, nil); err != nil && !errors.Is(err, ErrUncertain) {
+			if err := e.confirm(c, nil); err != nil && !errors.Is(err, ErrUncertain) {
 				return err
 			}
 		}
@@ -241,7 +241,7 @@ func (e *Executor) resume() error {
 	})
 }
 
-// turn runs one operation as the folder's only owner, with the ledger up to date.
+// turn runs one operation as the folder's only owner, with the inventory up to date.
 func (e *Executor) turn(operation func() error) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -262,7 +262,7 @@ func (e *Executor) turn(operation func() error) error {
 	return operation()
 }
 
-// commit makes a record durable, and only then lets it count.
+// commit makes a record durable, and then applies it to the inventory.
 func (e *Executor) commit(r journal.Record) error {
 	if err := e.journal.Append(r); err != nil {
 		return err
@@ -288,9 +288,9 @@ func (e *Executor) Close() error {
 	if !e.takesTurns() {
 		err = e.turn(func() error {
 			var errs []error
-			for _, h := range slices.Clone(e.inventory.Open) {
-				if h.Memory != nil || h.OwesEnd && !h.Unsigned {
-					errs = append(errs, e.release(h))
+			for _, c := range slices.Clone(e.inventory.Open) {
+				if c.Memory != nil || c.OwesEnd && !c.Unsigned {
+					errs = append(errs, e.release(c))
 				}
 			}
 			return errors.Join(errs...)
@@ -303,8 +303,8 @@ func (e *Executor) Close() error {
 	}
 	e.failure = errClosed
 	// Bytes must not outlive their owner, even if their end could not be recorded.
-	for _, h := range e.inventory.Open {
-		h.Zero()
+	for _, c := range e.inventory.Open {
+		c.Zero()
 	}
 	return errors.Join(err, e.closeFiles())
 }

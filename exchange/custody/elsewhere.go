@@ -30,7 +30,7 @@ const (
 )
 
 // Elsewhere describes a copy outside the custody folder, such as in a search
-// index. Nothing checks it: its reports are the operator's word.
+// index. Nothing checks it: only the operator vouches for its reports.
 type Elsewhere struct {
 	ContentDigest string
 	Bytes         int64
@@ -62,8 +62,8 @@ func (e *Executor) Register(described Elsewhere) (Copy, error) {
 	return e.writeRoot(planned, nil)
 }
 
-// newDeletion finds the program now, since the process that will run it may have
-// another PATH and directory.
+// newDeletion checks a delete command, and finds its program now, since the process that will run it may have another
+// PATH and directory.
 func newDeletion(command []string, lead time.Duration) (*journal.Deletion, error) {
 	if len(command) == 0 || lead < 0 {
 		return nil, errors.New("a copy that lives elsewhere needs a command that deletes it, and a lead that is not negative")
@@ -116,14 +116,14 @@ func (l *lastBytes) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// deleteElsewhere holds no lock while the command runs, so a slow one delays no
-// other copy. Two processes may therefore both run it.
+// deleteElsewhere runs a copy's delete command, and records its end. It holds no lock meanwhile, so a slow command
+// delays no other copy. Two processes may therefore both run it.
 func (e *Executor) deleteElsewhere(ctx context.Context, id wire.ID) error {
 	var how *journal.Deletion
 	var isReported bool
-	err := e.with(string(id), func(h *inventory.Copy) error {
-		if h.AwaitsCommand() {
-			how, isReported = h.Elsewhere, h.Written
+	err := e.with(string(id), func(c *inventory.Copy) error {
+		if c.AwaitsCommand() {
+			how, isReported = c.Elsewhere, c.Written
 		}
 		return nil
 	})
@@ -137,12 +137,12 @@ func (e *Executor) deleteElsewhere(ctx context.Context, id wire.ID) error {
 		e.noteRemoval(id)
 	}
 	e.reached("command succeeded")
-	return e.with(string(id), func(h *inventory.Copy) error {
+	return e.with(string(id), func(c *inventory.Copy) error {
 		switch {
-		case h.OwesEnd:
-			return e.end(h)
-		case h.AwaitsCommand():
-			return e.discard(h, journal.Settled)
+		case c.OwesEnd:
+			return e.end(c)
+		case c.AwaitsCommand():
+			return e.discard(c, journal.Settled)
 		}
 		return nil
 	})
@@ -168,16 +168,16 @@ func (e *Executor) deleteAllElsewhere(ids []wire.ID) ([]Copy, error) {
 // commandsDue picks the copies whose commands must be under way, the most urgent first.
 func commandsDue(open []*inventory.Copy, now time.Time) (due []wire.ID) {
 	var early []*inventory.Copy
-	for _, h := range open {
-		if h.AwaitsCommand() {
-			early = append(early, &inventory.Copy{ID: h.ID, Deadline: h.Deadline.Add(-h.Elsewhere.LeadSeconds)})
+	for _, c := range open {
+		if c.AwaitsCommand() {
+			early = append(early, &inventory.Copy{ID: c.ID, Deadline: c.Deadline.Add(-c.Elsewhere.LeadSeconds)})
 		}
 	}
 	slices.SortFunc(early, inventory.ByDeadline)
 	latest := cutoff(early, now, copyAllowance+sendAllowance)
-	for _, h := range early {
-		if h.Deadline <= latest {
-			due = append(due, h.ID)
+	for _, c := range early {
+		if c.Deadline <= latest {
+			due = append(due, c.ID)
 		}
 	}
 	return due

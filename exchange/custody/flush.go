@@ -30,7 +30,7 @@ func (e *Executor) Flush(ctx context.Context) ([]agent.Acknowledgement, error) {
 }
 
 // FlushAll flushes until no report waits, and tells acknowledged, which may be
-// nil, of each. It gives up when the service has acknowledged nothing for patience.
+// nil, of each. It gives up when the service has acknowledged nothing for timeout.
 func (e *Executor) FlushAll(ctx context.Context, timeout time.Duration, acknowledged func(agent.Acknowledgement)) error {
 	for {
 		attempt, cancel := context.WithTimeout(ctx, timeout)

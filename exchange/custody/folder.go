@@ -36,7 +36,7 @@ type folder struct {
 	// open reads a copy. Tests replace it, since no mode makes a read fail for root.
 	open    func(name string) (io.ReadCloser, error)
 	unknown []string
-	// endingOnly lets pass a folder that others can read, but not change.
+	// endingOnly accepts a folder that others can read, but not change.
 	endingOnly bool
 }
 
@@ -78,7 +78,7 @@ func errNoFolder(dir string) error {
 	return fmt.Errorf("there is no custody folder at %s; check the name, or store a copy to begin one", dir)
 }
 
-// isCustodyFolder holds for one that has lost some of its files, too.
+// isCustodyFolder reports whether dir has any of a custody folder's own files.
 func isCustodyFolder(dir string) bool {
 	return slices.ContainsFunc([]string{journalFile, journal.ScheduleFile, lockFile}, func(name string) bool {
 		_, err := os.Lstat(filepath.Join(dir, name))
@@ -120,8 +120,8 @@ func (f *folder) findUnknown(known func(wire.ID) bool) error {
 	return err
 }
 
-// unknownFiles looks again only at those found on opening, so that its cost does
-// not grow with the folder.
+// unknownFiles returns the unknown files that are still there. It looks only at those found on opening, so that its
+// cost does not grow with the folder.
 func (f *folder) unknownFiles() []string {
 	return slices.DeleteFunc(slices.Clone(f.unknown), func(name string) bool {
 		_, err := f.root.Lstat(name)
@@ -155,8 +155,8 @@ func (e *exposedError) Error() string {
 	return e.path + " is not private: " + e.reason
 }
 
-// checkPrivate is for the folder's own files. That others can read them is a
-// reason to make no copy, but none to keep one past its deadline.
+// checkPrivate checks the folder itself, or its journal or lock. If others can only read it, that is a reason to make
+// no copy, but none to keep one past its deadline.
 func (f *folder) checkPrivate(path string, kind fs.FileMode) error {
 	err := checkPrivate(path, kind)
 	if _, exposed := errors.AsType[*exposedError](err); exposed && f.endingOnly {
@@ -194,13 +194,13 @@ func checkPrivate(path string, kind fs.FileMode) error {
 	return nil
 }
 
-func (f *folder) create(h *inventory.Copy) (*os.File, error) {
-	return f.root.OpenFile(fileName(h), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+func (f *folder) create(c *inventory.Copy) (*os.File, error) {
+	return f.root.OpenFile(fileName(c), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 }
 
 func (f *folder) sync() error { return files.SyncDir(f.dir) }
 
-func fileName(h *inventory.Copy) string { return string(h.ID) + copySuffix }
+func fileName(c *inventory.Copy) string { return string(c.ID) + copySuffix }
 
 func (f *folder) openJournal(header journal.Header) (*journal.Journal, error) {
 	path := f.path(journalFile)

@@ -12,15 +12,15 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// inspect holds a copy's file against its write, and leaves the bytes in content
-// unless that is nil. It gives the gravest doubt, so FileExposed says that the
-// bytes are whole and have no other name. An error, unlike a doubt, will pass.
-func (f *folder) inspect(h *inventory.Copy, content []byte) (Doubt, error) {
-	if h.Elsewhere != nil {
+// inspect compares a copy's file with its write, and leaves the bytes in content unless that is nil. It returns the
+// gravest doubt, so FileExposed says that the bytes are whole and have no other name. An error, unlike a doubt, is
+// transient.
+func (f *folder) inspect(c *inventory.Copy, content []byte) (Doubt, error) {
+	if c.Elsewhere != nil {
 		return "", nil
 	}
 	var doubt Doubt
-	err := checkPrivate(f.path(fileName(h)), 0)
+	err := checkPrivate(f.path(fileName(c)), 0)
 	if exposed, ok := errors.AsType[*exposedError](err); ok {
 		doubt, err = exposed.doubt, nil
 		if doubt != FileExposed {
@@ -29,29 +29,29 @@ func (f *folder) inspect(h *inventory.Copy, content []byte) (Doubt, error) {
 	}
 	var digest wire.Digest
 	if err == nil {
-		digest, err = f.digest(h, content)
+		digest, err = f.digest(c, content)
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return FileLost, nil
 	case slices.ContainsFunc(transientErrors, func(transient error) bool { return errors.Is(err, transient) }):
-		return "", fmt.Errorf("cannot check copy %s just now: %w", h.ID, err)
+		return "", fmt.Errorf("cannot check copy %s just now: %w", c.ID, err)
 	case err != nil:
 		return FileUnreadable, nil
-	case digest != h.ContentDigest:
+	case digest != c.ContentDigest:
 		return FileAltered, nil
 	}
 	return doubt, nil
 }
 
-func (f *folder) digest(h *inventory.Copy, content []byte) (wire.Digest, error) {
-	file, err := f.open(fileName(h))
+func (f *folder) digest(c *inventory.Copy, content []byte) (wire.Digest, error) {
+	file, err := f.open(fileName(c))
 	if err != nil {
 		return wire.Digest{}, err
 	}
 	defer file.Close()
 	hash := sha256.New()
-	source := io.TeeReader(io.LimitReader(file, int64(h.Bytes)+1), hash)
+	source := io.TeeReader(io.LimitReader(file, int64(c.Bytes)+1), hash)
 	_, err = io.ReadFull(source, content)
 	if err == nil {
 		_, err = io.Copy(io.Discard, source)

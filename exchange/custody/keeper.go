@@ -57,7 +57,8 @@ func (k Keeper) openVerified(place Place, client *agent.Client) (*Executor, erro
 	return Open(place.Dir(), agreement, k.Options)
 }
 
-// openDegraded reports through client, which may be nil, if the records allow it.
+// openDegraded opens an executor that only ends copies. It reports through client, which may be nil, if the records
+// allow it.
 func (k Keeper) openDegraded(place Place, client *agent.Client, degradedCause error) (*Executor, error) {
 	found, err := journal.FindSchedule(place.Dir(), place.Agreement)
 	if err != nil {
@@ -72,7 +73,7 @@ func (k Keeper) openDegraded(place Place, client *agent.Client, degradedCause er
 	return e, nil
 }
 
-// reporterFor is nil unless client can sign for the very agreement of the schedule.
+// reporterFor returns a reporter for the very agreement of the schedule, or nil if client cannot sign for it.
 func reporterFor(place Place, client *agent.Client, kept journal.Schedule) agent.Reporter {
 	if client == nil {
 		return nil

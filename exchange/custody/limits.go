@@ -22,7 +22,7 @@ type limits struct {
 
 var standardLimits = limits{copies: 4096, reports: 32_768, journalBytes: journal.MaxBytes}
 
-// Bounds on the parts of a journal line, whose ids and times have fixed sizes.
+// These bound the parts of a journal line, whose ids and times have fixed sizes.
 const (
 	maxNoteBytes   = 192 // a line with no intent and no report
 	maxIntentBytes = 320
@@ -30,12 +30,12 @@ const (
 	// endingNotes is the most lines that a copy can yet need, apart from
 	// checkpoints: doubted, deleting, cleared or removed, and ended or settled.
 	endingNotes = 4
-	// unmeasuredReport stands for measureReport where there is no agreement to ask.
+	// unmeasuredReport replaces measureReport where there is no agreement to ask.
 	unmeasuredReport = 2 << 10
 )
 
-// measureReport bounds a report by the largest kind: a write with a parent. That
-// one is never kept or sent.
+// measureReport returns the most journal bytes that a report can take. It signs one of the largest kind, a write with a
+// parent, which is never stored or sent.
 func (e *Executor) measureReport() (int64, error) {
 	id := wire.ID(rand.Text())
 	largest := &inventory.Copy{ID: id, ParentCopy: &inventory.Copy{Write: journal.Report{EventID: id}}, Intent: journal.Intent{Medium: wire.Memory, Bytes: wire.MaxInt, AcquiredAt: e.terms.Receipt.Body.IssuedAt.Std()}}
@@ -43,9 +43,8 @@ func (e *Executor) measureReport() (int64, error) {
 	return int64(len(signed.JWS)) + reportWrapper, err
 }
 
-// checkCapacity requires room for more copies and reports, on top of what it takes
-// to end every open copy and to acknowledge every report. Ending custody and
-// acknowledging therefore never ask.
+// checkCapacity requires space for more copies and reports, on top of what it takes to end every open copy and to
+// acknowledge every report. Ending and acknowledging therefore need no check.
 func (e *Executor) checkCapacity(copies, reports int, extraBytes int64) error {
 	ends := len(e.inventory.Open) + copies
 	needed := extraBytes + int64(copies)*(maxNoteBytes+maxIntentBytes) + int64(min(reports, 1)+ends*endingNotes+e.inventory.Pending())*maxNoteBytes +

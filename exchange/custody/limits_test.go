@@ -58,7 +58,7 @@ func TestCustodyCanEndAtEveryLimit(t *testing.T) {
 	}
 }
 
-// The reserve is sound only if no line is longer than the room counted for it.
+// The reserve is sound only if no line is longer than the bytes reserved for it.
 func TestEveryLineFitsItsReserve(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, loopback.Options{Retention: 2 * day})

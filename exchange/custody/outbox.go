@@ -35,16 +35,16 @@ func (e *Executor) refTo(write journal.Report) agent.Ref {
 	return agent.Ref{ReporterID: e.reporter.ReporterID(), EventID: string(write.EventID), PayloadDigest: write.PayloadDigest.String()}
 }
 
-func (e *Executor) signWrite(h *inventory.Copy, at wire.Time) (journal.Report, error) {
-	made := &agent.Copy{CopyID: string(h.ID), AcquiredAt: h.AcquiredAt, ContentDigest: h.ContentDigest.String(), Bytes: int64(h.Bytes), Medium: string(h.Medium)}
-	if h.ParentCopy != nil {
-		made.Parent = new(e.refTo(h.ParentCopy.Write))
+func (e *Executor) signWrite(c *inventory.Copy, at wire.Time) (journal.Report, error) {
+	made := &agent.Copy{CopyID: string(c.ID), AcquiredAt: c.AcquiredAt, ContentDigest: c.ContentDigest.String(), Bytes: int64(c.Bytes), Medium: string(c.Medium)}
+	if c.ParentCopy != nil {
+		made.Parent = new(e.refTo(c.ParentCopy.Write))
 	}
 	return e.sign(agent.Event{Type: string(wire.ActionCompleted), Copy: made}, at)
 }
 
-func (e *Executor) signLifecycle(h *inventory.Copy, write journal.Report, kind wire.EventType, at wire.Time) (journal.Report, error) {
-	return e.sign(agent.Event{Type: string(kind), Session: &agent.Session{SessionID: string(h.SessionID), Write: e.refTo(write)}}, at)
+func (e *Executor) signLifecycle(c *inventory.Copy, write journal.Report, kind wire.EventType, at wire.Time) (journal.Report, error) {
+	return e.sign(agent.Event{Type: string(kind), Session: &agent.Session{SessionID: string(c.SessionID), Write: e.refTo(write)}}, at)
 }
 
 func (e *Executor) sign(event agent.Event, at wire.Time) (journal.Report, error) {
@@ -85,8 +85,8 @@ func (l *attemptLimit) bound(send sender, timeout time.Duration) sender {
 	}
 }
 
-// publish holds no lock while it waits for the collector. Two publishers may so
-// send one report, and both get the same intake.
+// publish sends up to a batch of waiting reports. It holds no lock while it waits for the collector, so two processes
+// may send one report, and both get the same intake.
 func (e *Executor) publish(ctx context.Context, send sender) (sent []agent.Acknowledgement, err error) {
 	var refusals error
 	refused := map[wire.ID]bool{}

@@ -21,16 +21,16 @@ func (e *Executor) Release(id string) (Copy, error) {
 	if err := e.deleteElsewhere(context.Background(), wire.ID(id)); err != nil {
 		return Copy{}, err
 	}
-	return e.change(id, func(h *inventory.Copy) error {
-		if h.Ended || h.Settled {
+	return e.change(id, func(c *inventory.Copy) error {
+		if c.Ended || c.Settled {
 			return nil
 		}
-		return e.release(h)
+		return e.release(c)
 	})
 }
 
 // ReleaseAll releases every active copy and settles every uncertain one. It
-// returns those that it ended, also beside an error: trouble with one stops no other.
+// returns those that it ended, also beside an error: a failure with one stops no other.
 func (e *Executor) ReleaseAll() (changed []Copy, err error) {
 	var open []*inventory.Copy
 	err = e.turn(func() error {
@@ -38,10 +38,10 @@ func (e *Executor) ReleaseAll() (changed []Copy, err error) {
 		return nil
 	})
 	errs := []error{err}
-	for _, h := range open {
-		gone, err := e.Release(string(h.ID))
+	for _, c := range open {
+		gone, err := e.Release(string(c.ID))
 		if errors.Is(err, ErrUncertain) {
-			gone, err = e.Settle(string(h.ID))
+			gone, err = e.Settle(string(c.ID))
 		}
 		if err == nil {
 			changed = append(changed, gone)
@@ -58,14 +58,14 @@ func (e *Executor) ReleaseAll() (changed []Copy, err error) {
 // Settling a copy again does nothing.
 func (e *Executor) Settle(id string) (Copy, error) {
 	awaitsCommand := false
-	settled, err := e.change(id, func(h *inventory.Copy) error {
-		switch stateOf(h) {
+	settled, err := e.change(id, func(c *inventory.Copy) error {
+		switch stateOf(c) {
 		case Active:
-			return fmt.Errorf("copy %s is active, so there is nothing to settle; release it instead", h.ID)
+			return fmt.Errorf("copy %s is active, so there is nothing to settle; release it instead", c.ID)
 		case Uncertain:
-			awaitsCommand = h.AwaitsCommand()
+			awaitsCommand = c.AwaitsCommand()
 			if !awaitsCommand {
-				return e.cleanUp(h, journal.Settled)
+				return e.cleanUp(c, journal.Settled)
 			}
 		}
 		return nil
@@ -77,134 +77,133 @@ func (e *Executor) Settle(id string) (Copy, error) {
 }
 
 func (e *Executor) change(id string, operation func(*inventory.Copy) error) (changed Copy, err error) {
-	err = e.with(id, func(h *inventory.Copy) error {
-		err := operation(h)
-		changed = describe(h, e.now())
+	err = e.with(id, func(c *inventory.Copy) error {
+		err := operation(c)
+		changed = describe(c, e.now())
 		return err
 	})
 	return changed, err
 }
 
-func (e *Executor) release(h *inventory.Copy) error {
-	if h.OwesEnd {
-		return e.end(h)
+func (e *Executor) release(c *inventory.Copy) error {
+	if c.OwesEnd {
+		return e.end(c)
 	}
-	if err := checkActive(h); err != nil {
+	if err := checkActive(c); err != nil {
 		return err
 	}
-	if err := e.confirm(h, nil); err != nil && !h.OwesEnd {
+	if err := e.confirm(c, nil); err != nil && !c.OwesEnd {
 		return err
 	}
-	return e.end(h)
+	return e.end(c)
 }
 
-// cleanUp removes an uncertain copy, with the outcome given unless an end can
-// truthfully be reported.
-func (e *Executor) cleanUp(h *inventory.Copy, outcome journal.Op) error {
-	if h.OwesEnd {
-		return e.end(h)
+// cleanUp removes an uncertain copy. It reports an end if that would be true, and otherwise records outcome.
+func (e *Executor) cleanUp(c *inventory.Copy, outcome journal.Op) error {
+	if c.OwesEnd {
+		return e.end(c)
 	}
-	if h.Written && h.Medium == wire.Disk {
-		doubt, err := e.inspect(h, nil)
+	if c.Written && c.Medium == wire.Disk {
+		doubt, err := e.inspect(c, nil)
 		if err != nil {
 			return err
 		}
 		// An end speaks for this copy alone, not for what others may have read of it.
-		if doubt == "" || doubt == FileExposed || h.OwesEnd {
-			return e.end(h)
+		if doubt == "" || doubt == FileExposed || c.OwesEnd {
+			return e.end(c)
 		}
 	}
-	return e.discard(h, outcome)
+	return e.discard(c, outcome)
 }
 
 // end removes a copy whose bytes have just been seen, and reports it. The end is
 // dated at the removal, however many attempts it takes to record.
-func (e *Executor) end(h *inventory.Copy) error {
-	if !h.OwesEnd {
-		if err := e.remove(h); err != nil {
+func (e *Executor) end(c *inventory.Copy) error {
+	if !c.OwesEnd {
+		if err := e.remove(c); err != nil {
 			return err
 		}
-		e.noteRemoval(h.ID)
+		e.noteRemoval(c.ID)
 		e.recallRemovals()
 	}
-	err := e.recordEnd(h)
-	if err != nil && !h.Unsigned {
-		return errors.Join(err, e.markRemoval(h))
+	err := e.recordEnd(c)
+	if err != nil && !c.Unsigned {
+		return errors.Join(err, e.markRemoval(c))
 	}
 	if err == nil {
-		e.unmarkRemoval(h)
+		e.unmarkRemoval(c)
 	}
 	return err
 }
 
-// recordEnd records only the removal if the end cannot be signed or dated yet.
-func (e *Executor) recordEnd(h *inventory.Copy) error {
-	canSign := e.dateRemoval(h) && e.reporter != nil
-	if h.Unsigned && !canSign {
+// recordEnd signs and records a removed copy's end. If that cannot be signed or dated yet, it records only the removal.
+func (e *Executor) recordEnd(c *inventory.Copy) error {
+	canSign := e.dateRemoval(c) && e.reporter != nil
+	if c.Unsigned && !canSign {
 		return nil
 	}
-	if err := e.syncRemoval(h); err != nil {
+	if err := e.syncRemoval(c); err != nil {
 		return err
 	}
 	if !canSign {
-		e.options.Log.Warn("removed, and its end is not yet signed", "copy", h.ID, "deadline", h.Deadline)
-		return e.commit(journal.Record{Op: journal.Removed, Copy: h.ID, At: h.RemovedAt})
+		e.options.Log.Warn("removed, and its end is not yet signed", "copy", c.ID, "deadline", c.Deadline)
+		return e.commit(journal.Record{Op: journal.Removed, Copy: c.ID, At: c.RemovedAt})
 	}
-	ended, err := e.signLifecycle(h, h.Write, wire.StorageEnded, max(wire.TimeOf(h.RemovedAt), h.EarliestEnd))
+	ended, err := e.signLifecycle(c, c.Write, wire.StorageEnded, max(wire.TimeOf(c.RemovedAt), c.EarliestEnd))
 	if err != nil {
 		return err
 	}
-	if err := e.commit(journal.Record{Op: journal.Ended, Copy: h.ID, At: h.RemovedAt, Reports: []journal.Report{ended}}); err != nil {
+	if err := e.commit(journal.Record{Op: journal.Ended, Copy: c.ID, At: c.RemovedAt, Reports: []journal.Report{ended}}); err != nil {
 		return err
 	}
-	e.options.Log.Info("released", "copy", h.ID, "deadline", h.Deadline)
+	e.options.Log.Info("released", "copy", c.ID, "deadline", c.Deadline)
 	return nil
 }
 
 // discard removes whatever is left of a copy, and reports nothing.
-func (e *Executor) discard(h *inventory.Copy, outcome journal.Op) error {
-	if err := e.remove(h); err != nil && !errors.Is(err, fs.ErrNotExist) {
+func (e *Executor) discard(c *inventory.Copy, outcome journal.Op) error {
+	if err := e.remove(c); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	// Even if the file was not there: an earlier attempt may have died before this.
-	if err := e.syncRemoval(h); err != nil {
+	if err := e.syncRemoval(c); err != nil {
 		return err
 	}
-	if err := e.commit(journal.Record{Op: outcome, Copy: h.ID, At: e.now()}); err != nil {
+	if err := e.commit(journal.Record{Op: outcome, Copy: c.ID, At: e.now()}); err != nil {
 		return err
 	}
-	e.options.Log.Warn("removed with no end report", "copy", h.ID, "doubt", h.Doubt())
+	e.options.Log.Warn("removed with no end report", "copy", c.ID, "doubt", c.Doubt())
 	return nil
 }
 
-func (e *Executor) remove(h *inventory.Copy) error {
-	if h.Elsewhere != nil {
+func (e *Executor) remove(c *inventory.Copy) error {
+	if c.Elsewhere != nil {
 		return nil
 	}
-	// One intent serves every later attempt, which bounds the room that a copy needs.
-	if !h.Deleting {
+	// One intent serves every later attempt, which bounds the journal space that a copy needs.
+	if !c.Deleting {
 		// A full disk must not keep a copy. Without its intent, a crash leaves it lost, and no less gone.
-		if err := e.commit(journal.Record{Op: journal.Deleting, Copy: h.ID, At: e.now()}); err != nil {
-			e.options.Log.Warn("removing a copy without its intent", "copy", h.ID, "error", err)
+		if err := e.commit(journal.Record{Op: journal.Deleting, Copy: c.ID, At: e.now()}); err != nil {
+			e.options.Log.Warn("removing a copy without its intent", "copy", c.ID, "error", err)
 		}
 	}
-	if h.Medium == wire.Memory {
-		h.Zero()
+	if c.Medium == wire.Memory {
+		c.Zero()
 		return nil
 	}
-	if err := e.folder.root.Remove(fileName(h)); err != nil {
-		return fmt.Errorf("cannot remove copy %s: %w", h.ID, err)
+	if err := e.folder.root.Remove(fileName(c)); err != nil {
+		return fmt.Errorf("cannot remove copy %s: %w", c.ID, err)
 	}
 	e.reached("file removed")
 	return nil
 }
 
-func (e *Executor) syncRemoval(h *inventory.Copy) error {
-	if h.Medium == wire.Memory || h.Elsewhere != nil {
+func (e *Executor) syncRemoval(c *inventory.Copy) error {
+	if c.Medium == wire.Memory || c.Elsewhere != nil {
 		return nil
 	}
 	if err := e.folder.sync(); err != nil {
-		return fmt.Errorf("cannot make the removal of copy %s durable: %w", h.ID, err)
+		return fmt.Errorf("cannot make the removal of copy %s durable: %w", c.ID, err)
 	}
 	e.reached("removal synced")
 	return nil

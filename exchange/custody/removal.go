@@ -14,7 +14,7 @@ import (
 )
 
 // A removal that the journal cannot take is marked by an empty file, COPY.TIME.removed,
-// which needs no room on a full disk.
+// which needs no space on a full disk.
 const (
 	markSuffix = ".removed"
 	markLayout = "20060102T150405.000000000Z"
@@ -60,76 +60,75 @@ func (e *Executor) noteRemoval(id wire.ID) {
 func (e *Executor) recallRemovals() {
 	e.withRemovals(func(removed map[wire.ID]instant) {
 		for id, at := range removed {
-			if h := e.inventory.ByID[id]; !h.IsOpen() {
+			if c := e.inventory.ByID[id]; !c.IsOpen() {
 				delete(removed, id)
-			} else if !h.OwesEnd {
+			} else if !c.OwesEnd {
 				date, _ := e.options.clock.date(at)
-				e.inventory.OweEnd(h, date)
+				e.inventory.OweEnd(c, date)
 			}
 		}
 	})
 }
 
 // dateRemoval brings the time of a removal up to date with what is known of the clock.
-func (e *Executor) dateRemoval(h *inventory.Copy) (isFinal bool) {
+func (e *Executor) dateRemoval(c *inventory.Copy) (isFinal bool) {
 	isFinal = true
 	e.withRemovals(func(removed map[wire.ID]instant) {
-		if at, known := removed[h.ID]; known {
-			h.RemovedAt, isFinal = e.options.clock.date(at)
+		if at, known := removed[c.ID]; known {
+			c.RemovedAt, isFinal = e.options.clock.date(at)
 		}
 	})
 	return isFinal
 }
 
-// markRemoval leaves a removal's time for other processes, and for a restart.
-func (e *Executor) markRemoval(h *inventory.Copy) error {
-	name := string(h.ID) + "." + h.RemovedAt.Format(markLayout) + markSuffix
-	if h.Mark == name {
+// markRemoval writes a removal's time into a file's name, for other processes and for a restart.
+func (e *Executor) markRemoval(c *inventory.Copy) error {
+	name := string(c.ID) + "." + c.RemovedAt.Format(markLayout) + markSuffix
+	if c.Mark == name {
 		return nil
 	}
 	if err := e.folder.root.WriteFile(name, nil, 0o600); err != nil {
-		return fmt.Errorf("the end of copy %s is lost if this process stops before it is recorded: %w", h.ID, err)
+		return fmt.Errorf("the end of copy %s is lost if this process stops before it is recorded: %w", c.ID, err)
 	}
-	e.unmarkRemoval(h)
-	h.Mark = name
+	e.unmarkRemoval(c)
+	c.Mark = name
 	return e.folder.sync()
 }
 
-func (e *Executor) unmarkRemoval(h *inventory.Copy) {
-	if h.Mark != "" {
+func (e *Executor) unmarkRemoval(c *inventory.Copy) {
+	if c.Mark != "" {
 		// A mark that stays is ignored once the journal has the removal.
-		e.folder.root.Remove(h.Mark)
-		h.Mark = ""
+		e.folder.root.Remove(c.Mark)
+		c.Mark = ""
 	}
 }
 
-// readRemovalMarks brings the removals that any process has marked into the ledger.
+// readRemovalMarks brings the removals that any process has marked into the inventory.
 func (e *Executor) readRemovalMarks() error {
 	entries, err := os.ReadDir(e.folder.dir)
 	for _, entry := range entries {
 		name, isMark := strings.CutSuffix(entry.Name(), markSuffix)
 		id, when, _ := strings.Cut(name, ".")
-		h := e.inventory.ByID[wire.ID(id)]
-		if !isMark || !h.IsOpen() || !h.Written {
+		c := e.inventory.ByID[wire.ID(id)]
+		if !isMark || !c.IsOpen() || !c.Written {
 			continue
 		}
 		removed, timeErr := time.Parse(markLayout, when)
 		// A crash can undo a removal that was never synced.
-		if _, statErr := e.folder.root.Lstat(fileName(h)); timeErr != nil || !errors.Is(statErr, fs.ErrNotExist) {
+		if _, statErr := e.folder.root.Lstat(fileName(c)); timeErr != nil || !errors.Is(statErr, fs.ErrNotExist) {
 			continue
 		}
-		h.Mark = entry.Name()
-		if !h.OwesEnd {
-			e.inventory.OweEnd(h, removed)
+		c.Mark = entry.Name()
+		if !c.OwesEnd {
+			e.inventory.OweEnd(c, removed)
 		}
 	}
 	return err
 }
 
-// inspect is the folder's, but looks whether another process has removed a file that is missing.
-// If so, the copy owes its end.
-func (e *Executor) inspect(h *inventory.Copy, content []byte) (Doubt, error) {
-	doubt, err := e.folder.inspect(h, content)
+// inspect checks a copy's file. If it is missing because another process has removed it, the copy owes its end.
+func (e *Executor) inspect(c *inventory.Copy, content []byte) (Doubt, error) {
+	doubt, err := e.folder.inspect(c, content)
 	if doubt == FileLost {
 		if err := e.readRemovalMarks(); err != nil {
 			return "", err

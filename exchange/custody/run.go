@@ -21,7 +21,7 @@ const (
 // copy about two seconds before its deadline, and no copy is made in those last
 // two seconds. If many or large ones are due together it begins earlier, and
 // goes no faster than their ends are acknowledged unless the deadline requires
-// it. It logs and outlives an outage or trouble with one copy. It returns an
+// it. It logs and outlives an outage or a failure with one copy. It returns an
 // error only if the executor is closed or its journal cannot be read, and
 // nothing deletes the copies then; [Keeper.Run] goes on.
 func (e *Executor) Run(ctx context.Context) error {

@@ -115,8 +115,8 @@ func (s *scheduler) derive() {
 	s.copies, s.toSign, s.toSend, s.toScan = nil, nil, nil, nil
 	for _, f := range s.folders {
 		s.copies = append(s.copies, f.due.copies...)
-		for _, h := range f.due.copies {
-			s.owners[h.ID] = f
+		for _, c := range f.due.copies {
+			s.owners[c.ID] = f
 		}
 		if f.stale {
 			s.toScan = append(s.toScan, f)
@@ -157,9 +157,9 @@ func (s *scheduler) assign(ctx context.Context) {
 	}
 	s.latest = cutoff(s.copies, now, perCopy)
 	var toRemove []*folderState
-	for _, h := range takeWhile(s.copies, func(h *inventory.Copy) bool { return h.Deadline <= s.latest }) {
-		if h.Elsewhere == nil {
-			toRemove = append(toRemove, s.owners[h.ID])
+	for _, c := range takeWhile(s.copies, func(c *inventory.Copy) bool { return c.Deadline <= s.latest }) {
+		if c.Elsewhere == nil {
+			toRemove = append(toRemove, s.owners[c.ID])
 		}
 	}
 	s.scanning.Assign(ctx, s.toScan, reopenInterval)

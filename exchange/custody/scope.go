@@ -9,7 +9,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// Purposes are free words, so these match anywhere in one: a wrong refusal costs
+// These match anywhere in a purpose, which is a free word: a wrong refusal costs
 // a new agreement, and a wrong acceptance a false claim.
 var (
 	training    = regexp.MustCompile(`train|fine[_.-]*tun|tuning`)
@@ -20,8 +20,8 @@ func namesTraining(purpose wire.Word) bool {
 	return training.MatchString(notTraining.ReplaceAllString(string(purpose), " "))
 }
 
-// CheckScope admits only uses that deleting a copy undoes. [Open] requires it, so
-// ask before accepting an offer.
+// CheckScope refuses terms with any use that deleting a copy does not undo. [Open] requires it, so ask before accepting
+// an offer.
 func CheckScope(terms agent.Terms) error {
 	const advice = "make a storage agreement for the actions retrieve and store alone"
 	actions := api.Words(terms.Actions)

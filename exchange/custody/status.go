@@ -19,7 +19,7 @@ const (
 	Memory = Medium(wire.Memory)
 )
 
-// State is where a copy stands.
+// State is the stage that a copy has reached.
 type State string
 
 const (
@@ -80,31 +80,31 @@ type Copy struct {
 	EndMissing bool `json:"end_missing"`
 }
 
-func stateOf(h *inventory.Copy) State {
+func stateOf(c *inventory.Copy) State {
 	switch {
-	case h.Ended:
+	case c.Ended:
 		return Ended
-	case h.Settled:
+	case c.Settled:
 		return Settled
-	case h.IsActive():
+	case c.IsActive():
 		return Active
 	}
 	return Uncertain
 }
 
-func describe(h *inventory.Copy, now time.Time) Copy {
+func describe(c *inventory.Copy, now time.Time) Copy {
 	described := Copy{
-		ID: string(h.ID), ParentID: string(h.Parent), Depth: h.Depth, Medium: Medium(h.Medium), State: stateOf(h), Doubt: Doubt(h.Doubt()),
-		Bytes: int64(h.Bytes), ContentDigest: h.ContentDigest.String(), WriteEventID: string(h.Write.EventID), Elsewhere: h.Elsewhere != nil,
-		AcquiredAt: h.AcquiredAt, Deadline: h.Deadline.Std(), WrittenAt: h.WrittenAt, RemovedAt: h.RemovedAt,
-		MissedCheckpoints: h.MissedDays, RetentionOverdue: cmp.Or(h.RemovedAt, now).After(h.Deadline.Std()) || max(h.EndedAt, h.EarliestEnd) > h.Deadline,
-		EndMissing: h.Written && !h.Ended && !h.RemovedAt.IsZero(),
+		ID: string(c.ID), ParentID: string(c.Parent), Depth: c.Depth, Medium: Medium(c.Medium), State: stateOf(c), Doubt: Doubt(c.Doubt()),
+		Bytes: int64(c.Bytes), ContentDigest: c.ContentDigest.String(), WriteEventID: string(c.Write.EventID), Elsewhere: c.Elsewhere != nil,
+		AcquiredAt: c.AcquiredAt, Deadline: c.Deadline.Std(), WrittenAt: c.WrittenAt, RemovedAt: c.RemovedAt,
+		MissedCheckpoints: c.MissedDays, RetentionOverdue: cmp.Or(c.RemovedAt, now).After(c.Deadline.Std()) || max(c.EndedAt, c.EarliestEnd) > c.Deadline,
+		EndMissing: c.Written && !c.Ended && !c.RemovedAt.IsZero(),
 	}
 	switch described.State {
 	case Ended:
-		described.EndedAt = h.EndedAt.Std()
+		described.EndedAt = c.EndedAt.Std()
 	case Active:
-		described.MissedCheckpoints += h.SkippedDays(wire.TimeOf(now))
+		described.MissedCheckpoints += c.SkippedDays(wire.TimeOf(now))
 	}
 	return described
 }
@@ -169,8 +169,8 @@ func (e *Executor) Status() (status Status, err error) {
 			}
 		}
 		status = Status{Reports: reports, Blocked: e.blockReasons(second), UnknownFiles: e.folder.unknownFiles()}
-		for _, h := range e.inventory.Copies {
-			status.Copies = append(status.Copies, describe(h, now))
+		for _, c := range e.inventory.Copies {
+			status.Copies = append(status.Copies, describe(c, now))
 		}
 		return nil
 	})

@@ -74,47 +74,47 @@ func (e *Executor) Copy(parentID string, medium Medium) (Copy, error) {
 // Read returns the bytes of an active copy, checked against its write, until its
 // deadline. They are the caller's own custody from then on.
 func (e *Executor) Read(id string) (content []byte, err error) {
-	err = e.with(id, func(h *inventory.Copy) (err error) {
-		content, err = e.read(h)
+	err = e.with(id, func(c *inventory.Copy) (err error) {
+		content, err = e.read(c)
 		return err
 	})
 	return content, err
 }
 
-// with takes a turn for one copy.
+// with runs an operation on one copy, in a turn.
 func (e *Executor) with(id string, operation func(*inventory.Copy) error) error {
 	return e.turn(func() error {
-		h := e.inventory.ByID[wire.ID(id)]
-		if h == nil {
+		c := e.inventory.ByID[wire.ID(id)]
+		if c == nil {
 			return fmt.Errorf("%s has no copy %s; `odexa-evidence custody status` lists them", e.folder.dir, wire.Quote(id))
 		}
-		return operation(h)
+		return operation(c)
 	})
 }
 
-func (e *Executor) read(h *inventory.Copy) ([]byte, error) {
-	if h.Elsewhere != nil {
-		return nil, fmt.Errorf("copy %s lives elsewhere, so its bytes are not at hand", h.ID)
+func (e *Executor) read(c *inventory.Copy) ([]byte, error) {
+	if c.Elsewhere != nil {
+		return nil, fmt.Errorf("copy %s lives elsewhere, so its bytes are not at hand", c.ID)
 	}
-	if err := cmp.Or(e.DegradedCause(), checkActive(h), checkUnspent(h.Deadline, e.deletionTime())); err != nil {
+	if err := cmp.Or(e.DegradedCause(), checkActive(c), checkUnspent(c.Deadline, e.deletionTime())); err != nil {
 		return nil, err
 	}
-	content := make([]byte, h.Bytes)
-	if err := e.confirm(h, content); err != nil {
+	content := make([]byte, c.Bytes)
+	if err := e.confirm(c, content); err != nil {
 		clear(content)
 		return nil, err
 	}
 	return content, nil
 }
 
-func checkActive(h *inventory.Copy) error {
-	switch state := stateOf(h); state {
+func checkActive(c *inventory.Copy) error {
+	switch state := stateOf(c); state {
 	case Active:
 		return nil
 	case Uncertain:
-		return fmt.Errorf("%w for copy %s (%s); settle it with `odexa-evidence custody settle`", ErrUncertain, h.ID, h.Doubt())
+		return fmt.Errorf("%w for copy %s (%s); settle it with `odexa-evidence custody settle`", ErrUncertain, c.ID, c.Doubt())
 	default:
-		return fmt.Errorf("copy %s is %s, and no longer held", h.ID, state)
+		return fmt.Errorf("copy %s is %s, and no longer held", c.ID, state)
 	}
 }
 
@@ -125,28 +125,28 @@ func checkUnspent(deadline wire.Time, now time.Time) error {
 	return nil
 }
 
-// confirm looks at an active copy's bytes before anything is claimed of them,
-// and leaves them in content unless that is nil. A mismatch is recorded for good.
-func (e *Executor) confirm(h *inventory.Copy, content []byte) error {
-	if h.Medium == wire.Memory {
-		copy(content, h.Memory)
+// confirm checks an active copy's bytes before anything is reported of them, and leaves them in content unless that is
+// nil. A mismatch is recorded for good.
+func (e *Executor) confirm(c *inventory.Copy, content []byte) error {
+	if c.Medium == wire.Memory {
+		copy(content, c.Memory)
 		return nil
 	}
-	doubt, err := e.inspect(h, content)
-	if h.OwesEnd {
-		return checkActive(h)
+	doubt, err := e.inspect(c, content)
+	if c.OwesEnd {
+		return checkActive(c)
 	}
 	if doubt == "" {
 		return err
 	}
-	if err := e.commit(journal.Record{Op: journal.Doubted, Copy: h.ID, At: e.now(), Doubt: string(doubt)}); err != nil {
+	if err := e.commit(journal.Record{Op: journal.Doubted, Copy: c.ID, At: e.now(), Doubt: string(doubt)}); err != nil {
 		return err
 	}
-	e.options.Log.Warn("custody is uncertain", "copy", h.ID, "doubt", doubt)
-	return checkActive(h)
+	e.options.Log.Warn("custody is uncertain", "copy", c.ID, "doubt", doubt)
+	return checkActive(c)
 }
 
-// admit holds every refusal of a new copy that comes before its intent.
+// admit makes every check of a new copy that comes before its intent is recorded.
 func (e *Executor) admit(planned journal.Intent, now time.Time) error {
 	switch parent := e.inventory.ByID[planned.Parent]; {
 	case planned.Medium != wire.Disk && planned.Medium != wire.Memory:
@@ -185,31 +185,31 @@ func (e *Executor) write(planned journal.Intent, content []byte) (Copy, error) {
 	if err := e.commit(journal.Record{Op: journal.Writing, Copy: id, At: began, Intent: &planned}); err != nil {
 		return Copy{}, err
 	}
-	h := e.inventory.ByID[id]
-	err := e.fill(h, content)
+	c := e.inventory.ByID[id]
+	err := e.fill(c, content)
 	if err == nil {
-		err = e.recordWrite(h, began)
+		err = e.recordWrite(c, began)
 	}
-	if err != nil && h.Elsewhere != nil {
+	if err != nil && c.Elsewhere != nil {
 		// Its bytes are still there, so its command must stay due.
 		return Copy{}, fmt.Errorf("cannot report the copy: %w", err)
 	}
 	if err != nil {
 		// This process knows that nothing was reported, so it need leave no doubt.
-		return Copy{}, errors.Join(fmt.Errorf("cannot write the copy: %w", err), e.discard(h, journal.Settled))
+		return Copy{}, errors.Join(fmt.Errorf("cannot write the copy: %w", err), e.discard(c, journal.Settled))
 	}
-	return describe(h, e.now()), nil
+	return describe(c, e.now()), nil
 }
 
-func (e *Executor) fill(h *inventory.Copy, content []byte) error {
-	if h.Elsewhere != nil {
+func (e *Executor) fill(c *inventory.Copy, content []byte) error {
+	if c.Elsewhere != nil {
 		return nil
 	}
-	if h.Medium == wire.Memory {
-		h.Memory = append(make([]byte, 0, len(content)), content...)
+	if c.Medium == wire.Memory {
+		c.Memory = append(make([]byte, 0, len(content)), content...)
 		return nil
 	}
-	file, err := e.folder.create(h)
+	file, err := e.folder.create(c)
 	if err != nil {
 		return err
 	}
@@ -228,21 +228,21 @@ func (e *Executor) fill(h *inventory.Copy, content []byte) error {
 	return nil
 }
 
-// recordWrite puts both reports in one line, so that neither exists without the other.
-func (e *Executor) recordWrite(h *inventory.Copy, began time.Time) error {
+// recordWrite signs a copy's write and start. It records both in one line, so that neither exists without the other.
+func (e *Executor) recordWrite(c *inventory.Copy, began time.Time) error {
 	done := e.options.clock.wall()
 	at := max(wire.TimeOf(began), wire.TimeOf(done)) // the clock may have gone back meanwhile
-	write, err := e.signWrite(h, at)
+	write, err := e.signWrite(c, at)
 	if err != nil {
 		return err
 	}
-	start, err := e.signLifecycle(h, write, wire.StorageStarted, at)
+	start, err := e.signLifecycle(c, write, wire.StorageStarted, at)
 	if err != nil {
 		return err
 	}
-	if err := e.commit(journal.Record{Op: journal.Written, Copy: h.ID, At: done, Reports: []journal.Report{write, start}}); err != nil {
+	if err := e.commit(journal.Record{Op: journal.Written, Copy: c.ID, At: done, Reports: []journal.Report{write, start}}); err != nil {
 		return err
 	}
-	e.options.Log.Info("stored", "copy", h.ID, "deadline", h.Deadline)
+	e.options.Log.Info("stored", "copy", c.ID, "deadline", c.Deadline)
 	return nil
 }

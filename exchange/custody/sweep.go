@@ -33,12 +33,11 @@ type Swept struct {
 	Undated []string `json:"undated"`
 }
 
-// Sweep deletes the copies whose deadline has come from a folder that cannot be
-// opened. It believes each line of the journal that still has its checksum, and
-// changes none. Trouble with one copy stops no other.
+// Sweep deletes the copies whose deadline has come from a folder that cannot be opened. It trusts each line of the
+// journal that still has its checksum, and changes none. A failure with one copy stops no other.
 func (k Keeper) Sweep(ctx context.Context, place Place) (Swept, error) {
 	now := wire.TimeOf(k.Options.withDefaults().Clock())
-	return salvage(place, nil).remove(ctx, func(h *inventory.Copy) bool { return h.Deadline <= now })
+	return salvage(place, nil).remove(ctx, func(c *inventory.Copy) bool { return c.Deadline <= now })
 }
 
 // Purge deletes the copies named, or else all, whatever their deadlines. It
@@ -47,7 +46,7 @@ func (k Keeper) Purge(ctx context.Context, place Place, ids ...string) (Swept, e
 	if !place.Exists() {
 		return Swept{}, errNoFolder(place.Dir())
 	}
-	return salvage(place, nil).remove(ctx, func(h *inventory.Copy) bool { return len(ids) == 0 || slices.Contains(ids, string(h.ID)) })
+	return salvage(place, nil).remove(ctx, func(c *inventory.Copy) bool { return len(ids) == 0 || slices.Contains(ids, string(c.ID)) })
 }
 
 // removeAndLog is remove for a process that keeps running, and so logs what it does.
@@ -59,7 +58,7 @@ func (r *salvaged) removeAndLog(ctx context.Context, log *slog.Logger, isDue fun
 	return err
 }
 
-// salvaged is what can still be learnt of a folder that is refused.
+// salvaged is what can still be learnt of a folder that cannot be opened.
 type salvaged struct {
 	dir     string
 	copies  []*inventory.Copy // not yet removed, by deadline
@@ -71,7 +70,7 @@ type salvaged struct {
 // never is the deadline of a copy of which nothing is known.
 var never = wire.TimeOf(time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC))
 
-// salvage adds what the folder shows to the copies that the caller knows.
+// salvage lists a folder's copies from its files, the sound lines of its journal, and the copies that the caller knows.
 func salvage(place Place, known []*inventory.Copy) *salvaged {
 	r := &salvaged{dir: place.Dir(), undated: map[wire.ID]bool{}}
 	if !isCustodyFolder(r.dir) {
@@ -94,23 +93,23 @@ func salvage(place Place, known []*inventory.Copy) *salvaged {
 			copies[wire.ID(id)], r.undated[wire.ID(id)] = &inventory.Copy{ID: wire.ID(id), Deadline: lastResort}, true
 		}
 	}
-	learn := func(h *inventory.Copy, isDated bool) {
-		if copies[h.ID] != nil || h.Elsewhere != nil {
-			copies[h.ID], r.undated[h.ID] = h, !isDated
+	learn := func(c *inventory.Copy, isDated bool) {
+		if copies[c.ID] != nil || c.Elsewhere != nil {
+			copies[c.ID], r.undated[c.ID] = c, !isDated
 		}
 	}
-	for _, h := range known {
-		learn(h, h.Deadline != never)
+	for _, c := range known {
+		learn(c, c.Deadline != never)
 	}
 	for _, record := range records {
-		h := copies[record.Copy]
+		c := copies[record.Copy]
 		isIntent := record.Op == journal.Writing && record.Intent.IsValid()
 		switch {
 		case isIntent && dated:
 			learn(&inventory.Copy{ID: record.Copy, Intent: *record.Intent, Deadline: found.Deadline(*record.Intent)}, true)
-		case isIntent && h == nil:
+		case isIntent && c == nil:
 			learn(&inventory.Copy{ID: record.Copy, Intent: *record.Intent, Deadline: never}, false)
-		case h != nil && h.Elsewhere != nil && slices.Contains([]journal.Op{journal.Removed, journal.Ended, journal.Settled}, record.Op):
+		case c != nil && c.Elsewhere != nil && slices.Contains([]journal.Op{journal.Removed, journal.Ended, journal.Settled}, record.Op):
 			delete(copies, record.Copy)
 		}
 	}
@@ -126,54 +125,55 @@ func salvage(place Place, known []*inventory.Copy) *salvaged {
 	return r
 }
 
-// remove deletes the files first, since a command may be slow.
+// remove deletes the copies that are due. Files go first, since a command may be slow.
 func (r *salvaged) remove(ctx context.Context, isDue func(*inventory.Copy) bool) (swept Swept, err error) {
 	var errs []error
 	gone := map[wire.ID]bool{}
 	for _, elsewhere := range []bool{false, true} {
-		for _, h := range r.copies {
-			if (h.Elsewhere != nil) == elsewhere && isDue(h) {
-				err := r.removeOne(ctx, h)
-				gone[h.ID], errs = err == nil, append(errs, err)
+		for _, c := range r.copies {
+			if (c.Elsewhere != nil) == elsewhere && isDue(c) {
+				err := r.removeOne(ctx, c)
+				gone[c.ID], errs = err == nil, append(errs, err)
 			}
 		}
 	}
-	for _, h := range r.copies {
+	for _, c := range r.copies {
 		switch {
-		case gone[h.ID]:
-			swept.Deleted = append(swept.Deleted, string(h.ID))
-		case r.undated[h.ID]:
-			swept.Undated = append(swept.Undated, string(h.ID))
-		case !isDue(h):
-			swept.Waiting = append(swept.Waiting, string(h.ID))
+		case gone[c.ID]:
+			swept.Deleted = append(swept.Deleted, string(c.ID))
+		case r.undated[c.ID]:
+			swept.Undated = append(swept.Undated, string(c.ID))
+		case !isDue(c):
+			swept.Waiting = append(swept.Waiting, string(c.ID))
 		}
 	}
-	r.copies = slices.DeleteFunc(r.copies, func(h *inventory.Copy) bool { return gone[h.ID] })
+	r.copies = slices.DeleteFunc(r.copies, func(c *inventory.Copy) bool { return gone[c.ID] })
 	if len(swept.Deleted) > 0 {
 		errs = append(errs, files.SyncDir(r.dir))
 	}
 	return swept, errors.Join(errs...)
 }
 
-func (r *salvaged) removeOne(ctx context.Context, h *inventory.Copy) error {
-	if h.Elsewhere == nil {
-		if err := os.Remove(filepath.Join(r.dir, fileName(h))); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("cannot remove copy %s: %w", h.ID, err)
+func (r *salvaged) removeOne(ctx context.Context, c *inventory.Copy) error {
+	if c.Elsewhere == nil {
+		if err := os.Remove(filepath.Join(r.dir, fileName(c))); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("cannot remove copy %s: %w", c.ID, err)
 		}
 		return nil
 	}
 	if !r.mayRun {
-		return fmt.Errorf("copy %s lives elsewhere, and is yours to delete: its command is not run, since another user can change %s", h.ID, r.dir)
+		return fmt.Errorf("copy %s lives elsewhere, and is yours to delete: its command is not run, since another user can change %s", c.ID, r.dir)
 	}
-	if err := runDeletion(ctx, h.Elsewhere, h.ID); err != nil {
+	if err := runDeletion(ctx, c.Elsewhere, c.ID); err != nil {
 		return err
 	}
 	// Without its mark, the command is only run again.
-	os.WriteFile(filepath.Join(r.dir, filepath.Base(string(h.ID))+deletedSuffix), nil, 0o600)
+	os.WriteFile(filepath.Join(r.dir, filepath.Base(string(c.ID))+deletedSuffix), nil, 0o600)
 	return nil
 }
 
-// onlyOwnerWrites holds too for a file that is gone, from which nothing is read.
+// onlyOwnerWrites reports whether no other user can change a file. That is true of a missing one, from which nothing is
+// read.
 func onlyOwnerWrites(path string) bool {
 	info, err := os.Stat(path)
 	return errors.Is(err, fs.ErrNotExist) || err == nil && !othersCanWrite(info)

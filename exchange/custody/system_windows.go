@@ -15,7 +15,7 @@ var passingErrors = []error{
 	syscall.Errno(1450), // ERROR_NO_SYSTEM_RESOURCES
 }
 
-// exposure finds nothing: Windows has no mode bits, and access lists are not examined.
+// exposure always returns "": Windows has no mode bits, and access lists are not examined.
 func exposure(fs.FileInfo) string { return "" }
 
 func countNames(path string, _ fs.FileInfo) (int, error) {

@@ -11,7 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// What Run allows for waking late, for each copy that it must check and remove, and for sending that copy's end.
+// The time that Run allows for waking late, for each copy that it must check and remove, and for sending that copy's end.
 const (
 	wakeAllowance = 2 * time.Second
 	copyAllowance = 50 * time.Millisecond
@@ -32,18 +32,18 @@ const (
 
 // Tick removes every copy whose deadline has come, and makes today's checkpoint
 // for each other active copy that lacks one. A day that has passed stays missed.
-// It returns the copies that it changed, also beside an error: trouble with one
+// It returns the copies that it changed, also beside an error: a failure with one
 // copy stops no other. It does not use the network, unless a delete command does.
 func (e *Executor) Tick() (changed []Copy, err error) {
 	var commands []wire.ID
 	err = e.turn(func() (err error) {
 		now := wire.TimeOf(e.deletionTime())
 		var others []*inventory.Copy
-		for _, h := range e.inventory.Open {
-			if h.Deadline <= now && h.AwaitsCommand() {
-				commands = append(commands, h.ID)
+		for _, c := range e.inventory.Open {
+			if c.Deadline <= now && c.AwaitsCommand() {
+				commands = append(commands, c.ID)
 			} else {
-				others = append(others, h)
+				others = append(others, c)
 			}
 		}
 		changed, _, err = e.tick(others, pace{urgent: now, window: math.MaxInt, maxChanges: math.MaxInt})
@@ -69,13 +69,13 @@ func (e *Executor) pass(floor wire.Time) (more bool, err error) {
 // for its bytes.
 func cutoff(open []*inventory.Copy, now time.Time, perCopy time.Duration) wire.Time {
 	latest, done := wire.TimeOf(now), now.Add(wakeAllowance)
-	for _, h := range open {
-		if !h.RemovedAt.IsZero() || h.Elsewhere != nil {
+	for _, c := range open {
+		if !c.RemovedAt.IsZero() || c.Elsewhere != nil {
 			continue
 		}
-		done = done.Add(perCopy + time.Duration(h.Bytes)*byteAllowance)
-		if wire.TimeOf(done) >= h.Deadline {
-			latest = max(latest, h.Deadline)
+		done = done.Add(perCopy + time.Duration(c.Bytes)*byteAllowance)
+		if wire.TimeOf(done) >= c.Deadline {
+			latest = max(latest, c.Deadline)
 		}
 	}
 	return latest
@@ -93,18 +93,18 @@ type pace struct {
 func (e *Executor) tick(copies []*inventory.Copy, p pace) (changed []Copy, more bool, err error) {
 	var errs []error
 	now := wire.TimeOf(e.now())
-	for _, h := range copies {
+	for _, c := range copies {
 		before, hasCapacity := e.journal.Size(), e.inventory.Pending() < p.window
-		isDue := h.Deadline <= p.urgent || hasCapacity && h.Deadline <= p.early
-		removing := h.OwesEnd || isDue && h.Elsewhere == nil
+		isDue := c.Deadline <= p.urgent || hasCapacity && c.Deadline <= p.early
+		removing := c.OwesEnd || isDue && c.Elsewhere == nil
 		if removing {
-			errs = append(errs, e.expire(h))
-		} else if h.NeedsCheckpoint(now) && (hasCapacity || h.NeedsCheckpoint(now.Add(-checkpointDelay))) {
-			errs = append(errs, e.checkpoint(h))
+			errs = append(errs, e.expire(c))
+		} else if c.NeedsCheckpoint(now) && (hasCapacity || c.NeedsCheckpoint(now.Add(-checkpointDelay))) {
+			errs = append(errs, e.checkpoint(c))
 		}
 		// A copy that only fails is not counted, or a few could hold up the rest.
 		if e.journal.Size() > before {
-			changed = append(changed, describe(h, e.now()))
+			changed = append(changed, describe(c, e.now()))
 		}
 		if len(changed) == p.maxChanges {
 			return changed, removing, errors.Join(errs...)
@@ -113,53 +113,53 @@ func (e *Executor) tick(copies []*inventory.Copy, p pace) (changed []Copy, more 
 	return changed, false, errors.Join(errs...)
 }
 
-// expire leaves no bytes past their deadline, whether or not they can be accounted for.
-func (e *Executor) expire(h *inventory.Copy) error {
-	if h.OwesEnd {
-		return e.end(h)
+// expire removes a copy that is due, whether or not its end can be reported.
+func (e *Executor) expire(c *inventory.Copy) error {
+	if c.OwesEnd {
+		return e.end(c)
 	}
 	var doubt error
-	if h.IsActive() {
-		doubt = e.release(h)
+	if c.IsActive() {
+		doubt = e.release(c)
 		if !errors.Is(doubt, ErrUncertain) {
 			return doubt
 		}
 	}
-	if !h.RemovedAt.IsZero() {
+	if !c.RemovedAt.IsZero() {
 		return nil
 	}
-	return errors.Join(doubt, e.cleanUp(h, journal.Cleared))
+	return errors.Join(doubt, e.cleanUp(c, journal.Cleared))
 }
 
-func (e *Executor) checkpoint(h *inventory.Copy) error {
+func (e *Executor) checkpoint(c *inventory.Copy) error {
 	if e.reporter == nil {
 		return nil
 	}
 	if err := e.checkCapacity(0, 1, 0); err != nil {
-		if h.Elsewhere != nil {
+		if c.Elsewhere != nil {
 			return err
 		}
 		// A copy that can no longer be reported is not kept.
-		return errors.Join(err, e.release(h))
+		return errors.Join(err, e.release(c))
 	}
-	if err := e.confirm(h, nil); err != nil {
+	if err := e.confirm(c, nil); err != nil {
 		return err
 	}
 	// Reading the file took time, in which the clock may have done anything.
 	seen := e.now()
 	at := wire.TimeOf(seen)
-	if at >= h.Deadline && h.Elsewhere == nil {
-		return e.end(h)
-	} else if !h.NeedsCheckpoint(at) {
+	if at >= c.Deadline && c.Elsewhere == nil {
+		return e.end(c)
+	} else if !c.NeedsCheckpoint(at) {
 		return nil
 	}
-	made, err := e.signLifecycle(h, h.Write, wire.StorageCheckpoint, at)
+	made, err := e.signLifecycle(c, c.Write, wire.StorageCheckpoint, at)
 	if err != nil {
 		return err
 	}
-	if err := e.commit(journal.Record{Op: journal.Checkpoint, Copy: h.ID, At: seen, Reports: []journal.Report{made}}); err != nil {
+	if err := e.commit(journal.Record{Op: journal.Checkpoint, Copy: c.ID, At: seen, Reports: []journal.Report{made}}); err != nil {
 		return err
 	}
-	e.options.Log.Info("checkpoint", "copy", h.ID, "day", h.CheckedDay)
+	e.options.Log.Info("checkpoint", "copy", c.ID, "day", c.CheckedDay)
 	return nil
 }

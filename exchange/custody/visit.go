@@ -76,11 +76,11 @@ func (s *scheduler) readDueTimes(f *folderState, e *Executor) error {
 	}
 	err := e.turn(func() error {
 		read = dueTimes{reading: s.readings.Add(1), version: versionOf(f.place), copies: e.inventory.Unremoved()}
-		for _, h := range e.inventory.Open {
-			if h.OwesEnd {
-				soonest(&read.signAt, h.Write.OccurredAt)
-			} else if h.IsActive() {
-				soonest(&read.signAt, rules.CheckpointDayBegins(h.Write.OccurredAt, h.CheckedDay+1))
+		for _, c := range e.inventory.Open {
+			if c.OwesEnd {
+				soonest(&read.signAt, c.Write.OccurredAt)
+			} else if c.IsActive() {
+				soonest(&read.signAt, rules.CheckpointDayBegins(c.Write.OccurredAt, c.CheckedDay+1))
 			}
 		}
 		for report := range e.inventory.Outbox() {
@@ -161,7 +161,7 @@ func (s *scheduler) scan(_ context.Context, f *folderState) error {
 // remove deletes the folder's copies that are due, but for those that live elsewhere.
 func (s *scheduler) remove(ctx context.Context, f *folderState) error {
 	due, _, latest := s.dueTimesOf(f)
-	isDue := func(h *inventory.Copy) bool { return h.Elsewhere == nil && h.Deadline <= latest }
+	isDue := func(c *inventory.Copy) bool { return c.Elsewhere == nil && c.Deadline <= latest }
 	if s.resident.Load() == nil && !slices.ContainsFunc(due.copies, isDue) {
 		return nil
 	}
@@ -200,7 +200,7 @@ func (s *scheduler) command(ctx context.Context, id wire.ID) error {
 	if f == nil {
 		return nil
 	}
-	isDue := func(h *inventory.Copy) bool { return h.ID == id }
+	isDue := func(c *inventory.Copy) bool { return c.ID == id }
 	return s.visit(f, Keeper.Open,
 		func(e *Executor) error { return e.deleteElsewhere(ctx, id) },
 		func(r *salvaged) error { return r.removeAndLog(ctx, s.Options.Log, isDue) })

@@ -17,8 +17,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// delivery stands between the content and the connection. It has no Unwrap, so
-// that no byte can go round it.
+// delivery is the ResponseWriter of guarded content, which counts and hashes what is sent. It has no Unwrap, so that no
+// byte can go round it.
 type delivery struct {
 	gateway   *Gateway
 	admission *admission
@@ -89,7 +89,8 @@ func (d *delivery) Write(data []byte) (int, error) {
 	return n, err
 }
 
-// carriesContent is false for HEAD, whose body net/http accepts and drops.
+// carriesContent reports whether the answer's body is the resource. It is false for HEAD, whose body net/http accepts
+// and drops.
 func (d *delivery) carriesContent() bool {
 	return d.r.Method == http.MethodGet && d.status < http.StatusMultipleChoices
 }

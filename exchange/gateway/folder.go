@@ -129,8 +129,8 @@ func (f Folder) serveFile(w http.ResponseWriter, r *http.Request, file *os.File)
 	return nil
 }
 
-// isOpenToAll is false for an index page that is guarded, for a link to a guarded
-// file, and for a file in the folder that a guarded link leads to.
+// isOpenToAll reports whether a public path may be served. It is false for an index page that is guarded, for a link to
+// a guarded file, and for a file in the folder that a guarded link leads to.
 func (f Folder) isOpenToAll(name string, guarded prefixes) bool {
 	target, err := f.resolve(name)
 	if err != nil || !guarded.leaveOpen(name) || !guarded.leaveOpen(target) {
@@ -156,8 +156,8 @@ func (f Folder) isPrivate(info fs.FileInfo) bool {
 	})
 }
 
-// refusalOf tells the operator of a file that is there but cannot be served, such
-// as a link out of the folder or a file that the gateway may not read.
+// refusalOf returns the refusal for a file that cannot be opened. It logs the cause if the file is there, as for a link
+// out of the folder or a file that the gateway may not read.
 func refusalOf(r *http.Request, err error) error {
 	absent := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENAMETOOLONG)
 	if !absent {

@@ -27,8 +27,8 @@ type FrontConfig struct {
 	Site *origin.Site
 }
 
-// Front stands before a whole site. It guards some paths, in every spelling that
-// a server might take for them, and passes the rest through to everyone.
+// Front is the handler for a whole site. It guards some paths, in every spelling that a server might take for them, and
+// passes the rest through to everyone.
 type Front struct {
 	guard    guard
 	prefixes prefixes
@@ -36,7 +36,7 @@ type Front struct {
 	handler  http.Handler
 }
 
-// NewFront does not use the network. Its caller leaves [Front.Run] running, and closes the gateways.
+// NewFront makes a front, without the network. Its caller leaves [Front.Run] running, and closes the gateways.
 func NewFront(config FrontConfig) (*Front, error) {
 	if len(config.Gateways) == 0 || config.Content == nil {
 		return nil, errors.New("a front needs a gateway and content")

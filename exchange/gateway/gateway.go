@@ -99,7 +99,7 @@ func (g *Gateway) SetCredential(credential exchange.Credential) error {
 // Close closes the journal. Reports that wait in it are sent after the next [Open].
 func (g *Gateway) Close() error { return g.db.Close() }
 
-// admission is leave to deliver once, with the observation that it rests on.
+// admission is permission to deliver once, with the observation that it rests on.
 type admission struct {
 	api.Admitted
 	seen watch.Observation
@@ -158,8 +158,8 @@ var forwardedRefusals = []api.Refusal{
 	{Code: string(wire.UnauthorizedSigner)}, // the agreement is void
 }
 
-// passOn keeps the gateway's own trouble, such as a bad credential, from being
-// taken for the agent's.
+// passOn returns a service's refusal if the agent can act on it. Any other, such as of the gateway's own credential,
+// becomes an outage.
 func passOn(err error) error {
 	if slices.ContainsFunc(forwardedRefusals, func(refusal api.Refusal) bool { return refusal.Matches(err) }) {
 		return err
@@ -167,7 +167,7 @@ func passOn(err error) error {
 	return unavailable("the gateway cannot get a decision from the agreement service", err)
 }
 
-// unavailable tells the client only what went wrong. The cause is for the log.
+// unavailable returns an outage that tells the client only what went wrong. The cause is for the log.
 func unavailable(what string, cause error) error {
 	return fmt.Errorf("%w: %w", api.ServiceUnavailable.Because("%s", what), cause)
 }

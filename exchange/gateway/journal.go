@@ -109,7 +109,7 @@ func (g *Gateway) journalAdmission(ctx context.Context, admitted *api.Admitted) 
 	return err
 }
 
-// begin consumes an admission, which can be done once, if all that it rests on still holds.
+// begin marks an admission as used, if all that it rests on still holds. That can be done once.
 func (g *Gateway) begin(ctx context.Context, a *admission) (started wire.Time, err error) {
 	tx, err := g.db.BeginTx(ctx, nil)
 	if err != nil {

@@ -34,7 +34,7 @@ func (p prefix) coversPageAt(path []segment) bool {
 	return false
 }
 
-// coversPage takes the name, less its extension, of a page in the prefix's last folder.
+// coversPage reports whether the prefix covers a page in its last folder, given the page's name without an extension.
 func (p prefix) coversPage(name segment) bool {
 	return slices.ContainsFunc(pageExtensions, func(extension segment) bool {
 		return (name + extension).mayBeginWith(p.rest)

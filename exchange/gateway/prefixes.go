@@ -89,7 +89,8 @@ func (all prefixes) leaveOpen(path string) bool {
 	return err == nil && !guarded
 }
 
-// covers takes /articles to be under /articles/, since many servers give both the same page.
+// covers reports whether a path may be under the prefix. /articles counts as under /articles/, since many servers give
+// both the same page.
 func (p prefix) covers(path []segment) bool {
 	depth := len(p.folders)
 	if len(path) < depth || !slices.EqualFunc(path[:depth], p.folders, segment.mayBe) {

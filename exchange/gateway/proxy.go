@@ -54,7 +54,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	relay.ServeHTTP(w, r)
 }
 
-// causeWriter keeps the trouble of an answer that was broken off in the request's one line.
+// causeWriter puts the error of an answer that was broken off into the request's one line of the log.
 type causeWriter struct{ outcome *api.Outcome }
 
 func (c causeWriter) Write(line []byte) (int, error) {
@@ -111,8 +111,8 @@ func (p *proxy) adapt(answer *http.Response) error {
 	return nil
 }
 
-// holdsGuardedFile believes a server that says which file it chose for a path, as
-// Apache's MultiViews does when it answers /report with /report.pdf.
+// holdsGuardedFile reports whether the server says that it answered with a guarded file, as Apache's MultiViews does
+// when it answers /report with /report.pdf.
 func (p *proxy) holdsGuardedFile(answer *http.Response, guarded prefixes) bool {
 	named := answer.Header.Get("Content-Location")
 	location, err := answer.Request.URL.Parse(named)
@@ -123,7 +123,7 @@ func (p *proxy) holdsGuardedFile(answer *http.Response, guarded prefixes) bool {
 	return err == nil && sameHost(location, p.public) && !guarded.leaveOpen(cmp.Or(location.Path, "/"))
 }
 
-// publicLocation leaves a URL as it is unless the client would be led astray by it.
+// publicLocation rewrites a URL that names the upstream server, or the origin over plain HTTP, to name the origin.
 func (p *proxy) publicLocation(text string) string {
 	location, err := url.Parse(text)
 	if err != nil {
@@ -143,7 +143,7 @@ func (p *proxy) publicLocation(text string) string {
 	return fmt.Sprintf("%s://%s/%s%s", p.public.Scheme, p.public.Host, strings.TrimPrefix(path, "/"), &rest)
 }
 
-// sameHost overlooks the scheme, which a server behind a proxy may take from either side.
+// sameHost compares two hosts. It ignores the scheme, which a server behind a proxy may take from either side.
 func sameHost(a, b *url.URL) bool {
 	bare := func(u *url.URL) string { return strings.TrimSuffix(strings.TrimSuffix(u.Host, ":80"), ":443") }
 	return strings.EqualFold(bare(a), bare(b))

@@ -99,10 +99,10 @@ var suffix = regexp.MustCompile(`[;?#\x00]|::?\$`)
 
 func (s segment) withoutSuffix() string { return suffix.Split(string(s), 2)[0] }
 
-// name also drops the final dots and spaces, as Windows does.
+// name returns the segment without its suffix, and without final dots and spaces, which Windows drops.
 func (s segment) name() string { return strings.TrimRight(s.withoutSuffix(), ". ") }
 
-// named leaves out the segments that a server might skip.
+// named returns the segments without those that a server might skip.
 func named(segments []segment) []segment {
 	return slices.DeleteFunc(slices.Clone(segments), func(s segment) bool { return s.name() == "" })
 }

@@ -150,7 +150,8 @@ func (a Appointment) place(authority *wire.Authority) (*wire.Service, error) {
 	return listed, nil
 }
 
-// spellBaseURL keeps the spelling of a service that was ever listed, since its agreements are bound to that.
+// spellBaseURL normalises an appointment's base URL. A service that was ever listed keeps its spelling, since its
+// agreements are bound to that.
 func (s *Site) spellBaseURL(a Appointment) (string, error) {
 	history, err := s.history()
 	if err != nil {

@@ -81,7 +81,8 @@ func (c *checker) add(kind, urlPath, format string, args ...any) {
 	c.Findings = append(c.Findings, Finding{kind, urlPath, fmt.Sprintf(format, args...)})
 }
 
-// fetch returns nil for a file that the origin answers for but does not serve, which is a finding.
+// fetch gets one file from the origin. If the origin answers but does not serve it, fetch adds a finding and returns
+// nil.
 func (c *checker) fetch(ctx context.Context, urlPath string) ([]byte, error) {
 	c.Files++
 	body, err := authority.Document(ctx, c.client, c.Origin+urlPath)
@@ -221,8 +222,8 @@ func (c *checker) checkAsset(ctx context.Context, urlPath string) error {
 	return nil
 }
 
-// checkClock goes by the last answer. A revision is dated by this clock, and
-// services keep to the web server's.
+// checkClock compares this clock with the Date of the last answer. A revision is dated by this clock, and services keep
+// to the web server's.
 func (c *checker) checkClock() {
 	date := watch.DateOf(c.answer.Header)
 	if date.IsZero() {
@@ -234,14 +235,14 @@ func (c *checker) checkClock() {
 	}
 }
 
-// checkEnd names a document in the last tenth of its validity.
+// checkEnd adds a finding for a document in the last tenth of its validity.
 func (c *checker) checkEnd(urlPath string, issued, expires wire.Time, command string) {
 	if wire.TimeOf(c.site.clock()) >= expires-(expires-issued)/10 {
 		c.add(expiring, urlPath, "it is valid until %s, and no agreement can be made after that; run `odexa-evidence %s`", expires, command)
 	}
 }
 
-// checkUncached takes the last answer, for a file that changes under its name.
+// checkUncached adds a finding if the last answer, for a file that changes under its name, may be cached.
 func (c *checker) checkUncached(urlPath string) {
 	if cause := cachingOf(c.answer.Header); cause != "" {
 		c.add(cached, urlPath, "%s; a stale copy delays a withdrawal or looks like a rollback, so serve it with Cache-Control: no-cache", cause)

@@ -17,7 +17,7 @@ type Rights struct {
 	KeyIDs       []string `json:"key_ids"`
 }
 
-// describe takes the revision before next, which is nil for the first.
+// describe says what a new revision publishes. previous is nil for the first.
 func describe(previous, next *wire.Revision) Published {
 	body := &next.Body
 	published := Published{URL: string(body.Origin) + wire.AuthorityURLPath, Digest: next.Digest.String(), Revision: int64(body.Revision), ExpiresAt: body.ExpiresAt.Std()}
@@ -32,7 +32,7 @@ func describe(previous, next *wire.Revision) Published {
 	return published
 }
 
-// uploadBy is zero unless next takes a right away.
+// uploadBy returns when a revision that takes a right away must be served, or zero for any other.
 func uploadBy(previous, next *wire.Revision) time.Time {
 	if previous == nil || !slices.ContainsFunc(previous.Body.Services, func(service wire.Service) bool { return losesARight(service, &next.Body) }) {
 		return time.Time{}

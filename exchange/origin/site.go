@@ -131,12 +131,12 @@ func (s *Site) publish(urlPath string, body []byte) error {
 	return files.WriteBytes(s.path(urlPath), files.Mode{Replace: true, Public: true}, body)
 }
 
-// revisions remembers nothing from one use to the next, since the folder may be swapped.
+// revisions returns the folder of numbered revisions. It is a new value each time, since the site may be swapped.
 func (s *Site) revisions() *watch.Folder {
 	return &watch.Folder{Dir: filepath.Dir(s.path(wire.RevisionURLPath(1))), Public: true}
 }
 
-// history goes by the numbered files, which are written first and never replaced.
+// history loads the revisions from the numbered files, which are written first and never replaced.
 func (s *Site) history() (*rules.Chain, error) {
 	// This is read first, so that a revision which another process adds meanwhile is among the numbered ones.
 	served, servedErr := files.Read(s.path(wire.AuthorityURLPath), wire.MaxFileBytes)
@@ -178,7 +178,7 @@ func (s *Site) locked(change func() (Published, error)) (Published, error) {
 	return change()
 }
 
-// readable encodes a document for people as well, and refuses it if a reader would.
+// readable encodes a document with indentation, and refuses it if a reader would.
 func readable[T any](body T) (*wire.Doc[T], error) {
 	text := jsontext.Value(wire.Encode(body))
 	if err := text.Indent(jsontext.WithIndent("  ")); err != nil {
@@ -209,7 +209,7 @@ func (s *Site) SetPolicy(text []byte) (Published, error) {
 	return s.setPolicy(given.Rules, wire.ID("policy-"+rand.Text()))
 }
 
-// setPolicy uses id only if there is no policy to go on from.
+// setPolicy publishes the next policy. It uses id only if there is no earlier policy.
 func (s *Site) setPolicy(list []policy.Rule, id wire.ID) (Published, error) {
 	return s.locked(func() (Published, error) {
 		path, now := s.path(wire.PolicyURLPath), wire.TimeOf(s.clock())

@@ -1,5 +1,5 @@
 // Package payment signs the two statements that a paid agreement needs: a
-// payer's [Mandate], and a payment service's word on the outcome, which [Record]
+// payer's [Mandate], and a payment service's statement of the outcome, which [Record]
 // brings to the agreement service. No money moves here: a statement says only
 // that its signer claims so.
 package payment
@@ -27,8 +27,8 @@ type Limit struct {
 	ExpiresAt time.Time
 }
 
-// Mandate signs a payer's leave to pay for one exact offer, given as the bytes
-// that the service sent. It refuses a price over the limit, and uses no network.
+// Mandate signs a payer's permission to pay for one exact offer, given as the bytes that the service sent. It refuses a
+// price over the limit, and uses no network.
 func Mandate(payer exchange.Credential, key *ecdsa.PrivateKey, offer []byte, limit Limit) (jws string, err error) {
 	client, err := api.NewClient(payer, nil, nil, exchange.Payer)
 	if err != nil {
@@ -148,7 +148,7 @@ func mandateOf(ctx context.Context, client *api.Client, seen watch.Observation, 
 	return wire.ParseSigned[wire.Mandate](*reply.Mandate)
 }
 
-// send waits a little for a service whose clock is behind the statement's.
+// send posts a payment. It retries for a few seconds if the service's clock is behind the statement's.
 func send(ctx context.Context, client *api.Client, call api.Call) (*api.Payment, error) {
 	for attempt := 1; ; attempt++ {
 		reply, err := api.Ask[api.Payment](ctx, client, call)

@@ -83,7 +83,8 @@ func loadOffer(ctx context.Context, q storage.Querier, a *rules.Agreement) error
 	return errors.Join(errs[:]...)
 }
 
-// originalReceipt goes by the acceptance's payload, since one payload has many valid signatures.
+// originalReceipt returns a replay for an acceptance. It compares payloads, since one payload has many valid
+// signatures.
 func originalReceipt(acceptance *wire.Signed[wire.Acceptance]) replay {
 	return func(ctx context.Context, q storage.Querier) ([]byte, error) {
 		var original api.Receipt
@@ -149,8 +150,8 @@ func (tx *transaction) agree(a rules.Agreement, current *currentPolicy) ([]byte,
 	return wire.Encode(api.ReceiptOf(&a)), tx.InsertAgreement(&a)
 }
 
-// checkPayer stands in for authentication: a payer's signature reaches the
-// service through the agent, without the payer's credential.
+// checkPayer refuses a mandate whose payer is disabled or barred. Authentication does not, since the mandate comes
+// through the agent, without the payer's credential.
 func (tx *transaction) checkPayer(mandate *wire.Signed[wire.Mandate]) error {
 	if mandate == nil {
 		return nil
@@ -167,7 +168,7 @@ func (tx *transaction) checkPayer(mandate *wire.Signed[wire.Mandate]) error {
 	return err
 }
 
-// receipt is history, so it needs no current authority.
+// receipt answers with an agreement's stored receipt. That is history, so it needs no current authority.
 func (s *Service) receipt(c *call) ([]byte, error) {
 	a, err := s.callersAgreement(c, wire.ID(c.id))
 	if err != nil {

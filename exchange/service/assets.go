@@ -32,7 +32,8 @@ func (s *Service) walkAssets(ctx context.Context, chain *rules.Chain) *assetWalk
 	return &assetWalk{ctx: ctx, service: s, chain: chain, visited: map[wire.Digest]bool{}}
 }
 
-// missingAsset can be retried, as the origin may yet publish or repair the record.
+// missingAsset returns the refusal for an asset that cannot be fetched. It may be retried, as the origin may yet
+// publish or repair the record.
 func missingAsset(what any, cause error) error {
 	return api.Postpone(wire.Faultf(wire.MissingAsset, "the origin publishes no valid asset %s: %v", what, cause))
 }
@@ -79,8 +80,8 @@ func (w *assetWalk) add(asset *wire.Signed[wire.Asset]) error {
 	return nil
 }
 
-// insertAssets is for every operation that names an asset, even one already kept:
-// however the clock has stepped back, its row is dated no earlier than any asset kept.
+// insertAssets stores new assets, and moves the transaction's time up to the newest one stored. Every operation that
+// names an asset calls it, so that a clock that steps back dates no row before an asset.
 func (tx *transaction) insertAssets(closure assetClosure) error {
 	var newest wire.Time
 	if err := tx.QueryRowContext(tx.Ctx, `SELECT coalesce(max(published_at), 0) FROM asset_versions`).Scan(&newest); err != nil {

@@ -18,8 +18,8 @@ func skewOf(seen watch.Observation, now time.Time) time.Duration {
 	return now.Sub(originNow).Truncate(time.Second)
 }
 
-// checkClock guards every row. No row is dated before an earlier one, so one that
-// is dated ahead would make all the reports that follow it late.
+// checkClock refuses a write while the clock is far from the origin's. No row is dated before an earlier one, so one
+// that is dated ahead would make all the reports that follow it late.
 func (s *Service) checkClock(seen watch.Observation, now time.Time) error {
 	skew := skewOf(seen, now)
 	if skew.Abs() <= s.config.MaxSkew {

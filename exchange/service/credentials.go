@@ -54,7 +54,8 @@ func newSecret() string {
 	return secret.String()
 }
 
-// hashOf needs no salt or stretching: every secret is 256 random bits.
+// hashOf returns the hash under which a secret is stored. It needs no salt or stretching: every secret is 256 random
+// bits.
 func hashOf(secret string) string { return wire.DigestOf([]byte(secret)).Hex() }
 
 func (c Client) checked(origin wire.Origin) (who caller, err error) {
@@ -195,7 +196,7 @@ func errNoClient(id string) error {
 	return fmt.Errorf("the store has no client %s; `odexa-evidence service clients` lists them", wire.Quote(id))
 }
 
-// endTokens goes with the end of a secret, since whoever held that may hold these.
+// endTokens deletes a client's tokens. It goes with the end of a secret, since whoever held that may hold these.
 func endTokens(ctx context.Context, tx *store.Tx, clientID string) error {
 	_, err := tx.ExecContext(ctx, `DELETE FROM tokens WHERE agreement_id IN (SELECT agreement_id FROM ledgers WHERE client_id = ?)`, clientID)
 	return err
@@ -243,7 +244,7 @@ func (s *Service) checkSigner(ctx context.Context, record *wire.Envelope, party 
 	return api.Refuse(faults, parties.Verify(record, party, role))
 }
 
-// mayAccess confines a caller to its own agreements.
+// mayAccess reports whether an agreement is one of the caller's own.
 func (who *caller) mayAccess(a *rules.Agreement) bool {
 	switch who.role {
 	case exchange.Agent:
@@ -256,8 +257,8 @@ func (who *caller) mayAccess(a *rules.Agreement) bool {
 	return who.role == exchange.Admin
 }
 
-// callersAgreement returns one of the caller's agreements. Another client's is not told
-// from one that does not exist.
+// callersAgreement returns one of the caller's agreements. Another client's gets the same answer as one that does not
+// exist.
 func (s *Service) callersAgreement(c *call, id wire.ID) (*rules.Agreement, error) {
 	a, err := s.db.Agreement(c.ctx, id)
 	if errors.Is(err, store.ErrAbsent) || err == nil && !c.who.mayAccess(a) {

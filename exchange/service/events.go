@@ -10,8 +10,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 )
 
-// collect takes any authentic report that leaves the bundle sound: a late one,
-// one beyond the terms and one that contradicts another are all evidence.
+// collect acknowledges a report. It takes any authentic one that leaves the bundle sound: a late one, one beyond the
+// terms and one that contradicts another are all evidence.
 func (s *Service) collect(c *call) ([]byte, error) {
 	a, report, err := s.readReport(c)
 	if err != nil {
@@ -27,18 +27,18 @@ func (s *Service) collect(c *call) ([]byte, error) {
 		return err
 	}
 	return s.once(c, originalIntake(report), fetchAssets, func(tx *transaction) ([]byte, error) {
-		l, err := tx.open(a)
+		locked, err := tx.open(a)
 		if err == nil && report.Body.AssetDigest != nil {
 			err = tx.insertAssets(assets)
 		}
 		if err != nil {
 			return nil, err
 		}
-		return l.acceptReport(report)
+		return locked.acceptReport(report)
 	})
 }
 
-// readReport does, outside the write lock, every check that needs no log.
+// readReport decodes a report, and makes every check that needs no log, outside the write lock.
 func (s *Service) readReport(c *call) (*rules.Agreement, *wire.Signed[wire.Report], error) {
 	body, err := bodyOf[api.Event](c)
 	if err != nil {
@@ -79,46 +79,46 @@ func originalIntake(report *wire.Signed[wire.Report]) replay {
 	}
 }
 
-func (l *lockedAgreement) acceptReport(report *wire.Signed[wire.Report]) ([]byte, error) {
-	signer, err := l.signer(wire.KindIntake, l.resource())
+func (locked *lockedAgreement) acceptReport(report *wire.Signed[wire.Report]) ([]byte, error) {
+	signer, err := locked.signer(wire.KindIntake, locked.resource())
 	if err != nil {
 		return nil, err
 	}
 	r := report.Body
-	lineage, err := l.Resolve(r)
+	lineage, err := locked.Resolve(r)
 	if err == nil && r.Delivery != nil {
-		err = l.checkDelivery(r)
+		err = locked.checkDelivery(r)
 	}
 	if err != nil {
 		return nil, err
 	}
 	body := wire.Intake{
-		Binding: l.Binding, AuthorityDigest: l.cited().Digest, AgreementID: l.ID,
-		Sequence: l.Reports + 1, PreviousDigest: l.LastIntake, Ref: wire.RefTo(report), ReceivedAt: l.At,
+		Binding: locked.Binding, AuthorityDigest: locked.cited().Digest, AgreementID: locked.ID,
+		Sequence: locked.Reports + 1, PreviousDigest: locked.LastIntake, Ref: wire.RefTo(report), ReceivedAt: locked.At,
 	}
 	// Only a report dated too far ahead can fail this, and time cures that.
-	if err := api.Postpone(l.CheckIntake(&body, report)); err != nil {
+	if err := api.Postpone(locked.CheckIntake(&body, report)); err != nil {
 		return nil, err
 	}
 	intake, err := wire.Sign(signer, body)
 	if err != nil {
 		return nil, err
 	}
-	return wire.Encode(api.Acknowledge(intake)), l.InsertReport(report, intake, lineage)
+	return wire.Encode(api.Acknowledge(intake)), locked.InsertReport(report, intake, lineage)
 }
 
-func (l *lockedAgreement) checkDelivery(r *wire.Report) error {
+func (locked *lockedAgreement) checkDelivery(r *wire.Report) error {
 	var text []byte
 	var admission *wire.Admission
 	var reported bool
-	admitted, err := storage.Found(l.QueryRowContext(l.Ctx, `SELECT admission, reported FROM decisions WHERE request_id = ? AND agreement_id = ? AND admission IS NOT NULL`,
-		r.Delivery.RequestID, l.ID).Scan(&text, &reported))
+	admitted, err := storage.Found(locked.QueryRowContext(locked.Ctx, `SELECT admission, reported FROM decisions WHERE request_id = ? AND agreement_id = ? AND admission IS NOT NULL`,
+		r.Delivery.RequestID, locked.ID).Scan(&text, &reported))
 	if admitted {
 		admission, err = wire.Decode[wire.Admission](text)
 	}
 	if err != nil {
 		return err
 	}
-	claim := rules.DeliveryClaimOf(r, l.At)
+	claim := rules.DeliveryClaimOf(r, locked.At)
 	return api.Refuse(claim.Check(admission, reported))
 }

@@ -40,7 +40,7 @@ type Health struct {
 // Health reads the store, and uses no network.
 func (s *Service) Health(ctx context.Context) (Health, error) {
 	health := Health{ClockAhead: time.Duration(s.skew.Load())}
-	// No ledger is ever deleted, so the last rowid counts them without a scan.
+	// No row of ledgers is ever deleted, so the last rowid counts them without a scan.
 	err := s.db.QueryRowContext(ctx, `SELECT (SELECT coalesce(max(rowid), 0) FROM ledgers), (SELECT count(*) FROM barred_parties),
 		page_count * page_size FROM pragma_page_count, pragma_page_size`).Scan(&health.Agreements, &health.BarredClients, &health.StoreBytes)
 	if err != nil {

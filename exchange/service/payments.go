@@ -9,8 +9,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// payment records a payment service's statement. Whoever carries it here, it is
-// the signature that counts.
+// payment records a payment service's statement. Its signature is what authorises it, whoever sends it.
 func (s *Service) payment(c *call) ([]byte, error) {
 	a, err := s.callersAgreement(c, wire.ID(c.id))
 	if err != nil {
@@ -39,14 +38,14 @@ func (s *Service) payment(c *call) ([]byte, error) {
 		return wire.Encode(api.Payment{Payment: kept.Token}), nil
 	}
 	reply, err := s.once(c, original, nil, func(tx *transaction) ([]byte, error) {
-		l, err := tx.open(a)
+		locked, err := tx.open(a)
 		if err != nil {
 			return nil, err
 		}
-		if err := l.checkPayment(payment); err != nil {
+		if err := locked.checkPayment(payment); err != nil {
 			return nil, err
 		}
-		return wire.Encode(body), l.InsertPayment(payment)
+		return wire.Encode(body), locked.InsertPayment(payment)
 	})
 	if err == nil && payment.Body.State == wire.Confirmed {
 		s.warnIfUnusable(c, a, payment.Body.PaymentID)
@@ -54,9 +53,8 @@ func (s *Service) payment(c *call) ([]byte, error) {
 	return reply, err
 }
 
-// warnIfUnusable tells the sender and the log of a payment that buys no access.
-// The money has moved whatever is said here, so the payment is recorded first,
-// and a failure to find out is passed over.
+// warnIfUnusable tells the sender and the log of a payment that buys no access. The money has moved in any case, so the
+// payment is recorded first, and a failure of this check is ignored.
 func (s *Service) warnIfUnusable(c *call, a *rules.Agreement, payment wire.ID) {
 	policy := a.Offer.Body.PolicyDigest
 	if current, err := s.fetchPolicy(c.ctx); err == nil {
@@ -64,15 +62,15 @@ func (s *Service) warnIfUnusable(c *call, a *rules.Agreement, payment wire.ID) {
 	}
 	err := s.db.Transact(c.ctx, s.db.Read, func(tx *storage.Tx) error {
 		tx.At = wire.TimeOf(s.config.Clock())
-		l, err := (&transaction{tx, s}).open(a)
+		locked, err := (&transaction{tx, s}).open(a)
 		if err != nil {
 			return err
 		}
-		lifecycle, _, err := l.Lifecycle()
+		lifecycle, _, err := locked.Lifecycle()
 		if err != nil {
 			return err
 		}
-		return l.requireUsable(lifecycle, policy)
+		return locked.requireUsable(lifecycle, policy)
 	})
 	if api.IsRefusal(err) {
 		c.header.Set(api.WarningHeader, err.Error())
@@ -80,41 +78,44 @@ func (s *Service) warnIfUnusable(c *call, a *rules.Agreement, payment wire.ID) {
 	}
 }
 
-func (l *lockedAgreement) checkPayment(payment *wire.Signed[wire.Payment]) error {
-	current, issued := &l.Tx.Authority().Body, payment.Body.IssuedAt
-	err := l.Require(func(at wire.Time) error { return l.service.db.Tenant.Appointed(current, at, "", l.resource()) })
+func (locked *lockedAgreement) checkPayment(payment *wire.Signed[wire.Payment]) error {
+	current, issued := &locked.Tx.Authority().Body, payment.Body.IssuedAt
+	err := locked.Require(func(at wire.Time) error {
+		return locked.service.db.Tenant.Appointed(current, at, "", locked.resource())
+	})
 	if err != nil {
 		return err
 	}
-	if err := api.Refuse(api.Authentic(l.Chain, payment, l.Scope())); err != nil {
+	if err := api.Refuse(api.Authentic(locked.Chain, payment, locked.Scope())); err != nil {
 		return err
 	}
-	if l.Clash != nil && !l.Clash.Admits(l.Chain.Revision(payment.Body.AuthorityDigest)) {
-		return api.Refuse(wire.Faultf(wire.UntrustedParty, "the payment cites too late a revision: %s", l.Clash))
+	if locked.Clash != nil && !locked.Clash.Admits(locked.Chain.Revision(payment.Body.AuthorityDigest)) {
+		return api.Refuse(wire.Faultf(wire.UntrustedParty, "the payment cites too late a revision: %s", locked.Clash))
 	}
 	// The signer must be appointed now too, or a withdrawn one could backdate.
-	if key, err := rules.Permit(current, wire.KindPayment, payment.Kid, l.Scope(), l.At); err != nil || !payment.SignedBy(key.JWK) {
+	if key, err := rules.Permit(current, wire.KindPayment, payment.Kid, locked.Scope(), locked.At); err != nil || !payment.SignedBy(key.JWK) {
 		return api.Refuse(wire.Faultf(wire.UnauthorizedSigner, "the current authority does not let key %q verify payments for this resource", payment.Kid))
 	}
-	lifecycle, _, err := l.Lifecycle()
+	lifecycle, _, err := locked.Lifecycle()
 	if err != nil {
 		return err
 	}
 	var previous wire.Time
-	if l.Payments > 0 {
-		last, err := storage.RecordAt[wire.Payment](l.Agreement, wire.Payments, l.Payments)
+	if locked.Payments > 0 {
+		last, err := storage.RecordAt[wire.Payment](locked.Agreement, wire.Payments, locked.Payments)
 		if err != nil {
 			return err
 		}
 		previous = last.Body.IssuedAt
 	}
-	if err := api.Refuse(l.AddPayment(lifecycle, payment.Body), l.CheckLogTime(wire.Payments, issued, previous)); err != nil {
+	if err := api.Refuse(locked.AddPayment(lifecycle, payment.Body), locked.CheckLogTime(wire.Payments, issued, previous)); err != nil {
 		return err
 	}
-	return l.notFuture("payment", issued)
+	return locked.notFuture("payment", issued)
 }
 
-// notFuture keeps another signer's clock from dating a row after a snapshot taken now.
+// notFuture postpones a record that is dated after the transaction. Otherwise another signer's clock could date a row
+// after a snapshot taken now.
 func (tx *transaction) notFuture(what string, stated wire.Time) error {
 	if stated > tx.At {
 		return api.Postpone(wire.Faultf(wire.BadChronology, "the %s is dated %s, and the service's clock says %s; retry then", what, stated, tx.At))

@@ -43,14 +43,14 @@ func (s *Service) checkKeys(authority *wire.Authority) error {
 		authority.Revision, tenant.Binding.ServiceID)
 }
 
-// findVoid logs the agreements that the revisions since its last call have made
-// void. Only one with a row after such a revision's date can be, which spares parsing the rest.
+// findVoid logs the agreements that the revisions since its last call have made void. It parses only those with a row
+// after such a revision's date, since no other can be.
 func (s *Service) findVoid(ctx context.Context) error {
 	chain, err := s.db.History.Load(ctx)
 	if err != nil {
 		return err
 	}
-	fresh := chain.Revisions()[s.judged:]
+	fresh := chain.Revisions()[s.checkedRevisions:]
 	if len(fresh) == 0 {
 		return nil
 	}
@@ -65,7 +65,7 @@ func (s *Service) findVoid(ctx context.Context) error {
 		}
 		_ = s.checkReceipt(chain, a) // it logs, and there is no request to refuse
 	}
-	s.judged += len(fresh)
+	s.checkedRevisions += len(fresh)
 	return nil
 }
 
@@ -82,7 +82,7 @@ func (s *Service) checkReceipt(chain *rules.Chain, a *rules.Agreement) error {
 	return api.Refuse(wire.Faultf(faults[0].Code, "the agreement is void, because the origin published a revision late: %s; make a new agreement", faults[0].Message))
 }
 
-// warnOfBarred names each barred party once.
+// warnOfBarred logs each barred party once.
 func (s *Service) warnOfBarred(ctx context.Context) error {
 	parties, err := s.db.IDs(ctx, `SELECT party_id FROM barred_parties`)
 	for _, party := range parties {

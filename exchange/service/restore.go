@@ -26,7 +26,7 @@ type Recovery struct {
 // Restored says what [Restore] did.
 type Restored struct {
 	Bundles int `json:"bundles"` // were verified
-	// Agreements and Records are those that the backup lacked, and that were taken back.
+	// Agreements and Records are those that the backup lacked, and that were restored.
 	Agreements int `json:"agreements_taken_back"`
 	Records    int `json:"records_taken_back"`
 	// Revoked counts the agreements whose access the restore ended.
@@ -52,7 +52,7 @@ type Issue struct {
 // Restore makes a new store at path from a backup, or makes nothing. It needs the
 // origin, and all of config but its Terms.
 //
-// It verifies each bundle against the origin's authority, and takes back what the
+// It verifies each bundle against the origin's authority, and restores what the
 // backup lacks. A bundle that is faulty, or that contradicts the backup or another
 // bundle, stops it. Then it fails closed: since anything may have been revoked or
 // disabled after the backup, it revokes every agreement and disables every client.
@@ -101,7 +101,7 @@ func (r *restorer) run(ctx context.Context, from Recovery) error {
 
 func (r *restorer) endCredentials(ctx context.Context) error {
 	err := r.db.Transact(ctx, r.db.Write, func(tx *storage.Tx) error {
-		// A party that was taken back may be one whose key the origin has listed.
+		// A party that was restored may be one whose key the origin has listed.
 		for _, revision := range tx.Chain.Revisions() {
 			if err := storage.BarParties(ctx, tx.Tx.Tx, revision); err != nil {
 				return err
@@ -123,8 +123,8 @@ func (r *restorer) endCredentials(ctx context.Context) error {
 	return err
 }
 
-// endAccess marks each agreement that has not ended, which stops its access even
-// if no revocation can be signed, and then signs one.
+// endAccess marks each agreement that has not ended as restored, and then signs its revocation. The mark stops access
+// even if none can be signed.
 func (r *restorer) endAccess(ctx context.Context) error {
 	ids, err := r.db.IDs(ctx, `UPDATE ledgers SET summary = json_set(summary, '$.restored', json('true')) WHERE NOT summary ->> 'ended' RETURNING agreement_id`)
 	if err != nil {

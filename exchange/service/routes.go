@@ -48,8 +48,7 @@ var routes = map[string]route{
 	"contexts/{id}":            {method: http.MethodGet, answer: (*Service).context},
 }
 
-// noRoute stands in the log for a path that is no route. The path itself could
-// repeat a misplaced secret.
+// noRoute is logged for a path that is no route. The path itself could repeat a misplaced secret.
 const noRoute = "none"
 
 // match returns the name of a request's route, and the id in its path.

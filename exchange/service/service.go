@@ -54,8 +54,8 @@ type Service struct {
 	statuses statusLimits
 	skew     atomic.Int64 // a time.Duration
 
-	refreshing sync.Mutex
-	judged     int // how many revisions the agreements have been held against
+	refreshing       sync.Mutex
+	checkedRevisions int // how many revisions the agreements have been checked against
 }
 
 // New starts a service on a store. It does not yet reach the origin.
@@ -94,7 +94,7 @@ func newService(db *storage.DB, config Config) (*Service, error) {
 	return &Service{
 		db: db, config: config, terms: wire.DigestOf(config.Terms),
 		basePath: string(base[len(base.Origin()):]), watch: newWatch(db, config.HTTP, config.Clock),
-		judged: len(known.Revisions()),
+		checkedRevisions: len(known.Revisions()),
 	}, nil
 }
 

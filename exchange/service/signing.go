@@ -6,7 +6,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// cited is the revision that the step's signed records cite.
+// cited returns the revision that the transaction's signed records cite.
 func (tx *transaction) cited() *wire.Revision {
 	if tx.Clash != nil {
 		return tx.Clash.Before
@@ -14,8 +14,8 @@ func (tx *transaction) cited() *wire.Revision {
 	return tx.Authority()
 }
 
-// signer requires that the current authority lets one of the service's keys sign
-// that kind of record for a resource, from now until the commit.
+// signer returns one of the service's keys that the current authority lets sign that kind of record for a resource,
+// from now until the commit.
 func (tx *transaction) signer(kind wire.Kind, resource wire.URL) (wire.Signer, error) {
 	if err := tx.service.db.Tenant.Appointed(&tx.Authority().Body, tx.At, "", resource); err != nil {
 		return wire.Signer{}, err

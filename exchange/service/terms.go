@@ -10,7 +10,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
-// secrets are the files that lie beside the terms, and could be named by a slip.
+// secrets match the files that lie beside the terms, and could be named in their place by mistake.
 var secrets = []struct {
 	what  string
 	marks *regexp.Regexp
@@ -20,7 +20,8 @@ var secrets = []struct {
 	{"a database", regexp.MustCompile(`^SQLite format 3\x00`)},
 }
 
-// checkTerms is strict because terms are served to anyone, and stay in the store for good.
+// checkTerms refuses terms that are empty, too long, or hold a secret. They are served to anyone, and stay in the store
+// for good.
 func checkTerms(terms []byte) error {
 	if len(terms) == 0 || len(terms) > wire.MaxFileBytes {
 		return fmt.Errorf("the terms must have from 1 byte to 1 MiB, not %d bytes", len(terms))

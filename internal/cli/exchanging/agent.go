@@ -82,7 +82,7 @@ func requestFlags() []cli.Flag {
 
 var requestRequired = []string{"purpose", "access", "use"}
 
-// readRequest leaves the URL to its caller.
+// readRequest reads the requestFlags. It leaves the URL to its caller.
 func readRequest(c *cmdutil.Call) (request agent.Request, err error) {
 	request = agent.Request{Actions: c.StringSlice("action"), Purposes: c.StringSlice("purpose")}
 	if len(request.Actions) == 0 {

@@ -103,7 +103,7 @@ func printCollected(c *cmdutil.Call, tally *cmdutil.Tally, result collect.Result
 	c.Resultf(line, "%-10s %s%s", result.Outcome, cmp.Or(result.ResourceURL, result.URL), detail)
 }
 
-// sharedCause names the URL as it was typed, so that the tally can tell one cause from many.
+// sharedCause returns a failure's message with the URL as it was typed, so that the tally can tell one cause from many.
 func sharedCause(line collected) string {
 	cause := line.Err.Error()
 	if line.Error != nil {

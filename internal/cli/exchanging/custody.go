@@ -60,7 +60,7 @@ func makeCopy(c *cmdutil.Call, agreement *agent.Agreement, options custody.Optio
 	return nil
 }
 
-// sendAfterChange only warns, since a failure would have the caller make the change again.
+// sendAfterChange sends the waiting reports. It only warns of a failure, or the caller would make the change again.
 func sendAfterChange(c *cmdutil.Call, executor *custody.Executor, wait time.Duration) {
 	if err := executor.FlushAll(c.Ctx(), wait, nil); err != nil {
 		c.Warn("that is done, but %v; `%s custody run` or `custody flush` sends what waits", err, cmdutil.Name)
@@ -80,7 +80,7 @@ func custodyCopyCommand() *cli.Command {
 	})
 }
 
-// copyContent is in base64, since a copy need not be text.
+// copyContent is the result of `custody read`. It is in base64, since a copy need not be text.
 type copyContent struct {
 	CopyID  string `json:"copy_id"`
 	Content []byte `json:"content_base64"`

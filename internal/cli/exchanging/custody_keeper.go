@@ -50,7 +50,7 @@ func loadAgentIfNamed(c *cmdutil.Call) (*agent.Client, error) {
 	return loadAgent(c)
 }
 
-// watchAgent takes up a key or credential that appears, or is replaced, later.
+// watchAgent returns the agent's client, and loads it again when its key or credential appears or is replaced.
 func watchAgent(c *cmdutil.Call, log *slog.Logger) func() (*agent.Client, error) {
 	var mu sync.Mutex
 	var watched *serving.Watched[*agent.Client]
@@ -121,7 +121,7 @@ func (k keeper) visitURL(v visit) error {
 	return k.visitEach(places, v)
 }
 
-// visitEach lets no folder's failure stop another.
+// visitEach visits several folders. One folder's failure stops no other.
 func (k keeper) visitEach(places []custody.Place, v visit) error {
 	anyFailed := false
 	for _, place := range places {

@@ -9,7 +9,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
-// ending ends copies unless it has been interrupted, and then sends their reports.
+// ending returns a visit that ends copies unless it has been interrupted, and then sends their reports.
 func (k keeper) ending(end func(*custody.Executor) ([]custody.Copy, error)) visit {
 	return visit{use: func(place custody.Place, executor *custody.Executor) error {
 		if err := k.Ctx().Err(); err != nil {
@@ -35,7 +35,7 @@ func (k keeper) endingOne(end func(*custody.Executor, string) (custody.Copy, err
 	})
 }
 
-// purging deletes the copies named, or else all, from a folder that is refused.
+// purging returns a function that deletes the copies named, or else all, from a folder that cannot be opened.
 func (k keeper) purging(ids ...string) func(custody.Place, error) error {
 	return func(place custody.Place, refusal error) error {
 		swept, err := k.Purge(k.Ctx(), place, ids...)

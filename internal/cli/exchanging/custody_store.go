@@ -37,8 +37,7 @@ func custodyStoreCommand() *cli.Command {
 	})
 }
 
-// readContent reads one byte more than a copy holds, for Store to refuse. A
-// named file may be a pipe too.
+// readContent reads a file or pipe, up to one byte more than a copy holds, so that Store can refuse it.
 func readContent(c *cmdutil.Call, name string) ([]byte, error) {
 	input := openInput(c, name)
 	defer input.Close()

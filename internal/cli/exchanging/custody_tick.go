@@ -38,7 +38,7 @@ func custodyTickCommand() *cli.Command {
 	})
 }
 
-// warnOfUnknownFiles keeps a copy that no deadline will delete from passing in silence.
+// warnOfUnknownFiles warns of each file that the journal does not know, since no deadline will delete it.
 func (k keeper) warnOfUnknownFiles(place custody.Place, executor *custody.Executor) error {
 	status, err := executor.Status()
 	for _, name := range status.UnknownFiles {
@@ -47,7 +47,7 @@ func (k keeper) warnOfUnknownFiles(place custody.Place, executor *custody.Execut
 	return err
 }
 
-// sweeping keeps the deadlines of a folder that is refused.
+// sweeping deletes the copies that are due from a folder that cannot be opened.
 func (k keeper) sweeping(place custody.Place, refusal error) error {
 	swept, err := k.Sweep(k.Ctx(), place)
 	k.tellDeleted(swept)

@@ -90,7 +90,7 @@ func runGateway(c *cmdutil.Call) (err error) {
 	return runServer(c, served+"/", server)
 }
 
-// frontConfigOf gives all but the gateways, so that a mistake in it makes no journal.
+// frontConfigOf reads all of the front's configuration but its gateways, so that a mistake in it makes no journal.
 func frontConfigOf(c *cmdutil.Call, served string, client *http.Client) (config gateway.FrontConfig, err error) {
 	config.Prefixes = c.StringSlice("guard")
 	if c.IsSet("site") {

@@ -23,7 +23,7 @@ type gatewayService struct {
 	log              *slog.Logger
 }
 
-// gatewayServicesOf pairs the flags by their order. It makes no file.
+// gatewayServicesOf pairs each --credential with its --journal and --key, by their order. It makes no file.
 func gatewayServicesOf(c *cmdutil.Call, log *slog.Logger) ([]*gatewayService, error) {
 	credentials, journals, keyPaths := c.StringSlice("credential"), c.StringSlice("journal"), c.StringSlice("key")
 	if len(credentials) == 0 || slices.Contains(credentials, "") {
@@ -55,7 +55,7 @@ func gatewayServicesOf(c *cmdutil.Call, log *slog.Logger) ([]*gatewayService, er
 	return services, nil
 }
 
-// loadCredential also hands the credential to the gateway, once that is open.
+// loadCredential reads the credential, and hands it to the gateway if that is open.
 func (s *gatewayService) loadCredential(path string) (exchange.Credential, error) {
 	credential, err := exchange.LoadCredential(path)
 	if err != nil || s.Gateway == nil {

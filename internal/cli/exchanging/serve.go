@@ -104,8 +104,8 @@ func runServe(c *cmdutil.Call, store *service.Store) error {
 	})
 }
 
-// watchFixedFiles returns a chore that logs a change to the terms or a key. Neither
-// is taken up unasked: a half-edited text must never become an offer's terms.
+// watchFixedFiles returns a function that logs a change to the terms or a key. Neither is loaded again: a half-edited
+// text must never become an offer's terms.
 func watchFixedFiles(c *cmdutil.Call, running service.Config) (func(context.Context), error) {
 	termsPath, keyPaths := c.String("terms"), c.StringSlice("key")
 	started := false

@@ -25,7 +25,7 @@ func serverFlags(address string) []cli.Flag {
 
 func serverLog(c *cmdutil.Call) *slog.Logger { return slog.New(slog.NewTextHandler(c.Stderr, nil)) }
 
-// checkServerFlags lets a command refuse its serverFlags before it makes any file.
+// checkServerFlags checks the serverFlags. A command calls it before it makes any file.
 func checkServerFlags(c *cmdutil.Call) error {
 	if !c.Bool("plain-http") {
 		return c.Require("tls-cert", "tls-key")

@@ -101,7 +101,7 @@ func Delay(err error) time.Duration {
 	return 0
 }
 
-// WithDelayOf returns refusal, with the [Delay] of the cause that it stands for.
+// WithDelayOf returns refusal, with the [Delay] of its cause.
 func WithDelayOf(refusal, cause error) error {
 	if delay := Delay(cause); delay > 0 {
 		return &delayed{refusal, delay}

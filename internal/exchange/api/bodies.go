@@ -19,7 +19,7 @@ const PurposesHeader = "Odexa-Purposes"
 // WarningHeader says why an agreement whose payment was just recorded can no longer be used.
 const WarningHeader = "Odexa-Warning"
 
-// Retrieve is the action that a gateway's delivery stands for.
+// Retrieve is the action that a gateway's delivery is.
 const Retrieve wire.Word = "retrieve"
 
 // AssetPath is where an origin keeps the signed record with that digest.

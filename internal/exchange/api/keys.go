@@ -28,8 +28,8 @@ func PartySigner(key *ecdsa.PrivateKey) (wire.Signer, error) {
 	return wire.Signer{Kid: KidOf(public), Key: key}, err
 }
 
-// HolderSigner is PartySigner for a credential's holder. What another key signed
-// would wait in an outbox, and could not be signed again.
+// HolderSigner is PartySigner for a credential's holder. It refuses a key that the service does not know: what that
+// signed would wait in an outbox, and could not be signed again.
 func HolderSigner(credential exchange.Credential, key *ecdsa.PrivateKey) (wire.Signer, error) {
 	signer, err := PartySigner(key)
 	if err == nil && len(credential.KeyIDs) > 0 && !slices.Contains(credential.KeyIDs, string(signer.Kid)) {

@@ -23,7 +23,7 @@ type Outcome struct {
 	Service   string
 	Agreement string
 	Request   string
-	// Cause is a trouble that the operator must hear of.
+	// Cause is an error that the operator must hear of.
 	Cause error
 }
 
@@ -96,7 +96,7 @@ func (a *Answered) log(r *http.Request, log *slog.Logger) {
 	log.LogAttrs(r.Context(), level, "request", fields...)
 }
 
-// knownMethod keeps a client's own text out of the log.
+// knownMethod returns a standard method's name, or "other", so that a client's own text stays out of the log.
 func knownMethod(method string) string {
 	switch method {
 	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions:

@@ -73,7 +73,7 @@ func (r Refusal) Matches(err error) bool {
 	return ok && problem.Code == r.Code
 }
 
-// IsRefusal tells the service's own verdict from a failure.
+// IsRefusal reports whether err is a refusal, and not a failure.
 func IsRefusal(err error) bool {
 	_, refused := errors.AsType[*exchange.Problem](err)
 	return refused

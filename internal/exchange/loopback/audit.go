@@ -22,8 +22,8 @@ type Audit struct {
 	BundlePath, TrustPath string // the next audit of the service replaces the bundle
 }
 
-// Audit exports an agreement as it stands, and verifies the bundle against the
-// origin's published authority and the agent's kept file.
+// Audit exports an agreement now, and verifies the bundle against the origin's published authority and the agent's kept
+// file.
 func (s *Service) Audit(ctx context.Context, agreement *agent.Agreement) (*Audit, error) {
 	return s.AuditID(ctx, agreement.Details().AgreementID, agreement.KeptPath())
 }

@@ -57,7 +57,7 @@ type Options struct {
 // Clock stands still until it is moved. Its zero value reads 2026-03-01T12:00:00Z.
 type Clock struct{ offset atomic.Int64 }
 
-// Now is for [Options].
+// Now returns the clock's time, for [Options].
 func (c *Clock) Now() time.Time {
 	return time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC).Add(time.Duration(c.offset.Load()))
 }
@@ -86,8 +86,7 @@ type Deployment struct {
 	deliveries sync.RWMutex // held for reading by each request to the gateway
 }
 
-// Start keeps every file, private keys included, under dir, which must hold no
-// earlier deployment.
+// Start runs a deployment. It keeps every file, private keys included, under dir, which must hold no earlier one.
 func Start(ctx context.Context, dir string, options Options) (*Deployment, error) {
 	if options.Clock == nil {
 		options.Clock = time.Now
@@ -228,16 +227,16 @@ func (d *Deployment) Close() error {
 	if d.HTTP != nil {
 		d.HTTP.CloseIdleConnections()
 	}
-	d.settle()
+	d.waitForDeliveries()
 	for _, service := range d.services {
 		errs = append(errs, service.Close())
 	}
 	return errors.Join(errs...)
 }
 
-// settle waits for the gateway's handlers: a client has the last byte a moment
+// waitForDeliveries waits for the gateway's handlers: a client has the last byte a moment
 // before its delivery is journalled.
-func (d *Deployment) settle() {
+func (d *Deployment) waitForDeliveries() {
 	d.deliveries.Lock()
 	defer d.deliveries.Unlock()
 }

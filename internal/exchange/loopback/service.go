@@ -214,7 +214,7 @@ func (s *Service) Pay(ctx context.Context, agreement *agent.Agreement) error {
 
 // Drain sends the report of every delivery so far.
 func (s *Service) Drain(ctx context.Context) error {
-	s.deployment.settle()
+	s.deployment.waitForDeliveries()
 	_, err := s.Guard.FlushAll(ctx)
 	return err
 }

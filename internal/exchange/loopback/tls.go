@@ -50,7 +50,7 @@ func (f TLSFiles) Create() error {
 	return errors.Join(write(f.CA, ca, caKey), write(f.Cert, leaf, key))
 }
 
-// Interceptor stands before a server's own handler, which it may call as next.
+// Interceptor is called in place of a server's own handler, which it may call as next.
 type Interceptor func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
 // Server is one HTTPS origin on 127.0.0.1.

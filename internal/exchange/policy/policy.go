@@ -1,6 +1,6 @@
 // Package policy reads an origin's policy and decides what it grants a request
 // (docs/exchange-api.md). The service offers what [Document.Evaluate] returns,
-// and the agent holds the offer against the same function.
+// and the agent checks the offer with the same function.
 package policy
 
 import (
@@ -17,7 +17,7 @@ import (
 )
 
 // Document is the policy at /odexa.json. It is closed, unlike the policy in a
-// bundle: a rule that a service does not understand must not be passed over.
+// bundle: a rule that a service does not understand must not be skipped.
 type Document struct {
 	wire.Policy
 	IssuedAt  wire.Time `json:"issued_at"`

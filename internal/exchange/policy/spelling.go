@@ -102,8 +102,8 @@ func CheckSpelling(resource wire.URL) error {
 	return nil
 }
 
-// hasMisleadingParameters is for the servers that drop a segment's parameters,
-// and so read /a/..;/b as /b, or /a;x/b as /a/b.
+// hasMisleadingParameters reports whether a server that drops a segment's parameters would read another path: /a/..;/b
+// as /b, or /a;x/b as /a/b.
 func hasMisleadingParameters(path string) bool {
 	before, after, found := strings.Cut(path, ";")
 	if !found {

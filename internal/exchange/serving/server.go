@@ -42,7 +42,7 @@ type Listeners struct {
 	Admin       net.Listener               // nil for none
 }
 
-// Close is for listeners that may not have been served.
+// Close closes the listeners, whether or not they were served.
 func (l Listeners) Close() {
 	l.Main.Close()
 	if l.Admin != nil {

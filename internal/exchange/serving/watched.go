@@ -70,7 +70,7 @@ func (w *Watched[T]) reload() {
 	w.triedAt = time.Now()
 }
 
-// loadAgain opens no pipe, which could wait for ever for a writer.
+// loadAgain calls load, unless a file is a pipe, which could wait for ever for a writer.
 func (w *Watched[T]) loadAgain() (T, error) {
 	for i, version := range w.versions {
 		if version != nil && !version.Mode().IsRegular() {
@@ -80,7 +80,7 @@ func (w *Watched[T]) loadAgain() (T, error) {
 	return w.load()
 }
 
-// versionsOf follows links, and gives nil for a file that is missing.
+// versionsOf stats each file, following links. A missing one gives nil.
 func versionsOf(paths []string) []os.FileInfo {
 	versions := make([]os.FileInfo, len(paths))
 	for i, path := range paths {

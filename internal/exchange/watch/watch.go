@@ -1,5 +1,5 @@
 // Package watch follows an origin's authority for a party that acts on it. Every
-// observation is a fetch that began after it was asked for, held against a
+// observation is a fetch that began after it was asked for, compared with a
 // durable history: nothing is answered from a cache.
 package watch
 
@@ -19,7 +19,7 @@ import (
 // MaxAge is how long an observation may be acted on.
 const MaxAge = 30 * time.Second
 
-// These keep any run of revisions within a bundle's limits on authority files
+// These limits keep any run of revisions within a bundle's limits on authority files
 // and on the manifest that lists them.
 const (
 	maxRevisions    = 20_000
@@ -30,7 +30,7 @@ const (
 type History interface {
 	Load(context.Context) (*rules.Chain, error)
 	// Append keeps the next revisions durably. One that is already kept is
-	// passed over if it is the same, and is a fork if not.
+	// skipped if it is the same, and is a fork if not.
 	Append(context.Context, []*wire.Revision) error
 }
 
@@ -123,7 +123,7 @@ func (w *Watch) fetch() (Observation, error) {
 	if len(revisions) == 0 {
 		return seen, nil
 	}
-	if err := checkRoom(known.Revisions(), revisions); err != nil {
+	if err := checkCapacity(known.Revisions(), revisions); err != nil {
 		return Observation{}, err
 	}
 	if err := w.History.Append(ctx, revisions); err != nil {
@@ -133,7 +133,7 @@ func (w *Watch) fetch() (Observation, error) {
 	return seen, err
 }
 
-func checkRoom(known, more []*wire.Revision) error {
+func checkCapacity(known, more []*wire.Revision) error {
 	size := 0
 	for _, revision := range slices.Concat(known, more) {
 		size += len(revision.Bytes)

@@ -77,11 +77,11 @@ func TestADurableHistoryRefusesAForkFromAnotherProcess(t *testing.T) {
 	first := revision(t, origin, nil, 0)
 	second, rival := revision(t, origin, first, 1), revision(t, origin, first, 2)
 	for _, history := range []History{&watchdb.Table{DB: db}, &Folder{Dir: filepath.Join(t.TempDir(), "authority")}} {
-		keep := func(revisions ...*wire.Revision) error { return history.Append(t.Context(), revisions) }
-		if err := errors.Join(keep(first), keep(first, second)); err != nil {
+		insert := func(revisions ...*wire.Revision) error { return history.Append(t.Context(), revisions) }
+		if err := errors.Join(insert(first), insert(first, second)); err != nil {
 			t.Fatal(err)
 		}
-		if err := keep(rival); !errors.Is(err, authority.ErrFork) {
+		if err := insert(rival); !errors.Is(err, authority.ErrFork) {
 			t.Errorf("%T took a fork: %v", history, err)
 		}
 		if chain, err := history.Load(t.Context()); err != nil || chain.Newest().Digest != second.Digest {

@@ -1,5 +1,5 @@
 // Package watchdb keeps the history of an origin's authority in a database, for
-// a service or a gateway. It stands apart from package watch so that an agent
+// a service or a gateway. It is separate from package watch so that an agent
 // links no database.
 package watchdb
 
@@ -66,14 +66,14 @@ func (t *Table) Append(ctx context.Context, revisions []*wire.Revision) error {
 	}
 	defer tx.Rollback()
 	for _, revision := range revisions {
-		if err := t.keep(ctx, tx, revision); err != nil {
+		if err := t.insert(ctx, tx, revision); err != nil {
 			return err
 		}
 	}
 	return tx.Commit()
 }
 
-func (t *Table) keep(ctx context.Context, tx *sql.Tx, revision *wire.Revision) error {
+func (t *Table) insert(ctx context.Context, tx *sql.Tx, revision *wire.Revision) error {
 	const insertOrRead = "INSERT INTO revisions VALUES (?, ?) ON CONFLICT DO UPDATE SET body = body RETURNING body"
 	var kept []byte
 	if err := tx.QueryRowContext(ctx, insertOrRead, revision.Body.Revision, revision.Bytes).Scan(&kept); err != nil {

@@ -34,7 +34,7 @@ type Changes struct {
 	read      int64
 }
 
-// Changes begins at the list's present end.
+// Changes returns a reader of the list, from its present end.
 func (w Workspace) Changes() *Changes {
 	c := &Changes{workspace: w}
 	if info, err := os.Stat(w.path(changesFile)); err == nil {

@@ -56,7 +56,7 @@ func (j *Journal) Size() int64 { return j.size }
 // Close closes the file.
 func (j *Journal) Close() error { return j.file.Close() }
 
-// encodeLine makes the line, without its line end, that follows one with that checksum.
+// encodeLine returns the line, without its line end, that follows one with that checksum.
 func encodeLine(previous, body []byte) []byte {
 	hash := sha256.New()
 	hash.Write(previous)
@@ -93,7 +93,7 @@ func (j *Journal) append(body []byte) error {
 	}
 	if err != nil {
 		if j.file.Truncate(j.size) != nil {
-			// A shorter line over the remains would be damage; left alone, they are a torn end.
+			// A shorter line over the partial one would be damage. Left alone, it is only a torn end.
 			j.file.Close()
 		}
 		return fmt.Errorf("cannot write the journal: %w", err)
@@ -160,9 +160,8 @@ func (j *Journal) unread() ([]byte, error) {
 	return fresh, nil
 }
 
-// isTorn reports whether a last line with no line end is what a crash leaves of
-// an append: its beginning, then perhaps zeros. Nothing was done on the strength
-// of such a line. A whole record with a damaged line end is another matter.
+// isTorn reports whether a last line with no line end is what a crash leaves of an append: its beginning, then perhaps
+// zeros. Nothing was done because of such a line. A whole record with a damaged line end is not torn, but damaged.
 func (j *Journal) isTorn(tail []byte) bool {
 	written := bytes.TrimRight(tail, "\x00")
 	if j.lines == 0 {

@@ -10,8 +10,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
-// Salvage reads a journal as an editor may have saved it. A line counts if
-// its checksum follows from one of the lines just before it.
+// Salvage returns the sound lines of a damaged journal, even as an editor may have saved it. A line is sound if its
+// checksum follows from one of the lines just before it.
 func Salvage(path string) (head *Header, records []*Record) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -19,7 +19,7 @@ const (
 )
 
 // Schedule is all of an agreement that deleting in time needs. The custody folder
-// keeps it, so that no trouble with the agreement's folder stops a deletion.
+// keeps it, so that no loss in the agreement's folder stops a deletion.
 type Schedule struct {
 	Format           string       `json:"format"`
 	AgreementID      wire.ID      `json:"agreement_id"`
@@ -66,9 +66,9 @@ func savedSchedule(dir string) (Schedule, error) {
 	return Schedule{}, fmt.Errorf("%s is damaged", path)
 }
 
-// AgreedSchedule reads an agreement's folder without verifying it. A journal
-// names the receipt by its digest, and the receipt the offer, so a schedule with
-// a journal's header is the one that was verified when that journal was begun.
+// AgreedSchedule makes a schedule from an agreement's folder, without verifying it. A journal names the receipt by its
+// digest, and the receipt the offer, so a schedule with a journal's header is the one that was verified when that
+// journal was begun.
 func AgreedSchedule(dir string) (Schedule, error) {
 	token, err := files.Read(filepath.Join(dir, filepath.Base(wire.ReceiptPath)), wire.MaxFileBytes)
 	if err != nil {

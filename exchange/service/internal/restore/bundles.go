@@ -95,7 +95,7 @@ func (r *Restorer) verifyBundle(ctx context.Context, path string) (*claims.Facts
 	return facts, nil
 }
 
-// restoreParties gives a client that the backup lacks a row with no secret.
+// restoreParties adds the keys of a bundle's parties. A client that the backup lacks gets a row with no secret.
 func restoreParties(tx *storage.Tx, facts *claims.Facts) error {
 	for _, party := range facts.Parties.Listed {
 		known, err := tx.Party(party.PartyID)
@@ -187,7 +187,7 @@ func eachLogLine(path string, manifest *wire.Manifest, take func(log wire.Sectio
 	return nil
 }
 
-// restoreLine appends a line that the store lacks, and requires any other to be the store's own.
+// restoreLine appends a line that the store lacks. One that it has must be the same.
 func (t *target) restoreLine(log wire.Section, number wire.Int, text []byte) error {
 	switch log {
 	case wire.Payments:

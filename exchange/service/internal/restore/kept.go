@@ -86,7 +86,7 @@ func (r *Restorer) readKept(ctx context.Context, path string, byAgreement map[wi
 	return cmp.Or(tally.Damage, err)
 }
 
-// makeWhole says what the agreement still lacks, or returns "".
+// makeWhole adds what it can of an agreement's kept records. It says what the agreement still lacks, or returns "".
 func (r *Restorer) makeWhole(ctx context.Context, id wire.ID, records *sent) (lacks string, err error) {
 	a, err := r.DB.Agreement(ctx, id)
 	if errors.Is(err, store.ErrAbsent) {
@@ -107,7 +107,7 @@ func (r *Restorer) makeWhole(ctx context.Context, id wire.ID, records *sent) (la
 	return fmt.Sprintf("acknowledged records are lost (reports: %d, statuses: %d, payments: %d)", len(records.intakes), len(records.statuses), len(records.payments)), nil
 }
 
-// restoreSent leaves in records only what is lost.
+// restoreSent inserts the records that can follow the agreement's logs, and leaves in records only those that are lost.
 func (t *target) restoreSent(records *sent) error {
 	for digest, sequence := range records.intakes {
 		err := requireSame[wire.Intake](t, wire.Reports, sequence, digest)
@@ -131,8 +131,8 @@ func (t *target) restoreSent(records *sent) error {
 	return appendSent(t, wire.Statuses, records.statuses, addStatus, t.InsertStatus)
 }
 
-// appendSent removes from missing the records that a log has, and then those that it
-// can take at its end. check is the rule for the log's next line.
+// appendSent appends to a log those of the missing records that can follow it. It removes from missing each one that
+// the log then has. check is the rule for the log's next line.
 func appendSent[T wire.AuthorityRecord](t *target, log wire.Section, missing map[wire.Digest]*wire.Signed[T], check func(*T) wire.Faults, insert func(*wire.Signed[T]) error) error {
 	var previous wire.Time
 	for sequence := wire.Int(1); ; sequence++ {

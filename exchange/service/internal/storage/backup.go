@@ -103,7 +103,7 @@ func newDraft(target string) (*draft, error) {
 	return d, file.Close()
 }
 
-// copyFrom reads one snapshot of source, with the rows that are still in its -wal file.
+// copyFrom fills the draft with one snapshot of source, including the rows that are still in its -wal file.
 func (d *draft) copyFrom(ctx context.Context, source *sql.DB, name string) error {
 	// SQLite would take a relative name that begins with "file:" for a URI.
 	path, err := files.Resolve(d.path)
@@ -116,7 +116,7 @@ func (d *draft) copyFrom(ctx context.Context, source *sql.DB, name string) error
 	return nil
 }
 
-// exec commits durably, which also flushes the copy.
+// exec runs one statement on the draft. Its durable commit also flushes the copy.
 func (d *draft) exec(ctx context.Context, options sqlite.Options, statement string, args ...any) error {
 	options.Access = sqlite.ReadWrite
 	db, err := sqlite.Open(d.path, options)
@@ -130,7 +130,7 @@ func (d *draft) exec(ctx context.Context, options sqlite.Options, statement stri
 	return nil
 }
 
-// publish takes a draft that nothing has open.
+// publish gives the draft its name. Nothing may have it open.
 func (d *draft) publish() error {
 	if sqlite.HasLog(d.path) {
 		return fmt.Errorf("cannot write %s: its last rows could not be merged into it; check that the disk has room", d.target)

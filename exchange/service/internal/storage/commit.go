@@ -145,7 +145,7 @@ func (tx *Tx) runBatch(batch []*Job, clock func() time.Time) (late []*Job, err e
 	return late, nil
 }
 
-// run undoes the rows of a job that fails. Its own error spoils the batch.
+// run runs one job, and undoes its rows if it fails. An error from run itself fails the whole batch.
 func (tx *Tx) run(j *Job) error {
 	if err := tx.Exec("SAVEPOINT job"); err != nil {
 		return err

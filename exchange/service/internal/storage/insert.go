@@ -11,7 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/store"
 )
 
-// Each Insert method writes one record that has been checked, with all that indexes it. Requests and restores use them.
+// Each Insert method writes one checked record, with all that indexes it. Requests and restores both use them.
 
 const (
 	// maxAssets bounds a store's assets, and so those of any bundle.
@@ -67,12 +67,12 @@ func (a *Agreement) InsertAdmission(admission *wire.Admission) error {
 	return a.InsertDecision(admission.RequestID, new(string(wire.Encode(admission))))
 }
 
-// InsertDecision spends a request id. admission is nil for a refusal.
+// InsertDecision records that a request id is used. admission is nil for a refusal.
 func (a *Agreement) InsertDecision(request wire.ID, admission *string) error {
 	return a.tx.Exec(`INSERT INTO decisions VALUES (?, ?, ?, ?, 0)`, request, a.ID, a.tx.Authority().Digest.String(), admission)
 }
 
-// InsertReport takes the lineage that Resolve returned.
+// InsertReport stores a report and its intake, with the lineage that Resolve returned.
 func (a *Agreement) InsertReport(report *wire.Signed[wire.Report], intake *wire.Signed[wire.Intake], lineage int) error {
 	r, line := report.Body, wire.ReportLine{Report: report.Token, Intake: intake.Token}
 	a.LastIntake = &intake.Digest
@@ -106,9 +106,8 @@ func (tx *Tx) InsertAsset(asset *wire.Signed[wire.Asset]) error {
 	return tx.AddAsset(&asset.Envelope)
 }
 
-// count notes one more line of a log, and saves the summary. Each log stops one
-// line short of the format's limit, so that an agreement can always be ended:
-// ending says that this line does that.
+// count adds one line of a log to the summary, and saves that. Each log stops one line short of the format's limit, so
+// that an agreement can always be ended: ending says that this line does that.
 func (a *Agreement) count(lines *wire.Int, line any, ending bool) error {
 	size := wire.Int(len(wire.Encode(line)) + 1)
 	switch {
@@ -123,7 +122,7 @@ func (a *Agreement) count(lines *wire.Int, line any, ending bool) error {
 	return a.tx.Exec(`UPDATE ledgers SET summary = ? WHERE agreement_id = ?`, string(wire.Encode(a.Summary)), a.ID)
 }
 
-// insertRevision makes a revision part of the evidence.
+// insertRevision stores a revision of the authority as evidence.
 func insertRevision(ctx context.Context, tx *sql.Tx, revision *wire.Revision) error {
 	// The service's terms could be the very bytes of a revision.
 	_, err := tx.ExecContext(ctx, `INSERT INTO documents VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET kind = ?2`, revision.Digest.String(), store.AuthorityDocument, revision.Bytes)

@@ -87,7 +87,7 @@ func (tx *Tx) Exec(query string, args ...any) (err error) {
 // Authority returns the origin's current revision.
 func (tx *Tx) Authority() *wire.Revision { return tx.Chain.Newest() }
 
-// Found tells a missing row from a failure.
+// Found turns the error of a Scan into whether there was a row, and any real failure.
 func Found(err error) (bool, error) {
 	if errors.Is(err, sql.ErrNoRows) {
 		return false, nil
