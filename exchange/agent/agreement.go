@@ -249,7 +249,8 @@ func (a *Agreement) savePayment(ctx context.Context, call api.Call, token string
 		return "", err
 	}
 	lifecycle := new(rules.Standing)
-	if err := api.Distrust("payment", r.AddPayment(lifecycle, payment.Body), r.CheckPaid(lifecycle, payment.Body.IssuedAt)); err != nil {
+	err = api.Distrust("payment", r.AddPayment(lifecycle, payment.Body), r.CheckPaid(lifecycle, payment.Body.IssuedAt))
+	if err != nil {
 		return "", err
 	}
 	return string(payment.Body.PaymentID), a.kept.add(ctx, &payment.Envelope, []byte(token))

@@ -33,21 +33,16 @@ func (p *page) collect(ctx context.Context) error {
 	isVoid := agreement == nil && hasFaults
 	isLost := isVoid || api.AgreementRevoked.Matches(err) || api.AboutAgreement(err)
 	isDue := number == 0 || errors.Is(err, errSpent) || isLost && p.AgreeAgain
-	if !isDue {
-		return explainLoss(err, isLost)
+	if !isDue && isLost {
+		return fmt.Errorf("%w; --agree-again makes a new agreement", err)
+	} else if !isDue {
+		return err
 	}
 	agreement, err = p.agree(ctx, number+1)
 	if err != nil {
 		return err
 	}
 	return p.use(ctx, agreement)
-}
-
-func explainLoss(err error, isLost bool) error {
-	if isLost {
-		return fmt.Errorf("%w; --agree-again makes a new agreement", err)
-	}
-	return err
 }
 
 func (p *page) enter(number int) {

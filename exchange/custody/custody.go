@@ -190,9 +190,13 @@ func (e *Executor) load() (err error) {
 	if err := e.readRemovalMarks(); err != nil {
 		return err
 	}
-	err = e.folder.findUnknown(func(id wire.ID) bool { return e.inventory.ByID[id] != nil })
-	for _, name := range e.folder.unknown {
-		e.options.Log.Warn("the journal does not know this file, so only a purge deletes it, and it blocks new copies", "file", e.folder.path(name))
+	// An intent precedes every file, so for any other the journal has lost records, or the file is someone else's.
+	ids, err := idsIn(e.folder.dir, copySuffix)
+	for _, id := range ids {
+		if name := string(id) + copySuffix; e.inventory.ByID[id] == nil {
+			e.folder.unknown = append(e.folder.unknown, name)
+			e.options.Log.Warn("the journal does not know this file, so only a purge deletes it, and it blocks new copies", "file", e.folder.path(name))
+		}
 	}
 	return err
 }
@@ -273,6 +277,11 @@ func (e *Executor) commit(r journal.Record) error {
 	}
 	e.reached(string(r.Op))
 	return err
+}
+
+// record commits what has happened to a copy, with any reports that were signed for it.
+func (e *Executor) record(op journal.Op, c *inventory.Copy, at time.Time, reports ...journal.Report) error {
+	return e.commit(journal.Record{Op: op, Copy: c.ID, At: at, Reports: reports})
 }
 
 func (e *Executor) now() time.Time { return e.options.clock.now() }

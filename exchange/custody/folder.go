@@ -108,16 +108,15 @@ func checkDedicated(dir string) error {
 	return err
 }
 
-// findUnknown notes the copies that the journal does not know. An intent precedes
-// every file, so the journal has lost records, or the file is someone else's.
-func (f *folder) findUnknown(known func(wire.ID) bool) error {
-	entries, err := os.ReadDir(f.dir)
+// idsIn lists the files of a folder that end in a suffix, without it. A folder that cannot be read may give only some.
+func idsIn(dir, suffix string) (ids []wire.ID, err error) {
+	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
-		if id, ok := strings.CutSuffix(entry.Name(), copySuffix); ok && !known(wire.ID(id)) {
-			f.unknown = append(f.unknown, entry.Name())
+		if id, found := strings.CutSuffix(entry.Name(), suffix); found {
+			ids = append(ids, wire.ID(id))
 		}
 	}
-	return err
+	return ids, err
 }
 
 // unknownFiles returns the unknown files that are still there. It looks only at those found on opening, so that its
@@ -211,10 +210,9 @@ func (f *folder) openJournal(header journal.Header) (*journal.Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	return journal.New(file, path, header, f.holdsCopies), f.sync()
-}
-
-func (f *folder) holdsCopies() bool {
-	entries, _ := os.ReadDir(f.dir) // whoever lists the copies meets the error
-	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasSuffix(entry.Name(), copySuffix) })
+	holdsCopies := func() bool {
+		ids, _ := idsIn(f.dir, copySuffix) // the executor meets the error when it lists them
+		return len(ids) > 0
+	}
+	return journal.New(file, path, header, holdsCopies), f.sync()
 }

@@ -34,27 +34,19 @@ type Keeper struct {
 // Open is the package's [Open] if the agreement verifies. Otherwise it returns an
 // executor that can only end the copies that exist: see [Executor.DegradedCause]. If
 // that fails too, with another error than [ErrBusy], [Keeper.Sweep] is left.
-func (k Keeper) Open(place Place) (*Executor, error) {
-	client, degradedCause := k.Client()
-	if degradedCause == nil {
-		var e *Executor
-		e, degradedCause = k.openVerified(place, client)
-		if degradedCause == nil || errors.Is(degradedCause, ErrBusy) {
-			return e, degradedCause
-		}
+func (k Keeper) Open(place Place) (e *Executor, err error) {
+	var agreement *agent.Agreement
+	client, err := k.Client()
+	if err == nil {
+		agreement, err = client.Open(place.Agreement)
 	}
-	if !place.Exists() {
-		return nil, degradedCause
+	if err == nil {
+		e, err = Open(place.Dir(), agreement, k.Options)
 	}
-	return k.openDegraded(place, client, degradedCause)
-}
-
-func (k Keeper) openVerified(place Place, client *agent.Client) (*Executor, error) {
-	agreement, err := client.Open(place.Agreement)
-	if err != nil {
-		return nil, err
+	if err == nil || errors.Is(err, ErrBusy) || !place.Exists() {
+		return e, err
 	}
-	return Open(place.Dir(), agreement, k.Options)
+	return k.openDegraded(place, client, err)
 }
 
 // openDegraded opens an executor that only ends copies. It reports through client, which may be nil, if the records

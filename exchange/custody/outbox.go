@@ -44,7 +44,8 @@ func (e *Executor) signWrite(c *inventory.Copy, at wire.Time) (journal.Report, e
 }
 
 func (e *Executor) signLifecycle(c *inventory.Copy, write journal.Report, kind wire.EventType, at wire.Time) (journal.Report, error) {
-	return e.sign(agent.Event{Type: string(kind), Session: &agent.Session{SessionID: string(c.SessionID), Write: e.refTo(write)}}, at)
+	session := &agent.Session{SessionID: string(c.SessionID), Write: e.refTo(write)}
+	return e.sign(agent.Event{Type: string(kind), Session: session}, at)
 }
 
 func (e *Executor) sign(event agent.Event, at wire.Time) (journal.Report, error) {
@@ -129,7 +130,8 @@ func (e *Executor) acknowledge(sent inventory.Waiting, acknowledgement agent.Ack
 		if !e.inventory.IsPending(sent.EventID) {
 			return nil
 		}
-		if err := e.commit(journal.Record{Op: journal.Acknowledged, Copy: sent.Owner.ID, At: acknowledgement.ReceivedAt, EventID: sent.EventID}); err != nil {
+		record := journal.Record{Op: journal.Acknowledged, Copy: sent.Owner.ID, At: acknowledgement.ReceivedAt, EventID: sent.EventID}
+		if err := e.commit(record); err != nil {
 			return err
 		}
 		e.options.Log.Info("acknowledged", "copy", sent.Owner.ID, "event", sent.EventID, "sequence", acknowledgement.Sequence)

@@ -147,13 +147,13 @@ func (e *Executor) recordEnd(c *inventory.Copy) error {
 	}
 	if !canSign {
 		e.options.Log.Warn("removed, and its end is not yet signed", "copy", c.ID, "deadline", c.Deadline)
-		return e.commit(journal.Record{Op: journal.Removed, Copy: c.ID, At: c.RemovedAt})
+		return e.record(journal.Removed, c, c.RemovedAt)
 	}
 	ended, err := e.signLifecycle(c, c.Write, wire.StorageEnded, max(wire.TimeOf(c.RemovedAt), c.EarliestEnd))
 	if err != nil {
 		return err
 	}
-	if err := e.commit(journal.Record{Op: journal.Ended, Copy: c.ID, At: c.RemovedAt, Reports: []journal.Report{ended}}); err != nil {
+	if err := e.record(journal.Ended, c, c.RemovedAt, ended); err != nil {
 		return err
 	}
 	e.options.Log.Info("released", "copy", c.ID, "deadline", c.Deadline)
@@ -169,7 +169,7 @@ func (e *Executor) discard(c *inventory.Copy, outcome journal.Op) error {
 	if err := e.syncRemoval(c); err != nil {
 		return err
 	}
-	if err := e.commit(journal.Record{Op: outcome, Copy: c.ID, At: e.now()}); err != nil {
+	if err := e.record(outcome, c, e.now()); err != nil {
 		return err
 	}
 	e.options.Log.Warn("removed with no end report", "copy", c.ID, "doubt", c.Doubt())
@@ -183,7 +183,7 @@ func (e *Executor) remove(c *inventory.Copy) error {
 	// One intent serves every later attempt, which bounds the journal space that a copy needs.
 	if !c.Deleting {
 		// A full disk must not keep a copy. Without its intent, a crash leaves it lost, and no less gone.
-		if err := e.commit(journal.Record{Op: journal.Deleting, Copy: c.ID, At: e.now()}); err != nil {
+		if err := e.record(journal.Deleting, c, e.now()); err != nil {
 			e.options.Log.Warn("removing a copy without its intent", "copy", c.ID, "error", err)
 		}
 	}

@@ -240,7 +240,7 @@ func (e *Executor) recordWrite(c *inventory.Copy, began time.Time) error {
 	if err != nil {
 		return err
 	}
-	if err := e.commit(journal.Record{Op: journal.Written, Copy: c.ID, At: done, Reports: []journal.Report{write, start}}); err != nil {
+	if err := e.record(journal.Written, c, done, write, start); err != nil {
 		return err
 	}
 	e.options.Log.Info("stored", "copy", c.ID, "deadline", c.Deadline)

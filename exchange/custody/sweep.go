@@ -1,6 +1,7 @@
 package custody
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
@@ -87,11 +87,9 @@ func salvage(place Place, known []*inventory.Copy) *salvaged {
 	}
 
 	copies := map[wire.ID]*inventory.Copy{}
-	entries, _ := os.ReadDir(r.dir)
-	for _, entry := range entries {
-		if id, isCopy := strings.CutSuffix(entry.Name(), copySuffix); isCopy {
-			copies[wire.ID(id)], r.undated[wire.ID(id)] = &inventory.Copy{ID: wire.ID(id), Deadline: lastResort}, true
-		}
+	onDisk, _ := idsIn(r.dir, copySuffix)
+	for _, id := range onDisk {
+		copies[id], r.undated[id] = &inventory.Copy{ID: id, Deadline: lastResort}, true
 	}
 	learn := func(c *inventory.Copy, isDated bool) {
 		if copies[c.ID] != nil || c.Elsewhere != nil {
@@ -113,15 +111,13 @@ func salvage(place Place, known []*inventory.Copy) *salvaged {
 			delete(copies, record.Copy)
 		}
 	}
-	for _, entry := range entries {
-		if id, isMark := strings.CutSuffix(entry.Name(), deletedSuffix); isMark {
-			delete(copies, wire.ID(id))
-		}
+	marked, _ := idsIn(r.dir, deletedSuffix)
+	for _, id := range marked {
+		delete(copies, id)
 	}
-	for _, id := range slices.Sorted(maps.Keys(copies)) {
-		r.copies = append(r.copies, copies[id])
-	}
-	slices.SortStableFunc(r.copies, inventory.ByDeadline)
+	r.copies = slices.SortedFunc(maps.Values(copies), func(a, b *inventory.Copy) int {
+		return cmp.Or(inventory.ByDeadline(a, b), cmp.Compare(a.ID, b.ID))
+	})
 	return r
 }
 

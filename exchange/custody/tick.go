@@ -157,7 +157,7 @@ func (e *Executor) checkpoint(c *inventory.Copy) error {
 	if err != nil {
 		return err
 	}
-	if err := e.commit(journal.Record{Op: journal.Checkpoint, Copy: c.ID, At: seen, Reports: []journal.Report{made}}); err != nil {
+	if err := e.record(journal.Checkpoint, c, seen, made); err != nil {
 		return err
 	}
 	e.options.Log.Info("checkpoint", "copy", c.ID, "day", c.CheckedDay)

@@ -50,7 +50,7 @@ func openJournal(ctx context.Context, path string, service *api.Client) (*sql.DB
 	}
 	// Writers then queue here, and not in SQLite's sleeping retries.
 	db.SetMaxOpenConns(1)
-	if err := claim(ctx, db, ownerName(service)); err != nil {
+	if err := sqlite.Write(ctx, db, func(tx *sql.Tx) error { return claim(ctx, tx, ownerName(service)) }); err != nil {
 		db.Close()
 		return nil, fmt.Errorf("cannot use %s as the journal: %w", path, err)
 	}
@@ -69,12 +69,7 @@ func (g *Gateway) checkJournalInPlace() error {
 }
 
 // claim fills an empty database, and refuses another owner's.
-func claim(ctx context.Context, db *sql.DB, owner string) error {
-	tx, err := db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback()
+func claim(ctx context.Context, tx *sql.Tx, owner string) error {
 	var tables int
 	if err := tx.QueryRowContext(ctx, "SELECT count(*) FROM sqlite_schema").Scan(&tables); err != nil {
 		return err
@@ -83,10 +78,8 @@ func claim(ctx context.Context, db *sql.DB, owner string) error {
 		if _, err := tx.ExecContext(ctx, schema); err != nil {
 			return err
 		}
-		if _, err := tx.ExecContext(ctx, "INSERT INTO meta VALUES ('format', ?), ('owner', ?)", journalFormat, owner); err != nil {
-			return err
-		}
-		return tx.Commit()
+		_, err := tx.ExecContext(ctx, "INSERT INTO meta VALUES ('format', ?), ('owner', ?)", journalFormat, owner)
+		return err
 	}
 	known, err := ownerOf(ctx, tx)
 	if err == nil && known != owner {
@@ -132,7 +125,8 @@ func (g *Gateway) begin(ctx context.Context, a *admission) (started wire.Time, e
 	}
 	// The clock may have stepped back since the admission was checked.
 	started = max(started, a.AdmittedAt.Add(-wire.Skew))
-	if err := advance(ctx, tx, "UPDATE deliveries SET state = 'in_flight', started_at = ? WHERE request_id = ? AND state = 'admitted' RETURNING 1", int64(started), a.RequestID); err != nil {
+	const update = "UPDATE deliveries SET state = 'in_flight', started_at = ? WHERE request_id = ? AND state = 'admitted' RETURNING 1"
+	if err := advance(ctx, tx, update, int64(started), a.RequestID); err != nil {
 		return 0, err
 	}
 	return started, tx.Commit()
@@ -167,15 +161,10 @@ func (g *Gateway) finish(ctx context.Context, a *admission, delivery wire.Delive
 	if err != nil {
 		return err
 	}
-	tx, err := g.db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback()
-	if err := advance(ctx, tx, "UPDATE deliveries SET state = ?, report = ? WHERE request_id = ? AND state = 'in_flight' RETURNING 1", endState(whole), report.Token, a.RequestID); err != nil {
-		return err
-	}
-	return tx.Commit()
+	const update = "UPDATE deliveries SET state = ?, report = ? WHERE request_id = ? AND state = 'in_flight' RETURNING 1"
+	return sqlite.Write(ctx, g.db, func(tx *sql.Tx) error {
+		return advance(ctx, tx, update, endState(whole), report.Token, a.RequestID)
+	})
 }
 
 // Entry is one admission in a journal.

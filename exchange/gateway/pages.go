@@ -20,18 +20,12 @@ func (all prefixes) coverPageAt(path string) bool {
 }
 
 func (p prefix) coversPageAt(path []segment) bool {
-	depth := len(p.folders)
-	if len(path) < depth || !slices.EqualFunc(path[:depth], p.folders, segment.mayBe) {
-		return false
-	}
-	switch len(path) - depth {
-	case 0:
+	rest, inFolders := p.cutFolders(path)
+	if inFolders && len(rest) == 0 {
 		// A prefix such as /de is not meant for IIS's default.htm.
 		return p.coversPage("index") || strings.HasPrefix(string(p.rest), "default") && p.coversPage("default")
-	case 1:
-		return p.coversPage(segment(path[depth].name()))
 	}
-	return false
+	return inFolders && len(rest) == 1 && p.coversPage(segment(rest[0].name()))
 }
 
 // coversPage reports whether the prefix covers a page in its last folder, given the page's name without an extension.

@@ -92,12 +92,12 @@ func (all prefixes) leaveOpen(path string) bool {
 // covers reports whether a path may be under the prefix. /articles counts as under /articles/, since many servers give
 // both the same page.
 func (p prefix) covers(path []segment) bool {
-	depth := len(p.folders)
-	if len(path) < depth || !slices.EqualFunc(path[:depth], p.folders, segment.mayBe) {
-		return false
-	}
-	if p.rest == "" {
-		return true
-	}
-	return len(path) > depth && path[depth].mayBeginWith(p.rest)
+	rest, inFolders := p.cutFolders(path)
+	return inFolders && (p.rest == "" || len(rest) > 0 && rest[0].mayBeginWith(p.rest))
+}
+
+// cutFolders returns a path without the prefix's folders, and reports whether it may begin with them.
+func (p prefix) cutFolders(path []segment) (rest []segment, found bool) {
+	depth := min(len(p.folders), len(path))
+	return path[depth:], slices.EqualFunc(path[:depth], p.folders, segment.mayBe)
 }

@@ -13,10 +13,10 @@ import (
 // Run sends the waiting reports every second, until ctx ends. It logs a lasting failure once.
 func (g *Gateway) Run(ctx context.Context) {
 	log := g.log.With("service", string(g.service().Binding.ServiceID))
-	failures := errorLog{log: log, message: "reports are waiting in the journal"}
+	note := warnOnce(ctx, log, "reports are waiting in the journal")
 	api.Repeat(ctx, time.Second, func(ctx context.Context) {
 		_, err := g.FlushAll(ctx)
-		failures.note(ctx, err)
+		note(err)
 	})
 }
 
@@ -29,7 +29,7 @@ func (f *Front) Run(ctx context.Context) {
 		gateways.Go(func() { gateway.Run(ctx) })
 	}
 	log := f.guard.gateways[0].log
-	failures := errorLog{log: log, message: "cannot hold --guard against the origin's policy"}
+	note := warnOnce(ctx, log, "cannot hold --guard against the origin's policy")
 	var readAt time.Time
 	var warnedOf []string
 	api.Repeat(ctx, 2*time.Second, func(ctx context.Context) {
@@ -37,7 +37,7 @@ func (f *Front) Run(ctx context.Context) {
 			return
 		}
 		open, err := f.Unguarded(ctx)
-		failures.note(ctx, err)
+		note(err)
 		if err != nil {
 			return
 		}
@@ -50,20 +50,13 @@ func (f *Front) Run(ctx context.Context) {
 	})
 }
 
-// errorLog logs a lasting failure once, not at each attempt.
-type errorLog struct {
-	log     *slog.Logger
-	message string
-	last    string
-}
-
-func (l *errorLog) note(ctx context.Context, err error) {
-	if err == nil {
-		l.last = ""
-		return
+// warnOnce returns a function that is given the outcome of each attempt, and logs a lasting failure only once.
+func warnOnce(ctx context.Context, log *slog.Logger, message string) func(error) {
+	var last error
+	return func(err error) {
+		if err != nil && ctx.Err() == nil && (last == nil || err.Error() != last.Error()) {
+			log.Warn(message, "cause", err.Error())
+		}
+		last = err
 	}
-	if err.Error() != l.last && ctx.Err() == nil {
-		l.log.Warn(l.message, "cause", err.Error())
-	}
-	l.last = err.Error()
 }

@@ -34,7 +34,8 @@ func describe(previous, next *wire.Revision) Published {
 
 // uploadBy returns when a revision that takes a right away must be served, or zero for any other.
 func uploadBy(previous, next *wire.Revision) time.Time {
-	if previous == nil || !slices.ContainsFunc(previous.Body.Services, func(service wire.Service) bool { return losesARight(service, &next.Body) }) {
+	loses := func(service wire.Service) bool { return losesARight(service, &next.Body) }
+	if previous == nil || !slices.ContainsFunc(previous.Body.Services, loses) {
 		return time.Time{}
 	}
 	return next.Body.IssuedAt.Add(rules.WithdrawalGrace).Std()

@@ -32,32 +32,32 @@ func (tx *transaction) requireActive(a *storage.Agreement, lifecycle *rules.Stan
 
 // requireUsable requires that nothing has ended access under the agreement. A handover ends it too, since granting
 // access takes the right to issue agreements.
-func (locked *lockedAgreement) requireUsable(lifecycle *rules.Standing, currentPolicy wire.Digest) error {
-	if _, err := locked.signer(wire.KindReceipt, locked.resource()); err != nil {
+func (l *lockedAgreement) requireUsable(lifecycle *rules.Standing, currentPolicy wire.Digest) error {
+	if _, err := l.signer(wire.KindReceipt, l.resource()); err != nil {
 		return err
 	}
-	if err := locked.requireActive(locked.Agreement, lifecycle); err != nil {
+	if err := l.requireActive(l.Agreement, lifecycle); err != nil {
 		return err
 	}
-	if currentPolicy != locked.Offer.Body.PolicyDigest {
+	if currentPolicy != l.Offer.Body.PolicyDigest {
 		return api.PolicyChanged.Because("the origin has changed its policy since the agreement; make a new one")
 	}
 	return nil
 }
 
 // requireAccess checks all that a token and an admission both need.
-func (locked *lockedAgreement) requireAccess(current *currentPolicy) (*rules.Standing, error) {
-	lifecycle, _, err := locked.Lifecycle()
+func (l *lockedAgreement) requireAccess(current *currentPolicy) (*rules.Standing, error) {
+	lifecycle, _, err := l.Lifecycle()
 	if err != nil {
 		return nil, err
 	}
-	if err := locked.requireUsable(lifecycle, current.Digest); err != nil {
+	if err := l.requireUsable(lifecycle, current.Digest); err != nil {
 		return nil, err
 	}
-	if err := locked.requirePolicy(current); err != nil {
+	if err := l.requirePolicy(current); err != nil {
 		return nil, err
 	}
-	if faults := locked.CheckPaid(lifecycle, locked.At); len(faults) > 0 {
+	if faults := l.CheckPaid(lifecycle, l.At); len(faults) > 0 {
 		return nil, api.PaymentRequired.Because("%s", faults[0].Message)
 	}
 	return lifecycle, nil
@@ -86,11 +86,11 @@ func (s *Service) token(c *call) ([]byte, error) {
 		return nil, err
 	}
 	return s.write(c, seen, func(tx *transaction) ([]byte, error) {
-		locked, err := tx.open(a)
+		l, err := tx.open(a)
 		if err != nil {
 			return nil, err
 		}
-		if _, err := locked.requireAccess(current); err != nil {
+		if _, err := l.requireAccess(current); err != nil {
 			return nil, err
 		}
 		token := api.Token{AgreementID: a.ID, Token: wire.ID(newSecret()), ExpiresAt: min(tx.At.Add(tokenLifetime), a.Receipt.Body.AccessExpiresAt)}
@@ -150,14 +150,14 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 		return err
 	}
 	return s.once(c, neverAgain, fetchPolicy, func(tx *transaction) ([]byte, error) {
-		locked, err := tx.open(a)
+		l, err := tx.open(a)
 		if err != nil {
 			return nil, err
 		}
 		admission := wire.Admission{RequestID: body.RequestID, GatewayID: c.who.id, Actions: body.Actions, Purposes: body.Purposes, AdmittedAt: tx.At}
-		expires, refusal := locked.decide(body, &admission, current)
+		expires, refusal := l.decide(body, &admission, current)
 		if refusal != nil {
-			if err := locked.InsertDecision(body.RequestID, nil); err != nil {
+			if err := l.InsertDecision(body.RequestID, nil); err != nil {
 				return nil, err
 			}
 			return nil, storage.Recorded{Refusal: refusal}
@@ -167,29 +167,29 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 			Binding: a.Binding, AuthorityDigest: tx.Authority().Digest, AgreementID: a.ID, ResourceURL: offer.ResourceURL,
 			PolicyID: offer.PolicyID, PolicyRevision: offer.PolicyRevision, Admission: admission, ExpiresAt: expires,
 		}
-		return wire.Encode(reply), locked.InsertAdmission(&admission)
+		return wire.Encode(reply), l.InsertAdmission(&admission)
 	})
 }
 
 // decide checks an admission, and returns the time by which its delivery must begin. It writes nothing.
-func (locked *lockedAgreement) decide(asked *api.Introspection, admission *wire.Admission, current *currentPolicy) (wire.Time, error) {
-	lifecycle, err := locked.requireAccess(current)
+func (l *lockedAgreement) decide(asked *api.Introspection, admission *wire.Admission, current *currentPolicy) (wire.Time, error) {
+	lifecycle, err := l.requireAccess(current)
 	if err != nil {
 		return 0, err
 	}
-	_, expires, err := findToken(locked.Ctx, locked.transaction, asked.Token)
+	_, expires, err := findToken(l.Ctx, l.transaction, asked.Token)
 	if err != nil {
 		return 0, err
 	}
-	if err := locked.requireBefore(expires, "token"); err != nil {
+	if err := l.requireBefore(expires, "token"); err != nil {
 		return 0, err
 	}
-	if asked.ResourceURL != locked.resource() {
+	if asked.ResourceURL != l.resource() {
 		return 0, api.OutsideScope.Because("the agreement is for another resource than %s", wire.Quote(asked.ResourceURL))
 	}
-	if faults := locked.CheckAdmission(lifecycle, admission); len(faults) > 0 {
+	if faults := l.CheckAdmission(lifecycle, admission); len(faults) > 0 {
 		return 0, api.OutsideScope.Because("%s", faults[0].Message)
 	}
-	expires = min(expires, locked.At.Add(admissionLifetime))
-	return expires, locked.requireBefore(expires, "admission")
+	expires = min(expires, l.At.Add(admissionLifetime))
+	return expires, l.requireBefore(expires, "admission")
 }

@@ -27,14 +27,14 @@ func (s *Service) collect(c *call) ([]byte, error) {
 		return err
 	}
 	return s.once(c, originalIntake(report), fetchAssets, func(tx *transaction) ([]byte, error) {
-		locked, err := tx.open(a)
+		l, err := tx.open(a)
 		if err == nil && report.Body.AssetDigest != nil {
 			err = tx.insertAssets(assets)
 		}
 		if err != nil {
 			return nil, err
 		}
-		return locked.acceptReport(report)
+		return l.acceptReport(report)
 	})
 }
 
@@ -79,46 +79,46 @@ func originalIntake(report *wire.Signed[wire.Report]) replay {
 	}
 }
 
-func (locked *lockedAgreement) acceptReport(report *wire.Signed[wire.Report]) ([]byte, error) {
-	signer, err := locked.signer(wire.KindIntake, locked.resource())
+func (l *lockedAgreement) acceptReport(report *wire.Signed[wire.Report]) ([]byte, error) {
+	signer, err := l.signer(wire.KindIntake, l.resource())
 	if err != nil {
 		return nil, err
 	}
 	r := report.Body
-	lineage, err := locked.Resolve(r)
+	lineage, err := l.Resolve(r)
 	if err == nil && r.Delivery != nil {
-		err = locked.checkDelivery(r)
+		err = l.checkDelivery(r)
 	}
 	if err != nil {
 		return nil, err
 	}
 	body := wire.Intake{
-		Binding: locked.Binding, AuthorityDigest: locked.cited().Digest, AgreementID: locked.ID,
-		Sequence: locked.Reports + 1, PreviousDigest: locked.LastIntake, Ref: wire.RefTo(report), ReceivedAt: locked.At,
+		Binding: l.Binding, AuthorityDigest: l.cited().Digest, AgreementID: l.ID,
+		Sequence: l.Reports + 1, PreviousDigest: l.LastIntake, Ref: wire.RefTo(report), ReceivedAt: l.At,
 	}
 	// Only a report dated too far ahead can fail this, and time cures that.
-	if err := api.Postpone(locked.CheckIntake(&body, report)); err != nil {
+	if err := api.Postpone(l.CheckIntake(&body, report)); err != nil {
 		return nil, err
 	}
 	intake, err := wire.Sign(signer, body)
 	if err != nil {
 		return nil, err
 	}
-	return wire.Encode(api.Acknowledge(intake)), locked.InsertReport(report, intake, lineage)
+	return wire.Encode(api.Acknowledge(intake)), l.InsertReport(report, intake, lineage)
 }
 
-func (locked *lockedAgreement) checkDelivery(r *wire.Report) error {
+func (l *lockedAgreement) checkDelivery(r *wire.Report) error {
 	var text []byte
 	var admission *wire.Admission
 	var reported bool
-	admitted, err := storage.Found(locked.QueryRowContext(locked.Ctx, `SELECT admission, reported FROM decisions WHERE request_id = ? AND agreement_id = ? AND admission IS NOT NULL`,
-		r.Delivery.RequestID, locked.ID).Scan(&text, &reported))
+	admitted, err := storage.Found(l.QueryRowContext(l.Ctx, `SELECT admission, reported FROM decisions WHERE request_id = ? AND agreement_id = ? AND admission IS NOT NULL`,
+		r.Delivery.RequestID, l.ID).Scan(&text, &reported))
 	if admitted {
 		admission, err = wire.Decode[wire.Admission](text)
 	}
 	if err != nil {
 		return err
 	}
-	claim := rules.DeliveryClaimOf(r, locked.At)
+	claim := rules.DeliveryClaimOf(r, l.At)
 	return api.Refuse(claim.Check(admission, reported))
 }

@@ -2,27 +2,78 @@ package service
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// Ready says why the service could not sign a record now, or returns nil. It
-// fetches the origin's authority. Its error holds no secret.
-func (s *Service) Ready(ctx context.Context) error {
-	if err := s.db.CheckInPlace(); err != nil {
-		return err
+// Refresh is [Store.Refresh] for a running service, to be called every minute
+// or so. It logs what the operator would otherwise learn only from a failed
+// request or export: whatever [Service.Ready] finds, void agreements and barred clients.
+func (s *Service) Refresh(ctx context.Context) {
+	s.refreshing.Lock()
+	defer s.refreshing.Unlock()
+	if err := s.Ready(ctx); err != nil && ctx.Err() == nil {
+		s.config.Log.Warn("the service can sign nothing", "cause", err.Error())
 	}
-	seen, err := api.Observe(ctx, s.watch)
+	// What the store already holds is worth judging even during an outage.
+	err := errors.Join(s.findVoid(ctx), s.warnOfBarred(ctx))
+	if err != nil && ctx.Err() == nil {
+		s.config.Log.Warn("cannot read the store", "cause", err.Error())
+	}
+}
+
+// findVoid logs the agreements that the revisions since its last call have made void. It parses only those with a row
+// after such a revision's date, since no other can be.
+func (s *Service) findVoid(ctx context.Context) error {
+	chain, err := s.db.History.Load(ctx)
 	if err != nil {
 		return err
 	}
-	now := s.config.Clock()
-	s.skew.Store(int64(skewOf(seen, now)))
-	if err := s.checkClock(seen, now); err != nil {
+	fresh := chain.Revisions()[s.checkedRevisions:]
+	if len(fresh) == 0 {
+		return nil
+	}
+	ids, err := s.db.IDs(ctx, `SELECT agreement_id FROM ledgers WHERE summary ->> 'latest' > ?`, fresh[0].Body.IssuedAt.Add(rules.WithdrawalGrace).String())
+	if err != nil {
 		return err
 	}
-	return s.checkKeys(&seen.Chain.Newest().Body)
+	for _, id := range ids {
+		a, err := s.db.Agreement(ctx, id)
+		if err != nil {
+			return err
+		}
+		_ = s.checkReceipt(chain, a) // it logs, and there is no request to refuse
+	}
+	s.checkedRevisions += len(fresh)
+	return nil
+}
+
+// checkReceipt refuses an agreement that no bundle could carry: one made while
+// the origin had written a withdrawal, and did not serve it yet.
+func (s *Service) checkReceipt(chain *rules.Chain, a *rules.Agreement) error {
+	_, faults := chain.Authorize(a.Receipt.Body.Cite(), a.Receipt.Kid, a.Scope())
+	if len(faults) == 0 {
+		return nil
+	}
+	if s.firstTime(notice{"void", a.ID}) {
+		s.config.Log.Error("an agreement is void: it takes no more records, and cannot be exported", "agreement", string(a.ID), "client", string(a.Offer.Body.ClientID), "cause", faults[0].Message)
+	}
+	return api.Refuse(wire.Faultf(faults[0].Code, "the agreement is void, because the origin published a revision late: %s; make a new agreement", faults[0].Message))
+}
+
+// warnOfBarred logs each barred party once.
+func (s *Service) warnOfBarred(ctx context.Context) error {
+	parties, err := s.db.IDs(ctx, `SELECT party_id FROM barred_parties`)
+	for _, party := range parties {
+		if s.firstTime(notice{"barred", party}) {
+			s.config.Log.Warn("the origin has listed a client's key as a service's: the client needs a new id and key, and its agreements go on only while the revision before lasts", "client", string(party))
+		}
+	}
+	return err
 }
 
 // Health is what an operator watches of a running service.

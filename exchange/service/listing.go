@@ -65,15 +65,9 @@ func (st *Store) Agreements(ctx context.Context, filter AgreementFilter, each fu
 		}
 	}
 	return sqlite.Each(ctx, st.db.DB, func(rows *sql.Rows) error {
-		var row store.Agreement
-		var summaryText []byte
-		var ending *string
-		if err := rows.Scan(&row.ID, &row.Offer, &row.Mandate, &row.Acceptance, &row.Receipt, &summaryText, &ending); err != nil {
-			return err
-		}
-		a, lifecycle, err := st.parseListed(row, summaryText, ending)
+		a, lifecycle, err := st.scanAgreement(rows)
 		if err != nil {
-			return fmt.Errorf("cannot read agreement %s: %w", wire.Quote(row.ID), err)
+			return err
 		}
 		if !filter.takes(a) {
 			return nil
@@ -83,22 +77,26 @@ func (st *Store) Agreements(ctx context.Context, filter AgreementFilter, each fu
 		LEFT JOIN status_history h ON h.agreement_id = a.agreement_id AND version = 2 ORDER BY a.rowid`)
 }
 
-// parseListed decodes the columns of one agreement. ending is its final status, if it has one.
-func (st *Store) parseListed(row store.Agreement, summaryText []byte, ending *string) (*storage.Agreement, *rules.Standing, error) {
-	records, recordsErr := st.db.Parse(row)
-	summary, summaryErr := wire.Decode[storage.Summary](summaryText)
-	if err := cmp.Or(recordsErr, summaryErr); err != nil {
+func (st *Store) scanAgreement(rows *sql.Rows) (*storage.Agreement, *rules.Standing, error) {
+	var row store.Agreement
+	var summaryText []byte
+	var ending *string
+	if err := rows.Scan(&row.ID, &row.Offer, &row.Mandate, &row.Acceptance, &row.Receipt, &summaryText, &ending); err != nil {
 		return nil, nil, err
 	}
-	lifecycle := new(rules.Standing)
+	var errs [3]error
+	var summary *storage.Summary
+	a, final := new(storage.Agreement), new(wire.Signed[wire.Status])
+	a.Agreement, errs[0] = st.db.Parse(row)
+	summary, errs[1] = wire.Decode[storage.Summary](summaryText)
 	if ending != nil {
-		final, err := wire.ParseSigned[wire.Status](*ending)
-		if err != nil {
-			return nil, nil, err
-		}
-		lifecycle.Final = final.Body
+		final, errs[2] = wire.ParseSigned[wire.Status](*ending)
 	}
-	return &storage.Agreement{Agreement: records, Summary: *summary}, lifecycle, nil
+	if err := cmp.Or(errs[:]...); err != nil {
+		return nil, nil, fmt.Errorf("cannot read agreement %s: %w", wire.Quote(row.ID), err)
+	}
+	a.Summary = *summary
+	return a, &rules.Standing{Final: final.Body}, nil
 }
 
 func (f AgreementFilter) takes(a *storage.Agreement) bool {
@@ -155,7 +153,8 @@ func (st *Store) Clients(ctx context.Context) (clients []ListedClient, err error
 	err = sqlite.Each(ctx, st.db.DB, func(rows *sql.Rows) error {
 		var c ListedClient
 		var prefixes, keys []byte
-		if err := rows.Scan(&c.ClientID, &c.Role, &c.PrincipalID, &prefixes, &keys, &c.Disabled, &c.Barred, &c.Agreements); err != nil {
+		err := rows.Scan(&c.ClientID, &c.Role, &c.PrincipalID, &prefixes, &keys, &c.Disabled, &c.Barred, &c.Agreements)
+		if err != nil {
 			return err
 		}
 		if err := errors.Join(json.Unmarshal(prefixes, &c.Prefixes), json.Unmarshal(keys, &c.KeyIDs)); err != nil {

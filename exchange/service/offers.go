@@ -41,7 +41,8 @@ func (s *Service) offer(c *call) ([]byte, error) {
 	}
 	return s.write(c, seen, func(tx *transaction) ([]byte, error) {
 		a := asked
-		a.Profile.Asset, a.Authority, a.Policy, a.Terms = grant.Asset, tx.Authority(), policy.Evidence(current), &s.terms
+		a.Profile.Asset, a.Authority = grant.Asset, tx.Authority()
+		a.Policy, a.Terms = policy.Evidence(current), &s.terms
 		if grant.Asset {
 			if err := tx.insertAssets(assets); err != nil {
 				return nil, err
@@ -68,7 +69,8 @@ func (tx *transaction) requireWholeOffer(current *currentPolicy, resource wire.U
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(grant.ReportUsage, func(duty wire.Destination) bool { return duty.Endpoint == tenant.EventsEndpoint() }) {
+	isOurs := func(duty wire.Destination) bool { return duty.Endpoint == tenant.EventsEndpoint() }
+	if slices.ContainsFunc(grant.ReportUsage, isOurs) {
 		if err := tx.permits(wire.KindIntake, signer, resource, tx.At); err != nil {
 			return err
 		}

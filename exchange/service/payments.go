@@ -38,14 +38,14 @@ func (s *Service) payment(c *call) ([]byte, error) {
 		return wire.Encode(api.Payment{Payment: kept.Token}), nil
 	}
 	reply, err := s.once(c, original, nil, func(tx *transaction) ([]byte, error) {
-		locked, err := tx.open(a)
+		l, err := tx.open(a)
 		if err != nil {
 			return nil, err
 		}
-		if err := locked.checkPayment(payment); err != nil {
+		if err := l.checkPayment(payment); err != nil {
 			return nil, err
 		}
-		return wire.Encode(body), locked.InsertPayment(payment)
+		return wire.Encode(body), l.InsertPayment(payment)
 	})
 	if err == nil && payment.Body.State == wire.Confirmed {
 		s.warnIfUnusable(c, a, payment.Body.PaymentID)
@@ -62,15 +62,15 @@ func (s *Service) warnIfUnusable(c *call, a *rules.Agreement, payment wire.ID) {
 	}
 	err := s.db.Transact(c.ctx, s.db.Read, func(tx *storage.Tx) error {
 		tx.At = wire.TimeOf(s.config.Clock())
-		locked, err := (&transaction{tx, s}).open(a)
+		l, err := (&transaction{tx, s}).open(a)
 		if err != nil {
 			return err
 		}
-		lifecycle, _, err := locked.Lifecycle()
+		lifecycle, _, err := l.Lifecycle()
 		if err != nil {
 			return err
 		}
-		return locked.requireUsable(lifecycle, policy)
+		return l.requireUsable(lifecycle, policy)
 	})
 	if api.IsRefusal(err) {
 		c.header.Set(api.WarningHeader, err.Error())
@@ -78,40 +78,41 @@ func (s *Service) warnIfUnusable(c *call, a *rules.Agreement, payment wire.ID) {
 	}
 }
 
-func (locked *lockedAgreement) checkPayment(payment *wire.Signed[wire.Payment]) error {
-	current, issued := &locked.Tx.Authority().Body, payment.Body.IssuedAt
-	err := locked.Require(func(at wire.Time) error {
-		return locked.service.db.Tenant.Appointed(current, at, "", locked.resource())
+func (l *lockedAgreement) checkPayment(payment *wire.Signed[wire.Payment]) error {
+	current, issued := &l.Tx.Authority().Body, payment.Body.IssuedAt
+	err := l.Require(func(at wire.Time) error {
+		return l.service.db.Tenant.Appointed(current, at, "", l.resource())
 	})
 	if err != nil {
 		return err
 	}
-	if err := api.Refuse(api.Authentic(locked.Chain, payment, locked.Scope())); err != nil {
+	if err := api.Refuse(api.Authentic(l.Chain, payment, l.Scope())); err != nil {
 		return err
 	}
-	if locked.Clash != nil && !locked.Clash.Admits(locked.Chain.Revision(payment.Body.AuthorityDigest)) {
-		return api.Refuse(wire.Faultf(wire.UntrustedParty, "the payment cites too late a revision: %s", locked.Clash))
+	if l.Clash != nil && !l.Clash.Admits(l.Chain.Revision(payment.Body.AuthorityDigest)) {
+		return api.Refuse(wire.Faultf(wire.UntrustedParty, "the payment cites too late a revision: %s", l.Clash))
 	}
 	// The signer must be appointed now too, or a withdrawn one could backdate.
-	if key, err := rules.Permit(current, wire.KindPayment, payment.Kid, locked.Scope(), locked.At); err != nil || !payment.SignedBy(key.JWK) {
+	key, err := rules.Permit(current, wire.KindPayment, payment.Kid, l.Scope(), l.At)
+	if err != nil || !payment.SignedBy(key.JWK) {
 		return api.Refuse(wire.Faultf(wire.UnauthorizedSigner, "the current authority does not let key %q verify payments for this resource", payment.Kid))
 	}
-	lifecycle, _, err := locked.Lifecycle()
+	lifecycle, _, err := l.Lifecycle()
 	if err != nil {
 		return err
 	}
 	var previous wire.Time
-	if locked.Payments > 0 {
-		last, err := storage.RecordAt[wire.Payment](locked.Agreement, wire.Payments, locked.Payments)
+	if l.Payments > 0 {
+		last, err := storage.RecordAt[wire.Payment](l.Agreement, wire.Payments, l.Payments)
 		if err != nil {
 			return err
 		}
 		previous = last.Body.IssuedAt
 	}
-	if err := api.Refuse(locked.AddPayment(lifecycle, payment.Body), locked.CheckLogTime(wire.Payments, issued, previous)); err != nil {
+	if err := api.Refuse(l.AddPayment(lifecycle, payment.Body), l.CheckLogTime(wire.Payments, issued, previous)); err != nil {
 		return err
 	}
-	return locked.notFuture("payment", issued)
+	return l.notFuture("payment", issued)
 }
 
 // notFuture postpones a record that is dated after the transaction. Otherwise another signer's clock could date a row

@@ -117,9 +117,7 @@ func (r *restorer) endCredentials(ctx context.Context) error {
 		return err
 	}
 	clients, err := r.db.IDs(ctx, `SELECT client_id FROM credentials ORDER BY client_id`)
-	for _, client := range clients {
-		r.Disabled = append(r.Disabled, string(client))
-	}
+	r.Disabled = api.Strings(clients)
 	return err
 }
 

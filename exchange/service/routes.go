@@ -32,20 +32,24 @@ type route struct {
 
 var (
 	agents    = []exchange.Role{exchange.Agent}
+	gateways  = []exchange.Role{exchange.Gateway}
+	reporters = []exchange.Role{exchange.Agent, exchange.Gateway}
+	revokers  = []exchange.Role{exchange.Agent, exchange.Admin}
+	payers    = []exchange.Role{exchange.Payer, exchange.Admin}
 	everyRole = []exchange.Role{exchange.Agent, exchange.Gateway, exchange.Payer, exchange.Admin}
 )
 
 var routes = map[string]route{
-	"offers":                   {method: http.MethodPost, roles: agents, answer: (*Service).offer, grants: true},
-	"agreements":               {method: http.MethodPost, roles: agents, answer: (*Service).accept, grants: true},
-	"tokens":                   {method: http.MethodPost, roles: agents, answer: (*Service).token, grants: true},
-	"introspect":               {method: http.MethodPost, roles: []exchange.Role{exchange.Gateway}, answer: (*Service).introspect, grants: true},
-	"events":                   {method: http.MethodPost, roles: []exchange.Role{exchange.Agent, exchange.Gateway}, answer: (*Service).collect},
-	"agreements/{id}/receipt":  {method: http.MethodGet, roles: everyRole, answer: (*Service).receipt},
-	"agreements/{id}/status":   {method: http.MethodGet, roles: everyRole, answer: (*Service).status},
-	"agreements/{id}/revoke":   {method: http.MethodPost, roles: []exchange.Role{exchange.Agent, exchange.Admin}, answer: (*Service).revoke},
-	"agreements/{id}/payments": {method: http.MethodPost, roles: []exchange.Role{exchange.Payer, exchange.Admin}, answer: (*Service).payment},
-	"contexts/{id}":            {method: http.MethodGet, answer: (*Service).context},
+	"offers":                   {http.MethodPost, agents, (*Service).offer, true},
+	"agreements":               {http.MethodPost, agents, (*Service).accept, true},
+	"tokens":                   {http.MethodPost, agents, (*Service).token, true},
+	"introspect":               {http.MethodPost, gateways, (*Service).introspect, true},
+	"events":                   {http.MethodPost, reporters, (*Service).collect, false},
+	"agreements/{id}/receipt":  {http.MethodGet, everyRole, (*Service).receipt, false},
+	"agreements/{id}/status":   {http.MethodGet, everyRole, (*Service).status, false},
+	"agreements/{id}/revoke":   {http.MethodPost, revokers, (*Service).revoke, false},
+	"agreements/{id}/payments": {http.MethodPost, payers, (*Service).payment, false},
+	"contexts/{id}":            {http.MethodGet, nil, (*Service).context, false},
 }
 
 // noRoute is logged for a path that is no route. The path itself could repeat a misplaced secret.

@@ -66,27 +66,27 @@ func (s *Service) revoke(c *call) ([]byte, error) {
 // attest signs and stores the current status, after revoking if asked to. An agreement that has already ended stays as
 // it ended.
 func (tx *transaction) attest(a *rules.Agreement, revoke bool) (reply api.Status, err error) {
-	locked, err := tx.open(a)
+	l, err := tx.open(a)
 	if err != nil {
 		return reply, err
 	}
-	lifecycle, payment, err := locked.Lifecycle()
+	lifecycle, payment, err := l.Lifecycle()
 	if err != nil {
 		return reply, err
 	}
-	signer, err := tx.signer(wire.KindStatus, locked.resource())
+	signer, err := tx.signer(wire.KindStatus, l.resource())
 	if err != nil {
 		return reply, err
 	}
 	status := wire.Status{Binding: a.Binding, AuthorityDigest: tx.cited().Digest, AgreementID: a.ID, ReceiptDigest: a.Receipt.Digest, Version: 2, IssuedAt: tx.At}
-	status.State, status.EffectiveAt = locked.State(lifecycle, tx.At)
+	status.State, status.EffectiveAt = l.State(lifecycle, tx.At)
 	switch {
 	case status.State != wire.Active:
 	case revoke:
 		status.State, status.EffectiveAt = wire.Revoked, tx.At
 	default:
 		status.Version, status.EffectiveAt = 1, a.Receipt.Body.IssuedAt
-		if err := tx.requireActive(locked.Agreement, lifecycle); err != nil {
+		if err := tx.requireActive(l.Agreement, lifecycle); err != nil {
 			return reply, err
 		}
 	}
@@ -97,5 +97,5 @@ func (tx *transaction) attest(a *rules.Agreement, revoke bool) (reply api.Status
 	if err != nil {
 		return reply, err
 	}
-	return api.Status{Status: signed.Token, Payment: payment}, locked.InsertStatus(signed)
+	return api.Status{Status: signed.Token, Payment: payment}, l.InsertStatus(signed)
 }

@@ -23,7 +23,7 @@ type lockedAgreement struct {
 	*storage.Agreement
 }
 
-func (locked *lockedAgreement) resource() wire.URL { return locked.Offer.Body.ResourceURL }
+func (l *lockedAgreement) resource() wire.URL { return l.Offer.Body.ResourceURL }
 
 // lock is [storage.Tx.Lock] for an agreement that is not void. It logs a clash once.
 func (s *Service) lock(tx *storage.Tx, a *rules.Agreement) (*storage.Agreement, error) {

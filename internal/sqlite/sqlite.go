@@ -135,3 +135,16 @@ func Each(ctx context.Context, q Querier, scan func(*sql.Rows) error, query stri
 	}
 	return rows.Err()
 }
+
+// Write runs work in a transaction under the write lock, and commits unless it fails.
+func Write(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	if err := work(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}

@@ -46,7 +46,8 @@ func paymentMandateCommand() *cli.Command {
 		Run: func(c *cmdutil.Call) error {
 			limit, err := readAmount(c, "max")
 			valid, validErr := c.Period("valid")
-			if err := errors.Join(err, validErr, c.CheckOutput("out", c.Args().First(), c.String("key"), c.String("credential"))); err != nil {
+			outErr := c.CheckOutput("out", c.Args().First(), c.String("key"), c.String("credential"))
+			if err := errors.Join(err, validErr, outErr); err != nil {
 				return err
 			}
 			id, err := loadIdentity(c)

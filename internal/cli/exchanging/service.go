@@ -94,7 +94,8 @@ func serviceCredentialCommand() *cli.Command {
 				}
 			}
 			out := c.String("out")
-			if err := store.Provision(c.Ctx(), client, func(credential exchange.Credential) error { return credential.Save(out) }); err != nil {
+			save := func(credential exchange.Credential) error { return credential.Save(out) }
+			if err := store.Provision(c.Ctx(), client, save); err != nil {
 				return fmt.Errorf("no credential was made: %w", err)
 			}
 			c.Resultf(map[string]string{"client_id": client.ID, "role": c.String("role"), "credential": out}, "wrote the credential of %s %s to %s", client.Role, client.ID, out)

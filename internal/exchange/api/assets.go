@@ -16,15 +16,10 @@ func FetchAsset(ctx context.Context, client *http.Client, chain *rules.Chain, pa
 	if err != nil {
 		return nil, err
 	}
-	return openAsset(chain, string(token))
-}
-
-// openAsset verifies an asset's record.
-func openAsset(chain *rules.Chain, token string) (*wire.Signed[wire.Asset], error) {
 	if len(token)+len(`{"asset":""}`) >= wire.MaxLineBytes {
 		return nil, fmt.Errorf("the asset's record has %d bytes, too many for a line of a bundle", len(token))
 	}
-	asset, err := wire.ParseSigned[wire.Asset](token)
+	asset, err := wire.ParseSigned[wire.Asset](string(token))
 	if err != nil {
 		return nil, Distrust("asset", wire.Malformed(wire.KindAsset, err))
 	}

@@ -119,11 +119,11 @@ func Words(texts []string) wire.Words {
 	return words
 }
 
-// Strings is the reverse of Words.
-func Strings(words wire.Words) []string {
-	texts := make([]string, len(words))
-	for i, word := range words {
-		texts[i] = string(word)
+// Strings is the reverse of Words, for a list of any kind of string.
+func Strings[T ~string](list []T) []string {
+	texts := make([]string, len(list))
+	for i, item := range list {
+		texts[i] = string(item)
 	}
 	return texts
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // Outcome is what a handler says of a request, for the request's one line in the
@@ -135,13 +134,10 @@ func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }
 // noted, since it could repeat a misplaced secret.
 func WriteRefusal(w http.ResponseWriter, r *http.Request, cause error) {
 	outcome := OutcomeOf(r.Context())
-	problem, isProblem := errors.AsType[*exchange.Problem](cause)
-	if isProblem && bearerErrors[problem.Code] != "" {
+	if problem, ok := errors.AsType[*exchange.Problem](cause); ok && bearerErrors[problem.Code] != "" {
 		w.Header().Set("WWW-Authenticate", challenge(r, problem.Code))
-		Write(w, problem.Status, "application/problem+json", wire.Encode(problem))
-	} else {
-		problem = WriteProblem(w, cause)
 	}
+	problem := WriteProblem(w, cause)
 	outcome.Result = problem.Code
 	if problem.Status >= http.StatusInternalServerError && outcome.Cause == nil {
 		outcome.Cause = cause

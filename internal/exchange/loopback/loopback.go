@@ -16,7 +16,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -221,8 +220,10 @@ func (d *Deployment) pinAuthority(ctx context.Context, path string) error {
 // Close stops the servers and closes the stores. It removes no file.
 func (d *Deployment) Close() error {
 	var errs []error
-	for _, server := range slices.DeleteFunc([]*Server{d.Origin, d.Provider}, func(s *Server) bool { return s == nil }) {
-		errs = append(errs, server.server.Close())
+	for _, server := range []*Server{d.Origin, d.Provider} {
+		if server != nil {
+			errs = append(errs, server.server.Close())
+		}
 	}
 	if d.HTTP != nil {
 		d.HTTP.CloseIdleConnections()

@@ -58,19 +58,16 @@ func (t *Table) LoadIn(ctx context.Context, q sqlite.Querier) (*rules.Chain, err
 	return chain, nil
 }
 
-// Append keeps all of the revisions, or none.
+// Append stores all of the revisions, or none.
 func (t *Table) Append(ctx context.Context, revisions []*wire.Revision) error {
-	tx, err := t.DB.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback()
-	for _, revision := range revisions {
-		if err := t.insert(ctx, tx, revision); err != nil {
-			return err
+	return sqlite.Write(ctx, t.DB, func(tx *sql.Tx) error {
+		for _, revision := range revisions {
+			if err := t.insert(ctx, tx, revision); err != nil {
+				return err
+			}
 		}
-	}
-	return tx.Commit()
+		return nil
+	})
 }
 
 func (t *Table) insert(ctx context.Context, tx *sql.Tx, revision *wire.Revision) error {

@@ -3,6 +3,7 @@ package pool
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -50,8 +51,7 @@ func (p *Pool[K]) Assign(ctx context.Context, queue []K, maxPause time.Duration)
 	if p.busy == nil {
 		p.busy, p.failures = map[K]bool{}, map[K]failure{}
 	}
-	others, refused := p.partition(queue)
-	p.queue, p.maxPause = append(others, refused...), maxPause
+	p.queue, p.maxPause = append(p.filter(queue, false), p.filter(queue, true)...), maxPause
 	for range min(p.Size-p.running, len(queue)) {
 		p.running++
 		p.workers.Go(func() {
@@ -72,20 +72,12 @@ func (p *Pool[K]) Wait() { p.workers.Wait() }
 func (p *Pool[K]) Backlog(keys []K) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	others, _ := p.partition(keys)
-	return len(others)
+	return len(p.filter(keys, false))
 }
 
-// partition separates the keys that were last refused from the others, in order. The caller holds the lock.
-func (p *Pool[K]) partition(keys []K) (others, refused []K) {
-	for _, key := range keys {
-		if p.failures[key].isRefusal {
-			refused = append(refused, key)
-		} else {
-			others = append(others, key)
-		}
-	}
-	return others, refused
+// filter returns the keys that were last refused, or else the others. The caller holds the lock.
+func (p *Pool[K]) filter(keys []K, refused bool) []K {
+	return slices.DeleteFunc(slices.Clone(keys), func(key K) bool { return p.failures[key].isRefusal != refused })
 }
 
 // take returns the next key that is neither busy nor paused. If there is none, its worker must stop.

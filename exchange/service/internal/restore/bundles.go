@@ -119,7 +119,8 @@ func restoreParties(tx *storage.Tx, facts *claims.Facts) error {
 		case exchange.Gateway:
 			prefixes = storage.DefaultPrefixes(facts.Agreement.Binding.Origin)
 		}
-		if err := tx.Exec(`INSERT OR IGNORE INTO credentials VALUES (?, ?, ?, ?, NULL)`, party.PartyID, party.Role, principal, string(wire.Encode(prefixes))); err != nil {
+		err = tx.Exec(`INSERT OR IGNORE INTO credentials VALUES (?, ?, ?, ?, NULL)`, party.PartyID, party.Role, principal, string(wire.Encode(prefixes)))
+		if err != nil {
 			return err
 		}
 	}
@@ -144,7 +145,8 @@ func (r *Restorer) restoreAgreement(tx *storage.Tx, facts *claims.Facts) error {
 	if err := tx.AddDocument(store.TermsDocument, facts.TermsText); err != nil {
 		return err
 	}
-	if err := tx.Exec(`INSERT OR IGNORE INTO offers VALUES (?, ?, ?, ?)`, a.Offer.Digest.String(), a.Offer.Body.ClientID, a.Request.Bytes, a.Offer.Bytes); err != nil {
+	err = tx.Exec(`INSERT OR IGNORE INTO offers VALUES (?, ?, ?, ?)`, a.Offer.Digest.String(), a.Offer.Body.ClientID, a.Request.Bytes, a.Offer.Bytes)
+	if err != nil {
 		return err
 	}
 	r.Agreements++

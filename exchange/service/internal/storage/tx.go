@@ -37,7 +37,7 @@ type Tx struct {
 	conditions []func(wire.Time) error
 }
 
-// Transact runs work in a transaction that begin, which is db.Read or db.Write, makes. At begins at zero.
+// Transact runs work in a transaction, which begin makes: that is db.Read or db.Write. At begins at zero.
 func (db *DB) Transact(ctx context.Context, begin func(context.Context, func(*store.Tx) error) error, work func(*Tx) error) error {
 	defer db.prepareNew()
 	return begin(ctx, func(tx *store.Tx) error {
