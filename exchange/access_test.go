@@ -62,7 +62,9 @@ func TestStatusIsLazyAndEndsForGood(t *testing.T) {
 	equal(w, w.rows("status_attestations"), 0)
 	for range 3 {
 		w.clock.Advance(time.Second)
-		equal(w, must(revoked.Status(ctx)), agent.Status{State: "active", EffectiveAt: revoked.Details().IssuedAt, IssuedAt: w.clock.Now()})
+		equal(w, must(revoked.Status(ctx)), agent.Status{
+			State: "active", EffectiveAt: revoked.Details().IssuedAt, IssuedAt: w.clock.Now(),
+		})
 	}
 	equal(w, [2]int{w.rows("status_attestations"), w.rows("status_history")}, [2]int{3, 1})
 
@@ -71,11 +73,14 @@ func TestStatusIsLazyAndEndsForGood(t *testing.T) {
 	w.refused("agreement_revoked", second(w.token(revoked)))
 	w.refused("agreement_revoked", second(w.introspect(asked)))
 	w.clock.Advance(24 * time.Hour)
-	equal(w, string(must(w.call(s.Admin, routeOf(revoked, "revoke"), api.Revoke{IdempotencyKey: "k"}))), string(original))
+	equal(w, string(must(w.call(s.Admin, routeOf(revoked, "revoke"), api.Revoke{IdempotencyKey: "k"}))),
+		string(original))
 	equal(w, must(revoked.Revoke(ctx)), agent.Status{State: "revoked", EffectiveAt: at, IssuedAt: w.clock.Now()})
 
 	w.refused("agreement_expired", second(w.token(expired)))
-	equal(w, must(expired.Revoke(ctx)), agent.Status{State: "expired", EffectiveAt: expired.Details().AccessExpiresAt, IssuedAt: w.clock.Now()})
+	equal(w, must(expired.Revoke(ctx)), agent.Status{
+		State: "expired", EffectiveAt: expired.Details().AccessExpiresAt, IssuedAt: w.clock.Now(),
+	})
 	equal(w, [2]int{w.rows("status_attestations"), w.rows("status_history")}, [2]int{6, 3})
 
 	w.clock.Advance(-24*time.Hour - time.Second)
@@ -146,7 +151,8 @@ func TestWithoutCurrentAuthorityOnlyExactRetriesAreAnswered(t *testing.T) {
 	} {
 		outage.cause()
 		w.refused(outage.code, second(w.call(s.Agent, "offers", w.request())))
-		w.refused(strings.Replace(outage.code, "not_appointed", "offer_stale", 1), second(w.call(s.Agent, "agreements", pending)))
+		w.refused(strings.Replace(outage.code, "not_appointed", "offer_stale", 1),
+			second(w.call(s.Agent, "agreements", pending)))
 		w.refused(outage.code, second(w.token(a)))
 		asked.RequestID += "x"
 		w.refused(outage.code, second(w.introspect(asked)))
@@ -162,7 +168,9 @@ func TestWithoutCurrentAuthorityOnlyExactRetriesAreAnswered(t *testing.T) {
 
 func TestTheOriginsCertificateIsVerified(t *testing.T) {
 	w := start(t, "free")
-	w.fails("certificate", second(w.Service.Store.Refresh(t.Context(), &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: x509.NewCertPool()}}})))
+	w.fails("certificate", second(w.Service.Store.Refresh(t.Context(), &http.Client{
+		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: x509.NewCertPool()}},
+	})))
 	// Nor is a history with a gap taken, since the gap could hide a withdrawal.
 	w.serveInstead(wire.RevisionURLPath(1), nil)
 	w.refused("authority_unavailable", second(w.Service.Store.Refresh(t.Context(), w.HTTP)))

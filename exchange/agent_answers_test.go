@@ -81,7 +81,10 @@ func TestOnlySaveWritesACredentialsSecret(t *testing.T) {
 	w := start(t, "free")
 	credential := w.Service.Agent.Credential
 	var printed bytes.Buffer
-	for _, value := range []any{credential, &credential, []exchange.Credential{credential}, struct{ Held exchange.Credential }{credential}, *w.Service.Client} {
+	for _, value := range []any{
+		credential, &credential, []exchange.Credential{credential}, struct{ Held exchange.Credential }{credential},
+		*w.Service.Client,
+	} {
 		for _, verb := range strings.Fields("%v %+v %#v %s %q %d %t") {
 			fmt.Fprintf(&printed, verb, value)
 		}

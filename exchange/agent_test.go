@@ -31,7 +31,9 @@ func TestTheAgentVerifiesTheOfferItself(t *testing.T) {
 	}{
 		{"not those that the origin's policy sets", func(o *wire.Offer) { o.RetentionSeconds++ }},
 		{"not those that the origin's policy sets", func(o *wire.Offer) { o.ReportUsage = nil }},
-		{"not those that the origin's policy sets", func(o *wire.Offer) { o.ReportUsage[0].Endpoint = "https://other.example/" }},
+		{"not those that the origin's policy sets", func(o *wire.Offer) {
+			o.ReportUsage[0].Endpoint = "https://other.example/"
+		}},
 		{"price does not belong", func(o *wire.Offer) { o.Price = &wire.Price{Currency: "EUR", PayeeID: "p"} }},
 		{"use_seconds", func(o *wire.Offer) { o.UseSeconds-- }},
 		{"binding", func(o *wire.Offer) { o.Binding.ServiceID = "other" }},
@@ -39,7 +41,9 @@ func TestTheAgentVerifiesTheOfferItself(t *testing.T) {
 		{"offer_stale", func(o *wire.Offer) { o.AuthorityDigest[0] ^= 1 }},
 		{"check both clocks", func(o *wire.Offer) { o.IssuedAt, o.ExpiresAt = o.IssuedAt+61, o.ExpiresAt+61 }},
 	} {
-		w.rewrite("offers", func(body []byte) []byte { return wire.Encode(edited(*decode[wire.Offer](body, nil), c.edit)) })
+		w.rewrite("offers", func(body []byte) []byte {
+			return wire.Encode(edited(*decode[wire.Offer](body, nil), c.edit))
+		})
 		w.fails(c.want, second(client.Offer(ctx, dir, w.Request())))
 	}
 	w.rewrite("contexts", func([]byte) []byte { return []byte("Anything goes.") })
@@ -65,7 +69,10 @@ func TestALostOrFalseReceiptIsAskedForAgain(t *testing.T) {
 	for want, forge := range map[string]func(wire.Receipt) string{
 		"unauthorized_signer": func(r wire.Receipt) string { return sign(newKey(), r).Token },
 		"use_expires_at":      func(r wire.Receipt) string { r.UseExpiresAt++; return sign(w.Service.Key, r).Token },
-		"acceptance_digest":   func(r wire.Receipt) string { r.AcceptanceDigest[0] ^= 1; return sign(w.Service.Key, r).Token },
+		"acceptance_digest": func(r wire.Receipt) string {
+			r.AcceptanceDigest[0] ^= 1
+			return sign(w.Service.Key, r).Token
+		},
 		"bad_signature": func(r wire.Receipt) string {
 			return must(wire.Sign(wire.Signer{Kid: must(api.PartySigner(w.Service.Key)).Kid, Key: newKey()}, r)).Token
 		},
@@ -102,13 +109,17 @@ func TestTheAgentVerifiesIntakesAndStatuses(t *testing.T) {
 			i.PayloadDigest[0] ^= 1
 			return api.Acknowledge(sign(s.Key, i))
 		},
-		"agreement_id": func(i wire.Intake) api.Acknowledgement { i.AgreementID = "x"; return api.Acknowledge(sign(s.Key, i)) },
+		"agreement_id": func(i wire.Intake) api.Acknowledgement {
+			i.AgreementID = "x"
+			return api.Acknowledge(sign(s.Key, i))
+		},
 		"does not repeat": func(i wire.Intake) api.Acknowledgement {
 			return edited(api.Acknowledge(sign(s.Key, i)), func(a *api.Acknowledgement) { a.ReceivedAt-- })
 		},
 	} {
 		w.rewrite("events", func(body []byte) []byte {
-			return wire.Encode(forge(*must(wire.ParseSigned[wire.Intake](decode[api.Acknowledgement](body, nil).Intake)).Body))
+			return wire.Encode(forge(*must(wire.ParseSigned[wire.Intake](decode[api.Acknowledgement](body,
+				nil).Intake)).Body))
 		})
 		w.fails(want, second(a.Publish(ctx, report.JWS)))
 	}
@@ -121,7 +132,8 @@ func TestTheAgentVerifiesIntakesAndStatuses(t *testing.T) {
 	w.fails("check both clocks", second(a.Status(ctx)))
 	w.Provider.Intercept(nil)
 	equal(w, must(a.Status(ctx)).State, "revoked")
-	revived := edited(*must(wire.ParseSigned[wire.Status](decode[api.Status](active, nil).Status)).Body, func(s *wire.Status) { s.IssuedAt = w.now() })
+	revived := edited(*must(wire.ParseSigned[wire.Status](decode[api.Status](active, nil).Status)).Body,
+		func(s *wire.Status) { s.IssuedAt = w.now() })
 	w.rewrite("status", func([]byte) []byte { return wire.Encode(api.Status{Status: sign(s.Key, revived).Token}) })
 	w.fails("follows a status that ended", second(a.Status(ctx)))
 
@@ -148,7 +160,9 @@ func TestACredentialGoesOnlyToTheAppointedService(t *testing.T) {
 	w.fails("307", second(a.Status(ctx)))
 
 	before := w.Provider.Requests()
-	appointment := origin.Appointment{ServiceID: s.ID, BaseURL: s.BaseURL, DelegationID: "another", Key: &s.Key.PublicKey}
+	appointment := origin.Appointment{
+		ServiceID: s.ID, BaseURL: s.BaseURL, DelegationID: "another", Key: &s.Key.PublicKey,
+	}
 	for _, next := range []*origin.Appointment{nil, &appointment} {
 		if next == nil {
 			must(w.Site.Withdraw(s.ID))
@@ -201,7 +215,8 @@ func TestAChangedFolderIsRefused(t *testing.T) {
 	w := start(t, "paid-asset")
 	dir := filepath.Dir(w.agree().KeptPath())
 	for _, name := range []string{
-		"format", "policy.json", "terms.txt", "request.json", "offer.json", "mandate.jws", "acceptance.jws", "receipt.jws", "asset.jws", "authority/000002.json",
+		"format", "policy.json", "terms.txt", "request.json", "offer.json", "mandate.jws", "acceptance.jws",
+		"receipt.jws", "asset.jws", "authority/000002.json",
 	} {
 		path := filepath.Join(dir, name)
 		original := must(os.ReadFile(path))
@@ -220,7 +235,9 @@ func TestAChangedFolderIsRefused(t *testing.T) {
 func TestContentMustBeTheAgreedAsset(t *testing.T) {
 	w := start(t, "free-asset")
 	a := w.agree()
-	w.Protect(w.Service.Guard, http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) { io.WriteString(rw, strings.ToUpper(loopback.Content)) }))
+	w.Protect(w.Service.Guard, http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
+		io.WriteString(rw, strings.ToUpper(loopback.Content))
+	}))
 	w.fails("that of the agreed asset", second(a.Fetch(t.Context(), io.Discard)))
 }
 

@@ -35,7 +35,10 @@ func TestOffersThatAreRefused(t *testing.T) {
 	w.ok(w.SetPolicy(w.Rule()))
 	must(w.Site.Appoint(origin.Appointment{ServiceID: w.Service.ID, Capabilities: []string{"issue_agreements"}}))
 	w.refused("not_appointed", ask(func(*wire.Request) {}))
-	must(w.Site.Appoint(origin.Appointment{ServiceID: w.Service.ID, Capabilities: []string{"issue_agreements", "receive_events"}, Prefixes: []string{w.Origin.URL + "/other/"}}))
+	must(w.Site.Appoint(origin.Appointment{
+		ServiceID: w.Service.ID, Capabilities: []string{"issue_agreements", "receive_events"},
+		Prefixes: []string{w.Origin.URL + "/other/"},
+	}))
 	w.refused("not_appointed", ask(func(*wire.Request) {}))
 	equal(w, w.rows("offers"), 0)
 }
@@ -43,18 +46,25 @@ func TestOffersThatAreRefused(t *testing.T) {
 func TestStorageIsChosenExplicitlyAndOwesOneDestination(t *testing.T) {
 	w := start(t, "storage-free")
 	s := w.Service
-	w.refused("profile_mismatch", second(w.call(s.Agent, "offers", edited(w.request(), func(r *wire.Request) { r.ReportingProfile = nil }))))
-	w.refused("profile_mismatch", second(w.call(s.Agent, "offers", edited(w.request(), func(r *wire.Request) { r.ReportingProfile = new("storage_sessions_v2") }))))
+	w.refused("profile_mismatch",
+		second(w.call(s.Agent, "offers", edited(w.request(), func(r *wire.Request) { r.ReportingProfile = nil }))))
+	w.refused("profile_mismatch", second(w.call(s.Agent,
+		"offers", edited(w.request(), func(r *wire.Request) { r.ReportingProfile = new("storage_sessions_v2") }))))
 	offer := w.offer()
 	equal(w, offer.Body.Price, nil)
-	w.refused("profile_mismatch", second(w.accept(edited(acceptanceOf(offer), func(a *wire.Acceptance) { a.ReportingProfile = nil }))))
+	w.refused("profile_mismatch",
+		second(w.accept(edited(acceptanceOf(offer), func(a *wire.Acceptance) { a.ReportingProfile = nil }))))
 	// The offer without its storage member is not the offer.
 	projected := wire.DigestOf(wire.Encode(edited(offer.Body, func(o *wire.Offer) { o.ReportingProfile = nil })))
-	w.refused("not_found", second(w.accept(edited(acceptanceOf(offer), func(a *wire.Acceptance) { a.OfferDigest = projected }))))
+	w.refused("not_found", second(w.accept(edited(acceptanceOf(offer), func(a *wire.Acceptance) {
+		a.OfferDigest = projected
+	}))))
 	a := w.agree()
-	w.refused("profile_mismatch", second(w.send(s.Agent, edited(w.report(a), func(r *wire.Report) { r.EventProfile = nil }))))
+	w.refused("profile_mismatch",
+		second(w.send(s.Agent, edited(w.report(a), func(r *wire.Report) { r.EventProfile = nil }))))
 	delivery := w.deliveryReport(a, decode[api.Admitted](w.introspect(w.introspection(a))).RequestID)
-	w.refused("malformed_record", second(w.send(s.Gateway, edited(delivery, func(r *wire.Report) { r.EventProfile = new(wire.StorageSessions) }))))
+	w.refused("malformed_record", second(w.send(s.Gateway,
+		edited(delivery, func(r *wire.Report) { r.EventProfile = new(wire.StorageSessions) }))))
 	must(w.send(s.Gateway, delivery))
 
 	withDuties := func(duties ...policy.Duty) ([]byte, error) {
@@ -63,7 +73,9 @@ func TestStorageIsChosenExplicitlyAndOwesOneDestination(t *testing.T) {
 		w.ok(w.SetPolicy(rule))
 		return w.call(s.Agent, "offers", w.request())
 	}
-	ours, theirs := policy.Duty{DeadlineSeconds: 600}, policy.Duty{Endpoint: "https://auditor.example/events", DeadlineSeconds: 60}
+	ours, theirs := policy.Duty{DeadlineSeconds: 600}, policy.Duty{
+		Endpoint: "https://auditor.example/events", DeadlineSeconds: 60,
+	}
 	w.refused("record_mismatch", second(withDuties()))
 	w.refused("record_mismatch", second(withDuties(theirs)))
 	w.refused("record_mismatch", second(withDuties(ours, theirs)))
@@ -79,7 +91,9 @@ func TestAnOfferNeedsItsWholeMinute(t *testing.T) {
 		code    string
 		shorten func()
 	}{
-		{"policy_unavailable", func() { must(brief.SetPolicy(wire.Encode(map[string]any{"rules": []policy.Rule{w.Rule()}}))) }},
+		{"policy_unavailable", func() {
+			must(brief.SetPolicy(wire.Encode(map[string]any{"rules": []policy.Rule{w.Rule()}})))
+		}},
 		{"not_appointed", func() { must(brief.Renew()) }},
 		{"not_appointed", func() { must(w.Site.RotateKey(w.Service.ID, &newKey().PublicKey, 100*time.Second)) }},
 	} {
@@ -107,7 +121,8 @@ func TestAcceptanceBindsTheExactOffer(t *testing.T) {
 	w.refused("profile_mismatch", accept(func(a *wire.Acceptance) { a.MandateDigest = new(wire.Digest) }))
 	post := func(token string) error { return second(w.call(s.Agent, "agreements", api.Accept{Acceptance: token})) }
 	signer := must(api.PartySigner(s.Agent.Key))
-	w.refused("malformed_record", post(must(signer.SignPayload(wire.KindAcceptance, wire.Encode(edited(sound, func(a *wire.Acceptance) { a.Intent = "consider" }))))))
+	w.refused("malformed_record", post(must(signer.SignPayload(wire.KindAcceptance,
+		wire.Encode(edited(sound, func(a *wire.Acceptance) { a.Intent = "consider" }))))))
 	w.refused("untrusted_party", post(sign(s.Gateway.Key, sound).Token))
 	w.refused("bad_signature", post(must(wire.Sign(wire.Signer{Kid: signer.Kid, Key: newKey()}, sound)).Token))
 	equal(w, w.rows("agreements"), 0)
@@ -124,7 +139,9 @@ func TestAcceptanceBindsTheExactOffer(t *testing.T) {
 		equal(w, receipt, string(must(w.accept(sound))))
 	}
 	w.refused("offer_taken", accept(func(a *wire.Acceptance) { a.IdempotencyKey = "another" }))
-	w.refused("idempotency_conflict", second(w.accept(edited(acceptanceOf(w.offer()), func(a *wire.Acceptance) { a.IdempotencyKey = sound.IdempotencyKey }))))
+	w.refused("idempotency_conflict", second(w.accept(edited(acceptanceOf(w.offer()), func(a *wire.Acceptance) {
+		a.IdempotencyKey = sound.IdempotencyKey
+	}))))
 	equal(w, w.rows("agreements"), 1)
 }
 
@@ -147,8 +164,8 @@ func TestOffersExpireAndGoStale(t *testing.T) {
 	equal(w, w.rows("agreements"), 1)
 }
 
-// delayed runs operation, and lets time pass just before the clock's last reading
-// in it: the third, after those of the observation and of the write lock.
+// delayed runs operation, and lets time pass just before the clock's last reading in it: the third, after those of the
+// observation and of the write lock.
 func (w *world) delayed(by time.Duration, operation func() error) error {
 	return w.delayedAt(3, by, operation)
 }
@@ -176,7 +193,8 @@ func TestDeadlinesAreCheckedAgainBeforeTheCommit(t *testing.T) {
 	until(offer.Body.ExpiresAt)
 	w.refused("offer_expired", w.delayed(delay, func() error { return second(w.accept(acceptanceOf(offer))) }))
 
-	brief := must(wire.ParseDoc[wire.Offer](must(w.call(s.Agent, "offers", edited(w.request(), func(r *wire.Request) { r.AccessSeconds = 1 })))))
+	brief := must(wire.ParseDoc[wire.Offer](must(w.call(s.Agent,
+		"offers", edited(w.request(), func(r *wire.Request) { r.AccessSeconds = 1 })))))
 	w.refused("agreement_expired", w.delayed(delay, func() error { return second(w.accept(acceptanceOf(brief))) }))
 	equal(w, w.rows("agreements"), 1)
 
@@ -187,7 +205,8 @@ func TestDeadlinesAreCheckedAgainBeforeTheCommit(t *testing.T) {
 	w.refused("invalid_token", w.delayed(30*time.Second, func() error { return second(w.introspect(asked)) }))
 
 	report := w.report(a)
-	w.refused("authority_unavailable", w.delayed(31*time.Second, func() error { return second(w.send(s.Agent, report)) }))
+	w.refused("authority_unavailable",
+		w.delayed(31*time.Second, func() error { return second(w.send(s.Agent, report)) }))
 
 	expiry := wire.TimeOf(a.Details().AccessExpiresAt)
 	until(expiry)
@@ -201,7 +220,8 @@ func TestDeadlinesAreCheckedAgainBeforeTheCommit(t *testing.T) {
 	}
 	// The limit on statuses reads the clock once more.
 	until(expiry)
-	w.refused("agreement_expired", w.delayedAt(4, delay, func() error { return second(w.call(s.Agent, routeOf(a, "status"), nil)) }))
+	w.refused("agreement_expired",
+		w.delayedAt(4, delay, func() error { return second(w.call(s.Agent, routeOf(a, "status"), nil)) }))
 
 	must(w.Site.RotateKey(s.ID, &newKey().PublicKey, time.Second))
 	w.refused("not_appointed", w.delayed(delay, func() error { return second(w.send(s.Agent, report)) }))

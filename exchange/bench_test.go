@@ -16,10 +16,9 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
 
-// BenchmarkReports has 32 agents, each with its own credential, key and
-// agreement, post reports over TLS, each waiting for its acknowledgement. The
-// service fetches the authority over TLS for each, and commits durably. Reports
-// are signed beforehand, but origin, service and clients share the machine.
+// BenchmarkReports has 32 agents, each with its own credential, key and agreement, post reports over TLS, each waiting
+// for its acknowledgement. The service fetches the authority over TLS for each, and commits durably. Reports are signed
+// beforehand, but origin, service and clients share the machine.
 //
 // It then commits as many rows of the same size to SQLite, one at a time.
 func BenchmarkReports(b *testing.B) {
@@ -34,7 +33,9 @@ func BenchmarkReports(b *testing.B) {
 	}
 	bodies := make([][]byte, b.N)
 	for i := range bodies {
-		bodies[i] = wire.Encode(api.Event{Report: must(agreements[i%clients].Sign(agent.Event{Action: "retrieve"})).JWS})
+		bodies[i] = wire.Encode(api.Event{
+			Report: must(agreements[i%clients].Sign(agent.Event{Action: "retrieve"})).JWS,
+		})
 	}
 
 	var rowBytes atomic.Int64
@@ -43,7 +44,8 @@ func BenchmarkReports(b *testing.B) {
 	for client := range clients {
 		running.Go(func() {
 			for i := client; i < b.N; i += clients {
-				rowBytes.Store(int64(len(bodies[i]) + len(decode[api.Acknowledgement](w.call(parties[client], "events", bodies[i])).Intake)))
+				rowBytes.Store(int64(len(bodies[i]) +
+					len(decode[api.Acknowledgement](w.call(parties[client], "events", bodies[i])).Intake)))
 			}
 		})
 	}
@@ -55,7 +57,9 @@ func BenchmarkReports(b *testing.B) {
 }
 
 func bareCommitRate(b *testing.B, row []byte) float64 {
-	db := must(sqlite.Open(filepath.Join(b.TempDir(), "bare.db"), sqlite.Options{Access: sqlite.Create, WAL: true, Pragmas: []string{"page_size(16384)"}}))
+	db := must(sqlite.Open(filepath.Join(b.TempDir(), "bare.db"), sqlite.Options{
+		Access: sqlite.Create, WAL: true, Pragmas: []string{"page_size(16384)"},
+	}))
 	defer db.Close()
 	must(db.Exec("CREATE TABLE rows (body BLOB)"))
 	began := time.Now()

@@ -21,7 +21,8 @@ func (w *world) listKeyOf(party loopback.Party) wire.Digest {
 }
 
 func citedBy(acknowledgement []byte) wire.Digest {
-	return must(wire.ParseSigned[wire.Intake](decode[api.Acknowledgement](acknowledgement, nil).Intake)).Body.AuthorityDigest
+	return must(wire.ParseSigned[wire.Intake](decode[api.Acknowledgement](acknowledgement,
+		nil).Intake)).Body.AuthorityDigest
 }
 
 func TestAgreementsGoOnAfterTheOriginListsTheirGatewaysKey(t *testing.T) {

@@ -42,11 +42,13 @@ func TestReportsThatWouldSpoilTheBundleAreRefused(t *testing.T) {
 	w.refused("untrusted_party", second(post(must(api.PartySigner(newKey())), payload)))
 	w.refused("bad_signature", second(post(wire.Signer{Kid: signer.Kid, Key: newKey()}, payload)))
 	// The terms are the stored offer's: a report has no member in which to state others.
-	w.refused("malformed_record", second(post(signer, bytes.Replace(payload, []byte("{"), []byte(`{"retention_seconds":9,`), 1))))
+	w.refused("malformed_record",
+		second(post(signer, bytes.Replace(payload, []byte("{"), []byte(`{"retention_seconds":9,`), 1))))
 
 	// Spaces make a report as long as one likes. The longest that is taken must export.
 	padded := func(spaces int) []byte { return slices.Concat(payload, bytes.Repeat([]byte(" "), spaces)) }
-	intake := decode[api.Acknowledgement](w.send(s.Agent, edited(sound, func(r *wire.Report) { r.EventID = wire.ID(strings.ToLower(string(r.EventID))) }))).Intake
+	intake := decode[api.Acknowledgement](w.send(s.Agent,
+		edited(sound, func(r *wire.Report) { r.EventID = wire.ID(strings.ToLower(string(r.EventID))) }))).Intake
 	spaces := (wire.MaxLineBytes-len(intake)-len(sign(s.Agent.Key, sound).Token))*3/4 - 60
 	w.refused("limit_exceeded", second(post(signer, padded(spaces))))
 	for second(post(signer, padded(spaces))) != nil {
@@ -67,12 +69,15 @@ func TestADeliveryReportIsBoundToItsAdmission(t *testing.T) {
 	for _, report := range []wire.Report{
 		w.deliveryReport(a, "never-asked"), w.deliveryReport(a, denied.RequestID), w.deliveryReport(other, request),
 		edited(sound, func(r *wire.Report) { r.Purposes = wire.Words{"research"} }),
-		edited(sound, func(r *wire.Report) { r.Delivery = &wire.Delivery{RequestID: request, StartedAt: w.now() - 61} }),
+		edited(sound, func(r *wire.Report) {
+			r.Delivery = &wire.Delivery{RequestID: request, StartedAt: w.now() - 61}
+		}),
 		edited(sound, func(r *wire.Report) { r.OccurredAt-- }),
 	} {
 		w.refused("unbound_delivery", second(w.send(s.Gateway, report)))
 	}
-	w.refused("unbound_delivery", second(w.send(another, edited(sound, func(r *wire.Report) { r.ReporterID = "second-gateway" }))))
+	w.refused("unbound_delivery",
+		second(w.send(another, edited(sound, func(r *wire.Report) { r.ReporterID = "second-gateway" }))))
 	// A refusal that comes after the admission was marked as reported must undo that.
 	w.refused("bad_chronology", second(w.send(s.Gateway, edited(sound, func(r *wire.Report) { r.OccurredAt += 61 }))))
 	equal(w, string(must(w.send(s.Gateway, sound))), string(must(w.send(s.Gateway, sound))))
@@ -84,9 +89,12 @@ func TestRefsMustResolveAndLineageIsBounded(t *testing.T) {
 	w, ctx := start(t, "storage-free"), t.Context()
 	a, other := w.agree(), w.agree()
 	content := must(a.Fetch(ctx, io.Discard))
-	root, retrieval := must(a.Sign(write(content, "root", nil))), must(a.Report(ctx, agent.Event{Action: "retrieve"})).Ref
+	root, retrieval := must(a.Sign(write(content, "root", nil))), must(a.Report(ctx,
+		agent.Event{Action: "retrieve"})).Ref
 	session := func(write agent.Ref) agent.Event {
-		return agent.Event{Type: "storage.started", Action: "store", Session: &agent.Session{SessionID: "s", Write: write}}
+		return agent.Event{
+			Type: "storage.started", Action: "store", Session: &agent.Session{SessionID: "s", Write: write},
+		}
 	}
 	related := func(ref agent.Ref) agent.Event { return agent.Event{Action: "retrieve", Related: []agent.Ref{ref}} }
 	publish := func(in *agent.Agreement, event agent.Event) error {
@@ -94,7 +102,8 @@ func TestRefsMustResolveAndLineageIsBounded(t *testing.T) {
 	}
 
 	early := map[string]agent.Report{
-		"missing_parent": must(a.Sign(write(content, "child", &root.Ref))), "missing_write": must(a.Sign(session(root.Ref))), "missing_related": must(a.Sign(related(root.Ref))),
+		"missing_parent": must(a.Sign(write(content, "child", &root.Ref))),
+		"missing_write":  must(a.Sign(session(root.Ref))), "missing_related": must(a.Sign(related(root.Ref))),
 	}
 	for code, report := range early {
 		equal(w, w.refused(code, second(a.Publish(ctx, report.JWS))).Retryable, true)
@@ -126,7 +135,9 @@ func TestBreachesAndContradictionsAreCollected(t *testing.T) {
 	must(a.Revoke(ctx))
 	w.clock.Advance(91 * 24 * time.Hour)
 	must(a.Report(ctx, agent.Event{Type: "storage.ended", Action: "store", Session: session}))
-	must(a.Report(ctx, agent.Event{Type: "storage.ended", Action: "store", Session: session, OccurredAt: a.Details().IssuedAt}))
+	must(a.Report(ctx, agent.Event{
+		Type: "storage.ended", Action: "store", Session: session, OccurredAt: a.Details().IssuedAt,
+	}))
 	must(a.Report(ctx, agent.Event{Action: "train"}))
 	w.refused("agreement_revoked", second(w.token(a)))
 
@@ -143,7 +154,10 @@ func TestAssetsComeFromTheOriginWithTheirDependencies(t *testing.T) {
 	w, ctx := start(t, "free-asset"), t.Context()
 	a := w.agree()
 	publish := func(name string, dependencies ...string) string {
-		asset := origin.Asset{AssetID: name, VersionID: "1", ResourceURL: w.Origin.URL + "/articles/" + name, Content: strings.NewReader(name), Dependencies: dependencies}
+		asset := origin.Asset{
+			AssetID: name, VersionID: "1", ResourceURL: w.Origin.URL + "/articles/" + name,
+			Content: strings.NewReader(name), Dependencies: dependencies,
+		}
 		return must(w.Site.PublishAsset(w.AssetKey, asset)).Digest
 	}
 	use := func(digest string) error {
@@ -156,7 +170,9 @@ func TestAssetsComeFromTheOriginWithTheirDependencies(t *testing.T) {
 	record := *must(wire.ParseSigned[wire.Asset](string(w.siteFile(basePath)))).Body
 
 	equal(w, w.refused("missing_asset", use(wire.Digest{}.String())).Retryable, true)
-	for _, served := range [][]byte{nil, []byte(sign(w.Service.Key, record).Token), w.siteFile(api.CurrentAssetPath(wire.URL(w.Resource)))} {
+	for _, served := range [][]byte{
+		nil, []byte(sign(w.Service.Key, record).Token), w.siteFile(api.CurrentAssetPath(wire.URL(w.Resource))),
+	} {
 		w.serveInstead(basePath, served)
 		w.refused("missing_asset", use(top))
 	}
@@ -170,11 +186,13 @@ func TestAssetsComeFromTheOriginWithTheirDependencies(t *testing.T) {
 	}
 	w.refused("duplicate_record", host(func(a *wire.Asset) { a.Bytes++ }))
 	w.refused("missing_asset", host(func(a *wire.Asset) { a.VersionID, a.Origin = "2", "https://other.example" }))
-	equal(w, w.refused("bad_chronology", host(func(a *wire.Asset) { a.VersionID, a.PublishedAt = "2", w.now()+1 })).Retryable, true)
+	equal(w, w.refused("bad_chronology",
+		host(func(a *wire.Asset) { a.VersionID, a.PublishedAt = "2", w.now()+1 })).Retryable, true)
 	equal(w, w.audit(a).Assets.Published, 6)
 
 	// No offer names an asset that is missing, or that is another resource's.
-	w.refused("missing_asset", second(w.call(w.Service.Agent, "offers", edited(w.request(), func(r *wire.Request) { r.ResourceURL += "x" }))))
+	w.refused("missing_asset",
+		second(w.call(w.Service.Agent, "offers", edited(w.request(), func(r *wire.Request) { r.ResourceURL += "x" }))))
 	w.serveInstead(api.CurrentAssetPath(wire.URL(w.Resource)), w.siteFile(basePath))
 	w.refused("record_mismatch", second(w.call(w.Service.Agent, "offers", w.request())))
 }
@@ -185,7 +203,9 @@ func TestFullLogsRefuseMoreAndCanStillBeRevoked(t *testing.T) {
 	asked := w.introspection(a)
 	db := must(sqlite.Open(w.Service.StorePath, sqlite.Options{Access: sqlite.ReadWrite}))
 	defer db.Close()
-	for _, full := range []string{`'$.bytes', 64 << 30`, `'$.bytes', 0, '$.reports', 9999999, '$.statuses', 9999999, '$.admissions', 9999999`} {
+	for _, full := range []string{
+		`'$.bytes', 64 << 30`, `'$.bytes', 0, '$.reports', 9999999, '$.statuses', 9999999, '$.admissions', 9999999`,
+	} {
 		must(db.Exec("UPDATE ledgers SET summary = json_set(summary, " + full + ")"))
 		w.refused("limit_exceeded", second(w.send(w.Service.Agent, w.report(a))))
 		w.refused("limit_exceeded", second(a.Status(ctx)))

@@ -40,12 +40,13 @@ func TestThePagesPolicyGivesThePagesResults(t *testing.T) {
 		slices.Reverse(rules)
 		for _, row := range rows {
 			grant, err := (&policy.Document{Rules: rules}).Evaluate(&wire.Request{
-				ResourceURL: wire.URL("https://news.example" + row[1]), Actions: api.Words(strings.Fields(row[2])), Purposes: api.Words(row[3:4]),
-				AccessSeconds: wire.Seconds(must(strconv.Atoi(row[4]))), UseSeconds: 1,
+				ResourceURL: wire.URL("https://news.example" + row[1]), Actions: api.Words(strings.Fields(row[2])),
+				Purposes: api.Words(row[3:4]), AccessSeconds: wire.Seconds(must(strconv.Atoi(row[4]))), UseSeconds: 1,
 			}, "https://provider.example/events")
 			got := fmt.Sprint(err)
 			if err == nil {
-				got = fmt.Sprintf("retention %d, report within %d, price %d", grant.RetentionSeconds, grant.ReportUsage[0].DeadlineSeconds, grant.Price.Amount)
+				got = fmt.Sprintf("retention %d, report within %d, price %d",
+					grant.RetentionSeconds, grant.ReportUsage[0].DeadlineSeconds, grant.Price.Amount)
 			}
 			if !strings.Contains(got, row[5]) {
 				t.Errorf("%s gives: %s", row[0], got)
@@ -83,7 +84,8 @@ func TestThePagesExamplesRun(t *testing.T) {
 	w := start(t, "paid")
 	s := w.Service
 	e := &examples{world: w, values: map[string]string{
-		"agent": s.Agent.Credential.Secret, "gateway": s.Gateway.Credential.Secret, "payer": s.Payer.Credential.Secret, "admin": s.Admin.Credential.Secret,
+		"agent": s.Agent.Credential.Secret, "gateway": s.Gateway.Credential.Secret, "payer": s.Payer.Credential.Secret,
+		"admin": s.Admin.Credential.Secret,
 	}}
 	must(w.Site.SetPolicy([]byte(e.fill(blocksInPage("json")[0][1]))))
 	blocks := blocksInPage("http")
@@ -97,8 +99,11 @@ func TestThePagesExamplesRun(t *testing.T) {
 }
 
 func (e *examples) fill(text string) string {
-	text = strings.NewReplacer("https://news.example", e.Origin.URL, "https://provider.example", e.Provider.URL).Replace(text)
-	return regexp.MustCompile(`\{\w+\}`).ReplaceAllStringFunc(text, func(name string) string { return e.value(name[1 : len(name)-1]) })
+	text = strings.NewReplacer("https://news.example", e.Origin.URL, "https://provider.example", e.Provider.URL).
+		Replace(text)
+	return regexp.MustCompile(`\{\w+\}`).ReplaceAllStringFunc(text, func(name string) string {
+		return e.value(name[1 : len(name)-1])
+	})
 }
 
 func (e *examples) value(name string) string {
@@ -120,13 +125,17 @@ func (e *examples) make(name string) string {
 		return e.acceptanceWith(e.offer, must(wire.ParseSigned[wire.Mandate](e.value("mandate")))).Acceptance
 	case "payment":
 		return sign(e.PaymentKey, wire.Payment{
-			Binding: offer.Binding, AuthorityDigest: offer.AuthorityDigest, AgreementID: id, MandateDigest: must(wire.ParseEnvelope(e.value("mandate"))).Digest,
-			PaymentID: "invoice", State: wire.Confirmed, Amount: offer.Price.Amount, Currency: offer.Price.Currency, IssuedAt: e.now(),
+			Binding: offer.Binding, AuthorityDigest: offer.AuthorityDigest, AgreementID: id,
+			MandateDigest: must(wire.ParseEnvelope(e.value("mandate"))).Digest,
+			PaymentID:     "invoice", State: wire.Confirmed, Amount: offer.Price.Amount, Currency: offer.Price.Currency,
+			IssuedAt: e.now(),
 		}).Token
 	case "report":
 		return sign(s.Agent.Key, wire.Report{
-			Binding: offer.Binding, AgreementID: id, ReporterID: "agent", EventID: "e", Source: wire.FromClient, EventType: wire.ActionCompleted, OccurredAt: e.now(),
-			ResourceURL: offer.ResourceURL, PolicyID: offer.PolicyID, PolicyRevision: offer.PolicyRevision, Action: "retrieve", Purposes: offer.Purposes,
+			Binding: offer.Binding, AgreementID: id, ReporterID: "agent", EventID: "e", Source: wire.FromClient,
+			EventType: wire.ActionCompleted, OccurredAt: e.now(),
+			ResourceURL: offer.ResourceURL, PolicyID: offer.PolicyID, PolicyRevision: offer.PolicyRevision,
+			Action: "retrieve", Purposes: offer.Purposes,
 		}).Token
 	}
 	panic("the page uses the unknown value " + name)

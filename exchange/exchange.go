@@ -1,6 +1,5 @@
-// Package exchange holds what every part of the producing side shares: the
-// [Credential] with which a client calls a service, and the [Problem] with which
-// a service or gateway refuses. The parts themselves are the packages origin,
+// Package exchange holds what every part of the producing side shares: the [Credential] with which a client calls a
+// service, and the [Problem] with which a service or gateway refuses. The parts themselves are the packages origin,
 // service, gateway, agent and payment; docs/exchange.md shows them together.
 package exchange
 
@@ -13,8 +12,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
-// Problem is a refusal, as an RFC 9457 problem document. Errors from the
-// exchange's packages wrap one wherever a service or gateway refused.
+// Problem is a refusal, as an RFC 9457 problem document. Errors from the exchange's packages wrap one wherever a
+// service or gateway refused.
 type Problem struct {
 	Type   string `json:"type"`
 	Title  string `json:"title"`
@@ -44,12 +43,11 @@ func (r *Role) UnmarshalText(text []byte) error {
 	return wire.OneOf(r, text, Agent, Gateway, Payer, Admin)
 }
 
-// Credential lets one client call one service. The secret is sent only to
-// BaseURL, and only while Origin appoints that service at that address.
+// Credential lets one client call one service. The secret is sent only to BaseURL, and only while Origin appoints that
+// service at that address.
 //
-// Only [Credential.Save] writes the secret. Formatting, logging and encoding a
-// credential leave it out, unless package fmt finds it in an unexported field,
-// whose methods it cannot call.
+// Only [Credential.Save] writes the secret. Formatting, logging and encoding a credential leave it out, unless package
+// fmt finds it in an unexported field, whose methods it cannot call.
 type Credential struct {
 	Origin       string `json:"origin"`
 	ServiceID    string `json:"service_id"`
@@ -63,8 +61,8 @@ type Credential struct {
 	ClientID    string `json:"client_id"`
 	Role        Role   `json:"role"`
 	PrincipalID string `json:"principal_id,omitzero"` // on whose behalf an agent acts
-	// KeyIDs are the thumbprints of the client's keys that the service knows. If
-	// there are any, nothing is signed with another key.
+	// KeyIDs are the thumbprints of the client's keys that the service knows. If there are any, nothing is signed with
+	// another key.
 	KeyIDs []string `json:"key_ids,omitzero"`
 	Secret string   `json:"secret" xml:"-" yaml:"-" toml:"-"`
 }
@@ -115,7 +113,8 @@ func LoadCredential(path string) (Credential, error) {
 		err = errors.New("its format is not " + credentialFormat)
 	}
 	if err != nil {
-		return Credential{}, fmt.Errorf("%s is not a credential: %w; the provider makes one with `odexa-evidence service credential`", path, err)
+		return Credential{}, fmt.Errorf(
+			"%s is not a credential: %w; the provider makes one with `odexa-evidence service credential`", path, err)
 	}
 	return Credential(file.credentialFields), nil
 }

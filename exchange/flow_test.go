@@ -93,12 +93,15 @@ func (w *world) importInto(path string, audit *loopback.Audit) int {
 
 func write(content agent.Content, name string, parent *agent.Ref) agent.Event {
 	return agent.Event{Action: "store", Copy: &agent.Copy{
-		CopyID: name, Parent: parent, AcquiredAt: content.AcquiredAt, ContentDigest: content.Digest, Bytes: content.Bytes, Medium: "disk",
+		CopyID: name, Parent: parent, AcquiredAt: content.AcquiredAt, ContentDigest: content.Digest,
+		Bytes: content.Bytes, Medium: "disk",
 	}}
 }
 
 func (w *world) keepCopy(a *agent.Agreement, content agent.Content) *agent.Session {
-	session := &agent.Session{SessionID: "session", Write: must(a.Report(w.t.Context(), write(content, "copy", nil))).Ref}
+	session := &agent.Session{
+		SessionID: "session", Write: must(a.Report(w.t.Context(), write(content, "copy", nil))).Ref,
+	}
 	must(a.Report(w.t.Context(), agent.Event{Type: "storage.started", Action: "store", Session: session}))
 	return session
 }
@@ -111,7 +114,8 @@ func TestAfterHandoverTheOldServiceCollectsAndIssuesNothing(t *testing.T) {
 	old := must(w.HandOver(ctx))
 
 	w.refused("not_appointed", second(w.call(old.Agent, "offers", request)))
-	w.refused("offer_stale", second(w.call(old.Agent, "agreements", map[string]string{"acceptance_jws": sign(old.Agent.Key, acceptanceOf(offer)).Token})))
+	w.refused("offer_stale", second(w.call(old.Agent,
+		"agreements", map[string]string{"acceptance_jws": sign(old.Agent.Key, acceptanceOf(offer)).Token})))
 	w.refused("not_appointed", second(w.call(old.Agent, "tokens", map[string]wire.ID{"agreement_id": idOf(a)})))
 	w.refused("not_appointed", second(w.call(old.Gateway, "introspect", asked)))
 	w.refused("not_appointed", second(old.Agree(ctx, w.folder())))

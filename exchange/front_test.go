@@ -52,9 +52,13 @@ func TestAFrontGuardsItsPrefixesAndPassesTheRest(t *testing.T) {
 	front := w.front(gateway.FrontConfig{Prefixes: []string{"/articles/"}, Content: echo})
 	token := w.introspection(w.agree()).Token
 	equal(w, visit(front, "GET", "/robots.txt", "").Body.String(), "GET /robots.txt ")
-	equal(w, visit(front, "POST", "/login?a;b", "", "Authorization", "Basic reader").Body.String(), "POST /login?a;b Basic reader")
+	equal(w, visit(front, "POST", "/login?a;b", "", "Authorization", "Basic reader").Body.String(),
+		"POST /login?a;b Basic reader")
 	equal(w, visit(front, "GET", "/", token).Body.String(), "GET / ")
-	for target, want := range map[string]int{loopback.ResourcePath: 401, "/Articles/tides.txt": 401, "/%61rticles/tides.txt": 401, "/a/../articles/tides.txt": 400} {
+	for target, want := range map[string]int{
+		loopback.ResourcePath: 401, "/Articles/tides.txt": 401, "/%61rticles/tides.txt": 401,
+		"/a/../articles/tides.txt": 400,
+	} {
 		equal(w, visit(front, "GET", target, "").Code, want)
 	}
 	equal(w, visit(front, "GET", "/", "", "X-Original-URL", loopback.ResourcePath).Code, 400)
@@ -69,7 +73,10 @@ func TestAFrontGuardsItsPrefixesAndPassesTheRest(t *testing.T) {
 
 func TestAFrontNamesThePolicysUnguardedPrefixes(t *testing.T) {
 	w := start(t, "free")
-	for guarded, want := range map[string]string{"/articles/": "", "/art": "", "/articles/2026/": w.Origin.URL + "/articles/", "/news/": w.Origin.URL + "/articles/"} {
+	for guarded, want := range map[string]string{
+		"/articles/": "", "/art": "", "/articles/2026/": w.Origin.URL + "/articles/",
+		"/news/": w.Origin.URL + "/articles/",
+	} {
 		open := must(w.front(gateway.FrontConfig{Prefixes: []string{guarded}, Content: echo}).Unguarded(t.Context()))
 		equal(w, strings.Join(open, " "), want)
 	}
@@ -122,17 +129,22 @@ func TestChallengesFollowRFC6750(t *testing.T) {
 	equal(w, challenge(loopback.ResourcePath, "", "Authorization", "Basic reader"), `401 Bearer realm="odexa"`)
 	equal(w, challenge(loopback.ResourcePath, "made-up"), `401 Bearer realm="odexa", error="invalid_token"`)
 	equal(w, challenge("/articles/other", token), `403 Bearer realm="odexa", error="insufficient_scope"`)
-	equal(w, challenge(loopback.ResourcePath, token, api.PurposesHeader, ""), `400 Bearer realm="odexa", error="invalid_request"`)
+	equal(w, challenge(loopback.ResourcePath, token, api.PurposesHeader, ""),
+		`400 Bearer realm="odexa", error="invalid_request"`)
 }
 
 func TestNoHeaderLetsACacheKeepGuardedContent(t *testing.T) {
 	w := start(t, "free")
-	names := []string{"Cache-Control", "CDN-Cache-Control", "Cloudflare-CDN-Cache-Control", "Surrogate-Control", "X-Accel-Expires", "Edge-Control", "Expires", "X-Accel-Buffering"}
-	front := w.front(gateway.FrontConfig{Prefixes: []string{"/articles/"}, Content: http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
-		for _, name := range names {
-			rw.Header().Set(name, "max-age=600")
-		}
-	})})
+	names := []string{
+		"Cache-Control", "CDN-Cache-Control", "Cloudflare-CDN-Cache-Control", "Surrogate-Control", "X-Accel-Expires",
+		"Edge-Control", "Expires", "X-Accel-Buffering",
+	}
+	front := w.front(gateway.FrontConfig{Prefixes: []string{"/articles/"},
+		Content: http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
+			for _, name := range names {
+				rw.Header().Set(name, "max-age=600")
+			}
+		})})
 	guarded := visit(front, "GET", loopback.ResourcePath, w.introspection(w.agree()).Token).Header()
 	equal(w, fmt.Sprint(guarded), "map[Cache-Control:[private, no-store, no-transform] X-Accel-Buffering:[no]]")
 	equal(w, len(visit(front, "GET", "/", "").Header()), len(names))
@@ -160,7 +172,9 @@ func TestOneFrontServesBothSidesOfAHandover(t *testing.T) {
 	equal(w, must(old.Audit(ctx, early)).Deliveries.Sent, 1)
 	equal(w, w.audit(late).Deliveries.Admitted, 2)
 
-	w.fails("two credentials are for service", second(gateway.NewFront(gateway.FrontConfig{Gateways: []*gateway.Gateway{old.Guard, old.Guard}, Content: echo})))
+	w.fails("two credentials are for service", second(gateway.NewFront(gateway.FrontConfig{
+		Gateways: []*gateway.Gateway{old.Guard, old.Guard}, Content: echo,
+	})))
 	w.fails("the journal belongs to", old.Guard.SetCredential(w.Service.Gateway.Credential))
 }
 

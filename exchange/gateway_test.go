@@ -34,18 +34,22 @@ func (w *world) journal() (entries []gateway.Entry) {
 }
 
 func (w *world) get(url string, token wire.ID, headers ...string) ([]byte, error) {
-	return w.do(http.MethodGet, url, string(token), nil, append([]string{api.PurposesHeader, loopback.Purpose}, headers...)...)
+	return w.do(http.MethodGet, url, string(token), nil,
+		append([]string{api.PurposesHeader, loopback.Purpose}, headers...)...)
 }
 
 func (w *world) gatewayConfig() gateway.Config {
-	return gateway.Config{Credential: w.Service.Gateway.Credential, Key: w.Service.Gateway.Key, HTTP: w.HTTP, Clock: w.Clock}
+	return gateway.Config{
+		Credential: w.Service.Gateway.Credential, Key: w.Service.Gateway.Key, HTTP: w.HTTP, Clock: w.Clock,
+	}
 }
 
 func TestTheGatewayLetsNothingOutWithoutAnAdmission(t *testing.T) {
 	w := start(t, "free")
 	a := w.agree()
 	token := w.introspection(a).Token
-	w.Protect(w.Service.Guard, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a request got through") }))
+	w.Protect(w.Service.Guard,
+		http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a request got through") }))
 	w.refused("invalid_token", second(w.get(w.Resource, "")))
 	w.refused("invalid_token", second(w.get(w.Resource, "made-up")))
 	w.refused("method_not_allowed", second(w.do(http.MethodPost, w.Resource, string(token), nil)))
@@ -64,7 +68,9 @@ func TestTheGatewayLetsNothingOutWithoutAnAdmission(t *testing.T) {
 		func(r *api.Admitted) { r.Purposes = wire.Words{"research"} },
 		func(r *api.Admitted) { r.AdmittedAt += 61 },
 	} {
-		w.rewrite("introspect", func(body []byte) []byte { return wire.Encode(edited(*decode[api.Admitted](body, nil), edit)) })
+		w.rewrite("introspect", func(body []byte) []byte {
+			return wire.Encode(edited(*decode[api.Admitted](body, nil), edit))
+		})
 		w.refused("service_unavailable", second(w.get(w.Resource, token)))
 	}
 	w.rewrite("introspect", lose)
@@ -177,11 +183,13 @@ func TestTheJournalSaysWhatWasReallyWritten(t *testing.T) {
 	equal(w, response.Header.Get("Cache-Control"), "private, no-store, no-transform")
 	w.ok(w.Service.Drain(t.Context()))
 	deliveries := w.audit(a).Deliveries
-	equal(w, fmt.Sprint(deliveries.Admitted, deliveries.Sent, deliveries.Partial, deliveries.Unreported, " ", deliveries.Bytes), "9 4 5 0 30")
+	equal(w, fmt.Sprint(deliveries.Admitted, deliveries.Sent, deliveries.Partial, deliveries.Unreported, " ",
+		deliveries.Bytes), "9 4 5 0 30")
 
 	journal := slices.Concat(must(os.ReadFile(w.Service.JournalPath)), must(os.ReadFile(w.Service.JournalPath+"-wal")))
 	equal(w, bytes.Contains(journal, []byte(idOf(a))), true)
-	equal(w, bytes.Contains(journal, []byte(token)) || bytes.Contains(journal, []byte(w.Service.Gateway.Credential.Secret)), false)
+	equal(w, bytes.Contains(journal, []byte(token)) ||
+		bytes.Contains(journal, []byte(w.Service.Gateway.Credential.Secret)), false)
 }
 
 func TestTheOutboxRetriesExactBytesAcrossARestart(t *testing.T) {
@@ -231,10 +239,12 @@ func TestAReportRefusedForGoodHoldsUpNoOther(t *testing.T) {
 func TestAJournalBelongsToOneGateway(t *testing.T) {
 	w, ctx := start(t, "free"), t.Context()
 	other := must(w.Service.Provision(ctx, "other", exchange.Gateway))
-	w.fails(`belongs to gateway "gateway"`, second(gateway.Open(ctx, w.Service.JournalPath, gateway.Config{Credential: other.Credential, Key: other.Key})))
+	w.fails(`belongs to gateway "gateway"`,
+		second(gateway.Open(ctx, w.Service.JournalPath, gateway.Config{Credential: other.Credential, Key: other.Key})))
 	w.fails("not a gateway's journal", second(gateway.Open(ctx, w.Service.StorePath, w.gatewayConfig())))
 	w.fails("not a database", second(gateway.Open(ctx, w.Service.KeyFile, w.gatewayConfig())))
-	w.fails("needs the role", second(gateway.Open(ctx, filepath.Join(t.TempDir(), "new.db"), gateway.Config{Credential: w.Service.Agent.Credential, Key: other.Key})))
+	w.fails("needs the role", second(gateway.Open(ctx,
+		filepath.Join(t.TempDir(), "new.db"), gateway.Config{Credential: w.Service.Agent.Credential, Key: other.Key})))
 }
 
 func TestNoSecretIsSentOnceASlowConnectionHasOutlivedTheAuthority(t *testing.T) {
@@ -250,7 +260,10 @@ func TestNoSecretIsSentOnceASlowConnectionHasOutlivedTheAuthority(t *testing.T) 
 		}
 		return (&tls.Dialer{Config: transport.TLSClientConfig}).DialContext(ctx, network, address)
 	}
-	client := must(agent.New(agent.Config{Credential: w.Service.Agent.Credential, Key: w.Service.Agent.Key, HTTP: &http.Client{Transport: transport}, Clock: w.Clock}))
+	client := must(agent.New(agent.Config{
+		Credential: w.Service.Agent.Credential, Key: w.Service.Agent.Key, HTTP: &http.Client{Transport: transport},
+		Clock: w.Clock,
+	}))
 	before := w.Provider.Requests()
 	w.refused("authority_unavailable", second(must(client.Open(filepath.Dir(a.KeptPath()))).Status(t.Context())))
 	equal(w, dialled.Load(), true)

@@ -24,7 +24,8 @@ func startForNode(t *testing.T, delegated bool) *world {
 func (w *world) runNode(kept string) ([]byte, error) {
 	agent := w.Service.Agent
 	return exec.CommandContext(w.t.Context(), "node", "testdata/client.mjs",
-		agent.CredentialFile, agent.KeyFile, w.TLS.CA, w.Resource, loopback.Purpose, assent.TermsDigest, kept).CombinedOutput()
+		agent.CredentialFile, agent.KeyFile, w.TLS.CA, w.Resource, loopback.Purpose, assent.TermsDigest, kept).
+		CombinedOutput()
 }
 
 func TestANodeClientCompletesTheFreeFlow(t *testing.T) {
@@ -44,7 +45,8 @@ func TestANodeClientCompletesTheFreeFlow(t *testing.T) {
 			w.ok(w.Service.Drain(t.Context()))
 			audit := must(w.Service.AuditID(t.Context(), result.AgreementID, kept))
 			equal(w, audit.State, "revoked")
-			equal(w, [3]int{audit.Reports.Client, audit.Deliveries.Sent, audit.Evidence.Summary().Kept.Checked}, [3]int{1, 1, 3})
+			equal(w, [3]int{audit.Reports.Client, audit.Deliveries.Sent, audit.Evidence.Summary().Kept.Checked},
+				[3]int{1, 1, 3})
 			equal(w, w.Provider.Requests() > 0, delegated)
 		})
 	}

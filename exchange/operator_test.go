@@ -48,7 +48,8 @@ func (w *world) dateOrigin(date time.Time, age string) {
 func TestAStalledBodyMayBeSentAgain(t *testing.T) {
 	w := start(t, "free")
 	stalled := io.MultiReader(strings.NewReader(`{"report_jws":`), iotest.ErrReader(os.ErrDeadlineExceeded))
-	problem := w.refused("request_timeout", api.ProblemIn(ask(w.Service.Handler, w.Service.Agent, http.MethodPost, "events", stalled)))
+	problem := w.refused("request_timeout",
+		api.ProblemIn(ask(w.Service.Handler, w.Service.Agent, http.MethodPost, "events", stalled)))
 	equal(w, problem.Retryable, true)
 }
 
@@ -80,7 +81,9 @@ func TestNothingIsSignedWhileTheClockIsFarFromTheOrigins(t *testing.T) {
 	w.ok(s.Handler.Ready(ctx))
 
 	w.dateOrigin(trueTime.Add(-time.Hour), "0")
-	lenient := must(service.New(s.Store, service.Config{Keys: []*ecdsa.PrivateKey{s.Key}, Terms: []byte("t"), HTTP: w.HTTP, Clock: w.Clock, MaxSkew: time.Hour}))
+	lenient := must(service.New(s.Store, service.Config{
+		Keys: []*ecdsa.PrivateKey{s.Key}, Terms: []byte("t"), HTTP: w.HTTP, Clock: w.Clock, MaxSkew: time.Hour,
+	}))
 	defer lenient.Close()
 	w.ok(lenient.Ready(ctx))
 }
@@ -120,7 +123,9 @@ func TestALatePaymentIsRecordedWithAWarning(t *testing.T) {
 		"agreement_revoked": func(w *world, a *agent.Agreement) { must(a.Revoke(t.Context())) },
 		"policy_changed":    func(w *world, _ *agent.Agreement) { w.ok(w.SetPolicy(w.Rule())) },
 		"not_appointed": func(w *world, _ *agent.Agreement) {
-			must(w.Site.HandOver(w.Service.ID, origin.Appointment{ServiceID: "next", BaseURL: w.Origin.URL, Key: &newKey().PublicKey}))
+			must(w.Site.HandOver(w.Service.ID, origin.Appointment{
+				ServiceID: "next", BaseURL: w.Origin.URL, Key: &newKey().PublicKey,
+			}))
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -128,9 +133,15 @@ func TestALatePaymentIsRecordedWithAWarning(t *testing.T) {
 			a := must(w.Service.Accept(ctx, w.folder(), w.Request()))
 			end(w, a)
 			var got string
-			config := payment.Config{Key: w.PaymentKey, Credential: w.Service.Admin.Credential, HTTP: w.HTTP, Clock: w.Clock}
+			config := payment.Config{
+				Key: w.PaymentKey, Credential: w.Service.Admin.Credential, HTTP: w.HTTP, Clock: w.Clock,
+			}
 			config.Unusable = func(reason string) { got, _, _ = strings.Cut(reason, ":") }
-			must(payment.Record(ctx, config, payment.Statement{AgreementID: a.Details().AgreementID, PaymentID: "1", Amount: loopback.Amount, Currency: loopback.Currency}))
+			must(payment.Record(ctx,
+				config, payment.Statement{
+					AgreementID: a.Details().AgreementID, PaymentID: "1", Amount: loopback.Amount,
+					Currency: loopback.Currency,
+				}))
 			equal(w, got, want)
 			equal(w, w.audit(a).Payment.State, "confirmed")
 		})
@@ -142,7 +153,9 @@ func TestTheLogHasOneLineARequestAndNoSecret(t *testing.T) {
 	s, a := w.Service, w.agree()
 	asked := w.introspection(a)
 	secret := s.Agent.Credential.Secret
-	for _, route := range []string{routeOf(a, "receipt"), secret, "agreements/" + secret + "/status", "contexts/" + secret + "?" + secret} {
+	for _, route := range []string{
+		routeOf(a, "receipt"), secret, "agreements/" + secret + "/status", "contexts/" + secret + "?" + secret,
+	} {
 		ask(s.Handler, s.Agent, http.MethodGet, route, nil)
 	}
 	ask(s.Handler, s.Agent, http.MethodPost, "tokens", strings.NewReader(`{"`+secret+`":1}`))

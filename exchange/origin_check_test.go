@@ -31,7 +31,8 @@ func TestOriginCheckNamesALateUploadBeforeItVoidsAgreements(t *testing.T) {
 	must(w.Site.Renew())
 	w.clock.Advance(300 * time.Second)
 	finding := must(w.Site.Check(t.Context(), w.HTTP)).Findings[0]
-	equal(w, finding.Kind+": "+finding.Detail, "not_uploaded: the origin serves revision 2, and the site has 5; revision 4 takes a right away, so upload the site, and purge any cache, by 2026-03-01T13:05:00Z")
+	equal(w, finding.Kind+": "+finding.Detail, "not_uploaded: the origin serves revision 2, and the site has 5; "+
+		"revision 4 takes a right away, so upload the site, and purge any cache, by 2026-03-01T13:05:00Z")
 	w.clock.Advance(time.Second)
 	equal(w, w.findings(), "upload_late /odexa-service.json")
 }
@@ -39,7 +40,9 @@ func TestOriginCheckNamesALateUploadBeforeItVoidsAgreements(t *testing.T) {
 func TestOriginCheckComparesEveryFileAndTheClocks(t *testing.T) {
 	w := start(t, "free-asset")
 	equal(w, must(w.Site.Check(t.Context(), w.HTTP)).Files, 2+3+2+2)
-	for _, path := range []string{wire.AuthorityURLPath, wire.RevisionURLPath(2), wire.PolicyURLPath, api.CurrentAssetPath(wire.URL(w.Resource))} {
+	for _, path := range []string{
+		wire.AuthorityURLPath, wire.RevisionURLPath(2), wire.PolicyURLPath, api.CurrentAssetPath(wire.URL(w.Resource)),
+	} {
 		w.serveInstead(path, append(bytes.ReplaceAll(w.siteFile(path), []byte("\n"), []byte("\r\n")), '\n'))
 		equal(w, w.findings(), "differs "+path)
 		w.serveInstead(path, nil)
@@ -49,7 +52,9 @@ func TestOriginCheckComparesEveryFileAndTheClocks(t *testing.T) {
 	w.ok(w.SetPolicy(w.Rule()))
 	equal(w, w.findings(), "not_uploaded /odexa.json")
 
-	for ahead, want := range map[time.Duration]string{time.Minute: "", 61 * time.Second: "clock /odexa-service.json", -time.Hour: "clock /odexa-service.json"} {
+	for ahead, want := range map[time.Duration]string{
+		time.Minute: "", 61 * time.Second: "clock /odexa-service.json", -time.Hour: "clock /odexa-service.json",
+	} {
 		w.dateOrigin(w.clock.Now().Add(ahead), "0")
 		equal(w, w.findings(), want)
 	}

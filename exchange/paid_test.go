@@ -34,10 +34,13 @@ func (w *world) paidAcceptance(offer *wire.Doc[wire.Offer]) api.Accept {
 
 // statement is a sound confirmation, not yet signed.
 func (w *world) statement(a *agent.Agreement) wire.Payment {
-	mandate := must(wire.ParseEnvelope(*decode[api.Receipt](w.call(w.Service.Payer, routeOf(a, "receipt"), nil)).Mandate))
+	mandate := must(wire.ParseEnvelope(*decode[api.Receipt](w.call(w.Service.Payer, routeOf(a, "receipt"),
+		nil)).Mandate))
 	return wire.Payment{
-		Binding: w.binding(), AuthorityDigest: wire.DigestOf(w.siteFile(wire.AuthorityURLPath)), AgreementID: idOf(a), MandateDigest: mandate.Digest,
-		PaymentID: "invoice", State: wire.Confirmed, Amount: loopback.Amount, Currency: loopback.Currency, IssuedAt: w.now(),
+		Binding: w.binding(), AuthorityDigest: wire.DigestOf(w.siteFile(wire.AuthorityURLPath)), AgreementID: idOf(a),
+		MandateDigest: mandate.Digest,
+		PaymentID:     "invoice", State: wire.Confirmed, Amount: loopback.Amount, Currency: loopback.Currency,
+		IssuedAt: w.now(),
 	}
 }
 
@@ -49,7 +52,8 @@ func TestAPaidAgreementNeedsASeparatePayersMandate(t *testing.T) {
 	w := start(t, "storage-paid")
 	s, offer := w.Service, w.offer()
 	with := func(key *ecdsa.PrivateKey, edit func(*wire.Mandate)) error {
-		return second(w.call(s.Agent, "agreements", w.acceptanceWith(offer, sign(key, edited(w.mandateFor(offer), edit)))))
+		return second(w.call(s.Agent,
+			"agreements", w.acceptanceWith(offer, sign(key, edited(w.mandateFor(offer), edit)))))
 	}
 	w.refused("payment_gate", second(w.accept(acceptanceOf(offer))))
 	w.refused("untrusted_party", with(s.Agent.Key, func(m *wire.Mandate) { m.PayerID = "agent" }))
@@ -59,7 +63,10 @@ func TestAPaidAgreementNeedsASeparatePayersMandate(t *testing.T) {
 	w.refused("payment_gate", with(s.Payer.Key, func(m *wire.Mandate) { m.ExpiresAt = w.now() }))
 	w.refused("record_mismatch", with(s.Payer.Key, func(m *wire.Mandate) { m.OfferDigest[0] ^= 1 }))
 	w.refused("record_mismatch", with(s.Payer.Key, func(m *wire.Mandate) { m.ClientID = "other" }))
-	w.fails("allows 499 minor units of EUR, but the price is 500 minor units of EUR", second(payment.Mandate(s.Payer.Credential, s.Payer.Key, offer.Bytes, payment.Limit{Amount: 499, Currency: "EUR", ExpiresAt: w.clock.Now()})))
+	w.fails(
+		"allows 499 minor units of EUR, but the price is 500 minor units of EUR",
+		second(payment.Mandate(s.Payer.Credential, s.Payer.Key,
+			offer.Bytes, payment.Limit{Amount: 499, Currency: "EUR", ExpiresAt: w.clock.Now()})))
 	w.ok(s.Store.Disable(t.Context(), "payer"))
 	w.refused("untrusted_party", with(s.Payer.Key, func(*wire.Mandate) {}))
 	equal(w, w.rows("agreements"), 0)
@@ -119,9 +126,13 @@ func TestAFreeAgreementTakesNoPayment(t *testing.T) {
 func TestAPaymentThatIsStatedAgainGetsTheOriginal(t *testing.T) {
 	w := start(t, "paid")
 	a := must(w.Service.Accept(t.Context(), w.folder(), w.Request()))
-	statement := payment.Statement{AgreementID: string(idOf(a)), PaymentID: "invoice", Amount: loopback.Amount, Currency: loopback.Currency}
+	statement := payment.Statement{
+		AgreementID: string(idOf(a)), PaymentID: "invoice", Amount: loopback.Amount, Currency: loopback.Currency,
+	}
 	record := func() (string, error) {
-		return payment.Record(t.Context(), payment.Config{Key: w.PaymentKey, Credential: w.Service.Admin.Credential, HTTP: w.HTTP, Clock: w.Clock}, statement)
+		return payment.Record(t.Context(),
+			payment.Config{Key: w.PaymentKey, Credential: w.Service.Admin.Credential, HTTP: w.HTTP, Clock: w.Clock},
+			statement)
 	}
 	first := must(record())
 	w.clock.Advance(time.Hour)

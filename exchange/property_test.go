@@ -14,8 +14,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 )
 
-// Whatever is tried, in whatever order and on whatever clock, is either refused
-// with a problem or leaves an agreement that exports and holds all that was acknowledged.
+// Whatever is tried, in whatever order and on whatever clock, is either refused with a problem or leaves an agreement
+// that exports and holds all that was acknowledged.
 func TestEveryAgreementCanBeExported(t *testing.T) {
 	t.Parallel()
 	seeds, steps := 6, 120
@@ -26,7 +26,9 @@ func TestEveryAgreementCanBeExported(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(uint64(seed), 6))
-			w := startWith(t, loopback.Options{Profile: wire.Profile{Storage: true, Paid: seed%2 == 0, Asset: seed%3 == 0}, Delegated: true})
+			w := startWith(t, loopback.Options{
+				Profile: wire.Profile{Storage: true, Paid: seed%2 == 0, Asset: seed%3 == 0}, Delegated: true,
+			})
 			w.clock.Advance(time.Hour)
 			playAtRandom(w, random, steps)
 		})
@@ -46,7 +48,8 @@ func playAtRandom(w *world, random *rand.Rand, steps int) {
 		return err
 	}
 	report := func(event agent.Event) error {
-		event.EventID, event.OccurredAt = fmt.Sprint(random.IntN(steps)), w.clock.Now().Add(time.Duration(random.IntN(200)-120)*time.Second)
+		event.EventID, event.OccurredAt = fmt.Sprint(random.IntN(steps)), w.clock.Now().
+			Add(time.Duration(random.IntN(200)-120)*time.Second)
 		signed = append(signed, must(a.Sign(event)))
 		if random.IntN(5) == 0 {
 			return nil // it may be sent later, after those that name it
@@ -59,10 +62,15 @@ func playAtRandom(w *world, random *rand.Rand, steps int) {
 		func() error { return report(write(content, "root", nil)) },
 		func() error { return report(write(content, "copy", new(pick().Ref))) },
 		func() error {
-			return report(agent.Event{Type: lifecycle[random.IntN(3)], Action: "store", Session: &agent.Session{SessionID: "s", Write: pick().Ref}})
+			return report(agent.Event{
+				Type: lifecycle[random.IntN(3)], Action: "store",
+				Session: &agent.Session{SessionID: "s", Write: pick().Ref},
+			})
 		},
 		func() error {
-			return report(agent.Event{Action: "transform", Related: []agent.Ref{pick().Ref}, AssetDigest: a.Details().AssetDigest})
+			return report(agent.Event{
+				Action: "transform", Related: []agent.Ref{pick().Ref}, AssetDigest: a.Details().AssetDigest,
+			})
 		},
 		func() error { return publish(pick()) },
 		func() error { return second(a.Fetch(ctx, io.Discard)) },

@@ -42,7 +42,9 @@ func (w *world) export(a *agent.Agreement) *loopback.Audit {
 }
 
 func (w *world) serviceConfig() service.Config {
-	return service.Config{Keys: []*ecdsa.PrivateKey{w.Service.Key}, Terms: []byte(loopback.Terms), HTTP: w.HTTP, Clock: w.Clock}
+	return service.Config{
+		Keys: []*ecdsa.PrivateKey{w.Service.Key}, Terms: []byte(loopback.Terms), HTTP: w.HTTP, Clock: w.Clock,
+	}
 }
 
 // restore has a restored store serve in the place of the old one.
@@ -121,8 +123,11 @@ func TestARestoreAfterARevocationAndLaterReportsFindsNoFork(t *testing.T) {
 			exported := w.export(a)
 
 			w.clock.Advance(time.Minute)
-			restored := must(w.restore(service.Recovery{Backup: backup, Bundles: []string{exported.BundlePath, older.BundlePath}, Kept: []string{a.KeptPath()}}))
-			equal(w, [4]int{restored.Bundles, restored.Records, restored.Revoked, len(restored.Incomplete)}, [4]int{2, 4, 0, 0})
+			restored := must(w.restore(service.Recovery{
+				Backup: backup, Bundles: []string{exported.BundlePath, older.BundlePath}, Kept: []string{a.KeptPath()},
+			}))
+			equal(w, [4]int{restored.Bundles, restored.Records, restored.Revoked, len(restored.Incomplete)},
+				[4]int{2, 4, 0, 0})
 			equal(w, strings.Join(restored.Disabled, " "), "admin agent gateway payer")
 			for _, party := range []loopback.Party{s.Agent, s.Gateway, s.Payer, s.Admin} {
 				w.refused("unauthenticated", second(w.call(party, routeOf(a, "receipt"), nil)))
@@ -158,13 +163,16 @@ func TestARestoreTakesBackWholeAgreementsWithTheirIndexes(t *testing.T) {
 	for sender := range 16 {
 		sending.Go(func() {
 			for i := range 65 {
-				must(w.send(s.Agent, edited(sound, func(r *wire.Report) { r.EventID = wire.ID(fmt.Sprint(sender, "-", i)) })))
+				must(w.send(s.Agent, edited(sound, func(r *wire.Report) {
+					r.EventID = wire.ID(fmt.Sprint(sender, "-", i))
+				})))
 			}
 		})
 	}
 	sending.Wait()
 	must(a.Revoke(ctx))
-	tables := []string{"agreements", "payments", "status_attestations", "admissions", "intakes", "assets", "parties", "documents",
+	tables := []string{"agreements", "payments", "status_attestations", "admissions", "intakes", "assets", "parties",
+		"documents",
 		"ledgers", "offers", "status_history", "events", "payment_ids", "asset_versions"}
 	before := map[string][]string{}
 	for _, table := range tables {
@@ -181,7 +189,8 @@ func TestARestoreTakesBackWholeAgreementsWithTheirIndexes(t *testing.T) {
 	}
 	equal(w, *w.export(a).SnapshotID, *exported.SnapshotID)
 	clients := must(s.Store.Clients(ctx))
-	equal(w, fmt.Sprint(clients[3].ClientID, clients[3].PrincipalID, clients[3].Disabled, clients[3].Agreements), fmt.Sprint("newcomer", "principal-of-newcomer", true, 1))
+	equal(w, fmt.Sprint(clients[3].ClientID, clients[3].PrincipalID, clients[3].Disabled, clients[3].Agreements),
+		fmt.Sprint("newcomer", "principal-of-newcomer", true, 1))
 }
 
 func TestARestoreEndsAccessThatItCannotKnowToBeSound(t *testing.T) {
@@ -206,7 +215,9 @@ func TestARestoreEndsAccessThatItCannotKnowToBeSound(t *testing.T) {
 func TestAccessEndsEvenIfNoRevocationCanBeSigned(t *testing.T) {
 	w := start(t, "free")
 	a, id := w.agree(), w.Service.ID
-	must(w.Site.Appoint(origin.Appointment{ServiceID: id, Capabilities: []string{"issue_agreements", "export_evidence"}}))
+	must(w.Site.Appoint(origin.Appointment{
+		ServiceID: id, Capabilities: []string{"issue_agreements", "export_evidence"},
+	}))
 	restored := must(w.restore(service.Recovery{Backup: w.backup()}))
 	equal(w, restored.Unsigned[0].AgreementID, string(idOf(a)))
 	a = w.letInAgain(a)
@@ -228,14 +239,19 @@ func TestKeptRecordsAreTakenBackOrNamed(t *testing.T) {
 	absent := w.agree()
 	must(absent.Status(ctx))
 	forged := filepath.Join(t.TempDir(), "forged.jsonl")
-	status := *must(wire.ParseSigned[wire.Status](decode[api.Status](w.call(w.Service.Agent, routeOf(lacking, "status"), nil)).Status))
-	w.ok(os.WriteFile(forged, []byte(must(wire.Sign(wire.Signer{Kid: status.Kid, Key: newKey()}, *status.Body)).Token+"\r\n"), 0o666))
+	status := *must(wire.ParseSigned[wire.Status](decode[api.Status](w.call(w.Service.Agent, routeOf(lacking, "status"),
+		nil)).Status))
+	w.ok(os.WriteFile(forged,
+		[]byte(must(wire.Sign(wire.Signer{Kid: status.Kid, Key: newKey()}, *status.Body)).Token+"\r\n"), 0o666))
 
 	w.clock.Advance(time.Hour)
-	if _, err := w.restore(service.Recovery{Backup: backup, Kept: []string{forged}}); err == nil || !strings.Contains(err.Error(), "none of the kept records") {
+	if _, err := w.restore(service.Recovery{Backup: backup, Kept: []string{forged}}); err == nil ||
+		!strings.Contains(err.Error(), "none of the kept records") {
 		t.Errorf("kept records of which none applies gave %v", err)
 	}
-	from := service.Recovery{Backup: backup, Kept: []string{mended.KeptPath(), lacking.KeptPath(), absent.KeptPath(), forged}}
+	from := service.Recovery{
+		Backup: backup, Kept: []string{mended.KeptPath(), lacking.KeptPath(), absent.KeptPath(), forged},
+	}
 	restored := must(w.restore(from))
 	reasons := map[wire.ID]string{}
 	for _, issue := range restored.Incomplete {
@@ -280,7 +296,8 @@ func TestARestoreThatIsInDoubtMakesNothing(t *testing.T) {
 	beside := filepath.Join(t.TempDir(), "store.db")
 	w.ok(os.WriteFile(beside+"-wal", nil, 0o600))
 	w.fails("left from an earlier database", second(service.Restore(ctx, beside, from, w.serviceConfig())))
-	w.fails("lists none of its keys", second(service.Restore(ctx, beside+"2", from, edited(w.serviceConfig(), func(c *service.Config) { c.Keys[0] = newKey() }))))
+	w.fails("lists none of its keys", second(service.Restore(ctx, beside+"2", from,
+		edited(w.serviceConfig(), func(c *service.Config) { c.Keys[0] = newKey() }))))
 
 	// A restore without the bundle forks the log, and the two sides are never joined.
 	w.ok(with())
@@ -306,7 +323,10 @@ func TestAgreementsAndClientsAreListed(t *testing.T) {
 		}
 		return text
 	}
-	lines := []string{fmt.Sprintln(idOf(expired), "expired failed 500 0 0"), fmt.Sprintln(idOf(paid), "revoked confirmed 500 1 1"), fmt.Sprintln(idOf(unpaid), "active none 500 0 0")}
+	lines := []string{
+		fmt.Sprintln(idOf(expired), "expired failed 500 0 0"), fmt.Sprintln(idOf(paid), "revoked confirmed 500 1 1"),
+		fmt.Sprintln(idOf(unpaid), "active none 500 0 0"),
+	}
 	equal(w, describe(service.AgreementFilter{ClientID: "payer"}), strings.Join(lines, ""))
 	equal(w, describe(service.AgreementFilter{Unpaid: true}), lines[0]+lines[2])
 	equal(w, describe(service.AgreementFilter{ClientID: "gateway"}), lines[1])
@@ -318,5 +338,6 @@ func TestAgreementsAndClientsAreListed(t *testing.T) {
 	for _, c := range must(s.Store.Clients(ctx)) {
 		clients += fmt.Sprintln(c.ClientID, c.PrincipalID, len(c.Prefixes), len(c.KeyIDs), c.Disabled, c.Agreements)
 	}
-	equal(w, clients, "admin  0 0 false 0\nagent principal-of-agent 0 1 false 3\ngateway  1 1 false 0\npayer  0 1 true 0\n")
+	equal(w, clients, "admin  0 0 false 0\nagent principal-of-agent 0 1 false 3\ngateway  1 1 false 0\n"+
+		"payer  0 1 true 0\n")
 }

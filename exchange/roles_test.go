@@ -19,7 +19,9 @@ import (
 func TestEachRouteIsConfinedToItsRolesAndTheirOwnAgreements(t *testing.T) {
 	w, ctx := start(t, "paid"), t.Context()
 	s, a := w.Service, w.agree()
-	own := map[exchange.Role]loopback.Party{exchange.Agent: s.Agent, exchange.Gateway: s.Gateway, exchange.Payer: s.Payer, exchange.Admin: s.Admin}
+	own := map[exchange.Role]loopback.Party{
+		exchange.Agent: s.Agent, exchange.Gateway: s.Gateway, exchange.Payer: s.Payer, exchange.Admin: s.Admin,
+	}
 	others := map[exchange.Role]loopback.Party{
 		exchange.Agent:   must(s.Provision(ctx, "other-agent", exchange.Agent)),
 		exchange.Gateway: must(s.Provision(ctx, "other-gateway", exchange.Gateway, w.Origin.URL+"/elsewhere/")),
@@ -55,15 +57,29 @@ func TestEachRouteIsConfinedToItsRolesAndTheirOwnAgreements(t *testing.T) {
 			report.ReporterID = wire.ID(p.Credential.ClientID)
 			return api.Event{Report: sign(p.Key, report).Token}
 		}, []exchange.Role{exchange.Agent, exchange.Gateway}, "not_found"},
-		{routeOf(a, "receipt"), same(nil), []exchange.Role{exchange.Agent, exchange.Gateway, exchange.Payer, exchange.Admin}, "not_found"},
-		{routeOf(a, "status"), same(nil), []exchange.Role{exchange.Agent, exchange.Gateway, exchange.Payer, exchange.Admin}, "not_found"},
-		{routeOf(a, "payments"), same(api.Payment{Payment: *payment}), []exchange.Role{exchange.Payer, exchange.Admin}, "not_found"},
-		{routeOf(a, "revoke"), same(api.Revoke{IdempotencyKey: "k"}), []exchange.Role{exchange.Agent, exchange.Admin}, "not_found"},
+		{
+			routeOf(a, "receipt"), same(nil),
+			[]exchange.Role{exchange.Agent, exchange.Gateway, exchange.Payer, exchange.Admin}, "not_found",
+		},
+		{
+			routeOf(a, "status"), same(nil),
+			[]exchange.Role{exchange.Agent, exchange.Gateway, exchange.Payer, exchange.Admin}, "not_found",
+		},
+		{
+			routeOf(a, "payments"), same(api.Payment{Payment: *payment}),
+			[]exchange.Role{exchange.Payer, exchange.Admin}, "not_found",
+		},
+		{
+			routeOf(a, "revoke"), same(api.Revoke{IdempotencyKey: "k"}),
+			[]exchange.Role{exchange.Agent, exchange.Admin}, "not_found",
+		},
 	} {
 		t.Log(route.path)
 		sound := route.body(own[route.allowed[0]])
 		for _, secret := range []string{"", "made-up", string(asked.Token)} {
-			w.refused("unauthenticated", second(w.call(edited(s.Agent, func(p *loopback.Party) { p.Credential.Secret = secret }), route.path, sound)))
+			w.refused("unauthenticated", second(w.call(edited(s.Agent, func(p *loopback.Party) {
+				p.Credential.Secret = secret
+			}), route.path, sound)))
 		}
 		for role, party := range own {
 			if !slices.Contains(route.allowed, role) {
@@ -82,19 +98,26 @@ func TestEachRouteIsConfinedToItsRolesAndTheirOwnAgreements(t *testing.T) {
 func TestRequestsOutsideTheRoutes(t *testing.T) {
 	w := start(t, "free")
 	s, offer := w.Service, w.offer()
-	for _, path := range []string{"", "offers/", "agreements/x", "agreements/x/y", "agreements/x/receipt", "contexts/x", "contexts/" + offer.Digest.Hex()} {
+	for _, path := range []string{
+		"", "offers/", "agreements/x", "agreements/x/y", "agreements/x/receipt", "contexts/x",
+		"contexts/" + offer.Digest.Hex(),
+	} {
 		w.refused("not_found", second(w.call(s.Admin, path, nil)))
 	}
 	w.refused("method_not_allowed", second(w.call(s.Agent, "offers", nil)))
 	w.refused("too_large", second(w.call(s.Agent, "offers", make([]byte, api.MaxBodyBytes+1))))
 	sound := string(wire.Encode(w.request()))
-	for _, body := range []string{"", "[]", "\uFEFF" + sound, sound + "x", strings.Replace(sound, "{", `{"extra":1,`, 1), strings.Replace(sound, "3600", "36e2", 1)} {
+	for _, body := range []string{
+		"", "[]", "\uFEFF" + sound, sound + "x", strings.Replace(sound, "{", `{"extra":1,`, 1),
+		strings.Replace(sound, "3600", "36e2", 1),
+	} {
 		w.refused("malformed_request", second(w.call(s.Agent, "offers", []byte(body))))
 	}
 	// Contexts are public and exact, and outlive an outage.
 	w.serveInstead(wire.AuthorityURLPath, nil)
 	for digest, want := range map[wire.Digest][]byte{
-		offer.Body.TermsDigest: []byte(loopback.Terms), offer.Body.PolicyDigest: w.siteFile(wire.PolicyURLPath), offer.Body.AuthorityDigest: w.siteFile(wire.AuthorityURLPath),
+		offer.Body.TermsDigest: []byte(loopback.Terms), offer.Body.PolicyDigest: w.siteFile(wire.PolicyURLPath),
+		offer.Body.AuthorityDigest: w.siteFile(wire.AuthorityURLPath),
 	} {
 		equal(w, string(must(w.do(http.MethodGet, s.BaseURL+"contexts/"+digest.Hex(), "", nil))), string(want))
 	}
@@ -117,19 +140,27 @@ func TestProvisioning(t *testing.T) {
 		"needs a public key":        {ID: "new", Role: exchange.Gateway},
 		"needs a principal":         {ID: "new", Role: exchange.Agent, Key: fresh},
 		"only a gateway":            {ID: "new", Role: exchange.Admin, Prefixes: []string{w.Resource}},
-		"must be a URL that begins": {ID: "new", Role: exchange.Gateway, Key: fresh, Prefixes: []string{"https://other.example/"}},
-		"the client id":             {ID: "two words", Role: exchange.Admin},
-		"the role":                  {ID: "new", Role: "root"},
+		"must be a URL that begins": {
+			ID: "new", Role: exchange.Gateway, Key: fresh, Prefixes: []string{"https://other.example/"},
+		},
+		"the client id": {ID: "two words", Role: exchange.Admin},
+		"the role":      {ID: "new", Role: "root"},
 	} {
 		w.fails(want, second(provision(client)))
 	}
-	w.fails("disk full", s.Store.Provision(ctx, service.Client{ID: "admin", Role: exchange.Admin}, func(exchange.Credential) error { return errors.New("disk full") }))
+	w.fails("disk full", s.Store.Provision(ctx, service.Client{ID: "admin", Role: exchange.Admin},
+		func(exchange.Credential) error { return errors.New("disk full") }))
 	equal(w, w.rows("credentials"), 4)
 	must(w.call(s.Admin, routeOf(a, "receipt"), nil))
 
 	// A new key and secret: the old secret ends, and both keys verify.
 	asked, old, key := w.introspection(a), s.Agent, newKey()
-	renewed := loopback.Party{Key: key, Credential: must(provision(service.Client{ID: "agent", Role: exchange.Agent, PrincipalID: "p", Key: &key.PublicKey}))}
+	renewed := loopback.Party{
+		Key: key,
+		Credential: must(provision(service.Client{
+			ID: "agent", Role: exchange.Agent, PrincipalID: "p", Key: &key.PublicKey,
+		})),
+	}
 	w.fails("replaced by a later one", w.refused("unauthenticated", second(w.send(old, w.report(a)))))
 	w.refused("invalid_token", second(w.introspect(asked)))
 	s.Agent = renewed
@@ -140,7 +171,8 @@ func TestProvisioning(t *testing.T) {
 	stored := slices.Concat(must(os.ReadFile(s.StorePath)), must(os.ReadFile(s.StorePath+"-wal")))
 	for _, secret := range []string{old.Credential.Secret, renewed.Credential.Secret, string(asked.Token)} {
 		must(wire.Parse[wire.Bytes32](secret))
-		if bytes.Contains(stored, []byte(secret)) || !bytes.Contains(stored, []byte(wire.DigestOf([]byte(secret)).Hex())) {
+		if bytes.Contains(stored, []byte(secret)) ||
+			!bytes.Contains(stored, []byte(wire.DigestOf([]byte(secret)).Hex())) {
 			t.Error("the store must hold the hash of each secret, and not the secret")
 		}
 	}

@@ -46,21 +46,27 @@ func TestTheFirstReleasesFilesCarryOn(t *testing.T) {
 	clock.Advance(time.Minute)
 	client, key := &http.Client{Transport: network}, must(keyfile.Private(path("service.pem")))
 
-	site, store := must(origin.Open(path("site"), origin.Options{Clock: clock.Now})), must(service.Open(ctx, path("store.db")))
+	site, store := must(origin.Open(path("site"), origin.Options{Clock: clock.Now})), must(service.Open(ctx,
+		path("store.db")))
 	defer store.Close()
-	handler := must(service.New(store, service.Config{Keys: []*ecdsa.PrivateKey{key}, Terms: []byte("new terms"), HTTP: client, Clock: clock.Now}))
+	handler := must(service.New(store, service.Config{
+		Keys: []*ecdsa.PrivateKey{key}, Terms: []byte("new terms"), HTTP: client, Clock: clock.Now,
+	}))
 	defer handler.Close()
 	network.Handler = site.Host(handler)
 	guard := must(gateway.Open(ctx, path("gateway.db"), gateway.Config{
-		Credential: must(exchange.LoadCredential(path("gateway.json"))), Key: must(keyfile.Private(path("gateway.pem"))), HTTP: client, Clock: clock.Now,
+		Credential: must(exchange.LoadCredential(path("gateway.json"))),
+		Key:        must(keyfile.Private(path("gateway.pem"))), HTTP: client, Clock: clock.Now,
 	}))
 	defer guard.Close()
 	a := must(must(agent.New(agent.Config{
-		Credential: must(exchange.LoadCredential(path("agent.json"))), Key: must(keyfile.Private(path("agent.pem"))), HTTP: client, Clock: clock.Now,
+		Credential: must(exchange.LoadCredential(path("agent.json"))), Key: must(keyfile.Private(path("agent.pem"))),
+		HTTP: client, Clock: clock.Now,
 	})).Open(path("agent")))
 
 	config := service.Config{Keys: []*ecdsa.PrivateKey{key}, HTTP: client, Clock: clock.Now}
-	equal(w, must(service.Restore(ctx, path("restored.db"), service.Recovery{Backup: path("backup.db")}, config)).Revoked, 1)
+	equal(w, must(service.Restore(ctx, path("restored.db"), service.Recovery{Backup: path("backup.db")},
+		config)).Revoked, 1)
 
 	equal(w, must(site.Renew()).Revision, 5)
 	equal(w, must(guard.Flush(ctx)), 1)
@@ -72,5 +78,6 @@ func TestTheFirstReleasesFilesCarryOn(t *testing.T) {
 
 	exporter := must(bundle.OpenStore(ctx, path("store.db")))
 	defer exporter.Close()
-	w.ok(second(exporter.Build(ctx, io.Discard, a.Details().AgreementID, key, bundle.BuildOptions{At: clock.Now(), Profile: "storage-paid-asset"})))
+	w.ok(second(exporter.Build(ctx, io.Discard, a.Details().AgreementID,
+		key, bundle.BuildOptions{At: clock.Now(), Profile: "storage-paid-asset"})))
 }

@@ -21,9 +21,14 @@ import (
 // reissue makes a party's credential again, for that key.
 func (w *world) reissue(party loopback.Party, key *ecdsa.PrivateKey, prefixes ...string) (loopback.Party, error) {
 	old := party.Credential
-	client := service.Client{ID: old.ClientID, Role: old.Role, PrincipalID: old.PrincipalID, Key: &key.PublicKey, Prefixes: prefixes}
+	client := service.Client{
+		ID: old.ClientID, Role: old.Role, PrincipalID: old.PrincipalID, Key: &key.PublicKey, Prefixes: prefixes,
+	}
 	party.Key = key
-	err := w.Service.Store.Provision(w.t.Context(), client, func(c exchange.Credential) error { party.Credential = c; return nil })
+	err := w.Service.Store.Provision(w.t.Context(), client, func(c exchange.Credential) error {
+		party.Credential = c
+		return nil
+	})
 	return party, err
 }
 
@@ -40,7 +45,8 @@ func TestNothingIsSignedWithAKeyThatTheServiceDoesNotKnow(t *testing.T) {
 	s, a, stranger := w.Service, w.agree(), newKey()
 	const refusal = "does not know the key"
 	w.fails(refusal, second(agent.New(agent.Config{Credential: s.Agent.Credential, Key: stranger})))
-	w.fails(refusal, second(gateway.Open(ctx, s.JournalPath, gateway.Config{Credential: s.Gateway.Credential, Key: stranger})))
+	w.fails(refusal, second(gateway.Open(ctx,
+		s.JournalPath, gateway.Config{Credential: s.Gateway.Credential, Key: stranger})))
 	w.fails(refusal, second(payment.Mandate(s.Payer.Credential, stranger, w.offer().Bytes, payment.Limit{})))
 
 	// A credential that lists no keys cannot prevent it, and the refusal names the cure.
@@ -66,7 +72,8 @@ func TestPartyKeysAreCapped(t *testing.T) {
 		limit  int
 	}{{s.Agent, "agent", 64}, {s.Gateway, "other", 1024}} {
 		must(db.Exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
-			INSERT INTO parties SELECT ?, 'kid-' || i, role, jwk FROM n, parties WHERE party_id = ?`, c.limit-2, c.filler, c.party.Credential.ClientID))
+			INSERT INTO parties SELECT ?, 'kid-' || i, role, jwk FROM n, parties WHERE party_id = ?`,
+			c.limit-2, c.filler, c.party.Credential.ClientID))
 		last := must(w.reissue(c.party, newKey()))
 		w.fails(fmt.Sprint(c.limit), second(w.reissue(c.party, newKey())))
 		must(w.reissue(last, last.Key))

@@ -76,13 +76,17 @@ func TestARevisionThatWasNeverServedCanBeDiscarded(t *testing.T) {
 	w := start(t, "free")
 	served := w.siteFile(wire.AuthorityURLPath)
 	w.holdUpload()
-	mistake := must(w.Site.Appoint(origin.Appointment{ServiceID: w.Service.ID, Capabilities: []string{"export_evidence"}, Key: &w.Service.Agent.Key.PublicKey}))
+	mistake := must(w.Site.Appoint(origin.Appointment{
+		ServiceID: w.Service.ID, Capabilities: []string{"export_evidence"}, Key: &w.Service.Agent.Key.PublicKey,
+	}))
 	w.clock.Advance(time.Hour)
 	a := w.agree()
 	w.ok(os.Remove(filepath.Join(w.SiteDir, wire.RevisionURLPath(wire.Int(mistake.Revision)))))
 	w.ok(os.WriteFile(filepath.Join(w.SiteDir, wire.AuthorityURLPath), served, 0o666))
 	site := must(origin.Open(w.SiteDir, origin.Options{Clock: w.Clock}))
-	must(site.HandOver(w.Service.ID, origin.Appointment{ServiceID: "next", BaseURL: w.Origin.URL, Key: &newKey().PublicKey}))
+	must(site.HandOver(w.Service.ID, origin.Appointment{
+		ServiceID: "next", BaseURL: w.Origin.URL, Key: &newKey().PublicKey,
+	}))
 	w.Origin.Intercept(nil)
 	must(a.Report(t.Context(), agent.Event{Action: "retrieve"}))
 	equal(w, w.audit(a).Reports.Total, 1)
@@ -108,12 +112,17 @@ func TestAnExportThatTheOriginEndedNamesTheStepBack(t *testing.T) {
 		w.clock.Advance(time.Hour)
 		return second(s.Audit(ctx, a))
 	}
-	w.fails("`origin appoint --prefix`", export(must(w.Site.Appoint(origin.Appointment{ServiceID: s.ID, Prefixes: []string{w.Origin.URL + "/other/"}}))))
+	w.fails("`origin appoint --prefix`", export(must(w.Site.Appoint(origin.Appointment{
+		ServiceID: s.ID, Prefixes: []string{w.Origin.URL + "/other/"},
+	}))))
 	w.ok(export(must(w.Site.Appoint(origin.Appointment{ServiceID: s.ID, Prefixes: []string{w.Origin.URL + "/"}}))))
-	w.fails("must grant", export(must(w.Site.Appoint(origin.Appointment{ServiceID: s.ID, Capabilities: []string{"issue_status"}}))))
+	w.fails("must grant", export(must(w.Site.Appoint(origin.Appointment{
+		ServiceID: s.ID, Capabilities: []string{"issue_status"},
+	}))))
 	w.fails("has withdrawn", export(must(w.Site.Withdraw(s.ID))))
 	w.ok(export(must(w.Site.Appoint(origin.Appointment{
-		ServiceID: s.ID, BaseURL: s.BaseURL, DelegationID: s.Agent.Credential.DelegationID, Capabilities: []string{"export_evidence"}, Key: &s.Key.PublicKey,
+		ServiceID: s.ID, BaseURL: s.BaseURL, DelegationID: s.Agent.Credential.DelegationID,
+		Capabilities: []string{"export_evidence"}, Key: &s.Key.PublicKey,
 	}))))
 	w.clock.Advance(365 * 24 * time.Hour)
 	w.fails("`origin renew`", second(s.Audit(ctx, a)))

@@ -27,8 +27,8 @@ import (
 
 func init() { scratch.UseMemory() }
 
-// world is a delegated deployment on a clock that stands still. Its methods
-// speak raw HTTP, so that they can send what the agent package never would.
+// world is a delegated deployment on a clock that stands still. Its methods speak raw HTTP, so that they can send what
+// the agent package never would.
 type world struct {
 	*loopback.Deployment
 	t     testing.TB
@@ -142,7 +142,8 @@ func (w *world) binding() wire.Binding {
 func (w *world) request() wire.Request {
 	return wire.Request{
 		Binding: w.binding(), ClientID: "agent", PrincipalID: "principal-of-agent", ResourceURL: wire.URL(w.Resource),
-		Actions: wire.Words{"retrieve"}, Purposes: wire.Words{loopback.Purpose}, AccessSeconds: 3600, UseSeconds: 7200, ReportingProfile: w.Profile.Selector(),
+		Actions: wire.Words{"retrieve"}, Purposes: wire.Words{loopback.Purpose}, AccessSeconds: 3600, UseSeconds: 7200,
+		ReportingProfile: w.Profile.Selector(),
 	}
 }
 
@@ -153,8 +154,9 @@ func (w *world) offer() *wire.Doc[wire.Offer] {
 func acceptanceOf(offer *wire.Doc[wire.Offer]) wire.Acceptance {
 	o := &offer.Body
 	return wire.Acceptance{
-		Binding: o.Binding, ClientID: o.ClientID, ReporterID: o.ClientID, PrincipalID: o.PrincipalID, OfferDigest: offer.Digest,
-		Nonce: o.Nonce, IdempotencyKey: wire.ID(rand.Text()), Intent: wire.Accept, ReportingProfile: o.ReportingProfile,
+		Binding: o.Binding, ClientID: o.ClientID, ReporterID: o.ClientID, PrincipalID: o.PrincipalID,
+		OfferDigest: offer.Digest, Nonce: o.Nonce, IdempotencyKey: wire.ID(rand.Text()), Intent: wire.Accept,
+		ReportingProfile: o.ReportingProfile,
 	}
 }
 
@@ -237,8 +239,8 @@ func (w *world) serveInstead(path string, body []byte) {
 	})
 }
 
-// rewrite has the provider serve a route as usual, and send what edit makes of
-// the answer. If that is nil, the answer is lost.
+// rewrite has the provider serve a route as usual, and send what edit makes of the answer. If that is nil, the answer
+// is lost.
 func (w *world) rewrite(route string, edit func([]byte) []byte) {
 	w.Provider.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		if !strings.Contains(r.URL.Path, route) {

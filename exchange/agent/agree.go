@@ -18,16 +18,14 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
-// ErrPending says that a folder's acceptance was signed, and its answer never
-// seen. The agreement may exist, so call [Client.Accept] again to find out.
+// ErrPending says that a folder's acceptance was signed, and its answer never seen. The agreement may exist, so call
+// [Client.Accept] again to find out.
 var ErrPending = errors.New("an acceptance is still waiting for its receipt")
 
-// ErrNotAccepted says that a folder holds no agreement and never has, so it is
-// safe to ask for an offer in it.
+// ErrNotAccepted says that a folder holds no agreement and never has, so it is safe to ask for an offer in it.
 var ErrNotAccepted = errors.New("no offer has been accepted")
 
-// Request is what the agent asks for. Both windows begin at the receipt, and
-// are rounded down to whole seconds.
+// Request is what the agent asks for. Both windows begin at the receipt, and are rounded down to whole seconds.
 type Request struct {
 	ResourceURL string
 	Actions     []string
@@ -46,8 +44,7 @@ type Offer struct {
 	Document []byte `json:"-"`
 }
 
-// Offer asks for an offer, verifies it and keeps it in dir, which must be new,
-// empty, or hold only an earlier offer.
+// Offer asks for an offer, verifies it and keeps it in dir, which must be new, empty, or hold only an earlier offer.
 func (c *Client) Offer(ctx context.Context, dir string, request Request) (*Offer, error) {
 	origin := c.service.Binding.Origin
 	resource := wire.URL(address.URL(request.ResourceURL, origin))
@@ -80,7 +77,9 @@ func (c *Client) Offer(ctx context.Context, dir string, request Request) (*Offer
 	if err != nil {
 		return nil, err
 	}
-	return &Offer{termsOf(r.Profile, &r.Offer.Body), r.Offer.Body.ExpiresAt.Std(), r.terms, r.Offer.Bytes}, f.saveOffer(r)
+	return &Offer{
+		termsOf(r.Profile, &r.Offer.Body), r.Offer.Body.ExpiresAt.Std(), r.terms, r.Offer.Bytes,
+	}, f.saveOffer(r)
 }
 
 func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.Request]) (*records, error) {
@@ -88,7 +87,10 @@ func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.
 	if err != nil {
 		return nil, err
 	}
-	reply, err := c.service.Send(ctx, api.Call{Route: "offers", Body: request.Bytes, Seen: seen, Capability: wire.IssueAgreements, Resource: request.Body.ResourceURL})
+	reply, err := c.service.Send(ctx, api.Call{
+		Route: "offers", Body: request.Bytes, Seen: seen, Capability: wire.IssueAgreements,
+		Resource: request.Body.ResourceURL,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -107,13 +109,16 @@ func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.
 	}
 	current, err := policy.Fetch(ctx, c.service.HTTP, c.service.Binding.Origin)
 	if err != nil {
-		return nil, api.WithDelayOf(api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err), err)
+		return nil, api.WithDelayOf(api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err),
+			err)
 	}
 	if offer.AuthorityDigest != seen.Chain.Newest().Digest || offer.PolicyDigest != current.Digest {
-		return nil, api.OfferStale.Because("the offer is not made under the authority and policy that the origin serves now; ask for a new one")
+		return nil, api.OfferStale.Because(
+			"the offer is not made under the authority and policy that the origin serves now; ask for a new one")
 	}
 	r.Policy = policy.Evidence(current)
-	r.terms, err = authority.Document(ctx, c.service.HTTP, string(c.service.BaseURL)+"contexts/"+offer.TermsDigest.Hex())
+	r.terms, err = authority.Document(ctx, c.service.HTTP,
+		string(c.service.BaseURL)+"contexts/"+offer.TermsDigest.Hex())
 	if err != nil {
 		return nil, fmt.Errorf("cannot get the offer's terms: %w", err)
 	}
@@ -123,7 +128,8 @@ func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.
 			return nil, fmt.Errorf("cannot get the offer's asset: %w", err)
 		}
 	}
-	return r, api.Distrust("offer", c.check(r, seen.Chain), c.checkMatchesPolicy(offer, &current.Body), c.checkFresh("offer", offer.IssuedAt))
+	return r, api.Distrust("offer", c.check(r, seen.Chain), c.checkMatchesPolicy(offer, &current.Body),
+		c.checkFresh("offer", offer.IssuedAt))
 }
 
 func (c *Client) checkMatchesPolicy(offer *wire.Offer, current *policy.Document) wire.Faults {
@@ -132,9 +138,11 @@ func (c *Client) checkMatchesPolicy(offer *wire.Offer, current *policy.Document)
 	case err != nil:
 		return wire.Faultf(wire.RecordMismatch, "the origin does not allow it: %v", err)
 	case !grant.Matches(offer):
-		return wire.Faultf(wire.RecordMismatch, "its retention, duties, price or asset are not those that the origin's policy sets")
+		return wire.Faultf(wire.RecordMismatch,
+			"its retention, duties, price or asset are not those that the origin's policy sets")
 	case !offer.IssuedAt.Within(current.IssuedAt, current.ExpiresAt):
-		return wire.Faultf(wire.BadChronology, "the policy is valid from %s until %s, not at %s", current.IssuedAt, current.ExpiresAt, offer.IssuedAt)
+		return wire.Faultf(wire.BadChronology, "the policy is valid from %s until %s, not at %s",
+			current.IssuedAt, current.ExpiresAt, offer.IssuedAt)
 	}
 	return nil
 }
@@ -142,7 +150,8 @@ func (c *Client) checkMatchesPolicy(offer *wire.Offer, current *policy.Document)
 // checkFresh refuses an old statement that is played back as a new one.
 func (c *Client) checkFresh(what string, issued wire.Time) wire.Faults {
 	if now := c.now(); issued < now.Add(-wire.Skew) || issued > now.Add(wire.Skew) {
-		return wire.Faultf(wire.BadChronology, "the %s is issued at %s, but this machine's clock says %s; check both clocks", what, issued, now)
+		return wire.Faultf(wire.BadChronology,
+			"the %s is issued at %s, but this machine's clock says %s; check both clocks", what, issued, now)
 	}
 	return nil
 }
@@ -173,9 +182,8 @@ type Assent struct {
 	Mandate string
 }
 
-// Accept signs the offer in dir, and verifies and keeps the receipt. The
-// acceptance is on disk before it is sent, so after any failure Accept can be
-// called again, and never makes a second agreement.
+// Accept signs the offer in dir, and verifies and keeps the receipt. The acceptance is on disk before it is sent, so
+// after any failure Accept can be called again, and never makes a second agreement.
 func (c *Client) Accept(ctx context.Context, dir string, assent Assent) (*Agreement, error) {
 	f := c.folder(dir)
 	if err := f.checkFormat(); err != nil {
@@ -192,7 +200,9 @@ func (c *Client) Accept(ctx context.Context, dir string, assent Assent) (*Agreem
 	}
 	offered := r.Offer.Body.TermsDigest.String()
 	if assent.TermsDigest != offered {
-		return nil, fmt.Errorf("the offer's terms have the digest %s, not %s, so nothing was signed; read them in %s (re-saving a file can change its digest)", offered, wire.Quote(assent.TermsDigest), f.path(termsFile))
+		return nil, fmt.Errorf("the offer's terms have the digest %s, not %s, so nothing was signed; "+
+			"read them in %s (re-saving a file can change its digest)", offered, wire.Quote(assent.TermsDigest),
+			f.path(termsFile))
 	}
 	first := r.Acceptance == nil
 	if first {
@@ -207,8 +217,8 @@ func (c *Client) Accept(ctx context.Context, dir string, assent Assent) (*Agreem
 	return c.agreement(f, r), nil
 }
 
-// Resume is [Client.Open] for a folder in which the work may have been cut off.
-// It signs nothing, but sends again an acceptance that waits for its receipt.
+// Resume is [Client.Open] for a folder in which the work may have been cut off. It signs nothing, but sends again an
+// acceptance that waits for its receipt.
 func (c *Client) Resume(ctx context.Context, dir string) (*Agreement, error) {
 	f := c.folder(dir)
 	if f.has(receiptFile) {
@@ -231,8 +241,10 @@ func (c *Client) Resume(ctx context.Context, dir string) (*Agreement, error) {
 func (c *Client) signAcceptance(f folder, r *records, mandate string) (err error) {
 	offer := &r.Offer.Body
 	acceptance := wire.Acceptance{
-		Binding: r.Binding, ClientID: offer.ClientID, ReporterID: c.service.ID, PrincipalID: offer.PrincipalID, OfferDigest: r.Offer.Digest,
-		Nonce: offer.Nonce, IdempotencyKey: wire.ID(rand.Text()), Intent: wire.Accept, ReportingProfile: r.Profile.Selector(),
+		Binding: r.Binding, ClientID: offer.ClientID, ReporterID: c.service.ID, PrincipalID: offer.PrincipalID,
+		OfferDigest: r.Offer.Digest,
+		Nonce:       offer.Nonce, IdempotencyKey: wire.ID(rand.Text()), Intent: wire.Accept,
+		ReportingProfile: r.Profile.Selector(),
 	}
 	r.Mandate = nil
 	if mandate != "" {
@@ -242,7 +254,9 @@ func (c *Client) signAcceptance(f folder, r *records, mandate string) (err error
 		}
 		acceptance.MandateDigest = &r.Mandate.Digest
 	} else if price := offer.Price; price != nil {
-		return fmt.Errorf("the offer has a price of %s, so it needs a payer's mandate for %s; see `odexa-evidence payment mandate`", rules.Money(price.Amount, price.Currency), f.path(offerFile))
+		return fmt.Errorf(
+			"the offer has a price of %s, so it needs a payer's mandate for %s; see `odexa-evidence payment mandate`",
+			rules.Money(price.Amount, price.Currency), f.path(offerFile))
 	}
 	r.Acceptance, err = wire.Sign(c.signer, acceptance)
 	if err != nil {
@@ -274,7 +288,8 @@ func (c *Client) getReceipt(ctx context.Context, f folder, r *records, first boo
 		body.Mandate = &r.Mandate.Token
 	}
 	// No capability is asked for: a service that has since handed over still owes the original receipt.
-	reply, err := api.Ask[api.Receipt](ctx, c.service, api.Call{Route: "agreements", Body: wire.Encode(body), Seen: seen})
+	reply, err := api.Ask[api.Receipt](ctx,
+		c.service, api.Call{Route: "agreements", Body: wire.Encode(body), Seen: seen})
 	if api.OfferExpired.Matches(err) || api.OfferStale.Matches(err) || api.Final(err) && first {
 		// This acceptance made no agreement and never will, so the folder is free again.
 		return errors.Join(err, f.remove(acceptanceFile, mandateFile))

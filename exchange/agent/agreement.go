@@ -18,8 +18,8 @@ import (
 //lint:ignore U1000 it is reached through package sealed
 type verified = sealed.Box[rules.Agreement]
 
-// Agreement is a verified agreement and its folder. Only [Client.Accept] and
-// [Client.Open] make one. It is safe for concurrent use, also from several processes.
+// Agreement is a verified agreement and its folder. Only [Client.Accept] and [Client.Open] make one. It is safe for
+// concurrent use, also from several processes.
 type Agreement struct {
 	//lint:ignore U1000 it is reached through package sealed
 	verified
@@ -71,8 +71,8 @@ func (a *Agreement) Details() Details {
 // ReporterID is that of each [Ref] to the agent's own reports.
 func (a *Agreement) ReporterID() string { return string(a.records.Acceptance.Body.ReporterID) }
 
-// AccessEndsAt is when access ends or ended, as far as the kept statuses show:
-// at a revocation, or else at its expiry. It does not use the network.
+// AccessEndsAt is when access ends or ended, as far as the kept statuses show: at a revocation, or else at its expiry.
+// It does not use the network.
 func (a *Agreement) AccessEndsAt() (time.Time, error) {
 	lifecycle, err := a.kept.lifecycle(context.Background())
 	if err != nil {
@@ -82,8 +82,8 @@ func (a *Agreement) AccessEndsAt() (time.Time, error) {
 	return ends.Std(), nil
 }
 
-// KeptPath names the file that holds, once each, every intake, status and
-// payment that the service has sent. It is what `verify --kept` reads.
+// KeptPath names the file that holds, once each, every intake, status and payment that the service has sent. It is what
+// `verify --kept` reads.
 func (a *Agreement) KeptPath() string { return a.folder.path(keptFile) }
 
 // ServiceTime is [Client.ServiceTime].
@@ -94,13 +94,14 @@ func (a *Agreement) ServiceTime(ctx context.Context) (time.Time, error) {
 // call prepares a request that needs a capability, by fetching the current authority.
 func (a *Agreement) call(ctx context.Context, capability wire.Word, route string, body []byte) (api.Call, error) {
 	seen, err := api.Observe(ctx, a.folder.watch)
-	return api.Call{Route: route, Body: body, Seen: seen, Capability: capability, Resource: a.records.Offer.Body.ResourceURL}, err
+	return api.Call{
+		Route: route, Body: body, Seen: seen, Capability: capability, Resource: a.records.Offer.Body.ResourceURL,
+	}, err
 }
 
 // Content describes what [Agreement.Fetch] received.
 type Content struct {
-	// AcquiredAt is when the resource was asked for, so retention that is counted
-	// from it errs on the early side.
+	// AcquiredAt is when the resource was asked for, so retention that is counted from it errs on the early side.
 	AcquiredAt  time.Time `json:"acquired_at"`
 	Digest      string    `json:"content_digest"`
 	Bytes       int64     `json:"bytes"`
@@ -109,16 +110,16 @@ type Content struct {
 	ContentEncoding string `json:"content_encoding,omitzero"`
 }
 
-// Fetch gets a token and copies the resource to w, for those purposes or, if none
-// is given, all that were agreed. With an asset, other content than the origin
-// signed is an error. After any error, discard what w was given.
+// Fetch gets a token and copies the resource to w, for those purposes or, if none is given, all that were agreed. With
+// an asset, other content than the origin signed is an error. After any error, discard what w was given.
 func (a *Agreement) Fetch(ctx context.Context, w io.Writer, purposes ...string) (Content, error) {
 	service, offer := a.client.service, &a.records.Offer.Body
 	if len(purposes) == 0 {
 		purposes = api.Strings(offer.Purposes)
 	}
 	if !a.records.Accepts(api.Retrieve, api.Words(purposes)) {
-		return Content{}, api.OutsideScope.Because("the agreement is for %v and %v, not for %s and %q", offer.Actions, offer.Purposes, api.Retrieve, purposes)
+		return Content{}, api.OutsideScope.Because("the agreement is for %v and %v, not for %s and %q",
+			offer.Actions, offer.Purposes, api.Retrieve, purposes)
 	}
 	call, err := a.call(ctx, wire.IssueAgreements, "tokens", wire.Encode(api.TokenRequest{AgreementID: a.records.ID}))
 	if err != nil {
@@ -172,15 +173,16 @@ func (a *Agreement) receive(w io.Writer, body io.Reader, content *Content) (err 
 				"; ask the origin to publish those packed bytes as the asset, or to serve it unpacked"
 		}
 		return api.Distrust("resource", wire.WithHint(hint,
-			wire.Faultf(wire.RecordMismatch, "its digest is %s, but that of the agreed asset is %s", digest, asset.Body.ContentDigest)))
+			wire.Faultf(wire.RecordMismatch, "its digest is %s, but that of the agreed asset is %s",
+				digest, asset.Body.ContentDigest)))
 	}
 	return nil
 }
 
 // Status is a verified statement of an agreement's state.
 type Status struct {
-	// State is active, revoked or expired. An active agreement still gets no
-	// token once the policy has changed, or until it is paid.
+	// State is active, revoked or expired. An active agreement still gets no token once the policy has changed, or
+	// until it is paid.
 	State       string    `json:"state"`
 	EffectiveAt time.Time `json:"effective_at"`
 	IssuedAt    time.Time `json:"issued_at"`
@@ -193,8 +195,8 @@ func (a *Agreement) Status(ctx context.Context) (Status, error) {
 	return a.getStatus(ctx, "status", nil)
 }
 
-// Revoke ends access for good. The duties to report and to delete go on. Calling
-// it again returns the original statement; after expiry, the state is expired.
+// Revoke ends access for good. The duties to report and to delete go on. Calling it again returns the original
+// statement; after expiry, the state is expired.
 func (a *Agreement) Revoke(ctx context.Context) (Status, error) {
 	return a.getStatus(ctx, "revoke", wire.Encode(api.Revoke{IdempotencyKey: "revoke"}))
 }
@@ -221,7 +223,8 @@ func (a *Agreement) getStatus(ctx context.Context, route string, revocation []by
 	faults := r.AddStatus(lifecycle, status.Body)
 	active := status.Body.State == wire.Active
 	if active && revocation != nil {
-		faults = append(faults, wire.Faultf(wire.BadLifecycle, "the answer to a revocation says that the agreement is active")...)
+		faults = append(faults,
+			wire.Faultf(wire.BadLifecycle, "the answer to a revocation says that the agreement is active")...)
 	} else if active {
 		faults = append(faults, a.client.checkFresh("status", status.Body.IssuedAt)...)
 	}
@@ -232,7 +235,10 @@ func (a *Agreement) getStatus(ctx context.Context, route string, revocation []by
 	if err := api.Distrust("status", faults); err != nil {
 		return Status{}, err
 	}
-	result := Status{State: string(status.Body.State), EffectiveAt: status.Body.EffectiveAt.Std(), IssuedAt: status.Body.IssuedAt.Std()}
+	result := Status{
+		State: string(status.Body.State), EffectiveAt: status.Body.EffectiveAt.Std(),
+		IssuedAt: status.Body.IssuedAt.Std(),
+	}
 	if reply.Payment != nil {
 		result.PaymentID, err = a.savePayment(ctx, call, *reply.Payment)
 	}

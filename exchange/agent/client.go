@@ -1,10 +1,9 @@
-// Package agent is the client side of the exchange. Start with [New], then
-// [Client.Offer] and [Client.Accept]; [Client.Open] reopens an agreement offline.
+// Package agent is the client side of the exchange. Start with [New], then [Client.Offer] and [Client.Accept];
+// [Client.Open] reopens an agreement offline.
 //
-// The agent does not trust the service: it fetches the origin's
-// authority and policy itself, verifies the offer, terms, receipt, statuses and
-// intakes, and sends its credential only to the service that is appointed now.
-// It does not make its caller honour the terms, and it reports only when told to.
+// The agent does not trust the service: it fetches the origin's authority and policy itself, verifies the offer, terms,
+// receipt, statuses and intakes, and sends its credential only to the service that is appointed now. It does not make
+// its caller honour the terms, and it reports only when told to.
 //
 // Each agreement lives in a folder of its own, which docs/exchange-api.md describes.
 package agent
@@ -48,7 +47,10 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{service, signer, wire.ID(config.Credential.PrincipalID), wire.Profile{Storage: config.Credential.Storage, Paid: config.Credential.Paid}}, nil
+	return &Client{
+		service, signer, wire.ID(config.Credential.PrincipalID),
+		wire.Profile{Storage: config.Credential.Storage, Paid: config.Credential.Paid},
+	}, nil
 }
 
 // Identity says whose credential the client has.
@@ -56,8 +58,8 @@ func (c *Client) Identity() (origin, serviceID, clientID string) {
 	return string(c.service.Binding.Origin), string(c.service.Binding.ServiceID), string(c.service.ID)
 }
 
-// ServiceTime returns the Date of an answer from the service, or zero if it has none.
-// Nothing signs it, and the credential is not sent.
+// ServiceTime returns the Date of an answer from the service, or zero if it has none. Nothing signs it, and the
+// credential is not sent.
 func (c *Client) ServiceTime(ctx context.Context) (time.Time, error) { return c.service.Date(ctx) }
 
 func (c *Client) now() wire.Time { return wire.TimeOf(c.service.Clock()) }
@@ -76,8 +78,8 @@ type Terms struct {
 	AccessSeconds    int64  `json:"access_seconds"`
 	UseSeconds       int64  `json:"use_seconds"`
 	RetentionSeconds int64  `json:"retention_seconds"`
-	// ReportUsage may name other endpoints than the service's. This package
-	// reports to the service alone; the others are the caller's duty.
+	// ReportUsage may name other endpoints than the service's. This package reports to the service alone; the others
+	// are the caller's duty.
 	ReportUsage []Duty `json:"report_usage"`
 	Price       *Price `json:"price"`                 // nil when free
 	AssetDigest string `json:"asset_digest,omitzero"` // empty without assets
@@ -99,9 +101,11 @@ type Price struct {
 func termsOf(profile wire.Profile, offer *wire.Offer) Terms {
 	terms := Terms{
 		Profile: profile.String(), Origin: string(offer.Binding.Origin), ServiceID: string(offer.Binding.ServiceID),
-		ResourceURL: string(offer.ResourceURL), Actions: api.Strings(offer.Actions), Purposes: api.Strings(offer.Purposes),
+		ResourceURL: string(offer.ResourceURL), Actions: api.Strings(offer.Actions),
+		Purposes:      api.Strings(offer.Purposes),
 		TermsDigest:   offer.TermsDigest.String(),
-		AccessSeconds: int64(offer.AccessSeconds), UseSeconds: int64(offer.UseSeconds), RetentionSeconds: int64(offer.RetentionSeconds),
+		AccessSeconds: int64(offer.AccessSeconds), UseSeconds: int64(offer.UseSeconds),
+		RetentionSeconds: int64(offer.RetentionSeconds),
 	}
 	for _, duty := range offer.ReportUsage {
 		terms.ReportUsage = append(terms.ReportUsage, Duty{string(duty.Endpoint), int64(duty.DeadlineSeconds)})

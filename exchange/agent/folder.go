@@ -19,8 +19,8 @@ import (
 
 const folderFormat = "odexa-agent-1\n"
 
-// The files of an agreement's folder. Those of the agreement hold exact bytes,
-// under the names that they have in a bundle.
+// The files of an agreement's folder. Those of the agreement hold exact bytes, under the names that they have in a
+// bundle.
 const (
 	formatFile     = "format"
 	policyFile     = "policy.json"
@@ -94,7 +94,8 @@ func (f folder) checkFormat() error {
 		return fmt.Errorf("%s is not an agreement's folder: %w; make one with `odexa-evidence agent agree`", f.dir, err)
 	}
 	if string(format) != folderFormat {
-		return fmt.Errorf("%s has the format %s, not %q: it was re-saved, or made by a later release", f.dir, wire.Quote(string(format)), folderFormat)
+		return fmt.Errorf("%s has the format %s, not %q: it was re-saved, or made by a later release",
+			f.dir, wire.Quote(string(format)), folderFormat)
 	}
 	return nil
 }
@@ -169,7 +170,8 @@ func (c *Client) checkOwner(f folder, offer *wire.Offer) error {
 	if offer.Binding.Equal(c.service.Binding) && offer.ClientID == c.service.ID {
 		return nil
 	}
-	return fmt.Errorf("%s belongs to client %q at service %q of %s; use that credential", f.dir, offer.ClientID, offer.Binding.ServiceID, offer.Binding.Origin)
+	return fmt.Errorf("%s belongs to client %q at service %q of %s; use that credential",
+		f.dir, offer.ClientID, offer.Binding.ServiceID, offer.Binding.Origin)
 }
 
 func (c *Client) profileOf(offer *wire.Offer) wire.Profile {
@@ -179,10 +181,12 @@ func (c *Client) profileOf(offer *wire.Offer) wire.Profile {
 // check fills in the rest of r from its records, and checks them against each other and the chain.
 func (c *Client) check(r *records, chain *rules.Chain) wire.Faults {
 	offer := &r.Offer.Body
-	r.Binding, r.Terms, r.Authority = c.service.Binding, new(wire.DigestOf(r.terms)), chain.Revision(offer.AuthorityDigest)
+	r.Binding, r.Terms, r.Authority = c.service.Binding, new(wire.DigestOf(r.terms)),
+		chain.Revision(offer.AuthorityDigest)
 	r.Profile = c.profileOf(offer)
 	if r.Authority == nil {
-		return wire.Faultf(wire.UntrustedAuthority, "the offer cites authority %s, which the origin has not shown", offer.AuthorityDigest)
+		return wire.Faultf(wire.UntrustedAuthority, "the offer cites authority %s, which the origin has not shown",
+			offer.AuthorityDigest)
 	}
 	if r.Receipt != nil {
 		r.ID = r.Receipt.Body.AgreementID
@@ -190,14 +194,16 @@ func (c *Client) check(r *records, chain *rules.Chain) wire.Faults {
 	faults := r.Check()
 	switch {
 	case r.Receipt != nil && (r.Acceptance == nil || r.Profile.Paid && r.Mandate == nil):
-		faults = append(faults, wire.Faultf(wire.RecordMismatch, "the acceptance or mandate that the receipt names is missing")...)
+		faults = append(faults,
+			wire.Faultf(wire.RecordMismatch, "the acceptance or mandate that the receipt names is missing")...)
 	case r.Receipt != nil:
 		faults = append(faults, api.Authentic(chain, r.Receipt, r.Scope())...)
 	}
 	switch {
 	case !r.Profile.Asset:
 	case r.asset == nil || r.asset.Digest != *offer.AssetDigest:
-		faults = append(faults, wire.Faultf(wire.MissingAsset, "the offer's asset %s is not the one at hand", offer.AssetDigest)...)
+		faults = append(faults,
+			wire.Faultf(wire.MissingAsset, "the offer's asset %s is not the one at hand", offer.AssetDigest)...)
 	default:
 		faults = append(faults, r.CheckOfferedAsset(r.asset.Body)...)
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// kept is the append-only file of what the service has signed. Each call reads
-// only the lines added since the last, by this process or another.
+// kept is the append-only file of what the service has signed. Each call reads only the lines added since the last, by
+// this process or another.
 type kept struct {
 	folder folder
 
@@ -87,7 +87,8 @@ func (k *kept) catchUp(file *os.File) error {
 		whole := k.note(line)
 		switch {
 		case err == nil && !whole && len(bytes.TrimSpace(line)) > 0:
-			return fmt.Errorf("the line at byte %d is no record; save the file as plain UTF-8, or restore it from a copy", k.read)
+			return fmt.Errorf(
+				"the line at byte %d is no record; save the file as plain UTF-8, or restore it from a copy", k.read)
 		case err == nil:
 			k.read += int64(len(line))
 		case len(line) == 0:

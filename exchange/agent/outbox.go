@@ -17,15 +17,16 @@ import (
 
 const outboxDir = "outbox"
 
-// Report signs an event, keeps it in the folder's outbox and publishes it. If
-// that fails, it stays there for [Agreement.Flush].
+// Report signs an event, keeps it in the folder's outbox and publishes it. If that fails, it stays there for
+// [Agreement.Flush].
 func (a *Agreement) Report(ctx context.Context, event Event) (Acknowledgement, error) {
 	report, err := a.Sign(event)
 	if err != nil {
 		return Acknowledgement{}, err
 	}
 	// The real clock only orders the files, so that a report follows those that it names.
-	name := filepath.Join(outboxDir, fmt.Sprintf("%019d-%s.jws", time.Now().UnixNano(), wire.DigestOf([]byte(report.JWS)).Hex()[:16]))
+	name := filepath.Join(outboxDir,
+		fmt.Sprintf("%019d-%s.jws", time.Now().UnixNano(), wire.DigestOf([]byte(report.JWS)).Hex()[:16]))
 	if err := a.folder.post(name, report.JWS); err != nil {
 		return Acknowledgement{}, fmt.Errorf("cannot keep the report, so it was not sent: %w", err)
 	}
@@ -43,8 +44,8 @@ func (f folder) post(name, jws string) error {
 	return f.write(name, []byte(jws))
 }
 
-// Flush publishes what waits in the outbox, oldest first, and returns the
-// acknowledgements. It goes on past a report that is refused, and stops at an outage.
+// Flush publishes what waits in the outbox, oldest first, and returns the acknowledgements. It goes on past a report
+// that is refused, and stops at an outage.
 func (a *Agreement) Flush(ctx context.Context) (sent []Acknowledgement, err error) {
 	entries, err := os.ReadDir(a.folder.path(outboxDir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -21,8 +21,8 @@ type Ref struct {
 	PayloadDigest string `json:"payload_digest"`
 }
 
-// Event is a claim to report: docs/format.md, section 7, gives the meaning of
-// each member. Times are rounded down to whole seconds.
+// Event is a claim to report: docs/format.md, section 7, gives the meaning of each member. Times are rounded down to
+// whole seconds.
 type Event struct {
 	EventID     string    // random if empty
 	Type        string    // action.completed if empty
@@ -80,7 +80,9 @@ func (c *converter) digest(text string) wire.Digest {
 }
 
 func (c *converter) ref(ref Ref) wire.Ref {
-	return wire.Ref{ReporterID: wire.ID(ref.ReporterID), EventID: wire.ID(ref.EventID), PayloadDigest: c.digest(ref.PayloadDigest)}
+	return wire.Ref{
+		ReporterID: wire.ID(ref.ReporterID), EventID: wire.ID(ref.EventID), PayloadDigest: c.digest(ref.PayloadDigest),
+	}
 }
 
 func (c *converter) refs(refs []Ref) (converted wire.Refs) {
@@ -95,10 +97,13 @@ func (a *Agreement) reportOf(event Event) (wire.Report, error) {
 	r, offer := a.records, &a.records.Offer.Body
 	report := wire.Report{
 		Binding: r.Binding, AgreementID: r.ID, ReporterID: r.Acceptance.Body.ReporterID, Source: wire.FromClient,
-		ResourceURL: offer.ResourceURL, PolicyID: offer.PolicyID, PolicyRevision: offer.PolicyRevision, EventProfile: r.Profile.Selector(),
-		EventID: wire.ID(cmp.Or(event.EventID, rand.Text())), EventType: cmp.Or(wire.EventType(event.Type), wire.ActionCompleted),
-		OccurredAt: wire.TimeOf(event.OccurredAt), Action: wire.Word(event.Action), Purposes: api.Words(event.Purposes),
-		RelatedEvents: c.refs(event.Related), DerivedFrom: c.refs(event.DerivedFrom),
+		ResourceURL: offer.ResourceURL, PolicyID: offer.PolicyID, PolicyRevision: offer.PolicyRevision,
+		EventProfile: r.Profile.Selector(),
+		EventID:      wire.ID(cmp.Or(event.EventID, rand.Text())),
+		EventType:    cmp.Or(wire.EventType(event.Type), wire.ActionCompleted),
+		OccurredAt:   wire.TimeOf(event.OccurredAt), Action: wire.Word(event.Action),
+		Purposes: api.Words(event.Purposes), RelatedEvents: c.refs(event.Related),
+		DerivedFrom: c.refs(event.DerivedFrom),
 	}
 	if event.OccurredAt.IsZero() {
 		report.OccurredAt = a.client.now()
@@ -124,17 +129,19 @@ func (a *Agreement) reportOf(event Event) (wire.Report, error) {
 	return report, errors.Join(c.errs...)
 }
 
-// CheckAgreed says which action or purpose of an event was not agreed. Such an
-// event can still be reported, and is then a signed breach for good.
+// CheckAgreed says which action or purpose of an event was not agreed. Such an event can still be reported, and is then
+// a signed breach for good.
 func (a *Agreement) CheckAgreed(event Event) error {
 	offer := &a.records.Offer.Body
 	var outside []string
 	if !offer.Actions.Has(wire.Word(event.Action)) {
-		outside = append(outside, fmt.Sprintf("the action %s is not among the agreed %v", wire.Quote(event.Action), offer.Actions))
+		outside = append(outside,
+			fmt.Sprintf("the action %s is not among the agreed %v", wire.Quote(event.Action), offer.Actions))
 	}
 	for _, purpose := range event.Purposes {
 		if !offer.Purposes.Has(wire.Word(purpose)) {
-			outside = append(outside, fmt.Sprintf("the purpose %s is not among the agreed %v", wire.Quote(purpose), offer.Purposes))
+			outside = append(outside,
+				fmt.Sprintf("the purpose %s is not among the agreed %v", wire.Quote(purpose), offer.Purposes))
 		}
 	}
 	if len(outside) == 0 {
@@ -143,11 +150,12 @@ func (a *Agreement) CheckAgreed(event Event) error {
 	return errors.New(strings.Join(outside, ", and "))
 }
 
-// Sign makes a report, and neither keeps nor sends it. The same Event, with its
-// id and time given, always has the same payload digest.
+// Sign makes a report, and neither keeps nor sends it. The same Event, with its id and time given, always has the same
+// payload digest.
 func (a *Agreement) Sign(event Event) (Report, error) {
 	if a.records.Profile.Storage && wire.Word(event.Action) == wire.Store && event.Copy == nil && event.Session == nil {
-		return Report{}, errors.New("under a storage agreement a copy is reported from its making to its end; keep it with `odexa-evidence custody store`, which does that")
+		return Report{}, errors.New("under a storage agreement a copy is reported from its making to its end; " +
+			"keep it with `odexa-evidence custody store`, which does that")
 	}
 	body, err := a.reportOf(event)
 	if err != nil {
@@ -167,10 +175,9 @@ func (a *Agreement) checkOwn(report *wire.Report) error {
 	return nil
 }
 
-// Publish sends the exact bytes of a signed report to the appointed collector,
-// verifies the intake and keeps it. After an error the report may or may not
-// have been received; sending it again is safe, and gives the original intake.
-// An exchange.Problem that is not Retryable says that something must change first.
+// Publish sends the exact bytes of a signed report to the appointed collector, verifies the intake and keeps it. After
+// an error the report may or may not have been received; sending it again is safe, and gives the original intake. An
+// exchange.Problem that is not Retryable says that something must change first.
 func (a *Agreement) Publish(ctx context.Context, jws string) (Acknowledgement, error) {
 	report, err := wire.ParseSigned[wire.Report](jws)
 	if err != nil {
@@ -186,5 +193,7 @@ func (a *Agreement) Publish(ctx context.Context, jws string) (Acknowledgement, e
 	if err := a.kept.add(ctx, &intake.Envelope, wire.Encode(api.Acknowledge(intake))); err != nil {
 		return Acknowledgement{}, err
 	}
-	return Acknowledgement{refOf(intake.Body.Ref), int64(intake.Body.Sequence), intake.Body.ReceivedAt.Std(), intake.Token}, nil
+	return Acknowledgement{
+		refOf(intake.Body.Ref), int64(intake.Body.Sequence), intake.Body.ReceivedAt.Std(), intake.Token,
+	}, nil
 }

@@ -16,10 +16,9 @@ type Reporter interface {
 	Publish(ctx context.Context, jws string) (Acknowledgement, error)
 }
 
-// Reporter opens an agreement whose folder need not verify any more, since the duty to report a deletion outlasts
-// that. It reads only the receipt in dir, and the offer and acceptance that it
-// names by their digests. It checks no signature: whether the agreement still
-// takes reports is for the service to say.
+// Reporter opens an agreement whose folder need not verify any more, since the duty to report a deletion outlasts that.
+// It reads only the receipt in dir, and the offer and acceptance that it names by their digests. It checks no
+// signature: whether the agreement still takes reports is for the service to say.
 func (c *Client) Reporter(dir string) (Reporter, error) {
 	f := c.folder(dir)
 	l, r := &loader{folder: f}, new(records)
@@ -31,7 +30,8 @@ func (c *Client) Reporter(dir string) (Reporter, error) {
 	}
 	receipt := r.Receipt.Body
 	if receipt.OfferDigest != r.Offer.Digest || receipt.AcceptanceDigest != r.Acceptance.Digest {
-		return nil, fmt.Errorf("the offer or acceptance in %s is not the one that its receipt names; restore it from a copy", dir)
+		return nil, fmt.Errorf(
+			"the offer or acceptance in %s is not the one that its receipt names; restore it from a copy", dir)
 	}
 	if err := c.checkOwner(f, &r.Offer.Body); err != nil {
 		return nil, err

@@ -1,6 +1,5 @@
-// Package collect takes many pages of one site into a workspace, with one
-// agreement a URL. Start with [Run]. It can be stopped or killed at any moment
-// and run again. It deletes nothing when the time comes: leave
+// Package collect takes many pages of one site into a workspace, with one agreement a URL. Start with [Run]. It can be
+// stopped or killed at any moment and run again. It deletes nothing when the time comes: leave
 // custody.Keeper.RunWorkspace running for that. docs/crawler.md has the rules.
 package collect
 
@@ -47,11 +46,10 @@ type Config struct {
 	Jobs int
 	// Refresh fetches a URL again although it has been collected.
 	Refresh bool
-	// AgreeAgain makes a new agreement where one was revoked, no longer verifies,
-	// or is refused by the service.
+	// AgreeAgain makes a new agreement where one was revoked, no longer verifies, or is refused by the service.
 	AgreeAgain bool
-	// OutDir, if not empty, gets a file for each page. It is for a request without
-	// the action store, whose bytes are otherwise dropped.
+	// OutDir, if not empty, gets a file for each page. It is for a request without the action store, whose bytes are
+	// otherwise dropped.
 	OutDir string
 	// Timeout bounds one fetch. It is 10 minutes if zero.
 	Timeout time.Duration
@@ -87,9 +85,8 @@ type Result struct {
 	Err         error          `json:"-"`
 }
 
-// Run collects urls into the workspace dir, which it makes if need be. Each is a
-// URL of the client's origin, or a path. It calls tell once for each, never twice
-// at once, as they finish. The error is one that stopped the whole run.
+// Run collects urls into the workspace dir, which it makes if need be. Each is a URL of the client's origin, or a path.
+// It calls tell once for each, never twice at once, as they finish. The error is one that stopped the whole run.
 func Run(ctx context.Context, dir string, urls []string, config Config, tell func(Result)) error {
 	r, err := newRun(config)
 	if err != nil {
@@ -169,7 +166,8 @@ func newRun(config Config) (*run, error) {
 		return nil, errors.New("collecting needs the action retrieve; ask for it beside the others")
 	}
 	if r.stores && r.OutDir != "" {
-		return nil, errors.New("with the action store, pages go into custody and no other folder; `odexa-evidence custody read` gives their bytes")
+		return nil, errors.New("with the action store, pages go into custody and no other folder; " +
+			"`odexa-evidence custody read` gives their bytes")
 	}
 	r.Jobs = cmp.Or(r.Jobs, defaultJobs)
 	r.Timeout = cmp.Or(r.Timeout, 10*time.Minute)

@@ -32,9 +32,11 @@ func TestEachURLHasOneAgreementAndOneFailureStopsNoOther(t *testing.T) {
 	w := newWorld(t, storage)
 	const physics = "/articles/Tide_(physics).html"
 	want := map[string]collect.Outcome{
-		physics: collect.Collected, w.Origin.URL + "/articles/Tide_%28physics%29.html#top": collect.Collected, "/articles/Ebbe und Flüt?page=2": collect.Collected,
-		"/articles/moved": collect.Redirected, "/articles/absent": collect.Failed, "/articles/large": collect.Failed,
-		"/private/a": collect.Failed, "https://other.invalid/articles/a": collect.Failed, "url": collect.Failed, "/articles/a\tA title": collect.Failed,
+		physics: collect.Collected, w.Origin.URL + "/articles/Tide_%28physics%29.html#top": collect.Collected,
+		"/articles/Ebbe und Flüt?page=2": collect.Collected, "/articles/moved": collect.Redirected,
+		"/articles/absent": collect.Failed, "/articles/large": collect.Failed,
+		"/private/a": collect.Failed, "https://other.invalid/articles/a": collect.Failed, "url": collect.Failed,
+		"/articles/a\tA title": collect.Failed,
 	}
 	for range 2 {
 		results := w.collect(slices.Collect(maps.Keys(want))...)
@@ -202,7 +204,8 @@ func TestOneKeeperServesAWorkspaceAsItGrows(t *testing.T) {
 	w.clock.Advance(24 * time.Hour)
 	w.eventually("the checkpoints", acknowledged(4))
 
-	journal := must(os.OpenFile(filepath.Join(results["/articles/damaged"].Folder, "custody", "journal"), os.O_WRONLY, 0))
+	journal := must(os.OpenFile(filepath.Join(results["/articles/damaged"].Folder, "custody", "journal"), os.O_WRONLY,
+		0))
 	must(journal.WriteString("damage"))
 	journal.Close()
 	delete(results, "/articles/damaged")
@@ -217,14 +220,18 @@ func TestOneKeeperServesAWorkspaceAsItGrows(t *testing.T) {
 }
 
 func TestAListIsReadAsPeopleSaveIt(t *testing.T) {
-	for _, text := range []string{"/a\n/é\n", "\uFEFF/a\r\n\r\n# a note\r\n  /é\t", "\xff\xfe/\x00a\x00\r\x00/\x00\xe9\x00"} {
-		if urls, err := collect.ReadList(strings.NewReader(text), "urls"); err != nil || !slices.Equal(urls, []string{"/a", "/é"}) {
+	for _, text := range []string{
+		"/a\n/é\n", "\uFEFF/a\r\n\r\n# a note\r\n  /é\t", "\xff\xfe/\x00a\x00\r\x00/\x00\xe9\x00",
+	} {
+		if urls, err := collect.ReadList(strings.NewReader(text), "urls"); err != nil ||
+			!slices.Equal(urls, []string{"/a", "/é"}) {
 			t.Errorf("%q gives %q, %v", text, urls, err)
 		}
 	}
 	for text, want := range map[string]string{
 		"/a\n/\xe9": "line 2 of urls is not UTF-8", "/\x00a\x00": "is not UTF-8", "\n# none\n": "names no URL",
-		"-----BEGIN PRIVATE KEY-----\nMIGH": "holds a key", `{"origin":"https://a.example","secret":"s"}`: "holds a key",
+		"-----BEGIN PRIVATE KEY-----\nMIGH":           "holds a key",
+		`{"origin":"https://a.example","secret":"s"}`: "holds a key",
 	} {
 		if _, err := collect.ReadList(strings.NewReader(text), "urls"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)

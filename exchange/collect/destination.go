@@ -99,7 +99,9 @@ func (s *custodyDestination) checkOpen() error {
 func (s *custodyDestination) fetch(ctx context.Context) (agent.Content, error) {
 	content, err := s.agreement.Fetch(ctx, &s.body)
 	if errors.Is(err, custody.ErrLimit) {
-		return content, fmt.Errorf("%w: a copy holds at most 16 MiB; use `odexa-evidence agent fetch %s` and `custody register`", custody.ErrLimit, s.place.Agreement)
+		return content, fmt.Errorf(
+			"%w: a copy holds at most 16 MiB; use `odexa-evidence agent fetch %s` and `custody register`",
+			custody.ErrLimit, s.place.Agreement)
 	}
 	return content, err
 }

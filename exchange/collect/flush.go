@@ -10,9 +10,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 )
 
-// Flush is [agent.Agreement.Flush] for every agreement of a workspace, for URLs
-// that no later [Run] names. It goes on past a folder that does not verify or
-// that the service refuses, and stops at an outage.
+// Flush is [agent.Agreement.Flush] for every agreement of a workspace, for URLs that no later [Run] names. It goes on
+// past a folder that does not verify or that the service refuses, and stops at an outage.
 func Flush(ctx context.Context, dir string, client *agent.Client) (sent []agent.Acknowledgement, err error) {
 	folders, err := workspace.Workspace(dir).Folders()
 	errs := []error{err}

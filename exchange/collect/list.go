@@ -12,14 +12,14 @@ import (
 
 const maxListBytes = 64 << 20
 
-// ReadList reads one URL or path a line, from UTF-8 or UTF-16 with a byte order
-// mark. It skips blank lines, those that begin with #, and a note that a space
-// and # set off from a URL. name is what an error calls the input.
+// ReadList reads one URL or path a line, from UTF-8 or UTF-16 with a byte order mark. It skips blank lines, those that
+// begin with #, and a note that a space and # set off from a URL. name is what an error calls the input.
 func ReadList(r io.Reader, name string) (urls []string, err error) {
 	err = files.Lines(r, name, maxListBytes, func(number int, line string) error {
 		// To guess the encoding would be to agree for another URL than was meant.
 		if strings.ContainsAny(line, "\x00\uFFFD") || !utf8.ValidString(line) {
-			return fmt.Errorf("line %d of %s is not UTF-8 text; save the list as UTF-8, with one URL a line", number, name)
+			return fmt.Errorf("line %d of %s is not UTF-8 text; save the list as UTF-8, with one URL a line",
+				number, name)
 		}
 		// Each line is repeated in its result.
 		if files.HoldsSecret(line) && !strings.HasPrefix(line, "/") && !strings.HasPrefix(line, "https://") {

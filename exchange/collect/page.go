@@ -22,8 +22,8 @@ type page struct {
 // errSpent says that an agreement can give no more, so that a new one is due.
 var errSpent = errors.New("the agreement can give no more")
 
-// collect uses the URL's newest agreement, and makes another only if that is spent.
-// An agreement is left only once nothing in it can be sent, so no older one is looked at.
+// collect uses the URL's newest agreement, and makes another only if that is spent. An agreement is left only once
+// nothing in it can be sent, so no older one is looked at.
 func (p *page) collect(ctx context.Context) error {
 	agreement, number, err := p.newest(ctx)
 	if agreement != nil {
@@ -71,10 +71,13 @@ func (p *page) agree(ctx context.Context, number int) (*agent.Agreement, error) 
 		return nil, err
 	}
 	if offer.TermsDigest != p.TermsDigest {
-		return nil, fmt.Errorf("the offer's terms have the digest %s, not %s, so nothing was signed; `odexa-evidence agent offer` fetches them for you to read (re-saving a file can change its digest)", offer.TermsDigest, p.TermsDigest)
+		return nil, fmt.Errorf("the offer's terms have the digest %s, not %s, so nothing was signed; "+
+			"`odexa-evidence agent offer` fetches them for you to read (re-saving a file can change its digest)",
+			offer.TermsDigest, p.TermsDigest)
 	}
 	if offer.Price != nil {
-		return nil, errors.New("the offer has a price, so nothing was signed; agree with `odexa-evidence agent offer` and `agent accept`")
+		return nil, errors.New(
+			"the offer has a price, so nothing was signed; agree with `odexa-evidence agent offer` and `agent accept`")
 	}
 	if p.stores {
 		if err := checkStorable(offer.Terms); err != nil {
@@ -86,14 +89,16 @@ func (p *page) agree(ctx context.Context, number int) (*agent.Agreement, error) 
 
 func checkStorable(terms agent.Terms) error {
 	if terms.RetentionSeconds == 0 {
-		return errors.New("the offer's retention_seconds is 0, so nothing may be kept and nothing was signed; leave out the action store")
+		return errors.New("the offer's retention_seconds is 0, so nothing may be kept and nothing was signed; " +
+			"leave out the action store")
 	}
 	return custody.CheckScope(terms)
 }
 
 // fits reports whether an agreement is what this run would ask for.
 func (p *page) fits(terms agent.Terms) bool {
-	return terms.TermsDigest == p.TermsDigest && sameSet(terms.Actions, p.Request.Actions) && sameSet(terms.Purposes, p.Request.Purposes)
+	return terms.TermsDigest == p.TermsDigest && sameSet(terms.Actions, p.Request.Actions) &&
+		sameSet(terms.Purposes, p.Request.Purposes)
 }
 
 func sameSet(a, b []string) bool {

@@ -20,7 +20,9 @@ func (w *world) backUp() (restore func()) {
 	backup, path := filepath.Join(w.TempDir(), "backup.db"), filepath.Join(w.TempDir(), "restored.db")
 	must(0, s.Store.Backup(ctx, backup))
 	return func() {
-		config := service.Config{Keys: []*ecdsa.PrivateKey{s.Key}, Terms: []byte(loopback.Terms), HTTP: w.HTTP, Clock: w.clock.Now}
+		config := service.Config{
+			Keys: []*ecdsa.PrivateKey{s.Key}, Terms: []byte(loopback.Terms), HTTP: w.HTTP, Clock: w.clock.Now,
+		}
 		must(0, s.Drain(ctx))
 		must(service.Restore(ctx, path, service.Recovery{Backup: backup}, config))
 		s.Handler.Close()
@@ -28,7 +30,9 @@ func (w *world) backUp() (restore func()) {
 		s.StorePath, s.Store = path, must(service.Open(ctx, path))
 		s.Handler = must(service.New(s.Store, config))
 		w.Cleanup(func() { s.Close() })
-		w.Provider.Intercept(func(reply http.ResponseWriter, r *http.Request, _ http.Handler) { s.Handler.ServeHTTP(reply, r) })
+		w.Provider.Intercept(func(reply http.ResponseWriter, r *http.Request, _ http.Handler) {
+			s.Handler.ServeHTTP(reply, r)
+		})
 		w.letInAgain(&s.Agent)
 		w.letInAgain(&s.Gateway)
 		must(0, s.Guard.SetCredential(s.Gateway.Credential))

@@ -44,7 +44,9 @@ type owed struct {
 }
 
 func openRetrievals(folder string, agreement *agent.Agreement, clock func() time.Time) (*retrievals, error) {
-	r := &retrievals{Format: retrievalFormat, path: filepath.Join(folder, retrievalFile), agreement: agreement, clock: clock}
+	r := &retrievals{
+		Format: retrievalFormat, path: filepath.Join(folder, retrievalFile), agreement: agreement, clock: clock,
+	}
 	text, err := files.ReadText(r.path, 1<<20)
 	if errors.Is(err, fs.ErrNotExist) {
 		return r, nil
@@ -53,7 +55,8 @@ func openRetrievals(folder string, agreement *agent.Agreement, clock func() time
 		return nil, err
 	}
 	if json.Unmarshal(text, r) != nil || r.Format != retrievalFormat {
-		return nil, fmt.Errorf("%s does not have the format %s: it was changed, or made by a later release; without it, the page is fetched again", r.path, retrievalFormat)
+		return nil, fmt.Errorf("%s does not have the format %s: it was changed, or made by a later release; "+
+			"without it, the page is fetched again", r.path, retrievalFormat)
 	}
 	return r, nil
 }
@@ -83,7 +86,10 @@ func (r *retrievals) complete(content agent.Content) error {
 }
 
 func (r *retrievals) report(ctx context.Context) error {
-	event := agent.Event{EventID: r.Owed.EventID, Action: string(api.Retrieve), OccurredAt: r.Owed.At, AssetDigest: r.agreement.Details().AssetDigest}
+	event := agent.Event{
+		EventID: r.Owed.EventID, Action: string(api.Retrieve), OccurredAt: r.Owed.At,
+		AssetDigest: r.agreement.Details().AssetDigest,
+	}
 	_, err := r.agreement.Report(ctx, event)
 	if err != nil && !api.IsPermanent(err) {
 		return err
@@ -91,9 +97,8 @@ func (r *retrievals) report(ctx context.Context) error {
 	return errors.Join(err, r.abandon())
 }
 
-// recover sends all that waits. A fetch that a kill cut off is reported, since
-// the page may have arrived; but no breach is signed for a use that may not
-// have happened, so only while that report would be in time.
+// recover sends all that waits. A fetch that a kill cut off is reported, since the page may have arrived; but no breach
+// is signed for a use that may not have happened, so only while that report would be in time.
 func (r *retrievals) recover(ctx context.Context) error {
 	if _, err := r.agreement.Flush(ctx); err != nil || r.Owed == nil {
 		return err

@@ -31,26 +31,34 @@ func TestTheSampleWorkspaceOpens(t *testing.T) {
 	const physics = "/articles/Tide_(physics).html"
 	dir := t.TempDir()
 	must(0, os.CopyFS(dir, os.DirFS("../../fixtures/workspace")))
-	must(0, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error { return errors.Join(err, os.Chmod(path, 0o700)) }))
+	must(0, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, os.Chmod(path, 0o700))
+	}))
 	clock := func() time.Time { return time.Date(2026, 3, 1, 12, 30, 0, 0, time.UTC) }
 	client := must(agent.New(agent.Config{
-		Credential: must(exchange.LoadCredential(filepath.Join(dir, "agent.json"))), Key: must(keyfile.Generate(filepath.Join(dir, "agent.pem"))),
-		HTTP: &http.Client{Transport: offline{}}, Clock: clock,
+		Credential: must(exchange.LoadCredential(filepath.Join(dir, "agent.json"))),
+		Key:        must(keyfile.Generate(filepath.Join(dir, "agent.pem"))),
+		HTTP:       &http.Client{Transport: offline{}}, Clock: clock,
 	}))
 	crawl := filepath.Join(dir, "crawl")
 
 	// With no client, the deadlines come from the schedules alone.
-	keeper := custody.Keeper{Client: func() (*agent.Client, error) { return nil, errOffline }, Options: custody.Options{Clock: clock}}
+	keeper := custody.Keeper{
+		Client: func() (*agent.Client, error) { return nil, errOffline }, Options: custody.Options{Clock: clock},
+	}
 	var copies []string
 	for _, url := range []string{physics, "/articles/b"} {
 		place := custody.Place{Custody: must(custody.Find(crawl, url))[0].Dir()}
 		executor := must(keeper.Open(place))
 		for _, c := range must(executor.Status()).Copies {
-			copies = append(copies, fmt.Sprint(c.State, " ", c.Doubt, " ", c.Elsewhere, " ", c.Deadline.Format(time.TimeOnly)))
+			copies = append(copies,
+				fmt.Sprint(c.State, " ", c.Doubt, " ", c.Elsewhere, " ", c.Deadline.Format(time.TimeOnly)))
 		}
 		must(0, executor.Close())
 	}
-	if want := []string{"active  false 13:00:00", "active  true 13:00:00", "uncertain end_unsigned false 13:00:00"}; !slices.Equal(copies, want) {
+	if want := []string{
+		"active  false 13:00:00", "active  true 13:00:00", "uncertain end_unsigned false 13:00:00",
+	}; !slices.Equal(copies, want) {
 		t.Errorf("the copies are %q, want %q", copies, want)
 	}
 

@@ -45,7 +45,10 @@ func newWorld(t *testing.T, options loopback.Options) *world {
 			io.WriteString(reply, r.URL.Path)
 		}
 	}))
-	w.config = collect.Config{Client: w.Service.Client, Request: w.Request(), TermsDigest: wire.DigestOf([]byte(loopback.Terms)).String(), Clock: w.clock.Now}
+	w.config = collect.Config{
+		Client: w.Service.Client, Request: w.Request(), TermsDigest: wire.DigestOf([]byte(loopback.Terms)).String(),
+		Clock: w.clock.Now,
+	}
 	return w
 }
 
@@ -93,7 +96,10 @@ func (w *world) keeper() custody.Keeper {
 
 func (w *world) agreements() int {
 	count := 0
-	if err := w.Service.Store.Agreements(w.Context(), service.AgreementFilter{}, func(service.ListedAgreement) error { count++; return nil }); err != nil {
+	if err := w.Service.Store.Agreements(w.Context(), service.AgreementFilter{}, func(service.ListedAgreement) error {
+		count++
+		return nil
+	}); err != nil {
 		w.Fatal(err)
 	}
 	return count

@@ -20,9 +20,8 @@ const (
 	checkTimeout    = 5 * time.Second
 )
 
-// clock tells the time by the wall clock and the monotonic clock. They part when the wall
-// clock is set, rightly or wrongly, or when the machine is suspended. Only the service's
-// Date can tell which it was.
+// clock tells the time by the wall clock and the monotonic clock. They part when the wall clock is set, rightly or
+// wrongly, or when the machine is suspended. Only the service's Date can tell which it was.
 //
 // A time is start, plus what has elapsed on the monotonic clock, plus an offset.
 type clock struct {
@@ -35,8 +34,8 @@ type clock struct {
 	trusted time.Duration
 	// rejected is an offset that the service did not confirm. It holds until rejectedUntil has elapsed.
 	rejected, rejectedUntil time.Duration
-	// former is a higher offset that was trusted before. It counts for deleting until formerUntil,
-	// which is after every deadline known by then, so that the service's Date postpones no deletion.
+	// former is a higher offset that was trusted before. It counts for deleting until formerUntil, which is after every
+	// deadline known by then, so that the service's Date postpones no deletion.
 	former                    time.Duration
 	formerUntil, lastDeadline time.Time
 }
@@ -128,8 +127,8 @@ func (c *clock) highestTrusted(now instant) time.Duration {
 	return c.trusted
 }
 
-// check asks for the service's time if the two clocks have parted. It trusts the wall
-// clock again if that is the nearer to it, and within the skew that parties are allowed.
+// check asks for the service's time if the two clocks have parted. It trusts the wall clock again if that is the nearer
+// to it, and within the skew that parties are allowed.
 func (c *clock) check(ctx context.Context, ask func(context.Context) (time.Time, error), log *slog.Logger) error {
 	if c.read().isCertain() {
 		return nil

@@ -1,15 +1,13 @@
-// Package custody keeps copies of a resource for as long as a storage agreement
-// allows, and reports each write, day and end to the agreement's collector.
-// Start with [Open] and [Executor.Store]. Nothing happens in the background:
-// leave [Executor.Run] running, or call [Executor.Flush] on a schedule of your own.
+// Package custody keeps copies of a resource for as long as a storage agreement allows, and reports each write, day and
+// end to the agreement's collector. Start with [Open] and [Executor.Store]. Nothing happens in the background: leave
+// [Executor.Run] running, or call [Executor.Flush] on a schedule of your own.
 //
 // A [Keeper] goes on deleting when a key or a folder is lost, and serves a whole workspace.
 //
-// It answers only for the copies that it made. Bytes that a caller passes in or
-// reads out are the caller's own. Removing a file and zeroing a buffer do not
-// erase backups, swap or freed blocks, and the journal's checksums show accidents,
-// not an attacker or a restored backup. Reports have whole seconds, so they can
-// overstate custody by less than one. docs/custody.md has the rules and limits.
+// It answers only for the copies that it made. Bytes that a caller passes in or reads out are the caller's own.
+// Removing a file and zeroing a buffer do not erase backups, swap or freed blocks, and the journal's checksums show
+// accidents, not an attacker or a restored backup. Reports have whole seconds, so they can overstate custody by less
+// than one. docs/custody.md has the rules and limits.
 package custody
 
 import (
@@ -51,22 +49,21 @@ var errClosed = errors.New("the executor is closed")
 
 // Options adjust an executor. The zero value is ready.
 type Options struct {
-	// Clock must be the agent's own. It is time.Now if nil. A step in it is noticed
-	// only if its times have a monotonic reading, as those of time.Now do.
+	// Clock must be the agent's own. It is time.Now if nil. A step in it is noticed only if its times have a monotonic
+	// reading, as those of time.Now do.
 	Clock func() time.Time
-	// TakeTurns, if positive, lets several processes use the folder. The lock is
-	// then held for each operation only, and waited for this long. Memory copies
-	// are refused, since the others could not tell them from lost ones.
+	// TakeTurns, if positive, lets several processes use the folder. The lock is then held for each operation only, and
+	// waited for this long. Memory copies are refused, since the others could not tell them from lost ones.
 	//
-	// If zero, the lock is held until Close. That shuts out a `custody run` on
-	// the same folder, so this executor must itself Run.
+	// If zero, the lock is held until Close. That shuts out a `custody run` on the same folder, so this executor must
+	// itself Run.
 	TakeTurns time.Duration
 	// Context, if not nil, can end a wait for a turn early, with [ErrBusy].
 	Context context.Context
 	// MustExist refuses a folder that holds no journal, rather than begin one.
 	MustExist bool
-	// Log is told of every report, acknowledgement and doubt, and of the errors
-	// that [Executor.Run] outlives. It may be nil.
+	// Log is told of every report, acknowledgement and doubt, and of the errors that [Executor.Run] outlives. It may be
+	// nil.
 	Log *slog.Logger
 
 	// A running keeper shares these among the executors that it opens.
@@ -90,8 +87,8 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-// Executor owns one folder of copies under one agreement. It is safe for
-// concurrent use, and a slow collector never delays cleanup.
+// Executor owns one folder of copies under one agreement. It is safe for concurrent use, and a slow collector never
+// delays cleanup.
 type Executor struct {
 	// agreement and terms are nil if the executor is degraded, and reporter may be.
 	agreement     *agent.Agreement
@@ -118,10 +115,9 @@ type Executor struct {
 	failure error
 }
 
-// Open takes over the custody folder dir, which by default it creates if need be,
-// and checks every copy on disk against the journal. It does not use the network.
-// The agreement must be for storage, with no action but retrieve and store and
-// no purpose of training a model.
+// Open takes over the custody folder dir, which by default it creates if need be, and checks every copy on disk against
+// the journal. It does not use the network. The agreement must be for storage, with no action but retrieve and store
+// and no purpose of training a model.
 func Open(dir string, agreement *agent.Agreement, options Options) (*Executor, error) {
 	if agreement == nil || sealed.Open(agreement) == nil {
 		return nil, errors.New("custody needs an agreement that an agent.Client has accepted or opened")
@@ -145,7 +141,10 @@ func Open(dir string, agreement *agent.Agreement, options Options) (*Executor, e
 }
 
 func newExecutor(s journal.Schedule, options Options) *Executor {
-	return &Executor{options: options.withDefaults(), limits: standardLimits, maxReportBytes: unmeasuredReport, reached: func(string) {}, inventory: inventory.New(s)}
+	return &Executor{
+		options: options.withDefaults(), limits: standardLimits, maxReportBytes: unmeasuredReport,
+		reached: func(string) {}, inventory: inventory.New(s),
+	}
 }
 
 func (e *Executor) takeOver(dir string) (err error) {
@@ -195,7 +194,9 @@ func (e *Executor) load() (err error) {
 	for _, id := range ids {
 		if name := string(id) + copySuffix; e.inventory.ByID[id] == nil {
 			e.folder.unknown = append(e.folder.unknown, name)
-			e.options.Log.Warn("the journal does not know this file, so only a purge deletes it, and it blocks new copies", "file", e.folder.path(name))
+			e.options.Log.Warn(
+				"the journal does not know this file, so only a purge deletes it, and it blocks new copies",
+				"file", e.folder.path(name))
 		}
 	}
 	return err
@@ -207,7 +208,8 @@ func (e *Executor) acquire() error {
 	err := e.folder.acquire(e.options.Context, brief)
 	if errors.Is(err, ErrBusy) && e.takesTurns() {
 		if !e.shutOut {
-			e.options.Log.Warn("another executor holds the folder; this one deletes and sends nothing until it lets go", "dir", e.folder.dir)
+			e.options.Log.Warn("another executor holds the folder; this one deletes and sends nothing until it lets go",
+				"dir", e.folder.dir)
 		}
 		e.shutOut, err = true, e.folder.acquire(e.options.Context, e.options.TakeTurns-brief)
 	}
@@ -218,8 +220,8 @@ func (e *Executor) acquire() error {
 	return err
 }
 
-// resume finds the files that were lost or altered while no one was looking. It
-// reads them without the lock, so that it delays no other process's cleanup.
+// resume finds the files that were lost or altered while no one was looking. It reads them without the lock, so that it
+// delays no other process's cleanup.
 func (e *Executor) resume() error {
 	var suspects []*inventory.Copy
 	for _, c := range e.inventory.Open {
@@ -289,9 +291,8 @@ func (e *Executor) now() time.Time { return e.options.clock.now() }
 // deletionTime is the time with which deadlines are compared. The caller holds the lock.
 func (e *Executor) deletionTime() time.Time { return e.options.clock.deletionTime(e.inventory.Open) }
 
-// Close releases every memory copy and gives up the folder. Disk copies stay, and
-// so do reports that wait: open the folder again before any of them is due.
-// Calling it again does nothing.
+// Close releases every memory copy and gives up the folder. Disk copies stay, and so do reports that wait: open the
+// folder again before any of them is due. Calling it again does nothing.
 func (e *Executor) Close() error {
 	var err error
 	if !e.takesTurns() {

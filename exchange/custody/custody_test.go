@@ -32,7 +32,8 @@ import (
 func TestThreeCopiesOverTLS(t *testing.T) {
 	t.Parallel()
 	for _, options := range []loopback.Options{
-		{}, {Delegated: true}, {Profile: wire.Profile{Paid: true}}, {Profile: wire.Profile{Paid: true, Asset: true}, Delegated: true},
+		{}, {Delegated: true}, {Profile: wire.Profile{Paid: true}},
+		{Profile: wire.Profile{Paid: true, Asset: true}, Delegated: true},
 	} {
 		t.Run(fmt.Sprintf("paid=%t,delegated=%t", options.Profile.Paid, options.Delegated), func(t *testing.T) {
 			t.Parallel()
@@ -134,7 +135,8 @@ func TestPlainSpellingsOfTraining(t *testing.T) {
 	t.Parallel()
 	for want, purposes := range map[bool]wire.Words{
 		true: {
-			"model_training", "fine-tuning", "ai-train", "pretraining", "finetune", "finetuned", "fine_tuned_model", "mltraining", "trained", "trainset",
+			"model_training", "fine-tuning", "ai-train", "pretraining", "finetune", "finetuned", "fine_tuned_model",
+			"mltraining", "trained", "trainset",
 			"fine__tune", "instruction_tuning", "featurestraining", "constrained_training", "train_timetables",
 		},
 		false: {"search", "constraint_solving", "trade.restraints", "fortune_telling", "smart_rain"},
@@ -166,7 +168,8 @@ func TestRefusedCopiesLeaveNoTrace(t *testing.T) {
 	w.at(10 * time.Minute)
 	w.must(errorOf(w.agreement.Revoke(t.Context())))
 	w.at(time.Hour)
-	says(t, errorOf(w.Store(article, w.began.Add(11*time.Minute+time.Second), Disk)), "did not come under this agreement")
+	says(t, errorOf(w.Store(article, w.began.Add(11*time.Minute+time.Second), Disk)),
+		"did not come under this agreement")
 	is(t, errorOf(w.Store(article, w.began, Disk)), ErrExpired)
 	is(t, errorOf(w.Copy(root.ID, Disk)), ErrExpired)
 	is(t, errorOf(w.Read(root.ID)), ErrExpired)
@@ -204,7 +207,8 @@ func TestMemoryIsOwnedAndZeroed(t *testing.T) {
 		equal(t, "the content", string(content), loopback.Content)
 		clear(content)
 	}
-	first, second, zeros := w.inventory.ByID[wire.ID(released.ID)].Memory, w.inventory.ByID[wire.ID(closed.ID)].Memory, string(make([]byte, len(article)))
+	first, second, zeros := w.inventory.ByID[wire.ID(released.ID)].Memory, w.inventory.ByID[wire.ID(closed.ID)].Memory,
+		string(make([]byte, len(article)))
 	w.got(w.Release(released.ID))
 	equal(t, "the released buffer", string(first), zeros)
 

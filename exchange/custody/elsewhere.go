@@ -29,23 +29,21 @@ const (
 	commandsAtOnce  = 8
 )
 
-// Elsewhere describes a copy outside the custody folder, such as in a search
-// index. Nothing checks it: only the operator vouches for its reports.
+// Elsewhere describes a copy outside the custody folder, such as in a search index. Nothing checks it: only the
+// operator vouches for its reports.
 type Elsewhere struct {
 	ContentDigest string
 	Bytes         int64
 	AcquiredAt    time.Time
-	// Delete is a program and its arguments. It is run without a shell, in the
-	// working directory of now. It must exit 0 only once the copy is gone, and
-	// again if it is gone already.
+	// Delete is a program and its arguments. It is run without a shell, in the working directory of now. It must exit 0
+	// only once the copy is gone, and again if it is gone already.
 	Delete []string
-	// Lead is how much earlier than for a file [Executor.Run] calls Delete. It is
-	// 3 seconds if zero.
+	// Lead is how much earlier than for a file [Executor.Run] calls Delete. It is 3 seconds if zero.
 	Lead time.Duration
 }
 
-// Register takes on a copy that lives elsewhere, and may be of any size. It is
-// reported as a disk copy, and its end only after its Delete has succeeded.
+// Register takes on a copy that lives elsewhere, and may be of any size. It is reported as a disk copy, and its end
+// only after its Delete has succeeded.
 func (e *Executor) Register(described Elsewhere) (Copy, error) {
 	digest, err := wire.Parse[wire.Digest](described.ContentDigest)
 	if err != nil {
@@ -58,7 +56,10 @@ func (e *Executor) Register(described Elsewhere) (Copy, error) {
 	if err != nil {
 		return Copy{}, err
 	}
-	planned := journal.Intent{Medium: wire.Disk, AcquiredAt: described.AcquiredAt.UTC(), ContentDigest: digest, Bytes: wire.Int(described.Bytes), Elsewhere: how}
+	planned := journal.Intent{
+		Medium: wire.Disk, AcquiredAt: described.AcquiredAt.UTC(), ContentDigest: digest,
+		Bytes: wire.Int(described.Bytes), Elsewhere: how,
+	}
 	return e.writeRoot(planned, nil)
 }
 
@@ -66,11 +67,13 @@ func (e *Executor) Register(described Elsewhere) (Copy, error) {
 // PATH and directory.
 func newDeletion(command []string, lead time.Duration) (*journal.Deletion, error) {
 	if len(command) == 0 || lead < 0 {
-		return nil, errors.New("a copy that lives elsewhere needs a command that deletes it, and a lead that is not negative")
+		return nil, errors.New(
+			"a copy that lives elsewhere needs a command that deletes it, and a lead that is not negative")
 	}
 	program, err := exec.LookPath(command[0])
 	if err != nil {
-		return nil, fmt.Errorf("the delete command cannot be run: %w; no shell reads it, so give the program and each argument apart", err)
+		return nil, fmt.Errorf(
+			"the delete command cannot be run: %w; no shell reads it, so give the program and each argument apart", err)
 	}
 	dir, err := os.Getwd()
 	if err != nil {
@@ -79,7 +82,10 @@ func newDeletion(command []string, lead time.Duration) (*journal.Deletion, error
 	if !filepath.IsAbs(program) {
 		program = filepath.Join(dir, program)
 	}
-	how := &journal.Deletion{Command: append([]string{program}, command[1:]...), Dir: dir, LeadSeconds: wire.Seconds((lead + time.Second - 1) / time.Second)}
+	how := &journal.Deletion{
+		Command: append([]string{program}, command[1:]...), Dir: dir,
+		LeadSeconds: wire.Seconds((lead + time.Second - 1) / time.Second),
+	}
 	for _, word := range append([]string{dir}, how.Command...) {
 		if !utf8.ValidString(word) {
 			return nil, fmt.Errorf("the delete command and its directory must be UTF-8, and %q is not", word)
@@ -103,7 +109,8 @@ func runDeletion(ctx context.Context, d *journal.Deletion, id wire.ID) error {
 		return nil
 	}
 	// The arguments are left out, since they may hold a secret.
-	return fmt.Errorf("copy %s is not deleted, so no end is reported: %s failed (%w), saying %q", id, d.Command[0], cmp.Or(ctx.Err(), err), bytes.TrimSpace(message))
+	return fmt.Errorf("copy %s is not deleted, so no end is reported: %s failed (%w), saying %q",
+		id, d.Command[0], cmp.Or(ctx.Err(), err), bytes.TrimSpace(message))
 }
 
 // lastBytes keeps the end of what it is given.

@@ -16,7 +16,10 @@ import (
 func (w *world) register(folder string) Copy {
 	w.t.Helper()
 	w.must(os.MkdirAll(filepath.Join(folder, "in use"), 0o700))
-	return w.got(w.Register(Elsewhere{ContentDigest: wire.DigestOf(article).String(), Bytes: 1 << 40, AcquiredAt: w.began, Delete: []string{"rmdir", folder}}))
+	return w.got(w.Register(Elsewhere{
+		ContentDigest: wire.DigestOf(article).String(), Bytes: 1 << 40, AcquiredAt: w.began,
+		Delete: []string{"rmdir", folder},
+	}))
 }
 
 func TestACopyElsewhereEndsOnlyOnceItsCommandSucceeds(t *testing.T) {
@@ -58,6 +61,8 @@ func TestADamagedJournalsCommandIsRunOnce(t *testing.T) {
 func TestACopyElsewhereNeedsAProgram(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, loopback.Options{})
-	says(t, errorOf(w.Register(Elsewhere{ContentDigest: wire.DigestOf(article).String(), AcquiredAt: w.began, Delete: []string{"rm -f index"}})), "no shell reads it")
+	says(t, errorOf(w.Register(Elsewhere{
+		ContentDigest: wire.DigestOf(article).String(), AcquiredAt: w.began, Delete: []string{"rm -f index"},
+	})), "no shell reads it")
 	equal(t, "copies", len(w.status().Copies), 0)
 }

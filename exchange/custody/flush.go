@@ -10,9 +10,9 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// Flush ticks, then publishes up to 64 waiting reports whose time has come, and
-// returns their acknowledgements, also beside an error. Call it until it returns
-// none. A report that is not acknowledged stays, and is sent again byte for byte.
+// Flush ticks, then publishes up to 64 waiting reports whose time has come, and returns their acknowledgements, also
+// beside an error. Call it until it returns none. A report that is not acknowledged stays, and is sent again byte for
+// byte.
 func (e *Executor) Flush(ctx context.Context) ([]agent.Acknowledgement, error) {
 	_, ticked := e.Tick()
 	if errors.Is(ticked, ErrBusy) || e.failed() != nil {
@@ -29,8 +29,8 @@ func (e *Executor) Flush(ctx context.Context) ([]agent.Acknowledgement, error) {
 	return sent, errors.Join(ticked, err)
 }
 
-// FlushAll flushes until no report waits, and tells acknowledged, which may be
-// nil, of each. It gives up when the service has acknowledged nothing for timeout.
+// FlushAll flushes until no report waits, and tells acknowledged, which may be nil, of each. It gives up when the
+// service has acknowledged nothing for timeout.
 func (e *Executor) FlushAll(ctx context.Context, timeout time.Duration, acknowledged func(agent.Acknowledgement)) error {
 	for {
 		attempt, cancel := context.WithTimeout(ctx, timeout)
@@ -55,7 +55,8 @@ func (e *Executor) FlushAll(ctx context.Context, timeout time.Duration, acknowle
 		// An end in its checkpoint's second is dated in the next.
 		pause := status.Reports.HeldUntil.Sub(e.now())
 		if pause > time.Second {
-			return fmt.Errorf("a report is dated %s, and waits until the clock has caught up", status.Reports.HeldUntil.Format(time.RFC3339))
+			return fmt.Errorf("a report is dated %s, and waits until the clock has caught up",
+				status.Reports.HeldUntil.Format(time.RFC3339))
 		}
 		if err := api.Sleep(ctx, pause); err != nil {
 			return err
@@ -63,8 +64,8 @@ func (e *Executor) FlushAll(ctx context.Context, timeout time.Duration, acknowle
 	}
 }
 
-// Flusher flushes several folders of one service, one after another. Once the service has been silent for Timeout,
-// or has asked for a pause, it only ticks the rest: to wait again in each folder would hold up their deletions.
+// Flusher flushes several folders of one service, one after another. Once the service has been silent for Timeout, or
+// has asked for a pause, it only ticks the rest: to wait again in each folder would hold up their deletions.
 type Flusher struct {
 	// Timeout and Acknowledged are as for [Executor.FlushAll].
 	Timeout      time.Duration

@@ -27,8 +27,7 @@ const (
 	copySuffix  = ".copy"
 )
 
-// folder is the private directory, which holds the journal, the lock and a file
-// for each disk copy.
+// folder is the private directory, which holds the journal, the lock and a file for each disk copy.
 type folder struct {
 	dir  string
 	root *os.Root
@@ -166,8 +165,7 @@ func (f *folder) checkPrivate(path string, kind fs.FileMode) error {
 	return err
 }
 
-// checkPrivate requires a folder, or with kind 0 a regular file, that only this
-// user can reach.
+// checkPrivate requires a folder, or with kind 0 a regular file, that only this user can reach.
 func checkPrivate(path string, kind fs.FileMode) error {
 	info, err := os.Lstat(path)
 	switch {

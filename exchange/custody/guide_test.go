@@ -23,13 +23,16 @@ func TestTheExampleDeliversItsReports(t *testing.T) {
 	d := must(loopback.Start(t.Context(), t.TempDir(), loopback.Options{Profile: wire.Profile{Storage: true}}))
 	defer d.Close()
 	t.Chdir(t.TempDir())
-	for name, source := range map[string]string{"agent.json": d.Service.Agent.CredentialFile, "agent.pem": d.Service.Agent.KeyFile, "tls.pem": d.TLS.CA} {
+	for name, source := range map[string]string{
+		"agent.json": d.Service.Agent.CredentialFile, "agent.pem": d.Service.Agent.KeyFile, "tls.pem": d.TLS.CA,
+	} {
 		must(0, os.WriteFile(name, must(os.ReadFile(source)), 0o600))
 	}
 	agreement := must(d.Service.Agree(t.Context(), "deal"))
 	Example()
 	audit := must(d.Service.Audit(t.Context(), agreement))
 	if audit.Reports.Client != 7 || audit.Storage.Ended != 2 || len(audit.Findings)+len(audit.Unresolved) > 0 {
-		t.Errorf("reports %+v, storage %+v, findings %+v, unresolved %+v", audit.Reports, audit.Storage, audit.Findings, audit.Unresolved)
+		t.Errorf("reports %+v, storage %+v, findings %+v, unresolved %+v",
+			audit.Reports, audit.Storage, audit.Findings, audit.Unresolved)
 	}
 }

@@ -33,8 +33,12 @@ var tamperings = []tampering{
 	{"shared hard link", FileLinked, func(path, elsewhere string) error {
 		return errors.Join(os.Chmod(path, 0o640), os.Link(path, elsewhere))
 	}},
-	{"shared and cut", FileAltered, func(path, _ string) error { return errors.Join(os.Chmod(path, 0o640), os.Truncate(path, 3)) }},
-	{"a folder", FileAltered, func(path, _ string) error { return errors.Join(os.Remove(path), os.Mkdir(path, 0o700)) }},
+	{"shared and cut", FileAltered, func(path, _ string) error {
+		return errors.Join(os.Chmod(path, 0o640), os.Truncate(path, 3))
+	}},
+	{"a folder", FileAltered, func(path, _ string) error {
+		return errors.Join(os.Remove(path), os.Mkdir(path, 0o700))
+	}},
 	{"symbolic link", FileLinked, func(path, elsewhere string) error {
 		return errors.Join(os.Rename(path, elsewhere), os.Symlink(elsewhere, path))
 	}},

@@ -96,11 +96,16 @@ func TestDamageIsRefusedAndLosesNothing(t *testing.T) {
 
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(whole)
 	w.must(err)
-	for _, saved := range [][]byte{utf16, slices.Concat([]byte("\uFEFF"), whole), bytes.ReplaceAll(whole, []byte("\n"), []byte("\r\n"))} {
+	for _, saved := range [][]byte{
+		utf16, slices.Concat([]byte("\uFEFF"), whole), bytes.ReplaceAll(whole, []byte("\n"), []byte("\r\n")),
+	} {
 		w.refuses(saved, "saved by an editor")
 	}
 	w.refuses(journalLine(nil, []byte(`{"format":"odexa-custody-2"}`)), "use the release that wrote it")
-	for _, impossible := range []journal.Record{{Op: journal.Ended, Copy: "unknown"}, {Op: journal.Written, Copy: wire.ID(c.ID)}, {Op: "renewed", Copy: wire.ID(c.ID)}} {
+	for _, impossible := range []journal.Record{
+		{Op: journal.Ended, Copy: "unknown"}, {Op: journal.Written, Copy: wire.ID(c.ID)},
+		{Op: "renewed", Copy: wire.ID(c.ID)},
+	} {
 		w.refuses(slices.Concat(whole, journalLine(lines[4][:16], wire.Encode(impossible))), "cannot follow")
 	}
 
@@ -114,7 +119,8 @@ func TestDamageIsRefusedAndLosesNothing(t *testing.T) {
 
 	w.writeJournal(lines[0])
 	says(t, errorOf(w.Release(c.ID)), "while in use")
-	says(t, w.Run(t.Context()), "while in use. "+journal.Consequence+". Put an exact copy of the journal back. With no backup, use")
+	says(t, w.Run(t.Context()),
+		"while in use. "+journal.Consequence+". Put an exact copy of the journal back. With no backup, use")
 }
 
 func TestAnUnknownFileBlocksOnlyNewCopies(t *testing.T) {

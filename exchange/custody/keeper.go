@@ -22,18 +22,18 @@ func (p Place) Dir() string { return cmp.Or(p.Custody, workspace.CustodyDir(p.Ag
 // Exists reports whether there is a custody folder, in whatever state.
 func (p Place) Exists() bool { return isCustodyFolder(p.Dir()) }
 
-// Keeper deletes copies in time, whatever has become of the agent's key, the
-// agreement's folder or the journal. It reports as much as is left possible.
+// Keeper deletes copies in time, whatever has become of the agent's key, the agreement's folder or the journal. It
+// reports as much as is left possible.
 type Keeper struct {
-	// Client returns the agent, or why there is none just now. It is called often
-	// and from several goroutines, and returns the same value until that changes.
+	// Client returns the agent, or why there is none just now. It is called often and from several goroutines, and
+	// returns the same value until that changes.
 	Client  func() (*agent.Client, error)
 	Options Options
 }
 
-// Open is the package's [Open] if the agreement verifies. Otherwise it returns an
-// executor that can only end the copies that exist: see [Executor.DegradedCause]. If
-// that fails too, with another error than [ErrBusy], [Keeper.Sweep] is left.
+// Open is the package's [Open] if the agreement verifies. Otherwise it returns an executor that can only end the copies
+// that exist: see [Executor.DegradedCause]. If that fails too, with another error than [ErrBusy], [Keeper.Sweep] is
+// left.
 func (k Keeper) Open(place Place) (e *Executor, err error) {
 	var agreement *agent.Agreement
 	client, err := k.Client()
@@ -81,16 +81,18 @@ func reporterFor(place Place, client *agent.Client, kept journal.Schedule) agent
 	return reporter
 }
 
-// DegradedCause says why the executor makes and reads no copy, and what else it
-// cannot do. It is nil unless the executor came from [Keeper.Open]. If nothing can
-// be signed, it matches [ErrUnsigned].
+// DegradedCause says why the executor makes and reads no copy, and what else it cannot do. It is nil unless the
+// executor came from [Keeper.Open]. If nothing can be signed, it matches [ErrUnsigned].
 func (e *Executor) DegradedCause() error {
 	// The cause is only quoted: it is no verdict on whatever the caller does next.
 	switch {
 	case e.degradedCause == nil:
 		return nil
 	case e.reporter == nil:
-		return fmt.Errorf("%v. Copies are still deleted, but %w until this is put right: ends wait, and a day's checkpoint may be missed", e.degradedCause, ErrUnsigned)
+		return fmt.Errorf("%v. Copies are still deleted, but %w until this is put right: "+
+			"ends wait, and a day's checkpoint may be missed", e.degradedCause, ErrUnsigned)
 	}
-	return fmt.Errorf("%v. Copies are still deleted and reported, as far as the service takes reports, but none is made or read", e.degradedCause)
+	return fmt.Errorf(
+		"%v. Copies are still deleted and reported, as far as the service takes reports, but none is made or read",
+		e.degradedCause)
 }

@@ -52,11 +52,14 @@ func TestACopyEndsWhateverBecameOfTheAgreementsFolder(t *testing.T) {
 		harm     func(deal, custody string) error
 		isSigned bool
 	}{
-		"edited terms": {func(deal, _ string) error { return os.WriteFile(filepath.Join(deal, "terms.txt"), nil, 0o600) }, true},
+		"edited terms": {func(deal, _ string) error {
+			return os.WriteFile(filepath.Join(deal, "terms.txt"), nil, 0o600)
+		}, true},
 		"no authority": {func(deal, _ string) error { return os.RemoveAll(filepath.Join(deal, "authority")) }, true},
 		"no folder":    {func(deal, _ string) error { return os.RemoveAll(deal) }, false},
 		"edited terms, and a folder of the first release": {func(deal, custody string) error {
-			return errors.Join(os.Remove(filepath.Join(deal, "terms.txt")), os.Remove(filepath.Join(custody, journal.ScheduleFile)))
+			return errors.Join(os.Remove(filepath.Join(deal, "terms.txt")),
+				os.Remove(filepath.Join(custody, journal.ScheduleFile)))
 		}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -123,13 +126,16 @@ func TestADamagedJournalKeepsTheDeadlinesThatCanBeRead(t *testing.T) {
 	w.at(time.Minute)
 	swept, err := keeper.Sweep(t.Context(), w.place())
 	w.must(err)
-	if !slices.Equal(swept.Deleted, []string{early.ID}) || !slices.Equal(swept.Waiting, []string{late.ID}) || !slices.Equal(swept.Undated, []string{undated.ID}) {
+	if !slices.Equal(swept.Deleted, []string{early.ID}) || !slices.Equal(swept.Waiting, []string{late.ID}) ||
+		!slices.Equal(swept.Undated, []string{undated.ID}) {
 		t.Fatalf("swept %+v", swept)
 	}
 
 	stop := inBackground(t, func(ctx context.Context) { keeper.Run(ctx, w.place()) })
 	w.at(88 * time.Second)
-	eventually(t, "the later copy's removal", func() bool { return slices.Equal(w.copyFiles(), []string{w.file(undated)}) })
+	eventually(t, "the later copy's removal", func() bool {
+		return slices.Equal(w.copyFiles(), []string{w.file(undated)})
+	})
 	stop()
 
 	w.must(errorOf(keeper.Purge(t.Context(), w.place())))

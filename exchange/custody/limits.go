@@ -27,8 +27,8 @@ const (
 	maxNoteBytes   = 192 // a line with no intent and no report
 	maxIntentBytes = 320
 	reportWrapper  = 200 // a report's members other than its JWS
-	// endingNotes is the most lines that a copy can yet need, apart from
-	// checkpoints: doubted, deleting, cleared or removed, and ended or settled.
+	// endingNotes is the most lines that a copy can yet need, apart from checkpoints: doubted, deleting, cleared or
+	// removed, and ended or settled.
 	endingNotes = 4
 	// unmeasuredReport replaces measureReport where there is no agreement to ask.
 	unmeasuredReport = 2 << 10
@@ -38,7 +38,12 @@ const (
 // parent, which is never stored or sent.
 func (e *Executor) measureReport() (int64, error) {
 	id := wire.ID(rand.Text())
-	largest := &inventory.Copy{ID: id, ParentCopy: &inventory.Copy{Write: journal.Report{EventID: id}}, Intent: journal.Intent{Medium: wire.Memory, Bytes: wire.MaxInt, AcquiredAt: e.terms.Receipt.Body.IssuedAt.Std()}}
+	largest := &inventory.Copy{
+		ID: id, ParentCopy: &inventory.Copy{Write: journal.Report{EventID: id}},
+		Intent: journal.Intent{
+			Medium: wire.Memory, Bytes: wire.MaxInt, AcquiredAt: e.terms.Receipt.Body.IssuedAt.Std(),
+		},
+	}
 	signed, err := e.signWrite(largest, e.terms.Receipt.Body.IssuedAt)
 	return int64(len(signed.JWS)) + reportWrapper, err
 }
@@ -47,7 +52,8 @@ func (e *Executor) measureReport() (int64, error) {
 // acknowledge every report. Ending and acknowledging therefore need no check.
 func (e *Executor) checkCapacity(copies, reports int, extraBytes int64) error {
 	ends := len(e.inventory.Open) + copies
-	needed := extraBytes + int64(copies)*(maxNoteBytes+maxIntentBytes) + int64(min(reports, 1)+ends*endingNotes+e.inventory.Pending())*maxNoteBytes +
+	needed := extraBytes + int64(copies)*(maxNoteBytes+maxIntentBytes) +
+		int64(min(reports, 1)+ends*endingNotes+e.inventory.Pending())*maxNoteBytes +
 		int64(reports+ends)*(e.maxReportBytes+maxNoteBytes)
 	var limit string
 	switch {
@@ -60,5 +66,6 @@ func (e *Executor) checkCapacity(copies, reports int, extraBytes int64) error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("%w: the journal in %s holds at most %s, with room kept to end each open copy; put new copies in a new custody folder", ErrLimit, e.folder.dir, limit)
+	return fmt.Errorf("%w: the journal in %s holds at most %s, with room kept to end each open copy; "+
+		"put new copies in a new custody folder", ErrLimit, e.folder.dir, limit)
 }

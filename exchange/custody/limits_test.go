@@ -52,7 +52,8 @@ func TestCustodyCanEndAtEveryLimit(t *testing.T) {
 				equal(t, "the state", w.got(w.Settle(c.ID)).State, Ended)
 			}
 			equal(t, "the acknowledgements", w.flush(), 3*c.stored)
-			equal(t, "that the limits held", w.journal.Size() <= c.limits.journalBytes && w.inventory.Reports <= c.limits.reports, true)
+			equal(t, "that the limits held",
+				w.journal.Size() <= c.limits.journalBytes && w.inventory.Reports <= c.limits.reports, true)
 			w.auditFinds("within")
 		})
 	}
@@ -117,9 +118,9 @@ func TestTheRealLimits(t *testing.T) {
 	}
 }
 
-// BenchmarkStoreAndRelease shows that the cost does not depend on the journal's
-// size. It alternates between two journals, so that both meet the same disk and
-// load. Of the large one's 2,000 copies half are open, and no report has been sent.
+// BenchmarkStoreAndRelease shows that the cost does not depend on the journal's size. It alternates between two
+// journals, so that both meet the same disk and load. Of the large one's 2,000 copies half are open, and no report has
+// been sent.
 func BenchmarkStoreAndRelease(b *testing.B) {
 	small, large := newWorld(b, loopback.Options{}), newWorld(b, loopback.Options{})
 	for i := range 2000 {

@@ -32,18 +32,26 @@ func (e *Executor) checkClock(ctx context.Context) error {
 }
 
 func (e *Executor) refTo(write journal.Report) agent.Ref {
-	return agent.Ref{ReporterID: e.reporter.ReporterID(), EventID: string(write.EventID), PayloadDigest: write.PayloadDigest.String()}
+	return agent.Ref{
+		ReporterID: e.reporter.ReporterID(), EventID: string(write.EventID),
+		PayloadDigest: write.PayloadDigest.String(),
+	}
 }
 
 func (e *Executor) signWrite(c *inventory.Copy, at wire.Time) (journal.Report, error) {
-	made := &agent.Copy{CopyID: string(c.ID), AcquiredAt: c.AcquiredAt, ContentDigest: c.ContentDigest.String(), Bytes: int64(c.Bytes), Medium: string(c.Medium)}
+	made := &agent.Copy{
+		CopyID: string(c.ID), AcquiredAt: c.AcquiredAt, ContentDigest: c.ContentDigest.String(), Bytes: int64(c.Bytes),
+		Medium: string(c.Medium),
+	}
 	if c.ParentCopy != nil {
 		made.Parent = new(e.refTo(c.ParentCopy.Write))
 	}
 	return e.sign(agent.Event{Type: string(wire.ActionCompleted), Copy: made}, at)
 }
 
-func (e *Executor) signLifecycle(c *inventory.Copy, write journal.Report, kind wire.EventType, at wire.Time) (journal.Report, error) {
+func (e *Executor) signLifecycle(
+	c *inventory.Copy, write journal.Report, kind wire.EventType, at wire.Time,
+) (journal.Report, error) {
 	session := &agent.Session{SessionID: string(c.SessionID), Write: e.refTo(write)}
 	return e.sign(agent.Event{Type: string(kind), Session: session}, at)
 }
@@ -71,8 +79,8 @@ type attemptLimit time.Duration
 // maxAttempt is above the client's own timeouts, so it cuts off no service that could answer.
 const maxAttempt = 5 * time.Minute
 
-// bound returns a sender that gives up after timeout, so that one stalled request does not hold the outbox. The
-// service may only be slow, so it waits for the limit if that is longer.
+// bound returns a sender that gives up after timeout, so that one stalled request does not hold the outbox. The service
+// may only be slow, so it waits for the limit if that is longer.
 func (l *attemptLimit) bound(send sender, timeout time.Duration) sender {
 	return func(ctx context.Context, jws string) (agent.Acknowledgement, error) {
 		began := time.Now()
@@ -130,11 +138,14 @@ func (e *Executor) acknowledge(sent inventory.Waiting, acknowledgement agent.Ack
 		if !e.inventory.IsPending(sent.EventID) {
 			return nil
 		}
-		record := journal.Record{Op: journal.Acknowledged, Copy: sent.Owner.ID, At: acknowledgement.ReceivedAt, EventID: sent.EventID}
+		record := journal.Record{
+			Op: journal.Acknowledged, Copy: sent.Owner.ID, At: acknowledgement.ReceivedAt, EventID: sent.EventID,
+		}
 		if err := e.commit(record); err != nil {
 			return err
 		}
-		e.options.Log.Info("acknowledged", "copy", sent.Owner.ID, "event", sent.EventID, "sequence", acknowledgement.Sequence)
+		e.options.Log.Info("acknowledged", "copy", sent.Owner.ID, "event", sent.EventID,
+			"sequence", acknowledgement.Sequence)
 		return nil
 	})
 }

@@ -19,9 +19,12 @@ var (
 	media = rapid.SampledFrom([]Medium{Disk, Disk, Memory})
 	// These make sums that fall on, and just beside, the seconds and days that matter.
 	pauses = rapid.SampledFrom([]time.Duration{
-		time.Nanosecond, 400 * time.Millisecond, time.Second - 1, time.Second, time.Minute, 11 * time.Hour, day - time.Second, day, 2 * day,
+		time.Nanosecond, 400 * time.Millisecond, time.Second - 1, time.Second, time.Minute, 11 * time.Hour,
+		day - time.Second, day, 2 * day,
 	})
-	retentions = rapid.SampledFrom([]time.Duration{3 * time.Second, day + time.Second, 2 * day, 3*day + time.Second, 30 * day})
+	retentions = rapid.SampledFrom([]time.Duration{
+		3 * time.Second, day + time.Second, 2 * day, 3*day + time.Second, 30 * day,
+	})
 )
 
 // anyCopy prefers an active copy, and is "" if there is none at all.
@@ -42,7 +45,9 @@ func refusal(t *rapid.T, err error) {
 	if err == nil || errors.Is(err, ErrBlocked) || errors.Is(err, ErrExpired) || errors.Is(err, ErrUncertain) {
 		return
 	}
-	for _, reason := range []string{"has no copy", "no longer held", "nothing to settle", "gone back", "reads only", "did not come under"} {
+	for _, reason := range []string{
+		"has no copy", "no longer held", "nothing to settle", "gone back", "reads only", "did not come under",
+	} {
 		if strings.Contains(err.Error(), reason) {
 			return
 		}
@@ -83,7 +88,9 @@ func (w *world) crashing(steps int, work func()) {
 func TestAnyHistoryLeavesNothingUnresolved(outer *testing.T) {
 	seeded.Check(outer, 30, func(t *rapid.T) {
 		due := rapid.SampledFrom([]time.Duration{20 * day, time.Hour}).Draw(t, "due")
-		w := worldIn(t, outer.TempDir(), loopback.Options{Retention: retentions.Draw(t, "retention"), ReportDeadline: due})
+		w := worldIn(t, outer.TempDir(), loopback.Options{
+			Retention: retentions.Draw(t, "retention"), ReportDeadline: due,
+		})
 		w.store(Disk)
 		var latest time.Duration
 		move := func(by time.Duration) {
@@ -158,7 +165,8 @@ func (w *world) matchesAudit() {
 		missed[finding.Subject] += finding.Count
 	}
 	equal(w.t, "the late reports", found["report_late"], status.Reports.Late)
-	equal(w.t, "findings that no history can cause", found["outside_scope"]+found["acquired_outside_access"]+found["start_missing"], 0)
+	equal(w.t, "findings that no history can cause",
+		found["outside_scope"]+found["acquired_outside_access"]+found["start_missing"], 0)
 	ended := 0
 	for _, c := range status.Copies {
 		if c.State == Ended {

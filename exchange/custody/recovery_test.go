@@ -30,8 +30,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// victim stores, checkpoints and releases a copy. At one step it says where it
-// is, and waits to be killed.
+// victim stores, checkpoints and releases a copy. At one step it says where it is, and waits to be killed.
 func victim(args []string) error {
 	dir, deal, medium := args[0], args[1], Medium(args[5])
 	credential, err1 := exchange.LoadCredential(args[2])
@@ -127,7 +126,8 @@ func TestProcessDeathAtEveryStep(t *testing.T) {
 
 func (w *world) kill(medium Medium, step int, name string) {
 	party := w.service.Agent
-	child := exec.CommandContext(w.t.Context(), os.Args[0], victimArgument, w.dir, w.dealDir, party.CredentialFile, party.KeyFile, w.TLS.CA, string(medium), strconv.Itoa(step))
+	child := exec.CommandContext(w.t.Context(), os.Args[0], victimArgument, w.dir, w.dealDir, party.CredentialFile,
+		party.KeyFile, w.TLS.CA, string(medium), strconv.Itoa(step))
 	child.Env, child.Stderr = append(os.Environ(), "GORACE=atexit_sleep_ms=0"), os.Stderr
 	_, err := child.StdinPipe()
 	w.must(err)

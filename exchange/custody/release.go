@@ -12,9 +12,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// Release ends custody of a copy, and leaves its children alone. Its end report
-// waits for [Executor.Flush]. It works whatever blocks new copies, and at every
-// limit. Releasing a copy again does nothing.
+// Release ends custody of a copy, and leaves its children alone. Its end report waits for [Executor.Flush]. It works
+// whatever blocks new copies, and at every limit. Releasing a copy again does nothing.
 //
 // For a copy that lives elsewhere, it runs the delete command.
 func (e *Executor) Release(id string) (Copy, error) {
@@ -29,8 +28,8 @@ func (e *Executor) Release(id string) (Copy, error) {
 	})
 }
 
-// ReleaseAll releases every active copy and settles every uncertain one. It
-// returns those that it ended, also beside an error: a failure with one stops no other.
+// ReleaseAll releases every active copy and settles every uncertain one. It returns those that it ended, also beside an
+// error: a failure with one stops no other.
 func (e *Executor) ReleaseAll() (changed []Copy, err error) {
 	var open []*inventory.Copy
 	err = e.turn(func() error {
@@ -51,11 +50,9 @@ func (e *Executor) ReleaseAll() (changed []Copy, err error) {
 	return changed, errors.Join(errs...)
 }
 
-// Settle removes what is left of an uncertain copy, so that it no longer blocks
-// new ones. If its reported bytes are all there, under no other name, this is a
-// true deletion and the copy is Ended. Otherwise it is Settled and nothing is
-// reported: an auditor sees no end for it.
-// Settling a copy again does nothing.
+// Settle removes what is left of an uncertain copy, so that it no longer blocks new ones. If its reported bytes are all
+// there, under no other name, this is a true deletion and the copy is Ended. Otherwise it is Settled and nothing is
+// reported: an auditor sees no end for it. Settling a copy again does nothing.
 func (e *Executor) Settle(id string) (Copy, error) {
 	awaitsCommand := false
 	settled, err := e.change(id, func(c *inventory.Copy) error {
@@ -116,8 +113,8 @@ func (e *Executor) cleanUp(c *inventory.Copy, outcome journal.Op) error {
 	return e.discard(c, outcome)
 }
 
-// end removes a copy whose bytes have just been seen, and reports it. The end is
-// dated at the removal, however many attempts it takes to record.
+// end removes a copy whose bytes have just been seen, and reports it. The end is dated at the removal, however many
+// attempts it takes to record.
 func (e *Executor) end(c *inventory.Copy) error {
 	if !c.OwesEnd {
 		if err := e.remove(c); err != nil {

@@ -13,15 +13,15 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// A removal that the journal cannot take is marked by an empty file, COPY.TIME.removed,
-// which needs no space on a full disk.
+// A removal that the journal cannot take is marked by an empty file, COPY.TIME.removed, which needs no space on a full
+// disk.
 const (
 	markSuffix = ".removed"
 	markLayout = "20060102T150405.000000000Z"
 )
 
-// removals holds when this process removed each copy that has no end yet, by folder.
-// It outlasts an executor, since a keeper opens a folder again for each attempt.
+// removals holds when this process removed each copy that has no end yet, by folder. It outlasts an executor, since a
+// keeper opens a folder again for each attempt.
 type removals struct {
 	mu       sync.Mutex
 	byFolder map[string]map[wire.ID]instant

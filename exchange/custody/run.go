@@ -17,12 +17,10 @@ const (
 	rescanInterval = 15 * time.Second
 )
 
-// Run ticks and publishes until ctx is done, and then returns nil. It releases a
-// copy about two seconds before its deadline, and no copy is made in those last
-// two seconds. If many or large ones are due together it begins earlier, and
-// goes no faster than their ends are acknowledged unless the deadline requires
-// it. It logs and outlives an outage or a failure with one copy. It returns an
-// error only if the executor is closed or its journal cannot be read, and
+// Run ticks and publishes until ctx is done, and then returns nil. It releases a copy about two seconds before its
+// deadline, and no copy is made in those last two seconds. If many or large ones are due together it begins earlier,
+// and goes no faster than their ends are acknowledged unless the deadline requires it. It logs and outlives an outage
+// or a failure with one copy. It returns an error only if the executor is closed or its journal cannot be read, and
 // nothing deletes the copies then; [Keeper.Run] goes on.
 func (e *Executor) Run(ctx context.Context) error {
 	e.running.Add(1)
@@ -74,10 +72,9 @@ func (k Keeper) Run(ctx context.Context, place Place) {
 	})
 }
 
-// RunWorkspace is [Keeper.Run] for every agreement in a workspace, new ones
-// included. It remembers only when each folder next needs work, and opens it then.
-// Deleting, signing and sending have workers of their own, so none waits for another.
-// It always takes turns. A new or empty folder is made a workspace.
+// RunWorkspace is [Keeper.Run] for every agreement in a workspace, new ones included. It remembers only when each
+// folder next needs work, and opens it then. Deleting, signing and sending have workers of their own, so none waits for
+// another. It always takes turns. A new or empty folder is made a workspace.
 func (k Keeper) RunWorkspace(ctx context.Context, dir string) error {
 	space, err := workspace.Create(dir)
 	if err != nil {

@@ -71,12 +71,13 @@ func TestRunBeginsEarlierForMoreWork(t *testing.T) {
 		}
 		open = append(open, &inventory.Copy{Deadline: deadline + 3600, Intent: journal.Intent{Bytes: MaxCopyBytes}})
 		equal(t, "the cutoff", cutoff(open, deadline.Std().Add(-c.lead), perCopy), deadline)
-		equal(t, "that it waits until then", cutoff(open, deadline.Std().Add(-c.lead-time.Millisecond), perCopy) < deadline, true)
+		equal(t, "that it waits until then",
+			cutoff(open, deadline.Std().Add(-c.lead-time.Millisecond), perCopy) < deadline, true)
 	}
 }
 
-// toil plays Run's two loops from one offset to another, on a clock that each
-// removal and each report advances. The collector answers from the offset up.
+// toil plays Run's two loops from one offset to another, on a clock that each removal and each report advances. The
+// collector answers from the offset up.
 func (w *world) toil(from, up, until, removal, sending time.Duration) {
 	w.t.Helper()
 	w.at(from)
@@ -116,7 +117,9 @@ func TestRunPacesACrowd(t *testing.T) {
 		"at the promised rates":           {deadline, 45 * time.Second, 0, copyAllowance, sendAllowance, 0},
 		"with a fast disk":                {deadline, 45 * time.Second, 0, ms, 90 * ms, 0},
 		"an outage costs only the window": {deadline, 45 * time.Second, 52 * time.Second, ms, 10 * ms, outboxWindow},
-		"the deadline wins in an outage":  {deadline, 45 * time.Second, 63 * time.Second, copyAllowance, 10 * ms, copies},
+		"the deadline wins in an outage": {
+			deadline, 45 * time.Second, 63 * time.Second, copyAllowance, 10 * ms, copies,
+		},
 		"the deadline wins after a sleep": {deadline, 58 * time.Second, 63 * time.Second, 19 * ms, 10 * ms, copies},
 		"checkpoints":                     {2 * day, day, 0, 0, 125 * ms, 0},
 	} {
@@ -169,7 +172,8 @@ func TestAnAttemptIsBoundedButASlowServiceIsHeard(t *testing.T) {
 			}
 		}, 2*s)
 		for i, attempt := range []struct{ takes, lasts time.Duration }{
-			{stall, 2 * s}, {s / 10, s / 10}, {7 * s, 2 * s}, {7 * s, 4 * s}, {refuse, 0}, {7 * s, 7 * s}, {7 * s, 7 * s}, {s, s}, {stall, 2 * s},
+			{stall, 2 * s}, {s / 10, s / 10}, {7 * s, 2 * s}, {7 * s, 4 * s}, {refuse, 0}, {7 * s, 7 * s},
+			{7 * s, 7 * s}, {s, s}, {stall, 2 * s},
 		} {
 			began := time.Now()
 			takes = attempt.takes

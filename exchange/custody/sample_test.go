@@ -27,7 +27,9 @@ func TestTheSampleJournalOpens(t *testing.T) {
 	}
 	dir := t.TempDir()
 	check(os.CopyFS(dir, os.DirFS("../../fixtures/custody")))
-	check(filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error { return errors.Join(err, os.Chmod(path, 0o700)) }))
+	check(filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, os.Chmod(path, 0o700))
+	}))
 	credential, err := exchange.LoadCredential(filepath.Join(dir, "agent.json"))
 	key, keyErr := keyfile.Generate(filepath.Join(dir, "agent.pem"))
 	check(err, keyErr)
@@ -44,7 +46,8 @@ func TestTheSampleJournalOpens(t *testing.T) {
 	check(err)
 	var got []string
 	for _, c := range status.Copies {
-		got = append(got, fmt.Sprintf("%d %s %s [%s] %s", c.Depth, c.Medium, c.State, c.Doubt, c.Deadline.Format(time.RFC3339)))
+		got = append(got, fmt.Sprintf("%d %s %s [%s] %s",
+			c.Depth, c.Medium, c.State, c.Doubt, c.Deadline.Format(time.RFC3339)))
 	}
 	if want := []string{
 		"1 disk ended [] 2026-03-31T12:00:01Z",

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// pollInterval is how often the scheduler looks at the clock. It does not sleep until a deadline, because the
-	// clock can jump and other processes can add copies.
+	// pollInterval is how often the scheduler looks at the clock. It does not sleep until a deadline, because the clock
+	// can jump and other processes can add copies.
 	pollInterval  = pool.Interval
 	foldersAtOnce = 4
 	// The longest pauses before a failed delete command is run again, and before a workspace's folder sends again.
@@ -29,8 +29,8 @@ const (
 	maxSendPause    = 30 * time.Second
 )
 
-// scheduler decides when each folder needs work, and hands that to a pool of workers for each kind of job. It is
-// behind [Executor.Run], [Keeper.Run] and [Keeper.RunWorkspace]. visit.go has the jobs.
+// scheduler decides when each folder needs work, and hands that to a pool of workers for each kind of job. It is behind
+// [Executor.Run], [Keeper.Run] and [Keeper.RunWorkspace]. visit.go has the jobs.
 type scheduler struct {
 	Keeper
 	// resident is an executor that stays open, for a scheduler with one folder. Without it each job opens its folder.

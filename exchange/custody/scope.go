@@ -9,8 +9,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// These match anywhere in a purpose, which is a free word: a wrong refusal costs
-// a new agreement, and a wrong acceptance a false claim.
+// These match anywhere in a purpose, which is a free word: a wrong refusal costs a new agreement, and a wrong
+// acceptance a false claim.
 var (
 	training    = regexp.MustCompile(`train|fine[_.-]*tun|tuning`)
 	notTraining = regexp.MustCompile(`(^|[_.-])(con|re)strain`)
@@ -33,7 +33,8 @@ func CheckScope(terms agent.Terms) error {
 	}
 	for _, purpose := range api.Words(terms.Purposes) {
 		if namesTraining(purpose) {
-			return fmt.Errorf("managed custody cannot answer for the purpose %q, since deleting a copy does not undo training; make an agreement without it", purpose)
+			return fmt.Errorf("managed custody cannot answer for the purpose %q, "+
+				"since deleting a copy does not undo training; make an agreement without it", purpose)
 		}
 	}
 	return nil

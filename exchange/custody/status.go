@@ -29,8 +29,8 @@ const (
 	Ended State = "ended"
 	// Uncertain means that nothing more can be claimed of it until it is settled.
 	Uncertain State = "uncertain"
-	// Settled means that it is out of the folder, with no end report. Bytes that
-	// were moved or linked elsewhere are still there, and are the operator's to delete.
+	// Settled means that it is out of the folder, with no end report. Bytes that were moved or linked elsewhere are
+	// still there, and are the operator's to delete.
 	Settled State = "settled"
 )
 
@@ -75,8 +75,8 @@ type Copy struct {
 	MissedCheckpoints int64 `json:"missed_checkpoints"`
 	// RetentionOverdue says that it was not known to be out of custody by its deadline.
 	RetentionOverdue bool `json:"retention_overdue"`
-	// EndMissing says that its write was reported and it was removed with no end,
-	// which an auditor flags after its deadline.
+	// EndMissing says that its write was reported and it was removed with no end, which an auditor flags after its
+	// deadline.
 	EndMissing bool `json:"end_missing"`
 }
 
@@ -94,10 +94,14 @@ func stateOf(c *inventory.Copy) State {
 
 func describe(c *inventory.Copy, now time.Time) Copy {
 	described := Copy{
-		ID: string(c.ID), ParentID: string(c.Parent), Depth: c.Depth, Medium: Medium(c.Medium), State: stateOf(c), Doubt: Doubt(c.Doubt()),
-		Bytes: int64(c.Bytes), ContentDigest: c.ContentDigest.String(), WriteEventID: string(c.Write.EventID), Elsewhere: c.Elsewhere != nil,
-		AcquiredAt: c.AcquiredAt, Deadline: c.Deadline.Std(), WrittenAt: c.WrittenAt, RemovedAt: c.RemovedAt,
-		MissedCheckpoints: c.MissedDays, RetentionOverdue: cmp.Or(c.RemovedAt, now).After(c.Deadline.Std()) || max(c.EndedAt, c.EarliestEnd) > c.Deadline,
+		ID: string(c.ID), ParentID: string(c.Parent), Depth: c.Depth, Medium: Medium(c.Medium), State: stateOf(c),
+		Doubt: Doubt(c.Doubt()),
+		Bytes: int64(c.Bytes), ContentDigest: c.ContentDigest.String(), WriteEventID: string(c.Write.EventID),
+		Elsewhere: c.Elsewhere != nil, AcquiredAt: c.AcquiredAt, Deadline: c.Deadline.Std(), WrittenAt: c.WrittenAt,
+		RemovedAt:         c.RemovedAt,
+		MissedCheckpoints: c.MissedDays,
+		RetentionOverdue: cmp.Or(c.RemovedAt, now).After(c.Deadline.Std()) ||
+			max(c.EndedAt, c.EarliestEnd) > c.Deadline,
 		EndMissing: c.Written && !c.Ended && !c.RemovedAt.IsZero(),
 	}
 	switch described.State {
@@ -113,22 +117,20 @@ func describe(c *inventory.Copy, now time.Time) Copy {
 type Status struct {
 	Copies  []Copy  `json:"copies"` // oldest first
 	Reports Reports `json:"reports"`
-	// Blocked says why new copies are refused, if they are: uncertain_custody until
-	// it is settled, reports_overdue, unknown_files, and for good reports_late or
-	// checkpoints_missed. It speaks for this folder alone.
+	// Blocked says why new copies are refused, if they are: uncertain_custody until it is settled, reports_overdue,
+	// unknown_files, and for good reports_late or checkpoints_missed. It speaks for this folder alone.
 	Blocked []string `json:"blocked"`
 	// UnknownFiles are named like copies, but are not in the journal. Only [Keeper.Purge] deletes them.
 	UnknownFiles []string `json:"unknown_files,omitempty"`
 }
 
-// Flagged reports whether new copies are blocked, or any copy was kept past its
-// deadline or removed with no end report.
+// Flagged reports whether new copies are blocked, or any copy was kept past its deadline or removed with no end report.
 func (s Status) Flagged() bool {
-	return len(s.Blocked) > 0 || slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.RetentionOverdue || c.EndMissing })
+	return len(s.Blocked) > 0 ||
+		slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.RetentionOverdue || c.EndMissing })
 }
 
-// Newest returns the active copy in the folder whose content was stored last.
-// A child is only as new as its root.
+// Newest returns the active copy in the folder whose content was stored last. A child is only as new as its root.
 func (s Status) Newest() (newest Copy, found bool) {
 	rootOrder := map[string]int{}
 	for i, c := range s.Copies {
@@ -149,8 +151,7 @@ type Reports struct {
 	Late         int `json:"late"` // acknowledged, but after their deadline
 	Pending      int `json:"pending"`
 	Overdue      int `json:"overdue"` // pending, and past their deadline
-	// HeldUntil is the earliest time of a pending report that the clock has not
-	// reached, and so may not be sent yet.
+	// HeldUntil is the earliest time of a pending report that the clock has not reached, and so may not be sent yet.
 	HeldUntil time.Time `json:"held_until,omitzero"`
 }
 
@@ -159,7 +160,10 @@ func (e *Executor) Status() (status Status, err error) {
 	err = e.turn(func() error {
 		now := e.now()
 		second := wire.TimeOf(now)
-		reports := Reports{Acknowledged: e.inventory.Reports - e.inventory.Pending(), Late: e.inventory.Late, Pending: e.inventory.Pending()}
+		reports := Reports{
+			Acknowledged: e.inventory.Reports - e.inventory.Pending(), Late: e.inventory.Late,
+			Pending: e.inventory.Pending(),
+		}
 		for report := range e.inventory.Outbox() {
 			switch at := report.OccurredAt; {
 			case second > at.Add(e.inventory.Schedule.ReportSeconds):

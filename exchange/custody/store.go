@@ -13,13 +13,16 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// Store makes a copy of content, which was acquired at the time that
-// agent.Content gives. Its write and start reports wait for [Executor.Flush].
+// Store makes a copy of content, which was acquired at the time that agent.Content gives. Its write and start reports
+// wait for [Executor.Flush].
 func (e *Executor) Store(content []byte, acquiredAt time.Time, medium Medium) (Copy, error) {
 	if len(content) > MaxCopyBytes {
 		return Copy{}, fmt.Errorf("%w: a copy holds at most 16 MiB, and this is larger", ErrLimit)
 	}
-	planned := journal.Intent{Medium: wire.Medium(medium), AcquiredAt: acquiredAt.UTC(), ContentDigest: wire.DigestOf(content), Bytes: wire.Int(len(content))}
+	planned := journal.Intent{
+		Medium: wire.Medium(medium), AcquiredAt: acquiredAt.UTC(), ContentDigest: wire.DigestOf(content),
+		Bytes: wire.Int(len(content)),
+	}
 	return e.writeRoot(planned, content)
 }
 
@@ -45,18 +48,20 @@ func (e *Executor) checkAcquired(at time.Time) error {
 	}
 	acquired, from, until := wire.TimeOf(at), e.terms.Receipt.Body.IssuedAt, wire.TimeOf(ends)
 	if !e.terms.AcquiredWithinAccess(acquired, until) {
-		return fmt.Errorf("content acquired at %s did not come under this agreement, which gave access from %s until %s; give the time at which it was fetched", acquired, from, until)
+		return fmt.Errorf("content acquired at %s did not come under this agreement, "+
+			"which gave access from %s until %s; give the time at which it was fetched", acquired, from, until)
 	}
 	return nil
 }
 
-// Copy makes a child of an active copy. It keeps the parent's acquisition time
-// and deadline, and its report names the parent's write.
+// Copy makes a child of an active copy. It keeps the parent's acquisition time and deadline, and its report names the
+// parent's write.
 func (e *Executor) Copy(parentID string, medium Medium) (Copy, error) {
 	var made Copy
 	err := e.with(parentID, func(parent *inventory.Copy) error {
 		if parent.Depth >= wire.MaxLineage {
-			return fmt.Errorf("%w: copy %s ends a chain of %d writes; copy one nearer the root", ErrLimit, parent.ID, wire.MaxLineage)
+			return fmt.Errorf("%w: copy %s ends a chain of %d writes; copy one nearer the root",
+				ErrLimit, parent.ID, wire.MaxLineage)
 		}
 		content, err := e.read(parent)
 		if err != nil {
@@ -71,8 +76,8 @@ func (e *Executor) Copy(parentID string, medium Medium) (Copy, error) {
 	return made, err
 }
 
-// Read returns the bytes of an active copy, checked against its write, until its
-// deadline. They are the caller's own custody from then on.
+// Read returns the bytes of an active copy, checked against its write, until its deadline. They are the caller's own
+// custody from then on.
 func (e *Executor) Read(id string) (content []byte, err error) {
 	err = e.with(id, func(c *inventory.Copy) (err error) {
 		content, err = e.read(c)
@@ -86,7 +91,8 @@ func (e *Executor) with(id string, operation func(*inventory.Copy) error) error 
 	return e.turn(func() error {
 		c := e.inventory.ByID[wire.ID(id)]
 		if c == nil {
-			return fmt.Errorf("%s has no copy %s; `odexa-evidence custody status` lists them", e.folder.dir, wire.Quote(id))
+			return fmt.Errorf("%s has no copy %s; `odexa-evidence custody status` lists them",
+				e.folder.dir, wire.Quote(id))
 		}
 		return operation(c)
 	})
@@ -112,7 +118,8 @@ func checkActive(c *inventory.Copy) error {
 	case Active:
 		return nil
 	case Uncertain:
-		return fmt.Errorf("%w for copy %s (%s); settle it with `odexa-evidence custody settle`", ErrUncertain, c.ID, c.Doubt())
+		return fmt.Errorf("%w for copy %s (%s); settle it with `odexa-evidence custody settle`",
+			ErrUncertain, c.ID, c.Doubt())
 	default:
 		return fmt.Errorf("copy %s is %s, and no longer held", c.ID, state)
 	}
@@ -154,11 +161,15 @@ func (e *Executor) admit(planned journal.Intent, now time.Time) error {
 	case planned.Medium == wire.Memory && e.takesTurns():
 		return errors.New("a memory copy needs an executor that does not take turns")
 	case e.terms.Offer.Body.RetentionSeconds == 0:
-		return fmt.Errorf("%w: the agreement's retention_seconds is 0, so nothing may be kept; make a new one under a policy that allows some", ErrExpired)
+		return fmt.Errorf("%w: the agreement's retention_seconds is 0, so nothing may be kept; "+
+			"make a new one under a policy that allows some", ErrExpired)
 	case now.Before(planned.AcquiredAt):
-		return fmt.Errorf("the content is said to be acquired at %s, but the clock reads only %s; check both", planned.AcquiredAt.Format(time.RFC3339Nano), now.Format(time.RFC3339Nano))
+		return fmt.Errorf("the content is said to be acquired at %s, but the clock reads only %s; check both",
+			planned.AcquiredAt.Format(time.RFC3339Nano), now.Format(time.RFC3339Nano))
 	case parent != nil && wire.TimeOf(now) < parent.Write.OccurredAt:
-		return fmt.Errorf("copy %s was written at %s, but the clock has gone back to %s; try again when it has caught up", parent.ID, parent.Write.OccurredAt, wire.TimeOf(now))
+		return fmt.Errorf(
+			"copy %s was written at %s, but the clock has gone back to %s; try again when it has caught up",
+			parent.ID, parent.Write.OccurredAt, wire.TimeOf(now))
 	}
 	deadline := e.inventory.Schedule.Deadline(planned)
 	latest := e.deletionTime()
@@ -167,7 +178,8 @@ func (e *Executor) admit(planned journal.Intent, now time.Time) error {
 	}
 	// Run would release such a copy at once, and its write might land past the deadline.
 	if (e.running.Load() > 0 || e.takesTurns()) && wire.TimeOf(latest.Add(wakeAllowance)) >= deadline {
-		return fmt.Errorf("%w but for a margin: no copy is made in the last %s before the deadline, which is %s", ErrExpired, wakeAllowance, deadline)
+		return fmt.Errorf("%w but for a margin: no copy is made in the last %s before the deadline, which is %s",
+			ErrExpired, wakeAllowance, deadline)
 	}
 	if reasons := e.blockReasons(wire.TimeOf(now)); len(reasons) > 0 {
 		return fmt.Errorf("%w: %s; see `odexa-evidence custody status`", ErrBlocked, strings.Join(reasons, ", "))

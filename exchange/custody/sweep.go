@@ -22,14 +22,14 @@ import (
 // deletedSuffix marks a copy whose command a sweep has run, since no journal can say so.
 const deletedSuffix = ".deleted"
 
-// Swept is the outcome of deleting without a journal. No end is reported for
-// these copies, so an auditor will find end_missing.
+// Swept is the outcome of deleting without a journal. No end is reported for these copies, so an auditor will find
+// end_missing.
 type Swept struct {
 	Deleted []string `json:"deleted"`
 	// Waiting are the copies whose deadline could be read, and has not come.
 	Waiting []string `json:"waiting"`
-	// Undated are those whose deadline cannot be read. They go at the agreement's
-	// end of use, if that is known, or with [Keeper.Purge].
+	// Undated are those whose deadline cannot be read. They go at the agreement's end of use, if that is known, or with
+	// [Keeper.Purge].
 	Undated []string `json:"undated"`
 }
 
@@ -40,13 +40,15 @@ func (k Keeper) Sweep(ctx context.Context, place Place) (Swept, error) {
 	return salvage(place, nil).remove(ctx, func(c *inventory.Copy) bool { return c.Deadline <= now })
 }
 
-// Purge deletes the copies named, or else all, whatever their deadlines. It
-// reports no end, so release what can be released first.
+// Purge deletes the copies named, or else all, whatever their deadlines. It reports no end, so release what can be
+// released first.
 func (k Keeper) Purge(ctx context.Context, place Place, ids ...string) (Swept, error) {
 	if !place.Exists() {
 		return Swept{}, errNoFolder(place.Dir())
 	}
-	return salvage(place, nil).remove(ctx, func(c *inventory.Copy) bool { return len(ids) == 0 || slices.Contains(ids, string(c.ID)) })
+	return salvage(place, nil).remove(ctx, func(c *inventory.Copy) bool {
+		return len(ids) == 0 || slices.Contains(ids, string(c.ID))
+	})
 }
 
 // removeAndLog is remove for a process that keeps running, and so logs what it does.
@@ -104,10 +106,12 @@ func salvage(place Place, known []*inventory.Copy) *salvaged {
 		isIntent := record.Op == journal.Writing && record.Intent.IsValid()
 		switch {
 		case isIntent && dated:
-			learn(&inventory.Copy{ID: record.Copy, Intent: *record.Intent, Deadline: found.Deadline(*record.Intent)}, true)
+			learn(&inventory.Copy{ID: record.Copy, Intent: *record.Intent, Deadline: found.Deadline(*record.Intent)},
+				true)
 		case isIntent && c == nil:
 			learn(&inventory.Copy{ID: record.Copy, Intent: *record.Intent, Deadline: never}, false)
-		case c != nil && c.Elsewhere != nil && slices.Contains([]journal.Op{journal.Removed, journal.Ended, journal.Settled}, record.Op):
+		case c != nil && c.Elsewhere != nil &&
+			slices.Contains([]journal.Op{journal.Removed, journal.Ended, journal.Settled}, record.Op):
 			delete(copies, record.Copy)
 		}
 	}
@@ -158,7 +162,8 @@ func (r *salvaged) removeOne(ctx context.Context, c *inventory.Copy) error {
 		return nil
 	}
 	if !r.mayRun {
-		return fmt.Errorf("copy %s lives elsewhere, and is yours to delete: its command is not run, since another user can change %s", c.ID, r.dir)
+		return fmt.Errorf("copy %s lives elsewhere, and is yours to delete: "+
+			"its command is not run, since another user can change %s", c.ID, r.dir)
 	}
 	if err := runDeletion(ctx, c.Elsewhere, c.ID); err != nil {
 		return err

@@ -10,7 +10,9 @@ import (
 )
 
 // transientErrors are shortages of the process or machine, and say nothing of a file.
-var transientErrors = []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.ENOBUFS, syscall.EAGAIN, syscall.EINTR}
+var transientErrors = []error{
+	syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.ENOBUFS, syscall.EAGAIN, syscall.EINTR,
+}
 
 // exposure says how other users could reach a file or folder, or "" if they cannot.
 func exposure(info fs.FileInfo) string {

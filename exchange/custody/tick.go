@@ -11,7 +11,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// The time that Run allows for waking late, for each copy that it must check and remove, and for sending that copy's end.
+// The time that Run allows for waking late, for each copy that it must check and remove, and for sending that copy's
+// end.
 const (
 	wakeAllowance = 2 * time.Second
 	copyAllowance = 50 * time.Millisecond
@@ -20,20 +21,19 @@ const (
 )
 
 const (
-	// passCopies is the most copies that one pass changes. A short pass lets the sender and other processes have
-	// their turns, and no deadline comes during one.
+	// passCopies is the most copies that one pass changes. A short pass lets the sender and other processes have their
+	// turns, and no deadline comes during one.
 	passCopies = 4
-	// outboxWindow is how many reports may wait before a pass puts off the work that is not urgent. A report's
-	// deadline runs from the work, so waiting first costs it nothing.
+	// outboxWindow is how many reports may wait before a pass puts off the work that is not urgent. A report's deadline
+	// runs from the work, so waiting first costs it nothing.
 	outboxWindow = 2 * passCopies
 	// checkpointDelay is how far into its day a checkpoint can be put off.
 	checkpointDelay wire.Seconds = 3600
 )
 
-// Tick removes every copy whose deadline has come, and makes today's checkpoint
-// for each other active copy that lacks one. A day that has passed stays missed.
-// It returns the copies that it changed, also beside an error: a failure with one
-// copy stops no other. It does not use the network, unless a delete command does.
+// Tick removes every copy whose deadline has come, and makes today's checkpoint for each other active copy that lacks
+// one. A day that has passed stays missed. It returns the copies that it changed, also beside an error: a failure with
+// one copy stops no other. It does not use the network, unless a delete command does.
 func (e *Executor) Tick() (changed []Copy, err error) {
 	var commands []wire.ID
 	err = e.turn(func() (err error) {
@@ -53,8 +53,8 @@ func (e *Executor) Tick() (changed []Copy, err error) {
 	return append(changed, deleted...), errors.Join(err, commandErr)
 }
 
-// pass is the scheduler's tick. It begins before the deadlines, changes only a few copies, and reports whether more
-// may be due for removal at once. Every deadline up to floor is urgent, whatever the clock says.
+// pass is the scheduler's tick. It begins before the deadlines, changes only a few copies, and reports whether more may
+// be due for removal at once. Every deadline up to floor is urgent, whatever the clock says.
 func (e *Executor) pass(floor wire.Time) (more bool, err error) {
 	err = e.turn(func() (err error) {
 		open, now := slices.Clone(e.inventory.Open), e.deletionTime()
@@ -65,8 +65,8 @@ func (e *Executor) pass(floor wire.Time) (more bool, err error) {
 	return more, err
 }
 
-// cutoff returns the latest deadline for which removal must be under way, if each copy takes perCopy and the time
-// for its bytes.
+// cutoff returns the latest deadline for which removal must be under way, if each copy takes perCopy and the time for
+// its bytes.
 func cutoff(open []*inventory.Copy, now time.Time, perCopy time.Duration) wire.Time {
 	latest, done := wire.TimeOf(now), now.Add(wakeAllowance)
 	for _, c := range open {

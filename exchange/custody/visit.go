@@ -96,8 +96,8 @@ func (s *scheduler) readDueTimes(f *folderState, e *Executor) error {
 
 type opener func(Keeper, Place) (*Executor, error)
 
-// visit does work in a folder, and reads its due times again. If the folder cannot be opened, instead gets what can
-// be salvaged of it.
+// visit does work in a folder, and reads its due times again. If the folder cannot be opened, instead gets what can be
+// salvaged of it.
 func (s *scheduler) visit(f *folderState, open opener, work func(*Executor) error, instead func(*salvaged) error) error {
 	e := s.resident.Load()
 	if e == nil {
@@ -115,8 +115,8 @@ func (s *scheduler) visit(f *folderState, open opener, work func(*Executor) erro
 	return errors.Join(err, s.readDueTimes(f, e))
 }
 
-// visitRefused is visit for a folder that cannot be opened. The deadlines that were read earlier are kept, even if
-// the journal is lost.
+// visitRefused is visit for a folder that cannot be opened. The deadlines that were read earlier are kept, even if the
+// journal is lost.
 func (s *scheduler) visitRefused(f *folderState, cause error, work func(*salvaged) error) error {
 	s.logDegraded(f, cause)
 	last, _, _ := s.dueTimesOf(f)

@@ -14,8 +14,8 @@ func Places(dir string) ([]Place, error) {
 	return placesAmong(folders), err
 }
 
-// Find lists the custody folders that a workspace has for one URL, newest first.
-// The URL may be spelt in any way that package collect takes.
+// Find lists the custody folders that a workspace has for one URL, newest first. The URL may be spelt in any way that
+// package collect takes.
 func Find(dir, url string) ([]Place, error) {
 	space := workspace.Workspace(dir)
 	origin, err := space.Origin()
@@ -52,7 +52,8 @@ func (k Keeper) ReadURL(dir, url string) (Copy, []byte, error) {
 			return newest, content, err
 		}
 	}
-	return Copy{}, nil, fmt.Errorf("%s holds no copy of %s: it was never collected, lives elsewhere, or has been deleted", dir, wire.Quote(url))
+	return Copy{}, nil, fmt.Errorf(
+		"%s holds no copy of %s: it was never collected, lives elsewhere, or has been deleted", dir, wire.Quote(url))
 }
 
 func (k Keeper) readNewest(place Place) (Copy, []byte, error) {

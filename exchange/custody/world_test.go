@@ -52,7 +52,9 @@ func newWorld(t testing.TB, options loopback.Options) *world {
 
 func worldIn(t reporter, dir string, options loopback.Options) *world {
 	t.Helper()
-	w := &world{t: t, clock: new(loopback.Clock), dealDir: filepath.Join(dir, "deal"), dir: filepath.Join(dir, "custody")}
+	w := &world{
+		t: t, clock: new(loopback.Clock), dealDir: filepath.Join(dir, "deal"), dir: filepath.Join(dir, "custody"),
+	}
 	options.Profile.Storage, options.Clock, w.began = true, w.clock.Now, w.clock.Now()
 	var err error
 	w.Deployment, err = loopback.Start(t.Context(), filepath.Join(dir, "exchange"), options)
@@ -185,7 +187,8 @@ func (w *world) auditFinds(retention string, kinds ...string) *loopback.Audit {
 		found = append(found, string(finding.Kind))
 	}
 	if string(audit.Storage.Retention) != retention || !slices.Equal(found, kinds) {
-		w.t.Fatalf("retention %s with findings %+v, want %s with %v", audit.Storage.Retention, audit.Findings, retention, kinds)
+		w.t.Fatalf("retention %s with findings %+v, want %s with %v",
+			audit.Storage.Retention, audit.Findings, retention, kinds)
 	}
 	return audit
 }

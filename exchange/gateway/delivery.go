@@ -38,7 +38,10 @@ type delivery struct {
 }
 
 func newDelivery(g *Gateway, admitted *admission, w http.ResponseWriter, r *http.Request) *delivery {
-	return &delivery{gateway: g, admission: admitted, w: w, r: r, ctx: context.WithoutCancel(r.Context()), header: http.Header{}, hash: sha256.New()}
+	return &delivery{
+		gateway: g, admission: admitted, w: w, r: r, ctx: context.WithoutCancel(r.Context()), header: http.Header{},
+		hash: sha256.New(),
+	}
 }
 
 func (d *delivery) Header() http.Header { return d.header }
@@ -60,12 +63,12 @@ func (d *delivery) WriteHeader(status int) {
 	d.w.WriteHeader(status)
 }
 
-// cacheHeaders are those that some cache obeys before Cache-Control, beside all
-// whose names end like it, such as CDN-Cache-Control (RFC 9213).
+// cacheHeaders are those that some cache obeys before Cache-Control, beside all whose names end like it, such as
+// CDN-Cache-Control (RFC 9213).
 var cacheHeaders = []string{"surrogate-control", "edge-control", "x-accel-expires", "expires"}
 
-// instructProxies forbids a proxy in front to cache, change or buffer an answer. A cached body would be a delivery
-// with no admission. A changed one would have another digest. A buffered one counts as sent though the client hangs up.
+// instructProxies forbids a proxy in front to cache, change or buffer an answer. A cached body would be a delivery with
+// no admission. A changed one would have another digest. A buffered one counts as sent though the client hangs up.
 func instructProxies(header http.Header) {
 	maps.DeleteFunc(header, func(name string, _ []string) bool {
 		name = strings.ToLower(name)
@@ -124,7 +127,10 @@ func (d *delivery) end() {
 	whole := d.whole()
 	outcome := api.OutcomeOf(d.ctx)
 	outcome.Result = endState(whole)
-	sent := wire.Delivery{RequestID: d.admission.RequestID, StartedAt: d.started, Bytes: wire.Int(d.bytes), ContentDigest: wire.Digest(d.hash.Sum(nil))}
+	sent := wire.Delivery{
+		RequestID: d.admission.RequestID, StartedAt: d.started, Bytes: wire.Int(d.bytes),
+		ContentDigest: wire.Digest(d.hash.Sum(nil)),
+	}
 	if err := d.gateway.finish(d.ctx, d.admission, sent, whole); err != nil {
 		outcome.Cause = fmt.Errorf("cannot journal the delivery: %w", err)
 	}

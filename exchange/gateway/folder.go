@@ -16,9 +16,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// Folder serves regular files: no listing, no hidden file and no link that leaves
-// the folder. A guarded file is served under its own name only. The public paths
-// of a [Front] also get index.html for a folder, and /.well-known/.
+// Folder serves regular files: no listing, no hidden file and no link that leaves the folder. A guarded file is served
+// under its own name only. The public paths of a [Front] also get index.html for a folder, and /.well-known/.
 type Folder struct {
 	// Dir is looked up for each request, so a link or a mount may be swapped.
 	Dir string
@@ -35,7 +34,8 @@ func (f Folder) Check() error {
 	defer root.Close()
 	for _, file := range f.Private {
 		if name, err := f.pathTo(file); err == nil && visible(name, true) {
-			return fmt.Errorf("the folder %s holds the private file %s, which could then be fetched; keep the content in a folder of its own", f.Dir, file)
+			return fmt.Errorf("the folder %s holds the private file %s, which could then be fetched; "+
+				"keep the content in a folder of its own", f.Dir, file)
 		}
 	}
 	return nil

@@ -31,8 +31,8 @@ func link(t *testing.T, target, name string) {
 	}
 }
 
-// expectAnswers takes for each path the body, or else the status and any location.
-// With prefixes, the requests are public ones.
+// expectAnswers takes for each path the body, or else the status and any location. With prefixes, the requests are
+// public ones.
 func expectAnswers(t *testing.T, folder Folder, guarded prefixes, answers map[string]string) {
 	t.Helper()
 	for path, want := range answers {
@@ -53,26 +53,31 @@ func expectAnswers(t *testing.T, folder Folder, guarded prefixes, answers map[st
 }
 
 func TestAGuardedFolderServesItsOwnVisibleFilesOnly(t *testing.T) {
-	dir := filesNamed(t, "outside.txt", "content/a/index.html", "content/a/b.txt", "content/.secret", "content/.git/config", "content/list/c.txt")
+	dir := filesNamed(t, "outside.txt", "content/a/index.html", "content/a/b.txt", "content/.secret",
+		"content/.git/config", "content/list/c.txt")
 	folder := Folder{Dir: filepath.Join(dir, "content")}
 	expectAnswers(t, folder, nil, map[string]string{
 		"/a/b.txt": "content/a/b.txt", "/a/index.html": "content/a/index.html", "/a/": "404", "/a/b.txt/": "404",
-		"/a": "404", "/list/": "404", "/.secret": "404", "/.git/config": "404", "/../outside.txt": "404", "/absent": "404",
+		"/a": "404", "/list/": "404", "/.secret": "404", "/.git/config": "404", "/../outside.txt": "404",
+		"/absent": "404",
 	})
 	link(t, "../outside.txt", filepath.Join(folder.Dir, "link.txt"))
 	expectAnswers(t, folder, nil, map[string]string{"/link.txt": "404"})
 }
 
 func TestPublicPathsHaveIndexPagesAndLeadToNoGuardedFile(t *testing.T) {
-	dir := filesNamed(t, "index.html", "about/index.html", "paid/index.html", "articles/a", "issues/5/a", "issues/50/a", ".well-known/x", ".well-known-not", ".env")
+	dir := filesNamed(t, "index.html", "about/index.html", "paid/index.html", "articles/a", "issues/5/a", "issues/50/a",
+		".well-known/x", ".well-known-not", ".env")
 	guarded := mustParsePrefixes(t, "/articles/", "/paid/index", "/current/")
 	expectAnswers(t, Folder{Dir: dir}, guarded, map[string]string{
-		"/": "index.html", "/about/": "about/index.html", "/about?a=1": "301 /about/?a=1", "/.well-known/x": ".well-known/x",
-		"/paid/": "404", "/issues/": "404", "/.env": "404", "/.well-known-not": "404",
+		"/": "index.html", "/about/": "about/index.html", "/about?a=1": "301 /about/?a=1",
+		"/.well-known/x": ".well-known/x", "/paid/": "404", "/issues/": "404", "/.env": "404",
+		"/.well-known-not": "404",
 	})
 	link(t, "articles", filepath.Join(dir, "alias"))
 	link(t, "issues/5", filepath.Join(dir, "current"))
-	expectAnswers(t, Folder{Dir: dir}, guarded, map[string]string{"/alias/a": "404", "/issues/5/a": "404", "/issues/50/a": "issues/50/a"})
+	expectAnswers(t, Folder{Dir: dir},
+		guarded, map[string]string{"/alias/a": "404", "/issues/5/a": "404", "/issues/50/a": "issues/50/a"})
 }
 
 func TestAFolderOrALinkMayBeSwapped(t *testing.T) {

@@ -18,8 +18,8 @@ import (
 type FrontConfig struct {
 	// Gateways has one gateway for each service, all of one origin. The first one's Log gets each request.
 	Gateways []*Gateway
-	// Prefixes begin the guarded paths. Each is a path such as /articles/, or a URL
-	// of the origin. If there are none, every path is guarded.
+	// Prefixes begin the guarded paths. Each is a path such as /articles/, or a URL of the origin. If there are none,
+	// every path is guarded.
 	Prefixes []string
 	// Content answers the public requests, and the guarded ones as next does in [Gateway.Guard].
 	Content http.Handler
@@ -47,7 +47,8 @@ func NewFront(config FrontConfig) (*Front, error) {
 	for _, gateway := range config.Gateways {
 		binding := gateway.service().Binding
 		if binding.Origin != served {
-			return nil, fmt.Errorf("the credentials are for two origins, %s and %s; run a gateway for each", served, binding.Origin)
+			return nil, fmt.Errorf("the credentials are for two origins, %s and %s; run a gateway for each",
+				served, binding.Origin)
 		}
 		if slices.Contains(services, binding.ServiceID) {
 			return nil, fmt.Errorf("two credentials are for service %q; give one for each service", binding.ServiceID)
@@ -74,14 +75,15 @@ func (f *Front) route(w http.ResponseWriter, r *http.Request) {
 		f.guard.ServeHTTP(w, r)
 	case unclear != nil:
 		noteRoute(r, "guarded")
-		api.WriteRefusal(w, r, api.MalformedRequest.Because("the path %v, which servers read in different ways", unclear))
+		api.WriteRefusal(w, r, api.MalformedRequest.Because("the path %v, which servers read in different ways",
+			unclear))
 	default:
 		f.servePublic(w, r)
 	}
 }
 
-// guards is [prefixes.cover], and also takes in the other names of a guarded page.
-// A [Folder] needs no such guess, since it knows which file it serves.
+// guards is [prefixes.cover], and also takes in the other names of a guarded page. A [Folder] needs no such guess,
+// since it knows which file it serves.
 func (f *Front) guards(path string) (bool, error) {
 	guarded, err := f.prefixes.cover(path)
 	if _, isFolder := f.guard.next.(Folder); guarded || isFolder {
@@ -91,7 +93,8 @@ func (f *Front) guards(path string) (bool, error) {
 }
 
 // The guard would ask for a token, which no one can get without these very files.
-var errNoSite = api.NotFound.Because("this gateway does not host the origin's site; run it with --site, or have the server before it answer the site's paths")
+var errNoSite = api.NotFound.Because("this gateway does not host the origin's site; " +
+	"run it with --site, or have the server before it answer the site's paths")
 
 func (f *Front) serveSite(w http.ResponseWriter, r *http.Request) {
 	outcome := noteRoute(r, "site")
@@ -129,9 +132,8 @@ func publicRequest(r *http.Request) (guarded prefixes, public bool) {
 	return guarded, public
 }
 
-// Ready says why nothing could be delivered now: a journal, or content that is a
-// [Folder], is not in place. It does not ask the origin, whose documents may come
-// through this very Front.
+// Ready says why nothing could be delivered now: a journal, or content that is a [Folder], is not in place. It does not
+// ask the origin, whose documents may come through this very Front.
 func (f *Front) Ready(ctx context.Context) error {
 	for _, gateway := range f.guard.gateways {
 		if _, err := gateway.Waiting(ctx); err != nil {
@@ -144,8 +146,7 @@ func (f *Front) Ready(ctx context.Context) error {
 	return nil
 }
 
-// Unguarded fetches the origin's policy, and returns each of its prefixes under
-// which some path is open to everyone.
+// Unguarded fetches the origin's policy, and returns each of its prefixes under which some path is open to everyone.
 func (f *Front) Unguarded(ctx context.Context) ([]string, error) {
 	if len(f.prefixes) == 0 {
 		return nil, nil

@@ -1,11 +1,10 @@
-// Package gateway guards a publisher's resources: it lets out one delivery for
-// each admission by the appointed service, journals it, and reports it. Start
-// with [Open] and [Gateway.Guard], and leave [Gateway.Run] running to send the reports.
-// A [Front] guards part of a site, or works with several
-// services. [Folder] and [Proxy] are content to put behind either.
+// Package gateway guards a publisher's resources: it lets out one delivery for each admission by the appointed service,
+// journals it, and reports it. Start with [Open] and [Gateway.Guard], and leave [Gateway.Run] running to send the
+// reports. A [Front] guards part of a site, or works with several services. [Folder] and [Proxy] are content to put
+// behind either.
 //
-// The journal records what this process wrote to a connection. It does not show
-// that the bytes arrived or were used, and it knows of no other way in.
+// The journal records what this process wrote to a connection. It does not show that the bytes arrived or were used,
+// and it knows of no other way in.
 package gateway
 
 import (
@@ -49,8 +48,8 @@ type Gateway struct {
 	log     *slog.Logger
 }
 
-// Open opens the journal at path, or makes it. A journal belongs to one gateway
-// at one service. Open does not use the network.
+// Open opens the journal at path, or makes it. A journal belongs to one gateway at one service. Open does not use the
+// network.
 func Open(ctx context.Context, path string, config Config) (*Gateway, error) {
 	service, err := api.NewClient(config.Credential, config.HTTP, config.Clock, exchange.Gateway)
 	if err != nil {
@@ -78,8 +77,8 @@ func Open(ctx context.Context, path string, config Config) (*Gateway, error) {
 
 func (g *Gateway) service() *api.Client { return g.client.Load() }
 
-// SetCredential takes up a credential that replaces the gateway's. It must be for
-// the same gateway, key and service. After an error the earlier one stays in use.
+// SetCredential takes up a credential that replaces the gateway's. It must be for the same gateway, key and service.
+// After an error the earlier one stays in use.
 func (g *Gateway) SetCredential(credential exchange.Credential) error {
 	earlier := g.service()
 	service, err := api.NewClient(credential, earlier.HTTP, earlier.Clock, exchange.Gateway)
@@ -87,7 +86,8 @@ func (g *Gateway) SetCredential(credential exchange.Credential) error {
 		return err
 	}
 	if ownerName(service) != ownerName(earlier) {
-		return fmt.Errorf("the credential is for %s, and the journal belongs to %s", ownerName(service), ownerName(earlier))
+		return fmt.Errorf("the credential is for %s, and the journal belongs to %s",
+			ownerName(service), ownerName(earlier))
 	}
 	if _, err := api.HolderSigner(credential, g.signer.Key); err != nil {
 		return err
@@ -105,15 +105,15 @@ type admission struct {
 	seen watch.Observation
 }
 
-// timeout is how long to wait for an answer to begin. It leaves a moment in
-// which a failure can still be journalled, and so reported, under the admission.
+// timeout is how long to wait for an answer to begin. It leaves a moment in which a failure can still be journalled,
+// and so reported, under the admission.
 func (a *admission) timeout(now time.Time) time.Duration {
 	left := min(a.ExpiresAt.Std().Sub(now), a.seen.At.Add(watch.MaxAge).Sub(now))
 	return left - min(time.Second, left/10)
 }
 
-// admit asks the service about a token, between two looks at the origin, and
-// journals the admission before returning it.
+// admit asks the service about a token, between two looks at the origin, and journals the admission before returning
+// it.
 func (g *Gateway) admit(ctx context.Context, asked api.Introspection) (*admission, error) {
 	if err := g.checkJournalInPlace(); err != nil {
 		return nil, err
@@ -125,7 +125,8 @@ func (g *Gateway) admit(ctx context.Context, asked api.Introspection) (*admissio
 		return nil, err
 	}
 	reply, err := api.Ask[api.Admitted](ctx, service, api.Call{
-		Route: "introspect", Body: wire.Encode(asked), Seen: seen, Capability: wire.IssueAgreements, Resource: asked.ResourceURL,
+		Route: "introspect", Body: wire.Encode(asked), Seen: seen, Capability: wire.IssueAgreements,
+		Resource: asked.ResourceURL,
 	})
 	if err != nil {
 		return nil, passOn(err)
@@ -146,14 +147,16 @@ func (g *Gateway) admit(ctx context.Context, asked api.Introspection) (*admissio
 	}
 	// A delivery that starts too long before its admission could never be reported.
 	if reply.AdmittedAt > wire.TimeOf(now).Add(wire.Skew) {
-		return nil, api.ServiceUnavailable.Because("the service's clock is over %d seconds ahead of the gateway's", wire.Skew)
+		return nil, api.ServiceUnavailable.Because("the service's clock is over %d seconds ahead of the gateway's",
+			wire.Skew)
 	}
 	return &admission{*reply, seen}, g.journalAdmission(ctx, reply)
 }
 
 // forwardedRefusals are the refusals that the holder of a token can act on.
 var forwardedRefusals = []api.Refusal{
-	api.InvalidToken, api.PaymentRequired, api.PolicyChanged, api.OutsideScope, api.AgreementRevoked, api.AgreementExpired,
+	api.InvalidToken, api.PaymentRequired, api.PolicyChanged, api.OutsideScope, api.AgreementRevoked,
+	api.AgreementExpired,
 	api.NotAppointed, api.AuthorityUnavailable, api.AuthorityConflict, api.PolicyUnavailable,
 	{Code: string(wire.UnauthorizedSigner)}, // the agreement is void
 }

@@ -12,20 +12,19 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/policy"
 )
 
-// withheld are the request headers that next never sees: the token; and those
-// that would turn the delivery into an encoded or endless answer.
+// withheld are the request headers that next never sees: the token; and those that would turn the delivery into an
+// encoded or endless answer.
 var withheld = []string{"Authorization", "Accept-Encoding", "Upgrade"}
 
-// Guard lets a GET or HEAD reach next only under a new admission, and journals what
-// next writes. The resource is the credential's origin followed by the request's
-// path and query, whatever its Host header says, so leave the path as it came.
+// Guard lets a GET or HEAD reach next only under a new admission, and journals what next writes. The resource is the
+// credential's origin followed by the request's path and query, whatever its Host header says, so leave the path as it
+// came.
 //
-// A whole answer with status 200, or a 206 of the whole body, is a delivery that
-// was sent. Any other is partial, and only the bytes of a 2xx answer to a GET
-// count as content.
+// A whole answer with status 200, or a 206 of the whole body, is a delivery that was sent. Any other is partial, and
+// only the bytes of a 2xx answer to a GET count as content.
 //
-// next must begin its answer within the admission's 30 seconds. Its request's
-// context is cancelled just before they end, in time for it to answer with an error.
+// next must begin its answer within the admission's 30 seconds. Its request's context is cancelled just before they
+// end, in time for it to answer with an error.
 func (g *Gateway) Guard(next http.Handler) http.Handler {
 	return api.LogRequests(guard{[]*Gateway{g}, next}, g.log, nil)
 }
@@ -71,8 +70,8 @@ func (g guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	d.returned = true
 }
 
-// admit asks the service that the client named, or else each in turn. A service
-// that may not issue agreements for the resource is never shown the token.
+// admit asks the service that the client named, or else each in turn. A service that may not issue agreements for the
+// resource is never shown the token.
 func (g guard) admit(ctx context.Context, asked api.Introspection, named wire.ID) (*Gateway, *admission, error) {
 	var unknown, unappointed, outage error
 	for _, gateway := range g.gateways {
@@ -99,23 +98,30 @@ func (g guard) admit(ctx context.Context, asked api.Introspection, named wire.ID
 			return nil, nil, err
 		}
 	}
-	return nil, nil, api.InvalidToken.Because("this gateway does not work with the service that the header %s names", api.ServiceHeader)
+	return nil, nil, api.InvalidToken.Because("this gateway does not work with the service that the header %s names",
+		api.ServiceHeader)
 }
 
 func introspectionOf(r *http.Request, origin wire.Origin) (*api.Introspection, error) {
 	token, err := wire.Parse[wire.ID](api.Bearer(r))
 	if err != nil {
-		return nil, api.InvalidToken.Because("this resource needs an agreement's token, as Authorization: Bearer TOKEN; the policy is at %s", wire.PolicyURLPath)
+		return nil, api.InvalidToken.Because(
+			"this resource needs an agreement's token, as Authorization: Bearer TOKEN; the policy is at %s",
+			wire.PolicyURLPath)
 	}
 	if err := checkNoOtherPath(r); err != nil {
 		return nil, err
 	}
-	asked := api.Introspection{RequestID: "unset", Token: token, ResourceURL: wire.URL(string(origin) + r.URL.RequestURI()), Actions: wire.Words{api.Retrieve}}
+	asked := api.Introspection{
+		RequestID: "unset", Token: token, ResourceURL: wire.URL(string(origin) + r.URL.RequestURI()),
+		Actions: wire.Words{api.Retrieve},
+	}
 	for purpose := range strings.SplitSeq(strings.Join(r.Header.Values(api.PurposesHeader), ","), ",") {
 		asked.Purposes = append(asked.Purposes, wire.Word(strings.TrimSpace(purpose)))
 	}
 	if _, err := wire.NewDoc(asked); err != nil {
-		return nil, api.MalformedRequest.Because("check the path, the query, and the list in the header %s: %v", api.PurposesHeader, err)
+		return nil, api.MalformedRequest.Because("check the path, the query, and the list in the header %s: %v",
+			api.PurposesHeader, err)
 	}
 	if err := policy.CheckSpelling(asked.ResourceURL); err != nil {
 		return nil, api.MalformedRequest.Because("%v", err)
@@ -129,7 +135,8 @@ var pathOverrides = []string{"x-original-url", "x-rewrite-url"}
 func checkNoOtherPath(r *http.Request) error {
 	for name := range r.Header {
 		if slices.Contains(pathOverrides, foldHeaderName(name)) {
-			return api.MalformedRequest.Because("the header %s could make the server behind the gateway answer for another path", name)
+			return api.MalformedRequest.Because(
+				"the header %s could make the server behind the gateway answer for another path", name)
 		}
 	}
 	return nil

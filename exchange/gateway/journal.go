@@ -63,7 +63,8 @@ func ownerName(service *api.Client) string {
 
 func (g *Gateway) checkJournalInPlace() error {
 	if err := g.file.CheckInPlace(); err != nil {
-		return unavailable("the gateway's journal was moved or replaced; its operator must put it back, or restart the gateway", err)
+		return unavailable(
+			"the gateway's journal was moved or replaced; its operator must put it back, or restart the gateway", err)
 	}
 	return nil
 }
@@ -89,16 +90,20 @@ func claim(ctx context.Context, tx *sql.Tx, owner string) error {
 }
 
 func ownerOf(ctx context.Context, q sqlite.Querier) (owner string, err error) {
-	err = q.QueryRowContext(ctx, "SELECT b.value FROM meta a, meta b WHERE a.key = 'format' AND a.value = ? AND b.key = 'owner'", journalFormat).Scan(&owner)
+	err = q.QueryRowContext(ctx,
+		"SELECT b.value FROM meta a, meta b WHERE a.key = 'format' AND a.value = ? AND b.key = 'owner'", journalFormat).
+		Scan(&owner)
 	const noSuchTable = 1 // SQLITE_ERROR
 	if errors.Is(err, sql.ErrNoRows) || sqlite.Code(err) == noSuchTable {
-		return "", fmt.Errorf("it is not a gateway's journal of format %s; give the file that `odexa-evidence gateway run --journal` made", journalFormat)
+		return "", fmt.Errorf("it is not a gateway's journal of format %s; "+
+			"give the file that `odexa-evidence gateway run --journal` made", journalFormat)
 	}
 	return owner, err
 }
 
 func (g *Gateway) journalAdmission(ctx context.Context, admitted *api.Admitted) error {
-	_, err := g.db.ExecContext(ctx, "INSERT INTO deliveries (request_id, state, admission) VALUES (?, 'admitted', ?)", admitted.RequestID, string(wire.Encode(admitted)))
+	_, err := g.db.ExecContext(ctx, "INSERT INTO deliveries (request_id, state, admission) VALUES (?, 'admitted', ?)",
+		admitted.RequestID, string(wire.Encode(admitted)))
 	return err
 }
 
@@ -118,14 +123,16 @@ func (g *Gateway) begin(ctx context.Context, a *admission) (started wire.Time, e
 	now := g.service().Clock()
 	started = wire.TimeOf(now)
 	if started >= a.ExpiresAt {
-		return 0, api.ServiceUnavailable.Because("the admission expired at %s, before the delivery could begin; ask again", a.ExpiresAt)
+		return 0, api.ServiceUnavailable.Because(
+			"the admission expired at %s, before the delivery could begin; ask again", a.ExpiresAt)
 	}
 	if err := g.service().Current(seen, now, wire.IssueAgreements, a.ResourceURL); err != nil {
 		return 0, err
 	}
 	// The clock may have stepped back since the admission was checked.
 	started = max(started, a.AdmittedAt.Add(-wire.Skew))
-	const update = "UPDATE deliveries SET state = 'in_flight', started_at = ? WHERE request_id = ? AND state = 'admitted' RETURNING 1"
+	const update = "UPDATE deliveries SET state = 'in_flight', started_at = ? WHERE request_id = ? AND state = " +
+		"'admitted' RETURNING 1"
 	if err := advance(ctx, tx, update, int64(started), a.RequestID); err != nil {
 		return 0, err
 	}
@@ -154,14 +161,17 @@ func (g *Gateway) finish(ctx context.Context, a *admission, delivery wire.Delive
 		eventType = wire.DeliverySent
 	}
 	report, err := wire.Sign(g.signer, wire.Report{
-		Binding: a.Binding, AgreementID: a.AgreementID, ReporterID: g.service().ID, EventID: a.RequestID, Source: wire.FromGateway, EventType: eventType,
+		Binding: a.Binding, AgreementID: a.AgreementID, ReporterID: g.service().ID, EventID: a.RequestID,
+		Source: wire.FromGateway, EventType: eventType,
 		OccurredAt:  max(wire.TimeOf(g.service().Clock()), delivery.StartedAt),
-		ResourceURL: a.ResourceURL, PolicyID: a.PolicyID, PolicyRevision: a.PolicyRevision, Action: api.Retrieve, Purposes: a.Purposes, Delivery: &delivery,
+		ResourceURL: a.ResourceURL, PolicyID: a.PolicyID, PolicyRevision: a.PolicyRevision, Action: api.Retrieve,
+		Purposes: a.Purposes, Delivery: &delivery,
 	})
 	if err != nil {
 		return err
 	}
-	const update = "UPDATE deliveries SET state = ?, report = ? WHERE request_id = ? AND state = 'in_flight' RETURNING 1"
+	const update = "UPDATE deliveries SET state = ?, report = ? WHERE request_id = ? AND state = 'in_flight' " +
+		"RETURNING 1"
 	return sqlite.Write(ctx, g.db, func(tx *sql.Tx) error {
 		return advance(ctx, tx, update, endState(whole), report.Token, a.RequestID)
 	})
@@ -173,8 +183,8 @@ type Entry struct {
 	AgreementID string    `json:"agreement_id"`
 	ResourceURL string    `json:"resource_url"`
 	AdmittedAt  time.Time `json:"admitted_at"`
-	// State is admitted, in_flight, sent or partial. After a crash the first two
-	// stay as they are, and are never reported: what was sent is not known.
+	// State is admitted, in_flight, sent or partial. After a crash the first two stay as they are, and are never
+	// reported: what was sent is not known.
 	State string `json:"state"`
 	Bytes int64  `json:"bytes"` // of a sent or partial delivery
 	// IntakeJWS is the collector's verified acknowledgement, once there is one.
@@ -214,5 +224,6 @@ func readEntries(ctx context.Context, db *sql.DB, path string, each func(Entry) 
 			entry.Bytes = int64(report.Body.Delivery.Bytes)
 		}
 		return each(entry)
-	}, "SELECT state, admission, coalesce(report, ''), coalesce(intake, ''), coalesce(refusal, '') FROM deliveries ORDER BY position")
+	}, "SELECT state, admission, coalesce(report, ''), coalesce(intake, ''), coalesce(refusal, "+
+		"'') FROM deliveries ORDER BY position")
 }

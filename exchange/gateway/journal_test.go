@@ -40,7 +40,11 @@ func TestAnAdmissionIsConsumedOnce(t *testing.T) {
 	check(err)
 
 	g := d.Service.Guard
-	admission, err := gateway.Admit(g, ctx, api.Introspection{Token: wire.ID(<-tokens), ResourceURL: wire.URL(d.Resource), Actions: wire.Words{api.Retrieve}, Purposes: wire.Words{loopback.Purpose}})
+	admission, err := gateway.Admit(g,
+		ctx, api.Introspection{
+			Token: wire.ID(<-tokens), ResourceURL: wire.URL(d.Resource), Actions: wire.Words{api.Retrieve},
+			Purposes: wire.Words{loopback.Purpose},
+		})
 	check(err)
 	delivery := wire.Delivery{RequestID: admission.RequestID, StartedAt: admission.AdmittedAt}
 	refused := func(what string, err error) {

@@ -14,9 +14,8 @@ import (
 // flushBatch bounds the work of one Flush.
 const flushBatch = 256
 
-// Flush sends up to 256 waiting reports, as the exact bytes first signed, and
-// returns how many were acknowledged; call it until that is 0. It goes on past a
-// report that is refused, and stops at an outage. A report is never dropped.
+// Flush sends up to 256 waiting reports, as the exact bytes first signed, and returns how many were acknowledged; call
+// it until that is 0. It goes on past a report that is refused, and stops at an outage. A report is never dropped.
 func (g *Gateway) Flush(ctx context.Context) (acknowledged int, err error) {
 	var reports []*wire.Signed[wire.Report]
 	// Those tried least go first, so that reports which keep failing starve no others.
@@ -58,8 +57,8 @@ func (g *Gateway) FlushAll(ctx context.Context) (total int, err error) {
 	}
 }
 
-// Waiting counts the reports that are still to be sent. An error means that the
-// journal cannot be used, and so that nothing can be delivered.
+// Waiting counts the reports that are still to be sent. An error means that the journal cannot be used, and so that
+// nothing can be delivered.
 func (g *Gateway) Waiting(ctx context.Context) (int, error) {
 	if err := g.checkJournalInPlace(); err != nil {
 		return 0, err
@@ -77,7 +76,8 @@ func (g *Gateway) send(ctx context.Context, report *wire.Signed[wire.Report]) er
 	} else if api.IsPermanent(err) {
 		refusal = new(err.Error())
 	}
-	_, journalErr := g.db.ExecContext(context.WithoutCancel(ctx), "UPDATE deliveries SET intake = ?, refusal = ?, attempts = attempts + 1 WHERE request_id = ? AND intake IS NULL",
+	_, journalErr := g.db.ExecContext(context.WithoutCancel(ctx), "UPDATE deliveries SET intake = ?, refusal = ?, "+
+		"attempts = attempts + 1 WHERE request_id = ? AND intake IS NULL",
 		intake, refusal, report.Body.EventID)
 	return errors.Join(err, journalErr)
 }

@@ -6,10 +6,12 @@ import (
 )
 
 // pageExtensions are those that servers are commonly set to add to a path.
-var pageExtensions = []segment{".html", ".htm", ".xhtml", ".shtml", ".php", ".asp", ".aspx", ".jsp", ".cgi", ".pl", ".txt"}
+var pageExtensions = []segment{
+	".html", ".htm", ".xhtml", ".shtml", ".php", ".asp", ".aspx", ".jsp", ".cgi", ".pl", ".txt",
+}
 
-// coverPageAt reports whether a server might answer a percent-encoded path with a
-// guarded file of a longer name: /report with /report.html, or /docs/ with /docs/index.html.
+// coverPageAt reports whether a server might answer a percent-encoded path with a guarded file of a longer name:
+// /report with /report.html, or /docs/ with /docs/index.html.
 func (all prefixes) coverPageAt(path string) bool {
 	segments, err := segmentsOf(path)
 	if err != nil {

@@ -30,7 +30,10 @@ func statusBehind(t *testing.T, content http.Handler, prefix, path string) int {
 func TestAGuardedPageIsGuardedUnderItsOtherNames(t *testing.T) {
 	anything := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 	for _, c := range []struct{ prefix, guarded, public string }{
-		{"/docs/index.html", "/docs/ /docs /docs/index /DOCS// /docs/?a=1 /%64ocs/;v", "/ /docs/a.html /docs/a/ /docs2"},
+		{
+			"/docs/index.html", "/docs/ /docs /docs/index /DOCS// /docs/?a=1 /%64ocs/;v",
+			"/ /docs/a.html /docs/a/ /docs2",
+		},
 		{"/docs/index", "/docs/ /docs", "/docs/a"},
 		{"/docs/index.cgi", "/docs/", "/"},
 		{"/docs/index.txt", "/docs/", "/"},

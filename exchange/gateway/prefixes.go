@@ -69,8 +69,8 @@ func (all prefixes) begin(path string) bool {
 	return slices.ContainsFunc(all, func(p prefix) bool { return strings.HasPrefix(path, p.spelt) })
 }
 
-// cover reports whether a server might take a percent-encoded path for a guarded
-// one. An error says why there is no telling.
+// cover reports whether a server might take a percent-encoded path for a guarded one. An error says why there is no
+// telling.
 func (all prefixes) cover(path string) (bool, error) {
 	if len(all) == 0 || all.begin(path) {
 		return true, nil

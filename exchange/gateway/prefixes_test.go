@@ -21,16 +21,20 @@ func TestNoSpellingOfAGuardedPathIsPublic(t *testing.T) {
 	guarded := mustParsePrefixes(t, "/articles/", "https://news.example/café/paid-")
 	for want, paths := range map[string][]string{
 		"guarded": {
-			"/articles/a", "/articles", "/ARTICLES/a", "/%61rticles/a", "/%2561rticles/a", "/articles%2Fa", "/articles%5Ca", "/articles;v=1/a",
-			"/;x/articles/a", "/articles./a", "/articles%20/a", "/articles%00/a", "/ARTICL~1/a", "/%EF%BD%81rticles/a", "/art%E2%80%8Cicles/a",
+			"/articles/a", "/articles", "/ARTICLES/a", "/%61rticles/a", "/%2561rticles/a", "/articles%2Fa",
+			"/articles%5Ca", "/articles;v=1/a",
+			"/;x/articles/a", "/articles./a", "/articles%20/a", "/articles%00/a", "/ARTICL~1/a", "/%EF%BD%81rticles/a",
+			"/art%E2%80%8Cicles/a",
 			"/caf%C3%A9/paid-1", "/cafe%CC%81/paid-1", "/caf%C3%A9//PAID-1",
 		},
 		"refused": {
-			"//articles/a", "/./articles/a", "/about/../articles/a", "/about/%2e%2e/articles/a", "/about/..;/articles/a", "/about%5C..%5Carticles/a",
+			"//articles/a", "/./articles/a", "/about/../articles/a", "/about/%2e%2e/articles/a",
+			"/about/..;/articles/a", "/about%5C..%5Carticles/a",
 			"/%C0%AFarticles/a", "/%2525252561rticles/a", "*",
 		},
 		"public": {
-			"/", "/robots.txt", "/articles-list", "/about/articles/a", "/caf%C3%A9/", "/caf%C3%A9/free-1", "/Tide_(physics).html", "/100%25", "/a;v=2", "/.well-known/x",
+			"/", "/robots.txt", "/articles-list", "/about/articles/a", "/caf%C3%A9/", "/caf%C3%A9/free-1",
+			"/Tide_(physics).html", "/100%25", "/a;v=2", "/.well-known/x",
 		},
 	} {
 		for _, path := range paths {
@@ -73,7 +77,10 @@ func TestAPathThatAServerCleansToAGuardedOneIsNeverPublic(t *testing.T) {
 }
 
 func TestAPrefixThatWouldGuardLessThanItSeemsToIsRefused(t *testing.T) {
-	for _, typed := range []string{"", "articles/", "/articles/*", "/articles/ ", "/articles/\r", "/a?b", "https://other.example/a/", "https://news.example.org/a/", "/a/../b/"} {
+	for _, typed := range []string{
+		"", "articles/", "/articles/*", "/articles/ ", "/articles/\r", "/a?b", "https://other.example/a/",
+		"https://news.example.org/a/", "/a/../b/",
+	} {
 		if _, err := parsePrefixes("https://news.example", []string{typed}); err == nil {
 			t.Errorf("%q was taken", typed)
 		}

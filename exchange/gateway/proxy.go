@@ -14,9 +14,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// Proxy passes each request to the server at upstream, with its path and query
-// as they came. A redirect to that server is made to name origin, which is the
-// public one, such as https://news.example. transport may be nil.
+// Proxy passes each request to the server at upstream, with its path and query as they came. A redirect to that server
+// is made to name origin, which is the public one, such as https://news.example. transport may be nil.
 func Proxy(upstream, origin string, transport http.RoundTripper) (http.Handler, error) {
 	target, err := url.Parse(upstream)
 	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
@@ -96,11 +95,13 @@ var bodyOverrides = []string{"X-Accel-Redirect", "X-Sendfile", "X-Lighttpd-Send-
 func (p *proxy) adapt(answer *http.Response) error {
 	guarded, public := publicRequest(answer.Request)
 	if public && p.holdsGuardedFile(answer, guarded) {
-		return api.NotFound.Because("the server behind the gateway answered with a guarded file; ask for it by its own name")
+		return api.NotFound.Because(
+			"the server behind the gateway answered with a guarded file; ask for it by its own name")
 	}
 	for _, name := range bodyOverrides {
 		if !public && answer.Header.Get(name) != "" {
-			return api.ServiceUnavailable.Because("the server behind the gateway answered with %s in place of the content, so the delivery could not be counted", name)
+			return api.ServiceUnavailable.Because("the server behind the gateway answered with %s in place of the "+
+				"content, so the delivery could not be counted", name)
 		}
 	}
 	for _, name := range []string{"Location", "Content-Location"} {
@@ -139,7 +140,10 @@ func (p *proxy) publicLocation(text string) string {
 	default:
 		return text
 	}
-	rest := url.URL{RawQuery: location.RawQuery, ForceQuery: location.ForceQuery, Fragment: location.Fragment, RawFragment: location.RawFragment}
+	rest := url.URL{
+		RawQuery: location.RawQuery, ForceQuery: location.ForceQuery, Fragment: location.Fragment,
+		RawFragment: location.RawFragment,
+	}
 	return fmt.Sprintf("%s://%s/%s%s", p.public.Scheme, p.public.Host, strings.TrimPrefix(path, "/"), &rest)
 }
 

@@ -38,9 +38,13 @@ func throughProxy(t *testing.T, base, target string, upstream http.HandlerFunc) 
 }
 
 func TestTheUpstreamGetsThePathAndQueryAsTheyCame(t *testing.T) {
-	for _, target := range []string{"/q?id=7;page=2", "/q?off=50%", "/q?b=2&a=1&a", "/q?", "/a%2Fb/Tide_%28physics%29.html", "/a;v=2"} {
+	for _, target := range []string{
+		"/q?id=7;page=2", "/q?off=50%", "/q?b=2&a=1&a", "/q?", "/a%2Fb/Tide_%28physics%29.html", "/a;v=2",
+	} {
 		for _, base := range []string{"", "/blog"} {
-			_, got := throughProxy(t, base, target, func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.RequestURI) })
+			_, got := throughProxy(t, base, target, func(w http.ResponseWriter, r *http.Request) {
+				io.WriteString(w, r.RequestURI)
+			})
 			if got != base+target {
 				t.Errorf("%s arrived as %s", base+target, got)
 			}
@@ -87,8 +91,11 @@ func TestARedirectNamesThePublicURL(t *testing.T) {
 }
 
 func TestAnAnswerThatAnotherServerWouldReplaceIsRefusedWithTheCause(t *testing.T) {
-	answer, body := throughProxy(t, "", "/a", func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("X-Accel-Redirect", "/files/a") })
-	if answer.StatusCode != http.StatusServiceUnavailable || !strings.Contains(body, "X-Accel-Redirect") || answer.Header.Get("X-Accel-Redirect") != "" {
+	answer, body := throughProxy(t, "", "/a", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("X-Accel-Redirect", "/files/a")
+	})
+	if answer.StatusCode != http.StatusServiceUnavailable || !strings.Contains(body, "X-Accel-Redirect") ||
+		answer.Header.Get("X-Accel-Redirect") != "" {
 		t.Errorf("got %d %s", answer.StatusCode, body)
 	}
 }
@@ -166,7 +173,8 @@ func TestAGatewayThatIsItsOwnUpstreamAnswersAtOnce(t *testing.T) {
 	defer server.Close()
 	answer := httptest.NewRecorder()
 	proxy.ServeHTTP(answer, httptest.NewRequest("GET", "/", nil))
-	if passes.Load() != 1 || answer.Code != http.StatusServiceUnavailable || !strings.Contains(answer.Body.String(), "back to it") {
+	if passes.Load() != 1 || answer.Code != http.StatusServiceUnavailable ||
+		!strings.Contains(answer.Body.String(), "back to it") {
 		t.Errorf("after %d passes: %d %s", passes.Load(), answer.Code, answer.Body)
 	}
 }

@@ -43,7 +43,8 @@ func (f *Front) Run(ctx context.Context) {
 		}
 		for _, prefix := range open {
 			if !slices.Contains(warnedOf, prefix) {
-				log.Warn("a prefix of the policy is left unguarded, so anyone can read under it; add a --guard", "prefix", prefix)
+				log.Warn("a prefix of the policy is left unguarded, so anyone can read under it; add a --guard",
+					"prefix", prefix)
 			}
 		}
 		warnedOf, readAt = open, time.Now()

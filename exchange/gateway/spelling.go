@@ -22,8 +22,8 @@ func rawPath(u *url.URL) string {
 	return strings.ReplaceAll(u.RawPath, "#", "%23")
 }
 
-// segment is a part of a path, rid of the differences that some server or file
-// system overlooks: encoding, case and the forms of Unicode.
+// segment is a part of a path, rid of the differences that some server or file system overlooks: encoding, case and the
+// forms of Unicode.
 type segment string
 
 // maxEncodings is how often a path may have been percent-encoded.
@@ -93,8 +93,8 @@ func foldRune(r rune) rune {
 	return unicode.ToLower(unicode.ToUpper(r))
 }
 
-// suffix begins what some server cuts off: parameters, a query or fragment that
-// was decoded too early, the end of a C string, or a stream of NTFS.
+// suffix begins what some server cuts off: parameters, a query or fragment that was decoded too early, the end of a C
+// string, or a stream of NTFS.
 var suffix = regexp.MustCompile(`[;?#\x00]|::?\$`)
 
 func (s segment) withoutSuffix() string { return suffix.Split(string(s), 2)[0] }
@@ -115,8 +115,8 @@ func (s segment) mayBeginWith(start segment) bool {
 	return strings.HasPrefix(string(s), string(start)) || s.mayAbbreviate(start)
 }
 
-// shortName is a name such as ARTICL~1, which Windows makes from a long one. Only
-// its first two letters are sure to be the long name's.
+// shortName is a name such as ARTICL~1, which Windows makes from a long one. Only its first two letters are sure to be
+// the long name's.
 var shortName = regexp.MustCompile(`^([^.]{1,2})[^.]{0,4}~\d+(\.[^.]{1,3})?$`)
 
 func (s segment) mayAbbreviate(long segment) bool {

@@ -26,9 +26,9 @@ type Asset struct {
 	Dependencies []string
 }
 
-// PublishAsset signs an asset and makes it its resource's current version. key
-// must belong to a service with the capability publish_assets. Publishing the
-// same version again only makes it current; other content under its name is refused.
+// PublishAsset signs an asset and makes it its resource's current version. key must belong to a service with the
+// capability publish_assets. Publishing the same version again only makes it current; other content under its name is
+// refused.
 func (s *Site) PublishAsset(key *ecdsa.PrivateKey, asset Asset) (Published, error) {
 	record, err := s.describe(asset)
 	if err != nil {
@@ -36,7 +36,8 @@ func (s *Site) PublishAsset(key *ecdsa.PrivateKey, asset Asset) (Published, erro
 	}
 	return s.locked(func() (Published, error) {
 		// A repeated id and version would make every bundle that reaches both faulty.
-		version := "/odexa-assets/versions/" + wire.DigestOf(wire.Encode([]wire.ID{record.AssetID, record.VersionID})).Hex() + ".jws"
+		version := "/odexa-assets/versions/" +
+			wire.DigestOf(wire.Encode([]wire.ID{record.AssetID, record.VersionID})).Hex() + ".jws"
 		signed, err := s.published(version, record)
 		if errors.Is(err, fs.ErrNotExist) {
 			signed, err = s.sign(key, record)
@@ -55,7 +56,10 @@ func (s *Site) PublishAsset(key *ecdsa.PrivateKey, asset Asset) (Published, erro
 
 func (s *Site) describe(asset Asset) (wire.Asset, error) {
 	resource := wire.URL(address.URL(asset.ResourceURL, s.origin))
-	record := wire.Asset{ProtocolVersion: wire.ProtocolVersion, Origin: s.origin, AssetID: wire.ID(asset.AssetID), VersionID: wire.ID(asset.VersionID), ResourceURL: resource}
+	record := wire.Asset{
+		ProtocolVersion: wire.ProtocolVersion, Origin: s.origin, AssetID: wire.ID(asset.AssetID),
+		VersionID: wire.ID(asset.VersionID), ResourceURL: resource,
+	}
 	for _, text := range asset.Dependencies {
 		digest, err := wire.Parse[wire.Digest](text)
 		if err != nil {
@@ -96,7 +100,8 @@ func (s *Site) published(path string, record wire.Asset) (*wire.Signed[wire.Asse
 	}
 	record.AuthorityDigest, record.PublishedAt = signed.Body.AuthorityDigest, signed.Body.PublishedAt
 	if wire.DigestOf(wire.Encode(record)) != signed.Digest {
-		return nil, fmt.Errorf("version %q of asset %q is already published, and differs; give this one a new version", record.VersionID, record.AssetID)
+		return nil, fmt.Errorf("version %q of asset %q is already published, and differs; give this one a new version",
+			record.VersionID, record.AssetID)
 	}
 	return signed, nil
 }
@@ -107,7 +112,8 @@ func (s *Site) sign(key *ecdsa.PrivateKey, record wire.Asset) (*wire.Signed[wire
 		return nil, err
 	}
 	record.AuthorityDigest, record.PublishedAt = current.Digest, max(wire.TimeOf(s.clock()), current.Body.IssuedAt)
-	signer, err := api.AppointedSigner(&current.Body, wire.KindAsset, key, rules.Scope{Resource: record.ResourceURL}, record.PublishedAt)
+	signer, err := api.AppointedSigner(&current.Body, wire.KindAsset, key, rules.Scope{Resource: record.ResourceURL},
+		record.PublishedAt)
 	if err != nil {
 		return nil, fmt.Errorf("the key may not publish this asset: %w", err)
 	}

@@ -20,13 +20,12 @@ var (
 	capabilities  = slices.Concat(ofAService, wire.Words{wire.VerifyPayments, wire.PublishAssets})
 )
 
-// Appointment names a service and what it may do. For a service that is already
-// listed, every field but ServiceID may be left empty, and then keeps its value.
+// Appointment names a service and what it may do. For a service that is already listed, every field but ServiceID may
+// be left empty, and then keeps its value.
 type Appointment struct {
 	ServiceID string
 	BaseURL   string
-	// DelegationID is empty if the origin runs the service itself. Otherwise the
-	// issuer is the origin of BaseURL.
+	// DelegationID is empty if the origin runs the service itself. Otherwise the issuer is the origin of BaseURL.
 	DelegationID string
 	// Capabilities default to the four of an agreement service.
 	Capabilities []string
@@ -69,8 +68,8 @@ func (s *Site) revise(change func(*wire.Authority) error) (Published, error) {
 	})
 }
 
-// extend moves the end of the revision and of its keys in use. A key that is
-// being retired has an earlier end, keeps it, and is dropped once it is past.
+// extend moves the end of the revision and of its keys in use. A key that is being retired has an earlier end, keeps
+// it, and is dropped once it is past.
 func extend(authority *wire.Authority, end wire.Time) {
 	for i := range authority.Services {
 		service := &authority.Services[i]
@@ -91,7 +90,9 @@ func dropEnded(service *wire.Service, now wire.Time) {
 }
 
 func find(authority *wire.Authority, id string) (*wire.Service, error) {
-	i := slices.IndexFunc(authority.Services, func(service wire.Service) bool { return string(service.ServiceID) == id })
+	i := slices.IndexFunc(authority.Services, func(service wire.Service) bool {
+		return string(service.ServiceID) == id
+	})
 	if i < 0 {
 		return nil, fmt.Errorf("the authority appoints no service %s", wire.Quote(id))
 	}
@@ -109,12 +110,15 @@ func (s *Site) addKey(authority *wire.Authority, service *wire.Service, public *
 		return err
 	}
 	if by := retiredBy(history.Revisions(), api.KidOf(key)); by != nil {
-		return fmt.Errorf("revision %d retired that key, and a retired key is never listed again; make a new one with `odexa-evidence keygen`", by.Revision)
+		return fmt.Errorf("revision %d retired that key, and a retired key is never listed again; "+
+			"make a new one with `odexa-evidence keygen`", by.Revision)
 	}
 	owner, listed := authority.Key(api.KidOf(key))
 	switch {
 	case listed == nil:
-		service.Keys = append(service.Keys, wire.ServiceKey{Kid: api.KidOf(key), JWK: key, NotBefore: authority.IssuedAt, NotAfter: authority.ExpiresAt})
+		service.Keys = append(service.Keys, wire.ServiceKey{
+			Kid: api.KidOf(key), JWK: key, NotBefore: authority.IssuedAt, NotAfter: authority.ExpiresAt,
+		})
 	case owner != service:
 		return fmt.Errorf("that key is already the key of service %q; give each service its own", owner.ServiceID)
 	default:
@@ -127,7 +131,8 @@ func (s *Site) addKey(authority *wire.Authority, service *wire.Service, public *
 func (a Appointment) place(authority *wire.Authority) (*wire.Service, error) {
 	listed, _ := find(authority, a.ServiceID)
 	if listed == nil && (a.BaseURL == "" || a.Key == nil) {
-		return nil, fmt.Errorf("the authority appoints no service %s yet, so it needs a base URL and a key", wire.Quote(a.ServiceID))
+		return nil, fmt.Errorf("the authority appoints no service %s yet, so it needs a base URL and a key",
+			wire.Quote(a.ServiceID))
 	} else if listed != nil {
 		a.BaseURL = cmp.Or(a.BaseURL, string(listed.BaseURL))
 	}
@@ -136,7 +141,10 @@ func (a Appointment) place(authority *wire.Authority) (*wire.Service, error) {
 		return nil, fmt.Errorf("the base URL %w", err)
 	}
 	origin := authority.Origin
-	service := wire.Service{ServiceID: wire.ID(a.ServiceID), Issuer: origin, BaseURL: base, Capabilities: ofAService, ResourcePrefixes: []wire.URL{wire.URL(origin + "/")}}
+	service := wire.Service{
+		ServiceID: wire.ID(a.ServiceID), Issuer: origin, BaseURL: base, Capabilities: ofAService,
+		ResourcePrefixes: []wire.URL{wire.URL(origin + "/")},
+	}
 	if a.DelegationID != "" {
 		service.Issuer, service.DelegationID = base.Origin(), new(wire.ID(a.DelegationID))
 	}
@@ -145,7 +153,8 @@ func (a Appointment) place(authority *wire.Authority) (*wire.Service, error) {
 		authority.Services = append(authority.Services, service)
 		return &authority.Services[len(authority.Services)-1], nil
 	case listed.BaseURL != base || a.DelegationID != "" && !wire.Same(listed.DelegationID, service.DelegationID):
-		return nil, fmt.Errorf("service %q has another base URL or delegation, which its agreements are bound to; hand over to a service with a new id", a.ServiceID)
+		return nil, fmt.Errorf("service %q has another base URL or delegation, which its agreements are bound to; "+
+			"hand over to a service with a new id", a.ServiceID)
 	}
 	return listed, nil
 }
@@ -196,8 +205,8 @@ func (s *Site) appoint(authority *wire.Authority, a Appointment) (err error) {
 	return s.addKey(authority, service, a.Key)
 }
 
-// Appoint adds a service. For one already listed it replaces the capabilities
-// or prefixes, and adds the key, as far as they are given.
+// Appoint adds a service. For one already listed it replaces the capabilities or prefixes, and adds the key, as far as
+// they are given.
 func (s *Site) Appoint(a Appointment) (Published, error) {
 	return s.revise(func(authority *wire.Authority) error { return s.appoint(authority, a) })
 }
@@ -219,10 +228,9 @@ func (s *Site) RotateKey(serviceID string, key *ecdsa.PublicKey, overlap time.Du
 	})
 }
 
-// HandOver appoints a successor, and leaves the predecessor only the right to
-// collect reports, state status and export for the agreements that it made.
-// The successor's prefixes default to the predecessor's. One that is already
-// listed gains the defaults, and loses nothing.
+// HandOver appoints a successor, and leaves the predecessor only the right to collect reports, state status and export
+// for the agreements that it made. The successor's prefixes default to the predecessor's. One that is already listed
+// gains the defaults, and loses nothing.
 func (s *Site) HandOver(predecessorID string, successor Appointment) (Published, error) {
 	return s.revise(func(authority *wire.Authority) error {
 		predecessor, err := find(authority, predecessorID)
@@ -230,9 +238,13 @@ func (s *Site) HandOver(predecessorID string, successor Appointment) (Published,
 			return err
 		}
 		if !predecessor.Capabilities.Has(wire.IssueAgreements) || predecessorID == successor.ServiceID {
-			return fmt.Errorf("a handover is from a service that issues agreements to another one, and not from %q to %q", predecessorID, successor.ServiceID)
+			return fmt.Errorf(
+				"a handover is from a service that issues agreements to another one, and not from %q to %q",
+				predecessorID, successor.ServiceID)
 		}
-		predecessor.Capabilities = slices.DeleteFunc(predecessor.Capabilities, func(w wire.Word) bool { return !afterHandover.Has(w) })
+		predecessor.Capabilities = slices.DeleteFunc(predecessor.Capabilities, func(w wire.Word) bool {
+			return !afterHandover.Has(w)
+		})
 		var own wire.Service
 		if listed, _ := find(authority, successor.ServiceID); listed != nil {
 			own = *listed
@@ -260,7 +272,9 @@ func union[List ~[]T, T ~string](lists ...List) (all []string) {
 func (s *Site) Withdraw(serviceID string) (Published, error) {
 	return s.revise(func(authority *wire.Authority) error {
 		_, err := find(authority, serviceID)
-		authority.Services = slices.DeleteFunc(authority.Services, func(service wire.Service) bool { return string(service.ServiceID) == serviceID })
+		authority.Services = slices.DeleteFunc(authority.Services, func(service wire.Service) bool {
+			return string(service.ServiceID) == serviceID
+		})
 		return err
 	})
 }

@@ -16,8 +16,7 @@ var (
 	statesTime   = regexp.MustCompile(`(?i)(^|,)\s*max-age=`)
 )
 
-// cachingOf says how an answer came from a cache, or invites one to keep it. It
-// returns "" if it does neither.
+// cachingOf says how an answer came from a cache, or invites one to keep it. It returns "" if it does neither.
 func cachingOf(header http.Header) string {
 	if age := watch.AgeOf(header); age > 0 {
 		return fmt.Sprintf("a cache answered with a copy that is %s old, although it was asked not to", age)
@@ -30,7 +29,8 @@ func cachingOf(header http.Header) string {
 	}
 	control := strings.Join(header.Values("Cache-Control"), ",")
 	expires, err := http.ParseTime(header.Get("Expires"))
-	if err == nil && expires.After(watch.DateOf(header)) && !forbidsReuse.MatchString(control) && !statesTime.MatchString(control) {
+	if err == nil && expires.After(watch.DateOf(header)) && !forbidsReuse.MatchString(control) &&
+		!statesTime.MatchString(control) {
 		return fmt.Sprintf("its Expires lets a cache keep it until %s", wire.TimeOf(expires))
 	}
 	return ""

@@ -46,9 +46,8 @@ const (
 	expiring    = "expiring"
 )
 
-// Check fetches each of the site's files from the origin as a service would, and
-// names those that are stale, changed, missing or open to a cache, a clock that
-// differs from this one, and documents near their end. It changes nothing. An
+// Check fetches each of the site's files from the origin as a service would, and names those that are stale, changed,
+// missing or open to a cache, a clock that differs from this one, and documents near their end. It changes nothing. An
 // error means that the origin could not be asked. client may be nil.
 func (s *Site) Check(ctx context.Context, client *http.Client) (*Checked, error) {
 	client = cmp.Or(client, http.DefaultClient)
@@ -133,10 +132,14 @@ func (c *checker) addUnserved(served *wire.Revision) {
 		case deadline.IsZero():
 			continue
 		case wire.TimeOf(c.site.clock()) > wire.TimeOf(deadline):
-			c.add(uploadLate, wire.AuthorityURLPath, "%s; revision %d takes a right away and was due by %s, so serving it now voids every agreement made under that right since; if it was never served, discard it as docs/operator.md says under \"Uploading in time\"",
+			c.add(uploadLate, wire.AuthorityURLPath, "%s; revision %d takes a right away and was due by %s, "+
+				"so serving it now voids every agreement made under that right since; "+
+				"if it was never served, discard it as docs/operator.md says under \"Uploading in time\"",
 				behind, i+1, wire.TimeOf(deadline))
 		default:
-			c.add(notUploaded, wire.AuthorityURLPath, "%s; revision %d takes a right away, so upload the site, and purge any cache, by %s", behind, i+1, wire.TimeOf(deadline))
+			c.add(notUploaded, wire.AuthorityURLPath,
+				"%s; revision %d takes a right away, so upload the site, and purge any cache, by %s",
+				behind, i+1, wire.TimeOf(deadline))
 		}
 		return
 	}
@@ -144,7 +147,9 @@ func (c *checker) addUnserved(served *wire.Revision) {
 }
 
 func (c *checker) addDiffers(urlPath string) {
-	c.add(differs, urlPath, "the origin serves other bytes than the site has: an upload or the web server changed them, as by converting line ends or minifying, or this is not the newest copy of the site")
+	c.add(differs, urlPath, "the origin serves other bytes than the site has: "+
+		"an upload or the web server changed them, as by converting line ends or minifying, "+
+		"or this is not the newest copy of the site")
 }
 
 func (c *checker) compare(ctx context.Context, urlPath string, local []byte) error {
@@ -162,7 +167,8 @@ func (c *checker) checkPolicy(ctx context.Context) error {
 	}
 	local, err := wire.ParseDoc[policy.Document](text)
 	if err != nil {
-		return fmt.Errorf("%s is not a policy: %w; publish it again with `odexa-evidence origin policy`", c.site.path(wire.PolicyURLPath), err)
+		return fmt.Errorf("%s is not a policy: %w; publish it again with `odexa-evidence origin policy`",
+			c.site.path(wire.PolicyURLPath), err)
 	}
 	served, err := c.fetch(ctx, wire.PolicyURLPath)
 	if err != nil {
@@ -185,7 +191,9 @@ func (c *checker) comparePolicy(served []byte, local *wire.Doc[policy.Document])
 		c.addDiffers(wire.PolicyURLPath)
 		return
 	}
-	c.add(notUploaded, wire.PolicyURLPath, "the origin serves revision %d, and the site has %d; upload the site, and purge any cache", other.Body.Revision, local.Body.Revision)
+	c.add(notUploaded, wire.PolicyURLPath,
+		"the origin serves revision %d, and the site has %d; upload the site, and purge any cache",
+		other.Body.Revision, local.Body.Revision)
 }
 
 const currentAssets = "/odexa-assets/current"
@@ -227,24 +235,29 @@ func (c *checker) checkAsset(ctx context.Context, urlPath string) error {
 func (c *checker) checkClock() {
 	date := watch.DateOf(c.answer.Header)
 	if date.IsZero() {
-		c.add(clockSkewed, wire.AuthorityURLPath, "the origin's answer has no Date, so no service can check its clock against it")
+		c.add(clockSkewed, wire.AuthorityURLPath,
+			"the origin's answer has no Date, so no service can check its clock against it")
 		return
 	}
 	if ahead := c.site.clock().Sub(date).Truncate(time.Second); ahead.Abs() > time.Duration(wire.Skew)*time.Second {
-		c.add(clockSkewed, wire.AuthorityURLPath, "this clock is %s the web server's; correct whichever is wrong before the next change, since a revision counts from the time that it is given here", watch.DescribeSkew(ahead))
+		c.add(clockSkewed, wire.AuthorityURLPath, "this clock is %s the web server's; "+
+			"correct whichever is wrong before the next change, since a revision counts from the time that it is "+
+			"given here", watch.DescribeSkew(ahead))
 	}
 }
 
 // checkEnd adds a finding for a document in the last tenth of its validity.
 func (c *checker) checkEnd(urlPath string, issued, expires wire.Time, command string) {
 	if wire.TimeOf(c.site.clock()) >= expires-(expires-issued)/10 {
-		c.add(expiring, urlPath, "it is valid until %s, and no agreement can be made after that; run `odexa-evidence %s`", expires, command)
+		c.add(expiring, urlPath,
+			"it is valid until %s, and no agreement can be made after that; run `odexa-evidence %s`", expires, command)
 	}
 }
 
 // checkUncached adds a finding if the last answer, for a file that changes under its name, may be cached.
 func (c *checker) checkUncached(urlPath string) {
 	if cause := cachingOf(c.answer.Header); cause != "" {
-		c.add(cached, urlPath, "%s; a stale copy delays a withdrawal or looks like a rollback, so serve it with Cache-Control: no-cache", cause)
+		c.add(cached, urlPath, "%s; a stale copy delays a withdrawal or looks like a rollback, "+
+			"so serve it with Cache-Control: no-cache", cause)
 	}
 }

@@ -38,7 +38,8 @@ func current(dir string) *wire.Authority {
 func TestRenewalExtendsTheKeyInUseAndNotOneBeingRetired(t *testing.T) {
 	dir, start := t.TempDir(), time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 	now := start
-	site := must(origin.Create(dir, "https://news.example", origin.Options{Validity: 100 * time.Second, Clock: func() time.Time { return now }}))
+	site := must(origin.Create(dir,
+		"https://news.example", origin.Options{Validity: 100 * time.Second, Clock: func() time.Time { return now }}))
 	must(site.Appoint(origin.Appointment{ServiceID: "s", BaseURL: "https://news.example/s", Key: newKey()}))
 	must(site.RotateKey("s", newKey(), 30*time.Second))
 	for _, step := range []struct {
@@ -94,7 +95,8 @@ func TestADamagedSiteIsNeverForked(t *testing.T) {
 		if err := damage(); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := origin.Open(dir, origin.Options{}); err == nil || !strings.Contains(err.Error(), "lost, edited or re-saved") {
+		if _, err := origin.Open(dir, origin.Options{}); err == nil ||
+			!strings.Contains(err.Error(), "lost, edited or re-saved") {
 			t.Errorf("opening a damaged site gave %v", err)
 		}
 	}
@@ -102,7 +104,8 @@ func TestADamagedSiteIsNeverForked(t *testing.T) {
 
 func TestAChangeKeepsWhatItDoesNotNameAndSaysWhenToUpload(t *testing.T) {
 	now := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
-	site := must(origin.Create(t.TempDir(), "https://n.example", origin.Options{Clock: func() time.Time { return now }}))
+	site := must(origin.Create(t.TempDir(),
+		"https://n.example", origin.Options{Clock: func() time.Time { return now }}))
 	type change = origin.Appointment
 	under := func(path string) []string { return []string{"https://n.example" + path} }
 	expect := func(published origin.Published, urgent bool, want string) {
@@ -110,24 +113,32 @@ func TestAChangeKeepsWhatItDoesNotNameAndSaysWhenToUpload(t *testing.T) {
 		var got string
 		for _, rights := range published.Services {
 			if rights.ServiceID == "s" {
-				got = strings.ReplaceAll(fmt.Sprint(rights.Capabilities, rights.Prefixes, len(rights.KeyIDs)), "https://n.example", "")
+				got = strings.ReplaceAll(fmt.Sprint(rights.Capabilities, rights.Prefixes, len(rights.KeyIDs)),
+					"https://n.example", "")
 			}
 		}
-		if got != want || published.UploadBy.IsZero() == urgent || urgent && !published.UploadBy.Equal(now.Add(5*time.Minute)) {
+		if got != want || published.UploadBy.IsZero() == urgent ||
+			urgent && !published.UploadBy.Equal(now.Add(5*time.Minute)) {
 			t.Errorf("got %s, to upload by %s; want %s, urgent %t", got, published.UploadBy, want, urgent)
 		}
 	}
 	const three = "receive_events issue_status export_evidence"
-	expect(must(site.Appoint(change{ServiceID: "s", BaseURL: "https://p.example/", DelegationID: "d", Prefixes: under("/a/"), Key: newKey()})), false, "[issue_agreements "+three+"] [/a/] 1")
-	expect(must(site.HandOver("s", change{ServiceID: "next", BaseURL: "https://n.example/", Key: newKey()})), true, "["+three+"] [/a/] 1")
+	expect(must(site.Appoint(change{
+		ServiceID: "s", BaseURL: "https://p.example/", DelegationID: "d", Prefixes: under("/a/"), Key: newKey(),
+	})), false, "[issue_agreements "+three+"] [/a/] 1")
+	expect(must(site.HandOver("s", change{ServiceID: "next", BaseURL: "https://n.example/", Key: newKey()})), true,
+		"["+three+"] [/a/] 1")
 	expect(must(site.Appoint(change{ServiceID: "s", Prefixes: under("/a/b/")})), true, "["+three+"] [/a/b/] 1")
-	expect(must(site.Appoint(change{ServiceID: "s", Capabilities: []string{"export_evidence"}})), true, "[export_evidence] [/a/b/] 1")
-	expect(must(site.Appoint(change{ServiceID: "s", BaseURL: "https://p.example", Key: newKey()})), false, "[export_evidence] [/a/b/] 2")
+	expect(must(site.Appoint(change{ServiceID: "s", Capabilities: []string{"export_evidence"}})), true,
+		"[export_evidence] [/a/b/] 1")
+	expect(must(site.Appoint(change{ServiceID: "s", BaseURL: "https://p.example", Key: newKey()})), false,
+		"[export_evidence] [/a/b/] 2")
 	expect(must(site.RotateKey("s", newKey(), time.Hour)), true, "[export_evidence] [/a/b/] 3")
 	now = now.Add(time.Hour)
 	expect(must(site.Renew()), false, "[export_evidence] [/a/b/] 1")
 	expect(must(site.RotateKey("s", newKey(), 0)), true, "[export_evidence] [/a/b/] 1")
-	expect(must(site.HandOver("next", change{ServiceID: "s"})), true, "[export_evidence issue_agreements receive_events issue_status] [/a/b/ /a/] 1")
+	expect(must(site.HandOver("next", change{ServiceID: "s"})), true,
+		"[export_evidence issue_agreements receive_events issue_status] [/a/b/ /a/] 1")
 	expect(must(site.Withdraw("s")), true, "")
 }
 
@@ -160,14 +171,19 @@ func TestATypedURLTakesTheOriginsSpelling(t *testing.T) {
 	dir := t.TempDir()
 	site := must(origin.Create(dir, spelt, origin.Options{}))
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	appointment := origin.Appointment{ServiceID: "s", BaseURL: typed + "/s", Prefixes: []string{typed + "/a/"}, Capabilities: []string{"publish_assets"}, Key: &key.PublicKey}
+	appointment := origin.Appointment{
+		ServiceID: "s", BaseURL: typed + "/s", Prefixes: []string{typed + "/a/"},
+		Capabilities: []string{"publish_assets"}, Key: &key.PublicKey,
+	}
 	for range 2 {
 		must(site.Appoint(appointment))
 		if listed := current(dir).Services[0]; listed.BaseURL != spelt+"/s/" || listed.ResourcePrefixes[0] != spelt+"/a/" {
 			t.Errorf("listed at %s, for %s", listed.BaseURL, listed.ResourcePrefixes)
 		}
 	}
-	must(site.PublishAsset(key, origin.Asset{AssetID: "a", VersionID: "1", ResourceURL: typed + "/a/b", Content: strings.NewReader("text")}))
+	must(site.PublishAsset(key, origin.Asset{
+		AssetID: "a", VersionID: "1", ResourceURL: typed + "/a/b", Content: strings.NewReader("text"),
+	}))
 }
 
 func TestAServiceThatWasListedWithItsPortKeepsIt(t *testing.T) {

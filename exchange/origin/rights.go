@@ -20,9 +20,15 @@ type Rights struct {
 // describe says what a new revision publishes. previous is nil for the first.
 func describe(previous, next *wire.Revision) Published {
 	body := &next.Body
-	published := Published{URL: string(body.Origin) + wire.AuthorityURLPath, Digest: next.Digest.String(), Revision: int64(body.Revision), ExpiresAt: body.ExpiresAt.Std()}
+	published := Published{
+		URL: string(body.Origin) + wire.AuthorityURLPath, Digest: next.Digest.String(), Revision: int64(body.Revision),
+		ExpiresAt: body.ExpiresAt.Std(),
+	}
 	for _, service := range body.Services {
-		rights := Rights{ServiceID: string(service.ServiceID), Capabilities: api.Strings(service.Capabilities), Prefixes: union(service.ResourcePrefixes)}
+		rights := Rights{
+			ServiceID: string(service.ServiceID), Capabilities: api.Strings(service.Capabilities),
+			Prefixes: union(service.ResourcePrefixes),
+		}
 		for _, key := range service.Keys {
 			rights.KeyIDs = append(rights.KeyIDs, string(key.Kid))
 		}
@@ -54,14 +60,15 @@ func losesARight(before wire.Service, next *wire.Authority) bool {
 		})
 }
 
-// retiredBy returns the revision whose rotation ended a key, or nil. The keys of
-// a withdrawn service are not retired: it may be appointed again, to export.
+// retiredBy returns the revision whose rotation ended a key, or nil. The keys of a withdrawn service are not retired:
+// it may be appointed again, to export.
 func retiredBy(history []*wire.Revision, kid wire.ID) *wire.Authority {
 	var owner *wire.Service
 	for _, revision := range history {
 		body := &revision.Body
 		service, key := body.Key(kid)
-		if key != nil && key.NotAfter < body.ExpiresAt || key == nil && owner != nil && body.Bound(owner.Binding(body.Origin)) != nil {
+		if key != nil && key.NotAfter < body.ExpiresAt ||
+			key == nil && owner != nil && body.Bound(owner.Binding(body.Origin)) != nil {
 			return body
 		}
 		owner = service

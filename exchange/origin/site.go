@@ -1,7 +1,6 @@
-// Package origin keeps a publisher's side of the exchange as a folder of static
-// files: its authority with every revision, its policy and its signed assets.
-// Start with [Create]. Nothing takes effect until a web server hosts the folder
-// at the root of the origin, over HTTPS; the folder holds no secret.
+// Package origin keeps a publisher's side of the exchange as a folder of static files: its authority with every
+// revision, its policy and its signed assets. Start with [Create]. Nothing takes effect until a web server hosts the
+// folder at the root of the origin, over HTTPS; the folder holds no secret.
 package origin
 
 import (
@@ -56,9 +55,8 @@ type Published struct {
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	// Services is every appointment in a revision of the authority.
 	Services []Rights `json:"services,omitzero"`
-	// UploadBy is set if a revision takes a right away. It counts from when it was
-	// written, so until the origin serves it, whatever a service agrees or exports
-	// under that right after this time is void.
+	// UploadBy is set if a revision takes a right away. It counts from when it was written, so until the origin serves
+	// it, whatever a service agrees or exports under that right after this time is void.
 	UploadBy time.Time `json:"upload_by,omitzero"`
 }
 
@@ -71,12 +69,13 @@ func newSite(dir string, options Options) (*Site, error) {
 		options.Clock = time.Now
 	}
 	options.Context = cmp.Or(options.Context, context.Background())
-	return &Site{dir: dir, validity: wire.Seconds(validity / time.Second), clock: options.Clock, waiting: options.Context}, nil
+	return &Site{
+		dir: dir, validity: wire.Seconds(validity / time.Second), clock: options.Clock, waiting: options.Context,
+	}, nil
 }
 
-// Create starts a site for an origin such as https://news.example, with an
-// authority that appoints no one and a policy that allows nothing. dir may hold
-// other files, but no site.
+// Create starts a site for an origin such as https://news.example, with an authority that appoints no one and a policy
+// that allows nothing. dir may hold other files, but no site.
 func Create(dir, origin string, options Options) (*Site, error) {
 	s, err := newSite(dir, options)
 	if err != nil {
@@ -88,7 +87,8 @@ func Create(dir, origin string, options Options) (*Site, error) {
 	}
 	for _, path := range []string{wire.AuthorityURLPath, wire.RevisionURLPath(1), wire.PolicyURLPath} {
 		if _, err := os.Lstat(s.path(path)); err == nil {
-			return nil, fmt.Errorf("%s already exists, and an origin's history is never started again; revise it instead", s.path(path))
+			return nil, fmt.Errorf(
+				"%s already exists, and an origin's history is never started again; revise it instead", s.path(path))
 		}
 	}
 	if err := files.MkdirPublic(dir); err != nil {
@@ -113,7 +113,8 @@ func Open(dir string, options Options) (*Site, error) {
 		return nil, err
 	}
 	if current == nil {
-		return nil, fmt.Errorf("%s is not an origin's site: it has no %s; make one with `odexa-evidence origin init`", dir, wire.RevisionURLPath(1)[1:])
+		return nil, fmt.Errorf("%s is not an origin's site: it has no %s; make one with `odexa-evidence origin init`",
+			dir, wire.RevisionURLPath(1)[1:])
 	}
 	s.origin = current.Body.Origin
 	s.started = true
@@ -122,8 +123,8 @@ func Open(dir string, options Options) (*Site, error) {
 
 func (s *Site) path(urlPath string) string { return filepath.Join(s.dir, filepath.FromSlash(urlPath)) }
 
-// publish writes one of the site's files. A new one can be read by everyone,
-// whatever the umask, since the web server is seldom the same user.
+// publish writes one of the site's files. A new one can be read by everyone, whatever the umask, since the web server
+// is seldom the same user.
 func (s *Site) publish(urlPath string, body []byte) error {
 	if err := files.MkdirPublic(filepath.Dir(s.path(urlPath))); err != nil {
 		return err
@@ -147,7 +148,9 @@ func (s *Site) history() (*rules.Chain, error) {
 	}
 	// Going on from a folder that has lost or re-saved a revision would fork the history.
 	if servedErr == nil && chain.Revision(wire.DigestOf(served)) == nil {
-		return nil, fmt.Errorf("%s is none of the revisions in %s: a file was lost, edited or re-saved; restore it from the web server", s.path(wire.AuthorityURLPath), folder.Dir)
+		return nil, fmt.Errorf(
+			"%s is none of the revisions in %s: a file was lost, edited or re-saved; restore it from the web server",
+			s.path(wire.AuthorityURLPath), folder.Dir)
 	}
 	return chain, nil
 }
@@ -190,13 +193,13 @@ func readable[T any](body T) (*wire.Doc[T], error) {
 	return wire.ParseDoc[T](append(text, '\n'))
 }
 
-// SetPolicy publishes the next revision of the policy, from the JSON text
-// {"rules": [...]} that docs/exchange-api.md describes. Any new revision stops
-// access under every agreement made before it. If the site has lost its policy,
-// this is revision 1 of one with a new id, which no service takes for a rollback.
+// SetPolicy publishes the next revision of the policy, from the JSON text {"rules": [...]} that docs/exchange-api.md
+// describes. Any new revision stops access under every agreement made before it. If the site has lost its policy, this
+// is revision 1 of one with a new id, which no service takes for a rollback.
 func (s *Site) SetPolicy(text []byte) (Published, error) {
 	if _, err := wire.ParsePolicy(text); err == nil {
-		return Published{}, errors.New(`it is a whole policy, and only {"rules": [...]} is taken; extract that with: jq '{rules}'`)
+		return Published{}, errors.New(
+			`it is a whole policy, and only {"rules": [...]} is taken; extract that with: jq '{rules}'`)
 	}
 	given, err := wire.Decode[struct {
 		Rules []policy.Rule `json:"rules"`
@@ -217,7 +220,8 @@ func (s *Site) setPolicy(list []policy.Rule, id wire.ID) (Published, error) {
 		if body, err := files.ReadText(path, wire.MaxFileBytes); err == nil {
 			previous, err := wire.ParsePolicy(body)
 			if err != nil {
-				return Published{}, fmt.Errorf("cannot tell the revision of %s: %w; restore it from the web server, or delete it to start a new policy", path, err)
+				return Published{}, fmt.Errorf("cannot tell the revision of %s: %w; "+
+					"restore it from the web server, or delete it to start a new policy", path, err)
 			}
 			head = previous.Body
 		} else if !errors.Is(err, fs.ErrNotExist) {
@@ -228,12 +232,16 @@ func (s *Site) setPolicy(list []policy.Rule, id wire.ID) (Published, error) {
 		if err != nil {
 			return Published{}, err
 		}
-		published := Published{URL: string(s.origin) + wire.PolicyURLPath, Digest: next.Digest.String(), Revision: int64(head.Revision), ExpiresAt: next.Body.ExpiresAt.Std()}
+		published := Published{
+			URL: string(s.origin) + wire.PolicyURLPath, Digest: next.Digest.String(), Revision: int64(head.Revision),
+			ExpiresAt: next.Body.ExpiresAt.Std(),
+		}
 		return published, s.publish(wire.PolicyURLPath, next.Bytes)
 	})
 }
 
-var sitePaths = regexp.MustCompile(`^/odexa(\.json|-service\.json|-service/\d{6}\.json|-assets/(current/)?[0-9a-f]{64}\.jws)$`)
+var sitePaths = regexp.MustCompile(
+	`^/odexa(\.json|-service\.json|-service/\d{6}\.json|-assets/(current/)?[0-9a-f]{64}\.jws)$`)
 
 // IsSitePath reports whether a URL's path is one of a site's own, which must be public.
 func IsSitePath(path string) bool { return sitePaths.MatchString(path) }

@@ -1,6 +1,5 @@
-// Package payment signs the two statements that a paid agreement needs: a
-// payer's [Mandate], and a payment service's statement of the outcome, which [Record]
-// brings to the agreement service. No money moves here: a statement says only
+// Package payment signs the two statements that a paid agreement needs: a payer's [Mandate], and a payment service's
+// statement of the outcome, which [Record] brings to the agreement service. No money moves here: a statement says only
 // that its signer claims so.
 package payment
 
@@ -46,7 +45,8 @@ func Mandate(payer exchange.Credential, key *ecdsa.PrivateKey, offer []byte, lim
 	a.Profile = wire.Profile{Storage: payer.Storage, Paid: true, Asset: a.Offer.Body.AssetDigest != nil}
 	a.Mandate, err = wire.Sign(signer, wire.Mandate{
 		Binding: client.Binding, PayerID: client.ID, ClientID: a.Offer.Body.ClientID, OfferDigest: a.Offer.Digest,
-		Currency: wire.Currency(limit.Currency), MaxAmount: wire.Int(limit.Amount), ExpiresAt: wire.TimeOf(limit.ExpiresAt),
+		Currency: wire.Currency(limit.Currency), MaxAmount: wire.Int(limit.Amount),
+		ExpiresAt: wire.TimeOf(limit.ExpiresAt),
 	})
 	if err != nil {
 		return "", fmt.Errorf("in the mandate, %w", err)
@@ -78,9 +78,8 @@ type Config struct {
 	Unusable func(reason string)
 }
 
-// Record signs a statement under the origin's current authority, sends it and
-// returns it. It is safe to repeat: the same statement, made later, gets the
-// one that was first recorded.
+// Record signs a statement under the origin's current authority, sends it and returns it. It is safe to repeat: the
+// same statement, made later, gets the one that was first recorded.
 func Record(ctx context.Context, config Config, statement Statement) (jws string, err error) {
 	config.HTTP = cmp.Or(config.HTTP, http.DefaultClient)
 	noting, answer := watch.RecordLast(config.HTTP)
@@ -104,14 +103,16 @@ func Record(ctx context.Context, config Config, statement Statement) (jws string
 	current := seen.Chain.Newest()
 	payment := wire.Payment{
 		Binding: client.Binding, AuthorityDigest: current.Digest, AgreementID: id, MandateDigest: mandate.Digest,
-		PaymentID: wire.ID(statement.PaymentID), State: wire.Confirmed, Amount: wire.Int(statement.Amount), Currency: wire.Currency(statement.Currency),
+		PaymentID: wire.ID(statement.PaymentID), State: wire.Confirmed, Amount: wire.Int(statement.Amount),
+		Currency: wire.Currency(statement.Currency),
 		IssuedAt: wire.TimeOf(client.Clock()),
 	}
 	if statement.Failed {
 		payment.State = wire.Failed
 	}
 	// The service checks the prefixes, since only it knows the resource.
-	signer, err := api.AppointedSigner(&current.Body, wire.KindPayment, config.Key, rules.Scope{Binding: client.Binding}, payment.IssuedAt)
+	signer, err := api.AppointedSigner(&current.Body, wire.KindPayment, config.Key,
+		rules.Scope{Binding: client.Binding}, payment.IssuedAt)
 	if err != nil {
 		return "", fmt.Errorf("the key may not state payments: %w", err)
 	}
@@ -119,7 +120,11 @@ func Record(ctx context.Context, config Config, statement Statement) (jws string
 	if err != nil {
 		return "", fmt.Errorf("in the statement, %w", err)
 	}
-	reply, err := send(ctx, client, api.Call{Route: api.AgreementRoute(id, "payments"), Body: wire.Encode(api.Payment{Payment: signed.Token}), Seen: seen})
+	reply, err := send(ctx,
+		client, api.Call{
+			Route: api.AgreementRoute(id, "payments"), Body: wire.Encode(api.Payment{Payment: signed.Token}),
+			Seen: seen,
+		})
 	if err != nil {
 		return "", err
 	}
@@ -129,7 +134,8 @@ func Record(ctx context.Context, config Config, statement Statement) (jws string
 		return "", err
 	}
 	if !api.SamePayment(*recorded.Body, payment) {
-		return "", api.Distrust("payment", wire.Faultf(wire.RecordMismatch, "the service answered with another statement than it was sent"))
+		return "", api.Distrust("payment",
+			wire.Faultf(wire.RecordMismatch, "the service answered with another statement than it was sent"))
 	}
 	if warning != "" && config.Unusable != nil {
 		config.Unusable(warning)
@@ -137,7 +143,9 @@ func Record(ctx context.Context, config Config, statement Statement) (jws string
 	return recorded.Token, nil
 }
 
-func mandateOf(ctx context.Context, client *api.Client, seen watch.Observation, id wire.ID) (*wire.Signed[wire.Mandate], error) {
+func mandateOf(
+	ctx context.Context, client *api.Client, seen watch.Observation, id wire.ID,
+) (*wire.Signed[wire.Mandate], error) {
 	reply, err := api.Ask[api.Receipt](ctx, client, api.Call{Route: api.AgreementRoute(id, "receipt"), Seen: seen})
 	if err != nil {
 		return nil, err

@@ -22,7 +22,8 @@ func (tx *transaction) requireActive(a *storage.Agreement, lifecycle *rules.Stan
 		case state == wire.Expired:
 			return api.AgreementExpired.Because("access under the agreement ended at %s", ended)
 		case state == wire.Revoked && lifecycle.Final == nil:
-			return api.AgreementRevoked.Because("access ended when the service was restored from a backup; make a new agreement")
+			return api.AgreementRevoked.Because(
+				"access ended when the service was restored from a backup; make a new agreement")
 		case state == wire.Revoked:
 			return api.AgreementRevoked.Because("the agreement was revoked at %s", ended)
 		}
@@ -93,14 +94,18 @@ func (s *Service) token(c *call) ([]byte, error) {
 		if _, err := l.requireAccess(current); err != nil {
 			return nil, err
 		}
-		token := api.Token{AgreementID: a.ID, Token: wire.ID(newSecret()), ExpiresAt: min(tx.At.Add(tokenLifetime), a.Receipt.Body.AccessExpiresAt)}
+		token := api.Token{
+			AgreementID: a.ID, Token: wire.ID(newSecret()),
+			ExpiresAt: min(tx.At.Add(tokenLifetime), a.Receipt.Body.AccessExpiresAt),
+		}
 		if err := tx.requireBefore(token.ExpiresAt, "token"); err != nil {
 			return nil, err
 		}
 		if err := tx.dropTokensBefore(wire.TimeOf(seen.At).Add(-tokenLifetime)); err != nil {
 			return nil, err
 		}
-		err = tx.Exec(`INSERT INTO tokens VALUES (?, ?, ?, ?)`, hashOf(string(token.Token)), a.ID, tx.Authority().Digest.String(), int64(token.ExpiresAt))
+		err = tx.Exec(`INSERT INTO tokens VALUES (?, ?, ?, ?)`,
+			hashOf(string(token.Token)), a.ID, tx.Authority().Digest.String(), int64(token.ExpiresAt))
 		return wire.Encode(token), err
 	})
 }
@@ -108,13 +113,15 @@ func (s *Service) token(c *call) ([]byte, error) {
 // dropTokensBefore deletes a few tokens that expired before a time. That is more than come in, and never makes a long
 // pause.
 func (tx *transaction) dropTokensBefore(expiry wire.Time) error {
-	return tx.Exec(`DELETE FROM tokens WHERE rowid IN (SELECT rowid FROM tokens WHERE expires_at < ? LIMIT 16)`, int64(expiry))
+	return tx.Exec(`DELETE FROM tokens WHERE rowid IN (SELECT rowid FROM tokens WHERE expires_at < ? LIMIT 16)`,
+		int64(expiry))
 }
 
 var errUnknownToken = api.InvalidToken.Because("the token is unknown, has expired, or is not for this gateway")
 
 func findToken(ctx context.Context, q storage.Querier, token wire.ID) (agreement wire.ID, expires wire.Time, err error) {
-	known, err := storage.Found(q.QueryRowContext(ctx, `SELECT agreement_id, expires_at FROM tokens WHERE hash = ?`, hashOf(string(token))).Scan(&agreement, &expires))
+	known, err := storage.Found(q.QueryRowContext(ctx, `SELECT agreement_id, expires_at FROM tokens WHERE hash = ?`,
+		hashOf(string(token))).Scan(&agreement, &expires))
 	if err == nil && !known {
 		err = errUnknownToken
 	}
@@ -154,7 +161,10 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		admission := wire.Admission{RequestID: body.RequestID, GatewayID: c.who.id, Actions: body.Actions, Purposes: body.Purposes, AdmittedAt: tx.At}
+		admission := wire.Admission{
+			RequestID: body.RequestID, GatewayID: c.who.id, Actions: body.Actions, Purposes: body.Purposes,
+			AdmittedAt: tx.At,
+		}
 		expires, refusal := l.decide(body, &admission, current)
 		if refusal != nil {
 			if err := l.InsertDecision(body.RequestID, nil); err != nil {
@@ -164,15 +174,18 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 		}
 		offer := &a.Offer.Body
 		reply := api.Admitted{
-			Binding: a.Binding, AuthorityDigest: tx.Authority().Digest, AgreementID: a.ID, ResourceURL: offer.ResourceURL,
-			PolicyID: offer.PolicyID, PolicyRevision: offer.PolicyRevision, Admission: admission, ExpiresAt: expires,
+			Binding: a.Binding, AuthorityDigest: tx.Authority().Digest, AgreementID: a.ID,
+			ResourceURL: offer.ResourceURL, PolicyID: offer.PolicyID, PolicyRevision: offer.PolicyRevision,
+			Admission: admission, ExpiresAt: expires,
 		}
 		return wire.Encode(reply), l.InsertAdmission(&admission)
 	})
 }
 
 // decide checks an admission, and returns the time by which its delivery must begin. It writes nothing.
-func (l *lockedAgreement) decide(asked *api.Introspection, admission *wire.Admission, current *currentPolicy) (wire.Time, error) {
+func (l *lockedAgreement) decide(
+	asked *api.Introspection, admission *wire.Admission, current *currentPolicy,
+) (wire.Time, error) {
 	lifecycle, err := l.requireAccess(current)
 	if err != nil {
 		return 0, err
@@ -185,7 +198,8 @@ func (l *lockedAgreement) decide(asked *api.Introspection, admission *wire.Admis
 		return 0, err
 	}
 	if asked.ResourceURL != l.resource() {
-		return 0, api.OutsideScope.Because("the agreement is for another resource than %s", wire.Quote(asked.ResourceURL))
+		return 0, api.OutsideScope.Because("the agreement is for another resource than %s",
+			wire.Quote(asked.ResourceURL))
 	}
 	if faults := l.CheckAdmission(lifecycle, admission); len(faults) > 0 {
 		return 0, api.OutsideScope.Because("%s", faults[0].Message)

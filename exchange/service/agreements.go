@@ -25,7 +25,9 @@ func (s *Service) accept(c *call) ([]byte, error) {
 		}
 		return err
 	}
-	return s.once(c, originalReceipt(assent.Acceptance), fetchPolicy, func(tx *transaction) ([]byte, error) { return tx.agree(*assent, current) })
+	return s.once(c, originalReceipt(assent.Acceptance), fetchPolicy, func(tx *transaction) ([]byte, error) {
+		return tx.agree(*assent, current)
+	})
 }
 
 var errStale = api.OfferStale.Because("the origin's policy or authority has changed since the offer; ask for a new one")
@@ -69,7 +71,8 @@ func (s *Service) readAssent(c *call) (*rules.Agreement, error) {
 
 func loadOffer(ctx context.Context, q storage.Querier, a *rules.Agreement) error {
 	var request, offer []byte
-	known, err := storage.Found(q.QueryRowContext(ctx, `SELECT request, offer FROM offers WHERE digest = ? AND client_id = ?`,
+	known, err := storage.Found(q.QueryRowContext(ctx,
+		`SELECT request, offer FROM offers WHERE digest = ? AND client_id = ?`,
 		a.Acceptance.Body.OfferDigest.String(), a.Acceptance.Body.ClientID).Scan(&request, &offer))
 	if err != nil {
 		return err
@@ -90,7 +93,8 @@ func originalReceipt(acceptance *wire.Signed[wire.Acceptance]) replay {
 		var original api.Receipt
 		var digest string
 		var sameKey bool
-		known, err := storage.Found(q.QueryRowContext(ctx, `SELECT agreement_id, receipt, mandate, acceptance_digest, idempotency_key = ?2 AS same_key
+		known, err := storage.Found(q.QueryRowContext(ctx,
+			`SELECT agreement_id, receipt, mandate, acceptance_digest, idempotency_key = ?2 AS same_key
 			FROM ledgers JOIN agreements USING (agreement_id)
 			WHERE client_id = ?1 AND idempotency_key = ?2 OR offer_digest = ?3 ORDER BY same_key DESC LIMIT 1`,
 			acceptance.Body.ClientID, acceptance.Body.IdempotencyKey, acceptance.Body.OfferDigest.String()).
@@ -101,7 +105,8 @@ func originalReceipt(acceptance *wire.Signed[wire.Acceptance]) replay {
 		case !sameKey:
 			return nil, api.OfferTaken.Because("the offer was already accepted, under another idempotency key")
 		case digest != acceptance.Digest.String():
-			return nil, api.IdempotencyConflict.Because("another acceptance was already made under this idempotency key")
+			return nil, api.IdempotencyConflict.Because(
+				"another acceptance was already made under this idempotency key")
 		}
 		return wire.Encode(original), nil
 	}
@@ -158,7 +163,9 @@ func (tx *transaction) checkPayer(mandate *wire.Signed[wire.Mandate]) error {
 	}
 	payer := mandate.Body.PayerID
 	var disabled, barred bool
-	err := tx.QueryRowContext(tx.Ctx, `SELECT secret_hash IS NULL, client_id IN barred_parties FROM credentials WHERE client_id = ?`, payer).Scan(&disabled, &barred)
+	err := tx.QueryRowContext(tx.Ctx,
+		`SELECT secret_hash IS NULL, client_id IN barred_parties FROM credentials WHERE client_id = ?`, payer).
+		Scan(&disabled, &barred)
 	switch {
 	case barred:
 		return refuseBarred(payer)

@@ -13,8 +13,8 @@ import (
 // maxNewAssets bounds how many assets one operation fetches from the origin.
 const maxNewAssets = 4096
 
-// assetClosure is verified assets, each after its dependencies, that together
-// with those in the store leave no dependency missing.
+// assetClosure is verified assets, each after its dependencies, that together with those in the store leave no
+// dependency missing.
 type assetClosure []*wire.Signed[wire.Asset]
 
 func (c assetClosure) root() *wire.Signed[wire.Asset] { return c[len(c)-1] }
@@ -58,7 +58,8 @@ func (w *assetWalk) need(digest wire.Digest) error {
 	}
 	w.visited[digest] = true
 	if len(w.visited) > maxNewAssets {
-		return api.Refuse(wire.Faultf(wire.LimitExceeded, "the asset brings over %d dependencies that the service has not seen", maxNewAssets))
+		return api.Refuse(wire.Faultf(wire.LimitExceeded,
+			"the asset brings over %d dependencies that the service has not seen", maxNewAssets))
 	}
 	asset, err := api.FetchAsset(w.ctx, w.service.watch.HTTP, w.chain, api.AssetPath(digest))
 	if err == nil && asset.Digest != digest {

@@ -18,8 +18,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/store"
 )
 
-// An agreement lists the keys of one agent, one payer and any of the gateways.
-// These limits keep that list within a bundle's 1 MiB, whatever the ids.
+// An agreement lists the keys of one agent, one payer and any of the gateways. These limits keep that list within a
+// bundle's 1 MiB, whatever the ids.
 const (
 	maxKeysOfParty = 64
 	maxGatewayKeys = 1024
@@ -34,8 +34,8 @@ type Client struct {
 	Key *ecdsa.PublicKey
 	// PrincipalID is on whose behalf an agent acts. No other role has one.
 	PrincipalID string
-	// Prefixes confine a gateway to the agreements for resources beneath them.
-	// They default to those that it had, or the whole origin. No other role has any.
+	// Prefixes confine a gateway to the agreements for resources beneath them. They default to those that it had, or
+	// the whole origin. No other role has any.
 	Prefixes []string
 }
 
@@ -92,11 +92,11 @@ func (c Client) checked(origin wire.Origin) (who caller, err error) {
 	return who, nil
 }
 
-// Provision makes a credential, of which the store keeps only a hash. It is a
-// local act of trust: it does not show that the holder may bind its principal.
+// Provision makes a credential, of which the store keeps only a hash. It is a local act of trust: it does not show that
+// the holder may bind its principal.
 //
-// For a known client it replaces the secret, ends its tokens and adds the key; a
-// role never changes. If deliver, which is given the credential, fails, nothing changes.
+// For a known client it replaces the secret, ends its tokens and adds the key; a role never changes. If deliver, which
+// is given the credential, fails, nothing changes.
 func (st *Store) Provision(ctx context.Context, client Client, deliver func(exchange.Credential) error) error {
 	binding := st.db.Tenant.Binding
 	who, err := client.checked(binding.Origin)
@@ -104,8 +104,8 @@ func (st *Store) Provision(ctx context.Context, client Client, deliver func(exch
 		return err
 	}
 	credential := exchange.Credential{
-		Origin: string(binding.Origin), ServiceID: string(binding.ServiceID), Issuer: string(binding.Issuer), BaseURL: st.BaseURL(),
-		Storage: st.db.Kind.Storage, Paid: st.db.Kind.Paid,
+		Origin: string(binding.Origin), ServiceID: string(binding.ServiceID), Issuer: string(binding.Issuer),
+		BaseURL: st.BaseURL(), Storage: st.db.Kind.Storage, Paid: st.db.Kind.Paid,
 		ClientID: client.ID, Role: client.Role, PrincipalID: client.PrincipalID, Secret: newSecret(),
 	}
 	if binding.DelegationID != nil {
@@ -117,7 +117,8 @@ func (st *Store) Provision(ctx context.Context, client Client, deliver func(exch
 		err := tx.QueryRowContext(ctx, `INSERT INTO credentials VALUES (?1, ?2, ?3, ?4, ?5)
 			ON CONFLICT (client_id) DO UPDATE SET principal_id = ?3, prefixes = iif(?6, ?4, prefixes), secret_hash = ?5
 			RETURNING role, ?1 IN barred_parties`,
-			who.id, who.role, who.principal, string(wire.Encode(who.prefixes)), hashOf(credential.Secret), len(client.Prefixes) > 0).Scan(&role, &barred)
+			who.id, who.role, who.principal, string(wire.Encode(who.prefixes)), hashOf(credential.Secret),
+			len(client.Prefixes) > 0).Scan(&role, &barred)
 		switch {
 		case err != nil:
 			return err
@@ -153,11 +154,14 @@ func (st *Store) addKey(ctx context.Context, tx *store.Tx, who caller, public *e
 		return err
 	}
 	if barred {
-		return fmt.Errorf("the origin has listed a key of client %q as a service's, so it can join no more agreements; use a new id and key", who.id)
+		return fmt.Errorf("the origin has listed a key of client %q as a service's, "+
+			"so it can join no more agreements; use a new id and key", who.id)
 	}
 	var sharer sql.Null[wire.ID]
 	var gatewayKeys int
-	err = tx.QueryRowContext(ctx, `SELECT max(party_id) FILTER (WHERE kid = ?), count(*) FILTER (WHERE role = 'gateway') FROM parties`, party.Kid).Scan(&sharer, &gatewayKeys)
+	err = tx.QueryRowContext(ctx,
+		`SELECT max(party_id) FILTER (WHERE kid = ?), count(*) FILTER (WHERE role = 'gateway') FROM parties`,
+		party.Kid).Scan(&sharer, &gatewayKeys)
 	if err != nil {
 		return err
 	}
@@ -181,7 +185,8 @@ func (st *Store) addKey(ctx context.Context, tx *store.Tx, who caller, public *e
 // Disable ends a client's credential, and its tokens, at once. Its keys and records stay.
 func (st *Store) Disable(ctx context.Context, clientID string) error {
 	return st.db.Write(ctx, func(tx *store.Tx) error {
-		known, err := storage.Exists(ctx, tx, `UPDATE credentials SET secret_hash = NULL WHERE client_id = ? RETURNING 1`, clientID)
+		known, err := storage.Exists(ctx, tx,
+			`UPDATE credentials SET secret_hash = NULL WHERE client_id = ? RETURNING 1`, clientID)
 		if err != nil {
 			return err
 		}
@@ -198,7 +203,8 @@ func errNoClient(id string) error {
 
 // endTokens deletes a client's tokens. It goes with the end of a secret, since whoever held that may hold these.
 func endTokens(ctx context.Context, tx *store.Tx, clientID string) error {
-	_, err := tx.ExecContext(ctx, `DELETE FROM tokens WHERE agreement_id IN (SELECT agreement_id FROM ledgers WHERE client_id = ?)`, clientID)
+	_, err := tx.ExecContext(ctx,
+		`DELETE FROM tokens WHERE agreement_id IN (SELECT agreement_id FROM ledgers WHERE client_id = ?)`, clientID)
 	return err
 }
 
@@ -206,7 +212,9 @@ func authenticate(ctx context.Context, q storage.Querier, hash string, seeksGran
 	who := &caller{hash: hash, seeksGrant: seeksGrant}
 	var prefixes []byte
 	var barred bool
-	known, err := storage.Found(q.QueryRowContext(ctx, `SELECT client_id, role, principal_id, prefixes, client_id IN barred_parties FROM credentials WHERE secret_hash = ?`, hash).
+	known, err := storage.Found(q.QueryRowContext(ctx,
+		`SELECT client_id, role, principal_id, prefixes, client_id IN barred_parties FROM credentials
+			WHERE secret_hash = ?`, hash).
 		Scan(&who.id, &who.role, &who.principal, &prefixes, &barred))
 	switch {
 	case err != nil:
@@ -214,7 +222,9 @@ func authenticate(ctx context.Context, q storage.Querier, hash string, seeksGran
 	case hash == hashOf(""):
 		return nil, api.Unauthenticated.Because("send a credential of this service, as Authorization: Bearer SECRET")
 	case !known:
-		return nil, api.Unauthenticated.Because("the credential was disabled, replaced by a later one, or never this service's; use the newest, or have the provider make one with `odexa-evidence service credential`")
+		return nil, api.Unauthenticated.Because("the credential was disabled, replaced by a later one, " +
+			"or never this service's; use the newest, or have the provider make one with " +
+			"`odexa-evidence service credential`")
 	case barred && seeksGrant:
 		return nil, refuseBarred(who.id)
 	}
@@ -238,7 +248,8 @@ func (s *Service) checkSigner(ctx context.Context, record *wire.Envelope, party 
 	}
 	parties, faults := rules.NewParties(keys, nil, rules.OriginAnchors{})
 	if _, unknown := parties.Key(party, role, record.Kid); len(unknown) > 0 {
-		unknown[0].Message += "; the record is taken only once the provider adds that key, with `odexa-evidence service credential`"
+		unknown[0].Message += "; the record is taken only once the provider adds that key, " +
+			"with `odexa-evidence service credential`"
 		return api.Refuse(unknown)
 	}
 	return api.Refuse(faults, parties.Verify(record, party, role))
@@ -271,5 +282,6 @@ func (s *Service) callersAgreement(c *call, id wire.ID) (*rules.Agreement, error
 }
 
 func refuseBarred(party wire.ID) error {
-	return api.Refuse(wire.Faultf(wire.UntrustedParty, "party %q shares a key with a service of the origin; it needs a new id and key for anything but its earlier agreements' reports and statuses", party))
+	return api.Refuse(wire.Faultf(wire.UntrustedParty, "party %q shares a key with a service of the origin; "+
+		"it needs a new id and key for anything but its earlier agreements' reports and statuses", party))
 }

@@ -54,7 +54,8 @@ func (s *Service) readReport(c *call) (*rules.Agreement, *wire.Signed[wire.Repor
 	case err != nil:
 		return nil, nil, err
 	case string(role) != string(c.who.role):
-		return nil, nil, api.WrongRole.Because("a report whose source is %s needs the role %s", report.Body.Source, role)
+		return nil, nil, api.WrongRole.Because("a report whose source is %s needs the role %s",
+			report.Body.Source, role)
 	case report.Body.ReporterID != c.who.id:
 		return nil, nil, api.WrongClient.Because("reporter_id must be this credential's, %q", c.who.id)
 	}
@@ -67,13 +68,15 @@ func (s *Service) readReport(c *call) (*rules.Agreement, *wire.Signed[wire.Repor
 func originalIntake(report *wire.Signed[wire.Report]) replay {
 	return func(ctx context.Context, q storage.Querier) ([]byte, error) {
 		r := report.Body
-		intake, err := storage.Signed[wire.Intake](ctx, q, `SELECT intake FROM events JOIN intakes USING (agreement_id, sequence)
+		intake, err := storage.Signed[wire.Intake](ctx, q,
+			`SELECT intake FROM events JOIN intakes USING (agreement_id, sequence)
 			WHERE agreement_id = ? AND reporter_id = ? AND event_id = ?`, r.AgreementID, r.ReporterID, r.EventID)
 		if known, err := storage.Found(err); !known {
 			return nil, err
 		}
 		if intake.Body.PayloadDigest != report.Digest {
-			return nil, api.Refuse(wire.Faultf(wire.DuplicateRecord, "another report was already received as event %q", r.EventID))
+			return nil, api.Refuse(wire.Faultf(wire.DuplicateRecord, "another report was already received as event %q",
+				r.EventID))
 		}
 		return wire.Encode(api.Acknowledge(intake)), nil
 	}
@@ -111,7 +114,8 @@ func (l *lockedAgreement) checkDelivery(r *wire.Report) error {
 	var text []byte
 	var admission *wire.Admission
 	var reported bool
-	admitted, err := storage.Found(l.QueryRowContext(l.Ctx, `SELECT admission, reported FROM decisions WHERE request_id = ? AND agreement_id = ? AND admission IS NOT NULL`,
+	admitted, err := storage.Found(l.QueryRowContext(l.Ctx, `SELECT admission, reported FROM decisions
+		WHERE request_id = ? AND agreement_id = ? AND admission IS NOT NULL`,
 		r.Delivery.RequestID, l.ID).Scan(&text, &reported))
 	if admitted {
 		admission, err = wire.Decode[wire.Admission](text)

@@ -10,9 +10,9 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// Refresh is [Store.Refresh] for a running service, to be called every minute
-// or so. It logs what the operator would otherwise learn only from a failed
-// request or export: whatever [Service.Ready] finds, void agreements and barred clients.
+// Refresh is [Store.Refresh] for a running service, to be called every minute or so. It logs what the operator would
+// otherwise learn only from a failed request or export: whatever [Service.Ready] finds, void agreements and barred
+// clients.
 func (s *Service) Refresh(ctx context.Context) {
 	s.refreshing.Lock()
 	defer s.refreshing.Unlock()
@@ -37,7 +37,8 @@ func (s *Service) findVoid(ctx context.Context) error {
 	if len(fresh) == 0 {
 		return nil
 	}
-	ids, err := s.db.IDs(ctx, `SELECT agreement_id FROM ledgers WHERE summary ->> 'latest' > ?`, fresh[0].Body.IssuedAt.Add(rules.WithdrawalGrace).String())
+	ids, err := s.db.IDs(ctx, `SELECT agreement_id FROM ledgers WHERE summary ->> 'latest' > ?`,
+		fresh[0].Body.IssuedAt.Add(rules.WithdrawalGrace).String())
 	if err != nil {
 		return err
 	}
@@ -52,17 +53,20 @@ func (s *Service) findVoid(ctx context.Context) error {
 	return nil
 }
 
-// checkReceipt refuses an agreement that no bundle could carry: one made while
-// the origin had written a withdrawal, and did not serve it yet.
+// checkReceipt refuses an agreement that no bundle could carry: one made while the origin had written a withdrawal, and
+// did not serve it yet.
 func (s *Service) checkReceipt(chain *rules.Chain, a *rules.Agreement) error {
 	_, faults := chain.Authorize(a.Receipt.Body.Cite(), a.Receipt.Kid, a.Scope())
 	if len(faults) == 0 {
 		return nil
 	}
 	if s.firstTime(notice{"void", a.ID}) {
-		s.config.Log.Error("an agreement is void: it takes no more records, and cannot be exported", "agreement", string(a.ID), "client", string(a.Offer.Body.ClientID), "cause", faults[0].Message)
+		s.config.Log.Error("an agreement is void: it takes no more records, and cannot be exported",
+			"agreement", string(a.ID), "client", string(a.Offer.Body.ClientID), "cause", faults[0].Message)
 	}
-	return api.Refuse(wire.Faultf(faults[0].Code, "the agreement is void, because the origin published a revision late: %s; make a new agreement", faults[0].Message))
+	return api.Refuse(wire.Faultf(faults[0].Code,
+		"the agreement is void, because the origin published a revision late: %s; make a new agreement",
+		faults[0].Message))
 }
 
 // warnOfBarred logs each barred party once.
@@ -70,7 +74,9 @@ func (s *Service) warnOfBarred(ctx context.Context) error {
 	parties, err := s.db.IDs(ctx, `SELECT party_id FROM barred_parties`)
 	for _, party := range parties {
 		if s.firstTime(notice{"barred", party}) {
-			s.config.Log.Warn("the origin has listed a client's key as a service's: the client needs a new id and key, and its agreements go on only while the revision before lasts", "client", string(party))
+			s.config.Log.Warn("the origin has listed a client's key as a service's: "+
+				"the client needs a new id and key, and its agreements go on only while the revision before lasts",
+				"client", string(party))
 		}
 	}
 	return err
@@ -92,8 +98,10 @@ type Health struct {
 func (s *Service) Health(ctx context.Context) (Health, error) {
 	health := Health{ClockAhead: time.Duration(s.skew.Load())}
 	// No row of ledgers is ever deleted, so the last rowid counts them without a scan.
-	err := s.db.QueryRowContext(ctx, `SELECT (SELECT coalesce(max(rowid), 0) FROM ledgers), (SELECT count(*) FROM barred_parties),
-		page_count * page_size FROM pragma_page_count, pragma_page_size`).Scan(&health.Agreements, &health.BarredClients, &health.StoreBytes)
+	err := s.db.QueryRowContext(ctx,
+		`SELECT (SELECT coalesce(max(rowid), 0) FROM ledgers), (SELECT count(*) FROM barred_parties),
+		page_count * page_size FROM pragma_page_count, pragma_page_size`).
+		Scan(&health.Agreements, &health.BarredClients, &health.StoreBytes)
 	if err != nil {
 		return Health{}, err
 	}

@@ -19,8 +19,7 @@ const (
 	statusInterval = 5 * time.Second
 )
 
-// statusLimits holds a limiter for each agreement whose status was read of late.
-// The zero value is ready.
+// statusLimits holds a limiter for each agreement whose status was read of late. The zero value is ready.
 type statusLimits struct {
 	mu       sync.Mutex
 	limiters map[wire.ID]*rate.Limiter
@@ -52,7 +51,9 @@ func (s *statusLimits) evictIdle(now time.Time) {
 	if len(s.limiters) < s.sweepAt {
 		return
 	}
-	maps.DeleteFunc(s.limiters, func(_ wire.ID, limiter *rate.Limiter) bool { return limiter.TokensAt(now) >= statusBurst })
+	maps.DeleteFunc(s.limiters, func(_ wire.ID, limiter *rate.Limiter) bool {
+		return limiter.TokensAt(now) >= statusBurst
+	})
 	s.sweepAt = max(1024, 2*len(s.limiters))
 }
 
@@ -63,5 +64,7 @@ func (s *Service) limitStatus(c *call, id wire.ID) error {
 	}
 	seconds := int(math.Ceil(wait.Seconds()))
 	c.header.Set("Retry-After", strconv.Itoa(seconds))
-	return api.RateLimited.Because("an agreement may have %d statuses at once, and then one every %s; ask again in %d s", statusBurst, statusInterval, seconds)
+	return api.RateLimited.Because(
+		"an agreement may have %d statuses at once, and then one every %s; ask again in %d s",
+		statusBurst, statusInterval, seconds)
 }

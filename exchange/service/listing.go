@@ -49,8 +49,8 @@ type AgreementFilter struct {
 	At time.Time
 }
 
-// Agreements passes the chosen agreements to each, oldest first, from one snapshot
-// of the store. It signs and stores nothing.
+// Agreements passes the chosen agreements to each, oldest first, from one snapshot of the store. It signs and stores
+// nothing.
 func (st *Store) Agreements(ctx context.Context, filter AgreementFilter, each func(ListedAgreement) error) error {
 	if filter.At.IsZero() {
 		filter.At = time.Now()
@@ -73,7 +73,8 @@ func (st *Store) Agreements(ctx context.Context, filter AgreementFilter, each fu
 			return nil
 		}
 		return each(listed(a, lifecycle, wire.TimeOf(filter.At)))
-	}, `SELECT a.agreement_id, offer, mandate, acceptance, receipt, summary, h.jws FROM agreements a JOIN ledgers USING (agreement_id)
+	}, `SELECT a.agreement_id, offer, mandate, acceptance, receipt, summary, h.jws FROM agreements a
+		JOIN ledgers USING (agreement_id)
 		LEFT JOIN status_history h ON h.agreement_id = a.agreement_id AND version = 2 ORDER BY a.rowid`)
 }
 
@@ -110,9 +111,11 @@ func listed(a *storage.Agreement, lifecycle *rules.Standing, at wire.Time) Liste
 	offer, receipt := &a.Offer.Body, a.Receipt.Body
 	state, _ := a.State(lifecycle, max(at, a.Latest))
 	listed := ListedAgreement{
-		AgreementID: string(a.ID), ClientID: string(offer.ClientID), PrincipalID: string(offer.PrincipalID), ResourceURL: string(offer.ResourceURL),
-		State: string(state), IssuedAt: receipt.IssuedAt.Std(), AccessExpiresAt: receipt.AccessExpiresAt.Std(), UseExpiresAt: receipt.UseExpiresAt.Std(),
-		Payment: paymentState(a), Admissions: int64(a.Admissions), Reports: int64(a.Reports),
+		AgreementID: string(a.ID), ClientID: string(offer.ClientID), PrincipalID: string(offer.PrincipalID),
+		ResourceURL: string(offer.ResourceURL),
+		State:       string(state), IssuedAt: receipt.IssuedAt.Std(), AccessExpiresAt: receipt.AccessExpiresAt.Std(),
+		UseExpiresAt: receipt.UseExpiresAt.Std(), Payment: paymentState(a), Admissions: int64(a.Admissions),
+		Reports: int64(a.Reports),
 	}
 	if a.Profile.Paid {
 		listed.PayerID = string(a.Mandate.Body.PayerID)

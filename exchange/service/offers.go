@@ -17,10 +17,13 @@ func (s *Service) offer(c *call) ([]byte, error) {
 		return nil, api.MalformedRequest.Because("%v", err)
 	}
 	if request.Body.ClientID != c.who.id || request.Body.PrincipalID != c.who.principal {
-		return nil, api.WrongClient.Because("this credential is for client %q, on behalf of %q", c.who.id, c.who.principal)
+		return nil, api.WrongClient.Because("this credential is for client %q, on behalf of %q",
+			c.who.id, c.who.principal)
 	}
 	kind, tenant := s.db.Kind, s.db.Tenant
-	asked := rules.Agreement{Profile: wire.Profile{Storage: kind.Storage, Paid: kind.Paid}, Binding: tenant.Binding, Request: request}
+	asked := rules.Agreement{
+		Profile: wire.Profile{Storage: kind.Storage, Paid: kind.Paid}, Binding: tenant.Binding, Request: request,
+	}
 	if err := api.Refuse(asked.Check()); err != nil {
 		return nil, err
 	}
@@ -57,12 +60,13 @@ func (s *Service) offer(c *call) ([]byte, error) {
 		if err := tx.AddDocument(store.TermsDocument, s.config.Terms); err != nil {
 			return nil, err
 		}
-		return a.Offer.Bytes, tx.Exec(`INSERT INTO offers VALUES (?, ?, ?, ?)`, a.Offer.Digest.String(), c.who.id, request.Bytes, a.Offer.Bytes)
+		return a.Offer.Bytes, tx.Exec(`INSERT INTO offers VALUES (?, ?, ?, ?)`,
+			a.Offer.Digest.String(), c.who.id, request.Bytes, a.Offer.Bytes)
 	})
 }
 
-// requireWholeOffer requires that the offer could be accepted in its last second,
-// and that a report which it demands could be delivered.
+// requireWholeOffer requires that the offer could be accepted in its last second, and that a report which it demands
+// could be delivered.
 func (tx *transaction) requireWholeOffer(current *currentPolicy, resource wire.URL, grant policy.Grant) error {
 	last, tenant := tx.At.Add(wire.OfferLifetime-1), tx.service.db.Tenant
 	signer, err := tx.signer(wire.KindReceipt, resource)
@@ -84,14 +88,14 @@ func (tx *transaction) requireWholeOffer(current *currentPolicy, resource wire.U
 	return inForce(current, last)
 }
 
-// draftOffer sets a.Offer. The rules then refuse a price that this kind of store
-// cannot take or lacks, and duties that a storage agreement cannot carry.
+// draftOffer sets a.Offer. The rules then refuse a price that this kind of store cannot take or lacks, and duties that
+// a storage agreement cannot carry.
 func (tx *transaction) draftOffer(a *rules.Agreement, grant policy.Grant, assets assetClosure) (err error) {
 	offer := wire.Offer{
 		Request: a.Request.Body, OfferID: wire.ID("offer-" + rand.Text()), Nonce: wire.ID(newSecret()),
 		RequestDigest: a.Request.Digest, AuthorityDigest: a.Authority.Digest,
-		PolicyID: a.Policy.Body.PolicyID, PolicyRevision: a.Policy.Body.Revision, PolicyDigest: a.Policy.Digest, TermsDigest: *a.Terms,
-		IssuedAt: tx.At, ExpiresAt: tx.At.Add(wire.OfferLifetime),
+		PolicyID: a.Policy.Body.PolicyID, PolicyRevision: a.Policy.Body.Revision, PolicyDigest: a.Policy.Digest,
+		TermsDigest: *a.Terms, IssuedAt: tx.At, ExpiresAt: tx.At.Add(wire.OfferLifetime),
 		RetentionSeconds: grant.RetentionSeconds, ReportUsage: grant.ReportUsage, Price: grant.Price,
 	}
 	if grant.Asset {
@@ -109,7 +113,8 @@ func (tx *transaction) draftOffer(a *rules.Agreement, grant policy.Grant, assets
 		faults = append(faults, a.CheckOfferedAsset(assets.root().Body)...)
 	}
 	if len(faults) > 0 {
-		return api.Refuse(wire.Faultf(faults[0].Code, "this service cannot offer what the policy sets for the request: %s", faults[0].Message))
+		return api.Refuse(wire.Faultf(faults[0].Code,
+			"this service cannot offer what the policy sets for the request: %s", faults[0].Message))
 	}
 	return nil
 }

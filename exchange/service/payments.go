@@ -27,13 +27,17 @@ func (s *Service) payment(c *call) ([]byte, error) {
 		return nil, err
 	}
 	original := func(ctx context.Context, q storage.Querier) ([]byte, error) {
-		kept, err := storage.Signed[wire.Payment](ctx, q, `SELECT jws FROM payment_ids JOIN payments USING (agreement_id, sequence) WHERE agreement_id = ? AND payment_id = ?`,
+		kept, err := storage.Signed[wire.Payment](ctx,
+			q, `SELECT jws FROM payment_ids JOIN payments USING (agreement_id, sequence)
+				WHERE agreement_id = ? AND payment_id = ?`,
 			a.ID, payment.Body.PaymentID)
 		if known, err := storage.Found(err); !known {
 			return nil, err
 		}
 		if !api.SamePayment(*kept.Body, *payment.Body) {
-			return nil, api.IdempotencyConflict.Because("payment %q was already recorded, as %s at %s; give each attempt its own id", kept.Body.PaymentID, kept.Body.State, kept.Body.IssuedAt)
+			return nil, api.IdempotencyConflict.Because(
+				"payment %q was already recorded, as %s at %s; give each attempt its own id",
+				kept.Body.PaymentID, kept.Body.State, kept.Body.IssuedAt)
 		}
 		return wire.Encode(api.Payment{Payment: kept.Token}), nil
 	}
@@ -74,7 +78,8 @@ func (s *Service) warnIfUnusable(c *call, a *rules.Agreement, payment wire.ID) {
 	})
 	if api.IsRefusal(err) {
 		c.header.Set(api.WarningHeader, err.Error())
-		s.config.Log.Warn("a payment was recorded for an agreement that can no longer be used", "agreement", string(a.ID), "payment", string(payment), "cause", err.Error())
+		s.config.Log.Warn("a payment was recorded for an agreement that can no longer be used",
+			"agreement", string(a.ID), "payment", string(payment), "cause", err.Error())
 	}
 }
 
@@ -95,7 +100,8 @@ func (l *lockedAgreement) checkPayment(payment *wire.Signed[wire.Payment]) error
 	// The signer must be appointed now too, or a withdrawn one could backdate.
 	key, err := rules.Permit(current, wire.KindPayment, payment.Kid, l.Scope(), l.At)
 	if err != nil || !payment.SignedBy(key.JWK) {
-		return api.Refuse(wire.Faultf(wire.UnauthorizedSigner, "the current authority does not let key %q verify payments for this resource", payment.Kid))
+		return api.Refuse(wire.Faultf(wire.UnauthorizedSigner,
+			"the current authority does not let key %q verify payments for this resource", payment.Kid))
 	}
 	lifecycle, _, err := l.Lifecycle()
 	if err != nil {
@@ -119,7 +125,8 @@ func (l *lockedAgreement) checkPayment(payment *wire.Signed[wire.Payment]) error
 // after a snapshot taken now.
 func (tx *transaction) notFuture(what string, stated wire.Time) error {
 	if stated > tx.At {
-		return api.Postpone(wire.Faultf(wire.BadChronology, "the %s is dated %s, and the service's clock says %s; retry then", what, stated, tx.At))
+		return api.Postpone(wire.Faultf(wire.BadChronology,
+			"the %s is dated %s, and the service's clock says %s; retry then", what, stated, tx.At))
 	}
 	return nil
 }

@@ -37,7 +37,8 @@ func (s *Service) fetchPolicy(ctx context.Context) (*currentPolicy, error) {
 		if isNew, err := comparePolicy(ctx, tx, current); err != nil || !isNew {
 			return err
 		}
-		_, err := tx.ExecContext(ctx, `REPLACE INTO policies VALUES (?, ?, ?)`, current.Body.PolicyID, current.Body.Revision, current.Digest.String())
+		_, err := tx.ExecContext(ctx, `REPLACE INTO policies VALUES (?, ?, ?)`,
+			current.Body.PolicyID, current.Body.Revision, current.Digest.String())
 		if err != nil {
 			return err
 		}
@@ -45,14 +46,15 @@ func (s *Service) fetchPolicy(ctx context.Context) (*currentPolicy, error) {
 	})
 }
 
-// comparePolicy refuses a policy that was superseded: by a later revision, by
-// other bytes under its own revision, or by a policy with another id. Each
-// REPLACE gives a new rowid, so the last row is the current policy.
+// comparePolicy refuses a policy that was superseded: by a later revision, by other bytes under its own revision, or by
+// a policy with another id. Each REPLACE gives a new rowid, so the last row is the current policy.
 func comparePolicy(ctx context.Context, q storage.Querier, current *currentPolicy) (isNew bool, err error) {
 	var revision wire.Int
 	var digest string
 	var last bool
-	known, err := storage.Found(q.QueryRowContext(ctx, `SELECT revision, digest, rowid = (SELECT max(rowid) FROM policies) FROM policies WHERE policy_id = ?`, current.Body.PolicyID).
+	known, err := storage.Found(q.QueryRowContext(ctx,
+		`SELECT revision, digest, rowid = (SELECT max(rowid) FROM policies) FROM policies WHERE policy_id = ?`,
+		current.Body.PolicyID).
 		Scan(&revision, &digest, &last))
 	switch {
 	case err != nil || !known || revision < current.Body.Revision:
@@ -60,7 +62,8 @@ func comparePolicy(ctx context.Context, q storage.Querier, current *currentPolic
 	case last && digest == current.Digest.String():
 		return false, nil
 	}
-	return false, api.AuthorityConflict.Because("the origin serves revision %d of policy %q, but has served another policy since, or other bytes as revision %d; it must publish a higher revision",
+	return false, api.AuthorityConflict.Because("the origin serves revision %d of policy %q, "+
+		"but has served another policy since, or other bytes as revision %d; it must publish a higher revision",
 		current.Body.Revision, current.Body.PolicyID, revision)
 }
 
@@ -74,7 +77,8 @@ func (tx *transaction) requirePolicy(current *currentPolicy) error {
 
 func inForce(current *currentPolicy, at wire.Time) error {
 	if body := &current.Body; !at.Within(body.IssuedAt, body.ExpiresAt) {
-		return api.PolicyUnavailable.Because("the policy is valid from %s until %s, not at %s", body.IssuedAt, body.ExpiresAt, at)
+		return api.PolicyUnavailable.Because("the policy is valid from %s until %s, not at %s",
+			body.IssuedAt, body.ExpiresAt, at)
 	}
 	return nil
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 )
 
-// Ready says why the service could not sign a record now, or returns nil. It
-// fetches the origin's authority. Its error holds no secret.
+// Ready says why the service could not sign a record now, or returns nil. It fetches the origin's authority. Its error
+// holds no secret.
 func (s *Service) Ready(ctx context.Context) error {
 	if err := s.db.CheckInPlace(); err != nil {
 		return err
@@ -41,12 +41,12 @@ func (s *Service) checkKeys(authority *wire.Authority) error {
 			}
 		}
 	}
-	return fmt.Errorf("revision %d of the authority lists none of its keys for service %q; restart with a listed key, or have the origin list this one with `odexa-evidence origin rotate`",
+	return fmt.Errorf("revision %d of the authority lists none of its keys for service %q; "+
+		"restart with a listed key, or have the origin list this one with `odexa-evidence origin rotate`",
 		authority.Revision, tenant.Binding.ServiceID)
 }
 
-// skewOf is how far the service's clock is ahead of the origin's. It is zero if
-// the origin states no date.
+// skewOf is how far the service's clock is ahead of the origin's. It is zero if the origin states no date.
 func skewOf(seen watch.Observation, now time.Time) time.Duration {
 	if seen.Date.IsZero() {
 		return 0
@@ -63,5 +63,6 @@ func (s *Service) checkClock(seen watch.Observation, now time.Time) error {
 	if skew.Abs() <= s.config.MaxSkew {
 		return nil
 	}
-	return api.ClockSkewed.Because("the service's clock is %s the origin's; nothing is signed until they are within %s", watch.DescribeSkew(skew), s.config.MaxSkew)
+	return api.ClockSkewed.Because("the service's clock is %s the origin's; nothing is signed until they are within %s",
+		watch.DescribeSkew(skew), s.config.MaxSkew)
 }

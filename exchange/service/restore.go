@@ -16,8 +16,8 @@ import (
 type Recovery struct {
 	// Backup is what [Store.Backup] wrote. It is only read.
 	Backup string
-	// Bundles must hold the newest export of every agreement that was exported
-	// since the backup. If one is left out, the next export will contradict it.
+	// Bundles must hold the newest export of every agreement that was exported since the backup. If one is left out,
+	// the next export will contradict it.
 	Bundles []string
 	// Kept are files of the records that clients were sent, as verify.Options takes them.
 	Kept []string
@@ -33,8 +33,7 @@ type Restored struct {
 	Revoked int `json:"revoked"`
 	// Disabled lists every client. Each needs a new credential.
 	Disabled []string `json:"disabled_clients"`
-	// Unsigned lists the agreements whose access has ended, but for which the
-	// service could sign no revocation.
+	// Unsigned lists the agreements whose access has ended, but for which the service could sign no revocation.
 	Unsigned []Issue `json:"unsigned_revocations"`
 	// Incomplete lists the agreements that lack a record which a client kept.
 	Incomplete []Issue `json:"incomplete"`
@@ -49,14 +48,13 @@ type Issue struct {
 	Reason      string `json:"reason"`
 }
 
-// Restore makes a new store at path from a backup, or makes nothing. It needs the
-// origin, and all of config but its Terms.
+// Restore makes a new store at path from a backup, or makes nothing. It needs the origin, and all of config but its
+// Terms.
 //
-// It verifies each bundle against the origin's authority, and restores what the
-// backup lacks. A bundle that is faulty, or that contradicts the backup or another
-// bundle, stops it. Then it fails closed: since anything may have been revoked or
-// disabled after the backup, it revokes every agreement and disables every client.
-// Reports that were acknowledged after the last export are lost.
+// It verifies each bundle against the origin's authority, and restores what the backup lacks. A bundle that is faulty,
+// or that contradicts the backup or another bundle, stops it. Then it fails closed: since anything may have been
+// revoked or disabled after the backup, it revokes every agreement and disables every client. Reports that were
+// acknowledged after the last export are lost.
 func Restore(ctx context.Context, path string, from Recovery, config Config) (*Restored, error) {
 	var r restorer
 	err := storage.FromBackup(ctx, path, from.Backup, func(db *storage.DB) (err error) {
@@ -124,7 +122,8 @@ func (r *restorer) endCredentials(ctx context.Context) error {
 // endAccess marks each agreement that has not ended as restored, and then signs its revocation. The mark stops access
 // even if none can be signed.
 func (r *restorer) endAccess(ctx context.Context) error {
-	ids, err := r.db.IDs(ctx, `UPDATE ledgers SET summary = json_set(summary, '$.restored', json('true')) WHERE NOT summary ->> 'ended' RETURNING agreement_id`)
+	ids, err := r.db.IDs(ctx, `UPDATE ledgers SET summary = json_set(summary, '$.restored', json('true'))
+		WHERE NOT summary ->> 'ended' RETURNING agreement_id`)
 	if err != nil {
 		return err
 	}

@@ -105,7 +105,8 @@ func (s *Service) answer(w http.ResponseWriter, r *http.Request, name string, c 
 		}
 		api.OutcomeOf(c.ctx).Client = string(c.who.id)
 		if !slices.Contains(route.roles, c.who.role) {
-			return nil, api.WrongRole.Because("%s is for the roles %v, and this credential's is %s", name, route.roles, c.who.role)
+			return nil, api.WrongRole.Because("%s is for the roles %v, and this credential's is %s",
+				name, route.roles, c.who.role)
 		}
 	}
 	c.body, err = api.ReadBody(w, r)
@@ -134,7 +135,8 @@ func recordOf[T wire.Record](token string) (*wire.Signed[T], error) {
 
 func (s *Service) context(c *call) ([]byte, error) {
 	var body []byte
-	known, err := storage.Found(s.db.QueryRowContext(c.ctx, `SELECT body FROM documents WHERE digest = ?`, "sha256:"+c.id).Scan(&body))
+	known, err := storage.Found(s.db.QueryRowContext(c.ctx, `SELECT body FROM documents WHERE digest = ?`,
+		"sha256:"+c.id).Scan(&body))
 	if err == nil && !known {
 		err = api.NotFound.Because("no authority, policy or terms has that digest")
 	}

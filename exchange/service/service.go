@@ -1,10 +1,8 @@
-// Package service is the agreement service: it makes offers and agreements,
-// admits deliveries and collects reports, into a store from which every
-// agreement can be exported. Start with [Create] and [New].
+// Package service is the agreement service: it makes offers and agreements, admits deliveries and collects reports,
+// into a store from which every agreement can be exported. Start with [Create] and [New].
 //
-// Each new operation fetches the origin's authority and fails closed without it.
-// That is a local guarantee: a withdrawal published after the fetch is seen by
-// the next operation, not by this one. No money moves here.
+// Each new operation fetches the origin's authority and fails closed without it. That is a local guarantee: a
+// withdrawal published after the fetch is seen by the next operation, not by this one. No money moves here.
 package service
 
 import (
@@ -27,21 +25,21 @@ import (
 
 // Config is what a [Service] runs with.
 type Config struct {
-	// Keys are tried in order for one that the current authority permits, so a
-	// service given its next key keeps running through a rotation.
+	// Keys are tried in order for one that the current authority permits, so a service given its next key keeps running
+	// through a rotation.
 	Keys []*ecdsa.PrivateKey
 	// Terms are the exact human terms of every offer. They are public, so a key or credential is refused.
 	Terms []byte
 	HTTP  *http.Client     // reaches the origin; http.DefaultClient if nil
 	Clock func() time.Time // time.Now if nil
 	Log   *slog.Logger     // gets one line a request, and never a secret; may be nil
-	// MaxSkew is how far Clock may be from the Date of the origin's answers before
-	// the service refuses to sign; 2 minutes if zero.
+	// MaxSkew is how far Clock may be from the Date of the origin's answers before the service refuses to sign; 2
+	// minutes if zero.
 	MaxSkew time.Duration
 }
 
-// Service answers the routes of docs/exchange-api.md. Serve it over HTTPS at its
-// store's base URL, with the whole path left on each request.
+// Service answers the routes of docs/exchange-api.md. Serve it over HTTPS at its store's base URL, with the whole path
+// left on each request.
 type Service struct {
 	db       *storage.DB
 	config   Config

@@ -39,7 +39,8 @@ func (s *Service) revoke(c *call) ([]byte, error) {
 	}
 	original := func(ctx context.Context, q storage.Querier) ([]byte, error) {
 		var reply api.Status
-		known, err := storage.Found(q.QueryRowContext(ctx, `SELECT jws FROM revocations WHERE agreement_id = ? AND client_id = ? AND idempotency_key = ?`,
+		known, err := storage.Found(q.QueryRowContext(ctx,
+			`SELECT jws FROM revocations WHERE agreement_id = ? AND client_id = ? AND idempotency_key = ?`,
 			a.ID, c.who.id, body.IdempotencyKey).Scan(&reply.Status))
 		if !known {
 			return nil, err
@@ -48,7 +49,8 @@ func (s *Service) revoke(c *call) ([]byte, error) {
 	}
 	// Only a revocation that changes nothing counts as a read of the status.
 	limitRepeats := func(watch.Observation) error {
-		ended, err := storage.Exists(c.ctx, s.db, `SELECT 1 FROM status_history WHERE agreement_id = ? AND version = 2`, a.ID)
+		ended, err := storage.Exists(c.ctx, s.db, `SELECT 1 FROM status_history WHERE agreement_id = ? AND version = 2`,
+			a.ID)
 		if !ended {
 			return err
 		}
@@ -59,7 +61,8 @@ func (s *Service) revoke(c *call) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		return wire.Encode(api.Status{Status: reply.Status}), tx.Exec(`INSERT INTO revocations VALUES (?, ?, ?, ?)`, a.ID, c.who.id, body.IdempotencyKey, reply.Status)
+		return wire.Encode(api.Status{Status: reply.Status}), tx.Exec(`INSERT INTO revocations VALUES (?, ?, ?, ?)`,
+			a.ID, c.who.id, body.IdempotencyKey, reply.Status)
 	})
 }
 
@@ -78,7 +81,10 @@ func (tx *transaction) attest(a *rules.Agreement, revoke bool) (reply api.Status
 	if err != nil {
 		return reply, err
 	}
-	status := wire.Status{Binding: a.Binding, AuthorityDigest: tx.cited().Digest, AgreementID: a.ID, ReceiptDigest: a.Receipt.Digest, Version: 2, IssuedAt: tx.At}
+	status := wire.Status{
+		Binding: a.Binding, AuthorityDigest: tx.cited().Digest, AgreementID: a.ID, ReceiptDigest: a.Receipt.Digest,
+		Version: 2, IssuedAt: tx.At,
+	}
 	status.State, status.EffectiveAt = l.State(lifecycle, tx.At)
 	switch {
 	case status.State != wire.Active:

@@ -16,16 +16,16 @@ import (
 
 // Setup is what a store is made for. None of it can change later.
 type Setup struct {
-	// Authority is a revision that appoints ServiceID, as the origin serves it.
-	// Only the binding and base URL are taken from it; it is not trusted.
+	// Authority is a revision that appoints ServiceID, as the origin serves it. Only the binding and base URL are taken
+	// from it; it is not trusted.
 	Authority []byte
 	ServiceID string
 	// Storage makes every agreement a storage agreement, and Paid a paid one.
 	Storage, Paid bool
 }
 
-// Store is a service's SQLite database: the evidence tables of docs/format.md,
-// and its credentials and indexes. Several processes may have it open.
+// Store is a service's SQLite database: the evidence tables of docs/format.md, and its credentials and indexes. Several
+// processes may have it open.
 type Store struct{ db *storage.DB }
 
 // Create makes a store that only its owner can read. It never replaces a file.
@@ -40,7 +40,8 @@ func Create(ctx context.Context, path string, setup Setup) (*Store, error) {
 			return storeOf(storage.Create(ctx, path, store.Kind{Storage: setup.Storage, Paid: setup.Paid}, tenant))
 		}
 	}
-	return nil, fmt.Errorf("revision %d of the authority of %s appoints no service %s; the origin adds one with `odexa-evidence origin appoint`",
+	return nil, fmt.Errorf("revision %d of the authority of %s appoints no service %s; "+
+		"the origin adds one with `odexa-evidence origin appoint`",
 		authority.Revision, authority.Origin, wire.Quote(setup.ServiceID))
 }
 
@@ -54,9 +55,8 @@ func storeOf(db *storage.DB, err error) (*Store, error) {
 	return &Store{db}, nil
 }
 
-// Backup writes a consistent copy of the store as one new file that only its
-// owner can read. The service may be running. Only [Restore] takes the copy:
-// served as it is, it would undo later revocations and fork the logs.
+// Backup writes a consistent copy of the store as one new file that only its owner can read. The service may be
+// running. Only [Restore] takes the copy: served as it is, it would undo later revocations and fork the logs.
 func (st *Store) Backup(ctx context.Context, path string) error { return st.db.Backup(ctx, path) }
 
 // Close closes the store. Close any [Service] on it first.
@@ -65,10 +65,9 @@ func (st *Store) Close() error { return st.db.Close() }
 // BaseURL is the address beneath which the service's routes lie.
 func (st *Store) BaseURL() string { return string(st.db.Tenant.BaseURL) }
 
-// Refresh fetches the origin's current authority, keeps every revision missed,
-// and returns the newest one's number. An export is signed under the newest
-// revision in the store, so an idle service must refresh to outlast a renewal or
-// a new key. client may be nil.
+// Refresh fetches the origin's current authority, keeps every revision missed, and returns the newest one's number. An
+// export is signed under the newest revision in the store, so an idle service must refresh to outlast a renewal or a
+// new key. client may be nil.
 func (st *Store) Refresh(ctx context.Context, client *http.Client) (int64, error) {
 	seen, err := api.Observe(ctx, newWatch(st.db, client, time.Now))
 	if err != nil {

@@ -29,7 +29,8 @@ func checkTerms(terms []byte) error {
 	text, err := io.ReadAll(files.Text(bytes.NewReader(terms)))
 	for _, secret := range secrets {
 		if secret.marks.Match(text) {
-			return fmt.Errorf("the terms hold %s, and terms are published to anyone; give the text that agents agree to", secret.what)
+			return fmt.Errorf(
+				"the terms hold %s, and terms are published to anyone; give the text that agents agree to", secret.what)
 		}
 	}
 	return err

@@ -32,7 +32,8 @@ func (s *Service) lock(tx *storage.Tx, a *rules.Agreement) (*storage.Agreement, 
 	}
 	locked, err := tx.Lock(a)
 	if tx.Clash != nil && s.firstTime(notice{"clash", a.ID}) {
-		s.config.Log.Warn("an agreement is held to an earlier revision", "agreement", string(a.ID), "cause", tx.Clash.String())
+		s.config.Log.Warn("an agreement is held to an earlier revision", "agreement", string(a.ID),
+			"cause", tx.Clash.String())
 	}
 	return locked, err
 }
@@ -65,15 +66,16 @@ func (s *Service) job(who *caller, seen watch.Observation, work func(*transactio
 	}}
 }
 
-// replay looks for the original answer to a request that was made before. It
-// returns nil and no error if the request is new.
+// replay looks for the original answer to a request that was made before. It returns nil and no error if the request is
+// new.
 type replay func(context.Context, storage.Querier) ([]byte, error)
 
-// once answers a retry from the store, even during an outage of the origin, and
-// otherwise runs work under current authority. It looks again under the write
-// lock, since a retry can overtake its original. prepare, if not nil, fetches
+// once answers a retry from the store, even during an outage of the origin, and otherwise runs work under current
+// authority. It looks again under the write lock, since a retry can overtake its original. prepare, if not nil, fetches
 // whatever else work needs from the origin.
-func (s *Service) once(c *call, original replay, prepare func(watch.Observation) error, work func(*transaction) ([]byte, error)) ([]byte, error) {
+func (s *Service) once(
+	c *call, original replay, prepare func(watch.Observation) error, work func(*transaction) ([]byte, error),
+) ([]byte, error) {
 	if reply, err := original(c.ctx, s.db); reply != nil || err != nil {
 		return reply, err
 	}

@@ -21,7 +21,8 @@ import (
 
 func AgentCommand() *cli.Command {
 	return cmdutil.Group("agent", "agree terms with a publisher, fetch, report and revoke",
-		agentAgreeCommand(), agentCollectCommand(), agentOfferCommand(), agentAcceptCommand(), agentShowCommand(), agentFetchCommand(),
+		agentAgreeCommand(), agentCollectCommand(), agentOfferCommand(), agentAcceptCommand(), agentShowCommand(),
+		agentFetchCommand(),
 		agentReportCommand(), agentFlushCommand(), agentStatusCommand(), agentRevokeCommand())
 }
 
@@ -40,7 +41,10 @@ func asAgent(spec cmdutil.Command, run func(*cmdutil.Call, *agent.Client) error)
 }
 
 func agentFlags() []cli.Flag {
-	return []cli.Flag{credentialFlag("the agent's"), cmdutil.PathFlag("key", "the agent's private `KEY`", "ODEXA_AGENT_KEY"), cmdutil.CAFlag()}
+	return []cli.Flag{
+		credentialFlag("the agent's"), cmdutil.PathFlag("key", "the agent's private `KEY`", "ODEXA_AGENT_KEY"),
+		cmdutil.CAFlag(),
+	}
 }
 
 func loadAgent(c *cmdutil.Call) (*agent.Client, error) {
@@ -67,7 +71,8 @@ func inAgreement(spec cmdutil.Command, run func(*cmdutil.Call, *agent.Agreement)
 
 func refuseWorkspace(c *cmdutil.Call) error {
 	if workspace.Is(c.Args().First()) {
-		return c.UsageError("%s is a workspace; name one agreement's folder in it, as `custody find` prints it", c.Args().First())
+		return c.UsageError("%s is a workspace; name one agreement's folder in it, as `custody find` prints it",
+			c.Args().First())
 	}
 	return nil
 }
@@ -76,7 +81,8 @@ func requestFlags() []cli.Flag {
 	return []cli.Flag{
 		cmdutil.ListFlag("action", "an `ACTION` to ask for, instead of retrieve alone; may be repeated"),
 		cmdutil.ListFlag("purpose", "a `PURPOSE` to ask for; may be repeated"),
-		cmdutil.TextFlag("access", "the `DURATION` for which to fetch"), cmdutil.TextFlag("use", "the `DURATION` for which to use what was fetched"),
+		cmdutil.TextFlag("access", "the `DURATION` for which to fetch"),
+		cmdutil.TextFlag("use", "the `DURATION` for which to use what was fetched"),
 	}
 }
 
@@ -114,7 +120,8 @@ func assentFlags() []cli.Flag {
 
 func readAssent(c *cmdutil.Call) (assent agent.Assent, err error) {
 	if c.IsSet("terms") == c.IsSet("terms-digest") {
-		return assent, c.UsageError("say which terms you agree to, with either --terms or --terms-digest; `agent offer` fetches them")
+		return assent, c.UsageError(
+			"say which terms you agree to, with either --terms or --terms-digest; `agent offer` fetches them")
 	}
 	assent.TermsDigest = c.String("terms-digest")
 	if c.IsSet("terms") {
@@ -147,8 +154,12 @@ func agentAgreeCommand() *cli.Command {
 		Name:     "agree",
 		Usage:    "ask for a free offer and accept it, under terms that you have read",
 		Operands: "FOLDER URL",
-		About:    "FOLDER, which is new, keeps the agreement. If a reply was lost, the same command\ngets the original receipt. For a price, use `agent offer` and `agent accept`.",
-		Examples: []string{"agent agree deal https://news.example/articles/tides.txt --purpose search --access 1h --use 30d --terms terms.txt --credential agent.json --key agent.pem"},
+		About: "FOLDER, which is new, keeps the agreement. If a reply was lost, the same command\n" +
+			"gets the original receipt. For a price, use `agent offer` and `agent accept`.",
+		Examples: []string{
+			"agent agree deal https://news.example/articles/tides.txt --purpose search --access 1h --use 30d " +
+				"--terms terms.txt --credential agent.json --key agent.pem",
+		},
 		Flags:    slices.Concat(requestFlags(), assentFlags()),
 		Required: slices.Clone(requestRequired),
 	}, func(c *cmdutil.Call, client *agent.Client) error {
@@ -170,8 +181,12 @@ func agentOfferCommand() *cli.Command {
 		Name:     "offer",
 		Usage:    "ask for an offer, verify it and keep it, without accepting",
 		Operands: "FOLDER URL",
-		About:    "The offer is FOLDER/offer.json, and its human terms FOLDER/terms.txt. It lasts\n60 seconds; asking again replaces it.",
-		Examples: []string{"agent offer deal https://news.example/articles/tides.txt --purpose search --access 1h --use 30d --credential agent.json --key agent.pem"},
+		About: "The offer is FOLDER/offer.json, and its human terms FOLDER/terms.txt. It lasts\n" +
+			"60 seconds; asking again replaces it.",
+		Examples: []string{
+			"agent offer deal https://news.example/articles/tides.txt --purpose search --access 1h --use 30d " +
+				"--credential agent.json --key agent.pem",
+		},
 		Flags:    requestFlags(),
 		Required: slices.Clone(requestRequired),
 	}, func(c *cmdutil.Call, client *agent.Client) error {
@@ -192,8 +207,10 @@ func agentAcceptCommand() *cli.Command {
 		Usage:    "accept the offer in a folder",
 		Operands: "FOLDER",
 		About:    "It is safe to repeat: the same acceptance is sent, and gets the original receipt.",
-		Examples: []string{"agent accept deal --terms terms.txt --mandate mandate.jws --credential agent.json --key agent.pem"},
-		Flags:    append(assentFlags(), cmdutil.PathFlag("mandate", "the payer's mandate for this offer, a `FILE`")),
+		Examples: []string{
+			"agent accept deal --terms terms.txt --mandate mandate.jws --credential agent.json --key agent.pem",
+		},
+		Flags: append(assentFlags(), cmdutil.PathFlag("mandate", "the payer's mandate for this offer, a `FILE`")),
 	}, func(c *cmdutil.Call, client *agent.Client) error {
 		assent, err := readAssent(c)
 		if err != nil {
@@ -216,7 +233,8 @@ func showAgreement(c *cmdutil.Call, agreement *agent.Agreement) error {
 	details := agreement.Details()
 	c.Result(details, func(w io.Writer) {
 		fmt.Fprintf(w, "agreed %s: access until %s, use until %s\n",
-			text.Plain(details.AgreementID), details.AccessExpiresAt.Format(time.RFC3339), details.UseExpiresAt.Format(time.RFC3339))
+			text.Plain(details.AgreementID), details.AccessExpiresAt.Format(time.RFC3339),
+			details.UseExpiresAt.Format(time.RFC3339))
 		printTerms(w, details.Terms)
 	})
 	return nil

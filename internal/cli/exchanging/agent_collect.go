@@ -22,12 +22,19 @@ func agentCollectCommand() *cli.Command {
 		Usage:    "agree, fetch and report for many URLs, and with the action store keep them in custody",
 		Operands: "WORKSPACE",
 		About: "WORKSPACE gets a folder for each agreement. The same command can be run again after any\n" +
-			"failure or interrupt, and does only what is left. It exits 2 if any URL failed, and 3 if\nany was redirected. Leave `custody run WORKSPACE` running to delete the copies in time.",
-		Examples: []string{"agent collect crawl --urls urls.txt --action retrieve --action store --purpose search --access 1h --use 30d --terms terms.txt --credential agent.json --key agent.pem"},
-		Flags: slices.Concat([]cli.Flag{cmdutil.PathFlag("urls", "a `FILE` with one URL or path a line, or - for standard input")}, requestFlags(), assentFlags(), []cli.Flag{
+			"failure or interrupt, and does only what is left. It exits 2 if any URL failed, and 3 if\n" +
+			"any was redirected. Leave `custody run WORKSPACE` running to delete the copies in time.",
+		Examples: []string{
+			"agent collect crawl --urls urls.txt --action retrieve --action store --purpose search --access 1h " +
+				"--use 30d --terms terms.txt --credential agent.json --key agent.pem",
+		},
+		Flags: slices.Concat([]cli.Flag{
+			cmdutil.PathFlag("urls", "a `FILE` with one URL or path a line, or - for standard input"),
+		}, requestFlags(), assentFlags(), []cli.Flag{
 			&cli.IntFlag{Name: "jobs", Usage: "work on `N` URLs at once", Value: 4, Base: 10},
 			cmdutil.SwitchFlag("refresh", "fetch again what has been collected"),
-			cmdutil.SwitchFlag("agree-again", "make a new agreement where one was revoked, is refused or no longer verifies"),
+			cmdutil.SwitchFlag("agree-again",
+				"make a new agreement where one was revoked, is refused or no longer verifies"),
 			cmdutil.PathFlag("out", "without the action store, the `DIR` that gets each page as a file"), timeoutFlag(),
 		}),
 		Required: append([]string{"urls"}, requestRequired...),
@@ -44,12 +51,17 @@ func agentCollectCommand() *cli.Command {
 		}
 		tally := c.NewTally("URL")
 		defer tally.Finish()
-		return collect.Run(c.Ctx(), c.Args().First(), urls, config, func(result collect.Result) { printCollected(c, tally, result) })
+		return collect.Run(c.Ctx(), c.Args().First(), urls, config, func(result collect.Result) {
+			printCollected(c, tally, result)
+		})
 	})
 }
 
 func readCollectConfig(c *cmdutil.Call, client *agent.Client) (config collect.Config, err error) {
-	config = collect.Config{Client: client, Jobs: c.Int("jobs"), Refresh: c.Bool("refresh"), AgreeAgain: c.Bool("agree-again"), OutDir: c.String("out")}
+	config = collect.Config{
+		Client: client, Jobs: c.Int("jobs"), Refresh: c.Bool("refresh"), AgreeAgain: c.Bool("agree-again"),
+		OutDir: c.String("out"),
+	}
 	if config.Jobs < 1 || config.Jobs > 64 {
 		return config, c.UsageError("--jobs must be from 1 to 64")
 	}

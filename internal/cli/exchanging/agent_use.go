@@ -33,7 +33,9 @@ func agentFetchCommand() *cli.Command {
 		Operands: "FOLDER",
 		About:    "Fetching reports nothing: follow it with `agent report`.",
 		Examples: []string{"agent fetch deal --out tides.txt --credential agent.json --key agent.pem"},
-		Flags:    []cli.Flag{cmdutil.PathFlag("out", "the `FILE` to write"), cmdutil.ForceFlag(), purposeFlag(), timeoutFlag()},
+		Flags: []cli.Flag{
+			cmdutil.PathFlag("out", "the `FILE` to write"), cmdutil.ForceFlag(), purposeFlag(), timeoutFlag(),
+		},
 		Required: []string{"out"},
 	}, func(c *cmdutil.Call, agreement *agent.Agreement) error {
 		if err := c.CheckOutput("out", c.String("credential"), c.String("key"), agreement.KeptPath()); err != nil {
@@ -51,7 +53,8 @@ func agentFetchCommand() *cli.Command {
 			return err
 		})
 		if err == nil {
-			c.Resultf(content, "fetched %s to %s at %s", text.Count(content.Bytes, "byte"), c.String("out"), content.AcquiredAt.Format(time.RFC3339))
+			c.Resultf(content, "fetched %s to %s at %s",
+				text.Count(content.Bytes, "byte"), c.String("out"), content.AcquiredAt.Format(time.RFC3339))
 			warnOfEncoding(c, c.String("out"), content)
 		}
 		return cmdutil.OfferForce(err)
@@ -60,7 +63,8 @@ func agentFetchCommand() *cli.Command {
 
 func warnOfEncoding(c *cmdutil.Call, name string, content agent.Content) {
 	if content.ContentEncoding != "" {
-		c.Warn("warning: %s came with Content-Encoding %q, and is kept packed as it came", name, content.ContentEncoding)
+		c.Warn("warning: %s came with Content-Encoding %q, and is kept packed as it came",
+			name, content.ContentEncoding)
 	}
 }
 
@@ -69,16 +73,22 @@ func agentReportCommand() *cli.Command {
 		Name:     "report",
 		Usage:    "report a completed action, and keep the acknowledgement",
 		Operands: "FOLDER ACTION",
-		About: "The acknowledgement goes into FOLDER/kept.jsonl, for `verify --kept`. A report that\ncannot be sent waits for `agent flush`; do not report it again. A REF is one of your\n" +
+		About: "The acknowledgement goes into FOLDER/kept.jsonl, for `verify --kept`. A report that\n" +
+			"cannot be sent waits for `agent flush`; do not report it again. A REF is one of your\n" +
 			"earlier reports as this command printed it, EVENT@DIGEST.",
 		Examples: []string{"agent report deal retrieve --agreed-only --credential agent.json --key agent.pem"},
 		Flags: []cli.Flag{
-			purposeFlag(), cmdutil.TextFlag("at", "the `TIME` of the action, instead of now"), cmdutil.ListFlag("related", "a related report's `REF`; may be repeated"),
-			cmdutil.TextFlag("asset", "with assets, the `DIGEST` of the one used"), cmdutil.ListFlag("derived-from", "with assets, the `REF` of a source's report; may be repeated"),
-			cmdutil.SwitchFlag("agreed-only", "refuse an action or purpose that was not agreed, rather than warn and report the breach"),
+			purposeFlag(), cmdutil.TextFlag("at", "the `TIME` of the action, instead of now"),
+			cmdutil.ListFlag("related", "a related report's `REF`; may be repeated"),
+			cmdutil.TextFlag("asset", "with assets, the `DIGEST` of the one used"),
+			cmdutil.ListFlag("derived-from", "with assets, the `REF` of a source's report; may be repeated"),
+			cmdutil.SwitchFlag("agreed-only",
+				"refuse an action or purpose that was not agreed, rather than warn and report the breach"),
 		},
 	}, func(c *cmdutil.Call, agreement *agent.Agreement) error {
-		event := agent.Event{Action: c.Args().Get(1), Purposes: c.StringSlice("purpose"), AssetDigest: c.String("asset")}
+		event := agent.Event{
+			Action: c.Args().Get(1), Purposes: c.StringSlice("purpose"), AssetDigest: c.String("asset"),
+		}
 		reporter := agreement.ReporterID()
 		var errs [3]error
 		event.OccurredAt, errs[0] = c.TimeValue("at")
@@ -146,7 +156,9 @@ func flushReports(c *cmdutil.Call, client *agent.Client) ([]agent.Acknowledgemen
 	return agreement.Flush(c.Ctx())
 }
 
-func showStatus(get func(*agent.Agreement, context.Context) (agent.Status, error)) func(*cmdutil.Call, *agent.Agreement) error {
+func showStatus(
+	get func(*agent.Agreement, context.Context) (agent.Status, error),
+) func(*cmdutil.Call, *agent.Agreement) error {
 	return func(c *cmdutil.Call, agreement *agent.Agreement) error {
 		status, err := get(agreement, c.Ctx())
 		if err != nil {

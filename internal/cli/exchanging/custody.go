@@ -13,7 +13,8 @@ import (
 
 func CustodyCommand() *cli.Command {
 	return cmdutil.Group("custody", "keep copies for as long as a storage agreement allows, and report them",
-		custodyStoreCommand(), custodyRegisterCommand(), custodyCopyCommand(), custodyFindCommand(), custodyReadCommand(),
+		custodyStoreCommand(), custodyRegisterCommand(), custodyCopyCommand(), custodyFindCommand(),
+		custodyReadCommand(),
 		custodyReleaseCommand(), custodySettleCommand(), custodyPurgeCommand(),
 		custodyStatusCommand(), custodyTickCommand(), custodyFlushCommand(), custodyRunCommand())
 }
@@ -22,7 +23,9 @@ const custodyIdentity = " --credential agent.json --key agent.pem"
 
 func withCustodyFlags(spec cmdutil.Command) cmdutil.Command {
 	spec.Flags = append(spec.Flags, cmdutil.PathFlag("dir", "the custody `DIR`, instead of FOLDER/custody"),
-		&cli.StringFlag{Name: "wait", Usage: "the `DURATION` to wait for another process's turn, or for the service", Value: "10s"})
+		&cli.StringFlag{
+			Name: "wait", Usage: "the `DURATION` to wait for another process's turn, or for the service", Value: "10s",
+		})
 	return spec
 }
 
@@ -34,16 +37,20 @@ func readWait(c *cmdutil.Call) (time.Duration, error) {
 	return wait, err
 }
 
-// makeCopy makes one copy unless it has been interrupted, and then sends its
-// reports. It takes turns, so that it works beside `custody run`.
-func makeCopy(c *cmdutil.Call, agreement *agent.Agreement, options custody.Options, create func(*custody.Executor) (custody.Copy, error)) error {
+// makeCopy makes one copy unless it has been interrupted, and then sends its reports. It takes turns, so that it works
+// beside `custody run`.
+func makeCopy(
+	c *cmdutil.Call, agreement *agent.Agreement, options custody.Options,
+	create func(*custody.Executor) (custody.Copy, error),
+) error {
 	wait, err := readWait(c)
 	if err != nil {
 		return err
 	}
 	options.TakeTurns = wait
 	options.Context = c.Ctx()
-	executor, err := custody.Open(custody.Place{Agreement: c.Args().First(), Custody: c.String("dir")}.Dir(), agreement, options)
+	executor, err := custody.Open(custody.Place{Agreement: c.Args().First(), Custody: c.String("dir")}.Dir(), agreement,
+		options)
 	if err != nil {
 		return err
 	}
@@ -74,9 +81,10 @@ func custodyCopyCommand() *cli.Command {
 		Operands: "FOLDER COPY",
 		Examples: []string{"custody copy deal $COPY" + custodyIdentity},
 	}), func(c *cmdutil.Call, agreement *agent.Agreement) error {
-		return makeCopy(c, agreement, custody.Options{MustExist: true}, func(executor *custody.Executor) (custody.Copy, error) {
-			return executor.Copy(c.Args().Get(1), custody.Disk)
-		})
+		return makeCopy(c, agreement, custody.Options{MustExist: true},
+			func(executor *custody.Executor) (custody.Copy, error) {
+				return executor.Copy(c.Args().Get(1), custody.Disk)
+			})
 	})
 }
 
@@ -93,7 +101,10 @@ func custodyReadCommand() *cli.Command {
 		Operands: "FOLDER COPY",
 		About: "They are checked against the journal first. What you do with them is your own custody.\n" +
 			"If FOLDER is a workspace, COPY is a URL, and its newest copy is read.",
-		Examples: []string{"custody read deal $COPY" + custodyIdentity + " | wc", "custody read crawl https://news.example/articles/tides.txt" + custodyIdentity},
+		Examples: []string{
+			"custody read deal $COPY" + custodyIdentity + " | wc",
+			"custody read crawl https://news.example/articles/tides.txt" + custodyIdentity,
+		},
 		Required: []string{"credential", "key"},
 	}, func(k keeper) error {
 		found, err := readCopy(k)

@@ -60,7 +60,8 @@ func custodyReleaseCommand() *cli.Command {
 		Name:     "release",
 		Usage:    "delete a copy, and report its end",
 		Operands: "FOLDER COPY",
-		About:    "Its children stay. Releasing a copy again does nothing. If FOLDER is a workspace, COPY is\na URL, and all its copies go.",
+		About: "Its children stay. Releasing a copy again does nothing. If FOLDER is a workspace, COPY is\n" +
+			"a URL, and all its copies go.",
 		Examples: []string{"custody release deal $COPY" + custodyIdentity},
 	}, func(k keeper) error {
 		if k.inWorkspace {
@@ -79,7 +80,9 @@ func custodySettleCommand() *cli.Command {
 		Name:     "settle",
 		Usage:    "delete what is left of an uncertain copy, so that it blocks no new one",
 		Operands: "FOLDER COPY",
-		About:    "An end is reported only if the copy's bytes are all there to delete. Otherwise nothing\nis reported, and an auditor sees no end for it. Bytes that were moved or linked elsewhere\nare yours to delete. `custody status` shows what is uncertain.",
+		About: "An end is reported only if the copy's bytes are all there to delete. Otherwise nothing\n" +
+			"is reported, and an auditor sees no end for it. Bytes that were moved or linked elsewhere\n" +
+			"are yours to delete. `custody status` shows what is uncertain.",
 		Examples: []string{"custody settle deal $COPY" + custodyIdentity},
 	}, func(k keeper) error {
 		if err := refuseWorkspace(k.Call); err != nil {

@@ -23,7 +23,8 @@ func custodyRunCommand() *cli.Command {
 		Usage:    "make checkpoints, release copies in time and send reports, until interrupted",
 		Operands: "FOLDER",
 		About: "FOLDER may be a workspace, or an empty folder that is to become one. The other commands\n" +
-			"work while it runs. It logs to standard error, and outlives an outage, a lost key and a\ndamaged folder. Have a supervisor restart it.",
+			"work while it runs. It logs to standard error, and outlives an outage, a lost key and a\n" +
+			"damaged folder. Have a supervisor restart it.",
 		Examples: []string{"custody run deal" + custodyIdentity},
 	}, func(k keeper) error {
 		// A closed terminal or a rotated log must not stop the deletions.
@@ -36,7 +37,8 @@ func custodyRunCommand() *cli.Command {
 		}
 		// A mistyped name must not pass for a folder with nothing due.
 		if _, err := os.Stat(folder); err != nil && !place.Exists() {
-			return fmt.Errorf("%w; name an agreement's folder or a workspace, or make an empty folder for a new workspace", err)
+			return fmt.Errorf(
+				"%w; name an agreement's folder or a workspace, or make an empty folder for a new workspace", err)
 		}
 		if !place.Exists() {
 			if err := k.visit(place, visit{use: func(custody.Place, *custody.Executor) error { return nil }}); err != nil {

@@ -20,23 +20,25 @@ func custodyStatusCommand() *cli.Command {
 		Name:     "status",
 		Usage:    "list the copies, the reports that wait, and what blocks new copies",
 		Operands: "FOLDER",
-		About:    "It exits 3 if new copies are blocked, or any copy was kept past its deadline or removed\nwith no end report. FOLDER may be a workspace.",
+		About: "It exits 3 if new copies are blocked, or any copy was kept past its deadline or removed\n" +
+			"with no end report. FOLDER may be a workspace.",
 		Examples: []string{"custody status deal" + custodyIdentity},
 	}, func(k keeper) error {
 		var all totals
-		err := k.visitAll(visit{degraded: cmdutil.ExitUnchecked, use: func(place custody.Place, executor *custody.Executor) error {
-			status, err := executor.Status()
-			if err != nil {
-				return err
-			}
-			if status.Flagged() {
-				k.Raise(cmdutil.ExitFlagged)
-			}
-			all.add(status)
-			placed := placedStatus{k.whereabouts(place), status}
-			k.Result(placed, placed.print)
-			return nil
-		}})
+		err := k.visitAll(visit{degraded: cmdutil.ExitUnchecked,
+			use: func(place custody.Place, executor *custody.Executor) error {
+				status, err := executor.Status()
+				if err != nil {
+					return err
+				}
+				if status.Flagged() {
+					k.Raise(cmdutil.ExitFlagged)
+				}
+				all.add(status)
+				placed := placedStatus{k.whereabouts(place), status}
+				k.Result(placed, placed.print)
+				return nil
+			}})
 		if err == nil && k.inWorkspace && !k.JSON {
 			all.print(k.Stdout)
 		}
@@ -103,13 +105,15 @@ func (t *totals) add(status custody.Status) {
 }
 
 func (t totals) print(w io.Writer) {
-	fmt.Fprintf(w, "%s; reports: %d acknowledged (%d late), %d pending (%d overdue)\n", text.Count(t.copies, "copy"), t.Acknowledged, t.Late, t.Pending, t.Overdue)
+	fmt.Fprintf(w, "%s; reports: %d acknowledged (%d late), %d pending (%d overdue)\n",
+		text.Count(t.copies, "copy"), t.Acknowledged, t.Late, t.Pending, t.Overdue)
 }
 
 var unblocking = map[string]string{
-	"uncertain_custody":  "run `" + cmdutil.Name + " custody settle` on each uncertain copy",
-	"reports_overdue":    "run `" + cmdutil.Name + " custody flush`",
-	"unknown_files":      "only `" + cmdutil.Name + " custody purge` deletes a file that the journal does not know; take each out of the folder",
+	"uncertain_custody": "run `" + cmdutil.Name + " custody settle` on each uncertain copy",
+	"reports_overdue":   "run `" + cmdutil.Name + " custody flush`",
+	"unknown_files": "only `" + cmdutil.Name +
+		" custody purge` deletes a file that the journal does not know; take each out of the folder",
 	"reports_late":       "a late report stays late, so make a new agreement for new copies",
 	"checkpoints_missed": "a missed day stays missed, so make a new agreement for new copies",
 }
@@ -119,7 +123,9 @@ func copyLine(one custody.Copy) string {
 	if one.Elsewhere {
 		medium = "elsewhere"
 	}
-	facts := []string{text.Count(one.Bytes, "byte") + " (" + medium + ")", "deadline " + one.Deadline.Format(time.RFC3339)}
+	facts := []string{
+		text.Count(one.Bytes, "byte") + " (" + medium + ")", "deadline " + one.Deadline.Format(time.RFC3339),
+	}
 	add := func(applies bool, fact string) {
 		if applies {
 			facts = append(facts, fact)

@@ -25,8 +25,8 @@ func custodyStoreCommand() *cli.Command {
 		if err != nil {
 			return err
 		}
-		// An interrupt also ends the program that feeds a pipe, and the early end of
-		// input can be seen first. Opening the folder afterwards lets the signal arrive.
+		// An interrupt also ends the program that feeds a pipe, and the early end of input can be seen first. Opening
+		// the folder afterwards lets the signal arrive.
 		content, err := readContent(c, c.Args().Get(1))
 		if err != nil {
 			return err
@@ -52,9 +52,13 @@ func custodyRegisterCommand() *cli.Command {
 		About: "COMMAND, after --, is a program and its arguments. `custody run` calls it in time, without\n" +
 			"a shell, and reports the end only once it has exited 0. It may be called again, and must\n" +
 			"then exit 0 too. Nothing checks the copy: its reports are your word.",
-		Examples: []string{"custody register deal --digest $DIGEST --bytes 52428800 --acquired-at 2026-03-01T12:00:00Z" + custodyIdentity + " -- rm -f film.mp4"},
+		Examples: []string{
+			"custody register deal --digest $DIGEST --bytes 52428800 --acquired-at 2026-03-01T12:00:00Z" +
+				custodyIdentity + " -- rm -f film.mp4",
+		},
 		Flags: []cli.Flag{
-			cmdutil.TextFlag("digest", "the `DIGEST` of the copy's bytes, as a fetch prints it with --json"), &cli.Int64Flag{Name: "bytes", Usage: "the copy's `SIZE`", DefaultText: "none", Base: 10},
+			cmdutil.TextFlag("digest", "the `DIGEST` of the copy's bytes, as a fetch prints it with --json"),
+			&cli.Int64Flag{Name: "bytes", Usage: "the copy's `SIZE`", DefaultText: "none", Base: 10},
 			acquiredFlag(), cmdutil.TextFlag("lead", "the `DURATION` to allow for the command, instead of 3s"),
 		},
 		Required: []string{"digest", "bytes", "acquired-at"},
@@ -67,7 +71,10 @@ func custodyRegisterCommand() *cli.Command {
 		if err != nil {
 			return err
 		}
-		described := custody.Elsewhere{ContentDigest: c.String("digest"), Bytes: c.Int64("bytes"), AcquiredAt: acquired, Delete: c.Args().Tail(), Lead: lead}
+		described := custody.Elsewhere{
+			ContentDigest: c.String("digest"), Bytes: c.Int64("bytes"), AcquiredAt: acquired, Delete: c.Args().Tail(),
+			Lead: lead,
+		}
 		return makeCopy(c, agreement, custody.Options{}, func(executor *custody.Executor) (custody.Copy, error) {
 			return executor.Register(described)
 		})

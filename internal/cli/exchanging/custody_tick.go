@@ -16,7 +16,8 @@ func custodyTickCommand() *cli.Command {
 		Name:     "tick",
 		Usage:    "delete expired copies and sign today's checkpoints, without the network",
 		Operands: "FOLDER",
-		About:    "It deletes a copy only once its deadline has come, which is too late to be sure of a\nclean audit: `custody run` deletes in time. FOLDER may be a workspace.",
+		About: "It deletes a copy only once its deadline has come, which is too late to be sure of a\n" +
+			"clean audit: `custody run` deletes in time. FOLDER may be a workspace.",
 		Examples: []string{"custody tick deal" + custodyIdentity},
 	}, func(k keeper) error {
 		isQuiet := true
@@ -52,7 +53,8 @@ func (k keeper) sweeping(place custody.Place, refusal error) error {
 	swept, err := k.Sweep(k.Ctx(), place)
 	k.tellDeleted(swept)
 	if len(swept.Undated) > 0 {
-		k.Warn("no deadline can be read for %s; `%s custody purge %s` deletes what is left", strings.Join(swept.Undated, ", "), cmdutil.Name, place.Agreement)
+		k.Warn("no deadline can be read for %s; `%s custody purge %s` deletes what is left",
+			strings.Join(swept.Undated, ", "), cmdutil.Name, place.Agreement)
 	}
 	return errors.Join(refusal, err)
 }

@@ -14,7 +14,8 @@ import (
 )
 
 func GatewayCommand() *cli.Command {
-	return cmdutil.Group("gateway", "guard a publisher's resources, and report each delivery", gatewayRunCommand(), gatewayFlushCommand(), gatewayJournalCommand())
+	return cmdutil.Group("gateway", "guard a publisher's resources, and report each delivery", gatewayRunCommand(),
+		gatewayFlushCommand(), gatewayJournalCommand())
 }
 
 func gatewayFlushCommand() *cli.Command {
@@ -23,7 +24,8 @@ func gatewayFlushCommand() *cli.Command {
 		Usage:    "send the reports that wait in a journal, whether or not its gateway is running",
 		Examples: []string{"gateway flush --journal gateway.db --credential gateway.json --key gateway.pem"},
 		Flags: []cli.Flag{
-			cmdutil.PathFlag("journal", "the gateway's journal, a SQLite `DB`"), credentialFlag("the gateway's"), cmdutil.PathFlag("key", "the gateway's private `KEY`"), cmdutil.CAFlag(),
+			cmdutil.PathFlag("journal", "the gateway's journal, a SQLite `DB`"), credentialFlag("the gateway's"),
+			cmdutil.PathFlag("key", "the gateway's private `KEY`"), cmdutil.CAFlag(),
 		},
 		Required: []string{"journal", "credential", "key"},
 		Run: func(c *cmdutil.Call) error {
@@ -34,7 +36,8 @@ func gatewayFlushCommand() *cli.Command {
 			if _, err := os.Stat(c.String("journal")); err != nil {
 				return fmt.Errorf("cannot open the journal: %w", err)
 			}
-			guard, err := gateway.Open(c.Ctx(), c.String("journal"), gateway.Config{Credential: id.credential, Key: id.key, HTTP: id.http})
+			guard, err := gateway.Open(c.Ctx(),
+				c.String("journal"), gateway.Config{Credential: id.credential, Key: id.key, HTTP: id.http})
 			if err != nil {
 				return err
 			}
@@ -50,7 +53,8 @@ func gatewayJournalCommand() *cli.Command {
 		Name:     "journal",
 		Usage:    "list a gateway's deliveries",
 		Operands: "JOURNAL",
-		About:    "An entry that stays admitted or in_flight was cut off, and is never reported.\nWith --json, the lines that have an intake_jws make a file for `verify --kept`.",
+		About: "An entry that stays admitted or in_flight was cut off, and is never reported.\n" +
+			"With --json, the lines that have an intake_jws make a file for `verify --kept`.",
 		Examples: []string{"gateway journal gateway.db"},
 		Run: func(c *cmdutil.Call) error {
 			return gateway.ReadJournal(c.Ctx(), c.Args().First(), func(entry gateway.Entry) error {
@@ -60,7 +64,9 @@ func gatewayJournalCommand() *cli.Command {
 				} else if entry.Refusal != "" {
 					outcome = "refused: " + entry.Refusal
 				}
-				c.Resultf(entry, "%s  %-9s  %s  %s  %s  %s", entry.AdmittedAt.Format(time.RFC3339), entry.State, entry.AgreementID, entry.ResourceURL, text.Count(entry.Bytes, "byte"), outcome)
+				c.Resultf(entry, "%s  %-9s  %s  %s  %s  %s",
+					entry.AdmittedAt.Format(time.RFC3339), entry.State, entry.AgreementID, entry.ResourceURL,
+					text.Count(entry.Bytes, "byte"), outcome)
 				return nil
 			})
 		},

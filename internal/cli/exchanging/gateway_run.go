@@ -24,8 +24,10 @@ func gatewayRunCommand() *cli.Command {
 			"--timeout is. Without --site, another server must host the origin's site.\n" +
 			"For several services, give a --credential and a --journal for each, in one order.",
 		Examples: []string{
-			"gateway run --dir content --site site --journal gateway.db --credential gateway.json --key gateway.pem --tls-cert tls.pem --tls-key tls-key.pem",
-			"gateway run --upstream http://127.0.0.1:8080 --guard /articles/ --site site --journal gateway.db --credential gateway.json --key gateway.pem --plain-http",
+			"gateway run --dir content --site site --journal gateway.db --credential gateway.json --key gateway.pem " +
+				"--tls-cert tls.pem --tls-key tls-key.pem",
+			"gateway run --upstream http://127.0.0.1:8080 --guard /articles/ --site site --journal gateway.db " +
+				"--credential gateway.json --key gateway.pem --plain-http",
 		},
 		Flags: append([]cli.Flag{
 			cmdutil.PathListFlag("journal", "the gateway's journal, a SQLite `DB`; one for each --credential"),
@@ -36,7 +38,8 @@ func gatewayRunCommand() *cli.Command {
 			cmdutil.CAFlag(),
 			cmdutil.PathFlag("dir", "serve the files in this `FOLDER`"),
 			cmdutil.TextFlag("upstream", "pass requests to the server at this `URL`"),
-			cmdutil.ListFlag("guard", "guard the paths that begin with `PREFIX`, and open the rest to everyone; may be repeated (default: guard all)"),
+			cmdutil.ListFlag("guard", "guard the paths that begin with `PREFIX`, and open the rest to everyone; "+
+				"may be repeated (default: guard all)"),
 			cmdutil.PathFlag("site", "also host this origin's `SITE`, to everyone"),
 			&cli.StringFlag{Name: "timeout", Usage: "the longest `DURATION` of one answer", Value: "10m"},
 		}, serverFlags("127.0.0.1:8443")...),

@@ -46,7 +46,9 @@ func gatewayServicesOf(c *cmdutil.Call, log *slog.Logger) ([]*gatewayService, er
 			}
 		}
 		service := &gatewayService{journal: journals[i], key: key, log: log}
-		service.credential, err = serving.Watch(log, func() (exchange.Credential, error) { return service.loadCredential(path) }, path)
+		service.credential, err = serving.Watch(log, func() (exchange.Credential, error) {
+			return service.loadCredential(path)
+		}, path)
 		if err != nil {
 			return nil, err
 		}
@@ -67,7 +69,8 @@ func (s *gatewayService) loadCredential(path string) (exchange.Credential, error
 func (s *gatewayService) reloadCredential(context.Context) { s.credential.Current() }
 
 func (s *gatewayService) open(ctx context.Context, client *http.Client) (err error) {
-	s.Gateway, err = gateway.Open(ctx, s.journal, gateway.Config{Credential: s.credential.Current(), Key: s.key, HTTP: client, Log: s.log})
+	s.Gateway, err = gateway.Open(ctx,
+		s.journal, gateway.Config{Credential: s.credential.Current(), Key: s.key, HTTP: client, Log: s.log})
 	return err
 }
 

@@ -20,7 +20,8 @@ import (
 func OriginCommand() *cli.Command {
 	return cmdutil.Group("origin", "keep a publisher's authority, policy and assets as static files",
 		originInitCommand(), originPolicyCommand(), originAppointCommand(), originRotateCommand(),
-		originHandoverCommand(), originWithdrawCommand(), originRenewCommand(), originAssetCommand(), originCheckCommand())
+		originHandoverCommand(), originWithdrawCommand(), originRenewCommand(), originAssetCommand(),
+		originCheckCommand())
 }
 
 func validFlag() cli.Flag {
@@ -60,26 +61,31 @@ func printPublished(c *cmdutil.Call, published origin.Published) {
 		return
 	}
 	c.Result(published, func(w io.Writer) {
-		fmt.Fprintf(w, "published revision %d of %s, valid until %s, %s\n", published.Revision, published.URL, published.ExpiresAt.Format(time.RFC3339), published.Digest)
+		fmt.Fprintf(w, "published revision %d of %s, valid until %s, %s\n",
+			published.Revision, published.URL, published.ExpiresAt.Format(time.RFC3339), published.Digest)
 		for _, rights := range published.Services {
 			fmt.Fprintf(w, "  %s may %s beneath %s, with %s\n", text.Plain(rights.ServiceID),
-				strings.Join(rights.Capabilities, ", "), text.Plain(strings.Join(rights.Prefixes, " and ")), text.Count(len(rights.KeyIDs), "key"))
+				strings.Join(rights.Capabilities, ", "), text.Plain(strings.Join(rights.Prefixes, " and ")),
+				text.Count(len(rights.KeyIDs), "key"))
 		}
 	})
 	if !published.UploadBy.IsZero() {
-		c.Warn("this takes a right away: upload the site within 5 minutes, by %s; an agreement made under that right between then and the upload is void, and can never be exported",
+		c.Warn("this takes a right away: upload the site within 5 minutes, by %s; "+
+			"an agreement made under that right between then and the upload is void, and can never be exported",
 			published.UploadBy.Format(time.RFC3339))
 	}
 }
 
-const uploadInTime = "Upload a revision that takes a right away within 5 minutes: agreements made between\nthen and the upload are void. docs/operator.md says what to do if you are late."
+const uploadInTime = "Upload a revision that takes a right away within 5 minutes: agreements made between\n" +
+	"then and the upload are void. docs/operator.md says what to do if you are late."
 
 func originInitCommand() *cli.Command {
 	return cmdutil.Command{
 		Name:     "init",
 		Usage:    "start a site that appoints no one and allows nothing",
 		Operands: "SITE ORIGIN",
-		About:    "SITE is a folder of public files. Host it at the root of ORIGIN, with any web\nserver or with `gateway run --site`.",
+		About: "SITE is a folder of public files. Host it at the root of ORIGIN, with any web\n" +
+			"server or with `gateway run --site`.",
 		Examples: []string{"origin init site https://news.example"},
 		Flags:    []cli.Flag{validFlag()},
 		Run: func(c *cmdutil.Call) error {
@@ -94,7 +100,8 @@ func originInitCommand() *cli.Command {
 			if _, err := origin.Create(c.Args().First(), string(name), options); err != nil {
 				return err
 			}
-			c.Resultf(map[string]string{"site": c.Args().First(), "origin": string(name)}, "started the site of %s in %s", name, c.Args().First())
+			c.Resultf(map[string]string{"site": c.Args().First(), "origin": string(name)},
+				"started the site of %s in %s", name, c.Args().First())
 			return nil
 		},
 	}.Build()
@@ -105,7 +112,8 @@ func originPolicyCommand() *cli.Command {
 		Name:     "policy",
 		Usage:    "publish the next revision of the policy",
 		Operands: "SITE RULES",
-		About:    "RULES is a JSON file, {\"rules\": [...]}; docs/exchange-api.md describes it. Any new\nrevision stops access under the agreements made before it.",
+		About: "RULES is a JSON file, {\"rules\": [...]}; docs/exchange-api.md describes it. Any new\n" +
+			"revision stops access under the agreements made before it.",
 		Examples: []string{"origin policy site rules.json"},
 		Flags:    []cli.Flag{validFlag()},
 		Run: changeSite(func(c *cmdutil.Call, site *origin.Site) (published origin.Published, err error) {
@@ -129,8 +137,10 @@ func appointmentFlags() []cli.Flag {
 	return []cli.Flag{
 		cmdutil.TextFlag("url", "the service's base `URL`"),
 		cmdutil.PathFlag("key", "the service's public `KEY`"),
-		cmdutil.TextFlag("delegation", "an `ID` for the appointment of another party; leave it out if the origin runs the service"),
-		cmdutil.ListFlag("capability", "grant only this `CAPABILITY`; a new service otherwise gets the four of an agreement service; may be repeated"),
+		cmdutil.TextFlag("delegation",
+			"an `ID` for the appointment of another party; leave it out if the origin runs the service"),
+		cmdutil.ListFlag("capability", "grant only this `CAPABILITY`; "+
+			"a new service otherwise gets the four of an agreement service; may be repeated"),
 		cmdutil.ListFlag("prefix", "confine the service to resources beneath this `URL`; may be repeated"),
 		validFlag(),
 	}
@@ -152,11 +162,15 @@ func originAppointCommand() *cli.Command {
 		Name:     "appoint",
 		Usage:    "appoint a service, or change what one may do",
 		Operands: "SITE SERVICE",
-		About: "An agreement service has issue_agreements, issue_status, receive_events and\nexport_evidence. The other capabilities are verify_payments and publish_assets.\n" +
-			"A new SERVICE needs --url and --key. For a listed one, a flag that is left out keeps\nits value. It cannot export agreements for resources outside its prefixes.\n\n" +
-			"Never give the key of an agent, gateway or payer: that party then needs a new id and\nkey, and its agreements go on only until the revision before this one ends.\n\n" + uploadInTime,
+		About: "An agreement service has issue_agreements, issue_status, receive_events and\n" +
+			"export_evidence. The other capabilities are verify_payments and publish_assets.\n" +
+			"A new SERVICE needs --url and --key. For a listed one, a flag that is left out keeps\n" +
+			"its value. It cannot export agreements for resources outside its prefixes.\n\n" +
+			"Never give the key of an agent, gateway or payer: that party then needs a new id and\n" +
+			"key, and its agreements go on only until the revision before this one ends.\n\n" + uploadInTime,
 		Examples: []string{
-			"origin appoint site provider --url https://provider.example/news/ --key service.jwk --delegation contract-7",
+			"origin appoint site provider --url https://provider.example/news/ --key service.jwk " +
+				"--delegation contract-7",
 			"origin appoint site billing --url https://news.example/ --key billing.jwk --capability verify_payments",
 			"origin appoint site provider --capability export_evidence",
 		},
@@ -180,7 +194,10 @@ func originRotateCommand() *cli.Command {
 		Examples: []string{"origin rotate site provider --key next.jwk --overlap 7d"},
 		Flags: []cli.Flag{
 			cmdutil.PathFlag("key", "the new public `KEY`"),
-			&cli.StringFlag{Name: "overlap", Usage: "the `DURATION` for which the old keys stay valid; 0 for a stolen key", Value: "1d"},
+			&cli.StringFlag{
+				Name: "overlap", Usage: "the `DURATION` for which the old keys stay valid; 0 for a stolen key",
+				Value: "1d",
+			},
 			validFlag(),
 		},
 		Required: []string{"key"},
@@ -203,9 +220,14 @@ func originHandoverCommand() *cli.Command {
 		Name:     "handover",
 		Usage:    "appoint a successor, and leave a service only its old agreements",
 		Operands: "SITE OLD NEW",
-		About:    "OLD still collects reports, states status and exports, under the original\ndeadlines. It makes no agreement and grants no access. The flags describe NEW,\nwhich needs --url and --key unless it is listed.\n\n" + uploadInTime,
-		Examples: []string{"origin handover site provider successor --url https://next.example/news/ --key next.jwk --delegation contract-8"},
-		Flags:    appointmentFlags(),
+		About: "OLD still collects reports, states status and exports, under the original\n" +
+			"deadlines. It makes no agreement and grants no access. The flags describe NEW,\n" +
+			"which needs --url and --key unless it is listed.\n\n" + uploadInTime,
+		Examples: []string{
+			"origin handover site provider successor --url https://next.example/news/ --key next.jwk " +
+				"--delegation contract-8",
+		},
+		Flags: appointmentFlags(),
 		Run: changeSite(func(c *cmdutil.Call, site *origin.Site) (origin.Published, error) {
 			successor, err := readAppointment(c, c.Args().Get(2))
 			if err != nil {
@@ -238,7 +260,9 @@ func originRenewCommand() *cli.Command {
 		About:    "The policy has a period of its own, which `origin policy` renews.",
 		Examples: []string{"origin renew site --valid 90d"},
 		Flags:    []cli.Flag{validFlag()},
-		Run:      changeSite(func(_ *cmdutil.Call, site *origin.Site) (origin.Published, error) { return site.Renew() }),
+		Run: changeSite(func(_ *cmdutil.Call, site *origin.Site) (origin.Published, error) {
+			return site.Renew()
+		}),
 	}.Build()
 }
 
@@ -248,9 +272,13 @@ func originAssetCommand() *cli.Command {
 		Usage:    "sign a file as the current version of a resource",
 		Operands: "SITE FILE",
 		About:    "Only the signed record enters SITE, not FILE itself.",
-		Examples: []string{"origin asset site articles/tides.txt --url https://news.example/articles/tides.txt --id tides --version 1 --key assets.pem"},
+		Examples: []string{
+			"origin asset site articles/tides.txt --url https://news.example/articles/tides.txt --id tides " +
+				"--version 1 --key assets.pem",
+		},
 		Flags: []cli.Flag{
-			cmdutil.TextFlag("url", "the resource's `URL`"), cmdutil.TextFlag("id", "the asset's `ID`"), cmdutil.TextFlag("version", "this version's `ID`"),
+			cmdutil.TextFlag("url", "the resource's `URL`"), cmdutil.TextFlag("id", "the asset's `ID`"),
+			cmdutil.TextFlag("version", "this version's `ID`"),
 			cmdutil.PathFlag("key", "the private `KEY` of a service that may publish_assets"),
 			cmdutil.ListFlag("depends", "the `DIGEST` of an asset that this one depends on; may be repeated"),
 		},
@@ -263,7 +291,8 @@ func originAssetCommand() *cli.Command {
 			content := c.Interruptible(func() (io.ReadCloser, error) { return files.Open(c.Args().Get(1)) })
 			defer content.Close()
 			return site.PublishAsset(key, origin.Asset{
-				AssetID: c.String("id"), VersionID: c.String("version"), ResourceURL: c.String("url"), Content: content, Dependencies: c.StringSlice("depends"),
+				AssetID: c.String("id"), VersionID: c.String("version"), ResourceURL: c.String("url"), Content: content,
+				Dependencies: c.StringSlice("depends"),
 			})
 		}),
 	}.Build()

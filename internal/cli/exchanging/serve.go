@@ -25,11 +25,16 @@ func ServeCommand() *cli.Command {
 		Name:  "serve",
 		Usage: "run the agreement service",
 		About: "It runs until it is interrupted, and logs one line a request to standard error.\n" +
-			"Give --key twice to keep running through a rotation: the one that the origin\nlists is used. docs/operator.md has the rest.",
-		Examples: []string{"serve --store store.db --key service.pem --terms terms.txt --tls-cert tls.pem --tls-key tls-key.pem --admin 127.0.0.1:9444"},
+			"Give --key twice to keep running through a rotation: the one that the origin\n" +
+			"lists is used. docs/operator.md has the rest.",
+		Examples: []string{
+			"serve --store store.db --key service.pem --terms terms.txt --tls-cert tls.pem --tls-key tls-key.pem " +
+				"--admin 127.0.0.1:9444",
+		},
 		Flags: append([]cli.Flag{
 			serviceStoreFlag(), serviceKeysFlag(),
-			cmdutil.PathFlag("terms", "the human terms of every offer, a `FILE` that is served byte for byte"), cmdutil.CAFlag(), maxSkewFlag(),
+			cmdutil.PathFlag("terms", "the human terms of every offer, a `FILE` that is served byte for byte"),
+			cmdutil.CAFlag(), maxSkewFlag(),
 		}, serverFlags("127.0.0.1:8444")...),
 		Required: []string{"store", "key", "terms"},
 		Run: func(c *cmdutil.Call) error {
@@ -46,7 +51,10 @@ func serviceKeysFlag() cli.Flag {
 }
 
 func maxSkewFlag() cli.Flag {
-	return &cli.StringFlag{Name: "max-skew", Usage: "sign nothing while the clock is over this `DURATION` from the origin's", Value: watch.MaxSkew.String()}
+	return &cli.StringFlag{
+		Name: "max-skew", Usage: "sign nothing while the clock is over this `DURATION` from the origin's",
+		Value: watch.MaxSkew.String(),
+	}
 }
 
 // serviceConfig reads --key, --ca and --max-skew.
@@ -100,7 +108,9 @@ func runServe(c *cmdutil.Call, store *service.Store) error {
 		Log:          config.Log,
 		Ready:        handler.Ready,
 		Gauges:       serviceGauges(handler),
-		Tasks:        []serving.Task{serving.Every(time.Minute, handler.Refresh), serving.Every(time.Second, nameChanges)},
+		Tasks: []serving.Task{
+			serving.Every(time.Minute, handler.Refresh), serving.Every(time.Second, nameChanges),
+		},
 	})
 }
 
@@ -138,11 +148,19 @@ func serviceGauges(handler *service.Service) []serving.Gauge {
 		}}
 	}
 	return []serving.Gauge{
-		gauge("odexa_service_agreements", "Agreements in the store.", func(h service.Health) int64 { return h.Agreements }),
-		gauge("odexa_service_barred_clients", "Clients whose key the origin has listed as a service's.", func(h service.Health) int64 { return h.BarredClients }),
-		gauge("odexa_service_store_bytes", "The size of the store.", func(h service.Health) int64 { return h.StoreBytes }),
-		gauge("odexa_service_clock_ahead_seconds", "The service's clock less the origin's.", func(h service.Health) int64 { return int64(h.ClockAhead.Seconds()) }),
-		gauge("odexa_service_authority_revision", "The newest revision of the authority in the store.", func(h service.Health) int64 { return h.Revision }),
-		gauge("odexa_service_authority_expiry_timestamp_seconds", "When that revision ends.", func(h service.Health) int64 { return max(0, h.AuthorityExpiresAt.Unix()) }),
+		gauge("odexa_service_agreements", "Agreements in the store.", func(h service.Health) int64 {
+			return h.Agreements
+		}),
+		gauge("odexa_service_barred_clients", "Clients whose key the origin has listed as a service's.",
+			func(h service.Health) int64 { return h.BarredClients }),
+		gauge("odexa_service_store_bytes", "The size of the store.", func(h service.Health) int64 {
+			return h.StoreBytes
+		}),
+		gauge("odexa_service_clock_ahead_seconds", "The service's clock less the origin's.",
+			func(h service.Health) int64 { return int64(h.ClockAhead.Seconds()) }),
+		gauge("odexa_service_authority_revision", "The newest revision of the authority in the store.",
+			func(h service.Health) int64 { return h.Revision }),
+		gauge("odexa_service_authority_expiry_timestamp_seconds", "When that revision ends.",
+			func(h service.Health) int64 { return max(0, h.AuthorityExpiresAt.Unix()) }),
 	}
 }

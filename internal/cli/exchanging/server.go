@@ -35,7 +35,8 @@ func checkServerFlags(c *cmdutil.Call) error {
 	}
 	address, err := net.ResolveTCPAddr("tcp", c.String("listen"))
 	if err != nil || !address.IP.IsLoopback() {
-		return c.UsageError("with --plain-http, --listen must be a loopback address such as 127.0.0.1:8080, or secrets would cross a network unencrypted")
+		return c.UsageError("with --plain-http, --listen must be a loopback address such as 127.0.0.1:8080, " +
+			"or secrets would cross a network unencrypted")
 	}
 	return nil
 }

@@ -18,7 +18,8 @@ import (
 
 func ServiceCommand() *cli.Command {
 	return cmdutil.Group("service", "set up and manage an agreement service's store",
-		serviceInitCommand(), serviceCredentialCommand(), serviceDisableCommand(), serviceRefreshCommand(), serviceRevokeCommand(),
+		serviceInitCommand(), serviceCredentialCommand(), serviceDisableCommand(), serviceRefreshCommand(),
+		serviceRevokeCommand(),
 		serviceAgreementsCommand(), serviceClientsCommand(), serviceBackupCommand(), serviceRestoreCommand())
 }
 
@@ -47,8 +48,10 @@ func serviceInitCommand() *cli.Command {
 		About:    "A store serves one origin and one kind of agreement, for good.",
 		Examples: []string{"service init provider --store store.db --authority odexa-service.json --storage"},
 		Flags: []cli.Flag{
-			serviceStoreFlag(), cmdutil.PathFlag("authority", "a revision of the origin's authority that appoints SERVICE, a JSON `FILE`"),
-			cmdutil.SwitchFlag("storage", "make storage agreements"), cmdutil.SwitchFlag("paid", "make paid agreements"),
+			serviceStoreFlag(),
+			cmdutil.PathFlag("authority", "a revision of the origin's authority that appoints SERVICE, a JSON `FILE`"),
+			cmdutil.SwitchFlag("storage", "make storage agreements"),
+			cmdutil.SwitchFlag("paid", "make paid agreements"),
 		},
 		Required: []string{"store", "authority"},
 		Run: func(c *cmdutil.Call) error {
@@ -56,7 +59,9 @@ func serviceInitCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			setup := service.Setup{Authority: authority, ServiceID: c.Args().First(), Storage: c.Bool("storage"), Paid: c.Bool("paid")}
+			setup := service.Setup{
+				Authority: authority, ServiceID: c.Args().First(), Storage: c.Bool("storage"), Paid: c.Bool("paid"),
+			}
 			store, err := service.Create(c.Ctx(), c.String("store"), setup)
 			if err != nil {
 				return fmt.Errorf("no store was made from %s: %w", c.String("authority"), err)
@@ -74,19 +79,27 @@ func serviceCredentialCommand() *cli.Command {
 		Name:     "credential",
 		Usage:    "make a credential for an agent, gateway, payer or admin",
 		Operands: "CLIENT",
-		About:    "The store keeps only a hash of the secret. For a known CLIENT, the old secret\nand its tokens stop working, the key is added to its others, and a gateway keeps\nits prefixes unless --prefix is given. The service may be running.",
+		About: "The store keeps only a hash of the secret. For a known CLIENT, the old secret\n" +
+			"and its tokens stop working, the key is added to its others, and a gateway keeps\n" +
+			"its prefixes unless --prefix is given. The service may be running.",
 		Examples: []string{
-			"service credential crawler --store store.db --role agent --key agent.jwk --principal search-co --out agent.json",
+			"service credential crawler --store store.db --role agent --key agent.jwk --principal search-co " +
+				"--out agent.json",
 			"service credential operator --store store.db --role admin --out admin.json",
 		},
 		Flags: []cli.Flag{
-			serviceStoreFlag(), cmdutil.TextFlag("role", "the `ROLE`: agent, gateway, payer or admin"), cmdutil.PathFlag("out", "the new credential `FILE`"),
-			cmdutil.PathFlag("key", "the client's public `KEY`; not for an admin"), cmdutil.TextFlag("principal", "the `ID` on whose behalf an agent acts"),
+			serviceStoreFlag(), cmdutil.TextFlag("role", "the `ROLE`: agent, gateway, payer or admin"),
+			cmdutil.PathFlag("out", "the new credential `FILE`"),
+			cmdutil.PathFlag("key", "the client's public `KEY`; not for an admin"),
+			cmdutil.TextFlag("principal", "the `ID` on whose behalf an agent acts"),
 			cmdutil.ListFlag("prefix", "confine a gateway to resources beneath this `URL`; may be repeated"),
 		},
 		Required: []string{"store", "role", "out"},
 		Run: withServiceStore(func(c *cmdutil.Call, store *service.Store) (err error) {
-			client := service.Client{ID: c.Args().First(), Role: exchange.Role(c.String("role")), PrincipalID: c.String("principal"), Prefixes: c.StringSlice("prefix")}
+			client := service.Client{
+				ID: c.Args().First(), Role: exchange.Role(c.String("role")), PrincipalID: c.String("principal"),
+				Prefixes: c.StringSlice("prefix"),
+			}
 			if c.IsSet("key") {
 				client.Key, err = publicKey(c, "key")
 				if err != nil {
@@ -98,7 +111,8 @@ func serviceCredentialCommand() *cli.Command {
 			if err := store.Provision(c.Ctx(), client, save); err != nil {
 				return fmt.Errorf("no credential was made: %w", err)
 			}
-			c.Resultf(map[string]string{"client_id": client.ID, "role": c.String("role"), "credential": out}, "wrote the credential of %s %s to %s", client.Role, client.ID, out)
+			c.Resultf(map[string]string{"client_id": client.ID, "role": c.String("role"), "credential": out},
+				"wrote the credential of %s %s to %s", client.Role, client.ID, out)
 			return nil
 		}),
 	}.Build()
@@ -125,9 +139,10 @@ func serviceDisableCommand() *cli.Command {
 
 func serviceRefreshCommand() *cli.Command {
 	return cmdutil.Command{
-		Name:     "refresh",
-		Usage:    "fetch the origin's current authority into the store",
-		About:    "`build` signs under the newest revision in the store. A running service keeps it\ncurrent; use this before exporting from one that has stopped.",
+		Name:  "refresh",
+		Usage: "fetch the origin's current authority into the store",
+		About: "`build` signs under the newest revision in the store. A running service keeps it\n" +
+			"current; use this before exporting from one that has stopped.",
 		Examples: []string{"service refresh --store store.db"},
 		Flags:    []cli.Flag{serviceStoreFlag(), cmdutil.CAFlag()},
 		Required: []string{"store"},
@@ -138,7 +153,8 @@ func serviceRefreshCommand() *cli.Command {
 			}
 			revision, err := store.Refresh(c.Ctx(), client)
 			if err == nil {
-				c.Resultf(map[string]int64{"revision": revision}, "the store holds the authority up to revision %d, which is current", revision)
+				c.Resultf(map[string]int64{"revision": revision},
+					"the store holds the authority up to revision %d, which is current", revision)
 			}
 			return err
 		}),

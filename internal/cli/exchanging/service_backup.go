@@ -17,9 +17,10 @@ import (
 
 func serviceBackupCommand() *cli.Command {
 	return cmdutil.Command{
-		Name:     "backup",
-		Usage:    "make a consistent copy of a store, while the service runs",
-		About:    "Never copy a store with cp: its newest rows are in another file. Only\n`service restore` takes the copy. It holds no secret and no private key.",
+		Name:  "backup",
+		Usage: "make a consistent copy of a store, while the service runs",
+		About: "Never copy a store with cp: its newest rows are in another file. Only\n" +
+			"`service restore` takes the copy. It holds no secret and no private key.",
 		Examples: []string{"service backup --store store.db --out store-2026-03-01.db"},
 		Flags:    []cli.Flag{serviceStoreFlag(), cmdutil.PathFlag("out", "the new backup `FILE`")},
 		Required: []string{"store", "out"},
@@ -30,7 +31,8 @@ func serviceBackupCommand() *cli.Command {
 			if err := store.Backup(c.Ctx(), c.String("out")); err != nil {
 				return fmt.Errorf("no backup was made: %w", err)
 			}
-			c.Resultf(map[string]string{"store": c.String("store"), "backup": c.String("out")}, "backed up %s to %s", c.String("store"), c.String("out"))
+			c.Resultf(map[string]string{"store": c.String("store"), "backup": c.String("out")}, "backed up %s to %s",
+				c.String("store"), c.String("out"))
 			return nil
 		}),
 	}.Build()
@@ -41,14 +43,19 @@ func serviceRestoreCommand() *cli.Command {
 		Name:     "restore",
 		Usage:    "make a new store from a backup and the bundles exported since",
 		Operands: "BACKUP [BUNDLE...]",
-		About: "Stop the old service first. Each BUNDLE is a file or a folder of them: give the\nnewest export of every agreement, or the next export will contradict it. They are\n" +
-			"verified, and what the backup lacks is taken back. Then every agreement is revoked\nand every client disabled. Reports acknowledged after the last export are lost.\n" +
+		About: "Stop the old service first. Each BUNDLE is a file or a folder of them: give the\n" +
+			"newest export of every agreement, or the next export will contradict it. They are\n" +
+			"verified, and what the backup lacks is taken back. Then every agreement is revoked\n" +
+			"and every client disabled. Reports acknowledged after the last export are lost.\n" +
 			"It exits 3 if an agreement lacks a kept record, or its revocation is unsigned.",
-		Examples: []string{"service restore store-2026-03-01.db outbox --store restored.db --key service.pem --kept kept.jsonl"},
+		Examples: []string{
+			"service restore store-2026-03-01.db outbox --store restored.db --key service.pem --kept kept.jsonl",
+		},
 		Flags: []cli.Flag{
 			cmdutil.PathFlag("store", "the new store, a SQLite `DB`"), serviceKeysFlag(),
 			cmdutil.PathListFlag("kept", "a `FILE` of the records that a client was sent; may be repeated"),
-			cmdutil.SwitchFlag("nothing-exported", "restore with no BUNDLE, because none was exported since the backup"),
+			cmdutil.SwitchFlag("nothing-exported",
+				"restore with no BUNDLE, because none was exported since the backup"),
 			cmdutil.CAFlag(), maxSkewFlag(),
 		},
 		Required: []string{"store", "key"},
@@ -95,9 +102,11 @@ func runRestore(c *cmdutil.Call) error {
 func printRestored(w io.Writer, path string, r *service.Restored, withKept bool) {
 	line := func(format string, args ...any) { fmt.Fprintln(w, text.Plain(fmt.Sprintf(format, args...))) }
 	line("restored %s", path)
-	line("  verified %s, and took back %s and %s", text.Count(r.Bundles, "bundle"), text.Count(r.Agreements, "agreement"), text.Count(r.Records, "record"))
+	line("  verified %s, and took back %s and %s",
+		text.Count(r.Bundles, "bundle"), text.Count(r.Agreements, "agreement"), text.Count(r.Records, "record"))
 	line("  ended access under %s", text.Count(r.Revoked, "agreement"))
-	line("  disabled %s, which `%s service credential` lets in again: %s", text.Count(len(r.Disabled), "client"), cmdutil.Name, strings.Join(r.Disabled, " "))
+	line("  disabled %s, which `%s service credential` lets in again: %s",
+		text.Count(len(r.Disabled), "client"), cmdutil.Name, strings.Join(r.Disabled, " "))
 	if withKept {
 		line("  checked %s, and passed over %d", text.Count(r.KeptChecked, "kept record"), r.KeptSkipped)
 	} else {

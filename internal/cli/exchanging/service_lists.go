@@ -13,12 +13,15 @@ import (
 
 func serviceAgreementsCommand() *cli.Command {
 	return cmdutil.Command{
-		Name:     "agreements",
-		Usage:    "list the agreements in a store, oldest first",
-		About:    "It reads the store as it is, and verifies nothing. The service may be running.",
-		Examples: []string{"service agreements --store store.db", "service agreements --store store.db --unpaid --json"},
+		Name:  "agreements",
+		Usage: "list the agreements in a store, oldest first",
+		About: "It reads the store as it is, and verifies nothing. The service may be running.",
+		Examples: []string{
+			"service agreements --store store.db", "service agreements --store store.db --unpaid --json",
+		},
 		Flags: []cli.Flag{
-			serviceStoreFlag(), cmdutil.TextFlag("client", "list only those of the agent, payer or gateway with this `ID`"),
+			serviceStoreFlag(),
+			cmdutil.TextFlag("client", "list only those of the agent, payer or gateway with this `ID`"),
 			cmdutil.SwitchFlag("unpaid", "list only those with a price and no confirmed payment"),
 		},
 		Required: []string{"store"},

@@ -15,11 +15,11 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/authority/retry"
 )
 
-// ProblemIn reads the refusal in a response. A proxy may answer with JSON of its
-// own after the service has acted, so only a whole problem document of this
-// protocol counts as a refusal.
+// ProblemIn reads the refusal in a response. A proxy may answer with JSON of its own after the service has acted, so
+// only a whole problem document of this protocol counts as a refusal.
 func ProblemIn(response *http.Response) error {
-	answer := fmt.Sprintf("%s answered %d %s", response.Request.URL, response.StatusCode, http.StatusText(response.StatusCode))
+	answer := fmt.Sprintf("%s answered %d %s",
+		response.Request.URL, response.StatusCode, http.StatusText(response.StatusCode))
 	if location, err := response.Location(); err == nil && response.StatusCode/100 == 3 {
 		return &Redirect{answer: answer, From: response.Request.URL.String(), Location: location.String()}
 	}
@@ -31,8 +31,8 @@ func ProblemIn(response *http.Response) error {
 	return problem
 }
 
-// Redirect is an answer that names another URL. No client follows it, since an
-// agreement is for one URL and a credential for one service.
+// Redirect is an answer that names another URL. No client follows it, since an agreement is for one URL and a
+// credential for one service.
 type Redirect struct {
 	answer         string
 	From, Location string
@@ -40,15 +40,15 @@ type Redirect struct {
 
 func (r *Redirect) Error() string { return r.answer + ", which leads to " + r.Location }
 
-// A request is sent again at most this often, and waits at most this long in all.
-// That is well within the time for which an observation may be acted on.
+// A request is sent again at most this often, and waits at most this long in all. That is well within the time for
+// which an observation may be acted on.
 const (
 	maxResends = 3
 	maxWaiting = 10 * time.Second
 )
 
-// RetryOn429 returns a transport that waits as a 429's Retry-After asks, and sends
-// the request again. A longer wait is an error, which [Delay] reads. next may be nil.
+// RetryOn429 returns a transport that waits as a 429's Retry-After asks, and sends the request again. A longer wait is
+// an error, which [Delay] reads. next may be nil.
 func RetryOn429(next http.RoundTripper) http.RoundTripper {
 	return retryingTransport{cmp.Or(next, http.DefaultTransport)}
 }

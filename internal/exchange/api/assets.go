@@ -23,5 +23,6 @@ func FetchAsset(ctx context.Context, client *http.Client, chain *rules.Chain, pa
 	if err != nil {
 		return nil, Distrust("asset", wire.Malformed(wire.KindAsset, err))
 	}
-	return asset, Distrust("asset", rules.CheckAsset(chain.Newest().Body.Origin, asset.Body), Authentic(chain, asset, rules.Scope{Resource: asset.Body.ResourceURL}))
+	return asset, Distrust("asset", rules.CheckAsset(chain.Newest().Body.Origin, asset.Body),
+		Authentic(chain, asset, rules.Scope{Resource: asset.Body.ResourceURL}))
 }

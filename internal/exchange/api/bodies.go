@@ -1,6 +1,5 @@
-// Package api is the HTTP side of the exchange (docs/exchange-api.md): the
-// unsigned bodies, the problem codes, and a client that sends a credential only
-// to the appointed service. It holds no rule of the evidence format.
+// Package api is the HTTP side of the exchange (docs/exchange-api.md): the unsigned bodies, the problem codes, and a
+// client that sends a credential only to the appointed service. It holds no rule of the evidence format.
 package api
 
 import (
@@ -128,8 +127,8 @@ func Strings[T ~string](list []T) []string {
 	return texts
 }
 
-// SamePayment reports whether two statements differ at most in when, and so under
-// which revision, they were made. A signer that keeps nothing can repeat no more exactly.
+// SamePayment reports whether two statements differ at most in when, and so under which revision, they were made. A
+// signer that keeps nothing can repeat no more exactly.
 func SamePayment(a, b wire.Payment) bool {
 	b.IssuedAt, b.AuthorityDigest = a.IssuedAt, a.AuthorityDigest
 	return bytes.Equal(wire.Encode(a), wire.Encode(b))

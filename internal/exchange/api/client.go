@@ -27,21 +27,28 @@ type Tenant struct {
 	BaseURL wire.URL     `json:"base_url"`
 }
 
-// Appointed requires that a revision is in force at that time, and gives the
-// tenant a capability over a resource. An empty capability or resource is not checked.
+// Appointed requires that a revision is in force at that time, and gives the tenant a capability over a resource. An
+// empty capability or resource is not checked.
 func (t Tenant) Appointed(authority *wire.Authority, at wire.Time, capability wire.Word, resource wire.URL) error {
 	service, id := authority.Bound(t.Binding), t.Binding.ServiceID
 	switch {
 	case !at.Within(authority.IssuedAt, authority.ExpiresAt):
-		return NotAppointed.Because("revision %d of the authority is valid from %s until %s, not at %s", authority.Revision, authority.IssuedAt, authority.ExpiresAt, at)
+		return NotAppointed.Because("revision %d of the authority is valid from %s until %s, not at %s",
+			authority.Revision, authority.IssuedAt, authority.ExpiresAt, at)
 	case service == nil || service.BaseURL != t.BaseURL:
-		return NotAppointed.Because("revision %d of the authority of %s does not appoint service %q at %s", authority.Revision, authority.Origin, id, t.BaseURL)
+		return NotAppointed.Because("revision %d of the authority of %s does not appoint service %q at %s",
+			authority.Revision, authority.Origin, id, t.BaseURL)
 	case capability != "" && !service.Capabilities.Has(capability):
-		return NotAppointed.Because("revision %d of the authority does not grant %s to service %q", authority.Revision, capability, id)
+		return NotAppointed.Because("revision %d of the authority does not grant %s to service %q",
+			authority.Revision, capability, id)
 	case resource != "" && !service.Covers(resource):
-		return NotAppointed.Because("revision %d of the authority gives service %q no prefix of %s", authority.Revision, id, wire.Quote(resource))
-	case !slices.ContainsFunc(service.Keys, func(key wire.ServiceKey) bool { return at.Within(key.NotBefore, key.NotAfter) }):
-		return NotAppointed.Because("revision %d of the authority lists no key of service %q that is valid at %s", authority.Revision, id, at)
+		return NotAppointed.Because("revision %d of the authority gives service %q no prefix of %s",
+			authority.Revision, id, wire.Quote(resource))
+	case !slices.ContainsFunc(service.Keys, func(key wire.ServiceKey) bool {
+		return at.Within(key.NotBefore, key.NotAfter)
+	}):
+		return NotAppointed.Because("revision %d of the authority lists no key of service %q that is valid at %s",
+			authority.Revision, id, at)
 	}
 	return nil
 }
@@ -49,7 +56,8 @@ func (t Tenant) Appointed(authority *wire.Authority, at wire.Time, capability wi
 // Recent requires that an observation is young enough to act on.
 func Recent(seen watch.Observation, now time.Time) error {
 	if now.Sub(seen.At).Abs() > watch.MaxAge {
-		return AuthorityUnavailable.Because("the authority was last seen at %s, too long ago to act on", wire.TimeOf(seen.At))
+		return AuthorityUnavailable.Because("the authority was last seen at %s, too long ago to act on",
+			wire.TimeOf(seen.At))
 	}
 	return nil
 }
@@ -86,9 +94,12 @@ type Client struct {
 }
 
 // NewClient checks a credential, which must have one of roles. client and clock may be nil.
-func NewClient(credential exchange.Credential, client *http.Client, clock func() time.Time, roles ...exchange.Role) (*Client, error) {
+func NewClient(
+	credential exchange.Credential, client *http.Client, clock func() time.Time, roles ...exchange.Role,
+) (*Client, error) {
 	if !slices.Contains(roles, credential.Role) {
-		return nil, fmt.Errorf("the credential of %q has the role %q, and this needs the role %q", credential.ClientID, credential.Role, roles[0])
+		return nil, fmt.Errorf("the credential of %q has the role %q, and this needs the role %q",
+			credential.ClientID, credential.Role, roles[0])
 	}
 	tenant := Tenant{BaseURL: wire.URL(credential.BaseURL), Binding: wire.Binding{
 		ProtocolVersion: wire.ProtocolVersion, Origin: wire.Origin(credential.Origin),
@@ -101,7 +112,8 @@ func NewClient(credential exchange.Credential, client *http.Client, clock func()
 		return nil, fmt.Errorf("in the credential, %w", err)
 	}
 	if credential.Secret == "" {
-		return nil, errors.New("the credential has no secret; encoding one as JSON leaves that out, so keep it with Credential.Save")
+		return nil, errors.New(
+			"the credential has no secret; encoding one as JSON leaves that out, so keep it with Credential.Save")
 	}
 	client = cmp.Or(client, http.DefaultClient)
 	if clock == nil {
@@ -185,8 +197,8 @@ func (c *Client) Send(ctx context.Context, call Call) ([]byte, error) {
 	return body, nil
 }
 
-// Date returns the Date of the service's answer to a request with no credential, or zero
-// if it has none. A refusal tells the time as well as any other answer.
+// Date returns the Date of the service's answer to a request with no credential, or zero if it has none. A refusal
+// tells the time as well as any other answer.
 func (c *Client) Date(ctx context.Context) (time.Time, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodHead, string(c.BaseURL), nil)
 	if err != nil {
@@ -214,9 +226,11 @@ func Ask[Reply any](ctx context.Context, c *Client, call Call) (*Reply, error) {
 	return reply, nil
 }
 
-// Verified reads a record that the service sent, and checks its signer and
-// signature. A revision that appeared during the call is fetched.
-func Verified[T wire.AuthorityRecord](ctx context.Context, w *watch.Watch, seen watch.Observation, token string, scope rules.Scope) (*wire.Signed[T], error) {
+// Verified reads a record that the service sent, and checks its signer and signature. A revision that appeared during
+// the call is fetched.
+func Verified[T wire.AuthorityRecord](
+	ctx context.Context, w *watch.Watch, seen watch.Observation, token string, scope rules.Scope,
+) (*wire.Signed[T], error) {
 	var zero T
 	record, err := wire.ParseSigned[T](token)
 	if err != nil {
@@ -230,36 +244,41 @@ func Verified[T wire.AuthorityRecord](ctx context.Context, w *watch.Watch, seen 
 	return record, Distrust(string(zero.Kind()), Authentic(seen.Chain, record, scope))
 }
 
-// Authentic is rules.Verify for a live exchange, where a record signed after
-// withdrawal is refused although an auditor would only note it.
+// Authentic is rules.Verify for a live exchange, where a record signed after withdrawal is refused although an auditor
+// would only note it.
 func Authentic[T wire.AuthorityRecord](chain *rules.Chain, record *wire.Signed[T], scope rules.Scope) wire.Faults {
 	authorization, faults := rules.Verify(chain, record, scope)
 	if len(faults) == 0 && authorization.Withdrawn {
-		return wire.Faultf(wire.UnauthorizedSigner, "the %s is signed by key %q after the origin withdrew it", record.Kind, record.Kid)
+		return wire.Faultf(wire.UnauthorizedSigner, "the %s is signed by key %q after the origin withdrew it",
+			record.Kind, record.Kid)
 	}
 	return faults
 }
 
-// Publish sends a signed report to the collector, and returns the verified
-// intake for that very report.
-func (c *Client) Publish(ctx context.Context, w *watch.Watch, report *wire.Signed[wire.Report]) (*wire.Signed[wire.Intake], error) {
+// Publish sends a signed report to the collector, and returns the verified intake for that very report.
+func (c *Client) Publish(
+	ctx context.Context, w *watch.Watch, report *wire.Signed[wire.Report],
+) (*wire.Signed[wire.Intake], error) {
 	seen, err := Observe(ctx, w)
 	if err != nil {
 		return nil, err
 	}
 	resource := report.Body.ResourceURL
 	reply, err := Ask[Acknowledgement](ctx, c, Call{
-		Route: "events", Body: wire.Encode(Event{report.Token}), Seen: seen, Capability: wire.ReceiveEvents, Resource: resource,
+		Route: "events", Body: wire.Encode(Event{report.Token}), Seen: seen, Capability: wire.ReceiveEvents,
+		Resource: resource,
 	})
 	if err != nil {
 		return nil, err
 	}
-	intake, err := Verified[wire.Intake](ctx, w, seen, reply.Intake, rules.Scope{Binding: c.Binding, Resource: resource})
+	intake, err := Verified[wire.Intake](ctx, w, seen,
+		reply.Intake, rules.Scope{Binding: c.Binding, Resource: resource})
 	if err != nil {
 		return nil, err
 	}
 	if Acknowledge(intake) != *reply {
-		return nil, Distrust("intake", wire.Faultf(wire.RecordMismatch, "the acknowledgement does not repeat its intake"))
+		return nil, Distrust("intake",
+			wire.Faultf(wire.RecordMismatch, "the acknowledgement does not repeat its intake"))
 	}
 	agreement := rules.Agreement{Binding: c.Binding, ID: report.Body.AgreementID}
 	return intake, Distrust("intake", agreement.CheckIntake(intake.Body, report))
@@ -270,15 +289,18 @@ func (t Tenant) EventsEndpoint() wire.URL {
 	return (&wire.Service{BaseURL: t.BaseURL}).EventsEndpoint()
 }
 
-// Revoke ends an agreement for a caller that holds none of its records, and
-// returns the service's verified statement.
+// Revoke ends an agreement for a caller that holds none of its records, and returns the service's verified statement.
 func (c *Client) Revoke(ctx context.Context, id wire.ID) (*wire.Status, error) {
 	w := c.Watch(new(watch.Memory))
 	seen, err := Observe(ctx, w)
 	if err != nil {
 		return nil, err
 	}
-	reply, err := Ask[Status](ctx, c, Call{Route: AgreementRoute(id, "revoke"), Body: wire.Encode(Revoke{"revoke"}), Seen: seen, Capability: wire.IssueStatus})
+	reply, err := Ask[Status](ctx,
+		c, Call{
+			Route: AgreementRoute(id, "revoke"), Body: wire.Encode(Revoke{"revoke"}), Seen: seen,
+			Capability: wire.IssueStatus,
+		})
 	if err != nil {
 		return nil, err
 	}
@@ -287,7 +309,8 @@ func (c *Client) Revoke(ctx context.Context, id wire.ID) (*wire.Status, error) {
 		return nil, err
 	}
 	if status.Body.AgreementID != id || status.Body.State == wire.Active {
-		return nil, Distrust("status", wire.Faultf(wire.RecordMismatch, "it does not say that agreement %q has ended", id))
+		return nil, Distrust("status",
+			wire.Faultf(wire.RecordMismatch, "it does not say that agreement %q has ended", id))
 	}
 	return status.Body, nil
 }

@@ -33,14 +33,18 @@ func PartySigner(key *ecdsa.PrivateKey) (wire.Signer, error) {
 func HolderSigner(credential exchange.Credential, key *ecdsa.PrivateKey) (wire.Signer, error) {
 	signer, err := PartySigner(key)
 	if err == nil && len(credential.KeyIDs) > 0 && !slices.Contains(credential.KeyIDs, string(signer.Kid)) {
-		err = fmt.Errorf("the service does not know the key with thumbprint %s as one of %s %q; use the key that the credential was made for, or have the provider add this one with `odexa-evidence service credential`",
+		err = fmt.Errorf("the service does not know the key with thumbprint %s as one of %s %q; "+
+			"use the key that the credential was made for, or have the provider add this one with "+
+			"`odexa-evidence service credential`",
 			signer.Kid, credential.Role, credential.ClientID)
 	}
 	return signer, err
 }
 
 // AppointedSigner returns key under the kid that lets it sign that kind of record.
-func AppointedSigner(authority *wire.Authority, kind wire.Kind, key *ecdsa.PrivateKey, scope rules.Scope, at wire.Time) (wire.Signer, error) {
+func AppointedSigner(
+	authority *wire.Authority, kind wire.Kind, key *ecdsa.PrivateKey, scope rules.Scope, at wire.Time,
+) (wire.Signer, error) {
 	public, err := PublicOf(key)
 	if err != nil {
 		return wire.Signer{}, err

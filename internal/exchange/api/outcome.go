@@ -10,8 +10,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange"
 )
 
-// Outcome is what a handler says of a request, for the request's one line in the
-// log. A handler sets only what can hold no secret.
+// Outcome is what a handler says of a request, for the request's one line in the log. A handler sets only what can hold
+// no secret.
 type Outcome struct {
 	// Route and Result label metrics, so each must be one of a few fixed words.
 	Route  string
@@ -36,8 +36,7 @@ type Answered struct {
 
 type outcomeKey struct{}
 
-// OutcomeOf returns the outcome for a handler to fill in before it returns.
-// Outside [LogRequests], no one reads it.
+// OutcomeOf returns the outcome for a handler to fill in before it returns. Outside [LogRequests], no one reads it.
 func OutcomeOf(ctx context.Context) *Outcome {
 	if outcome, ok := ctx.Value(outcomeKey{}).(*Outcome); ok {
 		return outcome
@@ -45,8 +44,8 @@ func OutcomeOf(ctx context.Context) *Outcome {
 	return new(Outcome)
 }
 
-// LogRequests logs one line for each request, and passes it to count, which may
-// be nil. Within another LogRequests it does nothing, so there is never a second line.
+// LogRequests logs one line for each request, and passes it to count, which may be nil. Within another LogRequests it
+// does nothing, so there is never a second line.
 func LogRequests(next http.Handler, log *slog.Logger, count func(Answered)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Context().Value(outcomeKey{}) != nil {
@@ -98,7 +97,8 @@ func (a *Answered) log(r *http.Request, log *slog.Logger) {
 // knownMethod returns a standard method's name, or "other", so that a client's own text stays out of the log.
 func knownMethod(method string) string {
 	switch method {
-	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions:
+	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete,
+		http.MethodOptions:
 		return method
 	}
 	return "other"
@@ -129,9 +129,8 @@ func (r *recorder) Write(data []byte) (int, error) {
 
 func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }
 
-// WriteRefusal is [WriteProblem] with the challenge of RFC 6750, and notes the
-// refusal in the request's [Outcome]. The detail of a client's mistake is not
-// noted, since it could repeat a misplaced secret.
+// WriteRefusal is [WriteProblem] with the challenge of RFC 6750, and notes the refusal in the request's [Outcome]. The
+// detail of a client's mistake is not noted, since it could repeat a misplaced secret.
 func WriteRefusal(w http.ResponseWriter, r *http.Request, cause error) {
 	outcome := OutcomeOf(r.Context())
 	if problem, ok := errors.AsType[*exchange.Problem](cause); ok && bearerErrors[problem.Code] != "" {
@@ -165,6 +164,5 @@ func challenge(r *http.Request, code string) string {
 	return scheme + `, error="` + bearerErrors[code] + `"`
 }
 
-// ServiceHeader tells a gateway the id of the service that issued a token, so
-// that it shows the token to no other.
+// ServiceHeader tells a gateway the id of the service that issued a token, so that it shows the token to no other.
 const ServiceHeader = "Odexa-Service"

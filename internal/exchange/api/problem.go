@@ -96,21 +96,20 @@ type unknownToService struct{ error }
 
 func (u unknownToService) Unwrap() error { return u.error }
 
-// AboutAgreement reports whether err refuses one agreement or a record of it, and
-// says nothing of another. A restored service does so for those that it has lost.
+// AboutAgreement reports whether err refuses one agreement or a record of it, and says nothing of another. A restored
+// service does so for those that it has lost.
 func AboutAgreement(err error) bool {
 	_, isUnknown := errors.AsType[unknownToService](err)
 	return isUnknown || AboutRecord(err)
 }
 
-// IsPermanent reports whether err refuses a record for good. The refusal of an
-// unknown key is not permanent, since the provider can still add it.
+// IsPermanent reports whether err refuses a record for good. The refusal of an unknown key is not permanent, since the
+// provider can still add it.
 func IsPermanent(err error) bool {
 	return AboutRecord(err) && Final(err) && !Refusal{Code: string(wire.UntrustedParty)}.Matches(err)
 }
 
-// Refuse turns the first of some faults into a refusal under the fault's own
-// code. It returns nil if there are none.
+// Refuse turns the first of some faults into a refusal under the fault's own code. It returns nil if there are none.
 func Refuse(faults ...wire.Faults) error {
 	return refuse(http.StatusUnprocessableEntity, false, faults)
 }
@@ -125,8 +124,8 @@ func refuse(status int, retryable bool, lists []wire.Faults) error {
 	return nil
 }
 
-// Distrust is a client's error for a reply with faults, or nil if there are none.
-// It is no Problem: the service did not refuse, and may have acted.
+// Distrust is a client's error for a reply with faults, or nil if there are none. It is no Problem: the service did not
+// refuse, and may have acted.
 func Distrust(what string, lists ...wire.Faults) error {
 	for _, faults := range lists {
 		if len(faults) > 0 {
@@ -136,8 +135,8 @@ func Distrust(what string, lists ...wire.Faults) error {
 	return nil
 }
 
-// WriteProblem answers with the problem in err. Any other error is the server's
-// own affair, and only its occurrence is told.
+// WriteProblem answers with the problem in err. Any other error is the server's own affair, and only its occurrence is
+// told.
 func WriteProblem(w http.ResponseWriter, err error) *exchange.Problem {
 	problem, ok := errors.AsType[*exchange.Problem](err)
 	if !ok && errors.Is(err, context.DeadlineExceeded) {

@@ -22,8 +22,8 @@ type Server struct {
 	Handler http.Handler
 	// Certificate is asked at each handshake. Without it, the server speaks plain HTTP.
 	Certificate func() *tls.Certificate
-	// AnswerWithin bounds one request, from its headers to its answer's last byte.
-	// The request's context ends then, and the connection soon after.
+	// AnswerWithin bounds one request, from its headers to its answer's last byte. The request's context ends then, and
+	// the connection soon after.
 	AnswerWithin time.Duration
 	Log          *slog.Logger
 }

@@ -46,7 +46,9 @@ type served struct {
 func serve(t *testing.T, handler http.HandlerFunc, use func(served)) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
-		files := loopback.TLSFiles{CA: filepath.Join(dir, "ca"), Cert: filepath.Join(dir, "cert"), Key: filepath.Join(dir, "key")}
+		files := loopback.TLSFiles{
+			CA: filepath.Join(dir, "ca"), Cert: filepath.Join(dir, "cert"), Key: filepath.Join(dir, "key"),
+		}
 		if err := files.Create(); err != nil {
 			t.Fatal(err)
 		}
@@ -63,12 +65,17 @@ func serve(t *testing.T, handler http.HandlerFunc, use func(served)) {
 		defer time.Sleep(time.Minute)
 		defer stop()
 		listener, stopped := pipes{conns: make(chan net.Conn)}, make(chan error, 1)
-		server := api.Server{Handler: handler, Certificate: func() *tls.Certificate { return &certificate }, AnswerWithin: time.Minute, Log: slog.New(slog.DiscardHandler)}
+		server := api.Server{
+			Handler: handler, Certificate: func() *tls.Certificate { return &certificate }, AnswerWithin: time.Minute,
+			Log: slog.New(slog.DiscardHandler),
+		}
 		go func() { stopped <- server.Serve(ctx, listener) }()
 		near, far := net.Pipe()
 		defer near.Close()
 		listener.conns <- far
-		conn := tls.Client(near, &tls.Config{RootCAs: client.Transport.(*http.Transport).TLSClientConfig.RootCAs, ServerName: "127.0.0.1"})
+		conn := tls.Client(near, &tls.Config{
+			RootCAs: client.Transport.(*http.Transport).TLSClientConfig.RootCAs, ServerName: "127.0.0.1",
+		})
 		if err := conn.Handshake(); err != nil {
 			t.Fatal(err)
 		}
@@ -121,14 +128,15 @@ func TestAServerBoundsItsAnswer(t *testing.T) {
 	serve(t, waits, func(s served) { s.send(get); s.expect(503, time.Minute) })
 
 	cut := make(chan time.Time, 1)
-	serve(t, func(w http.ResponseWriter, _ *http.Request) { w.Write(make([]byte, 1<<20)); cut <- time.Now() }, func(s served) {
-		s.send(get)
-		time.Sleep(time.Hour)
-		// The write returns only once TLS has also given up on its closing alert.
-		if after := (<-cut).Sub(s.start); after < time.Minute || after > 70*time.Second {
-			s.Errorf("a client that reads nothing was cut off after %s", after)
-		}
-	})
+	serve(t, func(w http.ResponseWriter, _ *http.Request) { w.Write(make([]byte, 1<<20)); cut <- time.Now() },
+		func(s served) {
+			s.send(get)
+			time.Sleep(time.Hour)
+			// The write returns only once TLS has also given up on its closing alert.
+			if after := (<-cut).Sub(s.start); after < time.Minute || after > 70*time.Second {
+				s.Errorf("a client that reads nothing was cut off after %s", after)
+			}
+		})
 }
 
 func TestAShutdownGivesRequestsFifteenSeconds(t *testing.T) {

@@ -31,7 +31,9 @@ func (s *Service) Audit(ctx context.Context, agreement *agent.Agreement) (*Audit
 // AuditID is Audit for an agreement that another client made.
 func (s *Service) AuditID(ctx context.Context, agreementID, keptPath string) (*Audit, error) {
 	d := s.deployment
-	audit := &Audit{BundlePath: filepath.Join(s.dir, "audit"+bundle.Extension), TrustPath: filepath.Join(d.Dir, "trust.json")}
+	audit := &Audit{
+		BundlePath: filepath.Join(s.dir, "audit"+bundle.Extension), TrustPath: filepath.Join(d.Dir, "trust.json"),
+	}
 	if err := d.pinAuthority(ctx, audit.TrustPath); err != nil {
 		return nil, err
 	}

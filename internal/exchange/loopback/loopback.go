@@ -1,6 +1,5 @@
-// Package loopback runs a whole exchange in one process, over real TLS on
-// 127.0.0.1: an origin with its gateway, a provider, and an agreement service at
-// either. It serves the live demo and the tests. Start with [Start], then
+// Package loopback runs a whole exchange in one process, over real TLS on 127.0.0.1: an origin with its gateway, a
+// provider, and an agreement service at either. It serves the live demo and the tests. Start with [Start], then
 // [Service.Agree].
 package loopback
 
@@ -156,7 +155,9 @@ func (d *Deployment) publish(context.Context) (err error) {
 func (d *Deployment) appoint(id string, capability wire.Word) (*ecdsa.PrivateKey, error) {
 	key, err := keyfile.Generate(filepath.Join(d.Dir, id+".pem"))
 	if err == nil {
-		_, err = d.Site.Appoint(origin.Appointment{ServiceID: id, BaseURL: d.Origin.URL, Capabilities: []string{string(capability)}, Key: &key.PublicKey})
+		_, err = d.Site.Appoint(origin.Appointment{
+			ServiceID: id, BaseURL: d.Origin.URL, Capabilities: []string{string(capability)}, Key: &key.PublicKey,
+		})
 	}
 	return key, err
 }
@@ -168,13 +169,15 @@ func (d *Deployment) publishAssets() (err error) {
 		return err
 	}
 	table, err := d.Site.PublishAsset(d.AssetKey, origin.Asset{
-		AssetID: "tide-table", VersionID: "1", ResourceURL: d.Origin.URL + "/articles/tides.csv", Content: bytes.NewBufferString("06:12,18:37\n"),
+		AssetID: "tide-table", VersionID: "1", ResourceURL: d.Origin.URL + "/articles/tides.csv",
+		Content: bytes.NewBufferString("06:12,18:37\n"),
 	})
 	if err != nil {
 		return err
 	}
 	_, err = d.Site.PublishAsset(d.AssetKey, origin.Asset{
-		AssetID: "tides", VersionID: "1", ResourceURL: d.Resource, Content: bytes.NewBufferString(Content), Dependencies: []string{table.Digest},
+		AssetID: "tides", VersionID: "1", ResourceURL: d.Resource, Content: bytes.NewBufferString(Content),
+		Dependencies: []string{table.Digest},
 	})
 	return err
 }
@@ -184,14 +187,16 @@ func (d *Deployment) Rule() policy.Rule {
 	const year = 365 * 24 * 60 * 60
 	allow := &policy.Allowance{
 		MaxAccessSeconds: year, MaxUseSeconds: year, RetentionSeconds: wire.Seconds(d.Retention / time.Second),
-		ReportUsage: []policy.Duty{{DeadlineSeconds: wire.Seconds(d.ReportDeadline / time.Second)}}, Asset: d.Profile.Asset,
+		ReportUsage: []policy.Duty{{DeadlineSeconds: wire.Seconds(d.ReportDeadline / time.Second)}},
+		Asset:       d.Profile.Asset,
 	}
 	if d.Profile.Paid {
 		allow.Price = &wire.Price{Amount: Amount, Currency: Currency, PayeeID: "publisher"}
 	}
 	return policy.Rule{
 		ResourcePrefixes: []wire.URL{wire.URL(d.Origin.URL + "/articles/")},
-		Actions:          wire.Words{"retrieve", "store", "transform"}, Purposes: wire.Words{Purpose, "research"}, Allow: allow,
+		Actions:          wire.Words{"retrieve", "store", "transform"}, Purposes: wire.Words{Purpose, "research"},
+		Allow: allow,
 	}
 }
 
@@ -235,8 +240,8 @@ func (d *Deployment) Close() error {
 	return errors.Join(errs...)
 }
 
-// waitForDeliveries waits for the gateway's handlers: a client has the last byte a moment
-// before its delivery is journalled.
+// waitForDeliveries waits for the gateway's handlers: a client has the last byte a moment before its delivery is
+// journalled.
 func (d *Deployment) waitForDeliveries() {
 	d.deliveries.Lock()
 	defer d.deliveries.Unlock()

@@ -51,8 +51,8 @@ func (d *Deployment) startFirstService(ctx context.Context) error {
 	return d.startService(ctx, d.Delegated, d.Site.Appoint)
 }
 
-// HandOver appoints a new service at the provider, moves the gateway to it and
-// makes it d.Service. It returns the predecessor, which keeps running.
+// HandOver appoints a new service at the provider, moves the gateway to it and makes it d.Service. It returns the
+// predecessor, which keeps running.
 func (d *Deployment) HandOver(ctx context.Context) (*Service, error) {
 	predecessor := d.Service
 	return predecessor, d.startService(ctx, true, func(successor origin.Appointment) (origin.Published, error) {
@@ -60,10 +60,13 @@ func (d *Deployment) HandOver(ctx context.Context) (*Service, error) {
 	})
 }
 
-func (d *Deployment) startService(ctx context.Context, delegated bool, appoint func(origin.Appointment) (origin.Published, error)) (err error) {
+func (d *Deployment) startService(
+	ctx context.Context, delegated bool, appoint func(origin.Appointment) (origin.Published, error),
+) (err error) {
 	id := fmt.Sprintf("service-%d", len(d.services)+1)
 	s := &Service{ID: id, deployment: d, dir: filepath.Join(d.Dir, id)}
-	s.KeyFile, s.StorePath, s.JournalPath = filepath.Join(s.dir, "service.pem"), filepath.Join(s.dir, "store.db"), filepath.Join(s.dir, "gateway.db")
+	s.KeyFile, s.StorePath, s.JournalPath = filepath.Join(s.dir, "service.pem"), filepath.Join(s.dir,
+		"store.db"), filepath.Join(s.dir, "gateway.db")
 	d.services = append(d.services, s)
 	if err := os.Mkdir(s.dir, 0o700); err != nil {
 		return err
@@ -113,16 +116,23 @@ func (s *Service) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.Store, err = service.Create(ctx, s.StorePath, service.Setup{Authority: authority, ServiceID: s.ID, Storage: d.Profile.Storage, Paid: d.Profile.Paid})
+	s.Store, err = service.Create(ctx,
+		s.StorePath, service.Setup{
+			Authority: authority, ServiceID: s.ID, Storage: d.Profile.Storage, Paid: d.Profile.Paid,
+		})
 	if err != nil {
 		return err
 	}
-	s.Handler, err = service.New(s.Store, service.Config{Keys: []*ecdsa.PrivateKey{s.Key, s.NextKey}, Terms: []byte(Terms), HTTP: d.HTTP, Clock: d.Clock, Log: d.Log})
+	s.Handler, err = service.New(s.Store, service.Config{
+		Keys: []*ecdsa.PrivateKey{s.Key, s.NextKey}, Terms: []byte(Terms), HTTP: d.HTTP, Clock: d.Clock, Log: d.Log,
+	})
 	return err
 }
 
 func (s *Service) provisionAll(ctx context.Context) (err error) {
-	for role, party := range map[exchange.Role]*Party{exchange.Agent: &s.Agent, exchange.Gateway: &s.Gateway, exchange.Payer: &s.Payer, exchange.Admin: &s.Admin} {
+	for role, party := range map[exchange.Role]*Party{
+		exchange.Agent: &s.Agent, exchange.Gateway: &s.Gateway, exchange.Payer: &s.Payer, exchange.Admin: &s.Admin,
+	} {
 		*party, err = s.Provision(ctx, string(role), role)
 		if err != nil {
 			return err
@@ -159,19 +169,26 @@ func (s *Service) connect(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.Guard, err = gateway.Open(ctx, s.JournalPath, gateway.Config{Credential: s.Gateway.Credential, Key: s.Gateway.Key, HTTP: d.HTTP, Clock: d.Clock})
+	s.Guard, err = gateway.Open(ctx,
+		s.JournalPath, gateway.Config{
+			Credential: s.Gateway.Credential, Key: s.Gateway.Key, HTTP: d.HTTP, Clock: d.Clock,
+		})
 	return err
 }
 
 // ClientOf returns a new client that acts as an agent.
 func (s *Service) ClientOf(party Party) (*agent.Client, error) {
-	return agent.New(agent.Config{Credential: party.Credential, Key: party.Key, HTTP: s.deployment.HTTP, Clock: s.deployment.Clock})
+	return agent.New(agent.Config{
+		Credential: party.Credential, Key: party.Key, HTTP: s.deployment.HTTP, Clock: s.deployment.Clock,
+	})
 }
 
-// Request asks to retrieve the resource, and with storage to store it, with
-// access for a day and use for 90.
+// Request asks to retrieve the resource, and with storage to store it, with access for a day and use for 90.
 func (d *Deployment) Request() agent.Request {
-	request := agent.Request{ResourceURL: d.Resource, Actions: []string{"retrieve"}, Purposes: []string{Purpose}, Access: 24 * time.Hour, Use: 90 * 24 * time.Hour}
+	request := agent.Request{
+		ResourceURL: d.Resource, Actions: []string{"retrieve"}, Purposes: []string{Purpose}, Access: 24 * time.Hour,
+		Use: 90 * 24 * time.Hour,
+	}
 	if d.Profile.Storage {
 		request.Actions = append(request.Actions, "store")
 	}
@@ -195,7 +212,9 @@ func (s *Service) Accept(ctx context.Context, dir string, request agent.Request)
 	}
 	assent := agent.Assent{TermsDigest: wire.DigestOf([]byte(Terms)).String()}
 	if offer.Price != nil {
-		limit := payment.Limit{Amount: Amount, Currency: Currency, ExpiresAt: s.deployment.Clock().Add(30 * 24 * time.Hour)}
+		limit := payment.Limit{
+			Amount: Amount, Currency: Currency, ExpiresAt: s.deployment.Clock().Add(30 * 24 * time.Hour),
+		}
 		assent.Mandate, err = payment.Mandate(s.Payer.Credential, s.Payer.Key, offer.Document, limit)
 		if err != nil {
 			return nil, err
@@ -207,8 +226,11 @@ func (s *Service) Accept(ctx context.Context, dir string, request agent.Request)
 // Pay has the payment service confirm an agreement's price.
 func (s *Service) Pay(ctx context.Context, agreement *agent.Agreement) error {
 	d := s.deployment
-	_, err := payment.Record(ctx, payment.Config{Key: d.PaymentKey, Credential: s.Payer.Credential, HTTP: d.HTTP, Clock: d.Clock},
-		payment.Statement{AgreementID: agreement.Details().AgreementID, PaymentID: "invoice-1", Amount: Amount, Currency: Currency})
+	_, err := payment.Record(ctx,
+		payment.Config{Key: d.PaymentKey, Credential: s.Payer.Credential, HTTP: d.HTTP, Clock: d.Clock},
+		payment.Statement{
+			AgreementID: agreement.Details().AgreementID, PaymentID: "invoice-1", Amount: Amount, Currency: Currency,
+		})
 	return err
 }
 

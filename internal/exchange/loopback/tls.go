@@ -21,8 +21,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 )
 
-// TLSFiles names a certificate for 127.0.0.1, its key, and the authority that
-// signed it, whose own key is never kept.
+// TLSFiles names a certificate for 127.0.0.1, its key, and the authority that signed it, whose own key is never kept.
 type TLSFiles struct{ CA, Cert, Key string }
 
 // Create writes the three files, valid by the real clock for a day.
@@ -70,7 +69,9 @@ func listen(ctx context.Context, certificate tls.Certificate, clock func() time.
 		return nil, err
 	}
 	s := &Server{URL: "https://" + listener.Addr().String(), mux: http.NewServeMux(), clock: clock}
-	s.server = &http.Server{Handler: http.HandlerFunc(s.serve), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	s.server = &http.Server{
+		Handler: http.HandlerFunc(s.serve), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
+	}
 	go s.server.Serve(tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}}))
 	return s, nil
 }

@@ -1,6 +1,5 @@
-// Package policy reads an origin's policy and decides what it grants a request
-// (docs/exchange-api.md). The service offers what [Document.Evaluate] returns,
-// and the agent checks the offer with the same function.
+// Package policy reads an origin's policy and decides what it grants a request (docs/exchange-api.md). The service
+// offers what [Document.Evaluate] returns, and the agent checks the offer with the same function.
 package policy
 
 import (
@@ -16,8 +15,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// Document is the policy at /odexa.json. It is closed, unlike the policy in a
-// bundle: a rule that a service does not understand must not be skipped.
+// Document is the policy at /odexa.json. It is closed, unlike the policy in a bundle: a rule that a service does not
+// understand must not be skipped.
 type Document struct {
 	wire.Policy
 	IssuedAt  wire.Time `json:"issued_at"`
@@ -44,8 +43,8 @@ type Allowance struct {
 	Asset            bool         `json:"asset,omitzero"`
 }
 
-// Duty is a duty to report. Without an endpoint it is owed to whichever service
-// makes the agreement, so that a handover needs no new policy.
+// Duty is a duty to report. Without an endpoint it is owed to whichever service makes the agreement, so that a handover
+// needs no new policy.
 type Duty struct {
 	Endpoint        wire.URL     `json:"endpoint,omitzero"`
 	DeadlineSeconds wire.Seconds `json:"deadline_seconds"`
@@ -107,9 +106,8 @@ type Grant struct {
 	Asset            bool
 }
 
-// Evaluate requires that each pair of an action and a purpose is allowed by a
-// rule and denied by none. The strictest of the matching rules' conditions hold.
-// events is the endpoint of the service that would make the agreement.
+// Evaluate requires that each pair of an action and a purpose is allowed by a rule and denied by none. The strictest of
+// the matching rules' conditions hold. events is the endpoint of the service that would make the agreement.
 func (d *Document) Evaluate(request *wire.Request, events wire.URL) (Grant, error) {
 	if err := CheckSpelling(request.ResourceURL); err != nil {
 		return Grant{}, err
@@ -121,7 +119,8 @@ func (d *Document) Evaluate(request *wire.Request, events wire.URL) (Grant, erro
 		for _, purpose := range request.Purposes {
 			allowed := false
 			for i, rule := range d.Rules {
-				if !rule.Actions.Has(action) || !rule.Purposes.Has(purpose) || !slices.ContainsFunc(rule.ResourcePrefixes, covers) {
+				if !rule.Actions.Has(action) || !rule.Purposes.Has(purpose) ||
+					!slices.ContainsFunc(rule.ResourcePrefixes, covers) {
 					continue
 				}
 				if rule.Deny {
@@ -150,12 +149,15 @@ func combine(allowances []*Allowance, request *wire.Request, events wire.URL) (G
 	for _, allowance := range allowances {
 		switch price := allowance.Price; {
 		case request.AccessSeconds < 1 || request.AccessSeconds > allowance.MaxAccessSeconds:
-			return Grant{}, fmt.Errorf("the policy allows access for 1 to %d seconds, not %d", allowance.MaxAccessSeconds, request.AccessSeconds)
+			return Grant{}, fmt.Errorf("the policy allows access for 1 to %d seconds, not %d",
+				allowance.MaxAccessSeconds, request.AccessSeconds)
 		case request.UseSeconds < 1 || request.UseSeconds > allowance.MaxUseSeconds:
-			return Grant{}, fmt.Errorf("the policy allows use for 1 to %d seconds, not %d", allowance.MaxUseSeconds, request.UseSeconds)
+			return Grant{}, fmt.Errorf("the policy allows use for 1 to %d seconds, not %d",
+				allowance.MaxUseSeconds, request.UseSeconds)
 		case price == nil:
 		case grant.Price != nil && (price.Currency != grant.Price.Currency || price.PayeeID != grant.Price.PayeeID):
-			return Grant{}, errors.New("the policy's rules for this request name different currencies or payees; ask for less at once")
+			return Grant{}, errors.New(
+				"the policy's rules for this request name different currencies or payees; ask for less at once")
 		case grant.Price == nil || price.Amount > grant.Price.Amount:
 			grant.Price = price
 		}
@@ -169,14 +171,19 @@ func combine(allowances []*Allowance, request *wire.Request, events wire.URL) (G
 		}
 	}
 	for _, endpoint := range slices.Sorted(maps.Keys(deadlines)) {
-		grant.ReportUsage = append(grant.ReportUsage, wire.Destination{Endpoint: endpoint, DeadlineSeconds: deadlines[endpoint]})
+		grant.ReportUsage = append(grant.ReportUsage, wire.Destination{
+			Endpoint: endpoint, DeadlineSeconds: deadlines[endpoint],
+		})
 	}
 	return grant, nil
 }
 
 // Matches reports whether an offer's terms are exactly the grant's.
 func (g Grant) Matches(offer *wire.Offer) bool {
-	return offer.RetentionSeconds == g.RetentionSeconds && wire.Same(offer.Price, g.Price) && (offer.AssetDigest != nil) == g.Asset &&
+	return offer.RetentionSeconds == g.RetentionSeconds && wire.Same(offer.Price, g.Price) &&
+		(offer.AssetDigest != nil) == g.Asset &&
 		len(offer.ReportUsage) == len(g.ReportUsage) &&
-		!slices.ContainsFunc(g.ReportUsage, func(duty wire.Destination) bool { return !slices.Contains(offer.ReportUsage, duty) })
+		!slices.ContainsFunc(g.ReportUsage, func(duty wire.Destination) bool {
+			return !slices.Contains(offer.ReportUsage, duty)
+		})
 }

@@ -9,9 +9,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// Spell returns the URL under which a gateway serves a path, as typed or as
-// copied from a browser. A query keeps its spelling, but for the bytes that no
-// request can hold. A fragment is dropped.
+// Spell returns the URL under which a gateway serves a path, as typed or as copied from a browser. A query keeps its
+// spelling, but for the bytes that no request can hold. A fragment is dropped.
 func Spell(origin wire.Origin, target string) (wire.URL, error) {
 	target, _, _ = strings.Cut(target, "#")
 	typedPath, query, hasQuery := strings.Cut(target, "?")
@@ -25,7 +24,8 @@ func Spell(origin wire.Origin, target string) (wire.URL, error) {
 	case !strings.HasPrefix(typedPath, "/"):
 		return "", fmt.Errorf("the path %s must begin with /", wire.Quote(typedPath))
 	case strings.Count(path, "/") != strings.Count(typedPath, "/"):
-		return "", fmt.Errorf("the path %s has an encoded slash, which servers read in different ways", wire.Quote(typedPath))
+		return "", fmt.Errorf("the path %s has an encoded slash, which servers read in different ways",
+			wire.Quote(typedPath))
 	}
 	spelt := string(origin) + spellPath(typedPath)
 	if hasQuery {
@@ -44,8 +44,8 @@ func Spell(origin wire.Origin, target string) (wire.URL, error) {
 // encodedReserved matches the encodings of $&+,:;=@, which a path may also hold as they are.
 var encodedReserved = regexp.MustCompile(`(?i)%(24|26|2B|2C|3A|3B|3D|40)`)
 
-// spellPath normalises the percent-encoding of a path that has no stray %. A reserved
-// character keeps its encoding, since a server may tell %2B from + (RFC 3986, section 2.2).
+// spellPath normalises the percent-encoding of a path that has no stray %. A reserved character keeps its encoding,
+// since a server may tell %2B from + (RFC 3986, section 2.2).
 func spellPath(path string) string {
 	var spelt strings.Builder
 	from := 0
@@ -64,8 +64,8 @@ func foldPath(path string) string {
 	return (&url.URL{Path: "/" + decoded}).EscapedPath()[1:]
 }
 
-// fold returns the form in which a resource is compared with a rule's prefix. Most servers
-// give the same page for %2B and +, so a rule on either covers both.
+// fold returns the form in which a resource is compared with a rule's prefix. Most servers give the same page for %2B
+// and +, so a rule on either covers both.
 func fold(resource wire.URL) wire.URL {
 	origin := string(resource.Origin())
 	path, _, _ := strings.Cut(string(resource[len(origin):]), "?")
@@ -84,8 +84,8 @@ func escapeQuery(query string) string {
 	return escaped.String()
 }
 
-// CheckSpelling allows only the spelling that [Spell] gives. Prefixes are compared as
-// strings, so /%70rivate/ or //private/ would otherwise slip past a rule on /private/.
+// CheckSpelling allows only the spelling that [Spell] gives. Prefixes are compared as strings, so /%70rivate/ or
+// //private/ would otherwise slip past a rule on /private/.
 func CheckSpelling(resource wire.URL) error {
 	target := strings.TrimPrefix(string(resource), string(resource.Origin()))
 	spelt, _, _ := strings.Cut(target, "?")

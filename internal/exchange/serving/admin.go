@@ -48,15 +48,20 @@ type admin struct {
 func newAdmin(ready func(context.Context) error, gauges []Gauge) (*admin, error) {
 	a := &admin{
 		requests: prometheus.NewCounterVec(
-			prometheus.CounterOpts{Name: "odexa_requests_total", Help: "Requests that have ended."}, []string{"route", "status", "result"}),
+			prometheus.CounterOpts{Name: "odexa_requests_total", Help: "Requests that have ended."},
+			[]string{"route", "status", "result"}),
 		bytes: prometheus.NewCounterVec(
-			prometheus.CounterOpts{Name: "odexa_response_bytes_total", Help: "Bytes written in the bodies of answers."}, []string{"route"}),
+			prometheus.CounterOpts{Name: "odexa_response_bytes_total", Help: "Bytes written in the bodies of answers."},
+			[]string{"route"}),
 		durations: prometheus.NewHistogramVec(
-			prometheus.HistogramOpts{Name: "odexa_request_duration_seconds", Help: "Time from a request's headers to its answer's end."}, []string{"route"}),
+			prometheus.HistogramOpts{
+				Name: "odexa_request_duration_seconds", Help: "Time from a request's headers to its answer's end.",
+			}, []string{"route"}),
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(a.requests, a.bytes, a.durations)
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	for _, gauge := range gauges {
 		options := prometheus.GaugeOpts{Name: gauge.Name, Help: gauge.Help, ConstLabels: gauge.Labels}
 		if err := registry.Register(prometheus.NewGaugeFunc(options, gauge.value)); err != nil {

@@ -30,11 +30,15 @@ func loadCertificate(chainPath, keyPath string) (*tls.Certificate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the TLS key: %w", err)
 	}
-	certificate, err := tls.X509KeyPair(chain, bytes.ReplaceAll(key, []byte("\uFEFF"), nil)) // a joined file keeps each mark
+	// a joined file keeps each mark
+	certificate, err := tls.X509KeyPair(chain, bytes.ReplaceAll(key, []byte("\uFEFF"), nil))
 	if err != nil {
-		const usualCauses = "the key must be PEM with LF or CRLF line ends, be the certificate's and have no passphrase, " +
-			"and an EC key must have a named curve, not explicit parameters (openssl req -pkeyopt ec_param_enc:named_curve)"
-		return nil, fmt.Errorf("cannot use the TLS certificate %s with the key %s: %w; %s", chainPath, keyPath, err, usualCauses)
+		const usualCauses = "the key must be PEM with LF or CRLF line ends, " +
+			"be the certificate's and have no passphrase, " +
+			"and an EC key must have a named curve, not explicit parameters (openssl req -pkeyopt " +
+			"ec_param_enc:named_curve)"
+		return nil, fmt.Errorf("cannot use the TLS certificate %s with the key %s: %w; %s",
+			chainPath, keyPath, err, usualCauses)
 	}
 	return &certificate, nil
 }

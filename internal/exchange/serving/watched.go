@@ -1,6 +1,5 @@
-// Package serving is what a server that runs for months needs: files that are
-// taken up when they are replaced, and an admin address. It links Prometheus, so
-// no public package imports it.
+// Package serving is what a server that runs for months needs: files that are taken up when they are replaced, and an
+// admin address. It links Prometheus, so no public package imports it.
 package serving
 
 import (
@@ -13,12 +12,11 @@ import (
 	"time"
 )
 
-// retryAfter spaces the attempts to load files that could not be used. Their
-// cure, such as another owner, need not show as a change.
+// retryAfter spaces the attempts to load files that could not be used. Their cure, such as another owner, need not show
+// as a change.
 const retryAfter = time.Second
 
-// Watched is a value that is loaded from files, and again when they change. It
-// is safe for concurrent use.
+// Watched is a value that is loaded from files, and again when they change. It is safe for concurrent use.
 type Watched[T any] struct {
 	paths []string
 	load  func() (T, error)
@@ -42,8 +40,8 @@ func Watch[T any](log *slog.Logger, load func() (T, error), paths ...string) (*W
 	return &Watched[T]{paths: paths, load: load, log: log, value: value, versions: versions}, nil
 }
 
-// Current returns the newest value that could be loaded, for the cost of one
-// stat a file. Files that cannot be used are named in the log, once.
+// Current returns the newest value that could be loaded, for the cost of one stat a file. Files that cannot be used are
+// named in the log, once.
 func (w *Watched[T]) Current() T {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// DateOf returns the time by a server's clock when it sent a response, or zero if
-// it does not say. A cache repeats the date of its copy, and adds the copy's age.
+// DateOf returns the time by a server's clock when it sent a response, or zero if it does not say. A cache repeats the
+// date of its copy, and adds the copy's age.
 func DateOf(header http.Header) time.Time {
 	date, err := http.ParseTime(header.Get("Date"))
 	if err != nil {

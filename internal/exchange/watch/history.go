@@ -51,7 +51,8 @@ func (f *Folder) Load(context.Context) (*rules.Chain, error) {
 			err = rules.CheckLink(revisions[len(revisions)-1], revision)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s or the revision before it was changed, perhaps by re-saving; restore it from a copy: %w", path, err)
+			return nil, fmt.Errorf(
+				"%s or the revision before it was changed, perhaps by re-saving; restore it from a copy: %w", path, err)
 		}
 		revisions = append(revisions, revision)
 	}

@@ -1,6 +1,5 @@
-// Package watch follows an origin's authority for a party that acts on it. Every
-// observation is a fetch that began after it was asked for, compared with a
-// durable history: nothing is answered from a cache.
+// Package watch follows an origin's authority for a party that acts on it. Every observation is a fetch that began
+// after it was asked for, compared with a durable history: nothing is answered from a cache.
 package watch
 
 import (
@@ -19,8 +18,8 @@ import (
 // MaxAge is how long an observation may be acted on.
 const MaxAge = 30 * time.Second
 
-// These limits keep any run of revisions within a bundle's limits on authority files
-// and on the manifest that lists them.
+// These limits keep any run of revisions within a bundle's limits on authority files and on the manifest that lists
+// them.
 const (
 	maxRevisions    = 20_000
 	maxHistoryBytes = wire.MaxAuthorityAll
@@ -29,8 +28,8 @@ const (
 // History is the revisions seen so far: all from the first, with no gap.
 type History interface {
 	Load(context.Context) (*rules.Chain, error)
-	// Append keeps the next revisions durably. One that is already kept is
-	// skipped if it is the same, and is a fork if not.
+	// Append keeps the next revisions durably. One that is already kept is skipped if it is the same, and is a fork if
+	// not.
 	Append(context.Context, []*wire.Revision) error
 }
 
@@ -64,8 +63,7 @@ func Contradicts(err error) bool {
 	return errors.Is(err, authority.ErrRollback) || errors.Is(err, authority.ErrFork)
 }
 
-// Observe fetches the current authority. Callers that arrive during one fetch
-// share the next, never the one under way.
+// Observe fetches the current authority. Callers that arrive during one fetch share the next, never the one under way.
 func (w *Watch) Observe(ctx context.Context) (Observation, error) {
 	w.mu.Lock()
 	if w.next == nil {

@@ -16,7 +16,9 @@ import (
 )
 
 func revision(t *testing.T, origin string, previous *wire.Revision, expires wire.Time) *wire.Revision {
-	next := wire.Authority{ProtocolVersion: wire.ProtocolVersion, Origin: wire.Origin(origin), Revision: 1, ExpiresAt: expires}
+	next := wire.Authority{
+		ProtocolVersion: wire.ProtocolVersion, Origin: wire.Origin(origin), Revision: 1, ExpiresAt: expires,
+	}
 	if previous != nil {
 		next.Revision, next.PreviousDigest = previous.Body.Revision+1, &previous.Digest
 	}

@@ -1,6 +1,5 @@
-// Package watchdb keeps the history of an origin's authority in a database, for
-// a service or a gateway. It is separate from package watch so that an agent
-// links no database.
+// Package watchdb keeps the history of an origin's authority in a database, for a service or a gateway. It is separate
+// from package watch so that an agent links no database.
 package watchdb
 
 import (

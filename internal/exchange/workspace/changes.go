@@ -7,11 +7,11 @@ import (
 	"path/filepath"
 )
 
-// Announcer returns a function that names a custody folder's agreement in its
-// workspace's list of changes. Outside a workspace, the function does nothing.
+// Announcer returns a function that names a custody folder's agreement in its workspace's list of changes. Outside a
+// workspace, the function does nothing.
 //
-// The list is a hint, which spares its reader a look at every folder. So it is
-// not synced, and a failure to write it is no error.
+// The list is a hint, which spares its reader a look at every folder. So it is not synced, and a failure to write it is
+// no error.
 func Announcer(custodyDir string) func() {
 	folder := filepath.Dir(custodyDir)
 	parent := filepath.Dir(folder)

@@ -1,5 +1,5 @@
-// Package workspace is the layout of a folder that holds one agent's agreements
-// for many URLs (docs/crawler.md). Each agreement has an ordinary folder in it.
+// Package workspace is the layout of a folder that holds one agent's agreements for many URLs (docs/crawler.md). Each
+// agreement has an ordinary folder in it.
 package workspace
 
 import (
@@ -31,8 +31,8 @@ const (
 // Workspace is the path of one.
 type Workspace string
 
-// Is reports whether dir is a workspace. It asks for as little as it can, so
-// that no lost file keeps a copy from being deleted.
+// Is reports whether dir is a workspace. It asks for as little as it can, so that no lost file keeps a copy from being
+// deleted.
 func Is(dir string) bool {
 	info, err := os.Stat(filepath.Join(dir, agreementsDir))
 	return err == nil && info.IsDir()
@@ -65,8 +65,8 @@ type owner struct {
 	ClientID  wire.ID     `json:"client_id"`
 }
 
-// Claim ties the workspace to one client of one service, since one process with
-// one credential reports for all of it. The caller holds the lock.
+// Claim ties the workspace to one client of one service, since one process with one credential reports for all of it.
+// The caller holds the lock.
 func (w Workspace) Claim(origin wire.Origin, service, client wire.ID) error {
 	claimant := owner{format, origin, service, client}
 	found, err := w.owner()
@@ -74,7 +74,8 @@ func (w Workspace) Claim(origin wire.Origin, service, client wire.ID) error {
 		return files.WriteBytes(w.path(ownerFile), files.Mode{Private: true}, append(wire.Encode(claimant), '\n'))
 	}
 	if err == nil && found != claimant {
-		return fmt.Errorf("%s belongs to client %q at service %q of %s; give each credential a workspace of its own", w, found.ClientID, found.ServiceID, found.Origin)
+		return fmt.Errorf("%s belongs to client %q at service %q of %s; give each credential a workspace of its own",
+			w, found.ClientID, found.ServiceID, found.Origin)
 	}
 	return err
 }
@@ -87,7 +88,8 @@ func (w Workspace) owner() (owner, error) {
 	}
 	found, err := wire.Decode[owner](text)
 	if err != nil || found.Format != format {
-		return owner{}, fmt.Errorf("%s does not have the format %s: it was changed, or made by a later release", path, format)
+		return owner{}, fmt.Errorf("%s does not have the format %s: it was changed, or made by a later release",
+			path, format)
 	}
 	return *found, nil
 }
@@ -113,7 +115,8 @@ func Spell(origin wire.Origin, typed string) (wire.URL, error) {
 	}
 	scheme, rest, isURL := strings.Cut(typed, "://")
 	if !isURL || !strings.EqualFold(scheme, "https") {
-		return "", fmt.Errorf("%s is neither a URL that begins with https:// nor a path that begins with /", wire.Quote(WithoutPassword(typed)))
+		return "", fmt.Errorf("%s is neither a URL that begins with https:// nor a path that begins with /",
+			wire.Quote(WithoutPassword(typed)))
 	}
 	end := strings.IndexAny(rest+"/", "/?#")
 	if strings.Contains(rest[:end], "@") {
@@ -171,8 +174,7 @@ func (w Workspace) FoldersOf(resource wire.URL) []string {
 // CustodyDir is where an agreement's copies are, unless a user names another place.
 func CustodyDir(folder string) string { return filepath.Join(folder, "custody") }
 
-// ResourceOf reads the URL that a folder was made for, without verifying it. It
-// is empty if the folder does not say.
+// ResourceOf reads the URL that a folder was made for, without verifying it. It is empty if the folder does not say.
 func ResourceOf(folder string) wire.URL {
 	data, err := files.Read(filepath.Join(folder, filepath.Base(wire.RequestPath)), wire.MaxFileBytes)
 	if err != nil {

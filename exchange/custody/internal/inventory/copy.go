@@ -25,8 +25,8 @@ type Copy struct {
 	Depth      int
 	Deadline   wire.Time
 	Memory     []byte // not nil while this process holds a memory copy
-	// OwesEnd says that the bytes were seen and removed, and no end is recorded.
-	// Unsigned says that the journal has that removal.
+	// OwesEnd says that the bytes were seen and removed, and no end is recorded. Unsigned says that the journal has
+	// that removal.
 	OwesEnd, Unsigned bool
 	Mark              string // the file that has the removal instead, if any
 

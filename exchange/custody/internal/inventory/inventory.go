@@ -35,7 +35,9 @@ type Inventory struct {
 
 // New returns the inventory of an empty journal.
 func New(s journal.Schedule) *Inventory {
-	return &Inventory{Schedule: s, ByID: map[wire.ID]*Copy{}, uncertain: map[*Copy]bool{}, pending: map[wire.ID]*list.Element{}}
+	return &Inventory{
+		Schedule: s, ByID: map[wire.ID]*Copy{}, uncertain: map[*Copy]bool{}, pending: map[wire.ID]*list.Element{},
+	}
 }
 
 // Apply takes in the next record, or refuses one that cannot come next.
@@ -103,7 +105,8 @@ func (inv *Inventory) follows(r *journal.Record, c *Copy) bool {
 	open := c.IsOpen()
 	switch reports := len(r.Reports); r.Op {
 	case journal.Writing:
-		return c == nil && reports == 0 && r.Intent.IsValid() && (r.Intent.Parent == "" || inv.ByID[r.Intent.Parent] != nil)
+		return c == nil && reports == 0 && r.Intent.IsValid() &&
+			(r.Intent.Parent == "" || inv.ByID[r.Intent.Parent] != nil)
 	case journal.Written:
 		return open && !c.Written && reports == 2
 	case journal.Checkpoint, journal.Ended:
@@ -120,16 +123,22 @@ func (inv *Inventory) follows(r *journal.Record, c *Copy) bool {
 
 // firstDueAfter finds the place in open of the first copy with a later deadline.
 func (inv *Inventory) firstDueAfter(deadline wire.Time) int {
-	place, _ := slices.BinarySearchFunc(inv.Open, deadline+1, func(c *Copy, t wire.Time) int { return cmp.Compare(c.Deadline, t) })
+	place, _ := slices.BinarySearchFunc(inv.Open, deadline+1, func(c *Copy, t wire.Time) int {
+		return cmp.Compare(c.Deadline, t)
+	})
 	return place
 }
 
 func (inv *Inventory) add(id wire.ID, planned journal.Intent) *Copy {
-	c := &Copy{Intent: planned, ID: id, ParentCopy: inv.ByID[planned.Parent], Depth: 1, Deadline: inv.Schedule.Deadline(planned)}
+	c := &Copy{
+		Intent: planned, ID: id, ParentCopy: inv.ByID[planned.Parent], Depth: 1,
+		Deadline: inv.Schedule.Deadline(planned),
+	}
 	if c.ParentCopy != nil {
 		c.Depth = c.ParentCopy.Depth + 1
 	}
-	inv.ByID[id], inv.Copies, inv.Open = c, append(inv.Copies, c), slices.Insert(inv.Open, inv.firstDueAfter(c.Deadline), c)
+	inv.ByID[id], inv.Copies, inv.Open = c, append(inv.Copies, c), slices.Insert(inv.Open,
+		inv.firstDueAfter(c.Deadline), c)
 	return c
 }
 
@@ -154,8 +163,8 @@ func (inv *Inventory) Unremoved() (copies []*Copy) {
 	return copies
 }
 
-// BlockReasons lists what blocks new copies. It walks the outbox and the open copies only when the clock has passed
-// a time at which one of them could matter.
+// BlockReasons lists what blocks new copies. It walks the outbox and the open copies only when the clock has passed a
+// time at which one of them could matter.
 func (inv *Inventory) BlockReasons(now wire.Time, hasUnknownFiles bool) (reasons []string) {
 	var reportsDue, checkpointsDue wire.Time = math.MaxInt64, math.MaxInt64
 	if now > inv.nextDueAt {

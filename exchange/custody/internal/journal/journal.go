@@ -26,13 +26,12 @@ const (
 	// MaxBytes is the size of the largest journal.
 	MaxBytes       = 16 << 20
 	checksumLength = 16
-	// maxLine is far above any record, so that a long run of lost bytes is not
-	// taken for one unfinished append.
+	// maxLine is far above any record, so that a long run of lost bytes is not taken for one unfinished append.
 	maxLine = 64 << 10
 )
 
-// Journal is an append-only file of lines: a checksum, a space and a JSON record.
-// Each checksum covers the one before, so a line cannot be dropped or moved.
+// Journal is an append-only file of lines: a checksum, a space and a JSON record. Each checksum covers the one before,
+// so a line cannot be dropped or moved.
 type Journal struct {
 	file   *os.File
 	path   string
@@ -175,7 +174,8 @@ var lineBeginning = regexp.MustCompile(`^([0-9a-f]{0,16}|[0-9a-f]{16} (\{[^\x00-
 func (j *Journal) damaged() error {
 	cause := "is damaged, or an editor has added or changed lines"
 	if j.lines == 0 {
-		cause = "is damaged, is no custody journal, or was saved by an editor (with a byte order mark, CRLF line ends or as UTF-16)"
+		cause = "is damaged, is no custody journal, or was saved by an editor (with a byte order mark, " +
+			"CRLF line ends or as UTF-16)"
 	}
 	return Lost("%s %s: line %d fails its checksum, and nothing was changed", j.path, cause, j.lines+1)
 }
@@ -211,9 +211,11 @@ func (j *Journal) checkHeader(body []byte) error {
 	found = cmp.Or(found, new(Header))
 	switch {
 	case found.Format != journalFormat:
-		return fmt.Errorf("%s does not have the format %s; use the release that wrote it. %s", j.path, journalFormat, Consequence)
+		return fmt.Errorf("%s does not have the format %s; use the release that wrote it. %s",
+			j.path, journalFormat, Consequence)
 	case *found != j.header:
-		return fmt.Errorf("%s belongs to agreement %q, not %q; give each agreement its own custody folder", j.path, found.AgreementID, j.header.AgreementID)
+		return fmt.Errorf("%s belongs to agreement %q, not %q; give each agreement its own custody folder",
+			j.path, found.AgreementID, j.header.AgreementID)
 	}
 	return nil
 }

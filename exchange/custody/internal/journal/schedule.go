@@ -18,8 +18,8 @@ const (
 	scheduleFormat = "odexa-custody-schedule-1"
 )
 
-// Schedule is all of an agreement that deleting in time needs. The custody folder
-// keeps it, so that no loss in the agreement's folder stops a deletion.
+// Schedule is all of an agreement that deleting in time needs. The custody folder keeps it, so that no loss in the
+// agreement's folder stops a deletion.
 type Schedule struct {
 	Format           string       `json:"format"`
 	AgreementID      wire.ID      `json:"agreement_id"`
@@ -31,7 +31,10 @@ type Schedule struct {
 
 // NewSchedule takes the terms from an offer and its receipt.
 func NewSchedule(offer *wire.Offer, receipt *wire.Signed[wire.Receipt], reportSeconds wire.Seconds) Schedule {
-	return Schedule{scheduleFormat, receipt.Body.AgreementID, receipt.Digest, offer.RetentionSeconds, receipt.Body.UseExpiresAt, reportSeconds}
+	return Schedule{
+		scheduleFormat, receipt.Body.AgreementID, receipt.Digest, offer.RetentionSeconds, receipt.Body.UseExpiresAt,
+		reportSeconds,
+	}
 }
 
 // Header returns the first line of the agreement's journal.
@@ -106,5 +109,6 @@ func FindSchedule(custodyDir, agreementDir string) (Schedule, error) {
 	if !errors.Is(savedErr, fs.ErrNotExist) {
 		err = fmt.Errorf("%w, and %w", savedErr, err)
 	}
-	return Schedule{}, fmt.Errorf("the deadlines of the copies in %s cannot be read: %w. %s", custodyDir, err, purgeAdvice)
+	return Schedule{}, fmt.Errorf("the deadlines of the copies in %s cannot be read: %w. %s",
+		custodyDir, err, purgeAdvice)
 }

@@ -17,8 +17,8 @@ const (
 	maxRetryAfter = time.Hour
 )
 
-// Pool works on up to Size keys at once, and on none twice at once. A key that fails is paused, so that it holds up
-// no other. One that the service refuses may fail for ever, so it also goes last.
+// Pool works on up to Size keys at once, and on none twice at once. A key that fails is paused, so that it holds up no
+// other. One that the service refuses may fail for ever, so it also goes last.
 type Pool[K comparable] struct {
 	Size int
 	Work func(context.Context, K) error

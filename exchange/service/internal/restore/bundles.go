@@ -1,5 +1,5 @@
-// Package restore adds to a backup of the service's store the records that it lacks, from bundles and from the
-// records that clients kept. It signs nothing.
+// Package restore adds to a backup of the service's store the records that it lacks, from bundles and from the records
+// that clients kept. It signs nothing.
 package restore
 
 import (
@@ -21,7 +21,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/store"
 )
 
-var errFork = errors.New("it contradicts the backup or an earlier bundle, so the history has already forked; leave out the side that is not to go on")
+var errFork = errors.New("it contradicts the backup or an earlier bundle, so the history has already forked; " +
+	"leave out the side that is not to go on")
 
 // Restorer adds records to DB, and counts them. Each row is dated by its own record, not by the clock.
 type Restorer struct {
@@ -69,7 +70,9 @@ func (r *Restorer) Bundle(ctx context.Context, path string) error {
 		if err := r.restoreAgreement(tx, facts); err != nil {
 			return err
 		}
-		return r.add(tx, facts.Agreement, func(t *target) error { return eachLogLine(path, facts.Manifest, t.restoreLine) })
+		return r.add(tx, facts.Agreement, func(t *target) error {
+			return eachLogLine(path, facts.Manifest, t.restoreLine)
+		})
 	})
 }
 
@@ -84,13 +87,16 @@ func (r *Restorer) verifyBundle(ctx context.Context, path string) (*claims.Facts
 	}
 	defer source.Close()
 	binding := r.DB.Tenant.Binding
-	anchors := &rules.Anchors{Origins: map[wire.Origin]rules.OriginAnchors{binding.Origin: {Revisions: chain.Revisions()}}}
+	anchors := &rules.Anchors{
+		Origins: map[wire.Origin]rules.OriginAnchors{binding.Origin: {Revisions: chain.Revisions()}},
+	}
 	facts, err := verifier.Run(ctx, source, verifier.Config{Anchors: anchors})
 	if err != nil {
 		return nil, err
 	}
 	if a := facts.Agreement; !a.Binding.Equal(binding) || store.KindOf(a.Profile) != r.DB.Kind {
-		return nil, fmt.Errorf("it holds a %s agreement of service %s, which is not this store's; leave it out", a.Profile, wire.Quote(a.Binding.ServiceID))
+		return nil, fmt.Errorf("it holds a %s agreement of service %s, which is not this store's; leave it out",
+			a.Profile, wire.Quote(a.Binding.ServiceID))
 	}
 	return facts, nil
 }
@@ -119,7 +125,8 @@ func restoreParties(tx *storage.Tx, facts *claims.Facts) error {
 		case exchange.Gateway:
 			prefixes = storage.DefaultPrefixes(facts.Agreement.Binding.Origin)
 		}
-		err = tx.Exec(`INSERT OR IGNORE INTO credentials VALUES (?, ?, ?, ?, NULL)`, party.PartyID, party.Role, principal, string(wire.Encode(prefixes)))
+		err = tx.Exec(`INSERT OR IGNORE INTO credentials VALUES (?, ?, ?, ?, NULL)`,
+			party.PartyID, party.Role, principal, string(wire.Encode(prefixes)))
 		if err != nil {
 			return err
 		}
@@ -129,7 +136,9 @@ func restoreParties(tx *storage.Tx, facts *claims.Facts) error {
 
 func (r *Restorer) restoreAgreement(tx *storage.Tx, facts *claims.Facts) error {
 	a := facts.Agreement
-	receipt, err := storage.Signed[wire.Receipt](tx.Ctx, tx, `SELECT receipt FROM ledgers JOIN agreements USING (agreement_id) WHERE agreement_id = ? OR offer_digest = ?`, a.ID, a.Offer.Digest.String())
+	receipt, err := storage.Signed[wire.Receipt](tx.Ctx, tx,
+		`SELECT receipt FROM ledgers JOIN agreements USING (agreement_id) WHERE agreement_id = ? OR offer_digest = ?`,
+		a.ID, a.Offer.Digest.String())
 	known, err := storage.Found(err)
 	switch {
 	case err != nil:
@@ -145,7 +154,8 @@ func (r *Restorer) restoreAgreement(tx *storage.Tx, facts *claims.Facts) error {
 	if err := tx.AddDocument(store.TermsDocument, facts.TermsText); err != nil {
 		return err
 	}
-	err = tx.Exec(`INSERT OR IGNORE INTO offers VALUES (?, ?, ?, ?)`, a.Offer.Digest.String(), a.Offer.Body.ClientID, a.Request.Bytes, a.Offer.Bytes)
+	err = tx.Exec(`INSERT OR IGNORE INTO offers VALUES (?, ?, ?, ?)`,
+		a.Offer.Digest.String(), a.Offer.Body.ClientID, a.Request.Bytes, a.Offer.Bytes)
 	if err != nil {
 		return err
 	}
@@ -153,9 +163,11 @@ func (r *Restorer) restoreAgreement(tx *storage.Tx, facts *claims.Facts) error {
 	return tx.InsertAgreement(a)
 }
 
-// eachLogLine reads a verified bundle a second time, and passes on only bytes
-// that its manifest lists. number counts from 1 through a whole log.
-func eachLogLine(path string, manifest *wire.Manifest, take func(log wire.Section, number wire.Int, line []byte) error) error {
+// eachLogLine reads a verified bundle a second time, and passes on only bytes that its manifest lists. number counts
+// from 1 through a whole log.
+func eachLogLine(
+	path string, manifest *wire.Manifest, take func(log wire.Section, number wire.Int, line []byte) error,
+) error {
 	source, err := bundle.Open(path)
 	if err != nil {
 		return err
@@ -233,7 +245,8 @@ func (t *target) restoreAdmission(number wire.Int, text []byte) error {
 		return t.InsertAdmission(admission)
 	}
 	var held []byte
-	err = t.tx.QueryRowContext(t.tx.Ctx, `SELECT admission FROM admissions a JOIN decisions USING (request_id) WHERE a.agreement_id = ? AND sequence = ?`, t.ID, number).Scan(&held)
+	err = t.tx.QueryRowContext(t.tx.Ctx, `SELECT admission FROM admissions a JOIN decisions USING (request_id)
+		WHERE a.agreement_id = ? AND sequence = ?`, t.ID, number).Scan(&held)
 	if err == nil && !bytes.Equal(held, wire.Encode(admission)) {
 		return errFork
 	}

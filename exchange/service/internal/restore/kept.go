@@ -25,8 +25,8 @@ type sent struct {
 	intakes  map[wire.Digest]wire.Int // the sequence of each
 }
 
-// Kept adds the payments and statuses in files of kept records, and tells incomplete of each agreement that still
-// lacks a record. An intake cannot be added without its report.
+// Kept adds the payments and statuses in files of kept records, and tells incomplete of each agreement that still lacks
+// a record. An intake cannot be added without its report.
 func (r *Restorer) Kept(ctx context.Context, paths []string, incomplete func(id wire.ID, lacks string)) error {
 	byAgreement := map[wire.ID]*sent{}
 	for _, path := range paths {
@@ -104,7 +104,8 @@ func (r *Restorer) makeWhole(ctx context.Context, id wire.ID, records *sent) (la
 	case err != nil || lost == 0:
 		return "", err
 	}
-	return fmt.Sprintf("acknowledged records are lost (reports: %d, statuses: %d, payments: %d)", len(records.intakes), len(records.statuses), len(records.payments)), nil
+	return fmt.Sprintf("acknowledged records are lost (reports: %d, statuses: %d, payments: %d)",
+		len(records.intakes), len(records.statuses), len(records.payments)), nil
 }
 
 // restoreSent inserts the records that can follow the agreement's logs, and leaves in records only those that are lost.
@@ -133,7 +134,10 @@ func (t *target) restoreSent(records *sent) error {
 
 // appendSent appends to a log those of the missing records that can follow it. It removes from missing each one that
 // the log then has. check is the rule for the log's next line.
-func appendSent[T wire.AuthorityRecord](t *target, log wire.Section, missing map[wire.Digest]*wire.Signed[T], check func(*T) wire.Faults, insert func(*wire.Signed[T]) error) error {
+func appendSent[T wire.AuthorityRecord](
+	t *target, log wire.Section, missing map[wire.Digest]*wire.Signed[T], check func(*T) wire.Faults,
+	insert func(*wire.Signed[T]) error,
+) error {
 	var previous wire.Time
 	for sequence := wire.Int(1); ; sequence++ {
 		record, err := storage.RecordAt[T](t.Agreement, log, sequence)

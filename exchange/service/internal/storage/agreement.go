@@ -149,8 +149,8 @@ func (a *Agreement) State(lifecycle *rules.Standing, at wire.Time) (wire.State, 
 	return state, accessEnds
 }
 
-// Resolve requires every ref to name a report already received. It returns the
-// length of the chain that a write ends, and 0 for any other report.
+// Resolve requires every ref to name a report already received. It returns the length of the chain that a write ends,
+// and 0 for any other report.
 func (a *Agreement) Resolve(r *wire.Report) (lineage int, err error) {
 	if r.CopyContext != nil {
 		lineage = 1
@@ -159,7 +159,8 @@ func (a *Agreement) Resolve(r *wire.Report) (lineage int, err error) {
 	for _, link := range rules.LinksOf(r) {
 		var digest string
 		var depth int
-		known, err := Found(a.tx.QueryRowContext(a.tx.Ctx, `SELECT payload_digest, lineage FROM events WHERE agreement_id = ? AND reporter_id = ? AND event_id = ?`,
+		known, err := Found(a.tx.QueryRowContext(a.tx.Ctx,
+			`SELECT payload_digest, lineage FROM events WHERE agreement_id = ? AND reporter_id = ? AND event_id = ?`,
 			a.ID, link.Ref.ReporterID, link.Ref.EventID).Scan(&digest, &depth))
 		switch {
 		case err != nil:

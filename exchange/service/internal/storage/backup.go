@@ -22,7 +22,8 @@ func refuseBackup(ctx context.Context, db *sql.DB) error {
 	var madeAt string
 	isBackup, err := Found(db.QueryRowContext(ctx, `SELECT value FROM meta WHERE key = ?`, backupKey).Scan(&madeAt))
 	if isBackup {
-		return fmt.Errorf("it is a backup of %s, and knows of no revocation since; make a store of it with `odexa-evidence service restore`", wire.Quote(madeAt))
+		return fmt.Errorf("it is a backup of %s, and knows of no revocation since; "+
+			"make a store of it with `odexa-evidence service restore`", wire.Quote(madeAt))
 	}
 	return err
 }
@@ -91,7 +92,8 @@ func newDraft(target string) (*draft, error) {
 	}
 	for _, suffix := range companions {
 		if _, err := os.Lstat(target + suffix); err == nil {
-			return nil, fmt.Errorf("%s is left from an earlier database, and would damage a new one of that name; move it away with that database, or choose another name", target+suffix)
+			return nil, fmt.Errorf("%s is left from an earlier database, and would damage a new one of that name; "+
+				"move it away with that database, or choose another name", target+suffix)
 		}
 	}
 	dir, _ := filepath.Split(target)
@@ -133,7 +135,8 @@ func (d *draft) exec(ctx context.Context, options sqlite.Options, statement stri
 // publish gives the draft its name. Nothing may have it open.
 func (d *draft) publish() error {
 	if sqlite.HasLog(d.path) {
-		return fmt.Errorf("cannot write %s: its last rows could not be merged into it; check that the disk has room", d.target)
+		return fmt.Errorf("cannot write %s: its last rows could not be merged into it; check that the disk has room",
+			d.target)
 	}
 	return files.Publish(d.path, d.target)
 }

@@ -60,7 +60,8 @@ func TestOneBadJobSpoilsNoOtherInItsBatch(t *testing.T) {
 	var rows string
 	check(db.DB.QueryRow("SELECT group_concat(party_id ORDER BY party_id) FROM barred_parties").Scan(&rows))
 	// The last job's answer must not rest on the row of the late one.
-	if !slices.Equal(failed, []bool{false, true, true, true, false}) || rows != "first,last" || string(batch[4].Reply) != "1" {
+	if !slices.Equal(failed, []bool{false, true, true, true, false}) || rows != "first,last" ||
+		string(batch[4].Reply) != "1" {
 		t.Errorf("failed %v, rows %s, and the last job saw %s rows", failed, rows, batch[4].Reply)
 	}
 }

@@ -41,7 +41,8 @@ type DB struct {
 // Create makes a database for a tenant. It never replaces a file.
 func Create(ctx context.Context, path string, kind store.Kind, tenant api.Tenant) (*DB, error) {
 	const meta = "INSERT INTO meta VALUES ('service_format', '%s'), ('service_tenant', CAST(x'%x' AS TEXT));"
-	tables, err := store.Create(ctx, path, kind, schema+watchdb.Schema+fmt.Sprintf(meta, tablesFormat, wire.Encode(tenant)))
+	tables, err := store.Create(ctx, path, kind,
+		schema+watchdb.Schema+fmt.Sprintf(meta, tablesFormat, wire.Encode(tenant)))
 	if err != nil {
 		return nil, err
 	}
@@ -82,14 +83,18 @@ func newDB(tables *store.Store, path string, tenant api.Tenant) (_ *DB, err erro
 
 func tenantOf(ctx context.Context, db *sql.DB) (*api.Tenant, error) {
 	var format, text string
-	err := db.QueryRowContext(ctx, `SELECT a.value, b.value FROM meta a, meta b WHERE a.key = 'service_format' AND b.key = 'service_tenant'`).Scan(&format, &text)
+	err := db.QueryRowContext(ctx,
+		`SELECT a.value, b.value FROM meta a, meta b WHERE a.key = 'service_format' AND b.key = 'service_tenant'`).
+		Scan(&format, &text)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
-		return nil, errors.New("it holds evidence tables only, so another program fills it; make a new store with `odexa-evidence service init`")
+		return nil, errors.New("it holds evidence tables only, so another program fills it; " +
+			"make a new store with `odexa-evidence service init`")
 	case err != nil:
 		return nil, err
 	case format != tablesFormat:
-		return nil, fmt.Errorf("its service tables have the format %s; use the release that made it, or a later one", wire.Quote(format))
+		return nil, fmt.Errorf("its service tables have the format %s; use the release that made it, or a later one",
+			wire.Quote(format))
 	}
 	return wire.Decode[api.Tenant]([]byte(text))
 }
@@ -97,7 +102,9 @@ func tenantOf(ctx context.Context, db *sql.DB) (*api.Tenant, error) {
 // CheckInPlace fails once the store's path leads to another file than was opened.
 func (db *DB) CheckInPlace() error {
 	if db.file.CheckInPlace() != nil {
-		return fmt.Errorf("the store %s was moved, replaced or removed while it was open; put it back, or restart the service", db.file.Path)
+		return fmt.Errorf(
+			"the store %s was moved, replaced or removed while it was open; put it back, or restart the service",
+			db.file.Path)
 	}
 	return nil
 }

@@ -22,13 +22,17 @@ const (
 
 func (tx *Tx) InsertAgreement(a *rules.Agreement) error {
 	reply := api.ReceiptOf(a)
-	row := store.Agreement{ID: a.ID, Request: a.Request.Bytes, Offer: a.Offer.Bytes, Mandate: reply.Mandate, Acceptance: a.Acceptance.Token, Receipt: reply.Receipt}
+	row := store.Agreement{
+		ID: a.ID, Request: a.Request.Bytes, Offer: a.Offer.Bytes, Mandate: reply.Mandate,
+		Acceptance: a.Acceptance.Token, Receipt: reply.Receipt,
+	}
 	if err := tx.AddAgreement(row); err != nil {
 		return err
 	}
 	empty := Summary{Latest: a.Receipt.Body.IssuedAt}
 	return tx.Exec(`INSERT INTO ledgers VALUES (?, ?, ?, ?, ?, ?)`,
-		a.ID, a.Offer.Body.ClientID, a.Acceptance.Body.IdempotencyKey, a.Acceptance.Digest.String(), a.Offer.Digest.String(), string(wire.Encode(empty)))
+		a.ID, a.Offer.Body.ClientID, a.Acceptance.Body.IdempotencyKey, a.Acceptance.Digest.String(),
+		a.Offer.Digest.String(), string(wire.Encode(empty)))
 }
 
 func (a *Agreement) InsertPayment(payment *wire.Signed[wire.Payment]) error {
@@ -69,7 +73,8 @@ func (a *Agreement) InsertAdmission(admission *wire.Admission) error {
 
 // InsertDecision records that a request id is used. admission is nil for a refusal.
 func (a *Agreement) InsertDecision(request wire.ID, admission *string) error {
-	return a.tx.Exec(`INSERT INTO decisions VALUES (?, ?, ?, ?, 0)`, request, a.ID, a.tx.Authority().Digest.String(), admission)
+	return a.tx.Exec(`INSERT INTO decisions VALUES (?, ?, ?, ?, 0)`,
+		request, a.ID, a.tx.Authority().Digest.String(), admission)
 }
 
 // InsertReport stores a report and its intake, with the lineage that Resolve returned.
@@ -87,19 +92,23 @@ func (a *Agreement) InsertReport(report *wire.Signed[wire.Report], intake *wire.
 			return err
 		}
 	}
-	return a.tx.Exec(`INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)`, a.ID, r.ReporterID, r.EventID, report.Digest.String(), intake.Body.Sequence, lineage)
+	return a.tx.Exec(`INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)`,
+		a.ID, r.ReporterID, r.EventID, report.Digest.String(), intake.Body.Sequence, lineage)
 }
 
 func (tx *Tx) InsertAsset(asset *wire.Signed[wire.Asset]) error {
 	var digest string
 	var position int
-	err := tx.QueryRowContext(tx.Ctx, `INSERT INTO asset_versions VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET digest = digest RETURNING digest, rowid`,
-		asset.Body.AssetID, asset.Body.VersionID, asset.Digest.String(), int64(asset.Body.PublishedAt)).Scan(&digest, &position)
+	err := tx.QueryRowContext(tx.Ctx, `INSERT INTO asset_versions VALUES (?, ?, ?, ?)
+		ON CONFLICT DO UPDATE SET digest = digest RETURNING digest, rowid`,
+		asset.Body.AssetID, asset.Body.VersionID, asset.Digest.String(), int64(asset.Body.PublishedAt)).
+		Scan(&digest, &position)
 	switch {
 	case err != nil:
 		return err
 	case digest != asset.Digest.String():
-		return api.Refuse(wire.Faultf(wire.DuplicateRecord, "the origin has published two different versions %q of asset %q", asset.Body.VersionID, asset.Body.AssetID))
+		return api.Refuse(wire.Faultf(wire.DuplicateRecord,
+			"the origin has published two different versions %q of asset %q", asset.Body.VersionID, asset.Body.AssetID))
 	case position > maxAssets:
 		return api.Refuse(wire.Faultf(wire.LimitExceeded, "the store holds %d assets, which is the most", maxAssets))
 	}
@@ -112,9 +121,11 @@ func (a *Agreement) count(lines *wire.Int, line any, ending bool) error {
 	size := wire.Int(len(wire.Encode(line)) + 1)
 	switch {
 	case size > wire.MaxLineBytes:
-		return api.Refuse(wire.Faultf(wire.LimitExceeded, "it would make a line of %d bytes in a bundle, and the most is 64 KiB", size))
+		return api.Refuse(wire.Faultf(wire.LimitExceeded,
+			"it would make a line of %d bytes in a bundle, and the most is 64 KiB", size))
 	case !ending && (*lines+1 >= wire.MaxLogLines || a.Bytes+size > maxLogBytes):
-		return api.Refuse(wire.Faultf(wire.LimitExceeded, "a bundle could hold no more such records of this agreement; make a new agreement"))
+		return api.Refuse(wire.Faultf(wire.LimitExceeded,
+			"a bundle could hold no more such records of this agreement; make a new agreement"))
 	}
 	*lines++
 	a.Bytes += size
@@ -125,20 +136,21 @@ func (a *Agreement) count(lines *wire.Int, line any, ending bool) error {
 // insertRevision stores a revision of the authority as evidence.
 func insertRevision(ctx context.Context, tx *sql.Tx, revision *wire.Revision) error {
 	// The service's terms could be the very bytes of a revision.
-	_, err := tx.ExecContext(ctx, `INSERT INTO documents VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET kind = ?2`, revision.Digest.String(), store.AuthorityDocument, revision.Bytes)
+	_, err := tx.ExecContext(ctx, `INSERT INTO documents VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET kind = ?2`,
+		revision.Digest.String(), store.AuthorityDocument, revision.Bytes)
 	if err != nil {
 		return err
 	}
 	return BarParties(ctx, tx, revision)
 }
 
-// BarParties bars each party whose key a revision lists as a service's. No bundle
-// can hold both, so such a party joins no more agreements. It still reports on
-// those that it has, which stay under the revision before.
+// BarParties bars each party whose key a revision lists as a service's. No bundle can hold both, so such a party joins
+// no more agreements. It still reports on those that it has, which stay under the revision before.
 func BarParties(ctx context.Context, tx *sql.Tx, revision *wire.Revision) error {
 	for _, listed := range revision.Body.Services {
 		for _, key := range listed.Keys {
-			_, err := tx.ExecContext(ctx, `INSERT OR IGNORE INTO barred_parties SELECT party_id FROM parties WHERE kid = ?`, api.KidOf(key.JWK))
+			_, err := tx.ExecContext(ctx,
+				`INSERT OR IGNORE INTO barred_parties SELECT party_id FROM parties WHERE kid = ?`, api.KidOf(key.JWK))
 			if err != nil {
 				return err
 			}

@@ -38,7 +38,9 @@ type Tx struct {
 }
 
 // Transact runs work in a transaction, which begin makes: that is db.Read or db.Write. At begins at zero.
-func (db *DB) Transact(ctx context.Context, begin func(context.Context, func(*store.Tx) error) error, work func(*Tx) error) error {
+func (db *DB) Transact(
+	ctx context.Context, begin func(context.Context, func(*store.Tx) error) error, work func(*Tx) error,
+) error {
 	defer db.prepareNew()
 	return begin(ctx, func(tx *store.Tx) error {
 		// Another operation or process may have stored a newer revision than the caller saw.
