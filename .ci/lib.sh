@@ -25,10 +25,11 @@ need_conda() {
 }
 
 # refuse_skips [EXCUSE] reads the output of `go test -json`, and prints each package's result and what failed.
-# It fails if no test passed, or if one was skipped whose output does not match the regular expression EXCUSE.
+# With pipefail a failed test fails the pipe. It also fails if no test passed,
+# or if one was skipped whose output does not match the regular expression EXCUSE.
 refuse_skips() {
 	jq -sj --arg excuse "${1:-}" '
-		def output: map(.Output // "") | add;
+		def output: map(.Output // "") | join("");
 		def did($action): any(.Action == $action);
 		def unexcused: did("skip") and ($excuse == "" or (output | test($excuse) | not));
 		(map(select(.Test)) | group_by([.Package, .Test])) as $tests

@@ -98,7 +98,11 @@ func TestOnlyNewLinesAreReadAcrossTheEndOfASegment(t *testing.T) {
 	h := record(t, "storage-free", func(p *fixtures.Provider, a *fixtures.Agreement, export func()) {
 		write := a.Write("root", nil)
 		a.Send(write, a.Start(write))
-		for _, reports := range []int{wire.SegmentLines - 4, 1, 3, 1} {
+		growth := []int{wire.SegmentLines - 3, 3} // across the end
+		if rounds.Full() {
+			growth = []int{wire.SegmentLines - 4, 1, 3, 1} // and before and after it
+		}
+		for _, reports := range growth {
 			p.Wait(time.Minute)
 			for range reports {
 				a.Send(a.Checkpoint(write))
