@@ -223,28 +223,24 @@ func (e *Executor) acquire() error {
 // resume finds the files that were lost or altered while no one was looking. It reads them without the lock, so that it
 // delays no other process's cleanup.
 func (e *Executor) resume() error {
-	var suspects []*inventory.Copy
-	for _, c := range e.inventory.Open {
-		if c.IsActive() {
-			if doubt, _ := e.folder.inspect(c, nil); doubt != "" {
-				suspects = append(suspects, c)
-			}
+	for _, c := range slices.Clone(e.inventory.Open) {
+		if !c.IsActive() {
+			continue
 		}
-	}
-	if len(suspects) == 0 {
-		return nil
-	}
-	return e.turn(func() error {
-		for _, c := range suspects {
+		if doubt, _ := e.folder.inspect(c, nil); doubt == "" {
+			continue
+		}
+		err := e.turn(func() error {
 			if !c.IsActive() {
-				continue
+				return nil
 			}
-			if err := e.confirm(c, nil); err != nil && !errors.Is(err, ErrUncertain) {
-				return err
-			}
+			return e.confirm(c, nil)
+		})
+		if err != nil && !errors.Is(err, ErrUncertain) {
+			return err
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // turn runs one operation as the folder's only owner, with the inventory up to date.

@@ -109,34 +109,26 @@ func (g *Gateway) journalAdmission(ctx context.Context, admitted *api.Admitted) 
 
 // begin marks an admission as used, if all that it rests on still holds. That can be done once.
 func (g *Gateway) begin(ctx context.Context, a *admission) (started wire.Time, err error) {
-	tx, err := g.db.BeginTx(ctx, nil)
-	if err != nil {
-		return 0, err
-	}
-	defer tx.Rollback()
-	seen := a.seen
-	// Another request may have brought a newer revision since.
-	seen.Chain, err = g.history.LoadIn(ctx, tx)
-	if err != nil {
-		return 0, err
-	}
-	now := g.service().Clock()
-	started = wire.TimeOf(now)
-	if started >= a.ExpiresAt {
-		return 0, api.ServiceUnavailable.Because(
-			"the admission expired at %s, before the delivery could begin; ask again", a.ExpiresAt)
-	}
-	if err := g.service().Current(seen, now, wire.IssueAgreements, a.ResourceURL); err != nil {
-		return 0, err
-	}
-	// The clock may have stepped back since the admission was checked.
-	started = max(started, a.AdmittedAt.Add(-wire.Skew))
-	const update = "UPDATE deliveries SET state = 'in_flight', started_at = ? WHERE request_id = ? AND state = " +
-		"'admitted' RETURNING 1"
-	if err := advance(ctx, tx, update, int64(started), a.RequestID); err != nil {
-		return 0, err
-	}
-	return started, tx.Commit()
+	err = sqlite.Write(ctx, g.db, func(tx *sql.Tx) (err error) {
+		seen := a.seen
+		// Another request may have brought a newer revision since.
+		if seen.Chain, err = g.history.LoadIn(ctx, tx); err != nil {
+			return err
+		}
+		now := g.service().Clock()
+		if wire.TimeOf(now) >= a.ExpiresAt {
+			return api.ServiceUnavailable.Because(
+				"the admission expired at %s, before the delivery could begin; ask again", a.ExpiresAt)
+		}
+		if err := g.service().Current(seen, now, wire.IssueAgreements, a.ResourceURL); err != nil {
+			return err
+		}
+		// The clock may have stepped back since the admission was checked.
+		started = max(wire.TimeOf(now), a.AdmittedAt.Add(-wire.Skew))
+		return advance(ctx, tx, `UPDATE deliveries SET state = 'in_flight', started_at = ?
+			WHERE request_id = ? AND state = 'admitted' RETURNING 1`, int64(started), a.RequestID)
+	})
+	return started, err
 }
 
 func advance(ctx context.Context, q sqlite.Querier, update string, args ...any) error {
@@ -170,8 +162,8 @@ func (g *Gateway) finish(ctx context.Context, a *admission, delivery wire.Delive
 	if err != nil {
 		return err
 	}
-	const update = "UPDATE deliveries SET state = ?, report = ? WHERE request_id = ? AND state = 'in_flight' " +
-		"RETURNING 1"
+	const update = `UPDATE deliveries SET state = ?, report = ?
+		WHERE request_id = ? AND state = 'in_flight' RETURNING 1`
 	return sqlite.Write(ctx, g.db, func(tx *sql.Tx) error {
 		return advance(ctx, tx, update, endState(whole), report.Token, a.RequestID)
 	})
@@ -224,6 +216,6 @@ func readEntries(ctx context.Context, db *sql.DB, path string, each func(Entry) 
 			entry.Bytes = int64(report.Body.Delivery.Bytes)
 		}
 		return each(entry)
-	}, "SELECT state, admission, coalesce(report, ''), coalesce(intake, ''), coalesce(refusal, "+
-		"'') FROM deliveries ORDER BY position")
+	}, `SELECT state, admission, coalesce(report, ''), coalesce(intake, ''), coalesce(refusal, '')
+		FROM deliveries ORDER BY position`)
 }

@@ -76,8 +76,8 @@ func (g *Gateway) send(ctx context.Context, report *wire.Signed[wire.Report]) er
 	} else if api.IsPermanent(err) {
 		refusal = new(err.Error())
 	}
-	_, journalErr := g.db.ExecContext(context.WithoutCancel(ctx), "UPDATE deliveries SET intake = ?, refusal = ?, "+
-		"attempts = attempts + 1 WHERE request_id = ? AND intake IS NULL",
+	_, journalErr := g.db.ExecContext(context.WithoutCancel(ctx), `UPDATE deliveries
+		SET intake = ?, refusal = ?, attempts = attempts + 1 WHERE request_id = ? AND intake IS NULL`,
 		intake, refusal, report.Body.EventID)
 	return errors.Join(err, journalErr)
 }

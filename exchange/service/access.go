@@ -86,28 +86,24 @@ func (s *Service) token(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.write(c, seen, func(tx *transaction) ([]byte, error) {
-		l, err := tx.open(a)
-		if err != nil {
-			return nil, err
-		}
+	return s.write(c, seen, onAgreement(a, func(l *lockedAgreement) ([]byte, error) {
 		if _, err := l.requireAccess(current); err != nil {
 			return nil, err
 		}
 		token := api.Token{
 			AgreementID: a.ID, Token: wire.ID(newSecret()),
-			ExpiresAt: min(tx.At.Add(tokenLifetime), a.Receipt.Body.AccessExpiresAt),
+			ExpiresAt: min(l.At.Add(tokenLifetime), a.Receipt.Body.AccessExpiresAt),
 		}
-		if err := tx.requireBefore(token.ExpiresAt, "token"); err != nil {
+		if err := l.requireBefore(token.ExpiresAt, "token"); err != nil {
 			return nil, err
 		}
-		if err := tx.dropTokensBefore(wire.TimeOf(seen.At).Add(-tokenLifetime)); err != nil {
+		if err := l.dropTokensBefore(wire.TimeOf(seen.At).Add(-tokenLifetime)); err != nil {
 			return nil, err
 		}
-		err = tx.Exec(`INSERT INTO tokens VALUES (?, ?, ?, ?)`,
-			hashOf(string(token.Token)), a.ID, tx.Authority().Digest.String(), int64(token.ExpiresAt))
+		err := l.Exec(`INSERT INTO tokens VALUES (?, ?, ?, ?)`,
+			hashOf(string(token.Token)), a.ID, l.Tx.Authority().Digest.String(), int64(token.ExpiresAt))
 		return wire.Encode(token), err
-	})
+	}))
 }
 
 // dropTokensBefore deletes a few tokens that expired before a time. That is more than come in, and never makes a long
@@ -156,14 +152,10 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 		current, err = s.fetchPolicy(c.ctx)
 		return err
 	}
-	return s.once(c, neverAgain, fetchPolicy, func(tx *transaction) ([]byte, error) {
-		l, err := tx.open(a)
-		if err != nil {
-			return nil, err
-		}
+	return s.once(c, neverAgain, fetchPolicy, onAgreement(a, func(l *lockedAgreement) ([]byte, error) {
 		admission := wire.Admission{
 			RequestID: body.RequestID, GatewayID: c.who.id, Actions: body.Actions, Purposes: body.Purposes,
-			AdmittedAt: tx.At,
+			AdmittedAt: l.At,
 		}
 		expires, refusal := l.decide(body, &admission, current)
 		if refusal != nil {
@@ -174,12 +166,12 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 		}
 		offer := &a.Offer.Body
 		reply := api.Admitted{
-			Binding: a.Binding, AuthorityDigest: tx.Authority().Digest, AgreementID: a.ID,
+			Binding: a.Binding, AuthorityDigest: l.Tx.Authority().Digest, AgreementID: a.ID,
 			ResourceURL: offer.ResourceURL, PolicyID: offer.PolicyID, PolicyRevision: offer.PolicyRevision,
 			Admission: admission, ExpiresAt: expires,
 		}
 		return wire.Encode(reply), l.InsertAdmission(&admission)
-	})
+	}))
 }
 
 // decide checks an admission, and returns the time by which its delivery must begin. It writes nothing.

@@ -177,9 +177,5 @@ func (tx *transaction) checkPayer(mandate *wire.Signed[wire.Mandate]) error {
 
 // receipt answers with an agreement's stored receipt. That is history, so it needs no current authority.
 func (s *Service) receipt(c *call) ([]byte, error) {
-	a, err := s.callersAgreement(c, wire.ID(c.id))
-	if err != nil {
-		return nil, err
-	}
-	return wire.Encode(api.ReceiptOf(a)), nil
+	return wire.Encode(api.ReceiptOf(c.agreement)), nil
 }

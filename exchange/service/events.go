@@ -26,16 +26,14 @@ func (s *Service) collect(c *call) ([]byte, error) {
 		}
 		return err
 	}
-	return s.once(c, originalIntake(report), fetchAssets, func(tx *transaction) ([]byte, error) {
-		l, err := tx.open(a)
-		if err == nil && report.Body.AssetDigest != nil {
-			err = tx.insertAssets(assets)
-		}
-		if err != nil {
-			return nil, err
+	return s.once(c, originalIntake(report), fetchAssets, onAgreement(a, func(l *lockedAgreement) ([]byte, error) {
+		if report.Body.AssetDigest != nil {
+			if err := l.insertAssets(assets); err != nil {
+				return nil, err
+			}
 		}
 		return l.acceptReport(report)
-	})
+	}))
 }
 
 // readReport decodes a report, and makes every check that needs no log, outside the write lock.

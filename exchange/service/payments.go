@@ -11,10 +11,7 @@ import (
 
 // payment records a payment service's statement. Its signature is what authorises it, whoever sends it.
 func (s *Service) payment(c *call) ([]byte, error) {
-	a, err := s.callersAgreement(c, wire.ID(c.id))
-	if err != nil {
-		return nil, err
-	}
+	a := c.agreement
 	if !a.Profile.Paid {
 		return nil, api.Refuse(wire.Faultf(wire.ProfileMismatch, "a free agreement has no payments"))
 	}
@@ -41,16 +38,12 @@ func (s *Service) payment(c *call) ([]byte, error) {
 		}
 		return wire.Encode(api.Payment{Payment: kept.Token}), nil
 	}
-	reply, err := s.once(c, original, nil, func(tx *transaction) ([]byte, error) {
-		l, err := tx.open(a)
-		if err != nil {
-			return nil, err
-		}
+	reply, err := s.once(c, original, nil, onAgreement(a, func(l *lockedAgreement) ([]byte, error) {
 		if err := l.checkPayment(payment); err != nil {
 			return nil, err
 		}
 		return wire.Encode(body), l.InsertPayment(payment)
-	})
+	}))
 	if err == nil && payment.Body.State == wire.Confirmed {
 		s.warnIfUnusable(c, a, payment.Body.PaymentID)
 	}
@@ -66,15 +59,15 @@ func (s *Service) warnIfUnusable(c *call, a *rules.Agreement, payment wire.ID) {
 	}
 	err := s.db.Transact(c.ctx, s.db.Read, func(tx *storage.Tx) error {
 		tx.At = wire.TimeOf(s.config.Clock())
-		l, err := (&transaction{tx, s}).open(a)
+		locked, err := s.lock(tx, a)
 		if err != nil {
 			return err
 		}
-		lifecycle, _, err := l.Lifecycle()
+		lifecycle, _, err := locked.Lifecycle()
 		if err != nil {
 			return err
 		}
-		return l.requireUsable(lifecycle, policy)
+		return (&lockedAgreement{&transaction{tx, s}, locked}).requireUsable(lifecycle, policy)
 	})
 	if api.IsRefusal(err) {
 		c.header.Set(api.WarningHeader, err.Error())

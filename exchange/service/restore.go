@@ -154,12 +154,13 @@ func (r *restorer) revokeActive(ctx context.Context, ids []wire.ID) error {
 	if err != nil {
 		return err
 	}
+	revoke := func(l *lockedAgreement) ([]byte, error) {
+		_, err := l.attest(true)
+		return nil, err
+	}
 	var jobs []*storage.Job
 	for _, a := range active {
-		jobs = append(jobs, r.job(nil, seen, func(tx *transaction) ([]byte, error) {
-			_, err := tx.attest(a, true)
-			return nil, err
-		}))
+		jobs = append(jobs, r.job(nil, seen, onAgreement(a, revoke)))
 	}
 	r.db.Commit(jobs, r.config.Clock)
 	for i, j := range jobs {

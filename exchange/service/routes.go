@@ -9,17 +9,19 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
 // call is one request.
 type call struct {
-	ctx    context.Context
-	who    *caller // nil on the public route
-	id     string  // the {id} in the path
-	body   []byte
-	header http.Header // of the answer
+	ctx       context.Context
+	who       *caller          // nil on the public route
+	id        string           // the {id} in the path
+	agreement *rules.Agreement // the caller's own with that id, on an agreement's route
+	body      []byte
+	header    http.Header // of the answer
 }
 
 type route struct {
@@ -110,6 +112,9 @@ func (s *Service) answer(w http.ResponseWriter, r *http.Request, name string, c 
 		}
 	}
 	c.body, err = api.ReadBody(w, r)
+	if err == nil && strings.HasPrefix(name, "agreements/") {
+		c.agreement, err = s.callersAgreement(c, wire.ID(c.id))
+	}
 	if err != nil {
 		return nil, err
 	}

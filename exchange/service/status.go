@@ -4,17 +4,13 @@ import (
 	"context"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 )
 
 func (s *Service) status(c *call) ([]byte, error) {
-	a, err := s.callersAgreement(c, wire.ID(c.id))
-	if err != nil {
-		return nil, err
-	}
+	a := c.agreement
 	if err := s.limitStatus(c, a.ID); err != nil {
 		return nil, err
 	}
@@ -22,17 +18,14 @@ func (s *Service) status(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.write(c, seen, func(tx *transaction) ([]byte, error) {
-		reply, err := tx.attest(a, false)
+	return s.write(c, seen, onAgreement(a, func(l *lockedAgreement) ([]byte, error) {
+		reply, err := l.attest(false)
 		return wire.Encode(reply), err
-	})
+	}))
 }
 
 func (s *Service) revoke(c *call) ([]byte, error) {
-	a, err := s.callersAgreement(c, wire.ID(c.id))
-	if err != nil {
-		return nil, err
-	}
+	a := c.agreement
 	body, err := bodyOf[api.Revoke](c)
 	if err != nil {
 		return nil, err
@@ -56,47 +49,43 @@ func (s *Service) revoke(c *call) ([]byte, error) {
 		}
 		return s.limitStatus(c, a.ID)
 	}
-	return s.once(c, original, limitRepeats, func(tx *transaction) ([]byte, error) {
-		reply, err := tx.attest(a, true)
+	return s.once(c, original, limitRepeats, onAgreement(a, func(l *lockedAgreement) ([]byte, error) {
+		reply, err := l.attest(true)
 		if err != nil {
 			return nil, err
 		}
-		return wire.Encode(api.Status{Status: reply.Status}), tx.Exec(`INSERT INTO revocations VALUES (?, ?, ?, ?)`,
+		return wire.Encode(api.Status{Status: reply.Status}), l.Exec(`INSERT INTO revocations VALUES (?, ?, ?, ?)`,
 			a.ID, c.who.id, body.IdempotencyKey, reply.Status)
-	})
+	}))
 }
 
 // attest signs and stores the current status, after revoking if asked to. An agreement that has already ended stays as
 // it ended.
-func (tx *transaction) attest(a *rules.Agreement, revoke bool) (reply api.Status, err error) {
-	l, err := tx.open(a)
-	if err != nil {
-		return reply, err
-	}
+func (l *lockedAgreement) attest(revoke bool) (reply api.Status, err error) {
 	lifecycle, payment, err := l.Lifecycle()
 	if err != nil {
 		return reply, err
 	}
-	signer, err := tx.signer(wire.KindStatus, l.resource())
+	signer, err := l.signer(wire.KindStatus, l.resource())
 	if err != nil {
 		return reply, err
 	}
 	status := wire.Status{
-		Binding: a.Binding, AuthorityDigest: tx.cited().Digest, AgreementID: a.ID, ReceiptDigest: a.Receipt.Digest,
-		Version: 2, IssuedAt: tx.At,
+		Binding: l.Binding, AuthorityDigest: l.cited().Digest, AgreementID: l.ID, ReceiptDigest: l.Receipt.Digest,
+		Version: 2, IssuedAt: l.At,
 	}
-	status.State, status.EffectiveAt = l.State(lifecycle, tx.At)
+	status.State, status.EffectiveAt = l.State(lifecycle, l.At)
 	switch {
 	case status.State != wire.Active:
 	case revoke:
-		status.State, status.EffectiveAt = wire.Revoked, tx.At
+		status.State, status.EffectiveAt = wire.Revoked, l.At
 	default:
-		status.Version, status.EffectiveAt = 1, a.Receipt.Body.IssuedAt
-		if err := tx.requireActive(l.Agreement, lifecycle); err != nil {
+		status.Version, status.EffectiveAt = 1, l.Receipt.Body.IssuedAt
+		if err := l.requireActive(l.Agreement, lifecycle); err != nil {
 			return reply, err
 		}
 	}
-	if err := api.Refuse(a.AddStatus(lifecycle, &status)); err != nil {
+	if err := api.Refuse(l.AddStatus(lifecycle, &status)); err != nil {
 		return reply, err
 	}
 	signed, err := wire.Sign(signer, status)

@@ -38,9 +38,15 @@ func (s *Service) lock(tx *storage.Tx, a *rules.Agreement) (*storage.Agreement, 
 	return locked, err
 }
 
-func (tx *transaction) open(a *rules.Agreement) (*lockedAgreement, error) {
-	locked, err := tx.service.lock(tx.Tx, a)
-	return &lockedAgreement{tx, locked}, err
+// onAgreement returns work for a transaction that first locks an agreement.
+func onAgreement(a *rules.Agreement, work func(*lockedAgreement) ([]byte, error)) func(*transaction) ([]byte, error) {
+	return func(tx *transaction) ([]byte, error) {
+		locked, err := tx.service.lock(tx.Tx, a)
+		if err != nil {
+			return nil, err
+		}
+		return work(&lockedAgreement{tx, locked})
+	}
 }
 
 // write runs work under the write lock, and returns once its rows are durable.
