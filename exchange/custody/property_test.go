@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
 )
 
@@ -86,7 +87,7 @@ func (w *world) crashing(steps int, work func()) {
 }
 
 func TestAnyHistoryLeavesNothingUnresolved(outer *testing.T) {
-	seeded.Check(outer, 30, func(t *rapid.T) {
+	seeded.Check(outer, rounds.Of(10, 30), func(t *rapid.T) {
 		due := rapid.SampledFrom([]time.Duration{20 * day, time.Hour}).Draw(t, "due")
 		w := worldIn(t, outer.TempDir(), loopback.Options{
 			Retention: retentions.Draw(t, "retention"), ReportDeadline: due,
@@ -187,7 +188,7 @@ func (w *world) matchesAudit() {
 }
 
 func TestLeavingItRunningGivesNoFinding(outer *testing.T) {
-	seeded.Check(outer, 20, func(t *rapid.T) {
+	seeded.Check(outer, rounds.Of(8, 20), func(t *rapid.T) {
 		retention := min(retentions.Draw(t, "retention"), 4*day)
 		w := worldIn(t, outer.TempDir(), loopback.Options{Retention: retention, ReportDeadline: time.Second})
 		w.store(Disk)
