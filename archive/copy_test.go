@@ -77,7 +77,7 @@ func TestCopyFindsAForkBetweenTwoArchives(t *testing.T) {
 	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
 		ours := newArchive(t, place, historyRoots(), corpus("history/second"+bundle.Extension))
 		theirs := newArchive(t, place, historyRoots(), corpus("history/fork"+bundle.Extension))
-		if copied := theirs.copyTo(ours, types.CopyOptions{}); copied.Departing != 1 || ours.wantSound(2, "").Verdict() != types.Flagged {
+		if copied := theirs.copyTo(ours, types.CopyOptions{}); copied.Diverging != 1 || ours.wantSound(2, "").Verdict() != types.Flagged {
 			t.Errorf("got %+v", copied)
 		}
 	})

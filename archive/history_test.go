@@ -146,7 +146,7 @@ func TestAMergeIsFlaggedOnlyForTheForkThatItBringsIn(t *testing.T) {
 		t.Errorf("the merge gave %+v", copied)
 	}
 	theirs.add(w.side("b", 4, 5))
-	if copied := theirs.copyTo(ours, types.CopyOptions{}); copied.Flagged() || copied.Departing != 1 {
+	if copied := theirs.copyTo(ours, types.CopyOptions{}); copied.Flagged() || copied.Diverging != 1 {
 		t.Errorf("a side that went on gave %+v", copied)
 	}
 }

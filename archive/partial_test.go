@@ -221,7 +221,7 @@ func TestKeptRecordsAreHeldAgainstEveryAgreement(t *testing.T) {
 
 		stranger := newNightly(t, 1, start)
 		stranger.night(1)
-		if report := f.check(types.CheckOptions{Kept: stranger.keptIntakes("true")}); report.Kept.PassedOver != 3 || report.Verdict() != types.Inconclusive {
+		if report := f.check(types.CheckOptions{Kept: stranger.keptIntakes("true")}); report.Kept.Skipped != 3 || report.Verdict() != types.Inconclusive {
 			t.Errorf("records that no trusted service signed gave %+v", report.Kept)
 		}
 	})

@@ -183,9 +183,9 @@ type KeptReport struct {
 	Found int `json:"found"`
 	// Pending counts those that the archive lacks, and that a later export may still bring.
 	Pending int `json:"pending"`
-	// PassedOver counts the lines of other kinds, and those that no trusted service signed.
-	PassedOver int        `json:"passed_over"`
-	Omissions  []Omission `json:"omissions"`
+	// Skipped counts the lines of other kinds, and those that no trusted service signed.
+	Skipped   int        `json:"passed_over"`
+	Omissions []Omission `json:"omissions"`
 }
 
 // Applied reports whether any record could be compared with the archive. If none

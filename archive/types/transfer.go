@@ -21,7 +21,7 @@ type Copied struct {
 	Added     int `json:"added"`
 	Already   int `json:"already"`   // snapshots that the other archive had
 	Untrusted int `json:"untrusted"` // among the added
-	Departing int `json:"departing"` // among the added, those that fork from or roll back another
+	Diverging int `json:"departing"` // among the added, those that fork from or roll back another
 	Stamps    int `json:"stamps"`    // added
 	// Merged says that the other archive had snapshots already.
 	Merged bool `json:"merged"`

@@ -155,9 +155,9 @@ func (k *keptCheck) finish() *types.KeptReport {
 			k.take([]keptResult{result})
 		}
 	}
-	k.report.PassedOver = k.index.Lines() - k.report.Found - k.report.Pending
+	k.report.Skipped = k.index.Lines() - k.report.Found - k.report.Pending
 	for _, omission := range k.report.Omissions {
-		k.report.PassedOver -= omission.Records
+		k.report.Skipped -= omission.Records
 	}
 	return &k.report
 }

@@ -20,7 +20,7 @@ type Backend interface {
 	// Name is what to call it in a message.
 	Name() string
 	// Read returns the rows as they are now. Later writes do not show in it, and
-	// need not wait for it. The error is [ErrAbsent] if nothing was ever written.
+	// need not wait for it. Only a new agreement row may show, with no summary. The error is [ErrAbsent] if nothing was ever written.
 	Read(ctx context.Context, options ReadOptions) (Reader, error)
 	// Write keeps all that change appends, or after an error nothing. It creates
 	// or upgrades the archive if need be. It may call change more than once.
@@ -169,7 +169,8 @@ type Inspection struct {
 	Lock *types.Lock
 }
 
-// Writer is one transaction. Its reads show what it has appended.
+// Writer is one transaction. Its reads show what it has appended, but that a bucket gives new
+// blobs their place in the order of rows only with the commit.
 type Writer interface {
 	Reader
 	// Append gives a row its id, unless it is a [AgreementRow], and adds it.

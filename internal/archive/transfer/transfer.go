@@ -188,7 +188,7 @@ func (t *transfer) commit() error {
 			t.result.Added++
 		}
 		if len(stored.Divergences) > 0 {
-			t.result.Departing++
+			t.result.Diverging++
 			t.diverging[t.waiting[i].Rows.Agreement.ID] = true
 		}
 	}

@@ -30,7 +30,7 @@ type Facts struct {
 	Stamp           *Stamp             // the earliest trusted one, or nil
 	UntrustedStamps []UntrustedStamp
 
-	Standing   rules.Standing
+	Lifecycle  rules.Lifecycle
 	Payments   []Payment
 	Statuses   []wire.Digest
 	Assets     map[wire.Digest]*Asset

@@ -38,8 +38,8 @@ type checkedLines struct {
 	reports *claims.Segment
 	assets  []soundRecord[wire.Asset]
 	// The payments and statuses need not be taken in again: this is where they left off.
-	standing rules.Standing
-	lastAt   wire.Time
+	lifecycle rules.Lifecycle
+	lastAt    wire.Time
 }
 
 // resumableHash is what package sha256 promises of its hashes.

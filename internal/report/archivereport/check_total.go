@@ -133,7 +133,7 @@ func (t *ArchiveTotal) notes() (lines []string) {
 	if kept := t.Kept; kept != nil {
 		lines = append(lines, fmt.Sprintf(
 			"kept records: %s found, %s not exported yet, %s passed over; %s with one left out",
-			text.Number(kept.Found), text.Number(kept.Pending), text.Number(kept.PassedOver),
+			text.Number(kept.Found), text.Number(kept.Pending), text.Number(kept.Skipped),
 			text.Count(len(kept.Omissions), "agreement")))
 	}
 	if t.SetAside > 0 {

@@ -45,8 +45,8 @@ func copyNotes(from, to string, copied *types.Copied) (lines []string) {
 		lines = append(lines, "the trust file refuses "+text.Number(copied.Untrusted)+
 			" of those added, and `archive check` will say so")
 	}
-	if copied.Departing > 0 {
-		lines = append(lines, "a fork or a rollback shows in "+text.Number(copied.Departing)+
+	if copied.Diverging > 0 {
+		lines = append(lines, "a fork or a rollback shows in "+text.Number(copied.Diverging)+
 			" of those added; see `archive conflicts`")
 	}
 	if copied.Missing > 0 {
