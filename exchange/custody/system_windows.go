@@ -6,8 +6,8 @@ import (
 	"syscall"
 )
 
-// passingErrors are shortages, and the locks that a virus scanner takes.
-var passingErrors = []error{
+// transientErrors are shortages, and the locks that a virus scanner takes.
+var transientErrors = []error{
 	syscall.Errno(4),    // ERROR_TOO_MANY_OPEN_FILES
 	syscall.Errno(8),    // ERROR_NOT_ENOUGH_MEMORY
 	syscall.Errno(32),   // ERROR_SHARING_VIOLATION
