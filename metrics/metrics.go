@@ -109,7 +109,7 @@ func (t *tally) find(finding Finding) { t.figures.Findings = append(t.figures.Fi
 func (t *tally) describe() {
 	agreement := t.Agreement
 	var state wire.State
-	state, t.accessEnds = agreement.StateAt(&t.Lifecycle, t.AsOf)
+	state, t.accessEnds = agreement.StateAt(&t.AgreementState, t.AsOf)
 	t.due, t.hasDue = agreement.Due()
 	*t.figures = Figures{
 		Label: "authenticated_client_assertions", Profile: agreement.Profile.ManifestName(),

@@ -254,7 +254,7 @@ func (a *Agreement) savePayment(ctx context.Context, call api.Call, token string
 	if err != nil {
 		return "", err
 	}
-	lifecycle := new(rules.Lifecycle)
+	lifecycle := new(rules.AgreementState)
 	err = api.Distrust("payment", r.AddPayment(lifecycle, payment.Body), r.CheckPaid(lifecycle, payment.Body.IssuedAt))
 	if err != nil {
 		return "", err

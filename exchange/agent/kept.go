@@ -39,8 +39,8 @@ func (k *kept) add(ctx context.Context, record *wire.Envelope, line []byte) erro
 }
 
 // lifecycle returns the status that ended the agreement, if one was kept.
-func (k *kept) lifecycle(ctx context.Context) (*rules.Lifecycle, error) {
-	lifecycle := new(rules.Lifecycle)
+func (k *kept) lifecycle(ctx context.Context) (*rules.AgreementState, error) {
+	lifecycle := new(rules.AgreementState)
 	return lifecycle, k.update(ctx, func(*os.File) error {
 		lifecycle.Final = k.final
 		return nil

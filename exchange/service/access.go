@@ -16,7 +16,7 @@ const (
 	admissionLifetime wire.Seconds = 30
 )
 
-func (tx *transaction) requireActive(a *storage.Agreement, lifecycle *rules.Lifecycle) error {
+func (tx *transaction) requireActive(a *storage.Agreement, lifecycle *rules.AgreementState) error {
 	return tx.Require(func(at wire.Time) error {
 		switch state, ended := a.State(lifecycle, at); {
 		case state == wire.Expired:
@@ -33,7 +33,7 @@ func (tx *transaction) requireActive(a *storage.Agreement, lifecycle *rules.Life
 
 // requireUsable requires that nothing has ended access under the agreement. A handover ends it too, since granting
 // access takes the right to issue agreements.
-func (l *lockedAgreement) requireUsable(lifecycle *rules.Lifecycle, currentPolicy wire.Digest) error {
+func (l *lockedAgreement) requireUsable(lifecycle *rules.AgreementState, currentPolicy wire.Digest) error {
 	if _, err := l.signer(wire.KindReceipt, l.resource()); err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func (l *lockedAgreement) requireUsable(lifecycle *rules.Lifecycle, currentPolic
 }
 
 // requireAccess checks all that a token and an admission both need.
-func (l *lockedAgreement) requireAccess(current *currentPolicy) (*rules.Lifecycle, error) {
+func (l *lockedAgreement) requireAccess(current *currentPolicy) (*rules.AgreementState, error) {
 	lifecycle, _, err := l.Lifecycle()
 	if err != nil {
 		return nil, err

@@ -149,7 +149,7 @@ func (tx *transaction) agree(a rules.Agreement, current *currentPolicy) ([]byte,
 	if err := api.Refuse(a.Check()); err != nil {
 		return nil, err
 	}
-	if err := tx.requireActive(&storage.Agreement{Agreement: &a}, new(rules.Lifecycle)); err != nil {
+	if err := tx.requireActive(&storage.Agreement{Agreement: &a}, new(rules.AgreementState)); err != nil {
 		return nil, err
 	}
 	return wire.Encode(api.ReceiptOf(&a)), tx.InsertAgreement(&a)

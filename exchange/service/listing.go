@@ -78,7 +78,7 @@ func (st *Store) Agreements(ctx context.Context, filter AgreementFilter, each fu
 		LEFT JOIN status_history h ON h.agreement_id = a.agreement_id AND version = 2 ORDER BY a.rowid`)
 }
 
-func (st *Store) scanAgreement(rows *sql.Rows) (*storage.Agreement, *rules.Lifecycle, error) {
+func (st *Store) scanAgreement(rows *sql.Rows) (*storage.Agreement, *rules.AgreementState, error) {
 	var row store.Agreement
 	var summaryText []byte
 	var ending *string
@@ -97,7 +97,7 @@ func (st *Store) scanAgreement(rows *sql.Rows) (*storage.Agreement, *rules.Lifec
 		return nil, nil, fmt.Errorf("cannot read agreement %s: %w", wire.Quote(row.ID), err)
 	}
 	a.Summary = *summary
-	return a, &rules.Lifecycle{Final: final.Body}, nil
+	return a, &rules.AgreementState{Final: final.Body}, nil
 }
 
 func (f AgreementFilter) takes(a *storage.Agreement) bool {
@@ -107,7 +107,7 @@ func (f AgreementFilter) takes(a *storage.Agreement) bool {
 	return f.ClientID == "" || slices.Contains(a.Parties(), wire.ID(f.ClientID))
 }
 
-func listed(a *storage.Agreement, lifecycle *rules.Lifecycle, at wire.Time) ListedAgreement {
+func listed(a *storage.Agreement, lifecycle *rules.AgreementState, at wire.Time) ListedAgreement {
 	offer, receipt := &a.Offer.Body, a.Receipt.Body
 	state, _ := a.State(lifecycle, max(at, a.Latest))
 	listed := ListedAgreement{

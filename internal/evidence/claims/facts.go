@@ -30,12 +30,12 @@ type Facts struct {
 	Stamp           *Stamp             // the earliest trusted one, or nil
 	UntrustedStamps []UntrustedStamp
 
-	Lifecycle  rules.Lifecycle
-	Payments   []Payment
-	Statuses   []wire.Digest
-	Assets     map[wire.Digest]*Asset
-	Admissions *Admissions
-	Reports    *Index
+	AgreementState rules.AgreementState
+	Payments       []Payment
+	Statuses       []wire.Digest
+	Assets         map[wire.Digest]*Asset
+	Admissions     *Admissions
+	Reports        *Index
 
 	Kept *KeptCount // nil unless kept records were given
 	// KeptApplied says that one of them is an authentic record of this agreement.

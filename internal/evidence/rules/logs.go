@@ -21,15 +21,15 @@ func (a *Agreement) CheckLogTime(log wire.Section, at, previous wire.Time) wire.
 	return nil
 }
 
-// Lifecycle is what the payments and statuses so far say of an agreement.
-type Lifecycle struct {
+// AgreementState is what the payments and statuses so far say of an agreement.
+type AgreementState struct {
 	Confirmed  *wire.Payment // the confirmed payment
 	Final      *wire.Status  // the first status of version 2
 	LastActive wire.Time     // the issue of the latest active status
 }
 
 // RevokedAt returns when a revocation took effect, if there is one.
-func (s *Lifecycle) RevokedAt() (wire.Time, bool) {
+func (s *AgreementState) RevokedAt() (wire.Time, bool) {
 	if s.Final == nil || s.Final.State != wire.Revoked {
 		return 0, false
 	}
@@ -37,7 +37,7 @@ func (s *Lifecycle) RevokedAt() (wire.Time, bool) {
 }
 
 // StateAt returns the agreement's state at a time, and when its access ends.
-func (a *Agreement) StateAt(s *Lifecycle, at wire.Time) (state wire.State, accessEnds wire.Time) {
+func (a *Agreement) StateAt(s *AgreementState, at wire.Time) (state wire.State, accessEnds wire.Time) {
 	if revoked, ok := s.RevokedAt(); ok && revoked <= at {
 		return wire.Revoked, revoked
 	}
@@ -49,7 +49,7 @@ func (a *Agreement) StateAt(s *Lifecycle, at wire.Time) (state wire.State, acces
 }
 
 // AddPayment checks the next payment, and notes it in s.
-func (a *Agreement) AddPayment(s *Lifecycle, payment *wire.Payment) wire.Faults {
+func (a *Agreement) AddPayment(s *AgreementState, payment *wire.Payment) wire.Faults {
 	var c checks
 	a.checkBelongs(&c, payment.Binding, payment.AgreementID)
 	same(&c, "mandate_digest", payment.MandateDigest, "the mandate's digest", a.Mandate.Digest)
@@ -66,7 +66,7 @@ func (a *Agreement) AddPayment(s *Lifecycle, payment *wire.Payment) wire.Faults 
 }
 
 // AddStatus checks the next status, and notes it in s if it is sound.
-func (a *Agreement) AddStatus(s *Lifecycle, status *wire.Status) wire.Faults {
+func (a *Agreement) AddStatus(s *AgreementState, status *wire.Status) wire.Faults {
 	var c checks
 	a.checkBelongs(&c, status.Binding, status.AgreementID)
 	same(&c, "receipt_digest", status.ReceiptDigest, "the receipt's digest", a.Receipt.Digest)
@@ -84,7 +84,7 @@ func (a *Agreement) AddStatus(s *Lifecycle, status *wire.Status) wire.Faults {
 	return c.faults
 }
 
-func (a *Agreement) lifecycleBreach(s *Lifecycle, status *wire.Status) string {
+func (a *Agreement) lifecycleBreach(s *AgreementState, status *wire.Status) string {
 	receipt := a.Receipt.Body
 	active := status.State == wire.Active
 	switch {
@@ -115,7 +115,7 @@ func (a *Agreement) lifecycleBreach(s *Lifecycle, status *wire.Status) string {
 }
 
 // CheckAdmission requires that the agreement allowed the admission.
-func (a *Agreement) CheckAdmission(s *Lifecycle, admission *wire.Admission) wire.Faults {
+func (a *Agreement) CheckAdmission(s *AgreementState, admission *wire.Admission) wire.Faults {
 	var c checks
 	offer, id, at := &a.Offer.Body, admission.RequestID, admission.AdmittedAt
 	if !offer.Actions.HasAll(admission.Actions) || !offer.Purposes.HasAll(admission.Purposes) {
@@ -131,7 +131,7 @@ func (a *Agreement) CheckAdmission(s *Lifecycle, admission *wire.Admission) wire
 }
 
 // CheckPaid requires, of a paid agreement, a payment confirmed by that time.
-func (a *Agreement) CheckPaid(s *Lifecycle, at wire.Time) wire.Faults {
+func (a *Agreement) CheckPaid(s *AgreementState, at wire.Time) wire.Faults {
 	switch {
 	case !a.Profile.Paid:
 		return nil

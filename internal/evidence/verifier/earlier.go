@@ -38,7 +38,7 @@ type checkedLines struct {
 	reports *claims.Segment
 	assets  []soundRecord[wire.Asset]
 	// The payments and statuses need not be taken in again: this is where they left off.
-	lifecycle rules.Lifecycle
+	lifecycle rules.AgreementState
 	lastAt    wire.Time
 }
 

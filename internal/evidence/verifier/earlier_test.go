@@ -32,7 +32,7 @@ func outcome(facts *claims.Facts, err error) string {
 	inputs, dates := facts.TrustInputs()
 	return string(must(json.Marshal([]any{
 		must(metrics.Of(evidence, time.Time{})), evidence.Summary(), evidence.Dating(), inputs, dates,
-		facts.Lifecycle, facts.Payments, facts.Statuses, facts.Withdrawn, facts.TermsText, facts.ViewAt(dates.SnapshotAt).Copies,
+		facts.AgreementState, facts.Payments, facts.Statuses, facts.Withdrawn, facts.TermsText, facts.ViewAt(dates.SnapshotAt).Copies,
 	})))
 }
 

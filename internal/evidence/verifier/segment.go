@@ -139,7 +139,7 @@ func (s *segment) merge() {
 	for kid, count := range s.checked.withdrawn {
 		l.facts.Withdrawn[kid] += count
 	}
-	s.checked.lifecycle, s.checked.lastAt = l.facts.Lifecycle, state.previous
+	s.checked.lifecycle, s.checked.lastAt = l.facts.AgreementState, state.previous
 	l.resumeState.segments[s.place] = s.checked
 }
 

@@ -65,7 +65,7 @@ func (s *segment) checkPayments(lines [][]byte) {
 	s.takeIn = func() {
 		if earlier := s.earlier; earlier.count > 0 {
 			facts.Payments = append(facts.Payments, l.Earlier.Payments[s.position(0):s.position(earlier.count)]...)
-			facts.Lifecycle.Confirmed = earlier.lifecycle.Confirmed
+			facts.AgreementState.Confirmed = earlier.lifecycle.Confirmed
 			l.state[wire.Payments].previous = earlier.lastAt
 		}
 		takeEach(s, s.earlier.count, records, l.takePayment)
@@ -75,7 +75,7 @@ func (s *segment) checkPayments(lines [][]byte) {
 func (l *logs) takePayment(position int, digest wire.Digest, payment *wire.Payment) {
 	facts := &l.facts
 	l.checkTime(wire.Payments, position, payment.IssuedAt)
-	l.addAtPosition(wire.Payments, position, facts.Agreement.AddPayment(&facts.Lifecycle, payment))
+	l.addAtPosition(wire.Payments, position, facts.Agreement.AddPayment(&facts.AgreementState, payment))
 	facts.Payments = append(facts.Payments, claims.Payment{
 		Digest: digest, ID: payment.PaymentID, State: payment.State, IssuedAt: payment.IssuedAt,
 	})
@@ -88,8 +88,8 @@ func (s *segment) checkStatuses(lines [][]byte) {
 	s.takeIn = func() {
 		if earlier := s.earlier; earlier.count > 0 {
 			facts.Statuses = append(facts.Statuses, l.Earlier.Statuses[s.position(0):s.position(earlier.count)]...)
-			facts.Lifecycle.Final = earlier.lifecycle.Final
-			facts.Lifecycle.LastActive = earlier.lifecycle.LastActive
+			facts.AgreementState.Final = earlier.lifecycle.Final
+			facts.AgreementState.LastActive = earlier.lifecycle.LastActive
 			l.state[wire.Statuses].previous = earlier.lastAt
 		}
 		takeEach(s, s.earlier.count, records, l.takeStatus)
@@ -99,7 +99,7 @@ func (s *segment) checkStatuses(lines [][]byte) {
 func (l *logs) takeStatus(position int, digest wire.Digest, status *wire.Status) {
 	facts := &l.facts
 	l.checkTime(wire.Statuses, position, status.IssuedAt)
-	l.addAtPosition(wire.Statuses, position, facts.Agreement.AddStatus(&facts.Lifecycle, status))
+	l.addAtPosition(wire.Statuses, position, facts.Agreement.AddStatus(&facts.AgreementState, status))
 	facts.Statuses = append(facts.Statuses, digest)
 }
 
@@ -124,9 +124,9 @@ func (l *logs) takeAdmission(position int, admission *wire.Admission) {
 	facts := &l.facts
 	l.checkTime(wire.Admissions, position, admission.AdmittedAt)
 	faults := append(facts.Parties.CheckGateway(admission.GatewayID),
-		facts.Agreement.CheckAdmission(&facts.Lifecycle, admission)...)
+		facts.Agreement.CheckAdmission(&facts.AgreementState, admission)...)
 	if l.complete(wire.Payments) {
-		faults = append(faults, facts.Agreement.CheckPaid(&facts.Lifecycle, admission.AdmittedAt)...)
+		faults = append(faults, facts.Agreement.CheckPaid(&facts.AgreementState, admission.AdmittedAt)...)
 	}
 	if facts.Admissions.Find(admission.RequestID) != claims.None {
 		faults = append(faults, wire.Faultf(wire.DuplicateRecord, "an earlier admission has the request_id %q",

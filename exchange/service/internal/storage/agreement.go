@@ -119,8 +119,8 @@ func RecordAt[T wire.Record](a *Agreement, log wire.Section, sequence wire.Int) 
 }
 
 // Lifecycle returns the agreement's confirmed payment and final status, and that payment's token if there is one.
-func (a *Agreement) Lifecycle() (lifecycle *rules.Lifecycle, confirmed *string, err error) {
-	lifecycle = new(rules.Lifecycle)
+func (a *Agreement) Lifecycle() (lifecycle *rules.AgreementState, confirmed *string, err error) {
+	lifecycle = new(rules.AgreementState)
 	if a.Confirmed {
 		payment, err := RecordAt[wire.Payment](a, wire.Payments, a.Payments)
 		if err != nil {
@@ -141,7 +141,7 @@ func (a *Agreement) Lifecycle() (lifecycle *rules.Lifecycle, confirmed *string, 
 
 // State returns the agreement's state at a time, and when its access ends or ended. A restored agreement counts as
 // revoked, since a revocation may have been lost with the store.
-func (a *Agreement) State(lifecycle *rules.Lifecycle, at wire.Time) (wire.State, wire.Time) {
+func (a *Agreement) State(lifecycle *rules.AgreementState, at wire.Time) (wire.State, wire.Time) {
 	state, accessEnds := a.StateAt(lifecycle, at)
 	if state == wire.Active && a.Restored {
 		return wire.Revoked, at
