@@ -41,7 +41,6 @@ type KeptRecords struct {
 // Add reads a file in the form of [Options.Kept], of at most 2 GiB and
 // 20,000,000 lines. Messages call it by name. A line that holds no record is an
 // error of each [Bundle] that has no fault, so that it hides none.
-// So is an empty file among several.
 func (k *KeptRecords) Add(ctx context.Context, name string, r io.Reader) error {
 	if sealed.Open(k) == nil {
 		sealed.Fill(k, new(kept.Index))

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/progress"
@@ -70,13 +71,17 @@ func (c *checker) prepare(ctx context.Context) error {
 		return c.bundles[0].noTrust
 	}
 	c.options = verify.Options{Profile: c.Profile, Batch: verify.NewBatch()}
-	if len(c.kept) > 0 {
-		c.options.KeptRecords = new(verify.KeptRecords)
+	if len(c.kept) == 0 {
+		return nil
 	}
+	c.options.KeptRecords = new(verify.KeptRecords)
 	for _, f := range c.kept {
 		if err := c.addKept(ctx, f); err != nil {
 			return err
 		}
+	}
+	for _, warning := range sealed.Open(c.options.KeptRecords).Warnings() {
+		c.totals.warnings = append(c.totals.warnings, sentence(warning))
 	}
 	return nil
 }

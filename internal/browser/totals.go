@@ -18,6 +18,8 @@ type totals struct {
 	changedPacks              int
 	// unchecked has a sentence for each zip or pack that could not be read.
 	unchecked []string
+	// warnings has one for each kept file that is empty.
+	warnings []string
 	// claimed has the doubts of the packs' indexes.
 	claimed answer.Tally
 	// selection says that a filter narrowed one of the packs.
@@ -55,7 +57,7 @@ func (t *totals) done() Done {
 	case tone != report.Bad && t.count(isCautioned) > 0:
 		tone = report.Warning
 	}
-	lines := slices.Concat([]string{t.bundlesLine()}, agreementsLine(report.Newest(snapshots)), t.problems())
+	lines := slices.Concat([]string{t.bundlesLine()}, agreementsLine(report.Newest(snapshots)), t.problems(), t.warnings)
 	return Done{"done", tone, report.Question, short, detail, lines}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
@@ -118,7 +119,7 @@ func ReadKept(c *cmdutil.Call) (*verify.KeptRecords, error) {
 		defer file.Close()
 		return records.Add(c.Ctx(), path, file)
 	}
-	return cmdutil.UnlessInterrupted(c, func() (*verify.KeptRecords, error) {
+	_, err := cmdutil.UnlessInterrupted(c, func() (*verify.KeptRecords, error) {
 		for _, path := range paths {
 			if err := add(path); err != nil {
 				return nil, err
@@ -126,6 +127,13 @@ func ReadKept(c *cmdutil.Call) (*verify.KeptRecords, error) {
 		}
 		return records, nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range sealed.Open(records).Warnings() {
+		c.Warn("warning: %s", warning)
+	}
+	return records, nil
 }
 
 // OptionsFor returns the options for the bundle of this name, with its stamps.

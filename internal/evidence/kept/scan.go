@@ -102,8 +102,7 @@ func (b *boundedInput) Read(data []byte) (int, error) {
 type Index struct {
 	records map[wire.ID][]*Record
 	tally   Tally
-	files   int
-	empty   string // the name of the first file that has no line
+	empty   []string
 }
 
 // Add reads one more file. A damaged line is no error here: see [Index.Damage].
@@ -120,9 +119,8 @@ func (x *Index) Add(ctx context.Context, name string, r io.Reader) error {
 		return nil
 	})
 	x.tally.Lines += tally.Lines
-	x.files++
 	if tally.Lines == 0 {
-		x.empty = cmp.Or(x.empty, name)
+		x.empty = append(x.empty, name)
 	}
 	// A file that was read only in part must never pass for a whole one.
 	x.tally.Damage = cmp.Or(x.tally.Damage, tally.Damage, err)
@@ -139,12 +137,17 @@ func (x *Index) Agreements() []wire.ID { return slices.Sorted(maps.Keys(x.record
 // Lines counts the lines read that are not blank.
 func (x *Index) Lines() int { return x.tally.Lines }
 
-// Damage names the first line that held no record at all, or could not be read. It also names
-// an empty file among several, since the others would hide that it shows nothing.
-func (x *Index) Damage() error {
-	if x.tally.Damage == nil && x.files > 1 && x.empty != "" {
-		return fmt.Errorf("%s is empty, so omissions were not checked against it; see that it is the right file, "+
-			"or leave it out", x.empty)
+// Damage names the first line that held no record at all, or could not be read.
+func (x *Index) Damage() error { return x.tally.Damage }
+
+// Warnings names each empty file that the lines of others would hide. Such a file is no
+// error, since an agent's is empty until its first report.
+func (x *Index) Warnings() (lines []string) {
+	if x.tally.Lines == 0 {
+		return nil
 	}
-	return x.tally.Damage
+	for _, name := range x.empty {
+		lines = append(lines, "the kept file "+name+" is empty, so it shows no omission")
+	}
+	return lines
 }
