@@ -25,7 +25,9 @@ var (
 	styles       = regexp.MustCompile(`(?s)<style.*?</style>|var\(--[a-z0-9-]+\)|--[a-z0-9-]+:\S|<!--.*?-->`)
 	plainWord    = regexp.MustCompile(`^[a-z][a-z-]*$`)
 	// otherPrograms are those whose command lines a message may show.
-	otherPrograms = []string{"openssl", "go", "zstd", "tar", "sha256sum", "shasum", "sqlite3", "chmod", "curl", "nginx"}
+	otherPrograms = []string{
+		"openssl", "go", "zstd", "tar", "sha256sum", "shasum", "sqlite3", "chmod", "curl", "nginx", "aws",
+	}
 )
 
 // wrongNames returns the commands and flags in a text that do not exist. A flag that

@@ -100,11 +100,10 @@ func (p *profile) mendProcess(provider aws.CredentialsProvider) aws.CredentialsP
 	for source.Source != nil {
 		source = source.Source
 	}
-	for _, quote := range []string{`"`, `'`} {
-		command := quote + source.CredentialProcess + quote
-		if aws.IsCredentialsProvider(provider, (*processcreds.Provider)(nil)) && strings.Contains(p.text, command) {
-			return aws.NewCredentialsCache(processcreds.NewProvider(command))
-		}
+	command := `"` + source.CredentialProcess + `"`
+	wasStripped := strings.Contains(p.configFile.text, command) || strings.Contains(p.credentialsFile.text, command)
+	if wasStripped && aws.IsCredentialsProvider(provider, (*processcreds.Provider)(nil)) {
+		return aws.NewCredentialsCache(processcreds.NewProvider(command))
 	}
 	return provider
 }

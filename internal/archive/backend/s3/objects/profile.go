@@ -5,54 +5,45 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/config"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 // profile is what the SDK reads in the AWS_* variables and the two AWS files.
 type profile struct {
 	name                        string
-	configFile, credentialsFile string
-	text                        string // of both files
+	configFile, credentialsFile profileFile
 	env                         config.EnvConfig
 	shared                      config.SharedConfig
 }
 
-// loadProfile reads the settings, and refuses those that the SDK would skip in silence. With an endpoint skipped,
-// the evidence would go to Amazon.
-func loadProfile(ctx context.Context) (*profile, error) {
+// open reads the settings, and refuses those that the SDK would skip in silence. With an endpoint skipped,
+// the evidence would go to Amazon. The caller must call close.
+func (p *profile) open(ctx context.Context) (err error) {
 	if err := checkVariables(); err != nil {
-		return nil, err
+		return err
 	}
-	env, err := config.NewEnvConfig()
+	p.env, err = config.NewEnvConfig()
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the AWS_* variables: %s", wire.Quote(err.Error()))
+		return fmt.Errorf("cannot use the AWS_* variables: %s", wire.Quote(err.Error()))
 	}
-	p := &profile{
-		name:            cmp.Or(env.SharedConfigProfile, config.DefaultSharedConfigProfile),
-		configFile:      cmp.Or(env.SharedConfigFile, config.DefaultSharedConfigFilename()),
-		credentialsFile: cmp.Or(env.SharedCredentialsFile, config.DefaultSharedCredentialsFilename()),
-		env:             env,
+	p.name = cmp.Or(p.env.SharedConfigProfile, config.DefaultSharedConfigProfile)
+	err = cmp.Or(
+		p.configFile.open(cmp.Or(p.env.SharedConfigFile, config.DefaultSharedConfigFilename())),
+		p.credentialsFile.open(cmp.Or(p.env.SharedCredentialsFile, config.DefaultSharedCredentialsFilename())),
+	)
+	if err != nil {
+		return fmt.Errorf("cannot read the AWS settings: %w", err)
 	}
-	for _, path := range []string{p.configFile, p.credentialsFile} {
-		text, err := checkFile(path)
-		if err != nil {
-			return nil, fmt.Errorf("cannot read the AWS settings: %w", err)
-		}
-		p.text += text + "\n"
-	}
-	p.shared, err = p.load(ctx, []string{p.configFile})
+	p.shared, err = p.load(ctx, []string{p.configFile.sdkPath})
 	_, isMissing := err.(config.SharedConfigProfileNotExistError) // if wrapped, it is about a source_profile
-	if err != nil && (!isMissing || env.SharedConfigProfile != "") {
-		return nil, p.unusable(err)
+	if err != nil && (!isMissing || p.env.SharedConfigProfile != "") {
+		return p.unusable(err)
 	}
 	// Where both files have the profile, the SDK leaves these two out of the merge. The AWS CLI does not.
 	if beside, err := p.load(ctx, []string{}); err == nil {
@@ -60,20 +51,25 @@ func loadProfile(ctx context.Context) (*profile, error) {
 		p.shared.ServicesSectionName = cmp.Or(p.shared.ServicesSectionName, beside.ServicesSectionName)
 	}
 	if section := p.shared.ServicesSectionName; section != "" && len(p.shared.Services.ServiceValues) == 0 {
-		return nil, p.unusable(fmt.Errorf("put both services = %s and [services %[1]s] in the config file", section))
+		return p.unusable(fmt.Errorf("put both services = %s and [services %[1]s] in the config file", section))
 	}
-	return p, nil
+	return nil
+}
+
+func (p *profile) close() {
+	p.configFile.close()
+	p.credentialsFile.close()
 }
 
 func (p *profile) load(ctx context.Context, configFiles []string) (config.SharedConfig, error) {
 	return config.LoadSharedConfigProfile(ctx, p.name, func(o *config.LoadSharedConfigOptions) {
-		o.ConfigFiles, o.CredentialsFiles = configFiles, []string{p.credentialsFile}
+		o.ConfigFiles, o.CredentialsFiles = configFiles, []string{p.credentialsFile.sdkPath}
 	})
 }
 
 func (p *profile) unusable(err error) error {
 	return fmt.Errorf("cannot use the AWS profile %s of %s and %s: %s",
-		wire.Quote(p.name), p.configFile, p.credentialsFile, wire.Quote(err.Error()))
+		wire.Quote(p.name), p.configFile.path, p.credentialsFile.path, wire.Quote(err.Error()))
 }
 
 // endpoint returns the server that is set for a service, or nil for Amazon's. The SDK's own choice is not used, since
@@ -116,38 +112,4 @@ func checkVariables() error {
 		return errors.New("only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set")
 	}
 	return nil
-}
-
-var (
-	blankLine   = regexp.MustCompile(`^\s*([#;][^\r]*\r?)?$`)
-	sectionLine = regexp.MustCompile(`^\s*\[[^]\x00]+\]\s*([#;].*)?$`)
-	settingLine = regexp.MustCompile(`^([\w.-]+\s*[=:]|[ \t])`) // an indented line continues a setting
-)
-
-// checkFile returns the text of an AWS file, if it exists. It refuses a file or a line that the SDK would skip.
-// The error does not repeat the line, which may hold a key.
-func checkFile(path string) (string, error) {
-	if info, err := os.Stat(path); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
-		return "", fmt.Errorf("%s is a pipe, which can be read only once; give a file", path)
-	}
-	data, err := files.Read(path, 16<<20)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	if err != nil {
-		return "", err
-	}
-	inSection := false
-	for i, line := range strings.Split(string(data), "\n") {
-		switch {
-		case sectionLine.MatchString(line):
-			inSection = true
-		case blankLine.MatchString(line), inSection && settingLine.MatchString(line):
-		default:
-			const message = "line %d of %s is neither a [section] nor a name = value below one; if it looks right, " +
-				"save the file as UTF-8 with no byte order mark (not UTF-16), and with ordinary spaces and line ends"
-			return "", fmt.Errorf(message, i+1, path)
-		}
-	}
-	return string(data), nil
 }

@@ -3,9 +3,7 @@ package objects
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"encoding/xml"
-	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -35,18 +33,15 @@ func newRetryer(maxAttempts int) aws.Retryer {
 	return retry.NewStandard(func(o *retry.StandardOptions) {
 		o.MaxAttempts, o.BaseDelay, o.MaxBackoff = maxAttempts, 100*time.Millisecond, longestPause
 		o.RateLimiter = ratelimit.None
-		o.Retryables = slices.Insert(o.Retryables, 0, retry.IsErrorRetryable(retry.IsErrorRetryableFunc(isRetryable)))
+		o.Retryables = append(o.Retryables, retry.IsErrorRetryableFunc(isRetryable))
 	})
 }
 
-// isRetryable decides the cases in which the SDK's rule does not fit. Amazon answers 409 to conditional writes
-// that meet, and a proxy may answer with any 5xx.
+// isRetryable adds to the SDK's rule. Amazon answers 409 to conditional writes that meet, and a proxy may answer
+// with 408 or any 5xx.
 func isRetryable(err error) aws.Ternary {
-	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
-	switch status := replyOf(err).status; {
-	case badCertificate, errors.Is(err, http.ErrSchemeMismatch), status == http.StatusNotImplemented:
-		return aws.FalseTernary
-	case status == http.StatusRequestTimeout, status == http.StatusConflict, status >= 500:
+	status := replyOf(err).status
+	if status == http.StatusRequestTimeout || status == http.StatusConflict || status > http.StatusNotImplemented {
 		return aws.TrueTernary
 	}
 	return aws.UnknownTernary

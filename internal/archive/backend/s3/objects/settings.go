@@ -36,8 +36,9 @@ func configure(ctx context.Context, name string) (*Bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := loadProfile(ctx)
-	if err != nil {
+	var p profile
+	defer p.close()
+	if err := p.open(ctx); err != nil {
 		return nil, err
 	}
 	settings, err := p.loadConfig(ctx)
@@ -95,8 +96,8 @@ func (p *profile) loadConfig(ctx context.Context) (aws.Config, error) {
 	})
 	maxAttempts := cmp.Or(p.env.RetryMaxAttempts, p.shared.RetryMaxAttempts, attempts)
 	options := []func(*config.LoadOptions) error{
-		config.WithSharedConfigFiles([]string{p.configFile}),
-		config.WithSharedCredentialsFiles([]string{p.credentialsFile}),
+		config.WithSharedConfigFiles([]string{p.configFile.sdkPath}),
+		config.WithSharedCredentialsFiles([]string{p.credentialsFile.sdkPath}),
 		config.WithHTTPClient(client),
 		config.WithLogger(logging.Nop{}),
 		config.WithRetryer(func() aws.Retryer { return newRetryer(maxAttempts) }),

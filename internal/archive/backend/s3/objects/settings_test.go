@@ -122,17 +122,37 @@ func TestWhatAnEnvFileLeavesIsRefusedByName(t *testing.T) {
 	}
 }
 
+func utf16(ascii string) string { return strings.Join(strings.Split(ascii, ""), "\x00") + "\x00" }
+
+func TestFilesSavedOnWindowsAreReadAndLeaveNoCopy(t *testing.T) {
+	c := newCloud(t)
+	temporary := t.TempDir()
+	t.Setenv("TMPDIR", temporary)
+	for _, save := range []func(string) string{
+		func(text string) string { return "\ufeff" + text },
+		func(text string) string { return "\xff\xfe" + utf16(strings.ReplaceAll(text, "\n", "\r\n")) },
+	} {
+		c.write("credentials", save(usualKeys))
+		c.write("config", save("[default]\nregion = eu-west-1\n"))
+		c.wantSigned("usual", "eu-west-1")
+		c.wantRefused("line 1 of " + c.write("config", "region"))
+	}
+	if left, err := os.ReadDir(temporary); err != nil || len(left) > 0 {
+		t.Errorf("%v is left: %v", left, err)
+	}
+}
+
 func TestAFileThatTheSDKWouldSkipIsRefused(t *testing.T) {
 	for _, name := range []string{"config", "credentials"} {
 		c := newCloud(t)
 		for text, line := range map[string]int{
-			"\ufeff" + usualKeys: 1,
-			"\xff\xfe" + strings.Join(strings.Split(usualKeys, ""), "\x00"): 1,
-			strings.ReplaceAll("# mine\n"+usualKeys, "\n", "\r"):            1,
-			strings.TrimPrefix(usualKeys, "[default]\n"):                    1,
-			usualKeys + secret:                          4,
-			usualKeys + "[other\n":                      4,
-			usualKeys + "endpoint_url http://localhost": 4,
+			usualKeys + "\ufeff[joined]\n":                       4,
+			utf16(usualKeys):                                     1, // with no byte order mark
+			strings.ReplaceAll("# mine\n"+usualKeys, "\n", "\r"): 1,
+			strings.TrimPrefix(usualKeys, "[default]\n"):         1,
+			usualKeys + secret:                                   4,
+			usualKeys + "[other\n":                               4,
+			usualKeys + "endpoint_url http://localhost":          4,
 		} {
 			c.wantRefused(fmt.Sprintf("line %d of %s", line, c.write(name, text)))
 		}
