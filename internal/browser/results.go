@@ -134,14 +134,14 @@ func (c *checker) describeValid(b *validBundle) (Result, error) {
 	}
 	verdict := report.ValidVerdict(b.Path, b.evidence, measured.Figures)
 	verdict.SetDoubts(run.Doubts)
-	reply, reasons := report.ReplyWithReasons(measured, run.Doubts)
+	reply := report.ReplyOf(measured, run.Doubts)
 
 	result := newResult(b.position, b.judgement)
 	result.Page, result.Verdict = page.String(), verdict
 	result.Outcome, result.Reply = "Valid.", report.Question+" "+reply.Short
 	result.About = text.Plain(fmt.Sprintf("Agreement %s of %s with %s, as of %s",
 		b.AgreementID, b.Origin, b.Principal, b.SnapshotAt.Format(report.TimeLayout)))
-	result.Lines = slices.Concat(reasons, checkedLines(verdict), result.Lines)
+	result.Lines = slices.Concat(reply.Reasons(), checkedLines(verdict), result.Lines)
 	b.tally, b.cautioned = reply.Tally, len(verdict.Cautions()) > 0
 
 	result.Tone = reply.Tone

@@ -66,11 +66,9 @@ func (t *totals) nothingChecked(reason error) Done {
 }
 
 func (t *totals) bundlesLine() string {
-	var outcomes, remarks []string
-	add := func(list *[]string, count int, words string) {
-		if count > 0 {
-			*list = append(*list, text.Number(count)+" "+words)
-		}
+	var outcomes, remarks text.Lines
+	add := func(list *text.Lines, count int, words string) {
+		list.AddIf(count > 0, "%s %s", text.Number(count), words)
 	}
 	add(&outcomes, len(t.valid), "valid")
 	add(&outcomes, t.invalid, "not valid")
@@ -104,10 +102,7 @@ func agreementsLine(newest []report.Snapshot) []string {
 		text.Count(len(newest), "agreement"), whom)}
 }
 
-func (t *totals) problems() []string {
-	if t.changedPacks == 0 {
-		return t.unchecked
-	}
-	line := fmt.Sprintf("Files differ from %s in %s.", packsums.SumsFile, text.Count(t.changedPacks, "pack"))
-	return append([]string{line}, t.unchecked...)
+func (t *totals) problems() (lines text.Lines) {
+	lines.AddIf(t.changedPacks > 0, "Files differ from %s in %s.", packsums.SumsFile, text.Count(t.changedPacks, "pack"))
+	return append(lines, t.unchecked...)
 }

@@ -14,19 +14,11 @@ import (
 // Question is what every answer replies to.
 const Question = "Was the content kept too long?"
 
-// opening is the reply that a report opens with, and how sure one can be.
-type opening struct {
-	Reply
-	// Dating speaks of the stamp, and of each compromised key.
-	Dating []string
-	Caveat string // empty if the agent's key is pinned
-}
-
 // opening puts the answer in words. It decides nothing.
-func (y *custody) opening(doubts metrics.Doubts) opening {
+func (y *custody) opening(doubts metrics.Doubts) Reply {
 	tally := answer.Of(y.figures, doubts)
 	words := Answers[tally.Answer()]
-	a := opening{Reply: Reply{Tally: tally, Tone: words.Tone, Short: words.Words + ".", Detail: y.retentionDetail()}}
+	a := Reply{Tally: tally, Tone: words.Tone, Short: words.Words + ".", Detail: y.retentionDetail()}
 	if tally.Answer() == metrics.AnswerCannotTell && tally.Copies.Retention() != metrics.Unaccounted {
 		a.Detail += " But the reports may not be the whole story."
 	}
@@ -68,13 +60,8 @@ func (y *custody) overdueDeletions() string {
 		text.Count(copies, "copy"), text.Duration(longest))
 }
 
-// ReplyWithReasons gives the opening of [Page] as sentences, for a place that has no room for a report.
-func ReplyWithReasons(measured *metrics.Measurement, doubts metrics.Doubts) (Reply, []string) {
-	a := custodyOf(measured).opening(doubts)
-	return a.Reply, a.reasons()
-}
-
-func (a opening) reasons() []string {
+// Reasons gives all but the short answer as sentences, for a place that has no room for a report.
+func (a Reply) Reasons() []string {
 	lines := slices.Concat([]string{a.Detail}, a.Further, a.Dating)
 	if a.Caveat != "" {
 		lines = append(lines, a.Caveat)

@@ -83,18 +83,6 @@ func KeyInWords(key verify.CompromisedKey) string {
 		" No trusted stamp is older, so it is the provider's word that the key signed these records before then."
 }
 
-// addTo adds the stamp to the rows on what was checked.
-func (d Dating) addTo(r *rows) {
-	if d.Stamp == "" {
-		r.add("Stamped", "no trusted stamp, so the dates are the provider's word")
-	} else {
-		r.add("Stamped", "%s", d.Stamp)
-	}
-	for _, warning := range d.Warnings {
-		r.add("Warning", "%s", warning)
-	}
-}
-
 // sentences is what a reader needs beside the answer.
 func (d Dating) sentences() []string {
 	if d.Stamp == "" {

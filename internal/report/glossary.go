@@ -105,11 +105,8 @@ func wordsFor(kind metrics.FindingKind) FindingWords {
 	return Findings[slices.IndexFunc(Findings, func(w FindingWords) bool { return w.Kind == kind })]
 }
 
-// NotShown lists what no valid bundle shows.
-func NotShown() []Row { return notShown }
-
-// notShown is docs/format.md, section 10, for a reader of the report.
-var notShown = []Row{
+// NotShown lists what no valid bundle shows: docs/format.md, section 10, for a reader of the report.
+var NotShown = []Row{
 	{"That the claims are true.",
 		"A signature shows who said something. Copies and uses that the agent never reported do not appear. " +
 			"The time at which it first acquired the content is its own word, " +

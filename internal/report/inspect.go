@@ -42,7 +42,7 @@ type Glance struct {
 	Lines       map[string]int `json:"lines"` // by log
 
 	snapshot rows
-	opening  *opening
+	opening  *Reply
 	aCopy    wire.ID // to suggest for --copy
 }
 

@@ -48,9 +48,9 @@ func Metrics(w io.Writer, measured *metrics.Measurement, doubts metrics.Doubts) 
 	fmt.Fprintln(w, "\nThese figures rest on signed claims. They show nothing of use that was not reported.")
 }
 
-func (a opening) write(w io.Writer) {
+func (a Reply) write(w io.Writer) {
 	fmt.Fprintf(w, "\n%s %s\n", Question, Paint(w, a.Tone, a.Short))
-	for _, line := range a.reasons() {
+	for _, line := range a.Reasons() {
 		fmt.Fprintf(w, "  %s\n", line)
 	}
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"html/template"
@@ -31,8 +32,9 @@ const (
 var (
 	//go:embed page.html
 	pageSource string
+	// Style is the CSS that the pages share.
 	//go:embed page.css
-	pageStyle string
+	Style string
 
 	pageTemplate = Template(pageSource, "", nil)
 )
@@ -52,7 +54,7 @@ func Template(source, style string, own template.FuncMap) func() *template.Templ
 			"whose":          Whose,
 			"doubtList":      DoubtList[string],
 			"doubtSentences": DoubtSentences,
-			"style":          func() template.CSS { return template.CSS(pageStyle + style) },
+			"style":          func() template.CSS { return template.CSS(Style + style) },
 		}).Funcs(own).Parse(source))
 	})
 }
@@ -71,7 +73,7 @@ type validPage struct {
 	AgreementID, Principal, Origin, SnapshotAt string
 
 	Question string
-	Answer   opening
+	Answer   Reply
 	Figures  *metrics.Figures
 
 	Snapshot, Terms, Activity, Custody rows
@@ -126,7 +128,7 @@ func Page(w io.Writer, run Run, measured *metrics.Measurement) error {
 		Terms:    termsRows(&y.Agreement.Offer.Body, y.Agreement.Receipt.Body),
 		Activity: activityRows(figures), Custody: custodyRows(figures.Storage),
 		Timeline: y.timeline(), Reasons: groupReasons(figures.Unresolved), Findings: y.findingTables(),
-		Gaps: gapRows(figures), NotShown: notShown,
+		Gaps: gapRows(figures), NotShown: NotShown,
 	}
 	var compared int
 	v.Comparisons, compared = y.comparisons()
@@ -178,7 +180,11 @@ func checkedRows(facts *claims.Facts) (r rows) {
 		r.add("Compromised keys", "%s in the trust file; %s signed here",
 			text.Number(doubted), text.Number(len(facts.Compromised)))
 	}
-	datingOf(facts).addTo(&r)
+	dating := datingOf(facts)
+	r.add("Stamped", "%s", cmp.Or(dating.Stamp, "no trusted stamp, so the dates are the provider's word"))
+	for _, warning := range dating.Warnings {
+		r.add("Warning", "%s", warning)
+	}
 	switch kept := facts.Kept; {
 	case kept == nil:
 		r.add("Kept records", "none given, so no omission was looked for")
@@ -236,6 +242,3 @@ func (y *custody) findingTables() []findingTable {
 	}
 	return tables
 }
-
-// Style is the CSS that the pages share.
-func Style() string { return pageStyle }

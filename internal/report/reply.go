@@ -50,23 +50,18 @@ func DoubtList[D ~string](doubts []D) string {
 }
 
 // DoubtSentences has a sentence for each thing that other snapshots show against one.
-func DoubtSentences(d metrics.Doubts) (lines []string) {
-	add := func(applies bool, format string, args ...any) {
-		if applies {
-			lines = append(lines, fmt.Sprintf(format, args...))
-		}
-	}
-	add(d.Refused > 0,
+func DoubtSentences(d metrics.Doubts) (lines text.Lines) {
+	lines.AddIf(d.Refused > 0,
 		"This is not the newest snapshot: the trust file refuses %s (%s), so whatever happened since is left out.",
 		text.Count(d.Refused, "newer one"), d.Refusal)
-	add(d.Forks > 0,
+	lines.AddIf(d.Forks > 0,
 		"The agreement's history has %s: the provider signed snapshots that contradict each other, "+
 			"and this is only one side.",
 		text.Count(d.Forks, "fork"))
-	add(d.Rollbacks > 0,
+	lines.AddIf(d.Rollbacks > 0,
 		"The agreement's history has %s: a later snapshot lacks records that an earlier one has.",
 		text.Count(d.Rollbacks, "rollback"))
-	add(!d.StopsBefore.IsZero(),
+	lines.AddIf(!d.StopsBefore.IsZero(),
 		"The evidence stops too early to show whether a copy was deleted by %s, though the archive goes on past that.",
 		d.StopsBefore.Format(TimeLayout))
 	return lines
@@ -95,7 +90,7 @@ func TotalDetail[D ~string](total metrics.Answer, held metrics.CopyCounts, doubt
 	return "No agreement has storage reporting, so the evidence does not say how long copies were kept."
 }
 
-// Reply is the answer that a report opens with, for a page that lists many.
+// Reply is the answer that a report opens with, and how sure one can be.
 type Reply struct {
 	Tally         answer.Tally
 	Tone          Tone
@@ -105,9 +100,12 @@ type Reply struct {
 	Further []string
 	// Attested says that the agent's key is attested only by the service.
 	Attested bool
+	Caveat   string // empty unless Attested
+	// Dating speaks of the stamp, and of each compromised key.
+	Dating []string
 }
 
 // ReplyOf gives the answer of [Page].
 func ReplyOf(measured *metrics.Measurement, doubts metrics.Doubts) Reply {
-	return custodyOf(measured).opening(doubts).Reply
+	return custodyOf(measured).opening(doubts)
 }

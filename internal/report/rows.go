@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -42,10 +43,7 @@ func termsRows(offer *wire.Offer, receipt *wire.Receipt) (r rows) {
 		for _, duty := range offer.ReportUsage {
 			duties = append(duties, fmt.Sprintf("to %s within %s", duty.Endpoint, text.Duration(duty.DeadlineSeconds)))
 		}
-		if len(duties) == 0 {
-			duties = []string{"none"}
-		}
-		r.add("Reports owed", "%s", series(duties))
+		r.add("Reports owed", "%s", cmp.Or(series(duties), "none"))
 		if offer.Price != nil {
 			r.add("Price", "%s, to %s", price(int64(offer.Price.Amount), string(offer.Price.Currency)),
 				offer.Price.PayeeID)

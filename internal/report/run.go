@@ -44,23 +44,14 @@ var flagOfRole = map[string]string{
 // NewRun describes the check of a bundle with these inputs.
 func NewRun(version, bundle string, inputs ...Input) Run {
 	if bundle != "-" && strings.HasPrefix(bundle, "-") {
-		return newRun(version, bundle, inputs, "--", bundle)
+		return NewRunOf(version, bundle, inputs, "--", bundle)
 	}
-	return newRun(version, bundle, inputs, bundle)
+	return NewRunOf(version, bundle, inputs, bundle)
 }
 
-// NewArchiveRun describes the check of the snapshot that a flag picks from the
-// archive among the inputs. name is what the page calls it.
-func NewArchiveRun(version, name, flag, value string, inputs ...Input) Run {
-	return newRun(version, name, inputs, "--"+flag+"="+value)
-}
-
-// NewPortfolioRun describes the page of the archive among the inputs, under some flags.
-func NewPortfolioRun(version string, flags []string, inputs ...Input) Run {
-	return newRun(version, "", inputs, flags...)
-}
-
-func newRun(version, name string, inputs []Input, lastWords ...string) Run {
+// NewRunOf describes the check of what the last words of the command pick: a bundle, or with
+// flags all or part of the archive among the inputs. name is what the page calls it.
+func NewRunOf(version, name string, inputs []Input, lastWords ...string) Run {
 	words := []string{program, "report"}
 	for _, input := range inputs {
 		if flag, found := flagOfRole[input.Role]; found {

@@ -216,13 +216,8 @@ func (v *Verdict) WriteTextWith(w io.Writer, listFaults func(io.Writer)) {
 
 // Case is the verdict for [text.JUnit]: whatever does not exit 0 does not pass.
 func (v *Verdict) Case() text.Case {
-	var out strings.Builder
-	v.WriteText(&out)
-	switch {
-	case v.Error != nil:
+	if v.Error != nil {
 		return text.Case{Name: v.Bundle, Error: *v.Error}
-	case !v.Valid || len(v.Flags) > 0:
-		return text.Case{Name: v.Bundle, Failure: out.String()}
 	}
-	return text.Case{Name: v.Bundle, Output: out.String()}
+	return text.CaseOf(v.Bundle, !v.Valid || len(v.Flags) > 0, v.WriteText)
 }

@@ -13,7 +13,7 @@ import (
 // Column defines one column of a table, for aligned text and for CSV.
 type Column[T any] struct {
 	name, heading string // an empty one leaves the column out of that form
-	value, shown  func(T) any
+	value         func(T) any
 }
 
 // Field returns a column of CSV. End the name of a column of times in _utc.
@@ -22,13 +22,13 @@ func Field[T any](name string, value func(T) any) Column[T] {
 }
 
 // Shown returns a column that only aligned text has.
-func Shown[T any](heading string, shown func(T) any) Column[T] {
-	return Column[T]{heading: heading, shown: shown}
+func Shown[T any](heading string, value func(T) any) Column[T] {
+	return Column[T]{heading: heading, value: value}
 }
 
 // Under puts a field into aligned text too, under a heading.
 func (c Column[T]) Under(heading string) Column[T] {
-	c.heading, c.shown = heading, c.value
+	c.heading = heading
 	return c
 }
 
@@ -50,12 +50,12 @@ type Table[T any] struct {
 func NewTable[T any](w io.Writer, columns []Column[T], asCSV bool) *Table[T] {
 	t := new(Table[T])
 	for _, c := range columns {
-		name, cell := c.heading, c.shown
+		name := c.heading
 		if asCSV {
-			name, cell = c.name, c.value
+			name = c.name
 		}
 		if name != "" {
-			t.header, t.cells = append(t.header, name), append(t.cells, cell)
+			t.header, t.cells = append(t.header, name), append(t.cells, c.value)
 		}
 	}
 	if asCSV {

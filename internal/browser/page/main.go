@@ -106,7 +106,7 @@ func assemble(w io.Writer, version, runtime string, verifier []byte) error {
 		Profiles                                             []wire.Profile
 	}{
 		Version:    html.EscapeString(version),
-		Style:      report.Style() + style,
+		Style:      report.Style + style,
 		Script:     pageScript,
 		ScriptHash: "sha256-" + base64.StdEncoding.EncodeToString(hash[:]),
 		Worker:     runtime + worker,

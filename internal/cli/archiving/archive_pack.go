@@ -54,7 +54,8 @@ func runArchivePack(c *cmdutil.Call, b storage.Backend) error {
 	}
 	if q.csv {
 		archivereport.Pack(c.Stderr, c.String("out"), packed)
-		return archivereport.PackCSV(c.Stdout, packed)
+		cmdutil.PrintRows(c, archivereport.PackColumns(packed), packed.Snapshots)
+		return nil
 	}
 	result := struct {
 		Folder string `json:"folder"`

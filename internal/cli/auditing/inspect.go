@@ -13,7 +13,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/peek"
@@ -101,7 +100,7 @@ func (in *inspector) findBundle() (cleanUp func(), err error) {
 	defer spool.Close()
 	in.path = spool.Name()
 	cleanUp = func() { os.Remove(in.path) }
-	stream := inputs.OpenStream(in.Call, in.Bundle)
+	stream := in.OpenInput(in.Bundle)
 	defer stream.Close()
 	if err := copyBundle(spool, stream); err != nil {
 		spool.Close() // Windows removes no open file
@@ -136,7 +135,11 @@ func (in *inspector) verify() (*verify.Evidence, error) {
 	if err != nil {
 		return nil, err
 	}
-	return k.Verify(in.Ctx(), in.path, options)
+	evidence, err := k.Verify(in.Ctx(), in.path, options)
+	if err == nil {
+		k.TellOfStamps(in.Bundle, evidence)
+	}
+	return evidence, err
 }
 
 func (in *inspector) peek(query peek.Query) (*peek.Bundle, error) {
@@ -167,9 +170,6 @@ func (in *inspector) showUnverified() error {
 
 func (in *inspector) showVerified(evidence *verify.Evidence) error {
 	in.Dating = report.DatingOf(evidence)
-	if err := printing.TellOfStamps(in.Call, in.Bundle, evidence); err != nil {
-		return err
-	}
 	if in.IsSet("event") {
 		return in.showVerifiedEvents(evidence)
 	}

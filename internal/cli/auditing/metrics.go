@@ -10,7 +10,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
-	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -120,19 +119,20 @@ func verifyOne(c *cmdutil.Call, name string) (*verify.Evidence, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	return evidence, printing.TellOfStamps(c, name, evidence)
+	k.TellOfStamps(name, evidence)
+	return evidence, nil
 }
 
 func fromTheArchive(c *cmdutil.Call) (*verify.Evidence, metrics.Doubts, error) {
-	_, picked, err := pickArchived(c)
+	k, picked, err := pickArchived(c)
 	if err != nil {
 		return nil, metrics.Doubts{}, err
 	}
 	if picked.Evidence == nil {
 		return nil, metrics.Doubts{}, picked.Faults
 	}
-	return picked.Evidence, picked.Doubts, printing.TellOfStamps(c,
-		"snapshot "+picked.Evidence.SnapshotID(), picked.Evidence)
+	k.TellOfStamps("snapshot "+picked.Evidence.SnapshotID(), picked.Evidence)
+	return picked.Evidence, picked.Doubts, nil
 }
 
 func pickArchived(c *cmdutil.Call) (*inputs.Checker, inputs.Archived, error) {

@@ -1,7 +1,6 @@
 package auditing
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -14,8 +13,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/packsums"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -95,7 +94,7 @@ func reportArchived(c *cmdutil.Call) error {
 	}
 	read := slices.Insert(describeInputs(k, k.Paths("stamp")), 0,
 		report.Input{Role: report.ArchiveInput, Name: c.String("archive")})
-	run := report.NewArchiveRun(c.App.Version, picked.Name, picked.Flag, c.String(picked.Flag), read...)
+	run := report.NewRunOf(c.App.Version, picked.Name, read, "--"+picked.Flag+"="+c.String(picked.Flag))
 	if picked.Evidence == nil {
 		return reportFaults(c, run, picked.Faults)
 	}
@@ -150,14 +149,9 @@ func describeInput(role, name string) report.Input {
 	if inputs.IsStream(name) {
 		return input
 	}
-	file, err := os.Open(name)
-	if err != nil {
-		return input
-	}
-	defer file.Close()
-	hash := sha256.New()
-	if _, err := io.Copy(hash, file); err == nil {
-		input.Digest = new(wire.Digest(hash.Sum(nil)))
+	file := packsums.File{Open: func() (io.ReadCloser, error) { return os.Open(name) }}
+	if digest, err := file.Digest(); err == nil {
+		input.Digest = &digest
 	}
 	return input
 }

@@ -64,7 +64,7 @@ func reportPortfolio(c *cmdutil.Call) error {
 			return damage
 		}
 		filters := typedFlags(c, inputs.FilterFlags())
-		run := report.NewPortfolioRun(c.App.Version, filters, read...)
+		run := report.NewRunOf(c.App.Version, "", read, filters...)
 		err := files.Write(c.String("out"), c.OutputMode(), func(w io.Writer) error {
 			return portfoliopage.Write(w, run, shellescape.QuoteCommand(filters), overview)
 		})
@@ -87,8 +87,8 @@ func printPortfolio(c *cmdutil.Call, overview *query.Overview) {
 		Page string `json:"page"`
 	}{overview.Total, c.String("out")}
 	c.Result(result, func(w io.Writer) {
-		tone, words, detail := portfoliopage.Answer(overview)
-		c.Printf("Was any content kept too long? %s. %s\n", report.Paint(w, tone, words), detail)
+		a := portfoliopage.OpeningOf(overview)
+		c.Printf("Was any content kept too long? %s. %s\n", report.Paint(w, a.Tone, a.Words), a.Detail)
 		c.Printf("wrote %s\n", text.Plain(result.Page))
 	})
 }

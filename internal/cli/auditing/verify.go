@@ -4,6 +4,7 @@ package auditing
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
+	"github.com/odexaevidence/odexa-evidence/internal/crosscheck"
+	"github.com/odexaevidence/odexa-evidence/internal/parallel"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -58,61 +61,90 @@ func runVerify(c *cmdutil.Call) error {
 	for _, next := range found.Bundles {
 		read = append(read, next.Name, inputs.StampPath(next.Name))
 	}
-	return printing.WithJUnit(c, read, func() (cases []text.Case, err error) {
-		packs := readPacks(found.Packs)
-		err = verifyEach(c, found, packs, kinds, func(next text.Case) { cases = append(cases, next) })
+	return printing.WithJUnit(c, read, func() ([]text.Case, error) {
+		v := &verification{kinds: kinds, packs: readPacks(found.Packs), several: len(found.Bundles) > 1}
+		err := v.verifyAll(c, found)
 		// The packs come last, so that no list of valid bundles scrolls a missing one away.
-		for _, pack := range packs.list {
+		for _, pack := range v.packs.list {
 			if c.Ctx().Err() == nil {
-				cases = append(cases, pack.check(c))
+				v.cases = append(v.cases, pack.check(c))
 			}
 		}
-		return cases, cmp.Or(err, c.Ctx().Err())
+		return v.cases, cmp.Or(err, c.Ctx().Err())
 	})
 }
 
-// verifyEach prints each verdict, and then compares the valid bundles. It calls addCase for JUnit.
-func verifyEach(
-	c *cmdutil.Call, found *inputs.Found, packs packs, kinds metrics.Selection, addCase func(text.Case),
-) error {
-	printed := func(verdict report.Verdict) {
-		packs.add(verdict)
-		if c.IsSet("junit") {
-			addCase(verdict.Case())
-		}
-	}
-	operands := found.Bundles
-	k, err := found.NewChecker(c)
+// verification is one run of `verify`.
+type verification struct {
+	*inputs.Checker
+	kinds    metrics.Selection
+	packs    packs
+	previous []previousBundle
+	cases    []text.Case // for --junit
+	several  bool        // there is more than one bundle
+	// valid has the bundles to compare with each other at the end.
+	valid []*crosscheck.Bundle
+}
+
+// verifyAll checks the bundles side by side, prints their verdicts in order, and then compares the valid ones.
+func (v *verification) verifyAll(c *cmdutil.Call, found *inputs.Found) (err error) {
+	v.Checker, err = found.NewChecker(c)
 	if err != nil {
-		for _, next := range operands {
-			printed(report.Verdict{Bundle: next.Name, Error: new(err.Error())})
+		for _, next := range found.Bundles {
+			v.cases = append(v.cases, text.Case{Name: next.Name, Error: err.Error()})
 		}
-		return printing.FailEach(c, operands, err)
+		return printing.FailEach(c, found.Bundles, err)
 	}
-	previous := verifyPrevious(k, printed)
-	valid := validBundles{packs: packs}
-	err = printing.EachBundle(c, operands, printed, func(ctx context.Context, name string) (report.Verdict, error) {
-		evidence, err := k.Check(ctx, name)
-		if err != nil {
-			return report.Verdict{}, err
+	v.verifyPrevious()
+	printer := printing.NewPrinter(c)
+	err = parallel.Each(c.Ctx(), found.Bundles, func(ctx context.Context, next inputs.Operand) func() error {
+		verdict, valid, err := v.check(ctx, next)
+		return func() error {
+			if errors.Is(err, context.Canceled) {
+				return err
+			}
+			if valid != nil {
+				v.valid = append(v.valid, valid)
+			}
+			v.note(printer.Print(next.Name, verdict, err))
+			return c.Stdout.Err
 		}
-		figures, err := metrics.Of(evidence, time.Time{})
-		if err != nil {
-			return report.Verdict{}, err
-		}
-		verdict := k.Verdict(name, evidence, figures)
-		packs.addDoubts(&verdict)
-		verdict.Flags = append(verdict.Flags, printing.FailOnLines(kinds, figures.Counts())...)
-		err = compareWith(previous, evidence, &verdict)
-		if len(operands) > 1 {
-			valid.add(&verdict, evidence)
-		}
-		return verdict, err
 	})
 	if err != nil {
 		return err
 	}
-	return valid.compare(k, addCase)
+	if failure := printer.Finish(); failure != nil {
+		v.note(*failure)
+	}
+	return crosscheck.Find(c.Ctx(), v.valid, v.Check, v.printDivergence)
+}
+
+// check is safe for concurrent use. It also returns what is kept of a valid bundle, if there is another to compare.
+func (v *verification) check(ctx context.Context, next inputs.Operand) (report.Verdict, *crosscheck.Bundle, error) {
+	if next.Err != nil {
+		return report.Verdict{}, nil, next.Err
+	}
+	evidence, err := v.Check(ctx, next.Name)
+	if err != nil {
+		return report.Verdict{}, nil, err
+	}
+	figures, err := metrics.Of(evidence, time.Time{})
+	if err != nil {
+		return report.Verdict{}, nil, err
+	}
+	verdict := v.Verdict(next.Name, evidence, figures)
+	v.packs.addDoubts(&verdict)
+	verdict.Flags = append(verdict.Flags, printing.FailOnLines(v.kinds, figures.Counts())...)
+	err = compareWith(v.previous, evidence, &verdict)
+	return verdict, v.keep(&verdict, evidence), err
+}
+
+// note counts a verdict that was printed towards its pack and --junit.
+func (v *verification) note(verdict report.Verdict) {
+	v.packs.add(verdict)
+	if v.IsSet("junit") {
+		v.cases = append(v.cases, verdict.Case())
+	}
 }
 
 // previousBundle is one --previous that verified.
@@ -122,17 +154,16 @@ type previousBundle struct {
 }
 
 // verifyPrevious verifies each --previous. It prints the verdicts of those that fail.
-func verifyPrevious(k *inputs.Checker, printed func(report.Verdict)) (previous []previousBundle) {
-	for _, name := range k.Paths("previous") {
-		evidence, err := k.CheckPrevious(name)
+func (v *verification) verifyPrevious() {
+	for _, name := range v.Paths("previous") {
+		evidence, err := v.CheckPrevious(name)
 		if err != nil {
-			printed(printing.PrintVerdict(k.Call, name, report.Verdict{}, err))
-			k.Warn("--previous %s did not verify, so no history was compared with it", name)
+			v.note(printing.PrintVerdict(v.Call, name, report.Verdict{}, err))
+			v.Warn("--previous %s did not verify, so no history was compared with it", name)
 			continue
 		}
-		previous = append(previous, previousBundle{name, evidence.Trail()})
+		v.previous = append(v.previous, previousBundle{name, evidence.Trail()})
 	}
-	return previous
 }
 
 // compareWith goes on past an unrelated bundle, so that it hides no fork.

@@ -42,7 +42,7 @@ func (spec Command) Build() *cli.Command {
 		OnUsageError:    onUsageError,
 		Action: func(ctx *cli.Context) error {
 			c := &Call{ctx, ctx.Context.Value(sessionKey{}).(*session)}
-			c.paths = spec.pathsLikeSecrets(c)
+			c.paths = append(spec.flagPaths(c), spec.operandPaths(c)...)
 			if err := spec.checkUsage(c); err != nil {
 				return err
 			}
@@ -60,8 +60,8 @@ func (spec Command) checkUsage(c *Call) error {
 	if c.NArg() > len(names) && !strings.Contains(spec.Operands, "...") {
 		return c.UsageError("unexpected argument %s", quoteTyped(c.Args().Get(len(names))))
 	}
-	for name, path := range spec.pathOperandsOf(c) {
-		if err := refuseURL(c.Context, name, path); err != nil {
+	for _, operand := range spec.operandPaths(c) {
+		if err := refuseURL(c.Context, operand.source, operand.path); err != nil {
 			return err
 		}
 	}
@@ -70,8 +70,10 @@ func (spec Command) checkUsage(c *Call) error {
 			return err
 		}
 	}
-	if err := spec.checkPaths(c); err != nil {
-		return err
+	for _, typed := range c.paths {
+		if err := files.CheckName(typed.path); err != nil {
+			return c.UsageError("%s %v", typed.source, err)
+		}
 	}
 	return c.Require(spec.Required...)
 }

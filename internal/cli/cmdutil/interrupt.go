@@ -7,9 +7,14 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
-// Interruptible lets an interrupt end a read that is waiting for input.
-func (c *Call) Interruptible(open func() (io.ReadCloser, error)) io.ReadCloser {
-	return files.Interruptible(c.Ctx(), open)
+// OpenInput reads a file, a pipe or standard input until an interrupt.
+func (c *Call) OpenInput(name string) io.ReadCloser {
+	return files.Interruptible(c.Ctx(), func() (io.ReadCloser, error) {
+		if name == StdinName {
+			return io.NopCloser(c.Stdin), nil
+		}
+		return files.Open(name)
+	})
 }
 
 // UnlessInterrupted returns what load does, or gives up on it at an interrupt.

@@ -1,7 +1,6 @@
 package cmdutil
 
 import (
-	"iter"
 	"slices"
 	"strings"
 
@@ -36,20 +35,22 @@ var pathOperands = []string{
 	"BACKUP", "BUNDLE", "CERT", "DIR", "FILE", "FOLDER", "JOURNAL", "OFFER", "RULES", "SITE", "WORKSPACE",
 }
 
-// pathOperandsOf yields the name and the value of each operand that is a local path.
-func (spec Command) pathOperandsOf(c *Call) iter.Seq2[string, string] {
+// typedPath is a value that should be a path, and the flag, the variable or the operand that gave it.
+type typedPath struct{ source, path string }
+
+// operandPaths returns the operands that are local paths.
+func (spec Command) operandPaths(c *Call) (paths []typedPath) {
 	names := strings.Fields(spec.Operands)
-	return func(yield func(name, path string) bool) {
-		if len(names) == 0 {
-			return
-		}
-		for i, value := range c.Args().Slice() {
-			name := strings.Trim(names[min(i, len(names)-1)], "[.]") // the last may repeat
-			if slices.Contains(pathOperands, name) && !yield(name, value) {
-				return
-			}
+	if len(names) == 0 {
+		return nil
+	}
+	for i, value := range c.Args().Slice() {
+		name := strings.Trim(names[min(i, len(names)-1)], "[.]") // the last may repeat
+		if slices.Contains(pathOperands, name) {
+			paths = append(paths, typedPath{name, value})
 		}
 	}
+	return paths
 }
 
 // refuseURL does not repeat the URL, which may hold a password.
@@ -60,57 +61,23 @@ func refuseURL(ctx *cli.Context, name string, paths ...string) error {
 	return nil
 }
 
-// pathsOf yields each value that should be a path, after the flag, the variable or the operand that gave it.
-func (spec Command) pathsOf(c *Call) iter.Seq2[string, string] {
-	return func(yield func(name, path string) bool) {
-		for _, flag := range spec.Flags {
-			name, paths := pathsIn(c, flag)
-			for _, path := range paths {
-				if !yield(name, path) {
-					return
-				}
-			}
+// flagPaths returns the values of the flags that take a path.
+func (spec Command) flagPaths(c *Call) (paths []typedPath) {
+	add := func(flag string, variables []string, values ...string) {
+		source := "--" + flag
+		if !c.Typed(flag) && len(variables) > 0 {
+			source = "$" + strings.Join(variables, " or $")
 		}
-		spec.pathOperandsOf(c)(yield)
-	}
-}
-
-func pathsIn(c *Call, flag cli.Flag) (name string, paths []string) {
-	source := func(flag string, variables []string) string {
-		if c.Typed(flag) || len(variables) == 0 {
-			return "--" + flag
-		}
-		return "$" + strings.Join(variables, " or $")
-	}
-	switch flag := flag.(type) {
-	case *cli.StringFlag:
-		if flag.TakesFile {
-			return source(flag.Name, flag.EnvVars), []string{c.String(flag.Name)}
-		}
-	case *cli.StringSliceFlag:
-		if flag.TakesFile {
-			return source(flag.Name, flag.EnvVars), c.StringSlice(flag.Name)
+		for _, value := range values {
+			paths = append(paths, typedPath{source, value})
 		}
 	}
-	return "", nil
-}
-
-// pathsLikeSecrets lists the values that should be paths, and look like secrets.
-func (spec Command) pathsLikeSecrets(c *Call) (paths []string) {
-	for _, path := range spec.pathsOf(c) {
-		if files.MayBeSecret(path) {
-			paths = append(paths, path)
+	for _, flag := range spec.Flags {
+		if one, ok := flag.(*cli.StringFlag); ok && one.TakesFile {
+			add(one.Name, one.EnvVars, c.String(one.Name))
+		} else if list, ok := flag.(*cli.StringSliceFlag); ok && list.TakesFile {
+			add(list.Name, list.EnvVars, c.StringSlice(list.Name)...)
 		}
 	}
 	return paths
-}
-
-// checkPaths refuses a path with quotes or a line end. It names the variable, if one gave the path.
-func (spec Command) checkPaths(c *Call) error {
-	for name, path := range spec.pathsOf(c) {
-		if err := files.CheckName(path); err != nil {
-			return c.UsageError("%s %v", name, err)
-		}
-	}
-	return nil
 }

@@ -21,10 +21,7 @@ func IsPattern(name string) bool { return strings.ContainsAny(name, "*?") }
 // Matches returns the files that a pattern stands for. It returns none for a
 // name that a file really has.
 func Matches(name string) []string {
-	if !IsPattern(name) {
-		return nil
-	}
-	if _, err := os.Lstat(name); err == nil {
+	if !IsPattern(name) || !isMissing(name) {
 		return nil
 	}
 	matches, _ := filepath.Glob(name) // a bad pattern matches nothing
@@ -81,7 +78,7 @@ func (c *Call) CheckNewOutput(flag string, inputs ...string) error {
 	if err := c.CheckOutput(flag, read...); err != nil {
 		return err
 	}
-	if _, err := os.Lstat(c.String(flag)); err == nil && !c.Bool("force") {
+	if !isMissing(c.String(flag)) && !c.Bool("force") {
 		return OfferForce(&files.ExistsError{Path: c.String(flag)})
 	}
 	return nil

@@ -30,8 +30,7 @@ var flagName = regexp.MustCompile(`^[a-z-]{1,20}$`)
 
 // IsSecretAsName says that no file has this name, and that it looks like a bare secret.
 func IsSecretAsName(name string) bool {
-	_, err := os.Lstat(name)
-	return err != nil && files.MayBeSecret(name)
+	return files.MayBeSecret(name) && isMissing(name)
 }
 
 // passwordInURL finds user:PASSWORD@, whatever the password holds, and password=PASSWORD
@@ -40,8 +39,12 @@ var passwordInURL = regexp.MustCompile(`(?is):/+[^:/]*(:.+@)|(password\s*=.+)`)
 
 // HoldsPassword says that no file has this name, and that it is a URL with a password.
 func HoldsPassword(name string) bool {
+	return passwordInURL.MatchString(name) && isMissing(name)
+}
+
+func isMissing(name string) bool {
 	_, err := os.Lstat(name)
-	return err != nil && passwordInURL.MatchString(name)
+	return err != nil
 }
 
 // passwordsIn lists the passwords of the arguments' URLs, each with the
@@ -67,8 +70,8 @@ func (s *session) hideSecrets(message string) string {
 		}
 		message = strings.ReplaceAll(message, password, hidden)
 	}
-	for _, path := range s.paths {
-		if IsSecretAsName(path) {
+	for _, typed := range s.paths {
+		if path := typed.path; IsSecretAsName(path) {
 			message = strings.NewReplacer(strconv.Quote(path), notShown,
 				strings.TrimSpace(path), notShown).Replace(message)
 		}

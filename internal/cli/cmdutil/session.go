@@ -37,7 +37,7 @@ type session struct {
 	exit   ExitCode
 	line   commandLine
 	// paths are the values that should name a file or a folder, but may be secrets.
-	paths []string
+	paths []typedPath
 	// passwords are those that the command line has in URLs.
 	passwords []string
 }

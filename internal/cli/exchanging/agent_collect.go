@@ -2,7 +2,6 @@ package exchanging
 
 import (
 	"cmp"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/collect"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
@@ -43,7 +41,7 @@ func agentCollectCommand() *cli.Command {
 		if err != nil {
 			return err
 		}
-		input := openInput(c, c.String("urls"))
+		input := c.OpenInput(c.String("urls"))
 		defer input.Close()
 		urls, err := collect.ReadList(input, c.String("urls"))
 		if err != nil {
@@ -76,16 +74,6 @@ func readCollectConfig(c *cmdutil.Call, client *agent.Client) (config collect.Co
 	}
 	config.Timeout, err = c.Period("timeout")
 	return config, err
-}
-
-// openInput opens a file, which may be a pipe, or standard input.
-func openInput(c *cmdutil.Call, name string) io.ReadCloser {
-	return c.Interruptible(func() (io.ReadCloser, error) {
-		if name == cmdutil.StdinName {
-			return io.NopCloser(c.Stdin), nil
-		}
-		return files.Open(name)
-	})
 }
 
 type collected struct {

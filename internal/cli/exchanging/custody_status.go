@@ -123,21 +123,16 @@ func copyLine(one custody.Copy) string {
 	if one.Elsewhere {
 		medium = "elsewhere"
 	}
-	facts := []string{
+	facts := text.Lines{
 		text.Count(one.Bytes, "byte") + " (" + medium + ")", "deadline " + one.Deadline.Format(time.RFC3339),
 	}
-	add := func(applies bool, fact string) {
-		if applies {
-			facts = append(facts, fact)
-		}
-	}
-	add(one.ParentID != "", "copied from "+one.ParentID)
-	add(one.State == custody.Ended, "ended "+one.EndedAt.Format(time.RFC3339))
-	add(one.Doubt != "", string(one.Doubt))
-	add(one.Doubt == custody.FileLinked, "delete its other name yourself")
-	add(one.State == custody.Settled && !one.EndMissing, "never reported")
-	add(one.EndMissing, "END MISSING")
-	add(one.MissedCheckpoints > 0, text.Count(one.MissedCheckpoints, "missed checkpoint"))
-	add(one.RetentionOverdue, "RETENTION OVERDUE")
+	facts.AddIf(one.ParentID != "", "copied from %s", one.ParentID)
+	facts.AddIf(one.State == custody.Ended, "ended %s", one.EndedAt.Format(time.RFC3339))
+	facts.AddIf(one.Doubt != "", "%s", one.Doubt)
+	facts.AddIf(one.Doubt == custody.FileLinked, "delete its other name yourself")
+	facts.AddIf(one.State == custody.Settled && !one.EndMissing, "never reported")
+	facts.AddIf(one.EndMissing, "END MISSING")
+	facts.AddIf(one.MissedCheckpoints > 0, "%s", text.Count(one.MissedCheckpoints, "missed checkpoint"))
+	facts.AddIf(one.RetentionOverdue, "RETENTION OVERDUE")
 	return fmt.Sprintf("%s %-9s %s", one.ID, one.State, strings.Join(facts, ", "))
 }

@@ -39,7 +39,7 @@ func custodyStoreCommand() *cli.Command {
 
 // readContent reads a file or pipe, up to one byte more than a copy holds, so that Store can refuse it.
 func readContent(c *cmdutil.Call, name string) ([]byte, error) {
-	input := openInput(c, name)
+	input := c.OpenInput(name)
 	defer input.Close()
 	return io.ReadAll(io.LimitReader(input, custody.MaxCopyBytes+1))
 }

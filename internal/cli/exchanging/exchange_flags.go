@@ -15,8 +15,12 @@ import (
 	"github.com/odexaevidence/odexa-evidence/keys"
 )
 
-func publicKey(c *cmdutil.Call, name string) (*ecdsa.PublicKey, error) {
-	key, err := keyfile.Public(c.String(name))
+// publicKey returns nil without --key.
+func publicKey(c *cmdutil.Call) (*ecdsa.PublicKey, error) {
+	if !c.IsSet("key") {
+		return nil, nil
+	}
+	key, err := keyfile.Public(c.String("key"))
 	if err != nil {
 		return nil, err
 	}
@@ -50,10 +54,10 @@ func loadIdentity(c *cmdutil.Call) (identity, error) {
 	return id, err
 }
 
-// positivePeriod reads a flag's duration, and refuses zero.
+// positivePeriod reads a flag's duration, and refuses a zero that is given.
 func positivePeriod(c *cmdutil.Call, name string) (time.Duration, error) {
 	period, err := c.Period(name)
-	if err == nil && period == 0 {
+	if err == nil && period == 0 && c.IsSet(name) {
 		return 0, c.UsageError("--%s must be longer than zero", name)
 	}
 	return period, err

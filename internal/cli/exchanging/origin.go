@@ -1,7 +1,6 @@
 package exchanging
 
 import (
-	"crypto/ecdsa"
 	"fmt"
 	"io"
 	"strings"
@@ -29,10 +28,7 @@ func validFlag() cli.Flag {
 }
 
 func siteOptions(c *cmdutil.Call) (origin.Options, error) {
-	validity, err := c.Period("valid")
-	if err == nil && validity == 0 && c.IsSet("valid") {
-		err = c.UsageError("--valid must be longer than zero")
-	}
+	validity, err := positivePeriod(c, "valid")
 	return origin.Options{Validity: validity, Context: c.Ctx()}, err
 }
 
@@ -146,11 +142,8 @@ func appointmentFlags() []cli.Flag {
 	}
 }
 
-func readAppointment(c *cmdutil.Call, serviceID string) (_ origin.Appointment, err error) {
-	var key *ecdsa.PublicKey
-	if c.IsSet("key") {
-		key, err = publicKey(c, "key")
-	}
+func readAppointment(c *cmdutil.Call, serviceID string) (origin.Appointment, error) {
+	key, err := publicKey(c)
 	return origin.Appointment{
 		ServiceID: serviceID, BaseURL: c.String("url"), DelegationID: c.String("delegation"),
 		Capabilities: c.StringSlice("capability"), Prefixes: c.StringSlice("prefix"), Key: key,
@@ -206,7 +199,7 @@ func originRotateCommand() *cli.Command {
 			if err != nil {
 				return origin.Published{}, err
 			}
-			key, err := publicKey(c, "key")
+			key, err := publicKey(c)
 			if err != nil {
 				return origin.Published{}, err
 			}
@@ -288,7 +281,7 @@ func originAssetCommand() *cli.Command {
 			if err != nil {
 				return origin.Published{}, err
 			}
-			content := c.Interruptible(func() (io.ReadCloser, error) { return files.Open(c.Args().Get(1)) })
+			content := files.Interruptible(c.Ctx(), func() (io.ReadCloser, error) { return files.Open(c.Args().Get(1)) })
 			defer content.Close()
 			return site.PublishAsset(key, origin.Asset{
 				AssetID: c.String("id"), VersionID: c.String("version"), ResourceURL: c.String("url"), Content: content,

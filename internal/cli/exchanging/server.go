@@ -42,9 +42,6 @@ func checkServerFlags(c *cmdutil.Call) error {
 }
 
 func listen(c *cmdutil.Call, log *slog.Logger) (on serving.Listeners, err error) {
-	if err := checkServerFlags(c); err != nil {
-		return on, err
-	}
 	if !c.Bool("plain-http") {
 		on.Certificate, err = serving.WatchCertificate(log, c.String("tls-cert"), c.String("tls-key"))
 		if err != nil {
@@ -72,7 +69,8 @@ type listening struct {
 	Admin     string `json:"admin,omitzero"`
 }
 
-// runServer serves as the serverFlags say, until an interrupt. url is where clients reach it.
+// runServer serves as the serverFlags say, until an interrupt. The caller has checked them.
+// url is where clients reach it.
 func runServer(c *cmdutil.Call, url string, server serving.Server) error {
 	// Renewal hooks and log rotation send it. Changed files are taken up unasked.
 	signal.Ignore(syscall.SIGHUP)

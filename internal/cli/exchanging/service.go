@@ -100,11 +100,9 @@ func serviceCredentialCommand() *cli.Command {
 				ID: c.Args().First(), Role: exchange.Role(c.String("role")), PrincipalID: c.String("principal"),
 				Prefixes: c.StringSlice("prefix"),
 			}
-			if c.IsSet("key") {
-				client.Key, err = publicKey(c, "key")
-				if err != nil {
-					return err
-				}
+			client.Key, err = publicKey(c)
+			if err != nil {
+				return err
 			}
 			out := c.String("out")
 			save := func(credential exchange.Credential) error { return credential.Save(out) }

@@ -3,7 +3,6 @@ package inputs
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -22,7 +21,7 @@ var ErrNoBundles = errors.New("nothing was checked")
 // OpenBundle opens one BUNDLE: a file, an extracted folder, a pipe or standard input.
 func OpenBundle(c *cmdutil.Call, name string) (*bundle.Reader, error) {
 	if IsStream(name) {
-		return bundle.NewReader(OpenStream(c, name)), nil
+		return bundle.NewReader(c.OpenInput(name)), nil
 	}
 	if isCollection(name) {
 		return nil, fmt.Errorf("the folder has no %s, so it is not an extracted bundle", wire.ManifestPath)
@@ -47,16 +46,6 @@ func IsStream(name string) bool {
 	}
 	info, err := os.Stat(name)
 	return err == nil && !info.IsDir() && !info.Mode().IsRegular()
-}
-
-// OpenStream reads a pipe or standard input until an interrupt.
-func OpenStream(c *cmdutil.Call, name string) io.ReadCloser {
-	return c.Interruptible(func() (io.ReadCloser, error) {
-		if name == cmdutil.StdinName {
-			return io.NopCloser(c.Stdin), nil
-		}
-		return os.Open(name)
-	})
 }
 
 func isCollection(name string) bool {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -37,7 +38,7 @@ func ReferenceFlag() cli.Flag {
 // CheckFlags makes a mistyped value a usage error, for a command that would
 // carry on after [NewChecker] fails.
 func CheckFlags(c *cmdutil.Call) error {
-	if _, err := readStampLimit(c); err != nil {
+	if _, err := c.Period("stamped-within"); err != nil {
 		return err
 	}
 	return CheckProfileFlag(c)
@@ -60,9 +61,9 @@ type Checker struct {
 	// Options is what all the bundles share.
 	Options verify.Options
 
-	stampLimit stampLimit
-	turns      parallel.Turns
-	zipped     map[string]*zippedBundle // by the operand's name
+	stampedWithin time.Duration
+	turns         parallel.Turns
+	zipped        map[string]*zippedBundle // by the operand's name
 }
 
 // NewChecker reads the trust file, and each --kept and --stamp, once. It warns
@@ -85,7 +86,7 @@ func newChecker(c *cmdutil.Call, operands []Operand, roots func() (*trust.Roots,
 		Profile: c.String("profile"), ReferenceCrypto: c.Bool("reference-crypto"), Batch: verify.NewBatch(),
 	}
 	var err error
-	if k.stampLimit, err = readStampLimit(c); err != nil {
+	if k.stampedWithin, err = c.Period("stamped-within"); err != nil {
 		return nil, err
 	}
 	if k.Trusted, err = roots(); err != nil {
@@ -222,6 +223,6 @@ func (p pacedSource) Next() (path string, size int64, err error) {
 // Verdict describes a bundle that passed, and flags it if it fails --stamped-within.
 func (k *Checker) Verdict(name string, evidence *verify.Evidence, figures *metrics.Figures) report.Verdict {
 	verdict := report.ValidVerdict(name, evidence, figures)
-	verdict.Flags = k.stampLimit.flags(evidence)
+	verdict.Flags = k.lateStamp(evidence)
 	return verdict
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -123,27 +122,22 @@ func (k *Checker) warnOfStamps(operands []Operand) {
 	k.Warn("warning: %s not read, since %s", unread, noAuthority)
 }
 
-// stampLimit is --stamped-within, for which 0s is a limit like any other.
-type stampLimit struct {
-	given  bool
-	within time.Duration
-}
-
-func readStampLimit(c *cmdutil.Call) (stampLimit, error) {
-	within, err := c.Period("stamped-within")
-	return stampLimit{c.IsSet("stamped-within"), within}, err
-}
-
-// flags has a line if the evidence misses the limit.
-func (limit stampLimit) flags(evidence *verify.Evidence) []string {
-	if !limit.given || evidence.StampedWithin(limit.within) {
+// lateStamp has a line if the evidence misses --stamped-within, for which 0s is a limit like any other.
+func (k *Checker) lateStamp(evidence *verify.Evidence) []string {
+	if !k.IsSet("stamped-within") || evidence.StampedWithin(k.stampedWithin) {
 		return nil
 	}
-	return []string{report.LateStamp(evidence, limit.within)}
+	return []string{report.LateStamp(evidence, k.stampedWithin)}
 }
 
-// LateStamp has a line if the evidence misses --stamped-within.
-func LateStamp(c *cmdutil.Call, evidence *verify.Evidence) ([]string, error) {
-	limit, err := readStampLimit(c)
-	return limit.flags(evidence), err
+// TellOfStamps warns of the stamps that were skipped, and applies --stamped-within. It is
+// for a command that prints no verdict.
+func (k *Checker) TellOfStamps(name string, evidence *verify.Evidence) {
+	for _, warning := range report.DatingOf(evidence).Warnings {
+		k.Warn("warning: %s: %s", name, warning)
+	}
+	for _, line := range k.lateStamp(evidence) {
+		k.Warn("%s: %s", name, line)
+		k.Raise(cmdutil.ExitFlagged)
+	}
 }

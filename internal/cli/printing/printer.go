@@ -14,7 +14,9 @@ import (
 type Printer struct {
 	*cmdutil.Tally
 	call *cmdutil.Call
-	kept keptUse
+	// One kept file may serve many bundles, so only the whole run can be judged. keptMayApply
+	// is also true after a bundle that failed, which the records may be of.
+	keptGiven, keptMayApply bool
 }
 
 func NewPrinter(c *cmdutil.Call) *Printer { return &Printer{Tally: c.NewTally("bundle"), call: c} }
@@ -23,7 +25,10 @@ func NewPrinter(c *cmdutil.Call) *Printer { return &Printer{Tally: c.NewTally("b
 // returns that failure, or else nil.
 func (p *Printer) Finish() *report.Verdict {
 	p.Tally.Finish()
-	return p.kept.check(p.call)
+	if !p.keptGiven || p.keptMayApply {
+		return nil
+	}
+	return FailUnusedKept(p.call, "is of an agreement that was verified")
 }
 
 // Print completes a verdict with err, prints it and raises the exit code.
@@ -54,8 +59,14 @@ func (p *Printer) print(name string, verdict report.Verdict, stored *types.Impor
 	}{verdict, stored}
 	p.call.Result(result, func(w io.Writer) { verdict.WriteTextWith(w, listFaults) })
 	p.Count(outcomeOf(&verdict, stored))
-	p.warnOf(&verdict)
-	p.kept.add(&verdict)
+	if verdict.Error != nil {
+		p.Fail(name, *verdict.Error)
+	}
+	for _, warning := range verdict.Cautions() {
+		p.Warn(name, warning)
+	}
+	p.keptGiven = p.keptGiven || verdict.Kept != nil
+	p.keptMayApply = p.keptMayApply || verdict.KeptApplied || !verdict.Valid
 	return verdict
 }
 
@@ -73,16 +84,6 @@ func outcomeOf(verdict *report.Verdict, stored *types.Imported) string {
 		return "added"
 	}
 	return "already there"
-}
-
-func (p *Printer) warnOf(verdict *report.Verdict) {
-	name := verdict.Bundle
-	if verdict.Error != nil {
-		p.Fail(name, *verdict.Error)
-	}
-	for _, warning := range verdict.Cautions() {
-		p.Warn(name, warning)
-	}
 }
 
 // PrintVerdict is [Printer.Print] for a command's only bundle.

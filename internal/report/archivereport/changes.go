@@ -22,26 +22,21 @@ type ChangeRow struct {
 
 // detail words what a change's kind does not say.
 func (r ChangeRow) detail() string {
-	var parts []string
-	add := func(applies bool, format string, args ...any) {
-		if applies {
-			parts = append(parts, fmt.Sprintf(format, args...))
-		}
-	}
-	add(r.CopyID != "", "copy %q", r.CopyID)
-	add(r.CopyID == "" && r.Subject != "", "%q", r.Subject)
-	add(r.Seconds > 0, "%s over", text.Extent(r.Seconds, r.AtLeast))
-	add(r.Kind == string(types.Untrusted), "the trust file refuses it")
-	add(len(r.Reasons) > 0, "%s", strings.Join(r.Reasons, ", "))
-	add(r.Count > 0, "%s", text.Count(r.Count, cmp.Or(counted[r.Kind], "record")))
-	add(len(r.Withheld) > 0, "left out: %s", strings.Join(r.Withheld, ", "))
+	var parts text.Lines
+	parts.AddIf(r.CopyID != "", "copy %q", r.CopyID)
+	parts.AddIf(r.CopyID == "" && r.Subject != "", "%q", r.Subject)
+	parts.AddIf(r.Seconds > 0, "%s over", text.Extent(r.Seconds, r.AtLeast))
+	parts.AddIf(r.Kind == string(types.Untrusted), "the trust file refuses it")
+	parts.AddIf(len(r.Reasons) > 0, "%s", strings.Join(r.Reasons, ", "))
+	parts.AddIf(r.Count > 0, "%s", text.Count(r.Count, cmp.Or(counted[r.Kind], "record")))
+	parts.AddIf(len(r.Withheld) > 0, "left out: %s", strings.Join(r.Withheld, ", "))
 	if d := r.Divergence; d != nil {
-		add(true, "%s and %s part at %s", shortID(d.Earlier), shortID(d.Later),
+		parts.AddIf(true, "%s and %s part at %s", shortID(d.Earlier), shortID(d.Later),
 			report.Place(wire.Fault{Member: d.Member, Line: d.Line}))
 	}
-	add(r.Party != "" && r.Party != metrics.Agent, "the %s's doing, not the principal's", r.Party)
-	add(r.Superseded, "not in the snapshot that counts")
-	add(r.Repeated, "seen before, in a snapshot that is no longer trusted")
+	parts.AddIf(r.Party != "" && r.Party != metrics.Agent, "the %s's doing, not the principal's", r.Party)
+	parts.AddIf(r.Superseded, "not in the snapshot that counts")
+	parts.AddIf(r.Repeated, "seen before, in a snapshot that is no longer trusted")
 	return strings.Join(parts, "; ")
 }
 

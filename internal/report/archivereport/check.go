@@ -46,7 +46,7 @@ func (c *CheckedSnapshot) WriteText(w io.Writer) {
 		label, state = report.Paint(w, report.Bad, "ERROR"), fromLaterRelease
 	}
 	fmt.Fprintf(w, "%s %s: %s\n", label, c.SnapshotID, state)
-	var lines []string
+	var lines text.Lines
 	if s := c.Recorded; s != nil {
 		fmt.Fprintf(w, "  agreement %q of %s at %s\n", s.AgreementID, text.Plain(s.Origin),
 			s.SnapshotAt.Format(time.RFC3339))
@@ -65,14 +65,11 @@ func (c *CheckedSnapshot) WriteText(w io.Writer) {
 	for _, key := range c.CompromisedKeys {
 		lines = append(lines, report.KeyInWords(key))
 	}
-	if c.Outdated {
-		lines = append(lines,
-			"an earlier release recorded other figures than this one gives; import it again to bring them up to date")
-	}
-	if keys := c.Findings[metrics.SignedAfterWithdrawal]; keys > 0 {
-		lines = append(lines, "by today's trust file, "+text.Count(keys, "key")+
-			" signed after withdrawal; `metrics --archive` gives the records")
-	}
+	lines.AddIf(c.Outdated,
+		"an earlier release recorded other figures than this one gives; import it again to bring them up to date")
+	keys := c.Findings[metrics.SignedAfterWithdrawal]
+	lines.AddIf(keys > 0, "by today's trust file, %s signed after withdrawal; `metrics --archive` gives the records",
+		text.Count(keys, "key"))
 	for _, d := range c.Divergences {
 		lines = append(lines, divergenceLines(c.Archive, d, d.Later)...)
 	}

@@ -110,7 +110,7 @@ func (t *ArchiveTotal) WriteText(w io.Writer) {
 	indented(w, t.notes())
 }
 
-func (t *ArchiveTotal) notes() (lines []string) {
+func (t *ArchiveTotal) notes() (lines text.Lines) {
 	if t.Partial {
 		var scope []string
 		if t.Since != nil {
@@ -122,24 +122,19 @@ func (t *ArchiveTotal) notes() (lines []string) {
 		lines = append(lines, fmt.Sprintf("a partial check, of %s; the archive has %s",
 			strings.Join(scope, " and "), text.Count(t.Imports, "snapshot")))
 	}
-	if t.Stamped > 0 {
-		lines = append(lines, fmt.Sprintf("with a trusted stamp: %s of %s", text.Number(t.Stamped),
-			text.Count(t.Snapshots, "snapshot"))+t.Stamps.inWords())
-	}
-	if t.StampedUntrusted > 0 {
-		lines = append(lines, "warning: passed over the stamps of "+text.Count(t.StampedUntrusted, "snapshot")+
-			", whose authority is not pinned; see `trust tsa`")
-	}
+	lines.AddIf(t.Stamped > 0, "with a trusted stamp: %s of %s%s",
+		text.Number(t.Stamped), text.Count(t.Snapshots, "snapshot"), t.Stamps.inWords())
+	lines.AddIf(t.StampedUntrusted > 0,
+		"warning: passed over the stamps of %s, whose authority is not pinned; see `trust tsa`",
+		text.Count(t.StampedUntrusted, "snapshot"))
 	if kept := t.Kept; kept != nil {
 		lines = append(lines, fmt.Sprintf(
 			"kept records: %s found, %s not exported yet, %s passed over; %s with one left out",
 			text.Number(kept.Found), text.Number(kept.Pending), text.Number(kept.Skipped),
 			text.Count(len(kept.Omissions), "agreement")))
 	}
-	if t.SetAside > 0 {
-		lines = append(lines, "repairs have set aside "+text.Count(t.SetAside, "damaged row")+
-			"; the table set_aside says when")
-	}
+	lines.AddIf(t.SetAside > 0, "repairs have set aside %s; the table set_aside says when",
+		text.Count(t.SetAside, "damaged row"))
 	if t.Locked != nil {
 		lines = append(lines, t.lockInWords()+" only a head kept elsewhere shows a removal")
 	}
@@ -181,10 +176,8 @@ func (t *ArchiveTotal) writeOmissions(w io.Writer) {
 		}
 		fmt.Fprintf(w, "%s agreement %q of %s %s\n", report.Paint(w, report.Warning, "FLAG"),
 			o.AgreementID, text.Plain(o.Origin), lack)
-		indented(w, []string{
-			fmt.Sprintf("--kept: the first is of %s, on %s; ask the provider for a new export",
-				o.At.Format(time.RFC3339), o.Place),
-		})
+		fmt.Fprintf(w, "  --kept: the first is of %s, on %s; ask the provider for a new export\n",
+			o.At.Format(time.RFC3339), text.Plain(o.Place))
 	}
 }
 

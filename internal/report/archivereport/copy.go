@@ -40,29 +40,17 @@ func Copied(w io.Writer, from, to string, copied *types.Copied) {
 	}
 }
 
-func copyNotes(from, to string, copied *types.Copied) (lines []string) {
-	if copied.Untrusted > 0 {
-		lines = append(lines, "the trust file refuses "+text.Number(copied.Untrusted)+
-			" of those added, and `archive check` will say so")
-	}
-	if copied.Diverging > 0 {
-		lines = append(lines, "a fork or a rollback shows in "+text.Number(copied.Diverging)+
-			" of those added; see `archive conflicts`")
-	}
-	if copied.Missing > 0 {
-		lines = append(lines, "nothing is left of "+text.Count(copied.Missing, "import")+" but a gap in the chain")
-	}
-	if copied.Vanished {
-		lines = append(lines, "stamps or imports are gone from "+from+
-			", so they were not copied; keep that archive, and look for them in a backup")
-	}
-	if copied.Uncompared > 0 {
-		lines = append(lines, "damage in "+to+" kept "+text.Number(copied.Uncompared)+
-			" of those added from being compared with their history; run `archive check` on it")
-	}
-	if copied.Repaired {
-		lines = append(lines, "damaged or outdated rows in "+to+" were repaired; run `archive check` on it")
-	}
+func copyNotes(from, to string, copied *types.Copied) (lines text.Lines) {
+	lines.AddIf(copied.Untrusted > 0, "the trust file refuses %s of those added, and `archive check` will say so",
+		text.Number(copied.Untrusted))
+	lines.AddIf(copied.Diverging > 0, "a fork or a rollback shows in %s of those added; see `archive conflicts`",
+		text.Number(copied.Diverging))
+	lines.AddIf(copied.Missing > 0, "nothing is left of %s but a gap in the chain", text.Count(copied.Missing, "import"))
+	lines.AddIf(copied.Vanished, "stamps or imports are gone from %s, so they were not copied; "+
+		"keep that archive, and look for them in a backup", from)
+	lines.AddIf(copied.Uncompared > 0, "damage in %s kept %s of those added from being compared with their history; "+
+		"run `archive check` on it", to, text.Number(copied.Uncompared))
+	lines.AddIf(copied.Repaired, "damaged or outdated rows in %s were repaired; run `archive check` on it", to)
 	if copied.FromHead == copied.ToHead {
 		return append(lines, "both have the head "+copied.ToHead)
 	}

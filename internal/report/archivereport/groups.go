@@ -1,6 +1,7 @@
 package archivereport
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -103,25 +104,19 @@ func signerWords(signers []types.Signer) (words []string) {
 
 func firstSigners(signers []types.Signer) string {
 	const maxListed = 2
-	switch words := signerWords(signers); {
-	case len(words) == 0:
-		return "-"
-	case len(words) > maxListed:
+	words := signerWords(signers)
+	if len(words) > maxListed {
 		return fmt.Sprintf("%s and %d more", strings.Join(words[:maxListed], ", "), len(words)-maxListed)
-	default:
-		return strings.Join(words, ", ")
 	}
+	return cmp.Or(strings.Join(words, ", "), "-")
 }
 
 func prices(amounts []types.Amount) string {
-	if len(amounts) == 0 {
-		return "-"
-	}
 	var words []string
 	for _, amount := range amounts {
 		words = append(words, report.Price(amount.Agreed, amount.Currency))
 	}
-	return strings.Join(words, ", ")
+	return cmp.Or(strings.Join(words, ", "), "-")
 }
 
 // GroupTotals sums a total in one line.
@@ -158,19 +153,13 @@ func amountIn(g types.Group, currency string) types.Amount {
 }
 
 // Caveats has a line for each thing that an answer leaves out, or has on weaker ground.
-func Caveats(c types.Coverage) (lines []string) {
-	if c.Untrusted > 0 {
-		lines = append(lines, "left out: "+text.Count(c.Untrusted, "agreement")+
-			" with no snapshot that the trust file accepts; see `archive summary --verdict untrusted`")
-	}
-	if c.Fallbacks > 0 {
-		lines = append(lines, "fallback: "+text.Count(c.Fallbacks, "agreement")+
-			" counted by an older snapshot, since the trust file refuses the newest")
-	}
-	if c.Forked > 0 {
-		lines = append(lines, "forked: "+text.Count(c.Forked, "agreement")+
-			" with a fork or a rollback, whose other side may tell otherwise; see `archive conflicts`")
-	}
+func Caveats(c types.Coverage) (lines text.Lines) {
+	lines.AddIf(c.Untrusted > 0, "left out: %s with no snapshot that the trust file accepts; "+
+		"see `archive summary --verdict untrusted`", text.Count(c.Untrusted, "agreement"))
+	lines.AddIf(c.Fallbacks > 0, "fallback: %s counted by an older snapshot, since the trust file refuses the newest",
+		text.Count(c.Fallbacks, "agreement"))
+	lines.AddIf(c.Forked > 0, "forked: %s with a fork or a rollback, whose other side may tell otherwise; "+
+		"see `archive conflicts`", text.Count(c.Forked, "agreement"))
 	return lines
 }
 

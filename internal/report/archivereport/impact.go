@@ -3,6 +3,8 @@ package archivereport
 import (
 	"fmt"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
@@ -21,7 +23,8 @@ func Impact(impact query.Impact, made bool) []string {
 	if impact.Rising > 0 {
 		first += fmt.Sprintf("; %s %s stand again", text.Count(impact.Rising, "snapshot"), will)
 	}
-	second := fmt.Sprintf("%s %s leave the answers", countBreaches(impact.BreachesLeaving), will)
+	second := fmt.Sprintf("%s %s %s leave the answers", text.Number(impact.BreachesLeaving),
+		english.PluralWord(impact.BreachesLeaving, "breach", "breaches"), will)
 	if impact.BreachesEntering > 0 {
 		second += fmt.Sprintf(", and %s %s enter them", text.Number(impact.BreachesEntering), will)
 	}
@@ -36,13 +39,6 @@ func Impact(impact query.Impact, made bool) []string {
 			text.Number(breaches.Count), breaches.Kind, breaches.PrincipalID))
 	}
 	return lines
-}
-
-func countBreaches(count int) string {
-	if count == 1 {
-		return "1 breach"
-	}
-	return text.Number(count) + " breaches"
 }
 
 func sumBreaches(all []query.Breaches) (count int) {

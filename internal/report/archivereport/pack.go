@@ -34,10 +34,10 @@ func Pack(w io.Writer, dir string, p *pack.Pack) {
 		p.TrustDigest)
 }
 
-// PackCSV writes a row for each snapshot, also for one that is left out.
-func PackCSV(w io.Writer, p *pack.Pack) error {
+// PackColumns is the table of `archive pack --csv`. It has each snapshot, also one that is left out.
+func PackColumns(p *pack.Pack) []text.Column[pack.Snapshot] {
 	type row = pack.Snapshot
-	table := text.NewTable(w, []text.Column[row]{
+	return []text.Column[row]{
 		text.Field("principal_id", func(s row) any { return p.PrincipalID }),
 		text.Field("origin", func(s row) any { return s.Origin }),
 		text.Field("service_id", func(s row) any { return s.ServiceID }),
@@ -53,9 +53,5 @@ func PackCSV(w io.Writer, p *pack.Pack) error {
 		text.Field("stamp", func(s row) any { return s.Stamp }),
 		text.Field("report", func(s row) any { return s.Report }),
 		text.Field("earlier_proof", func(s row) any { return s.EarlierProof }),
-	}, true)
-	for _, s := range p.Snapshots {
-		table.Add(s)
 	}
-	return table.Flush()
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/packsums"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -68,8 +67,6 @@ func (c Claims) isSound() bool {
 	}
 	return !slices.ContainsFunc(c.Pack, func(d answer.Doubt) bool { return report.DoubtList([]answer.Doubt{d}) == "" })
 }
-
-func (c Claims) encode() string { return string(wire.Encode(c)) }
 
 var claimsTag = regexp.MustCompile(`<meta name="odexa-doubts" content="([^"]*)">`)
 

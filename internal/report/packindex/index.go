@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -96,8 +97,13 @@ func (index Index) Write(w io.Writer) error {
 	}
 	v.total.Tally.Doubt(answer.Untrusted, len(v.Untrusted) > 0)
 	v.Copies, v.CopiesOver = int(v.total.Tally.Copies.Copies), int(v.total.Tally.Copies.Over)
-	v.Tone, v.Short, v.Detail = v.reply()
-	v.Claims = v.claims().encode()
+	v.Tone, v.Short, v.Detail = v.total.Reply()
+	if v.TrustDigest == "" {
+		v.Tone, v.Short = report.Warning, "Not checked."
+		v.Detail = "Trust was not looked at: this pack was made without a trust file, " +
+			"so no bundle in it has been verified."
+	}
+	v.Claims = string(wire.Encode(v.claims()))
 	return page().Execute(w, v)
 }
 
@@ -109,13 +115,4 @@ func (v *view) add(row Row) {
 	if row.StampedAt == nil {
 		v.Unstamped++
 	}
-}
-
-// reply puts the answer in words.
-func (v *view) reply() (tone report.Tone, short, detail string) {
-	if v.TrustDigest == "" {
-		return report.Warning, "Not checked.",
-			"Trust was not looked at: this pack was made without a trust file, so no bundle in it has been verified."
-	}
-	return v.total.Reply()
 }

@@ -45,23 +45,18 @@ func share(part, whole int64) string {
 	return fmt.Sprintf("%.0f%%", percent)
 }
 
-// opening is the answer that opens the page.
-type opening struct {
+// Opening is the answer that opens the page.
+type Opening struct {
 	report.AnswerWords
 	Detail  string
-	Further []string
-	Caveats []string
+	Further text.Lines
+	Caveats text.Lines
 }
 
-// Answer is the page's opening, for a place that has no room for the page.
-func Answer(o *query.Overview) (tone report.Tone, words, detail string) {
-	a := answerOf(o)
-	return a.Tone, a.Words, a.Detail
-}
-
-func answerOf(o *query.Overview) opening {
+// OpeningOf words the answer of an overview.
+func OpeningOf(o *query.Overview) Opening {
 	t, c := o.Total, o.Coverage
-	a := opening{AnswerWords: replyTo(t), Detail: detailOf(o)}
+	a := Opening{AnswerWords: replyTo(t), Detail: detailOf(o)}
 	if slices.Contains(t.Doubts, types.DoubtNoMatch) {
 		a.Detail = "No agreement matches, so this page says nothing."
 	}
@@ -69,49 +64,39 @@ func answerOf(o *query.Overview) opening {
 		a.Detail += fmt.Sprintf(" This is a selection: it leaves out %s with other verdicts.",
 			text.Count(c.OtherVerdicts, "agreement"))
 	}
-	var further, caveats sentences
 	earlier := t.HeldFromEarlier
-	further.add(earlier.Copies > 0,
+	a.Further.AddIf(earlier.Copies > 0,
 		"The answer also covers %s acquired earlier and held in these dates: %s kept too long, "+
 			"%s overdue, %s unresolved. The figures below go by acquisition.",
 		text.Count(earlier.Copies, "copy"), text.Number(earlier.Over),
 		text.Number(earlier.Overdue), text.Number(earlier.Unresolved))
-	further.add(len(o.Stale) > 0,
+	a.Further.AddIf(len(o.Stale) > 0,
 		"Some evidence stops too early to show whether a copy was deleted in time, "+
 			"though the archive goes on past its deadline.")
-	further.add(t.FindingsOfOthers > 0, "Not the companies' own: %s of a gateway or a service.",
+	a.Further.AddIf(t.FindingsOfOthers > 0, "Not the companies' own: %s of a gateway or a service.",
 		text.Count(t.FindingsOfOthers, "finding"))
-	further.add(t.Overdue > 0, "The deletion of %s is overdue, the longest by %s.",
+	a.Further.AddIf(t.Overdue > 0, "The deletion of %s is overdue, the longest by %s.",
 		text.Count(t.Overdue, "copy"), text.Extent(t.WorstSecondsOverdue, false))
-	further.add(t.Unresolved > 0, "The reports on %s do not add up.", text.Count(t.Unresolved, "copy"))
-	further.add(t.Gaps > 0, "The reports have %s, so they may not be the whole story.", text.Count(t.Gaps, "gap"))
-	further.add(c.Forked > 0, "The provider signed two histories for %s.", text.Count(c.Forked, "agreement"))
-	further.add(c.Fallbacks > 0, "For %s an older snapshot stands in, since the trust file refuses the newest.",
+	a.Further.AddIf(t.Unresolved > 0, "The reports on %s do not add up.", text.Count(t.Unresolved, "copy"))
+	a.Further.AddIf(t.Gaps > 0, "The reports have %s, so they may not be the whole story.", text.Count(t.Gaps, "gap"))
+	a.Further.AddIf(c.Forked > 0, "The provider signed two histories for %s.", text.Count(c.Forked, "agreement"))
+	a.Further.AddIf(c.Fallbacks > 0, "For %s an older snapshot stands in, since the trust file refuses the newest.",
 		text.Count(c.Fallbacks, "agreement"))
-	further.add(c.Untrusted > 0, "Left out for lack of trust: %s.", text.Count(c.Untrusted, "agreement"))
-	further.add(silentOf(t) != "", "But %s, which does not show that none was kept.", silentOf(t))
-	caveats.add(c.Damaged, "The archive is damaged, so any figure here may be too low. Run “archive check”.")
-	caveats.add(!c.TrustChecked,
+	a.Further.AddIf(c.Untrusted > 0, "Left out for lack of trust: %s.", text.Count(c.Untrusted, "agreement"))
+	a.Further.AddIf(silentOf(t) != "", "But %s, which does not show that none was kept.", silentOf(t))
+	a.Caveats.AddIf(c.Damaged, "The archive is damaged, so any figure here may be too low. Run “archive check”.")
+	a.Caveats.AddIf(!c.TrustChecked,
 		"No trust file was given, so trust was not looked at: snapshots signed with a stolen key count like any other.")
 	attested := countOf(o.Principals, func(g types.Group) bool {
 		return slices.ContainsFunc(g.Signers, func(s types.Signer) bool { return s.SignerTrust != rules.Pinned })
 	})
-	caveats.add(c.TrustChecked && attested > 0,
+	a.Caveats.AddIf(c.TrustChecked && attested > 0,
 		"For %s an agent's key rests on the provider's word, "+
 			"so nothing here rules out that the provider wrote its reports.", text.Count(attested, "company"))
-	caveats.add(o.Dating.OnService > 0,
+	a.Caveats.AddIf(o.Dating.OnService > 0,
 		"A key that has since been lost signed under %s. Only the provider says that it did so before the loss.",
 		text.Count(o.Dating.OnService, "agreement"))
-	a.Further, a.Caveats = further, caveats
 	return a
-}
-
-type sentences []string
-
-func (s *sentences) add(applies bool, format string, args ...any) {
-	if applies {
-		*s = append(*s, fmt.Sprintf(format, args...))
-	}
 }
 
 func countOf(groups []types.Group, counts func(types.Group) bool) (n int) {

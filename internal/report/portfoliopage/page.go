@@ -48,7 +48,7 @@ type page struct {
 	*query.Overview
 	// Filters are the flags that narrowed it, as they were typed.
 	Filters string
-	Answer  opening
+	Answer  Opening
 	Tally   []report.Row
 
 	Companies     []types.Group
@@ -74,11 +74,11 @@ type amountRow struct{ Agreed, Confirmed string }
 func Write(w io.Writer, run report.Run, filters string, overview *query.Overview) error {
 	shown := min(len(overview.Principals), maxCompanies)
 	p := page{
-		Run: run, Overview: overview, Filters: filters, Answer: answerOf(overview), Tally: tallyOf(overview.Total),
+		Run: run, Overview: overview, Filters: filters, Answer: OpeningOf(overview), Tally: tallyOf(overview.Total),
 		Companies: overview.Principals[:shown], CompanyCount: int64(len(overview.Principals)),
 		MoreCompanies: leftOut(overview.Principals[shown:]),
 		Charts:        chartsOf(overview), Kinds: kindsOf(overview.Total),
-		Limits: limitsOf(overview), NotShown: report.NotShown(),
+		Limits: limitsOf(overview), NotShown: report.NotShown,
 	}
 	amounts := overview.Total.Amounts
 	for _, amount := range amounts[:min(len(amounts), maxCurrencies)] {
