@@ -17,10 +17,6 @@ type relation struct {
 	offer                      wire.Digest
 }
 
-func (b *validBundle) agreement() relation {
-	return relation{origin: b.Origin, service: b.ServiceID, agreement: b.AgreementID}
-}
-
 // conflict is a fork or a rollback against another bundle.
 type conflict struct {
 	verify.History
@@ -32,7 +28,8 @@ type conflict struct {
 // Each bundle keeps only its first conflict: one proves the point.
 func (c *checker) compare(next *validBundle) (contradicted []*validBundle) {
 	for _, key := range []relation{
-		next.agreement(), {origin: next.Origin, service: next.ServiceID, offer: next.Offer},
+		{origin: next.Origin, service: next.ServiceID, agreement: next.AgreementID},
+		{origin: next.Origin, service: next.ServiceID, offer: next.Offer},
 	} {
 		for _, other := range c.related[key] {
 			if key.agreement == "" && other.AgreementID == next.AgreementID {

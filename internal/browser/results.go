@@ -158,10 +158,8 @@ func (c *checker) describeValid(b *validBundle) (Result, error) {
 }
 
 // checkedLines says what the bundle was compared with, beyond the trust file.
-func checkedLines(verdict report.Verdict) (lines []string) {
-	if verdict.StampedAt == nil {
-		lines = append(lines, "It has no trusted stamp, so its dates are the provider's word.")
-	}
+func checkedLines(verdict report.Verdict) (lines text.Lines) {
+	lines.AddIf(verdict.StampedAt == nil, "It has no trusted stamp, so its dates are the provider's word.")
 	if kept := verdict.Kept; kept != nil {
 		lines = append(lines, fmt.Sprintf("Kept records: %s found in the bundle, %s passed over.",
 			text.Number(kept.Checked), text.Number(kept.Skipped)))

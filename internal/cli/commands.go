@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"slices"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/archiving"
@@ -12,32 +14,23 @@ import (
 
 // commands lists the top-level commands, in the order that help shows them.
 func commands() []*cli.Command {
-	var all []*cli.Command
-	for _, category := range []struct {
-		name     string
-		commands []*cli.Command
-	}{
-		{"Auditing", []*cli.Command{
+	return slices.Concat(
+		category("Auditing",
 			demo.Command(run), auditing.TrustCommand(), auditing.VerifyCommand(), auditing.MetricsCommand(),
-			auditing.InspectCommand(), auditing.ReportCommand(), auditing.StampCommand(),
-		}},
-		{"Archiving", []*cli.Command{
-			archiving.ImportCommand(), archiving.ArchiveCommand(),
-		}},
-		{"Exporting", []*cli.Command{
-			exporting.KeygenCommand(), exporting.StoreCommand(), exporting.BuildCommand(),
-		}},
-		{"Running the exchange", []*cli.Command{
+			auditing.InspectCommand(), auditing.ReportCommand(), auditing.StampCommand()),
+		category("Archiving", archiving.ImportCommand(), archiving.ArchiveCommand()),
+		category("Exporting", exporting.KeygenCommand(), exporting.StoreCommand(), exporting.BuildCommand()),
+		category("Running the exchange",
 			exchanging.OriginCommand(), exchanging.ServiceCommand(), exchanging.ServeCommand(),
 			exchanging.GatewayCommand(), exchanging.AgentCommand(), exchanging.CustodyCommand(),
-			exchanging.PaymentCommand(),
-		}},
-		{"Setting up", []*cli.Command{completionCommand()}},
-	} {
-		for _, command := range category.commands {
-			command.Category = category.name
-			all = append(all, command)
-		}
+			exchanging.PaymentCommand()),
+		category("Setting up", completionCommand()),
+	)
+}
+
+func category(name string, members ...*cli.Command) []*cli.Command {
+	for _, member := range members {
+		member.Category = name
 	}
-	return all
+	return members
 }

@@ -42,8 +42,7 @@ func setCollector() {
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) cmdutil.ExitCode {
-	all := append(commands(), completeCommand())
-	return cmdutil.Run(ctx, cmdutil.Program{Version: version(), Commands: all}, args, stdin, stdout, stderr)
+	return cmdutil.Run(ctx, version(), append(commands(), completeCommand()), args, stdin, stdout, stderr)
 }
 
 // release is set by scripts/release.

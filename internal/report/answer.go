@@ -70,12 +70,10 @@ func (a Reply) Reasons() []string {
 }
 
 // otherProblems names what the detail does not, with the findings of other parties apart.
-func otherProblems(figures *metrics.Figures) (sentences []string) {
-	var own, others []string
+func otherProblems(figures *metrics.Figures) (sentences text.Lines) {
+	var own, others text.Lines
 	exceeded := figures.Storage != nil && figures.Storage.Retention == metrics.Exceeded
-	if exceeded && len(figures.Unresolved) > 0 {
-		own = append(own, fmt.Sprintf("unresolved copies (%s)", text.Number(len(figures.Unresolved))))
-	}
+	own.AddIf(exceeded && len(figures.Unresolved) > 0, "unresolved copies (%s)", text.Number(len(figures.Unresolved)))
 	for _, group := range groupFindings(figures) {
 		title, count := strings.ToLower(group.Title), text.Number(len(group.all))
 		switch party := group.Kind.Party(); {
@@ -92,9 +90,7 @@ func otherProblems(figures *metrics.Figures) (sentences []string) {
 		}
 		sentences = append(sentences, sentence)
 	}
-	if len(others) > 0 {
-		sentences = append(sentences, "Not the company's own: "+strings.Join(others, ", ")+".")
-	}
+	sentences.AddIf(len(others) > 0, "Not the company's own: %s.", strings.Join(others, ", "))
 	return sentences
 }
 
@@ -134,14 +130,11 @@ func (y *custody) exceededDetail() string {
 }
 
 func (y *custody) unaccountedDetail() string {
-	var doubts []string
-	if n := len(findingsOfKind(y.figures, metrics.EndMissing)); n > 0 {
-		doubts = append(doubts,
-			fmt.Sprintf("%s %s past the deadline with no deletion reported", y.share(n), verb(n, "is", "are")))
-	}
-	if n := y.figures.Storage.Unresolved; n > 0 {
-		doubts = append(doubts, fmt.Sprintf("the reports on %s do not add up", y.share(n)))
-	}
+	var doubts text.Lines
+	missing, unresolved := len(findingsOfKind(y.figures, metrics.EndMissing)), y.figures.Storage.Unresolved
+	doubts.AddIf(missing > 0, "%s %s past the deadline with no deletion reported",
+		y.share(missing), verb(missing, "is", "are"))
+	doubts.AddIf(unresolved > 0, "the reports on %s do not add up", y.share(unresolved))
 	return "No report admits it, but " + strings.Join(doubts, ", and ") + "."
 }
 

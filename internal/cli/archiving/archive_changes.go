@@ -152,9 +152,7 @@ func totalCase(c *cmdutil.Call, totals string, coverage types.Coverage, damage e
 	if damage != nil {
 		return text.Case{Name: name, Error: damage.Error()}
 	}
-	lines := slices.Concat(archivereport.Unknowns(coverage), archivereport.Caveats(coverage), []string{totals})
-	if !coverage.TrustChecked {
-		lines = append(lines, "trust was not looked at")
-	}
+	lines := slices.Concat(archivereport.Unknowns(coverage), archivereport.Caveats(coverage), text.Lines{totals})
+	lines.AddIf(!coverage.TrustChecked, "trust was not looked at")
 	return text.Case{Name: name, Output: strings.Join(lines, "\n")}
 }

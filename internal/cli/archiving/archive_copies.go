@@ -3,6 +3,8 @@ package archiving
 import (
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/internal/text"
+
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
@@ -35,5 +37,6 @@ func runArchiveCopies(c *cmdutil.Call, db *archive.Archive) error {
 		return damage
 	}
 	rows.Flush()
-	return q.finish(archivereport.CopyTotals(total, rows.Count), coverage, damage)
+	// The totals are of every copy that the filter lets through, listed or not.
+	return q.finish(archivereport.GroupTotals(total)+"; "+text.Count(rows.Count, "copy")+" listed", coverage, damage)
 }

@@ -30,7 +30,7 @@ func archiveSummaryCommand() *cli.Command {
 }
 
 func runArchiveSummary(c *cmdutil.Call, db *archive.Archive) error {
-	by, err := inputs.Names(c, "by", types.Dimensions(), c.StringSlice("by")...)
+	by, err := inputs.Names(c, "by", types.Dimensions())
 	if err != nil {
 		return err
 	}

@@ -132,7 +132,7 @@ func (run *importing) importAll() error {
 func (run *importing) print(i int, imported *types.Imported, err error) error {
 	name, db := run.operands[i].Name, run.String("archive")
 	if err != nil {
-		run.printer.Print(name, report.Verdict{}, err)
+		run.printer.Print(name, report.Verdict{}, nil, err)
 		return run.Stdout.Err
 	}
 	if imported.Created {
@@ -150,6 +150,6 @@ func (run *importing) print(i int, imported *types.Imported, err error) error {
 	verdict := run.Verdict(name, imported.Evidence, imported.Figures)
 	archivereport.AddImport(&verdict, db, imported)
 	verdict.Flags = append(verdict.Flags, printing.FailOnLines(run.kinds, imported.Figures.Counts())...)
-	run.printer.PrintImported(name, verdict, imported)
+	run.printer.Print(name, verdict, imported, nil)
 	return run.Stdout.Err
 }

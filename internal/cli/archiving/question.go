@@ -31,7 +31,7 @@ func questionFlags(own ...cli.Flag) []cli.Flag {
 // listingFlags are read by [readListing].
 func listingFlags() []cli.Flag {
 	csv := cmdutil.SwitchFlag("csv", "print the rows as CSV, and any totals on standard error")
-	return append(inputs.FilterFlags(), inputs.AgreementFilterFlag(), csv)
+	return append(inputs.FilterFlags(), cmdutil.TextFlag("agreement", "only the agreement with this `ID`"), csv)
 }
 
 func readQuestion(c *cmdutil.Call) (q question, err error) {

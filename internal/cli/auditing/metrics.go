@@ -41,14 +41,8 @@ func MetricsCommand() *cli.Command {
 	}.Build()
 }
 
-const (
-	copiesTable   = "copies"
-	findingsTable = "findings"
-	gapsTable     = "gaps"
-)
-
 // CSVTables are the values of --csv.
-var CSVTables = []string{copiesTable, findingsTable, gapsTable}
+var CSVTables = []string{"copies", "findings", "gaps"}
 
 func runMetrics(c *cmdutil.Call) error {
 	table := c.String("csv")
@@ -76,11 +70,11 @@ func runMetrics(c *cmdutil.Call) error {
 	switch {
 	case err != nil:
 		return err
-	case table == copiesTable:
+	case table == "copies":
 		return report.CopiesCSV(c.Stdout, measured)
-	case table == findingsTable:
+	case table == "findings":
 		return report.FindingsCSV(c.Stdout, measured.Figures)
-	case table == gapsTable:
+	case table == "gaps":
 		return report.GapsCSV(c.Stdout, measured.Figures)
 	}
 	result := struct {

@@ -106,7 +106,7 @@ func (v *verification) verifyAll(c *cmdutil.Call, found *inputs.Found) (err erro
 			if valid != nil {
 				v.valid = append(v.valid, valid)
 			}
-			v.note(printer.Print(next.Name, verdict, err))
+			v.note(printer.Print(next.Name, verdict, nil, err))
 			return c.Stdout.Err
 		}
 	})

@@ -19,21 +19,13 @@ func (c *Call) OpenInput(name string) io.ReadCloser {
 
 // UnlessInterrupted returns what load does, or gives up on it at an interrupt.
 // Any file that a user names may be a pipe that nobody writes to.
-func UnlessInterrupted[T any](c *Call, load func() (T, error)) (T, error) {
-	type result struct {
-		value T
-		err   error
-	}
-	loaded := make(chan result, 1)
-	go func() {
-		value, err := load()
-		loaded <- result{value, err}
-	}()
+func (c *Call) UnlessInterrupted(load func() error) error {
+	loaded := make(chan error, 1)
+	go func() { loaded <- load() }()
 	select {
-	case r := <-loaded:
-		return r.value, r.err
+	case err := <-loaded:
+		return err
 	case <-c.Ctx().Done():
-		var nothing T
-		return nothing, context.Canceled
+		return context.Canceled
 	}
 }

@@ -16,14 +16,11 @@ import (
 // Name is the program's name.
 const Name = "odexa-evidence"
 
-// Program is what a command line can run.
-type Program struct {
-	Version  string
-	Commands []*cli.Command
-}
-
 // Run runs one command line of the program.
-func Run(ctx context.Context, program Program, args []string, stdin io.Reader, stdout, stderr io.Writer) ExitCode {
+func Run(
+	ctx context.Context, version string, commands []*cli.Command,
+	args []string, stdin io.Reader, stdout, stderr io.Writer,
+) ExitCode {
 	if m := newMeter(stderr); m != nil {
 		defer m.stop()
 		ctx = progress.With(ctx, m.report)
@@ -36,8 +33,8 @@ func Run(ctx context.Context, program Program, args []string, stdin io.Reader, s
 		Usage: "export, verify, measure and archive the evidence of Odexa agreements",
 		Description: "Exit codes: 0 checked and sound, 1 a fault in the evidence, 2 could not check,\n" +
 			"3 valid but flagged. Start with `" + Name + " demo`.",
-		Version:                   program.Version,
-		Commands:                  program.Commands,
+		Version:                   version,
+		Commands:                  commands,
 		Action:                    needCommand,
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {}, // the library would exit by itself

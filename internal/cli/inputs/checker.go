@@ -92,7 +92,7 @@ func newChecker(c *cmdutil.Call, operands []Operand, roots func() (*trust.Roots,
 	if k.Trusted, err = roots(); err != nil {
 		return nil, err
 	}
-	if k.Options.Stamps, err = k.namedStamps(); err != nil {
+	if err = k.readNamedStamps(); err != nil {
 		return nil, err
 	}
 	if k.Options.KeptRecords, err = ReadKept(c); err != nil {
@@ -120,16 +120,10 @@ func ReadKept(c *cmdutil.Call) (*verify.KeptRecords, error) {
 		defer file.Close()
 		return records.Add(c.Ctx(), path, file)
 	}
-	_, err := cmdutil.UnlessInterrupted(c, func() (*verify.KeptRecords, error) {
-		for _, path := range paths {
-			if err := add(path); err != nil {
-				return nil, err
-			}
+	for _, path := range paths {
+		if err := c.UnlessInterrupted(func() error { return add(path) }); err != nil {
+			return nil, err
 		}
-		return records, nil
-	})
-	if err != nil {
-		return nil, err
 	}
 	for _, warning := range sealed.Open(records).Warnings() {
 		c.Warn("warning: %s", warning)

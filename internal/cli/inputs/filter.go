@@ -13,7 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
-// FilterFlags are read by [ReadFilter], with [AgreementFilterFlag] if the command has it.
+// FilterFlags are read by [ReadFilter], with --agreement if the command has it.
 func FilterFlags() []cli.Flag {
 	return []cli.Flag{
 		cmdutil.TextFlag("origin", "only the agreements of this `ORIGIN`"),
@@ -26,10 +26,6 @@ func FilterFlags() []cli.Flag {
 			"only copies acquired, and agreements made, from this `DATE`: a month, a day or a time"),
 		cmdutil.TextFlag("to", "only copies acquired, and agreements made, up to the end of this `DATE`"),
 	}
-}
-
-func AgreementFilterFlag() cli.Flag {
-	return cmdutil.TextFlag("agreement", "only the agreement with this `ID`")
 }
 
 // ReadFilter reads [FilterFlags].
@@ -49,7 +45,7 @@ func ReadFilter(c *cmdutil.Call) (filter types.Filter, err error) {
 		return filter, c.UsageError("--resource %q is not the start of a URL, such as https://news.example/articles/",
 			filter.ResourcePrefix)
 	}
-	filter.Verdicts, err = Names(c, "verdict", types.RetentionVerdicts(), c.StringSlice("verdict")...)
+	filter.Verdicts, err = Names(c, "verdict", types.RetentionVerdicts())
 	if err != nil {
 		return filter, err
 	}
@@ -66,11 +62,11 @@ func ReadFilter(c *cmdutil.Call) (filter types.Filter, err error) {
 }
 
 // Names reads a flag's comma-separated lists of known names, and drops repeats.
-func Names[T ~string](c *cmdutil.Call, flag string, known []T, lists ...string) (names []T, err error) {
+func Names[T ~string](c *cmdutil.Call, flag string, known []T) (names []T, err error) {
 	if !c.IsSet(flag) {
 		return nil, nil
 	}
-	for text := range strings.SplitSeq(strings.Join(lists, ","), ",") {
+	for text := range strings.SplitSeq(strings.Join(c.StringSlice(flag), ","), ",") {
 		name := T(strings.TrimSpace(text))
 		if !slices.Contains(known, name) {
 			return nil, c.UsageError("--%s has no value %q; the values are %s", flag, name, JoinNames(known))

@@ -56,16 +56,19 @@ func (k *Checker) StampPaths(name string) []string {
 	return nil
 }
 
-// namedStamps returns nil without --stamp.
-func (k *Checker) namedStamps() (*verify.Stamps, error) {
+// readNamedStamps puts each --stamp into the options.
+func (k *Checker) readNamedStamps() error {
 	paths := k.Paths("stamp")
 	if len(paths) == 0 {
-		return nil, nil
+		return nil
 	}
 	if !k.Trusted.HasTimestampAuthority() {
-		return nil, fmt.Errorf("--stamp cannot be checked, since %s", noAuthority)
+		return fmt.Errorf("--stamp cannot be checked, since %s", noAuthority)
 	}
-	return cmdutil.UnlessInterrupted(k.Call, func() (*verify.Stamps, error) { return readStamps(paths...) })
+	return k.UnlessInterrupted(func() (err error) {
+		k.Options.Stamps, err = readStamps(paths...)
+		return err
+	})
 }
 
 // stampBeside returns nil if there is no stamp to read.

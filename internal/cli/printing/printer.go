@@ -31,17 +31,9 @@ func (p *Printer) Finish() *report.Verdict {
 	return FailUnusedKept(p.call, "is of an agreement that was verified")
 }
 
-// Print completes a verdict with err, prints it and raises the exit code.
-func (p *Printer) Print(name string, verdict report.Verdict, err error) report.Verdict {
-	return p.print(name, verdict, nil, err)
-}
-
-// PrintImported is [Printer.Print] for a bundle that an archive took.
-func (p *Printer) PrintImported(name string, verdict report.Verdict, imported *types.Imported) {
-	p.print(name, verdict, imported, nil)
-}
-
-func (p *Printer) print(name string, verdict report.Verdict, stored *types.Imported, err error) report.Verdict {
+// Print completes a verdict with err, prints it and raises the exit code. stored is nil
+// unless an archive took the bundle.
+func (p *Printer) Print(name string, verdict report.Verdict, stored *types.Imported, err error) report.Verdict {
 	outcome := p.call.Judge(err)
 	verdict.Bundle = name
 	verdict.Faults = outcome.Faults
@@ -90,7 +82,7 @@ func outcomeOf(verdict *report.Verdict, stored *types.Imported) string {
 func PrintVerdict(c *cmdutil.Call, name string, verdict report.Verdict, err error) report.Verdict {
 	printer := NewPrinter(c)
 	defer printer.Finish()
-	return printer.Print(name, verdict, err)
+	return printer.Print(name, verdict, nil, err)
 }
 
 // FailEach ends a run in which no bundle can be checked. With --json each still

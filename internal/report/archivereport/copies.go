@@ -1,8 +1,6 @@
 package archivereport
 
 import (
-	"fmt"
-
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
@@ -36,9 +34,4 @@ var CopyColumns = []text.Column[copyRow]{
 	text.Field("trust", func(c copyRow) any { return c.Trust }),
 	text.Field("fell_back", func(c copyRow) any { return c.FellBack }),
 	text.Field("forked", func(c copyRow) any { return c.Forked }),
-}
-
-// CopyTotals sums every copy that a filter lets through, listed or not.
-func CopyTotals(total types.Group, listed int) string {
-	return fmt.Sprintf("%s; %s listed", GroupTotals(total), text.Count(listed, "copy"))
 }

@@ -164,7 +164,7 @@ func Caveats(c types.Coverage) (lines text.Lines) {
 }
 
 // Unknowns has a line for each value of a filter that no agreement has.
-func Unknowns(c types.Coverage) (lines []string) {
+func Unknowns(c types.Coverage) (lines text.Lines) {
 	const line = "the archive knows no %s %q, so this says nothing of it; `archive summary` shows those that it knows"
 	for _, name := range slices.Sorted(maps.Keys(c.Unknown)) {
 		lines = append(lines, fmt.Sprintf(line, name, c.Unknown[name]))

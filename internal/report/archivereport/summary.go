@@ -67,11 +67,9 @@ func (s Summary) Totals() string {
 	if len(s.Rows) == 0 {
 		return "total: no agreement matches"
 	}
-	var verdicts []string
+	var verdicts text.Lines
 	for _, verdict := range types.RetentionVerdicts() {
-		if s.Verdicts[verdict] > 0 {
-			verdicts = append(verdicts, fmt.Sprintf("%d %s", s.Verdicts[verdict], verdict))
-		}
+		verdicts.AddIf(s.Verdicts[verdict] > 0, "%d %s", s.Verdicts[verdict], verdict)
 	}
 	return fmt.Sprintf("total: %s (%s); %s, %s, %d unresolved, %s, %s byte-seconds, %s",
 		text.Count(len(s.Rows), "agreement"), strings.Join(verdicts, ", "),

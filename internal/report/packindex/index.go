@@ -89,7 +89,13 @@ func (index Index) Write(w io.Writer) error {
 		return cmp.Or(byAnswer, cmp.Compare(b.Tally.Copies.Over, a.Tally.Copies.Over))
 	})
 	for _, row := range v.Agreements {
-		v.add(row)
+		v.total.AddAgreement(row.Tally)
+		if row.Attested {
+			v.Attested++
+		}
+		if row.StampedAt == nil {
+			v.Unstamped++
+		}
 	}
 	for _, divergence := range v.Divergences {
 		v.total.AddSide(divergence.Earlier.Tally)
@@ -105,14 +111,4 @@ func (index Index) Write(w io.Writer) error {
 	}
 	v.Claims = string(wire.Encode(v.claims()))
 	return page().Execute(w, v)
-}
-
-func (v *view) add(row Row) {
-	v.total.AddAgreement(row.Tally)
-	if row.Attested {
-		v.Attested++
-	}
-	if row.StampedAt == nil {
-		v.Unstamped++
-	}
 }

@@ -141,13 +141,11 @@ func kindsOf(total types.Group) (rows []kindRow) {
 	return slices.DeleteFunc(rows, func(row kindRow) bool { return row.Count == 0 })
 }
 
-func signedBy(signers []types.Signer) (lines []string) {
+func signedBy(signers []types.Signer) (lines text.Lines) {
 	for _, signer := range signers[:min(len(signers), maxSigners)] {
 		lines = append(lines, text.Clipped(signer.SignerID, maxTextBytes)+", "+wordOf(signer))
 	}
-	if more := len(signers) - len(lines); more > 0 {
-		lines = append(lines, "and "+text.Number(more)+" more")
-	}
+	lines.AddIf(len(signers) > maxSigners, "and %s more", text.Number(len(signers)-maxSigners))
 	return lines
 }
 
