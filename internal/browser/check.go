@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
+
+	"github.com/odexaevidence/odexa-evidence/internal/files"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
@@ -164,7 +165,7 @@ func isOfStamp(err error) bool {
 func (c *checker) verify(ctx context.Context, b *stampedBundle, stamps ...*file) (*verify.Evidence, error) {
 	var tokens [][]byte
 	for _, f := range stamps {
-		data, err := readStamp(f)
+		data, err := files.ReadPrefix(f.Open, stamp.MaxBytes+1) // the verifier judges the size
 		if err != nil {
 			return nil, fmt.Errorf("%w %s: %w", errUnreadStamp, f.Path, err)
 		}
@@ -180,14 +181,4 @@ func (c *checker) verify(ctx context.Context, b *stampedBundle, stamps ...*file)
 	src := bundle.NewReader(r)
 	defer src.Close()
 	return verify.Bundle(ctx, src, b.trust.roots, options)
-}
-
-// readStamp reads one byte too many, which lets the verifier judge the size.
-func readStamp(f *file) ([]byte, error) {
-	r, err := f.Open()
-	if err != nil {
-		return nil, err
-	}
-	defer r.Close()
-	return io.ReadAll(io.LimitReader(r, stamp.MaxBytes+1))
 }

@@ -44,3 +44,13 @@ func ReadAll(r io.Reader, name string, limit int64) ([]byte, error) {
 func tooLarge(name string, limit int64) error {
 	return fmt.Errorf("%s is larger than the limit of %s for this kind of file; check that it is the right one", name, humanize.IBytes(uint64(limit)))
 }
+
+// ReadPrefix opens a file and returns its first n bytes, or all of a shorter one.
+func ReadPrefix(open func() (io.ReadCloser, error), n int64) ([]byte, error) {
+	r, err := open()
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	return io.ReadAll(io.LimitReader(r, n))
+}

@@ -116,9 +116,7 @@ func (in *Inspection) WriteText(w io.Writer) {
 	if in.Agreement != nil {
 		in.Agreement.write(w, in.Verified)
 	} else { // an agreement's answer has them
-		for _, line := range in.sentences() {
-			fmt.Fprintf(w, "  %s\n", line)
-		}
+		text.WriteLines(w, "  ", in.sentences())
 	}
 	for _, event := range in.Events {
 		fmt.Fprintf(w, "\n%s\n", Paint(w, Neutral, fmt.Sprintf("%s:%d", event.Member, event.Line)))
@@ -132,9 +130,7 @@ func (in *Inspection) WriteText(w io.Writer) {
 		return
 	}
 	fmt.Fprintln(w)
-	for _, problem := range in.Unread {
-		fmt.Fprintf(w, "not read: %s\n", text.Plain(problem))
-	}
+	text.WriteLines(w, "not read: ", in.Unread)
 	fmt.Fprintf(w, "%s: this is only what the bundle says of itself. Anyone could have written it.\n",
 		Paint(w, Bad, "UNVERIFIED"))
 }

@@ -117,9 +117,7 @@ func (l *Lineage) write(w io.Writer) {
 		} else {
 			body += " "
 		}
-		for _, line := range r.details() {
-			fmt.Fprintf(w, "%s   %s\n", body, line)
-		}
+		text.WriteLines(w, body+"   ", r.details())
 	}
 	if l.LeftOut > 0 {
 		fmt.Fprintf(w, "and %s of this family\n", text.Count(l.LeftOut, "more copy"))

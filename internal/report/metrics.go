@@ -50,9 +50,7 @@ func Metrics(w io.Writer, measured *metrics.Measurement, doubts metrics.Doubts) 
 
 func (a Reply) write(w io.Writer) {
 	fmt.Fprintf(w, "\n%s %s\n", Question, Paint(w, a.Tone, a.Short))
-	for _, line := range a.Reasons() {
-		fmt.Fprintf(w, "  %s\n", line)
-	}
+	text.WriteLines(w, "  ", a.Reasons())
 }
 
 func writeCount(w io.Writer, heading string, n int) {
@@ -64,9 +62,7 @@ func writeCount(w io.Writer, heading string, n int) {
 }
 
 func writeExamples(w io.Writer, lines []string, total int, table string) {
-	for _, line := range lines {
-		fmt.Fprintf(w, "    %s\n", line)
-	}
+	text.WriteLines(w, "    ", lines)
 	if total > len(lines) {
 		fmt.Fprintf(w, "    and %s more; --csv %s lists them all\n", text.Number(total-len(lines)), table)
 	}

@@ -203,15 +203,11 @@ func (v *Verdict) WriteTextWith(w io.Writer, listFaults func(io.Writer)) {
 	if v.Stamp != "" {
 		fmt.Fprintf(w, "  stamped %s\n", v.Stamp)
 	}
-	for _, key := range v.Keys {
-		fmt.Fprintf(w, "  %s\n", key)
-	}
+	text.WriteLines(w, "  ", v.Keys)
 	for _, gap := range v.gaps {
 		fmt.Fprintf(w, "  gap %s: %s\n", gap.Kind, gap.Extent)
 	}
-	for _, line := range slices.Concat(v.Notes, v.Flags) {
-		fmt.Fprintf(w, "  %s\n", text.Plain(line))
-	}
+	text.WriteLines(w, "  ", slices.Concat(v.Notes, v.Flags))
 }
 
 // Case is the verdict for [text.JUnit]: whatever does not exit 0 does not pass.

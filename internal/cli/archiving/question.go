@@ -65,12 +65,10 @@ func (q question) finish(totals string, coverage types.Coverage, damage error) e
 		lines = append(lines,
 			"the archive is damaged, so the rows may be incomplete, and there are no totals; run `archive check`")
 	}
-	for _, line := range lines {
-		if q.JSON || q.csv {
-			q.Warn("%s", line)
-		} else {
-			q.Printf("%s\n", text.Plain(line))
-		}
+	if q.JSON || q.csv {
+		q.WarnLines("", lines)
+	} else {
+		text.WriteLines(q.Stdout, "", lines)
 	}
 	return q.end(damage)
 }

@@ -79,9 +79,7 @@ func reportPortfolio(c *cmdutil.Call) error {
 
 func printPortfolio(c *cmdutil.Call, overview *query.Overview) {
 	printing.WarnOfUnknown(c, overview.Coverage)
-	for _, caveat := range archivereport.Caveats(overview.Coverage) {
-		c.Warn("%s", caveat)
-	}
+	c.WarnLines("", archivereport.Caveats(overview.Coverage))
 	result := struct {
 		types.Group
 		Page string `json:"page"`

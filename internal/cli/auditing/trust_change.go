@@ -144,11 +144,7 @@ func (c *trustChange) printImpact() error {
 		lines = archivereport.Impact(impact, false)
 	}
 	lines[0] = "dry run, nothing changed: " + lines[0]
-	c.Result(result, func(w io.Writer) {
-		for _, line := range lines {
-			io.WriteString(w, text.Plain(line)+"\n")
-		}
-	})
+	c.Result(result, func(w io.Writer) { text.WriteLines(w, "", lines) })
 	return nil
 }
 
@@ -169,9 +165,7 @@ func (c *trustChange) warnOfImpact() {
 	}
 	lines := archivereport.Impact(impact, true)
 	lines[0] = "warning: in " + c.String("archive") + ", " + lines[0]
-	for _, line := range lines {
-		c.Warn("%s", line)
-	}
+	c.WarnLines("", lines)
 	command := []string{cmdutil.Name, "trust"}
 	if c.Typed("trust") {
 		command = append(command, "--trust", c.TrustPath())

@@ -140,9 +140,7 @@ func (v packVerdict) writeText(w io.Writer) {
 	default:
 		heading(report.Bad, "FAIL", "the pack does not match its "+packsums.SumsFile)
 	}
-	for _, line := range v.Lines() {
-		fmt.Fprintf(w, "  %s\n", text.Plain(line))
-	}
+	text.WriteLines(w, "  ", v.Lines())
 	if v.Digest != nil {
 		fmt.Fprintf(w, "  %s is %s\n  %s\n", packsums.SumsFile, v.Digest, packsums.Unsigned)
 	}

@@ -93,6 +93,13 @@ func (s *session) Warn(format string, args ...any) {
 	fmt.Fprintf(s.Stderr, "%s: %s\n", Name, text.Plain(s.hideSecrets(fmt.Sprintf(format, args...))))
 }
 
+// WarnLines is Warn for each line, after a prefix.
+func (s *session) WarnLines(prefix string, lines []string) {
+	for _, line := range lines {
+		s.Warn("%s%s", prefix, line)
+	}
+}
+
 // Fail reports the error that ended a command.
 func (s *session) Fail(err error) {
 	outcome := s.Judge(err)

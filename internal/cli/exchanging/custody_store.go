@@ -27,7 +27,9 @@ func custodyStoreCommand() *cli.Command {
 		}
 		// An interrupt also ends the program that feeds a pipe, and the early end of input can be seen first. Opening
 		// the folder afterwards lets the signal arrive.
-		content, err := readContent(c, c.Args().Get(1))
+		input := c.OpenInput(c.Args().Get(1))
+		defer input.Close()
+		content, err := io.ReadAll(io.LimitReader(input, custody.MaxCopyBytes+1)) // Store refuses the byte too many
 		if err != nil {
 			return err
 		}
@@ -35,13 +37,6 @@ func custodyStoreCommand() *cli.Command {
 			return executor.Store(content, acquired, custody.Disk)
 		})
 	})
-}
-
-// readContent reads a file or pipe, up to one byte more than a copy holds, so that Store can refuse it.
-func readContent(c *cmdutil.Call, name string) ([]byte, error) {
-	input := c.OpenInput(name)
-	defer input.Close()
-	return io.ReadAll(io.LimitReader(input, custody.MaxCopyBytes+1))
 }
 
 func custodyRegisterCommand() *cli.Command {

@@ -75,9 +75,7 @@ func (k *Checker) PickArchived() (picked Archived, err error) {
 		}
 		return err
 	})
-	for _, doubt := range report.DoubtSentences(picked.Doubts) {
-		k.Warn("warning: %s: %s", picked.Name, doubt)
-	}
+	k.WarnLines("warning: "+picked.Name+": ", report.DoubtSentences(picked.Doubts))
 	return picked, err
 }
 

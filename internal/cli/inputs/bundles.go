@@ -49,8 +49,7 @@ func IsStream(name string) bool {
 }
 
 func isCollection(name string) bool {
-	info, err := os.Stat(name)
-	return name != cmdutil.StdinName && err == nil && info.IsDir() && !container.IsFolder(name)
+	return name != cmdutil.StdinName && isFolder(name) && !container.IsFolder(name)
 }
 
 // Operand is one bundle to try, or the reason why an argument gave none.

@@ -125,9 +125,7 @@ func ReadKept(c *cmdutil.Call) (*verify.KeptRecords, error) {
 			return nil, err
 		}
 	}
-	for _, warning := range sealed.Open(records).Warnings() {
-		c.Warn("warning: %s", warning)
-	}
+	c.WarnLines("warning: ", sealed.Open(records).Warnings())
 	return records, nil
 }
 
@@ -178,24 +176,18 @@ func (k *Checker) CheckPrevious(name string) (*verify.Evidence, error) {
 }
 
 // Verify opens and verifies one bundle.
-func (k *Checker) Verify(ctx context.Context, name string, options verify.Options) (*verify.Evidence, error) {
+func (k *Checker) Verify(ctx context.Context, name string, options verify.Options) (_ *verify.Evidence, err error) {
+	var src *bundle.Reader
 	if zipped := k.zipped[name]; zipped != nil {
 		file, err := zipped.Open()
 		if err != nil {
 			return nil, err
 		}
 		defer file.Close()
-		return k.run(ctx, bundle.NewReader(file), options)
-	}
-	src, err := OpenBundle(k.Call, name)
-	if err != nil {
+		src = bundle.NewReader(file)
+	} else if src, err = OpenBundle(k.Call, name); err != nil {
 		return nil, err
 	}
-	return k.run(ctx, src, options)
-}
-
-// run closes src.
-func (k *Checker) run(ctx context.Context, src *bundle.Reader, options verify.Options) (*verify.Evidence, error) {
 	defer src.Close()
 	take, done := k.turns.Start()
 	defer done()

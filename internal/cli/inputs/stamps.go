@@ -87,23 +87,14 @@ func (k *Checker) stampBeside(name string) (*verify.Stamps, error) {
 func readStamps(paths ...string) (*verify.Stamps, error) {
 	var stamps [][]byte
 	for _, path := range paths {
-		data, err := readStamp(path)
+		open := func() (io.ReadCloser, error) { return files.Open(path) }
+		data, err := files.ReadPrefix(open, stamp.MaxBytes+1) // the verifier judges the size
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the stamp: %w", err)
 		}
 		stamps = append(stamps, data)
 	}
 	return verify.StampsOf(stamps...), nil
-}
-
-// readStamp reads one byte too many, since the verifier judges the size.
-func readStamp(path string) ([]byte, error) {
-	file, err := files.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, stamp.MaxBytes+1))
 }
 
 func (k *Checker) warnOfStamps(operands []Operand) {
@@ -136,9 +127,7 @@ func (k *Checker) lateStamp(evidence *verify.Evidence) []string {
 // TellOfStamps warns of the stamps that were skipped, and applies --stamped-within. It is
 // for a command that prints no verdict.
 func (k *Checker) TellOfStamps(name string, evidence *verify.Evidence) {
-	for _, warning := range report.DatingOf(evidence).Warnings {
-		k.Warn("warning: %s: %s", name, warning)
-	}
+	k.WarnLines("warning: "+name+": ", report.DatingOf(evidence).Warnings)
 	for _, line := range k.lateStamp(evidence) {
 		k.Warn("%s: %s", name, line)
 		k.Raise(cmdutil.ExitFlagged)

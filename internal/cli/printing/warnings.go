@@ -14,9 +14,7 @@ import (
 
 // WarnOfUnknown keeps a mistyped filter from passing for a clean answer.
 func WarnOfUnknown(c *cmdutil.Call, coverage types.Coverage) {
-	for _, line := range archivereport.Unknowns(coverage) {
-		c.Warn("warning: %s", line)
-	}
+	c.WarnLines("warning: ", archivereport.Unknowns(coverage))
 }
 
 // FailOnLines returns a line for each kind that --fail-on names and the counts have.

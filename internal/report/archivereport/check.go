@@ -73,7 +73,7 @@ func (c *CheckedSnapshot) WriteText(w io.Writer) {
 	for _, d := range c.Divergences {
 		lines = append(lines, divergenceLines(c.Archive, d, d.Later)...)
 	}
-	indented(w, append(lines, c.FailOn...))
+	text.WriteLines(w, "  ", append(lines, c.FailOn...))
 }
 
 // Case is the result for [JUnit].

@@ -107,7 +107,7 @@ func (t *ArchiveTotal) WriteText(w io.Writer) {
 		text.Count(t.Snapshots, "snapshot"), text.Count(t.Agreements, "agreement"),
 		t.Damaged, t.Untrusted, t.Flagged, t.Known)
 	report.Faults(w, t.Faults)
-	indented(w, t.notes())
+	text.WriteLines(w, "  ", t.notes())
 }
 
 func (t *ArchiveTotal) notes() (lines text.Lines) {

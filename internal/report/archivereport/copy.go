@@ -29,10 +29,10 @@ func Copied(w io.Writer, from, to string, copied *types.Copied) {
 	fmt.Fprintf(w, "%s %s: added %s and %s; %s already there, %s left behind\n", label, text.Plain(to),
 		text.Count(copied.Added, "snapshot"), text.Count(copied.Stamps, "stamp"), text.Number(copied.Already),
 		text.Number(len(copied.Left)+copied.Missing))
-	indented(w, copyNotes(from, to, copied))
+	text.WriteLines(w, "  ", copyNotes(from, to, copied))
 	for _, d := range copied.Divergences {
 		fmt.Fprintf(w, "agreement %q of %s\n", d.AgreementID, text.Plain(d.Origin))
-		indented(w, divergenceLines(to, d.Divergence, d.Later))
+		text.WriteLines(w, "  ", divergenceLines(to, d.Divergence, d.Later))
 	}
 	if len(copied.Damage) > 0 {
 		fmt.Fprintf(w, "%s is damaged:\n", text.Plain(from))

@@ -91,12 +91,6 @@ func divergenceLines(path string, d types.Divergence, toAcknowledge string) []st
 		shortID(d.Later), shortID(d.Earlier)))
 }
 
-func indented(w io.Writer, lines []string) {
-	for _, line := range lines {
-		fmt.Fprintf(w, "  %s\n", text.Plain(line))
-	}
-}
-
 // SnapshotColumns is the table of `archive list`.
 var SnapshotColumns = []text.Column[types.Listed]{
 	text.Field("snapshot_id", func(s types.Listed) any { return s.SnapshotID }),
@@ -129,7 +123,7 @@ func Conflicts(w io.Writer, path string, found types.Conflicts) {
 	fmt.Fprintf(w, "agreement %q of %s, newest snapshot %s\n", found.AgreementID,
 		text.Plain(found.Origin), shortID(found.SnapshotID))
 	for _, d := range found.Divergences {
-		indented(w, divergenceLines(path, d, d.Later))
+		text.WriteLines(w, "  ", divergenceLines(path, d, d.Later))
 	}
 	for _, u := range found.Unresolved {
 		fmt.Fprintf(w, "  unresolved  write %q: %s\n", u.EventID, text.Plain(strings.Join(u.Reasons, ", ")))

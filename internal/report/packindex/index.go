@@ -72,12 +72,11 @@ type view struct {
 	Index
 	Tone                report.Tone
 	Short, Detail       string
-	Copies, CopiesOver  int
 	Attested, Unstamped int
 	// Claims is what [readClaims] finds again.
 	Claims string
 
-	total report.Total
+	Total report.Total
 }
 
 // Write writes the page: one file, with no script and nothing to fetch.
@@ -89,7 +88,7 @@ func (index Index) Write(w io.Writer) error {
 		return cmp.Or(byAnswer, cmp.Compare(b.Tally.Copies.Over, a.Tally.Copies.Over))
 	})
 	for _, row := range v.Agreements {
-		v.total.AddAgreement(row.Tally)
+		v.Total.AddAgreement(row.Tally)
 		if row.Attested {
 			v.Attested++
 		}
@@ -98,12 +97,11 @@ func (index Index) Write(w io.Writer) error {
 		}
 	}
 	for _, divergence := range v.Divergences {
-		v.total.AddSide(divergence.Earlier.Tally)
-		v.total.AddSide(divergence.Later.Tally)
+		v.Total.AddSide(divergence.Earlier.Tally)
+		v.Total.AddSide(divergence.Later.Tally)
 	}
-	v.total.Tally.Doubt(answer.Untrusted, len(v.Untrusted) > 0)
-	v.Copies, v.CopiesOver = int(v.total.Tally.Copies.Copies), int(v.total.Tally.Copies.Over)
-	v.Tone, v.Short, v.Detail = v.total.Reply()
+	v.Total.Tally.Doubt(answer.Untrusted, len(v.Untrusted) > 0)
+	v.Tone, v.Short, v.Detail = v.Total.Reply()
 	if v.TrustDigest == "" {
 		v.Tone, v.Short = report.Warning, "Not checked."
 		v.Detail = "Trust was not looked at: this pack was made without a trust file, " +

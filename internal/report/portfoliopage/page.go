@@ -52,7 +52,6 @@ type page struct {
 	Tally   []report.Row
 
 	Companies     []types.Group
-	CompanyCount  int64
 	MoreCompanies string // a sentence, if some are left out
 	Charts        charts
 	Kinds         []kindRow
@@ -75,7 +74,7 @@ func Write(w io.Writer, run report.Run, filters string, overview *query.Overview
 	shown := min(len(overview.Principals), maxCompanies)
 	p := page{
 		Run: run, Overview: overview, Filters: filters, Answer: OpeningOf(overview), Tally: tallyOf(overview.Total),
-		Companies: overview.Principals[:shown], CompanyCount: int64(len(overview.Principals)),
+		Companies:     overview.Principals[:shown],
 		MoreCompanies: leftOut(overview.Principals[shown:]),
 		Charts:        chartsOf(overview), Kinds: kindsOf(overview.Total),
 		Limits: limitsOf(overview), NotShown: report.NotShown,
