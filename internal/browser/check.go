@@ -7,12 +7,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/odexaevidence/odexa-evidence/internal/files"
-
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/progress"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/verify"

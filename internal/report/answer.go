@@ -120,13 +120,11 @@ func (y *custody) retentionDetail() string {
 func (y *custody) exceededDetail() string {
 	over := findingsOfKind(y.figures, metrics.RetentionExceeded)
 	worst := slices.MinFunc(over, graverFirst).Seconds
-	extent := text.Duration(worst)
 	// Any copy that is late and has no end may yet be the worst.
-	if slices.ContainsFunc(y.unended, func(c *claims.Copy) bool { return c.SecondsOver() > 0 }) {
-		extent = text.Extent(worst, true)
-	}
+	mayGrow := slices.ContainsFunc(y.unended, func(c *claims.Copy) bool { return c.SecondsOver() > 0 })
 	return fmt.Sprintf("By the agent's own reports, %s %s kept past the deadline, %s %s.",
-		y.share(len(over)), verb(len(over), "was", "were"), verb(len(over), "by", "the worst by"), extent)
+		y.share(len(over)), verb(len(over), "was", "were"), verb(len(over), "by", "the worst by"),
+		text.Extent(worst, mayGrow))
 }
 
 func (y *custody) unaccountedDetail() string {

@@ -45,10 +45,7 @@ func (y *custody) unendedCopy(write string) *claims.Copy {
 func (y *custody) extent(f metrics.Finding) string {
 	switch f.Kind {
 	case metrics.RetentionExceeded:
-		if y.unendedCopy(f.Subject) != nil {
-			return text.Extent(f.Seconds, true) + " too long"
-		}
-		return text.Duration(f.Seconds) + " too long"
+		return text.Extent(f.Seconds, y.unendedCopy(f.Subject) != nil) + " too long"
 	case metrics.EndMissing:
 		return text.Duration(y.SecondsOverdue(y.unendedCopy(f.Subject))) + " overdue"
 	case metrics.ReportLate:

@@ -6,8 +6,6 @@ import (
 	"io"
 	"math/big"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/report/peek"
@@ -129,7 +127,7 @@ func (r *Relative) details() []string {
 		return []string{"reports name this write, which is not in the bundle"}
 	}
 	made := fmt.Sprintf("write %q, %s, %s (%s)", r.EventID, when(*r.WrittenAt),
-		humanize.BigBytes(big.NewInt(int64(*r.Bytes))), *r.Medium)
+		size(big.NewInt(int64(*r.Bytes))), *r.Medium)
 	if r.Depth == 0 && r.ParentEventID != nil {
 		made += fmt.Sprintf(", from write %q, which is not shown", *r.ParentEventID)
 	}

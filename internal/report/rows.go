@@ -6,8 +6,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -69,7 +67,7 @@ func activityRows(f *metrics.Figures) (r rows) {
 	} else {
 		r.add("Deliveries", "%s allowed (%s sent in full, %s in part, %s not reported)", text.Number(d.Admitted),
 			text.Number(d.Sent), text.Number(d.Partial), text.Number(d.Unreported))
-		r.add("Delivered", "%s through %s; no other route is observed", humanize.BigBytes(exact(d.Bytes)), series(d.Gateways))
+		r.add("Delivered", "%s through %s; no other route is observed", size(exact(d.Bytes)), series(d.Gateways))
 	}
 	if p := f.Payment; p != nil {
 		r.add("Payment", "%s; the price is %s", p.State, price(p.Amount, p.Currency))
@@ -91,7 +89,7 @@ func custodyRows(s *metrics.Storage) (r rows) {
 		return r
 	}
 	r.add("Longest lineage", "%s", text.Count(s.MaxLineage, "generation"))
-	r.add("Most held at once", "%s; by size, %s", text.Count(s.PeakCopies, "copy"), humanize.BigBytes(exact(s.PeakBytes)))
+	r.add("Most held at once", "%s; by size, %s", text.Count(s.PeakCopies, "copy"), size(exact(s.PeakBytes)))
 	r.add("Total custody", "%s", sizeOverTime(exact(s.ByteSeconds)))
 	r.add("Missed checkpoints", "%s", text.Count(s.MissingCheckpoints, "day"))
 	if s.Unresolved > 0 {

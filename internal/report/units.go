@@ -25,6 +25,8 @@ func exact(decimal string) *big.Int {
 	return n
 }
 
+func size(bytes *big.Int) string { return humanize.BigBytes(bytes) }
+
 // sizeOverTime puts byte-seconds as a size held for a day, or less if it is small.
 func sizeOverTime(byteSeconds *big.Int) string {
 	if byteSeconds.Sign() == 0 {
@@ -37,7 +39,7 @@ func sizeOverTime(byteSeconds *big.Int) string {
 			break
 		}
 	}
-	return fmt.Sprintf("as much as %s held for one %s", humanize.BigBytes(&bytes), per.Name)
+	return fmt.Sprintf("as much as %s held for one %s", size(&bytes), per.Name)
 }
 
 // price always gives the signed amount too: the format does not say what a minor unit is.

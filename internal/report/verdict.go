@@ -43,8 +43,8 @@ type Verdict struct {
 	Doubts metrics.Doubts `json:"doubts,omitzero"` // only from an archive or a pack
 
 	// Notes are further lines of text. Flags are those that make the exit code 3.
-	Notes []string `json:"-"`
-	Flags []string `json:"-"`
+	Notes text.Lines `json:"-"`
+	Flags text.Lines `json:"-"`
 	// KeptApplied is as in [verify.Summary].
 	KeptApplied bool `json:"-"`
 
@@ -135,15 +135,14 @@ func (v *Verdict) AddHistory(other string, found verify.History) {
 
 // Cautions are the warnings on a bundle. They change no exit code.
 func (v *Verdict) Cautions() []string {
-	cautions := slices.Clone(v.Warnings)
+	cautions := text.Lines(slices.Clone(v.Warnings))
 	if v.Valid && wire.InFuture(*v.SnapshotAt) {
 		cautions = append(cautions,
 			fmt.Sprintf("the snapshot is dated %s, which by this machine's clock is in the future",
 				v.SnapshotAt.Format(time.RFC3339)))
 	}
-	if v.Kept != nil && v.Kept.Checked == 0 {
-		cautions = append(cautions, "no kept record could be held against this bundle, so they show nothing about it")
-	}
+	cautions.AddIf(v.Kept != nil && v.Kept.Checked == 0,
+		"no kept record could be held against this bundle, so they show nothing about it")
 	return cautions
 }
 

@@ -3,11 +3,10 @@ package archiving
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/internal/text"
-
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 func archiveCopiesCommand() *cli.Command {

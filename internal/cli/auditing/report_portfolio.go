@@ -85,8 +85,8 @@ func printPortfolio(c *cmdutil.Call, overview *query.Overview) {
 		Page string `json:"page"`
 	}{overview.Total, c.String("out")}
 	c.Result(result, func(w io.Writer) {
-		a := portfoliopage.OpeningOf(overview)
-		c.Printf("Was any content kept too long? %s. %s\n", report.Paint(w, a.Tone, a.Words), a.Detail)
+		tone, words, detail := portfoliopage.Answer(overview)
+		c.Printf("Was any content kept too long? %s. %s\n", report.Paint(w, tone, words), detail)
 		c.Printf("wrote %s\n", text.Plain(result.Page))
 	})
 }

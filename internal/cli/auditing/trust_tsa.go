@@ -94,11 +94,9 @@ func unpinAuthorities(c *trustChange) error {
 		return err
 	}
 	var lines []pinnedAuthority
-	var remaining []trust.TimestampAuthority
 	err = c.edit(func(editor *trust.Editor) error {
 		for _, authority := range editor.Roots().List().TimestampAuthorities {
 			if !slices.Contains(digests, authority.Digest) {
-				remaining = append(remaining, authority)
 				continue
 			}
 			if _, err := editor.UnpinTimestampAuthority(authority.Digest); err != nil {
@@ -124,7 +122,7 @@ func unpinAuthorities(c *trustChange) error {
 	} else if !c.dryRun && !c.JSON { // the trust file may have had the only copy
 		c.Printf("to pin it again, save this as a file for `trust tsa`:\n%s", lines[0].PEM)
 	}
-	for _, authority := range remaining {
+	for _, authority := range c.after.List().TimestampAuthorities {
 		if authority.CA {
 			c.Warn("warning: %q is still pinned, so the stamps of every authority under it still count", authority.Name)
 		}

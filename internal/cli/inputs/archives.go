@@ -3,12 +3,11 @@ package inputs
 import (
 	"errors"
 
-	"github.com/odexaevidence/odexa-evidence/internal/archive/backend"
-	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
-
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/backend"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/metrics"

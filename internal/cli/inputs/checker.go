@@ -4,7 +4,6 @@ package inputs
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -99,9 +98,6 @@ func newChecker(c *cmdutil.Call, operands []Operand, roots func() (*trust.Roots,
 		return nil, err
 	}
 	k.warnOfStamps(operands)
-	if !k.Trusted.HasTimestampAuthority() && slices.ContainsFunc(operands, hasZippedStamp) {
-		k.Warn("warning: the stamps in the zip were not read, since %s", noAuthority)
-	}
 	return k, nil
 }
 

@@ -186,7 +186,3 @@ func (z *zippedBundle) readStamp(roots *trust.Roots) (*verify.Stamps, error) {
 	}
 	return verify.StampsOf(data), nil
 }
-
-func hasZippedStamp(operand Operand) bool {
-	return operand.zipped != nil && operand.zipped.stamp != nil
-}

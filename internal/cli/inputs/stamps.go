@@ -106,14 +106,16 @@ func (k *Checker) warnOfStamps(operands []Operand) {
 		return
 	}
 	stamped := slices.DeleteFunc(slices.Clone(operands), func(next Operand) bool { return !hasStampBeside(next.Name) })
-	if len(stamped) == 0 {
-		return
+	switch {
+	case len(stamped) == 1:
+		k.Warn("warning: %s was not read, since %s", StampPath(stamped[0].Name), noAuthority)
+	case len(stamped) > 1:
+		k.Warn("warning: %s and %s were not read, since %s",
+			StampPath(stamped[0].Name), text.Count(len(stamped)-1, "other stamp"), noAuthority)
 	}
-	unread := StampPath(stamped[0].Name) + " was"
-	if len(stamped) > 1 {
-		unread = fmt.Sprintf("%s and %s were", StampPath(stamped[0].Name), text.Count(len(stamped)-1, "other stamp"))
+	if slices.ContainsFunc(operands, func(next Operand) bool { return next.zipped != nil && next.zipped.stamp != nil }) {
+		k.Warn("warning: the stamps in the zip were not read, since %s", noAuthority)
 	}
-	k.Warn("warning: %s not read, since %s", unread, noAuthority)
 }
 
 // lateStamp has a line if the evidence misses --stamped-within, for which 0s is a limit like any other.

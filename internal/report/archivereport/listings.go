@@ -32,10 +32,8 @@ func AddImport(v *report.Verdict, path string, imported *types.Imported) {
 		note += "; nothing changed"
 	}
 	v.Notes = append(v.Notes, note)
-	if imported.Uncompared > 0 {
-		v.Flags = append(v.Flags, fmt.Sprintf("history: damage keeps it from being compared with %s",
-			text.Count(imported.Uncompared, "snapshot")))
-	}
+	v.Flags.AddIf(imported.Uncompared > 0, "history: damage keeps it from being compared with %s",
+		text.Count(imported.Uncompared, "snapshot"))
 	if len(imported.Divergences) == 0 {
 		if imported.Compared > 0 && imported.Uncompared == 0 {
 			v.History = new(history.Consistent)
@@ -56,9 +54,8 @@ func AddImport(v *report.Verdict, path string, imported *types.Imported) {
 		toAcknowledge = imported.Evidence.SnapshotID()
 	}
 	lines := divergenceLines(path, proof, toAcknowledge)
-	if more := len(imported.Divergences) - 1; more > 0 {
-		lines = append(lines, "  it also departs from "+text.Count(more, "other snapshot")+"; see `archive conflicts`")
-	}
+	more := len(imported.Divergences) - 1
+	lines.AddIf(more > 0, "  it also departs from %s; see `archive conflicts`", text.Count(more, "other snapshot"))
 	if proof.Known {
 		v.Notes = append(v.Notes, lines...)
 	} else {
@@ -70,7 +67,7 @@ func AddImport(v *report.Verdict, path string, imported *types.Imported) {
 func shortID(id string) string { return strings.TrimPrefix(id, "sha256:")[:16] }
 
 // divergenceLines takes the one of the two ids that --known should have.
-func divergenceLines(path string, d types.Divergence, toAcknowledge string) []string {
+func divergenceLines(path string, d types.Divergence, toAcknowledge string) text.Lines {
 	heading := fmt.Sprintf("history: %s; the two part at %s", d.Relation,
 		report.Place(wire.Fault{Member: d.Member, Line: d.Line}))
 	lines := []string{heading, "  earlier " + d.Earlier, "  later   " + d.Later}

@@ -75,8 +75,6 @@ type reader struct {
 	index *indexer // nil unless the query is for copies
 }
 
-var errGaveUp = errors.New("too much of it is unreadable")
-
 // Read fails if there is no readable manifest. After that it returns whatever
 // it could read before any damage.
 func Read(ctx context.Context, src verifier.Source, query Query) (*Bundle, error) {
@@ -148,7 +146,7 @@ func (r *reader) readMembers(ctx context.Context, src verifier.Source) error {
 func (r *reader) skip(format string, args ...any) error {
 	r.Unread = append(r.Unread, fmt.Sprintf(format, args...))
 	if len(r.Unread) >= verifier.MaxFaults {
-		return errGaveUp
+		return errors.New("too much of it is unreadable")
 	}
 	return nil
 }

@@ -45,18 +45,23 @@ func share(part, whole int64) string {
 	return fmt.Sprintf("%.0f%%", percent)
 }
 
-// Opening is the answer that opens the page.
-type Opening struct {
+// opening is the answer that opens the page.
+type opening struct {
 	report.AnswerWords
 	Detail  string
 	Further text.Lines
 	Caveats text.Lines
 }
 
-// OpeningOf words the answer of an overview.
-func OpeningOf(o *query.Overview) Opening {
+// Answer is the page's opening, for a place that has no room for the page.
+func Answer(o *query.Overview) (tone report.Tone, words, detail string) {
+	a := answerOf(o)
+	return a.Tone, a.Words, a.Detail
+}
+
+func answerOf(o *query.Overview) opening {
 	t, c := o.Total, o.Coverage
-	a := Opening{AnswerWords: replyTo(t), Detail: detailOf(o)}
+	a := opening{AnswerWords: replyTo(t), Detail: detailOf(o)}
 	if slices.Contains(t.Doubts, types.DoubtNoMatch) {
 		a.Detail = "No agreement matches, so this page says nothing."
 	}

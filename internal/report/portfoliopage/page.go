@@ -48,7 +48,7 @@ type page struct {
 	*query.Overview
 	// Filters are the flags that narrowed it, as they were typed.
 	Filters string
-	Answer  Opening
+	Answer  opening
 	Tally   []report.Row
 
 	Companies     []types.Group
@@ -73,7 +73,7 @@ type amountRow struct{ Agreed, Confirmed string }
 func Write(w io.Writer, run report.Run, filters string, overview *query.Overview) error {
 	shown := min(len(overview.Principals), maxCompanies)
 	p := page{
-		Run: run, Overview: overview, Filters: filters, Answer: OpeningOf(overview), Tally: tallyOf(overview.Total),
+		Run: run, Overview: overview, Filters: filters, Answer: answerOf(overview), Tally: tallyOf(overview.Total),
 		Companies:     overview.Principals[:shown],
 		MoreCompanies: leftOut(overview.Principals[shown:]),
 		Charts:        chartsOf(overview), Kinds: kindsOf(overview.Total),
