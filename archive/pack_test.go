@@ -317,3 +317,29 @@ func TestAFilterOfVerdictsKeepsAStaleAgreementInAPack(t *testing.T) {
 		t.Errorf("got %+v", made)
 	}
 }
+
+func TestAnEarlierProofThatIsASideOfAForkKeepsItsAgreementsDoubts(t *testing.T) {
+	t.Parallel()
+	w, refused := newWorld(t, "storage-free", march), newWorld(t, "storage-free", march)
+	w.keepFor(w.Agree("same", acme), 9*day)
+	w.authority().SetTime(march.Add(10 * day))
+	w.stampBeside(w.export("same"))
+	w.Wait(2 * day)
+	w.export("same")
+	// One of its snapshots forks from the stamped one, and the other is the newest of all.
+	refused.Agree("same", acme)
+	for range 2 {
+		refused.Wait(10 * day)
+		refused.export("same")
+	}
+	f := newFile(t, w.roots(), w.bundles...)
+	f.roots = refused.roots()
+	f.add(refused.bundles...)
+
+	_, made, err := f.pack(acme.Principal, w.roots())
+	ok(t, err)
+	counted, proof := made.Snapshots[0], made.Snapshots[1]
+	if !proof.EarlierProof || proof.Doubts != counted.Doubts || proof.Doubts.Refused != 1 || proof.Doubts.Forks != 1 {
+		t.Errorf("the earlier proof is %+v, of an agreement with the doubts %+v", proof, counted.Doubts)
+	}
+}

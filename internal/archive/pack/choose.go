@@ -109,7 +109,7 @@ func (p *packing) addDivergences(a *query.Agreement) error {
 	}
 	side := func(id string) *entry {
 		e := p.add(views[id])
-		if !e.Counts {
+		if !e.Counts && !e.EarlierProof { // those have the doubts of their whole agreement
 			e.Doubts = query.DoubtsOf(history.Involving([]*storage.Summary{views[id].Summary}, proofs))
 		}
 		return e
