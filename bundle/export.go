@@ -114,7 +114,7 @@ func (s *Store) export(
 ) (Exported, error) {
 	exported := Exported{AgreementID: id}
 	var facts *claims.Facts
-	err := s.exporter.With(ctx, id, options.forExport(), func(snapshot *export.Snapshot) error {
+	err := s.exporter.With(ctx, id, export.Options(options.BuildOptions), func(snapshot *export.Snapshot) error {
 		if !options.ActiveSince.IsZero() && !snapshot.ActiveSince(wire.TimeOf(options.ActiveSince)) {
 			return ErrInactive
 		}

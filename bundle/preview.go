@@ -25,7 +25,7 @@ type Preview struct {
 // verify.Faults if a row breaks the format.
 func (s *Store) Preview(ctx context.Context, agreementID string, options BuildOptions) (*Preview, error) {
 	preview := new(Preview)
-	err := s.exporter.With(ctx, agreementID, options.forExport(), func(snapshot *export.Snapshot) error {
+	err := s.exporter.With(ctx, agreementID, export.Options(options), func(snapshot *export.Snapshot) error {
 		checked, err := snapshot.Preview(ctx)
 		sealed.Fill(preview, checked)
 		return err

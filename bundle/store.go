@@ -99,7 +99,7 @@ type BuildOptions struct {
 func (s *Store) Build(
 	ctx context.Context, w io.Writer, agreementID string, key *ecdsa.PrivateKey, options BuildOptions,
 ) (snapshotID string, err error) {
-	err = s.exporter.With(ctx, agreementID, options.forExport(), func(snapshot *export.Snapshot) error {
+	err = s.exporter.With(ctx, agreementID, export.Options(options), func(snapshot *export.Snapshot) error {
 		facts, err := snapshot.Write(ctx, w, key)
 		if err == nil {
 			snapshotID = facts.Snapshot.String()
@@ -107,8 +107,4 @@ func (s *Store) Build(
 		return err
 	})
 	return snapshotID, err
-}
-
-func (o BuildOptions) forExport() export.Options {
-	return export.Options{At: o.At, Profile: o.Profile, ReferenceCrypto: o.ReferenceCrypto}
 }

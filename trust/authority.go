@@ -51,7 +51,6 @@ func (e *Editor) AddAuthority(document []byte) (bool, error) {
 		}
 	}
 	entry.Authority = slices.Insert(entry.Authority, position, trustfile.RevisionOf(revision))
-	e.changed = true
 	return true, nil
 }
 
@@ -75,7 +74,6 @@ func (e *Editor) RemoveAuthority(digest string) (changed bool, err error) {
 		remaining = append(remaining, entry)
 	}
 	e.file.Origins = remaining
-	e.changed = e.changed || changed
 	return changed, nil
 }
 

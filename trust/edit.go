@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -18,8 +19,7 @@ import (
 // Editor changes a trust file during [Edit]. Each method reports whether it
 // changed anything.
 type Editor struct {
-	file    *trustfile.File
-	changed bool
+	file *trustfile.File
 }
 
 // Edit calls change on the trust file at path, which need not exist yet. If
@@ -48,14 +48,15 @@ func EditContext(ctx context.Context, path string, change func(*Editor) error) e
 	} else if err != nil {
 		return err
 	}
-	editor := &Editor{file: file}
-	if err := change(editor); err != nil {
+	before := file.Text()
+	if err := change(&Editor{file: file}); err != nil {
 		return err
 	}
-	if !editor.changed {
+	after := file.Text()
+	if bytes.Equal(before, after) {
 		return nil
 	}
-	return files.WriteBytes(target, files.Mode{Replace: true}, file.Text())
+	return files.WriteBytes(target, files.Mode{Replace: true}, after)
 }
 
 func lockFor(target string) *flock.Flock {

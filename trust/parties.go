@@ -50,7 +50,6 @@ func (e *Editor) PinParty(origin, partyID string, key *ecdsa.PublicKey) (bool, e
 		return false, nil
 	}
 	entry.Parties = append(entry.Parties, trustfile.Pin{PartyID: party, JWK: jwk})
-	e.changed = true
 	return true, nil
 }
 
@@ -75,7 +74,6 @@ func (e *Editor) PinPrincipal(origin, partyID, principalID string) (bool, error)
 	for _, pin := range pins {
 		pin.PrincipalIDs = append(pin.PrincipalIDs, principal)
 	}
-	e.changed = true
 	return true, nil
 }
 
@@ -86,7 +84,6 @@ func (e *Editor) RequirePinnedParties(origin string) (bool, error) {
 		return false, err
 	}
 	entry.RequirePinned = true
-	e.changed = true
 	return true, nil
 }
 
@@ -131,7 +128,6 @@ func (e *Editor) setPrincipals(origin, partyID string, principals []wire.ID) {
 	for _, pin := range e.pinsOf(origin, partyID) {
 		pin.PrincipalIDs = slices.Clone(principals)
 	}
-	e.changed = true
 }
 
 // AllowUnpinnedParties undoes [Editor.RequirePinnedParties].
@@ -142,7 +138,6 @@ func (e *Editor) AllowUnpinnedParties(origin string) (changed bool, err error) {
 			changed = true
 		}
 	}
-	e.changed = e.changed || changed
 	return changed, nil
 }
 

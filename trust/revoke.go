@@ -25,7 +25,6 @@ func (e *Editor) Revoke(thumbprint string) (bool, error) {
 		return false, err
 	}
 	e.file.RevokedKeys = append(e.file.RevokedKeys, key)
-	e.changed = true
 	return true, nil
 }
 
@@ -40,11 +39,7 @@ func (e *Editor) Unrevoke(thumbprint string) (bool, error) {
 		return revoked == key
 	})
 	e.forgetCompromise(key)
-	if len(e.file.RevokedKeys)+len(e.file.CompromisedKeys) == before {
-		return false, nil
-	}
-	e.changed = true
-	return true, nil
+	return len(e.file.RevokedKeys)+len(e.file.CompromisedKeys) < before, nil
 }
 
 func (e *Editor) forgetCompromise(key wire.Bytes32) {
@@ -71,6 +66,5 @@ func (e *Editor) RevokeSince(thumbprint string, since time.Time) (bool, error) {
 	}
 	e.forgetCompromise(key)
 	e.file.CompromisedKeys = append(e.file.CompromisedKeys, compromise)
-	e.changed = true
 	return true, nil
 }

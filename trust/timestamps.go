@@ -30,7 +30,6 @@ func (e *Editor) PinTimestampAuthority(certificate *x509.Certificate) (bool, err
 		return false, nil
 	}
 	e.file.TimestampAuthorities = append(e.file.TimestampAuthorities, slices.Clone(certificate.Raw))
-	e.changed = true
 	return true, nil
 }
 
@@ -42,10 +41,7 @@ func (e *Editor) UnpinTimestampAuthority(digest string) (bool, error) {
 		return false, fmt.Errorf("the certificate's digest %w", err)
 	}
 	isUnwanted := func(pinned trustfile.Certificate) bool { return wire.DigestOf(pinned) == unwanted }
-	if !slices.ContainsFunc(e.file.TimestampAuthorities, isUnwanted) {
-		return false, nil
-	}
+	wasPinned := slices.ContainsFunc(e.file.TimestampAuthorities, isUnwanted)
 	e.file.TimestampAuthorities = slices.DeleteFunc(e.file.TimestampAuthorities, isUnwanted)
-	e.changed = true
-	return true, nil
+	return wasPinned, nil
 }

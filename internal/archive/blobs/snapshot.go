@@ -3,6 +3,7 @@ package blobs
 import (
 	"bytes"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -21,7 +22,7 @@ type Snapshot struct {
 
 // Tokens returns a snapshot's manifest under each stored signature.
 func (s *Store) Tokens(id wire.Digest) (tokens []string, err error) {
-	c, err := s.resolve(key{storage.ManifestBlob, id})
+	c, err := s.resolve(storage.ManifestBlob.Key(id))
 	if err != nil {
 		return nil, err
 	}
@@ -57,11 +58,14 @@ func (s *Snapshot) Under(token string) (*Snapshot, error) {
 
 // Member returns a listed file.
 func (s *Snapshot) Member(listed wire.Listed) ([]byte, error) {
-	data, found, err := s.store.getSized(key{storage.FileBlob, listed.Digest}, int64(listed.Bytes))
-	if err == nil && (!found || len(data) != int(listed.Bytes)) {
+	c, err := s.store.resolveSized(storage.FileBlob.Key(listed.Digest), int64(listed.Bytes))
+	if err != nil {
+		return nil, err
+	}
+	if c == nil || len(c.data) != int(listed.Bytes) {
 		return nil, storage.Lost(listed.Path)
 	}
-	return data, err
+	return slices.Clip(c.data), nil
 }
 
 // Listed returns the manifest's entry for a path.
@@ -96,7 +100,7 @@ func (s *Store) startsWith(data []byte, start wire.Listed) bool {
 	if int(start.Bytes) > len(data) {
 		return false
 	}
-	if known, ok := s.cache.Peek(key{storage.FileBlob, start.Digest}); ok {
+	if known, ok := s.cache.Peek(storage.FileBlob.Key(start.Digest)); ok {
 		return bytes.Equal(data[:start.Bytes], known.data)
 	}
 	return wire.DigestOf(data[:start.Bytes]) == start.Digest
@@ -180,7 +184,7 @@ func (s *Source) Read(buffer []byte) (int, error) {
 		return 0, err
 	}
 	if s.isFullSegment() {
-		s.snapshot.store.cache.Remove(key{storage.FileBlob, s.listed().Digest})
+		s.snapshot.store.cache.Remove(storage.FileBlob.Key(s.listed().Digest))
 	}
 	s.current = bytes.NewReader(data[s.skipped:])
 	return s.current.Read(buffer)

@@ -22,17 +22,12 @@ const cacheBytes = 16 << 20
 type Store struct {
 	rows storage.Reader
 
-	cache  *simplelru.LRU[key, *content]
+	cache  *simplelru.LRU[storage.BlobKey, *content]
 	cached int
 	// lost spares a long chain of blobs from being walked for each of its snapshots.
-	lost      map[key]bool
-	resolving map[key]bool
+	lost      map[storage.BlobKey]bool
+	resolving map[storage.BlobKey]bool
 	metCycle  bool
-}
-
-type key struct {
-	kind   storage.BlobKind
-	digest wire.Digest
 }
 
 type content struct {
@@ -45,18 +40,14 @@ type content struct {
 
 // New returns a store on some rows.
 func New(rows storage.Reader) *Store {
-	s := &Store{rows: rows, lost: map[key]bool{}, resolving: map[key]bool{}}
-	s.cache, _ = simplelru.NewLRU(math.MaxInt, func(_ key, c *content) { s.cached -= len(c.data) })
+	s := &Store{rows: rows, lost: map[storage.BlobKey]bool{}, resolving: map[storage.BlobKey]bool{}}
+	s.cache, _ = simplelru.NewLRU(math.MaxInt, func(_ storage.BlobKey, c *content) { s.cached -= len(c.data) })
 	return s
 }
 
 // Get returns some content, which the caller must not change.
 func (s *Store) Get(kind storage.BlobKind, digest wire.Digest) (data []byte, found bool, err error) {
-	return s.getSized(key{kind, digest}, 0)
-}
-
-func (s *Store) getSized(k key, size int64) (data []byte, found bool, err error) {
-	c, err := s.resolveSized(k, size)
+	c, err := s.resolve(kind.Key(digest))
 	if c == nil {
 		return nil, false, err
 	}
@@ -64,10 +55,10 @@ func (s *Store) getSized(k key, size int64) (data []byte, found bool, err error)
 }
 
 // resolve returns nil if no row gives the content.
-func (s *Store) resolve(k key) (*content, error) { return s.resolveSized(k, 0) }
+func (s *Store) resolve(k storage.BlobKey) (*content, error) { return s.resolveSized(k, 0) }
 
 // resolveSized is resolve for a caller who knows the size, which is quicker.
-func (s *Store) resolveSized(k key, size int64) (*content, error) {
+func (s *Store) resolveSized(k storage.BlobKey, size int64) (*content, error) {
 	if c, ok := s.cache.Get(k); ok {
 		return c, nil
 	}
@@ -80,7 +71,7 @@ func (s *Store) resolveSized(k key, size int64) (*content, error) {
 	}
 	s.resolving[k] = true
 	defer delete(s.resolving, k)
-	rows, err := s.rows.Blobs(k.kind, k.digest)
+	rows, err := s.rows.Blobs(k.Kind, k.Digest)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +83,7 @@ func (s *Store) resolveSized(k key, size int64) (*content, error) {
 		if c == nil {
 			continue
 		}
-		if k.kind != storage.FileBlob {
+		if k.Kind != storage.FileBlob {
 			c.rows = rows
 		}
 		s.remember(k, c)
@@ -107,7 +98,7 @@ func (s *Store) build(row *storage.Blob, size int64) (*content, error) {
 	base := new(content)
 	if !row.Base.IsZero() {
 		var err error
-		base, err = s.resolve(key{row.Kind, wire.Digest(row.Base)})
+		base, err = s.resolve(row.Kind.Key(wire.Digest(row.Base)))
 		if base == nil {
 			return nil, err
 		}
@@ -142,7 +133,7 @@ func (c *content) extend(keep int, tail []byte) *content {
 	return next
 }
 
-func (s *Store) remember(k key, c *content) {
+func (s *Store) remember(k storage.BlobKey, c *content) {
 	s.cache.Remove(k)
 	s.cache.Add(k, c)
 	s.cached += len(c.data)

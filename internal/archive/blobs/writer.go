@@ -14,14 +14,14 @@ type Writer struct {
 	*Store
 	w storage.Writer
 	// held has the contents whose rows, and those of their bases, match their checksums.
-	held map[key]bool
+	held map[storage.BlobKey]bool
 	// Added counts the blobs appended.
 	Added int
 }
 
 // NewWriter returns a writer for one transaction.
 func NewWriter(w storage.Writer) *Writer {
-	return &Writer{Store: New(w), w: w, held: map[key]bool{}}
+	return &Writer{Store: New(w), w: w, held: map[storage.BlobKey]bool{}}
 }
 
 // Files is a snapshot's members, by their place in its manifest.
@@ -33,7 +33,7 @@ type Files interface {
 
 // holds reports whether sound rows give some content. It decompresses nothing, so it is quick, and misses
 // only a row forged with its checksum.
-func (s *Writer) holds(k key) (bool, error) {
+func (s *Writer) holds(k storage.BlobKey) (bool, error) {
 	if held, known := s.held[k]; known {
 		return held, nil
 	}
@@ -42,11 +42,11 @@ func (s *Writer) holds(k key) (bool, error) {
 	if remote, ok := s.w.(storage.Remote); ok {
 		find = remote.Heads
 	}
-	rows, err := find(k.kind, k.digest)
+	rows, err := find(k.Kind, k.Digest)
 	for _, row := range rows {
 		held := row.Base.IsZero()
 		if !held && err == nil {
-			held, err = s.holds(key{k.kind, wire.Digest(row.Base)})
+			held, err = s.holds(k.Kind.Key(wire.Digest(row.Base)))
 		}
 		if held {
 			s.held[k] = true
@@ -60,7 +60,7 @@ func (s *Writer) holds(k key) (bool, error) {
 // Has reports whether the archive has some content. With verifying, a stored copy
 // counts only if it gives the right bytes.
 func (s *Writer) Has(kind storage.BlobKind, digest wire.Digest, verifying bool) (bool, error) {
-	k := key{kind, digest}
+	k := kind.Key(digest)
 	if !verifying {
 		return s.holds(k)
 	}
@@ -135,9 +135,9 @@ func (s *Writer) putFile(listed wire.Listed, files Files, index int, others []wi
 
 // sharedLines returns how many bytes of whole lines data and a stored file both start with.
 func (s *Writer) sharedLines(data []byte, other wire.Listed, verifying bool) (int64, error) {
-	k := key{storage.FileBlob, other.Digest}
+	k := storage.FileBlob.Key(other.Digest)
 	if s.startsWith(data, other) {
-		if has, err := s.Has(k.kind, k.digest, verifying); !has {
+		if has, err := s.Has(k.Kind, k.Digest, verifying); !has {
 			return 0, err
 		}
 		return int64(other.Bytes), nil
@@ -238,10 +238,10 @@ func (s *Writer) putLike(blob *storage.Blob, data []byte, like wire.Digest) erro
 // basesLike returns at least one digest. The zero one means no base.
 func (s *Writer) basesLike(kind storage.BlobKind, like wire.Digest) ([]wire.Digest, error) {
 	if like == (wire.Digest{}) {
-		s.lost[key{kind, like}] = true
+		s.lost[kind.Key(like)] = true
 		return []wire.Digest{like}, nil
 	}
-	similar, err := s.resolve(key{kind, like})
+	similar, err := s.resolve(kind.Key(like))
 	if similar == nil || similar.rows[0].Base.IsZero() {
 		return []wire.Digest{like}, err
 	}
@@ -250,7 +250,7 @@ func (s *Writer) basesLike(kind storage.BlobKind, like wire.Digest) ([]wire.Dige
 
 // append adds a blob. It caches the data too, since the snapshot is about to be compared.
 func (s *Writer) append(blob *storage.Blob, data []byte) error {
-	k := key{blob.Kind, blob.Digest}
+	k := blob.Kind.Key(blob.Digest)
 	if err := s.w.Append(blob); err != nil {
 		return err
 	}
@@ -260,7 +260,7 @@ func (s *Writer) append(blob *storage.Blob, data []byte) error {
 	c := &content{data: slices.Clip(data)}
 	if blob.Kind != storage.FileBlob {
 		var err error
-		c.rows, err = s.w.Blobs(k.kind, k.digest)
+		c.rows, err = s.w.Blobs(k.Kind, k.Digest)
 		if err != nil {
 			return err
 		}

@@ -131,7 +131,7 @@ func (c *agreementCheck) verifyAndCompare() error {
 	if !anyVerified {
 		return nil
 	}
-	divergences, err := walk.Divergences(c.k.known)
+	divergences, err := walk.Divergences(c.k.Known)
 	if err != nil {
 		return err
 	}
@@ -162,15 +162,15 @@ func (c *agreementCheck) noteDivergences(divergences []types.Divergence) error {
 }
 
 func (c *agreementCheck) recentDivergences() ([]types.Divergence, error) {
-	all, err := c.related.Summaries(c.k.Rows)
+	walk, err := c.related.Walk(c.k.Rows, c.files)
 	if err != nil {
 		return nil, err
 	}
-	divergences, faults, err := history.Divergences(c.files, all, c.k.known)
-	c.note(faults)
-	recent := history.Without(all, func(s *storage.Summary) bool { return !c.picks(s) })
+	c.note(walk.Faults)
+	divergences, err := walk.Divergences(c.k.Known)
+	recent := history.Without(walk.Summaries, func(s *storage.Summary) bool { return !c.picks(s) })
 	divergences = history.Involving(recent, divergences)
-	for _, summary := range all {
+	for _, summary := range walk.Summaries {
 		isListed := slices.ContainsFunc(c.summaries,
 			func(s *storage.Summary) bool { return s.Snapshot == summary.Snapshot })
 		if !isListed && len(history.Involving([]*storage.Summary{summary}, divergences)) > 0 {
@@ -198,6 +198,9 @@ func (c *agreementCheck) judgeNewest(newest *storage.Summary) (err error) {
 	if result.Stale, err = c.isStale(row, newest, result); err != nil {
 		return err
 	}
+	if len(c.k.kept.recordsOf(row.Agreement)) == 0 {
+		return nil
+	}
 	compared, err := c.k.kept.compare(c.files, row.Agreement, newest)
 	c.found.kept = append(c.found.kept, compared)
 	if wire.IsVerdict(err) {
@@ -215,7 +218,7 @@ func (c *agreementCheck) isStale(row *storage.AgreementRow, newest *storage.Summ
 		return false, nil
 	}
 	deadline, acknowledged := newest.ReportDeadline, result.Known
-	mayBeAcknowledged := result.Status == types.StatusSkipped && k.known[result.SnapshotID]
+	mayBeAcknowledged := result.Status == types.StatusSkipped && k.Known[result.SnapshotID]
 	if mayBeAcknowledged || !derive.IsComplete(newest) {
 		v, err := query.New(k.Rows, k.Verifier, k.Stamps).View(row, newest)
 		if err != nil {

@@ -19,14 +19,14 @@ import (
 
 // Checker is one check of an archive.
 type Checker struct {
-	// Rows, Stamps and Verifier are what it reads with.
+	// Rows, Stamps and Verifier are what it reads with, and Known is that of its options.
 	Rows     storage.Reader
 	Stamps   *stamps.Index
 	Verifier *derive.Verifier
+	Known    history.Known
 
 	ctx     context.Context
 	options types.CheckOptions
-	known   history.Known
 	heads   []wire.Digest // that the chain must pass through
 	version int64
 	traced  *tracingReader
@@ -58,7 +58,7 @@ func New(
 		Verifier: derive.NewVerifier(ctx, anchors, options.ReferenceCrypto), ctx: ctx, options: options, version: version,
 		recent: map[int64]wire.Time{}, entryFaults: map[wire.Digest]wire.Faults{}, badStamps: map[int64]bool{},
 	}
-	if k.known, err = history.ParseKnown(options.Known); err != nil {
+	if k.Known, err = history.ParseKnown(options.Known); err != nil {
 		return nil, err
 	}
 	for _, text := range []string{options.Head, options.Since} {

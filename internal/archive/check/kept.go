@@ -58,10 +58,6 @@ func (k *keptCheck) concerns(related *history.Related) bool {
 // compare looks for an agreement's kept records in its newest snapshot. It is safe for concurrent use.
 func (k *keptCheck) compare(files *blobs.Store, agreement storage.Agreement, newest *storage.Summary) (keptResult, error) {
 	result := keptResult{agreement: agreement}
-	records := k.recordsOf(agreement)
-	if len(records) == 0 {
-		return result, nil
-	}
 	s, err := files.Snapshot(newest.Snapshot)
 	if err != nil {
 		return result, err
@@ -75,7 +71,7 @@ func (k *keptCheck) compare(files *blobs.Store, agreement storage.Agreement, new
 		return result, err
 	}
 	result.omission.SnapshotID = new(newest.Snapshot.String())
-	for _, r := range records {
+	for _, r := range k.recordsOf(agreement) {
 		if logged[r.Digest] {
 			result.found++
 		} else {
@@ -124,9 +120,6 @@ func (k *keptCheck) addMissing(result *keptResult, r *kept.Record, bundled []*wi
 }
 
 func (k *keptCheck) take(results []keptResult) {
-	if k == nil {
-		return
-	}
 	for _, result := range results {
 		k.seen[result.agreement] = true
 		k.report.Found += result.found

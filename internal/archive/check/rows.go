@@ -140,9 +140,9 @@ func (k *Checker) checkRest() (wire.Faults, error) {
 		return nil, err
 	}
 	for _, blob := range unreached {
-		if blob.kind == storage.ManifestBlob && k.entryFaults[blob.digest] == nil {
-			entry := storage.Entry{Link: storage.Link{Snapshot: blob.digest}}
-			k.entryFaults[blob.digest] = entry.Faults()
+		if blob.Kind == storage.ManifestBlob && k.entryFaults[blob.Digest] == nil {
+			entry := storage.Entry{Link: storage.Link{Snapshot: blob.Digest}}
+			k.entryFaults[blob.Digest] = entry.Faults()
 			k.strays = append(k.strays, entry)
 		}
 	}
@@ -182,11 +182,11 @@ func (k *Checker) Unlisted() (wire.Faults, error) {
 }
 
 // unlistedFaults counts unreached blobs, but for those that repairs have left behind.
-func (k *Checker) unlistedFaults(unreached []blobName) wire.Faults {
+func (k *Checker) unlistedFaults(unreached []storage.BlobKey) wire.Faults {
 	isOfStamp := func(row *storage.Tombstone) bool { return row.Place.Table == storage.Stamps }
 	stampsWereLost := slices.ContainsFunc(k.Rows.Tombstones(), isOfStamp)
-	unlisted := slices.DeleteFunc(unreached, func(blob blobName) bool {
-		return blob.kind == storage.TrustInputsBlob || blob.kind == storage.StampBlob && stampsWereLost
+	unlisted := slices.DeleteFunc(unreached, func(blob storage.BlobKey) bool {
+		return blob.Kind == storage.TrustInputsBlob || blob.Kind == storage.StampBlob && stampsWereLost
 	})
 	if len(unlisted) == 0 {
 		return nil
@@ -213,16 +213,11 @@ func (t *tracingReader) Blobs(kind storage.BlobKind, digest wire.Digest) ([]*sto
 	return found, err
 }
 
-type blobName struct {
-	kind   storage.BlobKind
-	digest wire.Digest
-}
-
 // unreached lists the blobs that were never asked for. Nothing else may be reading.
-func (t *tracingReader) unreached() (names []blobName, err error) {
+func (t *tracingReader) unreached() (names []storage.BlobKey, err error) {
 	err = storage.Each(t.Reader, func(blob *storage.Blob) error {
 		if !t.seen.Has(blob.ID) {
-			names = append(names, blobName{blob.Kind, blob.Digest})
+			names = append(names, blob.Kind.Key(blob.Digest))
 		}
 		return nil
 	})

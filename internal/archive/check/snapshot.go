@@ -50,17 +50,20 @@ func (c *snapshotCheck) check(link storage.Link, recorded *recordedRows, result 
 	if damage = storage.Capped(c.k.entryFaults[link.Snapshot], damage); len(damage) > 0 {
 		result.Status, result.Faults = types.StatusDamaged, damage
 	}
-	result.Known = result.Status == types.StatusUntrusted && c.k.known[result.SnapshotID]
+	result.Known = result.Status == types.StatusUntrusted && c.k.Known[result.SnapshotID]
 	return s, nil
 }
 
 // checkContents verifies a snapshot with its stamps, and returns the damage.
 func (c *snapshotCheck) checkContents(
 	s *blobs.Snapshot, link storage.Link, recorded *recordedRows, result *types.Checked,
-) (wire.Faults, error) {
-	sound, damage, err := c.k.SoundStamps(s, link.Number)
+) (damage wire.Faults, err error) {
+	sound, hasBadStamp, err := c.k.SoundStamps(s, link.Number)
 	if err != nil {
 		return nil, err
+	}
+	if hasBadStamp {
+		damage = storage.Damage(stamps.HintLost, "a stamp of this snapshot is missing or changed")
 	}
 	for _, one := range sound {
 		if !one.Trusted {
@@ -98,29 +101,16 @@ func (c *snapshotCheck) checkContents(
 	return append(damage, derived...), err
 }
 
-// SoundStamps returns a snapshot's intact stamps, trusted or not, and a fault if it has others.
-func (k *Checker) SoundStamps(s *blobs.Snapshot, number int64) (sound []stamps.Checked, damage wire.Faults, err error) {
-	found, lost, err := k.Stamps.Of(number)
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, one := range found {
+// SoundStamps returns a snapshot's intact stamps, trusted or not, and reports whether it has others.
+func (k *Checker) SoundStamps(s *blobs.Snapshot, number int64) (sound []stamps.Checked, damaged bool, err error) {
+	return k.Stamps.Intact(number, func(one stamps.Checked) (bool, error) {
 		good := one.Covered(s) != "" && !k.badStamps[one.Row.ID]
-		if good && one.Row.Leaf == storage.WholeStamp {
-			loaded, err := k.Stamps.Load(one.Row, s.Tokens)
-			if err != nil {
-				return nil, nil, err
-			}
-			good = loaded != nil
+		if !good || one.Row.Leaf != storage.WholeStamp {
+			return good, nil
 		}
-		if good {
-			sound = append(sound, one)
-		}
-	}
-	if lost > 0 || len(sound) < len(found) {
-		damage = storage.Damage(stamps.HintLost, "a stamp of this snapshot is missing or changed")
-	}
-	return sound, damage, nil
+		loaded, err := k.Stamps.Load(one.Row, s.Tokens)
+		return loaded != nil, err
+	})
 }
 
 func (c *snapshotCheck) liveDetails(summary *storage.Summary) (live []*storage.Step, err error) {

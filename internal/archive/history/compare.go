@@ -25,9 +25,6 @@ func NewLines(s *blobs.Snapshot) *Lines {
 	return &Lines{snapshot: s, hashed: map[wire.Place][]wire.Digest{}, parsed: map[wire.Place][]wire.Digest{}}
 }
 
-// AreRelated reports whether two snapshots have one agreement, or one offer.
-func AreRelated(a, b *wire.Manifest) bool { return history.Related(a, b) }
-
 // Compare takes any two related snapshots in either order, and returns nil if they are consistent.
 func (w *Walk) Compare(a, b *storage.Summary) (*types.Divergence, error) {
 	if storage.ByAge(a, b) > 0 {

@@ -83,14 +83,6 @@ func (r *Related) RowOf(summary *storage.Summary) *storage.AgreementRow {
 	return r.Rows[slices.IndexFunc(r.Rows, isOwn)]
 }
 
-// Agreements lists the set's agreements in order.
-func (r *Related) Agreements() (agreements []storage.Agreement) {
-	for _, row := range r.Rows {
-		agreements = append(agreements, row.Agreement)
-	}
-	return slices.Compact(agreements)
-}
-
 // Summaries returns each snapshot's summary, oldest first.
 func (r *Related) Summaries(rows storage.Reader) ([]*storage.Summary, error) {
 	return r.SummariesAround(rows, 0)
@@ -137,8 +129,11 @@ func (r *Related) OfAgreement(agreement storage.Agreement, summaries []*storage.
 
 // NewestOfEach takes summaries by age, and returns the newest of each agreement.
 func (r *Related) NewestOfEach(summaries []*storage.Summary) (newest []*storage.Summary) {
-	for _, agreement := range r.Agreements() {
-		if own := r.OfAgreement(agreement, summaries); len(own) > 0 {
+	for i, row := range r.Rows {
+		if i > 0 && r.Rows[i-1].Agreement == row.Agreement {
+			continue
+		}
+		if own := r.OfAgreement(row.Agreement, summaries); len(own) > 0 {
 			newest = append(newest, own[len(own)-1])
 		}
 	}

@@ -54,18 +54,10 @@ func (w *Walk) isShownBy(s *Split, some sides) (bool, error) {
 	return d != nil && d.Relation == s.Divergence.Relation, storage.UnlessFault(err)
 }
 
-// NewSplits returns the splits that it takes a new snapshot to show.
-func (w *Walk) NewSplits(isNew func(*storage.Summary) bool) (splits []*Split, err error) {
-	for _, s := range w.Splits {
-		shown, err := w.isShownBy(s, s.sides().without(isNew))
-		if err != nil {
-			return nil, err
-		}
-		if !shown {
-			splits = append(splits, s)
-		}
-	}
-	return splits, nil
+// IsNew reports whether it takes a new snapshot to show a split.
+func (w *Walk) IsNew(s *Split, isNew func(*storage.Summary) bool) (bool, error) {
+	shown, err := w.isShownBy(s, s.sides().without(isNew))
+	return !shown, err
 }
 
 // NewestProof returns a fork as the newest snapshot of each side shows it, of those

@@ -10,6 +10,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -17,6 +18,8 @@ import (
 // Walk sorts related snapshots into branches. A snapshot that extends the tip of a
 // branch extends the whole branch, so it is compared with tips only.
 type Walk struct {
+	// Summaries is what [WalkAll] was given.
+	Summaries []*storage.Summary
 	// Splits has each fork and rollback once.
 	Splits []*Split
 	// Faults names the snapshots that damage kept from being compared.
@@ -46,6 +49,7 @@ func NewWalk(files *blobs.Store) *Walk {
 // WalkAll takes related snapshots by age.
 func WalkAll(files *blobs.Store, summaries []*storage.Summary) (*Walk, error) {
 	w := NewWalk(files)
+	w.Summaries = summaries
 	if len(summaries) < 2 {
 		return w, nil
 	}
@@ -63,15 +67,13 @@ func WalkAll(files *blobs.Store, summaries []*storage.Summary) (*Walk, error) {
 	return w, nil
 }
 
-// Divergences takes related snapshots by age, and lists each fork and rollback once.
-// The faults say what could not be compared.
-func Divergences(files *blobs.Store, all []*storage.Summary, known Known) ([]types.Divergence, wire.Faults, error) {
-	w, err := WalkAll(files, all)
+// Walk goes through all the set's snapshots.
+func (r *Related) Walk(rows storage.Reader, files *blobs.Store) (*Walk, error) {
+	summaries, err := r.Summaries(rows)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	found, err := w.Divergences(known)
-	return found, w.Faults, err
+	return WalkAll(files, summaries)
 }
 
 // Involving picks the divergences in which one of the summaries has a part.
@@ -104,7 +106,7 @@ func (w *Walk) Add(snapshot *blobs.Snapshot, summary *storage.Summary) error {
 	var extended []*branch
 	var diverged []tipDivergence
 	for _, b := range w.branches {
-		if !AreRelated(b.tip.snapshot.Body, snapshot.Body) {
+		if !history.Related(b.tip.snapshot.Body, snapshot.Body) {
 			continue
 		}
 		d, err := Compare(b.tip, next)

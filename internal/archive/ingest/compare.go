@@ -107,7 +107,7 @@ func (s *storing) compare() (err error) {
 		s.result.Compared = len(relatives)
 		return nil
 	}
-	if err := s.compareWithEach(history.NewLines(own), relatives); err != nil {
+	if err := s.compareWithEach(relatives); err != nil {
 		return err
 	}
 	return s.markKnown(relatives)
@@ -131,9 +131,10 @@ func (n *neighbourhood) fits(own *blobs.Snapshot) (bool, error) {
 	return true, nil
 }
 
-func (s *storing) compareWithEach(own *history.Lines, relatives []*storage.Summary) error {
+func (s *storing) compareWithEach(relatives []*storage.Summary) error {
+	walk := history.NewWalk(s.tx.files.Store)
 	for _, summary := range relatives {
-		found, err := s.compareWith(own, summary)
+		found, err := walk.Compare(s.place(), summary)
 		if wire.IsVerdict(err) {
 			s.result.Uncompared++
 			continue
@@ -149,26 +150,19 @@ func (s *storing) compareWithEach(own *history.Lines, relatives []*storage.Summa
 	return nil
 }
 
-func (s *storing) compareWith(own *history.Lines, summary *storage.Summary) (*types.Divergence, error) {
-	other, err := s.tx.files.Snapshot(summary.Snapshot)
-	if err != nil {
-		return nil, err
-	}
-	if storage.ByAge(summary, s.place()) < 0 {
-		return history.Compare(history.NewLines(other), own)
-	}
-	return history.Compare(own, history.NewLines(other))
-}
-
 // markKnown marks the divergences as acknowledged if all that a check would list are.
 func (s *storing) markKnown(relatives []*storage.Summary) error {
 	if len(s.result.Divergences) == 0 || len(s.known) == 0 {
 		return nil
 	}
-	listed, uncompared, err := history.Divergences(s.tx.files.Store, history.ByAge(append(relatives, s.place())), s.known)
+	walk, err := history.WalkAll(s.tx.files.Store, history.ByAge(append(relatives, s.place())))
+	if err != nil {
+		return err
+	}
+	listed, err := walk.Divergences(s.known)
 	anyUnknown := slices.ContainsFunc(listed, func(d types.Divergence) bool { return !d.Known })
 	for i := range s.result.Divergences {
-		s.result.Divergences[i].Known = len(uncompared)+s.result.Uncompared == 0 && !anyUnknown
+		s.result.Divergences[i].Known = len(walk.Faults)+s.result.Uncompared == 0 && !anyUnknown
 	}
 	return err
 }

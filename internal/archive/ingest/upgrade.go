@@ -36,12 +36,12 @@ func (t *Tx) complete(v *derive.Verifier, legacy *storage.Summary, related []*st
 	if err != nil || !d.Agrees(legacy, log.Live(legacy.LastDetail)) {
 		return err
 	}
-	found, uncompared, err := history.Divergences(t.files.Store, related, nil)
+	walk, err := history.WalkAll(t.files.Store, related)
 	if err != nil {
 		return err
 	}
 	if err := t.rows.Replace(legacy); err != nil {
 		return err
 	}
-	return t.appendSummary(d, legacy.Link, log, len(found)+len(uncompared) > 0, storage.Optional{})
+	return t.appendSummary(d, legacy.Link, log, len(walk.Splits)+len(walk.Faults) > 0, storage.Optional{})
 }

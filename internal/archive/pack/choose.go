@@ -83,25 +83,17 @@ func (p *packing) add(v *query.View) *entry {
 
 // addDivergences adds both sides of each fork and rollback. It shows a fork by the newest
 // trusted snapshot of each side, so that the pack has all that either side admits.
-func (p *packing) addDivergences(a *query.Agreement) error {
-	summaries, err := a.Related.Summaries(p.query.Rows)
-	if err != nil {
-		return err
-	}
+func (p *packing) addDivergences(a *query.Agreement) (err error) {
 	views := map[string]*query.View{}
-	for _, summary := range summaries {
+	for _, summary := range a.Walk.Summaries {
 		if views[summary.Snapshot.String()], err = a.View(summary); err != nil {
 			return err
 		}
 	}
-	walk, err := history.WalkAll(p.query.Files, summaries)
-	if err != nil {
-		return err
-	}
 	isRefused := func(s *storage.Summary) bool { return views[s.Snapshot.String()].Trust == types.Untrusted }
 	var proofs []types.Divergence
-	for _, split := range walk.Splits {
-		proof, err := walk.NewestProof(split, isRefused)
+	for _, split := range a.Walk.Splits {
+		proof, err := a.Walk.NewestProof(split, isRefused)
 		if err != nil {
 			return err
 		}

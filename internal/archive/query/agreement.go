@@ -23,6 +23,8 @@ type Agreement struct {
 	Divergences []types.Divergence
 	// History is all its snapshots, oldest first. It is read only if they may diverge.
 	History []*storage.Summary
+	// Walk is that of the whole related set. It is nil unless the agreement has divergences.
+	Walk *history.Walk
 
 	q      *Query
 	newest *View

@@ -39,8 +39,6 @@ type arrivals struct {
 	numbers storage.IDSet
 	// earliest has, by agreement row, when its oldest new snapshot was taken.
 	earliest map[int64]wire.Time
-	// walked is the last set of related agreements that needed walking.
-	walked *walked
 }
 
 func (n *arrivals) isNew(summary *storage.Summary) bool { return n.numbers.Has(summary.Number) }
@@ -102,7 +100,6 @@ func firstImportedFrom(rows storage.Reader, from time.Time) (int64, error) {
 type changeSearch struct {
 	agreement *Agreement
 	isNew     func(*storage.Summary) bool
-	walked    *walked // nil if the agreement has one history
 }
 
 func (n *arrivals) changesOf(a *Agreement) (changes []types.Change, err error) {
@@ -122,9 +119,6 @@ func (n *arrivals) changesOf(a *Agreement) (changes []types.Change, err error) {
 		}
 		return c.newIssues(a.Related.OfAgreement(a.Current.Row.Agreement, summaries))
 	}
-	if c.walked, err = n.walk(a); err != nil {
-		return nil, err
-	}
 	if changes, err = c.newDivergences(); err != nil {
 		return nil, err
 	}
@@ -140,37 +134,19 @@ func changeIn(v *View, class, kind string) types.Change {
 	}
 }
 
-// walked is the history of related agreements that have a fork or a rollback.
-type walked struct {
-	related   *history.Related
-	walk      *history.Walk
-	newSplits []*history.Split // that the earlier imports did not show
-}
-
-// walk goes through related agreements once, however many they are.
-func (n *arrivals) walk(a *Agreement) (*walked, error) {
-	if n.walked != nil && n.walked.related == a.Related {
-		return n.walked, nil
-	}
-	summaries, err := a.Related.Summaries(a.q.Rows)
-	if err != nil {
-		return nil, err
-	}
-	w, err := history.WalkAll(a.q.Files, summaries)
-	if err != nil {
-		return nil, err
-	}
-	splits, err := w.NewSplits(n.isNew)
-	n.walked = &walked{a.Related, w, splits}
-	return n.walked, err
-}
-
 // newDivergences returns the agreement's forks and rollbacks that the earlier imports did not show.
 func (c *changeSearch) newDivergences() (changes []types.Change, err error) {
 	a := c.agreement
-	for _, s := range c.walked.newSplits {
+	for _, s := range a.Walk.Splits {
 		own := a.Related.OfAgreement(a.Current.Row.Agreement, []*storage.Summary{s.Earlier, s.Later})
 		if len(own) == 0 {
+			continue
+		}
+		isNew, err := a.Walk.IsNew(s, c.isNew)
+		if err != nil {
+			return nil, err
+		}
+		if !isNew {
 			continue
 		}
 		v, err := a.View(slices.MaxFunc(own, func(x, y *storage.Summary) int { return cmp.Compare(x.Number, y.Number) }))
@@ -186,9 +162,9 @@ func (c *changeSearch) newDivergences() (changes []types.Change, err error) {
 
 // isOneHistory takes two snapshots of the agreement. It is false where damage keeps it from telling.
 func (c *changeSearch) isOneHistory(a, b *storage.Summary) (bool, error) {
-	if c.walked == nil {
+	if !c.agreement.forked() {
 		return true, nil
 	}
-	d, err := c.walked.walk.Compare(a, b)
+	d, err := c.agreement.Walk.Compare(a, b)
 	return d == nil && err == nil, c.agreement.q.tolerate(err)
 }

@@ -21,7 +21,7 @@ type groupTally struct {
 	signers map[types.Signer]bool
 	amounts map[string]*amountTally
 	// lastPart saves adding the same agreement's part for each of its copies.
-	lastPart *Agreement
+	lastPart wire.Digest
 }
 
 type amountTally struct{ agreed, confirmed big.Int }
@@ -30,10 +30,10 @@ func countIn[K comparable](m *map[K]int64, key K) { put(m, key, (*m)[key]+1) }
 
 // addPart takes what an agreement lends to every group that it has a part in.
 func (t *groupTally) addPart(a *Agreement, found issues) {
-	if t.lastPart == a {
+	if t.lastPart == a.Current.Snapshot {
 		return
 	}
-	t.lastPart = a
+	t.lastPart = a.Current.Snapshot
 	t.answer.Add(a.tally(found))
 	if a.Current.counts() {
 		put(&t.signers, a.q.signer(a.Current), true)

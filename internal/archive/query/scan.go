@@ -105,11 +105,13 @@ func (s *Scan) agreements(q *Query, related *history.Related, named []*storage.A
 		return nil, err
 	}
 	s.extendHorizon(all)
-	divergences, summaries, err := q.divergences(related)
+	walk, err := q.walk(related)
 	if err != nil {
 		return nil, err
 	}
-	summaries = history.Without(summaries, func(summary *storage.Summary) bool {
+	q.note(walk.Faults)
+	divergences, err := walk.Divergences(nil)
+	summaries := history.Without(walk.Summaries, func(summary *storage.Summary) bool {
 		return !slices.Contains(candidates.Rows, related.RowOf(summary))
 	})
 	for _, a := range all {
@@ -117,27 +119,24 @@ func (s *Scan) agreements(q *Query, related *history.Related, named []*storage.A
 		a.Related, a.named = related, slices.Contains(named, own)
 		a.History = related.OfAgreement(own.Agreement, summaries)
 		a.Divergences = history.Involving(a.History, divergences)
+		if a.forked() {
+			a.Walk = walk
+		}
 		for _, row := range named {
 			if row != own && row.Agreement == own.Agreement {
 				a.others = append(a.others, row)
 			}
 		}
 	}
-	return slices.DeleteFunc(all, func(a *Agreement) bool { return !a.named && len(a.others) == 0 }), nil
+	return slices.DeleteFunc(all, func(a *Agreement) bool { return !a.named && len(a.others) == 0 }), err
 }
 
-// divergences returns a set's forks and rollbacks, with its summaries if it may have any.
-func (q *Query) divergences(related *history.Related) ([]types.Divergence, []*storage.Summary, error) {
+// walk compares a set's snapshots. The walk is empty if they are known to be one history.
+func (q *Query) walk(related *history.Related) (*history.Walk, error) {
 	if may, err := related.MayDiverge(q.Rows); !may {
-		return nil, nil, err
+		return new(history.Walk), err
 	}
-	all, err := related.Summaries(q.Rows)
-	if err != nil {
-		return nil, nil, err
-	}
-	found, uncompared, err := history.Divergences(q.Files, all, nil)
-	q.note(uncompared)
-	return found, all, err
+	return related.Walk(q.Rows, q.Files)
 }
 
 // offer calls each unless the filter's dates or verdicts leave the agreement out.

@@ -11,6 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/stamps"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	snapshots "github.com/odexaevidence/odexa-evidence/internal/evidence/history"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -105,7 +106,7 @@ func (s *Session) LostRelatives(id wire.Digest, manifest *wire.Manifest) (lost i
 		if err := storage.UnlessFault(err); err != nil {
 			return 0, err
 		}
-		if other != nil && history.AreRelated(other.Body, manifest) {
+		if other != nil && snapshots.Related(other.Body, manifest) {
 			lost++
 		}
 	}

@@ -26,7 +26,7 @@ func Run(ctx context.Context, w ingest.Writer, roots *trust.Roots) (err error) {
 	}
 	err = q.EachRelated(r.reviewRelated)
 	if err == nil && r.foundOutdated {
-		err = r.commit(r.review.Row())
+		err = r.commit(&r.review)
 	}
 	return storage.UnlessFault(err)
 }
@@ -66,7 +66,7 @@ func (r *run) reviewRelated(related *history.Related) error {
 	if !ingest.IsBatchFull(len(r.waiting), r.items) {
 		return nil
 	}
-	return r.commit()
+	return r.commit(nil)
 }
 
 // reviewSummary takes the logs of details that have been read, by agreement row.
@@ -87,20 +87,18 @@ func (r *run) reviewSummary(summary *storage.Summary, logs map[int64]storage.Log
 	return err
 }
 
-// commit replaces the waiting summaries, and then appends any further rows.
-func (r *run) commit(further ...storage.Row) error {
+// commit replaces the waiting summaries, and then records the review, if one is finished.
+func (r *run) commit(finished *derive.Review) error {
 	_, err := r.writer.Write(r.ctx, storage.WriteOptions{}, func(t *ingest.Tx) error {
 		for _, next := range r.waiting {
 			if err := t.ReplaceSummary(next.old, next.new); err != nil {
 				return err
 			}
 		}
-		for _, row := range further {
-			if err := t.Append(row); err != nil {
-				return err
-			}
+		if finished == nil {
+			return nil
 		}
-		return nil
+		return t.Append(finished.Row())
 	})
 	r.waiting, r.items = nil, 0
 	return err

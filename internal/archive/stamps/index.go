@@ -110,6 +110,21 @@ func (x *Index) Of(number int64) (found []Checked, lost int, err error) {
 	return found, lost, nil
 }
 
+// Intact is [Index.Of] without the stamps that fail a further test. It reports whether any is lost or fails.
+func (x *Index) Intact(number int64, test func(Checked) (bool, error)) (intact []Checked, damaged bool, err error) {
+	found, lost, err := x.Of(number)
+	for _, one := range found {
+		passes, err := test(one)
+		if err != nil {
+			return nil, false, err
+		}
+		if passes {
+			intact = append(intact, one)
+		}
+	}
+	return intact, lost > 0 || len(intact) < len(found), err
+}
+
 // Effective returns the stamp that dates a snapshot under its first signature, or nil.
 func Effective(found []Checked) *Checked {
 	for i, s := range found {
@@ -223,7 +238,8 @@ func newBatch(s *Stamp) batch {
 }
 
 // hasProof reports whether a stamp could be handed over. It does not read the manifest.
-func (x *Index) hasProof(row *storage.Stamp) (bool, error) {
+func (x *Index) hasProof(one Checked) (bool, error) {
+	row := one.Row
 	if row.Leaf != storage.WholeStamp {
 		loaded, err := x.Load(row, nil)
 		return loaded != nil, err

@@ -53,7 +53,10 @@ func FindUnstamped(rows storage.Reader, anchors *rules.Anchors) (*Unstamped, err
 }
 
 func (u *Unstamped) consider(entry storage.Entry) error {
-	sound, err := u.soundStamps(entry.Link)
+	sound, damaged, err := u.index.Intact(entry.Number, u.index.hasProof)
+	if damaged {
+		u.Damage = storage.Capped(u.Damage, Lost(entry.Snapshot))
+	}
 	switch {
 	case err != nil:
 		return err
@@ -67,27 +70,6 @@ func (u *Unstamped) consider(entry storage.Entry) error {
 		u.pending = append(u.pending, pending{link: entry.Link, agreementRow: entry.Summary.AgreementRow})
 	}
 	return nil
-}
-
-// soundStamps returns an import's stamps, but for those that are damaged, which it notes.
-func (u *Unstamped) soundStamps(link storage.Link) (sound []Checked, err error) {
-	found, lost, err := u.index.Of(link.Number)
-	if err != nil {
-		return nil, err
-	}
-	for _, one := range found {
-		intact, err := u.index.hasProof(one.Row)
-		if err != nil {
-			return nil, err
-		}
-		if intact {
-			sound = append(sound, one)
-		}
-	}
-	if lost > 0 || len(sound) < len(found) {
-		u.Damage = storage.Capped(u.Damage, Lost(link.Snapshot))
-	}
-	return sound, nil
 }
 
 // readManifests finds each snapshot's leaf, and drops those whose manifest is lost.

@@ -20,7 +20,8 @@ type Backend interface {
 	// Name is what to call it in a message.
 	Name() string
 	// Read returns the rows as they are now. Later writes do not show in it, and
-	// need not wait for it. Only a new agreement row may show, with no summary. The error is [ErrAbsent] if nothing was ever written.
+	// need not wait for it. Only a new agreement row may show, with no summary.
+	// The error is [ErrAbsent] if nothing was ever written.
 	Read(ctx context.Context, options ReadOptions) (Reader, error)
 	// Write keeps all that change appends, or after an error nothing. It creates
 	// or upgrades the archive if need be. It may call change more than once.
@@ -119,7 +120,7 @@ type Reader interface {
 
 // Remote is what a [Reader] adds if reading a blob costs a request.
 type Remote interface {
-	// Heads is Pieces for a caller that needs no frame or envelope.
+	// Heads is [Reader.Blobs] for a caller that needs no frame or envelope.
 	Heads(kind BlobKind, digest wire.Digest) ([]*Blob, error)
 	// Prefetch says that the blobs of some agreements are about to be read.
 	Prefetch(wanted func(agreementHash int64) bool) error
@@ -173,7 +174,7 @@ type Inspection struct {
 // blobs their place in the order of rows only with the commit.
 type Writer interface {
 	Reader
-	// Append gives a row its id, unless it is a [AgreementRow], and adds it.
+	// Append gives a row its id, unless it is an [AgreementRow], and adds it.
 	Append(row Row) error
 	// Replace sets aside a sound row that a later one makes needless.
 	Replace(row Row) error
@@ -192,11 +193,14 @@ type Outcome struct {
 	Repaired bool
 }
 
-// Each is [Reader.Each] for the table of P.
-func Each[T any, P interface {
+// RowOf is a pointer to a row of the type T.
+type RowOf[T any] interface {
 	*T
 	Row
-}](r Reader, each func(P) error) error {
+}
+
+// Each is [Reader.Each] for the table of P.
+func Each[T any, P RowOf[T]](r Reader, each func(P) error) error {
 	return r.Each(P(new(T)).Table(), func(row Row) error { return each(row.(P)) })
 }
 

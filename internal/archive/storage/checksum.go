@@ -57,21 +57,18 @@ func WithChecksum(row Row) []any {
 	return append(columns, checksum[:checksumBytes])
 }
 
-// Fingerprint is what an [Tombstone] records of a sound row.
+// Fingerprint is what a [Tombstone] records of a sound row.
 func Fingerprint(row Row) wire.Digest { return HashColumns(row.Table(), WithChecksum(row)) }
 
 // FillIfUnchanged fills row from what [WithChecksum] gave, and reports whether it is unchanged.
-func FillIfUnchanged(row Row, sealed []any) bool {
-	fields := row.Fields()
-	if len(sealed) != len(fields)+1 {
+func FillIfUnchanged(row Row, stored []any) bool {
+	if len(stored) == 0 {
 		return false
 	}
-	checksum, _ := sealed[len(fields)].([]byte)
-	want := HashColumns(row.Table(), sealed[:len(fields)])
-	if !bytes.Equal(checksum, want[:checksumBytes]) {
-		return false
-	}
-	return Fill(row, sealed[:len(fields)])
+	columns := stored[:len(stored)-1]
+	checksum, _ := stored[len(columns)].([]byte)
+	want := HashColumns(row.Table(), columns)
+	return bytes.Equal(checksum, want[:checksumBytes]) && Fill(row, columns)
 }
 
 // Fill undoes [Columns], and reports whether the values fit the row.

@@ -131,10 +131,18 @@ func (l Log) Extend(agreementRow int64, items iter.Seq[*Item], appendRow func(Ro
 		l = append(l, row.Step())
 		return err
 	}
-	for item := range itemsAt(missing, items) {
-		if err := appendStep(*item); err != nil {
-			return nil, err
+	place := 0
+	for item := range items {
+		if len(missing) == 0 {
+			break
 		}
+		if missing[0] == place {
+			if err := appendStep(*item); err != nil {
+				return nil, err
+			}
+			missing = missing[1:]
+		}
+		place++
 	}
 	for len(surplus) > 0 {
 		if err := appendStep(Item{}); err != nil {
@@ -142,23 +150,4 @@ func (l Log) Extend(agreementRow int64, items iter.Seq[*Item], appendRow func(Ro
 		}
 	}
 	return l, nil
-}
-
-// itemsAt takes places in order.
-func itemsAt(places []int, items iter.Seq[*Item]) iter.Seq[*Item] {
-	return func(yield func(*Item) bool) {
-		rest, place := places, 0
-		for item := range items {
-			if len(rest) == 0 {
-				return
-			}
-			if rest[0] == place {
-				rest = rest[1:]
-				if !yield(item) {
-					return
-				}
-			}
-			place++
-		}
-	}
 }

@@ -91,6 +91,15 @@ type Blob struct {
 	Envelope string
 }
 
+// BlobKey names some content. Several blobs may claim to hold it.
+type BlobKey struct {
+	Kind   BlobKind
+	Digest wire.Digest
+}
+
+// Key returns the key of the content of this kind that has a digest.
+func (k BlobKind) Key(digest wire.Digest) BlobKey { return BlobKey{k, digest} }
+
 func (*Blob) Table() Table { return Blobs }
 func (r *Blob) Fields() []any {
 	return []any{&r.ID, (*int64)(&r.Kind), &r.Digest, &r.Base, &r.Keep, &r.Frame, &r.Envelope}
@@ -135,7 +144,7 @@ func numberOf(digest wire.Digest) int64 { return int64(binary.BigEndian.Uint64(d
 // AgreementRow is what the snapshots of an agreement have in common. An agreement has
 // a second one only if its provider signed a second offer or receipt for it.
 type AgreementRow struct {
-	ID            int64 // a hash of the rest; see [Subject.Keyed]
+	ID            int64 // a hash of the rest; see [AgreementRow.Keyed]
 	AgreementHash int64
 	Agreement
 	Offer                              wire.Digest
@@ -243,7 +252,7 @@ type Format2Fields struct {
 	Amount                 int64
 	Currency, PaymentState string // "" when free
 	TrustInputs            Optional
-	// Dates are the times in this snapshot that the trust inputs's keys are held to.
+	// Dates are the times in this snapshot that the keys of the trust inputs are held to.
 	Dates []byte
 }
 

@@ -157,24 +157,19 @@ func (s *source) verifierFor(manifest *wire.Manifest) *derive.Incremental {
 
 // soundStamps returns a snapshot's sound stamps, and notes it as left if it has others.
 func (s *source) soundStamps(link storage.Link, stored *blobs.Snapshot) (sound []stamps.Stamp, err error) {
-	found, lost, err := s.checker.Stamps.Of(link.Number)
-	if err != nil {
-		return nil, err
-	}
-	for _, one := range found {
+	_, damaged, err := s.checker.Stamps.Intact(link.Number, func(one stamps.Checked) (bool, error) {
 		loaded, err := s.checker.Stamps.Load(one.Row, stored.Tokens)
-		if err != nil {
-			return nil, err
+		if loaded == nil || loaded.Manifest == "" {
+			return false, err
 		}
-		if loaded != nil && loaded.Manifest != "" {
-			sound = append(sound, *loaded)
-		}
-	}
-	if lost > 0 || len(sound) < len(found) {
+		sound = append(sound, *loaded)
+		return true, nil
+	})
+	if damaged {
 		const message = "the snapshot was taken, but one of its stamps is missing or changed"
 		s.leave(link.Snapshot, storage.Damage("import it again with its stamp beside it", message))
 	}
-	return sound, nil
+	return sound, err
 }
 
 // newStamps returns a snapshot's stamps, or nil if the other archive, where it has that number, lacks none.

@@ -34,10 +34,6 @@ type transfer struct {
 
 // Run adds to the archive of w, which must exist, what it lacks of the one that k reads.
 func Run(ctx context.Context, k *check.Checker, w ingest.Writer, options types.CopyOptions) (*types.Copied, error) {
-	known, err := history.ParseKnown(options.Known)
-	if err != nil {
-		return nil, err
-	}
 	t := &transfer{ctx: ctx, writer: w, diverging: map[int64]bool{}}
 	t.source = newSource(k, options.KeepUntrusted, &t.result)
 	before, err := t.readTarget()
@@ -63,7 +59,7 @@ func Run(ctx context.Context, k *check.Checker, w ingest.Writer, options types.C
 	}
 	t.result.ToHead = after.Head().String()
 	t.result.Damage = storage.Capped(t.result.Damage, k.Rows.Damage())
-	return &t.result, t.noteDivergences(before.Number, known)
+	return &t.result, t.noteDivergences(before.Number, k.Known)
 }
 
 // readTarget reads the other archive as it is now, and returns the end of its chain.
@@ -210,11 +206,7 @@ func (t *transfer) noteDivergences(importsBefore int64, known history.Known) err
 		if !slices.ContainsFunc(related.Rows, func(row *storage.AgreementRow) bool { return t.diverging[row.ID] }) {
 			return nil
 		}
-		summaries, err := related.Summaries(t.target)
-		if err != nil {
-			return err
-		}
-		walk, err := history.WalkAll(files, summaries)
+		walk, err := related.Walk(t.target, files)
 		if err != nil {
 			return err
 		}
@@ -222,14 +214,20 @@ func (t *transfer) noteDivergences(importsBefore int64, known history.Known) err
 		if err != nil {
 			return err
 		}
-		splits, err := walk.NewSplits(func(s *storage.Summary) bool { return s.Number > importsBefore })
-		for _, s := range splits {
+		for _, s := range walk.Splits {
+			isNew, err := walk.IsNew(s, func(summary *storage.Summary) bool { return summary.Number > importsBefore })
+			if err != nil {
+				return err
+			}
+			if !isNew {
+				continue
+			}
 			row := related.RowOf(s.Later)
 			d := types.CopiedDivergence{Origin: row.Origin, ServiceID: row.ServiceID, AgreementID: row.AgreementID}
 			d.Divergence = s.Divergence
 			d.Known = acknowledged[s]
 			t.result.Divergences = append(t.result.Divergences, d)
 		}
-		return err
+		return nil
 	})
 }

@@ -1,7 +1,6 @@
 package tsa
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -14,15 +13,6 @@ type Batch struct {
 	stamp.Result
 	Tree  *stamp.Tree
 	Token []byte
-}
-
-// StampBatch has one token cover the digests of some manifests.
-func StampBatch(
-	ctx context.Context, authority Authority, anchors *rules.Anchors, leaves []wire.Digest,
-) (b Batch, err error) {
-	b.Tree = stamp.NewTree(leaves)
-	b.Token, b.Result, err = Request(ctx, authority, anchors, b.Tree.Root())
-	return b, err
 }
 
 // CheckDate refuses the token for a snapshot that is dated after it. Kept, it would be the

@@ -58,7 +58,7 @@ func TestAny2xxCountsAndABusyAuthorityIsAskedAgain(t *testing.T) {
 			client := &http.Client{Transport: scripted{local, c.statuses, c.retryAfter}}
 			anchors := &rules.Anchors{TimestampAuthorities: [][]byte{local.Certificate().Raw}}
 			start := time.Now()
-			_, _, err = Request(ctx, Authority{URL: "http://localhost", Client: client}, anchors, wire.Digest{})
+			_, err = StampBatch(ctx, Authority{URL: "http://localhost", Client: client}, anchors, []wire.Digest{{}})
 			outcome := strings.TrimPrefix(fmt.Sprint(err), "the timestamp authority at localhost gave no stamp: ")
 			if got := fmt.Sprintf("%d %s %s", local.Requests(), time.Since(start), outcome); got != c.want {
 				t.Errorf("%v: got %q, want %q", c.statuses, got, c.want)

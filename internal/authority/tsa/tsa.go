@@ -72,38 +72,30 @@ func isLoopback(host string) bool {
 	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }
 
-// ErrNonePinned is the error of [CheckPinned].
+// ErrNonePinned refuses a trust file under which no reply could be trusted.
 var ErrNonePinned = errors.New("the trust file pins no timestamp authority, so no reply could be trusted; " +
 	"pin the authority's certificate with `odexa-evidence trust tsa CERT`")
 
-// CheckPinned refuses a trust file under which no reply could be trusted.
-func CheckPinned(anchors *rules.Anchors) error {
-	if anchors == nil || len(anchors.TimestampAuthorities) == 0 {
-		return ErrNonePinned
-	}
-	return nil
-}
-
-// Request has one digest stamped, in one request with a nonce. A reply that is
-// not a sound and trusted answer to that request is an error.
-func Request(
-	ctx context.Context, authority Authority, anchors *rules.Anchors, digest wire.Digest,
-) ([]byte, stamp.Result, error) {
+// StampBatch has one token cover the digests of some manifests, in one request with a nonce. A reply
+// that is not a sound and trusted answer to that request is an error.
+func StampBatch(ctx context.Context, authority Authority, anchors *rules.Anchors, leaves []wire.Digest) (Batch, error) {
 	address, err := authority.Address()
 	if err != nil {
-		return nil, stamp.Result{}, err
+		return Batch{}, err
 	}
-	if err := CheckPinned(anchors); err != nil {
-		return nil, stamp.Result{}, err
+	if anchors == nil || len(anchors.TimestampAuthorities) == 0 {
+		return Batch{}, ErrNonePinned
 	}
 	// Its path or query may hold an access token, so only the host is named.
-	failed := func(err error) ([]byte, stamp.Result, error) {
-		return nil, stamp.Result{}, fmt.Errorf("the timestamp authority at %s gave no stamp: %w", address.Host, err)
+	failed := func(err error) (Batch, error) {
+		return Batch{}, fmt.Errorf("the timestamp authority at %s gave no stamp: %w", address.Host, err)
 	}
 	nonce, err := rand.Int(rand.Reader, new(big.Int).Lsh(big.NewInt(1), 64))
 	if err != nil {
 		return failed(err)
 	}
+	tree := stamp.NewTree(leaves)
+	digest := tree.Root()
 	request := timestamp.Request{HashAlgorithm: crypto.SHA256, HashedMessage: digest[:], Nonce: nonce, Certificates: true}
 	query, err := request.Marshal()
 	if err != nil {
@@ -113,34 +105,34 @@ func Request(
 	if err != nil {
 		return failed(err)
 	}
-	token, result, err := checkReply(reply, digest, nonce, anchors)
+	batch, err := checkReply(reply, digest, nonce, anchors)
 	if err != nil {
 		return failed(fmt.Errorf("its reply %w", err))
 	}
-	return token, result, nil
+	batch.Tree = tree
+	return batch, nil
 }
 
-func checkReply(reply []byte, digest wire.Digest, nonce *big.Int, anchors *rules.Anchors) ([]byte, stamp.Result, error) {
+func checkReply(reply []byte, digest wire.Digest, nonce *big.Int, anchors *rules.Anchors) (Batch, error) {
 	parsed, err := stamp.Parse(reply)
 	if err != nil {
-		return nil, stamp.Result{}, err
+		return Batch{}, err
 	}
 	if len(parsed.Token()) > maxTokenBytes {
-		return nil, stamp.Result{}, errors.New("is too large for a stamp of 1 MiB")
+		return Batch{}, errors.New("is too large for a stamp of 1 MiB")
 	}
 	if !parsed.Answers(digest[:], nonce) {
-		return nil, stamp.Result{}, errors.New("answers another request: its digest or nonce is not the one sent")
+		return Batch{}, errors.New("answers another request: its digest or nonce is not the one sent")
 	}
 	result, err := stamp.NewChecker(anchors.TimestampAuthorities).CheckToken(parsed.Token())
 	if err != nil {
-		return nil, stamp.Result{}, err
+		return Batch{}, err
 	}
 	if !result.Trusted {
-		return nil, stamp.Result{},
-			fmt.Errorf("is signed by %s, which is not trusted: %s; "+
-				"`odexa-evidence trust list` shows the pinned authorities", result.Authority, result.Distrust)
+		return Batch{}, fmt.Errorf("is signed by %s, which is not trusted: %s; "+
+			"`odexa-evidence trust list` shows the pinned authorities", result.Authority, result.Distrust)
 	}
-	return parsed.Token(), result, nil
+	return Batch{Result: result, Token: parsed.Token()}, nil
 }
 
 func (a Authority) post(ctx context.Context, address *url.URL, query []byte) ([]byte, error) {

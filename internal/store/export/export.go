@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"sync"
 	"time"
 
@@ -146,18 +147,27 @@ func (s *Snapshot) Write(ctx context.Context, w io.Writer, key *ecdsa.PrivateKey
 	if err != nil {
 		return nil, err
 	}
-	signer, err := s.signer(authority, key)
+	if key == nil {
+		return nil, errors.New("no signing key was given")
+	}
+	public, err := wire.JWKOf(&key.PublicKey)
 	if err != nil {
 		return nil, err
+	}
+	newest, scope := &authority.Newest().Body, rules.Scope{Binding: s.Receipt.Binding, Resource: s.offer.ResourceURL}
+	signer := wire.Signer{Key: key}
+	signer.Kid, err = rules.SigningKid(newest, wire.KindManifest, public, scope, s.At)
+	if err != nil {
+		return nil, fmt.Errorf("the key cannot sign this export: %w; %s", err, s.remedy(newest))
 	}
 	p, err := s.plan(ctx, authority)
 	if err != nil {
 		return nil, err
 	}
 	if s.Clash != nil {
-		signer.Kid, err = s.kidUnderClash(key)
+		signer.Kid, err = s.Clash.SigningKid(wire.KindManifest, public, scope, s.At)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("the key cannot sign this export: %w", err)
 		}
 	}
 	token, err := signer.SignPayload(wire.KindManifest, wire.Encode(p.manifest))
@@ -193,37 +203,6 @@ func (s *Snapshot) Preview(ctx context.Context) (*claims.Facts, error) {
 	return p.verify(ctx, &p.manifest, func(string, []byte) error { return nil })
 }
 
-func (s *Snapshot) signer(authority *rules.Chain, key *ecdsa.PrivateKey) (wire.Signer, error) {
-	if key == nil {
-		return wire.Signer{}, errors.New("no signing key was given")
-	}
-	public, err := wire.JWKOf(&key.PublicKey)
-	if err != nil {
-		return wire.Signer{}, err
-	}
-	kid, err := rules.SigningKid(&authority.Newest().Body, wire.KindManifest, public, s.scope(), s.At)
-	if err != nil {
-		return wire.Signer{}, fmt.Errorf("the key cannot sign this export: %w; %s", err, s.remedy(&authority.Newest().Body))
-	}
-	return wire.Signer{Kid: kid, Key: key}, nil
-}
-
-func (s *Snapshot) kidUnderClash(key *ecdsa.PrivateKey) (wire.ID, error) {
-	public, err := wire.JWKOf(&key.PublicKey)
-	if err != nil {
-		return "", err
-	}
-	kid, err := s.Clash.SigningKid(wire.KindManifest, public, s.scope(), s.At)
-	if err != nil {
-		return "", fmt.Errorf("the key cannot sign this export: %w", err)
-	}
-	return kid, nil
-}
-
-func (s *Snapshot) scope() rules.Scope {
-	return rules.Scope{Binding: s.Receipt.Binding, Resource: s.offer.ResourceURL}
-}
-
 func (p *plan) verify(
 	ctx context.Context, unsigned *wire.Manifest, pack func(path string, data []byte) error,
 ) (*claims.Facts, error) {
@@ -233,7 +212,7 @@ func (p *plan) verify(
 		return nil, err
 	}
 	config.Unsigned, config.ReferenceCrypto = unsigned, p.options.ReferenceCrypto
-	src := newSource(p, pack)
-	defer src.stop()
-	return verifier.Run(ctx, src, config)
+	pull, stop := iter.Pull2(p.files)
+	defer stop()
+	return verifier.Run(ctx, &source{pull: pull, pack: pack}, config)
 }

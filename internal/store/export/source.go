@@ -101,13 +101,7 @@ func (p *plan) files(yield func(file, error) bool) {
 type source struct {
 	bytes.Reader
 	pull func() (file, error, bool)
-	stop func()
 	pack func(path string, data []byte) error
-}
-
-func newSource(p *plan, pack func(path string, data []byte) error) *source {
-	pull, stop := iter.Pull2(p.files)
-	return &source{pull: pull, stop: stop, pack: pack}
 }
 
 func (s *source) Next() (string, int64, error) {

@@ -120,36 +120,33 @@ func (r *Reader) Document(digest wire.Digest) (body []byte, err error) {
 	return body, err
 }
 
-// AuthorityDigests lists the digest column of every authority revision, sorted.
-func (r *Reader) AuthorityDigests() (digests []string, err error) {
-	var digest string
-	l := lookup{columns: "digest", table: "documents", keyColumn: "kind", key: string(AuthorityDocument)}
-	err = r.find(l, []any{&digest}, func() error {
-		digests = append(digests, digest)
+// sorted returns the values of a lookup of one column.
+func (r *Reader) sorted(l lookup) (values []string, err error) {
+	var value string
+	err = r.find(l, []any{&value}, func() error {
+		values = append(values, value)
 		return nil
 	})
-	slices.Sort(digests)
-	return digests, err
+	slices.Sort(values)
+	return values, err
+}
+
+// AuthorityDigests lists the digest column of every authority revision, sorted.
+func (r *Reader) AuthorityDigests() ([]string, error) {
+	return r.sorted(lookup{columns: "digest", table: "documents", keyColumn: "kind", key: string(AuthorityDocument)})
 }
 
 // Asset returns an asset's token, or ErrAbsent. Of several signatures over one
 // payload, it takes the least, so that every reading gives the same.
 func (r *Reader) Asset(digest wire.Digest) (string, error) {
-	var token string
-	var tokens []string
-	err := r.find(lookup{
-		columns: "jws", table: "assets", keyColumn: "digest", key: digest.String(),
-	}, []any{&token}, func() error {
-		tokens = append(tokens, token)
-		return nil
-	})
+	tokens, err := r.sorted(lookup{columns: "jws", table: "assets", keyColumn: "digest", key: digest.String()})
 	if err != nil {
 		return "", err
 	}
 	if len(tokens) == 0 {
 		return "", ErrAbsent
 	}
-	return slices.Min(tokens), nil
+	return tokens[0], nil
 }
 
 // Party returns every key of a party, by kid; none if it is absent.

@@ -52,32 +52,25 @@ func New(t *testing.T, sqlitePath string) *Database {
 	return d
 }
 
-// Need skips a test if there is no server.
-func Need(t *testing.T) {
-	t.Helper()
-	if os.Getenv(ServerVariable) == "" {
-		t.Skip("needs PostgreSQL: run it under scripts/with-postgres")
+// need returns a variable that scripts/with-postgres sets, and skips a test without it.
+func need(t *testing.T, variable, what string) string {
+	value := os.Getenv(variable)
+	if value == "" {
+		t.Skipf("needs %s: install it, and run this under scripts/with-postgres", what)
 	}
+	return value
 }
 
+// Need skips a test if there is no server.
+func Need(t *testing.T) { need(t, ServerVariable, "PostgreSQL") }
+
 // Standby returns the URL of a server in recovery, and skips a test if there is none.
-func Standby(t *testing.T) string {
-	t.Helper()
-	address := os.Getenv(ServerVariable + "_STANDBY")
-	if address == "" {
-		t.Skip("needs a standby: run it under scripts/with-postgres")
-	}
-	return address
-}
+func Standby(t *testing.T) string { return need(t, ServerVariable+"_STANDBY", "PostgreSQL") }
 
 // Pooled returns [Database.URL] as it is through PgBouncer, and skips a test if there is none.
 func (d *Database) Pooled(t *testing.T) *url.URL {
-	t.Helper()
 	address := *d.URL
-	address.Host = os.Getenv(ServerVariable + "_POOLER")
-	if address.Host == "" {
-		t.Skip("needs PgBouncer: install it, and run this under scripts/with-postgres")
-	}
+	address.Host = need(t, ServerVariable+"_POOLER", "PgBouncer")
 	return &address
 }
 

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -62,15 +61,12 @@ func (b bench) ageing(p portfolio, stops ...int) {
 
 // importOverVerify gives the median of five pairs of runs, and leaves db as it is.
 func (b bench) importOverVerify(dir, db string, night int) float64 {
-	ratios := make([]float64, 5)
-	for i := range ratios {
+	return median(5, func() float64 {
 		trial := b.scratchArchive("trial")
 		copyFile(db, trial)
 		verifying := b.run(dir, 0, nil, "verify", nightFolder(night))
-		ratios[i] = b.importNights(dir, trial, night, night).cpu.Seconds() / verifying.cpu.Seconds()
-	}
-	slices.Sort(ratios)
-	return ratios[len(ratios)/2]
+		return b.importNights(dir, trial, night, night).cpu.Seconds() / verifying.cpu.Seconds()
+	})
 }
 
 func copyFile(from, to string) {

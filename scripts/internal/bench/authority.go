@@ -10,22 +10,14 @@ import (
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
-// timestampServer is a timestamp authority on loopback.
-type timestampServer struct {
-	*httptest.Server
-	*localtsa.Authority
-	trustFile string // a portfolio's, with the authority pinned too
-}
-
-func startAuthority(portfolioDir string) timestampServer {
-	server := timestampServer{
-		Authority: must(localtsa.New("bench")), trustFile: filepath.Join(portfolioDir, "stamping-trust.json"),
-	}
-	copyFile(filepath.Join(portfolioDir, "trust.json"), server.trustFile)
-	check(trust.Edit(server.trustFile, func(editor *trust.Editor) error {
-		_, err := editor.PinTimestampAuthority(server.Authority.Certificate())
+// startAuthority starts a timestamp authority on loopback. It returns a copy of a portfolio's trust file that pins it.
+func startAuthority(portfolioDir string) (server *httptest.Server, trustFile string) {
+	authority := must(localtsa.New("bench"))
+	trustFile = filepath.Join(portfolioDir, "stamping-trust.json")
+	copyFile(filepath.Join(portfolioDir, "trust.json"), trustFile)
+	check(trust.Edit(trustFile, func(editor *trust.Editor) error {
+		_, err := editor.PinTimestampAuthority(authority.Certificate())
 		return err
 	}))
-	server.Server = httptest.NewServer(server.Authority)
-	return server
+	return httptest.NewServer(authority), trustFile
 }

@@ -13,7 +13,7 @@ import (
 
 const fullSegmentsFile = "full-segments"
 
-func makeLimits(dir string) error {
+func makeLimits(dir string) {
 	b := forge.Load(filepath.Join(dir, bundleFile))
 	for name, oversized := range forge.OverLimit {
 		check(os.WriteFile(filepath.Join(dir, name), oversized.Make(b.Clone()), 0o666))
@@ -33,5 +33,5 @@ func makeLimits(dir string) error {
 		b.File(wire.Statuses.Path(number + 1)).Data = segment
 	}
 	b.Relist()
-	return os.WriteFile(filepath.Join(dir, fullSegmentsFile), forge.Pack(b.All()), 0o666)
+	check(os.WriteFile(filepath.Join(dir, fullSegmentsFile), forge.Pack(b.All()), 0o666))
 }

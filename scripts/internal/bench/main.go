@@ -29,7 +29,7 @@ func main() {
 	shape := flag.String("make", "", "only make this shape, of -reports reports, in -dir")
 	flag.Parse()
 	if *shape != "" {
-		check(makeShape(*shape, must(strconv.Atoi(*sizes)), *dir))
+		makeShape(*shape, must(strconv.Atoi(*sizes)), *dir)
 		return
 	}
 

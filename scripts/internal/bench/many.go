@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -66,8 +67,8 @@ func (b bench) many() {
 // nightlyJob is an archive that waits for a portfolio's last night.
 type nightlyJob struct {
 	bench
-	folder, db, head, night string
-	authority               timestampServer
+	folder, db, head, night, trustFile string
+	authority                          *httptest.Server
 }
 
 func (b bench) beforeLastNight(p portfolio) nightlyJob {
@@ -75,7 +76,7 @@ func (b bench) beforeLastNight(p portfolio) nightlyJob {
 	job.db = b.scratchArchive(fmt.Sprint("many-", p.agreements))
 	b.importNights(job.folder, job.db, 1, p.nights-1)
 	job.head = b.headOf(job.db)
-	job.authority = startAuthority(job.folder)
+	job.authority, job.trustFile = startAuthority(job.folder)
 	return job
 }
 
@@ -87,7 +88,7 @@ func (j nightlyJob) runner(command nightlyCommand) func() usage {
 	}
 	scratch := j.db + ".scratch"
 	values := strings.NewReplacer("NIGHT", j.night, "HEAD", j.head, "SCRATCH", scratch,
-		"AUTHORITY", j.authority.URL, "STAMPING", j.authority.trustFile)
+		"AUTHORITY", j.authority.URL, "STAMPING", j.trustFile)
 	return func() usage {
 		if command.writes {
 			copyFile(before, j.db)

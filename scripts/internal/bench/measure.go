@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -68,27 +69,26 @@ func usageOf(state *os.ProcessState, wall time.Duration) usage {
 	return usage{wall, state.UserTime() + state.SystemTime(), peak}
 }
 
-func (b bench) median(runs int, dir string, args ...string) time.Duration {
-	times := make([]time.Duration, runs)
-	for i := range times {
-		times[i] = b.run(dir, 0, nil, args...).wall
+// median takes a measurement several times.
+func median[T cmp.Ordered](runs int, measure func() T) T {
+	values := make([]T, runs)
+	for i := range values {
+		values[i] = measure()
 	}
-	slices.Sort(times)
-	return times[runs/2]
+	slices.Sort(values)
+	return values[runs/2]
 }
 
 // compareCPU prints the median of a command's processor time over the floor's.
 // Each run has a floor of its own, so that both meet the same load on the machine.
 func (b bench) compareCPU(runs, signatures int, dir string, args ...string) {
-	ratios := make([]float64, runs)
 	var last usage
-	for i := range ratios {
+	ratio := median(runs, func() float64 {
 		base := floorOf(signatures)
 		last = b.run(dir, 0, nil, args...)
-		ratios[i] = last.cpu.Seconds() / base.cpu.Seconds()
-	}
-	slices.Sort(ratios)
-	fmt.Printf("%-44s %9.2f (last run: %.2f s, %.0f MiB)\n", strings.Join(args, " "), ratios[runs/2],
+		return last.cpu.Seconds() / base.cpu.Seconds()
+	})
+	fmt.Printf("%-44s %9.2f (last run: %.2f s, %.0f MiB)\n", strings.Join(args, " "), ratio,
 		last.cpu.Seconds(), last.peakMiB)
 }
 

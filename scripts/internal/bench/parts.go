@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -38,24 +39,24 @@ func (b bench) take(s step, dir string) usage {
 
 func (b bench) scale(sizes string) {
 	for size := range strings.SplitSeq(sizes, ",") {
-		b.scaleOf(must(strconv.Atoi(size)))
+		reports := must(strconv.Atoi(size))
+		dir := b.data("ordinary", reports)
+		base := floor(reports)
+		heading(humanize.Comma(int64(reports))+" reports", base)
+		for _, s := range steps {
+			b.take(s, dir).print(s.name, base)
+		}
+		fmt.Println("bundle size:", humanize.IBytes(uint64(sizeOf(filepath.Join(dir, "built.zst")))))
 	}
-}
-
-func (b bench) scaleOf(reports int) {
-	dir := b.data("ordinary", reports)
-	base := floor(reports)
-	heading(humanize.Comma(int64(reports))+" reports", base)
-	for _, s := range steps {
-		b.take(s, dir).print(s.name, base)
-	}
-	fmt.Println("bundle size:", humanize.IBytes(uint64(must(os.Stat(filepath.Join(dir, "built.zst"))).Size())))
 }
 
 func (b bench) small() {
 	dir := b.data("ordinary", 10)
+	wall := func(args ...string) time.Duration {
+		return median(101, func() time.Duration { return b.run(dir, 0, nil, args...).wall })
+	}
 	fmt.Printf("\nmedian of 101 runs: --version %s, verify of ten reports %s\n",
-		b.median(101, dir, "--version"), b.median(101, dir, "verify", bundleFile))
+		wall("--version"), wall("verify", bundleFile))
 	dir = b.data("agreements", 10_000)
 	check(os.RemoveAll(filepath.Join(dir, "outbox")))
 	heading("1,000 agreements of ten reports", 0)

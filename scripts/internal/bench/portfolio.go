@@ -53,13 +53,10 @@ func (p portfolio) distinctSignatures() int {
 
 func agreementID(index int) string { return fmt.Sprintf("agreement-%06d", index) }
 
-func (p portfolio) make(dir string) error {
+func (p portfolio) make(dir string) {
 	lifetime := time.Duration(p.nights+1) * day
 	now := time.Now().Add(-lifetime).Truncate(time.Second)
-	provider, err := fixtures.NewProvider(context.Background(), dir, "storage-free", now)
-	if err != nil {
-		return err
-	}
+	provider := must(fixtures.NewProvider(context.Background(), dir, "storage-free", now))
 	agreements := make([]*fixtures.Agreement, p.agreements)
 	held := make([]*fixtures.Report, p.agreements)
 	for i := range agreements {
@@ -80,7 +77,7 @@ func (p portfolio) make(dir string) error {
 		check(provider.Export(agreementID(0), filepath.Join(folder, agreementID(0)+bundle.Extension)))
 		p.exportOthers(dir, folder, now)
 	}
-	return provider.Close()
+	check(provider.Close())
 }
 
 // sendFirstNight returns the write of the one copy that stays open.

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -30,8 +29,7 @@ var shapes = map[string]shape{
 		}
 	},
 	"children": ofOneWrite(func(a *fixtures.Agreement, write *fixtures.Report) *fixtures.Report {
-		return a.Write("",
-			write)
+		return a.Write("", write)
 	}),
 	"checkpoints": ofOneWrite((*fixtures.Agreement).Checkpoint),
 	"ends":        ofOneWrite((*fixtures.Agreement).End),
@@ -92,17 +90,16 @@ func ofOneWrite(claim func(*fixtures.Agreement, *fixtures.Report) *fixtures.Repo
 	}
 }
 
-func makeShape(name string, reports int, dir string) error {
+func makeShape(name string, reports int, dir string) {
 	if many, ok := parsePortfolio(name); ok {
-		return many.make(dir)
+		many.make(dir)
+		return
 	}
-	p, err := fixtures.NewProvider(context.Background(), dir, "storage-free", time.Now().Add(-5*day))
-	if err != nil {
-		return err
-	}
+	p := must(fixtures.NewProvider(context.Background(), dir, "storage-free", time.Now().Add(-5*day)))
 	shapes[name](p, p.Agree("main", fixtures.Terms{Access: 5 * day}), reports)
-	if err := errors.Join(p.Export("main", filepath.Join(dir, bundleFile)), p.Close()); err != nil || name != "limits" {
-		return err
+	check(p.Export("main", filepath.Join(dir, bundleFile)))
+	check(p.Close())
+	if name == "limits" {
+		makeLimits(dir)
 	}
-	return makeLimits(dir)
 }

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"net/http/httptest"
@@ -21,56 +20,43 @@ func main() {
 	if len(os.Args) < 3 {
 		log.Fatal("usage: records DIR SIZE...")
 	}
-	if err := run(os.Args[1], os.Args[2:]); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func run(dir string, sizes []string) error {
+	dir, sizes := os.Args[1], os.Args[2:]
 	authority, err := localtsa.New("Test authority")
-	if err != nil {
-		return err
-	}
+	check(err)
 	server := httptest.NewServer(authority)
 	defer server.Close()
 	roots, err := new(trust.Roots).With(func(editor *trust.Editor) error {
 		_, err := editor.PinTimestampAuthority(authority.Certificate())
 		return err
 	})
-	if err != nil {
-		return err
-	}
+	check(err)
 	for _, text := range sizes {
 		size, err := strconv.Atoi(text)
-		if err != nil {
-			return err
-		}
-		if err := writeBatch(filepath.Join(dir, text), size, stamp.Authority{URL: server.URL}, roots); err != nil {
-			return err
-		}
+		check(err)
+		writeBatch(filepath.Join(dir, text), size, stamp.Authority{URL: server.URL}, roots)
 	}
-	return os.WriteFile(filepath.Join(dir, "tsa.pem"), authority.PEM(), 0o666)
+	check(os.WriteFile(filepath.Join(dir, "tsa.pem"), authority.PEM(), 0o666))
 }
 
-func writeBatch(dir string, size int, authority stamp.Authority, roots *trust.Roots) error {
+func writeBatch(dir string, size int, authority stamp.Authority, roots *trust.Roots) {
 	manifests := make([][]byte, size)
 	for i := range manifests {
 		manifests[i] = fmt.Appendf(nil, "manifest %d of %d", i, size)
 	}
 	batch, err := stamp.Manifests(context.Background(), authority, roots, manifests)
-	if err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o777); err != nil {
-		return err
-	}
+	check(err)
+	check(os.Mkdir(dir, 0o777))
 	for i, manifest := range manifests {
-		name := filepath.Join(dir, strconv.Itoa(i))
 		record, err := batch.Record(i)
-		err = errors.Join(err, os.WriteFile(name+".jws", manifest, 0o666), os.WriteFile(name+".ers", record, 0o666))
-		if err != nil {
-			return err
-		}
+		check(err)
+		name := filepath.Join(dir, strconv.Itoa(i))
+		check(os.WriteFile(name+".jws", manifest, 0o666))
+		check(os.WriteFile(name+".ers", record, 0o666))
 	}
-	return nil
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
 }

@@ -12,6 +12,8 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/s3/objects"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -23,8 +25,8 @@ import (
 type Backend struct {
 	bucket *objects.Bucket
 
-	// turn guards all below. It is a channel so that a context can end the wait.
-	turn   chan struct{}
+	// turn guards all below. Unlike a mutex, it lets a context end the wait.
+	turn   *semaphore.Weighted
 	cache  *cacheFile
 	mirror *mirror // nil until it is needed
 	// fetcher serves writes, and is as old as the last listing of the whole log.
@@ -45,7 +47,7 @@ func OpenToWrite(ctx context.Context, name string) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Backend{bucket: bucket, turn: make(chan struct{}, 1)}, nil
+	return &Backend{bucket: bucket, turn: semaphore.NewWeighted(1)}, nil
 }
 
 // OpenToRead opens an archive for reading. A prefix that has none is an error.
@@ -76,18 +78,9 @@ func (h *Backend) SpoolFolder() string { return spoolFolder() }
 // spoolFolder returns the cache folder if there is one, since the system's temporary folder may be memory.
 func spoolFolder() string { return cmp.Or(cacheFolder(), os.TempDir()) }
 
-func (h *Backend) wait(ctx context.Context) (done func(), err error) {
-	select {
-	case h.turn <- struct{}{}:
-		return func() { <-h.turn }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
 func (h *Backend) Close() error {
-	done, _ := h.wait(context.Background())
-	defer done()
+	h.turn.Acquire(context.Background(), 1)
+	defer h.turn.Release(1)
 	h.bucket.Close()
 	h.closeMirror(h.mirror != nil && len(h.mirror.faults) == 0)
 	return nil
@@ -105,11 +98,10 @@ func (h *Backend) Read(ctx context.Context, options storage.ReadOptions) (storag
 	if options.Checking {
 		return h.readAfresh(ctx)
 	}
-	done, err := h.wait(ctx)
-	if err != nil {
+	if err := h.turn.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer done()
+	defer h.turn.Release(1)
 	log, err := h.scanLog(ctx)
 	if err != nil {
 		return nil, err
@@ -190,11 +182,10 @@ func (h *Backend) catchUp(ctx context.Context) error {
 }
 
 func (h *Backend) Write(ctx context.Context, _ storage.WriteOptions, change func(storage.Writer) error) error {
-	done, err := h.wait(ctx)
-	if err != nil {
+	if err := h.turn.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer done()
+	defer h.turn.Release(1)
 	uploaded := map[wire.Digest]pack{}
 	// Each loss is a rival's gain, so there is no bound on their number.
 	for lost := int64(0); ; {
@@ -224,7 +215,8 @@ func (h *Backend) try(ctx context.Context, change func(storage.Writer) error, up
 	var published replayed
 	err := m.index.Write(ctx, func(index sqlite.IndexWriter) error {
 		w := &writer{
-			reader: newReader(ctx, index, m.history, nil, h.fetcher), index: index, byName: map[blobName][]*waitingBlob{},
+			reader: newReader(ctx, index, m.history, nil, h.fetcher), index: index,
+			byName: map[storage.BlobKey][]*waitingBlob{},
 		}
 		defer w.spill.close()
 		w.outcome.Created = len(m.entries) == 0
@@ -239,7 +231,7 @@ func (h *Backend) try(ctx context.Context, change func(storage.Writer) error, up
 			return err
 		}
 		published = entry
-		return entry.noteIn(index)
+		return index.Note(wire.Encode(entry))
 	})
 	switch {
 	case published.Number == 0:

@@ -60,14 +60,10 @@ type pack struct {
 func (p pack) key() string { return packFolder + p.Digest.Hex() }
 
 // encodeEntry takes rows from a [rowFrame].
-func encodeEntry(h header, frame []byte) (data []byte, checksum wire.Digest, err error) {
-	line, err := json.Marshal(h)
-	if err != nil {
-		return nil, checksum, err
-	}
-	data = fmt.Appendf(nil, "%s\n%s\n%s", formatName, line, frame)
+func encodeEntry(h header, frame []byte) (data []byte, checksum wire.Digest) {
+	data = fmt.Appendf(nil, "%s\n%s\n%s", formatName, wire.Encode(h), frame)
 	checksum = wire.DigestOf(data)
-	return append(data, checksum[:]...), checksum, nil
+	return append(data, checksum[:]...), checksum
 }
 
 var (

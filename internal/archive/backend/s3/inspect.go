@@ -11,11 +11,8 @@ import (
 
 // Damage names objects, since rows mean nothing to whoever keeps the bucket.
 func (r *reader) Damage() wire.Faults {
-	return slices.Concat(r.faults, r.Reader.Damage(), r.lostPacks())
-}
-
-func (r *reader) lostPacks() (faults wire.Faults) {
 	const hint = "put the object back from a backup, or " + storage.HintEachSnapshot
+	faults := slices.Concat(r.faults, r.Reader.Damage())
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, key := range slices.Sorted(maps.Keys(r.losses)) {

@@ -66,14 +66,6 @@ type replayed struct {
 	Packs    []pack      `json:"packs"`
 }
 
-func (r replayed) noteIn(w sqlite.IndexWriter) error {
-	note, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	return w.Note(note)
-}
-
 // history is the log as far as it has been replayed. It is only appended to, so a
 // copy stays as it was.
 type history struct {
@@ -244,5 +236,5 @@ func (r *replaying) add(w sqlite.IndexWriter, object objects.Object, data []byte
 		r.lose("the object %s does not follow from the one before it, so one of them has been overwritten", name)
 	}
 	r.entries = append(r.entries, entry)
-	return entry.noteIn(w)
+	return w.Note(wire.Encode(entry))
 }

@@ -101,10 +101,7 @@ func (w *writer) writeEntry(h header) (replayed, error) {
 	if err != nil {
 		return replayed{}, err
 	}
-	data, checksum, err := encodeEntry(h, frame)
-	if err != nil {
-		return replayed{}, err
-	}
+	data, checksum := encodeEntry(h, frame)
 	if len(data) > maxEntryBytes {
 		return replayed{}, errors.New("this is more than one write to a bucket can hold")
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // writer is a [storage.Writer]: the draft of one entry and its packs. Small rows go
-// straight into a transaction of the index. Pieces wait until their places are known.
+// straight into a transaction of the index. Blobs wait until their places are known.
 type writer struct {
 	*reader
 	index   sqlite.IndexWriter
@@ -19,14 +19,9 @@ type writer struct {
 
 	spill   spill
 	waiting []*waitingBlob
-	byName  map[blobName][]*waitingBlob
+	byName  map[storage.BlobKey][]*waitingBlob
 	// owned counts the waiting blobs whose agreement is known.
 	owned int
-}
-
-type blobName struct {
-	kind   storage.BlobKind
-	digest wire.Digest
 }
 
 type waitingBlob struct {
@@ -64,7 +59,7 @@ func (w *writer) appendBlob(blob *storage.Blob) (err error) {
 	waiting := &waitingBlob{head: *blob}
 	waiting.head.Frame, waiting.head.Envelope = nil, ""
 	waiting.spilled, err = w.spill.add(encodeBlob(*blob))
-	name := blobName{blob.Kind, blob.Digest}
+	name := blob.Kind.Key(blob.Digest)
 	w.waiting = append(w.waiting, waiting)
 	w.byName[name] = append(w.byName[name], waiting)
 	return err
@@ -108,7 +103,7 @@ func (w *writer) Blobs(kind storage.BlobKind, digest wire.Digest) ([]*storage.Bl
 	if err != nil {
 		return nil, err
 	}
-	return w.withWaiting(stored, w.byName[blobName{kind, digest}])
+	return w.withWaiting(stored, w.byName[kind.Key(digest)])
 }
 
 func (w *writer) Heads(kind storage.BlobKind, digest wire.Digest) ([]*storage.Blob, error) {
@@ -116,7 +111,7 @@ func (w *writer) Heads(kind storage.BlobKind, digest wire.Digest) ([]*storage.Bl
 	if err != nil {
 		return nil, err
 	}
-	return w.withWaiting(stored, w.byName[blobName{kind, digest}])
+	return w.withWaiting(stored, w.byName[kind.Key(digest)])
 }
 
 func (w *writer) Each(table storage.Table, each func(storage.Row) error) error {
@@ -140,7 +135,7 @@ func (w *writer) Replace(row storage.Row) error {
 	if !isBlob {
 		return w.replaceInIndex(row)
 	}
-	for _, waiting := range w.byName[blobName{blob.Kind, blob.Digest}] {
+	for _, waiting := range w.byName[blob.Kind.Key(blob.Digest)] {
 		waiting.replaced = waiting.replaced || waiting.head.ID == blob.ID
 	}
 	stubs, err := w.index.Blobs(blob.Kind, blob.Digest)

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -40,7 +41,7 @@ type Backend struct {
 	db     *sql.DB
 	shared *session
 	// writing queues this process's writes, which SQLite would have poll.
-	writing chan struct{}
+	writing *semaphore.Weighted
 	// refusal is why SQLite refused the file, if it had to be opened leniently.
 	refusal wire.Faults
 
@@ -77,7 +78,7 @@ func open(ctx context.Context, path string, access sqlite.Access, pragmas ...str
 		return nil, err
 	}
 	db.SetMaxIdleConns(runtime.GOMAXPROCS(0) + 2)
-	h := &Backend{path: path, db: db, shared: newSession(db, path), writing: make(chan struct{}, 1)}
+	h := &Backend{path: path, db: db, shared: newSession(db, path), writing: semaphore.NewWeighted(1)}
 	err = h.refuseOtherDatabase(ctx)
 	if err == nil {
 		_, err = h.format(ctx)
@@ -97,12 +98,8 @@ func (h *Backend) SpoolFolder() string { return filepath.Dir(h.path) }
 
 func (h *Backend) Close() error { return h.db.Close() }
 
-func (h *Backend) Read(ctx context.Context, options storage.ReadOptions) (storage.Reader, error) {
-	r, err := h.read(ctx, options)
-	return r, explain(ctx, h.path, err)
-}
-
-func (h *Backend) read(ctx context.Context, options storage.ReadOptions) (storage.Reader, error) {
+func (h *Backend) Read(ctx context.Context, options storage.ReadOptions) (_ storage.Reader, err error) {
+	defer func() { err = explain(ctx, h.path, err) }()
 	format, err := h.format(ctx)
 	switch {
 	case err != nil:

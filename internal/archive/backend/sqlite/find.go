@@ -7,19 +7,14 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 )
 
-// rowOf is a pointer to a row.
-type rowOf[T any] interface {
-	*T
-	storage.Row
-}
-
 // find returns the sound rows that a condition selects, by id. The condition may
 // use only [keyColumns], and may end in ORDER BY and LIMIT.
-func find[T any, P rowOf[T]](r *reader, condition string, args ...any) ([]P, error) {
+func find[T any, P storage.RowOf[T]](r *reader, condition string, args ...any) ([]P, error) {
 	type numbered struct {
 		id  int64
 		row P
@@ -34,7 +29,7 @@ func find[T any, P rowOf[T]](r *reader, condition string, args ...any) ([]P, err
 }
 
 // findAs is find in no order, for a caller who keeps only a part of each row.
-func findAs[T any, P rowOf[T], Part any](
+func findAs[T any, P storage.RowOf[T], Part any](
 	r *reader, partOf func(row P, id int64) Part, condition string, args ...any,
 ) ([]Part, error) {
 	table := P(new(T)).Table()
@@ -50,8 +45,8 @@ func findAs[T any, P rowOf[T], Part any](
 	if !r.spares.inUse(table) {
 		// SQLite would take an indexed column from the index, and so hide a change to
 		// the row. The join takes only ids from there.
-		err := r.eachRow(r.ctx, keep, fmt.Sprintf("SELECT t.* FROM (%s) found CROSS JOIN %s t USING (id)", ids, table),
-			args...)
+		statement := fmt.Sprintf("SELECT t.* FROM (%s) found CROSS JOIN %s t USING (id)", ids, table)
+		err := r.eachRow(r.ctx, uninterrupted, keep, statement, args...)
 		if !unreadable(err) || r.spares == nil {
 			return parts, r.explain(err)
 		}
@@ -135,15 +130,10 @@ var keyColumns = map[storage.Table]string{
 // ones. An index holds no evidence, so its loss must cost none. A writer has no
 // spares, as they would miss its rows.
 type spares struct {
-	mu      sync.Mutex
-	always  bool // SQLite has found damage, so an index may leave out rows in silence
-	byTable map[storage.Table]*session
-}
+	always atomic.Bool // SQLite has found damage, so an index may leave out rows in silence
 
-func (s *spares) distrustIndexes() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.always = true
+	mu      sync.Mutex
+	byTable map[storage.Table]*session
 }
 
 func (s *spares) inUse(table storage.Table) bool {
@@ -152,7 +142,7 @@ func (s *spares) inUse(table storage.Table) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.always || s.byTable[table] != nil
+	return s.always.Load() || s.byTable[table] != nil
 }
 
 func (s *spares) of(from *scanner, table storage.Table) (*session, error) {

@@ -17,12 +17,7 @@ type conversion struct {
 	header     []byte // changes with every write
 	rows       *session
 	old        *oldRows
-	oldBlobIDs map[oldBlobKey][]int64
-}
-
-type oldBlobKey struct {
-	kind   storage.BlobKind
-	digest wire.Digest
+	oldBlobIDs map[storage.BlobKey][]int64
 }
 
 // oldReader is a [storage.Reader] of format 1.
@@ -65,10 +60,10 @@ func (h *Backend) convert(ctx context.Context) (*conversion, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conversion{old: old, oldBlobIDs: map[oldBlobKey][]int64{}}
+	c := &conversion{old: old, oldBlobIDs: map[storage.BlobKey][]int64{}}
 	err = file.scan(oldBlobs, "id, kind, digest", smallRows, func(columns []any) error {
 		digest, _ := wire.Parse[wire.Digest](fmt.Sprint(columns[2])) // a check names the row by its checksum
-		key := oldBlobKey{blobKinds[fmt.Sprint(columns[1])], digest}
+		key := blobKinds[fmt.Sprint(columns[1])].Key(digest)
 		c.oldBlobIDs[key] = append(c.oldBlobIDs[key], idOf(columns))
 		return nil
 	})
@@ -100,7 +95,7 @@ func (r *oldReader) refuseIfUpgraded() error {
 }
 
 func (r *oldReader) Blobs(kind storage.BlobKind, digest wire.Digest) (blobs []*storage.Blob, err error) {
-	for _, id := range r.oldBlobIDs[oldBlobKey{kind, digest}] {
+	for _, id := range r.oldBlobIDs[kind.Key(digest)] {
 		columns, err := r.file.byID(oldBlobs, id)
 		if err != nil {
 			return nil, r.explain(err)
@@ -118,8 +113,8 @@ func (r *oldReader) Blobs(kind storage.BlobKind, digest wire.Digest) (blobs []*s
 func (r *oldReader) Snapshots(hexPrefix string) ([]wire.Digest, error) {
 	ids, err := r.reader.Snapshots(hexPrefix)
 	for key := range r.oldBlobIDs {
-		if key.kind == storage.ManifestBlob && len(ids) < 2 {
-			ids = storage.Starting(hexPrefix, append(ids, key.digest))
+		if key.Kind == storage.ManifestBlob && len(ids) < 2 {
+			ids = storage.Starting(hexPrefix, append(ids, key.Digest))
 		}
 	}
 	return ids, err

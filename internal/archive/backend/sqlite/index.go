@@ -73,14 +73,10 @@ func explainIndex(err error) error {
 
 func (x *Index) Close() error { return x.db.Close() }
 
-// Read is as [storage.Home.Read].
+// Read is as [storage.Backend.Read].
 func (x *Index) Read(ctx context.Context) (storage.Reader, error) {
 	r := newReader(ctx, x.session)
-	if err := r.stopAtPresent(storage.Blobs, storage.Details, storage.Imports, storage.Summaries, storage.Stamps,
-		storage.Tombstones); err != nil {
-		return nil, explainIndex(err)
-	}
-	return r, explainIndex(r.loadTombstones())
+	return r, explainIndex(r.freeze())
 }
 
 // Notes returns what [IndexWriter.Note] was given, in order.
@@ -97,11 +93,8 @@ func (x *Index) Notes(ctx context.Context) (notes [][]byte, err error) {
 type IndexWriter struct{ *writer }
 
 // Write keeps all that change adds, or after an error nothing. Readers wait for it.
-func (x *Index) Write(ctx context.Context, change func(IndexWriter) error) error {
-	return explainIndex(x.write(ctx, change))
-}
-
-func (x *Index) write(ctx context.Context, change func(IndexWriter) error) error {
+func (x *Index) Write(ctx context.Context, change func(IndexWriter) error) (err error) {
+	defer func() { err = explainIndex(err) }()
 	conn, err := x.db.Conn(ctx)
 	if err != nil {
 		return err
@@ -123,9 +116,6 @@ func (x *Index) write(ctx context.Context, change func(IndexWriter) error) error
 	// The first write fills the tables, which is quicker before they have indexes.
 	return s.run(context.WithoutCancel(ctx), append(indexObjects("index"), "COMMIT")...)
 }
-
-// GiveID gives a row the next id of its table.
-func (w IndexWriter) GiveID(row storage.Row) error { return w.giveID(row) }
 
 // Insert adds a row that has its id.
 func (w IndexWriter) Insert(row storage.Row) error {

@@ -144,13 +144,13 @@ func checkHeader(ctx context.Context, s *session) (wire.Faults, error) {
 
 // checkPages has SQLite check its own pages, and the indexes against the tables.
 func checkPages(ctx context.Context, s *session) (faults wire.Faults, err error) {
-	rows, err := s.slowQuery(ctx, "PRAGMA integrity_check(10)")
-	for _, row := range rows {
+	note := func(row []any) {
 		if complaint := fmt.Sprint(row[0]); complaint != "ok" {
 			faults = append(faults, storage.Damage(storage.HintReindex, "SQLite finds the file damaged: %s",
 				strings.Join(strings.Fields(complaint), " "))...)
 		}
 	}
+	err = s.eachRow(ctx, ctx, note, "PRAGMA integrity_check(10)") // it is slow, so ctx may interrupt it
 	if unreadable(err) {
 		return append(faults, storage.Damage(storage.HintRebuild, "SQLite finds the file damaged: %v", err)...), nil
 	}

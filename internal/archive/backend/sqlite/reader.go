@@ -23,7 +23,7 @@ type reader struct {
 	listed atomic.Pointer[summaryList]
 }
 
-// newReader returns a reader that sees later rows too, until it is told to stop at the present.
+// newReader returns a reader that sees later rows too, until it is frozen.
 func newReader(ctx context.Context, s *session) *reader {
 	return &reader{scanner: newScanner(ctx, s)}
 }
@@ -32,13 +32,18 @@ func (h *Backend) readFormat2(ctx context.Context) (storage.Reader, error) {
 	r := newReader(ctx, h.shared)
 	r.refusal = h.refusal
 	r.spares = &spares{byTable: map[storage.Table]*session{}}
-	// A agreement row's id is a hash, and says nothing of its age.
+	return r, r.freeze()
+}
+
+// freeze has the reader see the rows as they are now.
+func (r *reader) freeze() error {
+	// An agreement row's id is a hash, and says nothing of its age.
 	err := r.stopAtPresent(storage.Blobs, storage.Details, storage.Imports, storage.Summaries, storage.Stamps,
 		storage.Tombstones)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return r, r.loadTombstones()
+	return r.loadTombstones()
 }
 
 func (r *reader) loadTombstones() (err error) {
@@ -252,7 +257,7 @@ func (r *reader) Tombstones() []*storage.Tombstone { return r.tombstones }
 func (r *reader) Inspect(depth storage.Depth) (storage.Inspection, error) {
 	faults, badPages, err := inspect(r.ctx, r.session, r.refusal, format2, depth)
 	if badPages && r.spares != nil {
-		r.spares.distrustIndexes()
+		r.spares.always.Store(true)
 	}
 	return storage.Inspection{Faults: faults}, r.explain(err)
 }

@@ -30,27 +30,19 @@ func newSession(db database, name string) *session {
 	return &session{db, name, sqlite.NewStatements(db)}
 }
 
+// uninterrupted is for a quick statement. Watching a context costs the driver two goroutines for every query.
+var uninterrupted = context.Background()
+
 // query returns every row of a statement that is quick. After an error it also
 // returns the rows before it.
 func (s *session) query(ctx context.Context, statement string, args ...any) (found [][]any, err error) {
-	err = s.eachRow(ctx, func(columns []any) { found = append(found, columns) }, statement, args...)
-	return found, err
-}
-
-// slowQuery is query for a statement that the context must be able to interrupt.
-func (s *session) slowQuery(ctx context.Context, statement string) (found [][]any, err error) {
-	err = s.eachRowUntil(ctx, ctx, func(columns []any) { found = append(found, columns) }, statement)
+	err = s.eachRow(ctx, uninterrupted, func(columns []any) { found = append(found, columns) }, statement, args...)
 	return found, err
 }
 
 // eachRow is query for a caller who need not hold all the rows. each must not use the session.
-func (s *session) eachRow(ctx context.Context, each func(columns []any), statement string, args ...any) error {
-	// Watching the context would cost the driver two goroutines for every query.
-	return s.eachRowUntil(ctx, context.Background(), each, statement, args...)
-}
-
-// eachRowUntil gives no row twice: a statement has its lock before its first row.
-func (s *session) eachRowUntil(
+// It gives no row twice: a statement has its lock before its first row.
+func (s *session) eachRow(
 	ctx, interrupt context.Context, each func(columns []any), statement string, args ...any,
 ) error {
 	return s.retryWhileBusy(ctx, func() error {

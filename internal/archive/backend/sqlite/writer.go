@@ -26,17 +26,14 @@ func newWriter(ctx context.Context, s *session) *writer {
 	return &writer{reader: newReader(ctx, s), nextIDs: map[storage.Table]int64{}}
 }
 
-func (h *Backend) Write(ctx context.Context, options storage.WriteOptions, change func(storage.Writer) error) error {
-	select {
-	case h.writing <- struct{}{}:
-		defer func() { <-h.writing }()
-	case <-ctx.Done():
-		return ctx.Err()
+func (h *Backend) Write(
+	ctx context.Context, options storage.WriteOptions, change func(storage.Writer) error,
+) (err error) {
+	if err := h.writing.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	return explain(ctx, h.path, h.write(ctx, options, change))
-}
-
-func (h *Backend) write(ctx context.Context, options storage.WriteOptions, change func(storage.Writer) error) error {
+	defer h.writing.Release(1)
+	defer func() { err = explain(ctx, h.path, err) }()
 	conn, err := h.db.Conn(ctx)
 	if err != nil {
 		return err
@@ -123,7 +120,7 @@ func (w *writer) Append(row storage.Row) error {
 	if agreementRow, ok := row.(*storage.AgreementRow); ok {
 		err = w.removeAgreementRow(agreementRow.ID)
 	} else {
-		err = w.giveID(row)
+		err = w.GiveID(row)
 	}
 	if err != nil {
 		return w.explain(err)
@@ -133,7 +130,8 @@ func (w *writer) Append(row storage.Row) error {
 	return w.explain(w.insert(w.ctx, string(row.Table()), storage.WithChecksum(row)))
 }
 
-func (w *writer) giveID(row storage.Row) error {
+// GiveID gives a row the next id of its table.
+func (w *writer) GiveID(row storage.Row) error {
 	table := row.Table()
 	if w.nextIDs[table] == 0 {
 		highest, err := w.numbers(w.ctx, "SELECT max(id) FROM "+string(table))
