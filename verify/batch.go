@@ -47,3 +47,11 @@ func (k *KeptRecords) Add(ctx context.Context, name string, r io.Reader) error {
 	}
 	return sealed.Open(k).Add(ctx, name, r)
 }
+
+// Warnings names each empty file that was added beside others, since it can show no omission.
+func (k *KeptRecords) Warnings() []string {
+	if index := sealed.Open(k); index != nil {
+		return index.Warnings()
+	}
+	return nil
+}

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
@@ -80,7 +79,7 @@ func (c *checker) prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, warning := range sealed.Open(c.options.KeptRecords).Warnings() {
+	for _, warning := range c.options.KeptRecords.Warnings() {
 		c.totals.warnings = append(c.totals.warnings, sentence(warning))
 	}
 	return nil

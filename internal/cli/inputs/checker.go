@@ -10,7 +10,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
@@ -121,7 +120,7 @@ func ReadKept(c *cmdutil.Call) (*verify.KeptRecords, error) {
 			return nil, err
 		}
 	}
-	c.WarnLines("warning: ", sealed.Open(records).Warnings())
+	c.WarnLines("warning: ", records.Warnings())
 	return records, nil
 }
 
