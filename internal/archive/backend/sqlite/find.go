@@ -41,16 +41,16 @@ func findAs[T any, P storage.RowOf[T], Part any](
 	}
 	// The plus keeps SQLite from walking the table by id, instead of using an index.
 	ids := fmt.Sprintf("SELECT id FROM %s WHERE +id <= ? AND %s", table, condition)
-	args = append([]any{r.lastID(table)}, args...)
+	args = append([]any{r.scanner.lastID(table)}, args...)
 	if !r.spares.inUse(table) {
 		// SQLite would take an indexed column from the index, and so hide a change to
 		// the row. The join takes only ids from there.
 		statement := fmt.Sprintf("SELECT t.* FROM (%s) found CROSS JOIN %s t USING (id)", ids, table)
-		err := r.eachRow(r.ctx, uninterrupted, keep, statement, args...)
+		err := r.session.eachRow(r.ctx, uninterrupted, keep, statement, args...)
 		if !unreadable(err) || r.spares == nil {
 			return parts, r.explain(err)
 		}
-		r.tolerate(table, err)
+		r.scanner.tolerate(table, err)
 		parts = nil
 	}
 	if err := r.eachBySpare(table, keep, ids, args); err != nil {
@@ -70,7 +70,7 @@ func (r *reader) eachBySpare(table storage.Table, each func(columns []any), ids 
 		return err
 	}
 	for _, id := range found {
-		columns, err := r.byID(table, idOf(id))
+		columns, err := r.scanner.byID(table, idOf(id))
 		if err != nil {
 			return err
 		}
@@ -84,14 +84,14 @@ func (r *reader) eachBySpare(table storage.Table, each func(columns []any), ids 
 // aggregate returns the one row of a statement over a table's [keyColumns].
 func (r *reader) aggregate(table storage.Table, statement string, args ...any) ([]any, error) {
 	if !r.spares.inUse(table) {
-		rows, err := r.query(r.ctx, statement, args...)
+		rows, err := r.session.query(r.ctx, statement, args...)
 		if err == nil {
 			return rows[0], nil
 		}
 		if !unreadable(err) || r.spares == nil {
 			return nil, r.explain(err)
 		}
-		r.tolerate(table, err)
+		r.scanner.tolerate(table, err)
 	}
 	spare, err := r.spares.of(r.scanner, table)
 	if err != nil {
@@ -109,7 +109,7 @@ func (r *reader) listedIDs(table storage.Table, column any) (ids []int64) {
 	text, _ := column.(string)
 	for digits := range strings.SplitSeq(text, ",") {
 		id, err := strconv.ParseInt(digits, 10, 64)
-		if err == nil && len(r.tombstone[storage.Place{Table: table, ID: id}]) == 0 {
+		if err == nil && len(r.scanner.tombstone[storage.Place{Table: table, ID: id}]) == 0 {
 			ids = append(ids, id)
 		}
 	}

@@ -89,7 +89,7 @@ func (r *oldReader) refuseIfUpgraded() error {
 	}
 	now, err := identify(r.ctx, r.file.session)
 	if now == format2 {
-		return fmt.Errorf("the archive %s was upgraded while it was being read; try again", r.file.name)
+		return fmt.Errorf("the archive %s was upgraded while it was being read; try again", r.file.session.name)
 	}
 	return r.explain(err)
 }

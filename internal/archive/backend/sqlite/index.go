@@ -120,8 +120,10 @@ func (x *Index) Write(ctx context.Context, change func(IndexWriter) error) (err 
 // Insert adds a row that has its id.
 func (w IndexWriter) Insert(row storage.Row) error {
 	w.listed.Store(nil)
-	return w.insert(w.ctx, string(row.Table()), storage.WithChecksum(row))
+	return w.session.insert(w.ctx, string(row.Table()), storage.WithChecksum(row))
 }
 
 // Note keeps some bytes beside the rows.
-func (w IndexWriter) Note(note []byte) error { return w.insert(w.ctx, "notes", []any{nil, note}) }
+func (w IndexWriter) Note(note []byte) error {
+	return w.session.insert(w.ctx, "notes", []any{nil, note})
+}

@@ -14,7 +14,9 @@ import (
 
 // reader is a [storage.Reader] of format 2.
 type reader struct {
-	*scanner
+	ctx     context.Context
+	session *session
+	scanner *scanner
 	// refusal is why SQLite refused the file, if it had to be opened leniently.
 	refusal    wire.Faults
 	spares     *spares
@@ -25,7 +27,7 @@ type reader struct {
 
 // newReader returns a reader that sees later rows too, until it is frozen.
 func newReader(ctx context.Context, s *session) *reader {
-	return &reader{scanner: newScanner(ctx, s)}
+	return &reader{ctx: ctx, session: s, scanner: newScanner(ctx, s)}
 }
 
 func (h *Backend) readFormat2(ctx context.Context) (storage.Reader, error) {
@@ -38,7 +40,7 @@ func (h *Backend) readFormat2(ctx context.Context) (storage.Reader, error) {
 // freeze has the reader see the rows as they are now.
 func (r *reader) freeze() error {
 	// An agreement row's id is a hash, and says nothing of its age.
-	err := r.stopAtPresent(storage.Blobs, storage.Details, storage.Imports, storage.Summaries, storage.Stamps,
+	err := r.scanner.stopAtPresent(storage.Blobs, storage.Details, storage.Imports, storage.Summaries, storage.Stamps,
 		storage.Tombstones)
 	if err != nil {
 		return err
@@ -47,22 +49,22 @@ func (r *reader) freeze() error {
 }
 
 func (r *reader) loadTombstones() (err error) {
-	r.tombstones, err = r.readTombstones(func(tombstone *storage.Tombstone, columns []any) bool {
+	r.tombstones, err = r.scanner.readTombstones(func(tombstone *storage.Tombstone, columns []any) bool {
 		return storage.FillIfUnchanged(tombstone, columns)
 	})
 	// A damaged agreement row is taken out, since its successor needs the same id.
-	for at := range r.tombstone {
+	for at := range r.scanner.tombstone {
 		if at.Table == storage.AgreementRows {
-			delete(r.tombstone, at)
+			delete(r.scanner.tombstone, at)
 		}
 	}
 	return err
 }
 
-func (r *reader) explain(err error) error { return explain(r.ctx, r.name, err) }
+func (r *reader) explain(err error) error { return explain(r.ctx, r.session.name, err) }
 
 func (r *reader) fillRow(row storage.Row, columns []any) bool {
-	return r.isSound(row.Table(), columns, func() bool { return storage.FillIfUnchanged(row, columns) })
+	return r.scanner.isSound(row.Table(), columns, func() bool { return storage.FillIfUnchanged(row, columns) })
 }
 
 // indexedBytes is how much of a digest an index holds.
@@ -97,7 +99,7 @@ func (r *reader) Snapshots(hexPrefix string) ([]wire.Digest, error) {
 }
 
 func (r *reader) AgreementRow(id int64) (*storage.AgreementRow, error) {
-	columns, err := r.byID(storage.AgreementRows, id)
+	columns, err := r.scanner.byID(storage.AgreementRows, id)
 	agreementRow := new(storage.AgreementRow)
 	if columns == nil || !r.fillRow(agreementRow, columns) {
 		return nil, r.explain(err)
@@ -118,7 +120,7 @@ func (r *reader) Details(agreementRow int64) ([]*storage.Detail, error) {
 
 func (r *reader) DetailIDs(agreementRow int64) ([]int64, error) {
 	const statement = "SELECT group_concat(id) FROM details WHERE subject = ? AND +id <= ?"
-	columns, err := r.aggregate(storage.Details, statement, agreementRow, r.lastID(storage.Details))
+	columns, err := r.aggregate(storage.Details, statement, agreementRow, r.scanner.lastID(storage.Details))
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +133,7 @@ func (r *reader) DetailOwners(ids []int64) (map[int64]bool, error) {
 	type run struct{ agreementRow, end int64 }
 	// nearest has the run that ends soonest after each id, and before the next.
 	nearest := make([]run, len(ids))
-	err := r.scan(storage.Summaries, "id, subject, last_detail", smallRows, func(columns []any) error {
+	err := r.scanner.scan(storage.Summaries, "id, subject, last_detail", smallRows, func(columns []any) error {
 		agreementRow, _ := columns[1].(int64)
 		end, _ := columns[2].(int64)
 		after, _ := slices.BinarySearch(ids, end+1)
@@ -190,12 +192,12 @@ func (r *reader) Last() (last storage.Link, whole bool, err error) {
 	}
 	// SQLite counts a whole table from the headers of an index's pages.
 	const statement = "SELECT (SELECT count(*) FROM imports) - (SELECT count(*) FROM imports WHERE id > ?)"
-	columns, err := r.aggregate(storage.Imports, statement, r.lastID(storage.Imports))
+	columns, err := r.aggregate(storage.Imports, statement, r.scanner.lastID(storage.Imports))
 	if err != nil {
 		return last, false, err
 	}
 	count, _ := columns[0].(int64)
-	for at := range r.tombstone {
+	for at := range r.scanner.tombstone {
 		if at.Table == storage.Imports {
 			count--
 		}
@@ -228,7 +230,7 @@ func (r *reader) LastStampBlob() (wire.Digest, error) {
 }
 
 func (r *reader) LastID(table storage.Table) (int64, error) {
-	if last, stopped := r.lastIDs[table]; stopped {
+	if last, stopped := r.scanner.lastIDs[table]; stopped {
 		return last, nil
 	}
 	columns, err := r.aggregate(table, "SELECT max(id) FROM "+string(table))
@@ -243,7 +245,7 @@ func (r *reader) Each(table storage.Table, each func(storage.Row) error) error {
 	if table == storage.Blobs {
 		batch = largeRows
 	}
-	return r.explain(r.scan(table, "*", batch, func(columns []any) error {
+	return r.explain(r.scanner.scan(table, "*", batch, func(columns []any) error {
 		row := table.New()
 		if !r.fillRow(row, columns) {
 			return nil
@@ -251,6 +253,8 @@ func (r *reader) Each(table storage.Table, each func(storage.Row) error) error {
 		return each(row)
 	}))
 }
+
+func (r *reader) Damage() wire.Faults { return r.scanner.Damage() }
 
 func (r *reader) Tombstones() []*storage.Tombstone { return r.tombstones }
 

@@ -15,8 +15,8 @@ import (
 // scanner reads the rows of either format as they are stored. It notes the
 // damage that it meets, and carries on. It is safe for concurrent use.
 type scanner struct {
-	ctx context.Context
-	*session
+	ctx     context.Context
+	session *session
 	// lastIDs has each table's highest id when the read began. Rows are only ever
 	// appended, so short reads up to these see one state while imports go on.
 	lastIDs map[storage.Table]int64
@@ -44,7 +44,7 @@ func (s *scanner) stopAtPresent(tables ...storage.Table) error {
 	for _, table := range tables {
 		statement += ", (SELECT max(id) FROM " + string(table) + ")"
 	}
-	highest, err := s.numbers(s.ctx, statement)
+	highest, err := s.session.numbers(s.ctx, statement)
 	if unreadable(err) { // a scan will name the table
 		return nil
 	}
@@ -82,7 +82,7 @@ func (s *scanner) scan(table storage.Table, columns string, batch int, each func
 		" NOT INDEXED WHERE id BETWEEN ? AND ? ORDER BY id LIMIT ?"
 	last := s.lastID(table)
 	for next := int64(math.MinInt64); ; next++ {
-		rows, failure := s.query(s.ctx, statement, next, last, batch)
+		rows, failure := s.session.query(s.ctx, statement, next, last, batch)
 		if err := s.tolerate(table, failure); err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func (s *scanner) scan(table storage.Table, columns string, batch int, each func
 		}
 		if failure != nil {
 			next = lastUnreadable(max(next, 0), func(id int64) bool {
-				_, err := s.query(s.ctx, statement, id, last, 1)
+				_, err := s.session.query(s.ctx, statement, id, last, 1)
 				return !unreadable(err)
 			})
 		} else if len(rows) < batch {
@@ -133,7 +133,7 @@ func lastUnreadable(bad int64, readable func(id int64) bool) int64 {
 
 // byID returns nil for a row that is not there, or cannot be read.
 func (s *scanner) byID(table storage.Table, id int64) ([]any, error) {
-	rows, err := s.query(s.ctx, "SELECT * FROM "+string(table)+" WHERE id = ?", id)
+	rows, err := s.session.query(s.ctx, "SELECT * FROM "+string(table)+" WHERE id = ?", id)
 	if len(rows) == 0 {
 		return nil, s.tolerate(table, err)
 	}

@@ -30,7 +30,7 @@ func (r *reader) listSummaries(agreementRow int64) (*summaryList, error) {
 	}
 	const statement = `SELECT group_concat(id), max(departs) FROM (
 		SELECT id, departs FROM summaries WHERE subject = ? AND +id <= ? ORDER BY snapshot_at)`
-	columns, err := r.aggregate(storage.Summaries, statement, agreementRow, r.lastID(storage.Summaries))
+	columns, err := r.aggregate(storage.Summaries, statement, agreementRow, r.scanner.lastID(storage.Summaries))
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (r *reader) listedSummary(list *summaryList, place int) (*storage.Summary, 
 	if row, known := list.read[place]; known {
 		return row, nil
 	}
-	columns, err := r.byID(storage.Summaries, list.ids[place])
+	columns, err := r.scanner.byID(storage.Summaries, list.ids[place])
 	if err != nil {
 		return nil, r.explain(err)
 	}
@@ -68,7 +68,7 @@ func (r *reader) listedSummary(list *summaryList, place int) (*storage.Summary, 
 		return nil, nil
 	}
 	if columns == nil || row.AgreementRow != list.agreementRow {
-		r.noteBadIndex(storage.Summaries)
+		r.scanner.noteBadIndex(storage.Summaries)
 		return nil, nil
 	}
 	return row, nil
@@ -99,7 +99,7 @@ func (r *reader) Summaries(agreementRow int64, around wire.Time) (found []*stora
 		if len(found) > 0 {
 			later := found[len(found)-1].SnapshotAt
 			if row.SnapshotAt > later {
-				r.noteBadIndex(storage.Summaries)
+				r.scanner.noteBadIndex(storage.Summaries)
 			}
 			if row.SnapshotAt < later && later < around {
 				break

@@ -42,7 +42,7 @@ func (w *writer) upgrade() error {
 	w.outcome.Upgraded = true
 	w.outcome.Repaired = w.outcome.Repaired || len(file.unsound) > 0
 	w.changed = true
-	return w.run(w.ctx, "DROP TABLE blobs")
+	return w.session.run(w.ctx, "DROP TABLE blobs")
 }
 
 // damagedRows returns what is left of each row that does not count, but for blobs.
@@ -76,14 +76,14 @@ func (w *writer) replaceSchema() error {
 			statements = append(statements, o.drop())
 		}
 	}
-	return w.run(w.ctx, append(statements, format2.whole()...)...)
+	return w.session.run(w.ctx, append(statements, format2.whole()...)...)
 }
 
 // moveOldBlobs converts the blobs of format 1. It frees the pages of each for the next, so that the file
 // hardly grows.
 func (w *writer) moveOldBlobs(file *scanner) error {
 	return file.scan(oldBlobs, "*", largeRows, func(columns []any) error {
-		if err := w.run(w.ctx, deleting(oldBlobs, idOf(columns))); err != nil {
+		if err := w.session.run(w.ctx, deleting(oldBlobs, idOf(columns))); err != nil {
 			return err
 		}
 		blob := file.blobOf(columns)

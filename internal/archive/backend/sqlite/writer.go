@@ -77,7 +77,7 @@ func (w *writer) prepareFormat() error {
 	if found == nil {
 		w.outcome.Created = true
 		w.changed = true
-		return w.run(w.ctx, format2.whole()...)
+		return w.session.run(w.ctx, format2.whole()...)
 	}
 	if err := w.restoreSchema(found); err != nil {
 		return err
@@ -101,7 +101,7 @@ func (w *writer) restoreSchema(f *format) error {
 		if len(d.remedy) > 0 {
 			w.noteRepaired()
 		}
-		if err := w.run(w.ctx, d.remedy...); err != nil {
+		if err := w.session.run(w.ctx, d.remedy...); err != nil {
 			return err
 		}
 	}
@@ -127,19 +127,19 @@ func (w *writer) Append(row storage.Row) error {
 	}
 	w.changed = true
 	w.listed.Store(nil)
-	return w.explain(w.insert(w.ctx, string(row.Table()), storage.WithChecksum(row)))
+	return w.explain(w.session.insert(w.ctx, string(row.Table()), storage.WithChecksum(row)))
 }
 
 // GiveID gives a row the next id of its table.
 func (w *writer) GiveID(row storage.Row) error {
 	table := row.Table()
 	if w.nextIDs[table] == 0 {
-		highest, err := w.numbers(w.ctx, "SELECT max(id) FROM "+string(table))
+		highest, err := w.session.numbers(w.ctx, "SELECT max(id) FROM "+string(table))
 		if err != nil {
 			return err
 		}
 		// An id that was set aside stays so, even if its row has since gone.
-		for at := range w.tombstone {
+		for at := range w.scanner.tombstone {
 			if at.Table == table {
 				highest[0] = max(highest[0], at.ID)
 			}
@@ -160,21 +160,22 @@ func (w *writer) Replace(row storage.Row) error {
 func (w *writer) addTombstone(tombstone *storage.Tombstone) error {
 	tombstone.At = wire.TimeOf(time.Now())
 	if tombstone.Place.Table != storage.AgreementRows {
-		w.tombstone[tombstone.Place] = append(w.tombstone[tombstone.Place], tombstone.Fingerprint)
+		w.scanner.tombstone[tombstone.Place] = append(w.scanner.tombstone[tombstone.Place], tombstone.Fingerprint)
 	}
-	delete(w.unsound, tombstone.Place)
+	delete(w.scanner.unsound, tombstone.Place)
 	w.tombstones = append(w.tombstones, tombstone)
 	return w.Append(tombstone)
 }
 
 // removeAgreementRow moves whatever holds an id into the record of damage.
 func (w *writer) removeAgreementRow(id int64) error {
-	columns, err := w.byID(storage.AgreementRows, id)
+	columns, err := w.scanner.byID(storage.AgreementRows, id)
 	if columns == nil {
 		return err
 	}
 	guard := format2.creating("subjects_no_delete")[0]
-	if err := w.run(w.ctx, "DROP TRIGGER subjects_no_delete", deleting(storage.AgreementRows, id), guard); err != nil {
+	const dropGuard = "DROP TRIGGER subjects_no_delete"
+	if err := w.session.run(w.ctx, dropGuard, deleting(storage.AgreementRows, id), guard); err != nil {
 		return err
 	}
 	w.noteRepaired()
@@ -200,13 +201,14 @@ func (w *writer) Repair() error {
 			return err
 		}
 	}
-	for _, at := range w.unsoundPlaces() {
+	for _, at := range w.scanner.unsoundPlaces() {
 		w.noteRepaired()
 		var err error
 		if at.Table == storage.AgreementRows {
 			err = w.removeAgreementRow(at.ID)
 		} else {
-			err = w.addTombstone(&storage.Tombstone{Place: at, Reason: storage.WasDamaged, Fingerprint: w.unsound[at]})
+			fingerprint := w.scanner.unsound[at]
+			err = w.addTombstone(&storage.Tombstone{Place: at, Reason: storage.WasDamaged, Fingerprint: fingerprint})
 		}
 		if err != nil {
 			return w.explain(err)
@@ -221,11 +223,11 @@ func (w *writer) reindex() error {
 	if err != nil || len(before) == 0 {
 		return err
 	}
-	if err := w.run(w.ctx, "REINDEX"); err != nil {
+	if err := w.session.run(w.ctx, "REINDEX"); err != nil {
 		return err
 	}
 	w.listed.Store(nil)
-	clear(w.badIndexes)
+	clear(w.scanner.badIndexes)
 	after, err := checkPages(w.ctx, w.session)
 	if len(after) < len(before) {
 		w.noteRepaired()
