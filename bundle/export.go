@@ -4,7 +4,7 @@ package bundle
 
 import (
 	"context"
-	"crypto/ecdsa"
+	"crypto"
 	"errors"
 	"fmt"
 	"io"
@@ -53,7 +53,7 @@ type Exported struct {
 
 // Export is [Store.Build] into a file, which appears whole or not at all.
 func (s *Store) Export(
-	ctx context.Context, agreementID string, key *ecdsa.PrivateKey, options ExportOptions,
+	ctx context.Context, agreementID string, key crypto.Signer, options ExportOptions,
 ) (Exported, error) {
 	return s.export(ctx, agreementID, key, options, func(*export.Snapshot) string { return options.Out })
 }
@@ -63,7 +63,7 @@ func (s *Store) Export(
 // order of [Store.Agreements], and stops if that returns an error. A store with
 // no agreement is an error.
 func (s *Store) ExportAll(
-	ctx context.Context, key *ecdsa.PrivateKey, options ExportOptions, each func(Exported, error) error,
+	ctx context.Context, key crypto.Signer, options ExportOptions, each func(Exported, error) error,
 ) error {
 	if files.IsURL(options.Out) {
 		return errors.New("the folder for the bundles cannot be a URL; give a local path")
@@ -110,7 +110,7 @@ func (s *Store) reportCounts(ctx context.Context) (counts map[string]int64) {
 }
 
 func (s *Store) export(
-	ctx context.Context, id string, key *ecdsa.PrivateKey, options ExportOptions, pathOf func(*export.Snapshot) string,
+	ctx context.Context, id string, key crypto.Signer, options ExportOptions, pathOf func(*export.Snapshot) string,
 ) (Exported, error) {
 	exported := Exported{AgreementID: id}
 	var facts *claims.Facts

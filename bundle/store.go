@@ -4,7 +4,7 @@ package bundle
 
 import (
 	"context"
-	"crypto/ecdsa"
+	"crypto"
 	"errors"
 	"io"
 	"time"
@@ -97,7 +97,7 @@ type BuildOptions struct {
 // verify.Faults if an auditor would refuse the bundle. After any error, throw
 // away what was written.
 func (s *Store) Build(
-	ctx context.Context, w io.Writer, agreementID string, key *ecdsa.PrivateKey, options BuildOptions,
+	ctx context.Context, w io.Writer, agreementID string, key crypto.Signer, options BuildOptions,
 ) (snapshotID string, err error) {
 	err = s.exporter.With(ctx, agreementID, export.Options(options), func(snapshot *export.Snapshot) error {
 		facts, err := snapshot.Write(ctx, w, key)

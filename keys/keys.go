@@ -3,11 +3,22 @@
 package keys
 
 import (
+	"context"
+	"crypto"
 	"crypto/ecdsa"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 )
+
+// Open returns the signer that a command's --key names.
+func Open(_ context.Context, name string) (crypto.Signer, error) {
+	key, err := keyfile.Private(name)
+	if err != nil {
+		return nil, err
+	}
+	return key, nil
+}
 
 // LoadPrivate reads a key that can sign. It does not decrypt one.
 func LoadPrivate(path string) (*ecdsa.PrivateKey, error) { return keyfile.Private(path) }

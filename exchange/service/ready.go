@@ -34,7 +34,7 @@ func (s *Service) checkKeys(authority *wire.Authority) error {
 		return err
 	}
 	for _, key := range s.config.Keys {
-		public, _ := api.PublicOf(key) // New has checked each
+		public, _ := wire.PublicOf(key) // New has checked each
 		for _, listed := range authority.Bound(tenant.Binding).Keys {
 			if listed.JWK == public && now.Within(listed.NotBefore, listed.NotAfter) {
 				return nil

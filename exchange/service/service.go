@@ -19,7 +19,6 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 )
 
@@ -74,7 +73,7 @@ func newService(db *storage.DB, config Config) (*Service, error) {
 		return nil, errors.New("a service needs a signing key")
 	}
 	for _, key := range config.Keys {
-		if _, err := api.PublicOf(key); err != nil {
+		if _, err := wire.PublicOf(key); err != nil {
 			return nil, err
 		}
 	}

@@ -48,7 +48,7 @@ func (tx *transaction) permits(kind wire.Kind, signer wire.Signer, resource wire
 }
 
 func (tx *transaction) kidOf(kind wire.Kind, signer wire.Signer, resource wire.URL, at wire.Time) (kid wire.ID, err error) {
-	public, err := api.PublicOf(signer.Key)
+	public, err := wire.PublicOf(signer.Key)
 	if err != nil {
 		return "", err
 	}

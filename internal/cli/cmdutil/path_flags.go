@@ -30,6 +30,11 @@ func PathListFlag(name, usage string, variables ...string) *cli.StringSliceFlag 
 	}
 }
 
+// KeyFlag is --key, whose value is for keys.Open or keys.OpenPublic.
+func KeyFlag(usage string, variables ...string) *cli.StringFlag {
+	return PathFlag("key", usage, variables...)
+}
+
 // pathOperands are the names in [Command.Operands] that stand for a local path.
 var pathOperands = []string{
 	"BACKUP", "BUNDLE", "CERT", "DIR", "FILE", "FOLDER", "JOURNAL", "OFFER", "RULES", "SITE", "WORKSPACE",

@@ -31,7 +31,7 @@ func BuildCommand() *cli.Command {
 		},
 		Flags: []cli.Flag{
 			cmdutil.PathOrURLFlag("store", "the provider's store, a SQLite `DB` or a postgres:// URL"),
-			cmdutil.PathFlag("key", "the service's private `KEY`"),
+			cmdutil.KeyFlag("the service's private `KEY`"),
 			cmdutil.TextFlag("agreement", "the `ID` of the agreement to export"),
 			cmdutil.SwitchFlag("all", "export every agreement, into the folder --out"),
 			cmdutil.TextFlag("active-since",
@@ -78,7 +78,7 @@ func runBuild(c *cmdutil.Call) error {
 	if err != nil {
 		return err
 	}
-	key, err := keys.LoadPrivate(c.String("key"))
+	key, err := keys.Open(c.Ctx(), c.String("key"))
 	if err != nil {
 		return err
 	}

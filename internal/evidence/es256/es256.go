@@ -62,23 +62,6 @@ func (p Point) Thumbprint() (thumbprint [32]byte, err error) {
 	return thumbprint, err
 }
 
-// Sign signs input with a P-256 key.
-func Sign(key *ecdsa.PrivateKey, input []byte) (Signature, error) {
-	// jwx would sign with any curve and still call it ES256.
-	if key == nil || key.Curve != elliptic.P256() {
-		return Signature{}, errCurve
-	}
-	signer, err := jws.NewSigner(jwa.ES256)
-	if err != nil {
-		return Signature{}, err
-	}
-	signature, err := signer.Sign(input, key)
-	if err != nil {
-		return Signature{}, err
-	}
-	return Signature(signature), nil
-}
-
 // Verify checks one signature with jwx and the standard library.
 func Verify(key Point, input []byte, signature Signature) bool {
 	public, err := key.PublicKey()

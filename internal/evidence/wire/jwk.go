@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"encoding/base64"
 	"errors"
@@ -66,6 +67,15 @@ func JWKOf(key *ecdsa.PublicKey) (JWK, error) {
 		return JWK{}, err
 	}
 	return JWK{Kty: "EC", Crv: "P-256", X: Bytes32(point[:32]), Y: Bytes32(point[32:])}, nil
+}
+
+// PublicOf returns the public half of a signing key.
+func PublicOf(key crypto.Signer) (JWK, error) {
+	public, err := es256.PublicOf(key)
+	if err != nil {
+		return JWK{}, err
+	}
+	return JWKOf(public)
 }
 
 func (k JWK) Validate() error {

@@ -1,7 +1,7 @@
 package wire
 
 import (
-	"crypto/ecdsa"
+	"crypto"
 	"errors"
 	"fmt"
 	"strings"
@@ -164,7 +164,7 @@ func Open[T Record](envelope Envelope) (*Signed[T], error) {
 // Signer is a private key and the kid under which it is listed.
 type Signer struct {
 	Kid ID
-	Key *ecdsa.PrivateKey
+	Key crypto.Signer
 }
 
 // SignPayload signs exact bytes as a record of the given kind.

@@ -1,8 +1,7 @@
 package api
 
 import (
-	"crypto/ecdsa"
-	"errors"
+	"crypto"
 	"fmt"
 	"slices"
 
@@ -14,23 +13,15 @@ import (
 // KidOf is the kid under which this program lists a key: its thumbprint.
 func KidOf(key wire.JWK) wire.ID { return wire.ID(key.Thumbprint().String()) }
 
-// PublicOf returns the public half of a signing key.
-func PublicOf(key *ecdsa.PrivateKey) (wire.JWK, error) {
-	if key == nil {
-		return wire.JWK{}, errors.New("a signing key is needed")
-	}
-	return wire.JWKOf(&key.PublicKey)
-}
-
 // PartySigner returns the signer of an agent, gateway or payer.
-func PartySigner(key *ecdsa.PrivateKey) (wire.Signer, error) {
-	public, err := PublicOf(key)
+func PartySigner(key crypto.Signer) (wire.Signer, error) {
+	public, err := wire.PublicOf(key)
 	return wire.Signer{Kid: KidOf(public), Key: key}, err
 }
 
 // HolderSigner is PartySigner for a credential's holder. It refuses a key that the service does not know: what that
 // signed would wait in an outbox, and could not be signed again.
-func HolderSigner(credential exchange.Credential, key *ecdsa.PrivateKey) (wire.Signer, error) {
+func HolderSigner(credential exchange.Credential, key crypto.Signer) (wire.Signer, error) {
 	signer, err := PartySigner(key)
 	if err == nil && len(credential.KeyIDs) > 0 && !slices.Contains(credential.KeyIDs, string(signer.Kid)) {
 		err = fmt.Errorf("the service does not know the key with thumbprint %s as one of %s %q; "+
@@ -43,9 +34,9 @@ func HolderSigner(credential exchange.Credential, key *ecdsa.PrivateKey) (wire.S
 
 // AppointedSigner returns key under the kid that lets it sign that kind of record.
 func AppointedSigner(
-	authority *wire.Authority, kind wire.Kind, key *ecdsa.PrivateKey, scope rules.Scope, at wire.Time,
+	authority *wire.Authority, kind wire.Kind, key crypto.Signer, scope rules.Scope, at wire.Time,
 ) (wire.Signer, error) {
-	public, err := PublicOf(key)
+	public, err := wire.PublicOf(key)
 	if err != nil {
 		return wire.Signer{}, err
 	}

@@ -5,7 +5,7 @@ package export
 
 import (
 	"context"
-	"crypto/ecdsa"
+	"crypto"
 	"errors"
 	"fmt"
 	"io"
@@ -142,15 +142,12 @@ func (s *Snapshot) ActiveSince(since wire.Time) bool {
 // Write signs the snapshot and writes its bundle, passing every byte through
 // the verifier under the store's own authority. After an error, whatever was
 // written is to be thrown away.
-func (s *Snapshot) Write(ctx context.Context, w io.Writer, key *ecdsa.PrivateKey) (*claims.Facts, error) {
+func (s *Snapshot) Write(ctx context.Context, w io.Writer, key crypto.Signer) (*claims.Facts, error) {
 	authority, err := s.authority()
 	if err != nil {
 		return nil, err
 	}
-	if key == nil {
-		return nil, errors.New("no signing key was given")
-	}
-	public, err := wire.JWKOf(&key.PublicKey)
+	public, err := wire.PublicOf(key)
 	if err != nil {
 		return nil, err
 	}
