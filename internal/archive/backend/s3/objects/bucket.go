@@ -1,6 +1,7 @@
 // Package objects is what an archive needs of an S3 bucket: to list objects, to
 // read the first version of each, and to create one that does not exist. It
-// cannot delete. Its errors are ready to show, and hold no secret.
+// streams large ones, and cannot delete. Its errors are ready to show, and
+// hold no secret.
 package objects
 
 import (
@@ -9,9 +10,7 @@ import (
 	"context"
 	"crypto/md5"
 	"encoding/base64"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 
@@ -108,42 +107,6 @@ func (b *Bucket) Lock(ctx context.Context) (types.Lock, error) {
 	return types.Lock{Mode: strings.ToLower(string(retention.Mode)), Days: days, Years: years}, nil
 }
 
-// Read returns some bytes, which must lie within the object's size.
-func (b *Bucket) Read(ctx context.Context, object Object, offset, length int64) ([]byte, error) {
-	if length == 0 {
-		return nil, nil
-	}
-	input, permission := &s3.GetObjectInput{Bucket: &b.bucket, Key: new(b.prefix + object.Key)}, "s3:GetObject"
-	if object.version != "" {
-		input.VersionId, permission = &object.version, "s3:GetObjectVersion"
-	}
-	if length < object.Size {
-		input.Range = new(fmt.Sprintf("bytes=%d-%d", offset, offset+length-1))
-	}
-	data := make([]byte, length)
-	_, err := b.client.GetObject(ctx, input, b.readReply(func(response *http.Response) ([]byte, error) {
-		if _, err := io.ReadFull(response.Body, data); err != nil {
-			return nil, err
-		}
-		// Other bytes than were asked for, such as a proxy's page, must not be taken for damage.
-		if extra, _ := io.CopyN(io.Discard, response.Body, 1); extra > 0 {
-			return nil, fmt.Errorf("more than the %d bytes that were asked for were sent", length)
-		}
-		if response.Header.Get("Last-Modified") == "" {
-			return nil, errors.New("the reply is not an object")
-		}
-		return nil, nil
-	}))
-	reply := replyOf(err)
-	isGone := reply.code == "NoSuchKey" || reply.code == "NoSuchVersion"
-	if isGone || reply.status == http.StatusRequestedRangeNotSatisfiable {
-		// That is no verdict, which the next listing will give.
-		const message = "%s was listed, but cannot be read; it may just have been removed or replaced, so try again"
-		return nil, fmt.Errorf(message, b.URL(object.Key))
-	}
-	return data, b.explain(ctx, err, permission, object.Key)
-}
-
 // IsOverwritten reports whether a later version of an object has other bytes. It reads those that differ only in
 // their ETag, since with a KMS key or after a multipart copy the same bytes get another.
 func (b *Bucket) IsOverwritten(ctx context.Context, object Object) (bool, error) {
@@ -165,6 +128,8 @@ func (b *Bucket) IsOverwritten(ctx context.Context, object Object) (bool, error)
 	return false, nil
 }
 
+const contentType = "application/octet-stream"
+
 // putIfAbsent writes an object unless the key has one.
 func (b *Bucket) putIfAbsent(
 	ctx context.Context, key string, data []byte, options ...func(*s3.Options),
@@ -175,7 +140,7 @@ func (b *Bucket) putIfAbsent(
 		Key:         new(b.prefix + key),
 		Body:        bytes.NewReader(data),
 		ContentMD5:  new(base64.StdEncoding.EncodeToString(sum[:])),
-		ContentType: new("application/octet-stream"),
+		ContentType: new(contentType),
 		IfNoneMatch: new("*"),
 	}, options...)
 }

@@ -27,14 +27,20 @@ type Object struct {
 
 var errListingStuck = errors.New("the listing is cut short, and does not say where it goes on")
 
-// List returns, by key, the objects whose keys start with prefix.
+// List returns, by key, the objects whose keys start with prefix, at any depth.
 func (b *Bucket) List(ctx context.Context, prefix string) (map[string]Object, error) {
+	found, permission, err := b.list(ctx, prefix)
+	return found, b.explain(ctx, err, permission, "")
+}
+
+// list is List with the SDK's own error, and the permission that it needed.
+func (b *Bucket) list(ctx context.Context, prefix string) (found map[string]Object, permission string, err error) {
 	if b.versioned {
-		found, err := b.listVersions(ctx, prefix)
-		return found, b.explain(ctx, err, "s3:ListBucketVersions", "")
+		found, err = b.listVersions(ctx, prefix)
+		return found, "s3:ListBucketVersions", err
 	}
-	found, err := b.listObjects(ctx, prefix)
-	return found, b.explain(ctx, err, "s3:ListBucket", "")
+	found, err = b.listObjects(ctx, prefix)
+	return found, "s3:ListBucket", err
 }
 
 // Find lists one key. Unlike a plain read, that sees past a deletion.
