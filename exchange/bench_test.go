@@ -14,6 +14,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/signertest"
 )
 
 // BenchmarkReports has 32 agents, each with its own credential, key and agreement, post reports over TLS, each waiting
@@ -22,8 +23,21 @@ import (
 //
 // It then commits as many rows of the same size to SQLite, one at a time.
 func BenchmarkReports(b *testing.B) {
+	rowBytes := postReports(b, startWith(b, loopback.Options{Delegated: true}))
+	b.ReportMetric(bareCommitRate(b, make([]byte, rowBytes)), "bare-commits/s")
+}
+
+// BenchmarkSlowSigner is the same with a service whose key is outside the process, and takes 10 ms over a signature.
+func BenchmarkSlowSigner(b *testing.B) {
+	device := new(signertest.Device)
+	w := startWith(b, loopback.Options{Delegated: true, Signer: device.Hold})
+	device.Before(onlyFor(w.Service.Key, func() error { time.Sleep(10 * time.Millisecond); return nil }))
+	postReports(b, w)
+}
+
+// postReports returns the size of one report with its intake.
+func postReports(b *testing.B, w *world) int64 {
 	const clients = 32
-	w := startWith(b, loopback.Options{Delegated: true})
 	var parties [clients]loopback.Party
 	var agreements [clients]*agent.Agreement
 	for i := range clients {
@@ -53,7 +67,7 @@ func BenchmarkReports(b *testing.B) {
 	b.StopTimer()
 	equal(w, w.rows("intakes"), b.N)
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "reports/s")
-	b.ReportMetric(bareCommitRate(b, make([]byte, rowBytes.Load())), "bare-commits/s")
+	return rowBytes.Load()
 }
 
 func bareCommitRate(b *testing.B, row []byte) float64 {

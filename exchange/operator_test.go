@@ -1,7 +1,7 @@
 package exchange_test
 
 import (
-	"crypto/ecdsa"
+	"crypto"
 	"fmt"
 	"io"
 	"net/http"
@@ -82,7 +82,7 @@ func TestNothingIsSignedWhileTheClockIsFarFromTheOrigins(t *testing.T) {
 
 	w.dateOrigin(trueTime.Add(-time.Hour), "0")
 	lenient := must(service.New(s.Store, service.Config{
-		Keys: []*ecdsa.PrivateKey{s.Key}, Terms: []byte("t"), HTTP: w.HTTP, Clock: w.Clock, MaxSkew: time.Hour,
+		Keys: []crypto.Signer{s.Key}, Terms: []byte("t"), HTTP: w.HTTP, Clock: w.Clock, MaxSkew: time.Hour,
 	}))
 	defer lenient.Close()
 	w.ok(lenient.Ready(ctx))

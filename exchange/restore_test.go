@@ -2,7 +2,7 @@ package exchange_test
 
 import (
 	"bytes"
-	"crypto/ecdsa"
+	"crypto"
 	"errors"
 	"fmt"
 	"io"
@@ -43,7 +43,7 @@ func (w *world) export(a *agent.Agreement) *loopback.Audit {
 
 func (w *world) serviceConfig() service.Config {
 	return service.Config{
-		Keys: []*ecdsa.PrivateKey{w.Service.Key}, Terms: []byte(loopback.Terms), HTTP: w.HTTP, Clock: w.Clock,
+		Keys: []crypto.Signer{w.Service.Key}, Terms: []byte(loopback.Terms), HTTP: w.HTTP, Clock: w.Clock,
 	}
 }
 

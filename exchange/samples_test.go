@@ -3,7 +3,7 @@ package exchange_test
 import (
 	"bytes"
 	"compress/gzip"
-	"crypto/ecdsa"
+	"crypto"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -50,7 +50,7 @@ func TestTheFirstReleasesFilesCarryOn(t *testing.T) {
 		path("store.db")))
 	defer store.Close()
 	handler := must(service.New(store, service.Config{
-		Keys: []*ecdsa.PrivateKey{key}, Terms: []byte("new terms"), HTTP: client, Clock: clock.Now,
+		Keys: []crypto.Signer{key}, Terms: []byte("new terms"), HTTP: client, Clock: clock.Now,
 	}))
 	defer handler.Close()
 	network.Handler = site.Host(handler)
@@ -64,7 +64,7 @@ func TestTheFirstReleasesFilesCarryOn(t *testing.T) {
 		HTTP: client, Clock: clock.Now,
 	})).Open(path("agent")))
 
-	config := service.Config{Keys: []*ecdsa.PrivateKey{key}, HTTP: client, Clock: clock.Now}
+	config := service.Config{Keys: []crypto.Signer{key}, HTTP: client, Clock: clock.Now}
 	equal(w, must(service.Restore(ctx, path("restored.db"), service.Recovery{Backup: path("backup.db")},
 		config)).Revoked, 1)
 

@@ -1,6 +1,7 @@
 package exchange_test
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"fmt"
 	"os"
@@ -84,7 +85,7 @@ func TestTermsThatHoldASecretAreRefused(t *testing.T) {
 	w := start(t, "free")
 	s := w.Service
 	serve := func(terms []byte) error {
-		handler, err := service.New(s.Store, service.Config{Keys: []*ecdsa.PrivateKey{s.Key}, Terms: terms})
+		handler, err := service.New(s.Store, service.Config{Keys: []crypto.Signer{s.Key}, Terms: terms})
 		if err == nil {
 			handler.Close()
 		}

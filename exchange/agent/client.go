@@ -10,7 +10,7 @@ package agent
 
 import (
 	"context"
-	"crypto/ecdsa"
+	"crypto"
 	"net/http"
 	"time"
 
@@ -22,9 +22,9 @@ import (
 // Config is who the agent is.
 type Config struct {
 	Credential exchange.Credential
-	Key        *ecdsa.PrivateKey // one whose public half the service was given
-	HTTP       *http.Client      // http.DefaultClient if nil
-	Clock      func() time.Time  // time.Now if nil
+	Key        crypto.Signer    // one whose public half the service was given
+	HTTP       *http.Client     // http.DefaultClient if nil
+	Clock      func() time.Time // time.Now if nil
 }
 
 // Client is one agent at one service. It is safe for concurrent use.

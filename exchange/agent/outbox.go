@@ -17,10 +17,10 @@ import (
 
 const outboxDir = "outbox"
 
-// Report signs an event, keeps it in the folder's outbox and publishes it. If that fails, it stays there for
+// Report drafts a report, keeps it in the folder's outbox and publishes it. If that fails, it stays there for
 // [Agreement.Flush].
 func (a *Agreement) Report(ctx context.Context, event Event) (Acknowledgement, error) {
-	report, err := a.Sign(event)
+	report, err := a.Draft(event)
 	if err != nil {
 		return Acknowledgement{}, err
 	}

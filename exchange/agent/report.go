@@ -152,7 +152,15 @@ func (a *Agreement) CheckAgreed(event Event) error {
 
 // Sign makes a report, and neither keeps nor sends it. The same Event, with its id and time given, always has the same
 // payload digest.
-func (a *Agreement) Sign(event Event) (Report, error) {
+func (a *Agreement) Sign(event Event) (Report, error) { return a.makeReport(event, wire.Sign) }
+
+// Draft is [Agreement.Sign] that never waits for the key. Unless that is an [crypto/ecdsa.PrivateKey], the report's
+// signature is left blank, and [Agreement.Publish] makes it.
+func (a *Agreement) Draft(event Event) (Report, error) { return a.makeReport(event, wire.Draft) }
+
+func (a *Agreement) makeReport(
+	event Event, sign func(wire.Signer, wire.Report) (*wire.Signed[wire.Report], error),
+) (Report, error) {
 	if a.records.Profile.Storage && wire.Word(event.Action) == wire.Store && event.Copy == nil && event.Session == nil {
 		return Report{}, errors.New("under a storage agreement a copy is reported from its making to its end; " +
 			"keep it with `odexa-evidence custody store`, which does that")
@@ -161,7 +169,7 @@ func (a *Agreement) Sign(event Event) (Report, error) {
 	if err != nil {
 		return Report{}, fmt.Errorf("in the report, the digest %w", err)
 	}
-	report, err := wire.Sign(a.client.signer, body)
+	report, err := sign(a.client.signer, body)
 	if err != nil {
 		return Report{}, fmt.Errorf("in the report, %w", err)
 	}
@@ -175,9 +183,9 @@ func (a *Agreement) checkOwn(report *wire.Report) error {
 	return nil
 }
 
-// Publish sends the exact bytes of a signed report to the appointed collector, verifies the intake and keeps it. After
-// an error the report may or may not have been received; sending it again is safe, and gives the original intake. An
-// exchange.Problem that is not Retryable says that something must change first.
+// Publish sends a report to the appointed collector, verifies the intake and keeps it. A signed report goes byte for
+// byte, and a draft is signed first. After an error the report may or may not have been received; sending it again is
+// safe, and gives the original intake. An exchange.Problem that is not Retryable says that something must change first.
 func (a *Agreement) Publish(ctx context.Context, jws string) (Acknowledgement, error) {
 	report, err := wire.ParseSigned[wire.Report](jws)
 	if err != nil {
@@ -186,7 +194,7 @@ func (a *Agreement) Publish(ctx context.Context, jws string) (Acknowledgement, e
 	if err := a.checkOwn(report.Body); err != nil {
 		return Acknowledgement{}, err
 	}
-	intake, err := a.client.service.Publish(ctx, a.folder.watch, report)
+	intake, err := a.client.service.Publish(ctx, a.folder.watch, a.client.signer, report)
 	if err != nil {
 		return Acknowledgement{}, err
 	}

@@ -13,6 +13,7 @@ type Reporter interface {
 	ReporterID() string
 	ServiceTime(context.Context) (time.Time, error)
 	Sign(Event) (Report, error)
+	Draft(Event) (Report, error)
 	Publish(ctx context.Context, jws string) (Acknowledgement, error)
 }
 

@@ -1,7 +1,7 @@
 package collect_test
 
 import (
-	"crypto/ecdsa"
+	"crypto"
 	"net/http"
 	"path/filepath"
 	"testing"
@@ -21,7 +21,7 @@ func (w *world) backUp() (restore func()) {
 	must(0, s.Store.Backup(ctx, backup))
 	return func() {
 		config := service.Config{
-			Keys: []*ecdsa.PrivateKey{s.Key}, Terms: []byte(loopback.Terms), HTTP: w.HTTP, Clock: w.clock.Now,
+			Keys: []crypto.Signer{s.Key}, Terms: []byte(loopback.Terms), HTTP: w.HTTP, Clock: w.clock.Now,
 		}
 		must(0, s.Drain(ctx))
 		must(service.Restore(ctx, path, service.Recovery{Backup: backup}, config))

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/es256"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
 // Flush ticks, then publishes up to 64 waiting reports whose time has come, and returns their acknowledgements, also
-// beside an error. Call it until it returns none. A report that is not acknowledged stays, and is sent again byte for
-// byte.
+// beside an error. Call it until it returns none. A report that is not acknowledged stays, and is sent again with the
+// same payload.
 func (e *Executor) Flush(ctx context.Context) ([]agent.Acknowledgement, error) {
 	_, ticked := e.Tick()
 	if errors.Is(ticked, ErrBusy) || e.failed() != nil {
@@ -64,8 +65,9 @@ func (e *Executor) FlushAll(ctx context.Context, timeout time.Duration, acknowle
 	}
 }
 
-// Flusher flushes several folders of one service, one after another. Once the service has been silent for Timeout, or
-// has asked for a pause, it only ticks the rest: to wait again in each folder would hold up their deletions.
+// Flusher flushes several folders of one service, one after another. Once the service has been silent for Timeout or
+// has asked for a pause, or the signer has failed, it only ticks the rest: to wait again in each folder would hold up
+// their deletions.
 type Flusher struct {
 	// Timeout and Acknowledged are as for [Executor.FlushAll].
 	Timeout      time.Duration
@@ -81,7 +83,9 @@ func (f *Flusher) Flush(ctx context.Context, e *Executor) error {
 		return err
 	}
 	err := e.FlushAll(ctx, f.Timeout, f.Acknowledged)
-	if errors.Is(err, context.DeadlineExceeded) || api.Delay(err) > 0 {
+	if _, failed := errors.AsType[*es256.SignerError](err); failed {
+		f.outage = errors.New("the signer is not signing, so the later folders were only ticked")
+	} else if errors.Is(err, context.DeadlineExceeded) || api.Delay(err) > 0 {
 		f.outage = errors.New("the service is not answering, so the later folders were only ticked")
 	}
 	return err

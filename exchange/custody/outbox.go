@@ -56,9 +56,11 @@ func (e *Executor) signLifecycle(
 	return e.sign(agent.Event{Type: string(kind), Session: session}, at)
 }
 
+// sign makes a report for the journal. A key outside the process signs it only when it is sent, with no lock held, so
+// that no deletion waits for a signer.
 func (e *Executor) sign(event agent.Event, at wire.Time) (journal.Report, error) {
 	event.Action, event.OccurredAt = string(wire.Store), at.Std()
-	signed, err := e.reporter.Sign(event)
+	signed, err := e.reporter.Draft(event)
 	if err != nil {
 		return journal.Report{}, err
 	}

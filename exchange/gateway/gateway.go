@@ -10,7 +10,7 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"crypto/ecdsa"
+	"crypto"
 	"crypto/rand"
 	"database/sql"
 	"fmt"
@@ -31,10 +31,10 @@ import (
 // Config is who the gateway is.
 type Config struct {
 	Credential exchange.Credential
-	Key        *ecdsa.PrivateKey // signs its delivery reports
-	HTTP       *http.Client      // reaches the origin and the service; http.DefaultClient if nil
-	Clock      func() time.Time  // time.Now if nil
-	Log        *slog.Logger      // gets one line a request, never a token; may be nil
+	Key        crypto.Signer    // signs its delivery reports
+	HTTP       *http.Client     // reaches the origin and the service; http.DefaultClient if nil
+	Clock      func() time.Time // time.Now if nil
+	Log        *slog.Logger     // gets one line a request, never a token; may be nil
 }
 
 // Gateway is one gateway at one service. It is safe for concurrent use.

@@ -24,7 +24,7 @@ CREATE TABLE deliveries (
     state      TEXT NOT NULL,  -- admitted, in_flight, sent or partial
     admission  TEXT NOT NULL,  -- the service's answer, which holds no token
     started_at INTEGER,
-    report     TEXT,           -- signed in the commit that ends the delivery
+    report     TEXT,           -- made in the commit that ends the delivery
     intake     TEXT,
     refusal    TEXT,           -- why the collector will never take the report
     attempts   INTEGER NOT NULL DEFAULT 0
@@ -146,13 +146,13 @@ func endState(whole bool) string {
 	return "partial"
 }
 
-// finish ends a delivery and queues its signed report, in one commit.
+// finish ends a delivery and queues its report, in one commit. That is a draft, so that no absent signer can lose it.
 func (g *Gateway) finish(ctx context.Context, a *admission, delivery wire.Delivery, whole bool) error {
 	eventType := wire.DeliveryPartial
 	if whole {
 		eventType = wire.DeliverySent
 	}
-	report, err := wire.Sign(g.signer, wire.Report{
+	report, err := wire.Draft(g.signer, wire.Report{
 		Binding: a.Binding, AgreementID: a.AgreementID, ReporterID: g.service().ID, EventID: a.RequestID,
 		Source: wire.FromGateway, EventType: eventType,
 		OccurredAt:  max(wire.TimeOf(g.service().Clock()), delivery.StartedAt),

@@ -14,8 +14,9 @@ import (
 // flushBatch bounds the work of one Flush.
 const flushBatch = 256
 
-// Flush sends up to 256 waiting reports, as the exact bytes first signed, and returns how many were acknowledged; call
-// it until that is 0. It goes on past a report that is refused, and stops at an outage. A report is never dropped.
+// Flush sends up to 256 waiting reports, with the exact payloads first journalled, and returns how many were
+// acknowledged; call it until that is 0. It goes on past a report that is refused, and stops at an outage of the service
+// or of the signer. A report is never dropped.
 func (g *Gateway) Flush(ctx context.Context) (acknowledged int, err error) {
 	var reports []*wire.Signed[wire.Report]
 	// Those tried least go first, so that reports which keep failing starve no others.
@@ -70,7 +71,7 @@ func (g *Gateway) Waiting(ctx context.Context) (int, error) {
 
 func (g *Gateway) send(ctx context.Context, report *wire.Signed[wire.Report]) error {
 	var intake, refusal *string
-	acknowledgement, err := g.service().Publish(ctx, g.watch, report)
+	acknowledgement, err := g.service().Publish(ctx, g.watch, g.signer, report)
 	if err == nil {
 		intake = &acknowledgement.Token
 	} else if api.IsPermanent(err) {

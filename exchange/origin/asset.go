@@ -1,7 +1,7 @@
 package origin
 
 import (
-	"crypto/ecdsa"
+	"crypto"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -29,7 +29,7 @@ type Asset struct {
 // PublishAsset signs an asset and makes it its resource's current version. key must belong to a service with the
 // capability publish_assets. Publishing the same version again only makes it current; other content under its name is
 // refused.
-func (s *Site) PublishAsset(key *ecdsa.PrivateKey, asset Asset) (Published, error) {
+func (s *Site) PublishAsset(key crypto.Signer, asset Asset) (Published, error) {
 	record, err := s.describe(asset)
 	if err != nil {
 		return Published{}, err
@@ -106,7 +106,7 @@ func (s *Site) published(path string, record wire.Asset) (*wire.Signed[wire.Asse
 	return signed, nil
 }
 
-func (s *Site) sign(key *ecdsa.PrivateKey, record wire.Asset) (*wire.Signed[wire.Asset], error) {
+func (s *Site) sign(key crypto.Signer, record wire.Asset) (*wire.Signed[wire.Asset], error) {
 	current, err := s.current()
 	if err != nil {
 		return nil, err

@@ -6,7 +6,7 @@ package payment
 import (
 	"cmp"
 	"context"
-	"crypto/ecdsa"
+	"crypto"
 	"errors"
 	"fmt"
 	"net/http"
@@ -28,7 +28,7 @@ type Limit struct {
 
 // Mandate signs a payer's permission to pay for one exact offer, given as the bytes that the service sent. It refuses a
 // price over the limit, and uses no network.
-func Mandate(payer exchange.Credential, key *ecdsa.PrivateKey, offer []byte, limit Limit) (jws string, err error) {
+func Mandate(payer exchange.Credential, key crypto.Signer, offer []byte, limit Limit) (jws string, err error) {
 	client, err := api.NewClient(payer, nil, nil, exchange.Payer)
 	if err != nil {
 		return "", err
@@ -69,7 +69,7 @@ type Statement struct {
 // Config is who states a payment, and who carries the statement.
 type Config struct {
 	// Key belongs to a service that the origin lets verify payments.
-	Key *ecdsa.PrivateKey
+	Key crypto.Signer
 	// Credential is an admin's, or that of the agreement's payer.
 	Credential exchange.Credential
 	HTTP       *http.Client     // http.DefaultClient if nil

@@ -25,6 +25,7 @@ func (s *Service) accept(c *call) ([]byte, error) {
 		}
 		return err
 	}
+	assent.ID = wire.ID("agreement-" + rand.Text())
 	return s.once(c, originalReceipt(assent.Acceptance), fetchPolicy, func(tx *transaction) ([]byte, error) {
 		return tx.agree(*assent, current)
 	})
@@ -115,7 +116,7 @@ func originalReceipt(acceptance *wire.Signed[wire.Acceptance]) replay {
 func (tx *transaction) agree(a rules.Agreement, current *currentPolicy) ([]byte, error) {
 	offer := &a.Offer.Body
 	tx.At = max(tx.At, offer.IssuedAt)
-	a.ID, a.Authority = wire.ID("agreement-"+rand.Text()), tx.Authority()
+	a.Authority = tx.Authority()
 	if a.Authority.Digest != offer.AuthorityDigest || current.Digest != offer.PolicyDigest {
 		return nil, errStale
 	}
@@ -138,7 +139,7 @@ func (tx *transaction) agree(a rules.Agreement, current *currentPolicy) ([]byte,
 	if err != nil {
 		return nil, err
 	}
-	a.Receipt, err = wire.Sign(signer, wire.Receipt{
+	a.Receipt, err = sign(tx, signer, wire.Receipt{
 		Binding: a.Binding, AuthorityDigest: a.Authority.Digest, AgreementID: a.ID, ClientID: offer.ClientID,
 		OfferDigest: a.Offer.Digest, AcceptanceDigest: a.Acceptance.Digest, ReportingProfile: a.Profile.Selector(),
 		IssuedAt: tx.At, AccessExpiresAt: tx.At.Add(offer.AccessSeconds), UseExpiresAt: tx.At.Add(offer.UseSeconds),

@@ -101,7 +101,7 @@ func (l *lockedAgreement) acceptReport(report *wire.Signed[wire.Report]) ([]byte
 	if err := api.Postpone(l.CheckIntake(&body, report)); err != nil {
 		return nil, err
 	}
-	intake, err := wire.Sign(signer, body)
+	intake, err := sign(l.transaction, signer, body)
 	if err != nil {
 		return nil, err
 	}

@@ -67,7 +67,7 @@ func (s *Service) warnIfUnusable(c *call, a *rules.Agreement, payment wire.ID) {
 		if err != nil {
 			return err
 		}
-		return (&lockedAgreement{&transaction{tx, s}, locked}).requireUsable(lifecycle, policy)
+		return (&lockedAgreement{&transaction{Tx: tx, service: s}, locked}).requireUsable(lifecycle, policy)
 	})
 	if api.IsRefusal(err) {
 		c.header.Set(api.WarningHeader, err.Error())

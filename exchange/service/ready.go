@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/es256"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 )
 
-// Ready says why the service could not sign a record now, or returns nil. It fetches the origin's authority. Its error
-// holds no secret.
+// Ready says why the service could not sign a record now, or returns nil. It fetches the origin's authority, and has
+// the listed key sign a text that is no record. Its error holds no secret.
 func (s *Service) Ready(ctx context.Context) error {
 	if err := s.db.CheckInPlace(); err != nil {
 		return err
@@ -37,7 +38,8 @@ func (s *Service) checkKeys(authority *wire.Authority) error {
 		public, _ := wire.PublicOf(key) // New has checked each
 		for _, listed := range authority.Bound(tenant.Binding).Keys {
 			if listed.JWK == public && now.Within(listed.NotBefore, listed.NotAfter) {
-				return nil
+				_, err := es256.Sign(key, []byte("odexa-evidence readiness check"))
+				return err
 			}
 		}
 	}

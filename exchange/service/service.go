@@ -8,7 +8,7 @@ package service
 import (
 	"cmp"
 	"context"
-	"crypto/ecdsa"
+	"crypto"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -26,7 +26,7 @@ import (
 type Config struct {
 	// Keys are tried in order for one that the current authority permits, so a service given its next key keeps running
 	// through a rotation.
-	Keys []*ecdsa.PrivateKey
+	Keys []crypto.Signer
 	// Terms are the exact human terms of every offer. They are public, so a key or credential is refused.
 	Terms []byte
 	HTTP  *http.Client     // reaches the origin; http.DefaultClient if nil

@@ -35,6 +35,29 @@ func (tx *transaction) signer(kind wire.Kind, resource wire.URL) (wire.Signer, e
 	return wire.Signer{}, firstDenial
 }
 
+// signatures holds the tokens that a key outside the process has signed for one job, by their drafts.
+type signatures map[string]string
+
+// sign signs a job's one record. A key outside the process is never waited for under the write lock. Its job goes on
+// with a draft, which fixes the payloads of the jobs behind it, and is run again once they have all been signed.
+func sign[T wire.Record](tx *transaction, signer wire.Signer, body T) (*wire.Signed[T], error) {
+	record, err := wire.Draft(signer, body)
+	if err != nil || !record.IsDraft() {
+		return record, err
+	}
+	if token, known := tx.signed[record.Token]; known {
+		return wire.ParseSigned[T](token)
+	}
+	tx.Await(func() error {
+		complete, err := wire.Complete(signer, record)
+		if err == nil {
+			tx.signed[record.Token] = complete.Token
+		}
+		return err
+	})
+	return record, nil
+}
+
 // permits requires that signer may sign that kind of record at that time.
 func (tx *transaction) permits(kind wire.Kind, signer wire.Signer, resource wire.URL, at wire.Time) error {
 	if tx.Clash != nil {

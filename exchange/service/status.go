@@ -88,7 +88,7 @@ func (l *lockedAgreement) attest(revoke bool) (reply api.Status, err error) {
 	if err := api.Refuse(l.AddStatus(lifecycle, &status)); err != nil {
 		return reply, err
 	}
-	signed, err := wire.Sign(signer, status)
+	signed, err := sign(l.transaction, signer, status)
 	if err != nil {
 		return reply, err
 	}

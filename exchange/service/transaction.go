@@ -15,6 +15,8 @@ import (
 type transaction struct {
 	*storage.Tx
 	service *Service
+	// signed outlasts the transaction, for the next run of its job. It is nil where nothing is signed.
+	signed signatures
 }
 
 // lockedAgreement is one agreement in a transaction.
@@ -56,9 +58,13 @@ func (s *Service) write(c *call, seen watch.Observation, work func(*transaction)
 
 // job puts before work the checks that every write needs. who is nil for the service's own work.
 func (s *Service) job(who *caller, seen watch.Observation, work func(*transaction) ([]byte, error)) *storage.Job {
+	var at wire.Time
+	signed := signatures{}
 	return &storage.Job{Seen: seen, Work: func(tx *storage.Tx) ([]byte, error) {
 		now := s.config.Clock()
-		tx.At = wire.TimeOf(now)
+		// A job that is run again keeps its time, so that it makes the record that was signed meanwhile.
+		at = cmp.Or(at, wire.TimeOf(now))
+		tx.At = at
 		// The credential may have been disabled, or its party barred, while the job waited.
 		if who != nil {
 			if _, err := authenticate(tx.Ctx, tx, who.hash, who.seeksGrant); err != nil {
@@ -68,7 +74,7 @@ func (s *Service) job(who *caller, seen watch.Observation, work func(*transactio
 		if err := cmp.Or(api.Recent(seen, now), s.checkClock(seen, now)); err != nil {
 			return nil, err
 		}
-		return work(&transaction{tx, s})
+		return work(&transaction{tx, s, signed})
 	}}
 }
 

@@ -5,6 +5,7 @@ package address
 
 import (
 	"fmt"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -81,4 +82,9 @@ func URL(text string, known ...wire.Origin) string {
 		return text
 	}
 	return string(origin) + rest[len(host):]
+}
+
+// IsLoopback reports whether a host is this machine, so that a secret may go to it unencrypted.
+func IsLoopback(host string) bool {
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }

@@ -12,14 +12,13 @@ import (
 	"fmt"
 	"io"
 	"math/big"
-	"net"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/digitorus/timestamp"
 
+	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/retry"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
@@ -53,23 +52,19 @@ func ParseURL(text string) (*url.URL, error) {
 
 // Address is [ParseURL], but refuses an address to which the password would cross a network unencrypted.
 func (a Authority) Address() (*url.URL, error) {
-	address, err := ParseURL(a.URL)
+	parsed, err := ParseURL(a.URL)
 	if err != nil {
 		return nil, err
 	}
-	if a.sendsPlainPassword(address) && !isLoopback(address.Hostname()) {
-		return nil, fmt.Errorf("the password would go to %s unencrypted; use https://, or give no password", address.Host)
+	if a.sendsPlainPassword(parsed) && !address.IsLoopback(parsed.Hostname()) {
+		return nil, fmt.Errorf("the password would go to %s unencrypted; use https://, or give no password", parsed.Host)
 	}
-	return address, nil
+	return parsed, nil
 }
 
 func (a Authority) sendsPlainPassword(address *url.URL) bool {
 	_, inURL := address.User.Password()
 	return address.Scheme == "http" && (a.Password != "" || inURL)
-}
-
-func isLoopback(host string) bool {
-	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }
 
 // ErrNonePinned refuses a trust file under which no reply could be trusted.

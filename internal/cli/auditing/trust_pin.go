@@ -67,7 +67,7 @@ func trustPin(c *trustChange) error {
 }
 
 func (p *pinnedParty) pin(c *trustChange) error {
-	key, err := keys.LoadPublic(c.Args().Get(2))
+	key, err := keys.OpenPublic(c.Ctx(), c.Args().Get(2))
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/remotekey"
 	"github.com/odexaevidence/odexa-evidence/keys"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -105,11 +106,11 @@ func (r *revocation) noteUndo(c *trustChange) {
 
 // thumbprintOf reads a thumbprint, or the name of a key file.
 func thumbprintOf(c *cmdutil.Call, operand string) (string, error) {
-	key, err := keys.LoadPublic(operand)
+	key, err := keys.OpenPublic(c.Ctx(), operand)
 	if err == nil {
 		return keys.Thumbprint(key)
 	}
-	if !errors.Is(err, fs.ErrNotExist) {
+	if remotekey.IsName(operand) || !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}
 	if _, err := wire.Parse[wire.Bytes32](operand); err == nil {

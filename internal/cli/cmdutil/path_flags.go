@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/remotekey"
 )
 
 // PathOrURLFlag takes a local path or a URL, from the command line or else from
@@ -32,7 +33,25 @@ func PathListFlag(name, usage string, variables ...string) *cli.StringSliceFlag 
 
 // KeyFlag is --key, whose value is for keys.Open or keys.OpenPublic.
 func KeyFlag(usage string, variables ...string) *cli.StringFlag {
-	return PathFlag("key", usage, variables...)
+	flag := PathOrURLFlag("key", usage+keyNames, variables...)
+	flag.Action = func(ctx *cli.Context, name string) error { return checkKeyNames(ctx, []string{name}) }
+	return flag
+}
+
+// KeyListFlag is a [KeyFlag] that may be given several times.
+func KeyListFlag(usage string) *cli.StringSliceFlag {
+	flag := PathListFlag("key", usage+keyNames)
+	flag.Action = checkKeyNames
+	return flag
+}
+
+const keyNames = " (a file, ssh-agent: or hashivault://NAME)"
+
+func checkKeyNames(ctx *cli.Context, names []string) error {
+	if slices.ContainsFunc(names, func(name string) bool { return files.IsURL(name) && !remotekey.IsName(name) }) {
+		return usageError(ctx, "--key cannot be a URL other than hashivault://NAME; give that, a local path or ssh-agent:")
+	}
+	return nil
 }
 
 // pathOperands are the names in [Command.Operands] that stand for a local path.

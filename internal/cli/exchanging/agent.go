@@ -17,6 +17,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
+	"github.com/odexaevidence/odexa-evidence/keys"
 )
 
 func AgentCommand() *cli.Command {
@@ -31,7 +32,7 @@ func asAgent(spec cmdutil.Command, run func(*cmdutil.Call, *agent.Client) error)
 	spec.Flags = append(spec.Flags, agentFlags()...)
 	spec.Required = append(spec.Required, "credential", "key")
 	spec.Run = func(c *cmdutil.Call) error {
-		client, err := loadAgent(c)
+		client, err := loadAgent(c, keys.Open)
 		if err != nil {
 			return err
 		}
@@ -42,13 +43,13 @@ func asAgent(spec cmdutil.Command, run func(*cmdutil.Call, *agent.Client) error)
 
 func agentFlags() []cli.Flag {
 	return []cli.Flag{
-		credentialFlag("the agent's"), cmdutil.PathFlag("key", "the agent's private `KEY`", "ODEXA_AGENT_KEY"),
+		credentialFlag("the agent's"), cmdutil.KeyFlag("the agent's private `KEY`", "ODEXA_AGENT_KEY"),
 		cmdutil.CAFlag(),
 	}
 }
 
-func loadAgent(c *cmdutil.Call) (*agent.Client, error) {
-	id, err := loadIdentity(c)
+func loadAgent(c *cmdutil.Call, open keyOpener) (*agent.Client, error) {
+	id, err := loadIdentityWith(c, open)
 	if err != nil {
 		return nil, err
 	}

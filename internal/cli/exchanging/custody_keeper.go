@@ -1,18 +1,25 @@
 package exchanging
 
 import (
+	"context"
+	"crypto"
 	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/serving"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
+	"github.com/odexaevidence/odexa-evidence/internal/remotekey"
+	"github.com/odexaevidence/odexa-evidence/keys"
 )
 
 // keeper is a command that goes on when the agent's key or folder is lost.
@@ -37,24 +44,28 @@ func asKeeper(spec cmdutil.Command, run func(keeper) error) *cli.Command {
 			return c.UsageError("--dir is for one agreement, and %s is a workspace", c.Args().First())
 		}
 		k.Options = custody.Options{TakeTurns: wait, MustExist: true, Context: c.Ctx()}
-		k.Client = sync.OnceValues(func() (*agent.Client, error) { return loadAgentIfNamed(c) })
+		k.Client = sync.OnceValues(func() (*agent.Client, error) { return loadAgentIfNamed(c, keys.Open) })
 		return run(k)
 	}
 	return spec.Build()
 }
 
-func loadAgentIfNamed(c *cmdutil.Call) (*agent.Client, error) {
+func loadAgentIfNamed(c *cmdutil.Call, open keyOpener) (*agent.Client, error) {
 	if c.String("credential") == "" || c.String("key") == "" {
 		return nil, errors.New("--credential and --key are not both given")
 	}
-	return loadAgent(c)
+	return loadAgent(c, open)
 }
 
 // watchAgent returns the agent's client, and loads it again when its key or credential appears or is replaced.
 func watchAgent(c *cmdutil.Call, log *slog.Logger) func() (*agent.Client, error) {
 	var mu sync.Mutex
 	var watched *serving.Watched[*agent.Client]
-	load := func() (*agent.Client, error) { return loadAgentIfNamed(c) }
+	open := keys.Open
+	if remotekey.IsName(c.String("key")) {
+		open = openInBackground(c.Ctx(), c.String("key"))
+	}
+	load := func() (*agent.Client, error) { return loadAgentIfNamed(c, open) }
 	return func() (*agent.Client, error) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -66,6 +77,33 @@ func watchAgent(c *cmdutil.Call, log *slog.Logger) func() (*agent.Client, error)
 			watched = first
 		}
 		return watched.Current(), nil
+	}
+}
+
+// openInBackground tries to open a remote key until it succeeds. What it returns tells the latest outcome and never
+// waits, so that a silent signer delays no deletion.
+func openInBackground(ctx context.Context, name string) keyOpener {
+	type outcome struct {
+		key crypto.Signer
+		err error
+	}
+	var latest atomic.Pointer[outcome]
+	latest.Store(&outcome{err: errors.New("the signer has not answered yet")})
+	opening, stop := context.WithCancel(ctx)
+	tried, markTried := context.WithTimeout(ctx, time.Second/2)
+	go api.Repeat(opening, time.Second, func(ctx context.Context) {
+		key, err := keys.Open(ctx, name)
+		latest.Store(&outcome{key, err})
+		markTried()
+		if err == nil {
+			stop()
+		}
+	})
+	// A signer that is well has answered by then, which spares the log a false alarm.
+	<-tried.Done()
+	return func(context.Context, string) (crypto.Signer, error) {
+		last := latest.Load()
+		return last.key, last.err
 	}
 }
 

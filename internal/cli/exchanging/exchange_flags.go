@@ -2,6 +2,8 @@
 package exchanging
 
 import (
+	"context"
+	"crypto"
 	"crypto/ecdsa"
 	"net/http"
 	"time"
@@ -11,7 +13,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
-	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 	"github.com/odexaevidence/odexa-evidence/keys"
 )
 
@@ -20,11 +21,7 @@ func publicKey(c *cmdutil.Call) (*ecdsa.PublicKey, error) {
 	if !c.IsSet("key") {
 		return nil, nil
 	}
-	key, err := keyfile.Public(c.String("key"))
-	if err != nil {
-		return nil, err
-	}
-	return key.Point().PublicKey()
+	return keys.OpenPublic(c.Ctx(), c.String("key"))
 }
 
 func credentialFlag(whose string) cli.Flag {
@@ -34,18 +31,23 @@ func credentialFlag(whose string) cli.Flag {
 // identity is what --credential, --key and --ca give a client of a service.
 type identity struct {
 	credential exchange.Credential
-	key        *ecdsa.PrivateKey // nil if the command has no --key
+	key        crypto.Signer // nil if the command has no --key
 	http       *http.Client
 }
 
-func loadIdentity(c *cmdutil.Call) (identity, error) {
+// keyOpener is [keys.Open], or stands in for it.
+type keyOpener func(context.Context, string) (crypto.Signer, error)
+
+func loadIdentity(c *cmdutil.Call) (identity, error) { return loadIdentityWith(c, keys.Open) }
+
+func loadIdentityWith(c *cmdutil.Call, open keyOpener) (identity, error) {
 	credential, err := exchange.LoadCredential(c.String("credential"))
 	if err != nil {
 		return identity{}, err
 	}
 	id := identity{credential: credential}
 	if c.String("key") != "" { // an empty variable names none
-		id.key, err = keys.LoadPrivate(c.String("key"))
+		id.key, err = open(c.Ctx(), c.String("key"))
 		if err != nil {
 			return identity{}, err
 		}

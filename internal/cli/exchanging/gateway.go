@@ -25,7 +25,7 @@ func gatewayFlushCommand() *cli.Command {
 		Examples: []string{"gateway flush --journal gateway.db --credential gateway.json --key gateway.pem"},
 		Flags: []cli.Flag{
 			cmdutil.PathFlag("journal", "the gateway's journal, a SQLite `DB`"), credentialFlag("the gateway's"),
-			cmdutil.PathFlag("key", "the gateway's private `KEY`"), cmdutil.CAFlag(),
+			cmdutil.KeyFlag("the gateway's private `KEY`"), cmdutil.CAFlag(),
 		},
 		Required: []string{"journal", "credential", "key"},
 		Run: func(c *cmdutil.Call) error {

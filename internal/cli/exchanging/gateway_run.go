@@ -34,7 +34,7 @@ func gatewayRunCommand() *cli.Command {
 			cmdutil.PathListFlag("credential",
 				"the gateway's credential `FILE`, which is read again when it changes; one for each service",
 				"ODEXA_CREDENTIAL"),
-			cmdutil.PathListFlag("key", "the gateway's private `KEY`; one for all, or one for each --credential"),
+			cmdutil.KeyListFlag("the gateway's private `KEY`; one for all, or one for each --credential"),
 			cmdutil.CAFlag(),
 			cmdutil.PathFlag("dir", "serve the files in this `FOLDER`"),
 			cmdutil.TextFlag("upstream", "pass requests to the server at this `URL`"),

@@ -2,7 +2,7 @@ package exchanging
 
 import (
 	"context"
-	"crypto/ecdsa"
+	"crypto"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -18,7 +18,7 @@ import (
 type gatewayService struct {
 	*gateway.Gateway // nil until it is opened
 	journal          string
-	key              *ecdsa.PrivateKey
+	key              crypto.Signer
 	credential       *serving.Watched[exchange.Credential]
 	log              *slog.Logger
 }
@@ -36,11 +36,11 @@ func gatewayServicesOf(c *cmdutil.Call, log *slog.Logger) ([]*gatewayService, er
 		return nil, c.UsageError("give one --key, or one for each --credential")
 	}
 	var services []*gatewayService
-	var key *ecdsa.PrivateKey
+	var key crypto.Signer
 	var err error
 	for i, path := range credentials {
 		if i < len(keyPaths) {
-			key, err = keys.LoadPrivate(keyPaths[i])
+			key, err = keys.Open(c.Ctx(), keyPaths[i])
 			if err != nil {
 				return nil, err
 			}

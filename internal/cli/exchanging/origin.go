@@ -132,7 +132,7 @@ func originPolicyCommand() *cli.Command {
 func appointmentFlags() []cli.Flag {
 	return []cli.Flag{
 		cmdutil.TextFlag("url", "the service's base `URL`"),
-		cmdutil.PathFlag("key", "the service's public `KEY`"),
+		cmdutil.KeyFlag("the service's public `KEY`"),
 		cmdutil.TextFlag("delegation",
 			"an `ID` for the appointment of another party; leave it out if the origin runs the service"),
 		cmdutil.ListFlag("capability", "grant only this `CAPABILITY`; "+
@@ -186,7 +186,7 @@ func originRotateCommand() *cli.Command {
 		About:    uploadInTime,
 		Examples: []string{"origin rotate site provider --key next.jwk --overlap 7d"},
 		Flags: []cli.Flag{
-			cmdutil.PathFlag("key", "the new public `KEY`"),
+			cmdutil.KeyFlag("the new public `KEY`"),
 			&cli.StringFlag{
 				Name: "overlap", Usage: "the `DURATION` for which the old keys stay valid; 0 for a stolen key",
 				Value: "1d",
@@ -272,12 +272,12 @@ func originAssetCommand() *cli.Command {
 		Flags: []cli.Flag{
 			cmdutil.TextFlag("url", "the resource's `URL`"), cmdutil.TextFlag("id", "the asset's `ID`"),
 			cmdutil.TextFlag("version", "this version's `ID`"),
-			cmdutil.PathFlag("key", "the private `KEY` of a service that may publish_assets"),
+			cmdutil.KeyFlag("the private `KEY` of a service that may publish_assets"),
 			cmdutil.ListFlag("depends", "the `DIGEST` of an asset that this one depends on; may be repeated"),
 		},
 		Required: []string{"url", "id", "version", "key"},
 		Run: changeSite(func(c *cmdutil.Call, site *origin.Site) (origin.Published, error) {
-			key, err := keys.LoadPrivate(c.String("key"))
+			key, err := keys.Open(c.Ctx(), c.String("key"))
 			if err != nil {
 				return origin.Published{}, err
 			}

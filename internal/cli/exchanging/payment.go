@@ -42,7 +42,7 @@ func paymentMandateCommand() *cli.Command {
 				"--out mandate.jws",
 		},
 		Flags: []cli.Flag{
-			credentialFlag("the payer's"), cmdutil.PathFlag("key", "the payer's private `KEY`"),
+			credentialFlag("the payer's"), cmdutil.KeyFlag("the payer's private `KEY`"),
 			cmdutil.TextFlag("max", "the highest `AMOUNT` to allow, in minor units"), currencyFlag(),
 			&cli.StringFlag{
 				Name: "valid", Usage: "the `DURATION` within which the payment is to be made", Value: "30d",
@@ -94,7 +94,7 @@ func paymentRecordCommand() *cli.Command {
 				"--currency EUR",
 		},
 		Flags: []cli.Flag{
-			credentialFlag("an admin's or the payer's"), cmdutil.PathFlag("key", "the payment service's private `KEY`"),
+			credentialFlag("an admin's or the payer's"), cmdutil.KeyFlag("the payment service's private `KEY`"),
 			cmdutil.TextFlag("id", "the payment's `ID`, such as an invoice number"),
 			cmdutil.TextFlag("amount", "the `AMOUNT` paid, in minor units"), currencyFlag(),
 			cmdutil.SwitchFlag("failed", "state that the payment failed"), cmdutil.CAFlag(),

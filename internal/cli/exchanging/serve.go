@@ -3,7 +3,7 @@ package exchanging
 import (
 	"bytes"
 	"context"
-	"crypto/ecdsa"
+	"crypto"
 	"errors"
 	"log/slog"
 	"slices"
@@ -17,6 +17,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/serving"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/remotekey"
 	"github.com/odexaevidence/odexa-evidence/keys"
 )
 
@@ -47,7 +48,7 @@ func ServeCommand() *cli.Command {
 }
 
 func serviceKeysFlag() cli.Flag {
-	return cmdutil.PathListFlag("key", "the service's private `KEY`; may be repeated")
+	return cmdutil.KeyListFlag("the service's private `KEY`; may be repeated")
 }
 
 func maxSkewFlag() cli.Flag {
@@ -64,7 +65,7 @@ func serviceConfig(c *cmdutil.Call, log *slog.Logger) (config service.Config, er
 	if err != nil {
 		return config, err
 	}
-	config.Keys, err = loadKeys(c.StringSlice("key"))
+	config.Keys, err = openKeys(c)
 	if err != nil {
 		return config, err
 	}
@@ -72,16 +73,15 @@ func serviceConfig(c *cmdutil.Call, log *slog.Logger) (config service.Config, er
 	return config, err
 }
 
-func loadKeys(paths []string) ([]*ecdsa.PrivateKey, error) {
-	var loaded []*ecdsa.PrivateKey
-	for _, path := range paths {
-		key, err := keys.LoadPrivate(path)
+func openKeys(c *cmdutil.Call) (opened []crypto.Signer, err error) {
+	for _, name := range c.StringSlice("key") {
+		key, err := keys.Open(c.Ctx(), name)
 		if err != nil {
 			return nil, err
 		}
-		loaded = append(loaded, key)
+		opened = append(opened, key)
 	}
-	return loaded, nil
+	return opened, nil
 }
 
 func runServe(c *cmdutil.Call, store *service.Store) error {
@@ -117,20 +117,27 @@ func runServe(c *cmdutil.Call, store *service.Store) error {
 // watchFixedFiles returns a function that logs a change to the terms or a key. Neither is loaded again: a half-edited
 // text must never become an offer's terms.
 func watchFixedFiles(c *cmdutil.Call, running service.Config) (func(context.Context), error) {
-	termsPath, keyPaths := c.String("terms"), c.StringSlice("key")
+	termsPath, keyNames := c.String("terms"), c.StringSlice("key")
+	keyPaths := slices.DeleteFunc(slices.Clone(keyNames), remotekey.IsName)
 	started := false
 	compare := func() (struct{}, error) {
 		// The files were just read, and a pipe cannot be read again.
 		if !started {
 			return struct{}{}, nil
 		}
-		terms, termsErr := files.Read(termsPath, wire.MaxFileBytes)
-		keys, keysErr := loadKeys(keyPaths)
-		if err := errors.Join(termsErr, keysErr); err != nil {
+		terms, err := files.Read(termsPath, wire.MaxFileBytes)
+		if err != nil {
 			return struct{}{}, err
 		}
-		sameKey := func(a, b *ecdsa.PrivateKey) bool { return a.Equal(b) }
-		if !bytes.Equal(terms, running.Terms) || !slices.EqualFunc(keys, running.Keys, sameKey) {
+		same := bytes.Equal(terms, running.Terms)
+		for _, path := range keyPaths {
+			key, err := keys.LoadPrivate(path)
+			if err != nil {
+				return struct{}{}, err
+			}
+			same = same && key.Equal(running.Keys[slices.Index(keyNames, path)])
+		}
+		if !same {
 			return struct{}{}, errors.New("new terms and signing keys take effect only at a restart")
 		}
 		return struct{}{}, nil

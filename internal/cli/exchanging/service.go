@@ -90,7 +90,7 @@ func serviceCredentialCommand() *cli.Command {
 		Flags: []cli.Flag{
 			serviceStoreFlag(), cmdutil.TextFlag("role", "the `ROLE`: agent, gateway, payer or admin"),
 			cmdutil.PathFlag("out", "the new credential `FILE`"),
-			cmdutil.PathFlag("key", "the client's public `KEY`; not for an admin"),
+			cmdutil.KeyFlag("the client's public `KEY`; not for an admin"),
 			cmdutil.TextFlag("principal", "the `ID` on whose behalf an agent acts"),
 			cmdutil.ListFlag("prefix", "confine a gateway to resources beneath this `URL`; may be repeated"),
 		},

@@ -6,7 +6,9 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"math/big"
+	"time"
 
 	"github.com/lestrrat-go/jwx/v2/jwa"
 	"github.com/lestrrat-go/jwx/v2/jws"
@@ -14,12 +16,24 @@ import (
 	"golang.org/x/crypto/cryptobyte/asn1"
 )
 
+// SignerTimeout is how long a key held outside this process has to answer.
+const SignerTimeout = 10 * time.Second
+
+// ErrSlowSigner is the cause when it does not.
+var ErrSlowSigner = fmt.Errorf("the signer gave no answer within %s", SignerTimeout)
+
 // SignerError says that a key held outside this process gave no valid signature. A later try may succeed.
 type SignerError struct{ Err error }
 
 func (e *SignerError) Error() string { return "cannot sign: " + e.Err.Error() }
 
 func (e *SignerError) Unwrap() error { return e.Err }
+
+// InMemory reports whether key signs at once, and cannot fail or lie.
+func InMemory(key crypto.Signer) bool {
+	_, ok := key.(*ecdsa.PrivateKey)
+	return ok
+}
 
 // PublicOf returns the public half of a signer, and refuses any but a P-256 key.
 func PublicOf(key crypto.Signer) (*ecdsa.PublicKey, error) {
@@ -62,7 +76,7 @@ func signInMemory(key *ecdsa.PrivateKey, input []byte) (Signature, error) {
 
 // signOutside verifies what it is given, since one bad signature in a log would spoil every later bundle.
 func signOutside(key crypto.Signer, public *ecdsa.PublicKey, input []byte) (signature Signature, err error) {
-	der, err := crypto.SignMessage(key, rand.Reader, input, crypto.SHA256)
+	der, err := ask(key, input)
 	if err != nil {
 		return signature, err
 	}
@@ -77,4 +91,23 @@ func signOutside(key crypto.Signer, public *ecdsa.PublicKey, input []byte) (sign
 	r.FillBytes(signature[:32])
 	s.FillBytes(signature[32:])
 	return signature, nil
+}
+
+// ask gives up on a key that does not answer, since a [crypto.Signer] cannot be cancelled.
+func ask(key crypto.Signer, input []byte) ([]byte, error) {
+	type answer struct {
+		der []byte
+		err error
+	}
+	answered := make(chan answer, 1)
+	go func() {
+		der, err := crypto.SignMessage(key, rand.Reader, input, crypto.SHA256)
+		answered <- answer{der, err}
+	}()
+	select {
+	case a := <-answered:
+		return a.der, a.err
+	case <-time.After(SignerTimeout):
+		return nil, ErrSlowSigner
+	}
 }

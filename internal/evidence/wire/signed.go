@@ -167,20 +167,53 @@ type Signer struct {
 	Key crypto.Signer
 }
 
+// input returns the part of a token that is signed.
+func (s Signer) input(kind Kind, payload []byte) []byte {
+	input := strictBase64.AppendEncode(nil, Encode(header{"ES256", s.Kid, typPrefix + string(kind) + typSuffix}))
+	return strictBase64.AppendEncode(append(input, '.'), payload)
+}
+
+func tokenOf(input []byte, signature es256.Signature) string {
+	return string(strictBase64.AppendEncode(append(input, '.'), signature[:]))
+}
+
 // SignPayload signs exact bytes as a record of the given kind.
 func (s Signer) SignPayload(kind Kind, payload []byte) (string, error) {
-	token := strictBase64.AppendEncode(nil, Encode(header{"ES256", s.Kid, typPrefix + string(kind) + typSuffix}))
-	token = strictBase64.AppendEncode(append(token, '.'), payload)
-	signature, err := es256.Sign(s.Key, token)
+	input := s.input(kind, payload)
+	signature, err := es256.Sign(s.Key, input)
 	if err != nil {
 		return "", err
 	}
-	return string(strictBase64.AppendEncode(append(token, '.'), signature[:])), nil
+	return tokenOf(input, signature), nil
 }
 
 // Sign encodes and signs body, and refuses it if a reader would.
 func Sign[T Record](signer Signer, body T) (*Signed[T], error) {
 	token, err := signer.SignPayload(body.Kind(), Encode(body))
+	if err != nil {
+		return nil, err
+	}
+	return ParseSigned[T](token)
+}
+
+// Draft is [Sign] for a caller that must not wait. Unless the key is in memory, it leaves a signature of zeros, for
+// [Complete] to replace. The record's digest and size are final either way.
+func Draft[T Record](signer Signer, body T) (*Signed[T], error) {
+	if es256.InMemory(signer.Key) {
+		return Sign(signer, body)
+	}
+	return ParseSigned[T](tokenOf(signer.input(body.Kind(), Encode(body)), es256.Signature{}))
+}
+
+// IsDraft reports whether the record is still to be signed.
+func (e *Envelope) IsDraft() bool { return e.signature == es256.Signature{} }
+
+// Complete signs a draft, and returns any other record as it is.
+func Complete[T Record](signer Signer, record *Signed[T]) (*Signed[T], error) {
+	if !record.IsDraft() {
+		return record, nil
+	}
+	token, err := signer.SignPayload(record.Kind, record.Payload)
 	if err != nil {
 		return nil, err
 	}

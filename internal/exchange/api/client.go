@@ -255,10 +255,15 @@ func Authentic[T wire.AuthorityRecord](chain *rules.Chain, record *wire.Signed[T
 	return faults
 }
 
-// Publish sends a signed report to the collector, and returns the verified intake for that very report.
+// Publish sends a report to the collector, and returns the verified intake for that very report. A draft is first
+// signed by signer.
 func (c *Client) Publish(
-	ctx context.Context, w *watch.Watch, report *wire.Signed[wire.Report],
+	ctx context.Context, w *watch.Watch, signer wire.Signer, report *wire.Signed[wire.Report],
 ) (*wire.Signed[wire.Intake], error) {
+	report, err := wire.Complete(signer, report)
+	if err != nil {
+		return nil, err
+	}
 	seen, err := Observe(ctx, w)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/es256"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -139,7 +140,9 @@ func Distrust(what string, lists ...wire.Faults) error {
 // told.
 func WriteProblem(w http.ResponseWriter, err error) *exchange.Problem {
 	problem, ok := errors.AsType[*exchange.Problem](err)
-	if !ok && errors.Is(err, context.DeadlineExceeded) {
+	if _, unsigned := errors.AsType[*es256.SignerError](err); unsigned {
+		problem = ServiceUnavailable.problem("the service's key did not sign, so nothing was recorded; try again")
+	} else if !ok && errors.Is(err, context.DeadlineExceeded) {
 		problem = ServiceUnavailable.problem("the request ran out of time, and may be retried")
 	} else if !ok {
 		problem = internalError.problem("the request failed, and may be retried; the server's log has the cause")

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/tls"
 	"errors"
@@ -40,6 +41,8 @@ const (
 
 // Options choose the deployment. The zero value is free, direct and on the real clock.
 type Options struct {
+	// Signer, if not nil, stands between each key of a service, a gateway or an agent and its user.
+	Signer    func(*ecdsa.PrivateKey) crypto.Signer
 	Profile   wire.Profile
 	Delegated bool
 	// Clock is every party's. TLS keeps to the real one.

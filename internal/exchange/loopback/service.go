@@ -2,6 +2,7 @@ package loopback
 
 import (
 	"context"
+	"crypto"
 	"crypto/ecdsa"
 	"errors"
 	"fmt"
@@ -124,7 +125,8 @@ func (s *Service) serve(ctx context.Context) error {
 		return err
 	}
 	s.Handler, err = service.New(s.Store, service.Config{
-		Keys: []*ecdsa.PrivateKey{s.Key, s.NextKey}, Terms: []byte(Terms), HTTP: d.HTTP, Clock: d.Clock, Log: d.Log,
+		Keys:  []crypto.Signer{d.signer(s.Key), d.signer(s.NextKey)},
+		Terms: []byte(Terms), HTTP: d.HTTP, Clock: d.Clock, Log: d.Log,
 	})
 	return err
 }
@@ -171,7 +173,7 @@ func (s *Service) connect(ctx context.Context) (err error) {
 	}
 	s.Guard, err = gateway.Open(ctx,
 		s.JournalPath, gateway.Config{
-			Credential: s.Gateway.Credential, Key: s.Gateway.Key, HTTP: d.HTTP, Clock: d.Clock,
+			Credential: s.Gateway.Credential, Key: d.signer(s.Gateway.Key), HTTP: d.HTTP, Clock: d.Clock,
 		})
 	return err
 }
@@ -179,7 +181,7 @@ func (s *Service) connect(ctx context.Context) (err error) {
 // ClientOf returns a new client that acts as an agent.
 func (s *Service) ClientOf(party Party) (*agent.Client, error) {
 	return agent.New(agent.Config{
-		Credential: party.Credential, Key: party.Key, HTTP: s.deployment.HTTP, Clock: s.deployment.Clock,
+		Credential: party.Credential, Key: s.deployment.signer(party.Key), HTTP: s.deployment.HTTP, Clock: s.deployment.Clock,
 	})
 }
 
@@ -254,4 +256,11 @@ func (s *Service) Close() error {
 		errs = append(errs, s.Store.Close())
 	}
 	return errors.Join(errs...)
+}
+
+func (d *Deployment) signer(key *ecdsa.PrivateKey) crypto.Signer {
+	if d.Signer == nil {
+		return key
+	}
+	return d.Signer(key)
 }

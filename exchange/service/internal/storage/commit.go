@@ -25,7 +25,10 @@ type Job struct {
 
 	Reply []byte
 	Err   error
-	done  chan struct{}
+
+	done      chan struct{}
+	awaited   func() error
+	abandoned bool
 }
 
 // Recorded is a refusal whose rows are committed all the same.
@@ -95,54 +98,67 @@ func (q *Queue) Close() {
 	<-q.stopped
 }
 
-var errLate = errors.New("an operation passed its deadline before the commit")
+var errAgain = errors.New("the batch must be rolled back and run again")
 
-// Commit runs jobs in one transaction, and leaves each one's outcome in it. If one turns out late, it rolls the whole
-// batch back, since later jobs may rest on its rows, and runs the others again.
+// Commit runs jobs in one transaction, and leaves each one's outcome in it. If one turns out late or has called
+// [Tx.Await], it rolls the whole batch back, since later jobs may rest on its rows. It then does what is awaited, side by
+// side and with no lock held, and runs again the jobs that can still succeed.
 func (db *DB) Commit(batch []*Job, clock func() time.Time) {
 	for pending := slices.Clone(batch); len(pending) > 0; {
-		var late []*Job
-		err := db.Transact(context.Background(), db.Write, func(tx *Tx) (err error) {
-			if late, err = tx.runBatch(pending, clock); len(late) > 0 {
-				return errLate
-			}
-			return err
-		})
+		err := db.Transact(context.Background(), db.Write, func(tx *Tx) error { return tx.runBatch(pending, clock) })
 		if err == nil {
 			return
 		}
-		if err != errLate {
+		if err != errAgain {
 			for _, j := range pending {
 				j.Reply, j.Err = nil, err
 			}
 			return
 		}
-		pending = slices.DeleteFunc(pending, func(j *Job) bool { return slices.Contains(late, j) })
+		var awaiting sync.WaitGroup
+		for _, j := range pending {
+			if j.awaited != nil {
+				awaiting.Go(func() { j.abandonIf(j.awaited()) })
+			}
+		}
+		awaiting.Wait()
+		pending = slices.DeleteFunc(pending, func(j *Job) bool { return j.abandoned })
 	}
 }
 
-// runBatch gives each job a copy of tx, and returns the jobs whose conditions no longer hold after the last.
-func (tx *Tx) runBatch(batch []*Job, clock func() time.Time) (late []*Job, err error) {
+// abandonIf makes an error the job's final outcome.
+func (j *Job) abandonIf(err error) {
+	if err != nil {
+		j.Reply, j.Err, j.abandoned = nil, err, true
+	}
+}
+
+// runBatch gives each job a copy of tx. It abandons the jobs whose conditions no longer hold after the last.
+func (tx *Tx) runBatch(batch []*Job, clock func() time.Time) error {
 	if err := tx.db.CheckInPlace(); err != nil {
-		return nil, err
+		return err
 	}
 	parts := slices.Repeat([]Tx{*tx}, len(batch))
 	for i, j := range batch {
 		if err := parts[i].run(j); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	now := clock()
+	var outcome error
 	for i, j := range batch {
+		j.awaited = nil
 		if j.Err != nil {
 			continue
 		}
-		if j.Err = parts[i].recheck(j, now); j.Err != nil {
-			j.Reply = nil
-			late = append(late, j)
+		if j.abandonIf(parts[i].recheck(j, now)); !j.abandoned {
+			j.awaited = parts[i].awaited
+		}
+		if j.abandoned || j.awaited != nil {
+			outcome = errAgain
 		}
 	}
-	return late, nil
+	return outcome
 }
 
 // run runs one job, and undoes its rows if it fails. An error from run itself fails the whole batch.
@@ -181,3 +197,7 @@ func (tx *Tx) Require(condition func(at wire.Time) error) error {
 	tx.conditions = append(tx.conditions, condition)
 	return condition(tx.At)
 }
+
+// Await has slow work done outside the write lock, and the job run again after it. Nothing of this run is committed, so
+// the job goes on with a stand-in for the result, and must not end in a [Recorded]. If work fails, so does the job.
+func (tx *Tx) Await(work func() error) { tx.awaited = work }

@@ -35,6 +35,7 @@ type Tx struct {
 	db *DB
 	// conditions are checked again, by the clock, just before the commit.
 	conditions []func(wire.Time) error
+	awaited    func() error
 }
 
 // Transact runs work in a transaction, which begin makes: that is db.Read or db.Write. At begins at zero.
