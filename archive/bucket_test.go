@@ -209,10 +209,10 @@ func TestWhatABucketListsButWillNotGiveIsNoDamage(t *testing.T) {
 
 func TestABucketInANewerFormatIsRefused(t *testing.T) {
 	t.Parallel()
-	f := newBucket(t, nil)
-	entry := []byte("odexa-bucket-2\nanything")
+	f := newBucket(t, historyRoots(), corpus("history/first"+bundle.Extension))
+	entry := []byte("odexa-bucket-3\nanything")
 	checksum := wire.DigestOf(entry)
-	f.bucket().Put("log/000000000001", append(entry, checksum[:]...))
+	f.bucket().Put("log/000000000002", append(entry, checksum[:]...))
 	err := f.use(func(a *Archive) error {
 		_, err := a.Create(t.Context())
 		return err
@@ -220,6 +220,11 @@ func TestABucketInANewerFormatIsRefused(t *testing.T) {
 	if wire.IsVerdict(err) || !strings.Contains(fmt.Sprint(err), "use a newer release") {
 		t.Errorf("got %v", err)
 	}
+	// One changed bit also makes such a name, and the checksum tells the two apart.
+	f.bucket().Delete("log/000000000002")
+	entry = bytes.Replace(f.bucket().Get("log/000000000001"), []byte("odexa-bucket-2"), []byte("odexa-bucket-3"), 1)
+	f.bucket().Put("log/000000000001", entry)
+	f.wantFault("log/000000000001 has been overwritten or changed")
 }
 
 // downloads returns the keys in a folder that something reads, once for each request.
@@ -332,4 +337,8 @@ func TestTheFrozenBucketOpensChecksAndGrows(t *testing.T) {
 		t.Errorf("got %+v", imported)
 	}
 	f.wantSound(5, head)
+	entries := bucket.Keys("log/")
+	if newest := bucket.Get(entries[len(entries)-1]); !bytes.HasPrefix(newest, []byte("odexa-bucket-2\n")) {
+		t.Errorf("the new entry starts with %.20q", newest)
+	}
 }

@@ -17,7 +17,7 @@ import (
 const CacheVariable = "ODEXA_CACHE"
 
 // cacheVersion changes whenever an earlier release's index would mislead this one.
-const cacheVersion = "odexa-index-1"
+const cacheVersion = "odexa-index-2"
 
 // cacheFolder returns "" if there is none to be had.
 func cacheFolder() string {

@@ -18,7 +18,10 @@ import (
 
 // This file is the stored format, which docs/bucket.md describes.
 const (
-	formatName  = "odexa-bucket-1"
+	formatName = "odexa-bucket-2"
+	// firstFormatName is laid out the same, and has fewer tables. A log may hold entries of both.
+	firstFormatName = "odexa-bucket-1"
+
 	logFolder   = "log/"
 	packFolder  = "packs/"
 	probePrefix = "probes/"
@@ -80,11 +83,12 @@ func decodeEntry(data []byte) (h header, frames []byte, checksum wire.Digest, er
 	}
 	format, rest, _ := bytes.Cut(data[:end], []byte("\n"))
 	line, frames, _ := bytes.Cut(rest, []byte("\n"))
-	if string(format) != formatName && anyFormatName.Match(format) {
+	isKnown := string(format) == formatName || string(format) == firstFormatName
+	if !isKnown && anyFormatName.Match(format) {
 		return h, nil, checksum,
 			fmt.Errorf("has the newer format %s, and this release reads up to %s; use a newer release", format, formatName)
 	}
-	if string(format) != formatName || json.Unmarshal(line, &h) != nil {
+	if !isKnown || json.Unmarshal(line, &h) != nil {
 		return h, nil, checksum, errMalformed
 	}
 	return h, frames, checksum, nil
