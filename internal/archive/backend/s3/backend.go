@@ -1,7 +1,8 @@
 // Package s3 keeps an archive's rows in an S3 bucket, in objects that are
 // only ever created: packs of blobs, and a numbered log of all other rows. A write
 // counts once it has claimed the log's next number. Questions are answered from a
-// local index of the log, which can be thrown away. docs/bucket.md has the format.
+// local index of the log, which can be thrown away. A checkpoint is a copy of that
+// index in the bucket, from which a runner may start. docs/bucket.md has the format.
 package s3
 
 import (
@@ -33,6 +34,13 @@ type Backend struct {
 	fetcher   *fetcher
 	scannedAt time.Time
 	probed    bool
+
+	// checkpointed is the work that the newest checkpoint is taken to cover.
+	checkpointed int64
+	// unusable is the id of a checkpoint that was found to be so.
+	unusable string
+	// retired closes the mirrors that were given up while they may have had readers.
+	retired []func()
 }
 
 // OpenToWrite opens an archive for writing too. The first write creates the archive.
@@ -83,15 +91,11 @@ func (h *Backend) Close() error {
 	defer h.turn.Release(1)
 	h.bucket.Close()
 	h.closeMirror(h.mirror != nil && len(h.mirror.faults) == 0)
-	return nil
-}
-
-func (h *Backend) closeMirror(keep bool) {
-	if h.mirror != nil && h.mirror.index.Close() != nil {
-		keep = false
+	for _, closeRetired := range h.retired {
+		closeRetired()
 	}
-	h.cache.release(keep)
-	h.mirror, h.cache = nil, nil
+	h.retired = nil
+	return nil
 }
 
 func (h *Backend) Read(ctx context.Context, options storage.ReadOptions) (storage.Reader, error) {
@@ -106,10 +110,10 @@ func (h *Backend) Read(ctx context.Context, options storage.ReadOptions) (storag
 	if err != nil {
 		return nil, err
 	}
-	return h.mirror.read(ctx, log)
+	return h.mirror.read(ctx, log, nil)
 }
 
-// readAfresh builds an index of its own.
+// readAfresh builds an index of its own, from the log alone.
 func (h *Backend) readAfresh(ctx context.Context) (storage.Reader, error) {
 	log, err := listLog(ctx, h.bucket)
 	if err != nil {
@@ -119,13 +123,14 @@ func (h *Backend) readAfresh(ctx context.Context) (storage.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := m.replay(ctx, log); err != nil {
+	checkpointFaults, err := m.replayAndAudit(ctx, log)
+	if err != nil {
 		return nil, err
 	}
-	return m.read(ctx, log)
+	return m.read(ctx, log, checkpointFaults)
 }
 
-func (m *mirror) read(ctx context.Context, log listing) (storage.Reader, error) {
+func (m *mirror) read(ctx context.Context, log listing, checkpointFaults wire.Faults) (storage.Reader, error) {
 	if len(m.entries) == 0 {
 		return nil, storage.ErrAbsent
 	}
@@ -133,7 +138,9 @@ func (m *mirror) read(ctx context.Context, log listing) (storage.Reader, error) 
 	if err != nil {
 		return nil, err
 	}
-	return newReader(ctx, rows, m.history, log, &fetcher{bucket: m.bucket}), nil
+	r := newReader(ctx, rows, m.history, log, &fetcher{bucket: m.bucket})
+	r.checkpointFaults = checkpointFaults
+	return r, nil
 }
 
 // scanLog lists the whole log, and brings the index into line with it.
@@ -142,32 +149,14 @@ func (h *Backend) scanLog(ctx context.Context) (listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := h.openMirror(ctx); err != nil {
+	if err := h.prepareMirror(ctx, log); err != nil {
 		return nil, err
-	}
-	if !h.mirror.leadsTo(log) {
-		h.closeMirror(false)
-		if err := h.openMirror(ctx); err != nil {
-			return nil, err
-		}
 	}
 	if err := h.mirror.replay(ctx, log); err != nil {
 		return nil, err
 	}
 	h.fetcher, h.scannedAt = &fetcher{bucket: h.bucket}, time.Now()
 	return log, nil
-}
-
-func (h *Backend) openMirror(ctx context.Context) (err error) {
-	if h.mirror != nil {
-		return nil
-	}
-	h.cache = claimCache(h.bucket)
-	h.mirror, err = openMirror(ctx, h.bucket, h.cache.path())
-	if err != nil {
-		h.closeMirror(false)
-	}
-	return err
 }
 
 // catchUp lists everything again once in a while, so that a write does not rest
@@ -240,6 +229,7 @@ func (h *Backend) try(ctx context.Context, change func(storage.Writer) error, up
 		h.closeMirror(false)
 	default:
 		m.entries = append(m.entries, published)
+		h.checkpointIfDue(ctx)
 	}
 	return nil
 }

@@ -1,11 +1,14 @@
 package s3
 
 import (
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -16,7 +19,7 @@ import (
 // CacheVariable names the folder for indexes, in place of the user's cache folder.
 const CacheVariable = "ODEXA_CACHE"
 
-// cacheVersion changes whenever an earlier release's index would mislead this one.
+// cacheVersion changes whenever an earlier release's index would mislead this one, or has other tables.
 const cacheVersion = "odexa-index-2"
 
 // cacheFolder returns "" if there is none to be had.
@@ -41,7 +44,41 @@ func cacheFolder() string {
 // the archive's. A nil one has no path.
 type cacheFile struct {
 	index string
-	lock  *flock.Flock
+	lock  *flock.Flock // nil for a scratch file
+	// checkpoint is the id of the one that the index started from, if any. It is kept beside the checksum, where
+	// no checkpoint has a say.
+	checkpoint string
+}
+
+// newScratch returns a place for an index that is not kept. SQLite needs it to have a name, so a process that is
+// killed leaves it behind, and a later one removes it.
+func newScratch() (*cacheFile, error) {
+	const prefix, abandonedAfter = "odexa-checkpoint-", 48 * time.Hour
+	folder := spoolFolder()
+	others, _ := os.ReadDir(folder)
+	for _, other := range others {
+		if !strings.HasPrefix(other.Name(), prefix) {
+			continue
+		}
+		if info, err := other.Info(); err == nil && time.Since(info.ModTime()) > abandonedAfter {
+			os.Remove(filepath.Join(folder, other.Name()))
+		}
+	}
+	file, err := os.CreateTemp(folder, prefix)
+	if err != nil {
+		return nil, explainTemporary(err)
+	}
+	file.Close()
+	return &cacheFile{index: file.Name()}, nil
+}
+
+// explainTemporary adds a next step to the failure of a file in the spool folder.
+func explainTemporary(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot write a temporary file: %w; check the folder's free space, or name another in %s",
+		err, CacheVariable)
 }
 
 // claimCache returns nil if the cache is in use, or cannot be written.
@@ -57,15 +94,28 @@ func claimCache(bucket *objects.Bucket) *cacheFile {
 	}
 	recorded, _ := os.ReadFile(c.checksumPath())
 	found, err := c.checksum()
-	if err == nil && found == string(recorded) {
+	if rest, fits := strings.CutPrefix(string(recorded), found); err == nil && fits && strings.HasSuffix(rest, "\n") {
+		c.checkpoint = strings.TrimSuffix(rest, "\n")
 		return c
 	}
-	if os.RemoveAll(c.index) != nil || os.RemoveAll(c.index+"-journal") != nil {
+	return c.emptied()
+}
+
+// emptied removes the index, and returns nil if it cannot.
+func (c *cacheFile) emptied() *cacheFile {
+	if c != nil && c.remove() != nil {
 		c.release(false)
 		return nil
 	}
 	return c
 }
+
+func (c *cacheFile) remove() error {
+	c.checkpoint = ""
+	return errors.Join(os.RemoveAll(c.checksumPath()), os.RemoveAll(c.index), os.RemoveAll(c.index+"-journal"))
+}
+
+func (c *cacheFile) restsOnCheckpoint() bool { return c != nil && c.checkpoint != "" }
 
 func (c *cacheFile) path() string {
 	if c == nil {
@@ -93,12 +143,14 @@ func (c *cacheFile) release(keep bool) {
 	if c == nil {
 		return
 	}
-	defer c.lock.Unlock()
-	if !keep {
-		os.Remove(c.index)
+	if c.lock != nil {
+		defer c.lock.Unlock()
+	}
+	if !keep || c.lock == nil {
+		c.remove()
 		return
 	}
 	if sum, err := c.checksum(); err == nil {
-		os.WriteFile(c.checksumPath(), []byte(sum), 0o600)
+		os.WriteFile(c.checksumPath(), []byte(sum+c.checkpoint+"\n"), 0o600)
 	}
 }

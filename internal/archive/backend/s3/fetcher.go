@@ -2,7 +2,6 @@ package s3
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"slices"
 	"sync"
@@ -35,9 +34,7 @@ func (s *spill) add(data []byte) (span, error) {
 		_, err = s.file.WriteAt(data, s.size)
 	}
 	if err != nil {
-		return span{},
-			fmt.Errorf("cannot write a temporary file: %w; check the folder's free space, or name another in %s",
-				err, CacheVariable)
+		return span{}, explainTemporary(err)
 	}
 	s.size += int64(len(data))
 	return span{s.size - int64(len(data)), s.size}, nil

@@ -7,6 +7,8 @@ import (
 	"io"
 	"regexp"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/klauspost/compress/zstd"
@@ -25,20 +27,44 @@ const (
 	logFolder   = "log/"
 	packFolder  = "packs/"
 	probePrefix = "probes/"
+	// checkpointFolder has the index's version in its name, so that no release meets another's checkpoints.
+	checkpointFolder = "checkpoints/" + cacheVersion + "/"
 
 	// maxEntryBytes is many times the largest write, which stamps a million snapshots.
 	maxEntryBytes = 1 << 30
 )
 
-func entryKey(number int64) string { return fmt.Sprintf("%s%012d", logFolder, number) }
+func numberedKey(folder string, number int64) string { return fmt.Sprintf("%s%012d", folder, number) }
 
-// entryNumber returns 0 for a key that is not an entry's.
-func entryNumber(key string) int64 {
-	number, _ := strconv.ParseInt(key[len(logFolder):], 10, 64)
-	if number < 1 || entryKey(number) != key {
+// numberIn undoes [numberedKey], and returns 0 for any other key.
+func numberIn(folder, key string) int64 {
+	number, _ := strconv.ParseInt(strings.TrimPrefix(key, folder), 10, 64)
+	if number < 1 || numberedKey(folder, number) != key {
 		return 0
 	}
 	return number
+}
+
+func entryKey(number int64) string { return numberedKey(logFolder, number) }
+
+// entryNumber returns 0 for a key that is not an entry's.
+func entryNumber(key string) int64 { return numberIn(logFolder, key) }
+
+// claimKey names the right to write, on one day, the checkpoint that follows another.
+func claimKey(after int64, now time.Time) string {
+	return numberedKey(checkpointFolder+"claims/", after) + "-" + now.UTC().Format(time.DateOnly)
+}
+
+func newEncoder(w io.Writer) *zstd.Encoder {
+	// These options are valid, and nothing else can make it fail.
+	encoder, _ := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20),
+		zstd.WithEncoderLevel(zstd.SpeedFastest))
+	return encoder
+}
+
+func newDecoder(r io.Reader) *zstd.Decoder {
+	decoder, _ := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20))
+	return decoder
 }
 
 // header starts an entry of the log.
@@ -119,9 +145,7 @@ type rowFrame struct {
 
 func (f *rowFrame) add(row storage.Row) error {
 	if f.encoder == nil {
-		// These options are valid, and nothing else can make it fail.
-		f.encoder, _ = zstd.NewWriter(&f.frame, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20),
-			zstd.WithEncoderLevel(zstd.SpeedFastest))
+		f.encoder = newEncoder(&f.frame)
 	}
 	f.scratch = appendValues(msgp.AppendString(f.scratch[:0], string(row.Table())), storage.Columns(row))
 	_, err := f.encoder.Write(f.scratch)
@@ -145,7 +169,7 @@ type rowDecoder struct {
 }
 
 func newRowDecoder() rowDecoder {
-	frames, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20))
+	frames := newDecoder(nil)
 	return rowDecoder{frames, msgp.NewReaderSize(frames, 64<<10)}
 }
 

@@ -33,7 +33,7 @@ func (r *reader) Inspect(depth storage.Depth) (storage.Inspection, error) {
 	for _, number := range slices.Sorted(maps.Keys(r.log)) {
 		listed = append(listed, r.log[number])
 	}
-	var faults wire.Faults
+	faults := slices.Clone(r.checkpointFaults)
 	err := r.eachPack(func(p pack, stored *storedPack) {
 		listed = append(listed, stored.Object)
 		faults = append(faults, r.surplus(p, stored)...)

@@ -49,6 +49,21 @@ func listLog(ctx context.Context, bucket *objects.Bucket) (listing, error) {
 
 func (l listing) has(number int64) bool { return l[number].Key != "" }
 
+// last returns the highest number, or 0.
+func (l listing) last() (last int64) {
+	for number := range l {
+		last = max(last, number)
+	}
+	return last
+}
+
+// upTo returns the entries as far as a number.
+func (l listing) upTo(last int64) listing {
+	start := maps.Clone(l)
+	maps.DeleteFunc(start, func(number int64, _ objects.Object) bool { return number > last })
+	return start
+}
+
 // look adds an entry if it exists.
 func (l listing) look(ctx context.Context, bucket *objects.Bucket, number int64) error {
 	object, exists, err := bucket.Find(ctx, entryKey(number))
@@ -61,6 +76,7 @@ func (l listing) look(ctx context.Context, bucket *objects.Bucket, number int64)
 // replayed is what is remembered of an entry whose rows are in the index.
 type replayed struct {
 	Number   int64       `json:"number"`
+	Size     int64       `json:"size"`
 	ETag     string      `json:"etag"`
 	Checksum wire.Digest `json:"checksum"` // zero if the entry is damaged
 	Packs    []pack      `json:"packs"`
@@ -119,7 +135,9 @@ func openMirror(ctx context.Context, bucket *objects.Bucket, path string) (*mirr
 	notes, err := index.Notes(ctx)
 	m := &mirror{bucket: bucket, index: index, history: history{entries: make([]replayed, len(notes))}}
 	for i, note := range notes {
-		err = cmp.Or(err, json.Unmarshal(note, &m.entries[i]))
+		if err == nil && json.Unmarshal(note, &m.entries[i]) != nil {
+			err = fmt.Errorf("the bucket's local index is %w", errMalformed)
+		}
 	}
 	if err != nil {
 		index.Close()
@@ -206,7 +224,7 @@ func (r *replaying) lose(format string, args ...any) {
 // checked and exported.
 func (r *replaying) add(w sqlite.IndexWriter, object objects.Object, data []byte) error {
 	before, name := r.last(), r.bucket.URL(object.Key)
-	entry := replayed{Number: entryNumber(object.Key), ETag: object.ETag}
+	entry := replayed{Number: entryNumber(object.Key), Size: object.Size, ETag: object.ETag}
 	gap := entry.Number - before.Number - 1
 	if gap == 1 {
 		r.lose("the object %s is missing", r.bucket.URL(entryKey(before.Number+1)))

@@ -117,5 +117,5 @@ func (w *writer) writeEntry(h header) (replayed, error) {
 	if err == nil && !ours {
 		err = errOvertaken
 	}
-	return replayed{Number: h.Number, ETag: object.ETag, Checksum: checksum, Packs: h.Packs}, err
+	return replayed{Number: h.Number, Size: object.Size, ETag: object.ETag, Checksum: checksum, Packs: h.Packs}, err
 }

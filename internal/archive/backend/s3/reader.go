@@ -19,6 +19,8 @@ type reader struct {
 	ctx     context.Context
 	log     listing
 	fetcher *fetcher
+	// checkpointFaults is set only for a check, which has compared the checkpoint with the log.
+	checkpointFaults wire.Faults
 
 	mu sync.Mutex
 	// unsound has the ids of the blobs that could not be read.

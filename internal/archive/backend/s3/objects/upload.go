@@ -2,6 +2,7 @@ package objects
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/md5"
 	"crypto/sha256"
@@ -31,9 +32,15 @@ const (
 // It does not rely on conditional writes. But without them, of two uploads to one key at once, the later may
 // overwrite the earlier.
 func (b *Bucket) Upload(ctx context.Context, key string, content io.ReaderAt, size int64) error {
+	_, err := b.UploadObject(ctx, key, content, size)
+	return err
+}
+
+// UploadObject is [Bucket.Upload], and returns the object that was seen to have the content.
+func (b *Bucket) UploadObject(ctx context.Context, key string, content io.ReaderAt, size int64) (Object, error) {
 	u := upload{bucket: b, key: key, content: content, size: size}
-	if done, err := u.isDone(ctx, ""); done || err != nil {
-		return err
+	if object, done, err := u.find(ctx, ""); done || err != nil {
+		return object, err
 	}
 	send := u.sendWhole
 	if size > smallestPart {
@@ -41,14 +48,11 @@ func (b *Bucket) Upload(ctx context.Context, key string, content io.ReaderAt, si
 	}
 	etag, failure := send(ctx)
 	// A write that failed may have landed unseen, and one that succeeded may not be the key's first.
-	done, err := u.isDone(ctx, etag)
-	switch {
-	case done || err != nil:
-		return err
-	case failure != nil:
-		return failure
+	object, done, err := u.find(ctx, etag)
+	if !done && err == nil {
+		err = cmp.Or(failure, fmt.Errorf("%s was written, but is not listed; try again", b.URL(key)))
 	}
-	return fmt.Errorf("%s was written, but is not listed; try again", b.URL(key))
+	return object, err
 }
 
 // upload is some content on its way to a key.
@@ -59,23 +63,24 @@ type upload struct {
 	size    int64
 }
 
-// isDone reports whether the key has the content, and fails if it has other bytes. It does not read back an
+// find reports whether the key has the content, and fails if it has other bytes. It does not read back an
 // object with the ETag that this upload was given.
-func (u upload) isDone(ctx context.Context, etag string) (bool, error) {
+func (u upload) find(ctx context.Context, etag string) (object Object, done bool, err error) {
 	object, exists, err := u.bucket.Find(ctx, u.key)
 	if err != nil || !exists || object.Erased {
-		return false, err
+		return object, false, err
 	}
 	same := object.Size == u.size
 	if same && (etag == "" || object.ETag != etag) {
 		if same, err = u.isSame(ctx, object); err != nil {
-			return false, err
+			return object, false, err
 		}
 	}
 	if !same {
-		return false, fmt.Errorf("%s is there already with other bytes, and is not replaced", u.bucket.URL(u.key))
+		const message = "%s is there already with other bytes, and is not replaced"
+		return object, false, fmt.Errorf(message, u.bucket.URL(u.key))
 	}
-	return !object.Hidden, nil
+	return object, !object.Hidden, nil
 }
 
 func (u upload) isSame(ctx context.Context, object Object) (bool, error) {
