@@ -59,7 +59,7 @@ func TestKeyScripts(t *testing.T) {
 
 func TestCustodyRunDeletesWhileItsSignerIsSilent(t *testing.T) {
 	t.Parallel()
-	c := newCustodian(t, loopback.Options{Retention: 6 * time.Second})
+	c := newCustodian(t, loopback.Options{Retention: 8 * time.Second})
 	_, keyring := signertest.Agent(t, c.Service.Agent.Key)
 	var silenced atomic.Int32
 	socket := signertest.Listen(t, func(connection net.Conn) {

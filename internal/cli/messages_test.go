@@ -27,6 +27,7 @@ var (
 	// otherPrograms are those whose command lines a message may show.
 	otherPrograms = []string{
 		"openssl", "go", "zstd", "tar", "sha256sum", "shasum", "sqlite3", "chmod", "curl", "nginx", "aws",
+		"ssh-add", "vault",
 	}
 )
 

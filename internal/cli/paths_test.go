@@ -72,7 +72,8 @@ func wantEveryPathToRefuse(t *testing.T, cause string, values ...string) {
 			for _, value := range values {
 				for _, flag := range command.Flags {
 					usage := flag.(cli.DocGenerationFlag).GetUsage()
-					readsURL := strings.Contains(usage, "://") || strings.HasPrefix(usage, "the service's store")
+					readsURL := strings.Contains(strings.ReplaceAll(usage, "hashivault://", ""), "://") ||
+						strings.HasPrefix(usage, "the service's store")
 					if name := "--" + flag.Names()[0]; pathFlag.MatchString(usage) && !readsURL {
 						try(name, slices.Concat(words, operands, []string{name, value})...)
 					}

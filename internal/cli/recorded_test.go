@@ -85,7 +85,7 @@ func record(t *testing.T, commands []byte) *txtar.Archive {
 var (
 	styleSheet = regexp.MustCompile(`(?s)<style>.*?</style>`)
 	// ages matches the age of a snapshot in text, JSON and CSV.
-	ages = regexp.MustCompile(`(?m)( \d+d$|"age_seconds":\d+|,\d{7,},sha256)`)
+	ages = regexp.MustCompile(`(?m)( \d+d$| \d+d old|"age_seconds":\d+|,\d{7,},sha256)`)
 )
 
 // steady hides what changes with the clock, and shortens each style sheet to its digest.
