@@ -78,6 +78,11 @@ func TestANewMemberUnderTheOldNameIsRefused(t *testing.T) {
 			t.Errorf("%s: %v", path, err)
 		}
 	}
+	text := contentsOf(t, "../fixtures/rules/renewed-in-time.trust.json")
+	_, err := Parse([]byte(strings.Replace(text, "odexa-trust-3", "odexa-trust-2", 1)))
+	if err == nil || !strings.Contains(err.Error(), `needs the format "odexa-trust-3"`) {
+		t.Errorf("compromised_authorities under odexa-trust-2: %v", err)
+	}
 }
 
 func TestOfARepeatedCompromiseTheEarliestCounts(t *testing.T) {

@@ -17,6 +17,8 @@ type Listing struct {
 	RevokedKeys          []string             `json:"revoked_keys"` // thumbprints
 	CompromisedKeys      []Compromise         `json:"compromised_keys"`
 	TimestampAuthorities []TimestampAuthority `json:"timestamp_authorities"`
+
+	CompromisedAuthorities []CompromisedAuthority `json:"compromised_authorities"`
 }
 
 // Origin is what is pinned for one publisher.
@@ -67,6 +69,12 @@ type TimestampAuthority struct {
 	PEM       string    `json:"pem"` // the certificate itself
 }
 
+// CompromisedAuthority is a certificate whose key is doubted from a time on.
+type CompromisedAuthority struct {
+	TimestampAuthority
+	Since time.Time `json:"since"`
+}
+
 // List describes the roots, in sorted order. Its names and ids hold no control characters.
 func (r *Roots) List() Listing {
 	file := trustfile.Of(sealed.Open(r))
@@ -84,6 +92,12 @@ func (r *Roots) List() Listing {
 		// A file with one that does not parse is never loaded.
 		if certificate, err := x509.ParseCertificate(der); err == nil {
 			listing.TimestampAuthorities = append(listing.TimestampAuthorities, TimestampAuthorityOf(certificate))
+		}
+	}
+	for _, listed := range file.CompromisedAuthorities {
+		if certificate, err := x509.ParseCertificate(listed.Certificate); err == nil {
+			listing.CompromisedAuthorities = append(listing.CompromisedAuthorities,
+				CompromisedAuthority{TimestampAuthorityOf(certificate), listed.Since.Std()})
 		}
 	}
 	return listing

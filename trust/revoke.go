@@ -57,14 +57,22 @@ func (e *Editor) RevokeSince(thumbprint string, since time.Time) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if since.Unix() < 0 || since.UTC().Year() > 9999 {
-		return false, fmt.Errorf("the time %s is not from 1970 to 9999", since.Format(time.RFC3339))
+	at, err := theftTime(since)
+	if err != nil {
+		return false, err
 	}
-	compromise := trustfile.Compromise{Thumbprint: key, Since: wire.TimeOf(since)}
+	compromise := trustfile.Compromise{Thumbprint: key, Since: at}
 	if known, found := e.file.Anchors().Compromised[key]; found && known == compromise.Since {
 		return false, nil
 	}
 	e.forgetCompromise(key)
 	e.file.CompromisedKeys = append(e.file.CompromisedKeys, compromise)
 	return true, nil
+}
+
+func theftTime(since time.Time) (wire.Time, error) {
+	if since.Unix() < 0 || since.UTC().Year() > 9999 {
+		return 0, fmt.Errorf("the time %s is not from 1970 to 9999", since.Format(time.RFC3339))
+	}
+	return wire.TimeOf(since), nil
 }

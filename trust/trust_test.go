@@ -61,7 +61,7 @@ func TestAResavedFileTrustsTheSameAndCanBeEdited(t *testing.T) {
 func TestASlipNamesItsLineAndIsNeverOverwritten(t *testing.T) {
 	text := contentsOf(t, sample)
 	for _, slip := range [][2]string{
-		{`"odexa-trust-1"`, `"odexa-trust-3"`},
+		{`"odexa-trust-1"`, `"odexa-trust-4"`},
 		{`"parties"`, `"partys"`},
 		{`"party_id"`, `party_id`},
 		{`"party_id"`, `“party_id”`},

@@ -31,16 +31,25 @@ type Dating struct {
 	StampedAt time.Time
 	// StampedBy names the authority of that stamp.
 	StampedBy string
-	Skipped   []UntrustedStamp
+	// Renewals are the accepted ones of that stamp.
+	Renewals []Renewal
+	Skipped  []UntrustedStamp
 	// CompromisedKeys has those that signed something in the bundle, by thumbprint.
 	CompromisedKeys []CompromisedKey
 }
 
-// UntrustedStamp is a sound stamp that the trust file gives no reason to believe.
+// Renewal is another timestamp over a stamp, which keeps its date good if its authority's key is stolen later.
+type Renewal struct {
+	At time.Time `json:"renewed_at"`
+	By string    `json:"renewed_by"`
+}
+
+// UntrustedStamp is a sound stamp that the trust file gives no reason to believe, or a renewal that does not count.
 type UntrustedStamp struct {
 	Index     int // among those given to [StampsOf]
 	Authority string
 	Reason    string
+	IsRenewal bool
 }
 
 // CompromisedKey is a key that the trust file doubts from a time on, and whose
@@ -72,6 +81,9 @@ func (e *Evidence) Dating() Dating {
 	f := sealed.Open(e)
 	if f.Stamp != nil {
 		dating.StampedAt, dating.StampedBy = f.Stamp.At.Std(), f.Stamp.Authority
+		for _, renewal := range f.Stamp.Renewals {
+			dating.Renewals = append(dating.Renewals, Renewal{renewal.At.Std(), renewal.Authority})
+		}
 	}
 	for _, stamp := range f.UntrustedStamps {
 		dating.Skipped = append(dating.Skipped, UntrustedStamp(stamp))

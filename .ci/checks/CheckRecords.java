@@ -12,14 +12,20 @@ import org.bouncycastle.tsp.ers.ERSByteData;
 import org.bouncycastle.tsp.ers.ERSEvidenceRecord;
 import org.bouncycastle.tsp.ers.ERSException;
 
-/** Has Bouncy Castle check each NAME.ers in a folder against NAME.jws. Arguments: certificate, folder, count. */
+/** Has Bouncy Castle check each NAME.ers in some folders against NAME.jws. Arguments: certificate, count, folders. */
 public class CheckRecords {
     public static void main(String[] args) throws Exception {
         var certificate = (X509Certificate) CertificateFactory.getInstance("X.509").generateCertificate(new FileInputStream(args[0]));
         SignerInformationVerifier authority = new JcaSimpleSignerInfoVerifierBuilder().build(certificate);
-        List<Path> records = Files.list(Path.of(args[1])).filter(path -> path.toString().endsWith(".ers")).toList();
-        if (records.size() != Integer.parseInt(args[2])) {
-            throw new AssertionError("found " + records.size() + " records, not " + args[2]);
+        for (int i = 2; i < args.length; i++) {
+            check(authority, Path.of(args[i]), Integer.parseInt(args[1]));
+        }
+    }
+
+    static void check(SignerInformationVerifier authority, Path folder, int count) throws Exception {
+        List<Path> records = Files.list(folder).filter(path -> path.toString().endsWith(".ers")).toList();
+        if (records.size() != count) {
+            throw new AssertionError("found " + records.size() + " records, not " + count);
         }
         for (Path path : records) {
             var record = new ERSEvidenceRecord(Files.readAllBytes(path), new JcaDigestCalculatorProviderBuilder().build());
@@ -34,6 +40,6 @@ public class CheckRecords {
                 // The check can fail, so its passing means something.
             }
         }
-        System.out.println("Bouncy Castle accepts each record of a batch of " + records.size());
+        System.out.println("Bouncy Castle accepts each record of the batch " + folder.getFileName());
     }
 }

@@ -210,6 +210,15 @@ func TestAStampThatCountsForNothingIsADoubt(t *testing.T) {
 	}
 }
 
+func TestACardSaysWhoRenewedAStamp(t *testing.T) {
+	const name = "rules/renewed-in-time"
+	s := check(t, fileOf("trust.json", 0, fixture(t, name+".trust.json")), fileOf("b.zst", 0, fixture(t, name+".odexa.tar.zst")),
+		fileOf("b.zst.ers", 0, fixture(t, name+".odexa.tar.zst.ers")))
+	if lines := strings.Join(s.results[0].Lines, " "); !strings.Contains(lines, "renewed on 1 Mar 2026 12:50:00 UTC by ") {
+		t.Errorf("got %s", lines)
+	}
+}
+
 func TestTrustFilesAsPeopleHaveThem(t *testing.T) {
 	sound := fileOf("b.zst", 0, fixture(t, "dated/no-authority-pinned.odexa.tar.zst"))
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(fixture(t, "dated/no-authority-pinned.trust.json"))

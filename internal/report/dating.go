@@ -3,6 +3,8 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
@@ -25,11 +27,14 @@ const maxKeysInWords = 10
 // keys rest on.
 type Dating struct {
 	StampedAt       *time.Time              `json:"stamped_at"`
+	Renewals        []verify.Renewal        `json:"renewals,omitzero"`
 	CompromisedKeys []verify.CompromisedKey `json:"compromised_keys"`
 
 	// Stamp says when and by whom. It is empty without a trusted stamp.
 	Stamp string `json:"-"`
-	// Keys has a few sentences for each compromised key.
+	// Renewed says the same of each of its renewals.
+	Renewed []string `json:"-"`
+	// Keys has a few sentences for each compromised key, a timestamp authority's included.
 	Keys []string `json:"-"`
 	// Warnings has a line for each stamp that was skipped.
 	Warnings []string `json:"-"`
@@ -43,9 +48,17 @@ func datingOf(facts *claims.Facts) (d Dating) {
 		d.StampedAt = new(stamp.At.Std())
 		d.Stamp = fmt.Sprintf("%s by %s, %s", when(stamp.At), text.Clipped(stamp.Authority, maxAuthorityBytes),
 			delayOf(stamp.At, facts.Manifest.SnapshotAt))
+		for _, renewal := range stamp.Renewals {
+			d.Renewals = append(d.Renewals, verify.Renewal{At: renewal.At.Std(), By: renewal.Authority})
+			d.Renewed = append(d.Renewed, when(renewal.At)+" by "+text.Clipped(renewal.Authority, maxAuthorityBytes))
+		}
 	}
 	for _, stamp := range facts.UntrustedStamps {
-		d.Warnings = append(d.Warnings, fmt.Sprintf("a stamp by %s is not trusted, and was passed over: %s",
+		what := "stamp"
+		if stamp.IsRenewal {
+			what = "renewal"
+		}
+		d.Warnings = append(d.Warnings, fmt.Sprintf("a %s by %s is not trusted, and was passed over: %s", what,
 			text.Clipped(stamp.Authority, maxAuthorityBytes), text.Clipped(stamp.Reason, maxReasonBytes)))
 	}
 	for _, found := range facts.Compromised {
@@ -60,6 +73,10 @@ func datingOf(facts *claims.Facts) (d Dating) {
 	}
 	if more := len(d.CompromisedKeys) - len(d.Keys); more > 0 {
 		d.Keys = append(d.Keys, fmt.Sprintf("`verify --json` lists %s.", text.Count(more, "more compromised key")))
+	}
+	if stamp := facts.Stamp; stamp != nil && stamp.Since != nil {
+		d.Keys = slices.Insert(d.Keys, 0, fmt.Sprintf("The stamp's authority is taken as compromised since %s. "+
+			"A trusted renewal is older, so the stamp's date stands.", when(*stamp.Since)))
 	}
 	return d
 }
@@ -88,7 +105,11 @@ func (d Dating) sentences() []string {
 	if d.Stamp == "" {
 		return d.Keys
 	}
-	return append([]string{"The bundle was stamped on " + d.Stamp + ", so it existed by then."}, d.Keys...)
+	stamped := "The bundle was stamped on " + d.Stamp + ", so it existed by then."
+	if len(d.Renewed) > 0 {
+		stamped += " The stamp was renewed on " + strings.Join(d.Renewed, ", and on ") + "."
+	}
+	return append([]string{stamped}, d.Keys...)
 }
 
 // LateStamp says why evidence fails --stamped-within.

@@ -182,6 +182,9 @@ func checkedRows(facts *claims.Facts) (r rows) {
 	}
 	dating := datingOf(facts)
 	r.add("Stamped", "%s", cmp.Or(dating.Stamp, "no trusted stamp, so the dates are the provider's word"))
+	if len(dating.Renewed) > 0 {
+		r.add("Renewed", "%s", strings.Join(dating.Renewed, "; "))
+	}
 	for _, warning := range dating.Warnings {
 		r.add("Warning", "%s", warning)
 	}

@@ -202,6 +202,9 @@ func (v *Verdict) WriteTextWith(w io.Writer, listFaults func(io.Writer)) {
 	if v.Stamp != "" {
 		fmt.Fprintf(w, "  stamped %s\n", v.Stamp)
 	}
+	for _, renewed := range v.Renewed {
+		fmt.Fprintf(w, "  renewed %s\n", renewed)
+	}
 	text.WriteLines(w, "  ", v.Keys)
 	for _, gap := range v.gaps {
 		fmt.Fprintf(w, "  gap %s: %s\n", gap.Kind, gap.Extent)

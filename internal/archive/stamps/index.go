@@ -39,12 +39,8 @@ type batch struct {
 
 // NewIndex takes nil anchors to trust no authority.
 func NewIndex(rows storage.Reader, anchors *rules.Anchors) *Index {
-	var pinned [][]byte
-	if anchors != nil {
-		pinned = anchors.TimestampAuthorities
-	}
 	tokens := map[wire.Digest]*stamp.Result{}
-	return &Index{rows: rows, checker: stamp.NewChecker(pinned), files: blobs.New(rows), tokens: tokens}
+	return &Index{rows: rows, checker: stamp.NewChecker(anchors), files: blobs.New(rows), tokens: tokens}
 }
 
 // Checked is a stamp's row, with what its token says.

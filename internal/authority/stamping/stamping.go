@@ -28,7 +28,7 @@ type Bundle struct {
 func Examine(path string, evidence *verify.Evidence) Bundle {
 	dating := evidence.Dating()
 	b := Bundle{Path: path, At: dating.StampedAt, Authority: dating.StampedBy}
-	if len(dating.Skipped) > 0 {
+	if b.At.IsZero() && len(dating.Skipped) > 0 {
 		b.Err = fmt.Errorf("its stamp %s is not trusted, and is never replaced: %s; "+
 			"pin its authority, or move it away and keep it", path, dating.Skipped[0].Reason)
 	} else if b.At.IsZero() {

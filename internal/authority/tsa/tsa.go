@@ -71,8 +71,8 @@ func (a Authority) sendsPlainPassword(address *url.URL) bool {
 var ErrNonePinned = errors.New("the trust file pins no timestamp authority, so no reply could be trusted; " +
 	"pin the authority's certificate with `odexa-evidence trust tsa CERT`")
 
-// StampBatch has one token cover the digests of some manifests, in one request with a nonce. A reply
-// that is not a sound and trusted answer to that request is an error.
+// StampBatch has one token cover the digests of some manifests or chains, in one request with a nonce.
+// A reply that is not a sound and trusted answer to that request is an error.
 func StampBatch(ctx context.Context, authority Authority, anchors *rules.Anchors, leaves []wire.Digest) (Batch, error) {
 	address, err := authority.Address()
 	if err != nil {
@@ -119,7 +119,7 @@ func checkReply(reply []byte, digest wire.Digest, nonce *big.Int, anchors *rules
 	if !parsed.Answers(digest[:], nonce) {
 		return Batch{}, errors.New("answers another request: its digest or nonce is not the one sent")
 	}
-	result, err := stamp.NewChecker(anchors.TimestampAuthorities).CheckToken(parsed.Token())
+	result, err := stamp.NewChecker(anchors).CheckToken(parsed.Token())
 	if err != nil {
 		return Batch{}, err
 	}

@@ -41,6 +41,9 @@ func writeListing(w io.Writer, listing trust.Listing) {
 	for _, authority := range listing.TimestampAuthorities {
 		fmt.Fprintln(w, describeAuthority(authority))
 	}
+	for _, listed := range listing.CompromisedAuthorities {
+		fmt.Fprintf(w, "compromised since %s: %s\n", wire.TimeOf(listed.Since), describeAuthority(listed.TimestampAuthority))
+	}
 	for _, thumbprint := range listing.RevokedKeys {
 		fmt.Fprintln(w, "revoked key", thumbprint)
 	}

@@ -18,16 +18,34 @@ import (
 func trustTSACommand() *cli.Command {
 	return changeCommand(cmdutil.Command{
 		Name:     "tsa",
-		Usage:    "pin or unpin a timestamp authority's certificate",
+		Usage:    "pin or unpin a timestamp authority's certificate, or record the theft of its key",
 		Operands: "CERT",
 		About: "CERT is a PEM or DER file, and every certificate in it is pinned. A root vouches\n" +
 			"for every authority under it; pin an authority's own certificate to be able to\n" +
-			"distrust it alone. With --unpin, CERT may be a digest as `trust list` shows it;\n" +
-			"the certificate is then printed, so that it can be pinned again.",
-		Examples: []string{"trust tsa tsa.pem", "trust tsa tsa.pem --unpin --dry-run --archive evidence.db"},
-		Flags:    []cli.Flag{cmdutil.SwitchFlag("unpin", "stop trusting the stamps that rest on this certificate")},
+			"distrust it alone.\n" +
+			"With --since, the stamps that rest on its key count only if another authority\n" +
+			"renewed them before that time, whatever time they state. Give the earliest at\n" +
+			"which the theft can have happened; give another to correct it.\n" +
+			"With --since, --undo or --unpin, CERT may be a digest as `trust list` shows it.\n" +
+			"--unpin then prints the certificate, so that it can be pinned again.",
+		Examples: []string{
+			"trust tsa tsa.pem", "trust tsa tsa.pem --since 2026-03-01 --dry-run --archive evidence.db",
+			"trust tsa tsa.pem --undo", "trust tsa tsa.pem --unpin",
+		},
+		Flags: []cli.Flag{
+			cmdutil.TextFlag("since", "take the certificate's key as stolen from this `TIME` on"),
+			cmdutil.SwitchFlag("undo", "take back --since"),
+			cmdutil.SwitchFlag("unpin", "stop trusting the stamps that rest on this certificate"),
+		},
 	}, func(c *trustChange) error {
-		if c.Bool("unpin") {
+		isTheft := c.IsSet("since") || c.Bool("undo")
+		switch {
+		case isTheft && c.Bool("unpin"):
+			return c.UsageError("--unpin does not go with --since or --undo; an authority must stay pinned " +
+				"for its renewed stamps to count")
+		case isTheft:
+			return recordTheft(c)
+		case c.Bool("unpin"):
 			return unpinAuthorities(c)
 		}
 		return pinAuthorities(c)
@@ -73,6 +91,9 @@ func pinAuthorities(c *trustChange) error {
 		c.Resultf(line, "%s %s", line.word("pin"), describeAuthority(line.TimestampAuthority))
 		if line.Changed {
 			c.undoWith("tsa", "--unpin", line.Digest)
+		}
+		if since := c.after.TimestampAuthorityRevokedSince(certificates[i]); !since.IsZero() {
+			c.Warn("warning: %q is still taken as compromised since %s; --undo takes that back", line.Name, wire.TimeOf(since))
 		}
 		if err := stamp.CheckUsage(certificates[i]); err != nil && !line.CA {
 			c.Warn("warning: no stamp of %q will be trusted: %v", line.Name, err)

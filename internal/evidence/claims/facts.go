@@ -4,6 +4,7 @@ package claims
 
 import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -57,12 +58,16 @@ type Stamp struct {
 	Index     int // among the stamps given
 	At        wire.Time
 	Authority string
+	// Since is the earliest possible theft of its authority's key, or nil. One of Renewals is then older.
+	Since    *wire.Time
+	Renewals []stamp.Renewal
 }
 
-// UntrustedStamp is a sound stamp that was skipped.
+// UntrustedStamp is a sound stamp, or any renewal, that was skipped.
 type UntrustedStamp struct {
 	Index             int // among the stamps given
 	Authority, Reason string
+	IsRenewal         bool
 }
 
 // Payment is one line of the payments log.

@@ -16,7 +16,14 @@ type Anchors struct {
 	// Compromised has, by thumbprint, the time from which a key is doubted.
 	Compromised map[wire.Bytes32]wire.Time
 	// TimestampAuthorities has the pinned certificates, in DER.
-	TimestampAuthorities [][]byte
+	TimestampAuthorities   [][]byte
+	CompromisedAuthorities []CompromisedAuthority
+}
+
+// CompromisedAuthority is the certificate, in DER, of a timestamp authority whose key is doubted from a time on.
+type CompromisedAuthority struct {
+	Certificate []byte
+	Since       wire.Time
 }
 
 // OriginAnchors is what a verifier trusts about one origin.

@@ -2,6 +2,7 @@ package stamp
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -10,32 +11,27 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
-
-// Result is what a token without a fault says. Believe it only if it is Trusted.
-type Result struct {
-	At        wire.Time // the token's time plus its accuracy, rounded up to a second
-	Authority string    // the signer's name, printable
-	Trusted   bool
-	Distrust  string // why it is not trusted, printable
-}
 
 // Checker checks tokens against pinned certificates, each distinct token once.
 // It is safe for concurrent use.
 type Checker struct {
 	pinned []*x509.Certificate
 	roots  *x509.CertPool
+	thefts []theft
 
 	results sync.Map // the token's wire.Digest → func() (Result, error)
 	checked atomic.Int64
 }
 
-// NewChecker takes the certificates, in DER, that a trust file pins.
-func NewChecker(pinned [][]byte) *Checker {
+// NewChecker takes nil anchors to trust no authority.
+func NewChecker(anchors *rules.Anchors) *Checker {
+	anchors = cmp.Or(anchors, new(rules.Anchors))
 	// The pool is never nil, which would mean the system's roots.
 	c := &Checker{roots: x509.NewCertPool()}
-	for _, der := range pinned {
+	for _, der := range anchors.TimestampAuthorities {
 		certificate, err := parseCertificate(der)
 		if err != nil {
 			continue // it vouches for nothing, and no trust file holds such a one
@@ -43,20 +39,16 @@ func NewChecker(pinned [][]byte) *Checker {
 		c.pinned = append(c.pinned, certificate)
 		c.roots.AddCert(certificate)
 	}
+	for _, listed := range anchors.CompromisedAuthorities {
+		if certificate, err := parseCertificate(listed.Certificate); err == nil {
+			c.thefts = append(c.thefts, theft{certificate, listed.Since})
+		}
+	}
 	return c
 }
 
-// Check checks that a stamp covers these bytes of manifest.jws, and then its token.
-func (c *Checker) Check(s *Stamp, manifest []byte) (Result, error) {
-	if !s.Covers(manifest) {
-		return Result{},
-			errors.New("does not cover this manifest.jws: it is another bundle's, or one of the two was altered")
-	}
-	return c.CheckToken(s.Token())
-}
-
-// CheckToken checks a token, whatever it is over.
-func (c *Checker) CheckToken(token []byte) (Result, error) {
+// checkOnce checks one token by itself. A compromised one comes back Trusted, with its Since.
+func (c *Checker) checkOnce(token []byte) (Result, error) {
 	if len(token) > MaxBytes {
 		return Result{}, errTooLarge
 	}
@@ -102,19 +94,23 @@ func (c *Checker) check(der []byte) (Result, error) {
 	if err := signer.checkSignature(scheme, certificate); err != nil {
 		return Result{}, err
 	}
-	if err := c.checkTrust(certificate, carried, token.time); err != nil {
+	paths, err := c.pathsOf(certificate, carried, token.time)
+	if err != nil {
 		result.Distrust = printable(err.Error())
 		return result, nil
 	}
-	result.Trusted = true
+	result.Trusted, result.Since = true, c.earliestTheft(paths)
 	return result, nil
 }
 
-const adviceOtherAuthority = "; check the token with `openssl ts -verify`, and stamp with another authority"
+const (
+	adviceOtherAuthority = "; check the token with `openssl ts -verify`, and stamp with another authority"
+	unknownAuthority     = "an unknown authority"
+)
 
 // withoutCertificate judges a token whose signer has no certificate that can be read.
 func withoutCertificate(token *token, carried *carriedCertificates) (Result, error) {
-	result := Result{At: token.latest, Authority: "an unknown authority"}
+	result := Result{At: token.latest, Authority: unknownAuthority}
 	if len(carried.unreadable) == 0 {
 		// Not a fault, or unpinning an authority would fail the bundles it stamped.
 		result.Distrust = "its certificate is neither in the token nor in the trust file"
@@ -131,27 +127,30 @@ func withoutCertificate(token *token, carried *carriedCertificates) (Result, err
 	return Result{}, carried.unreadable[0].err
 }
 
-func (c *Checker) checkTrust(certificate *x509.Certificate, carried *carriedCertificates, at time.Time) error {
+// pathsOf returns every valid path from a signer to a pinned certificate, or why there is none.
+func (c *Checker) pathsOf(
+	certificate *x509.Certificate, carried *carriedCertificates, at time.Time,
+) ([][]*x509.Certificate, error) {
 	if err := CheckUsage(certificate); err != nil {
-		return err
+		return nil, err
 	}
 	if err := checkExtensions(certificate); err != nil {
-		return fmt.Errorf("its certificate %w%s", err, adviceOtherAuthority)
+		return nil, fmt.Errorf("its certificate %w%s", err, adviceOtherAuthority)
 	}
 	intermediates := x509.NewCertPool()
 	for _, other := range carried.readable {
 		intermediates.AddCert(other)
 	}
-	_, err := certificate.Verify(x509.VerifyOptions{
+	paths, err := certificate.Verify(x509.VerifyOptions{
 		Roots:         c.roots,
 		Intermediates: intermediates,
 		CurrentTime:   at,
 		KeyUsages:     []x509.ExtKeyUsage{x509.ExtKeyUsageTimeStamping},
 	})
 	if err != nil {
-		return c.explainPath(err, certificate, carried)
+		return nil, c.explainPath(err, certificate, carried)
 	}
-	return nil
+	return paths, nil
 }
 
 // explainPath puts an error of [x509.Certificate.Verify] in the user's terms.

@@ -49,6 +49,25 @@ func elements(list cryptobyte.String, tag asn1.Tag) ([]cryptobyte.String, bool) 
 	return all, true
 }
 
+// isFramed reports whether each list is whole DER elements, and so is every constructed element within it.
+func isFramed(lists ...cryptobyte.String) bool {
+	for lists = slices.Clone(lists); len(lists) > 0; {
+		list := lists[len(lists)-1]
+		lists = lists[:len(lists)-1]
+		for !list.Empty() {
+			var contents cryptobyte.String
+			var tag asn1.Tag
+			if !list.ReadAnyASN1(&contents, &tag) {
+				return false
+			}
+			if tag == tag.Constructed() {
+				lists = append(lists, contents)
+			}
+		}
+	}
+	return true
+}
+
 func readOID(from *cryptobyte.String, dotted *string) bool {
 	var oid encoding.ObjectIdentifier
 	if !from.ReadASN1ObjectIdentifier(&oid) {
@@ -114,4 +133,12 @@ func sum(hash crypto.Hash, data []byte) []byte {
 func join(hash crypto.Hash, values [][]byte) []byte {
 	slices.SortFunc(values, bytes.Compare)
 	return sum(hash, bytes.Join(values, nil))
+}
+
+// nodeOf is [join] for a tree's first list, whose one value is carried up as it is.
+func nodeOf(hash crypto.Hash, values [][]byte) []byte {
+	if len(values) == 1 {
+		return values[0]
+	}
+	return join(hash, values)
 }

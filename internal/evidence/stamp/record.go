@@ -12,29 +12,55 @@ var errMixedHashes = errors.New("uses one hash for its tree and another for its 
 
 // parseRecord reads the contents of an EvidenceRecord (RFC 4998, section 3.1).
 func parseRecord(record cryptobyte.String) (*Stamp, error) {
-	var algorithms, sequence cryptobyte.String
+	var algorithms, cryptoInfos, encryptionInfo, sequence cryptobyte.String
+	all := record
 	ok := readVersion(&record, 1) &&
 		record.ReadASN1(&algorithms, asn1.SEQUENCE) && isAlgorithmList(algorithms) &&
-		record.SkipOptionalASN1(field(0)) && // cryptoInfos
-		record.SkipOptionalASN1(field(1)) && // encryptionInfo
-		record.ReadASN1(&sequence, asn1.SEQUENCE) &&
-		record.Empty()
+		record.ReadOptionalASN1(&cryptoInfos, nil, field(0)) &&
+		record.ReadOptionalASN1(&encryptionInfo, nil, field(1)) && isFramed(cryptoInfos, encryptionInfo)
+	header := all[:len(all)-len(record)]
+	ok = ok && record.ReadASN1(&sequence, asn1.SEQUENCE) && record.Empty()
 	if !ok {
 		return nil, malformed("evidence record")
 	}
 	chains, ok := elements(sequence, asn1.SEQUENCE)
-	if !ok || len(chains) == 0 {
+	if !ok || len(chains) == 0 || !isFramed(chains[1:]...) {
 		return nil, malformed("list of timestamp chains")
 	}
 	timestamps, ok := elements(chains[0], asn1.SEQUENCE)
-	if !ok || len(timestamps) == 0 {
+	if !ok || len(timestamps) == 0 || !isFramed(timestamps[1:]...) {
 		return nil, malformed("timestamp chain")
 	}
-	// Every later timestamp is a renewal, which proves no earlier time.
-	return parseArchiveTimestamp(timestamps[0])
+	first, err := parseArchiveTimestamp(timestamps[0])
+	if err != nil {
+		return nil, err
+	}
+	s := &Stamp{header: header, timestamps: []*timestamp{first}}
+	for _, contents := range timestamps[1:min(len(timestamps), MaxChain)] {
+		if s.badRenewal = s.addRenewal(contents); s.badRenewal != nil {
+			break
+		}
+	}
+	return s, nil
 }
 
-func parseArchiveTimestamp(body cryptobyte.String) (*Stamp, error) {
+func (s *Stamp) addRenewal(contents cryptobyte.String) error {
+	renewal, err := parseArchiveTimestamp(contents)
+	previous := s.timestamps[len(s.timestamps)-1].token
+	switch {
+	case err != nil:
+		return err
+	case renewal.token.imprintHash != previous.imprintHash:
+		return errors.New("uses another hash than the timestamp before it")
+	case !renewal.covers(previous.der):
+		return errors.New("does not cover the timestamp before it")
+	}
+	s.timestamps = append(s.timestamps, renewal)
+	return nil
+}
+
+func parseArchiveTimestamp(body cryptobyte.String) (_ *timestamp, err error) {
+	t := &timestamp{contents: body}
 	var treeHash algorithm
 	var tree, token cryptobyte.String
 	var hasTree bool
@@ -47,20 +73,20 @@ func parseArchiveTimestamp(body cryptobyte.String) (*Stamp, error) {
 	if !ok {
 		return nil, malformed("archive timestamp")
 	}
-	stamp, err := parseBare(token)
+	t.token, err = parseToken(token)
 	if err != nil {
 		return nil, err
 	}
-	if namesHash && treeHash.hash() != stamp.token.imprintHash {
+	if namesHash && treeHash.hash() != t.token.imprintHash {
 		return nil, errMixedHashes
 	}
 	if hasTree {
-		stamp.lists, err = parseTree(tree, stamp.token.imprintHash)
+		t.lists, err = parseTree(tree, t.token.imprintHash)
 		if err != nil {
 			return nil, err
 		}
 	}
-	return stamp, nil
+	return t, nil
 }
 
 func parseTree(tree cryptobyte.String, hash crypto.Hash) ([][][]byte, error) {

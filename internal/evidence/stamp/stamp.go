@@ -1,6 +1,6 @@
 // Package stamp reads, checks and writes timestamps over a bundle's manifest:
-// RFC 3161 tokens, bare or inside an RFC 4998 evidence record. It does no I/O
-// and reads no clock. Start with [Parse] and [NewChecker].
+// RFC 3161 tokens, bare or inside an RFC 4998 evidence record with its renewals.
+// It does no I/O and reads no clock. Start with [Parse] and [NewChecker].
 //
 // Every error means that the stamp is bad, and reads on from "the stamp ".
 package stamp
@@ -28,10 +28,19 @@ var (
 		"it may be cut short, or have been saved as text")
 )
 
-// Stamp is a well-formed stamp, whose signature has not been checked.
+// Stamp is a well-formed stamp, whose signatures have not been checked.
 type Stamp struct {
-	token *token
-	lists [][][]byte // the reduced hash tree; none if the token is over the manifest itself
+	header []byte // what precedes the chains in its record
+	// timestamps has the first, and then each renewal that covers the token before it.
+	timestamps []*timestamp
+	badRenewal error // why the next one is not among them
+}
+
+// timestamp is an ArchiveTimeStamp.
+type timestamp struct {
+	contents []byte
+	token    *token
+	lists    [][][]byte // the reduced hash tree; none if the token is over the data itself
 }
 
 // Parse reads an evidence record, a timestamp reply or a token. The stamp
@@ -65,22 +74,39 @@ func parseBare(der cryptobyte.String) (*Stamp, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Stamp{token: token}, nil
+	return &Stamp{header: recordHeader, timestamps: []*timestamp{{contents: der, token: token}}}, nil
 }
 
-// Token returns the bytes of the RFC 3161 token, which a whole batch shares.
-func (s *Stamp) Token() []byte { return s.token.der }
+// Token returns the bytes of the first RFC 3161 token, which a whole batch shares.
+func (s *Stamp) Token() []byte { return s.timestamps[0].token.der }
 
-// Answers reports whether the token repeats the digest and nonce of a request.
+// Chain returns that token and its renewals, as far as each covers the one before it.
+func (s *Stamp) Chain() (chain Chain) {
+	for _, t := range s.timestamps {
+		chain = append(chain, t.token.der)
+	}
+	return chain
+}
+
+// Answers reports whether the first token repeats the digest and nonce of a request.
 func (s *Stamp) Answers(sha256Digest []byte, nonce *big.Int) bool {
-	return s.token.isOver(sha256Digest) && s.token.nonce != nil && s.token.nonce.Cmp(nonce) == 0
+	token := s.timestamps[0].token
+	return token.isOver(sha256Digest) && token.nonce != nil && token.nonce.Cmp(nonce) == 0
 }
 
 // Covers reports whether the stamp is over these exact bytes of manifest.jws.
-func (s *Stamp) Covers(manifest []byte) bool {
-	hash := s.token.imprintHash
-	running := sum(hash, manifest)
-	for depth, list := range s.lists {
+func (s *Stamp) Covers(manifest []byte) bool { return s.timestamps[0].covers(manifest) }
+
+// CoversSeveral reports whether the same record serves more than one manifest.
+func (s *Stamp) CoversSeveral() bool {
+	lists := s.timestamps[0].lists
+	return len(lists) > 0 && len(lists[0]) > 1
+}
+
+func (t *timestamp) covers(data []byte) bool {
+	hash := t.token.imprintHash
+	running := sum(hash, data)
+	for depth, list := range t.lists {
 		if depth > 0 {
 			running = join(hash, append(slices.Clone(list), running))
 			continue
@@ -88,12 +114,7 @@ func (s *Stamp) Covers(manifest []byte) bool {
 		if !slices.ContainsFunc(list, func(value []byte) bool { return bytes.Equal(value, running) }) {
 			return false
 		}
-		if len(list) > 1 {
-			running = join(hash, slices.Clone(list))
-		}
+		running = nodeOf(hash, slices.Clone(list))
 	}
-	return bytes.Equal(running, s.token.imprint)
+	return bytes.Equal(running, t.token.imprint)
 }
-
-// CoversSeveral reports whether the same record serves more than one manifest.
-func (s *Stamp) CoversSeveral() bool { return len(s.lists) > 0 && len(s.lists[0]) > 1 }

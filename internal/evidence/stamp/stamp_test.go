@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/authority/localtsa"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -37,7 +39,15 @@ func treeOf(size int) *stamp.Tree {
 func newAuthority() (*localtsa.Authority, *stamp.Checker) {
 	authority := must(localtsa.New("test"))
 	authority.SetTime(noon)
-	return authority, stamp.NewChecker([][]byte{authority.Certificate().Raw})
+	return authority, stamp.NewChecker(pinning(authority))
+}
+
+func pinning(authorities ...*localtsa.Authority) *rules.Anchors {
+	anchors := new(rules.Anchors)
+	for _, authority := range authorities {
+		anchors.TimestampAuthorities = append(anchors.TimestampAuthorities, authority.Certificate().Raw)
+	}
+	return anchors
 }
 
 func check(checker *stamp.Checker, data, manifest []byte) (stamp.Result, error) {
@@ -55,8 +65,8 @@ func TestEachRecordCoversItsOwnManifestUnderOneCheckOfTheToken(t *testing.T) {
 		token := must(authority.Token(tree.Root()))
 		for i := range size {
 			record := tree.Record(i, token)
-			want := stamp.Result{At: wire.TimeOf(noon), Authority: "test", Trusted: true}
-			if got, err := check(checker, record, manifest(i)); got != want {
+			want := stamp.Result{At: wire.TimeOf(noon), Authority: "test", Trusted: true, Chain: stamp.Chain{token}}
+			if got, err := check(checker, record, manifest(i)); !reflect.DeepEqual(got, want) {
 				t.Fatalf("%d of %d: %+v, %v", i, size, got, err)
 			}
 			if _, err := check(checker, record, manifest(i^1)); err == nil {
@@ -89,7 +99,7 @@ func TestNoChangedBitMovesATrustedTime(t *testing.T) {
 		changed := slices.Clone(record)
 		changed[place] ^= 1 << (place % 8)
 		got, _ := check(checker, changed, manifest(0))
-		if got.Trusted && got != want {
+		if got.Trusted && (got.At != want.At || got.Authority != want.Authority) {
 			t.Errorf("byte %d: %+v", place, got)
 		}
 		inCertificate := certificateAt <= place && place < certificateAt+len(certificate) // the pinned one then serves
@@ -124,6 +134,7 @@ func FuzzParse(f *testing.F) {
 	token := must(authority.Token(tree.Root()))
 	f.Add(token)
 	f.Add(tree.Record(0, token))
+	f.Add(renew(tree.Record(0, token), authority))
 	for _, name := range []string{"bare-reply.tsr", "stamped-in-a-wide-list.odexa.tar.zst.ers", "rsa-under-an-intermediate.odexa.tar.zst.ers"} {
 		f.Add(must(os.ReadFile(filepath.Join("..", "..", "..", "fixtures", "dated", name))))
 	}
@@ -135,7 +146,7 @@ func FuzzParse(f *testing.F) {
 		if !bytes.Contains(data, parsed.Token()) || parsed.Covers([]byte("never stamped")) {
 			t.Fatal("the stamp has a token from elsewhere, or covers what was never stamped")
 		}
-		result, _ := stamp.NewChecker([][]byte{authority.Certificate().Raw}).CheckToken(parsed.Token())
+		result, _ := stamp.NewChecker(pinning(authority)).CheckToken(parsed.Token())
 		if result.Trusted && result.At != wire.TimeOf(noon) {
 			t.Fatalf("trusted as of %s", result.At)
 		}

@@ -1,6 +1,7 @@
 package stamp
 
 import (
+	"bytes"
 	"crypto"
 	"slices"
 
@@ -10,14 +11,14 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// Tree lets one token stamp many manifests. Archives keep only the leaves, so
-// its shape is a stored format: neighbours are paired in the order given, and
-// an odd one out is carried up as it is.
+// Tree lets one token stamp many manifests, or renew many chains. Archives keep
+// only the leaves, so its shape is a stored format: neighbours are paired in the
+// order given, and an odd one out is carried up as it is.
 type Tree struct {
 	levels [][]wire.Digest // from the leaves to the root
 }
 
-// NewTree takes the digest of each manifest.jws. It needs at least one.
+// NewTree takes the digest of each manifest.jws, or the [Chain.Leaf] of each chain. It needs at least one.
 func NewTree(leaves []wire.Digest) *Tree {
 	level := slices.Clone(leaves)
 	tree := &Tree{levels: [][]wire.Digest{level}}
@@ -46,34 +47,45 @@ func (t *Tree) StampedBy(token []byte) bool {
 	return err == nil && parsed.isOver(root[:])
 }
 
+var (
+	sha256Algorithm = encode(func(b *cryptobyte.Builder) { b.AddASN1ObjectIdentifier(oidSHA256) })
+	// recordHeader is the version and the list of hashes of a record that this package begins.
+	recordHeader = slices.Concat(element(asn1.INTEGER, []byte{1}),
+		element(asn1.SEQUENCE, element(asn1.SEQUENCE, sha256Algorithm)))
+)
+
 // Record returns the evidence record of leaf i, given a token over the root.
 func (t *Tree) Record(i int, token []byte) []byte {
-	sha256 := encode(func(b *cryptobyte.Builder) { b.AddASN1ObjectIdentifier(oidSHA256) })
-	timestamp := element(asn1.SEQUENCE, element(field(0), sha256), t.reduced(i), token)
-	chain := element(asn1.SEQUENCE, timestamp)
-	return element(asn1.SEQUENCE,
-		element(asn1.INTEGER, []byte{1}),
-		element(asn1.SEQUENCE, element(asn1.SEQUENCE, sha256)),
-		element(asn1.SEQUENCE, chain))
+	return encodeRecord(recordHeader, t.timestamp(i, [][]byte{t.levels[0][i][:]}, token))
 }
 
-// reduced encodes the way from leaf i to the root. It has one value a list,
+func encodeRecord(header []byte, timestamps ...[]byte) []byte {
+	return element(asn1.SEQUENCE, header, element(asn1.SEQUENCE, element(asn1.SEQUENCE, timestamps...)))
+}
+
+// timestamp encodes a token with the way to its imprint from the values of leaf i. Each further list has one value,
 // since other software disagrees about longer ones.
-func (t *Tree) reduced(i int) []byte {
-	if len(t.levels) == 1 {
-		return nil
-	}
-	list := func(value wire.Digest) []byte {
-		return element(asn1.SEQUENCE, element(asn1.OCTET_STRING, value[:]))
-	}
-	lists := [][]byte{list(t.levels[0][i])}
+func (t *Tree) timestamp(i int, first [][]byte, token []byte) []byte {
+	lists := [][]byte{encodeList(first...)}
 	for _, level := range t.levels {
 		if sibling := i ^ 1; sibling < len(level) {
-			lists = append(lists, list(level[sibling]))
+			lists = append(lists, encodeList(level[sibling][:]))
 		}
 		i /= 2
 	}
-	return element(field(2), lists...)
+	var tree []byte
+	if len(lists) > 1 || len(first) > 1 {
+		tree = element(field(2), lists...)
+	}
+	return element(asn1.SEQUENCE, element(field(0), sha256Algorithm), tree, token)
+}
+
+func encodeList(values ...[]byte) []byte {
+	var encoded [][]byte
+	for _, value := range slices.SortedFunc(slices.Values(values), bytes.Compare) {
+		encoded = append(encoded, element(asn1.OCTET_STRING, value))
+	}
+	return element(asn1.SEQUENCE, encoded...)
 }
 
 func element(tag asn1.Tag, contents ...[]byte) []byte {

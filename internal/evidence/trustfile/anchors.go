@@ -35,6 +35,10 @@ func (f *File) Anchors() *rules.Anchors {
 			anchors.TimestampAuthorities = append(anchors.TimestampAuthorities, certificate)
 		}
 	}
+	for _, listed := range f.CompromisedAuthorities {
+		anchors.CompromisedAuthorities = append(anchors.CompromisedAuthorities,
+			rules.CompromisedAuthority{Certificate: listed.Certificate, Since: listed.Since})
+	}
 	return anchors
 }
 
@@ -80,6 +84,10 @@ func Of(anchors *rules.Anchors) *File {
 	}
 	for _, der := range anchors.TimestampAuthorities {
 		file.TimestampAuthorities = append(file.TimestampAuthorities, der)
+	}
+	for _, listed := range anchors.CompromisedAuthorities {
+		file.CompromisedAuthorities = append(file.CompromisedAuthorities,
+			CompromisedAuthority{listed.Certificate, listed.Since})
 	}
 	return file
 }

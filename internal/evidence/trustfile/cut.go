@@ -46,8 +46,8 @@ func (n *Needs) Add(facts *claims.Facts) {
 
 // Cut returns the text of a trust file that judges those bundles as anchors
 // do, and names no other party or principal. It keeps every revision of their
-// origins, every timestamp authority, and each revocation and compromise of a
-// key that it or they hold.
+// origins, every timestamp authority with its theft, and each revocation and
+// compromise of a key that it or they hold.
 func (n *Needs) Cut(anchors *rules.Anchors) []byte {
 	file := Of(anchors)
 	file.Origins = slices.DeleteFunc(file.Origins, func(origin Origin) bool { return n.origins[origin.Origin] == nil })

@@ -25,16 +25,22 @@ type File struct {
 	RevokedKeys          []wire.Bytes32 `json:"revoked_keys,omitzero"`
 	TimestampAuthorities []Certificate  `json:"timestamp_authorities,omitzero"`
 	CompromisedKeys      []Compromise   `json:"compromised_keys,omitzero"`
+
+	CompromisedAuthorities []CompromisedAuthority `json:"compromised_authorities,omitzero"`
 }
 
+// format sorts by age, and each has all the members of those before it.
 type format string
 
 const (
 	format1 format = "odexa-trust-1"
 	format2 format = "odexa-trust-2"
+	format3 format = "odexa-trust-3"
 )
 
-func (f *format) UnmarshalText(text []byte) error { return wire.OneOf(f, text, format1, format2) }
+func (f *format) UnmarshalText(text []byte) error {
+	return wire.OneOf(f, text, format1, format2, format3)
+}
 
 // Origin is what is pinned for one origin.
 type Origin struct {
@@ -101,20 +107,28 @@ type Compromise struct {
 	Since      wire.Time    `json:"since"`
 }
 
-// memberOfFormat2 returns the name of one that the file uses, or "" if it uses none.
-func (f *File) memberOfFormat2() string {
-	if f.TimestampAuthorities != nil {
-		return "timestamp_authorities"
-	}
-	if f.CompromisedKeys != nil {
-		return "compromised_keys"
+// CompromisedAuthority is a timestamp authority whose key is doubted from a time on.
+type CompromisedAuthority struct {
+	Certificate Certificate `json:"certificate"`
+	Since       wire.Time   `json:"since"`
+}
+
+// neededFormat returns the oldest format that can hold the file, and a member that needs it.
+func (f *File) neededFormat() (_ format, member string) {
+	switch {
+	case f.CompromisedAuthorities != nil:
+		return format3, "compromised_authorities"
+	case f.TimestampAuthorities != nil:
+		return format2, "timestamp_authorities"
+	case f.CompromisedKeys != nil:
+		return format2, "compromised_keys"
 	}
 	for _, origin := range f.Origins {
 		if slices.ContainsFunc(origin.Parties, func(pin Pin) bool { return pin.PrincipalIDs != nil }) {
-			return "principal_ids"
+			return format2, "principal_ids"
 		}
 	}
-	return ""
+	return format1, ""
 }
 
 // Load reads the trust file at path, saved as UTF-8 or UTF-16.
@@ -147,19 +161,19 @@ func Parse(text []byte) (*File, error) {
 }
 
 func (f *File) checkFormat(text []byte) error {
-	member := f.memberOfFormat2()
-	if f.Format == format2 || member == "" {
+	needed, member := f.neededFormat()
+	if f.Format >= needed {
 		return nil
 	}
 	return &wire.ShapeError{
 		Path:   member,
 		Offset: int64(max(0, bytes.Index(text, []byte(`"`+member+`"`)))),
-		Reason: fmt.Sprintf("needs the format %q, and the file says %q", format2, format1),
+		Reason: fmt.Sprintf("needs the format %q, and the file says %q", needed, f.Format),
 	}
 }
 
-// Text returns the file as it is saved. It has the older format for as long as
-// that can hold it, so that an earlier release reads exactly the files that it
+// Text returns the file as it is saved. It has the oldest format that
+// can hold it, so that an earlier release reads exactly the files that it
 // would read rightly.
 func (f *File) Text() []byte {
 	saved := *f
@@ -172,10 +186,10 @@ func (f *File) Text() []byte {
 	if len(saved.CompromisedKeys) == 0 {
 		saved.CompromisedKeys = nil
 	}
-	saved.Format = format1
-	if saved.memberOfFormat2() != "" {
-		saved.Format = format2
+	if len(saved.CompromisedAuthorities) == 0 {
+		saved.CompromisedAuthorities = nil
 	}
+	saved.Format, _ = saved.neededFormat()
 	text := jsontext.Value(wire.Encode(saved))
 	if err := text.Indent(jsontext.WithIndent("  ")); err != nil {
 		panic(fmt.Sprintf("trustfile: encoded JSON is not valid: %v", err))

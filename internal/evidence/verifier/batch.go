@@ -45,7 +45,7 @@ func (b *Batch) trustFile(anchors *rules.Anchors) *trustFile {
 	if known, ok := b.trustFiles.load(anchors); ok {
 		return known
 	}
-	stamps := sync.OnceValue(func() *stamp.Checker { return stamp.NewChecker(anchors.TimestampAuthorities) })
+	stamps := sync.OnceValue(func() *stamp.Checker { return stamp.NewChecker(anchors) })
 	return b.trustFiles.store(anchors, &trustFile{stamps: stamps}, 1, maxTrustFiles)
 }
 

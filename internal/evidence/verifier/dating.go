@@ -20,11 +20,15 @@ func (r *run) checkStamps() {
 			r.add(wire.Faultf(wire.BadStamp, "the stamp %v", err))
 		case err != nil:
 			r.add(wire.Faultf(wire.BadStamp, "stamp %d of %d %v", index+1, len(r.Stamps), err))
-		case !result.Trusted:
-			r.facts.UntrustedStamps = append(r.facts.UntrustedStamps,
-				claims.UntrustedStamp{Index: index, Authority: result.Authority, Reason: result.Distrust})
-		case r.facts.Stamp == nil || result.At < r.facts.Stamp.At:
-			r.facts.Stamp = &claims.Stamp{Index: index, At: result.At, Authority: result.Authority}
+		case result.Trusted && (r.facts.Stamp == nil || result.At < r.facts.Stamp.At):
+			r.facts.Stamp = &claims.Stamp{
+				Index: index, At: result.At, Authority: result.Authority, Since: result.Since, Renewals: result.Renewals,
+			}
+		}
+		for _, skipped := range result.Skipped {
+			r.facts.UntrustedStamps = append(r.facts.UntrustedStamps, claims.UntrustedStamp{
+				Index: index, Authority: skipped.Authority, Reason: skipped.Reason, IsRenewal: skipped.IsRenewal,
+			})
 		}
 	}
 	r.addAt(wire.ManifestPath, rules.CheckStampTime(r.facts.StampedAt(), r.facts.Manifest.SnapshotAt))
