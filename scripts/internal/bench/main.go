@@ -46,7 +46,7 @@ func main() {
 		"scale": func() { b.scale(*sizes) }, "growth": b.growth, "small": b.small, "postgres": b.postgres,
 		"night": b.night, "shapes": b.shapes, "limits": b.limits, "archive": b.archive, "many": b.many,
 		"bucket": func() { b.bucket(*portfolios, *rounds) }, "crawl": b.crawl,
-		"exchange": func() { goBenchmark("./exchange", "Reports", "10000x") },
+		"exchange": func() { goBenchmark("./exchange", "(Reports|SlowSigner)", "10000x") },
 		"custody": func() {
 			goBenchmark("./exchange/custody", "StoreAndRelease", "500x")
 			goBenchmark("./exchange/custody", "Open", "10x")
