@@ -235,6 +235,7 @@ func TestKeptRecordsAreTakenBackOrNamed(t *testing.T) {
 	w.ok(w.Service.Pay(ctx, mended))
 	must(mended.Status(ctx))
 	revokedAt := must(mended.Revoke(ctx)).EffectiveAt
+	must(w.send(w.Service.Agent, w.report(lacking))) // which nobody keeps, so that the next cannot follow the log
 	must(lacking.Report(ctx, agent.Event{Action: "retrieve"}))
 	absent := w.agree()
 	must(absent.Status(ctx))
@@ -267,6 +268,54 @@ func TestKeptRecordsAreTakenBackOrNamed(t *testing.T) {
 
 	w.ok(os.WriteFile(forged, []byte("{\"intake_jws\":\n"), 0o666))
 	w.fails("forged.jsonl: line 1", second(w.restore(from)))
+}
+
+func TestKeptReportsArePutBackExactly(t *testing.T) {
+	w, ctx := start(t, "storage-paid-asset"), t.Context()
+	s, a := w.Service, w.agree()
+	backup := w.backup()
+	var reports, acknowledgements []string
+	// keptFile holds each acknowledgement, last first, beside what edit makes of its report.
+	keptFile := func(edit func(i int, report string) string) []string {
+		var lines []string
+		for i, acknowledgement := range slices.Backward(acknowledgements) {
+			lines = append(lines, `{"report_jws":"`+edit(i, reports[i])+`",`+acknowledgement[1:])
+		}
+		path := filepath.Join(t.TempDir(), "kept.jsonl")
+		w.ok(os.WriteFile(path, []byte(strings.Join(lines, "\n")), 0o666))
+		return []string{path}
+	}
+	for range 3 {
+		w.clock.Advance(time.Minute)
+		report := sign(s.Agent.Key, w.report(a)).Token
+		reports = append(reports, report)
+		acknowledgements = append(acknowledgements, string(must(w.call(s.Agent, "events", api.Event{Report: report}))))
+	}
+	before := w.dump("intakes")
+	w.clock.Advance(time.Hour)
+
+	second := must(wire.ParseSigned[wire.Report](reports[1]))
+	for _, wrong := range []string{
+		"", "no.such.report", reports[2], must(wire.Sign(wire.Signer{Kid: second.Kid, Key: newKey()}, *second.Body)).Token,
+	} {
+		restored := must(w.restore(service.Recovery{Backup: backup, Kept: keptFile(func(i int, report string) string {
+			if i == 1 {
+				return wrong
+			}
+			return report
+		})}))
+		equal(w, restored.Incomplete[0].Reason, "acknowledged records are lost (reports: 2, statuses: 0, payments: 0)")
+		equal(w, w.rows("intakes"), 1)
+	}
+
+	whole := keptFile(func(_ int, report string) string { return report })
+	restored := must(w.restore(service.Recovery{Backup: backup, Kept: whole}))
+	equal(w, [2]int{restored.Records, len(restored.Incomplete)}, [2]int{3, 0})
+	equal(w, slices.Equal(w.dump("intakes"), before), true)
+	a = w.letInAgain(a)
+	equal(w, string(must(w.call(s.Agent, "events", api.Event{Report: reports[1]}))), acknowledgements[1])
+	equal(w, must(a.Report(ctx, agent.Event{Action: "retrieve"})).Sequence, 4)
+	w.audit(a)
 }
 
 func TestARestoreThatIsInDoubtMakesNothing(t *testing.T) {

@@ -15,9 +15,7 @@ const maxNewAssets = 4096
 
 // assetClosure is verified assets, each after its dependencies, that together with those in the store leave no
 // dependency missing.
-type assetClosure []*wire.Signed[wire.Asset]
-
-func (c assetClosure) root() *wire.Signed[wire.Asset] { return c[len(c)-1] }
+type assetClosure = []*wire.Signed[wire.Asset]
 
 // assetWalk fetches an asset's dependencies. They name each other by digest, so there is no cycle.
 type assetWalk struct {
@@ -45,6 +43,12 @@ func (s *Service) fetchCurrentAsset(ctx context.Context, chain *rules.Chain, res
 	}
 	walk := s.walkAssets(ctx, chain)
 	err = walk.add(asset)
+	return walk.closure, err
+}
+
+func (s *Service) fetchAssets(ctx context.Context, chain *rules.Chain, digest wire.Digest) (assetClosure, error) {
+	walk := s.walkAssets(ctx, chain)
+	err := walk.need(digest)
 	return walk.closure, err
 }
 

@@ -20,9 +20,7 @@ func (s *Service) collect(c *call) ([]byte, error) {
 	var assets assetClosure
 	fetchAssets := func(seen watch.Observation) (err error) {
 		if report.Body.AssetDigest != nil {
-			walk := s.walkAssets(c.ctx, seen.Chain)
-			err = walk.need(*report.Body.AssetDigest)
-			assets = walk.closure
+			assets, err = s.fetchAssets(c.ctx, seen.Chain, *report.Body.AssetDigest)
 		}
 		return err
 	}
@@ -88,7 +86,7 @@ func (l *lockedAgreement) acceptReport(report *wire.Signed[wire.Report]) ([]byte
 	r := report.Body
 	lineage, err := l.Resolve(r)
 	if err == nil && r.Delivery != nil {
-		err = l.checkDelivery(r)
+		err = l.CheckDelivery(r, l.At)
 	}
 	if err != nil {
 		return nil, err
@@ -106,21 +104,4 @@ func (l *lockedAgreement) acceptReport(report *wire.Signed[wire.Report]) ([]byte
 		return nil, err
 	}
 	return wire.Encode(api.Acknowledge(intake)), l.InsertReport(report, intake, lineage)
-}
-
-func (l *lockedAgreement) checkDelivery(r *wire.Report) error {
-	var text []byte
-	var admission *wire.Admission
-	var reported bool
-	admitted, err := storage.Found(l.QueryRowContext(l.Ctx, `SELECT admission, reported FROM decisions
-		WHERE request_id = ? AND agreement_id = ? AND admission IS NOT NULL`,
-		r.Delivery.RequestID, l.ID).Scan(&text, &reported))
-	if admitted {
-		admission, err = wire.Decode[wire.Admission](text)
-	}
-	if err != nil {
-		return err
-	}
-	claim := rules.DeliveryClaimOf(r, l.At)
-	return api.Refuse(claim.Check(admission, reported))
 }

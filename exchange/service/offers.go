@@ -98,8 +98,10 @@ func (tx *transaction) draftOffer(a *rules.Agreement, grant policy.Grant, assets
 		TermsDigest: *a.Terms, IssuedAt: tx.At, ExpiresAt: tx.At.Add(wire.OfferLifetime),
 		RetentionSeconds: grant.RetentionSeconds, ReportUsage: grant.ReportUsage, Price: grant.Price,
 	}
+	var root *wire.Signed[wire.Asset]
 	if grant.Asset {
-		offer.AssetDigest = &assets.root().Digest
+		root = assets[len(assets)-1]
+		offer.AssetDigest = &root.Digest
 	}
 	a.Offer, err = wire.NewDoc(offer)
 	if err != nil {
@@ -110,7 +112,7 @@ func (tx *transaction) draftOffer(a *rules.Agreement, grant policy.Grant, assets
 	}
 	faults := a.Check()
 	if grant.Asset {
-		faults = append(faults, a.CheckOfferedAsset(assets.root().Body)...)
+		faults = append(faults, a.CheckOfferedAsset(root.Body)...)
 	}
 	if len(faults) > 0 {
 		return api.Refuse(wire.Faultf(faults[0].Code,

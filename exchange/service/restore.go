@@ -53,8 +53,8 @@ type Issue struct {
 //
 // It verifies each bundle against the origin's authority, and restores what the backup lacks. A bundle that is faulty,
 // or that contradicts the backup or another bundle, stops it. Then it fails closed: since anything may have been
-// revoked or disabled after the backup, it revokes every agreement and disables every client. Reports that were
-// acknowledged after the last export are lost.
+// revoked or disabled after the backup, it revokes every agreement and disables every client. A report that was
+// acknowledged after the last export is lost, unless Kept has it beside its intake, and every report before it too.
 func Restore(ctx context.Context, path string, from Recovery, config Config) (*Restored, error) {
 	var r restorer
 	err := storage.FromBackup(ctx, path, from.Backup, func(db *storage.DB) (err error) {
@@ -79,7 +79,7 @@ func (r *restorer) run(ctx context.Context, from Recovery) error {
 	if err := r.Ready(ctx); err != nil {
 		return err
 	}
-	records := restore.Restorer{DB: r.db, Lock: r.lock, Clock: r.config.Clock}
+	records := restore.Restorer{DB: r.db, Lock: r.lock, Clock: r.config.Clock, Assets: r.fetchAssets}
 	for _, path := range from.Bundles {
 		if err := records.Bundle(ctx, path); err != nil {
 			return fmt.Errorf("%s: %w", path, err)

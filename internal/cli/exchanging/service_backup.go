@@ -46,7 +46,8 @@ func serviceRestoreCommand() *cli.Command {
 		About: "Stop the old service first. Each BUNDLE is a file or a folder of them: give the\n" +
 			"newest export of every agreement, or the next export will contradict it. They are\n" +
 			"verified, and what the backup lacks is taken back. Then every agreement is revoked\n" +
-			"and every client disabled. Reports acknowledged after the last export are lost.\n" +
+			"and every client disabled. Reports acknowledged after the last export are lost,\n" +
+			"but for those that a --kept file holds beside their intakes.\n" +
 			"It exits 3 if an agreement lacks a kept record, or its revocation is unsigned.",
 		Examples: []string{
 			"service restore store-2026-03-01.db outbox --store restored.db --key service.pem --kept kept.jsonl",

@@ -1,5 +1,6 @@
 // Package kept reads the records that a client was sent and kept: one a line,
-// as a bare JWS or as an acknowledgement with intake_jws.
+// as a bare JWS or as an acknowledgement with intake_jws. An acknowledgement may
+// also have report_jws, the signed report that it is for.
 package kept
 
 import (
@@ -21,29 +22,42 @@ var ErrNoRecord = errors.New("each line is a JWS, or an acknowledgement with int
 // A delivery that was cut off stays in its journal for ever, so its line is no damage.
 var errUnacknowledged = errors.New("is a delivery that has not been acknowledged")
 
+// Signed is the signed bytes on one line.
+type Signed struct {
+	wire.Envelope
+	Report string // the JWS that was kept beside an intake, unchecked; may be empty
+}
+
 // ParseLine returns the signed record on one line.
 func ParseLine(line string) (wire.Envelope, error) {
+	signed, err := parseLine(line)
+	return signed.Envelope, err
+}
+
+func parseLine(line string) (signed Signed, err error) {
 	// Files that were joined end to end keep each one's byte order mark.
 	token := strings.TrimSpace(strings.TrimPrefix(line, "\uFEFF"))
 	if strings.HasPrefix(token, "{") {
 		var acknowledgement struct {
 			Intake string `json:"intake_jws"`
+			Report string `json:"report_jws"`
 			// Only an entry of a gateway's journal has these.
 			RequestID string `json:"request_id"`
 			State     string `json:"state"`
 		}
 		if json.Unmarshal([]byte(token), &acknowledgement) != nil {
-			return wire.Envelope{}, fmt.Errorf("is not one whole JSON object; %w", ErrNoRecord)
+			return signed, fmt.Errorf("is not one whole JSON object; %w", ErrNoRecord)
 		}
 		if acknowledgement.Intake == "" && acknowledgement.RequestID != "" && acknowledgement.State != "" {
-			return wire.Envelope{}, errUnacknowledged
+			return signed, errUnacknowledged
 		}
-		token = acknowledgement.Intake
+		token, signed.Report = acknowledgement.Intake, acknowledgement.Report
 	}
 	if strings.Count(token, ".") != 2 || strings.ContainsAny(token, " \t\",") {
-		return wire.Envelope{}, fmt.Errorf("holds no compact JWS; %w", ErrNoRecord)
+		return signed, fmt.Errorf("holds no compact JWS; %w", ErrNoRecord)
 	}
-	return wire.ParseEnvelope(token)
+	signed.Envelope, err = wire.ParseEnvelope(token)
+	return signed, err
 }
 
 // Record is a well-formed intake, status or payment, in about 170 bytes. Its

@@ -33,17 +33,17 @@ type Tally struct {
 // Scan calls each for every intake, status and payment in a file, whose name
 // may be empty. A damaged line does not stop it, so that it hides no omission.
 func Scan(ctx context.Context, name string, r io.Reader, each func(*Record) error) (Tally, error) {
-	return ScanSigned(ctx, name, r, func(record *Record, _ wire.Envelope) error { return each(record) })
+	return ScanSigned(ctx, name, r, func(record *Record, _ Signed) error { return each(record) })
 }
 
 // ScanSigned is [Scan] for a caller that also needs each record's signed bytes.
-func ScanSigned(ctx context.Context, name string, r io.Reader, each func(*Record, wire.Envelope) error) (Tally, error) {
+func ScanSigned(ctx context.Context, name string, r io.Reader, each func(*Record, Signed) error) (Tally, error) {
 	var tally Tally
 	damaged := 0
 	input := &boundedInput{ctx: ctx, name: cmp.Or(name, "the file of kept records"), reader: r}
 	err := files.Lines(input, input.name, maxBytes, func(number int, line string) error {
 		tally.Lines++
-		envelope, err := ParseLine(line)
+		signed, err := parseLine(line)
 		if errors.Is(err, ErrNoRecord) {
 			damaged++
 			if damaged == 1 {
@@ -56,12 +56,12 @@ func ScanSigned(ctx context.Context, name string, r io.Reader, each func(*Record
 		if err != nil {
 			return nil
 		}
-		record := recordOf(envelope)
+		record := recordOf(signed.Envelope)
 		if record == nil {
 			return nil
 		}
 		record.File, record.Line = name, number
-		return each(record, envelope)
+		return each(record, signed)
 	})
 	return tally, err
 }

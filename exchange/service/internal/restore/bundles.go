@@ -30,6 +30,8 @@ type Restorer struct {
 	// Lock is [storage.Tx.Lock], with the service's refusal of a void agreement.
 	Lock  func(*storage.Tx, *rules.Agreement) (*storage.Agreement, error)
 	Clock func() time.Time
+	// Assets fetches from the origin an asset and its dependencies, as far as the store lacks them.
+	Assets func(context.Context, *rules.Chain, wire.Digest) ([]*wire.Signed[wire.Asset], error)
 
 	Agreements, Records      int // that were added
 	KeptChecked, KeptSkipped int // the kept records of this service, and all other lines
@@ -38,8 +40,9 @@ type Restorer struct {
 // target is an agreement that records are being added to.
 type target struct {
 	*storage.Agreement
-	tx  *storage.Tx
-	now wire.Time
+	tx       *storage.Tx
+	now      wire.Time
+	restorer *Restorer
 }
 
 // add locks an agreement for work, and counts the records that work inserts.
@@ -50,7 +53,7 @@ func (r *Restorer) add(tx *storage.Tx, a *rules.Agreement, work func(*target) er
 	}
 	lines := func() int { return int(locked.Payments + locked.Statuses + locked.Admissions + locked.Reports) }
 	before := lines()
-	if err := work(&target{locked, tx, wire.TimeOf(r.Clock())}); err != nil {
+	if err := work(&target{locked, tx, wire.TimeOf(r.Clock()), r}); err != nil {
 		return err
 	}
 	r.Records += lines() - before

@@ -22,11 +22,11 @@ import (
 type sent struct {
 	payments map[wire.Digest]*wire.Signed[wire.Payment]
 	statuses map[wire.Digest]*wire.Signed[wire.Status]
-	intakes  map[wire.Digest]wire.Int // the sequence of each
+	intakes  map[wire.Digest]keptIntake
 }
 
-// Kept adds the payments and statuses in files of kept records, and tells incomplete of each agreement that still lacks
-// a record. An intake cannot be added without its report.
+// Kept adds the payments, statuses and reports in files of kept records, and tells incomplete of each agreement that
+// still lacks a record.
 func (r *Restorer) Kept(ctx context.Context, paths []string, incomplete func(id wire.ID, lacks string)) error {
 	byAgreement := map[wire.ID]*sent{}
 	for _, path := range paths {
@@ -59,7 +59,7 @@ func (r *Restorer) readKept(ctx context.Context, path string, byAgreement map[wi
 	file := files.Interruptible(ctx, func() (io.ReadCloser, error) { return files.Open(path) })
 	defer file.Close()
 	binding, checked := r.DB.Tenant.Binding, 0
-	tally, err := kept.ScanSigned(ctx, path, file, func(record *kept.Record, envelope wire.Envelope) (err error) {
+	tally, err := kept.ScanSigned(ctx, path, file, func(record *kept.Record, signed kept.Signed) (err error) {
 		if !record.Binding.Equal(binding) || record.Signer(chain, rules.Scope{Binding: binding}) == nil {
 			return nil
 		}
@@ -68,16 +68,16 @@ func (r *Restorer) readKept(ctx context.Context, path string, byAgreement map[wi
 			byAgreement[record.AgreementID] = &sent{
 				payments: map[wire.Digest]*wire.Signed[wire.Payment]{},
 				statuses: map[wire.Digest]*wire.Signed[wire.Status]{},
-				intakes:  map[wire.Digest]wire.Int{},
+				intakes:  map[wire.Digest]keptIntake{},
 			}
 		}
 		switch records := byAgreement[record.AgreementID]; record.Kind {
 		case wire.KindIntake:
-			records.intakes[record.Digest] = record.Sequence
+			records.addIntake(record, signed)
 		case wire.KindStatus:
-			records.statuses[record.Digest], err = wire.Open[wire.Status](envelope)
+			records.statuses[record.Digest], err = wire.Open[wire.Status](signed.Envelope)
 		case wire.KindPayment:
-			records.payments[record.Digest], err = wire.Open[wire.Payment](envelope)
+			records.payments[record.Digest], err = wire.Open[wire.Payment](signed.Envelope)
 		}
 		return err
 	})
@@ -110,13 +110,8 @@ func (r *Restorer) makeWhole(ctx context.Context, id wire.ID, records *sent) (la
 
 // restoreSent inserts the records that can follow the agreement's logs, and leaves in records only those that are lost.
 func (t *target) restoreSent(records *sent) error {
-	for digest, sequence := range records.intakes {
-		err := requireSame[wire.Intake](t, wire.Reports, sequence, digest)
-		if err == nil {
-			delete(records.intakes, digest)
-		} else if !errors.Is(err, errFork) && !errors.Is(err, store.ErrAbsent) {
-			return err
-		}
+	if err := t.appendReports(records.intakes); err != nil {
+		return err
 	}
 	lifecycle, _, err := t.Lifecycle()
 	if err != nil {

@@ -181,3 +181,21 @@ func (a *Agreement) Resolve(r *wire.Report) (lineage int, err error) {
 	}
 	return lineage, api.Postpone(absent)
 }
+
+// CheckDelivery requires that a gateway's report has an admission which allows it, and which no report has used.
+func (a *Agreement) CheckDelivery(r *wire.Report, received wire.Time) error {
+	var text []byte
+	var admission *wire.Admission
+	var reported bool
+	admitted, err := Found(a.tx.QueryRowContext(a.tx.Ctx, `SELECT admission, reported FROM decisions
+		WHERE request_id = ? AND agreement_id = ? AND admission IS NOT NULL`,
+		r.Delivery.RequestID, a.ID).Scan(&text, &reported))
+	if admitted {
+		admission, err = wire.Decode[wire.Admission](text)
+	}
+	if err != nil {
+		return err
+	}
+	claim := rules.DeliveryClaimOf(r, received)
+	return api.Refuse(claim.Check(admission, reported))
+}
