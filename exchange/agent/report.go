@@ -194,11 +194,12 @@ func (a *Agreement) Publish(ctx context.Context, jws string) (Acknowledgement, e
 	if err := a.checkOwn(report.Body); err != nil {
 		return Acknowledgement{}, err
 	}
-	intake, err := a.client.service.Publish(ctx, a.folder.watch, a.client.signer, report)
+	publisher := api.Publisher{Client: a.client.service, Watch: a.folder.watch, Signer: a.client.signer}
+	report, intake, err := publisher.Publish(ctx, report)
 	if err != nil {
 		return Acknowledgement{}, err
 	}
-	if err := a.kept.add(ctx, &intake.Envelope, wire.Encode(api.Acknowledge(intake))); err != nil {
+	if err := a.kept.add(ctx, &intake.Envelope, wire.Encode(api.KeptReport{Acknowledgement: api.Acknowledge(intake), Report: report.Token})); err != nil {
 		return Acknowledgement{}, err
 	}
 	return Acknowledgement{

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -181,6 +182,9 @@ type Entry struct {
 	Bytes int64  `json:"bytes"` // of a sent or partial delivery
 	// IntakeJWS is the collector's verified acknowledgement, once there is one.
 	IntakeJWS string `json:"intake_jws,omitzero"`
+	// ReportJWS and Admission come with IntakeJWS. They are what a restore needs to put the delivery back.
+	ReportJWS string          `json:"report_jws,omitzero"`
+	Admission json.RawMessage `json:"admission,omitzero"`
 	// Refusal says why the collector will never take the report.
 	Refusal string `json:"refusal,omitzero"`
 }
@@ -214,6 +218,9 @@ func readEntries(ctx context.Context, db *sql.DB, path string, each func(Entry) 
 		entry.ResourceURL, entry.AdmittedAt = string(admitted.ResourceURL), admitted.AdmittedAt.Std()
 		if report, err := wire.ParseSigned[wire.Report](token); err == nil && report.Body.Delivery != nil {
 			entry.Bytes = int64(report.Body.Delivery.Bytes)
+			if entry.IntakeJWS != "" && !report.IsDraft() {
+				entry.ReportJWS, entry.Admission = token, wire.Encode(admitted.Admission)
+			}
 		}
 		return each(entry)
 	}, `SELECT state, admission, coalesce(report, ''), coalesce(intake, ''), coalesce(refusal, '')

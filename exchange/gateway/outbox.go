@@ -33,8 +33,9 @@ func (g *Gateway) Flush(ctx context.Context) (acknowledged int, err error) {
 		return 0, fmt.Errorf("reading the outbox: %w", err)
 	}
 	var errs []error
+	publisher := &api.Publisher{Client: g.service(), Watch: g.watch, Signer: g.signer}
 	for _, report := range reports {
-		err := g.send(ctx, report)
+		err := g.send(ctx, publisher, report)
 		if err == nil {
 			acknowledged++
 			continue
@@ -69,16 +70,17 @@ func (g *Gateway) Waiting(ctx context.Context) (int, error) {
 	return count, err
 }
 
-func (g *Gateway) send(ctx context.Context, report *wire.Signed[wire.Report]) error {
+// send publishes a report, and journals the answer. A draft is replaced by the bytes that were acknowledged.
+func (g *Gateway) send(ctx context.Context, publisher *api.Publisher, report *wire.Signed[wire.Report]) error {
 	var intake, refusal *string
-	acknowledgement, err := g.service().Publish(ctx, g.watch, g.signer, report)
+	sent, acknowledgement, err := publisher.Publish(ctx, report)
 	if err == nil {
-		intake = &acknowledgement.Token
+		report, intake = sent, &acknowledgement.Token
 	} else if api.IsPermanent(err) {
 		refusal = new(err.Error())
 	}
 	_, journalErr := g.db.ExecContext(context.WithoutCancel(ctx), `UPDATE deliveries
-		SET intake = ?, refusal = ?, attempts = attempts + 1 WHERE request_id = ? AND intake IS NULL`,
-		intake, refusal, report.Body.EventID)
+		SET report = ?, intake = ?, refusal = ?, attempts = attempts + 1 WHERE request_id = ? AND intake IS NULL`,
+		report.Token, intake, refusal, report.Body.EventID)
 	return errors.Join(err, journalErr)
 }

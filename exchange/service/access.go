@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
@@ -142,10 +143,17 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 	}
 	neverAgain := func(ctx context.Context, q storage.Querier) ([]byte, error) {
 		used, err := storage.Exists(ctx, q, `SELECT 1 FROM decisions WHERE request_id = ?`, body.RequestID)
-		if used {
-			err = api.RequestReplayed.Because("that request_id was already decided; each delivery needs a new one")
+		if !used {
+			return nil, err
 		}
-		return nil, err
+		admission, _, err := storage.FindAdmission(ctx, q, a.ID, body.RequestID)
+		if admission != nil && admission.GatewayID == c.who.id {
+			spent := api.AdmittedUnder(a, *admission)
+			spent.AuthorityDigest, spent.ExpiresAt = a.Offer.Body.AuthorityDigest, admission.AdmittedAt
+			c.header.Set(api.AdmissionHeader, string(wire.Encode(spent)))
+		}
+		return nil, cmp.Or(err,
+			api.RequestReplayed.Because("that request_id was already decided; each delivery needs a new one"))
 	}
 	var current *currentPolicy
 	fetchPolicy := func(watch.Observation) (err error) {
@@ -164,12 +172,8 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 			}
 			return nil, storage.Recorded{Refusal: refusal}
 		}
-		offer := &a.Offer.Body
-		reply := api.Admitted{
-			Binding: a.Binding, AuthorityDigest: l.Tx.Authority().Digest, AgreementID: a.ID,
-			ResourceURL: offer.ResourceURL, PolicyID: offer.PolicyID, PolicyRevision: offer.PolicyRevision,
-			Admission: admission, ExpiresAt: expires,
-		}
+		reply := api.AdmittedUnder(a, admission)
+		reply.AuthorityDigest, reply.ExpiresAt = l.Tx.Authority().Digest, expires
 		return wire.Encode(reply), l.InsertAdmission(&admission)
 	}))
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/es256"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -26,15 +27,18 @@ var errUnacknowledged = errors.New("is a delivery that has not been acknowledged
 type Signed struct {
 	wire.Envelope
 	Report string // the JWS that was kept beside an intake, unchecked; may be empty
+	// Admission is what a gateway's journal holds beside the report of a delivery, unchecked; may be empty.
+	Admission []byte
 }
 
 // ParseLine returns the signed record on one line.
 func ParseLine(line string) (wire.Envelope, error) {
-	signed, err := parseLine(line)
+	signed, err := ParseSigned(line)
 	return signed.Envelope, err
 }
 
-func parseLine(line string) (signed Signed, err error) {
+// ParseSigned is [ParseLine] with all that was kept beside the record.
+func ParseSigned(line string) (signed Signed, err error) {
 	// Files that were joined end to end keep each one's byte order mark.
 	token := strings.TrimSpace(strings.TrimPrefix(line, "\uFEFF"))
 	if strings.HasPrefix(token, "{") {
@@ -42,8 +46,9 @@ func parseLine(line string) (signed Signed, err error) {
 			Intake string `json:"intake_jws"`
 			Report string `json:"report_jws"`
 			// Only an entry of a gateway's journal has these.
-			RequestID string `json:"request_id"`
-			State     string `json:"state"`
+			RequestID string         `json:"request_id"`
+			Admission jsontext.Value `json:"admission"`
+			State     string         `json:"state"`
 		}
 		if json.Unmarshal([]byte(token), &acknowledgement) != nil {
 			return signed, fmt.Errorf("is not one whole JSON object; %w", ErrNoRecord)
@@ -52,6 +57,7 @@ func parseLine(line string) (signed Signed, err error) {
 			return signed, errUnacknowledged
 		}
 		token, signed.Report = acknowledgement.Intake, acknowledgement.Report
+		signed.Admission = acknowledgement.Admission
 	}
 	if strings.Count(token, ".") != 2 || strings.ContainsAny(token, " \t\",") {
 		return signed, fmt.Errorf("holds no compact JWS; %w", ErrNoRecord)

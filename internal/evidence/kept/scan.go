@@ -43,7 +43,7 @@ func ScanSigned(ctx context.Context, name string, r io.Reader, each func(*Record
 	input := &boundedInput{ctx: ctx, name: cmp.Or(name, "the file of kept records"), reader: r}
 	err := files.Lines(input, input.name, maxBytes, func(number int, line string) error {
 		tally.Lines++
-		signed, err := parseLine(line)
+		signed, err := ParseSigned(line)
 		if errors.Is(err, ErrNoRecord) {
 			damaged++
 			if damaged == 1 {

@@ -18,6 +18,10 @@ const PurposesHeader = "Odexa-Purposes"
 // WarningHeader says why an agreement whose payment was just recorded can no longer be used.
 const WarningHeader = "Odexa-Warning"
 
+// AdmissionHeader comes with the refusal of a repeated introspection, and holds the [Admitted] that was first answered.
+// A gateway that lost that answer needs it to report that it delivered nothing.
+const AdmissionHeader = "Odexa-Admission"
+
 // Retrieve is the action that a gateway's delivery is.
 const Retrieve wire.Word = "retrieve"
 
@@ -75,6 +79,15 @@ type Admitted struct {
 	ExpiresAt wire.Time `json:"expires_at"` // the delivery must begin before it
 }
 
+// AdmittedUnder describes an admission under an agreement. Its caller adds the authority and the expiry.
+func AdmittedUnder(a *rules.Agreement, admission wire.Admission) Admitted {
+	offer := &a.Offer.Body
+	return Admitted{
+		Binding: a.Binding, AgreementID: a.ID, ResourceURL: offer.ResourceURL, PolicyID: offer.PolicyID,
+		PolicyRevision: offer.PolicyRevision, Admission: admission,
+	}
+}
+
 // Status answers GET status and POST revoke.
 type Status struct {
 	Status  string  `json:"status_jws"`
@@ -102,6 +115,12 @@ type Acknowledgement struct {
 // Acknowledge wraps an intake.
 func Acknowledge(intake *wire.Signed[wire.Intake]) Acknowledgement {
 	return Acknowledgement{intake.Body.PayloadDigest, intake.Body.ReporterID, intake.Body.ReceivedAt, intake.Token}
+}
+
+// KeptReport is a line of an agent's kept file. With the report beside its intake, a restore can put both back.
+type KeptReport struct {
+	Acknowledgement
+	Report string `json:"report_jws"`
 }
 
 // Payment is the body of POST payments, and its answer.

@@ -185,6 +185,9 @@ func (c *Client) Send(ctx context.Context, call Call) ([]byte, error) {
 		if NotFound.Matches(refusal) {
 			return nil, unknownToService{refusal}
 		}
+		if spent, err := wire.Decode[Admitted]([]byte(response.Header.Get(AdmissionHeader))); err == nil {
+			return nil, &Replayed{refusal, spent}
+		}
 		return nil, refusal
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, wire.MaxFileBytes+1))
@@ -255,19 +258,39 @@ func Authentic[T wire.AuthorityRecord](chain *rules.Chain, record *wire.Signed[T
 	return faults
 }
 
-// Publish sends a report to the collector, and returns the verified intake for that very report. A draft is first
-// signed by signer.
-func (c *Client) Publish(
-	ctx context.Context, w *watch.Watch, signer wire.Signer, report *wire.Signed[wire.Report],
+// Publisher sends a run of reports to the collector. That is one operation, so it fetches the authority before the
+// first, and again only once that observation is a second old. It is for one goroutine.
+type Publisher struct {
+	Client *Client
+	Watch  *watch.Watch
+	Signer wire.Signer // of drafts
+
+	seen watch.Observation
+}
+
+// reuseObservation is how long a [Publisher] goes on under one observation.
+const reuseObservation = time.Second
+
+// Publish sends a report, and returns it as it was sent, with its verified intake. A draft is signed first.
+func (p *Publisher) Publish(
+	ctx context.Context, report *wire.Signed[wire.Report],
+) (sent *wire.Signed[wire.Report], intake *wire.Signed[wire.Intake], err error) {
+	report, err = wire.Complete(p.Signer, report)
+	if err != nil {
+		return nil, nil, err
+	}
+	if p.seen.Chain == nil || p.Client.Clock().Sub(p.seen.At).Abs() >= reuseObservation {
+		if p.seen, err = Observe(ctx, p.Watch); err != nil {
+			return nil, nil, err
+		}
+	}
+	intake, err = p.Client.publish(ctx, p.Watch, p.seen, report)
+	return report, intake, err
+}
+
+func (c *Client) publish(
+	ctx context.Context, w *watch.Watch, seen watch.Observation, report *wire.Signed[wire.Report],
 ) (*wire.Signed[wire.Intake], error) {
-	report, err := wire.Complete(signer, report)
-	if err != nil {
-		return nil, err
-	}
-	seen, err := Observe(ctx, w)
-	if err != nil {
-		return nil, err
-	}
 	resource := report.Body.ResourceURL
 	reply, err := Ask[Acknowledgement](ctx, c, Call{
 		Route: "events", Body: wire.Encode(Event{report.Token}), Seen: seen, Capability: wire.ReceiveEvents,

@@ -97,6 +97,15 @@ type unknownToService struct{ error }
 
 func (u unknownToService) Unwrap() error { return u.error }
 
+// Replayed is the refusal of a repeated introspection that was admitted the first time.
+type Replayed struct {
+	Refusal  error
+	Original *Admitted
+}
+
+func (r *Replayed) Error() string { return r.Refusal.Error() }
+func (r *Replayed) Unwrap() error { return r.Refusal }
+
 // AboutAgreement reports whether err refuses one agreement or a record of it, and says nothing of another. A restored
 // service does so for those that it has lost.
 func AboutAgreement(err error) bool {

@@ -24,11 +24,13 @@ type Document struct {
 	Rules     []Rule    `json:"rules"`
 }
 
-// Rule matches each action and purpose that it lists, for the resources under its prefixes.
+// Rule matches each action and purpose that it lists, for the resources under its prefixes. If it names
+// principals, it matches only their requests.
 type Rule struct {
 	ResourcePrefixes []wire.URL `json:"resource_prefixes"`
 	Actions          wire.Words `json:"actions"`
 	Purposes         wire.Words `json:"purposes"`
+	Principals       []wire.ID  `json:"principals,omitzero"`
 	Deny             bool       `json:"deny,omitzero"`
 	Allow            *Allowance `json:"allow,omitzero"`
 }
@@ -57,12 +59,26 @@ func (r *Rule) Validate() error {
 	if len(r.ResourcePrefixes) == 0 {
 		return errors.New("must have a resource prefix")
 	}
+	if r.Principals != nil && len(r.Principals) == 0 {
+		return errors.New(`must name a principal in "principals", or leave that out to match every one`)
+	}
 	for _, prefix := range r.ResourcePrefixes {
 		if err := CheckSpelling(prefix); err != nil {
 			return fmt.Errorf("has a prefix that no request can match: %w", err)
 		}
 	}
 	return nil
+}
+
+// IsFor reports whether the rule can match a principal's requests.
+func (r *Rule) IsFor(principal wire.ID) bool {
+	return r.Principals == nil || slices.Contains(r.Principals, principal)
+}
+
+// Covers reports whether a resource is under one of the rule's prefixes.
+func (r *Rule) Covers(resource wire.URL) bool {
+	resource = fold(resource)
+	return slices.ContainsFunc(r.ResourcePrefixes, func(prefix wire.URL) bool { return resource.Under(fold(prefix)) })
 }
 
 func (d *Document) Validate() error {
@@ -112,15 +128,13 @@ func (d *Document) Evaluate(request *wire.Request, events wire.URL) (Grant, erro
 	if err := CheckSpelling(request.ResourceURL); err != nil {
 		return Grant{}, err
 	}
-	resource := fold(request.ResourceURL)
-	covers := func(prefix wire.URL) bool { return resource.Under(fold(prefix)) }
 	applies := make([]bool, len(d.Rules))
 	for _, action := range request.Actions {
 		for _, purpose := range request.Purposes {
 			allowed := false
 			for i, rule := range d.Rules {
-				if !rule.Actions.Has(action) || !rule.Purposes.Has(purpose) ||
-					!slices.ContainsFunc(rule.ResourcePrefixes, covers) {
+				if !rule.Actions.Has(action) || !rule.Purposes.Has(purpose) || !rule.IsFor(request.PrincipalID) ||
+					!rule.Covers(request.ResourceURL) {
 					continue
 				}
 				if rule.Deny {
@@ -130,7 +144,8 @@ func (d *Document) Evaluate(request *wire.Request, events wire.URL) (Grant, erro
 				allowed = true
 			}
 			if !allowed {
-				return Grant{}, fmt.Errorf("no rule of the policy allows %s of this resource for %s", action, purpose)
+				return Grant{}, fmt.Errorf("no rule of the policy allows %s of this resource for %s, to principal %q",
+					action, purpose, request.PrincipalID)
 			}
 		}
 	}

@@ -43,6 +43,8 @@ type target struct {
 	tx       *storage.Tx
 	now      wire.Time
 	restorer *Restorer
+	// expected are kept admissions that the log may lack, oldest first.
+	expected []*wire.Admission
 }
 
 // add locks an agreement for work, and counts the records that work inserts.
@@ -53,7 +55,7 @@ func (r *Restorer) add(tx *storage.Tx, a *rules.Agreement, work func(*target) er
 	}
 	lines := func() int { return int(locked.Payments + locked.Statuses + locked.Admissions + locked.Reports) }
 	before := lines()
-	if err := work(&target{locked, tx, wire.TimeOf(r.Clock()), r}); err != nil {
+	if err := work(&target{Agreement: locked, tx: tx, now: wire.TimeOf(r.Clock()), restorer: r}); err != nil {
 		return err
 	}
 	r.Records += lines() - before

@@ -23,6 +23,8 @@ type sent struct {
 	payments map[wire.Digest]*wire.Signed[wire.Payment]
 	statuses map[wire.Digest]*wire.Signed[wire.Status]
 	intakes  map[wire.Digest]keptIntake
+	// admissions are those that a gateway's journal holds beside its reports.
+	admissions []*wire.Admission
 }
 
 // Kept adds the payments, statuses and reports in files of kept records, and tells incomplete of each agreement that
@@ -110,9 +112,7 @@ func (r *Restorer) makeWhole(ctx context.Context, id wire.ID, records *sent) (la
 
 // restoreSent inserts the records that can follow the agreement's logs, and leaves in records only those that are lost.
 func (t *target) restoreSent(records *sent) error {
-	if err := t.appendReports(records.intakes); err != nil {
-		return err
-	}
+	t.expectAdmissions(records.admissions)
 	lifecycle, _, err := t.Lifecycle()
 	if err != nil {
 		return err
@@ -124,7 +124,11 @@ func (t *target) restoreSent(records *sent) error {
 		}
 	}
 	addStatus := func(status *wire.Status) wire.Faults { return t.AddStatus(lifecycle, status) }
-	return appendSent(t, wire.Statuses, records.statuses, addStatus, t.InsertStatus)
+	if err := appendSent(t, wire.Statuses, records.statuses, addStatus, t.InsertStatus); err != nil {
+		return err
+	}
+	// These go last, since an admission must fit the payments and statuses.
+	return t.appendReports(records.intakes)
 }
 
 // appendSent appends to a log those of the missing records that can follow it. It removes from missing each one that

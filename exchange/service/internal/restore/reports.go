@@ -28,6 +28,9 @@ func (s *sent) addIntake(record *kept.Record, signed kept.Signed) {
 	if signed.Report != "" {
 		lines = append(lines, wire.ReportLine{Report: signed.Report, Intake: signed.Token})
 	}
+	if admission, err := wire.Decode[wire.Admission](signed.Admission); err == nil {
+		s.admissions = append(s.admissions, admission)
+	}
 	s.intakes[record.Digest] = keptIntake{record.Digest, record.Sequence, record.At, lines}
 }
 
@@ -82,6 +85,9 @@ func (t *target) appendReport(line wire.ReportLine) error {
 		return err
 	}
 	lineage, err := t.Resolve(r)
+	if err == nil && r.Delivery != nil {
+		err = t.restoreAdmissionOf(r, intake.Body.ReceivedAt)
+	}
 	if err == nil && r.Delivery != nil {
 		err = t.CheckDelivery(r, intake.Body.ReceivedAt)
 	}

@@ -182,17 +182,22 @@ func (a *Agreement) Resolve(r *wire.Report) (lineage int, err error) {
 	return lineage, api.Postpone(absent)
 }
 
+// FindAdmission returns an agreement's admission of a request, or nil, and whether a report has used it.
+func FindAdmission(ctx context.Context, q Querier, agreement, request wire.ID) (*wire.Admission, bool, error) {
+	var text []byte
+	var reported bool
+	admitted, err := Found(q.QueryRowContext(ctx, `SELECT admission, reported FROM decisions
+		WHERE request_id = ? AND agreement_id = ? AND admission IS NOT NULL`, request, agreement).Scan(&text, &reported))
+	if !admitted {
+		return nil, false, err
+	}
+	admission, err := wire.Decode[wire.Admission](text)
+	return admission, reported, err
+}
+
 // CheckDelivery requires that a gateway's report has an admission which allows it, and which no report has used.
 func (a *Agreement) CheckDelivery(r *wire.Report, received wire.Time) error {
-	var text []byte
-	var admission *wire.Admission
-	var reported bool
-	admitted, err := Found(a.tx.QueryRowContext(a.tx.Ctx, `SELECT admission, reported FROM decisions
-		WHERE request_id = ? AND agreement_id = ? AND admission IS NOT NULL`,
-		r.Delivery.RequestID, a.ID).Scan(&text, &reported))
-	if admitted {
-		admission, err = wire.Decode[wire.Admission](text)
-	}
+	admission, reported, err := FindAdmission(a.tx.Ctx, a.tx, a.ID, r.Delivery.RequestID)
 	if err != nil {
 		return err
 	}
