@@ -53,7 +53,7 @@ func Open(ctx context.Context, path string) (*Archive, error) {
 
 // OpenOrCreate opens an archive for importing too. If there is none, it appears
 // with the first snapshot that is accepted, or with [Archive.Create]. One in
-// format 1 is upgraded by the first write.
+// an earlier format is upgraded by the first write.
 func OpenOrCreate(ctx context.Context, path string) (*Archive, error) {
 	b, err := backend.OpenOrCreate(ctx, path)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/check"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/ledger"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/trust"
 )
@@ -24,7 +25,7 @@ func (a *Archive) Check(ctx context.Context, roots *trust.Roots, options types.C
 		return nil, err
 	}
 	expectsEmpty := options.AllowEmpty || options.Head != "" || options.Since != ""
-	if found.Imports+found.Totals.Snapshots+len(found.Faults) == 0 && !expectsEmpty {
+	if found.Imports+found.Totals.Snapshots+len(found.Faults) == 0 && found.Shipments == nil && !expectsEmpty {
 		return nil, storage.EmptyError(a.backend)
 	}
 	return found, nil
@@ -37,7 +38,7 @@ func (a *Archive) checker(ctx context.Context, roots *trust.Roots, options types
 	return check.New(ctx, a.backend, roots, options, a.version)
 }
 
-// Head returns the digest that commits to every import so far, and their number.
+// Head returns the digest that commits to every import, stamp and shipment so far, and the number of imports.
 // Keep it elsewhere, for [types.CheckOptions]. An empty archive's is all zeros.
 func (a *Archive) Head(ctx context.Context) (head string, imports int, err error) {
 	rows, err := a.read(ctx)
@@ -48,8 +49,12 @@ func (a *Archive) Head(ctx context.Context) (head string, imports int, err error
 	if err != nil {
 		return "", 0, err
 	}
-	if err := storage.AsError(rows.Damage(), chain.Faults); err != nil {
+	postings, err := ledger.Read(rows)
+	if err != nil {
 		return "", 0, err
 	}
-	return chain.Last.Head().String(), int(chain.Last.Number), nil
+	if err := storage.AsError(rows.Damage(), chain.Faults, postings.Broken); err != nil {
+		return "", 0, err
+	}
+	return postings.Last().HeadAt(chain.Last).String(), int(chain.Last.Number), nil
 }

@@ -24,11 +24,33 @@ func (a *Archive) Import(
 	ctx context.Context, bundles []types.Incoming, roots *trust.Roots, options types.ImportOptions,
 	each func(i int, imported *types.Imported, err error) error,
 ) error {
+	return a.ingest(ctx, roots, options, func(run *ingest.Import) error { return run.Bundles(ctx, bundles, each) })
+}
+
+// ImportShipments imports shipments in the order of their sequence, so give it all that are at hand,
+// after any bundles. Each snapshot is put together with its base in the archive, and is then taken as
+// by [Archive.Import]. A shipment without a fault of its own is recorded. One that is recorded, and
+// whose snapshots the archive all has, is not read again unless options ask for a repair.
+//
+// It opens a shipment twice unless its Size is 0, and uses no stamps.
+func (a *Archive) ImportShipments(
+	ctx context.Context, shipments []types.Incoming, roots *trust.Roots, options types.ImportOptions,
+	results types.ShipmentResults,
+) error {
+	if roots == nil {
+		return errNoRoots
+	}
+	return a.ingest(ctx, roots, options, func(run *ingest.Import) error { return run.Shipments(ctx, shipments, results) })
+}
+
+func (a *Archive) ingest(
+	ctx context.Context, roots *trust.Roots, options types.ImportOptions, take func(*ingest.Import) error,
+) error {
 	if !a.writable {
 		return errReadOnly
 	}
-	run := ingest.Import{Writer: a.writer(), Roots: roots, Options: options, Each: each}
-	if err := run.Run(ctx, bundles); err != nil || !run.NeedsReview {
+	run := &ingest.Import{Writer: a.writer(), Roots: roots, Options: options}
+	if err := take(run); err != nil || !run.NeedsReview {
 		return err
 	}
 	return review.Run(ctx, a.writer(), roots)

@@ -33,6 +33,10 @@ type Doubts struct {
 	// StopsBefore is the deadline of a copy that the snapshot is too early to judge,
 	// though the archive goes on past it.
 	StopsBefore time.Time `json:"stops_before,omitzero"`
+	// OutstandingSince is the time of a shipment that owed a later snapshot, which the archive lacks.
+	OutstandingSince time.Time `json:"outstanding_since,omitzero"`
+	// MissingShipment is the sequence of one that the service's chain lacks.
+	MissingShipment int64 `json:"missing_shipment,omitzero"`
 }
 
 // CopyCounts is all that a [Retention] depends on.

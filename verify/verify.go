@@ -50,12 +50,18 @@ type Options struct {
 // means that it could not be checked.
 func Bundle(ctx context.Context, src Source, roots *trust.Roots, options Options) (*Evidence, error) {
 	if roots == nil {
-		return nil, errors.New("verify: no trust roots were given")
+		return nil, errNoRoots
 	}
 	config, err := options.config(ctx, roots)
 	if err != nil {
 		return nil, err
 	}
+	return run(ctx, src, config)
+}
+
+var errNoRoots = errors.New("verify: no trust roots were given")
+
+func run(ctx context.Context, src Source, config verifier.Config) (*Evidence, error) {
 	found, err := verifier.Run(ctx, src, config)
 	if err != nil {
 		return nil, err

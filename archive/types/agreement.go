@@ -25,6 +25,11 @@ type Agreement struct {
 	Refusal verify.Faults `json:"refusal"`
 	// Forked says that it has a fork or a rollback, so that another snapshot may tell otherwise.
 	Forked bool `json:"forked"`
+	// VouchedAt is the time of a later shipment, by which the snapshot, being at rest, still tells all.
+	VouchedAt *time.Time `json:"vouched_at,omitzero"`
+	// OutstandingSince and MissingShipment are as in [metrics.Doubts].
+	OutstandingSince time.Time `json:"outstanding_since,omitzero"`
+	MissingShipment  int64     `json:"missing_shipment,omitzero"`
 }
 
 // FellBack reports whether an older snapshot is used in place of the newest.

@@ -12,7 +12,8 @@ import (
 type CheckOptions struct {
 	// Head is an earlier head, kept elsewhere, that the chain must pass through.
 	Head string
-	// MaxAge, if not zero, is how old an unfinished agreement's newest snapshot may be.
+	// MaxAge, if not zero, is how old an unfinished agreement's newest snapshot may be,
+	// and how long an agreement may be outstanding.
 	MaxAge time.Duration
 	// Known lists the full ids of snapshots whose fork, rollback or lost trust has
 	// been acknowledged. It never excuses damage.
@@ -67,7 +68,7 @@ type Checked struct {
 
 	Newest bool `json:"newest"` // of its agreement
 	// Stale says that it is the newest, shows the agreement unfinished, and is
-	// older than MaxAge. One that is Known is never stale.
+	// older than MaxAge, as is any shipment that vouches for it. One that is Known is never stale.
 	Stale bool `json:"stale"`
 	// Counts are taken afresh, under the given trust.
 	metrics.Counts
@@ -128,6 +129,8 @@ type Report struct {
 	CoversHead bool
 	// Kept is nil unless kept records were given.
 	Kept *KeptReport
+	// Shipments is nil for an archive that has recorded none.
+	Shipments *ShipmentReport
 	// Locked says whether a bucket locks each new object so that nobody can remove it
 	// during Lock's period. It is nil for a file.
 	Locked *bool
@@ -159,7 +162,7 @@ const (
 	Failed Verdict = "failed"
 	// Inconclusive means that a snapshot has [StatusUnchecked], or that none of the kept records applies.
 	Inconclusive Verdict = "inconclusive"
-	// Flagged means a flagged snapshot, or a kept record that the archive lacks.
+	// Flagged means a flagged snapshot or outstanding agreement, or a kept record that the archive lacks.
 	Flagged Verdict = "flagged"
 	// Passed means none of these, among what was checked.
 	Passed Verdict = "passed"
@@ -172,7 +175,7 @@ func (r *Report) Verdict() Verdict {
 		return Failed
 	case r.Totals.Unchecked > 0 || r.Kept != nil && !r.Kept.Applied():
 		return Inconclusive
-	case r.Totals.Flagged > 0 || r.Kept != nil && len(r.Kept.Omissions) > 0:
+	case r.Totals.Flagged > 0 || r.Shipments.Flagged() > 0 || r.Kept != nil && len(r.Kept.Omissions) > 0:
 		return Flagged
 	}
 	return Passed

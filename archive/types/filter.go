@@ -50,6 +50,13 @@ type Coverage struct {
 	Fallbacks int
 	// Forked counts those with a fork or a rollback.
 	Forked int
+	// Outstanding counts those of which a shipment owed a later snapshot, and BehindBreak those whose
+	// service's chain of shipments is broken.
+	Outstanding, BehindBreak int
+	// Absent has the outstanding agreements of which the archive has nothing, and BrokenChains the
+	// chains that may hide more. Those could be any company's, so they are a doubt on every group.
+	Absent       []Outstanding
+	BrokenChains []Chain
 	// OtherVerdicts counts those that the filter's Verdicts leave out.
 	OtherVerdicts int
 	// Damaged says that the archive is damaged, so that anything may be missing.

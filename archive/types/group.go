@@ -56,8 +56,8 @@ type Group struct {
 	GroupKey
 	// Answer covers the copies of HeldFromEarlier too.
 	Answer metrics.Answer `json:"answer"`
-	// Doubts has every reason not to take the figures for the whole story: "damage",
-	// "fallbacks", "forks", "gaps", "other_party", "overdue", "stale", "unresolved" or
+	// Doubts has every reason not to take the figures for the whole story: "broken_chain", "damage",
+	// "fallbacks", "forks", "gaps", "other_party", "outstanding", "overdue", "stale", "unresolved" or
 	// "untrusted". Any agreement that has a part in the group adds its own, whatever its month.
 	// A total may also have [DoubtNoMatch].
 	Doubts []string `json:"doubts"`

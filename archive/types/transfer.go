@@ -23,15 +23,18 @@ type Copied struct {
 	Untrusted int `json:"untrusted"` // among the added
 	Diverging int `json:"departing"` // among the added, those that fork from or roll back another
 	Stamps    int `json:"stamps"`    // added
+	Shipments int `json:"shipments"` // recorded
 	// Merged says that the other archive had snapshots already.
 	Merged bool `json:"merged"`
 	// Divergences has the forks and rollbacks that the other archive did not show before.
 	Divergences []CopiedDivergence `json:"divergences"`
 	// Left has each snapshot that could not be taken whole.
 	Left []Left `json:"left"`
+	// LeftShipments has each shipment whose record could not be taken.
+	LeftShipments []LeftShipment `json:"left_shipments,omitzero"`
 	// Missing counts the imports of which the source has no trace but a gap in its chain.
 	Missing int `json:"missing"`
-	// Vanished says that the source has traces of stamps or last imports that are gone.
+	// Vanished says that the source has traces of stamps, shipments or last imports that are gone.
 	Vanished bool `json:"vanished"`
 	// Uncompared counts those added that damage in the other archive kept from being
 	// compared with its snapshots. Repaired says that damage there was repaired.
@@ -42,12 +45,14 @@ type Copied struct {
 
 	FromHead string `json:"from_head"`
 	ToHead   string `json:"to_head"`
-	Upgraded bool   `json:"upgraded"` // the other archive was in format 1
+	Upgraded bool   `json:"upgraded"` // the other archive was in an earlier format
 }
 
 // Complete reports whether the other archive now has all that the source should
 // have, and each was compared with its history.
-func (c *Copied) Complete() bool { return len(c.Left)+c.Missing+c.Uncompared == 0 && !c.Vanished }
+func (c *Copied) Complete() bool {
+	return len(c.Left)+len(c.LeftShipments)+c.Missing+c.Uncompared == 0 && !c.Vanished
+}
 
 // Flagged reports whether a merge brought in a fork or a rollback that is not acknowledged.
 func (c *Copied) Flagged() bool {
@@ -65,6 +70,13 @@ type CopiedDivergence struct {
 // Left is a snapshot that a copy could not take, or took without one of its stamps.
 type Left struct {
 	SnapshotID string        `json:"snapshot_id"`
+	Status     Status        `json:"status"` // damaged or untrusted
+	Faults     verify.Faults `json:"faults"`
+}
+
+// LeftShipment is a shipment whose record a copy could not take.
+type LeftShipment struct {
+	ShipmentID string        `json:"shipment_id"`
 	Status     Status        `json:"status"` // damaged or untrusted
 	Faults     verify.Faults `json:"faults"`
 }

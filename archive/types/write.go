@@ -19,7 +19,7 @@ type ImportOptions struct {
 	Repair bool
 }
 
-// Incoming is one bundle to import.
+// Incoming is one bundle or shipment to import.
 type Incoming struct {
 	// Open returns the bundle, and any stamps over it. A source that is an
 	// [io.Closer] is closed once it is read.
@@ -35,7 +35,7 @@ type Imported struct {
 	Figures  *metrics.Figures `json:"-"` // as of the snapshot
 
 	Created  bool `json:"-"`     // the archive did not exist
-	Upgraded bool `json:"-"`     // the archive was in format 1
+	Upgraded bool `json:"-"`     // the archive was in an earlier format
 	Added    bool `json:"added"` // the snapshot was not in it
 	// Repaired says that something damaged or outdated was replaced or set aside. More may remain.
 	Repaired bool `json:"repaired"`
@@ -80,5 +80,5 @@ type Stamped struct {
 	// At and Authority are zero if there was nothing to stamp.
 	At        time.Time
 	Authority string
-	Upgraded  bool // the archive was in format 1
+	Upgraded  bool // the archive was in an earlier format
 }

@@ -21,14 +21,16 @@ const (
 
 // The doubts that are not the agent's doing.
 const (
-	Damage     Doubt = "damage"      // the archive is damaged
-	Fallbacks  Doubt = "fallbacks"   // the trust file refuses the newest snapshot
-	Forks      Doubt = "forks"       // the history has a fork or a rollback
-	Incomplete Doubt = "incomplete"  // a file of a pack is missing, changed or not valid
-	NoMatch    Doubt = "no_match"    // there is no agreement to speak of
-	OtherParty Doubt = "other_party" // a gateway or a service has a finding that could hide a copy
-	Stale      Doubt = "stale"       // the evidence stops before a deadline that has passed
-	Untrusted  Doubt = "untrusted"   // the trust file refuses every snapshot
+	BrokenChain Doubt = "broken_chain" // a shipment is missing, and whatever it brought or left unexported
+	Damage      Doubt = "damage"       // the archive is damaged
+	Fallbacks   Doubt = "fallbacks"    // the trust file refuses the newest snapshot
+	Forks       Doubt = "forks"        // the history has a fork or a rollback
+	Incomplete  Doubt = "incomplete"   // a file of a pack is missing, changed or not valid
+	NoMatch     Doubt = "no_match"     // there is no agreement to speak of
+	OtherParty  Doubt = "other_party"  // a gateway or a service has a finding that could hide a copy
+	Outstanding Doubt = "outstanding"  // a shipment owed a snapshot that the archive lacks
+	Stale       Doubt = "stale"        // the evidence stops before a deadline that has passed
+	Untrusted   Doubt = "untrusted"    // the trust file refuses every snapshot
 )
 
 // Tally is all that the answer depends on, for any number of agreements. The zero
@@ -81,10 +83,12 @@ func (t *Tally) AddFinding(kind metrics.FindingKind) {
 	t.Doubt(OtherParty, kind != metrics.PaidAfterMandate)
 }
 
-// AddDoubts notes what other snapshots show against an agreement.
+// AddDoubts notes what other snapshots and shipments show against an agreement.
 func (t *Tally) AddDoubts(doubts metrics.Doubts) {
 	t.Doubt(Fallbacks, doubts.Refused > 0)
 	t.Doubt(Forks, doubts.Forks > 0 || doubts.Rollbacks > 0)
+	t.Doubt(Outstanding, !doubts.OutstandingSince.IsZero())
+	t.Doubt(BrokenChain, doubts.MissingShipment > 0)
 	t.Doubt(Stale, !doubts.StopsBefore.IsZero())
 }
 

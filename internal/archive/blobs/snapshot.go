@@ -41,7 +41,21 @@ func (s *Store) Snapshot(id wire.Digest) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (&Snapshot{Tokens: tokens, store: s}).Under(tokens[0])
+	c, _ := s.cache.Peek(storage.ManifestBlob.Key(id))
+	snapshot, err := (&Snapshot{Signed: c.manifest, Tokens: tokens, store: s}).Under(tokens[0])
+	if err == nil {
+		c.manifest = snapshot.Signed
+	}
+	return snapshot, err
+}
+
+// Adopt takes over the manifests that another store has just read for a snapshot, so that they are not read again.
+func (s *Writer) Adopt(snapshot *Snapshot) {
+	for _, k := range snapshot.store.cache.Keys() {
+		if c, _ := snapshot.store.cache.Peek(k); k.Kind == storage.ManifestBlob && !s.cache.Contains(k) {
+			s.remember(k, new(*c))
+		}
+	}
 }
 
 // Under returns the snapshot under one of its Tokens.
@@ -65,6 +79,7 @@ func (s *Snapshot) Member(listed wire.Listed) ([]byte, error) {
 	if c == nil || len(c.data) != int(listed.Bytes) {
 		return nil, storage.Lost(listed.Path)
 	}
+	s.store.intact[listed.Digest] = true
 	return slices.Clip(c.data), nil
 }
 
@@ -91,6 +106,9 @@ func (s *Snapshot) File(path string) ([]byte, error) {
 func (s *Snapshot) StartsWith(listed, start wire.Listed) (bool, error) {
 	if start.Bytes >= listed.Bytes {
 		return start.Digest == listed.Digest && start.Bytes == listed.Bytes, nil
+	}
+	if s.store.extends[listed.Digest] == start {
+		return true, nil
 	}
 	data, err := s.Member(listed)
 	return err == nil && s.store.startsWith(data, start), err
@@ -163,11 +181,24 @@ func (s *Source) Next() (path string, size int64, err error) {
 	return s.listed().Path, int64(s.listed().Bytes), nil
 }
 
-// SkipPrefix skips what an earlier snapshot had of the current file. Read returns any error.
-func (s *Source) SkipPrefix(earlier wire.Listed) bool {
-	starts, _ := s.snapshot.StartsWith(s.listed(), earlier)
+// SkipPrefix skips what the verifier knows of the current file, once the archive is seen to
+// hold the file. Read returns any error.
+func (s *Source) SkipPrefix(known wire.Listed) bool {
+	listed, store := s.listed(), s.snapshot.store
+	if !store.intact[listed.Digest] {
+		if start, added := store.readAdded(listed); start == known {
+			s.current = bytes.NewReader(added)
+			return true
+		}
+	}
+	if !store.intact[listed.Digest] {
+		if _, err := s.snapshot.Member(listed); err != nil {
+			return false
+		}
+	}
+	starts, _ := s.snapshot.StartsWith(listed, known)
 	if starts {
-		s.skipped = earlier.Bytes
+		s.skipped = known.Bytes
 	}
 	return starts
 }

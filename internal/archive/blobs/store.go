@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -28,19 +29,29 @@ type Store struct {
 	lost      map[storage.BlobKey]bool
 	resolving map[storage.BlobKey]bool
 	metCycle  bool
+
+	// intact has the files that were read, or are believed. extends has those that are
+	// known to start with another, and ends lets a file be extended without being read.
+	intact  map[wire.Digest]bool
+	extends map[wire.Digest]wire.Listed
+	ends    map[wire.Digest]verifier.End
 }
 
 type content struct {
 	data []byte
 	// hashed is the hash's state after data, or nil. The first blob to extend the
 	// content takes it over, together with the spare capacity of data.
-	hashed hash.Hash
-	rows   []*storage.Blob // of a manifest or trust inputs
+	hashed   hash.Hash
+	rows     []*storage.Blob             // of a manifest or trust inputs
+	manifest *wire.Signed[wire.Manifest] // once it is parsed
 }
 
 // New returns a store on some rows.
 func New(rows storage.Reader) *Store {
-	s := &Store{rows: rows, lost: map[storage.BlobKey]bool{}, resolving: map[storage.BlobKey]bool{}}
+	s := &Store{
+		rows: rows, lost: map[storage.BlobKey]bool{}, resolving: map[storage.BlobKey]bool{},
+		intact: map[wire.Digest]bool{}, extends: map[wire.Digest]wire.Listed{}, ends: map[wire.Digest]verifier.End{},
+	}
 	s.cache, _ = simplelru.NewLRU(math.MaxInt, func(_ storage.BlobKey, c *content) { s.cached -= len(c.data) })
 	return s
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -26,6 +27,9 @@ func NewWriter(w storage.Writer) *Writer {
 
 // Files is a snapshot's members, by their place in its manifest.
 type Files interface {
+	// Skipped is the start of a member that Content leaves out, which the archive has. It is zero
+	// if Content is the whole member. Of a start that is the whole member, only File is set.
+	Skipped(index int) verifier.End
 	Content(index int) ([]byte, error)
 	// Frame returns the whole member under zstd, or nil if that is not at hand.
 	Frame(index int) ([]byte, error)
@@ -38,11 +42,7 @@ func (s *Writer) holds(k storage.BlobKey) (bool, error) {
 		return held, nil
 	}
 	s.held[k] = false // ends a cycle
-	find := s.w.Blobs
-	if remote, ok := s.w.(storage.Remote); ok {
-		find = remote.Heads
-	}
-	rows, err := find(k.Kind, k.Digest)
+	rows, err := heads(s.w, k)
 	for _, row := range rows {
 		held := row.Base.IsZero()
 		if !held && err == nil {
@@ -72,6 +72,12 @@ func (s *Writer) Has(kind storage.BlobKind, digest wire.Digest, verifying bool) 
 // as its difference from that of a neighbour in time.
 func (s *Writer) PutFiles(members []wire.Listed, files Files, neighbours []*Snapshot, verifying bool) error {
 	for index, listed := range members {
+		if skipped := files.Skipped(index); skipped.File.Bytes > 0 {
+			if err := s.putRest(listed, skipped, files, index); err != nil {
+				return err
+			}
+			continue
+		}
 		has, err := s.Has(storage.FileBlob, listed.Digest, verifying)
 		if err != nil {
 			return err

@@ -7,13 +7,14 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
 // These two sizes are part of the format.
 const (
 	// lineContext holds the line or two before a log's new lines, which they resemble.
-	lineContext = 4 << 10
+	lineContext = verifier.TailBytes
 	maxContext  = 1 << 20
 )
 

@@ -11,6 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -105,6 +106,10 @@ func (c *agreementCheck) resultOf(id string) *types.Checked {
 func (c *agreementCheck) verifyAndCompare() error {
 	anyVerified := slices.ContainsFunc(c.summaries, c.picks)
 	walk, snapshots := history.NewWalk(c.files), c.k.newSnapshotCheck(c.files)
+	var cached *verifier.State
+	if anyVerified {
+		cached = c.resume(snapshots.incremental)
+	}
 	for _, summary := range c.summaries {
 		result := c.skipped(summary)
 		var s *blobs.Snapshot
@@ -115,6 +120,9 @@ func (c *agreementCheck) verifyAndCompare() error {
 			s, err = snapshots.check(summary.Link, recorded, &result)
 		case anyVerified:
 			s, err = c.files.Snapshot(summary.Snapshot)
+			if s != nil && cached != nil {
+				s.Believe(cached.Ends())
+			}
 		}
 		if s != nil && err == nil {
 			err = walk.Add(s, summary)
@@ -131,11 +139,27 @@ func (c *agreementCheck) verifyAndCompare() error {
 	if !anyVerified {
 		return nil
 	}
+	if last := snapshots.incremental.Last(); last != nil {
+		c.k.states.Save(last, cached)
+	}
 	divergences, err := walk.Divergences(c.k.Known)
 	if err != nil {
 		return err
 	}
 	return c.noteDivergences(divergences)
+}
+
+// resume has a check of recent imports go on from the cache, and returns what that has of the
+// agreement. A check of all an agreement's snapshots never reads it.
+func (c *agreementCheck) resume(incremental *derive.Incremental) *verifier.State {
+	if c.wholly || c.k.since == nil {
+		return nil
+	}
+	row := c.related.Rows[0]
+	cached := c.k.states.Load(wire.Binding{Origin: wire.Origin(row.Origin), ServiceID: wire.ID(row.ServiceID)},
+		wire.ID(row.AgreementID))
+	incremental.Resume(cached)
+	return cached
 }
 
 // noteDivergences takes those among c.summaries. If only recent imports are
@@ -201,7 +225,7 @@ func (c *agreementCheck) judgeNewest(newest *storage.Summary) (err error) {
 	if len(c.k.kept.recordsOf(row.Agreement)) == 0 {
 		return nil
 	}
-	compared, err := c.k.kept.compare(c.files, row.Agreement, newest)
+	compared, err := c.k.kept.compare(c.files, c.k.Shipments, row.Agreement, newest)
 	c.found.kept = append(c.found.kept, compared)
 	if wire.IsVerdict(err) {
 		const message = "damage keeps snapshot %s from being compared with the kept records"
@@ -210,23 +234,31 @@ func (c *agreementCheck) judgeNewest(newest *storage.Summary) (err error) {
 	return storage.UnlessFault(err)
 }
 
-// isStale reports whether an agreement needs a newer snapshot. It goes by the snapshot's
-// own time: by the clock alone, a silent provider would turn green at the agreement's end.
+// isStale reports whether an agreement needs a newer snapshot. It goes by the snapshot's time, or
+// that of a shipment which vouches for it: by the clock alone, a silent provider would turn green at the end.
 func (c *agreementCheck) isStale(row *storage.AgreementRow, newest *storage.Summary, result *types.Checked) (bool, error) {
 	k := c.k
 	if k.options.MaxAge == 0 || time.Since(newest.SnapshotAt.Std()) <= k.options.MaxAge {
 		return false, nil
 	}
-	deadline, acknowledged := newest.ReportDeadline, result.Known
+	deadline, acknowledged, freshAt := newest.ReportDeadline, result.Known, newest.SnapshotAt
+	if derive.IsComplete(newest) && rules.Finished(freshAt, row.UseExpiresAt, deadline, newest.NotEnded > 0) {
+		return false, nil
+	}
 	mayBeAcknowledged := result.Status == types.StatusSkipped && k.Known[result.SnapshotID]
-	if mayBeAcknowledged || !derive.IsComplete(newest) {
-		v, err := query.New(k.Rows, k.Verifier, k.Stamps).View(row, newest)
+	if mayBeAcknowledged || !derive.IsComplete(newest) || k.Shipments.IsAtRest(newest.Snapshot) {
+		q := query.New(k.Rows, k.Verifier, k.Stamps)
+		q.Shipments = k.Shipments
+		v, err := q.View(row, newest)
 		if err != nil {
+			return false, err
+		}
+		if freshAt, err = q.FreshAt(v); err != nil || time.Since(freshAt.Std()) <= k.options.MaxAge {
 			return false, err
 		}
 		deadline = v.ReportDeadline
 		acknowledged = acknowledged || mayBeAcknowledged && v.Trust == types.Untrusted
 	}
 	// Once its loss of trust is acknowledged, no newer snapshot may ever be accepted.
-	return !acknowledged && !rules.Finished(newest.SnapshotAt, row.UseExpiresAt, deadline, newest.NotEnded > 0), nil
+	return !acknowledged && !rules.Finished(freshAt, row.UseExpiresAt, deadline, newest.NotEnded > 0), nil
 }

@@ -8,10 +8,14 @@ import (
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/ledger"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/shipments"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/stamps"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/cache"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
 	"github.com/odexaevidence/odexa-evidence/trust"
@@ -19,21 +23,25 @@ import (
 
 // Checker is one check of an archive.
 type Checker struct {
-	// Rows, Stamps and Verifier are what it reads with, and Known is that of its options.
-	Rows     storage.Reader
-	Stamps   *stamps.Index
-	Verifier *derive.Verifier
-	Known    history.Known
+	// These are what it reads with. Known is that of its options.
+	Rows      storage.Reader
+	Stamps    *stamps.Index
+	Verifier  *derive.Verifier
+	Ledger    *ledger.Ledger
+	Shipments *shipments.Index
+	Known     history.Known
 
 	ctx     context.Context
 	options types.CheckOptions
-	heads   []wire.Digest // that the chain must pass through
+	heads   []wire.Digest         // that the chain must pass through
+	passed  map[wire.Digest]int64 // those that it does, with their postings
 	version int64
+	states  *cache.States // nil unless the check is to go on from a head
 	traced  *tracingReader
 	kept    *keptCheck
 
 	// since is the import up to which an earlier check is believed, or nil.
-	since *storage.Link
+	since *history.Position
 	// recent has, for each agreement row with an import after that, the earliest such snapshot's time.
 	recent      map[int64]wire.Time
 	entryFaults map[wire.Digest]wire.Faults
@@ -57,6 +65,7 @@ func New(
 	k = &Checker{
 		Verifier: derive.NewVerifier(ctx, anchors, options.ReferenceCrypto), ctx: ctx, options: options, version: version,
 		recent: map[int64]wire.Time{}, entryFaults: map[wire.Digest]wire.Faults{}, badStamps: map[int64]bool{},
+		passed: map[wire.Digest]int64{},
 	}
 	if k.Known, err = history.ParseKnown(options.Known); err != nil {
 		return nil, err
@@ -74,13 +83,24 @@ func New(
 	if k.kept, err = newKeptCheck(options.Kept, anchors, options.MaxAge); err != nil {
 		return nil, err
 	}
+	if options.Since != "" {
+		if k.states, err = cache.OpenStates(archive.Name()); err != nil {
+			return nil, err
+		}
+	}
 	rows, err := storage.Read(ctx, archive, storage.ReadOptions{Checking: true})
 	if err != nil {
 		return nil, err
 	}
 	k.traced = &tracingReader{Reader: rows}
 	k.Rows, k.Stamps = k.traced, stamps.NewIndex(k.traced, anchors)
-	return k, nil
+	if k.Ledger, err = ledger.Read(k.Rows); err != nil {
+		return nil, err
+	}
+	if k.Shipments, err = shipments.Read(k.Rows); err != nil {
+		return nil, err
+	}
+	return k, k.Shipments.Judge(blobs.New(k.Rows), anchors)
 }
 
 // Run checks what the options ask for. It carries on after damage.
@@ -115,12 +135,20 @@ func (k *Checker) Run() (*types.Report, error) {
 	if err := k.checkAgreements(all); err != nil {
 		return nil, err
 	}
+	if err := k.checkLedger(); err != nil {
+		return nil, err
+	}
+	if err := k.checkShipments(); err != nil {
+		return nil, err
+	}
 	leftovers, err := k.checkRest()
 	if err != nil {
 		return nil, err
 	}
 	k.note(chainFaults, inspection.Faults, k.Rows.Damage(), leftovers)
-	k.report.Kept = k.kept.finish()
+	if k.report.Kept, err = k.kept.finish(k.Shipments); err != nil {
+		return nil, err
+	}
 	if lock := inspection.Lock; lock != nil {
 		k.report.Locked = new(lock.Mode == "compliance")
 		if lock.Mode != "" {

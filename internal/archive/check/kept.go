@@ -8,6 +8,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/shipments"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/kept"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -29,6 +30,7 @@ type keptCheck struct {
 // keptResult is the outcome for one agreement.
 type keptResult struct {
 	agreement      storage.Agreement
+	vouchedAt      wire.Time // by a shipment, or 0
 	found, pending int
 	omission       types.Omission
 }
@@ -56,8 +58,13 @@ func (k *keptCheck) concerns(related *history.Related) bool {
 }
 
 // compare looks for an agreement's kept records in its newest snapshot. It is safe for concurrent use.
-func (k *keptCheck) compare(files *blobs.Store, agreement storage.Agreement, newest *storage.Summary) (keptResult, error) {
-	result := keptResult{agreement: agreement}
+func (k *keptCheck) compare(
+	files *blobs.Store, shipped *shipments.Index, agreement storage.Agreement, newest *storage.Summary,
+) (result keptResult, err error) {
+	result.agreement = agreement
+	if result.vouchedAt, err = shipped.VouchedAt(agreement, newest.SnapshotAt); err != nil {
+		return result, err
+	}
 	s, err := files.Snapshot(newest.Snapshot)
 	if err != nil {
 		return result, err
@@ -109,7 +116,9 @@ func (k *keptCheck) addMissing(result *keptResult, r *kept.Record, bundled []*wi
 		return
 	}
 	overdue := k.maxAge != 0 && time.Since(r.At.Std()) > k.maxAge
-	if !isDue && !overdue {
+	// Another service dates a payment, so a shipment says nothing of it.
+	isVouchedFor := r.Kind != wire.KindPayment && r.IsDueIn(result.vouchedAt, 0)
+	if !isDue && !overdue && !isVouchedFor {
 		result.pending++
 		return
 	}
@@ -132,15 +141,18 @@ func (k *keptCheck) take(results []keptResult) {
 }
 
 // finish adds the agreements that the archive does not have at all.
-func (k *keptCheck) finish() *types.KeptReport {
+func (k *keptCheck) finish(shipped *shipments.Index) (_ *types.KeptReport, err error) {
 	if k == nil {
-		return nil
+		return nil, nil
 	}
 	for _, id := range k.index.Agreements() {
 		for _, first := range k.index.Of(id) {
 			result := keptResult{agreement: storage.AgreementOf(first.Binding, id)}
 			if k.seen[result.agreement] {
 				continue
+			}
+			if result.vouchedAt, err = shipped.VouchedAt(result.agreement, 0); err != nil {
+				return nil, err
 			}
 			for _, r := range k.recordsOf(result.agreement) {
 				k.addMissing(&result, r, nil, false)
@@ -152,5 +164,5 @@ func (k *keptCheck) finish() *types.KeptReport {
 	for _, omission := range k.report.Omissions {
 		k.report.Skipped -= omission.Records
 	}
-	return &k.report
+	return &k.report, nil
 }

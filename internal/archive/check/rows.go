@@ -26,11 +26,12 @@ func (k *Checker) checkChain(all []*history.Related) (wire.Faults, error) {
 		return nil, err
 	}
 	chain := history.Chain{Last: start}
-	passed := map[wire.Digest]bool{start.Head(): true, {}: true}
+	k.pass(storage.Link{})
+	k.pass(start)
 	err = history.EachEntry(k.Rows, start.Number+1, func(entry storage.Entry) error {
 		chain.Step(entry.Link)
-		if len(k.heads) > 0 && len(chain.Faults) == 0 && slices.Contains(k.heads, entry.Head()) {
-			passed[entry.Head()] = true
+		if len(chain.Faults) == 0 {
+			k.pass(entry.Link)
 		}
 		k.noteEntry(entry, entry.Summary != nil && agreementRows[entry.Summary.AgreementRow])
 		return nil
@@ -39,15 +40,24 @@ func (k *Checker) checkChain(all []*history.Related) (wire.Faults, error) {
 		return nil, err
 	}
 	k.report.Imports = int(chain.Last.Number)
-	if len(chain.Faults) == 0 {
-		k.report.Head = chain.Last.Head().String()
+	if len(chain.Faults)+len(k.Ledger.Broken) == 0 {
+		k.report.Head = k.Ledger.Last().HeadAt(chain.Last).String()
 	}
 	for _, head := range slices.Compact(k.heads) {
-		if !passed[head] {
+		if _, passed := k.passed[head]; !passed {
 			chain.Note(history.HeadNotInChain(head))
 		}
 	}
 	return chain.Faults, nil
+}
+
+// pass notes the given heads that the archive had while its chain ended at a link.
+func (k *Checker) pass(link storage.Link) {
+	for _, head := range k.heads {
+		if posting, found := k.Ledger.Find(link, head); found {
+			k.passed[head] = posting
+		}
+	}
 }
 
 // chainStart returns the link after which the chain is walked. Only a check of
@@ -59,11 +69,11 @@ func (k *Checker) chainStart() (start storage.Link, err error) {
 	if _, whole, err := k.Rows.Last(); !whole {
 		return start, err
 	}
-	other, _, err := history.FindHead(k.Rows, k.heads[0])
+	other, _, err := history.FindHead(k.Rows, k.Ledger, k.heads[0])
 	if other.Number < k.since.Number {
-		return other, err
+		return other.Link, err
 	}
-	return *k.since, err
+	return k.since.Link, err
 }
 
 func (k *Checker) noteEntry(entry storage.Entry, hasAgreement bool) {
@@ -149,12 +159,13 @@ func (k *Checker) checkRest() (wire.Faults, error) {
 	if err := k.checkStrays(); err != nil {
 		return nil, err
 	}
-	for _, table := range []storage.Table{storage.Details, storage.Imports, storage.Summaries} {
+	unread := []storage.Table{storage.Details, storage.Imports, storage.Summaries, storage.Renewals, storage.Discards}
+	for _, table := range unread {
 		if err := k.Rows.Each(table, func(storage.Row) error { return nil }); err != nil {
 			return nil, err
 		}
 	}
-	if k.report.Totals.Damaged > 0 { // damage keeps a check from reaching blobs
+	if k.report.Totals.Damaged+len(k.Shipments.Damage) > 0 { // damage keeps a check from reaching blobs
 		return nil, nil
 	}
 	return k.unlistedFaults(unreached), nil

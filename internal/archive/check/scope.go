@@ -14,9 +14,9 @@ func (k *Checker) findSince() error {
 	if k.options.Since == "" {
 		return nil
 	}
-	link, found, err := history.FindHead(k.Rows, k.heads[len(k.heads)-1])
-	if found && link.Number > 0 && k.options.Parts != 1 {
-		k.since = &link
+	at, found, err := history.FindHead(k.Rows, k.Ledger, k.heads[len(k.heads)-1])
+	if found && at.Number > 0 && k.options.Parts != 1 {
+		k.since = &at
 	}
 	return err
 }

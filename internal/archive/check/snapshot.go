@@ -94,6 +94,9 @@ func (c *snapshotCheck) checkContents(
 		damage = append(damage,
 			storage.Damage(storage.HintThisSnapshot, "a second signature of the manifest is not valid")...)
 	}
+	if found.Facts != nil && c.k.Shipments.IsAtRest(link.Snapshot) && !found.Facts.AtRest() {
+		damage = append(damage, storage.Damage(storage.HintRebuild, "the snapshot is noted to be at rest, and is not")...)
+	}
 	if recorded == nil {
 		return damage, nil
 	}

@@ -61,18 +61,26 @@ type Verdict struct {
 
 // Incremental verifies related snapshots oldest first, and so each line once.
 type Incremental struct {
-	shared  *Verifier
-	earlier *claims.Facts
+	shared *Verifier
+	// last is the snapshot that was verified last, and earlier its state, or one from a cache.
+	last    *claims.Facts
+	earlier *verifier.State
 }
 
 // Incremental starts with no earlier snapshot.
 func (v *Verifier) Incremental() *Incremental { return &Incremental{shared: v} }
 
+// Resume has the first snapshot go on from a state, which may be nil.
+func (n *Incremental) Resume(earlier *verifier.State) { n.earlier = earlier }
+
+// Last returns the facts of the snapshot that was verified last, or nil.
+func (n *Incremental) Last() *claims.Facts { return n.last }
+
 // Verify takes the time of the snapshot's earliest trusted stamp, or nil.
 func (n *Incremental) Verify(s *blobs.Snapshot, stampedAt *wire.Time) (Verdict, error) {
 	hasTrustFile := n.shared.Anchors != nil
 	// After one refusal the next is likely, and would be paid for from the first line.
-	if !hasTrustFile || n.earlier != nil && n.earlier.Anchors != n.shared.undated {
+	if !hasTrustFile || n.last != nil && n.last.Anchors != n.shared.undated {
 		v, err := n.verifyByItself(s)
 		if err != nil || !hasTrustFile || len(v.Damage) > 0 {
 			return v, err
@@ -107,10 +115,10 @@ func (v *Verifier) reassess(facts *claims.Facts, stampedAt *wire.Time) Verdict {
 func (n *Incremental) run(s *blobs.Snapshot, anchors *rules.Anchors) (*claims.Facts, wire.Faults, error) {
 	config := n.shared.config
 	config.Anchors = anchors
-	config.Earlier = n.earlier
-	facts, err := verifier.Run(n.shared.ctx, s.Source(), config)
+	src := verifier.Resume(s.Source(), func(*wire.Manifest) *verifier.State { return n.earlier })
+	facts, err := verifier.Run(n.shared.ctx, src, config)
 	if err == nil {
-		n.earlier = facts
+		n.last, n.earlier = facts, verifier.StateOf(facts)
 	}
 	faults, err := storage.Split(err)
 	return facts, faults, err

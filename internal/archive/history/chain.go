@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/ledger"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -79,10 +80,17 @@ func ParseHead(text string) (wire.Digest, error) {
 	return head, nil
 }
 
-// FindHead returns the link that has a head. It searches from the end, where last night's head lies.
-func FindHead(rows storage.Reader, head wire.Digest) (link storage.Link, found bool, err error) {
-	if head == link.Head() {
-		return link, true, nil
+// Position is where an archive stood when it had some head.
+type Position struct {
+	storage.Link
+	// Posting is the number of the ledger's last, or 0 for a head that covers none.
+	Posting int64
+}
+
+// FindHead searches from the end, where last night's head lies.
+func FindHead(rows storage.Reader, postings *ledger.Ledger, head wire.Digest) (at Position, found bool, err error) {
+	if at.Posting, found = postings.Find(at.Link, head); found {
+		return at, true, nil
 	}
 	last, _, err := rows.Last()
 	for to := last.Number; err == nil && to > 0; to -= window {
@@ -92,12 +100,12 @@ func FindHead(rows storage.Reader, head wire.Digest) (link storage.Link, found b
 			break
 		}
 		for _, entry := range slices.Backward(entries) {
-			if entry.Head() == head {
-				return entry.Link, true, err
+			if posting, found := postings.Find(entry.Link, head); found {
+				return Position{entry.Link, posting}, true, err
 			}
 		}
 	}
-	return link, false, err
+	return at, false, err
 }
 
 // HeadNotInChain is the fault of a head that [FindHead] does not find.
@@ -106,7 +114,7 @@ func HeadNotInChain(head wire.Digest) wire.Faults {
 		"or import the missing snapshots in their first order; " +
 		"to accept their loss, as after an `archive copy` that left some behind, keep the new head instead"
 	const message = "the chain of imports does not pass through the head %s: " +
-		"snapshots were removed, or the file is an older or another archive"
+		"snapshots, stamps or shipments were removed, or the file is an older or another archive"
 	return storage.Damage(hint, message, head)
 }
 

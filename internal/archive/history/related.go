@@ -149,3 +149,16 @@ func (r *Related) MayDiverge(rows storage.Reader) (bool, error) {
 	tally, err := rows.Tally(r.Rows[0].ID)
 	return tally.MayDiverge, err
 }
+
+// NewestOf returns an agreement's newest summary, or nil if the archive has none.
+func NewestOf(rows storage.Reader, agreement storage.Agreement) (newest *storage.Summary, err error) {
+	related, err := rows.Related(storage.AgreementRow{Agreement: agreement}.Keyed())
+	if err != nil {
+		return nil, err
+	}
+	summaries, err := (&Related{Rows: related}).SummariesAround(rows, storage.Newest)
+	if len(summaries) > 0 {
+		newest = slices.MaxFunc(summaries, storage.ByAge)
+	}
+	return newest, err
+}

@@ -5,6 +5,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/shipments"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/stamps"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -19,10 +20,13 @@ type Snapshot struct {
 	Files    blobs.Files
 	Rows     *derive.Rows
 	Stamps   []stamps.Stamp
+	AtRest   bool // false also if that is not known
 
 	// chain can tell whether a stored signature is good. Without it, any counts.
 	chain *rules.Chain
 	scope rules.Scope
+	// base is the snapshot that it was put together with, or nil.
+	base *blobs.Snapshot
 }
 
 // IsLarge reports whether the snapshot would overflow a backend's cache.
@@ -44,6 +48,9 @@ type storing struct {
 // Store appends whatever the archive lacks of a snapshot, and fills in result.
 func (t *Tx) Store(in *Snapshot, known history.Known, result *types.Imported) error {
 	s := &storing{tx: t, in: in, known: known, result: result}
+	if in.base != nil {
+		t.files.Adopt(in.base)
+	}
 	damageBefore := len(t.rows.Damage())
 	isOrdinary, err := t.isOrdinary(in.ID)
 	if err != nil {
@@ -56,6 +63,11 @@ func (t *Tx) Store(in *Snapshot, known history.Known, result *types.Imported) er
 	}
 	if err != nil {
 		return err
+	}
+	if in.AtRest {
+		if err := shipments.NoteAtRest(t.rows, in.ID); err != nil {
+			return err
+		}
 	}
 	result.Repaired = result.Repaired || len(t.rows.Damage()) > damageBefore
 	t.added = t.added || result.Added

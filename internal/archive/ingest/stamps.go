@@ -71,7 +71,7 @@ func (t *Tx) StoreStamp(link storage.Link, s stamps.Stamp) (isNew, repaired bool
 	if err := t.files.Put(storage.StampBlob, s.Row.Proof, s.Proof, like); err != nil {
 		return false, false, err
 	}
-	t.added = true
+	t.added, t.tokens[s.Row.Token] = true, true
 	s.Row.Number = link.Number
 	return same < 0, same >= 0 || rowWasLost, t.rows.Append(&s.Row)
 }

@@ -19,6 +19,8 @@ type Writer struct {
 	Backend storage.Backend
 	// Version is [derive.Version], except in tests of another release.
 	Version int64
+	// Unposted leaves the ledger to [Tx.Follow].
+	Unposted bool
 }
 
 // Tx is one write. All that it stores is kept, or none of it.
@@ -29,8 +31,11 @@ type Tx struct {
 	version int64
 	// end is the chain's last link, once the chain is known to be whole.
 	end *storage.Link
-	// added says that the archive has gained a snapshot or a stamp.
+	// added says that the archive has gained a snapshot, a stamp or a shipment.
 	added bool
+	// tokens and shipments are those to be posted.
+	tokens, shipments map[wire.Digest]bool
+	unposted          bool
 }
 
 // errNothingToAdd ends a write that would only have upgraded the archive.
@@ -41,8 +46,11 @@ func (w Writer) Write(ctx context.Context, options storage.WriteOptions, change 
 	var outcome storage.Outcome
 	err := w.Backend.Write(ctx, options, func(rows storage.Writer) error {
 		files := blobs.NewWriter(rows)
-		t := &Tx{rows: rows, files: files, repairs: repair.NewSession(rows, files.Store), version: w.Version}
-		if rows.Outcome().Upgraded {
+		t := &Tx{
+			rows: rows, files: files, repairs: repair.NewSession(rows, files.Store), version: w.Version,
+			tokens: map[wire.Digest]bool{}, shipments: map[wire.Digest]bool{}, unposted: w.Unposted,
+		}
+		if rows.Outcome().WasFormat1 {
 			if err := t.completeNewest(ctx); err != nil {
 				return err
 			}
@@ -53,6 +61,9 @@ func (w Writer) Write(ctx context.Context, options storage.WriteOptions, change 
 		recordedLoss, err := t.repairs.Finish()
 		outcome = rows.Outcome()
 		outcome.Repaired = outcome.Repaired || recordedLoss
+		if err == nil {
+			err = t.post(&outcome)
+		}
 		hasNews := t.added || t.repairs.Repaired || t.repairs.Thorough || outcome.Repaired
 		if err == nil && outcome.Upgraded && !hasNews {
 			return errNothingToAdd

@@ -30,6 +30,9 @@ type Agreement struct {
 	newest *View
 	// refused counts the newer snapshots that today's trust file does not accept.
 	refused int
+	// freshAt is the time up to which Current tells all. The other two are 0, or as in [metrics.Doubts].
+	freshAt, outstandingSince wire.Time
+	missingShipment           int64
 	// named says that the filter names Current. If not, it names only the other side of a fork.
 	named bool
 	// others are those of the agreement's other rows that the filter names.
@@ -52,6 +55,9 @@ func (q *Query) agreements(related *history.Related) (all []*Agreement, err erro
 			if err := a.fallBack(); err != nil {
 				return nil, err
 			}
+		}
+		if err := a.applyShipments(); err != nil {
+			return nil, err
 		}
 		all = append(all, a)
 	}
@@ -93,16 +99,22 @@ func (a *Agreement) fellBack() bool { return a.Current != a.newest }
 func (a *Agreement) forked() bool { return len(a.Divergences) > 0 }
 
 // isDoubted reports whether another snapshot than Current may tell the truth.
-func (a *Agreement) isDoubted() bool { return !a.Current.counts() || a.fellBack() || a.forked() }
+func (a *Agreement) isDoubted() bool {
+	return !a.Current.counts() || a.fellBack() || a.forked() || a.outstandingSince != 0
+}
 
 // names reports whether the filter names a row of this agreement.
 func (a *Agreement) names(row *storage.AgreementRow) bool {
 	return a.named && row == a.Current.Row || slices.Contains(a.others, row)
 }
 
-// Doubts returns the doubts that the agreement's other snapshots cast on Current.
+// Doubts returns the doubts that the agreement's other snapshots and the shipments cast on Current.
 func (a *Agreement) Doubts() metrics.Doubts {
 	doubts := DoubtsOf(a.Divergences)
+	doubts.MissingShipment = a.missingShipment
+	if a.outstandingSince != 0 {
+		doubts.OutstandingSince = a.outstandingSince.Std()
+	}
 	if a.fellBack() {
 		doubts.Refused, doubts.Refusal = a.refused, a.newest.Refusal[0].Code
 	}
@@ -123,18 +135,18 @@ func DoubtsOf(divergences []types.Divergence) (doubts metrics.Doubts) {
 
 // describe returns the agreement for a caller.
 func (a *Agreement) describe() types.Current {
-	listed := a.Current.Listed()
+	listed, doubts := a.Current.Listed(), a.Doubts()
 	agreement := types.Agreement{
 		Snapshot: listed.Snapshot, Parties: a.q.parties(a.Current), Trust: listed.Trust, StampedAt: listed.StampedAt,
 		Refused: a.refused, Refusal: a.newest.Refusal, Forked: a.forked(),
+		VouchedAt: a.vouchedAt(), OutstandingSince: doubts.OutstandingSince, MissingShipment: doubts.MissingShipment,
 	}
-	return types.Current{Agreement: agreement, Divergences: a.Divergences, Doubts: a.Doubts()}
+	return types.Current{Agreement: agreement, Divergences: a.Divergences, Doubts: doubts}
 }
 
 // tally returns all that the agreement lends to an answer, but for its copies.
 func (a *Agreement) tally(found issues) (t answer.Tally) {
-	t.Doubt(answer.Forks, a.forked())
-	t.Doubt(answer.Fallbacks, a.fellBack())
+	t.AddDoubts(a.Doubts())
 	t.Doubt(answer.Untrusted, !a.Current.counts())
 	if !a.Current.counts() {
 		return t
@@ -163,6 +175,9 @@ func FindCurrent(q *Query, archiveName, agreementID string) (*types.Current, err
 	switch {
 	case err != nil:
 		return nil, err
+	case len(found) == 0 && len(scan.Coverage.Absent) > 0:
+		const message = "the archive %s has no snapshot of agreement %s, which is outstanding since %s; ask the provider"
+		return nil, fmt.Errorf(message, archiveName, wire.Quote(agreementID), wire.TimeOf(scan.Coverage.Absent[0].Since))
 	case len(found) == 0:
 		const message = "the archive %s has no agreement %s; `archive summary` shows those that it has"
 		return nil, fmt.Errorf(message, archiveName, wire.Quote(agreementID))

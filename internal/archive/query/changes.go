@@ -8,6 +8,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/ledger"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -74,7 +75,11 @@ func firstSince(rows storage.Reader, since types.Since) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	link, found, err := history.FindHead(rows, head)
+	postings, err := ledger.Read(rows)
+	if err != nil {
+		return 0, err
+	}
+	link, found, err := history.FindHead(rows, postings, head)
 	if err == nil && !found {
 		return 0, history.HeadNotInChain(head)
 	}

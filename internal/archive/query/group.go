@@ -62,9 +62,9 @@ func (t *groupTally) addAgreement(a *Agreement, found issues) {
 		g.Gaps++
 		countIn(&g.GapKinds, metrics.GapKind(gap.Kind))
 	}
-	if !rules.Finished(v.SnapshotAt, v.Row.UseExpiresAt, v.ReportDeadline, v.NotEnded > 0) {
+	if !rules.Finished(a.freshAt, v.Row.UseExpiresAt, v.ReportDeadline, v.NotEnded > 0) {
 		g.Unfinished++
-		if taken := v.SnapshotAt.Std(); g.UnfinishedSince == nil || taken.Before(*g.UnfinishedSince) {
+		if taken := a.freshAt.Std(); g.UnfinishedSince == nil || taken.Before(*g.UnfinishedSince) {
 			g.UnfinishedSince = &taken
 		}
 	}
@@ -106,6 +106,7 @@ func (t *groupTally) addCopy(c heldCopy) {
 func (t *groupTally) finish(s *Scan) types.Group {
 	g := t.group
 	t.answer.Doubt(answer.Damage, s.Coverage.Damaged)
+	s.doubtShipments(&t.answer)
 	t.answer.Doubt(answer.Stale, !s.Passed(t.open).IsZero())
 	for _, doubt := range t.answer.Doubts() {
 		g.Doubts = append(g.Doubts, string(doubt))

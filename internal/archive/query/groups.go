@@ -70,6 +70,7 @@ func (a *Agreement) addTo(dates dateRange, groupings ...*grouping) ([]heldCopy, 
 		}
 		claimed = append(claimed, held...)
 	}
+	claimed = append(claimed, a.untoldPeriods()...)
 	if found.mayHideCopies() {
 		claimed = append(claimed, period{v.madeAt(), v.SnapshotAt})
 	}
@@ -132,6 +133,8 @@ func (g *grouping) only(s *Scan) types.Group {
 	total.answer.Doubt(answer.Untrusted, s.Coverage.Untrusted > 0)
 	total.answer.Doubt(answer.Fallbacks, s.Coverage.Fallbacks > 0)
 	total.answer.Doubt(answer.Forks, s.Coverage.Forked > 0)
+	total.answer.Doubt(answer.Outstanding, s.Coverage.Outstanding > 0)
+	total.answer.Doubt(answer.BrokenChain, s.Coverage.BehindBreak > 0)
 	total.answer.Doubt(answer.NoMatch, isEmpty)
 	return total.finish(s)
 }

@@ -25,14 +25,14 @@ type Overview struct {
 	Over, Overdue []types.ReportedCopy
 	// Stale has the same for the copies whose evidence stops before their deadline.
 	Stale []types.ReportedCopy
-	// Doubted has the first agreements that are untrusted, fell back or are forked.
+	// Doubted has the first agreements that are untrusted, fell back, are forked or are outstanding.
 	Doubted []types.Current
 	// MoreDoubted counts the others.
 	MoreDoubted int64
 	Coverage    types.Coverage
 	Dating      StampCounts
 
-	NewestAt time.Time // of the latest snapshot that counts
+	NewestAt time.Time // of the latest snapshot that counts, or a shipment that vouches for one
 	Head     string    // "" after damage
 
 	open []openCopy // those that go stale first
@@ -95,7 +95,7 @@ func (o *Overview) addAgreement(a *Agreement) {
 	case a.isDoubted():
 		o.MoreDoubted++
 	}
-	if taken := a.Current.SnapshotAt.Std(); a.Current.counts() && taken.After(o.NewestAt) {
+	if taken := a.freshAt.Std(); a.Current.counts() && taken.After(o.NewestAt) {
 		o.NewestAt = taken
 	}
 	if a.named && a.Current.Trust == types.Trusted {

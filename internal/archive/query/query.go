@@ -9,6 +9,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/shipments"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/stamps"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -25,6 +26,8 @@ type Query struct {
 	Files  *blobs.Store
 	Stamps *stamps.Index
 	Loader *derive.Loader
+	// Shipments is nil until a scan needs it.
+	Shipments *shipments.Index
 
 	verifier *derive.Verifier
 	// anchors is nil if trust is not looked at.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/ledger"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -34,7 +35,7 @@ type Scan struct {
 	filter   types.Filter
 	criteria criteria
 	dating   Dating
-	// horizon is how far the archive's evidence goes: the time of the latest snapshot that
+	// horizon is how far the archive's evidence goes: the time of the latest snapshot or shipment that
 	// counts, whatever the filter. No clock is read, so the same archive gives the same answer.
 	horizon wire.Time
 }
@@ -73,6 +74,12 @@ func (s *Scan) Run(q *Query, each func(*Agreement) error) error {
 // eachRelated calls each for every set of related agreements, with the rows that the filter names.
 func (s *Scan) eachRelated(q *Query, each func(*history.Related, []*storage.AgreementRow) error) error {
 	s.Coverage.TrustChecked = q.anchors != nil
+	if err := q.readShipments(); err != nil {
+		return err
+	}
+	if err := s.coverShipments(q); err != nil {
+		return err
+	}
 	err := q.EachRelated(func(related *history.Related) error {
 		for _, c := range s.criteria {
 			if slices.ContainsFunc(related.Rows, c.holds) {
@@ -88,9 +95,11 @@ func (s *Scan) eachRelated(q *Query, each func(*history.Related, []*storage.Agre
 		return err
 	}
 	last, _, err := q.Rows.Last()
-	if err == nil {
-		s.Head = last.Head().String()
+	if err != nil {
+		return err
 	}
+	head, err := ledger.Head(q.Rows, last)
+	s.Head = head.String()
 	return err
 }
 
@@ -153,6 +162,12 @@ func (s *Scan) offer(a *Agreement, each func(*Agreement) error) error {
 	if a.forked() {
 		s.Coverage.Forked++
 	}
+	if a.outstandingSince != 0 {
+		s.Coverage.Outstanding++
+	}
+	if a.missingShipment != 0 {
+		s.Coverage.BehindBreak++
+	}
 	if !s.filter.HasVerdict(a.Current.Listed().RetentionVerdict()) {
 		s.Coverage.OtherVerdicts++
 		return nil
@@ -171,6 +186,7 @@ func (s *Scan) isInRange(a *Agreement) (bool, error) {
 		return slices.ContainsFunc(periods, func(held period) bool { return dates.spans(held.from) }), err
 	}
 	found, err := a.q.issues(a.Current)
+	periods = append(periods, a.untoldPeriods()...)
 	if found.mayHideCopies() {
 		periods = append(periods, period{a.Current.madeAt(), a.Current.SnapshotAt})
 	}

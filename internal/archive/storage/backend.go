@@ -104,6 +104,16 @@ type Reader interface {
 	// there is none among the last million blobs.
 	LastStampBlob() (wire.Digest, error)
 
+	// CountStamps counts those under a token that are not set aside, without reading them.
+	CountStamps(token wire.Digest) (int64, error)
+
+	// Shipped returns the notes on a snapshot.
+	Shipped(snapshot wire.Digest) ([]*Shipped, error)
+	// Postings returns those of a kind: all, or those of one digest.
+	Postings(kind string, digest *wire.Digest) ([]*Posting, error)
+	// NewestPostings returns the ledger's last few rows.
+	NewestPostings(count int) ([]*Posting, error)
+
 	// LastID returns a table's highest id. Ids run from 1 without a gap, but for agreement rows.
 	LastID(table Table) (int64, error)
 
@@ -189,8 +199,10 @@ type Writer interface {
 // Outcome is what a write did beside appending rows.
 type Outcome struct {
 	Created  bool
-	Upgraded bool // from format 1
-	Repaired bool
+	Upgraded bool // from an earlier format
+	// WasFormat1 says that the upgrade has left legacy summaries.
+	WasFormat1 bool
+	Repaired   bool
 }
 
 // RowOf is a pointer to a row of the type T.

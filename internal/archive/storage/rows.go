@@ -25,11 +25,19 @@ const (
 	Summaries     Table = "summaries"
 	Details       Table = "details"
 	Stamps        Table = "stamps"
+	Shipments     Table = "shipments"
+	ShippedRows   Table = "shipped"
+	Ledger        Table = "ledger"
+	Renewals      Table = "renewals"
+	Discards      Table = "discards"
 	Tombstones    Table = "set_aside"
 )
 
 // Tables lists every table, each after those that its rows refer to.
-var Tables = []Table{Blobs, AgreementRows, Details, Imports, Summaries, Stamps, Tombstones}
+var Tables = []Table{
+	Blobs, AgreementRows, Details, Imports, Summaries, Discards, Stamps, Renewals, Shipments, ShippedRows, Ledger,
+	Tombstones,
+}
 
 // New returns an empty row of the table.
 func (t Table) New() Row {
@@ -46,6 +54,16 @@ func (t Table) New() Row {
 		return new(Detail)
 	case Stamps:
 		return new(Stamp)
+	case Shipments:
+		return new(Shipment)
+	case ShippedRows:
+		return new(Shipped)
+	case Ledger:
+		return new(Posting)
+	case Renewals:
+		return new(Renewal)
+	case Discards:
+		return new(Discard)
 	}
 	return new(Tombstone)
 }
@@ -77,6 +95,7 @@ const (
 	ManifestBlob    BlobKind = 2 // a manifest's payload, whose digest is the snapshot id
 	TrustInputsBlob BlobKind = 3 // the keys and authority that a snapshot relies on
 	StampBlob       BlobKind = 4 // a token, a batch's leaves, or a whole stamp
+	ListBlob        BlobKind = 5 // some of the snapshots of a shipment
 )
 
 // Blob holds some content as its difference from another blob of its kind.
@@ -182,8 +201,8 @@ type Link struct {
 	Snapshot wire.Digest
 }
 
-// Head commits to every snapshot so far and to their order, and to nothing else.
-// So a repair can restore a link, and no format or trust file changes a head.
+// Head commits to every snapshot so far and to their order, and to nothing else, so that
+// a repair can restore a link. [Posting.HeadAt] adds the stamps and shipments.
 // The zero link, of an empty archive, has the zero head.
 func (l Link) Head() wire.Digest {
 	if l.Number == 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/archive/ingest"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/stamps"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -49,8 +50,14 @@ func (s *source) inspect() error {
 	}
 	damageBefore := len(rows.Damage())
 	gaps, err := stamps.Gaps(rows)
-	s.result.Vanished = inspection.WritesLost || len(gaps) > 0 || len(rows.Damage()) > damageBefore
-	s.result.Damage = append(inspection.Faults, stamps.GapFaults(gaps)...)
+	if err != nil {
+		return err
+	}
+	postings := s.checker.Ledger
+	lacksStamps, err := postings.LacksStamps(rows, postings.Last().Number, 0)
+	s.result.Vanished = inspection.WritesLost || len(gaps) > 0 || len(rows.Damage()) > damageBefore ||
+		lacksStamps || len(postings.Broken) > 0
+	s.result.Damage = slices.Concat(inspection.Faults, stamps.GapFaults(gaps), postings.Faults())
 	return err
 }
 
@@ -69,7 +76,7 @@ func (s *source) verify(isWanted func(*storage.Summary) bool) error {
 
 // noteUnlisted looks for blobs of removed snapshots. It can tell only after a copy that read every snapshot.
 func (s *source) noteUnlisted() error {
-	if s.result.Already > 0 || !s.result.Complete() {
+	if s.result.Already > 0 || s.result.Shipments < len(s.checker.Shipments.All) || !s.result.Complete() {
 		return nil
 	}
 	faults, err := s.checker.Unlisted()
@@ -80,11 +87,15 @@ func (s *source) noteUnlisted() error {
 
 // leave notes a snapshot that cannot be taken whole.
 func (s *source) leave(id wire.Digest, faults wire.Faults) {
-	left := types.Left{SnapshotID: id.String(), Status: types.StatusUntrusted, Faults: storage.Capped(faults)}
-	if storage.IsDamage(faults) {
-		left.Status = types.StatusDamaged
-	}
+	left := types.Left{SnapshotID: id.String(), Status: statusOf(faults), Faults: storage.Capped(faults)}
 	s.result.Left = append(s.result.Left, left)
+}
+
+func statusOf(faults wire.Faults) types.Status {
+	if storage.IsDamage(faults) {
+		return types.StatusDamaged
+	}
+	return types.StatusUntrusted
 }
 
 // snapshot readies one for the other archive. If it cannot be taken, the error is a fault.
@@ -197,4 +208,5 @@ type storedFiles struct{ snapshot *blobs.Snapshot }
 func (s storedFiles) Content(i int) ([]byte, error) {
 	return s.snapshot.Member(s.snapshot.Body.Members[i])
 }
+func (storedFiles) Skipped(int) verifier.End  { return verifier.End{} }
 func (storedFiles) Frame(int) ([]byte, error) { return nil, nil }

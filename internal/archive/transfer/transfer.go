@@ -12,6 +12,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/archive/check"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/ingest"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/ledger"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/repair"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -24,6 +25,8 @@ type transfer struct {
 	writer ingest.Writer
 	target storage.Reader // as it was at the start
 	result types.Copied
+	// sourceEnd is the last link of the archive that is copied.
+	sourceEnd storage.Link
 
 	// diverging has the agreement rows of the added snapshots that fork from or roll back another.
 	diverging map[int64]bool
@@ -34,6 +37,7 @@ type transfer struct {
 
 // Run adds to the archive of w, which must exist, what it lacks of the one that k reads.
 func Run(ctx context.Context, k *check.Checker, w ingest.Writer, options types.CopyOptions) (*types.Copied, error) {
+	w.Unposted = true
 	t := &transfer{ctx: ctx, writer: w, diverging: map[int64]bool{}}
 	t.source = newSource(k, options.KeepUntrusted, &t.result)
 	before, err := t.readTarget()
@@ -50,14 +54,24 @@ func Run(ctx context.Context, k *check.Checker, w ingest.Writer, options types.C
 	if err := t.takeAll(); err != nil {
 		return nil, err
 	}
+	if err := t.takeShipments(); err != nil {
+		return nil, err
+	}
 	if err := t.source.noteUnlisted(); err != nil {
+		return nil, err
+	}
+	if err := t.takeLedger(); err != nil {
 		return nil, err
 	}
 	after, err := t.readTarget()
 	if err != nil {
 		return nil, err
 	}
-	t.result.ToHead = after.Head().String()
+	head, err := ledger.Head(t.target, after)
+	if err != nil {
+		return nil, err
+	}
+	t.result.ToHead = head.String()
 	t.result.Damage = storage.Capped(t.result.Damage, k.Rows.Damage())
 	return &t.result, t.noteDivergences(before.Number, k.Known)
 }
@@ -112,7 +126,8 @@ func (t *transfer) takeAll() error {
 	if err := takeRestoredBefore(math.MaxInt64); err != nil {
 		return err
 	}
-	t.result.FromHead = chain.Last.Head().String()
+	t.sourceEnd = chain.Last
+	t.result.FromHead = t.source.checker.Ledger.Last().HeadAt(chain.Last).String()
 	t.result.Damage = slices.Concat(t.result.Damage, damage, chain.Faults)
 	t.result.Missing = max(t.result.Missing-len(rest), 0)
 	for _, id := range rest {

@@ -75,6 +75,6 @@ func runArchiveCopy(c *cmdutil.Call, from *archive.Archive) error {
 }
 
 func tellOfUpgrade(c *cmdutil.Call, name string) {
-	c.Warn("upgraded the archive %s to format 2, which earlier releases cannot read; "+
-		"its head is unchanged, and `archive copy` makes a smaller one", name)
+	c.Warn("upgraded the archive %s to format 3, which earlier releases cannot read; "+
+		"every earlier head still verifies", name)
 }

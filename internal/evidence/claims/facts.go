@@ -3,6 +3,8 @@
 package claims
 
 import (
+	"slices"
+
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -37,6 +39,8 @@ type Facts struct {
 	Assets         map[wire.Digest]*Asset
 	Admissions     *Admissions
 	Reports        *Index
+	// NewestRecordAt is the latest time of the receipt, payments, statuses, admissions and intakes.
+	NewestRecordAt wire.Time
 
 	Kept *KeptCount // nil unless kept records were given
 	// KeptApplied says that one of them is an authentic record of this agreement.
@@ -99,4 +103,22 @@ func (f *Facts) StampedAt() *wire.Time {
 		return nil
 	}
 	return &f.Stamp.At
+}
+
+// AtRest reports whether time alone can change none of the snapshot's figures.
+func (f *Facts) AtRest() bool {
+	due, _ := f.Agreement.Due()
+	accessEnds := f.Agreement.Receipt.Body.AccessExpiresAt
+	return rules.IsQuiet(f.Manifest.SnapshotAt, accessEnds, f.NewestRecordAt, due) && !f.hasCopyNotEnded()
+}
+
+// Settled reports whether the agreement needs no later snapshot, unless it gains a row.
+func (f *Facts) Settled() bool {
+	due, _ := f.Agreement.Due()
+	at, useEnds := f.Manifest.SnapshotAt, f.Agreement.Receipt.Body.UseExpiresAt
+	return f.AtRest() || at >= useEnds && rules.Finished(at, useEnds, due, f.hasCopyNotEnded())
+}
+
+func (f *Facts) hasCopyNotEnded() bool {
+	return slices.ContainsFunc(f.ViewAt(f.Manifest.SnapshotAt).Copies, func(c Copy) bool { return !c.HasEnd })
 }

@@ -79,7 +79,7 @@ func (x *Index) Append(s *Segment, repeated func(position, earlier int)) {
 			if target, ok := x.resolve(l); !ok {
 				open = append(open, l)
 			} else if l.NeedsWrite() {
-				s.claims[l.line].target = int32(target)
+				s.claims[l.Line].target = int32(target)
 			}
 		}
 		s.links, s.appended = slices.Clone(open), true
@@ -120,7 +120,7 @@ func (x *Index) openLinks() iter.Seq2[int, link] {
 	return func(yield func(int, link) bool) {
 		for number, s := range x.Segments {
 			for _, l := range s.links {
-				if !yield(number*wire.SegmentLines+l.line, l) {
+				if !yield(number*wire.SegmentLines+l.Line, l) {
 					return
 				}
 			}

@@ -53,22 +53,22 @@ type claim struct {
 }
 
 type write struct {
-	acquiredAt wire.Time
-	bytes      wire.Int
-	content    uint16 // in Segment.digests
-	inMemory   bool
+	AcquiredAt wire.Time
+	Bytes      wire.Int
+	Content    uint16 // in Segment.digests
+	InMemory   bool
 }
 
 type delivery struct {
-	startedAt wire.Time
-	bytes     wire.Int
-	action    wire.Word
-	purposes  wire.Words
+	StartedAt wire.Time
+	Bytes     wire.Int
+	Action    wire.Word
+	Purposes  wire.Words
 }
 
 type link struct {
 	rules.Link
-	line int
+	Line int
 }
 
 // Segment is the index of one segment of the reports log. Once appended to an
@@ -157,8 +157,8 @@ func (b *Builder) Add(report *wire.Signed[wire.Report], intake *wire.Signed[wire
 		key, c.detail = r.Delivery.RequestID, uint16(len(b.deliveries))
 		sent := delivery{r.Delivery.StartedAt, r.Delivery.Bytes, r.Action, r.Purposes}
 		if c.detail > 0 { // share the words, which seldom change
-			if last := b.deliveries[c.detail-1]; last.action == sent.action && slices.Equal(last.purposes, sent.purposes) {
-				sent.action, sent.purposes = last.action, last.purposes
+			if last := b.deliveries[c.detail-1]; last.Action == sent.Action && slices.Equal(last.Purposes, sent.Purposes) {
+				sent.Action, sent.Purposes = last.Action, last.Purposes
 			}
 		}
 		b.deliveries = append(b.deliveries, sent)
@@ -248,11 +248,11 @@ func (r Report) Asset() *wire.Digest {
 func (r Report) Written() wire.CopyContext {
 	w := r.segment.writes[r.detail]
 	medium := wire.Disk
-	if w.inMemory {
+	if w.InMemory {
 		medium = wire.Memory
 	}
 	return wire.CopyContext{
-		CopyID: r.Key(), AcquiredAt: w.acquiredAt, ContentDigest: r.segment.digests[w.content], Bytes: w.bytes,
+		CopyID: r.Key(), AcquiredAt: w.AcquiredAt, ContentDigest: r.segment.digests[w.Content], Bytes: w.Bytes,
 		Medium: medium,
 	}
 }
@@ -261,7 +261,7 @@ func (r Report) Written() wire.CopyContext {
 func (r Report) Delivered() (rules.DeliveryClaim, wire.Int) {
 	d := r.segment.deliveries[r.detail]
 	return rules.DeliveryClaim{
-		Gateway: r.Ref().ReporterID, RequestID: r.Key(), Action: d.action, Purposes: d.purposes,
-		StartedAt: d.startedAt, OccurredAt: r.OccurredAt, ReceivedAt: r.ReceivedAt,
-	}, d.bytes
+		Gateway: r.Ref().ReporterID, RequestID: r.Key(), Action: d.Action, Purposes: d.Purposes,
+		StartedAt: d.StartedAt, OccurredAt: r.OccurredAt, ReceivedAt: r.ReceivedAt,
+	}, d.Bytes
 }

@@ -43,6 +43,9 @@ type input struct {
 }
 
 func (in *input) Read(data []byte) (int, error) {
+	if in.err != nil {
+		return 0, in.err
+	}
 	n, err := in.Reader.Read(data)
 	if err != nil && err != io.EOF {
 		in.err = err
@@ -82,12 +85,22 @@ func (r *Reader) start() error {
 	if faults := checkMagic(magic); len(faults) > 0 {
 		return r.explain(faults)
 	}
-	if _, err := r.decoder.decoded.Peek(lookahead); err != nil && err != io.EOF {
-		return r.explain(err)
-	}
 	r.stream.R = r.decoder.decoded
+	if start, err := r.decoder.decoded.Peek(lookahead); err != nil && err != io.EOF {
+		if !namesShipment(start) {
+			return r.explain(err)
+		}
+		r.stream.R = io.MultiReader(bytes.NewReader(start), &input{err: err})
+	}
 	r.tar = tar.NewReader(&r.stream)
 	return nil
+}
+
+// namesShipment reports whether a tar seems to start as a shipment does. All that
+// comes before any damage in one is still of use.
+func namesShipment(start []byte) bool {
+	const withExtendedHeader = 3 * blockBytes
+	return bytes.Contains(start[:min(len(start), withExtendedHeader)], []byte(wire.ShipmentPath+"\x00"))
 }
 
 // checkMagic names the formats that a bundle is commonly turned into.

@@ -49,3 +49,11 @@ func (w *Writer) Close() error {
 	}
 	return w.zstd.Close()
 }
+
+// Pause ends the frame, but not the tar stream. What another writer packed may then follow.
+func (w *Writer) Pause() error {
+	if err := w.tar.Flush(); err != nil {
+		return err
+	}
+	return w.zstd.Close()
+}

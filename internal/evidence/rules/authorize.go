@@ -17,6 +17,7 @@ type signerRule struct {
 var signers = map[wire.Kind]signerRule{
 	wire.KindReceipt:  {wire.IssueAgreements, true, true},
 	wire.KindManifest: {wire.ExportEvidence, true, true},
+	wire.KindShipment: {wire.ExportEvidence, true, true},
 	wire.KindStatus:   {wire.IssueStatus, true, false},
 	wire.KindIntake:   {wire.ReceiveEvents, true, false},
 	wire.KindPayment:  {wire.VerifyPayments, false, false},
@@ -26,8 +27,8 @@ var signers = map[wire.Kind]signerRule{
 // Scope is what a record is about.
 type Scope struct {
 	Binding wire.Binding
-	// Resource is the offer's, or an asset's own. It is empty only in a bundle
-	// that is already refused for want of an offer; the prefixes are then not checked.
+	// Resource is the offer's, or an asset's own. It is empty for a shipment, and in a
+	// bundle that is already refused for want of an offer; the prefixes are then not checked.
 	Resource wire.URL
 }
 

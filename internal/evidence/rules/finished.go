@@ -15,6 +15,12 @@ func Finished(snapshotAt, useExpiresAt wire.Time, reportDeadline wire.Seconds, h
 	return snapshotAt >= useExpiresAt
 }
 
+// IsQuiet reports whether, by a snapshot's time, access has ended and no report of what the
+// service has recorded can still come in time. With every copy ended, it is then at rest.
+func IsQuiet(snapshotAt, accessExpiresAt, newestRecordAt wire.Time, reportDeadline wire.Seconds) bool {
+	return snapshotAt >= accessExpiresAt && Overdue(snapshotAt, newestRecordAt.Add(wire.Skew), reportDeadline)
+}
+
 // Overdue reports whether the report of something that happened at a time should have arrived by asOf.
 func Overdue(asOf, happenedAt wire.Time, reportDeadline wire.Seconds) bool {
 	return asOf > happenedAt.Add(reportDeadline)

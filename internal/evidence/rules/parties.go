@@ -88,8 +88,8 @@ func (p *Parties) CheckGateway(id wire.ID) wire.Faults {
 }
 
 // Includes reports whether p lists every key of other, in the same way.
-func (p *Parties) Includes(other *Parties) bool {
-	return !slices.ContainsFunc(other.Listed, func(party wire.Party) bool {
+func (p *Parties) Includes(other []wire.Party) bool {
+	return !slices.ContainsFunc(other, func(party wire.Party) bool {
 		listed := p.keys[partyKey{party.PartyID, party.Kid}]
 		return listed == nil || *listed != party
 	})

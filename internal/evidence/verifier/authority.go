@@ -39,7 +39,7 @@ func (r *run) checkAuthority() (bundled []*wire.Revision, whole bool, faults wir
 			continue
 		}
 		// Decoding takes several times a file's size, so a stranger's files are left alone.
-		intact := r.resumeState.head[listed.Path] != nil
+		intact := r.next.head[listed.Path] != nil
 		if intact && !pinned.vouched[listed.Digest] && !vouched[listed.Digest] {
 			unknown = listed.Path
 			continue
@@ -84,7 +84,7 @@ func checkUnbroken(known *rules.Chain, oldest *wire.Revision) wire.Faults {
 // parseRevision returns the known revision where the file is one.
 func (r *run) parseRevision(path string, known *rules.Chain) *wire.Revision {
 	revision := parseFile(r, path, "authority", func(document []byte) (*wire.Revision, error) {
-		digest := r.resumeState.head[path].Digest
+		digest := r.next.head[path].Digest
 		if revision := known.Revision(digest); revision != nil {
 			return revision, nil
 		}
@@ -93,7 +93,7 @@ func (r *run) parseRevision(path string, known *rules.Chain) *wire.Revision {
 	if revision == nil {
 		return nil
 	}
-	r.resumeState.head[path].data = revision.Bytes // the same bytes, held once for all bundles
+	r.next.head[path].data = revision.Bytes // the same bytes, held once for all bundles
 	if revision.Body.Revision != wire.Int(wire.PlaceOf(path).Number) {
 		r.addAt(path, wire.Faultf(wire.InventoryMismatch, "the file holds revision %d", revision.Body.Revision))
 		return nil

@@ -14,6 +14,7 @@ const (
 	maxTrustFiles    = 64
 	maxThumbprints   = 16 << 10
 	maxRevisionBytes = 8 << 20
+	maxSharedBytes   = 8 << 20
 )
 
 // Batch is the work that many bundles share. It holds only what follows from a
@@ -24,6 +25,7 @@ type Batch struct {
 	trustFiles  memo[*rules.Anchors, *trustFile]
 	thumbprints memo[wire.JWK, wire.Bytes32]
 	revisions   memo[wire.Digest, *wire.Revision] // those that the trust file does not hold
+	files       memo[wire.Digest, []byte]         // those that agreements share
 }
 
 // NewBatch returns a batch for many bundles.

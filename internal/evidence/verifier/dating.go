@@ -45,11 +45,11 @@ func (r *run) checkStamp(data []byte) (stamp.Result, error) {
 // keyUse is what one key signed in some part of a bundle.
 type keyUse struct {
 	rules.Signer
-	key    wire.JWK
-	latest wire.Time // of the dates that the service gives its records
+	Key    wire.JWK
+	Latest wire.Time // of the dates that the service gives its records
 	// The first record that the service dates at or after the key's compromise.
-	doubtedMember string
-	doubtedLine   int
+	DoubtedMember string
+	DoubtedLine   int
 }
 
 // keyUses has one entry for each key. The zero value is ready.
@@ -60,19 +60,19 @@ type keyUses struct {
 
 // add takes uses in bundle order, and reports whether the key is new.
 func (u *keyUses) add(use keyUse) bool {
-	place, known := u.place[use.key]
+	place, known := u.place[use.Key]
 	if !known {
 		if u.place == nil {
 			u.place = map[wire.JWK]int{}
 		}
-		u.place[use.key] = len(u.list)
+		u.place[use.Key] = len(u.list)
 		u.list = append(u.list, use)
 		return true
 	}
 	all := &u.list[place]
-	all.latest = max(all.latest, use.latest)
-	if all.doubtedMember == "" {
-		all.doubtedMember, all.doubtedLine = use.doubtedMember, use.doubtedLine
+	all.Latest = max(all.Latest, use.Latest)
+	if all.DoubtedMember == "" {
+		all.DoubtedMember, all.DoubtedLine = use.DoubtedMember, use.DoubtedLine
 	}
 	return false
 }
@@ -89,7 +89,7 @@ type signedRecord struct {
 // noteUse tests one record's date, and returns the faults of a revoked key when
 // uses first meets it. It changes nothing of the run but uses.
 func (r *run) noteUse(uses *keyUses, record signedRecord) wire.Faults {
-	use := keyUse{key: record.key, latest: record.at}
+	use := keyUse{Key: record.key, Latest: record.at}
 	use.Kid, use.OfManifest = record.kid, record.member == wire.ManifestPath
 	if place, known := uses.place[record.key]; known {
 		use.Thumbprint = uses.list[place].Thumbprint
@@ -97,7 +97,7 @@ func (r *run) noteUse(uses *keyUses, record signedRecord) wire.Faults {
 		use.Thumbprint = r.Batch.thumbprint(record.key)
 	}
 	if use.OfManifest || r.Anchors.Doubts(use.Thumbprint, record.at) {
-		use.doubtedMember, use.doubtedLine = record.member, record.line
+		use.DoubtedMember, use.DoubtedLine = record.member, record.line
 	}
 	if !uses.add(use) {
 		return nil
@@ -107,8 +107,8 @@ func (r *run) noteUse(uses *keyUses, record signedRecord) wire.Faults {
 
 // checkCompromised returns what a key's records rest on, if it is compromised.
 func (r *run) checkCompromised(use keyUse) (*rules.Compromise, wire.Faults) {
-	compromise, faults := r.Anchors.CheckCompromised(use.Signer, use.latest, r.facts.StampedAt())
-	return compromise, wire.At(use.doubtedMember, use.doubtedLine, r.explainStamps(faults))
+	compromise, faults := r.Anchors.CheckCompromised(use.Signer, use.Latest, r.facts.StampedAt())
+	return compromise, wire.At(use.DoubtedMember, use.DoubtedLine, r.explainStamps(faults))
 }
 
 // explainStamps takes faults that an early stamp would have prevented, and says
@@ -134,8 +134,8 @@ func (r *run) checkSigners() {
 	})
 	origin := r.Anchors.Origins[r.facts.Manifest.Binding.Origin]
 	for _, use := range uses {
-		use.Party = r.facts.Parties.Owner(use.key)
-		r.facts.Signers = append(r.facts.Signers, claims.Signer{Signer: use.Signer, Latest: use.latest})
+		use.Party = r.facts.Parties.Owner(use.Key)
+		r.facts.Signers = append(r.facts.Signers, claims.Signer{Signer: use.Signer, Latest: use.Latest})
 		compromise, faults := r.checkCompromised(use)
 		r.add(faults)
 		if compromise != nil {

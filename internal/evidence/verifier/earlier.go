@@ -1,73 +1,43 @@
 package verifier
 
 import (
-	"crypto/sha256"
-	"encoding"
-	"hash"
-
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// PrefixSkipper is a [Source] that need not hand over again what [Config.Earlier]
-// was verified from.
+// Resume returns a source with which [Run] goes on from an earlier run. That never changes
+// the result. The files and lines that the snapshot repeats are not parsed or checked
+// again, and from a [PrefixSkipper] they are not read either. earlier may return nil.
+func Resume(src Source, earlier func(*wire.Manifest) *State) Source { return &resumed{src, earlier} }
+
+type resumed struct {
+	Source
+	earlier func(*wire.Manifest) *State
+}
+
+// PrefixSkipper is a [Source] that need not hand over bytes which the verifier knows.
 type PrefixSkipper interface {
-	// SkipPrefix is called between Next and the first Read, with the earlier
-	// snapshot's file of the same path. True vouches that the current file begins
-	// with exactly that one's bytes, and Read then goes on after them.
-	SkipPrefix(earlier wire.Listed) bool
+	// SkipPrefix is called between Next and the first Read, with a known file of the
+	// same path. True vouches that the current file begins with exactly that one's
+	// bytes, and Read then goes on after them.
+	SkipPrefix(known wire.Listed) bool
 }
 
-// resumeState is what a run leaves in [claims.Facts.ResumeState] for the next snapshot.
-// Nothing in it changes afterwards, and nothing in it leads to an older one.
-type resumeState struct {
-	referenceCrypto bool
-	head            head
-	segments        map[wire.Place]*checkedLines
-}
-
-// checkedLines is the result of checking the lines of one segment.
-type checkedLines struct {
-	file      wire.Listed
-	hashState []byte // of SHA-256, after those lines
-	count     int
-	withdrawn map[wire.ID]int
-	uses      []keyUse
-
-	reports *claims.Segment
-	assets  []soundRecord[wire.Asset]
-	// The payments and statuses need not be taken in again: this is where they left off.
-	lifecycle rules.AgreementState
-	lastAt    wire.Time
-}
-
-// resumableHash is what package sha256 promises of its hashes.
-type resumableHash interface {
-	hash.Hash
-	encoding.BinaryMarshaler
-	encoding.BinaryUnmarshaler
-}
-
-func newHash() resumableHash { return sha256.New().(resumableHash) }
-
-func digestSoFar(h hash.Hash) wire.Digest { return wire.Digest(h.Sum(nil)) }
-
-// earlierState returns an empty state if there are none to use.
-func (c Config) earlierState() *resumeState {
-	if c.Earlier == nil {
-		return new(resumeState)
+// resume takes the earlier state that a source offers, and returns the source to read.
+func (r *run) resume(src Source) Source {
+	offer, ok := src.(*resumed)
+	if !ok {
+		return src
 	}
-	earlier, ok := c.Earlier.ResumeState.(*resumeState)
-	if !ok || earlier.referenceCrypto != c.ReferenceCrypto {
-		return new(resumeState)
+	earlier := offer.earlier(r.facts.Manifest)
+	if earlier != nil && earlier.scope.ReferenceCrypto == r.ReferenceCrypto {
+		r.earlier = earlier
 	}
-	return earlier
+	return offer.Source
 }
 
-func (r *run) skipPrefix(earlier wire.Listed) bool {
+func (r *run) skipPrefix(known wire.Listed) bool {
 	skipper, ok := r.inventory.src.(PrefixSkipper)
-	return ok && skipper.SkipPrefix(earlier)
+	return ok && skipper.SkipPrefix(known)
 }
 
 // reusableLines returns, by place, the earlier segments with which this
@@ -84,29 +54,50 @@ func (r *run) reusableLines() map[wire.Place]*checkedLines {
 		if earlier == nil || parted[place.Section] {
 			continue
 		}
-		parted[place.Section] = earlier.file != listed
-		isKept := place.Section != wire.Assets || earlier.assets != nil
-		if isKept && earlier.file.Bytes <= listed.Bytes {
+		parted[place.Section] = earlier.File != listed
+		isKept := place.Section != wire.Assets || earlier.Assets != nil
+		if isKept && earlier.File.Bytes <= listed.Bytes && r.trustsAlike(earlier) {
 			reusable[place] = earlier
 		}
 	}
 	return reusable
 }
 
-// judgesLinesAlike reports whether a line that was sound in the earlier snapshot
-// is sound in this one, after the same lines. That depends on the agreement, the
-// parties, the snapshot's time and the chain from the cited revision on. Under
-// the same anchors, a revision that both bundles hold has the same successors.
+// judgesLinesAlike reports whether, but for the trust file, a line that was sound in the
+// earlier snapshot is sound in this one, after the same lines. That depends on the
+// agreement, the parties, the snapshot's time and the revision that the line cites.
 func (r *run) judgesLinesAlike() bool {
-	earlier, now := r.Earlier, &r.facts
 	for path, file := range r.earlier.head {
 		if wire.PlaceOf(path).Section == wire.AuthoritySection && !r.bundled[file.Digest] {
 			return false
 		}
 	}
-	return earlier.Anchors == now.Anchors &&
-		earlier.Agreement.Receipt.Digest == now.Agreement.Receipt.Digest &&
-		earlier.Agreement.Profile == now.Agreement.Profile &&
-		earlier.Manifest.SnapshotAt <= now.Manifest.SnapshotAt &&
+	earlier, now := r.earlier.scope, &r.facts
+	return earlier.Receipt == now.Agreement.Receipt.Digest &&
+		earlier.Profile == now.Agreement.Profile &&
+		earlier.SnapshotAt <= now.Manifest.SnapshotAt &&
 		now.Parties.Includes(earlier.Parties)
+}
+
+// trustsAlike reports whether the trust file says of some lines what it said before. Under
+// the same anchors, a revision that both bundles hold has the same successors. Under others,
+// neither may have anything against a key; otherwise the lines are read again, to be named.
+func (r *run) trustsAlike(lines *checkedLines) bool {
+	if r.earlier.anchors == r.Anchors {
+		return true
+	}
+	if len(lines.Withdrawn) > 0 {
+		return false
+	}
+	for _, use := range lines.Uses {
+		if use.DoubtedMember != "" || r.Anchors.Revoked[use.Thumbprint] || r.Anchors.Doubts(use.Thumbprint, use.Latest) {
+			return false
+		}
+	}
+	for signed, latest := range lines.Signings {
+		if r.facts.Chain.MayBeWithdrawn(signed.Kid, r.facts.Agreement.Scope(), lines.Assets != nil, latest) {
+			return false
+		}
+	}
+	return true
 }

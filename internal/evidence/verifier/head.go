@@ -49,31 +49,48 @@ func (r *run) readHead(ctx context.Context) error {
 }
 
 func (r *run) readHeadFile(e *entry) error {
-	earlier := r.earlier.head[e.Path]
-	unchanged := earlier != nil && earlier.Listed == e.Listed
-	if unchanged && r.skipPrefix(earlier.Listed) {
-		r.resumeState.head[e.Path] = new(*earlier)
+	file := r.knownFile(e.Listed)
+	if file != nil && r.skipPrefix(e.Listed) {
+		r.next.head[e.Path] = file
 		return nil
 	}
 	data := make([]byte, e.Bytes)
 	if _, err := io.ReadFull(r.inventory.src, data); err != nil {
 		return err
 	}
-	faults := e.checkDigest(wire.DigestOf(data))
-	switch {
-	case len(faults) > 0:
+	if faults := e.checkDigest(wire.DigestOf(data)); len(faults) > 0 {
 		r.add(faults)
-	case unchanged:
-		r.resumeState.head[e.Path] = new(*earlier)
-	default:
-		r.resumeState.head[e.Path] = &headFile{Listed: e.Listed, data: data}
+		return nil
+	}
+	if file == nil {
+		file = &headFile{Listed: e.Listed, data: data}
+	}
+	if isShared(e.Path) {
+		r.Batch.files.store(e.Digest, file.data, len(data), maxSharedBytes)
+	}
+	r.next.head[e.Path] = file
+	return nil
+}
+
+// knownFile returns a copy of what the earlier snapshot or the batch has of a file, or nil.
+func (r *run) knownFile(listed wire.Listed) *headFile {
+	if earlier := r.earlier.head[listed.Path]; earlier != nil && earlier.Listed == listed && earlier.data != nil {
+		return new(*earlier)
+	}
+	if data, ok := r.Batch.files.load(listed.Digest); ok && len(data) == int(listed.Bytes) {
+		return &headFile{Listed: listed, data: data}
 	}
 	return nil
 }
 
+// isShared reports whether many agreements have the same file at that path.
+func isShared(path string) bool {
+	return path == wire.PolicyPath || path == wire.TermsPath || wire.PlaceOf(path).Section == wire.AuthoritySection
+}
+
 // parseFile returns nil for a file that is not intact, or that is malformed.
 func parseFile[T any](r *run, path, what string, parse func([]byte) (*T, error)) *T {
-	file := r.resumeState.head[path]
+	file := r.next.head[path]
 	if file == nil {
 		return nil
 	}
@@ -157,7 +174,7 @@ func (r *run) checkSignature(
 }
 
 func (r *run) signedBy(path string, record *wire.Envelope, key wire.JWK) bool {
-	file := r.resumeState.head[path] // nil for the manifest
+	file := r.next.head[path] // nil for the manifest
 	if file != nil && wire.Same(file.signedBy, &key) {
 		return true
 	}
@@ -192,7 +209,7 @@ func (r *run) checkAgreement(revisions []*wire.Revision, chainWhole bool) (estab
 	a := r.facts.Agreement
 	a.Policy = parseFile(r, wire.PolicyPath, "policy", wire.ParsePolicy)
 	a.Request = parseFile(r, wire.RequestPath, "request", wire.ParseDoc[wire.Request])
-	if terms := r.resumeState.head[wire.TermsPath]; terms != nil {
+	if terms := r.next.head[wire.TermsPath]; terms != nil {
 		r.facts.TermsText, a.Terms = terms.data, &terms.Digest
 	}
 	if a.Offer != nil {

@@ -9,7 +9,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-func overLimit(path, what string, size, limit int64) wire.Faults {
+// CheckLimit refuses a size over a limit. what is the thing that the limit is for.
+func CheckLimit(path, what string, size, limit int64) wire.Faults {
 	if size <= limit {
 		return nil
 	}
@@ -21,11 +22,11 @@ func overLimit(path, what string, size, limit int64) wire.Faults {
 func CheckSize(path string, size int64) wire.Faults {
 	switch section := wire.PlaceOf(path).Section; {
 	case section == wire.ManifestSection:
-		return overLimit(path, "the manifest", size, wire.MaxManifestBytes)
+		return CheckLimit(path, "the manifest", size, wire.MaxManifestBytes)
 	case section.IsLog():
-		return overLimit(path, "a log segment", size, wire.MaxSegmentBytes)
+		return CheckLimit(path, "a log segment", size, wire.MaxSegmentBytes)
 	}
-	return overLimit(path, "a file outside the logs", size, wire.MaxFileBytes)
+	return CheckLimit(path, "a file outside the logs", size, wire.MaxFileBytes)
 }
 
 func tooManyLines(path string) wire.Faults {
@@ -47,8 +48,8 @@ func checkLimits(members []wire.Listed) wire.Faults {
 			return tooManyLines(listed.Path)
 		}
 	}
-	return append(overLimit(wire.ManifestPath, "all authority files together", authority, wire.MaxAuthorityAll),
-		overLimit(wire.ManifestPath, "all members together", all, wire.MaxBundleBytes)...)
+	return append(CheckLimit(wire.ManifestPath, "all authority files together", authority, wire.MaxAuthorityAll),
+		CheckLimit(wire.ManifestPath, "all members together", all, wire.MaxBundleBytes)...)
 }
 
 // readSegment fills data, and stops at the first line that is too long.

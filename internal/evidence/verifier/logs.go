@@ -124,6 +124,10 @@ func (l *logs) checkTime(log wire.Section, position int, at wire.Time) {
 
 // finish runs the rules that need every log.
 func (l *logs) finish() {
+	l.facts.NewestRecordAt = l.facts.Agreement.Receipt.Body.IssuedAt
+	for _, state := range l.state {
+		l.facts.NewestRecordAt = max(l.facts.NewestRecordAt, state.previous)
+	}
 	l.finishAssets()
 	reports := l.state[wire.Reports]
 	if reports.taken < reports.listed || l.unnamedReport {

@@ -50,6 +50,9 @@ func ReadManifest(src Source) (*wire.Signed[wire.Manifest], error) {
 		return nil, wire.Faultf(wire.BadContainer, "the bundle holds no file")
 	case err != nil:
 		return nil, err
+	case path == wire.ShipmentPath:
+		return nil, wire.WithHint("`import`, `verify` and `inspect` take one, by a name that ends in .odexa-shipment.tar.zst",
+			wire.Faultf(wire.BadContainer, "the file is a shipment, and not a bundle"))
 	case path != wire.ManifestPath:
 		return nil, wire.WithHint(wire.HintRepacked, wire.Faultf(wire.BadContainer, "the first entry is %s, not %s",
 			wire.Quote(path), wire.ManifestPath))

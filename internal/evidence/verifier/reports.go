@@ -18,14 +18,14 @@ type reportLine struct {
 func (s *segment) checkReports(lines [][]byte) {
 	s.takeIn = s.takeReports
 	if len(lines) == 0 {
-		s.checked.reports = s.earlier.reports
+		s.checked.Reports = s.earlier.Reports
 		return
 	}
 	var builder *claims.Builder
-	if s.earlier.reports == nil {
+	if s.earlier.Reports == nil {
 		builder = claims.NewBuilder(len(lines))
 	} else {
-		builder = s.earlier.reports.Extend(len(lines))
+		builder = s.earlier.Reports.Extend(len(lines))
 	}
 	builder.File = s.Listed
 	var parsed [batchLines]reportLine
@@ -39,7 +39,7 @@ func (s *segment) checkReports(lines [][]byte) {
 			s.indexReportLine(builder, first+i, parsed[i])
 		}
 	}
-	s.checked.reports = builder.Finish()
+	s.checked.Reports = builder.Finish()
 }
 
 func (s *segment) parseReportLine(index int, text []byte) (line reportLine) {
@@ -103,7 +103,7 @@ func (s *segment) indexReportLine(builder *claims.Builder, index int, line repor
 }
 
 func (s *segment) takeReports() {
-	l, indexed := s.logs, s.checked.reports
+	l, indexed := s.logs, s.checked.Reports
 	if l.tip != nil && indexed.First != nil {
 		l.addAtPosition(wire.Reports, s.position(0), l.tip.CheckNext(indexed.First))
 	}

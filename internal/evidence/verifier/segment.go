@@ -2,6 +2,7 @@ package verifier
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"io"
 	"maps"
 
@@ -38,17 +39,17 @@ func (s *segment) read() error {
 		return nil
 	}
 	if !l.established || !s.place.Section.IsLog() {
-		hash := newHash()
+		hash := sha256.New()
 		_, err := io.CopyN(hash, l.inventory.src, int64(s.Bytes))
-		s.faults = s.checkDigest(digestSoFar(hash))
+		s.faults = s.checkDigest(wire.Digest(hash.Sum(nil)))
 		return err
 	}
 	size, firstLine := int(s.Bytes), 1
 	s.earlier = l.reusable[s.place]
-	if s.earlier != nil && l.skipPrefix(s.earlier.file) {
+	if s.earlier != nil && l.skipPrefix(s.earlier.File) {
 		s.skipped = true
-		size -= int(s.earlier.file.Bytes)
-		firstLine += s.earlier.count
+		size -= int(s.earlier.File.Bytes)
+		firstLine += s.earlier.Lines
 	}
 	s.data = l.borrow(size)
 	return readSegment(l.inventory.src, s.Path, firstLine, s.data)
@@ -62,45 +63,38 @@ func (s *segment) check() {
 	}
 	s.data = nil
 	defer s.logs.giveBack(data)
-	hash, newLines := s.splitOffEarlier(data)
-	hash.Write(newLines)
-	s.faults = s.checkDigest(digestSoFar(hash))
+	newLines := s.splitOffEarlier(data)
+	end := s.earlier.Extend(newLines)
+	s.faults = s.checkDigest(end.File.Digest)
 	if len(s.faults) > 0 {
 		return
 	}
-	count := s.earlier.count + bytes.Count(newLines, []byte("\n"))
-	s.faults = s.checkCut(newLines, count)
+	s.faults = s.checkCut(newLines, end.Lines)
 	if len(s.faults) > 0 {
 		return
 	}
-	s.checked = &checkedLines{file: s.Listed, count: count, withdrawn: map[wire.ID]int{}}
-	s.checked.hashState, _ = hash.MarshalBinary()
-	maps.Copy(s.checked.withdrawn, s.earlier.withdrawn)
-	for _, use := range s.earlier.uses {
+	end.File = s.Listed
+	s.checked = &checkedLines{End: end, Signings: map[signing]wire.Time{}, Withdrawn: map[wire.ID]int{}}
+	maps.Copy(s.checked.Signings, s.earlier.Signings)
+	maps.Copy(s.checked.Withdrawn, s.earlier.Withdrawn)
+	for _, use := range s.earlier.Uses {
 		s.uses.add(use)
 	}
 	lines := bytes.Split(newLines, []byte("\n"))
 	s.checkLines(lines[:len(lines)-1])
-	s.checked.uses = s.uses.list
+	s.checked.Uses = s.uses.list
 }
 
-// splitOffEarlier settles s.earlier, and returns the hash of its lines and the
-// lines after them.
-func (s *segment) splitOffEarlier(data []byte) (resumableHash, []byte) {
+// splitOffEarlier settles s.earlier, and returns the lines after its own.
+func (s *segment) splitOffEarlier(data []byte) []byte {
 	switch {
 	case s.skipped:
-		hash := newHash()
-		hash.UnmarshalBinary(s.earlier.hashState) // a failure would show as a wrong digest
-		return hash, data
-	case s.earlier != nil:
-		hash, size := newHash(), s.earlier.file.Bytes
-		hash.Write(data[:size])
-		if digestSoFar(hash) == s.earlier.file.Digest {
-			return hash, data[size:]
-		}
+		return data
+	case s.earlier != nil && wire.DigestOf(data[:s.earlier.File.Bytes]) == s.earlier.File.Digest:
+		return data[s.earlier.File.Bytes:]
 	}
 	s.earlier = new(checkedLines)
-	return newHash(), data
+	return data
 }
 
 // checkLines takes the lines that are new, and sets takeIn.
@@ -127,7 +121,7 @@ func (s *segment) merge() {
 	if s.takeIn == nil {
 		return
 	}
-	for _, use := range s.checked.uses {
+	for _, use := range s.checked.Uses {
 		l.uses.add(use)
 	}
 	state := &l.state[s.place.Section]
@@ -136,11 +130,11 @@ func (s *segment) merge() {
 	}
 	s.takeIn()
 	state.taken++
-	for kid, count := range s.checked.withdrawn {
+	for kid, count := range s.checked.Withdrawn {
 		l.facts.Withdrawn[kid] += count
 	}
-	s.checked.lifecycle, s.checked.lastAt = l.facts.AgreementState, state.previous
-	l.resumeState.segments[s.place] = s.checked
+	s.checked.Lifecycle, s.checked.LastAt = l.facts.AgreementState, state.previous
+	l.next.segments[s.place] = s.checked
 }
 
 func (s *segment) checkCut(newLines []byte, count int) (faults wire.Faults) {
@@ -191,8 +185,10 @@ func (s *segment) expect(index int, record *wire.Envelope, key *wire.JWK, at wir
 func (s *segment) expectAuthorized(index int, record *wire.Envelope, cited wire.Citation, scope rules.Scope) *signature {
 	authorization, faults := s.logs.authorize(cited, record.Kid, scope)
 	s.fail(index, faults)
+	signed := signing{cited.Authority, record.Kid}
+	s.checked.Signings[signed] = max(s.checked.Signings[signed], cited.At)
 	if authorization.Withdrawn {
-		s.checked.withdrawn[record.Kid]++
+		s.checked.Withdrawn[record.Kid]++
 	}
 	return s.expect(index, record, authorization.Key, cited.At)
 }

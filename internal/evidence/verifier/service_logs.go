@@ -8,10 +8,10 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// soundRecord is a line that is neither malformed nor forged. For any other, body is nil.
+// soundRecord is a line that is neither malformed nor forged. For any other, Body is nil.
 type soundRecord[T any] struct {
-	digest wire.Digest
-	body   *T
+	Digest wire.Digest
+	Body   *T
 }
 
 // checkSignedLines checks the new lines of a log of one signed record a line.
@@ -19,7 +19,7 @@ func checkSignedLines[L interface{ Token() string }, T wire.AuthorityRecord](
 	s *segment, lines [][]byte, scopeOf func(*T) rules.Scope,
 ) []soundRecord[T] {
 	records := make([]soundRecord[T], len(lines))
-	first := s.earlier.count
+	first := s.earlier.Lines
 	for base := 0; base < len(lines); base += batchLines {
 		var signatures []*signature
 		for i := base; i < min(base+batchLines, len(lines)); i++ {
@@ -50,10 +50,10 @@ func takeEach[T any](
 	s *segment, first int, records []soundRecord[T], take func(position int, digest wire.Digest, record *T),
 ) {
 	for i, record := range records {
-		if record.body == nil {
+		if record.Body == nil {
 			s.logs.state[s.place.Section].lossy = true
 		} else {
-			take(s.position(first+i), record.digest, record.body)
+			take(s.position(first+i), record.Digest, record.Body)
 		}
 	}
 }
@@ -63,12 +63,12 @@ func (s *segment) checkPayments(lines [][]byte) {
 	records := checkSignedLines[wire.PaymentLine](s, lines,
 		func(*wire.Payment) rules.Scope { return facts.Agreement.Scope() })
 	s.takeIn = func() {
-		if earlier := s.earlier; earlier.count > 0 {
-			facts.Payments = append(facts.Payments, l.Earlier.Payments[s.position(0):s.position(earlier.count)]...)
-			facts.AgreementState.Confirmed = earlier.lifecycle.Confirmed
-			l.state[wire.Payments].previous = earlier.lastAt
+		if earlier := s.earlier; earlier.Lines > 0 {
+			facts.Payments = append(facts.Payments, l.earlier.payments[s.position(0):s.position(earlier.Lines)]...)
+			facts.AgreementState.Confirmed = earlier.Lifecycle.Confirmed
+			l.state[wire.Payments].previous = earlier.LastAt
 		}
-		takeEach(s, s.earlier.count, records, l.takePayment)
+		takeEach(s, s.earlier.Lines, records, l.takePayment)
 	}
 }
 
@@ -86,13 +86,13 @@ func (s *segment) checkStatuses(lines [][]byte) {
 	records := checkSignedLines[wire.StatusLine](s, lines,
 		func(*wire.Status) rules.Scope { return facts.Agreement.Scope() })
 	s.takeIn = func() {
-		if earlier := s.earlier; earlier.count > 0 {
-			facts.Statuses = append(facts.Statuses, l.Earlier.Statuses[s.position(0):s.position(earlier.count)]...)
-			facts.AgreementState.Final = earlier.lifecycle.Final
-			facts.AgreementState.LastActive = earlier.lifecycle.LastActive
-			l.state[wire.Statuses].previous = earlier.lastAt
+		if earlier := s.earlier; earlier.Lines > 0 {
+			facts.Statuses = append(facts.Statuses, l.earlier.statuses[s.position(0):s.position(earlier.Lines)]...)
+			facts.AgreementState.Final = earlier.Lifecycle.Final
+			facts.AgreementState.LastActive = earlier.Lifecycle.LastActive
+			l.state[wire.Statuses].previous = earlier.LastAt
 		}
-		takeEach(s, s.earlier.count, records, l.takeStatus)
+		takeEach(s, s.earlier.Lines, records, l.takeStatus)
 	}
 }
 
@@ -104,15 +104,15 @@ func (l *logs) takeStatus(position int, digest wire.Digest, status *wire.Status)
 }
 
 func (s *segment) checkAdmissions(lines [][]byte) {
-	l, first := s.logs, s.earlier.count
+	l, first := s.logs, s.earlier.Lines
 	records := make([]soundRecord[wire.Admission], len(lines))
 	for i, line := range lines {
-		records[i].body = decodeLine[wire.Admission](s, first+i, line)
+		records[i].Body = decodeLine[wire.Admission](s, first+i, line)
 	}
 	s.takeIn = func() {
 		// A new revocation, or a lost payment, bears on the earlier lines too.
 		for index := range first {
-			admission, _ := l.Earlier.Admissions.At(s.position(index))
+			admission, _ := l.earlier.admissions.At(s.position(index))
 			l.takeAdmission(s.position(index), &admission)
 		}
 		takeEach(s, first, records,
@@ -151,9 +151,9 @@ type assetLinks struct {
 func (s *segment) checkAssets(lines [][]byte) {
 	binding := s.logs.facts.Agreement.Binding
 	scopeOf := func(asset *wire.Asset) rules.Scope { return rules.Scope{Binding: binding, Resource: asset.ResourceURL} }
-	records := slices.Concat(s.earlier.assets, checkSignedLines[wire.AssetLine](s, lines, scopeOf))
+	records := slices.Concat(s.earlier.Assets, checkSignedLines[wire.AssetLine](s, lines, scopeOf))
 	if s.place.Number <= maxKeptAssetSegments {
-		s.checked.assets = records
+		s.checked.Assets = records
 	}
 	s.takeIn = func() { takeEach(s, 0, records, s.logs.takeAsset) }
 }

@@ -41,12 +41,6 @@ type Config struct {
 	// Unsigned replaces the manifest of a provider's own store. The source
 	// then has none, and refs need not resolve.
 	Unsigned *wire.Manifest
-
-	// Earlier is what another run returned. It never changes the result. Where it is
-	// an earlier snapshot of the agreement under the same Anchors, the files and
-	// lines that this one repeats are not parsed or checked again. From a
-	// [PrefixSkipper] they are not read either.
-	Earlier *claims.Facts
 }
 
 // NewConfig takes nil anchors to trust nothing, and "" to demand no profile.
@@ -67,13 +61,13 @@ var errStop = errors.New("the verifier stopped at a fault")
 
 type run struct {
 	Config
-	facts       claims.Facts
-	inventory   *inventory
-	bundled     map[wire.Digest]bool // the authority files that the manifest lists
-	signatures  *es256.Checker
-	uses        keyUses
-	earlier     *resumeState // never nil
-	resumeState *resumeState
+	facts      claims.Facts
+	inventory  *inventory
+	bundled    map[wire.Digest]bool // the authority files that the manifest lists
+	signatures *es256.Checker
+	uses       keyUses
+	earlier    *State // never nil
+	next       *State // for a later snapshot
 
 	faults wire.Faults
 	named  map[string]bool // messages of the faults that are named once only
@@ -84,15 +78,13 @@ func newRun(config Config) *run {
 		config.Batch = new(Batch)
 	}
 	r := &run{
-		Config: config, signatures: &config.Batch.signatures, earlier: config.earlierState(), named: map[string]bool{},
+		Config: config, signatures: &config.Batch.signatures, earlier: new(State), named: map[string]bool{},
 	}
 	if config.ReferenceCrypto {
 		r.signatures = &es256.Checker{Reference: true}
 	}
-	r.resumeState = &resumeState{
-		referenceCrypto: config.ReferenceCrypto, head: head{}, segments: map[wire.Place]*checkedLines{},
-	}
-	r.facts = claims.Facts{Anchors: config.Anchors, Withdrawn: map[wire.ID]int{}, ResumeState: r.resumeState}
+	r.next = &State{head: head{}, segments: map[wire.Place]*checkedLines{}}
+	r.facts = claims.Facts{Anchors: config.Anchors, Withdrawn: map[wire.ID]int{}}
 	return r
 }
 
@@ -110,6 +102,7 @@ func Run(ctx context.Context, src Source, config Config) (*claims.Facts, error) 
 		return nil, err
 	}
 	if len(r.faults) == 0 {
+		r.finishState()
 		facts := r.facts
 		return &facts, nil
 	}
@@ -124,7 +117,7 @@ func (r *run) verify(ctx context.Context, src Source) error {
 	if err != nil {
 		return err
 	}
-	r.inventory = newInventory(src, r.facts.Manifest)
+	r.inventory = newInventory(r.resume(src), r.facts.Manifest)
 	r.checkStamps()
 	if err := r.readHead(ctx); err != nil {
 		return err

@@ -41,6 +41,7 @@ const (
 	KindStatus     Kind = "status"
 	KindReport     Kind = "report"
 	KindIntake     Kind = "intake"
+	KindShipment   Kind = "shipment"
 )
 
 const typPrefix, typSuffix = "odexa-", "+jws"

@@ -1,5 +1,5 @@
-// Package sqlite keeps an archive's rows in one SQLite file. It reads format 1
-// as it is, and upgrades it with the first write.
+// Package sqlite keeps an archive's rows in one SQLite file. It reads formats 1
+// and 2 as they are, and upgrades them with the first write.
 package sqlite
 
 import (
@@ -109,7 +109,7 @@ func (h *Backend) Read(ctx context.Context, options storage.ReadOptions) (_ stor
 	case format == format1:
 		return h.readFormat1(ctx, options)
 	}
-	return h.readFormat2(ctx)
+	return h.readRows(ctx, format)
 }
 
 // refuseOtherDatabase looks at the file in a way that cannot change it. An
@@ -160,13 +160,12 @@ func identify(ctx context.Context, s *session) (*format, error) {
 		return nil, err
 	}
 	marker, err := readMarker(ctx, s)
-	isOurs := marker == format1.marker || marker == format2.marker
+	isOurs := marker == format1.marker || marker == format2.marker || marker == format3.marker
 	switch {
 	case err != nil:
 		return nil, err
 	case !isOurs && anyArchiveMarker.MatchString(marker):
-		return nil, fmt.Errorf("%s has the newer format %s, and this release reads up to %s; use a newer release",
-			s.name, marker, format2.marker)
+		return nil, refuseLaterFormat(ctx, s, marker)
 	case isOurs || found.applicationID == applicationID:
 		return formatByTables(ctx, s) // a check names a marker that does not fit
 	case strings.Contains(marker, "-agreement-"):
@@ -176,15 +175,35 @@ func identify(ctx context.Context, s *session) (*format, error) {
 	return nil, fmt.Errorf("%s is another program's SQLite database, not an archive; name another file", s.name)
 }
 
+// refuseLaterFormat tells a later format from a damaged marker. Every format from 3 on
+// has its number in the file's header too.
+func refuseLaterFormat(ctx context.Context, s *session, marker string) error {
+	version, err := s.numbers(ctx, "SELECT user_version FROM pragma_user_version")
+	if err != nil {
+		return err
+	}
+	refusal := fmt.Errorf("%s has the newer format %s, and this release reads up to %s; use a newer release",
+		s.name, marker, format3.marker)
+	if version[0] != 3 {
+		return refusal
+	}
+	return fmt.Errorf("%w; but its header says format 3, so the marker in the table meta is more likely damaged: "+
+		"restore a backup", refusal)
+}
+
 func formatByTables(ctx context.Context, s *session) (*format, error) {
 	counts, err := s.numbers(ctx, `SELECT count(*) FILTER (WHERE name IN ('blobs', 'conflicts')),
-		count(*) FILTER (WHERE name IN ('pieces', 'subjects'))
+		count(*) FILTER (WHERE name IN ('pieces', 'subjects')),
+		count(*) FILTER (WHERE name IN ('shipments', 'shipped', 'ledger', 'renewals', 'discards')),
+		(SELECT user_version FROM pragma_user_version)
 		FROM sqlite_schema WHERE type = 'table'`)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if counts[0] > counts[1] {
+	case counts[0] > counts[1]:
 		return format1, nil
+	case counts[2] > 2 || counts[3] == 3: // a user's own table may have one of those names
+		return format3, nil
 	}
 	return format2, nil
 }

@@ -33,6 +33,9 @@ func findAs[T any, P storage.RowOf[T], Part any](
 	r *reader, partOf func(row P, id int64) Part, condition string, args ...any,
 ) ([]Part, error) {
 	table := P(new(T)).Table()
+	if r.lacks(table) {
+		return nil, nil
+	}
 	var parts []Part
 	keep := func(columns []any) {
 		if row := P(new(T)); r.fillRow(row, columns) {
@@ -123,7 +126,9 @@ var keyColumns = map[storage.Table]string{
 	storage.Details:       "subject, retires",
 	storage.Imports:       "number, snapshot",
 	storage.Summaries:     "number, snapshot, subject, snapshot_at, departs",
-	storage.Stamps:        "number",
+	storage.Stamps:        "number, token",
+	storage.ShippedRows:   "snapshot",
+	storage.Ledger:        "kind, digest",
 }
 
 // spares are indexes built in memory from the tables, to replace damaged
@@ -156,7 +161,7 @@ func (s *spares) of(from *scanner, table storage.Table) (*session, error) {
 		return nil, err
 	}
 	create := fmt.Sprintf("CREATE TABLE %s (id INTEGER PRIMARY KEY ON CONFLICT IGNORE, %s)", table, keyColumns[table])
-	if err := spare.run(from.ctx, append([]string{create}, format2.creating(string(table)+"_by_")...)...); err != nil {
+	if err := spare.run(from.ctx, append([]string{create}, format3.creating(string(table)+"_by_")...)...); err != nil {
 		return nil, err
 	}
 	err = from.scan(table, "id, "+keyColumns[table], smallRows, func(keys []any) error {

@@ -11,7 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// conversion is a file in format 1 as rows of format 2, in memory. The blobs stay
+// conversion is a file in format 1 as rows of format 3, in memory. The blobs stay
 // in the file. It uses none of the file's indexes.
 type conversion struct {
 	header     []byte // changes with every write
@@ -74,7 +74,7 @@ func (h *Backend) convert(ctx context.Context) (*conversion, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.rows.run(ctx, format2.whole()...); err != nil {
+	if err := c.rows.run(ctx, format3.whole()...); err != nil {
 		return nil, err
 	}
 	err = old.convert(newWriter(ctx, c.rows))
@@ -88,7 +88,7 @@ func (r *oldReader) refuseIfUpgraded() error {
 		return nil
 	}
 	now, err := identify(r.ctx, r.file.session)
-	if now == format2 {
+	if now == format2 || now == format3 {
 		return fmt.Errorf("the archive %s was upgraded while it was being read; try again", r.file.session.name)
 	}
 	return r.explain(err)

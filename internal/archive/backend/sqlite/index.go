@@ -56,11 +56,11 @@ func openIndexFile(path string) (*sql.DB, error) {
 	return sqlite.Open(path, sqlite.Options{Access: sqlite.Create, OwnSync: true})
 }
 
-// indexObjects makes format 2's tables or indexes. Of two rows with one id, the first stays.
+// indexObjects makes the format's tables or indexes. Of two rows with one id, the first stays.
 func indexObjects(kind string) (statements []string) {
 	lenient := strings.NewReplacer("TABLE ", "TABLE IF NOT EXISTS ", "INDEX ", "INDEX IF NOT EXISTS ", "PRIMARY KEY",
 		"PRIMARY KEY ON CONFLICT IGNORE")
-	for _, o := range format2.objects {
+	for _, o := range format3.objects {
 		if o.kind == kind {
 			statements = append(statements, lenient.Replace(o.sql))
 		}

@@ -12,8 +12,9 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// reader is a [storage.Reader] of format 2.
+// reader is a [storage.Reader] of format 2 or 3.
 type reader struct {
+	format  *format
 	ctx     context.Context
 	session *session
 	scanner *scanner
@@ -27,12 +28,12 @@ type reader struct {
 
 // newReader returns a reader that sees later rows too, until it is frozen.
 func newReader(ctx context.Context, s *session) *reader {
-	return &reader{ctx: ctx, session: s, scanner: newScanner(ctx, s)}
+	return &reader{format: format3, ctx: ctx, session: s, scanner: newScanner(ctx, s)}
 }
 
-func (h *Backend) readFormat2(ctx context.Context) (storage.Reader, error) {
+func (h *Backend) readRows(ctx context.Context, f *format) (storage.Reader, error) {
 	r := newReader(ctx, h.shared)
-	r.refusal = h.refusal
+	r.format, r.refusal = f, h.refusal
 	r.spares = &spares{byTable: map[storage.Table]*session{}}
 	return r, r.freeze()
 }
@@ -40,9 +41,10 @@ func (h *Backend) readFormat2(ctx context.Context) (storage.Reader, error) {
 // freeze has the reader see the rows as they are now.
 func (r *reader) freeze() error {
 	// An agreement row's id is a hash, and says nothing of its age.
-	err := r.scanner.stopAtPresent(storage.Blobs, storage.Details, storage.Imports, storage.Summaries, storage.Stamps,
-		storage.Tombstones)
-	if err != nil {
+	tables := slices.DeleteFunc(slices.Clone(storage.Tables), func(table storage.Table) bool {
+		return table == storage.AgreementRows || r.lacks(table)
+	})
+	if err := r.scanner.stopAtPresent(tables...); err != nil {
 		return err
 	}
 	return r.loadTombstones()
@@ -230,7 +232,7 @@ func (r *reader) LastStampBlob() (wire.Digest, error) {
 }
 
 func (r *reader) LastID(table storage.Table) (int64, error) {
-	if last, stopped := r.scanner.lastIDs[table]; stopped {
+	if last, stopped := r.scanner.lastIDs[table]; stopped || r.lacks(table) {
 		return last, nil
 	}
 	columns, err := r.aggregate(table, "SELECT max(id) FROM "+string(table))
@@ -241,8 +243,11 @@ func (r *reader) LastID(table storage.Table) (int64, error) {
 }
 
 func (r *reader) Each(table storage.Table, each func(storage.Row) error) error {
+	if r.lacks(table) {
+		return nil
+	}
 	batch := smallRows
-	if table == storage.Blobs {
+	if table == storage.Blobs || table == storage.Shipments {
 		batch = largeRows
 	}
 	return r.explain(r.scanner.scan(table, "*", batch, func(columns []any) error {
@@ -259,7 +264,13 @@ func (r *reader) Damage() wire.Faults { return r.scanner.Damage() }
 func (r *reader) Tombstones() []*storage.Tombstone { return r.tombstones }
 
 func (r *reader) Inspect(depth storage.Depth) (storage.Inspection, error) {
-	faults, badPages, err := inspect(r.ctx, r.session, r.refusal, format2, depth)
+	f := r.format
+	if f == format2 && depth != storage.Refusal { // it may have been upgraded since
+		if now, _ := identify(r.ctx, r.session); now == format3 {
+			f = now
+		}
+	}
+	faults, badPages, err := inspect(r.ctx, r.session, r.refusal, f, depth)
 	if badPages && r.spares != nil {
 		r.spares.always.Store(true)
 	}

@@ -16,9 +16,12 @@ var (
 	format1SQL string
 	//go:embed format2.sql
 	format2SQL string
+	//go:embed format3.sql
+	format3SQL string // what it adds to format 2
 
 	format1 = &format{marker: "odexa-archive-1", objects: objectsOf(format1SQL)}
 	format2 = &format{marker: "odexa-archive-2", objects: objectsOf(format2SQL)}
+	format3 = &format{marker: "odexa-archive-3", objects: objectsOf(format2SQL + "\n" + format3SQL)}
 )
 
 type format struct {
@@ -73,6 +76,7 @@ func (f *format) creating(prefix string) (statements []string) {
 func (f *format) marking() []string {
 	return []string{
 		fmt.Sprintf("PRAGMA application_id = %d", applicationID),
+		"PRAGMA user_version = " + strings.TrimPrefix(f.marker, "odexa-archive-"),
 		"INSERT INTO meta VALUES ('format', '" + f.marker + "')",
 	}
 }

@@ -10,7 +10,7 @@ import (
 // oldTables starts the name under which a table of format 1 is remembered.
 const oldTables storage.Table = "format1."
 
-// upgrade turns format 1 into format 2, inside the write's own transaction. It
+// upgrade turns format 1 into format 3, inside the write's own transaction. It
 // verifies nothing, so it keeps untrusted and damaged snapshots as they are.
 func (w *writer) upgrade() error {
 	file := newScanner(w.ctx, w.session)
@@ -39,10 +39,22 @@ func (w *writer) upgrade() error {
 	if len(file.failures) > 0 { // rows that cannot be read now would be gone for good
 		return file.Damage()
 	}
-	w.outcome.Upgraded = true
+	w.outcome.Upgraded, w.outcome.WasFormat1 = true, true
 	w.outcome.Repaired = w.outcome.Repaired || len(file.unsound) > 0
 	w.changed = true
 	return w.session.run(w.ctx, "DROP TABLE blobs")
+}
+
+// addFormat3 turns format 2 into format 3, which changes no row but the marker.
+func (w *writer) addFormat3() error {
+	statements := slices.Concat([]string{"DROP TABLE meta"}, format3.creating("meta"), format3.marking())
+	for _, o := range format3.objects {
+		if !slices.Contains(format2.objects, o) {
+			statements = append(statements, o.sql)
+		}
+	}
+	w.outcome.Upgraded, w.changed = true, true
+	return w.session.run(w.ctx, statements...)
 }
 
 // damagedRows returns what is left of each row that does not count, but for blobs.
@@ -68,7 +80,7 @@ func (o *oldRows) damagedRows() (damaged []*storage.Tombstone, err error) {
 	return damaged, nil
 }
 
-// replaceSchema creates the tables of format 2, and drops all of format 1 but the table of blobs.
+// replaceSchema creates the tables of format 3, and drops all of format 1 but the table of blobs.
 func (w *writer) replaceSchema() error {
 	var statements []string
 	for _, o := range slices.Backward(format1.objects) {
@@ -76,7 +88,7 @@ func (w *writer) replaceSchema() error {
 			statements = append(statements, o.drop())
 		}
 	}
-	return w.session.run(w.ctx, append(statements, format2.whole()...)...)
+	return w.session.run(w.ctx, append(statements, format3.whole()...)...)
 }
 
 // moveOldBlobs converts the blobs of format 1. It frees the pages of each for the next, so that the file

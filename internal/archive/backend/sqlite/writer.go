@@ -68,7 +68,7 @@ func (h *Backend) Write(
 	return s.run(ctx, "COMMIT")
 }
 
-// prepareFormat creates or upgrades the file if need be, so that it has the whole schema of format 2.
+// prepareFormat creates or upgrades the file if need be, so that it has the whole schema of format 3.
 func (w *writer) prepareFormat() error {
 	found, err := identify(w.ctx, w.session)
 	if err != nil {
@@ -77,13 +77,18 @@ func (w *writer) prepareFormat() error {
 	if found == nil {
 		w.outcome.Created = true
 		w.changed = true
-		return w.session.run(w.ctx, format2.whole()...)
+		return w.session.run(w.ctx, format3.whole()...)
 	}
 	if err := w.restoreSchema(found); err != nil {
 		return err
 	}
 	if found == format1 {
 		return w.upgrade()
+	}
+	if found == format2 {
+		if err := w.addFormat3(); err != nil {
+			return err
+		}
 	}
 	return w.loadTombstones()
 }
@@ -173,7 +178,7 @@ func (w *writer) removeAgreementRow(id int64) error {
 	if columns == nil {
 		return err
 	}
-	guard := format2.creating("subjects_no_delete")[0]
+	guard := format3.creating("subjects_no_delete")[0]
 	const dropGuard = "DROP TRIGGER subjects_no_delete"
 	if err := w.session.run(w.ctx, dropGuard, deleting(storage.AgreementRows, id), guard); err != nil {
 		return err

@@ -1,0 +1,97 @@
+package query
+
+import (
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/internal/answer"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/shipments"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// readShipments reads the records of shipments, unless that is done.
+func (q *Query) readShipments() (err error) {
+	if q.Err != nil || q.Shipments != nil {
+		return q.Err
+	}
+	if q.Shipments, err = shipments.Read(q.Rows); err != nil {
+		return err
+	}
+	q.note(q.Shipments.Damage)
+	if q.anchors == nil {
+		return nil
+	}
+	return q.Shipments.Judge(q.Files, q.anchors)
+}
+
+// FreshAt takes an agreement's newest snapshot. It returns the time up to which that tells all: its
+// own, or that of a shipment which vouches for it.
+func (q *Query) FreshAt(newest *View) (wire.Time, error) {
+	inputs := newest.loaded.TrustInputs
+	outstanding, err := q.Shipments.OutstandingSince(newest.Row.Agreement, newest.SnapshotAt)
+	if err != nil || outstanding != 0 || inputs == nil {
+		return newest.SnapshotAt, err
+	}
+	return max(newest.SnapshotAt, q.Shipments.FreshAt(newest.Snapshot, inputs.Binding, inputs.Resource)), nil
+}
+
+// applyShipments notes what they say for and against the agreement.
+func (a *Agreement) applyShipments() (err error) {
+	index, agreement := a.q.Shipments, a.newest.Row.Agreement
+	a.missingShipment = index.MissingOf(agreement)
+	a.outstandingSince, err = index.OutstandingSince(agreement, a.newest.SnapshotAt)
+	a.freshAt = a.Current.SnapshotAt
+	if err == nil && !a.fellBack() && a.Current.counts() {
+		a.freshAt, err = a.q.FreshAt(a.newest)
+	}
+	return err
+}
+
+// vouchedAt is nil unless a shipment vouches for the snapshot that counts, at a later time than its own.
+func (a *Agreement) vouchedAt() *time.Time {
+	if a.freshAt <= a.Current.SnapshotAt {
+		return nil
+	}
+	return new(a.freshAt.Std())
+}
+
+// coverShipments notes the shipments' doubts that no agreement in the archive bears. An agreement
+// that never arrived may be any company's, so only its origin and its id can rule it out.
+func (s *Scan) coverShipments(q *Query) error {
+	concerns := func(origin string) bool {
+		return s.filter.Origin == "" || address.Same(wire.Origin(origin), wire.Origin(s.filter.Origin))
+	}
+	for _, r := range q.Shipments.All {
+		if len(r.Refusal) == 0 {
+			s.horizon = max(s.horizon, r.Body.ShippedAt)
+		}
+	}
+	for _, chain := range q.Shipments.Chains() {
+		if chain.MissingSequence > 0 && concerns(chain.Origin) && s.filter.AgreementID == "" {
+			s.Coverage.BrokenChains = append(s.Coverage.BrokenChains, chain)
+		}
+	}
+	all, err := q.Shipments.Outstanding()
+	for _, outstanding := range all {
+		isNamed := s.filter.AgreementID == "" || s.filter.AgreementID == outstanding.AgreementID
+		if outstanding.SnapshotID == nil && concerns(outstanding.Origin) && isNamed {
+			s.Coverage.Absent = append(s.Coverage.Absent, outstanding)
+		}
+	}
+	return err
+}
+
+// doubtShipments adds those doubts to a group's answer.
+func (s *Scan) doubtShipments(t *answer.Tally) {
+	t.Doubt(answer.BrokenChain, len(s.Coverage.BrokenChains) > 0)
+	t.Doubt(answer.Outstanding, len(s.Coverage.Absent) > 0)
+}
+
+// untoldPeriods returns the time of which a snapshot that did not arrive may tell.
+func (a *Agreement) untoldPeriods() []period {
+	if a.outstandingSince == 0 && a.missingShipment == 0 {
+		return nil
+	}
+	return []period{{a.Current.madeAt(), storage.Newest}}
+}
