@@ -17,7 +17,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
-	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/s3"
+	"github.com/odexaevidence/odexa-evidence/internal/cache"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
@@ -245,8 +245,8 @@ func (f file) downloads(folder string, do func()) (keys []string) {
 
 // It is not parallel, since it has a cache folder of its own.
 func TestTheCacheOfABucketIsKeptButNeverBelievedOverIt(t *testing.T) {
-	cache := t.TempDir()
-	t.Setenv(s3.CacheVariable, cache)
+	folder := t.TempDir()
+	t.Setenv(cache.Variable, folder)
 	w := troubled(t)
 	f := newBucket(t, w.roots(), w.bundles...)
 	head := f.head()
@@ -261,7 +261,7 @@ func TestTheCacheOfABucketIsKeptButNeverBelievedOverIt(t *testing.T) {
 	if keys := f.downloads("log/", func() { f.wantSound(3, head) }); len(keys) != 3 {
 		t.Errorf("a check downloaded %q", keys)
 	}
-	index := must(filepath.Glob(filepath.Join(cache, "*.index")))[0]
+	index := must(filepath.Glob(filepath.Join(folder, "*.index")))[0]
 	data := must(os.ReadFile(index))
 	data[len(data)/2] ^= 1
 	ok(t, os.WriteFile(index, data, 0o600))
@@ -272,7 +272,7 @@ func TestTheCacheOfABucketIsKeptButNeverBelievedOverIt(t *testing.T) {
 		wantDownloads("while another has the cache", 3)
 		return err
 	}))
-	t.Setenv(s3.CacheVariable, filepath.Join(index, "no-folder"))
+	t.Setenv(cache.Variable, filepath.Join(index, "no-folder"))
 	wantDownloads("with no place for one", 3)
 }
 

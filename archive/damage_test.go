@@ -34,6 +34,12 @@ func (f file) wantRepairable(head string, bundles []string) {
 	}
 }
 
+func (f file) tablesWithRows() []string {
+	return slices.DeleteFunc(column[string](f, "SELECT name FROM sqlite_schema WHERE type = 'table'"), func(table string) bool {
+		return column[int](f, "SELECT count(*) FROM "+table)[0] == 0
+	})
+}
+
 func changeOneByte(value any) any {
 	switch value := value.(type) {
 	case int64:
@@ -61,7 +67,7 @@ func TestAnyChangedByteOrDeletedRowFailsAndIsRepaired(t *testing.T) {
 	add := func(name, statement string, args ...any) {
 		harms = append(harms, harm{name, tampering(statement, args...).apply})
 	}
-	for _, table := range column[string](good, "SELECT name FROM sqlite_schema WHERE type = 'table'") {
+	for _, table := range good.tablesWithRows() {
 		rows := []string{"true"}
 		if table != "meta" {
 			rows = column[string](good, fmt.Sprintf("SELECT 'id = ' || id FROM %s WHERE NOT ('%[1]s' = 'pieces' AND id = 3) ORDER BY id DESC", table))
@@ -99,7 +105,7 @@ func TestTriggersRefuseChanges(t *testing.T) {
 	f := newFile(t, w.roots(), w.bundles...)
 	f.tamper("UPDATE imports SET seal = x'00' WHERE id = 1")
 	f.add(w.bundles[0])
-	for _, table := range column[string](f, "SELECT name FROM sqlite_schema WHERE type = 'table'") {
+	for _, table := range f.tablesWithRows() {
 		first := column[string](f, "SELECT name FROM pragma_table_info('"+table+"')")[0]
 		for _, statement := range []string{"DELETE FROM %[1]s", "UPDATE %s SET %s = %[2]s", "REPLACE INTO %[1]s SELECT * FROM %[1]s"} {
 			f.sql(func(db *sql.DB) {

@@ -167,7 +167,7 @@ func TestOtherDatabasesAreRefusedUntouched(t *testing.T) {
 	thorough(t)
 	w := troubled(t)
 	newer := newFile(t, w.roots(), w.bundles[0])
-	newer.tamper("UPDATE meta SET value = 'odexa-archive-3'")
+	newer.tamper("UPDATE meta SET value = 'odexa-archive-4'")
 	other := newFile(t, w.roots())
 	db := must(sqlite.Open(other.path, sqlite.Options{Access: sqlite.Create, WAL: true}))
 	must(db.Exec("CREATE TABLE bookmarks (url)"))
@@ -178,7 +178,7 @@ func TestOtherDatabasesAreRefusedUntouched(t *testing.T) {
 	ok(t, os.WriteFile(crashed.path+"-wal", must(os.ReadFile(live.path+"-wal")), 0o666))
 	ok(t, os.WriteFile(crashed.path+"-shm", nil, 0o666))
 
-	cases := map[file]string{newer: "newer format odexa-archive-3", other: "another program's SQLite database", crashed: "a provider's store"}
+	cases := map[file]string{newer: "newer format odexa-archive-4", other: "another program's SQLite database", crashed: "a provider's store"}
 	// The log lies beside the link's target.
 	linked := file{t: t, path: filepath.Join(t.TempDir(), "link.db"), roots: w.roots()}
 	if os.Symlink(crashed.path, linked.path) == nil {

@@ -73,7 +73,7 @@ func TestOneRequestStampsWhatHasNoTrustedStamp(t *testing.T) {
 	}
 	for _, archive := range []file{f, backup} {
 		report := archive.wantSound(7, head)
-		if report.Head != head || report.Totals.Stamped != 7 {
+		if report.Head == head || report.Head != f.wantSound(7, "").Head || report.Totals.Stamped != 7 {
 			t.Errorf("got %+v", report)
 		}
 		for _, checked := range report.Snapshots {

@@ -43,7 +43,7 @@ func TestOnlyAWriteThatAddsSomethingUpgrades(t *testing.T) {
 	if _, err := f.try(corpus("history/first"+bundle.Extension), types.ImportOptions{}); err == nil || !bytes.Equal(f.bytes(), before) {
 		t.Errorf("an untrusted bundle gave %v, or changed the file", err)
 	}
-	if imported := f.add(frozenNext); !imported.Upgraded || f.format() != "odexa-archive-2" {
+	if imported := f.add(frozenNext); !imported.Upgraded || f.format() != "odexa-archive-3" {
 		t.Errorf("got %+v", imported)
 	}
 	f.wantBundles(append(bundles, frozenNext))

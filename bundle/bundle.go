@@ -4,36 +4,24 @@
 package bundle
 
 import (
-	"errors"
 	"io"
-	"os"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
-	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
 // Extension ends the name of a bundle file.
 const Extension = container.Extension
 
 // Reader yields a bundle's files once, in order. It is a [verify.Source].
-type Reader struct {
-	files interface {
-		verify.Source
-		io.Closer
-	}
-	file *os.File
-}
+type Reader struct{ files container.Source }
 
-// Open opens a bundle file, or the folder that one was extracted to.
+// Open opens a bundle file, or the folder that one was extracted to. It opens a shipment too.
 func Open(path string) (*Reader, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return &Reader{files: container.NewFolder(path)}, nil
-	}
-	file, err := os.Open(path)
+	files, err := container.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{container.NewReader(file), file}, nil
+	return &Reader{files}, nil
 }
 
 // NewReader reads a bundle from a stream.
@@ -47,9 +35,4 @@ func (r *Reader) Next() (path string, size int64, err error) { return r.files.Ne
 func (r *Reader) Read(data []byte) (int, error) { return r.files.Read(data) }
 
 // Close releases the reader, and the file that [Open] opened.
-func (r *Reader) Close() error {
-	if r.file != nil {
-		return errors.Join(r.files.Close(), r.file.Close())
-	}
-	return r.files.Close()
-}
+func (r *Reader) Close() error { return r.files.Close() }

@@ -8,7 +8,7 @@ import (
 
 // ImportedShipment is the result of a shipment whose statement was accepted.
 type ImportedShipment struct {
-	verify.Statement
+	verify.Statement `json:"-"`
 	// Already says that the archive had the shipment and all its snapshots, so that it was not read.
 	Already bool `json:"already"`
 	// Recorded says that the archive has it on record. It has not if the file has a fault.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,12 +12,26 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/odexaevidence/odexa-evidence/internal/cache"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
 // TestMain puts the real command on PATH, for scripts and for exec.Command.
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){cmdutil.Name: func() { os.Exit(Main()) }})
+	testscript.Main(ownCache{m}, map[string]func(){cmdutil.Name: func() { os.Exit(Main()) }})
+}
+
+// ownCache keeps the tests out of the user's cache.
+type ownCache struct{ *testing.M }
+
+func (m ownCache) Run() int {
+	folder, err := os.MkdirTemp("", "odexa-cache-")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(folder)
+	os.Setenv(cache.Variable, folder)
+	return m.M.Run()
 }
 
 // scriptParams gives scripts $REPO, $VECTORS and the command `exits CODE ARGS...`.
@@ -29,6 +44,7 @@ func scriptParams(t *testing.T, dir string) testscript.Params {
 		Dir: dir,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("REPO", repo)
+			env.Setenv(cache.Variable, filepath.Join(os.Getenv(cache.Variable), filepath.Base(env.WorkDir)))
 			env.Setenv("VECTORS", filepath.Join(repo, "fixtures", "format1"))
 			env.Setenv("TODAY", time.Now().UTC().Format(time.DateOnly))
 			// The race detector would otherwise wait a second at every exit.

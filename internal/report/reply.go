@@ -27,17 +27,19 @@ var Answers = map[metrics.Answer]AnswerWords{
 }
 
 var doubtWords = map[answer.Doubt]string{
-	answer.Damage:     "a damaged archive",
-	answer.Fallbacks:  "newer snapshots refused",
-	answer.Forks:      "a fork or rollback",
-	answer.Gaps:       "gaps",
-	answer.Incomplete: "files that are missing, changed or not valid",
-	answer.NoMatch:    "no agreement",
-	answer.OtherParty: "findings against a gateway or a service",
-	answer.Overdue:    "overdue deletions",
-	answer.Stale:      "evidence that stops before a deadline",
-	answer.Unresolved: "contradictory reports",
-	answer.Untrusted:  "untrusted agreements",
+	answer.BrokenChain: "a missing shipment",
+	answer.Outstanding: "snapshots that are owed and missing",
+	answer.Damage:      "a damaged archive",
+	answer.Fallbacks:   "newer snapshots refused",
+	answer.Forks:       "a fork or rollback",
+	answer.Gaps:        "gaps",
+	answer.Incomplete:  "files that are missing, changed or not valid",
+	answer.NoMatch:     "no agreement",
+	answer.OtherParty:  "findings against a gateway or a service",
+	answer.Overdue:     "overdue deletions",
+	answer.Stale:       "evidence that stops before a deadline",
+	answer.Unresolved:  "contradictory reports",
+	answer.Untrusted:   "untrusted agreements",
 }
 
 // DoubtList names some doubts in a phrase.
@@ -64,6 +66,11 @@ func DoubtSentences(d metrics.Doubts) (lines text.Lines) {
 	lines.AddIf(!d.StopsBefore.IsZero(),
 		"The evidence stops too early to show whether a copy was deleted by %s, though the archive goes on past that.",
 		d.StopsBefore.Format(TimeLayout))
+	lines.AddIf(!d.OutstandingSince.IsZero(),
+		"The provider's shipment of %s owed a later snapshot, which the archive lacks.",
+		d.OutstandingSince.Format(TimeLayout))
+	lines.AddIf(d.MissingShipment > 0,
+		"The provider's shipment number %d is missing, and it may have held a later snapshot.", d.MissingShipment)
 	return lines
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -37,6 +38,9 @@ func (p *packing) choose() error {
 			err = p.addAgreement(next.agreement, next.open)
 		}
 	}
+	var unarrived answer.Tally
+	scan.DoubtShipments(&unarrived)
+	p.unarrived = unarrived.Doubts()
 	for _, e := range p.entries {
 		if e.Counts {
 			e.Doubts.StopsBefore = scan.Passed(e.open)

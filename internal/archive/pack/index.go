@@ -14,7 +14,7 @@ func (p *packing) index() packindex.Index {
 	index := packindex.Index{
 		Tool: report.Tool(p.options.Version), Principal: totals.PrincipalID, Origin: p.entries[0].Origin,
 		TrustDigest: totals.TrustDigest, Selection: selection(p.options.Filter),
-		Bundles: totals.Bundles, Fallbacks: totals.Fallbacks,
+		Bundles: totals.Bundles, Fallbacks: totals.Fallbacks, Unarrived: p.unarrived,
 	}
 	for _, e := range p.entries {
 		switch {

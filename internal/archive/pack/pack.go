@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
@@ -95,6 +96,8 @@ type packing struct {
 	byID        map[string]*entry
 	divergences []divergence
 	mentions    []string
+	// unarrived has the doubts that come of agreements which may never have reached the archive.
+	unarrived   []answer.Doubt
 	trustDigest *wire.Digest
 	sumsDigest  string
 }

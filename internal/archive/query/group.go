@@ -106,7 +106,7 @@ func (t *groupTally) addCopy(c heldCopy) {
 func (t *groupTally) finish(s *Scan) types.Group {
 	g := t.group
 	t.answer.Doubt(answer.Damage, s.Coverage.Damaged)
-	s.doubtShipments(&t.answer)
+	s.DoubtShipments(&t.answer)
 	t.answer.Doubt(answer.Stale, !s.Passed(t.open).IsZero())
 	for _, doubt := range t.answer.Doubts() {
 		g.Doubts = append(g.Doubts, string(doubt))

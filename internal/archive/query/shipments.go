@@ -38,6 +38,9 @@ func (q *Query) FreshAt(newest *View) (wire.Time, error) {
 
 // applyShipments notes what they say for and against the agreement.
 func (a *Agreement) applyShipments() (err error) {
+	if err := a.q.readShipments(); err != nil {
+		return err
+	}
 	index, agreement := a.q.Shipments, a.newest.Row.Agreement
 	a.missingShipment = index.MissingOf(agreement)
 	a.outstandingSince, err = index.OutstandingSince(agreement, a.newest.SnapshotAt)
@@ -82,8 +85,8 @@ func (s *Scan) coverShipments(q *Query) error {
 	return err
 }
 
-// doubtShipments adds those doubts to a group's answer.
-func (s *Scan) doubtShipments(t *answer.Tally) {
+// DoubtShipments adds those doubts to a group's answer.
+func (s *Scan) DoubtShipments(t *answer.Tally) {
 	t.Doubt(answer.BrokenChain, len(s.Coverage.BrokenChains) > 0)
 	t.Doubt(answer.Outstanding, len(s.Coverage.Absent) > 0)
 }

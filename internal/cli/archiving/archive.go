@@ -11,6 +11,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/inbox"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
@@ -99,7 +100,7 @@ func runArchiveExport(c *cmdutil.Call, db *archive.Archive) error {
 		cmdutil.Failure
 	}{Bundle: c.String("out")}
 	options := types.ExportOptions{Roots: roots}
-	if c.Bool("force") && !inputs.IsStream(result.Bundle) && !inputs.IsStream(inputs.StampPath(result.Bundle)) {
+	if c.Bool("force") && !inputs.IsStream(result.Bundle) && !inputs.IsStream(inbox.StampPath(result.Bundle)) {
 		options.Replaces = result.Bundle
 	}
 	var exported *types.Exported
@@ -134,7 +135,7 @@ func runArchiveExport(c *cmdutil.Call, db *archive.Archive) error {
 
 // writeStamp returns the name of the file, or nil if it wrote none.
 func writeStamp(c *cmdutil.Call, bundle string, exported *types.Exported) (*string, error) {
-	path := inputs.StampPath(bundle)
+	path := inbox.StampPath(bundle)
 	if exported.StampInPlace {
 		return &path, nil
 	}

@@ -194,16 +194,11 @@ func (p *checkPrinter) snapshot(checked types.Checked) error {
 	return p.Stdout.Err
 }
 
-var exitCodes = map[types.Verdict]cmdutil.ExitCode{
-	types.Failed: cmdutil.ExitFault, types.Inconclusive: cmdutil.ExitUnchecked,
-	types.Flagged: cmdutil.ExitFlagged, types.Passed: cmdutil.ExitSound,
-}
-
 func (p *checkPrinter) total(found *types.Report, options types.CheckOptions) {
 	total := archivereport.NewArchiveTotal(p.String("archive"), found, options)
 	total.Stamps = p.stamps
 	p.Result(total, total.WriteText)
-	p.Raise(exitCodes[found.Verdict()])
+	p.Raise(printing.ExitCodes[found.Verdict()])
 	p.cases = append(p.cases, total.Case())
 	if found.Kept != nil && !found.Kept.Applied() {
 		p.cases = append(p.cases, printing.FailUnusedKept(p.Call, "is of a trusted service").Case())

@@ -10,22 +10,24 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/inbox"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
-	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 	"github.com/odexaevidence/odexa-evidence/metrics"
-	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
 func ImportCommand() *cli.Command {
 	return cmdutil.Command{
-		Name:     "import",
-		Usage:    "verify bundles and add them to an archive",
-		Operands: "BUNDLE...",
-		About: "The archive is created with the first bundle that is accepted. A snapshot that is\n" +
+		Name:         "import",
+		Usage:        "verify shipments and bundles, and add them to an archive",
+		Operands:     "BUNDLE...",
+		TakesBuckets: true,
+		About: "BUNDLE is a bundle or a shipment, a folder of them, s3://BUCKET/PREFIX, or - for standard input.\n" +
+			"Bundles come first, and then shipments by sequence. A shipment that the archive has is not\n" +
+			"read again. A broken chain exits 2, and an agreement that the provider left unexported exits 3.\n" +
+			"The archive is created with the first bundle that is accepted. A snapshot that is\n" +
 			"already there changes nothing, unless it is damaged: then it is repaired.\n" +
 			"A stamp beside a bundle is kept too. A fork or a rollback is imported, and exits 3.",
 		Examples: []string{"import inbox --archive evidence.db", "import inbox --archive evidence.db --allow-empty"},
@@ -50,14 +52,16 @@ func runImport(c *cmdutil.Call) error {
 	if err := inputs.CheckFlags(c); err != nil {
 		return err
 	}
-	operands, err := inputs.BundleOperands(c)
+	found, err := inputs.BundleOperands(c)
 	if err != nil {
 		return err
 	}
+	defer found.Close()
+	operands := found.Files
 	if c.Bool("allow-empty") {
 		operands = slices.DeleteFunc(operands, holdsNothing)
 	}
-	run := &importing{kinds: kinds, operands: operands, printer: printing.NewPrinter(c)}
+	run := &importing{kinds: kinds, operands: operands}
 	err = run.open(c)
 	if err != nil && len(operands) > 0 && !wire.IsVerdict(err) {
 		return printing.FailEach(c, operands, err)
@@ -74,7 +78,7 @@ func runImport(c *cmdutil.Call) error {
 func holdsNothing(operand inputs.Operand) bool {
 	_, absent := os.Stat(operand.Name)
 	_, folderAbsent := os.Stat(filepath.Dir(operand.Name))
-	return errors.Is(operand.Err, inputs.ErrNoBundles) ||
+	return errors.Is(operand.Err, inbox.ErrEmpty) ||
 		cmdutil.IsPattern(operand.Name) && absent != nil && folderAbsent == nil
 }
 
@@ -82,7 +86,6 @@ type importing struct {
 	*inputs.Checker
 	kinds    metrics.Selection
 	operands []inputs.Operand
-	printer  *printing.Printer
 	known    []string
 	db       *archive.Archive
 }
@@ -101,25 +104,22 @@ func (run *importing) open(c *cmdutil.Call) (err error) {
 }
 
 func (run *importing) importAll() error {
-	bundles := make([]types.Incoming, len(run.operands))
-	for i, operand := range run.operands {
-		bundles[i].Open = func() (verify.Source, *verify.Stamps, error) {
-			src, options, err := run.Open(operand)
-			return src, options.Stamps, err
-		}
-		if info, err := os.Stat(operand.Name); err == nil && info.Mode().IsRegular() {
-			bundles[i].Size = info.Size()
-		}
+	var files []types.InboxFile
+	bundles, shipments := run.Split(run.operands)
+	for i, operand := range slices.Concat(bundles, shipments) {
+		isShipment := i >= len(bundles)
+		files = append(files, types.InboxFile{Name: operand.Name, IsShipment: isShipment, Incoming: run.Incoming(operand)})
 	}
 	options := types.ImportOptions{Verify: run.Options, Known: run.known, Repair: run.Bool("repair")}
-	if err := run.db.Import(run.Ctx(), bundles, run.Trusted, options, run.print); err != nil {
+	printer := newImportPrinter(run.Checker, run.kinds)
+	if err := run.db.ImportFiles(run.Ctx(), files, run.Trusted, options, printer.results()); err != nil {
 		return err
 	}
-	run.printer.Finish()
+	printer.Finish()
 	if !run.Bool("allow-empty") {
 		return nil
 	}
-	if len(bundles) == 0 {
+	if len(files) == 0 {
 		run.Warn("there was no bundle to import")
 	}
 	created, err := run.db.Create(run.Ctx())
@@ -127,29 +127,4 @@ func (run *importing) importAll() error {
 		run.Warn("created the archive %s", run.String("archive"))
 	}
 	return err
-}
-
-func (run *importing) print(i int, imported *types.Imported, err error) error {
-	name, db := run.operands[i].Name, run.String("archive")
-	if err != nil {
-		run.printer.Print(name, report.Verdict{}, nil, err)
-		return run.Stdout.Err
-	}
-	if imported.Created {
-		run.Warn("created the archive %s", db)
-	}
-	if imported.Upgraded {
-		tellOfUpgrade(run.Call, db)
-	}
-	if imported.Repaired || imported.Uncompared > 0 {
-		run.Warn("warning: the import of %s met damaged or outdated rows in %s; run `archive check`", name, db)
-	}
-	if imported.Uncompared > 0 {
-		run.Raise(cmdutil.ExitFault)
-	}
-	verdict := run.Verdict(name, imported.Evidence, imported.Figures)
-	archivereport.AddImport(&verdict, db, imported)
-	verdict.Flags = append(verdict.Flags, printing.FailOnLines(run.kinds, imported.Figures.Counts())...)
-	run.printer.Print(name, verdict, imported, nil)
-	return run.Stdout.Err
 }

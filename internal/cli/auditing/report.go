@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/inbox"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
@@ -65,7 +66,7 @@ func runReport(c *cmdutil.Call) error {
 }
 
 func reportBundle(c *cmdutil.Call, name string) error {
-	if err := c.CheckNewOutput("out", name, inputs.StampPath(name)); err != nil {
+	if err := c.CheckNewOutput("out", name, inbox.StampPath(name)); err != nil {
 		return err
 	}
 	k, err := inputs.NewChecker(c, inputs.Operand{Name: name})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/inbox"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/stamping"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/tsa"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
@@ -51,10 +52,12 @@ func runStamp(c *cmdutil.Call) error {
 	if err != nil {
 		return err
 	}
-	operands, err := inputs.BundleOperands(c)
+	found, err := inputs.BundleOperands(c)
 	if err != nil {
 		return err
 	}
+	defer found.Close()
+	operands := found.Files
 	k, err := inputs.NewChecker(c)
 	if err != nil {
 		return err
@@ -104,7 +107,7 @@ func (s *stampResult) examine(ctx context.Context, k *inputs.Checker) {
 	} else if evidence, err := k.Check(ctx, s.Bundle); err != nil {
 		s.state.Err = err
 	} else {
-		s.SnapshotID, s.state = new(evidence.SnapshotID()), stamping.Examine(inputs.StampPath(s.Bundle), evidence)
+		s.SnapshotID, s.state = new(evidence.SnapshotID()), stamping.Examine(inbox.StampPath(s.Bundle), evidence)
 	}
 }
 

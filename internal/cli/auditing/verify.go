@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/inbox"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
@@ -24,13 +25,14 @@ import (
 func VerifyCommand() *cli.Command {
 	return cmdutil.Command{
 		Name:     "verify",
-		Usage:    "check bundles offline against your trust file",
+		Usage:    "check bundles and shipments offline against your trust file",
 		Operands: "BUNDLE...",
 		About: "BUNDLE is a file, an extracted folder, a folder of bundles with its subfolders, " +
 			"or - for standard input.\n" +
 			"A stamp beside it, BUNDLE.ers, is checked too.\n" +
 			"A pack, as a folder or a zip, is also held against its SHA256SUMS; any difference exits 1.\n" +
 			"Snapshots of one agreement are compared with each other; a fork or a rollback exits 3.\n" +
+			"Of a shipment it checks all that needs no archive, and exits 2 if a snapshot does.\n" +
 			"A valid bundle shows who signed what, not that their claims are true.",
 		Examples: []string{"verify march.odexa.tar.zst", "verify inbox --fail-on unresolved,retention_exceeded"},
 		Flags: []cli.Flag{
@@ -58,11 +60,11 @@ func runVerify(c *cmdutil.Call) error {
 	}
 	defer found.Close()
 	read := append(c.Paths("previous"), found.Zips()...)
-	for _, next := range found.Bundles {
-		read = append(read, next.Name, inputs.StampPath(next.Name))
+	for _, next := range found.Files {
+		read = append(read, next.Name, inbox.StampPath(next.Name))
 	}
 	return printing.WithJUnit(c, read, func() ([]text.Case, error) {
-		v := &verification{kinds: kinds, packs: readPacks(found.Packs), several: len(found.Bundles) > 1}
+		v := &verification{kinds: kinds, packs: readPacks(found.Packs), several: len(found.Files) > 1}
 		err := v.verifyAll(c, found)
 		// The packs come last, so that no list of valid bundles scrolls a missing one away.
 		for _, pack := range v.packs.list {
@@ -90,14 +92,15 @@ type verification struct {
 func (v *verification) verifyAll(c *cmdutil.Call, found *inputs.Found) (err error) {
 	v.Checker, err = found.NewChecker(c)
 	if err != nil {
-		for _, next := range found.Bundles {
+		for _, next := range found.Files {
 			v.cases = append(v.cases, text.Case{Name: next.Name, Error: err.Error()})
 		}
-		return printing.FailEach(c, found.Bundles, err)
+		return printing.FailEach(c, found.Files, err)
 	}
 	v.verifyPrevious()
 	printer := printing.NewPrinter(c)
-	err = parallel.Each(c.Ctx(), found.Bundles, func(ctx context.Context, next inputs.Operand) func() error {
+	bundles, shipments := v.Split(found.Files)
+	err = parallel.Each(c.Ctx(), bundles, func(ctx context.Context, next inputs.Operand) func() error {
 		verdict, valid, err := v.check(ctx, next)
 		return func() error {
 			if errors.Is(err, context.Canceled) {
@@ -112,6 +115,11 @@ func (v *verification) verifyAll(c *cmdutil.Call, found *inputs.Found) (err erro
 	})
 	if err != nil {
 		return err
+	}
+	for _, next := range shipments {
+		if err := v.verifyShipment(printer, next.Name); err != nil {
+			return err
+		}
 	}
 	if failure := printer.Finish(); failure != nil {
 		v.note(*failure)
@@ -128,15 +136,24 @@ func (v *verification) check(ctx context.Context, next inputs.Operand) (report.V
 	if err != nil {
 		return report.Verdict{}, nil, err
 	}
+	verdict, err := v.judge(next.Name, evidence)
+	if !verdict.Valid {
+		return verdict, nil, err
+	}
+	return verdict, v.keep(&verdict, evidence), err
+}
+
+// judge applies the flags to a valid snapshot.
+func (v *verification) judge(name string, evidence *verify.Evidence) (report.Verdict, error) {
 	figures, err := metrics.Of(evidence, time.Time{})
 	if err != nil {
-		return report.Verdict{}, nil, err
+		return report.Verdict{}, err
 	}
-	verdict := v.Verdict(next.Name, evidence, figures)
+	verdict := v.Verdict(name, evidence, figures)
 	v.packs.addDoubts(&verdict)
 	verdict.Flags = append(verdict.Flags, printing.FailOnLines(v.kinds, figures.Counts())...)
 	err = compareWith(v.previous, evidence, &verdict)
-	return verdict, v.keep(&verdict, evidence), err
+	return verdict, err
 }
 
 // note counts a verdict that was printed towards its pack and --junit.

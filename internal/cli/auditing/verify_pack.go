@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/inbox"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/packsums"
@@ -52,7 +53,7 @@ func readPacks(found []inputs.Pack) packs {
 		p.claims, p.claimsErr = packindex.ClaimsOf(next.Pack)
 		p.declaresForks = slices.Contains(p.claims.Tally().Doubts(), answer.Forks)
 		for _, file := range p.Files {
-			if inputs.IsBundleName(file.Path) {
+			if inbox.IsEvidenceName(file.Path) {
 				p.unproven[file.Path] = true
 				all.byBundle[filepath.Join(p.Name, file.Path)] = packedBundle{p, file.Path}
 			}

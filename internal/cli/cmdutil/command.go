@@ -13,13 +13,15 @@ import (
 // Command describes a command that does something.
 type Command struct {
 	Name     string
-	Usage    string   // one line, for lists of commands
-	Operands string   // such as "ORIGIN KEY", "[DIR]" or "BUNDLE..."; their number is checked, and see [pathOperands]
-	About    string   // a paragraph for the command's own help
-	Examples []string // without the program's name
-	Flags    []cli.Flag
-	Required []string // the flags that must be given
-	Run      func(*Call) error
+	Usage    string // one line, for lists of commands
+	Operands string // such as "ORIGIN KEY", "[DIR]" or "BUNDLE..."; their number is checked, and see [pathOperands]
+	// TakesBuckets lets an operand be an s3:// URL.
+	TakesBuckets bool
+	About        string   // a paragraph for the command's own help
+	Examples     []string // without the program's name
+	Flags        []cli.Flag
+	Required     []string // the flags that must be given
+	Run          func(*Call) error
 }
 
 const exampleHeading = "Example:\n  "

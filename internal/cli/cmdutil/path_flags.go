@@ -70,7 +70,8 @@ func (spec Command) operandPaths(c *Call) (paths []typedPath) {
 	}
 	for i, value := range c.Args().Slice() {
 		name := strings.Trim(names[min(i, len(names)-1)], "[.]") // the last may repeat
-		if slices.Contains(pathOperands, name) {
+		isBucket := spec.TakesBuckets && strings.HasPrefix(strings.ToLower(value), "s3://")
+		if slices.Contains(pathOperands, name) && !isBucket {
 			paths = append(paths, typedPath{name, value})
 		}
 	}

@@ -8,15 +8,14 @@ import (
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/inbox"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/packsums"
 )
-
-// ErrNoBundles is the error of a folder that holds no bundle.
-var ErrNoBundles = errors.New("nothing was checked")
 
 // OpenBundle opens one BUNDLE: a file, an extracted folder, a pipe or standard input.
 func OpenBundle(c *cmdutil.Call, name string) (*bundle.Reader, error) {
@@ -40,33 +39,25 @@ func OpenBundle(c *cmdutil.Call, name string) (*bundle.Reader, error) {
 }
 
 // IsStream says that name can be read only once, and may keep its reader waiting.
-func IsStream(name string) bool {
-	if name == cmdutil.StdinName {
-		return true
-	}
-	info, err := os.Stat(name)
-	return err == nil && !info.IsDir() && !info.Mode().IsRegular()
-}
+func IsStream(name string) bool { return name == cmdutil.StdinName || inbox.IsPipe(name) }
 
 func isCollection(name string) bool {
-	return name != cmdutil.StdinName && isFolder(name) && !container.IsFolder(name)
+	return name != cmdutil.StdinName && inbox.IsFolder(name) && !container.IsFolder(name)
 }
 
-// Operand is one bundle to try, or the reason why an argument gave none.
-type Operand struct {
-	Name string
-	Err  error
-
-	zipped *zippedBundle // nil unless it is in a zip
-}
+// Operand is one bundle or shipment to try, or the reason why an argument gave none.
+type Operand = inbox.File
 
 // BundleOperands expands BUNDLE...: a pattern means the files that it matches, and a folder
 // without a manifest means the bundles in it and in its subfolders. It names all that it skips.
-func BundleOperands(c *cmdutil.Call) ([]Operand, error) {
+// Close the result.
+func BundleOperands(c *cmdutil.Call) (*Found, error) {
 	if err := checkStdinOnce(c); err != nil {
 		return nil, err
 	}
-	return Expand(c, c.Args().Slice()), nil
+	f := newFound(c)
+	f.addArgs(c.Args().Slice())
+	return f, nil
 }
 
 func checkStdinOnce(c *cmdutil.Call) error {
@@ -79,29 +70,39 @@ func checkStdinOnce(c *cmdutil.Call) error {
 
 // Expand is [BundleOperands] for a command that has other operands too.
 func Expand(c *cmdutil.Call, args []string) []Operand {
-	f := finder{call: c}
+	f := newFound(c)
 	f.addArgs(args)
-	return f.Bundles
+	return f.Files
 }
 
-// finder collects what the arguments of a command stand for.
-type finder struct {
-	Found
-	call *cmdutil.Call
-	// wantsPacks makes it note each pack, and look into each zip that is named.
-	wantsPacks bool
+// Found is the bundles and shipments that some arguments stand for, and the packs that hold them.
+type Found struct {
+	inbox.Finder
+	Packs []Pack
+
+	call   *cmdutil.Call
+	zips   []*os.File
+	zipped map[string]*zippedBundle // by the operand's name
+	// zippedTrust is the file that --trust names, if that is in a zip.
+	zippedTrust *packsums.File
 }
 
-func (f *finder) add(operand Operand) { f.Bundles = append(f.Bundles, operand) }
+func newFound(c *cmdutil.Call) *Found {
+	f := &Found{call: c, zipped: map[string]*zippedBundle{}}
+	f.PassedOver = func(name, reason string) { c.Warn("warning: passed over %s: %s", name, reason) }
+	return f
+}
 
-func (f *finder) fail(name string, err error) { f.add(Operand{Name: name, Err: err}) }
+func (f *Found) add(operand Operand) { f.Files = append(f.Files, operand) }
 
-func (f *finder) addArgs(args []string) {
+func (f *Found) fail(name string, err error) { f.add(Operand{Name: name, Err: err}) }
+
+func (f *Found) addArgs(args []string) {
 	for i, arg := range args {
 		matches := cmdutil.Matches(arg)
 		for _, match := range matches {
 			if !f.addContents(match) {
-				f.add(foundBundle(match))
+				f.AddFound(match)
 			}
 		}
 		hidden := fmt.Sprintf("(bundle %d)", i+1)
@@ -116,30 +117,20 @@ func (f *finder) addArgs(args []string) {
 			f.add(Operand{Name: arg})
 		}
 	}
-	f.Bundles = withoutStamps(f.Bundles)
+	f.Files = withoutStamps(f.Files)
 }
 
-// addContents adds the bundles in a folder or a zip, and is false for anything else.
-func (f *finder) addContents(name string) bool {
+// addContents adds what is in a folder, a bucket or a zip, and is false for anything else.
+func (f *Found) addContents(name string) bool {
 	switch {
-	case isCollection(name):
-		f.addFolder(name)
-	case f.wantsPacks && isZip(name):
+	case isCollection(name) || inbox.IsBucket(name):
+		f.Add(f.call.Ctx(), name)
+	case f.IsPack != nil && isZip(name):
 		f.addZip(name)
 	default:
 		return false
 	}
 	return true
-}
-
-// foundBundle is a file that the user did not name. Nobody may ever write to a pipe there.
-func foundBundle(path string) Operand {
-	if path != cmdutil.StdinName && IsStream(path) {
-		return Operand{
-			Name: path, Err: errors.New("it is a pipe or a device, not a file; to read a pipe, name it by itself"),
-		}
-	}
-	return Operand{Name: path}
 }
 
 // withoutStamps drops the stamps that `inbox/*` names along with their bundles.

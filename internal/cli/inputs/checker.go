@@ -2,14 +2,16 @@
 package inputs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
@@ -62,24 +64,23 @@ type Checker struct {
 	stampedWithin time.Duration
 	turns         parallel.Turns
 	zipped        map[string]*zippedBundle // by the operand's name
+	// sniffed has the streams whose first entry has been looked at, by name.
+	sniffed map[string]*sniffed
 }
 
 // NewChecker reads the trust file, and each --kept and --stamp, once. It warns
 // if the operands have stamps that will not be read.
 func NewChecker(c *cmdutil.Call, operands ...Operand) (*Checker, error) {
-	return newChecker(c, operands, c.Roots)
+	return newChecker(c, operands, nil, c.Roots)
 }
 
-func newChecker(c *cmdutil.Call, operands []Operand, roots func() (*trust.Roots, error)) (*Checker, error) {
+func newChecker(
+	c *cmdutil.Call, operands []Operand, zipped map[string]*zippedBundle, roots func() (*trust.Roots, error),
+) (*Checker, error) {
 	if err := CheckProfileFlag(c); err != nil {
 		return nil, err
 	}
-	k := &Checker{Call: c, zipped: map[string]*zippedBundle{}}
-	for _, operand := range operands {
-		if operand.zipped != nil {
-			k.zipped[operand.Name] = operand.zipped
-		}
-	}
+	k := &Checker{Call: c, zipped: zipped, sniffed: map[string]*sniffed{}}
 	k.Options = verify.Options{
 		Profile: c.String("profile"), ReferenceCrypto: c.Bool("reference-crypto"), Batch: verify.NewBatch(),
 	}
@@ -137,17 +138,44 @@ func (k *Checker) OptionsFor(name string) (options verify.Options, err error) {
 	return options, err
 }
 
-// Open returns a bundle, which the caller closes, and its options.
-func (k *Checker) Open(operand Operand) (*bundle.Reader, verify.Options, error) {
-	if operand.Err != nil {
-		return nil, verify.Options{}, operand.Err
+// Incoming prepares the import of an operand.
+func (k *Checker) Incoming(operand Operand) types.Incoming {
+	open := func() (verify.Source, *verify.Stamps, error) {
+		if operand.Err != nil {
+			return nil, nil, operand.Err
+		}
+		if operand.InBucket() {
+			src, stamps, err := operand.Incoming(k.Ctx(), k.Trusted.HasTimestampAuthority()).Open()
+			return src, cmp.Or(k.Options.Stamps, stamps), err
+		}
+		options, err := k.OptionsFor(operand.Name)
+		if err != nil {
+			return nil, nil, err
+		}
+		src, err := k.Open(operand.Name)
+		return src, options.Stamps, err
 	}
-	options, err := k.OptionsFor(operand.Name)
+	return types.Incoming{Open: open, Size: operand.Size()}
+}
+
+// Open opens a bundle or a shipment, which the caller closes.
+func (k *Checker) Open(name string) (container.Source, error) {
+	if stream := k.sniffed[name]; stream != nil {
+		return stream, nil
+	}
+	zipped := k.zipped[name]
+	if zipped == nil {
+		src, err := OpenBundle(k.Call, name)
+		if err != nil {
+			return nil, err
+		}
+		return src, nil
+	}
+	file, err := zipped.Open()
 	if err != nil {
-		return nil, options, err
+		return nil, err
 	}
-	src, err := OpenBundle(k.Call, operand.Name)
-	return src, options, err
+	return container.NewClosingReader(file), nil
 }
 
 // Check verifies the bundle of this name with [Checker.OptionsFor].
@@ -171,16 +199,9 @@ func (k *Checker) CheckPrevious(name string) (*verify.Evidence, error) {
 }
 
 // Verify opens and verifies one bundle.
-func (k *Checker) Verify(ctx context.Context, name string, options verify.Options) (_ *verify.Evidence, err error) {
-	var src *bundle.Reader
-	if zipped := k.zipped[name]; zipped != nil {
-		file, err := zipped.Open()
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		src = bundle.NewReader(file)
-	} else if src, err = OpenBundle(k.Call, name); err != nil {
+func (k *Checker) Verify(ctx context.Context, name string, options verify.Options) (*verify.Evidence, error) {
+	src, err := k.Open(name)
+	if err != nil {
 		return nil, err
 	}
 	defer src.Close()
@@ -191,12 +212,12 @@ func (k *Checker) Verify(ctx context.Context, name string, options verify.Option
 
 // pacedSource gives the size of each member to [parallel.Turns], since a small file can hold much.
 type pacedSource struct {
-	*bundle.Reader
+	verify.Source
 	take func(bytes int64)
 }
 
 func (p pacedSource) Next() (path string, size int64, err error) {
-	path, size, err = p.Reader.Next()
+	path, size, err = p.Source.Next()
 	p.take(size)
 	return path, size, err
 }

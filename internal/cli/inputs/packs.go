@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/inbox"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -21,16 +22,6 @@ import (
 
 // maxZippedTrustBytes is far more than a pack's cut-down trust file takes.
 const maxZippedTrustBytes = 64 << 20
-
-// Found is the bundles that some arguments stand for, and the packs that hold them.
-type Found struct {
-	Bundles []Operand
-	Packs   []Pack
-
-	zips []*os.File
-	// zippedTrust is the file that --trust names, if that is in a zip.
-	zippedTrust *packsums.File
-}
 
 // Pack is a pack, or the reason why its files cannot be listed.
 type Pack struct {
@@ -45,9 +36,10 @@ func FindBundlesAndPacks(c *cmdutil.Call) (*Found, error) {
 	if err := checkStdinOnce(c); err != nil {
 		return nil, err
 	}
-	f := finder{call: c, wantsPacks: true}
+	f := newFound(c)
+	f.IsPack = f.notePack
 	f.addArgs(c.Args().Slice())
-	return &f.Found, nil
+	return f, nil
 }
 
 // Zips returns the paths of the zips.
@@ -58,8 +50,9 @@ func (f *Found) Zips() (paths []string) {
 	return paths
 }
 
-// Close closes the zips.
+// Close closes the zips and the buckets.
 func (f *Found) Close() {
+	f.Finder.Close()
 	for _, zip := range f.zips {
 		zip.Close()
 	}
@@ -68,7 +61,7 @@ func (f *Found) Close() {
 // NewChecker is [NewChecker] for these bundles. A pack's own trust file counts only
 // if --trust names it, since a forger's pack would vouch for itself.
 func (f *Found) NewChecker(c *cmdutil.Call) (*Checker, error) {
-	return newChecker(c, f.Bundles, func() (*trust.Roots, error) {
+	return newChecker(c, f.Files, f.zipped, func() (*trust.Roots, error) {
 		if f.zippedTrust != nil {
 			return parseTrust(*f.zippedTrust)
 		}
@@ -103,20 +96,25 @@ func isFile(path string) bool {
 func isZip(name string) bool { return packsums.IsZip(name) && isFile(name) && !isRepacked(name) }
 
 func isRepacked(name string) bool {
-	var f finder
+	var f Found
 	defer f.Close()
 	list, _ := f.unzip(name) // whoever reads the zip reports the error
 	isManifest := func(file packsums.File) bool { return filepath.Base(file.Path) == wire.ManifestPath }
-	isBundle := func(file packsums.File) bool { return IsBundleName(file.Path) }
+	isBundle := func(file packsums.File) bool { return inbox.IsEvidenceName(file.Path) }
 	return slices.ContainsFunc(list, isManifest) && !slices.ContainsFunc(list, isBundle)
 }
 
-func (f *finder) addPackFolder(folder string) {
+// notePack adds a folder to the packs, if it is one.
+func (f *Found) notePack(folder string, names []string) (isPack bool) {
+	if !packsums.IsPack(names) {
+		return false
+	}
 	list, err := packsums.List(os.DirFS(folder))
 	f.Packs = append(f.Packs, Pack{packsums.Pack{Files: list}, filepath.Clean(folder), err})
+	return true
 }
 
-func (f *finder) addZip(path string) {
+func (f *Found) addZip(path string) {
 	list, err := f.unzip(path)
 	if err != nil {
 		f.fail(path, err)
@@ -130,7 +128,7 @@ func (f *finder) addZip(path string) {
 	for i, file := range list {
 		byPath[file.Path] = &list[i]
 	}
-	before := len(f.Bundles)
+	before := len(f.Files)
 	trustPath := filepath.Clean(f.call.TrustPath())
 	for _, file := range list {
 		name := filepath.Join(path, file.Path)
@@ -138,15 +136,16 @@ func (f *finder) addZip(path string) {
 		switch {
 		case name == trustPath:
 			f.zippedTrust = &file
-		case IsBundleName(file.Path):
-			f.add(Operand{Name: name, zipped: &zippedBundle{file, byPath[file.Path+stamp.Suffix]}})
-		case IsBundleName(owner) && byPath[owner] != nil:
+		case inbox.IsEvidenceName(file.Path):
+			f.add(Operand{Name: name})
+			f.zipped[name] = &zippedBundle{file, byPath[file.Path+stamp.Suffix]}
+		case inbox.IsEvidenceName(owner) && byPath[owner] != nil:
 		case !inAny(packs, file.Path):
-			f.call.Warn("warning: passed over %s: its name does not end in %s", name, bundle.Extension)
+			f.PassedOver(name, "its name does not end in "+bundle.Extension)
 		}
 	}
-	if len(f.Bundles) == before {
-		f.fail(path, fmt.Errorf("the zip has no *%s file, so %w", bundle.Extension, ErrNoBundles))
+	if len(f.Files) == before {
+		f.fail(path, fmt.Errorf("the zip has no *%s file, so %w", bundle.Extension, inbox.ErrEmpty))
 	}
 }
 
@@ -156,7 +155,7 @@ func inAny(packs []packsums.Pack, path string) bool {
 	})
 }
 
-func (f *finder) unzip(path string) ([]packsums.File, error) {
+func (f *Found) unzip(path string) ([]packsums.File, error) {
 	zip, err := os.Open(path)
 	if err != nil {
 		return nil, err

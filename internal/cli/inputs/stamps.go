@@ -2,16 +2,15 @@ package inputs
 
 import (
 	"fmt"
-	"io"
+	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/internal/archive/inbox"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/verify"
@@ -29,19 +28,8 @@ func StampedWithinFlag() cli.Flag {
 		"exit 3 unless a trusted stamp came at most this `DURATION` after the snapshot, such as 48h")
 }
 
-// StampPath is where the stamp of a bundle file or of an extracted folder lies.
-func StampPath(bundle string) string {
-	for len(bundle) > 1 && os.IsPathSeparator(bundle[len(bundle)-1]) {
-		bundle = bundle[:len(bundle)-1]
-	}
-	if base := filepath.Base(bundle); base == "." || base == ".." {
-		bundle, _ = filepath.Abs(bundle) // without a working folder there is no bundle either
-	}
-	return bundle + stamp.Suffix
-}
-
 func hasStampBeside(bundle string) bool {
-	_, err := os.Lstat(StampPath(bundle))
+	_, err := os.Lstat(inbox.StampPath(bundle))
 	return bundle != cmdutil.StdinName && err == nil
 }
 
@@ -51,7 +39,7 @@ func (k *Checker) StampPaths(name string) []string {
 		return k.Paths("stamp")
 	}
 	if k.Trusted.HasTimestampAuthority() && hasStampBeside(name) {
-		return []string{StampPath(name)}
+		return []string{inbox.StampPath(name)}
 	}
 	return nil
 }
@@ -66,35 +54,17 @@ func (k *Checker) readNamedStamps() error {
 		return fmt.Errorf("--stamp cannot be checked, since %s", noAuthority)
 	}
 	return k.UnlessInterrupted(func() (err error) {
-		k.Options.Stamps, err = readStamps(paths...)
+		k.Options.Stamps, err = inbox.ReadStamps(paths...)
 		return err
 	})
 }
 
 // stampBeside returns nil if there is no stamp to read.
 func (k *Checker) stampBeside(name string) (*verify.Stamps, error) {
-	if !k.Trusted.HasTimestampAuthority() || !hasStampBeside(name) {
+	if !k.Trusted.HasTimestampAuthority() || name == cmdutil.StdinName {
 		return nil, nil
 	}
-	path := StampPath(name)
-	if IsStream(path) { // nobody may ever write to it
-		return nil, fmt.Errorf("its stamp %s is a pipe or a device, not a file; to read a pipe, name it with --stamp",
-			path)
-	}
-	return readStamps(path)
-}
-
-func readStamps(paths ...string) (*verify.Stamps, error) {
-	var stamps [][]byte
-	for _, path := range paths {
-		open := func() (io.ReadCloser, error) { return files.Open(path) }
-		data, err := files.ReadPrefix(open, stamp.MaxBytes+1) // the verifier judges the size
-		if err != nil {
-			return nil, fmt.Errorf("cannot read the stamp: %w", err)
-		}
-		stamps = append(stamps, data)
-	}
-	return verify.StampsOf(stamps...), nil
+	return inbox.StampBeside(name)
 }
 
 func (k *Checker) warnOfStamps(operands []Operand) {
@@ -108,12 +78,12 @@ func (k *Checker) warnOfStamps(operands []Operand) {
 	stamped := slices.DeleteFunc(slices.Clone(operands), func(next Operand) bool { return !hasStampBeside(next.Name) })
 	switch {
 	case len(stamped) == 1:
-		k.Warn("warning: %s was not read, since %s", StampPath(stamped[0].Name), noAuthority)
+		k.Warn("warning: %s was not read, since %s", inbox.StampPath(stamped[0].Name), noAuthority)
 	case len(stamped) > 1:
 		k.Warn("warning: %s and %s were not read, since %s",
-			StampPath(stamped[0].Name), text.Count(len(stamped)-1, "other stamp"), noAuthority)
+			inbox.StampPath(stamped[0].Name), text.Count(len(stamped)-1, "other stamp"), noAuthority)
 	}
-	if slices.ContainsFunc(operands, func(next Operand) bool { return next.zipped != nil && next.zipped.stamp != nil }) {
+	if slices.ContainsFunc(slices.Collect(maps.Values(k.zipped)), func(z *zippedBundle) bool { return z.stamp != nil }) {
 		k.Warn("warning: the stamps in the zip were not read, since %s", noAuthority)
 	}
 }

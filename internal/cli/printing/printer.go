@@ -2,12 +2,14 @@
 package printing
 
 import (
+	"errors"
 	"io"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
 // Printer prints the verdicts of one run, from one goroutine. End with Finish.
@@ -17,6 +19,10 @@ type Printer struct {
 	// One kept file may serve many bundles, so only the whole run can be judged. keptMayApply
 	// is also true after a bundle that failed, which the records may be of.
 	keptGiven, keptMayApply bool
+	// inShipments makes it print as text only the snapshots that need a look.
+	inShipments bool
+	// lackedBase says that a snapshot of the current shipment has been named for that.
+	lackedBase bool
 }
 
 func NewPrinter(c *cmdutil.Call) *Printer { return &Printer{Tally: c.NewTally("bundle"), call: c} }
@@ -49,9 +55,17 @@ func (p *Printer) Print(name string, verdict report.Verdict, stored *types.Impor
 		report.Verdict
 		Stored *types.Imported `json:"stored,omitzero"`
 	}{verdict, stored}
-	p.call.Result(result, func(w io.Writer) { verdict.WriteTextWith(w, listFaults) })
+	lacksBase := errors.Is(err, verify.ErrNeedsBase)
+	isRepeat := lacksBase && p.lackedBase
+	p.lackedBase = p.lackedBase || lacksBase
+	isShown := !p.inShipments || len(verdict.Flags) > 0 || err != nil && !lacksBase
+	p.call.Result(result, func(w io.Writer) {
+		if isShown {
+			verdict.WriteTextWith(w, listFaults)
+		}
+	})
 	p.Count(outcomeOf(&verdict, stored))
-	if verdict.Error != nil {
+	if verdict.Error != nil && !isRepeat {
 		p.Fail(name, *verdict.Error)
 	}
 	for _, warning := range verdict.Cautions() {

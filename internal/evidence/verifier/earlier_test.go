@@ -36,6 +36,14 @@ func outcome(facts *claims.Facts, err error) string {
 	})))
 }
 
+// after goes on from an earlier run, if there is one.
+func after(earlier *claims.Facts, src verifier.Source) verifier.Source {
+	if earlier == nil {
+		return src
+	}
+	return verifier.Resume(src, func(*wire.Manifest) *verifier.State { return verifier.StateOf(earlier) })
+}
+
 // spoil changes a snapshot as a dishonest provider might, and signs it again.
 func spoil(r *rapid.T, b *forge.Bundle) {
 	file := &b.Files[len(b.Files)-1-rapid.IntRange(0, len(b.Files)-1).Draw(r, "file from the end")]
@@ -81,7 +89,7 @@ func TestAnEarlierSnapshotNeverChangesTheResult(t *testing.T) {
 			files := b.All()
 			want := outcome(verifier.Run(t.Context(), &source{files: files}, verifier.Config{Anchors: anchors}))
 			for _, src := range []verifier.Source{&source{files: files}, &skippingSource{source: source{files: files}}} {
-				facts, err := verifier.Run(t.Context(), src, verifier.Config{Anchors: anchors, Batch: batch, Earlier: earlier})
+				facts, err := verifier.Run(t.Context(), after(earlier, src), verifier.Config{Anchors: anchors, Batch: batch})
 				if got := outcome(facts, err); got != want {
 					r.Fatalf("from a %T:\ngot  %s\nwant %s", src, got, want)
 				}
@@ -116,7 +124,7 @@ func TestOnlyNewLinesAreReadAcrossTheEndOfASegment(t *testing.T) {
 	for i, b := range h.snapshots {
 		files := b.All()
 		src := &skippingSource{source: source{files: files}}
-		facts, err := verifier.Run(t.Context(), src, verifier.Config{Anchors: anchors, Earlier: earlier})
+		facts, err := verifier.Run(t.Context(), after(earlier, src), verifier.Config{Anchors: anchors})
 		want := outcome(verifier.Run(t.Context(), &source{files: files}, verifier.Config{Anchors: anchors}))
 		if got := outcome(facts, err); err != nil || got != want {
 			t.Fatalf("snapshot %d:\ngot  %s\nwant %s", i, got, want)

@@ -44,7 +44,7 @@ func TestReusedSegmentsGiveWhatAFreshRunGives(t *testing.T) {
 		t.Fatal(err)
 	}
 	run := func(b *forge.Bundle, earlier *claims.Facts) (*claims.Facts, error) {
-		return verifier.Run(t.Context(), &source{files: b.All()}, verifier.Config{Anchors: sealed.Open(roots), Earlier: earlier})
+		return verifier.Run(t.Context(), after(earlier, &source{files: b.All()}), verifier.Config{Anchors: sealed.Open(roots)})
 	}
 	earlier, err := run(forge.Load(filepath.Join(dir, "first")), nil)
 	if err != nil {

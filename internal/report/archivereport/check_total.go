@@ -19,17 +19,18 @@ type ArchiveTotal struct {
 	Intact  bool    `json:"intact"`
 	Head    *string `json:"head"`
 	types.Totals
-	SetAside int               `json:"set_aside"` // rows, by earlier repairs
-	Imports  int               `json:"imports"`   // all in the archive, checked or not
-	Partial  bool              `json:"partial"`
-	Since    *string           `json:"since"`
-	Part     *string           `json:"part"`
-	Kept     *types.KeptReport `json:"kept"`
-	Locked   *bool             `json:"locked"`
-	Lock     *types.Lock       `json:"lock"`
-	Verdict  types.Verdict     `json:"verdict"`
-	Faults   wire.Faults       `json:"faults"`
-	Error    *string           `json:"error"` // always null: a check that fails prints only faults and error
+	SetAside  int                   `json:"set_aside"` // rows, by earlier repairs
+	Imports   int                   `json:"imports"`   // all in the archive, checked or not
+	Partial   bool                  `json:"partial"`
+	Since     *string               `json:"since"`
+	Part      *string               `json:"part"`
+	Kept      *types.KeptReport     `json:"kept"`
+	Shipments *types.ShipmentReport `json:"shipments,omitzero"`
+	Locked    *bool                 `json:"locked"`
+	Lock      *types.Lock           `json:"lock"`
+	Verdict   types.Verdict         `json:"verdict"`
+	Faults    wire.Faults           `json:"faults"`
+	Error     *string               `json:"error"` // always null: a check that fails prints only faults and error
 
 	Stamps StampSpan `json:"-"`
 }
@@ -39,7 +40,7 @@ func NewArchiveTotal(name string, found *types.Report, options types.CheckOption
 	t := &ArchiveTotal{
 		Archive: name, Intact: found.Intact(), Totals: found.Totals, SetAside: found.SetAside, Imports: found.Imports,
 		Partial: found.Partial, Kept: found.Kept, Locked: found.Locked, Lock: found.Lock,
-		Verdict: found.Verdict(), Faults: found.Faults,
+		Verdict: found.Verdict(), Shipments: found.Shipments, Faults: found.Faults,
 	}
 	if found.Head != "" {
 		t.Head = &found.Head
@@ -95,6 +96,7 @@ var verdictLabels = map[types.Verdict]struct {
 // WriteText writes the totals for a terminal.
 func (t *ArchiveTotal) WriteText(w io.Writer) {
 	t.writeOmissions(w)
+	writeOutstanding(w, t.Shipments)
 	state := "intact"
 	if !t.Intact {
 		state = "damaged"
@@ -133,6 +135,7 @@ func (t *ArchiveTotal) notes() (lines text.Lines) {
 			text.Number(kept.Found), text.Number(kept.Pending), text.Number(kept.Skipped),
 			text.Count(len(kept.Omissions), "agreement")))
 	}
+	lines = append(lines, chainLines(t.Shipments)...)
 	lines.AddIf(t.SetAside > 0, "repairs have set aside %s; the table set_aside says when",
 		text.Count(t.SetAside, "damaged row"))
 	if t.Locked != nil {
@@ -183,5 +186,5 @@ func (t *ArchiveTotal) writeOmissions(w io.Writer) {
 
 // Case is the state of the archive as a whole, for [JUnit].
 func (t *ArchiveTotal) Case() text.Case {
-	return text.CaseOf(t.Archive, len(t.Faults)+len(t.omissions()) > 0, t.WriteText)
+	return text.CaseOf(t.Archive, len(t.Faults)+len(t.omissions())+t.Shipments.Flagged() > 0, t.WriteText)
 }

@@ -160,6 +160,10 @@ func Caveats(c types.Coverage) (lines text.Lines) {
 		text.Count(c.Fallbacks, "agreement"))
 	lines.AddIf(c.Forked > 0, "forked: %s with a fork or a rollback, whose other side may tell otherwise; "+
 		"see `archive conflicts`", text.Count(c.Forked, "agreement"))
+	lines.AddIf(c.Outstanding+len(c.Absent) > 0, "outstanding: %s owed a snapshot that the archive lacks; "+
+		"see `archive check`", text.Count(c.Outstanding+len(c.Absent), "agreement"))
+	lines.AddIf(c.BehindBreak+len(c.BrokenChains) > 0,
+		"broken chain: a shipment is missing, and whatever it brought; see `archive check`")
 	return lines
 }
 

@@ -50,6 +50,10 @@ func (s Summary) WriteNotes(w io.Writer) {
 				"agreement %q stops too early to show a deletion due by %s, though the archive goes on past that\n",
 				r.AgreementID, r.StopsBefore.Format(time.RFC3339))
 		}
+		if !r.OutstandingSince.IsZero() {
+			fmt.Fprintf(w, "agreement %q is outstanding: the shipment of %s owed it a snapshot, which the archive lacks\n",
+				r.AgreementID, r.OutstandingSince.Format(time.RFC3339))
+		}
 		if r.Forked {
 			fmt.Fprintf(w, "agreement %q has a fork or a rollback, so another snapshot may tell otherwise\n",
 				r.AgreementID)

@@ -29,7 +29,7 @@ type Claims struct {
 }
 
 func (v *view) claims() Claims {
-	c := Claims{Bundles: map[string]metrics.Doubts{}}
+	c := Claims{Pack: slices.Clone(v.Unarrived), Bundles: map[string]metrics.Doubts{}}
 	if len(v.Untrusted) > 0 {
 		c.Pack = append(c.Pack, answer.Untrusted)
 	}
@@ -61,7 +61,7 @@ var faultCode = regexp.MustCompile(`^[a-z_]{0,40}$`)
 // isSound is false of a count that would cancel a doubt, and of words that an answer would repeat.
 func (c Claims) isSound() bool {
 	for _, d := range c.Bundles {
-		if min(d.Refused, d.Forks, d.Rollbacks) < 0 || !faultCode.MatchString(string(d.Refusal)) {
+		if min(d.Refused, d.Forks, d.Rollbacks) < 0 || d.MissingShipment < 0 || !faultCode.MatchString(string(d.Refusal)) {
 			return false
 		}
 	}

@@ -30,6 +30,8 @@ type Index struct {
 	// Selection has a phrase for each filter that narrowed the pack.
 	Selection          []string
 	Bundles, Fallbacks int
+	// Unarrived has the doubts that come of agreements which may never have reached the archive.
+	Unarrived []answer.Doubt
 
 	Agreements []Row
 	Untrusted  []Row
@@ -101,6 +103,9 @@ func (index Index) Write(w io.Writer) error {
 		v.Total.AddSide(divergence.Later.Tally)
 	}
 	v.Total.Tally.Doubt(answer.Untrusted, len(v.Untrusted) > 0)
+	for _, doubt := range v.Unarrived {
+		v.Total.Tally.Doubt(doubt, true)
+	}
 	v.Tone, v.Short, v.Detail = v.Total.Reply()
 	if v.TrustDigest == "" {
 		v.Tone, v.Short = report.Warning, "Not checked."

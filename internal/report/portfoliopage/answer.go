@@ -87,6 +87,10 @@ func answerOf(o *query.Overview) opening {
 	a.Further.AddIf(c.Forked > 0, "The provider signed two histories for %s.", text.Count(c.Forked, "agreement"))
 	a.Further.AddIf(c.Fallbacks > 0, "For %s an older snapshot stands in, since the trust file refuses the newest.",
 		text.Count(c.Fallbacks, "agreement"))
+	a.Further.AddIf(c.Outstanding+len(c.Absent) > 0, "The provider owed a snapshot of %s, which the archive lacks.",
+		text.Count(c.Outstanding+len(c.Absent), "agreement"))
+	a.Further.AddIf(c.BehindBreak+len(c.BrokenChains) > 0,
+		"One of the provider's shipments is missing, and so is whatever it brought.")
 	a.Further.AddIf(c.Untrusted > 0, "Left out for lack of trust: %s.", text.Count(c.Untrusted, "agreement"))
 	a.Further.AddIf(silentOf(t) != "", "But %s, which does not show that none was kept.", silentOf(t))
 	a.Caveats.AddIf(c.Damaged, "The archive is damaged, so any figure here may be too low. Run “archive check”.")

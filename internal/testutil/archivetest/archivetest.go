@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/s3"
+	"github.com/odexaevidence/odexa-evidence/internal/cache"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
 )
 
@@ -32,12 +32,12 @@ func EachBackend(t *testing.T, test func(*testing.T, Place)) {
 
 // Main runs a package's tests with buckets on loopback, and keeps their indexes out of the user's cache.
 func Main(m *testing.M) {
-	cache, err := os.MkdirTemp("", "odexa-cache-")
+	folder, err := os.MkdirTemp("", "odexa-cache-")
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer os.RemoveAll(cache)
-	os.Setenv(s3.CacheVariable, cache)
+	defer os.RemoveAll(folder)
+	os.Setenv(cache.Variable, folder)
 	s3test.SetEnv()
 	m.Run()
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/s3/objects"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/cache"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 // Backend is a [storage.Backend].
@@ -45,11 +45,8 @@ type Backend struct {
 
 // OpenToWrite opens an archive for writing too. The first write creates the archive.
 func OpenToWrite(ctx context.Context, name string) (*Backend, error) {
-	if files.IsURL(os.Getenv(CacheVariable)) {
-		return nil, fmt.Errorf("$%s cannot be a URL; give a local path", CacheVariable)
-	}
-	if err := files.CheckName(os.Getenv(CacheVariable)); err != nil {
-		return nil, fmt.Errorf("$%s %w", CacheVariable, err)
+	if err := cache.CheckVariable(); err != nil {
+		return nil, err
 	}
 	bucket, err := objects.Open(ctx, name)
 	if err != nil {
@@ -84,7 +81,7 @@ func (h *Backend) Name() string { return h.bucket.Name() }
 func (h *Backend) SpoolFolder() string { return spoolFolder() }
 
 // spoolFolder returns the cache folder if there is one, since the system's temporary folder may be memory.
-func spoolFolder() string { return cmp.Or(cacheFolder(), os.TempDir()) }
+func spoolFolder() string { return cmp.Or(cache.Folder(), os.TempDir()) }
 
 func (h *Backend) Close() error {
 	h.turn.Acquire(context.Background(), 1)

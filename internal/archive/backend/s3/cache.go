@@ -13,30 +13,12 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/backend/s3/objects"
+	"github.com/odexaevidence/odexa-evidence/internal/cache"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// CacheVariable names the folder for indexes, in place of the user's cache folder.
-const CacheVariable = "ODEXA_CACHE"
-
 // cacheVersion changes whenever an earlier release's index would mislead this one, or has other tables.
 const cacheVersion = "odexa-index-2"
-
-// cacheFolder returns "" if there is none to be had.
-func cacheFolder() string {
-	folder := os.Getenv(CacheVariable)
-	if folder == "" {
-		users, err := os.UserCacheDir()
-		if err != nil {
-			return ""
-		}
-		folder = filepath.Join(users, "odexa-evidence")
-	}
-	if os.MkdirAll(folder, 0o700) != nil {
-		return ""
-	}
-	return folder
-}
 
 // cacheFile is the place of one bucket's index, which one process has at a time.
 // A checksum beside it shows that it was closed in good order and has not changed
@@ -78,12 +60,12 @@ func explainTemporary(err error) error {
 		return nil
 	}
 	return fmt.Errorf("cannot write a temporary file: %w; check the folder's free space, or name another in %s",
-		err, CacheVariable)
+		err, cache.Variable)
 }
 
 // claimCache returns nil if the cache is in use, or cannot be written.
 func claimCache(bucket *objects.Bucket) *cacheFile {
-	folder := cacheFolder()
+	folder := cache.Folder()
 	if folder == "" {
 		return nil
 	}

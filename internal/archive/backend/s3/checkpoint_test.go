@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/cache"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
 )
 
@@ -280,7 +281,7 @@ func TestOfRivalsWhoFindACheckpointDueOneWritesIt(t *testing.T) {
 
 func TestAReaderOutlastsARivalsNewCheckpointAndNoFileIsLeft(t *testing.T) {
 	r, _ := withCheckpoint(t, s3test.Plain)
-	cache := os.Getenv(CacheVariable)
+	cache := os.Getenv(cache.Variable)
 	abandoned := filepath.Join(cache, "odexa-checkpoint-1")
 	check(os.WriteFile(abandoned, nil, 0o600))
 	check(os.Chtimes(abandoned, time.Time{}, time.Now().AddDate(0, 0, -3)))

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/cache"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
 )
@@ -65,7 +66,7 @@ func withCheckpoint(t *testing.T, kind s3test.Kind) (rig, string) {
 
 func (r rig) clone(t *testing.T) rig { return rigOn(t, r.Clone()) }
 
-func (r rig) loseCache() { r.t.Setenv(CacheVariable, r.t.TempDir()) }
+func (r rig) loseCache() { r.t.Setenv(cache.Variable, r.t.TempDir()) }
 
 func (r rig) open() *Backend { return must(OpenToWrite(r.ctx, r.URL())) }
 

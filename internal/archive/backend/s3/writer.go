@@ -73,7 +73,7 @@ func (w *writer) own(summary *storage.Summary) error {
 		return err
 	}
 	for _, blob := range w.waiting[w.owned:] {
-		if blob.head.Kind != storage.StampBlob {
+		if kind := blob.head.Kind; kind != storage.StampBlob && kind != storage.ListBlob {
 			blob.agreement = agreementRow.AgreementHash
 		}
 	}
