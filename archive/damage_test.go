@@ -22,12 +22,16 @@ import (
 // wantRepairable requires a check to fail, and to pass once bundles are imported again.
 func (f file) wantRepairable(head string, bundles []string) {
 	f.t.Helper()
-	if report := f.check(types.CheckOptions{}); report.Intact() {
-		f.t.Fatalf("the damage went unnoticed: %+v", report)
+	damage := f.check(types.CheckOptions{})
+	if damage.Intact() {
+		f.t.Fatalf("the damage went unnoticed: %+v", damage)
 	}
+	asksForRepair := slices.ContainsFunc(damage.Faults, func(fault wire.Fault) bool {
+		return strings.Contains(fault.Message, "of the ledger") && strings.Contains(fault.Hint, "--repair")
+	})
 	repaired := false
 	for _, path := range bundles {
-		repaired = f.add(path).Repaired || repaired
+		repaired = must(f.try(path, types.ImportOptions{Repair: asksForRepair})).Repaired || repaired
 	}
 	if report := f.wantSound(len(bundles), head); !repaired || report.Head != head {
 		f.t.Errorf("repaired %v, with the head %s; want %s", repaired, report.Head, head)

@@ -26,11 +26,7 @@ type Store struct {
 // other table is ever read. name is a SQLite file, or a postgres:// URL, which the
 // PG* variables complete. No error holds the URL's password.
 func OpenStore(ctx context.Context, name string) (*Store, error) {
-	open := store.OpenSource
-	if postgres.IsURL(name) {
-		open = postgres.Open
-	}
-	source, err := open(ctx, name)
+	source, err := export.OpenSource(ctx, name)
 	if err != nil {
 		return nil, err
 	}

@@ -79,7 +79,8 @@ func wantEveryPathToRefuse(t *testing.T, cause string, values ...string) {
 					}
 				}
 				for i, operand := range operands {
-					if name := strings.Trim(operand, "[.]"); !slices.Contains(otherOperands, name) {
+					isRead := command.Name == "import" && strings.HasPrefix(value, "s3://")
+					if name := strings.Trim(operand, "[.]"); !slices.Contains(otherOperands, name) && !isRead {
 						try(name, slices.Concat(words, operands[:i], []string{value}, operands[i+1:])...)
 					}
 				}

@@ -18,6 +18,12 @@ func OpenStore(c *cmdutil.Call) (*bundle.Store, error) {
 		store.Close()
 		return nil, err
 	}
+	WarnOfStrays(c, strays)
+	return store, nil
+}
+
+// WarnOfStrays names rows that no bundle would take.
+func WarnOfStrays(c *cmdutil.Call, strays []bundle.Stray) {
 	for _, stray := range strays {
 		value := "NULL"
 		if stray.Value != nil {
@@ -30,5 +36,4 @@ func OpenStore(c *cmdutil.Call) (*bundle.Store, error) {
 		c.Warn("warning: no bundle takes %s of table %s, whose %s is %s, %s",
 			text.Count(int(stray.Rows), "row"), stray.Table, stray.Column, value, cause)
 	}
-	return store, nil
 }

@@ -122,3 +122,9 @@ func (f *Facts) Settled() bool {
 func (f *Facts) hasCopyNotEnded() bool {
 	return slices.ContainsFunc(f.ViewAt(f.Manifest.SnapshotAt).Copies, func(c Copy) bool { return !c.HasEnd })
 }
+
+// Weight is about how much memory the facts hold.
+func (f *Facts) Weight() int64 {
+	const headBytes, indexBytes = 16 << 10, 200
+	return headBytes + indexBytes*int64(f.Reports.Len()+f.Admissions.Len())
+}

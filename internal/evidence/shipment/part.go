@@ -80,8 +80,7 @@ type Base interface {
 // CheckBase requires that a base is of the snapshot's own agreement.
 func (p *Part) CheckBase(base *wire.Manifest) wire.Faults {
 	own := p.Manifest.Body
-	if base.Binding.Origin == own.Binding.Origin && base.Binding.ServiceID == own.Binding.ServiceID &&
-		base.AgreementID == own.AgreementID {
+	if base.Binding.SameService(own.Binding) && base.AgreementID == own.AgreementID {
 		return nil
 	}
 	return wire.At(basePath, 0, wire.Faultf(wire.RecordMismatch,

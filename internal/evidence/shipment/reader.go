@@ -299,7 +299,7 @@ func (r *Reader) readManifest(part *Part) bool {
 // checkPart returns the first fault that a snapshot has by its place in the shipment.
 func (r *Reader) checkPart(part *Part) wire.Faults {
 	manifest, own := part.Manifest.Body, r.Statement.Body.Binding
-	if manifest.Binding.Origin != own.Origin || manifest.Binding.ServiceID != own.ServiceID {
+	if !manifest.Binding.SameService(own) {
 		const message = "the snapshot is of service %q of %s, but the shipment is of service %q of %s"
 		return wire.At(wire.ManifestPath, 0, wire.Faultf(wire.RecordMismatch, message,
 			manifest.Binding.ServiceID, manifest.Binding.Origin, own.ServiceID, own.Origin))

@@ -12,6 +12,11 @@ type Binding struct {
 	DelegationID    *ID     `json:"delegation_id"`
 }
 
+// SameService reports whether both are of one origin and service id.
+func (b Binding) SameService(other Binding) bool {
+	return b.Origin == other.Origin && b.ServiceID == other.ServiceID
+}
+
 // Equal compares by value, which == does not for the delegation.
 func (b Binding) Equal(other Binding) bool {
 	if !Same(b.DelegationID, other.DelegationID) {

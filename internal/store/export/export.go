@@ -25,10 +25,14 @@ import (
 type Exporter struct {
 	source    tables.Source
 	revisions sync.Map // the digest column → *wire.Revision; rows never change
+	anchors   sync.Map // the digests of the oldest and the newest revision → *rules.Anchors
+	batch     *verifier.Batch
 }
 
 // New exports from source, which the caller closes.
-func New(source tables.Source) *Exporter { return &Exporter{source: source} }
+func New(source tables.Source) *Exporter {
+	return &Exporter{source: source, batch: verifier.NewBatch()}
+}
 
 // Read runs read on one consistent snapshot of the store, and addresses its error
 // to the provider: it names the store, and replaces hints written for an auditor.
@@ -37,6 +41,10 @@ func (e *Exporter) Read(ctx context.Context, read func(*tables.Reader) error) er
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err() // each driver has its own words for it
 	}
+	return e.explain(err)
+}
+
+func (e *Exporter) explain(err error) error {
 	if faults, ok := errors.AsType[wire.Faults](err); ok {
 		for i := range faults {
 			faults[i].Hint = providerHint(faults[i])
@@ -66,34 +74,43 @@ type Snapshot struct {
 	// older revision of the authority.
 	Clash *rules.Clash
 
-	exporter  *Exporter
-	reader    *tables.Reader
-	row       tables.Agreement
-	offer     *wire.Offer
-	lastTimes tables.LastTimes
-	options   Options
+	*Reading
+	row     tables.Agreement
+	offer   *wire.Offer
+	tails   tables.Tails
+	latest  wire.Time // of its rows
+	options Options
 }
 
 // With calls use with a snapshot, which is valid only during the call.
 func (e *Exporter) With(ctx context.Context, id string, options Options, use func(*Snapshot) error) error {
 	// Taken before the transaction: no row that it misses can then be older.
-	now := time.Now()
+	now := wire.TimeOf(time.Now())
 	return e.Read(ctx, func(reader *tables.Reader) error {
-		s := &Snapshot{exporter: e, reader: reader, options: options}
-		if err := s.load(id); err != nil {
+		s, err := e.newReading(reader).snapshot(id, now, options)
+		if err != nil {
 			return err
 		}
-		latest := s.lastTimes.Latest(s.Receipt)
-		s.At = max(wire.TimeOf(now), latest)
 		if !options.At.IsZero() {
 			s.At = wire.TimeOf(options.At)
 		}
-		if s.At < latest {
+		if s.At < s.latest {
 			return fmt.Errorf("a snapshot at %s would be older than the agreement's latest row, of %s; "+
-				"a bundle takes every row, so choose a time from then on", s.At, latest)
+				"a bundle takes every row, so choose a time from then on", s.At, s.latest)
 		}
 		return use(s)
 	})
+}
+
+// snapshot is dated at, or by the agreement's latest row if that is later.
+func (r *Reading) snapshot(id string, at wire.Time, options Options) (*Snapshot, error) {
+	s := &Snapshot{Reading: r, options: options}
+	if err := s.load(id); err != nil {
+		return s, err
+	}
+	s.latest = s.tails.Latest(s.Receipt)
+	s.At = max(at, s.latest)
+	return s, nil
 }
 
 func (s *Snapshot) load(id string) (err error) {
@@ -118,14 +135,14 @@ func (s *Snapshot) load(id string) (err error) {
 		return wire.At(wire.ReceiptPath, 0, wire.Faultf(wire.RecordMismatch,
 			"the receipt is of agreement %q, but its row is %s", s.Receipt.AgreementID, wire.Quote(id)))
 	}
-	s.lastTimes, err = s.reader.LastTimes(s.row.ID)
+	s.tails, err = s.reader.Tails(s.row.ID)
 	return err
 }
 
 // ActiveSince reports whether a snapshot taken at that time would not be the last
 // that the agreement needs: it has a row from then on, or was not yet finished.
 func (s *Snapshot) ActiveSince(since wire.Time) bool {
-	if s.lastTimes.Latest(s.Receipt) >= since {
+	if s.latest >= since {
 		return true
 	}
 	cited, err := s.revision(s.offer.AuthorityDigest.String())
@@ -143,6 +160,32 @@ func (s *Snapshot) ActiveSince(since wire.Time) bool {
 // the verifier under the store's own authority. After an error, whatever was
 // written is to be thrown away.
 func (s *Snapshot) Write(ctx context.Context, w io.Writer, key crypto.Signer) (*claims.Facts, error) {
+	p, err := s.sign(ctx, key, nil)
+	if err != nil {
+		return nil, err
+	}
+	packer, err := container.NewWriter(w)
+	if err != nil {
+		return nil, err
+	}
+	pull, stop := iter.Pull2(p.files)
+	defer stop()
+	facts, err := p.verify(ctx, nil, &source{pull: pull, pack: packer.Add})
+	// A store that changed under the reader would explain any fault.
+	if changed := s.reader.Confirm(); changed != nil {
+		return nil, changed
+	}
+	if err != nil {
+		return nil, err
+	}
+	return facts, packer.Close()
+}
+
+// errCannotSign is the error of a key that the authority does not allow an export.
+var errCannotSign = errors.New("the key cannot sign this export")
+
+// sign plans the snapshot, going on from earlier unless that is nil, and puts the signed manifest first.
+func (s *Snapshot) sign(ctx context.Context, key crypto.Signer, earlier *earlier) (*plan, error) {
 	authority, err := s.authority()
 	if err != nil {
 		return nil, err
@@ -155,36 +198,21 @@ func (s *Snapshot) Write(ctx context.Context, w io.Writer, key crypto.Signer) (*
 	signer := wire.Signer{Key: key}
 	signer.Kid, err = rules.SigningKid(newest, wire.KindManifest, public, scope, s.At)
 	if err != nil {
-		return nil, fmt.Errorf("the key cannot sign this export: %w; %s", err, s.remedy(newest))
+		return nil, fmt.Errorf("%w: %w; %s", errCannotSign, err, s.remedy(newest))
 	}
-	p, err := s.plan(ctx, authority)
+	p, err := s.plan(ctx, authority, earlier)
 	if err != nil {
 		return nil, err
 	}
 	if s.Clash != nil {
 		signer.Kid, err = s.Clash.SigningKid(wire.KindManifest, public, scope, s.At)
 		if err != nil {
-			return nil, fmt.Errorf("the key cannot sign this export: %w", err)
+			return nil, fmt.Errorf("%w: %w", errCannotSign, err)
 		}
 	}
 	token, err := signer.SignPayload(wire.KindManifest, wire.Encode(p.manifest))
-	if err != nil {
-		return nil, err
-	}
-	packer, err := container.NewWriter(w)
-	if err != nil {
-		return nil, err
-	}
-	p.head = append([]file{{wire.ManifestPath, []byte(token)}}, p.head...)
-	facts, err := p.verify(ctx, nil, packer.Add)
-	// A store that changed under the reader would explain any fault.
-	if changed := s.reader.Confirm(); changed != nil {
-		return nil, changed
-	}
-	if err != nil {
-		return nil, err
-	}
-	return facts, packer.Close()
+	p.head = append([]file{{path: wire.ManifestPath, data: []byte(token)}}, p.head...)
+	return p, err
 }
 
 // Preview checks the snapshot without signing it, and lets refs stay unresolved.
@@ -193,23 +221,27 @@ func (s *Snapshot) Preview(ctx context.Context) (*claims.Facts, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := s.plan(ctx, authority)
+	p, err := s.plan(ctx, authority, nil)
 	if err != nil {
 		return nil, err
 	}
-	return p.verify(ctx, &p.manifest, func(string, []byte) error { return nil })
-}
-
-func (p *plan) verify(
-	ctx context.Context, unsigned *wire.Manifest, pack func(path string, data []byte) error,
-) (*claims.Facts, error) {
-	anchors := &rules.Anchors{Origins: map[wire.Origin]rules.OriginAnchors{p.manifest.Binding.Origin: {Revisions: p.known}}}
-	config, err := verifier.NewConfig(anchors, p.options.Profile)
-	if err != nil {
-		return nil, err
-	}
-	config.Unsigned, config.ReferenceCrypto = unsigned, p.options.ReferenceCrypto
 	pull, stop := iter.Pull2(p.files)
 	defer stop()
-	return verifier.Run(ctx, &source{pull: pull, pack: pack}, config)
+	return p.verify(ctx, &p.manifest, &source{pull: pull})
+}
+
+func (p *plan) verify(ctx context.Context, unsigned *wire.Manifest, src verifier.Source) (*claims.Facts, error) {
+	config, err := verifier.NewConfig(p.exporter.anchorsOf(p.known), p.options.Profile)
+	if err != nil {
+		return nil, err
+	}
+	config.Unsigned, config.ReferenceCrypto, config.Batch = unsigned, p.options.ReferenceCrypto, p.exporter.batch
+	return verifier.Run(ctx, src, config)
+}
+
+// anchorsOf trusts an unbroken run of revisions. The same run gives the same anchors, whose work the batch shares.
+func (e *Exporter) anchorsOf(known []*wire.Revision) *rules.Anchors {
+	anchors := &rules.Anchors{Origins: map[wire.Origin]rules.OriginAnchors{known[0].Body.Origin: {Revisions: known}}}
+	first, _ := e.anchors.LoadOrStore([2]wire.Digest{known[0].Digest, known[len(known)-1].Digest}, anchors)
+	return first.(*rules.Anchors)
 }

@@ -14,6 +14,8 @@ import (
 type file struct {
 	path string
 	data []byte
+	// before is the start of the file, which data lacks. It has no bytes if data is the whole.
+	before wire.Listed
 }
 
 // plan is the result of the first reading: all that a bundle will hold.
@@ -23,58 +25,21 @@ type plan struct {
 	known    []*wire.Revision // what an auditor would know: from the oldest cited to the newest
 	head     []file           // the files before the logs
 	assets   []wire.Digest    // each after its dependencies
+	earlier  *earlier         // nil if every row is read
 }
 
-// authority returns the store's revisions that were issued by the snapshot's time.
 func (s *Snapshot) authority() (*rules.Chain, error) {
-	digests, err := s.reader.AuthorityDigests()
-	if err != nil {
-		return nil, err
-	}
-	var revisions []*wire.Revision
-	for _, digest := range digests {
-		revision, err := s.revision(digest)
-		if err != nil {
-			return nil, err
-		}
-		if revision.Body.Origin == s.Receipt.Binding.Origin && revision.Body.IssuedAt <= s.At {
-			revisions = append(revisions, revision)
-		}
-	}
-	if len(revisions) == 0 {
-		return nil, wire.Faultf(wire.UntrustedAuthority, "the store has no authority of %s issued by %s",
-			s.Receipt.Binding.Origin, s.At)
-	}
-	return rules.NewChain(revisions), nil
+	return s.Authority(s.Receipt.Binding.Origin, s.At)
 }
 
-func (s *Snapshot) revision(column string) (*wire.Revision, error) {
-	if known, ok := s.exporter.revisions.Load(column); ok {
-		return known.(*wire.Revision), nil
-	}
-	digest, err := wire.Parse[wire.Digest](column)
-	if err != nil {
-		return nil, wire.Faultf(wire.UntrustedAuthority, "the digest of a stored authority, %v", err)
-	}
-	body, err := s.reader.Document(digest)
-	if err != nil {
-		return nil, err
-	}
-	revision, err := wire.ParseDoc[wire.Authority](body)
-	if err != nil {
-		return nil, wire.Faultf(wire.UntrustedAuthority, "in the stored authority %s, %v", digest, err)
-	}
-	s.exporter.revisions.Store(column, revision)
-	return revision, nil
-}
-
-func (s *Snapshot) plan(ctx context.Context, authority *rules.Chain) (*plan, error) {
+func (s *Snapshot) plan(ctx context.Context, authority *rules.Chain, earlier *earlier) (*plan, error) {
 	profile := s.exporter.source.Kind().Profile(s.offer)
-	p := &plan{Snapshot: s, manifest: wire.Manifest{
+	p := &plan{Snapshot: s, earlier: earlier, manifest: wire.Manifest{
 		Profile: profile.ManifestName(), SourceScope: profile.SourceScope(), Binding: s.Receipt.Binding,
 		AgreementID: s.row.ID, SnapshotAt: s.At,
 	}}
 	reach := s.reachOfAgreement()
+	earlier.addTo(reach)
 	var segments []wire.Listed
 	// The assets come last, since the reports say which belong.
 	for _, log := range []wire.Section{wire.Payments, wire.Statuses, wire.Admissions, wire.Reports, wire.Assets} {
@@ -110,7 +75,7 @@ func (s *Snapshot) plan(ctx context.Context, authority *rules.Chain) (*plan, err
 func (p *plan) partiesOf(reach *reach) ([]wire.Party, error) {
 	var parties []wire.Party
 	for _, id := range slices.Sorted(maps.Keys(reach.parties)) {
-		keys, err := p.reader.Party(id)
+		keys, err := p.party(id)
 		if err != nil {
 			return nil, err
 		}
@@ -141,7 +106,7 @@ func (p *plan) takeAuthority(authority *rules.Chain, reach *reach, parties []wir
 	p.known = all[oldest:]
 	p.manifest.AuthorityDigest = cited.Digest
 	for _, revision := range all[oldest : slices.Index(all, cited)+1] {
-		p.head = append(p.head, file{wire.AuthoritySection.Path(int(revision.Body.Revision)), revision.Bytes})
+		p.head = append(p.head, file{path: wire.AuthoritySection.Path(int(revision.Body.Revision)), data: revision.Bytes})
 	}
 	return nil
 }
@@ -151,22 +116,22 @@ func (p *plan) takeAgreement(parties []wire.Party) error {
 		path   string
 		digest wire.Digest
 	}{{wire.PolicyPath, p.offer.PolicyDigest}, {wire.TermsPath, p.offer.TermsDigest}} {
-		body, err := p.reader.Document(document.digest)
+		body, err := p.document(document.digest)
 		if errors.Is(err, tables.ErrAbsent) {
 			return wire.At(document.path, 0, wire.Faultf(wire.InventoryMismatch,
 				"the store lacks the document %s, which the offer names", document.digest))
 		} else if err != nil {
 			return err
 		}
-		p.head = append(p.head, file{document.path, body})
+		p.head = append(p.head, file{path: document.path, data: body})
 	}
-	p.head = append(p.head, file{wire.PartiesPath, wire.Encode(wire.Parties{Parties: parties})},
-		file{wire.RequestPath, p.row.Request}, file{wire.OfferPath, p.row.Offer})
+	p.head = append(p.head, file{path: wire.PartiesPath, data: wire.Encode(wire.Parties{Parties: parties})},
+		file{path: wire.RequestPath, data: p.row.Request}, file{path: wire.OfferPath, data: p.row.Offer})
 	if p.row.Mandate != nil {
-		p.head = append(p.head, file{wire.MandatePath, []byte(*p.row.Mandate)})
+		p.head = append(p.head, file{path: wire.MandatePath, data: []byte(*p.row.Mandate)})
 	}
-	p.head = append(p.head, file{wire.AcceptancePath, []byte(p.row.Acceptance)},
-		file{wire.ReceiptPath, []byte(p.row.Receipt)})
+	p.head = append(p.head, file{path: wire.AcceptancePath, data: []byte(p.row.Acceptance)},
+		file{path: wire.ReceiptPath, data: []byte(p.row.Receipt)})
 	return nil
 }
 

@@ -2,9 +2,11 @@ package export
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"iter"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/store/tables"
 )
@@ -15,6 +17,18 @@ type segment struct {
 	path string
 	rows []tables.Row
 	size int // of the rows' values
+	// before is the lines that come before the rows. Of a full segment, only File and Lines are set.
+	before verifier.End
+}
+
+func (s *segment) list() wire.Listed {
+	switch {
+	case s.before.Lines == 0 && len(s.rows) > 0:
+		return wire.List(s.path, s.render())
+	case len(s.rows) > 0:
+		return s.before.Extend(s.render()).File
+	}
+	return s.before.File
 }
 
 func (s *segment) render() []byte {
@@ -27,11 +41,14 @@ func (s *segment) render() []byte {
 }
 
 func (p *plan) rows(log wire.Section) iter.Seq2[tables.Row, error] {
-	if _, hasRows := p.lastTimes[log]; hasRows {
+	switch tail := p.tails[log]; {
+	case log == wire.Assets:
+	case p.earlier.has(log):
+		return yieldRows(p.earlier.logs[log].added)
+	case len(tail) < tables.TailRows:
+		return yieldRows(tail) // which spares a server two queries
+	default:
 		return p.reader.Rows(log, p.row.ID)
-	}
-	if log != wire.Assets {
-		return func(func(tables.Row, error) bool) {} // which spares a server two queries
 	}
 	return func(yield func(tables.Row, error) bool) {
 		for _, digest := range p.assets {
@@ -43,10 +60,30 @@ func (p *plan) rows(log wire.Section) iter.Seq2[tables.Row, error] {
 	}
 }
 
+func yieldRows(rows []tables.Row) iter.Seq2[tables.Row, error] {
+	return func(yield func(tables.Row, error) bool) {
+		for _, row := range rows {
+			if !yield(row, nil) {
+				return
+			}
+		}
+	}
+}
+
 // segments cuts a log into files. It stops after an error.
 func (p *plan) segments(log wire.Section) iter.Seq2[*segment, error] {
 	return func(yield func(*segment, error) bool) {
 		next, position := &segment{log: log}, 0
+		for _, old := range p.earlier.segments(log) {
+			next, position = old, position+old.before.Lines
+			if old.before.Lines < wire.SegmentLines {
+				break
+			}
+			if !yield(old, nil) {
+				return
+			}
+			next = &segment{log: log}
+		}
 		for row, err := range p.rows(log) {
 			size := 0
 			for _, value := range row {
@@ -64,14 +101,14 @@ func (p *plan) segments(log wire.Section) iter.Seq2[*segment, error] {
 			}
 			next.rows, next.size = append(next.rows, row), next.size+size
 			position++
-			if len(next.rows) == wire.SegmentLines {
+			if position%wire.SegmentLines == 0 {
 				if !yield(next, nil) {
 					return
 				}
 				next = &segment{log: log}
 			}
 		}
-		if len(next.rows) > 0 {
+		if position%wire.SegmentLines > 0 {
 			yield(next, nil)
 		}
 	}
@@ -90,18 +127,21 @@ func (p *plan) files(yield func(file, error) bool) {
 				yield(file{}, err)
 				return
 			}
-			if !yield(file{next.path, next.render()}, nil) {
+			if !yield(file{next.path, next.render(), next.before.File}, nil) {
 				return
 			}
 		}
 	}
 }
 
-// source packs each file as it hands it to the verifier.
+// source hands files to the verifier.
 type source struct {
-	bytes.Reader
+	rest bytes.Reader
 	pull func() (file, error, bool)
+	// pack, unless it is nil, is given each file first.
 	pack func(path string, data []byte) error
+	// unskipped is the start of the current file, which is not at hand.
+	unskipped wire.Listed
 }
 
 func (s *source) Next() (string, int64, error) {
@@ -109,9 +149,28 @@ func (s *source) Next() (string, int64, error) {
 	if !more {
 		return "", 0, io.EOF
 	}
-	if err != nil {
-		return "", 0, err
+	if err == nil && s.pack != nil {
+		err = s.pack(f.path, f.data)
 	}
-	s.Reset(f.data)
-	return f.path, int64(len(f.data)), s.pack(f.path, f.data)
+	s.rest.Reset(f.data)
+	s.unskipped = f.before
+	return f.path, int64(f.before.Bytes) + int64(len(f.data)), err
+}
+
+func (s *source) SkipPrefix(known wire.Listed) bool {
+	if s.unskipped != known {
+		return false
+	}
+	s.unskipped = wire.Listed{}
+	return true
+}
+
+// errNeedsOldLines says that the verifier would read again what an earlier snapshot had.
+var errNeedsOldLines = errors.New("the old lines are needed")
+
+func (s *source) Read(data []byte) (int, error) {
+	if s.unskipped.Bytes > 0 {
+		return 0, errNeedsOldLines
+	}
+	return s.rest.Read(data)
 }

@@ -85,7 +85,7 @@ func (p *plan) survey(ctx context.Context, log wire.Section, all *reach) (listed
 				return err
 			}
 			err = queue.Go(int64(next.size), func() func() error {
-				entry, named := wire.List(next.path, next.render()), p.reachOfRows(log, next.rows)
+				entry, named := next.list(), p.reachOfRows(log, next.rows)
 				return func() error {
 					listed = append(listed, entry)
 					maps.Copy(all.authority, named.authority)

@@ -14,6 +14,10 @@ type Dialect struct {
 	findable string
 	// isMisfit reports whether a query failed because of what the tables are or hold.
 	isMisfit func(error) bool
+	// prepares is set where the driver keeps no statements of its own.
+	prepares bool
+	// now is the query for the writers' clock, if that is not this machine's.
+	now string
 }
 
 var (
@@ -21,8 +25,11 @@ var (
 		keysMayBeBytes: true,
 		findable:       `coalesce(typeof(agreement_id) = 'blob' OR agreement_id = agreement_id || '', false)`,
 		isMisfit:       isSQLiteMisfit,
+		prepares:       true,
 	}
-	PostgreSQL = Dialect{findable: `agreement_id IS NOT NULL`, isMisfit: isPostgreSQLMisfit}
+	PostgreSQL = Dialect{
+		findable: `agreement_id IS NOT NULL`, isMisfit: isPostgreSQLMisfit, now: `SELECT clock_timestamp()`,
+	}
 )
 
 func isSQLiteMisfit(err error) bool {

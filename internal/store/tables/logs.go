@@ -1,9 +1,12 @@
 package tables
 
 import (
+	"database/sql"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
+	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -20,18 +23,20 @@ type logTable struct {
 	// timeOf reads a row's time from its last column. A row that cannot be read
 	// has none: the verifier names it.
 	timeOf func(string) wire.Time
+	// distinct is the column in which any two rows differ.
+	distinct string
 }
 
 // agreementLogs are the logs whose rows are kept under an agreement's id.
 var agreementLogs = []wire.Section{wire.Payments, wire.Statuses, wire.Admissions, wire.Reports}
 
 var logTables = map[wire.Section]logTable{
-	wire.Payments: {"payments", "jws", []string{"payment"}, signedTime[wire.Payment]},
+	wire.Payments: {"payments", "jws", []string{"payment"}, signedTime[wire.Payment], "jws"},
 	wire.Assets:   {members: []string{"asset"}}, // found by digest, not by agreement
-	wire.Statuses: {"status_attestations", "jws", []string{"status"}, signedTime[wire.Status]},
-	wire.Reports:  {"intakes", "report, intake", []string{"report", "intake"}, signedTime[wire.Intake]},
+	wire.Statuses: {"status_attestations", "jws", []string{"status"}, signedTime[wire.Status], "jws"},
+	wire.Reports:  {"intakes", "report, intake", []string{"report", "intake"}, signedTime[wire.Intake], "intake"},
 	wire.Admissions: {"admissions", "request_id, gateway_id, actions, purposes, admitted_at",
-		[]string{"request_id", "gateway_id", "actions", "purposes", "admitted_at"}, plainTime},
+		[]string{"request_id", "gateway_id", "actions", "purposes", "admitted_at"}, plainTime, "request_id"},
 }
 
 // TableOf names the table of one of the [agreementLogs].
@@ -51,7 +56,7 @@ func (r *Reader) rows(log wire.Section, agreement wire.ID, order string) iter.Se
 		order: order,
 	}
 	return func(yield func(Row, error) bool) {
-		var sequence any
+		var sequence sql.NullString
 		row := make(Row, len(table.members))
 		targets := []any{&sequence}
 		for i := range row {
@@ -63,36 +68,78 @@ func (r *Reader) rows(log wire.Section, agreement wire.ID, order string) iter.Se
 			}
 			return nil
 		})
+		if failed, ok := errors.AsType[*ReadError](err); ok && failed.Misfit && sequence.Valid {
+			failed.Err = fmt.Errorf("at sequence %s, %w", sequence.String, failed.Err)
+		}
 		if err != nil && err != errStopped {
 			yield(nil, err)
 		}
 	}
 }
 
-// LastTimes holds the time of the last row of each log that has a row.
-type LastTimes map[wire.Section]wire.Time
+// Tail returns the last rows of one of the [agreementLogs], in order.
+func (r *Reader) Tail(log wire.Section, agreement wire.ID, limit int) (tail []Row, err error) {
+	for row, err := range r.rows(log, agreement, "ORDER BY sequence DESC LIMIT "+strconv.Itoa(limit)) {
+		if err != nil {
+			return nil, err
+		}
+		tail = append(tail, row)
+	}
+	slices.Reverse(tail)
+	return tail, nil
+}
+
+// Count returns how many rows one of the [agreementLogs] has.
+func (r *Reader) Count(log wire.Section, agreement wire.ID) (total int, err error) {
+	var rows int
+	l := lookup{columns: "count(*)", table: TableOf(log), keyColumn: "agreement_id", key: string(agreement)}
+	err = r.find(l, []any{&rows}, func() error {
+		total += rows
+		return nil
+	})
+	return total, err
+}
+
+// SequenceAt returns the sequence column of the row at a position, from 0, in one of the [agreementLogs].
+func (r *Reader) SequenceAt(log wire.Section, agreement wire.ID, position int) (string, error) {
+	var sequence sql.NullString
+	l := lookup{
+		columns: "sequence", table: TableOf(log), keyColumn: "agreement_id", key: string(agreement),
+		order: "ORDER BY sequence LIMIT 1 OFFSET " + strconv.Itoa(position),
+	}
+	_, err := r.count(l, &sequence)
+	return sequence.String, err
+}
+
+// TailRows is how many rows of each log [Reader.Tails] reads.
+const TailRows = 2
+
+// Tails holds the last rows of each of an agreement's logs that has a row.
+type Tails map[wire.Section][]Row
 
 // Latest is the time of the agreement's latest row, its receipt included.
-func (times LastTimes) Latest(receipt *wire.Receipt) wire.Time {
+func (tails Tails) Latest(receipt *wire.Receipt) wire.Time {
 	latest := receipt.IssuedAt
-	for _, at := range times {
-		latest = max(latest, at)
+	for log, tail := range tails {
+		last := tail[len(tail)-1]
+		latest = max(latest, logTables[log].timeOf(last[len(last)-1]))
 	}
 	return latest
 }
 
-// LastTimes reads the last row of each of an agreement's logs.
-func (r *Reader) LastTimes(agreement wire.ID) (LastTimes, error) {
-	times := LastTimes{}
+// Tails reads the last rows of each of an agreement's logs.
+func (r *Reader) Tails(agreement wire.ID) (Tails, error) {
+	tails := Tails{}
 	for _, log := range agreementLogs {
-		for row, err := range r.rows(log, agreement, "ORDER BY sequence DESC LIMIT 1") {
-			if err != nil {
-				return nil, err
-			}
-			times[log] = logTables[log].timeOf(row[len(row)-1])
+		tail, err := r.Tail(log, agreement, TailRows)
+		if err != nil {
+			return nil, err
+		}
+		if len(tail) > 0 {
+			tails[log] = tail
 		}
 	}
-	return times, nil
+	return tails, nil
 }
 
 func signedTime[T wire.AuthorityRecord](token string) wire.Time {

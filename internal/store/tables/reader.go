@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -19,16 +20,18 @@ type Reader struct {
 	ctx     context.Context
 	tx      *sql.Tx
 	dialect Dialect
+	// prepared has the statements, by query. They end with the transaction.
+	prepared map[string]*sql.Stmt
 }
 
 // NewReader reads through tx, which the caller ends.
 func NewReader(ctx context.Context, tx *sql.Tx, dialect Dialect) *Reader {
-	return &Reader{Confirm: func() error { return nil }, ctx: ctx, tx: tx, dialect: dialect}
+	return &Reader{Confirm: func() error { return nil }, ctx: ctx, tx: tx, dialect: dialect, prepared: map[string]*sql.Stmt{}}
 }
 
 // each scans every row of a query into targets, and calls visit after each.
 func (r *Reader) each(table, query string, args, targets []any, visit func() error) error {
-	rows, err := r.tx.QueryContext(r.ctx, query, args...)
+	rows, err := r.query(query, args)
 	if err != nil {
 		return &ReadError{table, err, r.dialect.isMisfit(err)}
 	}
@@ -45,6 +48,35 @@ func (r *Reader) each(table, query string, args, targets []any, visit func() err
 		return &ReadError{table, err, r.dialect.isMisfit(err)}
 	}
 	return nil
+}
+
+func (r *Reader) query(query string, args []any) (_ *sql.Rows, err error) {
+	if !r.dialect.prepares {
+		return r.tx.QueryContext(r.ctx, query, args...)
+	}
+	statement := r.prepared[query]
+	if statement == nil {
+		if statement, err = r.tx.PrepareContext(r.ctx, query); err != nil {
+			return nil, err
+		}
+		r.prepared[query] = statement
+	}
+	// The transaction ends with the context. To watch that for each query too would double its cost.
+	return statement.Query(args...)
+}
+
+// Now returns the earlier of this machine's time and the database's.
+func (r *Reader) Now() (time.Time, error) {
+	own := time.Now()
+	if r.dialect.now == "" {
+		return own, nil
+	}
+	var servers time.Time
+	err := r.each("meta", r.dialect.now, nil, []any{&servers}, func() error { return nil })
+	if servers.Before(own) {
+		return servers, err
+	}
+	return own, err
 }
 
 func (r *Reader) scanError(table string, err error) error {
