@@ -31,14 +31,15 @@ import (
 // player is an agreement and its copies that have not ended.
 type player struct {
 	*fixtures.Agreement
-	held []*fixtures.Report
+	held       []*fixtures.Report
+	accessEnds time.Time
 }
 
-func (p *player) act(r *rapid.T, hasStorage bool) {
+func (p *player) act(r *rapid.T, now time.Time, hasStorage bool) {
 	switch action := rapid.IntRange(0, 9).Draw(r, "action"); {
-	case action == 0:
+	case action == 0 && now.Before(p.accessEnds):
 		p.Send(p.Deliver())
-	case action == 1 || !hasStorage:
+	case action <= 1 || !hasStorage:
 		p.Send(p.Retrieve())
 	case action == 2 || len(p.held) == 0:
 		write := p.Write("", nil)
@@ -136,7 +137,9 @@ func TestShipmentsGiveWhatWholeBundlesGive(t *testing.T) {
 		for range rapid.IntRange(3, 8).Draw(r, "nights") {
 			if len(players) == 0 || rapid.IntRange(0, 2).Draw(r, "agrees") == 0 {
 				use := time.Duration(rapid.IntRange(2, 12).Draw(r, "days of use")) * day
-				players = append(players, &player{Agreement: w.Agree(fmt.Sprint("a", len(players)), fixtures.Terms{Use: use})})
+				terms := fixtures.Terms{Access: use / 2, Use: use}
+				agreement := w.Agree(fmt.Sprint("a", len(players)), terms)
+				players = append(players, &player{Agreement: agreement, accessEnds: w.Now().Add(terms.Access)})
 			}
 			if rapid.IntRange(0, 3).Draw(r, "revises") == 0 {
 				w.Wait(time.Minute)
@@ -144,7 +147,7 @@ func TestShipmentsGiveWhatWholeBundlesGive(t *testing.T) {
 			}
 			for range rapid.IntRange(0, 6).Draw(r, "actions") {
 				w.Wait(time.Minute)
-				rapid.SampledFrom(players).Draw(r, "player").act(r, strings.Contains(profile, "storage"))
+				rapid.SampledFrom(players).Draw(r, "player").act(r, w.Now(), strings.Contains(profile, "storage"))
 			}
 			w.Wait(time.Duration(rapid.IntRange(1, 48).Draw(r, "hours")) * time.Hour)
 			harmCache(r, cacheFolder)

@@ -32,7 +32,7 @@ func TestAnAgreementAtRestCostsNothingUntilItGainsARow(t *testing.T) {
 	for night := range 4 {
 		w.Wait(day)
 		if night == 2 {
-			resting.Send(resting.Deliver())
+			resting.Send(resting.Retrieve())
 		}
 		counts = append(counts, w.ship().Snapshots)
 	}
