@@ -14,7 +14,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/origin"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/pgtest"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
@@ -201,12 +201,16 @@ func TestFullLogsRefuseMoreAndCanStillBeRevoked(t *testing.T) {
 	w, ctx := start(t, "free"), t.Context()
 	a := w.agree()
 	asked := w.introspection(a)
-	db := must(sqlite.Open(w.Service.StorePath, sqlite.Options{Access: sqlite.ReadWrite}))
+	db := pgtest.Open(t, w.Service.StorePath)
 	defer db.Close()
-	for _, full := range []string{
-		`'$.bytes', 64 << 30`, `'$.bytes', 0, '$.reports', 9999999, '$.statuses', 9999999, '$.admissions', 9999999`,
+	var summary string
+	w.ok(db.QueryRow("SELECT summary FROM ledgers").Scan(&summary))
+	for _, full := range []*strings.Replacer{
+		strings.NewReplacer(`"bytes":0`, fmt.Sprint(`"bytes":`, 64<<30)),
+		strings.NewReplacer(`"reports":0`, `"reports":9999999`, `"statuses":0`, `"statuses":9999999`,
+			`"admissions":0`, `"admissions":9999999`),
 	} {
-		must(db.Exec("UPDATE ledgers SET summary = json_set(summary, " + full + ")"))
+		must(db.Exec("UPDATE ledgers SET summary = $1", full.Replace(summary)))
 		w.refused("limit_exceeded", second(w.send(w.Service.Agent, w.report(a))))
 		w.refused("limit_exceeded", second(a.Status(ctx)))
 		w.refused("limit_exceeded", second(w.introspect(asked)))

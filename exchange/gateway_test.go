@@ -241,7 +241,7 @@ func TestAJournalBelongsToOneGateway(t *testing.T) {
 	other := must(w.Service.Provision(ctx, "other", exchange.Gateway))
 	w.fails(`belongs to gateway "gateway"`,
 		second(gateway.Open(ctx, w.Service.JournalPath, gateway.Config{Credential: other.Credential, Key: other.Key})))
-	w.fails("not a gateway's journal", second(gateway.Open(ctx, w.Service.StorePath, w.gatewayConfig())))
+	w.fails("not a gateway's journal", second(gateway.Open(ctx, w.backup(), w.gatewayConfig())))
 	w.fails("not a database", second(gateway.Open(ctx, w.Service.KeyFile, w.gatewayConfig())))
 	w.fails("needs the role", second(gateway.Open(ctx,
 		filepath.Join(t.TempDir(), "new.db"), gateway.Config{Credential: w.Service.Agent.Credential, Key: other.Key})))

@@ -170,7 +170,7 @@ func TestAStoreThatIsSwappedUnderTheServiceIsNamed(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows moves no open file")
 	}
-	w, ctx := start(t, "free"), t.Context()
+	w, ctx := startInFile(t, "free"), t.Context()
 	s, a := w.Service, w.agree()
 	w.ok(os.Rename(s.StorePath, s.StorePath+".old"))
 	w.ok(os.WriteFile(s.StorePath, nil, 0o600))

@@ -22,7 +22,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/pgtest"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -49,21 +49,31 @@ func (w *world) serviceConfig() service.Config {
 
 // restore has a restored store serve in the place of the old one.
 func (w *world) restore(from service.Recovery) (*service.Restored, error) {
-	s, dir := w.Service, w.t.TempDir()
-	path := filepath.Join(dir, "restored.db")
-	restored, err := service.Restore(w.t.Context(), path, from, w.serviceConfig())
+	dir := w.t.TempDir()
+	name, files := filepath.Join(dir, "restored.db"), 1
+	if w.NewStore != nil {
+		name, files = w.NewStore(), 0
+	}
+	restored, err := service.Restore(w.t.Context(), name, from, w.serviceConfig())
 	if err != nil {
 		equal(w, len(must(os.ReadDir(dir))), 0)
+		equal(w, second(service.Open(w.t.Context(), name)) != nil, true)
 		return nil, err
 	}
-	equal(w, len(must(os.ReadDir(dir))), 1)
+	equal(w, len(must(os.ReadDir(dir))), files)
+	w.serveFrom(name)
+	return restored, nil
+}
+
+// serveFrom has another store serve in the place of the old one.
+func (w *world) serveFrom(path string) {
+	s := w.Service
 	s.Handler.Close()
 	w.ok(s.Store.Close())
 	s.StorePath, s.Store = path, must(service.Open(w.t.Context(), path))
 	handler := must(service.New(s.Store, w.serviceConfig()))
 	s.Handler = handler
 	w.Provider.Intercept(func(rw http.ResponseWriter, r *http.Request, _ http.Handler) { handler.ServeHTTP(rw, r) })
-	return restored, nil
 }
 
 // letInAgain gives the agent a new credential, and opens an agreement with it.
@@ -85,17 +95,22 @@ func (w *world) listed(filter service.AgreementFilter) (all []service.ListedAgre
 
 // dump returns a table's rows, sorted.
 func (w *world) dump(table string) (all []string) {
-	db := must(sqlite.Open(w.Service.StorePath, sqlite.Options{Access: sqlite.ReadOnly}))
+	db := pgtest.Open(w.t, w.Service.StorePath)
 	defer db.Close()
 	rows := must(db.Query("SELECT * FROM " + table))
 	defer rows.Close()
+	columns := must(rows.Columns())
 	for rows.Next() {
-		cells := make([]any, len(must(rows.Columns())))
+		cells := make([]any, len(columns))
 		targets := make([]any, len(cells))
 		for i := range cells {
 			targets[i] = &cells[i]
 		}
 		w.ok(rows.Scan(targets...))
+		// Only PostgreSQL shows it.
+		if i := slices.Index(columns, "rowid"); i >= 0 {
+			cells = slices.Delete(cells, i, i+1)
+		}
 		all = append(all, fmt.Sprint(cells))
 	}
 	slices.Sort(all)
@@ -340,7 +355,7 @@ func TestARestoreThatIsInDoubtMakesNothing(t *testing.T) {
 	w.Origin.Intercept(nil)
 
 	from := service.Recovery{Backup: backup}
-	w.fails("already exists", second(service.Restore(ctx, w.Service.StorePath, from, w.serviceConfig())))
+	w.fails("never replaced", second(service.Restore(ctx, w.Service.StorePath, from, w.serviceConfig())))
 	w.fails("already exists", w.Service.Store.Backup(ctx, backup))
 	beside := filepath.Join(t.TempDir(), "store.db")
 	w.ok(os.WriteFile(beside+"-wal", nil, 0o600))

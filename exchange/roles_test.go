@@ -168,8 +168,12 @@ func TestProvisioning(t *testing.T) {
 	must(w.send(renewed, w.report(a)))
 	equal(w, w.audit(a).Reports.Total, 1)
 
-	stored := slices.Concat(must(os.ReadFile(s.StorePath)), must(os.ReadFile(s.StorePath+"-wal")))
-	for _, secret := range []string{old.Credential.Secret, renewed.Credential.Secret, string(asked.Token)} {
+	stored := must(os.ReadFile(w.backup()))
+	if !w.inPostgreSQL() {
+		stored = slices.Concat(must(os.ReadFile(s.StorePath)), must(os.ReadFile(s.StorePath+"-wal")))
+	}
+	equal(w, bytes.Contains(stored, []byte(old.Credential.Secret)), false)
+	for _, secret := range []string{renewed.Credential.Secret, string(asked.Token)} {
 		must(wire.Parse[wire.Bytes32](secret))
 		if bytes.Contains(stored, []byte(secret)) ||
 			!bytes.Contains(stored, []byte(wire.DigestOf([]byte(secret)).Hex())) {

@@ -16,7 +16,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/payment"
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/pgtest"
 )
 
 // reissue makes a party's credential again, for that key.
@@ -64,7 +64,7 @@ func TestNothingIsSignedWithAKeyThatTheServiceDoesNotKnow(t *testing.T) {
 func TestPartyKeysAreCapped(t *testing.T) {
 	w := start(t, "free")
 	s := w.Service
-	db := must(sqlite.Open(s.StorePath, sqlite.Options{Access: sqlite.ReadWrite}))
+	db := pgtest.Open(t, s.StorePath)
 	defer db.Close()
 	// Each party has one key already, and is filled up to one short of its cap.
 	for _, c := range []struct {
@@ -72,8 +72,8 @@ func TestPartyKeysAreCapped(t *testing.T) {
 		filler string
 		limit  int
 	}{{s.Agent, "agent", 64}, {s.Gateway, "other", 1024}} {
-		must(db.Exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
-			INSERT INTO parties SELECT ?, 'kid-' || i, role, jwk FROM n, parties WHERE party_id = ?`,
+		must(db.Exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < $1)
+			INSERT INTO parties SELECT $2, 'kid-' || i, role, jwk FROM n, parties WHERE party_id = $3`,
 			c.limit-2, c.filler, c.party.Credential.ClientID))
 		last := must(w.reissue(c.party, newKey()))
 		w.fails(fmt.Sprint(c.limit), second(w.reissue(c.party, newKey())))

@@ -21,7 +21,8 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
+	"github.com/odexaevidence/odexa-evidence/internal/store/postgres"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/pgtest"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/scratch"
 )
 
@@ -42,9 +43,24 @@ func start(t *testing.T, profile string) *world {
 	return startWith(t, loopback.Options{Profile: must(wire.Parse[wire.Profile](profile)), Delegated: true})
 }
 
+// startInFile is start with a store in SQLite, whichever kind the other tests have.
+func startInFile(t *testing.T, profile string) *world {
+	return startIn(t, profile, filepath.Join(t.TempDir(), "store.db"))
+}
+
+func startIn(t *testing.T, profile, store string) *world {
+	t.Parallel()
+	return startWith(t, loopback.Options{
+		Profile: must(wire.Parse[wire.Profile](profile)), Delegated: true, NewStore: func() string { return store },
+	})
+}
+
 func startWith(t testing.TB, options loopback.Options) *world {
 	w := &world{t: t, clock: new(loopback.Clock)}
 	options.Date = w.clock.Now
+	if options.NewStore == nil {
+		options.NewStore = pgtest.Stores(t)
+	}
 	options.Clock = func() time.Time {
 		if hook := w.onRead.Load(); hook != nil {
 			(*hook)()
@@ -262,8 +278,10 @@ func lose([]byte) []byte { return nil }
 
 // rows counts a table of the service's store.
 func (w *world) rows(table string) (count int) {
-	db := must(sqlite.Open(w.Service.StorePath, sqlite.Options{Access: sqlite.ReadOnly}))
+	db := pgtest.Open(w.t, w.Service.StorePath)
 	defer db.Close()
 	w.ok(db.QueryRow("SELECT count(*) FROM " + table).Scan(&count))
 	return count
 }
+
+func (w *world) inPostgreSQL() bool { return postgres.IsURL(w.Service.StorePath) }

@@ -2,7 +2,6 @@ package service
 
 import (
 	"cmp"
-	"context"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -98,27 +97,18 @@ func (s *Service) token(c *call) ([]byte, error) {
 		if err := l.requireBefore(token.ExpiresAt, "token"); err != nil {
 			return nil, err
 		}
-		if err := l.dropTokensBefore(wire.TimeOf(seen.At).Add(-tokenLifetime)); err != nil {
+		if err := l.DropTokensBefore(wire.TimeOf(seen.At).Add(-tokenLifetime)); err != nil {
 			return nil, err
 		}
-		err := l.Exec(`INSERT INTO tokens VALUES (?, ?, ?, ?)`,
-			hashOf(string(token.Token)), a.ID, l.Tx.Authority().Digest.String(), int64(token.ExpiresAt))
-		return wire.Encode(token), err
+		return wire.Encode(token), l.InsertToken(hashOf(string(token.Token)), token.ExpiresAt)
 	}))
-}
-
-// dropTokensBefore deletes a few tokens that expired before a time. That is more than come in, and never makes a long
-// pause.
-func (tx *transaction) dropTokensBefore(expiry wire.Time) error {
-	return tx.Exec(`DELETE FROM tokens WHERE rowid IN (SELECT rowid FROM tokens WHERE expires_at < ? LIMIT 16)`,
-		int64(expiry))
 }
 
 var errUnknownToken = api.InvalidToken.Because("the token is unknown, has expired, or is not for this gateway")
 
-func findToken(ctx context.Context, q storage.Querier, token wire.ID) (agreement wire.ID, expires wire.Time, err error) {
-	known, err := storage.Found(q.QueryRowContext(ctx, `SELECT agreement_id, expires_at FROM tokens WHERE hash = ?`,
-		hashOf(string(token))).Scan(&agreement, &expires))
+func findToken(r storage.Reader, token wire.ID) (agreement wire.ID, expires wire.Time, err error) {
+	agreement, expires, err = r.Token(hashOf(string(token)))
+	known, err := storage.Found(err)
 	if err == nil && !known {
 		err = errUnknownToken
 	}
@@ -131,7 +121,7 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 		return nil, err
 	}
 	// Anyone can hand a gateway a made-up token, so that must cost no fetch and no write.
-	id, _, err := findToken(c.ctx, s.db, body.Token)
+	id, _, err := findToken(s.db.Reader(c.ctx), body.Token)
 	if err != nil {
 		return nil, err
 	}
@@ -141,12 +131,12 @@ func (s *Service) introspect(c *call) ([]byte, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	neverAgain := func(ctx context.Context, q storage.Querier) ([]byte, error) {
-		used, err := storage.Exists(ctx, q, `SELECT 1 FROM decisions WHERE request_id = ?`, body.RequestID)
+	neverAgain := func(r storage.Reader) ([]byte, error) {
+		used, err := r.IsDecided(body.RequestID)
 		if !used {
 			return nil, err
 		}
-		admission, _, err := storage.FindAdmission(ctx, q, a.ID, body.RequestID)
+		admission, _, err := r.Admission(a.ID, body.RequestID)
 		if admission != nil && admission.GatewayID == c.who.id {
 			spent := api.AdmittedUnder(a, *admission)
 			spent.AuthorityDigest, spent.ExpiresAt = a.Offer.Body.AuthorityDigest, admission.AdmittedAt
@@ -186,7 +176,7 @@ func (l *lockedAgreement) decide(
 	if err != nil {
 		return 0, err
 	}
-	_, expires, err := findToken(l.Ctx, l.transaction, asked.Token)
+	_, expires, err := findToken(l.Reader, asked.Token)
 	if err != nil {
 		return 0, err
 	}

@@ -1,9 +1,7 @@
 package service
 
 import (
-	"context"
 	"crypto/rand"
-	"errors"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -26,9 +24,9 @@ func (s *Service) accept(c *call) ([]byte, error) {
 		return err
 	}
 	assent.ID = wire.ID("agreement-" + rand.Text())
-	return s.once(c, originalReceipt(assent.Acceptance), fetchPolicy, func(tx *transaction) ([]byte, error) {
+	return s.once(c, originalReceipt(assent.Acceptance), fetchPolicy, operation{run: func(tx *transaction) ([]byte, error) {
 		return tx.agree(*assent, current)
-	})
+	}})
 }
 
 var errStale = api.OfferStale.Because("the origin's policy or authority has changed since the offer; ask for a new one")
@@ -60,8 +58,10 @@ func (s *Service) readAssent(c *call) (*rules.Agreement, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := loadOffer(c.ctx, s.db, a); err != nil {
+	if known, err := storage.Found(s.db.Reader(c.ctx).LoadOffer(a)); err != nil {
 		return nil, err
+	} else if !known {
+		return nil, api.NotFound.Because("this credential was made no offer with that digest; hash the offer's exact bytes")
 	}
 	a.Profile = s.db.Kind.Profile(&a.Offer.Body)
 	if a.Profile.Paid && a.Mandate == nil {
@@ -70,46 +70,22 @@ func (s *Service) readAssent(c *call) (*rules.Agreement, error) {
 	return a, api.Refuse(a.Check())
 }
 
-func loadOffer(ctx context.Context, q storage.Querier, a *rules.Agreement) error {
-	var request, offer []byte
-	known, err := storage.Found(q.QueryRowContext(ctx,
-		`SELECT request, offer FROM offers WHERE digest = ? AND client_id = ?`,
-		a.Acceptance.Body.OfferDigest.String(), a.Acceptance.Body.ClientID).Scan(&request, &offer))
-	if err != nil {
-		return err
-	}
-	if !known {
-		return api.NotFound.Because("this credential was made no offer with that digest; hash the offer's exact bytes")
-	}
-	var errs [2]error
-	a.Request, errs[0] = wire.ParseDoc[wire.Request](request)
-	a.Offer, errs[1] = wire.ParseDoc[wire.Offer](offer)
-	return errors.Join(errs[:]...)
-}
-
 // originalReceipt returns a replay for an acceptance. It compares payloads, since one payload has many valid
 // signatures.
 func originalReceipt(acceptance *wire.Signed[wire.Acceptance]) replay {
-	return func(ctx context.Context, q storage.Querier) ([]byte, error) {
-		var original api.Receipt
-		var digest string
-		var sameKey bool
-		known, err := storage.Found(q.QueryRowContext(ctx,
-			`SELECT agreement_id, receipt, mandate, acceptance_digest, idempotency_key = ?2 AS same_key
-			FROM ledgers JOIN agreements USING (agreement_id)
-			WHERE client_id = ?1 AND idempotency_key = ?2 OR offer_digest = ?3 ORDER BY same_key DESC LIMIT 1`,
-			acceptance.Body.ClientID, acceptance.Body.IdempotencyKey, acceptance.Body.OfferDigest.String()).
-			Scan(&original.AgreementID, &original.Receipt, &original.Mandate, &digest, &sameKey))
+	return func(r storage.Reader) ([]byte, error) {
+		original, err := r.Accepted(acceptance.Body)
+		known, err := storage.Found(err)
 		switch {
 		case !known:
 			return nil, err
-		case !sameKey:
+		case !original.SameKey:
 			return nil, api.OfferTaken.Because("the offer was already accepted, under another idempotency key")
-		case digest != acceptance.Digest.String():
+		case original.AcceptanceDigest != acceptance.Digest.String():
 			return nil, api.IdempotencyConflict.Because(
 				"another acceptance was already made under this idempotency key")
 		}
-		return wire.Encode(original), nil
+		return wire.Encode(original.Receipt), nil
 	}
 }
 
@@ -163,17 +139,16 @@ func (tx *transaction) checkPayer(mandate *wire.Signed[wire.Mandate]) error {
 		return nil
 	}
 	payer := mandate.Body.PayerID
-	var disabled, barred bool
-	err := tx.QueryRowContext(tx.Ctx,
-		`SELECT secret_hash IS NULL, client_id IN barred_parties FROM credentials WHERE client_id = ?`, payer).
-		Scan(&disabled, &barred)
+	client, err := tx.Client(payer)
 	switch {
-	case barred:
+	case err != nil:
+		return err
+	case client != nil && client.Barred:
 		return refuseBarred(payer)
-	case disabled:
+	case client == nil || client.SecretHash == "":
 		return api.Refuse(wire.Faultf(wire.UntrustedParty, "payer %q is disabled", payer))
 	}
-	return err
+	return nil
 }
 
 // receipt answers with an agreement's stored receipt. That is history, so it needs no current authority.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -56,7 +55,7 @@ func (w *assetWalk) need(digest wire.Digest) error {
 	if w.visited[digest] {
 		return nil
 	}
-	kept, err := storage.Exists(w.ctx, w.service.db, `SELECT 1 FROM assets WHERE digest = ?`, digest.String())
+	kept, err := w.service.db.Reader(w.ctx).HasAsset(digest)
 	if kept || err != nil {
 		return err
 	}
@@ -88,8 +87,8 @@ func (w *assetWalk) add(asset *wire.Signed[wire.Asset]) error {
 // insertAssets stores new assets, and moves the transaction's time up to the newest one stored. Every operation that
 // names an asset calls it, so that a clock that steps back dates no row before an asset.
 func (tx *transaction) insertAssets(closure assetClosure) error {
-	var newest wire.Time
-	if err := tx.QueryRowContext(tx.Ctx, `SELECT coalesce(max(published_at), 0) FROM asset_versions`).Scan(&newest); err != nil {
+	newest, err := tx.NewestAsset()
+	if err != nil {
 		return err
 	}
 	tx.At = max(tx.At, newest)

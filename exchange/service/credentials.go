@@ -4,12 +4,12 @@ import (
 	"context"
 	"crypto/ecdsa"
 	"crypto/rand"
-	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/database"
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -111,25 +111,26 @@ func (st *Store) Provision(ctx context.Context, client Client, deliver func(exch
 	if binding.DelegationID != nil {
 		credential.DelegationID = string(*binding.DelegationID)
 	}
-	return st.db.Write(ctx, func(tx *store.Tx) error {
-		var role exchange.Role
-		var barred bool
-		err := tx.QueryRowContext(ctx, `INSERT INTO credentials VALUES (?1, ?2, ?3, ?4, ?5)
-			ON CONFLICT (client_id) DO UPDATE SET principal_id = ?3, prefixes = iif(?6, ?4, prefixes), secret_hash = ?5
-			RETURNING role, ?1 IN barred_parties`,
-			who.id, who.role, who.principal, string(wire.Encode(who.prefixes)), hashOf(credential.Secret),
-			len(client.Prefixes) > 0).Scan(&role, &barred)
+	return st.db.Transact(ctx, database.Exclusive, func(tx *storage.Tx) error {
+		row := storage.Client{
+			ID: who.id, Role: who.role, Principal: who.principal, Prefixes: who.prefixes,
+			SecretHash: hashOf(credential.Secret),
+		}
+		known, err := tx.Client(who.id)
 		switch {
 		case err != nil:
 			return err
-		case role != who.role:
-			return fmt.Errorf("client %q has the role %s; separate roles need separate ids and keys", who.id, role)
-		case client.Key != nil:
-			if err := st.addKey(ctx, tx, who, client.Key, barred); err != nil {
+		case known != nil && known.Role != who.role:
+			return fmt.Errorf("client %q has the role %s; separate roles need separate ids and keys", who.id, known.Role)
+		case known != nil && len(client.Prefixes) == 0:
+			row.Prefixes = known.Prefixes
+		}
+		if client.Key != nil {
+			if err := addKey(tx, who, client.Key, known != nil && known.Barred); err != nil {
 				return err
 			}
 		}
-		if err := endTokens(ctx, tx, client.ID); err != nil {
+		if err := tx.SetClient(row); err != nil {
 			return err
 		}
 		keys, err := tx.Party(who.id)
@@ -143,7 +144,7 @@ func (st *Store) Provision(ctx context.Context, client Client, deliver func(exch
 	})
 }
 
-func (st *Store) addKey(ctx context.Context, tx *store.Tx, who caller, public *ecdsa.PublicKey, barred bool) error {
+func addKey(tx *storage.Tx, who caller, public *ecdsa.PublicKey, barred bool) error {
 	key, err := wire.JWKOf(public)
 	if err != nil {
 		return err
@@ -157,11 +158,7 @@ func (st *Store) addKey(ctx context.Context, tx *store.Tx, who caller, public *e
 		return fmt.Errorf("the origin has listed a key of client %q as a service's, "+
 			"so it can join no more agreements; use a new id and key", who.id)
 	}
-	var sharer sql.Null[wire.ID]
-	var gatewayKeys int
-	err = tx.QueryRowContext(ctx,
-		`SELECT max(party_id) FILTER (WHERE kid = ?), count(*) FILTER (WHERE role = 'gateway') FROM parties`,
-		party.Kid).Scan(&sharer, &gatewayKeys)
+	sharer, gatewayKeys, err := tx.KeyUse(party.Kid)
 	if err != nil {
 		return err
 	}
@@ -169,14 +166,10 @@ func (st *Store) addKey(ctx context.Context, tx *store.Tx, who caller, public *e
 		return fmt.Errorf("a client may have %d keys, and the gateways %d together", maxKeysOfParty, maxGatewayKeys)
 	}
 	listed := []wire.Party{party}
-	if sharer.Valid {
-		listed = append(listed, wire.Party{PartyID: sharer.V, JWK: key})
+	if sharer != "" {
+		listed = append(listed, wire.Party{PartyID: sharer, JWK: key})
 	}
-	chain, err := st.db.History.LoadIn(ctx, tx)
-	if err != nil {
-		return err
-	}
-	if _, faults := rules.NewParties(listed, chain.Revisions(), rules.OriginAnchors{}); len(faults) > 0 {
+	if _, faults := rules.NewParties(listed, tx.Chain.Revisions(), rules.OriginAnchors{}); len(faults) > 0 {
 		return fmt.Errorf("%s; make a new one with `odexa-evidence keygen`", faults[0].Message)
 	}
 	return tx.AddParty(party)
@@ -184,65 +177,45 @@ func (st *Store) addKey(ctx context.Context, tx *store.Tx, who caller, public *e
 
 // Disable ends a client's credential, and its tokens, at once. Its keys and records stay.
 func (st *Store) Disable(ctx context.Context, clientID string) error {
-	return st.db.Write(ctx, func(tx *store.Tx) error {
-		known, err := storage.Exists(ctx, tx,
-			`UPDATE credentials SET secret_hash = NULL WHERE client_id = ? RETURNING 1`, clientID)
+	return st.db.Transact(ctx, database.Exclusive, func(tx *storage.Tx) error {
+		client, err := knownClient(tx.Reader, clientID)
 		if err != nil {
 			return err
 		}
-		if !known {
-			return errNoClient(clientID)
-		}
-		return endTokens(ctx, tx, clientID)
+		client.SecretHash = ""
+		return tx.SetClient(*client)
 	})
 }
 
-func errNoClient(id string) error {
-	return fmt.Errorf("the store has no client %s; `odexa-evidence service clients` lists them", wire.Quote(id))
+func knownClient(r storage.Reader, id string) (*storage.Client, error) {
+	client, err := r.Client(wire.ID(id))
+	if client == nil && err == nil {
+		err = fmt.Errorf("the store has no client %s; `odexa-evidence service clients` lists them", wire.Quote(id))
+	}
+	return client, err
 }
 
-// endTokens deletes a client's tokens. It goes with the end of a secret, since whoever held that may hold these.
-func endTokens(ctx context.Context, tx *store.Tx, clientID string) error {
-	_, err := tx.ExecContext(ctx,
-		`DELETE FROM tokens WHERE agreement_id IN (SELECT agreement_id FROM ledgers WHERE client_id = ?)`, clientID)
-	return err
-}
-
-func authenticate(ctx context.Context, q storage.Querier, hash string, seeksGrant bool) (*caller, error) {
-	who := &caller{hash: hash, seeksGrant: seeksGrant}
-	var prefixes []byte
-	var barred bool
-	known, err := storage.Found(q.QueryRowContext(ctx,
-		`SELECT client_id, role, principal_id, prefixes, client_id IN barred_parties FROM credentials
-			WHERE secret_hash = ?`, hash).
-		Scan(&who.id, &who.role, &who.principal, &prefixes, &barred))
+// authenticate returns the holder of the secret with that hash.
+func authenticate(r storage.Reader, hash string, seeksGrant bool) (*caller, error) {
+	client, err := r.Holder(hash)
 	switch {
 	case err != nil:
 		return nil, err
 	case hash == hashOf(""):
 		return nil, api.Unauthenticated.Because("send a credential of this service, as Authorization: Bearer SECRET")
-	case !known:
+	case client == nil:
 		return nil, api.Unauthenticated.Because("the credential was disabled, replaced by a later one, " +
 			"or never this service's; use the newest, or have the provider make one with " +
 			"`odexa-evidence service credential`")
-	case barred && seeksGrant:
-		return nil, refuseBarred(who.id)
+	case client.Barred && seeksGrant:
+		return nil, refuseBarred(client.ID)
 	}
-	list, err := wire.Decode[[]wire.URL](prefixes)
-	if err != nil {
-		return nil, err
-	}
-	who.prefixes = *list
-	return who, nil
+	return &caller{client.ID, client.Principal, client.Role, client.Prefixes, hash, seeksGrant}, nil
 }
 
 // checkSigner requires that a record is signed by that party in that role.
 func (s *Service) checkSigner(ctx context.Context, record *wire.Envelope, party wire.ID, role wire.Role) error {
-	var keys []wire.Party
-	err := s.db.Read(ctx, func(tx *store.Tx) (err error) {
-		keys, err = tx.Party(party)
-		return err
-	})
+	keys, err := s.db.PartyWith(ctx, party, record.Kid)
 	if err != nil {
 		return err
 	}

@@ -1,8 +1,6 @@
 package service
 
 import (
-	"context"
-
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -62,11 +60,10 @@ func (s *Service) readReport(c *call) (*rules.Agreement, *wire.Signed[wire.Repor
 }
 
 func originalIntake(report *wire.Signed[wire.Report]) replay {
-	return func(ctx context.Context, q storage.Querier) ([]byte, error) {
-		r := report.Body
-		intake, err := storage.Signed[wire.Intake](ctx, q,
-			`SELECT intake FROM events JOIN intakes USING (agreement_id, sequence)
-			WHERE agreement_id = ? AND reporter_id = ? AND event_id = ?`, r.AgreementID, r.ReporterID, r.EventID)
+	r := report.Body
+	search := storage.IntakeSearch{Agreement: r.AgreementID, Reporter: r.ReporterID, Event: r.EventID}
+	return func(rows storage.Reader) ([]byte, error) {
+		intake, err := search.In(rows)
 		if known, err := storage.Found(err); !known {
 			return nil, err
 		}

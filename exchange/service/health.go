@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/database"
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -37,12 +39,16 @@ func (s *Service) findVoid(ctx context.Context) error {
 	if len(fresh) == 0 {
 		return nil
 	}
-	ids, err := s.db.IDs(ctx, `SELECT agreement_id FROM ledgers WHERE summary ->> 'latest' > ?`,
-		fresh[0].Body.IssuedAt.Add(rules.WithdrawalGrace).String())
+	since := fresh[0].Body.IssuedAt.Add(rules.WithdrawalGrace)
+	var written map[wire.ID]*storage.Summary
+	err = s.db.Transact(ctx, database.Snapshot, func(tx *storage.Tx) (err error) {
+		written, err = tx.Summaries(func(summary *storage.Summary) bool { return summary.Latest > since })
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	for _, id := range ids {
+	for id := range written {
 		a, err := s.db.Agreement(ctx, id)
 		if err != nil {
 			return err
@@ -71,7 +77,7 @@ func (s *Service) checkReceipt(chain *rules.Chain, a *rules.Agreement) error {
 
 // warnOfBarred logs each barred party once.
 func (s *Service) warnOfBarred(ctx context.Context) error {
-	parties, err := s.db.IDs(ctx, `SELECT party_id FROM barred_parties`)
+	parties, err := s.db.Reader(ctx).BarredParties()
 	for _, party := range parties {
 		if s.firstTime(notice{"barred", party}) {
 			s.config.Log.Warn("the origin has listed a client's key as a service's: "+
@@ -94,16 +100,19 @@ type Health struct {
 	ClockAhead time.Duration
 }
 
-// Health reads the store, and uses no network.
+// Health reads the store, and does not ask the origin.
 func (s *Service) Health(ctx context.Context) (Health, error) {
-	health := Health{ClockAhead: time.Duration(s.skew.Load())}
-	// No row of ledgers is ever deleted, so the last rowid counts them without a scan.
-	err := s.db.QueryRowContext(ctx,
-		`SELECT (SELECT coalesce(max(rowid), 0) FROM ledgers), (SELECT count(*) FROM barred_parties),
-		page_count * page_size FROM pragma_page_count, pragma_page_size`).
-		Scan(&health.Agreements, &health.BarredClients, &health.StoreBytes)
+	agreements, bytes, err := s.db.Usage(ctx)
 	if err != nil {
 		return Health{}, err
+	}
+	barred, err := s.db.Reader(ctx).BarredParties()
+	if err != nil {
+		return Health{}, err
+	}
+	health := Health{
+		Agreements: agreements, BarredClients: int64(len(barred)), StoreBytes: bytes,
+		ClockAhead: time.Duration(s.skew.Load()),
 	}
 	chain, err := s.db.History.Load(ctx)
 	if err != nil {

@@ -1,22 +1,16 @@
 package service
 
 import (
-	"cmp"
 	"context"
-	"database/sql"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/database"
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
-	"github.com/odexaevidence/odexa-evidence/internal/store"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
 // ListedAgreement is what the store holds of one agreement. Nothing in it is verified.
@@ -53,51 +47,19 @@ type AgreementFilter struct {
 // nothing.
 func (st *Store) Agreements(ctx context.Context, filter AgreementFilter, each func(ListedAgreement) error) error {
 	if filter.At.IsZero() {
-		filter.At = time.Now()
+		filter.At = st.db.Now()
 	}
 	if filter.ClientID != "" {
-		known, err := storage.Exists(ctx, st.db, `SELECT 1 FROM credentials WHERE client_id = ?`, filter.ClientID)
-		if err != nil {
+		if _, err := knownClient(st.db.Reader(ctx), filter.ClientID); err != nil {
 			return err
-		}
-		if !known {
-			return errNoClient(filter.ClientID)
 		}
 	}
-	return sqlite.Each(ctx, st.db.DB, func(rows *sql.Rows) error {
-		a, lifecycle, err := st.scanAgreement(rows)
-		if err != nil {
-			return err
-		}
+	return st.db.EachAgreement(ctx, func(a *storage.Agreement, lifecycle *rules.AgreementState) error {
 		if !filter.takes(a) {
 			return nil
 		}
 		return each(listed(a, lifecycle, wire.TimeOf(filter.At)))
-	}, `SELECT a.agreement_id, offer, mandate, acceptance, receipt, summary, h.jws FROM agreements a
-		JOIN ledgers USING (agreement_id)
-		LEFT JOIN status_history h ON h.agreement_id = a.agreement_id AND version = 2 ORDER BY a.rowid`)
-}
-
-func (st *Store) scanAgreement(rows *sql.Rows) (*storage.Agreement, *rules.AgreementState, error) {
-	var row store.Agreement
-	var summaryText []byte
-	var ending *string
-	if err := rows.Scan(&row.ID, &row.Offer, &row.Mandate, &row.Acceptance, &row.Receipt, &summaryText, &ending); err != nil {
-		return nil, nil, err
-	}
-	var errs [3]error
-	var summary *storage.Summary
-	a, final := new(storage.Agreement), new(wire.Signed[wire.Status])
-	a.Agreement, errs[0] = st.db.Parse(row)
-	summary, errs[1] = wire.Decode[storage.Summary](summaryText)
-	if ending != nil {
-		final, errs[2] = wire.ParseSigned[wire.Status](*ending)
-	}
-	if err := cmp.Or(errs[:]...); err != nil {
-		return nil, nil, fmt.Errorf("cannot read agreement %s: %w", wire.Quote(row.ID), err)
-	}
-	a.Summary = *summary
-	return a, &rules.AgreementState{Final: final.Body}, nil
+	})
 }
 
 func (f AgreementFilter) takes(a *storage.Agreement) bool {
@@ -153,22 +115,35 @@ type ListedClient struct {
 
 // Clients lists every client, by id.
 func (st *Store) Clients(ctx context.Context) (clients []ListedClient, err error) {
-	err = sqlite.Each(ctx, st.db.DB, func(rows *sql.Rows) error {
-		var c ListedClient
-		var prefixes, keys []byte
-		err := rows.Scan(&c.ClientID, &c.Role, &c.PrincipalID, &prefixes, &keys, &c.Disabled, &c.Barred, &c.Agreements)
+	err = st.db.Transact(ctx, database.Snapshot, func(tx *storage.Tx) error {
+		rows, err := tx.Clients()
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(json.Unmarshal(prefixes, &c.Prefixes), json.Unmarshal(keys, &c.KeyIDs)); err != nil {
-			return fmt.Errorf("cannot read client %s: %w", wire.Quote(c.ClientID), err)
+		for _, row := range rows {
+			client, err := listedClient(tx.Reader, row)
+			if err != nil {
+				return err
+			}
+			clients = append(clients, client)
 		}
-		clients = append(clients, c)
 		return nil
-	}, `SELECT client_id, role, principal_id, prefixes,
-			(SELECT json_group_array(kid ORDER BY kid) FROM parties WHERE party_id = c.client_id),
-			secret_hash IS NULL, client_id IN barred_parties,
-			(SELECT count(*) FROM ledgers WHERE client_id = c.client_id)
-		FROM credentials c ORDER BY client_id`)
+	})
 	return clients, err
+}
+
+func listedClient(r storage.Reader, c storage.Client) (ListedClient, error) {
+	listed := ListedClient{
+		ClientID: string(c.ID), Role: c.Role, PrincipalID: string(c.Principal), Prefixes: api.Strings(c.Prefixes),
+		KeyIDs: []string{}, Disabled: c.SecretHash == "", Barred: c.Barred,
+	}
+	keys, err := r.Party(c.ID)
+	if err != nil {
+		return listed, err
+	}
+	for _, key := range keys {
+		listed.KeyIDs = append(listed.KeyIDs, string(key.Kid))
+	}
+	listed.Agreements, err = r.AgreementsOf(c.ID)
+	return listed, err
 }

@@ -42,7 +42,7 @@ func (s *Service) offer(c *call) ([]byte, error) {
 			return nil, err
 		}
 	}
-	return s.write(c, seen, func(tx *transaction) ([]byte, error) {
+	return s.write(c, seen, operation{run: func(tx *transaction) ([]byte, error) {
 		a := asked
 		a.Profile.Asset, a.Authority = grant.Asset, tx.Authority()
 		a.Policy, a.Terms = policy.Evidence(current), &s.terms
@@ -60,9 +60,8 @@ func (s *Service) offer(c *call) ([]byte, error) {
 		if err := tx.AddDocument(store.TermsDocument, s.config.Terms); err != nil {
 			return nil, err
 		}
-		return a.Offer.Bytes, tx.Exec(`INSERT INTO offers VALUES (?, ?, ?, ?)`,
-			a.Offer.Digest.String(), c.who.id, request.Bytes, a.Offer.Bytes)
-	})
+		return a.Offer.Bytes, tx.InsertOffer(&a)
+	}})
 }
 
 // requireWholeOffer requires that the offer could be accepted in its last second, and that a report which it demands

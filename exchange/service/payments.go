@@ -1,8 +1,7 @@
 package service
 
 import (
-	"context"
-
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/database"
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -23,11 +22,8 @@ func (s *Service) payment(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	original := func(ctx context.Context, q storage.Querier) ([]byte, error) {
-		kept, err := storage.Signed[wire.Payment](ctx,
-			q, `SELECT jws FROM payment_ids JOIN payments USING (agreement_id, sequence)
-				WHERE agreement_id = ? AND payment_id = ?`,
-			a.ID, payment.Body.PaymentID)
+	original := func(r storage.Reader) ([]byte, error) {
+		kept, err := r.Payment(a.ID, payment.Body.PaymentID)
 		if known, err := storage.Found(err); !known {
 			return nil, err
 		}
@@ -57,7 +53,7 @@ func (s *Service) warnIfUnusable(c *call, a *rules.Agreement, payment wire.ID) {
 	if current, err := s.fetchPolicy(c.ctx); err == nil {
 		policy = current.Digest
 	}
-	err := s.db.Transact(c.ctx, s.db.Read, func(tx *storage.Tx) error {
+	err := s.db.Transact(c.ctx, database.Snapshot, func(tx *storage.Tx) error {
 		tx.At = wire.TimeOf(s.config.Clock())
 		locked, err := s.lock(tx, a)
 		if err != nil {

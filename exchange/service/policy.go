@@ -3,12 +3,12 @@ package service
 import (
 	"context"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/database"
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/policy"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
-	"github.com/odexaevidence/odexa-evidence/internal/store"
 )
 
 type currentPolicy = wire.Doc[policy.Document]
@@ -30,46 +30,36 @@ func (s *Service) fetchPolicy(ctx context.Context) (*currentPolicy, error) {
 	if err != nil {
 		return nil, api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err)
 	}
-	if isNew, err := comparePolicy(ctx, s.db, current); err != nil || !isNew {
+	if isNew, err := comparePolicy(s.db.Reader(ctx), current); err != nil || !isNew {
 		return current, err
 	}
-	return current, s.db.Write(ctx, func(tx *store.Tx) error {
-		if isNew, err := comparePolicy(ctx, tx, current); err != nil || !isNew {
+	return current, s.db.Transact(ctx, database.Exclusive, func(tx *storage.Tx) error {
+		if isNew, err := comparePolicy(tx.Reader, current); err != nil || !isNew {
 			return err
 		}
-		_, err := tx.ExecContext(ctx, `REPLACE INTO policies VALUES (?, ?, ?)`,
-			current.Body.PolicyID, current.Body.Revision, current.Digest.String())
-		if err != nil {
-			return err
-		}
-		return tx.AddDocument(store.PolicyDocument, current.Bytes)
+		return tx.SetPolicy(current.Body.PolicyID, current.Body.Revision, current.Bytes)
 	})
 }
 
 // comparePolicy refuses a policy that was superseded: by a later revision, by other bytes under its own revision, or by
-// a policy with another id. Each REPLACE gives a new rowid, so the last row is the current policy.
-func comparePolicy(ctx context.Context, q storage.Querier, current *currentPolicy) (isNew bool, err error) {
-	var revision wire.Int
-	var digest string
-	var last bool
-	known, err := storage.Found(q.QueryRowContext(ctx,
-		`SELECT revision, digest, rowid = (SELECT max(rowid) FROM policies) FROM policies WHERE policy_id = ?`,
-		current.Body.PolicyID).
-		Scan(&revision, &digest, &last))
+// a policy with another id.
+func comparePolicy(r storage.Reader, current *currentPolicy) (isNew bool, err error) {
+	last, err := r.Policy(current.Body.PolicyID)
+	known, err := storage.Found(err)
 	switch {
-	case err != nil || !known || revision < current.Body.Revision:
+	case err != nil || !known || last.Revision < current.Body.Revision:
 		return err == nil, err
-	case last && digest == current.Digest.String():
+	case last.Current && last.Digest == current.Digest.String():
 		return false, nil
 	}
 	return false, api.AuthorityConflict.Because("the origin serves revision %d of policy %q, "+
 		"but has served another policy since, or other bytes as revision %d; it must publish a higher revision",
-		current.Body.Revision, current.Body.PolicyID, revision)
+		current.Body.Revision, current.Body.PolicyID, last.Revision)
 }
 
 // requirePolicy requires that a fetched policy is still the newest known, and in force.
 func (tx *transaction) requirePolicy(current *currentPolicy) error {
-	if _, err := comparePolicy(tx.Ctx, tx, current); err != nil {
+	if _, err := comparePolicy(tx.Reader, current); err != nil {
 		return err
 	}
 	return tx.Require(func(at wire.Time) error { return inForce(current, at) })

@@ -14,7 +14,7 @@ import (
 // Ready says why the service could not sign a record now, or returns nil. It fetches the origin's authority, and has
 // the listed key sign a text that is no record. Its error holds no secret.
 func (s *Service) Ready(ctx context.Context) error {
-	if err := s.db.CheckInPlace(); err != nil {
+	if err := s.db.Check(ctx); err != nil {
 		return err
 	}
 	seen, err := api.Observe(ctx, s.watch)

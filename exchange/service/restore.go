@@ -2,9 +2,12 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/database"
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/restore"
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -25,7 +28,8 @@ type Recovery struct {
 
 // Restored says what [Restore] did.
 type Restored struct {
-	Bundles int `json:"bundles"` // were verified
+	Store   string `json:"store"`   // its name, without any password
+	Bundles int    `json:"bundles"` // were verified
 	// Agreements and Records are those that the backup lacked, and that were restored.
 	Agreements int `json:"agreements_taken_back"`
 	Records    int `json:"records_taken_back"`
@@ -48,20 +52,24 @@ type Issue struct {
 	Reason      string `json:"reason"`
 }
 
-// Restore makes a new store at path from a backup, or makes nothing. It needs the origin, and all of config but its
-// Terms.
+// Restore makes a new store from a backup, or makes nothing. name is as for [Create]. It needs the origin, and all of
+// config but its Terms.
 //
 // It verifies each bundle against the origin's authority, and restores what the backup lacks. A bundle that is faulty,
 // or that contradicts the backup or another bundle, stops it. Then it fails closed: since anything may have been
 // revoked or disabled after the backup, it revokes every agreement and disables every client. A report that was
 // acknowledged after the last export is lost, unless Kept has it beside its intake, and every report before it too.
-func Restore(ctx context.Context, path string, from Recovery, config Config) (*Restored, error) {
+func Restore(ctx context.Context, name string, from Recovery, config Config) (_ *Restored, err error) {
 	var r restorer
-	err := storage.FromBackup(ctx, path, from.Backup, func(db *storage.DB) (err error) {
-		if r.Service, err = newService(db, config); err != nil {
+	r.Store, err = database.FromBackup(ctx, name, from.Backup, func(path string) error {
+		db, err := storage.Open(ctx, path)
+		if err != nil {
 			return err
 		}
-		return r.run(ctx, from)
+		if r.Service, err = newService(db, config); err == nil {
+			err = r.run(ctx, from)
+		}
+		return errors.Join(err, db.Close())
 	})
 	if err != nil {
 		return nil, err
@@ -98,36 +106,51 @@ func (r *restorer) run(ctx context.Context, from Recovery) error {
 }
 
 func (r *restorer) endCredentials(ctx context.Context) error {
-	err := r.db.Transact(ctx, r.db.Write, func(tx *storage.Tx) error {
+	return r.db.Transact(ctx, database.Exclusive, func(tx *storage.Tx) error {
 		// A party that was restored may be one whose key the origin has listed.
 		for _, revision := range tx.Chain.Revisions() {
-			if err := storage.BarParties(ctx, tx.Tx.Tx, revision); err != nil {
+			if err := tx.BarParties(revision); err != nil {
 				return err
 			}
 		}
+		clients, err := tx.Clients()
+		if err != nil {
+			return err
+		}
+		r.Disabled = []string{}
+		for _, client := range clients {
+			client.SecretHash = ""
+			if err := tx.SetClient(client); err != nil {
+				return err
+			}
+			r.Disabled = append(r.Disabled, string(client.ID))
+		}
 		// An open offer may have been accepted since, and a second receipt would be a fork.
-		_, err := tx.ExecContext(ctx, `UPDATE credentials SET secret_hash = NULL;
-			DELETE FROM tokens;
-			DELETE FROM offers WHERE digest NOT IN (SELECT offer_digest FROM ledgers)`)
-		return err
+		return tx.DropOpenOffers()
 	})
-	if err != nil {
-		return err
-	}
-	clients, err := r.db.IDs(ctx, `SELECT client_id FROM credentials ORDER BY client_id`)
-	r.Disabled = api.Strings(clients)
-	return err
 }
 
 // endAccess marks each agreement that has not ended as restored, and then signs its revocation. The mark stops access
 // even if none can be signed.
 func (r *restorer) endAccess(ctx context.Context) error {
-	ids, err := r.db.IDs(ctx, `UPDATE ledgers SET summary = json_set(summary, '$.restored', json('true'))
-		WHERE NOT summary ->> 'ended' RETURNING agreement_id`)
+	var ids []wire.ID
+	err := r.db.Transact(ctx, database.Exclusive, func(tx *storage.Tx) error {
+		open, err := tx.Summaries(func(summary *storage.Summary) bool { return !summary.Ended })
+		if err != nil {
+			return err
+		}
+		ids = slices.Sorted(maps.Keys(open))
+		for id, summary := range open {
+			summary.Restored = true
+			if err := tx.SetSummary(id, summary); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	slices.Sort(ids)
 	for batch := range slices.Chunk(ids, storage.MaxBatch) {
 		if err := r.revokeActive(ctx, batch); err != nil {
 			return err

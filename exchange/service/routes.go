@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/database"
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -81,6 +82,10 @@ func (s *Service) respond(w http.ResponseWriter, r *http.Request) {
 	api.OutcomeOf(r.Context()).Route = name
 	reply, err := s.answer(w, r, name, &call{ctx: r.Context(), id: id, header: w.Header()})
 	switch {
+	case database.IsUnavailable(err):
+		// The cause names the server, which is no client's affair.
+		api.OutcomeOf(r.Context()).Cause = err
+		api.WriteRefusal(w, r, api.ServiceUnavailable.Because("the service cannot use its store now; try again"))
 	case err != nil:
 		api.WriteRefusal(w, r, err)
 	case routes[name].roles == nil:
@@ -101,7 +106,7 @@ func (s *Service) answer(w http.ResponseWriter, r *http.Request, name string, c 
 		return nil, api.MethodNotAllowed.Because("%s takes %s", name, route.method)
 	}
 	if route.roles != nil {
-		c.who, err = authenticate(c.ctx, s.db, hashOf(api.Bearer(r)), route.grants)
+		c.who, err = authenticate(s.db.Reader(c.ctx), hashOf(api.Bearer(r)), route.grants)
 		if err != nil {
 			return nil, err
 		}
@@ -139,9 +144,8 @@ func recordOf[T wire.Record](token string) (*wire.Signed[T], error) {
 }
 
 func (s *Service) context(c *call) ([]byte, error) {
-	var body []byte
-	known, err := storage.Found(s.db.QueryRowContext(c.ctx, `SELECT body FROM documents WHERE digest = ?`,
-		"sha256:"+c.id).Scan(&body))
+	body, err := s.db.Reader(c.ctx).Document("sha256:" + c.id)
+	known, err := storage.Found(err)
 	if err == nil && !known {
 		err = api.NotFound.Because("no authority, policy or terms has that digest")
 	}

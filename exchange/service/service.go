@@ -30,7 +30,7 @@ type Config struct {
 	// Terms are the exact human terms of every offer. They are public, so a key or credential is refused.
 	Terms []byte
 	HTTP  *http.Client     // reaches the origin; http.DefaultClient if nil
-	Clock func() time.Time // time.Now if nil
+	Clock func() time.Time // if nil, the store's: this machine's for SQLite, and the server's for PostgreSQL
 	Log   *slog.Logger     // gets one line a request, and never a secret; may be nil
 	// MaxSkew is how far Clock may be from the Date of the origin's answers before the service refuses to sign; 2
 	// minutes if zero.
@@ -38,7 +38,7 @@ type Config struct {
 }
 
 // Service answers the routes of docs/exchange-api.md. Serve it over HTTPS at its store's base URL, with the whole path
-// left on each request.
+// left on each request. Any number may share a store in PostgreSQL, and any of them may take any request.
 type Service struct {
 	db       *storage.DB
 	config   Config
@@ -47,9 +47,8 @@ type Service struct {
 	watch    *watch.Watch
 	queue    *storage.Queue
 
-	logged   sync.Map // of each notice
-	statuses statusLimits
-	skew     atomic.Int64 // a time.Duration
+	logged sync.Map     // of each notice
+	skew   atomic.Int64 // a time.Duration
 
 	refreshing       sync.Mutex
 	checkedRevisions int // how many revisions the agreements have been checked against
@@ -79,7 +78,7 @@ func newService(db *storage.DB, config Config) (*Service, error) {
 	}
 	config.MaxSkew = cmp.Or(config.MaxSkew, watch.MaxSkew)
 	if config.Clock == nil {
-		config.Clock = time.Now
+		config.Clock = db.Now
 	}
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	known, err := db.History.Load(context.Background())

@@ -1,17 +1,15 @@
 package service
 
 import (
-	"context"
-
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
-	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 )
 
 func (s *Service) status(c *call) ([]byte, error) {
 	a := c.agreement
-	if err := s.limitStatus(c, a.ID); err != nil {
+	// A client that asks too often must cost no fetch and no lock.
+	if _, err := c.checkStatusLimit(s.db.Reader(c.ctx), wire.TimeOf(s.config.Clock())); err != nil {
 		return nil, err
 	}
 	seen, err := api.Observe(c.ctx, s.watch)
@@ -19,6 +17,9 @@ func (s *Service) status(c *call) ([]byte, error) {
 		return nil, err
 	}
 	return s.write(c, seen, onAgreement(a, func(l *lockedAgreement) ([]byte, error) {
+		if err := l.useStatus(c); err != nil {
+			return nil, err
+		}
 		reply, err := l.attest(false)
 		return wire.Encode(reply), err
 	}))
@@ -30,32 +31,25 @@ func (s *Service) revoke(c *call) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	original := func(ctx context.Context, q storage.Querier) ([]byte, error) {
-		var reply api.Status
-		known, err := storage.Found(q.QueryRowContext(ctx,
-			`SELECT jws FROM revocations WHERE agreement_id = ? AND client_id = ? AND idempotency_key = ?`,
-			a.ID, c.who.id, body.IdempotencyKey).Scan(&reply.Status))
-		if !known {
+	original := func(r storage.Reader) ([]byte, error) {
+		status, err := r.Revocation(a.ID, c.who.id, body.IdempotencyKey)
+		if known, err := storage.Found(err); !known {
 			return nil, err
 		}
-		return wire.Encode(reply), nil
+		return wire.Encode(api.Status{Status: status}), nil
 	}
-	// Only a revocation that changes nothing counts as a read of the status.
-	limitRepeats := func(watch.Observation) error {
-		ended, err := storage.Exists(c.ctx, s.db, `SELECT 1 FROM status_history WHERE agreement_id = ? AND version = 2`,
-			a.ID)
-		if !ended {
-			return err
+	return s.once(c, original, nil, onAgreement(a, func(l *lockedAgreement) ([]byte, error) {
+		// Only a revocation that changes nothing counts as a read of the status.
+		if l.Ended {
+			if err := l.useStatus(c); err != nil {
+				return nil, err
+			}
 		}
-		return s.limitStatus(c, a.ID)
-	}
-	return s.once(c, original, limitRepeats, onAgreement(a, func(l *lockedAgreement) ([]byte, error) {
 		reply, err := l.attest(true)
 		if err != nil {
 			return nil, err
 		}
-		return wire.Encode(api.Status{Status: reply.Status}), l.Exec(`INSERT INTO revocations VALUES (?, ?, ?, ?)`,
-			a.ID, c.who.id, body.IdempotencyKey, reply.Status)
+		return wire.Encode(api.Status{Status: reply.Status}), l.InsertRevocation(c.who.id, body.IdempotencyKey, reply.Status)
 	}))
 }
 

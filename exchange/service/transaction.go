@@ -2,7 +2,6 @@ package service
 
 import (
 	"cmp"
-	"context"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -40,55 +39,66 @@ func (s *Service) lock(tx *storage.Tx, a *rules.Agreement) (*storage.Agreement, 
 	return locked, err
 }
 
-// onAgreement returns work for a transaction that first locks an agreement.
-func onAgreement(a *rules.Agreement, work func(*lockedAgreement) ([]byte, error)) func(*transaction) ([]byte, error) {
-	return func(tx *transaction) ([]byte, error) {
+// operation is the part of a request that needs the write lock.
+type operation struct {
+	agreement wire.ID // the one that it changes, if it exists yet
+	run       func(*transaction) ([]byte, error)
+}
+
+// onAgreement returns an operation that first locks an agreement.
+func onAgreement(a *rules.Agreement, work func(*lockedAgreement) ([]byte, error)) operation {
+	return operation{a.ID, func(tx *transaction) ([]byte, error) {
 		locked, err := tx.service.lock(tx.Tx, a)
 		if err != nil {
 			return nil, err
 		}
 		return work(&lockedAgreement{tx, locked})
-	}
+	}}
 }
 
 // write runs work under the write lock, and returns once its rows are durable.
-func (s *Service) write(c *call, seen watch.Observation, work func(*transaction) ([]byte, error)) ([]byte, error) {
+func (s *Service) write(c *call, seen watch.Observation, work operation) ([]byte, error) {
 	return s.queue.Do(c.ctx, s.job(c.who, seen, work))
 }
 
 // job puts before work the checks that every write needs. who is nil for the service's own work.
-func (s *Service) job(who *caller, seen watch.Observation, work func(*transaction) ([]byte, error)) *storage.Job {
+func (s *Service) job(who *caller, seen watch.Observation, work operation) *storage.Job {
 	var at wire.Time
 	signed := signatures{}
-	return &storage.Job{Seen: seen, Work: func(tx *storage.Tx) ([]byte, error) {
+	j := &storage.Job{Seen: seen, Agreement: work.agreement}
+	if who != nil {
+		j.SecretHash = who.hash
+	}
+	j.Work = func(tx *storage.Tx) ([]byte, error) {
 		now := s.config.Clock()
 		// A job that is run again keeps its time, so that it makes the record that was signed meanwhile.
 		at = cmp.Or(at, wire.TimeOf(now))
 		tx.At = at
 		// The credential may have been disabled, or its party barred, while the job waited.
 		if who != nil {
-			if _, err := authenticate(tx.Ctx, tx, who.hash, who.seeksGrant); err != nil {
+			if _, err := authenticate(tx.Reader, who.hash, who.seeksGrant); err != nil {
 				return nil, err
 			}
 		}
 		if err := cmp.Or(api.Recent(seen, now), s.checkClock(seen, now)); err != nil {
 			return nil, err
 		}
-		return work(&transaction{tx, s, signed})
-	}}
+		return work.run(&transaction{tx, s, signed})
+	}
+	return j
 }
 
 // replay looks for the original answer to a request that was made before. It returns nil and no error if the request is
 // new.
-type replay func(context.Context, storage.Querier) ([]byte, error)
+type replay func(storage.Reader) ([]byte, error)
 
 // once answers a retry from the store, even during an outage of the origin, and otherwise runs work under current
 // authority. It looks again under the write lock, since a retry can overtake its original. prepare, if not nil, fetches
 // whatever else work needs from the origin.
 func (s *Service) once(
-	c *call, original replay, prepare func(watch.Observation) error, work func(*transaction) ([]byte, error),
+	c *call, original replay, prepare func(watch.Observation) error, work operation,
 ) ([]byte, error) {
-	if reply, err := original(c.ctx, s.db); reply != nil || err != nil {
+	if reply, err := original(s.db.Reader(c.ctx)); reply != nil || err != nil {
 		return reply, err
 	}
 	seen, err := api.Observe(c.ctx, s.watch)
@@ -98,10 +108,10 @@ func (s *Service) once(
 	if err != nil {
 		return nil, err
 	}
-	return s.write(c, seen, func(tx *transaction) ([]byte, error) {
-		if reply, err := original(tx.Ctx, tx); reply != nil || err != nil {
+	return s.write(c, seen, operation{work.agreement, func(tx *transaction) ([]byte, error) {
+		if reply, err := original(tx.Reader); reply != nil || err != nil {
 			return reply, err
 		}
-		return work(tx)
-	})
+		return work.run(tx)
+	}})
 }

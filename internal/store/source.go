@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
@@ -19,9 +18,8 @@ type source struct {
 
 // OpenSource opens a store for reading, beside any live writer.
 func OpenSource(ctx context.Context, path string) (tables.Source, error) {
-	if isConnectionString(path) {
-		return nil, errors.New("a store is a SQLite file or a URL that starts with postgres://; " +
-			"what was given is not shown, since it may hold a password")
+	if err := CheckPath(path); err != nil {
+		return nil, err
 	}
 	visitor, err := sqlite.Visit(ctx, path)
 	if err != nil {

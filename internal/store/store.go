@@ -51,23 +51,36 @@ type Store struct {
 	Kind Kind
 }
 
-var errNotAFile = errors.New("the agreement service keeps its store in a SQLite file; " +
-	"only `build` and `metrics` read PostgreSQL")
+// MovedTo begins the marker of a store that was moved, and is followed by where to. No release knows such a marker, so
+// none serves or exports from rows that are no longer the latest.
+const MovedTo = "moved to "
 
-// isConnectionString reports whether a name that no file has is meant for a server.
-func isConnectionString(name string) bool {
+// CheckPath refuses a name that no file has, and that is meant for a server.
+func CheckPath(name string) error {
 	_, err := os.Lstat(name)
-	return err != nil && (strings.Contains(name, "://") || strings.Contains(strings.ToLower(name), "password="))
+	if err != nil && (strings.Contains(name, "://") || strings.Contains(strings.ToLower(name), "password=")) {
+		return errors.New("a store is a SQLite file or a URL that starts with postgres://; " +
+			"what was given is not shown, since it may hold a password")
+	}
+	return nil
+}
+
+// CheckWritable is [CheckPath], and refuses a store that this user must not open for writing.
+func CheckWritable(path string) error {
+	if err := CheckPath(path); err != nil {
+		return err
+	}
+	if sqlite.WouldLockOwnerOut(path) {
+		return fmt.Errorf("this user cannot write the store %s, and would leave files beside it that lock its "+
+			"owner out; run this as its owner", path)
+	}
+	return nil
 }
 
 // Open opens an existing store for writing.
 func Open(ctx context.Context, path string) (*Store, error) {
-	if isConnectionString(path) {
-		return nil, errNotAFile
-	}
-	if sqlite.WouldLockOwnerOut(path) {
-		return nil, fmt.Errorf("this user cannot write the store %s, and would leave files beside it that lock its "+
-			"owner out; run this as its owner", path)
+	if err := CheckWritable(path); err != nil {
+		return nil, err
 	}
 	db, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadWrite})
 	if err != nil {
@@ -91,6 +104,9 @@ func readKind(path string, within func(read func(*tables.Reader) error) error) (
 		return err
 	})
 	switch code := sqlite.Code(err); {
+	case strings.HasPrefix(marker, MovedTo):
+		return Kind{}, fmt.Errorf("the store %s was moved to %s; use that one, and if it holds no store, "+
+			"run `odexa-evidence service move` again", path, wire.Quote(strings.TrimPrefix(marker, MovedTo)))
 	case err == nil:
 		return tables.KindMarked(path, marker)
 	case code == sqlite3.SQLITE_NOTADB:
@@ -110,11 +126,14 @@ func (s *Store) explainLockout(err error) error {
 		"user left beside it", err, s.Path)
 }
 
+// PageSize is the pragma of a new store. A report's row is over half of a 4 KiB page, which would waste the rest.
+const PageSize = "page_size(16384)"
+
 // Create makes a new, private store in WAL mode. more is further SQL that runs
 // in the same transaction, for a service's own tables.
 func Create(ctx context.Context, path string, kind Kind, more string) (*Store, error) {
-	if isConnectionString(path) {
-		return nil, errNotAFile
+	if err := CheckPath(path); err != nil {
+		return nil, err
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -123,8 +142,7 @@ func Create(ctx context.Context, path string, kind Kind, more string) (*Store, e
 	if err := file.Close(); err != nil {
 		return nil, err
 	}
-	// A report's row is over half of a 4 KiB page, which would waste the rest.
-	db, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadWrite, WAL: true, Pragmas: []string{"page_size(16384)"}})
+	db, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadWrite, WAL: true, Pragmas: []string{PageSize}})
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +151,7 @@ func Create(ctx context.Context, path string, kind Kind, more string) (*Store, e
 		if _, err := tx.ExecContext(ctx, Schema+more); err != nil {
 			return err
 		}
-		return tx.exec(`INSERT INTO meta VALUES ('format', ?)`, kind.Marker())
+		return tx.Writer(`INSERT INTO meta VALUES ('format', ?)`, kind.Marker())
 	})
 	if err != nil {
 		db.Close()
@@ -150,12 +168,7 @@ func (s *Store) Close() error { return s.DB.Close() }
 type Tx struct {
 	*sql.Tx
 	*tables.Reader
-	ctx context.Context
-}
-
-// Each calls scan for every row of a query.
-func (tx *Tx) Each(scan func(*sql.Rows) error, query string, args ...any) error {
-	return sqlite.Each(tx.ctx, tx, scan, query, args...)
+	Writer
 }
 
 // Read runs read on one consistent snapshot.
@@ -179,7 +192,11 @@ func transact(ctx context.Context, db *sql.DB, options *sql.TxOptions, work func
 		return err
 	}
 	defer tx.Rollback()
-	if err := work(&Tx{tx, tables.NewReader(ctx, tx, tables.SQLite), ctx}); err != nil {
+	exec := func(statement string, args ...any) error {
+		_, err := tx.ExecContext(ctx, statement, args...)
+		return err
+	}
+	if err := work(&Tx{tx, tables.NewReader(ctx, tx, tables.SQLite), exec}); err != nil {
 		return err
 	}
 	return tx.Commit()

@@ -27,7 +27,8 @@ func ServeCommand() *cli.Command {
 		Usage: "run the agreement service",
 		About: "It runs until it is interrupted, and logs one line a request to standard error.\n" +
 			"Give --key twice to keep running through a rotation: the one that the origin\n" +
-			"lists is used. docs/operator.md has the rest.",
+			"lists is used. Any number may share a store in PostgreSQL. docs/operator.md has\n" +
+			"the rest.",
 		Examples: []string{
 			"serve --store store.db --key service.pem --terms terms.txt --tls-cert tls.pem --tls-key tls-key.pem " +
 				"--admin 127.0.0.1:9444",

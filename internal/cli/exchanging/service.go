@@ -20,12 +20,12 @@ func ServiceCommand() *cli.Command {
 	return cmdutil.Group("service", "set up and manage an agreement service's store",
 		serviceInitCommand(), serviceCredentialCommand(), serviceDisableCommand(), serviceRefreshCommand(),
 		serviceRevokeCommand(),
-		serviceAgreementsCommand(), serviceClientsCommand(), serviceBackupCommand(), serviceRestoreCommand())
+		serviceAgreementsCommand(), serviceClientsCommand(), serviceBackupCommand(), serviceRestoreCommand(),
+		serviceMoveCommand())
 }
 
 func serviceStoreFlag() cli.Flag {
-	// The store itself refuses a URL, and says why a service needs SQLite.
-	return cmdutil.PathOrURLFlag("store", "the service's store, a SQLite `DB`")
+	return cmdutil.PathOrURLFlag("store", "the service's store, a SQLite `DB` or a postgres:// URL")
 }
 
 func withServiceStore(use func(*cmdutil.Call, *service.Store) error) func(*cmdutil.Call) error {
@@ -45,7 +45,8 @@ func serviceInitCommand() *cli.Command {
 		Name:     "init",
 		Usage:    "make the store of a service that an origin has appointed",
 		Operands: "SERVICE",
-		About:    "A store serves one origin and one kind of agreement, for good.",
+		About: "A store serves one origin and one kind of agreement, for good. In PostgreSQL it\n" +
+			"takes an empty database or schema, and any number of services may share it.",
 		Examples: []string{"service init provider --store store.db --authority odexa-service.json --storage"},
 		Flags: []cli.Flag{
 			serviceStoreFlag(),
@@ -67,8 +68,8 @@ func serviceInitCommand() *cli.Command {
 				return fmt.Errorf("no store was made from %s: %w", c.String("authority"), err)
 			}
 			profile := wire.Profile{Storage: setup.Storage, Paid: setup.Paid}.String()
-			c.Resultf(map[string]string{"store": c.String("store"), "profile": profile, "base_url": store.BaseURL()},
-				"made %s, for %s agreements at %s", c.String("store"), profile, store.BaseURL())
+			c.Resultf(map[string]string{"store": store.Name(), "profile": profile, "base_url": store.BaseURL()},
+				"made %s, for %s agreements at %s", store.Name(), profile, store.BaseURL())
 			return store.Close()
 		},
 	}.Build()

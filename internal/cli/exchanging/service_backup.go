@@ -20,7 +20,8 @@ func serviceBackupCommand() *cli.Command {
 		Name:  "backup",
 		Usage: "make a consistent copy of a store, while the service runs",
 		About: "Never copy a store with cp: its newest rows are in another file. Only\n" +
-			"`service restore` takes the copy. It holds no secret and no private key.",
+			"`service restore` takes the copy, which is a SQLite file whatever the store is.\n" +
+			"It holds no secret and no private key.",
 		Examples: []string{"service backup --store store.db --out store-2026-03-01.db"},
 		Flags:    []cli.Flag{serviceStoreFlag(), cmdutil.PathFlag("out", "the new backup `FILE`")},
 		Required: []string{"store", "out"},
@@ -31,10 +32,38 @@ func serviceBackupCommand() *cli.Command {
 			if err := store.Backup(c.Ctx(), c.String("out")); err != nil {
 				return fmt.Errorf("no backup was made: %w", err)
 			}
-			c.Resultf(map[string]string{"store": c.String("store"), "backup": c.String("out")}, "backed up %s to %s",
-				c.String("store"), c.String("out"))
+			c.Resultf(map[string]string{"store": store.Name(), "backup": c.String("out")}, "backed up %s to %s",
+				store.Name(), c.String("out"))
 			return nil
 		}),
+	}.Build()
+}
+
+func serviceMoveCommand() *cli.Command {
+	return cmdutil.Command{
+		Name:  "move",
+		Usage: "move a stopped service's SQLite store into PostgreSQL",
+		About: "Every row is copied, so credentials, tokens and agreements go on working. The file\n" +
+			"is marked, so that nothing serves or exports from it again. If the move is\n" +
+			"interrupted, run the same command again.",
+		Examples: []string{"service move --store store.db --to postgres://odexa@db.example/odexa"},
+		Flags: []cli.Flag{
+			cmdutil.PathOrURLFlag("store", "the service's store, a SQLite `DB`"),
+			cmdutil.PathOrURLFlag("to", "an empty database or schema, a postgres:// `URL`"),
+		},
+		Required: []string{"store", "to"},
+		Run: func(c *cmdutil.Call) error {
+			moved, err := service.Move(c.Ctx(), c.String("store"), c.String("to"))
+			if err != nil {
+				return err
+			}
+			if moved.Rows == 0 {
+				c.Resultf(moved, "%s was already moved to %s", c.String("store"), moved.Store)
+			} else {
+				c.Resultf(moved, "moved %s to %s: %s", c.String("store"), moved.Store, text.Count(int(moved.Rows), "row"))
+			}
+			return nil
+		},
 	}.Build()
 }
 
@@ -53,7 +82,7 @@ func serviceRestoreCommand() *cli.Command {
 			"service restore store-2026-03-01.db outbox --store restored.db --key service.pem --kept kept.jsonl",
 		},
 		Flags: []cli.Flag{
-			cmdutil.PathFlag("store", "the new store, a SQLite `DB`"), serviceKeysFlag(),
+			cmdutil.PathOrURLFlag("store", "the new store, a SQLite `DB` or a postgres:// URL"), serviceKeysFlag(),
 			cmdutil.PathListFlag("kept", "a `FILE` of the records that a client was sent; may be repeated"),
 			cmdutil.SwitchFlag("nothing-exported",
 				"restore with no BUNDLE, because none was exported since the backup"),
@@ -96,13 +125,13 @@ func runRestore(c *cmdutil.Call) error {
 	if len(restored.Incomplete)+len(restored.Unsigned) > 0 {
 		c.Raise(cmdutil.ExitFlagged)
 	}
-	c.Result(restored, func(w io.Writer) { printRestored(w, c.String("store"), restored, len(from.Kept) > 0) })
+	c.Result(restored, func(w io.Writer) { printRestored(w, restored, len(from.Kept) > 0) })
 	return nil
 }
 
-func printRestored(w io.Writer, path string, r *service.Restored, withKept bool) {
+func printRestored(w io.Writer, r *service.Restored, withKept bool) {
 	line := func(format string, args ...any) { fmt.Fprintln(w, text.Plain(fmt.Sprintf(format, args...))) }
-	line("restored %s", path)
+	line("restored %s", r.Store)
 	line("  verified %s, and took back %s and %s",
 		text.Count(r.Bundles, "bundle"), text.Count(r.Agreements, "agreement"), text.Count(r.Records, "record"))
 	line("  ended access under %s", text.Count(r.Revoked, "agreement"))

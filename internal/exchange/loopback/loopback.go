@@ -51,6 +51,8 @@ type Options struct {
 	Date func() time.Time
 	// Retention is 30 days, and ReportDeadline an hour, if zero.
 	Retention, ReportDeadline time.Duration
+	// NewStore, if not nil, names each service's store, as with a postgres:// URL.
+	NewStore func() string
 	// Log is each service's, and may be nil.
 	Log *slog.Logger
 }

@@ -68,6 +68,9 @@ func (d *Deployment) startService(
 	s := &Service{ID: id, deployment: d, dir: filepath.Join(d.Dir, id)}
 	s.KeyFile, s.StorePath, s.JournalPath = filepath.Join(s.dir, "service.pem"), filepath.Join(s.dir,
 		"store.db"), filepath.Join(s.dir, "gateway.db")
+	if d.NewStore != nil {
+		s.StorePath = d.NewStore()
+	}
 	d.services = append(d.services, s)
 	if err := os.Mkdir(s.dir, 0o700); err != nil {
 		return err

@@ -22,46 +22,26 @@ const Schema = "CREATE TABLE revisions (revision INTEGER PRIMARY KEY, body BLOB 
 // Table is a history in SQLite, which other processes may extend.
 type Table struct {
 	DB *sql.DB
-	// Also, if set, runs in the transaction that keeps a revision.
-	Also func(context.Context, *sql.Tx, *wire.Revision) error
 
-	parsed atomic.Pointer[rules.Chain]
+	cache Cache
 }
 
 // Load returns the revisions kept so far.
 func (t *Table) Load(ctx context.Context) (*rules.Chain, error) { return t.LoadIn(ctx, t.DB) }
 
-// LoadIn is Load within a transaction. Only new rows are parsed.
+// LoadIn is Load within a transaction.
 func (t *Table) LoadIn(ctx context.Context, q sqlite.Querier) (*rules.Chain, error) {
-	chain := t.parsed.Load()
-	if chain == nil {
-		chain = rules.NewChain(nil)
-	}
-	var newer []*wire.Revision
-	err := sqlite.Each(ctx, q, func(rows *sql.Rows) error {
-		var body []byte
-		if err := rows.Scan(&body); err != nil {
-			return err
-		}
-		revision, err := wire.ParseDoc[wire.Authority](body)
-		newer = append(newer, revision)
-		return err
-	}, "SELECT body FROM revisions WHERE revision > ?", len(chain.Revisions()))
-	if err != nil {
-		return nil, fmt.Errorf("reading the kept authority: %w", err)
-	}
-	if len(newer) > 0 {
-		chain = rules.NewChain(slices.Concat(chain.Revisions(), newer))
-		t.parsed.Store(chain)
-	}
-	return chain, nil
+	return t.cache.Load(func(query string, known int, each func(Row) error) error {
+		return sqlite.Each(ctx, q, func(rows *sql.Rows) error { return each(rows) }, query, known)
+	})
 }
 
 // Append stores all of the revisions, or none.
 func (t *Table) Append(ctx context.Context, revisions []*wire.Revision) error {
 	return sqlite.Write(ctx, t.DB, func(tx *sql.Tx) error {
+		queryRow := func(query string, args ...any) Row { return tx.QueryRowContext(ctx, query, args...) }
 		for _, revision := range revisions {
-			if err := t.insert(ctx, tx, revision); err != nil {
+			if err := Insert(revision, queryRow); err != nil {
 				return err
 			}
 		}
@@ -69,17 +49,49 @@ func (t *Table) Append(ctx context.Context, revisions []*wire.Revision) error {
 	})
 }
 
-func (t *Table) insert(ctx context.Context, tx *sql.Tx, revision *wire.Revision) error {
-	const insertOrRead = "INSERT INTO revisions VALUES (?, ?) ON CONFLICT DO UPDATE SET body = body RETURNING body"
+// Row is a row of the table, in SQLite or PostgreSQL.
+type Row interface{ Scan(targets ...any) error }
+
+// Cache holds the revisions that were parsed so far. The zero value is ready.
+type Cache struct{ parsed atomic.Pointer[rules.Chain] }
+
+// Load returns the revisions in the table, and parses only new rows. run runs a query with its one argument.
+func (c *Cache) Load(run func(query string, known int, each func(Row) error) error) (*rules.Chain, error) {
+	chain := c.parsed.Load()
+	if chain == nil {
+		chain = rules.NewChain(nil)
+	}
+	var newer []*wire.Revision
+	const query = "SELECT body FROM revisions WHERE revision > $1 ORDER BY revision"
+	err := run(query, len(chain.Revisions()), func(row Row) error {
+		var body []byte
+		if err := row.Scan(&body); err != nil {
+			return err
+		}
+		revision, err := wire.ParseDoc[wire.Authority](body)
+		newer = append(newer, revision)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the kept authority: %w", err)
+	}
+	if len(newer) > 0 {
+		chain = rules.NewChain(slices.Concat(chain.Revisions(), newer))
+		c.parsed.Store(chain)
+	}
+	return chain, nil
+}
+
+// Insert adds a revision to the table. One that it has must be the same.
+func Insert(revision *wire.Revision, queryRow func(query string, args ...any) Row) error {
+	const insertOrRead = `INSERT INTO revisions VALUES ($1, $2)
+		ON CONFLICT (revision) DO UPDATE SET body = revisions.body RETURNING body`
 	var kept []byte
-	if err := tx.QueryRowContext(ctx, insertOrRead, revision.Body.Revision, revision.Bytes).Scan(&kept); err != nil {
+	if err := queryRow(insertOrRead, revision.Body.Revision, revision.Bytes).Scan(&kept); err != nil {
 		return err
 	}
 	if !bytes.Equal(kept, revision.Bytes) {
 		return fmt.Errorf("%w: another revision %d is already known", authority.ErrFork, revision.Body.Revision)
 	}
-	if t.Also == nil {
-		return nil
-	}
-	return t.Also(ctx, tx, revision)
+	return nil
 }

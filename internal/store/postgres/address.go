@@ -24,6 +24,24 @@ var errBadURL = errors.New("the store's URL cannot be read, and is not shown sin
 	"write postgres://USER@HOST:PORT/DATABASE, percent-encode any of @ / ? # % and space in a value, " +
 	"or give the password in $PGPASSWORD")
 
+// Address is what a URL says.
+type Address struct {
+	// Name says which database is meant. It holds no password.
+	Name   string
+	Config *pgx.ConnConfig
+	// Settings are for the server, such as search_path. Config does not send them, since a pooler would refuse them.
+	Settings map[string]string
+}
+
+// ParseAddress reads a URL as [Open] does. No error holds its password.
+func ParseAddress(address string) (Address, error) {
+	config, settings, err := configOf(address)
+	if err != nil {
+		return Address{}, err
+	}
+	return Address{nameOf(config), config, settings}, nil
+}
+
 // configOf reads a URL, and fills in what it leaves out from the PG* variables
 // and the password file.
 func configOf(address string) (*pgx.ConnConfig, serverSettings, error) {

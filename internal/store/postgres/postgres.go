@@ -1,5 +1,5 @@
 // Package postgres opens a provider's evidence tables in PostgreSQL for an
-// export. It needs only SELECT, and never writes.
+// export, which needs only SELECT. It also reads the URL of the agreement service's store.
 package postgres
 
 import (
@@ -76,9 +76,16 @@ func (s *source) check(ctx context.Context) error {
 	})
 }
 
-// connectionError puts on one line the attempts that pgx lists on several.
 func (s *source) connectionError(err error) error {
-	return fmt.Errorf("cannot reach the store %s: %s", s.name, strings.Join(strings.Fields(err.Error()), " "))
+	return Unreachable(s.name, err)
+}
+
+// ErrUnreachable marks a connection that was lost, or could not be made.
+var ErrUnreachable = errors.New("cannot reach the store")
+
+// Unreachable returns an [ErrUnreachable]. It puts on one line the attempts that pgx lists on several.
+func Unreachable(name string, cause error) error {
+	return fmt.Errorf("%w %s: %s", ErrUnreachable, name, strings.Join(strings.Fields(cause.Error()), " "))
 }
 
 func (s *source) Name() string      { return s.name }

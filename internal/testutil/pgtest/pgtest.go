@@ -1,5 +1,5 @@
-// Package pgtest copies a SQLite store into a new PostgreSQL database, for tests
-// and benchmarks. scripts/with-postgres starts a server for them.
+// Package pgtest gives tests and benchmarks a store in PostgreSQL: an empty schema, or
+// a copy of a SQLite store. scripts/with-postgres starts a server for them.
 package pgtest
 
 import (
@@ -53,7 +53,7 @@ func New(t *testing.T, sqlitePath string) *Database {
 }
 
 // need returns a variable that scripts/with-postgres sets, and skips a test without it.
-func need(t *testing.T, variable, what string) string {
+func need(t testing.TB, variable, what string) string {
 	value := os.Getenv(variable)
 	if value == "" {
 		t.Skipf("needs %s: install it, and run this under scripts/with-postgres", what)

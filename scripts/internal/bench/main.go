@@ -21,7 +21,7 @@ func main() {
 	log.SetFlags(0)
 	sizes := flag.String("reports", "100000,1000000", "the sizes for the part `scale`")
 	parts := flag.String("parts",
-		"scale,growth,small,postgres,night,shapes,limits,archive,many,bucket,exchange,custody,crawl",
+		"scale,growth,small,postgres,night,shapes,limits,archive,many,bucket,exchange,service,custody,crawl",
 		"what to measure")
 	portfolios := flag.String("portfolios", "20000x5,1000x30", "the agreements and nights for the part `bucket`")
 	rounds := flag.Int("rounds", 3, "how often the part `bucket` imports the last night")
@@ -47,6 +47,7 @@ func main() {
 		"night": b.night, "shapes": b.shapes, "limits": b.limits, "archive": b.archive, "many": b.many,
 		"bucket": func() { b.bucket(*portfolios, *rounds) }, "crawl": b.crawl,
 		"exchange": func() { goBenchmark("./exchange", "(Reports|SlowSigner)", "10000x") },
+		"service":  b.service,
 		"custody": func() {
 			goBenchmark("./exchange/custody", "StoreAndRelease", "500x")
 			goBenchmark("./exchange/custody", "Open", "10x")

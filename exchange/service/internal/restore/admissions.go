@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -32,7 +31,7 @@ func (t *target) restoreAdmissionOf(r *wire.Report, received wire.Time) error {
 		return err
 	}
 	for _, admission := range due {
-		held, _, err := storage.FindAdmission(t.tx.Ctx, t.tx, t.ID, admission.RequestID)
+		held, _, err := t.tx.Admission(t.ID, admission.RequestID)
 		if err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/exchange"
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/database"
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -68,7 +69,7 @@ func (r *Restorer) Bundle(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	return r.DB.Transact(ctx, r.DB.Write, func(tx *storage.Tx) error {
+	return r.DB.Transact(ctx, database.Exclusive, func(tx *storage.Tx) error {
 		if err := restoreParties(tx, facts); err != nil {
 			return err
 		}
@@ -122,28 +123,30 @@ func restoreParties(tx *storage.Tx, facts *claims.Facts) error {
 		if err := tx.AddParty(party); err != nil {
 			return err
 		}
-		var principal wire.ID
-		var prefixes []wire.URL
-		switch exchange.Role(party.Role) {
-		case exchange.Agent:
-			principal = facts.Agreement.Offer.Body.PrincipalID
-		case exchange.Gateway:
-			prefixes = storage.DefaultPrefixes(facts.Agreement.Binding.Origin)
-		}
-		err = tx.Exec(`INSERT OR IGNORE INTO credentials VALUES (?, ?, ?, ?, NULL)`,
-			party.PartyID, party.Role, principal, string(wire.Encode(prefixes)))
-		if err != nil {
+		if err := restoreClient(tx, party, facts.Agreement); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func restoreClient(tx *storage.Tx, party wire.Party, a *rules.Agreement) error {
+	if known, err := tx.Client(party.PartyID); known != nil || err != nil {
+		return err
+	}
+	client := storage.Client{ID: party.PartyID, Role: exchange.Role(party.Role)}
+	switch client.Role {
+	case exchange.Agent:
+		client.Principal = a.Offer.Body.PrincipalID
+	case exchange.Gateway:
+		client.Prefixes = storage.DefaultPrefixes(a.Binding.Origin)
+	}
+	return tx.SetClient(client)
+}
+
 func (r *Restorer) restoreAgreement(tx *storage.Tx, facts *claims.Facts) error {
 	a := facts.Agreement
-	receipt, err := storage.Signed[wire.Receipt](tx.Ctx, tx,
-		`SELECT receipt FROM ledgers JOIN agreements USING (agreement_id) WHERE agreement_id = ? OR offer_digest = ?`,
-		a.ID, a.Offer.Digest.String())
+	receipt, err := tx.Receipt(a.ID, a.Offer.Digest)
 	known, err := storage.Found(err)
 	switch {
 	case err != nil:
@@ -159,9 +162,7 @@ func (r *Restorer) restoreAgreement(tx *storage.Tx, facts *claims.Facts) error {
 	if err := tx.AddDocument(store.TermsDocument, facts.TermsText); err != nil {
 		return err
 	}
-	err = tx.Exec(`INSERT OR IGNORE INTO offers VALUES (?, ?, ?, ?)`,
-		a.Offer.Digest.String(), a.Offer.Body.ClientID, a.Request.Bytes, a.Offer.Bytes)
-	if err != nil {
+	if err := tx.InsertOffer(a); err != nil {
 		return err
 	}
 	r.Agreements++
@@ -249,9 +250,7 @@ func (t *target) restoreAdmission(number wire.Int, text []byte) error {
 		t.tx.At = max(t.tx.At, admission.AdmittedAt)
 		return t.InsertAdmission(admission)
 	}
-	var held []byte
-	err = t.tx.QueryRowContext(t.tx.Ctx, `SELECT admission FROM admissions a JOIN decisions USING (request_id)
-		WHERE a.agreement_id = ? AND sequence = ?`, t.ID, number).Scan(&held)
+	held, err := t.AdmissionAt(number)
 	if err == nil && !bytes.Equal(held, wire.Encode(admission)) {
 		return errFork
 	}

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/database"
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/kept"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -97,7 +98,7 @@ func (r *Restorer) makeWhole(ctx context.Context, id wire.ID, records *sent) (la
 	if err != nil {
 		return "", err
 	}
-	err = r.DB.Transact(ctx, r.DB.Write, func(tx *storage.Tx) error {
+	err = r.DB.Transact(ctx, database.Exclusive, func(tx *storage.Tx) error {
 		return r.add(tx, a, func(t *target) error { return t.restoreSent(records) })
 	})
 	switch lost := len(records.intakes) + len(records.statuses) + len(records.payments); {

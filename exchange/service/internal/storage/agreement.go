@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -16,21 +17,20 @@ func (db *DB) Agreement(ctx context.Context, id wire.ID) (a *rules.Agreement, er
 	if a, known := db.parsed.Get(id); known {
 		return a, nil
 	}
-	err = db.Read(ctx, func(tx *store.Tx) error {
-		row, err := tx.Agreement(id)
-		if err == nil {
-			a, err = db.Parse(row)
-		}
-		return err
-	})
+	row := store.Agreement{ID: id}
+	err = db.Reader(ctx).row(`SELECT offer, mandate, acceptance, receipt FROM agreements WHERE agreement_id = $1`, id).
+		Scan(&row.Offer, &row.Mandate, &row.Acceptance, &row.Receipt)
+	if err == nil {
+		a, err = db.parse(row)
+	}
 	if err == nil {
 		db.parsed.Add(id, a)
 	}
 	return a, err
 }
 
-// Parse decodes an agreement's row, and verifies nothing.
-func (db *DB) Parse(row store.Agreement) (*rules.Agreement, error) {
+// parse decodes an agreement's row, and verifies nothing.
+func (db *DB) parse(row store.Agreement) (*rules.Agreement, error) {
 	a := &rules.Agreement{Binding: db.Tenant.Binding, ID: row.ID}
 	var errs [4]error
 	a.Offer, errs[0] = wire.ParseDoc[wire.Offer](row.Offer)
@@ -69,22 +69,22 @@ type Agreement struct {
 	tx *Tx
 }
 
-// Lock reads an agreement's summary. It moves the transaction's time up to the latest row, so that a clock that steps
-// back cannot put a log out of order. It sets the transaction's Clash if a revision lists a key of the parties.
+// Lock returns an agreement with its summary. To change it, the transaction must be exclusive, or its [Job] must name it.
+//
+// Lock moves the transaction's time up to the latest row, so that a clock that steps back cannot put a log out of order.
+// It sets the transaction's Clash if a revision lists a key of the parties.
 func (tx *Tx) Lock(records *rules.Agreement) (*Agreement, error) {
-	var text []byte
-	var anyBarred bool
-	const query = `SELECT summary, EXISTS (SELECT 1 FROM barred_parties) FROM ledgers WHERE agreement_id = ?`
-	if err := tx.QueryRowContext(tx.Ctx, query, records.ID).Scan(&text, &anyBarred); err != nil {
-		return nil, err
+	ledger, err := tx.ledger(records.ID)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read agreement %s: %w", wire.Quote(records.ID), err)
 	}
-	summary, err := wire.Decode[Summary](text)
+	summary, err := wire.Decode[Summary](ledger.summary)
 	if err != nil {
 		return nil, err
 	}
 	tx.At = max(tx.At, summary.Latest)
 	a := &Agreement{records, *summary, tx}
-	if !anyBarred {
+	if !ledger.anyBarred {
 		return a, nil
 	}
 	var keys []wire.Party
@@ -114,8 +114,8 @@ func RecordAt[T wire.Record](a *Agreement, log wire.Section, sequence wire.Int) 
 	if log == wire.Reports {
 		column = "intake"
 	}
-	query := `SELECT ` + column + ` FROM ` + tables.TableOf(log) + ` WHERE agreement_id = ? AND sequence = ?`
-	return Signed[T](a.tx.Ctx, a.tx, query, a.ID, sequence)
+	query := `SELECT ` + column + ` FROM ` + tables.TableOf(log) + ` WHERE agreement_id = $1 AND sequence = $2`
+	return signed[T](a.tx.Reader, query, a.ID, sequence)
 }
 
 // Lifecycle returns the agreement's confirmed payment and final status, and that payment's token if there is one.
@@ -129,8 +129,8 @@ func (a *Agreement) Lifecycle() (lifecycle *rules.AgreementState, confirmed *str
 		lifecycle.Confirmed, confirmed = payment.Body, &payment.Token
 	}
 	if a.Ended {
-		const query = `SELECT jws FROM status_history WHERE agreement_id = ? AND version = 2`
-		status, err := Signed[wire.Status](a.tx.Ctx, a.tx, query, a.ID)
+		const query = `SELECT jws FROM status_history WHERE agreement_id = $1 AND version = 2`
+		status, err := signed[wire.Status](a.tx.Reader, query, a.ID)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -159,8 +159,7 @@ func (a *Agreement) Resolve(r *wire.Report) (lineage int, err error) {
 	for _, link := range rules.LinksOf(r) {
 		var digest string
 		var depth int
-		known, err := Found(a.tx.QueryRowContext(a.tx.Ctx,
-			`SELECT payload_digest, lineage FROM events WHERE agreement_id = ? AND reporter_id = ? AND event_id = ?`,
+		known, err := Found(a.tx.row(`SELECT payload_digest, lineage FROM events WHERE agreement_id = $1 AND reporter_id = $2 AND event_id = $3`,
 			a.ID, link.Ref.ReporterID, link.Ref.EventID).Scan(&digest, &depth))
 		switch {
 		case err != nil:
@@ -182,12 +181,12 @@ func (a *Agreement) Resolve(r *wire.Report) (lineage int, err error) {
 	return lineage, api.Postpone(absent)
 }
 
-// FindAdmission returns an agreement's admission of a request, or nil, and whether a report has used it.
-func FindAdmission(ctx context.Context, q Querier, agreement, request wire.ID) (*wire.Admission, bool, error) {
+// Admission returns an agreement's admission of a request, or nil, and whether a report has used it.
+func (r Reader) Admission(agreement, request wire.ID) (*wire.Admission, bool, error) {
 	var text []byte
 	var reported bool
-	admitted, err := Found(q.QueryRowContext(ctx, `SELECT admission, reported FROM decisions
-		WHERE request_id = ? AND agreement_id = ? AND admission IS NOT NULL`, request, agreement).Scan(&text, &reported))
+	admitted, err := Found(r.row(`SELECT admission, reported = 1 FROM decisions
+		WHERE request_id = $1 AND agreement_id = $2 AND admission IS NOT NULL`, request, agreement).Scan(&text, &reported))
 	if !admitted {
 		return nil, false, err
 	}
@@ -197,10 +196,17 @@ func FindAdmission(ctx context.Context, q Querier, agreement, request wire.ID) (
 
 // CheckDelivery requires that a gateway's report has an admission which allows it, and which no report has used.
 func (a *Agreement) CheckDelivery(r *wire.Report, received wire.Time) error {
-	admission, reported, err := FindAdmission(a.tx.Ctx, a.tx, a.ID, r.Delivery.RequestID)
+	admission, reported, err := a.tx.Admission(a.ID, r.Delivery.RequestID)
 	if err != nil {
 		return err
 	}
 	claim := rules.DeliveryClaimOf(r, received)
 	return api.Refuse(claim.Check(admission, reported))
+}
+
+// AdmissionAt returns the admission at a place in the agreement's log, as JSON.
+func (a *Agreement) AdmissionAt(sequence wire.Int) (admission []byte, err error) {
+	err = a.tx.row(`SELECT admission FROM admissions a JOIN decisions USING (request_id)
+		WHERE a.agreement_id = $1 AND sequence = $2`, a.ID, sequence).Scan(&admission)
+	return admission, err
 }

@@ -8,18 +8,20 @@ import (
 	"sync"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/database"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 )
 
-// MaxBatch bounds how many jobs share one durable commit.
-const MaxBatch = 128
-
 // Job is one operation that needs the write lock.
 type Job struct {
 	// Seen must still be recent at the commit.
 	Seen watch.Observation
+	// Agreement is locked before Work runs, and is the only one that it may change. It is empty for none.
+	Agreement wire.ID
+	// SecretHash is the one that Work will ask [Reader.Holder] about, if any.
+	SecretHash string
 	// Work may be run again if its batch is rolled back. Its rows are undone if it fails, unless with a [Recorded].
 	Work func(*Tx) ([]byte, error)
 
@@ -37,83 +39,47 @@ type Recorded struct{ Refusal error }
 func (r Recorded) Error() string { return r.Refusal.Error() }
 func (r Recorded) Unwrap() error { return r.Refusal }
 
-// Queue commits together the jobs that arrive during the previous commit.
-type Queue struct {
-	jobs             chan *Job
-	closing, stopped chan struct{}
-	once             sync.Once
-}
+var (
+	errAgain  = errors.New("the batch must be rolled back and run again")
+	errLocked = errors.New("another process has locked the agreement")
+)
 
-// StartQueue starts the goroutine that commits.
-func (db *DB) StartQueue(clock func() time.Time) *Queue {
-	q := &Queue{jobs: make(chan *Job), closing: make(chan struct{}), stopped: make(chan struct{})}
-	go func() {
-		defer close(q.stopped)
-		for batch := q.nextBatch(); batch != nil; batch = q.nextBatch() {
-			db.Commit(batch, clock)
-			for _, j := range batch {
-				close(j.done)
+// Commit runs jobs in one transaction, and leaves each one's outcome in it.
+//
+// No lock keeps two processes from using one offer, request id or asset. The store rejects the later row, and with it
+// the batch. Each job is then run alone, and finds what the other process has committed.
+func (db *DB) Commit(batch []*Job, clock func() time.Time) {
+	const maxRaces = 8 // that one job may lose in a row
+	failed, err := db.commitTogether(batch, clock)
+	if !errors.Is(err, database.ErrRejected) {
+		return
+	}
+	for _, j := range failed {
+		for range maxRaces {
+			if _, err := db.commitTogether([]*Job{j}, clock); !errors.Is(err, database.ErrRejected) {
+				break
 			}
 		}
-	}()
-	return q
-}
-
-// nextBatch waits for one job, and adds those that wait behind it. It returns nil once the queue is closed.
-func (q *Queue) nextBatch() (batch []*Job) {
-	select {
-	case j := <-q.jobs:
-		batch = append(batch, j)
-	case <-q.closing:
-		return nil
-	}
-	for len(batch) < MaxBatch {
-		select {
-		case j := <-q.jobs:
-			batch = append(batch, j)
-		default:
-			return batch
-		}
-	}
-	return batch
-}
-
-// Do runs a job, and returns once its rows are durable.
-func (q *Queue) Do(ctx context.Context, j *Job) ([]byte, error) {
-	j.done = make(chan struct{})
-	select {
-	case q.jobs <- j:
-		<-j.done
-		return j.Reply, j.Err
-	case <-q.closing:
-		return nil, api.ServiceUnavailable.Because("the service is shutting down")
-	case <-ctx.Done():
-		return nil, ctx.Err()
 	}
 }
 
-// Close waits for the commit under way, and refuses later jobs.
-func (q *Queue) Close() {
-	q.once.Do(func() { close(q.closing) })
-	<-q.stopped
-}
-
-var errAgain = errors.New("the batch must be rolled back and run again")
-
-// Commit runs jobs in one transaction, and leaves each one's outcome in it. If one turns out late or has called
-// [Tx.Await], it rolls the whole batch back, since later jobs may rest on its rows. It then does what is awaited, side by
-// side and with no lock held, and runs again the jobs that can still succeed.
-func (db *DB) Commit(batch []*Job, clock func() time.Time) {
+// commitTogether returns the error that ended the transaction, if one did, and the jobs that failed with it.
+//
+// If a job turns out late or has called [Tx.Await], it rolls the whole batch back, since later jobs may rest on its rows.
+// It then does what is awaited, side by side and with no lock held, and runs again the jobs that can still succeed.
+func (db *DB) commitTogether(batch []*Job, clock func() time.Time) ([]*Job, error) {
 	for pending := slices.Clone(batch); len(pending) > 0; {
-		err := db.Transact(context.Background(), db.Write, func(tx *Tx) error { return tx.runBatch(pending, clock) })
+		err := db.transact(context.Background(), database.Shared, pending, func(tx *Tx) error {
+			return tx.runBatch(pending, clock)
+		})
 		if err == nil {
-			return
+			break
 		}
 		if err != errAgain {
 			for _, j := range pending {
 				j.Reply, j.Err = nil, err
 			}
-			return
+			return pending, err
 		}
 		var awaiting sync.WaitGroup
 		for _, j := range pending {
@@ -124,6 +90,7 @@ func (db *DB) Commit(batch []*Job, clock func() time.Time) {
 		awaiting.Wait()
 		pending = slices.DeleteFunc(pending, func(j *Job) bool { return j.abandoned })
 	}
+	return nil, nil
 }
 
 // abandonIf makes an error the job's final outcome.
@@ -135,14 +102,15 @@ func (j *Job) abandonIf(err error) {
 
 // runBatch gives each job a copy of tx. It abandons the jobs whose conditions no longer hold after the last.
 func (tx *Tx) runBatch(batch []*Job, clock func() time.Time) error {
-	if err := tx.db.CheckInPlace(); err != nil {
-		return err
-	}
 	parts := slices.Repeat([]Tx{*tx}, len(batch))
 	for i, j := range batch {
-		if err := parts[i].run(j); err != nil {
+		if err := parts[i].run(j, clock); err != nil {
 			return err
 		}
+	}
+	// Only the commit itself may follow the last check of the time.
+	if err := tx.database.Flush(); err != nil {
+		return err
 	}
 	now := clock()
 	var outcome error
@@ -162,15 +130,19 @@ func (tx *Tx) runBatch(batch []*Job, clock func() time.Time) error {
 }
 
 // run runs one job, and undoes its rows if it fails. An error from run itself fails the whole batch.
-func (tx *Tx) run(j *Job) error {
-	if err := tx.Exec("SAVEPOINT job"); err != nil {
-		return err
+func (tx *Tx) run(j *Job, clock func() time.Time) error {
+	if tx.batch.lockedElsewhere[j.Agreement] {
+		j.Reply, j.Err = nil, errLocked
+		if api.Recent(j.Seen, clock()) != nil {
+			j.Err = api.ServiceUnavailable.Because("%v for too long; try again", errLocked)
+		}
+		return nil
 	}
-	j.Reply, j.Err = tx.attempt(j)
-	if _, keep := j.Err.(Recorded); j.Err != nil && !keep {
-		return tx.Exec("ROLLBACK TO job; RELEASE job")
-	}
-	return tx.Exec("RELEASE job")
+	return tx.database.Try(func() bool {
+		j.Reply, j.Err = tx.attempt(j)
+		_, keep := j.Err.(Recorded)
+		return j.Err == nil || keep
+	})
 }
 
 func (tx *Tx) attempt(j *Job) (reply []byte, err error) {
@@ -191,13 +163,3 @@ func (tx *Tx) recheck(j *Job, now time.Time) error {
 	}
 	return api.Recent(j.Seen, now)
 }
-
-// Require checks a condition now, and again before the commit.
-func (tx *Tx) Require(condition func(at wire.Time) error) error {
-	tx.conditions = append(tx.conditions, condition)
-	return condition(tx.At)
-}
-
-// Await has slow work done outside the write lock, and the job run again after it. Nothing of this run is committed, so
-// the job goes on with a stand-in for the result, and must not end in a [Recorded]. If work fails, so does the job.
-func (tx *Tx) Await(work func() error) { tx.awaited = work }

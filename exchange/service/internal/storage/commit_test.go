@@ -11,6 +11,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/store"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/pgtest"
 )
 
 func TestOneBadJobSpoilsNoOtherInItsBatch(t *testing.T) {
@@ -21,7 +22,11 @@ func TestOneBadJobSpoilsNoOtherInItsBatch(t *testing.T) {
 		}
 	}
 	tenant := api.Tenant{BaseURL: "https://news.example/s/"}
-	db, err := Create(t.Context(), filepath.Join(t.TempDir(), "store.db"), store.Kind{}, tenant)
+	name := filepath.Join(t.TempDir(), "store.db")
+	if newStore := pgtest.Stores(t); newStore != nil {
+		name = newStore()
+	}
+	db, err := Create(t.Context(), name, store.Kind{}, tenant)
 	check(err)
 	defer db.Close()
 	now := time.Now()
@@ -29,16 +34,22 @@ func TestOneBadJobSpoilsNoOtherInItsBatch(t *testing.T) {
 	errRefused := errors.New("refused")
 	writeThen := func(name string, then func(*Tx) error) *Job {
 		return &Job{Seen: watch.Observation{At: now}, Work: func(tx *Tx) ([]byte, error) {
-			var before int
-			check(tx.QueryRow("SELECT count(*) FROM barred_parties").Scan(&before))
-			check(tx.Exec("INSERT INTO barred_parties VALUES (?)", name))
-			return []byte{byte('0' + before)}, then(tx)
+			before, readErr := tx.BarredParties()
+			if err := errors.Join(readErr, tx.exec("INSERT INTO barred_parties VALUES ($1)", name)); err != nil {
+				return nil, err
+			}
+			return []byte{byte('0' + len(before))}, then(tx)
 		}}
 	}
 	deadline := wire.TimeOf(now) + 1
 	batch := []*Job{
 		writeThen("first", func(*Tx) error { return nil }),
 		writeThen("refused", func(*Tx) error { return errRefused }),
+		writeThen("refused after a query", func(tx *Tx) error {
+			_, err := tx.BarredParties()
+			return errors.Join(err, errRefused)
+		}),
+		writeThen("first", func(*Tx) error { return nil }), // its key is taken
 		writeThen("panics", func(*Tx) error { panic("a bug") }),
 		writeThen("late", func(tx *Tx) error {
 			now = now.Add(2 * time.Second)
@@ -57,11 +68,12 @@ func TestOneBadJobSpoilsNoOtherInItsBatch(t *testing.T) {
 	for _, j := range batch {
 		failed = append(failed, j.Err != nil)
 	}
-	var rows string
-	check(db.DB.QueryRow("SELECT group_concat(party_id ORDER BY party_id) FROM barred_parties").Scan(&rows))
+	rows, err := db.Reader(t.Context()).BarredParties()
+	check(err)
+	slices.Sort(rows)
 	// The last job's answer must not rest on the row of the late one.
-	if !slices.Equal(failed, []bool{false, true, true, true, false}) || rows != "first,last" ||
-		string(batch[4].Reply) != "1" {
-		t.Errorf("failed %v, rows %s, and the last job saw %s rows", failed, rows, batch[4].Reply)
+	if last := batch[len(batch)-1]; !slices.Equal(failed, []bool{false, true, true, true, true, true, false}) ||
+		!slices.Equal(rows, []wire.ID{"first", "last"}) || string(last.Reply) != "1" {
+		t.Errorf("failed %v, rows %s, and the last job saw %s rows", failed, rows, last.Reply)
 	}
 }

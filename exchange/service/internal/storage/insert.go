@@ -1,8 +1,6 @@
 package storage
 
 import (
-	"context"
-	"database/sql"
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -30,7 +28,7 @@ func (tx *Tx) InsertAgreement(a *rules.Agreement) error {
 		return err
 	}
 	empty := Summary{Latest: a.Receipt.Body.IssuedAt}
-	return tx.Exec(`INSERT INTO ledgers VALUES (?, ?, ?, ?, ?, ?)`,
+	return tx.exec(`INSERT INTO ledgers VALUES ($1, $2, $3, $4, $5, $6)`,
 		a.ID, a.Offer.Body.ClientID, a.Acceptance.Body.IdempotencyKey, a.Acceptance.Digest.String(),
 		a.Offer.Digest.String(), string(wire.Encode(empty)))
 }
@@ -43,7 +41,7 @@ func (a *Agreement) InsertPayment(payment *wire.Signed[wire.Payment]) error {
 	if err := a.tx.AddPayment(a.ID, payment.Token); err != nil {
 		return err
 	}
-	return a.tx.Exec(`INSERT INTO payment_ids VALUES (?, ?, ?)`, a.ID, payment.Body.PaymentID, a.Payments)
+	return a.tx.exec(`INSERT INTO payment_ids VALUES ($1, $2, $3)`, a.ID, payment.Body.PaymentID, a.Payments)
 }
 
 func (a *Agreement) InsertStatus(status *wire.Signed[wire.Status]) error {
@@ -55,7 +53,19 @@ func (a *Agreement) InsertStatus(status *wire.Signed[wire.Status]) error {
 	if err := a.tx.AddStatus(a.ID, status.Token); err != nil {
 		return err
 	}
-	return a.tx.Exec(`INSERT OR IGNORE INTO status_history VALUES (?, ?, ?)`, a.ID, status.Body.Version, status.Token)
+	return a.tx.exec(`INSERT INTO status_history VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
+		a.ID, status.Body.Version, status.Token)
+}
+
+// InsertRevocation keeps the status that answered a client's request to revoke, for any retry.
+func (a *Agreement) InsertRevocation(client, idempotencyKey wire.ID, status string) error {
+	return a.tx.exec(`INSERT INTO revocations VALUES ($1, $2, $3, $4)`, a.ID, client, idempotencyKey, status)
+}
+
+// SetStatusesRestedAt sets what [Reader.StatusesRestedAt] returns.
+func (a *Agreement) SetStatusesRestedAt(at wire.Time) error {
+	return a.tx.exec(`INSERT INTO status_limits VALUES ($1, $2) ON CONFLICT (agreement_id) DO UPDATE SET rested_at = $2`,
+		a.ID, int64(at))
 }
 
 func (a *Agreement) InsertAdmission(admission *wire.Admission) error {
@@ -73,7 +83,7 @@ func (a *Agreement) InsertAdmission(admission *wire.Admission) error {
 
 // InsertDecision records that a request id is used. admission is nil for a refusal.
 func (a *Agreement) InsertDecision(request wire.ID, admission *string) error {
-	return a.tx.Exec(`INSERT INTO decisions VALUES (?, ?, ?, ?, 0)`,
+	return a.tx.exec(`INSERT INTO decisions VALUES ($1, $2, $3, $4, 0)`,
 		request, a.ID, a.tx.Authority().Digest.String(), admission)
 }
 
@@ -88,29 +98,37 @@ func (a *Agreement) InsertReport(report *wire.Signed[wire.Report], intake *wire.
 		return err
 	}
 	if r.Delivery != nil {
-		if err := a.tx.Exec(`UPDATE decisions SET reported = 1 WHERE request_id = ?`, r.Delivery.RequestID); err != nil {
+		if err := a.tx.exec(`UPDATE decisions SET reported = 1 WHERE request_id = $1`, r.Delivery.RequestID); err != nil {
 			return err
 		}
 	}
-	return a.tx.Exec(`INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)`,
+	return a.tx.exec(`INSERT INTO events VALUES ($1, $2, $3, $4, $5, $6)`,
 		a.ID, r.ReporterID, r.EventID, report.Digest.String(), intake.Body.Sequence, lineage)
 }
 
+// InsertAsset keeps an asset, unless the store has it. Two processes that take the same position are in a race, which
+// one loses, so the limit holds for both.
 func (tx *Tx) InsertAsset(asset *wire.Signed[wire.Asset]) error {
 	var digest string
 	var position int
-	err := tx.QueryRowContext(tx.Ctx, `INSERT INTO asset_versions VALUES (?, ?, ?, ?)
-		ON CONFLICT DO UPDATE SET digest = digest RETURNING digest, rowid`,
-		asset.Body.AssetID, asset.Body.VersionID, asset.Digest.String(), int64(asset.Body.PublishedAt)).
-		Scan(&digest, &position)
+	body := asset.Body
+	err := tx.row(`SELECT coalesce((SELECT digest FROM asset_versions WHERE asset_id = $1 AND version_id = $2), ''),
+		coalesce(max(rowid), 0) + 1 FROM asset_versions`, body.AssetID, body.VersionID).Scan(&digest, &position)
 	switch {
 	case err != nil:
 		return err
-	case digest != asset.Digest.String():
+	case digest == asset.Digest.String():
+		return nil
+	case digest != "":
 		return api.Refuse(wire.Faultf(wire.DuplicateRecord,
-			"the origin has published two different versions %q of asset %q", asset.Body.VersionID, asset.Body.AssetID))
+			"the origin has published two different versions %q of asset %q", body.VersionID, body.AssetID))
 	case position > maxAssets:
 		return api.Refuse(wire.Faultf(wire.LimitExceeded, "the store holds %d assets, which is the most", maxAssets))
+	}
+	err = tx.exec(`INSERT INTO asset_versions (asset_id, version_id, digest, published_at, rowid) VALUES ($1, $2, $3, $4, $5)`,
+		body.AssetID, body.VersionID, asset.Digest.String(), int64(body.PublishedAt), position)
+	if err != nil {
+		return err
 	}
 	return tx.AddAsset(&asset.Envelope)
 }
@@ -130,34 +148,10 @@ func (a *Agreement) count(lines *wire.Int, line any, ending bool) error {
 	*lines++
 	a.Bytes += size
 	a.Latest = a.tx.At
-	return a.tx.Exec(`UPDATE ledgers SET summary = ? WHERE agreement_id = ?`, string(wire.Encode(a.Summary)), a.ID)
+	return a.tx.SetSummary(a.ID, &a.Summary)
 }
 
-// insertRevision stores a revision of the authority as evidence.
-func insertRevision(ctx context.Context, tx *sql.Tx, revision *wire.Revision) error {
-	// The service's terms could be the very bytes of a revision.
-	_, err := tx.ExecContext(ctx, `INSERT INTO documents VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET kind = ?2`,
-		revision.Digest.String(), store.AuthorityDocument, revision.Bytes)
-	if err != nil {
-		return err
-	}
-	return BarParties(ctx, tx, revision)
+// SetSummary replaces an agreement's summary.
+func (tx *Tx) SetSummary(id wire.ID, summary *Summary) error {
+	return tx.exec(`UPDATE ledgers SET summary = $1 WHERE agreement_id = $2`, string(wire.Encode(summary)), id)
 }
-
-// BarParties bars each party whose key a revision lists as a service's. No bundle can hold both, so such a party joins
-// no more agreements. It still reports on those that it has, which stay under the revision before.
-func BarParties(ctx context.Context, tx *sql.Tx, revision *wire.Revision) error {
-	for _, listed := range revision.Body.Services {
-		for _, key := range listed.Keys {
-			_, err := tx.ExecContext(ctx,
-				`INSERT OR IGNORE INTO barred_parties SELECT party_id FROM parties WHERE kid = ?`, api.KidOf(key.JWK))
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// DefaultPrefixes are those of a gateway that was given none: the whole origin.
-func DefaultPrefixes(origin wire.Origin) []wire.URL { return []wire.URL{wire.URL(origin + "/")} }

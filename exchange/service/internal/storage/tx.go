@@ -2,125 +2,62 @@ package storage
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/database"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/internal/store"
 )
 
-// Querier is a [DB], or a [Tx] under the write lock. Both run their queries prepared.
-type Querier interface {
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
-
-func (db *DB) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
-	if statement, err := db.statements.Prepare(ctx, query); err == nil {
-		return statement.QueryRowContext(ctx, args...)
-	}
-	return db.DB.QueryRowContext(ctx, query, args...) // only this can return a Row with the error
-}
-
 // Tx is one operation's part of a transaction.
 type Tx struct {
-	*store.Tx
-	Ctx   context.Context
+	Reader
+	store.Writer
 	Chain *rules.Chain
 	Clash *rules.Clash // of the operation's agreement, if it has one
 	// At dates the operation's rows: the clock, but never before an earlier row.
 	At wire.Time
 
-	db *DB
+	db       *DB
+	database database.Tx
 	// conditions are checked again, by the clock, just before the commit.
 	conditions []func(wire.Time) error
 	awaited    func() error
 }
 
-// Transact runs work in a transaction, which begin makes: that is db.Read or db.Write. At begins at zero.
-func (db *DB) Transact(
-	ctx context.Context, begin func(context.Context, func(*store.Tx) error) error, work func(*Tx) error,
-) error {
-	defer db.prepareNew()
-	return begin(ctx, func(tx *store.Tx) error {
+// Transact runs work in a transaction. At begins at zero.
+func (db *DB) Transact(ctx context.Context, mode database.Mode, work func(*Tx) error) error {
+	return db.transact(ctx, mode, nil, work)
+}
+
+// transact first locks the agreements of a batch, if there is one.
+func (db *DB) transact(ctx context.Context, mode database.Mode, batch []*Job, work func(*Tx) error) error {
+	return db.DB.Transact(ctx, mode, func(rows database.Tx) (err error) {
+		tx := &Tx{Reader: Reader{Ctx: ctx, q: rows}, Writer: rows.Exec, db: db, database: rows}
+		if batch != nil {
+			if err := tx.lockBatch(batch); err != nil {
+				return err
+			}
+		}
 		// Another operation or process may have stored a newer revision than the caller saw.
-		chain, err := db.History.LoadIn(ctx, tx)
-		if err != nil {
+		if tx.Chain, err = db.History.load(tx.Reader); err != nil {
 			return err
 		}
-		return work(&Tx{Tx: tx, Ctx: ctx, Chain: chain, db: db})
+		return work(tx)
 	})
 }
 
-// prepared returns nil for a query that is new, and has it prepared once the transaction has ended.
-func (tx *Tx) prepared(query string) *sql.Stmt {
-	if statement := tx.db.statements.Cached(query); statement != nil {
-		return tx.StmtContext(tx.Ctx, statement)
-	}
-	tx.db.unprepared.Store(query, true)
-	return nil
-}
-
-// prepareNew prepares the queries that transactions have met. One that fails goes on running unprepared.
-func (db *DB) prepareNew() {
-	for query := range db.unprepared.Range {
-		db.unprepared.Delete(query)
-		db.statements.Prepare(context.Background(), query.(string))
-	}
-}
-
-func (tx *Tx) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
-	if statement := tx.prepared(query); statement != nil {
-		return statement.QueryRowContext(ctx, args...)
-	}
-	return tx.Tx.QueryRowContext(ctx, query, args...)
-}
-
-// Exec runs a statement that returns no rows.
-func (tx *Tx) Exec(query string, args ...any) (err error) {
-	if statement := tx.prepared(query); statement != nil {
-		_, err = statement.ExecContext(tx.Ctx, args...)
-	} else {
-		_, err = tx.ExecContext(tx.Ctx, query, args...)
-	}
-	return err
-}
+func (tx *Tx) exec(statement string, args ...any) error { return tx.database.Exec(statement, args...) }
 
 // Authority returns the origin's current revision.
 func (tx *Tx) Authority() *wire.Revision { return tx.Chain.Newest() }
 
-// Found turns the error of a Scan into whether there was a row, and any real failure.
-func Found(err error) (bool, error) {
-	if errors.Is(err, sql.ErrNoRows) {
-		return false, nil
-	}
-	return err == nil, err
+// Require checks a condition now, and again before the commit.
+func (tx *Tx) Require(condition func(at wire.Time) error) error {
+	tx.conditions = append(tx.conditions, condition)
+	return condition(tx.At)
 }
 
-// Exists reports whether a query that selects 1 has a row.
-func Exists(ctx context.Context, q Querier, query string, args ...any) (bool, error) {
-	return Found(q.QueryRowContext(ctx, query, args...).Scan(new(int)))
-}
-
-// Signed reads the signed record that a query selects, or returns store.ErrAbsent.
-func Signed[T wire.Record](ctx context.Context, q Querier, query string, args ...any) (*wire.Signed[T], error) {
-	var token string
-	if err := q.QueryRowContext(ctx, query, args...).Scan(&token); err != nil {
-		return nil, err
-	}
-	return wire.ParseSigned[T](token)
-}
-
-// IDs returns the one column of a query.
-func (db *DB) IDs(ctx context.Context, query string, args ...any) (ids []wire.ID, err error) {
-	err = sqlite.Each(ctx, db.DB, func(rows *sql.Rows) error {
-		var id wire.ID
-		if err := rows.Scan(&id); err != nil {
-			return err
-		}
-		ids = append(ids, id)
-		return nil
-	}, query, args...)
-	return ids, err
-}
+// Await has slow work done outside the write lock, and the job run again after it. Nothing of this run is committed, so
+// the job goes on with a stand-in for the result, and must not end in a [Recorded]. If work fails, so does the job.
+func (tx *Tx) Await(work func() error) { tx.awaited = work }
