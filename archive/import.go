@@ -62,8 +62,9 @@ func (a *Archive) ingest(
 func (a *Archive) Copy(
 	ctx context.Context, to *Archive, roots *trust.Roots, options types.CopyOptions,
 ) (*types.Copied, error) {
-	checker, err := a.checker(ctx, roots, types.CheckOptions{ReferenceCrypto: options.ReferenceCrypto,
-		Known: options.Known})
+	checker, err := a.checker(ctx, roots, types.CheckOptions{
+		ReferenceCrypto: options.ReferenceCrypto, Known: options.Known, Decisions: options.Decisions,
+	})
 	if err != nil {
 		return nil, err
 	}

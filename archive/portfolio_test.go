@@ -166,6 +166,9 @@ func expected(all []counted, filter types.Filter, by []types.Dimension) (groups 
 			key := types.GroupKey{
 				PrincipalID: pick(types.ByPrincipal, a.terms.Principal), ClientID: pick(types.ByClient, a.terms.Client),
 				ResourceURL: pick(types.ByResource, a.terms.Resource), Month: pick(types.ByMonth, at.Format("2006-01")),
+				Quarter:   pick(types.ByQuarter, at.Format("2006-Q")+string("111222333444"[at.Month()-1])),
+				ServiceID: pick(types.ByService, "agreements"),
+				Origin:    cmp.Or(pick(types.ByOrigin, "https://news.example"), pick(types.ByService, "https://news.example")),
 			}
 			s := groups[key]
 			change(&s)

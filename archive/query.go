@@ -54,16 +54,31 @@ func (a *Archive) Conflicts(
 }
 
 // Changes calls each for every change, an agreement at a time. It looks at every new
-// snapshot, not only the newest, and a finding that has grown is not new.
+// snapshot, not only the newest, and a finding that has grown is not new. It marks those
+// whose case the decisions close.
 func (a *Archive) Changes(
 	ctx context.Context, roots *trust.Roots, filter types.Filter, since types.Since, each func(types.Change) error,
+	decisions ...types.Decision,
 ) (types.Changed, error) {
-	return query.Changes(query.Start(ctx, a.backend, roots), filter, since, each)
+	return query.Changes(query.Start(ctx, a.backend, roots), filter, since, decisions, each)
 }
 
 // Current finds the snapshot by which an agreement counts. Pass its id to [Archive.Evidence]
 // for the figures. It is an error if several services have used the agreement's id, or if
 // the archive shows damage, which could hide a newer snapshot.
 func (a *Archive) Current(ctx context.Context, roots *trust.Roots, agreementID string) (*types.Current, error) {
-	return query.FindCurrent(query.Start(ctx, a.backend, roots), a.backend.Name(), agreementID)
+	return a.CurrentOf(ctx, roots, types.Service{}, agreementID)
+}
+
+// CurrentOf is [Archive.Current] among the agreements of an origin, a service id, or both.
+func (a *Archive) CurrentOf(
+	ctx context.Context, roots *trust.Roots, of types.Service, agreementID string,
+) (*types.Current, error) {
+	filter := types.Filter{Origin: of.Origin, ServiceID: of.ServiceID, AgreementID: agreementID}
+	return query.FindCurrent(query.Start(ctx, a.backend, roots), a.backend.Name(), filter)
+}
+
+// Services lists those that have an agreement in the archive, in order.
+func (a *Archive) Services(ctx context.Context) ([]types.Service, error) {
+	return query.Services(query.Start(ctx, a.backend, nil))
 }

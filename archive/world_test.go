@@ -365,6 +365,8 @@ func (a *Archive) agreements(ctx context.Context, roots *trust.Roots) ([]types.A
 	return summary.Agreements, err
 }
 
-func (a *Archive) overview(ctx context.Context, roots *trust.Roots, filter types.Filter) (*query.Overview, error) {
-	return query.OverviewOf(query.Start(ctx, a.backend, roots), filter)
+func (a *Archive) overview(
+	ctx context.Context, roots *trust.Roots, filter types.Filter, decisions ...types.Decision,
+) (*query.Overview, error) {
+	return query.OverviewOf(query.Start(ctx, a.backend, roots), filter, decisions...)
 }

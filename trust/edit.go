@@ -6,11 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
-	"runtime"
-
-	"github.com/gofrs/flock"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/trustfile"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
@@ -32,12 +27,8 @@ func Edit(path string, change func(*Editor) error) error {
 
 // EditContext is [Edit] with a wait for its turn that ctx can end.
 func EditContext(ctx context.Context, path string, change func(*Editor) error) error {
-	target, err := files.Resolve(path)
+	lock, err := files.LockReplaced(ctx, path, "the trust file "+path)
 	if err != nil {
-		return fmt.Errorf("cannot edit trust file %s: %w", path, err)
-	}
-	lock := lockFor(target)
-	if err := files.Lock(ctx, lock, "the trust file "+path); err != nil {
 		return fmt.Errorf("cannot edit trust file %s: %w", path, err)
 	}
 	defer lock.Close()
@@ -56,15 +47,7 @@ func EditContext(ctx context.Context, path string, change func(*Editor) error) e
 	if bytes.Equal(before, after) {
 		return nil
 	}
-	return files.WriteBytes(target, files.Mode{Replace: true}, after)
-}
-
-func lockFor(target string) *flock.Flock {
-	if runtime.GOOS == "windows" {
-		return flock.New(target + ".lock")
-	}
-	// The file itself is replaced, so its folder carries the lock.
-	return flock.New(filepath.Dir(target), flock.SetFlag(os.O_RDONLY))
+	return files.WriteBytes(path, files.Mode{Replace: true}, after)
 }
 
 // Roots returns the trust file as edited so far.

@@ -35,7 +35,16 @@ type Revision struct {
 	Digest    string       `json:"digest"`
 	IssuedAt  time.Time    `json:"issued_at"`
 	ExpiresAt time.Time    `json:"expires_at"`
+	Services  []Service    `json:"services"`
 	Keys      []ServiceKey `json:"keys"`
+}
+
+// Service is one that a revision appoints.
+type Service struct {
+	ServiceID        string   `json:"service_id"`
+	Issuer           string   `json:"issuer"`
+	Capabilities     []string `json:"capabilities"`
+	ResourcePrefixes []string `json:"resource_prefixes"`
 }
 
 // ServiceKey is a key that a revision appoints.
@@ -43,6 +52,9 @@ type ServiceKey struct {
 	ServiceID  string `json:"service_id"`
 	Kid        string `json:"kid"`
 	Thumbprint string `json:"thumbprint"`
+	// It may sign from NotBefore to NotAfter.
+	NotBefore time.Time `json:"not_before"`
+	NotAfter  time.Time `json:"not_after"`
 }
 
 // Party is one pinned key of an agent, gateway or payer.
@@ -141,10 +153,20 @@ func listRevision(document *wire.Revision) Revision {
 		ExpiresAt: document.Body.ExpiresAt.Std(),
 	}
 	for _, service := range document.Body.Services {
+		id := string(service.ServiceID)
+		revision.Services = append(revision.Services,
+			Service{id, string(service.Issuer), asStrings(service.Capabilities), asStrings(service.ResourcePrefixes)})
 		for _, key := range service.Keys {
 			revision.Keys = append(revision.Keys,
-				ServiceKey{string(service.ServiceID), string(key.Kid), key.JWK.Thumbprint().String()})
+				ServiceKey{id, string(key.Kid), key.JWK.Thumbprint().String(), key.NotBefore.Std(), key.NotAfter.Std()})
 		}
 	}
 	return revision
+}
+
+func asStrings[T ~string](values []T) (texts []string) {
+	for _, value := range values {
+		texts = append(texts, string(value))
+	}
+	return texts
 }

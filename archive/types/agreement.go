@@ -45,6 +45,12 @@ func (a Agreement) PartyTrust() string {
 	return string(Untrusted)
 }
 
+// Service is one provider's appointment by one publisher.
+type Service struct {
+	Origin    string `json:"origin"`
+	ServiceID string `json:"service_id"`
+}
+
 // Party is an agent, gateway or payer.
 type Party struct {
 	ID   string `json:"party_id"`

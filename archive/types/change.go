@@ -15,56 +15,22 @@ type Since struct {
 	Time time.Time
 }
 
-// Change is something wrong that the new imports show, and the earlier ones did not.
+// Change is a problem that the new imports show, and the earlier ones did not. One of the kind
+// "untrusted" represents all of an agreement's new snapshots that the trust file refuses.
 type Change struct {
-	// Kind is a kind of finding or gap, or "unresolved", "fork", "rollback" or
-	// "untrusted". The last represents all of an agreement's new snapshots that the
-	// trust file refuses.
-	Kind string `json:"kind"`
-	// Class is "finding", "gap", "unresolved", "history" or "trust".
-	Class string `json:"class"`
-	// Party is whose duty a finding is about. It may be another than the principal's agent.
-	Party metrics.Party `json:"party,omitzero"`
-
-	Origin      string `json:"origin"`
-	ServiceID   string `json:"service_id"`
-	AgreementID string `json:"agreement_id"`
-	PrincipalID string `json:"principal_id"`
-	ClientID    string `json:"client_id"`
-	ResourceURL string `json:"resource_url"`
-
-	// Subject is that of a finding, or the event id of an unresolved copy's write.
-	Subject string   `json:"subject,omitzero"`
-	CopyID  string   `json:"copy_id,omitzero"`
-	Reasons []string `json:"reasons,omitzero"` // of an unresolved copy, or the codes of a refusal
-	Seconds int64    `json:"seconds,omitzero"`
-	// AtLeast says that the copy has no end, so that Seconds may grow.
-	AtLeast    bool        `json:"at_least,omitzero"`
-	Count      int64       `json:"count,omitzero"`
-	Divergence *Divergence `json:"divergence,omitzero"`
-	// Withheld has the kinds that only refused snapshots show. Count is then their rows.
-	Withheld []string `json:"withheld,omitzero"`
-
-	// SnapshotID is the latest new snapshot that shows it.
-	SnapshotID string    `json:"snapshot_id"`
-	SnapshotAt time.Time `json:"snapshot_at"`
-	Trust      Trust     `json:"trust"`
-	// Superseded says that the snapshot by which the agreement counts does not show
-	// it: later reports have settled it, or it is on the other side of a fork.
-	Superseded bool `json:"superseded"`
+	Problem
 	// Repeated says that earlier imports showed it too, but none that is still trusted.
 	Repeated bool `json:"repeated"`
+	// Decided is the status of its case, unless that is open.
+	Decided CaseStatus `json:"decided,omitzero"`
 }
 
-// The classes of change that are not of a snapshot's contents.
-const (
-	HistoryClass = "history"
-	TrustClass   = "trust"
-)
-
-// Alarms reports whether a selection names the change. A repeated change has had its alarm.
+// Alarms reports whether a selection names the change. One that is repeated or decided has had its alarm.
 func (c Change) Alarms(selection metrics.Selection) bool {
-	if c.Class == TrustClass {
+	switch {
+	case c.Decided != "":
+		return false
+	case c.Class == TrustClass:
 		return slices.ContainsFunc(c.Withheld, selection.Selects)
 	}
 	return !c.Repeated && selection.Selects(c.Kind)

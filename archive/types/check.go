@@ -18,6 +18,8 @@ type CheckOptions struct {
 	// Known lists the full ids of snapshots whose fork, rollback or lost trust has
 	// been acknowledged. It never excuses damage.
 	Known []string
+	// Decisions take away the flags of the cases that they close. They change no figure.
+	Decisions []Decision
 	// ReferenceCrypto is as in [verify.Options].
 	ReferenceCrypto bool
 
@@ -72,7 +74,9 @@ type Checked struct {
 	Stale bool `json:"stale"`
 	// Counts are taken afresh, under the given trust.
 	metrics.Counts
-	// Alarming says that it has something that FailOn names, and that its agreement
+	// Undecided leaves out of Counts what a decision closes.
+	Undecided metrics.Counts `json:"-"`
+	// Alarming says that it has something undecided that FailOn names, and that its agreement
 	// counts by it: it is the newest, or the newest that is trusted.
 	Alarming bool `json:"alarming"`
 	// Divergences has those in which it is the later snapshot.
@@ -175,7 +179,7 @@ func (r *Report) Verdict() Verdict {
 		return Failed
 	case r.Totals.Unchecked > 0 || r.Kept != nil && !r.Kept.Applied():
 		return Inconclusive
-	case r.Totals.Flagged > 0 || r.Shipments.Flagged() > 0 || r.Kept != nil && len(r.Kept.Omissions) > 0:
+	case r.Totals.Flagged > 0 || r.Shipments.Flagged() > 0 || r.Kept.Flagged():
 		return Flagged
 	}
 	return Passed
@@ -195,6 +199,11 @@ type KeptReport struct {
 // could, the check shows nothing about omissions.
 func (r *KeptReport) Applied() bool { return r.Found+r.Pending+len(r.Omissions) > 0 }
 
+// Flagged reports whether there is an omission that no decision closes. A nil report has none.
+func (r *KeptReport) Flagged() bool {
+	return r != nil && slices.ContainsFunc(r.Omissions, func(o Omission) bool { return !o.Known })
+}
+
 // Omission is an agreement whose signed records the archive should have, and lacks.
 type Omission struct {
 	Origin      string `json:"origin"`
@@ -206,6 +215,10 @@ type Omission struct {
 	// At and Place are the time of the first such record, and where it was kept.
 	At    time.Time `json:"at"`
 	Place string    `json:"place"`
+	// LeftOut says in words what the first few were for, of the intakes that were kept with their report.
+	LeftOut []string `json:"left_out,omitzero"`
+	// Known says that a decision closes its case.
+	Known bool `json:"known,omitzero"`
 }
 
 // Lock is the Object Lock that a bucket puts on each new object.

@@ -35,6 +35,9 @@ type ReportedCopy struct {
 	Forked   bool `json:"forked"`
 }
 
+// Service returns whose agreement it is.
+func (c ReportedCopy) Service() Service { return Service{c.Origin, c.ServiceID} }
+
 // Signer is the agent that accepted an agreement, and how far it is trusted.
 type Signer struct {
 	SignerID string `json:"signer"`

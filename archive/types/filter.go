@@ -3,6 +3,7 @@
 package types
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 // the zero value lets everything through.
 type Filter struct {
 	Origin      string
+	ServiceID   string
 	ClientID    string
 	PrincipalID string
 	AgreementID string
@@ -28,6 +30,9 @@ type Filter struct {
 	// whose deletion is overdue. With both, either will do. They change no total.
 	Over, Overdue bool
 }
+
+// IsZero reports whether the filter lets every agreement through.
+func (f Filter) IsZero() bool { return reflect.ValueOf(f).IsZero() }
 
 // HasCopy reports whether Over and Overdue let a copy through.
 func (f Filter) HasCopy(c ReportedCopy) bool {

@@ -1,6 +1,7 @@
 package types
 
 import (
+	"slices"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
@@ -16,17 +17,34 @@ const (
 	ByClient    Dimension = "client"
 	ByResource  Dimension = "resource"
 	ByMonth     Dimension = "month"
+	ByQuarter   Dimension = "quarter"
+	ByOrigin    Dimension = "origin"
+	// ByService also fills Origin, since a service's id is unique only within that.
+	ByService Dimension = "service"
 )
 
 // Dimensions lists them all.
-func Dimensions() []Dimension { return []Dimension{ByPrincipal, ByClient, ByResource, ByMonth} }
+func Dimensions() []Dimension {
+	return []Dimension{ByPrincipal, ByClient, ByResource, ByMonth, ByQuarter, ByOrigin, ByService}
+}
+
+// WithOrigin puts [ByOrigin] before [ByService], unless it is there already.
+func WithOrigin(by []Dimension) []Dimension {
+	if place := slices.Index(by, ByService); place >= 0 && !slices.Contains(by, ByOrigin) {
+		return slices.Insert(slices.Clone(by), place, ByOrigin)
+	}
+	return by
+}
 
 // GroupKey names a group. What was not grouped by is empty.
 type GroupKey struct {
+	Origin      string `json:"origin,omitzero"`
+	ServiceID   string `json:"service_id,omitzero"`
 	PrincipalID string `json:"principal_id,omitzero"`
 	ClientID    string `json:"client_id,omitzero"`
 	ResourceURL string `json:"resource_url,omitzero"`
-	Month       string `json:"month,omitzero"` // such as 2026-03, in UTC
+	Month       string `json:"month,omitzero"`   // such as 2026-03, in UTC
+	Quarter     string `json:"quarter,omitzero"` // such as 2026-Q1
 }
 
 // Of returns the member of the key that a dimension fills.
@@ -38,6 +56,12 @@ func (k GroupKey) Of(dimension Dimension) string {
 		return k.ClientID
 	case ByResource:
 		return k.ResourceURL
+	case ByQuarter:
+		return k.Quarter
+	case ByOrigin:
+		return k.Origin
+	case ByService:
+		return k.ServiceID
 	}
 	return k.Month
 }

@@ -17,6 +17,9 @@ type ImportedShipment struct {
 	MissingSequence int64 `json:"missing_sequence,omitzero"`
 	// Outstanding is Unexported. For a shipment that was recorded before, it leaves out those that have come since.
 	Outstanding []string `json:"outstanding"`
+	// BreakKnown and OutstandingKnown say that decisions close the cases of those two.
+	BreakKnown       bool `json:"break_known,omitzero"`
+	OutstandingKnown bool `json:"outstanding_known,omitzero"`
 
 	// Stored counts the snapshots that were valid, and Added those of them that the archive did not have.
 	Stored int `json:"stored"`

@@ -35,6 +35,9 @@ type Snapshot struct {
 	Gaps *int64 `json:"gaps"`
 }
 
+// Service returns whose agreement it is.
+func (s Snapshot) Service() Service { return Service{s.Origin, s.ServiceID} }
+
 // The verdicts that an archive adds to those of the metrics.
 const (
 	// RetentionUntrusted is the verdict of a snapshot that the trust file refuses.

@@ -12,8 +12,9 @@ type CopyOptions struct {
 	KeepUntrusted bool
 	// ReferenceCrypto is as in [verify.Options].
 	ReferenceCrypto bool
-	// Known is as in [CheckOptions], for forks and rollbacks alone.
-	Known []string
+	// Known and Decisions are as in [CheckOptions], for forks and rollbacks alone.
+	Known     []string
+	Decisions []Decision
 }
 
 // Copied is the result of copying an archive.

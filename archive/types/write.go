@@ -12,8 +12,9 @@ import (
 type ImportOptions struct {
 	// Verify is how to verify. Each bundle brings its own stamps.
 	Verify verify.Options
-	// Known is as in [CheckOptions].
-	Known []string
+	// Known and Decisions are as in [CheckOptions].
+	Known     []string
+	Decisions []Decision
 	// Repair searches the whole archive for damaged rows to set aside. An import
 	// does that by itself when it meets damage.
 	Repair bool
@@ -33,6 +34,8 @@ type Incoming struct {
 type Imported struct {
 	Evidence *verify.Evidence `json:"-"`
 	Figures  *metrics.Figures `json:"-"` // as of the snapshot
+	// Undecided counts the figures' problems, but for those that a decision closes.
+	Undecided metrics.Counts `json:"-"`
 
 	Created  bool `json:"-"`     // the archive did not exist
 	Upgraded bool `json:"-"`     // the archive was in an earlier format

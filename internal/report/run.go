@@ -34,11 +34,12 @@ const (
 	TrustInput   = "Trust file"
 	ArchiveInput = "Archive"
 	KeptInput    = "Kept file"
+	KnownInput   = "Decisions"
 	StampInput   = "Stamp"
 )
 
 var flagOfRole = map[string]string{
-	ArchiveInput: "--archive", TrustInput: "--trust", KeptInput: "--kept", StampInput: "--stamp",
+	ArchiveInput: "--archive", TrustInput: "--trust", KeptInput: "--kept", StampInput: "--stamp", KnownInput: "--known",
 }
 
 // NewRun describes the check of a bundle with these inputs.

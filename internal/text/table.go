@@ -32,6 +32,9 @@ func (c Column[T]) Under(heading string) Column[T] {
 	return c
 }
 
+// Heading is empty for a column that only CSV has.
+func (c Column[T]) Heading() string { return c.heading }
+
 // Table writes rows as aligned text or as CSV. End with Flush.
 type Table[T any] struct {
 	// PageRows, if not zero, is how many rows of text are held in memory, and aligned under one header.

@@ -6,8 +6,10 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/omissions"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -33,7 +35,7 @@ type agreementCheck struct {
 type outcome struct {
 	results []types.Checked
 	faults  wire.Faults
-	kept    []keptResult
+	kept    []omissions.Result
 }
 
 // newAgreementCheck returns nil if there is nothing to ask of the set.
@@ -47,7 +49,7 @@ func (k *Checker) newAgreementCheck(related *history.Related) (*agreementCheck, 
 	wholly := k.hasWholly(related)
 	if wholly {
 		around = 0
-	} else if around == storage.Newest && k.options.MaxAge == 0 && !k.kept.concerns(related) {
+	} else if around == storage.Newest && k.options.MaxAge == 0 && !slices.ContainsFunc(related.Rows, k.kept.Concerns) {
 		return nil, nil
 	}
 	stored, err := related.StoredSummaries(k.Rows, around)
@@ -205,7 +207,7 @@ func (c *agreementCheck) recentDivergences() ([]types.Divergence, error) {
 }
 
 // judgeNewest applies what the options ask of an agreement's newest snapshot.
-func (c *agreementCheck) judgeNewest(newest *storage.Summary) (err error) {
+func (c *agreementCheck) judgeNewest(newest *storage.Summary) error {
 	row := c.related.RowOf(newest)
 	result := c.resultOf(newest.Snapshot.String())
 	result.Newest = true
@@ -213,25 +215,52 @@ func (c *agreementCheck) judgeNewest(newest *storage.Summary) (err error) {
 	for _, summary := range slices.Backward(c.related.OfAgreement(row.Agreement, c.summaries)) {
 		counted := c.resultOf(summary.Snapshot.String())
 		if summary == newest || counted.Status != types.StatusUntrusted {
-			counted.Alarming = len(c.k.options.FailOn.Among(counted.Counts)) > 0
+			counted.Alarming = len(c.k.options.FailOn.Among(counted.Undecided)) > 0
 		}
 		if counted.Status != types.StatusUntrusted {
 			break
 		}
 	}
-	if result.Stale, err = c.isStale(row, newest, result); err != nil {
+	isDecided, err := c.excuseLostTrust(row)
+	if err == nil && !isDecided {
+		result.Stale, err = c.isStale(row, newest, result)
+	}
+	if err != nil {
 		return err
 	}
-	if len(c.k.kept.recordsOf(row.Agreement)) == 0 {
+	if !c.k.kept.Concerns(row) {
 		return nil
 	}
-	compared, err := c.k.kept.compare(c.files, c.k.Shipments, row.Agreement, newest)
+	compared, err := c.k.kept.Compare(c.files, c.k.Shipments, row.Agreement, newest)
 	c.found.kept = append(c.found.kept, compared)
 	if wire.IsVerdict(err) {
 		const message = "damage keeps snapshot %s from being compared with the kept records"
 		c.note(storage.Damage(storage.HintThisSnapshot, message, newest.Snapshot))
 	}
 	return storage.UnlessFault(err)
+}
+
+func (k *Checker) query() *query.Query {
+	q := query.New(k.Rows, k.Verifier, k.Stamps)
+	q.Shipments = k.Shipments
+	return q
+}
+
+// excuseLostTrust marks an agreement's refused snapshots as known, if a decision closes its case of lost trust.
+func (c *agreementCheck) excuseLostTrust(row *storage.AgreementRow) (isDecided bool, err error) {
+	if !c.k.Known.Has(cases.ID(row.Agreement, cases.Name{Kind: types.UntrustedKind})) {
+		return false, nil
+	}
+	refused, err := c.k.query().Refused(c.related, row.Agreement)
+	if refused == 0 || !c.k.Known.Closes(row.Agreement, types.UntrustedKind, types.Extent{Count: int64(refused)}) {
+		return false, err
+	}
+	for i, result := range c.found.results {
+		if result.Status == types.StatusUntrusted && result.Recorded.AgreementID == row.AgreementID {
+			c.found.results[i].Known = true
+		}
+	}
+	return true, err
 }
 
 // isStale reports whether an agreement needs a newer snapshot. It goes by the snapshot's time, or
@@ -245,10 +274,9 @@ func (c *agreementCheck) isStale(row *storage.AgreementRow, newest *storage.Summ
 	if derive.IsComplete(newest) && rules.Finished(freshAt, row.UseExpiresAt, deadline, newest.NotEnded > 0) {
 		return false, nil
 	}
-	mayBeAcknowledged := result.Status == types.StatusSkipped && k.Known[result.SnapshotID]
+	mayBeAcknowledged := result.Status == types.StatusSkipped && k.Known.OfSnapshot(result.SnapshotID) != nil
 	if mayBeAcknowledged || !derive.IsComplete(newest) || k.Shipments.IsAtRest(newest.Snapshot) {
-		q := query.New(k.Rows, k.Verifier, k.Stamps)
-		q.Shipments = k.Shipments
+		q := k.query()
 		v, err := q.View(row, newest)
 		if err != nil {
 			return false, err
@@ -259,6 +287,7 @@ func (c *agreementCheck) isStale(row *storage.AgreementRow, newest *storage.Summ
 		deadline = v.ReportDeadline
 		acknowledged = acknowledged || mayBeAcknowledged && v.Trust == types.Untrusted
 	}
+	acknowledged = acknowledged || k.Known.Closes(row.Agreement, types.StaleKind, types.Extent{Since: freshAt.Std()})
 	// Once its loss of trust is acknowledged, no newer snapshot may ever be accepted.
 	return !acknowledged && !rules.Finished(freshAt, row.UseExpiresAt, deadline, newest.NotEnded > 0), nil
 }

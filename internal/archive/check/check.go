@@ -9,9 +9,11 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/ledger"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/omissions"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/shipments"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/stamps"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -29,7 +31,7 @@ type Checker struct {
 	Verifier  *derive.Verifier
 	Ledger    *ledger.Ledger
 	Shipments *shipments.Index
-	Known     history.Known
+	Known     *cases.Book
 
 	ctx     context.Context
 	options types.CheckOptions
@@ -38,7 +40,7 @@ type Checker struct {
 	version int64
 	states  *cache.States // nil unless the check is to go on from a head
 	traced  *tracingReader
-	kept    *keptCheck
+	kept    *omissions.Check
 
 	// since is the import up to which an earlier check is believed, or nil.
 	since *history.Position
@@ -67,7 +69,7 @@ func New(
 		recent: map[int64]wire.Time{}, entryFaults: map[wire.Digest]wire.Faults{}, badStamps: map[int64]bool{},
 		passed: map[wire.Digest]int64{},
 	}
-	if k.Known, err = history.ParseKnown(options.Known); err != nil {
+	if k.Known, err = cases.NewBook(options.Decisions, options.Known...); err != nil {
 		return nil, err
 	}
 	for _, text := range []string{options.Head, options.Since} {
@@ -80,7 +82,7 @@ func New(
 		}
 		k.heads = append(k.heads, head)
 	}
-	if k.kept, err = newKeptCheck(options.Kept, anchors, options.MaxAge); err != nil {
+	if k.kept, err = omissions.New(options.Kept, anchors, options.MaxAge, k.Known); err != nil {
 		return nil, err
 	}
 	if options.Since != "" {
@@ -146,7 +148,7 @@ func (k *Checker) Run() (*types.Report, error) {
 		return nil, err
 	}
 	k.note(chainFaults, inspection.Faults, k.Rows.Damage(), leftovers)
-	if k.report.Kept, err = k.kept.finish(k.Shipments); err != nil {
+	if k.report.Kept, err = k.kept.Finish(k.Rows, k.Shipments); err != nil {
 		return nil, err
 	}
 	if lock := inspection.Lock; lock != nil {
@@ -229,7 +231,7 @@ func (k *Checker) take(found outcome) error {
 	}
 	k.report.Totals.Agreements += len(verified)
 	k.note(found.faults)
-	k.kept.take(found.kept)
+	k.kept.Take(found.kept...)
 	return nil
 }
 

@@ -50,7 +50,7 @@ func (c *snapshotCheck) check(link storage.Link, recorded *recordedRows, result 
 	if damage = storage.Capped(c.k.entryFaults[link.Snapshot], damage); len(damage) > 0 {
 		result.Status, result.Faults = types.StatusDamaged, damage
 	}
-	result.Known = result.Status == types.StatusUntrusted && c.k.Known[result.SnapshotID]
+	result.Known = result.Status == types.StatusUntrusted && c.k.Known.OfSnapshot(result.SnapshotID) != nil
 	return s, nil
 }
 
@@ -151,7 +151,7 @@ func (c *snapshotCheck) checkDerived(
 	if err != nil {
 		return nil, err
 	}
-	result.Counts = figures.Counts()
+	result.Counts, result.Undecided = figures.Counts(), c.k.Known.Undecided(facts, figures)
 	const message = "the recorded figures or conflicts are not those that the snapshot gives"
 	switch {
 	case summary.Header != d.Header || *recorded.agreement != *d.Agreement || summary.Derivation < 1:

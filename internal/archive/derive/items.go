@@ -1,6 +1,7 @@
 package derive
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -31,8 +32,17 @@ func (d *Rows) addItems(measured *metrics.Measurement) {
 	}
 }
 
-// countIssues returns the unresolved copies, the findings and the gaps.
-func (d *Rows) countIssues(figures *metrics.Figures) (items []*storage.Item) {
+// countIssues returns those that are recorded.
+func (d *Rows) countIssues(figures *metrics.Figures) []*storage.Item {
+	dependsOnTrust := func(item *storage.Item) bool { return item.Kind == string(metrics.SignedAfterWithdrawal) }
+	items := slices.DeleteFunc(Issues(figures), dependsOnTrust)
+	d.Figures.Unresolved, d.Format2.Gaps = int64(len(figures.Unresolved)), int64(len(figures.Gaps))
+	d.Figures.Findings = int64(len(items)) - d.Figures.Unresolved - d.Format2.Gaps
+	return items
+}
+
+// Issues returns the unresolved copies, the findings and the gaps.
+func Issues(figures *metrics.Figures) (items []*storage.Item) {
 	for _, unresolved := range figures.Unresolved {
 		item := &storage.Item{Class: storage.UnresolvedItem, About: unresolved.EventID}
 		item.Reasons = strings.Join(unresolved.Reasons, ",")
@@ -40,22 +50,16 @@ func (d *Rows) countIssues(figures *metrics.Figures) (items []*storage.Item) {
 			item.CopyID = *unresolved.CopyID
 		}
 		items = append(items, item)
-		d.Figures.Unresolved++
 	}
 	for _, f := range figures.Findings {
-		if f.Kind == metrics.SignedAfterWithdrawal { // it depends on the trust file
-			continue
-		}
 		items = append(items, &storage.Item{
 			Class: storage.FindingItem, Kind: string(f.Kind), About: f.Subject, Seconds: f.Seconds, Count: f.Count,
 		})
-		d.Figures.Findings++
 	}
 	for _, g := range figures.Gaps {
 		items = append(items, &storage.Item{
 			Class: storage.GapItem, Kind: string(g.Kind), Seconds: g.Seconds, Count: g.Count,
 		})
-		d.Format2.Gaps++
 	}
 	return items
 }

@@ -5,34 +5,25 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// Known holds the ids of the snapshots whose trouble has been acknowledged.
-type Known map[string]bool
-
-// ParseKnown takes full snapshot ids.
-func ParseKnown(ids []string) (Known, error) {
-	known := Known{}
-	for _, id := range ids {
-		if _, err := wire.Parse[wire.Digest](id); err != nil {
-			return nil, fmt.Errorf("the known snapshot id %w", err)
-		}
-		known[id] = true
-	}
-	return known, nil
-}
-
-// Acknowledged returns the splits that the known ids excuse.
-func (w *Walk) Acknowledged(known Known) (map[*Split]bool, error) {
-	if len(known) == 0 || len(w.Splits) == 0 {
+// Standings says where a book leaves each split: by its case, or else by a snapshot that is listed.
+func (w *Walk) Standings(book *cases.Book) (map[*Split]types.Standing, error) {
+	if len(w.Splits) == 0 {
 		return nil, nil
 	}
-	acknowledged := map[*Split]bool{}
+	standings := map[*Split]types.Standing{}
+	for _, s := range w.Splits {
+		standings[s] = book.Standing(s.CaseID, types.Extent{})
+	}
 	for _, b := range w.branches {
 		for _, summary := range b.snapshots {
-			if !known[summary.Snapshot.String()] {
+			listed := book.OfSnapshot(summary.Snapshot.String())
+			if listed == nil {
 				continue
 			}
 			splits, err := w.excusedBy(summary)
@@ -40,11 +31,25 @@ func (w *Walk) Acknowledged(known Known) (map[*Split]bool, error) {
 				return nil, err
 			}
 			for _, s := range splits {
-				acknowledged[s] = true
+				if standings[s].IsOpen() {
+					standings[s] = cases.Under(listed)
+				}
 			}
 		}
 	}
-	return acknowledged, nil
+	return standings, nil
+}
+
+// caseID names a new split by its later snapshot's agreement, and by where the two part.
+// Snapshots are taken by age, so neither a newer one nor the order of import changes that.
+func (w *Walk) caseID(later *wire.Manifest, d types.Divergence) string {
+	name := cases.Name{Kind: string(d.Relation), Subject: fmt.Sprintf("%s:%d", d.Member, d.Line)}
+	for ; ; name.Ordinal++ {
+		id := cases.ID(storage.AgreementOf(later.Binding, later.AgreementID), name)
+		if !slices.ContainsFunc(w.Splits, func(s *Split) bool { return s.CaseID == id }) {
+			return id
+		}
+	}
 }
 
 // excusedBy returns the splits that list a snapshot as their later one, and those

@@ -14,6 +14,7 @@ type Split struct {
 	// Divergence is between Earlier and Later, the first two snapshots to show it.
 	Divergence     types.Divergence
 	Earlier, Later *storage.Summary
+	CaseID         string
 
 	branches [2]*branch
 	// before is the earlier snapshot's branch up to it.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/history"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -120,10 +121,10 @@ func (w *Walk) Add(snapshot *blobs.Snapshot, summary *storage.Summary) error {
 		}
 	}
 	own := w.join(extended)
+	own.tip = next
 	if len(diverged) > 0 {
 		w.noteSplits(own, summary, diverged)
 	}
-	own.tip = next
 	own.snapshots = append(own.snapshots, summary)
 	return nil
 }
@@ -165,7 +166,7 @@ func (w *Walk) noteSplits(own *branch, summary *storage.Summary, diverged []tipD
 		if s == nil {
 			before := slices.Clip(d.from.snapshots)
 			s = &Split{Divergence: d.Divergence, Earlier: before[len(before)-1], Later: summary, before: before}
-			s.branches = [2]*branch{d.from, own}
+			s.branches, s.CaseID = [2]*branch{d.from, own}, w.caseID(own.tip.snapshot.Body, d.Divergence)
 			w.Splits = append(w.Splits, s)
 			own.splits = append(own.splits, s)
 			d.from.splits = append(d.from.splits, s)
@@ -189,13 +190,16 @@ func (b *branch) splitsByKey() map[splitKey]*Split {
 	return splits
 }
 
-// Divergences lists the splits, and marks those that are acknowledged.
-func (w *Walk) Divergences(known Known) (found []types.Divergence, err error) {
-	acknowledged, err := w.Acknowledged(known)
+// Divergences lists the splits, and marks those whose case is closed.
+func (w *Walk) Divergences(book *cases.Book) (found []types.Divergence, err error) {
+	standings, err := w.Standings(book)
+	if err != nil {
+		return nil, err
+	}
 	for _, s := range w.Splits {
 		d := s.Divergence
-		d.Known = acknowledged[s]
+		d.Known = !standings[s].IsOpen()
 		found = append(found, d)
 	}
-	return found, err
+	return found, nil
 }

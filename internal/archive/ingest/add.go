@@ -3,8 +3,8 @@ package ingest
 import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
-	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/shipments"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/stamps"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -39,14 +39,14 @@ func (s *Snapshot) IsLarge() bool {
 type storing struct {
 	tx     *Tx
 	in     *Snapshot
-	known  history.Known
+	known  *cases.Book
 	link   storage.Link
 	near   *neighbourhood
 	result *types.Imported
 }
 
 // Store appends whatever the archive lacks of a snapshot, and fills in result.
-func (t *Tx) Store(in *Snapshot, known history.Known, result *types.Imported) error {
+func (t *Tx) Store(in *Snapshot, known *cases.Book, result *types.Imported) error {
 	s := &storing{tx: t, in: in, known: known, result: result}
 	if in.base != nil {
 		t.files.Adopt(in.base)

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
-	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/cache"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
@@ -40,7 +40,7 @@ type Import struct {
 	// NeedsReview says afterwards that it wrote to an archive which may have outdated summaries.
 	NeedsReview bool
 
-	known    history.Known
+	known    *cases.Book
 	states   *cache.States
 	waiting  []*arrival
 	valid    int
@@ -49,7 +49,7 @@ type Import struct {
 }
 
 func (m *Import) start() (err error) {
-	if m.known, err = history.ParseKnown(m.Options.Known); err != nil {
+	if m.known, err = cases.NewBook(m.Options.Decisions, m.Options.Known...); err != nil {
 		return err
 	}
 	m.states, err = cache.OpenStates(m.Writer.Backend.Name())
@@ -91,6 +91,7 @@ func (m *Import) verify(ctx context.Context, a *arrival, src verify.Source, opti
 	if a.snapshot.Rows, a.result.Figures, err = derive.From(facts); err != nil {
 		return err
 	}
+	a.result.Undecided = m.known.Undecided(facts, a.result.Figures)
 	m.states.Save(facts, earlier)
 	return nil
 }
@@ -163,7 +164,7 @@ func (m *Import) store(ctx context.Context) error {
 			return err
 		}
 		for _, next := range valid {
-			next.result = &types.Imported{Evidence: next.result.Evidence, Figures: next.result.Figures}
+			next.result = &types.Imported{Evidence: next.result.Evidence, Figures: next.result.Figures, Undecided: next.result.Undecided}
 			if err := t.Store(next.snapshot, m.known, next.result); err != nil {
 				return err
 			}

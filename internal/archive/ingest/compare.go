@@ -152,7 +152,7 @@ func (s *storing) compareWithEach(relatives []*storage.Summary) error {
 
 // markKnown marks the divergences as acknowledged if all that a check would list are.
 func (s *storing) markKnown(relatives []*storage.Summary) error {
-	if len(s.result.Divergences) == 0 || len(s.known) == 0 {
+	if len(s.result.Divergences) == 0 || s.known == nil {
 		return nil
 	}
 	walk, err := history.WalkAll(s.tx.files.Store, history.ByAge(append(relatives, s.place())))

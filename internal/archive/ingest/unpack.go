@@ -93,7 +93,7 @@ func (u *unpacking) conclude(wasRecorded bool) (err error) {
 	if wasRecorded {
 		u.result.Outstanding, err = u.held.stillUnexported(u.statement.Body)
 	}
-	return err
+	return cmp.Or(err, u.markDecided())
 }
 
 func (u *unpacking) takeSnapshots(ctx context.Context) (failure, err error) {

@@ -28,8 +28,8 @@ type Agreement struct {
 
 	q      *Query
 	newest *View
-	// refused counts the newer snapshots that today's trust file does not accept.
-	refused int
+	// refused has the newer snapshots that today's trust file does not accept, newest first.
+	refused []*storage.Summary
 	// freshAt is the time up to which Current tells all. The other two are 0, or as in [metrics.Doubts].
 	freshAt, outstandingSince wire.Time
 	missingShipment           int64
@@ -79,9 +79,20 @@ func (a *Agreement) fallBack() error {
 			a.Current = older
 			return nil
 		}
-		a.refused++
+		a.refused = append(a.refused, summary)
 	}
 	return nil
+}
+
+// Refused counts an agreement's snapshots that the trust file refuses, back to the newest that it accepts.
+func (q *Query) Refused(related *history.Related, of storage.Agreement) (int, error) {
+	all, err := q.agreements(related)
+	for _, a := range all {
+		if a.Current.Row.Agreement == of {
+			return len(a.refused), err
+		}
+	}
+	return 0, err
 }
 
 // View returns the view of any related snapshot.
@@ -97,6 +108,20 @@ func (a *Agreement) View(summary *storage.Summary) (*View, error) {
 func (a *Agreement) fellBack() bool { return a.Current != a.newest }
 
 func (a *Agreement) forked() bool { return len(a.Divergences) > 0 }
+
+// sidesOf returns those of the two snapshots of a split that are this agreement's, by age.
+func (a *Agreement) sidesOf(s *history.Split) []*storage.Summary {
+	return a.Related.OfAgreement(a.Current.Row.Agreement, []*storage.Summary{s.Earlier, s.Later})
+}
+
+// isOneHistory takes two of its snapshots. It is false where damage keeps it from telling.
+func (a *Agreement) isOneHistory(x, y *storage.Summary) (bool, error) {
+	if !a.forked() {
+		return true, nil
+	}
+	d, err := a.Walk.Compare(x, y)
+	return d == nil && err == nil, a.q.tolerate(err)
+}
 
 // isDoubted reports whether another snapshot than Current may tell the truth.
 func (a *Agreement) isDoubted() bool {
@@ -116,7 +141,7 @@ func (a *Agreement) Doubts() metrics.Doubts {
 		doubts.OutstandingSince = a.outstandingSince.Std()
 	}
 	if a.fellBack() {
-		doubts.Refused, doubts.Refusal = a.refused, a.newest.Refusal[0].Code
+		doubts.Refused, doubts.Refusal = len(a.refused), a.newest.Refusal[0].Code
 	}
 	return doubts
 }
@@ -138,7 +163,7 @@ func (a *Agreement) describe() types.Current {
 	listed, doubts := a.Current.Listed(), a.Doubts()
 	agreement := types.Agreement{
 		Snapshot: listed.Snapshot, Parties: a.q.parties(a.Current), Trust: listed.Trust, StampedAt: listed.StampedAt,
-		Refused: a.refused, Refusal: a.newest.Refusal, Forked: a.forked(),
+		Refused: len(a.refused), Refusal: a.newest.Refusal, Forked: a.forked(),
 		VouchedAt: a.vouchedAt(), OutstandingSince: doubts.OutstandingSince, MissingShipment: doubts.MissingShipment,
 	}
 	return types.Current{Agreement: agreement, Divergences: a.Divergences, Doubts: doubts}
@@ -159,12 +184,13 @@ func (a *Agreement) tally(found issues) (t answer.Tally) {
 	return t
 }
 
-// FindCurrent returns the agreement with an id. It is an error if several services have
+// FindCurrent returns the agreement that a filter names by its id. It is an error if several services have
 // used the id, or if the archive shows damage, which could hide a newer snapshot.
-func FindCurrent(q *Query, archiveName, agreementID string) (*types.Current, error) {
+func FindCurrent(q *Query, archiveName string, filter types.Filter) (*types.Current, error) {
+	agreementID := filter.AgreementID
 	var found []types.Current
 	var open OpenDeadline
-	scan := NewScan(types.Filter{AgreementID: agreementID}, ByHolding)
+	scan := NewScan(filter, ByHolding)
 	err := scan.Run(q, func(a *Agreement) (err error) {
 		if a.Current.Row.AgreementID == agreementID {
 			found = append(found, a.describe())
@@ -179,8 +205,8 @@ func FindCurrent(q *Query, archiveName, agreementID string) (*types.Current, err
 		const message = "the archive %s has no snapshot of agreement %s, which is outstanding since %s; ask the provider"
 		return nil, fmt.Errorf(message, archiveName, wire.Quote(agreementID), wire.TimeOf(scan.Coverage.Absent[0].Since))
 	case len(found) == 0:
-		const message = "the archive %s has no agreement %s; `archive summary` shows those that it has"
-		return nil, fmt.Errorf(message, archiveName, wire.Quote(agreementID))
+		const message = "the archive %s has no agreement %s%s; `archive summary` shows those that it has"
+		return nil, fmt.Errorf(message, archiveName, wire.Quote(agreementID), whose(filter))
 	case len(found) > 1:
 		return nil, errSeveralServices(found)
 	}
@@ -188,12 +214,22 @@ func FindCurrent(q *Query, archiveName, agreementID string) (*types.Current, err
 	return &found[0], nil
 }
 
+func whose(filter types.Filter) (words string) {
+	if filter.ServiceID != "" {
+		words = " of service " + wire.Quote(filter.ServiceID)
+	}
+	if filter.Origin != "" {
+		words += " of " + filter.Origin
+	}
+	return words
+}
+
 func errSeveralServices(found []types.Current) error {
 	const named = 5
 	var choices []string
 	for _, s := range found[:min(len(found), named)] {
-		choices = append(choices, fmt.Sprintf("%s for service %s of %s", s.SnapshotID, wire.Quote(s.ServiceID), s.Origin))
+		choices = append(choices, fmt.Sprintf("service %s of %s (snapshot %s)", wire.Quote(s.ServiceID), s.Origin, s.SnapshotID))
 	}
-	const message = "%d services have an agreement %s, so name its snapshot instead, such as %s"
+	const message = "%d services have an agreement %s, so choose with --origin and --service, or name its snapshot instead: %s"
 	return fmt.Errorf(message, len(found), wire.Quote(found[0].AgreementID), strings.Join(choices, ", or "))
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/ledger"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -14,9 +15,15 @@ import (
 )
 
 // Changes calls each for every change that the new imports bring, an agreement at a time.
-func Changes(q *Query, filter types.Filter, since types.Since, each func(types.Change) error) (types.Changed, error) {
+func Changes(
+	q *Query, filter types.Filter, since types.Since, decisions []types.Decision, each func(types.Change) error,
+) (types.Changed, error) {
 	if q.Err != nil {
 		return types.Changed{}, q.Err
+	}
+	book, err := cases.NewBook(decisions)
+	if err != nil {
+		return types.Changed{}, err
 	}
 	arrived, err := arrivalsSince(q.Rows, since)
 	if err != nil {
@@ -24,7 +31,7 @@ func Changes(q *Query, filter types.Filter, since types.Since, each func(types.C
 	}
 	scan := NewScan(filter, ByAcquisition)
 	err = scan.Run(q, func(a *Agreement) error {
-		changes, err := arrived.changesOf(a)
+		changes, err := arrived.changesOf(a, book)
 		for _, change := range changes {
 			if err := each(change); err != nil {
 				return err
@@ -105,9 +112,11 @@ func firstImportedFrom(rows storage.Reader, from time.Time) (int64, error) {
 type changeSearch struct {
 	agreement *Agreement
 	isNew     func(*storage.Summary) bool
+	book      *cases.Book
+	readings  map[*View]*reading
 }
 
-func (n *arrivals) changesOf(a *Agreement) (changes []types.Change, err error) {
+func (n *arrivals) changesOf(a *Agreement, book *cases.Book) (changes []types.Change, err error) {
 	from := storage.Newest
 	for _, row := range a.Related.Rows {
 		from = min(from, cmp.Or(n.earliest[row.ID], from))
@@ -115,7 +124,7 @@ func (n *arrivals) changesOf(a *Agreement) (changes []types.Change, err error) {
 	if from == storage.Newest {
 		return nil, nil
 	}
-	c := &changeSearch{agreement: a, isNew: n.isNew}
+	c := &changeSearch{agreement: a, isNew: n.isNew, book: book}
 	if !a.forked() {
 		// In one history, the snapshot before the new ones tells what was known.
 		summaries, err := a.Related.SummariesAround(a.q.Rows, from)
@@ -131,19 +140,15 @@ func (n *arrivals) changesOf(a *Agreement) (changes []types.Change, err error) {
 	return append(changes, more...), err
 }
 
-func changeIn(v *View, class, kind string) types.Change {
-	return types.Change{
-		Kind: kind, Class: class, Origin: v.Row.Origin, ServiceID: v.Row.ServiceID, AgreementID: v.Row.AgreementID,
-		PrincipalID: v.Row.PrincipalID, ClientID: v.Row.ClientID, ResourceURL: v.Row.ResourceURL,
-		SnapshotID: v.Snapshot.String(), SnapshotAt: v.SnapshotAt.Std(), Trust: v.Trust,
-	}
-}
-
 // newDivergences returns the agreement's forks and rollbacks that the earlier imports did not show.
 func (c *changeSearch) newDivergences() (changes []types.Change, err error) {
 	a := c.agreement
+	standings, err := a.Walk.Standings(c.book)
+	if err != nil {
+		return nil, err
+	}
 	for _, s := range a.Walk.Splits {
-		own := a.Related.OfAgreement(a.Current.Row.Agreement, []*storage.Summary{s.Earlier, s.Later})
+		own := a.sidesOf(s)
 		if len(own) == 0 {
 			continue
 		}
@@ -158,18 +163,7 @@ func (c *changeSearch) newDivergences() (changes []types.Change, err error) {
 		if err != nil {
 			return nil, err
 		}
-		change := changeIn(v, types.HistoryClass, string(s.Divergence.Relation))
-		change.Divergence = new(s.Divergence)
-		changes = append(changes, change)
+		changes = append(changes, types.Change{Problem: divergence(v, s), Decided: decided(standings[s])})
 	}
 	return changes, nil
-}
-
-// isOneHistory takes two snapshots of the agreement. It is false where damage keeps it from telling.
-func (c *changeSearch) isOneHistory(a, b *storage.Summary) (bool, error) {
-	if !c.agreement.forked() {
-		return true, nil
-	}
-	d, err := c.agreement.Walk.Compare(a, b)
-	return d == nil && err == nil, c.agreement.q.tolerate(err)
 }

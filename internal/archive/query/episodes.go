@@ -3,24 +3,17 @@ package query
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
-// issueName is what stays the same while a finding, a gap or an unresolved copy grows.
-// Two agents may use one event id, so those with the same name are numbered.
-type issueName struct {
-	kind, about string
-	ordinal     int
-}
-
 // episode is one issue, from the snapshot that first shows it until one that shows
 // it settled. A gap that closes and opens again has two.
 type episode struct {
-	name issueName
+	name cases.Name
 	last int // the place of the last snapshot that shows it
 
 	// Whether earlier imports show it: any, and any that is not refused.
@@ -39,26 +32,26 @@ func (c *changeSearch) newIssues(own []*storage.Summary) (changes []types.Change
 		return nil, err
 	}
 	var withheld []string
-	copies := map[*View]map[string]*storage.Item{}
 	for _, e := range episodes {
 		if e.item == nil && !e.known {
-			withheld = append(withheld, e.name.kind)
+			withheld = append(withheld, e.name.Kind)
 		}
 		if e.item == nil || e.knownWithTrust && !e.isSignedAgain() || !c.agreement.names(e.in.Row) {
 			continue
 		}
-		if copies[e.in] == nil {
-			if copies[e.in], err = c.agreement.q.copiesByEvent(e.in); err != nil {
-				return nil, err
-			}
+		change, err := c.changeOf(e)
+		if err != nil {
+			return nil, err
 		}
-		changes = append(changes, e.change(copies[e.in]))
+		changes = append(changes, change)
 	}
 	slices.SortStableFunc(changes, func(a, b types.Change) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject))
 	})
 	if refused != nil {
-		changes = append(changes, refusalChange(refused, withheld))
+		change := types.Change{Problem: refusal(refused, withheld), Decided: decided(c.agreement.lostTrust(c.book))}
+		change.Count = int64(len(withheld))
+		changes = append(changes, change)
 	}
 	return changes, nil
 }
@@ -67,7 +60,7 @@ func (c *changeSearch) newIssues(own []*storage.Summary) (changes []types.Change
 // latest new snapshot that is refused, or nil.
 func (c *changeSearch) episodesIn(own []*storage.Summary) (episodes []*episode, refused *View, err error) {
 	a := c.agreement
-	latest := map[issueName]*episode{}
+	latest := map[cases.Name]*episode{}
 	settled := map[int]bool{} // by the place of an episode's last snapshot, as seen from the present one
 	for place, summary := range own {
 		v, err := a.View(summary)
@@ -77,12 +70,13 @@ func (c *changeSearch) episodesIn(own []*storage.Summary) (episodes []*episode, 
 		if c.isNew(summary) && v.Trust == types.Untrusted && a.names(v.Row) {
 			refused = v
 		}
-		named, err := a.q.namedIssues(v)
+		found, err := a.q.issues(v)
 		if err != nil {
 			return nil, nil, err
 		}
 		clear(settled)
-		for name, item := range named {
+		for _, issue := range found.named() {
+			name := issue.Name
 			e := latest[name]
 			if e != nil {
 				if _, asked := settled[e.last]; !asked {
@@ -99,7 +93,7 @@ func (c *changeSearch) episodesIn(own []*storage.Summary) (episodes []*episode, 
 			}
 			e.last = place
 			e.current = e.current || v == a.Current
-			e.show(v, item, c.isNew(summary))
+			e.show(v, issue.Item, c.isNew(summary))
 		}
 	}
 	return episodes, refused, nil
@@ -121,7 +115,7 @@ func (e *episode) show(v *View, item *storage.Item, isNew bool) {
 // isSignedAgain reports whether a withdrawn key has signed more. That is news, since
 // the earlier imports may show the finding only under today's trust file.
 func (e *episode) isSignedAgain() bool {
-	return e.name.kind == string(metrics.SignedAfterWithdrawal) && e.item.Count > e.knownCount
+	return e.name.Kind == string(metrics.SignedAfterWithdrawal) && e.item.Count > e.knownCount
 }
 
 // wasSettled takes snapshots of which only the first and the last show an issue. One that
@@ -129,9 +123,9 @@ func (e *episode) isSignedAgain() bool {
 func (c *changeSearch) wasSettled(run []*storage.Summary) (bool, error) {
 	first, last := run[0], run[len(run)-1]
 	for _, between := range run[1 : len(run)-1] {
-		settled, err := c.isOneHistory(first, between)
+		settled, err := c.agreement.isOneHistory(first, between)
 		if settled {
-			settled, err = c.isOneHistory(between, last)
+			settled, err = c.agreement.isOneHistory(between, last)
 		}
 		if settled || err != nil {
 			return settled, err
@@ -140,67 +134,29 @@ func (c *changeSearch) wasSettled(run []*storage.Summary) (bool, error) {
 	return false, nil
 }
 
-func (q *Query) namedIssues(v *View) (map[issueName]*storage.Item, error) {
-	found, err := q.issues(v)
-	named := map[issueName]*storage.Item{}
-	for _, item := range slices.Concat(found.unresolved, found.findings, found.gaps) {
-		name := issueName{kind: cmp.Or(item.Kind, item.Class), about: item.About}
-		for named[name] != nil {
-			name.ordinal++
-		}
-		named[name] = item
+func (c *changeSearch) changeOf(e *episode) (types.Change, error) {
+	in, issue := c.reading(e.in), cases.Issue{Name: e.name, Item: e.item}
+	problem, err := in.problem(issue)
+	if err != nil {
+		return types.Change{}, err
 	}
-	return named, err
+	problem.Superseded = !e.current
+	standing, err := c.book.OfIssue(e.in.Row.Agreement, issue, in.log)
+	return types.Change{Problem: problem, Repeated: e.known && !e.isSignedAgain(), Decided: decided(standing)}, err
 }
 
-// copiesByEvent returns a snapshot's copies. Of those with one event id, it prefers one with no end.
-func (q *Query) copiesByEvent(v *View) (map[string]*storage.Item, error) {
-	items, err := q.items(v)
-	copies := map[string]*storage.Item{}
-	for _, item := range items {
-		if item.Class == storage.CopyItem && (copies[item.About] == nil || item.EndedAt == 0) {
-			copies[item.About] = item
-		}
+// reading returns the same for each change in one snapshot.
+func (c *changeSearch) reading(v *View) *reading {
+	if c.readings[v] == nil {
+		put(&c.readings, v, c.agreement.q.read(v))
 	}
-	return copies, err
+	return c.readings[v]
 }
 
-// findingsOfCopies are those whose subject is a copy's write.
-var findingsOfCopies = []metrics.FindingKind{
-	metrics.RetentionExceeded, metrics.EndMissing, metrics.StartMissing,
-	metrics.CheckpointsMissing, metrics.AcquiredOutsideAccess,
-}
-
-func (e *episode) change(copies map[string]*storage.Item) types.Change {
-	change := changeIn(e.in, e.item.Class, e.name.kind)
-	change.Subject, change.CopyID = e.name.about, e.item.CopyID
-	change.Seconds, change.Count = e.item.Seconds, e.item.Count
-	change.Superseded = !e.current
-	change.Repeated = e.known && !e.isSignedAgain()
-	kind := metrics.FindingKind(e.name.kind)
-	switch e.item.Class {
-	case storage.FindingItem:
-		change.Party = kind.Party()
-	case storage.UnresolvedItem:
-		change.Reasons = strings.Split(e.item.Reasons, ",")
+// decided is empty for an open case.
+func decided(standing types.Standing) types.CaseStatus {
+	if standing.IsOpen() {
+		return ""
 	}
-	if held := copies[e.name.about]; held != nil && slices.Contains(findingsOfCopies, kind) {
-		change.CopyID = held.CopyID
-		change.AtLeast = change.Seconds > 0 && held.EndedAt == 0
-	}
-	return change
-}
-
-// refusalChange says that there is more, without repeating what refused evidence claims.
-func refusalChange(v *View, withheld []string) types.Change {
-	change := changeIn(v, types.TrustClass, string(types.Untrusted))
-	for _, fault := range v.Refusal {
-		if !slices.Contains(change.Reasons, string(fault.Code)) {
-			change.Reasons = append(change.Reasons, string(fault.Code))
-		}
-	}
-	change.Count = int64(len(withheld))
-	slices.Sort(withheld)
-	change.Withheld = slices.Compact(withheld)
-	return change
+	return standing.Status
 }

@@ -28,6 +28,7 @@ func criteriaOf(f types.Filter) criteria {
 	prefix := func(r *row) string { return address.URL(f.ResourcePrefix, wire.Origin(r.Origin)) }
 	all := criteria{
 		{"origin", f.Origin, func(r *row) bool { return address.Same(wire.Origin(r.Origin), wire.Origin(f.Origin)) }},
+		{"service", f.ServiceID, func(r *row) bool { return r.ServiceID == f.ServiceID }},
 		{"client", f.ClientID, func(r *row) bool { return r.ClientID == f.ClientID }},
 		{"principal", f.PrincipalID, func(r *row) bool { return r.PrincipalID == f.PrincipalID }},
 		{"agreement", f.AgreementID, func(r *row) bool { return r.AgreementID == f.AgreementID }},
@@ -44,6 +45,13 @@ func (all criteria) pick(rows []*storage.AgreementRow) (named []*storage.Agreeme
 		}
 	}
 	return named
+}
+
+// mayConcern reports whether a filter could let through an agreement of which only the name is
+// known. One with no id passes only a filter that names none.
+func mayConcern(f types.Filter, of storage.Agreement) bool {
+	return (f.Origin == "" || address.Same(wire.Origin(of.Origin), wire.Origin(f.Origin))) &&
+		(f.ServiceID == "" || f.ServiceID == of.ServiceID) && (f.AgreementID == "" || f.AgreementID == of.AgreementID)
 }
 
 // dateRange is a filter's range of dates. The zero value spans all time.

@@ -2,6 +2,7 @@ package query
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
@@ -27,7 +28,7 @@ type grouping struct {
 }
 
 func newGrouping(by ...types.Dimension) *grouping {
-	return &grouping{by, map[types.GroupKey]*groupTally{}}
+	return &grouping{types.WithOrigin(by), map[types.GroupKey]*groupTally{}}
 }
 
 func (g *grouping) tallyOf(row *storage.AgreementRow, at wire.Time) *groupTally {
@@ -42,6 +43,12 @@ func (g *grouping) tallyOf(row *storage.AgreementRow, at wire.Time) *groupTally 
 			key.ResourceURL = row.ResourceURL
 		case types.ByMonth:
 			key.Month = at.Std().Format("2006-01")
+		case types.ByQuarter:
+			key.Quarter = fmt.Sprintf("%d-Q%d", at.Std().Year(), (at.Std().Month()+2)/3)
+		case types.ByOrigin:
+			key.Origin = row.Origin
+		case types.ByService:
+			key.ServiceID = row.ServiceID
 		}
 	}
 	if g.tallies[key] == nil {
@@ -100,10 +107,10 @@ func (a *Agreement) addTo(dates dateRange, groupings ...*grouping) ([]heldCopy, 
 	return copies, nil
 }
 
-// covers reports whether a group's answer takes in what was held then. A month's
+// covers reports whether a group's answer takes in what was held then. A month's or a quarter's
 // goes by acquisition alone, as its row does.
 func (g *grouping) covers(dates dateRange, held period) bool {
-	if slices.Contains(g.by, types.ByMonth) {
+	if slices.Contains(g.by, types.ByMonth) || slices.Contains(g.by, types.ByQuarter) {
 		return dates.spans(held.from)
 	}
 	return dates.overlaps(held)

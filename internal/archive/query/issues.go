@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
@@ -34,6 +35,11 @@ func (q *Query) issues(v *View) (found issues, err error) {
 		}
 	}
 	return found, err
+}
+
+// named returns them all, by name.
+func (i issues) named() []cases.Issue {
+	return cases.Issues(slices.Concat(i.unresolved, i.findings, i.gaps))
 }
 
 // Findings returns a snapshot's findings, in no order.

@@ -2,10 +2,11 @@ package query
 
 import (
 	"cmp"
+	"maps"
 	"slices"
-	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -53,36 +54,46 @@ func Conflicts(q *Query, filter types.Filter, each func(types.Conflicts) error) 
 			return err
 		}
 		row := a.Current.Row
-		return each(types.Conflicts{
+		conflicts := types.Conflicts{
 			Origin: row.Origin, ServiceID: row.ServiceID, AgreementID: row.AgreementID,
 			SnapshotID: a.Current.Snapshot.String(), Divergences: a.Divergences,
-			Unresolved: unresolvedOf(found.unresolved), Findings: findingsOf(found.findings),
-		})
+		}
+		for _, issue := range found.named() {
+			addConflict(&conflicts, issue)
+		}
+		return each(conflicts)
 	})
 	return scan.Coverage, err
 }
 
-// unresolvedOf returns items as the metrics have them, and in their order.
-func unresolvedOf(items []*storage.Item) (all []metrics.Unresolved) {
-	for _, item := range items {
-		one := metrics.Unresolved{EventID: item.About, Reasons: strings.Split(item.Reasons, ",")}
-		if item.CopyID != "" {
-			one.CopyID = new(item.CopyID)
+// addConflict adds an unresolved copy or a finding, as the metrics have it.
+func addConflict(to *types.Conflicts, issue cases.Issue) {
+	var p types.Problem
+	issue.Describe(&p)
+	switch p.Class {
+	case storage.UnresolvedItem:
+		unresolved := metrics.Unresolved{EventID: p.Subject, Reasons: p.Reasons}
+		if p.CopyID != "" {
+			unresolved.CopyID = &p.CopyID
 		}
-		all = append(all, one)
+		to.Unresolved = append(to.Unresolved, unresolved)
+	case storage.FindingItem:
+		kind := metrics.FindingKind(p.Kind)
+		to.Findings = append(to.Findings, metrics.Finding{Kind: kind, Subject: p.Subject, Seconds: p.Seconds, Count: p.Count})
 	}
-	slices.SortStableFunc(all, func(a, b metrics.Unresolved) int { return cmp.Compare(a.EventID, b.EventID) })
-	return all
 }
 
-// findingsOf is unresolvedOf for findings.
-func findingsOf(items []*storage.Item) (all []metrics.Finding) {
-	for _, item := range items {
-		kind := metrics.FindingKind(item.Kind)
-		all = append(all, metrics.Finding{Kind: kind, Subject: item.About, Seconds: item.Seconds, Count: item.Count})
+// Services lists those that have an agreement in the archive, in order.
+func Services(q *Query) ([]types.Service, error) {
+	if q.Err != nil {
+		return nil, q.Err
 	}
-	slices.SortStableFunc(all, func(a, b metrics.Finding) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Subject, b.Subject))
+	seen := map[types.Service]bool{}
+	err := storage.Each(q.Rows, func(row *storage.AgreementRow) error {
+		seen[types.Service{Origin: row.Origin, ServiceID: row.ServiceID}] = true
+		return nil
 	})
-	return all
+	return slices.SortedFunc(maps.Keys(seen), func(a, b types.Service) int {
+		return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.ServiceID, b.ServiceID))
+	}), err
 }

@@ -19,6 +19,10 @@ type Overview struct {
 	Total types.Group
 	// Principals has one group for each, the worst first.
 	Principals []types.Group
+	// Publishers has one for each service, by origin.
+	Publishers []types.Group
+	// Services has every one in the archive, whatever the filter.
+	Services []types.Service
 	// Months has one for each principal and month, in that order.
 	Months []types.Group
 	// Over and Overdue have the worst such copy of each of the worst agreements.
@@ -29,8 +33,10 @@ type Overview struct {
 	Doubted []types.Current
 	// MoreDoubted counts the others.
 	MoreDoubted int64
-	Coverage    types.Coverage
-	Dating      StampCounts
+	// Cases lists them all, open or not.
+	Cases    types.Cases
+	Coverage types.Coverage
+	Dating   StampCounts
 
 	NewestAt time.Time // of the latest snapshot that counts, or a shipment that vouches for one
 	Head     string    // "" after damage
@@ -67,16 +73,28 @@ func (d *StampCounts) add(v *View) {
 }
 
 // OverviewOf sums a portfolio. After damage it returns what it can, with the error.
-func OverviewOf(q *Query, filter types.Filter) (*Overview, error) {
+func OverviewOf(q *Query, filter types.Filter, decisions ...types.Decision) (*Overview, error) {
 	o, scan := new(Overview), NewScan(filter, ByHolding)
 	total, principals, months := newGrouping(), newGrouping(types.ByPrincipal),
 		newGrouping(types.ByPrincipal, types.ByMonth)
-	err := scan.Run(q, func(a *Agreement) error {
-		copies, err := a.addTo(rangeOf(filter), total, principals, months)
-		o.addAgreement(a)
-		o.addCopies(a, copies)
-		return err
-	})
+	publishers := newGrouping(types.ByService)
+	search, err := newCaseSearch(q, scan, types.CaseOptions{Decisions: decisions, All: true})
+	if err == nil {
+		o.Services, err = Services(q)
+	}
+	if err == nil {
+		_, err = search.finish(scan.Run(q, func(a *Agreement) error {
+			copies, err := a.addTo(rangeOf(filter), total, principals, months, publishers)
+			if err != nil {
+				return err
+			}
+			o.addAgreement(a)
+			o.addCopies(a, copies)
+			return search.addAgreement(a)
+		}))
+		o.Cases = search.found
+	}
+	o.Publishers = publishers.finish(scan)
 	o.Coverage, o.Head = scan.Coverage, scan.Head
 	o.Total, o.Principals, o.Months = total.only(scan), principals.finish(scan), months.finish(scan)
 	slices.SortStableFunc(o.Principals, principals.worstFirst)

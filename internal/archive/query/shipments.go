@@ -3,10 +3,10 @@ package query
 import (
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/shipments"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
-	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -60,29 +60,33 @@ func (a *Agreement) vouchedAt() *time.Time {
 }
 
 // coverShipments notes the shipments' doubts that no agreement in the archive bears. An agreement
-// that never arrived may be any company's, so only its origin and its id can rule it out.
+// that never arrived may be any company's, so only its origin, service and id can rule it out.
 func (s *Scan) coverShipments(q *Query) error {
-	concerns := func(origin string) bool {
-		return s.filter.Origin == "" || address.Same(wire.Origin(origin), wire.Origin(s.filter.Origin))
-	}
 	for _, r := range q.Shipments.All {
 		if len(r.Refusal) == 0 {
 			s.horizon = max(s.horizon, r.Body.ShippedAt)
 		}
 	}
 	for _, chain := range q.Shipments.Chains() {
-		if chain.MissingSequence > 0 && concerns(chain.Origin) && s.filter.AgreementID == "" {
+		if chain.MissingSequence > 0 && mayConcern(s.filter, serviceOf(chain)) {
 			s.Coverage.BrokenChains = append(s.Coverage.BrokenChains, chain)
 		}
 	}
 	all, err := q.Shipments.Outstanding()
 	for _, outstanding := range all {
-		isNamed := s.filter.AgreementID == "" || s.filter.AgreementID == outstanding.AgreementID
-		if outstanding.SnapshotID == nil && concerns(outstanding.Origin) && isNamed {
+		if outstanding.SnapshotID == nil && mayConcern(s.filter, agreementOf(outstanding)) {
 			s.Coverage.Absent = append(s.Coverage.Absent, outstanding)
 		}
 	}
 	return err
+}
+
+func serviceOf(c types.Chain) storage.Agreement {
+	return storage.Agreement{Origin: c.Origin, ServiceID: c.ServiceID}
+}
+
+func agreementOf(o types.Outstanding) storage.Agreement {
+	return storage.Agreement{Origin: o.Origin, ServiceID: o.ServiceID, AgreementID: o.AgreementID}
 }
 
 // DoubtShipments adds those doubts to a group's answer.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/check"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/ingest"
@@ -212,7 +213,7 @@ func (t *transfer) commit() error {
 }
 
 // noteDivergences lists those that the other archive shows now, and did not with its first imports.
-func (t *transfer) noteDivergences(importsBefore int64, known history.Known) error {
+func (t *transfer) noteDivergences(importsBefore int64, known *cases.Book) error {
 	if len(t.diverging) == 0 {
 		return nil
 	}
@@ -225,7 +226,7 @@ func (t *transfer) noteDivergences(importsBefore int64, known history.Known) err
 		if err != nil {
 			return err
 		}
-		acknowledged, err := walk.Acknowledged(known)
+		standings, err := walk.Standings(known)
 		if err != nil {
 			return err
 		}
@@ -240,7 +241,7 @@ func (t *transfer) noteDivergences(importsBefore int64, known history.Known) err
 			row := related.RowOf(s.Later)
 			d := types.CopiedDivergence{Origin: row.Origin, ServiceID: row.ServiceID, AgreementID: row.AgreementID}
 			d.Divergence = s.Divergence
-			d.Known = acknowledged[s]
+			d.Known = !standings[s].IsOpen()
 			t.result.Divergences = append(t.result.Divergences, d)
 		}
 		return nil

@@ -18,13 +18,15 @@ import (
 )
 
 func ArchiveCommand() *cli.Command {
-	return cmdutil.Group("archive", "ask, check, stamp, copy and export what an archive holds",
+	return cmdutil.Group("archive", "ask, decide, check, stamp, copy and export what an archive holds",
 		archiveReader(cmdutil.Command{
 			Name: "list", Usage: "list every snapshot", Flags: questionFlags(),
 			About: "One that the trust file refuses has the retention verdict \"untrusted\".",
 		}, runArchiveList),
 		archiveSummaryCommand(),
 		archiveCopiesCommand(),
+		archiveCasesCommand(),
+		archiveDecideCommand(),
 		archiveChangesCommand(),
 		archiveReader(cmdutil.Command{
 			Name:  "conflicts",

@@ -35,7 +35,7 @@ func archiveChangesCommand() *cli.Command {
 		Flags: questionFlags(
 			cmdutil.TextFlag("since",
 				"what is new after this `HEAD`, a digest or a file that holds one, or from this time of import"),
-			inputs.FailOnFlag(),
+			inputs.FailOnFlag(), inputs.KnownFlag(),
 			cmdutil.PathFlag("write-head", "write to this `FILE` the head from which the next run goes on"),
 			printing.JUnitFlag(), cmdutil.ForceFlag(),
 		),
@@ -75,7 +75,7 @@ func runArchiveChanges(c *cmdutil.Call) error {
 		return err
 	}
 	run := &changesRun{failOn: failOn}
-	err = printing.WithJUnit(c, []string{c.String("archive"), c.String("since"), c.String("write-head")},
+	err = printing.WithJUnit(c, []string{c.String("archive"), c.String("since"), c.String("write-head"), c.String("known")},
 		func() ([]text.Case, error) {
 			err := run.list(c)
 			return run.cases, err
@@ -121,8 +121,12 @@ func (r *changesRun) list(c *cmdutil.Call) error {
 	if err != nil {
 		return err
 	}
+	decisions, err := inputs.ReadDecisions(c)
+	if err != nil {
+		return err
+	}
 	return inputs.WithArchive(c, func(db *archive.Archive) error {
-		rows := cmdutil.NewRows(c, archivereport.ChangeColumns)
+		rows := cmdutil.NewRows(c, withPublisher(c, db, archivereport.ChangeColumns))
 		rows.PageRows = pageRows
 		alarms := 0
 		changed, damage := db.Changes(c.Ctx(), q.roots, q.filter, since, func(change types.Change) error {
@@ -135,7 +139,7 @@ func (r *changesRun) list(c *cmdutil.Call) error {
 				r.cases = append(r.cases, row.Case())
 			}
 			return rows.Print(row)
-		})
+		}, decisions...)
 		if !hasAnswer(damage) {
 			return damage
 		}

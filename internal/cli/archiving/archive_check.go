@@ -13,6 +13,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/decisions"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
@@ -48,7 +49,7 @@ func archiveCheckCommand() *cli.Command {
 			cmdutil.PathListFlag("kept",
 				"a `FILE` of kept records, which may repeat; "+
 					"exit 3 if the archive should have one by now, and lacks it"),
-			knownFlag("fork, rollback or lost trust"), inputs.FailOnFlag(), printing.JUnitFlag(),
+			inputs.KnownFlag(), inputs.FailOnFlag(), printing.JUnitFlag(),
 			cmdutil.ForceFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runArchiveCheck,
@@ -63,14 +64,10 @@ func checkOptions(c *cmdutil.Call) (options types.CheckOptions, err error) {
 	if err := readPart(c, &options); err != nil {
 		return options, err
 	}
-	if c.IsSet("max-age") {
-		options.MaxAge, err = c.Period("max-age")
-		if err != nil || options.MaxAge == 0 {
-			return options, c.UsageError("--max-age %q is not a duration above zero; write 90m, 48h or 7d",
-				c.String("max-age"))
-		}
+	if options.MaxAge, err = inputs.ReadMaxAge(c); err != nil {
+		return options, err
 	}
-	options.Known, err = readKnownIDs(c)
+	options.Decisions, err = inputs.ReadDecisions(c)
 	if err != nil {
 		return options, err
 	}
@@ -83,7 +80,7 @@ func readHeads(c *cmdutil.Call, options *types.CheckOptions) (err error) {
 	case c.IsSet("head") && c.IsSet("head-file"):
 		return c.UsageError("give either --head or --head-file")
 	case c.IsSet("head"):
-		head, ok := typedDigest(c.String("head"))
+		head, ok := decisions.TypedDigest(c.String("head"))
 		if !ok {
 			return c.UsageError("--head %q is not a whole digest, as `archive head` prints it", c.String("head"))
 		}
@@ -106,7 +103,7 @@ func readHeads(c *cmdutil.Call, options *types.CheckOptions) (err error) {
 
 // checkNotFirstNight refuses a missing --since file where --head-file shows an earlier night.
 func checkNotFirstNight(c *cmdutil.Call, head string) error {
-	_, isDigest := typedDigest(c.String("since"))
+	_, isDigest := decisions.TypedDigest(c.String("since"))
 	if isDigest || !c.IsSet("head-file") || head == firstHead {
 		return nil
 	}
@@ -181,7 +178,7 @@ func (p *checkPrinter) snapshot(checked types.Checked) error {
 	result := archivereport.CheckedSnapshot{Checked: checked, Archive: p.String("archive")}
 	p.stamps.Add(checked)
 	if checked.Alarming {
-		result.FailOn = printing.FailOnLines(p.kinds, checked.Counts)
+		result.FailOn = printing.FailOnLines(p.kinds, checked.Undecided)
 	}
 	p.Result(result, func(w io.Writer) {
 		if result.Remarkable() {

@@ -29,7 +29,7 @@ func runArchiveCopies(c *cmdutil.Call, db *archive.Archive) error {
 		return err
 	}
 	q.filter.Over, q.filter.Overdue = c.Bool("over"), c.Bool("overdue")
-	rows := cmdutil.NewRows(c, archivereport.CopyColumns)
+	rows := cmdutil.NewRows(c, withPublisher(c, db, archivereport.CopyColumns))
 	rows.PageRows = pageRows
 	total, coverage, damage := db.EachCopy(c.Ctx(), q.roots, q.filter, rows.Print)
 	if !hasAnswer(damage) {

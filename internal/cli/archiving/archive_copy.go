@@ -30,7 +30,7 @@ func archiveCopyCommand() *cli.Command {
 				"the archive to add to, a `DB` or s3://BUCKET/PREFIX; it is created if need be"), cmdutil.TrustFlag(),
 			cmdutil.SwitchFlag("keep-untrusted",
 				"also take snapshots that are intact, but that the trust file refuses"), inputs.ReferenceFlag(),
-			knownFlag("fork or rollback"),
+			inputs.KnownFlag(),
 		},
 		Required: []string{"to"},
 	}, runArchiveCopy)
@@ -48,7 +48,7 @@ func runArchiveCopy(c *cmdutil.Call, from *archive.Archive) error {
 		return err
 	}
 	options := types.CopyOptions{KeepUntrusted: c.Bool("keep-untrusted"), ReferenceCrypto: c.Bool("reference-crypto")}
-	options.Known, err = readKnownIDs(c)
+	options.Decisions, err = inputs.ReadDecisions(c)
 	if err != nil {
 		return err
 	}

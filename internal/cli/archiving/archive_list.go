@@ -2,7 +2,6 @@ package archiving
 
 import (
 	"io"
-	"reflect"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/archive/types"
@@ -16,7 +15,7 @@ func runArchiveList(c *cmdutil.Call, db *archive.Archive) error {
 	if err != nil {
 		return err
 	}
-	rows := cmdutil.NewRows(c, archivereport.SnapshotColumns)
+	rows := cmdutil.NewRows(c, withPublisher(c, db, archivereport.SnapshotColumns))
 	coverage, err := db.EachSnapshot(c.Ctx(), q.roots, q.filter, rows.Print)
 	rows.Flush()
 	if err == nil {
@@ -52,7 +51,7 @@ func runArchiveConflicts(c *cmdutil.Call, db *archive.Archive) error {
 	printing.WarnOfUnknown(c, coverage)
 	if listed == 0 && !c.JSON && !q.csv {
 		line := "no fork or rollback, and no unresolved copy or finding in any newest snapshot"
-		if !reflect.ValueOf(q.filter).IsZero() {
+		if !q.filter.IsZero() {
 			line += ", among the agreements that the filters let through"
 		}
 		c.Printf("%s\n", line)

@@ -15,7 +15,7 @@ import (
 func archiveSummaryCommand() *cli.Command {
 	return archiveReader(cmdutil.Command{
 		Name:  "summary",
-		Usage: "give one row an agreement, or a company, client, resource or month, and totals",
+		Usage: "give one row an agreement, or a company, publisher, month or other group, and totals",
 		About: "The figures are those recorded at import; `archive check` verifies them. Each agreement\n" +
 			"counts by its newest snapshot that the trust file accepts. With --by, copies go by\n" +
 			"the time of their acquisition, and the rest by that of the receipt.",
@@ -51,7 +51,7 @@ func runArchiveSummary(c *cmdutil.Call, db *archive.Archive) error {
 		return damage
 	}
 	summary := archivereport.NewSummary(found, time.Now())
-	cmdutil.PrintRows(c, archivereport.SummaryColumns, summary.Rows)
+	cmdutil.PrintRows(c, withPublisher(c, db, archivereport.SummaryColumns), summary.Rows)
 	if !q.JSON && !q.csv {
 		summary.WriteNotes(c.Stdout)
 	}

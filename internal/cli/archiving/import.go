@@ -34,7 +34,7 @@ func ImportCommand() *cli.Command {
 		Flags: []cli.Flag{
 			inputs.ArchiveFlag(), cmdutil.TrustFlag(), inputs.ProfileFlag(), inputs.KeptFlag(),
 			inputs.StampFlag(), inputs.StampedWithinFlag(),
-			inputs.FailOnFlag(), knownFlag("fork or rollback"),
+			inputs.FailOnFlag(), inputs.KnownFlag(),
 			cmdutil.SwitchFlag("allow-empty", "accept a folder with no bundle, and create the archive all the same"),
 			cmdutil.SwitchFlag("repair", "also search the whole archive for damaged rows, and set them aside"),
 			inputs.ReferenceFlag(),
@@ -86,12 +86,12 @@ type importing struct {
 	*inputs.Checker
 	kinds    metrics.Selection
 	operands []inputs.Operand
-	known    []string
+	known    []types.Decision
 	db       *archive.Archive
 }
 
 func (run *importing) open(c *cmdutil.Call) (err error) {
-	run.known, err = readKnownIDs(c)
+	run.known, err = inputs.ReadDecisions(c)
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (run *importing) importAll() error {
 		isShipment := i >= len(bundles)
 		files = append(files, types.InboxFile{Name: operand.Name, IsShipment: isShipment, Incoming: run.Incoming(operand)})
 	}
-	options := types.ImportOptions{Verify: run.Options, Known: run.known, Repair: run.Bool("repair")}
+	options := types.ImportOptions{Verify: run.Options, Decisions: run.known, Repair: run.Bool("repair")}
 	printer := newImportPrinter(run.Checker, run.kinds)
 	if err := run.db.ImportFiles(run.Ctx(), files, run.Trusted, options, printer.results()); err != nil {
 		return err

@@ -40,7 +40,7 @@ func (p *importPrinter) bundle(name string, imported *types.Imported, err error)
 	}
 	verdict := run.Verdict(name, imported.Evidence, imported.Figures)
 	archivereport.AddImport(&verdict, db, imported)
-	verdict.Flags = append(verdict.Flags, printing.FailOnLines(p.kinds, imported.Figures.Counts())...)
+	verdict.Flags = append(verdict.Flags, printing.FailOnLines(p.kinds, imported.Undecided)...)
 	p.Print(name, verdict, imported, nil)
 	return run.Stdout.Err
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
@@ -31,7 +32,20 @@ func questionFlags(own ...cli.Flag) []cli.Flag {
 // listingFlags are read by [readListing].
 func listingFlags() []cli.Flag {
 	csv := cmdutil.SwitchFlag("csv", "print the rows as CSV, and any totals on standard error")
-	return append(inputs.FilterFlags(), cmdutil.TextFlag("agreement", "only the agreement with this `ID`"), csv)
+	return append(agreementFlags(), csv)
+}
+
+func agreementFlags() []cli.Flag {
+	return append(inputs.FilterFlags(), cmdutil.TextFlag("agreement", "only the agreement with this `ID`"))
+}
+
+// withPublisher has a table for people say whose each row is, where an archive has several publishers or providers.
+func withPublisher[T archivereport.OfService](c *cmdutil.Call, db *archive.Archive, columns []text.Column[T]) []text.Column[T] {
+	if c.JSON || c.Bool("csv") {
+		return columns
+	}
+	services, _ := db.Services(c.Ctx()) // the question itself meets any error, and reports it
+	return archivereport.WithPublisher(columns, services)
 }
 
 func readQuestion(c *cmdutil.Call) (q question, err error) {

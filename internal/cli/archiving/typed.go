@@ -5,50 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"regexp"
-	"strings"
 
-	"github.com/urfave/cli/v2"
-
+	"github.com/odexaevidence/odexa-evidence/internal/archive/decisions"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
-
-func knownFlag(what string) cli.Flag {
-	return cmdutil.PathFlag("known", "a `FILE` of snapshot ids, one a line, whose "+what+" is acknowledged")
-}
-
-// readKnownIDs reads --known. A # starts a comment.
-func readKnownIDs(c *cmdutil.Call) (ids []string, err error) {
-	if !c.IsSet("known") {
-		return nil, nil
-	}
-	var mistake error
-	err = files.ReadLines(c.String("known"), 64<<20, func(number int, line string) error {
-		line, _, _ = strings.Cut(line, "#")
-		if strings.TrimSpace(line) == "" {
-			return nil
-		}
-		id, ok := typedDigest(line)
-		if !ok {
-			mistake = fmt.Errorf("%s, line %d: %s is not a whole snapshot id; copy it from `archive check`, "+
-				"and start any comment with #", c.String("known"), number, wire.Quote(line))
-		}
-		ids = append(ids, id)
-		return mistake
-	})
-	if err != nil && mistake == nil {
-		return nil, fmt.Errorf("cannot read the known snapshots: %w", err)
-	}
-	return ids, mistake
-}
-
-// typedDigest reads a digest as people paste it: in any case, with or without sha256:.
-func typedDigest(text string) (digest string, ok bool) {
-	digest = "sha256:" + strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "sha256:")
-	_, err := wire.Parse[wire.Digest](digest)
-	return digest, err == nil
-}
 
 // firstHead is the head of an archive before its first import.
 var firstHead = wire.Digest{}.String()
@@ -70,7 +32,7 @@ func readHeadFile(c *cmdutil.Call, path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot read the head: %w", err)
 	}
-	head, ok := typedDigest(string(text))
+	head, ok := decisions.TypedDigest(string(text))
 	if !ok {
 		return "", fmt.Errorf(
 			"%s does not hold one whole digest and nothing else, as `archive head` prints it; "+
@@ -105,7 +67,7 @@ func mayNameFile(text string) bool {
 // readSince reads --since as a head, or as a file that holds one.
 func readSince(c *cmdutil.Call) (string, error) {
 	text := c.String("since")
-	if head, ok := typedDigest(text); ok {
+	if head, ok := decisions.TypedDigest(text); ok {
 		return head, nil
 	}
 	if partOfADigest.MatchString(text) {

@@ -28,7 +28,7 @@ func MetricsCommand() *cli.Command {
 			"metrics march.odexa.tar.zst --as-of 2026-03-15", "metrics march.odexa.tar.zst --csv copies > copies.csv",
 			"metrics --store store.db --agreement agreement-1", "metrics --archive evidence.db --agreement agreement-1",
 		},
-		Flags: []cli.Flag{
+		Flags: append([]cli.Flag{
 			cmdutil.TrustFlag(), cmdutil.TextFlag("as-of", "take the figures at this `TIME`, not the snapshot's"),
 			cmdutil.TextFlag("csv", "print a `TABLE` for a spreadsheet: copies, findings or gaps"),
 			cmdutil.PathOrURLFlag("store",
@@ -36,7 +36,7 @@ func MetricsCommand() *cli.Command {
 			cmdutil.TextFlag("agreement", "with --store or --archive, the agreement's `ID`"),
 			inputs.ArchiveFlag(), inputs.SnapshotFlag(),
 			inputs.StampFlag(), inputs.StampedWithinFlag(), inputs.ReferenceFlag(),
-		},
+		}, inputs.ServiceFlags()...),
 		Run: runMetrics,
 	}.Build()
 }
@@ -90,6 +90,8 @@ func subjectToMeasure(c *cmdutil.Call) (subject metrics.Subject, doubts metrics.
 	namesStore := c.IsSet("store")
 	namesArchive := inputs.NamesArchive(c)
 	switch {
+	case len(typedFlags(c, inputs.ServiceFlags())) > 0 && (namesStore || !c.IsSet("agreement")):
+		err = c.UsageError("--origin and --service go with --agreement, in an archive")
 	case hasBundle && !namesStore && !namesArchive && !c.IsSet("agreement"):
 		subject, err = verifyOne(c, c.Args().First())
 	case namesStore && !hasBundle && !namesArchive:

@@ -38,7 +38,7 @@ func ReportCommand() *cli.Command {
 		Flags: append([]cli.Flag{
 			cmdutil.TrustFlag(), cmdutil.PathFlag("out", "the HTML `FILE` to write"), inputs.KeptFlag(),
 			inputs.ArchiveFlag(), cmdutil.TextFlag("agreement", "with --archive, the agreement's `ID`"),
-			inputs.SnapshotFlag(),
+			inputs.SnapshotFlag(), inputs.KnownFlag(),
 			inputs.StampFlag(), inputs.StampedWithinFlag(), cmdutil.ForceFlag(), inputs.ReferenceFlag(),
 		}, inputs.FilterFlags()...),
 		Required: []string{"out"},
@@ -49,10 +49,15 @@ func ReportCommand() *cli.Command {
 func runReport(c *cmdutil.Call) error {
 	ofOne := c.Args().Present() || c.IsSet("agreement") || c.IsSet("snapshot")
 	filters := typedFlags(c, inputs.FilterFlags())
+	if c.IsSet("agreement") { // these come first, and help to name it
+		filters = filters[len(typedFlags(c, inputs.ServiceFlags())):]
+	}
 	switch {
 	case ofOne && len(filters) > 0:
 		return c.UsageError("%s narrows the page of a whole archive, "+
 			"and does not go with one bundle, agreement or snapshot", filters[0])
+	case ofOne && c.Typed("known"):
+		return c.UsageError("--known is for the page of a whole archive, which shows the status of each case")
 	case c.Args().Present() && (inputs.NamesArchive(c) || c.IsSet("agreement")):
 		return c.UsageError("give either a BUNDLE or --archive")
 	case c.Args().Present():
@@ -95,7 +100,8 @@ func reportArchived(c *cmdutil.Call) error {
 	}
 	read := slices.Insert(describeInputs(k, k.Paths("stamp")), 0,
 		report.Input{Role: report.ArchiveInput, Name: c.String("archive")})
-	run := report.NewRunOf(c.App.Version, picked.Name, read, "--"+picked.Flag+"="+c.String(picked.Flag))
+	flags := append(typedFlags(c, inputs.ServiceFlags()), "--"+picked.Flag+"="+c.String(picked.Flag))
+	run := report.NewRunOf(c.App.Version, picked.Name, read, flags...)
 	if picked.Evidence == nil {
 		return reportFaults(c, run, picked.Faults)
 	}

@@ -43,7 +43,7 @@ func reportPortfolio(c *cmdutil.Call) error {
 			return c.UsageError("--%s is for one snapshot; add --agreement%s", name, otherwise)
 		}
 	}
-	if err := c.CheckNewOutput("out", c.String("archive")); err != nil {
+	if err := c.CheckNewOutput("out", c.String("archive"), c.String("known")); err != nil {
 		return err
 	}
 	filter, err := inputs.ReadFilter(c)
@@ -58,8 +58,15 @@ func reportPortfolio(c *cmdutil.Call) error {
 	if roots != nil {
 		read = append(read, describeInput(report.TrustInput, c.TrustPath()))
 	}
+	decisions, err := inputs.ReadDecisionsIfAny(c)
+	if err != nil {
+		return err
+	}
+	if decisions != nil {
+		read = append(read, describeInput(report.KnownInput, c.String("known")))
+	}
 	return inputs.WithBackend(c, func(b storage.Backend) error {
-		overview, damage := query.OverviewOf(query.Start(c.Ctx(), b, roots), filter)
+		overview, damage := query.OverviewOf(query.Start(c.Ctx(), b, roots), filter, decisions...)
 		if damage != nil && !wire.IsVerdict(damage) {
 			return damage
 		}

@@ -1,6 +1,7 @@
 package auditing
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -61,8 +62,8 @@ func writeOrigin(w io.Writer, origin trust.Origin) {
 	for _, revision := range origin.Authority {
 		fmt.Fprintf(w, "  revision %d, %s to %s, %s\n", revision.Revision, wire.TimeOf(revision.IssuedAt),
 			wire.TimeOf(revision.ExpiresAt), revision.Digest)
-		for _, key := range revision.Keys {
-			fmt.Fprintf(w, "    key %s of service %s: %s\n", key.Kid, key.ServiceID, key.Thumbprint)
+		for _, service := range revision.Services {
+			writeService(w, service, revision.Keys)
 		}
 	}
 	for _, party := range origin.Parties {
@@ -70,6 +71,18 @@ func writeOrigin(w io.Writer, origin trust.Origin) {
 	}
 	if origin.RequirePinned {
 		fmt.Fprintln(w, "  every party must be pinned")
+	}
+}
+
+func writeService(w io.Writer, service trust.Service, keys []trust.ServiceKey) {
+	fmt.Fprintf(w, "    service %s at %s may: %s; for %s\n", service.ServiceID, service.Issuer,
+		cmp.Or(strings.Join(service.Capabilities, ", "), "nothing"),
+		cmp.Or(strings.Join(service.ResourcePrefixes, ", "), "no resource"))
+	for _, key := range keys {
+		if key.ServiceID == service.ServiceID {
+			fmt.Fprintf(w, "    key %s of service %s: %s\n", key.Kid, key.ServiceID, key.Thumbprint)
+			fmt.Fprintf(w, "      signs from %s to %s\n", wire.TimeOf(key.NotBefore), wire.TimeOf(key.NotAfter))
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/backend"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
@@ -60,7 +61,12 @@ func (k *Checker) PickArchived() (picked Archived, err error) {
 		id := k.String("snapshot")
 		picked = Archived{Name: "snapshot " + id, Flag: "snapshot"}
 		if k.IsSet("agreement") {
-			current, err := db.Current(k.Ctx(), k.Trusted, k.String("agreement"))
+			filter, err := ReadFilter(k.Call)
+			if err != nil {
+				return err
+			}
+			of := types.Service{Origin: filter.Origin, ServiceID: filter.ServiceID}
+			current, err := db.CurrentOf(k.Ctx(), k.Trusted, of, filter.AgreementID)
 			if err != nil {
 				return err
 			}

@@ -15,8 +15,7 @@ import (
 
 // FilterFlags are read by [ReadFilter], with --agreement if the command has it.
 func FilterFlags() []cli.Flag {
-	return []cli.Flag{
-		cmdutil.TextFlag("origin", "only the agreements of this `ORIGIN`"),
+	return append(ServiceFlags(),
 		cmdutil.TextFlag("principal", "only the agreements of the company with this `ID`"),
 		cmdutil.TextFlag("client", "only the agreements of the client with this `ID`"),
 		cmdutil.TextFlag("resource", "only the agreements whose resource's URL has this `PREFIX`"),
@@ -25,6 +24,14 @@ func FilterFlags() []cli.Flag {
 		cmdutil.TextFlag("from",
 			"only copies acquired, and agreements made, from this `DATE`: a month, a day or a time"),
 		cmdutil.TextFlag("to", "only copies acquired, and agreements made, up to the end of this `DATE`"),
+	)
+}
+
+// ServiceFlags are those of the filters that also tell apart the agreements with one id.
+func ServiceFlags() []cli.Flag {
+	return []cli.Flag{
+		cmdutil.TextFlag("origin", "only the agreements of this `ORIGIN`"),
+		cmdutil.TextFlag("service", "only the agreements of the provider's service with this `ID`"),
 	}
 }
 
@@ -32,7 +39,7 @@ func FilterFlags() []cli.Flag {
 func ReadFilter(c *cmdutil.Call) (filter types.Filter, err error) {
 	filter = types.Filter{
 		ClientID: c.String("client"), PrincipalID: c.String("principal"), AgreementID: c.String("agreement"),
-		ResourcePrefix: c.String("resource"),
+		ServiceID: c.String("service"), ResourcePrefix: c.String("resource"),
 	}
 	if c.IsSet("origin") {
 		origin, err := c.OriginOf(c.String("origin"))

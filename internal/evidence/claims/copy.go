@@ -120,22 +120,31 @@ func (v *View) MissedDays(c *Copy) []MissedDays {
 	if c.HasEnd {
 		until = c.End
 	}
-	firstNotOwed := rules.CheckpointDay(c.Start, until)
-	if firstNotOwed <= 1 {
+	if rules.CheckpointDay(c.Start, until) <= 1 {
 		return nil
 	}
-	days := make([]int64, 0, 16) // on the stack, for most copies
+	checkpoints := make([]wire.Time, 0, 16) // on the stack, for most copies
 	for _, position := range v.Lifecycle(c) {
 		if report := v.Reports.At(int(position)); report.Kind == Checkpoint {
-			days = append(days, min(rules.CheckpointDay(c.Start, report.OccurredAt), firstNotOwed))
+			checkpoints = append(checkpoints, report.OccurredAt)
 		}
+	}
+	return DaysWithout(checkpoints, c.Start, until)
+}
+
+// DaysWithout returns the whole days of a custody that have none of its checkpoints.
+func DaysWithout(checkpoints []wire.Time, start, until wire.Time) []MissedDays {
+	firstNotOwed := rules.CheckpointDay(start, until)
+	days := make([]int64, 0, 16)
+	for _, at := range checkpoints {
+		days = append(days, min(rules.CheckpointDay(start, at), firstNotOwed))
 	}
 	slices.Sort(days)
 	var runs []MissedDays
 	next := int64(1)
 	for _, day := range append(days, firstNotOwed) {
 		if day > next {
-			runs = append(runs, MissedDays{rules.CheckpointDayBegins(c.Start, next), day - next})
+			runs = append(runs, MissedDays{rules.CheckpointDayBegins(start, next), day - next})
 		}
 		next = day + 1
 	}

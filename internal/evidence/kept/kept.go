@@ -74,6 +74,8 @@ type Record struct {
 	At       wire.Time
 	Sequence wire.Int // of an intake
 	Line     int
+	// Claim is what an intake acknowledges, or nil unless that report was kept with it.
+	Claim *Claim
 
 	signature es256.Detached
 }
@@ -94,12 +96,14 @@ func (h *Header) equal(other *Header) bool {
 }
 
 // recordOf returns nil for a record of another kind, or a malformed one.
-func recordOf(envelope wire.Envelope) *Record {
+func recordOf(line Signed) *Record {
+	envelope := line.Envelope
 	switch envelope.Kind {
 	case wire.KindIntake:
 		if intake, err := wire.Open[wire.Intake](envelope); err == nil {
 			record := newRecord(intake, intake.Body.Binding, intake.Body.AgreementID)
 			record.Sequence = intake.Body.Sequence
+			record.Claim = claimOf(line.Report, intake.Body.PayloadDigest)
 			return record
 		}
 	case wire.KindStatus:
@@ -139,6 +143,14 @@ func (r *Record) IsDueIn(snapshotAt wire.Time, reports int) bool {
 // HasPlaceAmong reports whether the record is the intake of one of the first so many reports.
 func (r *Record) HasPlaceAmong(reports int) bool {
 	return r.Kind == wire.KindIntake && 1 <= r.Sequence && r.Sequence <= wire.Int(reports)
+}
+
+// LeftOut words the omission of an intake whose report was kept, and is otherwise empty.
+func (r *Record) LeftOut() string {
+	if r.Claim == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s, which the provider acknowledged at %s", r.Claim, r.At)
 }
 
 // Place says where the record was kept.

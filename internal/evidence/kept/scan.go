@@ -56,7 +56,7 @@ func ScanSigned(ctx context.Context, name string, r io.Reader, each func(*Record
 		if err != nil {
 			return nil
 		}
-		record := recordOf(signed.Envelope)
+		record := recordOf(signed)
 		if record == nil {
 			return nil
 		}

@@ -59,6 +59,11 @@ func (r *run) checkOmitted(record *kept.Record) wire.Faults {
 	thumbprint := r.Batch.thumbprint(*key)
 	faults := wire.Faultf(wire.OmittedRecord, "the bundle lacks the %s of %s (%s) on %s",
 		record.Kind, record.At, record.Digest, record.Place())
+	if record.Claim != nil {
+		faults[0].Message += "; it so leaves out " + record.LeftOut()
+		faults[0].Hint = "this is the provider's omission, and what the bundle shows for lack of that report is not " +
+			"its sender's doing; keep the record and the bundle together as proof"
+	}
 	// It counts all the same, or reporting a theft would hide an omission.
 	if since, compromised := r.Anchors.Compromised[thumbprint]; compromised {
 		faults[0].Message += "; its key is compromised since " + since.String() + ", so a thief could have made it"

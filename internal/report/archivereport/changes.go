@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
-	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
-	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
@@ -22,25 +20,15 @@ type ChangeRow struct {
 
 // detail words what a change's kind does not say.
 func (r ChangeRow) detail() string {
-	var parts text.Lines
-	parts.AddIf(r.CopyID != "", "copy %q", r.CopyID)
-	parts.AddIf(r.CopyID == "" && r.Subject != "", "%q", r.Subject)
-	parts.AddIf(r.Seconds > 0, "%s over", text.Extent(r.Seconds, r.AtLeast))
-	parts.AddIf(r.Kind == string(types.Untrusted), "the trust file refuses it")
-	parts.AddIf(len(r.Reasons) > 0, "%s", strings.Join(r.Reasons, ", "))
-	parts.AddIf(r.Count > 0, "%s", text.Count(r.Count, cmp.Or(counted[r.Kind], "record")))
-	parts.AddIf(len(r.Withheld) > 0, "left out: %s", strings.Join(r.Withheld, ", "))
-	if d := r.Divergence; d != nil {
-		parts.AddIf(true, "%s and %s part at %s", shortID(d.Earlier), shortID(d.Later),
-			report.Place(wire.Fault{Member: d.Member, Line: d.Line}))
-	}
+	parts := problemDetail(r.Problem, countedInChanges[r.Kind])
 	parts.AddIf(r.Party != "" && r.Party != metrics.Agent, "the %s's doing, not the principal's", r.Party)
 	parts.AddIf(r.Superseded, "not in the snapshot that counts")
 	parts.AddIf(r.Repeated, "seen before, in a snapshot that is no longer trusted")
+	parts.AddIf(r.Decided != "", "its case is closed: %s", r.Decided)
 	return strings.Join(parts, "; ")
 }
 
-var counted = map[string]string{
+var countedInChanges = map[string]string{
 	string(metrics.CheckpointsMissing): "day", string(metrics.RetrievalUnreported): "delivery",
 	string(types.Untrusted): "new row",
 }

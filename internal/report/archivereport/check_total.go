@@ -177,14 +177,19 @@ func (t *ArchiveTotal) writeOmissions(w io.Writer) {
 			lack = fmt.Sprintf("lacks %s in its newest snapshot, %s",
 				text.Count(o.Records, "kept record"), shortID(*o.SnapshotID))
 		}
-		fmt.Fprintf(w, "%s agreement %q of %s %s\n", report.Paint(w, report.Warning, "FLAG"),
+		label := "FLAG"
+		if o.Known {
+			label = "KNOWN"
+		}
+		fmt.Fprintf(w, "%s agreement %q of %s %s\n", report.Paint(w, report.Warning, label),
 			o.AgreementID, text.Plain(o.Origin), lack)
 		fmt.Fprintf(w, "  --kept: the first is of %s, on %s; ask the provider for a new export\n",
 			o.At.Format(time.RFC3339), text.Plain(o.Place))
+		text.WriteLines(w, "  left out: ", o.LeftOut)
 	}
 }
 
 // Case is the state of the archive as a whole, for [JUnit].
 func (t *ArchiveTotal) Case() text.Case {
-	return text.CaseOf(t.Archive, len(t.Faults)+len(t.omissions())+t.Shipments.Flagged() > 0, t.WriteText)
+	return text.CaseOf(t.Archive, len(t.Faults)+t.Shipments.Flagged() > 0 || t.Kept.Flagged(), t.WriteText)
 }

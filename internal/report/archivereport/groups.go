@@ -15,7 +15,8 @@ import (
 
 var keyColumns = map[types.Dimension]string{
 	types.ByPrincipal: "principal_id", types.ByClient: "client_id",
-	types.ByResource: "resource_url", types.ByMonth: "month",
+	types.ByResource: "resource_url", types.ByMonth: "month", types.ByQuarter: "quarter",
+	types.ByOrigin: "origin", types.ByService: "service_id",
 }
 
 type group = types.Group
@@ -53,7 +54,7 @@ var groupFigures = []text.Column[group]{
 // GroupColumns returns the table of `archive summary --by`. In CSV, each currency of the
 // total has columns of its own, so that they can be summed.
 func GroupColumns(by []types.Dimension, total types.Group) (columns []text.Column[types.Group]) {
-	for _, dimension := range by {
+	for _, dimension := range types.WithOrigin(by) {
 		key := text.Field(keyColumns[dimension], func(g group) any { return g.Of(dimension) })
 		columns = append(columns, key.Under(strings.ToUpper(string(dimension))))
 	}

@@ -1,6 +1,7 @@
 package archivereport
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -62,12 +63,13 @@ func (s *Shipment) outstanding() []string {
 
 // Verdict is the worst of the shipment's own result and its snapshots'.
 func (s *Shipment) Verdict() types.Verdict {
+	stored := cmp.Or(s.Stored, new(types.ImportedShipment))
 	switch {
 	case len(s.Faults)+s.Counts.Invalid > 0:
 		return types.Failed
-	case s.Error != nil || s.Counts.NeedBase+s.Counts.Unchecked > 0 || s.Stored != nil && s.Stored.MissingSequence > 0:
+	case s.Error != nil || s.Counts.NeedBase+s.Counts.Unchecked > 0 || stored.MissingSequence > 0 && !stored.BreakKnown:
 		return types.Inconclusive
-	case len(s.outstanding()) > 0:
+	case len(s.outstanding()) > 0 && !stored.OutstandingKnown:
 		return types.Flagged
 	}
 	return types.Passed

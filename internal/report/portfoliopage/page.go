@@ -16,6 +16,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/archive/query"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
@@ -23,6 +24,8 @@ import (
 // These keep the page under 2 MB whatever the archive holds.
 const (
 	maxCompanies  = 200
+	maxCases      = 100
+	maxPublishers = 50
 	maxCharts     = 30
 	maxMonths     = 36
 	maxSigners    = 2
@@ -40,6 +43,7 @@ var (
 		"short": func(s string) string { return text.Clipped(s, maxTextBytes) },
 		"date":  date, "share": share, "figure": figureClass, "reply": replyTo,
 		"silent": silentOf, "signedBy": signedBy, "whyDoubted": whyDoubted,
+		"detail": caseDetail, "status": statusInWords,
 	})
 )
 
@@ -53,12 +57,16 @@ type page struct {
 
 	Companies     []types.Group
 	MoreCompanies string // a sentence, if some are left out
-	Charts        charts
-	Kinds         []kindRow
-	Amounts       []amountRow
-	MoreAmounts   int64
-	Limits        []report.Row
-	NotShown      []report.Row
+	// ByPublisher is empty unless the archive has several services.
+	ByPublisher    []types.Group
+	MorePublishers int
+	Docket         docket
+	Charts         charts
+	Kinds          []kindRow
+	Amounts        []amountRow
+	MoreAmounts    int64
+	Limits         []report.Row
+	NotShown       []report.Row
 }
 
 // kindRow counts the findings or gaps of one kind.
@@ -76,8 +84,12 @@ func Write(w io.Writer, run report.Run, filters string, overview *query.Overview
 		Run: run, Overview: overview, Filters: filters, Answer: answerOf(overview), Tally: tallyOf(overview.Total),
 		Companies:     overview.Principals[:shown],
 		MoreCompanies: leftOut(overview.Principals[shown:]),
-		Charts:        chartsOf(overview), Kinds: kindsOf(overview.Total),
+		Charts:        chartsOf(overview), Kinds: kindsOf(overview.Total), Docket: docketOf(overview.Cases),
 		Limits: limitsOf(overview), NotShown: report.NotShown,
+	}
+	if len(overview.Services) > 1 {
+		p.ByPublisher = overview.Publishers[:min(len(overview.Publishers), maxPublishers)]
+		p.MorePublishers = len(overview.Publishers) - len(p.ByPublisher)
 	}
 	amounts := overview.Total.Amounts
 	for _, amount := range amounts[:min(len(amounts), maxCurrencies)] {
@@ -86,6 +98,37 @@ func Write(w io.Writer, run report.Run, filters string, overview *query.Overview
 	}
 	p.MoreAmounts = int64(len(amounts) - len(p.Amounts))
 	return pageTemplate().Execute(w, p)
+}
+
+// Publisher names whose agreement a row is of, as far as the archive leaves any doubt.
+func (p page) Publisher(of types.Service) string {
+	switch origins := archivereport.CountOrigins(p.Services); {
+	case len(p.Services) > origins:
+		return text.Clipped(of.Origin, maxTextBytes) + ", service " + text.Clipped(of.ServiceID, maxTextBytes)
+	case origins > 1:
+		return text.Clipped(of.Origin, maxTextBytes)
+	}
+	return ""
+}
+
+// copyRow is a copy in a table of the worst.
+type copyRow struct {
+	types.ReportedCopy
+	Publisher string
+	Case      *types.Case // nil if it has none
+}
+
+// Row adds to a copy its publisher, and its case of a kind.
+func (p page) Row(c types.ReportedCopy, kind string) copyRow {
+	row := copyRow{ReportedCopy: c, Publisher: p.Publisher(c.Service())}
+	place := slices.IndexFunc(p.Cases.Listed, func(one types.Case) bool {
+		return one.Kind == kind && one.Service() == c.Service() && one.AgreementID == c.AgreementID &&
+			(one.Subject == c.EventID || kind == types.StaleKind)
+	})
+	if place >= 0 {
+		row.Case = &p.Cases.Listed[place]
+	}
+	return row
 }
 
 func date(t time.Time) string { return t.Format("2 Jan 2006") }

@@ -48,6 +48,10 @@ func TestThePageStaysSmallAndInertWhateverTheArchiveHolds(t *testing.T) {
 	o.Over, o.Overdue = slices.Repeat([]types.ReportedCopy{held}, 20), slices.Repeat([]types.ReportedCopy{held}, 20)
 	refused := types.Agreement{Snapshot: types.Snapshot{AgreementID: hostile, PrincipalID: hostile}, Trust: types.Untrusted, Refusal: verify.Faults{{Code: "revoked_key"}}}
 	o.Doubted = slices.Repeat([]types.Current{{Agreement: refused}}, 20)
+	problem := types.Problem{Origin: hostile, ServiceID: hostile, AgreementID: hostile, PrincipalID: hostile, Subject: hostile}
+	o.Cases.Listed = slices.Repeat([]types.Case{{Problem: problem}}, 5000)
+	worst.Origin, worst.ServiceID = hostile, hostile
+	o.Services, o.Publishers = slices.Repeat([]types.Service{problem.Service()}, 2), slices.Repeat([]types.Group{worst}, 500)
 
 	page := render(t, o)
 	if len(page) > 2_000_000 {
@@ -58,7 +62,7 @@ func TestThePageStaysSmallAndInertWhateverTheArchiveHolds(t *testing.T) {
 			t.Errorf("the page has %q", unwanted)
 		}
 	}
-	for _, wanted := range []string{"19,800 with “Yes”", "the charts of 19,970 companies ranked lower, and the earlier months", "4,992 other currencies", "1,000,000 more agreements"} {
+	for _, wanted := range []string{"19,800 with “Yes”", "the charts of 19,970 companies ranked lower, and the earlier months", "4,992 other currencies", "1,000,000 more agreements", "4,900 more cases", "450 more services"} {
 		if !strings.Contains(page, wanted) {
 			t.Errorf("the page does not say %q", wanted)
 		}

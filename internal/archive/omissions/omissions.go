@@ -1,12 +1,15 @@
-package check
+// Package omissions compares the records that clients kept with what an archive has.
+package omissions
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/shipments"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -17,33 +20,42 @@ import (
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
-// keptCheck compares kept records with each agreement's newest snapshot. A nil one has no records.
-type keptCheck struct {
+// Check compares kept records with each agreement's newest snapshot. A nil one has no records.
+type Check struct {
 	index   *kept.Index
 	anchors *rules.Anchors
 	maxAge  time.Duration
+	book    *cases.Book
 
 	report types.KeptReport
 	seen   map[storage.Agreement]bool
 }
 
-// keptResult is the outcome for one agreement.
-type keptResult struct {
+// Result is the outcome for one agreement.
+type Result struct {
 	agreement      storage.Agreement
 	vouchedAt      wire.Time // by a shipment, or 0
 	found, pending int
-	omission       types.Omission
+	// Omission has no records if nothing is omitted.
+	Omission types.Omission
+	// LeftOut has the omitted intakes that were kept with their report.
+	LeftOut []*kept.Record
 }
 
-func newKeptCheck(records *verify.KeptRecords, anchors *rules.Anchors, maxAge time.Duration) (*keptCheck, error) {
+// New returns nil for nil records. A record that is older than maxAge is due, unless that is 0.
+func New(records *verify.KeptRecords, anchors *rules.Anchors, maxAge time.Duration, book *cases.Book) (*Check, error) {
 	if records == nil {
 		return nil, nil
 	}
+	if anchors == nil {
+		return nil, errors.New("kept records can be compared only under a trust file, which says who may sign them")
+	}
 	index := cmp.Or(sealed.Open(records), new(kept.Index))
-	return &keptCheck{index: index, anchors: anchors, maxAge: maxAge, seen: map[storage.Agreement]bool{}}, index.Damage()
+	k := &Check{index: index, anchors: anchors, maxAge: maxAge, book: book, seen: map[storage.Agreement]bool{}}
+	return k, index.Damage()
 }
 
-func (k *keptCheck) recordsOf(agreement storage.Agreement) []*kept.Record {
+func (k *Check) recordsOf(agreement storage.Agreement) []*kept.Record {
 	if k == nil {
 		return nil
 	}
@@ -51,16 +63,13 @@ func (k *keptCheck) recordsOf(agreement storage.Agreement) []*kept.Record {
 	return slices.DeleteFunc(slices.Clone(k.index.Of(wire.ID(agreement.AgreementID))), isOther)
 }
 
-func (k *keptCheck) concerns(related *history.Related) bool {
-	return slices.ContainsFunc(related.Rows, func(row *storage.AgreementRow) bool {
-		return len(k.recordsOf(row.Agreement)) > 0
-	})
-}
+// Concerns reports whether any record is of an agreement.
+func (k *Check) Concerns(row *storage.AgreementRow) bool { return len(k.recordsOf(row.Agreement)) > 0 }
 
-// compare looks for an agreement's kept records in its newest snapshot. It is safe for concurrent use.
-func (k *keptCheck) compare(
+// Compare looks for an agreement's kept records in its newest snapshot. It is safe for concurrent use.
+func (k *Check) Compare(
 	files *blobs.Store, shipped *shipments.Index, agreement storage.Agreement, newest *storage.Summary,
-) (result keptResult, err error) {
+) (result Result, err error) {
 	result.agreement = agreement
 	if result.vouchedAt, err = shipped.VouchedAt(agreement, newest.SnapshotAt); err != nil {
 		return result, err
@@ -77,7 +86,7 @@ func (k *keptCheck) compare(
 	if err != nil {
 		return result, err
 	}
-	result.omission.SnapshotID = new(newest.Snapshot.String())
+	result.Omission.SnapshotID = new(newest.Snapshot.String())
 	for _, r := range k.recordsOf(agreement) {
 		if logged[r.Digest] {
 			result.found++
@@ -109,7 +118,7 @@ func loggedIn(s *blobs.Snapshot) (map[wire.Digest]bool, error) {
 
 // addMissing counts a record that the archive lacks. It skips one that no trusted service
 // signed, since anyone could have made it.
-func (k *keptCheck) addMissing(result *keptResult, r *kept.Record, bundled []*wire.Revision, isDue bool) {
+func (k *Check) addMissing(result *Result, r *kept.Record, bundled []*wire.Revision, isDue bool) {
 	chain := rules.NewChain(slices.Concat(k.anchors.Origins[r.Binding.Origin].Revisions, bundled))
 	key := r.Signer(chain, rules.Scope{Binding: r.Binding})
 	if key == nil || k.anchors.Revoked[key.Thumbprint()] {
@@ -122,33 +131,47 @@ func (k *keptCheck) addMissing(result *keptResult, r *kept.Record, bundled []*wi
 		result.pending++
 		return
 	}
-	if result.omission.Records == 0 {
-		result.omission.At, result.omission.Place = r.At.Std(), r.Place()
+	if result.Omission.Records == 0 {
+		result.Omission.At, result.Omission.Place = r.At.Std(), r.Place()
 	}
-	result.omission.Records++
+	result.Omission.Records++
+	if r.Claim != nil {
+		result.LeftOut = append(result.LeftOut, r)
+	}
 }
 
-func (k *keptCheck) take(results []keptResult) {
+// Take adds results to the report.
+func (k *Check) Take(results ...Result) {
 	for _, result := range results {
 		k.seen[result.agreement] = true
 		k.report.Found += result.found
 		k.report.Pending += result.pending
-		if omission, of := result.omission, result.agreement; omission.Records > 0 {
+		if omission, of := result.Omission, result.agreement; omission.Records > 0 {
 			omission.Origin, omission.ServiceID, omission.AgreementID = of.Origin, of.ServiceID, of.AgreementID
+			omission.LeftOut = cases.InWords(result.LeftOut)
+			omission.Known = k.book.Closes(of, types.OmittedKind, types.Extent{Count: int64(omission.Records)})
 			k.report.Omissions = append(k.report.Omissions, omission)
 		}
 	}
 }
 
-// finish adds the agreements that the archive does not have at all.
-func (k *keptCheck) finish(shipped *shipments.Index) (_ *types.KeptReport, err error) {
+// Finish adds the agreements that the archive does not have at all.
+func (k *Check) Finish(rows storage.Reader, shipped *shipments.Index) (*types.KeptReport, error) {
 	if k == nil {
 		return nil, nil
 	}
 	for _, id := range k.index.Agreements() {
 		for _, first := range k.index.Of(id) {
-			result := keptResult{agreement: storage.AgreementOf(first.Binding, id)}
+			result := Result{agreement: storage.AgreementOf(first.Binding, id)}
 			if k.seen[result.agreement] {
+				continue
+			}
+			newest, err := history.NewestOf(rows, result.agreement)
+			if err != nil {
+				return nil, err
+			}
+			if newest != nil { // a filter has left it out
+				k.seen[result.agreement] = true
 				continue
 			}
 			if result.vouchedAt, err = shipped.VouchedAt(result.agreement, 0); err != nil {
@@ -157,7 +180,7 @@ func (k *keptCheck) finish(shipped *shipments.Index) (_ *types.KeptReport, err e
 			for _, r := range k.recordsOf(result.agreement) {
 				k.addMissing(&result, r, nil, false)
 			}
-			k.take([]keptResult{result})
+			k.Take(result)
 		}
 	}
 	k.report.Skipped = k.index.Lines() - k.report.Found - k.report.Pending

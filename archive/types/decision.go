@@ -1,0 +1,47 @@
+package types
+
+import "time"
+
+// Decision is one line of a file of decisions. It changes alarms, and never a figure or an answer.
+type Decision struct {
+	As CaseStatus `json:"as"`
+	// It is about one case; or, as a bare id, about a snapshot's fork, rollback or lost trust;
+	// or, as an [Outage], about a service.
+	CaseID     string `json:"case_id,omitzero"`
+	SnapshotID string `json:"snapshot_id,omitzero"`
+
+	// These tell a reader what it is about. Only an outage depends on Origin and ServiceID.
+	Kind        string `json:"kind,omitzero"`
+	Origin      string `json:"origin,omitzero"`
+	ServiceID   string `json:"service_id,omitzero"`
+	AgreementID string `json:"agreement_id,omitzero"`
+	PrincipalID string `json:"principal_id,omitzero"`
+	Subject     string `json:"subject,omitzero"`
+	// Extent is that of the case when it was decided.
+	Extent
+	// From and To are the first and the last second of an outage.
+	From time.Time `json:"from,omitzero"`
+	To   time.Time `json:"to,omitzero"`
+
+	By string    `json:"by,omitzero"`
+	At time.Time `json:"at,omitzero"`
+	// Until is the last second for which it holds, or zero if it does not expire.
+	Until time.Time `json:"until,omitzero"`
+	Note  string    `json:"note,omitzero"`
+
+	// Line is its place in the file, or 0.
+	Line int `json:"line,omitzero"`
+}
+
+// Extent is how bad a case is. What does not apply to its kind is zero.
+type Extent struct {
+	Seconds int64 `json:"seconds,omitzero"`
+	Count   int64 `json:"count,omitzero"`
+	// Since is when a stale or outstanding agreement became so. A later time is another lapse.
+	Since time.Time `json:"since,omitzero"`
+}
+
+// Exceeds reports whether it is worse than another in any way.
+func (e Extent) Exceeds(other Extent) bool {
+	return e.Seconds > other.Seconds || e.Count > other.Count || e.Since.After(other.Since)
+}

@@ -1,0 +1,241 @@
+package query
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/kept"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
+	"github.com/odexaevidence/odexa-evidence/metrics"
+)
+
+// This file finds the cases of one agreement.
+
+func (s *caseSearch) addAgreement(a *Agreement) error {
+	row := a.Current.Row
+	s.services[types.Service{Origin: row.Origin, ServiceID: row.ServiceID}] = true
+	if err := s.addDivergences(a); err != nil {
+		return err
+	}
+	leftOut, err := s.addOmissions(a)
+	if err != nil {
+		return err
+	}
+	if err := s.addIssues(a, leftOut); err != nil || !a.named {
+		return err
+	}
+	if a.outstandingSince != 0 {
+		s.add(s.exportCase(problemIn(a.newest, "", types.OutstandingKind), a.outstandingSince))
+	}
+	if len(a.refused) > 0 { // no newer snapshot may ever be accepted, so it is not stale as well
+		return s.addLostTrust(a)
+	}
+	return s.addStale(a)
+}
+
+func (s *caseSearch) addDivergences(a *Agreement) error {
+	if !a.forked() {
+		return nil
+	}
+	standings, err := a.Walk.Standings(s.book)
+	if err != nil {
+		return err
+	}
+	for _, summary := range a.History {
+		if id := summary.Snapshot.String(); s.book.OfSnapshot(id) != nil {
+			s.matched[id] = true
+		}
+	}
+	for _, split := range a.Walk.Splits {
+		own := a.sidesOf(split)
+		if len(own) == 0 || s.splits[split.CaseID] {
+			continue
+		}
+		s.splits[split.CaseID] = true
+		v, err := a.View(own[len(own)-1])
+		if err != nil {
+			return err
+		}
+		c := types.Case{CaseID: split.CaseID, Standing: standings[split], Problem: divergence(v, split)}
+		c.Party, c.HappenedAt, c.Divergence.Known = metrics.Service, split.Later.SnapshotAt.Std(), !c.IsOpen()
+		s.add(c)
+	}
+	return nil
+}
+
+// addOmissions returns the omitted intakes that were kept with their report.
+func (s *caseSearch) addOmissions(a *Agreement) ([]*kept.Record, error) {
+	if !s.kept.Concerns(a.newest.Row) {
+		return nil, nil
+	}
+	result, err := s.kept.Compare(s.q.Files, s.q.Shipments, a.newest.Row.Agreement, a.newest.Summary)
+	s.kept.Take(result)
+	if omission := result.Omission; omission.Records > 0 && a.named {
+		omission.LeftOut = cases.InWords(result.LeftOut)
+		s.add(s.omissionCase(problemIn(a.newest, "", ""), omission))
+	}
+	return result.LeftOut, s.q.tolerate(err)
+}
+
+// addIssues takes every side of a fork, so that rewriting a history closes no case.
+func (s *caseSearch) addIssues(a *Agreement, omitted []*kept.Record) error {
+	tips, err := a.tips()
+	if err != nil {
+		return err
+	}
+	type shown struct {
+		in    *reading
+		issue cases.Issue
+	}
+	var all []shown
+	var places map[cases.Name]int
+	for _, v := range tips {
+		found, err := s.q.issues(v)
+		if err != nil {
+			return err
+		}
+		var in *reading
+		for _, issue := range found.named() {
+			if in == nil {
+				in = s.q.read(v)
+			}
+			if place, seen := places[issue.Name]; !seen {
+				put(&places, issue.Name, len(all))
+				all = append(all, shown{in, issue})
+			} else if issue.Extent().Exceeds(all[place].issue.Extent()) {
+				all[place] = shown{in, issue}
+			}
+		}
+	}
+	leftOut := cases.NewLeftOut(omitted)
+	for _, one := range all {
+		if err := s.addIssue(a, one.in, one.issue, leftOut); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// tips returns the snapshots that the filter names and the trust file accepts, and that no later such one extends.
+func (a *Agreement) tips() (tips []*View, err error) {
+	if a.Current.Trust == types.Untrusted {
+		return nil, nil
+	}
+	tips = []*View{a.Current}
+	for _, summary := range slices.Backward(a.History) {
+		isExtended, err := a.isOneHistoryWithAny(summary, tips)
+		if err != nil {
+			return nil, err
+		}
+		if isExtended {
+			continue
+		}
+		v, err := a.View(summary)
+		if err != nil {
+			return nil, err
+		}
+		if v.Trust != types.Untrusted {
+			tips = append(tips, v)
+		}
+	}
+	return slices.DeleteFunc(tips, func(v *View) bool { return !a.names(v.Row) }), nil
+}
+
+func (a *Agreement) isOneHistoryWithAny(summary *storage.Summary, others []*View) (bool, error) {
+	for _, other := range others {
+		if isOne, err := a.isOneHistory(summary, other.Summary); isOne || err != nil {
+			return isOne, err
+		}
+	}
+	return false, nil
+}
+
+func (s *caseSearch) addIssue(a *Agreement, in *reading, issue cases.Issue, leftOut cases.LeftOut) (err error) {
+	c := types.Case{CaseID: cases.ID(in.Row.Agreement, issue.Name)}
+	if c.Problem, err = in.problem(issue); err != nil {
+		return err
+	}
+	c.Party, c.Superseded, c.Forked = cmp.Or(c.Party, metrics.Agent), in.View != a.Current, a.forked()
+	if c.Standing, err = s.book.OfIssue(in.Row.Agreement, issue, in.log); err != nil || !s.count(c) {
+		return err
+	}
+	at, err := in.date(issue)
+	if err != nil {
+		return err
+	}
+	c.HappenedAt = at.Std()
+	held, err := in.copyOf(issue)
+	if err != nil {
+		return err
+	}
+	explaining, err := leftOut.Explaining(in.Summary, issue, held, in.log)
+	if len(explaining) > 0 {
+		c.Party, c.LeftOut = metrics.Service, cases.InWords(explaining)
+	}
+	s.found.Listed = append(s.found.Listed, c)
+	return err
+}
+
+func (s *caseSearch) addLostTrust(a *Agreement) error {
+	withheld, err := a.withheld()
+	c := types.Case{
+		CaseID:   cases.ID(a.newest.Row.Agreement, cases.Name{Kind: types.UntrustedKind}),
+		Standing: a.lostTrust(s.book), Problem: refusal(a.newest, withheld),
+		HappenedAt: a.refused[len(a.refused)-1].SnapshotAt.Std(),
+	}
+	c.Party, c.Count = types.Auditor, int64(len(a.refused))
+	s.add(c)
+	return err
+}
+
+// withheld returns the kinds of the newest snapshot's issues that no trusted one shows.
+func (a *Agreement) withheld() (kinds []string, err error) {
+	shown := map[cases.Name]bool{}
+	if a.fellBack() {
+		trusted, err := a.q.issues(a.Current)
+		if err != nil {
+			return nil, err
+		}
+		for _, issue := range trusted.named() {
+			shown[issue.Name] = true
+		}
+	}
+	refused, err := a.q.issues(a.newest)
+	for _, issue := range refused.named() {
+		if !shown[issue.Name] {
+			kinds = append(kinds, issue.Kind)
+		}
+	}
+	return kinds, err
+}
+
+// addStale goes by the clock if the options have an age, and otherwise by the archive's horizon.
+func (s *caseSearch) addStale(a *Agreement) error {
+	v, maxAge := a.Current, s.options.MaxAge
+	if rules.Finished(a.freshAt, v.Row.UseExpiresAt, v.ReportDeadline, v.NotEnded > 0) {
+		return nil
+	}
+	stale := func() types.Case { return s.exportCase(problemIn(v, "", types.StaleKind), a.freshAt) }
+	if len(s.options.IDs) > 0 || maxAge != 0 && time.Since(a.freshAt.Std()) > maxAge {
+		s.add(stale())
+		return nil
+	}
+	if maxAge != 0 {
+		return nil
+	}
+	if s.book != nil { // it may have been decided under an age
+		s.matched[cases.ID(v.Row.Agreement, cases.Name{Kind: types.StaleKind})] = true
+	}
+	if v.NotEnded == 0 {
+		return nil
+	}
+	open, err := a.OpenDeadline()
+	if open != (OpenDeadline{}) {
+		s.waiting = append(s.waiting, waitingCase{stale(), open})
+	}
+	return err
+}
