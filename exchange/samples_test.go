@@ -20,6 +20,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/pgtest"
 )
 
 // inProcess answers every request itself, whatever host the samples name.
@@ -34,20 +35,43 @@ func (p *inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func TestTheFirstReleasesFilesCarryOn(t *testing.T) {
+	carryOn(t, func(dir string) string { return filepath.Join(dir, "store.db") })
+}
+
+func TestTheFirstReleasesStoreMovesToPostgreSQL(t *testing.T) {
+	store := pgtest.Schema(t)
+	carryOn(t, func(dir string) string {
+		must(service.Move(t.Context(), filepath.Join(dir, "store.db"), store))
+		return store
+	})
+}
+
+func TestTheFirstStoreInPostgreSQLCarriesOn(t *testing.T) {
+	store := pgtest.EmptyDatabase(t)
+	carryOn(t, func(dir string) string {
+		pgtest.Exec(t, store, string(must(os.ReadFile(filepath.Join(dir, "postgres.sql")))))
+		must(service.Move(t.Context(), filepath.Join(dir, "moved.db"), store)) // which finds that it has arrived
+		return store
+	})
+}
+
+// carryOn goes on from the samples, with the store that storeIn makes of their folder.
+func carryOn(t *testing.T, storeIn func(dir string) string) {
 	t.Parallel()
 	w, ctx, dir := &world{t: t}, t.Context(), t.TempDir()
 	path := func(name string) string { return filepath.Join(dir, name) }
 	w.ok(os.CopyFS(dir, os.DirFS("../fixtures/exchange")))
-	for _, name := range []string{"store.db", "gateway.db", "backup.db"} {
+	for _, name := range []string{"store.db", "gateway.db", "backup.db", "moved.db", "postgres.sql"} {
 		packed := bytes.NewReader(must(os.ReadFile(path(name + ".gz"))))
 		w.ok(os.WriteFile(path(name), must(io.ReadAll(must(gzip.NewReader(packed)))), 0o600))
 	}
+	w.fails("was moved to", second(service.Open(ctx, path("moved.db"))))
+	name := storeIn(dir)
 	clock, network := new(loopback.Clock), new(inProcess)
 	clock.Advance(time.Minute)
 	client, key := &http.Client{Transport: network}, must(keyfile.Private(path("service.pem")))
 
-	site, store := must(origin.Open(path("site"), origin.Options{Clock: clock.Now})), must(service.Open(ctx,
-		path("store.db")))
+	site, store := must(origin.Open(path("site"), origin.Options{Clock: clock.Now})), must(service.Open(ctx, name))
 	defer store.Close()
 	handler := must(service.New(store, service.Config{
 		Keys: []crypto.Signer{key}, Terms: []byte("new terms"), HTTP: client, Clock: clock.Now,
@@ -76,7 +100,7 @@ func TestTheFirstReleasesFilesCarryOn(t *testing.T) {
 	equal(w, must(a.Status(ctx)).PaymentID, "invoice-1")
 	equal(w, must(a.Revoke(ctx)).State, "revoked")
 
-	exporter := must(bundle.OpenStore(ctx, path("store.db")))
+	exporter := must(bundle.OpenStore(ctx, name))
 	defer exporter.Close()
 	w.ok(second(exporter.Build(ctx, io.Discard, a.Details().AgreementID,
 		key, bundle.BuildOptions{At: clock.Now(), Profile: "storage-paid-asset"})))

@@ -1,11 +1,18 @@
 #!/usr/bin/env bash
-# Runs the tests that need PostgreSQL against Debian's server and its PgBouncer. None may be skipped.
+# Runs the tests that need PostgreSQL, and the service's whole suite with its store there, against Debian's server and
+# its PgBouncer. None may be skipped.
 source .ci/lib.sh
+PATH=$PATH:/usr/sbin
 compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need initdb:postgresql
-need psql:postgresql-client /usr/sbin/pgbouncer:pgbouncer
+need psql:postgresql-client pgbouncer:pgbouncer nginx:nginx jq:jq node:nodejs openssl:openssl
 
-log=$(mktemp)
-trap 'rm -f "$log"' EXIT
-scripts/with-postgres go test -count=1 -v -run PostgreSQL ./bundle ./internal/cli >"$log" 2>&1 || { cat "$log"; exit 1; }
-if grep -E -e '--- SKIP|no tests to run' "$log"; then exit 1; fi
-grep -E '^(--- PASS|ok)' "$log"
+# The service refuses fsync = off. In memory a sync is free, and only a power cut could tell.
+memory=$(df --output=avail /dev/shm 2>/dev/null | tail -1) || true
+((${memory:-0} > 1 << 20)) && servers=/dev/shm || servers=${TMPDIR:-/tmp}
+
+run_tests() {
+	ODEXA_TEST_FULL=1 ODEXA_TEST_STORE=postgres go test -count=1 -json ./exchange ./exchange/service/...
+	ODEXA_TEST_FULL=1 ODEXA_TEST_STORE=postgres go test -count=1 -json -run 'PostgreSQL|TheService|ARestore|Unpaid' ./bundle ./internal/cli
+	ODEXA_TEST_STORE=pgbouncer go test -count=1 -json -run 'Instances|Restore|Signs|Provisioning' ./exchange
+}
+ODEXA_TEST_POSTGRES_DIR=$servers scripts/with-postgres bash -ec "$(declare -f run_tests); run_tests" | refuse_skips

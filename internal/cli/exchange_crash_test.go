@@ -29,6 +29,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/pgtest"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/rounds"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/scratch"
 )
@@ -41,7 +42,12 @@ type liveTest struct {
 
 func startLiveTest(t *testing.T) liveTest {
 	t.Parallel()
-	d, err := loopback.Start(t.Context(), scratch.Dir(t), loopback.Options{Delegated: true})
+	return startLiveTestIn(t, pgtest.Stores(t))
+}
+
+// startLiveTestIn takes [loopback.Options.NewStore].
+func startLiveTestIn(t *testing.T, newStore func() string) liveTest {
+	d, err := loopback.Start(t.Context(), scratch.Dir(t), loopback.Options{Delegated: true, NewStore: newStore})
 	if err != nil {
 		t.Fatal(err)
 	}

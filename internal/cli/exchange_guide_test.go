@@ -60,7 +60,7 @@ func runGuide(t *testing.T, text string) guideRun {
 			t.Skip(err)
 		}
 	}
-	shown := []string{":8443", ":8444", ":8445", ":9443", ":9444"}
+	shown := []string{":8443", ":8444", ":8445", ":9443", ":9444", ":8451", ":8452", ":8461", ":8462"}
 	var ports []string
 	for i, port := range freePorts(t, len(shown)) {
 		ports = append(ports, shown[i], ":"+port)
@@ -137,9 +137,16 @@ func TestGatewayGuideRunsAsWritten(t *testing.T) {
 	g.fetched("survey.txt", "content/reports/survey.txt")
 }
 
+// operatorGuide returns the guide's part for one machine, and the part for several, which needs PostgreSQL.
+func operatorGuide(t *testing.T) (one, several string) {
+	one, several, _ = strings.Cut(readPage(t, "docs/operator.md"), "\n## Several machines\n")
+	return one, several
+}
+
 // Each command must succeed, and `archive check` fails on a fork.
 func TestOperatorGuideRestoresWithNoFork(t *testing.T) {
-	g := runGuide(t, exchangeGuideBefore(t, "The agent")+readPage(t, "docs/operator.md"))
+	guide, _ := operatorGuide(t)
+	g := runGuide(t, exchangeGuideBefore(t, "The agent")+guide)
 	g.printed(`^ok$`, `^odexa_service_agreements 1$`, `^agreement-\w+ +crawler +active +\S+ +free +0 +0 +https://`, `^crawler +agent +enabled +1 +1 +search-co$`,
 		`unchanged and uncached, and the clocks agree`, `took back 0 agreements and 2 records`, `disabled 2 clients`,
 		`agent status deal .*\nrevoked since `, `acknowledged as report 2:`)

@@ -260,6 +260,9 @@ func TestARestoreSaysWhatItNeedsAndWhatIsLost(t *testing.T) {
 	l.run("service", "backup", "--store", s.StorePath, "--out", backup)
 	l.exits(cmdutil.ExitUnchecked, "already exists", "service", "backup", "--store", s.StorePath, "--out", backup)
 	l.exits(cmdutil.ExitUnchecked, "it is a backup", "service", "clients", "--store", backup)
+	// The gateway's report is in no kept file, so the agent's cannot follow the log.
+	_, err = agreement.Fetch(t.Context(), io.Discard)
+	l.check(errors.Join(err, s.Drain(t.Context())))
 	_, err = agreement.Report(t.Context(), agent.Event{Action: "retrieve"})
 	l.check(err)
 

@@ -26,7 +26,7 @@ var errBadURL = errors.New("the store's URL cannot be read, and is not shown sin
 
 // Address is what a URL says.
 type Address struct {
-	// Name says which database is meant. It holds no password.
+	// Name says which database and schema are meant. It holds no password.
 	Name   string
 	Config *pgx.ConnConfig
 	// Settings are for the server, such as search_path. Config does not send them, since a pooler would refuse them.
@@ -39,7 +39,11 @@ func ParseAddress(address string) (Address, error) {
 	if err != nil {
 		return Address{}, err
 	}
-	return Address{nameOf(config), config, settings}, nil
+	name := nameOf(config)
+	if schemas := settings["search_path"]; schemas != "" {
+		name += "?search_path=" + schemas
+	}
+	return Address{name, config, settings}, nil
 }
 
 // configOf reads a URL, and fills in what it leaves out from the PG* variables

@@ -58,6 +58,9 @@ func (s *source) check(ctx context.Context) error {
 		if err := checkTables(ctx, tx); err != nil {
 			return s.unusable(err)
 		}
+		if err := requireServiceClock(ctx, tx); err != nil {
+			return s.unusable(err)
+		}
 		return nil
 	})
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"net/url"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -80,7 +79,7 @@ func Copy(ctx context.Context, sqlitePath string) (*Database, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Database{URL: address, name: "odexa_" + strings.ToLower(rand.Text()[:10])}
+	d := &Database{URL: address, name: newName()}
 	d.server, err = pgx.Connect(ctx, address.String())
 	if err != nil {
 		return nil, err

@@ -6,7 +6,9 @@ import (
 	"database/sql"
 	"net/url"
 	"os"
+	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -40,10 +42,36 @@ func Schema(t testing.TB) string { return SchemaIn(t, need(t, ServerVariable, "P
 
 // SchemaIn is [Schema] on another server.
 func SchemaIn(t testing.TB, server string) string {
-	name := "odexa_" + strings.ToLower(rand.Text()[:10])
+	name := newName()
 	Exec(t, server, "CREATE SCHEMA "+name)
 	t.Cleanup(func() { Exec(t, server, "DROP SCHEMA "+name+" CASCADE") })
 	return server + "?search_path=" + name
+}
+
+// EmptyDatabase returns the URL of a new database, for what a schema cannot confine.
+func EmptyDatabase(t testing.TB) string {
+	server, name := need(t, ServerVariable, "PostgreSQL"), newName()
+	Exec(t, server, "CREATE DATABASE "+name)
+	t.Cleanup(func() { Exec(t, server, "DROP DATABASE "+name+" WITH (FORCE)") })
+	return server[:strings.LastIndex(server, "/")+1] + name
+}
+
+func newName() string { return "odexa_" + strings.ToLower(rand.Text()[:10]) }
+
+var spareInUse sync.Mutex
+
+// Spare returns the URL of a server that no other test of this process uses meanwhile, and its pg_ctl.
+func Spare(t testing.TB) (server string, control func(args ...string)) {
+	server = need(t, ServerVariable+"_SPARE", "PostgreSQL")
+	spareInUse.Lock()
+	t.Cleanup(spareInUse.Unlock)
+	return server, func(args ...string) {
+		t.Helper()
+		command := exec.Command("bash", append([]string{os.Getenv(ServerVariable + "_SPARE_CTL")}, args...)...)
+		if output, err := command.CombinedOutput(); err != nil {
+			t.Fatalf("pg_ctl %v: %v\n%s", args, err, output)
+		}
+	}
 }
 
 // Pooled returns a URL as it is through PgBouncer, and skips a test if there is none.

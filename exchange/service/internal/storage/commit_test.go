@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/database"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
@@ -75,5 +76,25 @@ func TestOneBadJobSpoilsNoOtherInItsBatch(t *testing.T) {
 	if last := batch[len(batch)-1]; !slices.Equal(failed, []bool{false, true, true, true, true, true, false}) ||
 		!slices.Equal(rows, []wire.ID{"first", "last"}) || string(last.Reply) != "1" {
 		t.Errorf("failed %v, rows %s, and the last job saw %s rows", failed, rows, last.Reply)
+	}
+}
+
+// A frozen process cannot see that its time is up, so the server has to.
+func TestPostgreSQLEndsAWriteThatStalls(t *testing.T) {
+	db, err := Create(t.Context(), pgtest.Schema(t), store.Kind{}, api.Tenant{BaseURL: "https://news.example/s/"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	err = db.Transact(t.Context(), database.Shared, func(tx *Tx) error {
+		// This waits for the lock that tx has.
+		if err := db.Transact(t.Context(), database.Exclusive, func(*Tx) error { return nil }); err != nil {
+			t.Errorf("the stalled write kept its lock: %v", err)
+		}
+		return tx.exec("INSERT INTO barred_parties VALUES ('late')")
+	})
+	rows, readErr := db.Reader(t.Context()).BarredParties()
+	if !database.IsUnavailable(err) || readErr != nil || len(rows) > 0 {
+		t.Errorf("the write gave %v, and left %v (%v)", err, rows, readErr)
 	}
 }
