@@ -47,6 +47,7 @@ func TestTheAgentVerifiesTheOfferItself(t *testing.T) {
 		w.fails(c.want, second(client.Offer(ctx, dir, w.Request())))
 	}
 	w.rewrite("contexts", func([]byte) []byte { return []byte("Anything goes.") })
+	client = must(w.Service.ClientOf(w.Service.Agent)) // which has not seen the true terms
 	w.fails("terms_digest", second(client.Offer(ctx, dir, w.Request())))
 	w.fails("holds no offer", second(client.Accept(ctx, dir, assent)))
 
@@ -248,4 +249,20 @@ func TestAURLIsTakenInAnyCaseOfItsHost(t *testing.T) {
 	request.ResourceURL = typed + loopback.ResourcePath
 	equal(w, must(w.Service.Accept(t.Context(), t.TempDir(), request)).Details().ResourceURL, w.Resource)
 	must(w.Service.Provision(t.Context(), "edge", exchange.Gateway, typed+"/articles/"))
+}
+
+func TestARetriedAcceptanceGetsItsReceiptWhileTheOriginIsDown(t *testing.T) {
+	w, ctx := start(t, "free"), t.Context()
+	client, lost, fresh := w.Service.Client, w.folder(), w.folder()
+	must(client.Offer(ctx, lost, w.Request()))
+	must(client.Offer(ctx, fresh, w.Request()))
+	w.rewrite("agreements", lose)
+	w.fails("502", second(client.Accept(ctx, lost, assent)))
+	w.Provider.Intercept(nil)
+	w.serveInstead(wire.AuthorityURLPath, nil)
+	must(client.Accept(ctx, lost, assent))
+	for range 2 {
+		w.refused("authority_unavailable", second(client.Accept(ctx, fresh, assent)))
+	}
+	equal(w, w.rows("agreements"), 1)
 }

@@ -85,7 +85,7 @@ func TestTheGatewayLetsNothingOutWithoutAnAdmission(t *testing.T) {
 	before := w.Provider.Requests()
 	w.refused("not_appointed", second(w.get(w.Resource, token)))
 	equal(w, w.Provider.Requests(), before)
-	equal(w, len(w.journal()), 0)
+	equal(w, slices.ContainsFunc(w.journal(), func(e gateway.Entry) bool { return e.State != "partial" || e.Bytes > 0 }), false)
 }
 
 func TestADeliveryBeginsOnlyIfItsAdmissionStillHolds(t *testing.T) {
@@ -113,9 +113,45 @@ func TestADeliveryBeginsOnlyIfItsAdmissionStillHolds(t *testing.T) {
 		}))
 		w.refused(slow.code, second(w.get(w.Resource, token)))
 	}
-	w.ok(w.Service.Drain(t.Context()))
+	w.refused("not_appointed", w.Service.Drain(t.Context()))
 	equal(w, len(w.journal()), 3)
-	equal(w, slices.ContainsFunc(w.journal(), func(e gateway.Entry) bool { return e.State != "admitted" }), false)
+	equal(w, slices.ContainsFunc(w.journal(), func(e gateway.Entry) bool { return e.State != "partial" || e.Bytes > 0 }), false)
+}
+
+func TestAnAdmissionThatDeliversNothingIsStillReported(t *testing.T) {
+	for name, trouble := range map[string]func(w *world, hangUp func()){
+		"the client hangs up": func(w *world, hangUp func()) {
+			w.rewrite("introspect", func(body []byte) []byte { hangUp(); return body })
+		},
+		"the service's answer is lost": func(w *world, _ func()) { w.rewrite("introspect", lose) },
+		"the origin goes down": func(w *world, _ func()) {
+			w.rewrite("introspect", func(body []byte) []byte { w.serveInstead(wire.AuthorityURLPath, nil); return body })
+		},
+		"the gateway dies": func(*world, func()) {},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := start(t, "free")
+			s, a := w.Service, w.agree()
+			request := httptest.NewRequest(http.MethodGet, loopback.ResourcePath, nil)
+			request.Header.Set("Authorization", "Bearer "+string(w.introspection(a).Token))
+			request.Header.Set(api.PurposesHeader, loopback.Purpose)
+			ctx, hangUp := context.WithCancel(t.Context())
+			defer hangUp()
+			trouble(w, hangUp)
+			s.Guard.Guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+				if name == "the gateway dies" {
+					w.ok(s.Guard.Close())
+					s.Guard = must(gateway.Open(t.Context(), s.JournalPath, w.gatewayConfig()))
+				}
+			})).ServeHTTP(httptest.NewRecorder(), request.WithContext(ctx))
+			w.Provider.Intercept(nil)
+			w.Origin.Intercept(nil)
+			w.clock.Advance(time.Minute)
+			w.ok(s.Drain(t.Context()))
+			deliveries := w.audit(a).Deliveries
+			equal(w, fmt.Sprint(deliveries.Admitted, deliveries.Unreported, " ", deliveries.Bytes), "1 0 0")
+		})
+	}
 }
 
 func TestContentThatIsTooSlowIsStoppedInTimeToBeReported(t *testing.T) {

@@ -1,11 +1,13 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"strings"
 	"time"
 
@@ -83,7 +85,7 @@ func (c *Client) Offer(ctx context.Context, dir string, request Request) (*Offer
 }
 
 func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.Request]) (*records, error) {
-	seen, err := api.Observe(ctx, f.watch)
+	seen, err := api.ObserveOnce(ctx, f.watch)
 	if err != nil {
 		return nil, err
 	}
@@ -109,18 +111,16 @@ func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.
 	}
 	current, err := policy.Fetch(ctx, c.service.HTTP, c.service.Binding.Origin)
 	if err != nil {
-		return nil, api.WithDelayOf(api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err),
-			err)
+		return nil, api.WithCause(api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err), err)
 	}
 	if offer.AuthorityDigest != seen.Chain.Newest().Digest || offer.PolicyDigest != current.Digest {
 		return nil, api.OfferStale.Because(
 			"the offer is not made under the authority and policy that the origin serves now; ask for a new one")
 	}
 	r.Policy = policy.Evidence(current)
-	r.terms, err = authority.Document(ctx, c.service.HTTP,
-		string(c.service.BaseURL)+"contexts/"+offer.TermsDigest.Hex())
+	r.terms, err = c.getTerms(ctx, offer.TermsDigest)
 	if err != nil {
-		return nil, fmt.Errorf("cannot get the offer's terms: %w", err)
+		return nil, err
 	}
 	if offer.AssetDigest != nil {
 		r.asset, err = api.FetchAsset(ctx, c.service.HTTP, seen.Chain, api.AssetPath(*offer.AssetDigest))
@@ -130,6 +130,19 @@ func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.
 	}
 	return r, api.Distrust("offer", c.check(r, seen.Chain), c.checkMatchesPolicy(offer, &current.Body),
 		c.checkFresh("offer", offer.IssuedAt))
+}
+
+// getTerms returns what the service gives as the terms with that digest. Its caller checks them.
+func (c *Client) getTerms(ctx context.Context, digest wire.Digest) ([]byte, error) {
+	if last := c.lastTerms.Load(); last != nil && wire.DigestOf(*last) == digest {
+		return bytes.Clone(*last), nil
+	}
+	terms, err := authority.Document(ctx, c.service.HTTP, string(c.service.BaseURL)+"contexts/"+digest.Hex())
+	if err != nil {
+		return nil, api.WithCause(api.ServiceUnavailable.Because("cannot get the offer's terms: %v", err), err)
+	}
+	c.lastTerms.Store(new(bytes.Clone(terms)))
+	return terms, nil
 }
 
 func (c *Client) checkMatchesPolicy(offer *wire.Offer, current *policy.Document) wire.Faults {
@@ -279,7 +292,13 @@ func (c *Client) signAcceptance(f folder, r *records, mandate string) (err error
 
 // getReceipt sends the acceptance. first says that it was never sent before.
 func (c *Client) getReceipt(ctx context.Context, f folder, r *records, first bool) error {
-	seen, err := api.Observe(ctx, f.watch)
+	seen, err := api.ObserveOnce(ctx, f.watch)
+	if api.AuthorityUnavailable.Matches(err) && !first {
+		// An original receipt needs no current authority, so the last one known says where the credential may go.
+		// The service makes no new agreement unless it can reach the origin itself.
+		seen.At = c.service.Clock()
+		seen.Chain, err = f.watch.History.Load(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -302,6 +321,9 @@ func (c *Client) getReceipt(ctx context.Context, f folder, r *records, first boo
 		return api.Distrust("receipt", wire.Malformed(wire.KindReceipt, err))
 	}
 	if err := api.Distrust("receipt", c.check(r, seen.Chain)); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(f.path(outboxDir), 0o700); err != nil {
 		return err
 	}
 	// The kept file must exist even while it is empty, and is never replaced.

@@ -2,11 +2,8 @@ package agent
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
-	"io"
-	"net/http"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -28,6 +25,8 @@ type Agreement struct {
 	folder  folder
 	records *records
 	kept    kept
+	// confirmed says that the service has all that was acknowledged under earlier credentials.
+	confirmed atomic.Bool
 }
 
 // Open verifies the agreement in dir again, without the network.
@@ -82,9 +81,12 @@ func (a *Agreement) AccessEndsAt() (time.Time, error) {
 	return ends.Std(), nil
 }
 
-// KeptPath names the file that holds, once each, every intake, status and payment that the service has sent. It is what
-// `verify --kept` reads.
+// KeptPath names the file that holds, once each, every intake, status and payment that the service has sent, with each
+// intake's report. It is what `verify --kept` and `service restore --kept` read.
 func (a *Agreement) KeptPath() string { return a.folder.path(keptFile) }
+
+// Dir is the agreement's folder.
+func (a *Agreement) Dir() string { return a.folder.dir }
 
 // ServiceTime is [Client.ServiceTime].
 func (a *Agreement) ServiceTime(ctx context.Context) (time.Time, error) {
@@ -93,90 +95,10 @@ func (a *Agreement) ServiceTime(ctx context.Context) (time.Time, error) {
 
 // call prepares a request that needs a capability, by fetching the current authority.
 func (a *Agreement) call(ctx context.Context, capability wire.Word, route string, body []byte) (api.Call, error) {
-	seen, err := api.Observe(ctx, a.folder.watch)
+	seen, err := api.ObserveOnce(ctx, a.folder.watch)
 	return api.Call{
 		Route: route, Body: body, Seen: seen, Capability: capability, Resource: a.records.Offer.Body.ResourceURL,
 	}, err
-}
-
-// Content describes what [Agreement.Fetch] received.
-type Content struct {
-	// AcquiredAt is when the resource was asked for, so retention that is counted from it errs on the early side.
-	AcquiredAt  time.Time `json:"acquired_at"`
-	Digest      string    `json:"content_digest"`
-	Bytes       int64     `json:"bytes"`
-	ContentType string    `json:"content_type"`
-	// ContentEncoding is set, as to gzip, if the server sent the resource packed. It is not unpacked.
-	ContentEncoding string `json:"content_encoding,omitzero"`
-}
-
-// Fetch gets a token and copies the resource to w, for those purposes or, if none is given, all that were agreed. With
-// an asset, other content than the origin signed is an error. After any error, discard what w was given.
-func (a *Agreement) Fetch(ctx context.Context, w io.Writer, purposes ...string) (Content, error) {
-	service, offer := a.client.service, &a.records.Offer.Body
-	if len(purposes) == 0 {
-		purposes = api.Strings(offer.Purposes)
-	}
-	if !a.records.Accepts(api.Retrieve, api.Words(purposes)) {
-		return Content{}, api.OutsideScope.Because("the agreement is for %v and %v, not for %s and %q",
-			offer.Actions, offer.Purposes, api.Retrieve, purposes)
-	}
-	call, err := a.call(ctx, wire.IssueAgreements, "tokens", wire.Encode(api.TokenRequest{AgreementID: a.records.ID}))
-	if err != nil {
-		return Content{}, err
-	}
-	token, err := api.Ask[api.Token](ctx, service, call)
-	if err != nil {
-		return Content{}, err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, string(offer.ResourceURL), nil)
-	if err != nil {
-		return Content{}, err
-	}
-	request.Header.Set("Authorization", "Bearer "+string(token.Token))
-	request.Header.Set(api.PurposesHeader, strings.Join(purposes, ", "))
-	request.Header.Set(api.ServiceHeader, string(service.Binding.ServiceID))
-	// Otherwise the transport unpacks gzip, and the bytes are not those that the gateway journalled.
-	request.Header.Set("Accept-Encoding", "identity")
-	content := Content{AcquiredAt: service.Clock().UTC()}
-	response, err := service.HTTP.Do(request)
-	if err != nil {
-		return Content{}, fmt.Errorf("cannot reach the resource: %w", err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return Content{}, api.ProblemIn(response)
-	}
-	content.ContentType = response.Header.Get("Content-Type")
-	if encoding := strings.Join(response.Header.Values("Content-Encoding"), ", "); !strings.EqualFold(encoding, "identity") {
-		content.ContentEncoding = encoding
-	}
-	err = a.receive(w, response.Body, &content)
-	return content, err
-}
-
-func (a *Agreement) receive(w io.Writer, body io.Reader, content *Content) (err error) {
-	asset, hash := a.records.asset, sha256.New()
-	if asset != nil {
-		body = io.LimitReader(body, int64(asset.Body.Bytes)+1)
-	}
-	content.Bytes, err = io.Copy(io.MultiWriter(w, hash), body)
-	if err != nil {
-		return fmt.Errorf("the resource was cut short after %d bytes: %w", content.Bytes, err)
-	}
-	digest := wire.Digest(hash.Sum(nil))
-	content.Digest = digest.String()
-	if asset != nil && digest != asset.Body.ContentDigest {
-		hint := "ask the origin to publish its current version as an asset, and make a new agreement"
-		if content.ContentEncoding != "" {
-			hint = "it came with Content-Encoding " + wire.Quote(content.ContentEncoding) +
-				"; ask the origin to publish those packed bytes as the asset, or to serve it unpacked"
-		}
-		return api.Distrust("resource", wire.WithHint(hint,
-			wire.Faultf(wire.RecordMismatch, "its digest is %s, but that of the agreed asset is %s",
-				digest, asset.Body.ContentDigest)))
-	}
-	return nil
 }
 
 // Status is a verified statement of an agreement's state.

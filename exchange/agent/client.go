@@ -9,10 +9,16 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"crypto"
+	"fmt"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -25,6 +31,8 @@ type Config struct {
 	Key        crypto.Signer    // one whose public half the service was given
 	HTTP       *http.Client     // http.DefaultClient if nil
 	Clock      func() time.Time // time.Now if nil
+	// UserAgent is sent with every request. It is "odexa-evidence" if empty.
+	UserAgent string
 }
 
 // Client is one agent at one service. It is safe for concurrent use.
@@ -34,6 +42,10 @@ type Client struct {
 	principal wire.ID
 	// kind lacks the asset choice, which each offer makes.
 	kind wire.Profile
+	// sharedWatches has the *watch.Watch of each workspace's history, by its folder.
+	sharedWatches *sync.Map
+	// lastTerms spares a crawl fetching the same terms for each offer.
+	lastTerms *atomic.Pointer[[]byte]
 }
 
 // New checks the configuration. It does not use the network.
@@ -42,16 +54,37 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	service.HTTP.Transport = api.RetryOn429(service.HTTP.Transport)
+	userAgent := cmp.Or(config.UserAgent, "odexa-evidence")
+	if !httpguts.ValidHeaderFieldValue(userAgent) {
+		return nil, fmt.Errorf("the user agent %s holds a control character", wire.Quote(userAgent))
+	}
+	service.HTTP.Transport = identified{userAgent, api.RetryOn429(service.HTTP.Transport)}
 	signer, err := api.HolderSigner(config.Credential, config.Key)
 	if err != nil {
 		return nil, err
 	}
 	return &Client{
-		service, signer, wire.ID(config.Credential.PrincipalID),
-		wire.Profile{Storage: config.Credential.Storage, Paid: config.Credential.Paid},
+		service: service, signer: signer, principal: wire.ID(config.Credential.PrincipalID),
+		kind:          wire.Profile{Storage: config.Credential.Storage, Paid: config.Credential.Paid},
+		sharedWatches: new(sync.Map), lastTerms: new(atomic.Pointer[[]byte]),
 	}, nil
 }
+
+// identified is a transport that names its user.
+type identified struct {
+	userAgent string
+	next      http.RoundTripper
+}
+
+func (i identified) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Set("User-Agent", i.userAgent)
+	return i.next.RoundTrip(request)
+}
+
+// HTTP returns a client for the origin's public pages, which names the agent and honours Retry-After. It sends no
+// credential, and follows no redirect.
+func (c *Client) HTTP() *http.Client { return new(*c.service.HTTP) }
 
 // Identity says whose credential the client has.
 func (c *Client) Identity() (origin, serviceID, clientID string) {
@@ -61,6 +94,9 @@ func (c *Client) Identity() (origin, serviceID, clientID string) {
 // ServiceTime returns the Date of an answer from the service, or zero if it has none. Nothing signs it, and the
 // credential is not sent.
 func (c *Client) ServiceTime(ctx context.Context) (time.Time, error) { return c.service.Date(ctx) }
+
+// Now returns the time by the client's clock.
+func (c *Client) Now() time.Time { return c.service.Clock() }
 
 func (c *Client) now() wire.Time { return wire.TimeOf(c.service.Clock()) }
 

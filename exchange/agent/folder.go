@@ -14,6 +14,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
@@ -41,7 +42,13 @@ type folder struct {
 }
 
 func (c *Client) folder(dir string) folder {
-	return folder{dir, c.service.Watch(&watch.Folder{Dir: filepath.Join(dir, "authority")})}
+	history, shared := workspace.HistoryDir(dir)
+	w := c.service.Watch(&watch.Folder{Dir: history})
+	if shared {
+		first, _ := c.sharedWatches.LoadOrStore(history, w)
+		w = first.(*watch.Watch)
+	}
+	return folder{dir, w}
 }
 
 func (f folder) path(name string) string { return filepath.Join(f.dir, name) }
@@ -163,6 +170,10 @@ func (c *Client) read(f folder) (*records, error) {
 	if err := c.checkOwner(f, &r.Offer.Body); err != nil {
 		return nil, err
 	}
+	if chain.Newest() == nil {
+		return nil, api.Distrust("agreement in "+f.dir, wire.Faultf(wire.UntrustedAuthority,
+			"it has none of the origin's revisions; if it came from a workspace, copy that one's authority/ into it"))
+	}
 	return r, api.Distrust("agreement in "+f.dir, c.check(r, chain))
 }
 
@@ -208,4 +219,18 @@ func (c *Client) check(r *records, chain *rules.Chain) wire.Faults {
 		faults = append(faults, r.CheckOfferedAsset(r.asset.Body)...)
 	}
 	return faults
+}
+
+// PriceAccepted returns the price of the offer in dir, if there is one and it has been accepted, with or without a
+// receipt yet. It verifies nothing.
+func PriceAccepted(dir string) (*Price, error) {
+	l := &loader{folder: folder{dir: dir}}
+	if !l.has(mandateFile) || !l.has(acceptanceFile) && !l.has(receiptFile) {
+		return nil, nil
+	}
+	offer := load(l, offerFile, wire.ParseDoc[wire.Offer])
+	if l.err != nil {
+		return nil, l.err
+	}
+	return termsOf(wire.Profile{}, &offer.Body).Price, nil
 }

@@ -23,19 +23,39 @@ type kept struct {
 	read    int64 // the end of the last whole line seen
 	digests map[wire.Digest]bool
 	final   *wire.Status
+	latest  *wire.Intake // the one with the highest sequence, since the service last lost any
 }
 
 // add makes line durable, unless the file already holds that record.
 func (k *kept) add(ctx context.Context, record *wire.Envelope, line []byte) error {
-	return k.update(ctx, func(file *os.File) error {
-		if !k.digests[record.Digest] {
-			if _, err := file.WriteAt(append(line, '\n'), k.read); err != nil {
-				return err
-			}
-		}
-		// Even a line that is there may be one whose writer died before syncing it.
-		return file.Sync()
+	return k.update(ctx, func(file *os.File) error { return k.write(file, record, line) })
+}
+
+// addIntake is add for an intake. It also reports whether that takes the place of a kept one, as it does when the
+// service has lost reports.
+func (k *kept) addIntake(ctx context.Context, intake *wire.Signed[wire.Intake], line []byte) (replaces bool, err error) {
+	err = k.update(ctx, func(file *os.File) error {
+		replaces = !k.digests[intake.Digest] && k.replacesKept(intake.Body)
+		return k.write(file, &intake.Envelope, line)
 	})
+	return replaces, err
+}
+
+// replacesKept reports whether a new intake cannot be in one log with the latest. A lower sequence alone does not show
+// that, since an answer may have been delayed.
+func (k *kept) replacesKept(intake *wire.Intake) bool {
+	return k.latest != nil && (intake.Sequence == k.latest.Sequence ||
+		intake.Sequence < k.latest.Sequence && intake.ReceivedAt > k.latest.ReceivedAt)
+}
+
+func (k *kept) write(file *os.File, record *wire.Envelope, line []byte) error {
+	if !k.digests[record.Digest] {
+		if _, err := file.WriteAt(append(line, '\n'), k.read); err != nil {
+			return err
+		}
+	}
+	// Even a line that is there may be one whose writer died before syncing it.
+	return file.Sync()
 }
 
 // lifecycle returns the status that ended the agreement, if one was kept.
@@ -76,7 +96,7 @@ func (k *kept) catchUp(file *os.File) error {
 		return err
 	}
 	if k.digests == nil || info.Size() < k.read {
-		k.read, k.digests = 0, map[wire.Digest]bool{}
+		k.read, k.digests, k.latest = 0, map[wire.Digest]bool{}, nil
 	}
 	lines := bufio.NewReader(io.NewSectionReader(file, k.read, info.Size()-k.read))
 	for {
@@ -110,6 +130,12 @@ func (k *kept) note(line []byte) bool {
 		return false
 	}
 	k.digests[record.Digest] = true
+	if record.Kind == wire.KindIntake {
+		intake, err := wire.Open[wire.Intake](record)
+		if err == nil && (k.latest == nil || intake.Body.Sequence > k.latest.Sequence || k.replacesKept(intake.Body)) {
+			k.latest = intake.Body
+		}
+	}
 	if record.Kind == wire.KindStatus && k.final == nil {
 		if status, err := wire.Open[wire.Status](record); err == nil && status.Body.State != wire.Active {
 			k.final = status.Body

@@ -12,6 +12,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
@@ -30,37 +31,109 @@ func (a *Agreement) Report(ctx context.Context, event Event) (Acknowledgement, e
 	if err := a.folder.post(name, report.JWS); err != nil {
 		return Acknowledgement{}, fmt.Errorf("cannot keep the report, so it was not sent: %w", err)
 	}
-	return a.send(ctx, a.folder.path(name))
+	acknowledgement, err := a.send(ctx, a.folder.path(name), report.JWS)
+	if err != nil {
+		workspace.Announce(a.folder.dir)
+	}
+	return acknowledgement, err
 }
 
-// post makes a report durable in the outbox.
-func (f folder) post(name, jws string) error {
+// makeOutbox makes the outbox, which the folder of an earlier release may lack.
+func (f folder) makeOutbox() error {
+	if f.has(outboxDir) {
+		return nil
+	}
 	if err := os.MkdirAll(f.path(outboxDir), 0o700); err != nil {
 		return err
 	}
-	if err := files.SyncDir(f.dir); err != nil {
+	return files.SyncDir(f.dir)
+}
+
+// post makes a file durable in the outbox.
+func (f folder) post(name, jws string) error {
+	if err := f.makeOutbox(); err != nil {
 		return err
 	}
 	return f.write(name, []byte(jws))
 }
 
-// Flush publishes what waits in the outbox, oldest first, and returns the acknowledgements. It goes on past a report
-// that is refused, and stops at an outage.
-func (a *Agreement) Flush(ctx context.Context) (sent []Acknowledgement, err error) {
-	entries, err := os.ReadDir(a.folder.path(outboxDir))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+// listOutbox returns the names of the reports and retrievals in the outbox, oldest first.
+func (f folder) listOutbox() (names []string, err error) {
+	entries, err := os.ReadDir(f.path(outboxDir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if _, isRetrieval := parseRetrieval(entry.Name()); isRetrieval || strings.HasSuffix(entry.Name(), ".jws") {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+// Unsent is a report in an outbox.
+type Unsent struct {
+	// Due is the first moment at which it would be received late. It is zero if there is no deadline, or none can be
+	// read.
+	Due time.Time
+	// UnderWay says that it is for a fetch that has not ended, and so cannot be sent yet.
+	UnderWay bool
+}
+
+// Outbox lists the reports that wait in an agreement's folder. It needs no key, and verifies nothing.
+func Outbox(dir string) (waiting []Unsent, err error) {
+	l := &loader{folder: folder{dir: dir}}
+	names, err := l.listOutbox()
+	if len(names) == 0 {
 		return nil, err
 	}
-	var errs []error
-	for _, entry := range entries {
-		if !strings.HasSuffix(entry.Name(), ".jws") {
-			continue
+	offer := load(l, offerFile, wire.ParseDoc[wire.Offer])
+	for _, name := range names {
+		var unsent Unsent
+		r, isDated := parseRetrieval(name)
+		occurred := wire.TimeOf(r.at)
+		if isDated {
+			unsent.UnderWay = l.isUnderWay(r)
+		} else if report := loadSigned[wire.Report](l, filepath.Join(outboxDir, name)); report != nil {
+			occurred, isDated = report.Body.OccurredAt, true
 		}
-		acknowledgement, err := a.send(ctx, a.folder.path(filepath.Join(outboxDir, entry.Name())))
+		if isDated && offer != nil {
+			unsent.Due = dueAt(&offer.Body, occurred)
+		}
+		waiting = append(waiting, unsent)
+	}
+	return waiting, err
+}
+
+// dueAt returns the first moment at which a report would be late under any of an offer's duties, or zero with none.
+func dueAt(offer *wire.Offer, occurred wire.Time) (due time.Time) {
+	for _, duty := range offer.ReportUsage {
+		if late := occurred.Add(duty.DeadlineSeconds + 1).Std(); due.IsZero() || late.Before(due) {
+			due = late
+		}
+	}
+	return due
+}
+
+// Flush publishes what waits in the outbox, oldest first, and returns the acknowledgements. It goes on past a report
+// that is refused, and stops at an outage. If the service may have lost reports, it first sends those again.
+func (a *Agreement) Flush(ctx context.Context) (sent []Acknowledgement, err error) {
+	ctx = api.Operation(ctx)
+	names, err := a.folder.listOutbox()
+	if err != nil {
+		return nil, err
+	}
+	sent, err = a.resendIfLost(ctx)
+	if err != nil && !api.AboutRecord(err) {
+		return sent, err
+	}
+	errs := []error{err}
+	for _, name := range names {
+		acknowledgement, err := a.sendWaiting(ctx, name)
 		switch {
 		case err == nil:
 			sent = append(sent, acknowledgement)
-		case errors.Is(err, fs.ErrNotExist): // another process has sent it
+		case errors.Is(err, fs.ErrNotExist): // another process has sent it, or is still fetching
 		case api.AboutRecord(err):
 			errs = append(errs, err)
 		default:
@@ -70,13 +143,25 @@ func (a *Agreement) Flush(ctx context.Context) (sent []Acknowledgement, err erro
 	return sent, errors.Join(errs...)
 }
 
-// send publishes one file of the outbox. A report that is refused for good is renamed, and never deleted.
-func (a *Agreement) send(ctx context.Context, path string) (Acknowledgement, error) {
+func (a *Agreement) sendWaiting(ctx context.Context, name string) (Acknowledgement, error) {
+	path := a.folder.path(filepath.Join(outboxDir, name))
+	if r, isRetrieval := parseRetrieval(name); isRetrieval {
+		jws, err := a.reportOfRetrieval(ctx, r)
+		if err != nil {
+			return Acknowledgement{}, err
+		}
+		return a.send(ctx, path, jws)
+	}
 	jws, err := files.Read(path, api.MaxBodyBytes)
 	if err != nil {
 		return Acknowledgement{}, err
 	}
-	acknowledgement, err := a.Publish(ctx, string(jws))
+	return a.send(ctx, path, string(jws))
+}
+
+// send publishes the report of one file of the outbox. One that is refused for good is renamed, and never deleted.
+func (a *Agreement) send(ctx context.Context, path, jws string) (Acknowledgement, error) {
+	acknowledgement, err := a.Publish(ctx, jws)
 	switch {
 	case err == nil:
 		// A file that stays is only sent again.

@@ -186,23 +186,47 @@ func (a *Agreement) checkOwn(report *wire.Report) error {
 // Publish sends a report to the appointed collector, verifies the intake and keeps it. A signed report goes byte for
 // byte, and a draft is signed first. After an error the report may or may not have been received; sending it again is
 // safe, and gives the original intake. An exchange.Problem that is not Retryable says that something must change first.
+//
+// If the answer shows that the service has lost reports which it had acknowledged, those are sent again.
 func (a *Agreement) Publish(ctx context.Context, jws string) (Acknowledgement, error) {
+	ctx = api.Operation(ctx)
+	acknowledgement, showsLoss, err := a.publish(ctx, jws)
+	if !showsLoss {
+		return acknowledgement, err
+	}
+	_, resendErr := a.Resend(ctx)
+	if err == nil {
+		// This report has arrived. If the others have not, the next flush tries again.
+		return acknowledgement, nil
+	}
+	if resendErr != nil && !api.AboutRecord(resendErr) {
+		return Acknowledgement{}, resendErr
+	}
+	acknowledgement, _, err = a.publish(ctx, jws)
+	return acknowledgement, err
+}
+
+// publish sends one report. showsLoss says that the service lacks a kept report which this one names, or has given this
+// one the place of a kept one.
+func (a *Agreement) publish(ctx context.Context, jws string) (_ Acknowledgement, showsLoss bool, _ error) {
 	report, err := wire.ParseSigned[wire.Report](jws)
 	if err != nil {
-		return Acknowledgement{}, fmt.Errorf("that is not a signed report: %w", err)
+		return Acknowledgement{}, false, fmt.Errorf("that is not a signed report: %w", err)
 	}
 	if err := a.checkOwn(report.Body); err != nil {
-		return Acknowledgement{}, err
+		return Acknowledgement{}, false, err
 	}
-	publisher := api.Publisher{Client: a.client.service, Watch: a.folder.watch, Signer: a.client.signer}
-	report, intake, err := publisher.Publish(ctx, report)
+	service := a.client.service
+	sent, intake, err := service.Publish(ctx, a.folder.watch, a.client.signer, report)
 	if err != nil {
-		return Acknowledgement{}, err
+		return Acknowledgement{}, api.AboutRecord(err) && a.namesKeptReport(report.Body, err), err
 	}
-	if err := a.kept.add(ctx, &intake.Envelope, wire.Encode(api.KeptReport{Acknowledgement: api.Acknowledge(intake), Report: report.Token})); err != nil {
-		return Acknowledgement{}, err
+	line := api.KeptReport{Acknowledgement: api.Acknowledge(intake), Report: sent.Token, Credential: service.Fingerprint()}
+	showsLoss, err = a.kept.addIntake(ctx, intake, wire.Encode(line))
+	if err != nil {
+		return Acknowledgement{}, false, err
 	}
 	return Acknowledgement{
 		refOf(intake.Body.Ref), int64(intake.Body.Sequence), intake.Body.ReceivedAt.Std(), intake.Token,
-	}, nil
+	}, showsLoss, nil
 }

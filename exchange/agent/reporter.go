@@ -15,6 +15,7 @@ type Reporter interface {
 	Sign(Event) (Report, error)
 	Draft(Event) (Report, error)
 	Publish(ctx context.Context, jws string) (Acknowledgement, error)
+	Flush(context.Context) ([]Acknowledgement, error)
 }
 
 // Reporter opens an agreement whose folder need not verify any more, since the duty to report a deletion outlasts that.

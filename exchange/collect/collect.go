@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"sync"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
@@ -23,16 +25,15 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/progress"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 const (
 	defaultJobs = 4
-	// maxRetryAfter is the longest Retry-After that a run waits for.
-	maxRetryAfter = 5 * time.Minute
-	// attempts bounds how often one URL is tried after such a pause, or a stale offer.
-	attempts = 3
 	// grace lets the pages under way finish after an interrupt.
 	grace = 3 * time.Second
+	// reportGrace is how much longer their reports have.
+	reportGrace = 2 * time.Second
 )
 
 // Config says what to ask for, and how.
@@ -44,9 +45,16 @@ type Config struct {
 	TermsDigest string
 	// Jobs is how many URLs are worked on at once. It is 4 if zero.
 	Jobs int
-	// Refresh fetches a URL again although it has been collected.
+	// Rate, if positive, is the most pages a second that are asked for.
+	Rate float64
+	// Retry is for how long a failure that can pass is tried again. It is 30 seconds if zero; if negative, none is.
+	Retry time.Duration
+	// Payer, if not nil, lets priced offers be accepted.
+	Payer *Payer
+	// Refresh asks for a URL again although it has been collected.
 	Refresh bool
-	// AgreeAgain makes a new agreement where one was revoked, no longer verifies, or is refused by the service.
+	// AgreeAgain makes a new agreement where one was revoked, no longer verifies, is refused by the service, or had a
+	// price and ended unused.
 	AgreeAgain bool
 	// OutDir, if not empty, gets a file for each page. It is for a request without the action store, whose bytes are
 	// otherwise dropped.
@@ -55,6 +63,9 @@ type Config struct {
 	Timeout time.Duration
 	// Clock must be the client's own. It is time.Now if nil.
 	Clock func() time.Time
+	// Warn, if not nil, is told of trouble that is no one URL's: other reports that cannot be sent, and copies that
+	// nothing is running to delete.
+	Warn func(error)
 }
 
 // Outcome is what became of a URL.
@@ -65,6 +76,8 @@ const (
 	Collected Outcome = "collected"
 	// Kept means that an earlier run's fetch is still there, or that a new one gave the same bytes.
 	Kept Outcome = "kept"
+	// AwaitingPayment means that it is agreed, and that a later run fetches it once the price is recorded as paid.
+	AwaitingPayment Outcome = "awaiting_payment"
 	// Redirected means that the site named another URL, which was not followed.
 	Redirected Outcome = "redirected"
 	// Failed means that Err says what is left for another run to do.
@@ -78,6 +91,7 @@ type Result struct {
 	ResourceURL string         `json:"resource_url,omitzero"` // as it was agreed
 	Folder      string         `json:"folder,omitzero"`
 	AgreementID string         `json:"agreement_id,omitzero"`
+	Price       *agent.Price   `json:"price,omitzero"` // of the agreement
 	Content     *agent.Content `json:"content,omitzero"`
 	Copy        *custody.Copy  `json:"copy,omitzero"`
 	File        string         `json:"file,omitzero"` // in OutDir
@@ -98,9 +112,14 @@ func Run(ctx context.Context, dir string, urls []string, config Config, tell fun
 	}
 	defer unlock()
 
-	underWay, cutOff := context.WithCancel(context.WithoutCancel(ctx))
-	defer cutOff()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cutOff) })()
+	r.running = ctx
+	underWay, stopPages := outlast(ctx, grace)
+	defer stopPages()
+	reporting, stopReports := outlast(ctx, grace+reportGrace)
+	defer stopReports()
+	// What an earlier run has left is due sooner than anything new.
+	unsent := drain(underWay, dir, r.Client)
+
 	advance := progress.Of(ctx)
 	advance(int64(len(urls)), 0)
 	var telling sync.Mutex
@@ -131,14 +150,44 @@ func Run(ctx context.Context, dir string, urls []string, config Config, tell fun
 	jobs.SetLimit(r.Jobs)
 	for _, resource := range resources {
 		jobs.Go(func() error {
-			if ctx.Err() == nil {
-				finish(r.collect(underWay, resource), spellings[resource]...)
+			if ctx.Err() != nil {
+				return nil
+			}
+			if result := r.collect(underWay, reporting, resource); !errors.Is(result.Err, errNotBegun) {
+				finish(result, spellings[resource]...)
 			}
 			return nil
 		})
 	}
 	jobs.Wait()
+	if unsent != nil && ctx.Err() == nil && !r.outage.hasLasted(r.Retry) {
+		unsent = drain(ctx, dir, r.Client)
+	}
+	r.warnOfLeftovers(dir, unsent)
 	return ctx.Err()
+}
+
+// outlast returns a context that ends some time after ctx does.
+func outlast(ctx context.Context, extra time.Duration) (context.Context, func()) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(extra, cancel) })
+	return longer, func() {
+		stop()
+		cancel()
+	}
+}
+
+func (r *run) warnOfLeftovers(dir string, unsent error) {
+	if r.Warn == nil {
+		return
+	}
+	if unsent != nil {
+		r.Warn(fmt.Errorf("reports of an earlier run still wait: %w", unsent))
+	}
+	if copies, _ := custody.Unwatched(dir); copies > 0 {
+		r.Warn(fmt.Errorf("%s holds %s that nothing will delete in time; leave `odexa-evidence custody run %[1]s` running",
+			dir, text.Count(copies, "copy")))
+	}
 }
 
 // run is what the URLs of one call share.
@@ -148,10 +197,11 @@ type run struct {
 	origin wire.Origin
 	stores bool
 
-	mu sync.Mutex
-	// No request is begun before quietUntil, as a server has asked with quietCause.
-	quietUntil time.Time
-	quietCause error
+	// running ends at an interrupt, after which nothing is begun or waited for.
+	running context.Context
+	limiter *rate.Limiter
+	budget  *budget // nil without a payer
+	outage  outage
 }
 
 func newRun(config Config) (*run, error) {
@@ -169,6 +219,11 @@ func newRun(config Config) (*run, error) {
 		return nil, errors.New("with the action store, pages go into custody and no other folder; " +
 			"`odexa-evidence custody read` gives their bytes")
 	}
+	if r.Rate < 0 || math.IsNaN(r.Rate) {
+		return nil, errors.New("the rate must be a number of pages a second, and not negative")
+	}
+	r.limiter = rate.NewLimiter(cmp.Or(rate.Limit(r.Rate), rate.Inf), 1)
+	r.Retry = cmp.Or(r.Retry, defaultRetry)
 	r.Jobs = cmp.Or(r.Jobs, defaultJobs)
 	r.Timeout = cmp.Or(r.Timeout, 10*time.Minute)
 	if r.Clock == nil {
@@ -190,6 +245,9 @@ func (r *run) takeOver(ctx context.Context, dir string) (unlock func() error, er
 	origin, service, client := r.Client.Identity()
 	r.origin = wire.Origin(origin)
 	err = r.space.Claim(r.origin, wire.ID(service), wire.ID(client))
+	if err == nil && r.Payer != nil {
+		r.budget, err = openBudget(r.space, r.Payer, origin, service)
+	}
 	if err == nil && r.OutDir != "" {
 		err = os.MkdirAll(r.OutDir, 0o700)
 	}
@@ -199,49 +257,27 @@ func (r *run) takeOver(ctx context.Context, dir string) (unlock func() error, er
 	return lock.Close, nil
 }
 
-// collect works on one URL, and tries again after a Retry-After or a stale offer. That is safe, since each attempt
-// begins from what is on disk.
-func (r *run) collect(ctx context.Context, resource wire.URL) Result {
-	p := &page{run: r, resource: resource}
-	var err error
-	for range attempts {
-		p.Result = Result{ResourceURL: string(resource)}
-		err = r.waitOutRetryAfter(ctx)
-		if err != nil {
-			break
-		}
-		err = p.collect(ctx)
-		isStale := api.OfferExpired.Matches(err) || api.OfferStale.Matches(err)
-		if !r.noteRetryAfter(err) && !isStale {
-			break
-		}
+// collect works on one URL, and then sends its reports. Trying again is safe, since each attempt begins from what is on
+// disk.
+func (r *run) collect(ctx, reporting context.Context, resource wire.URL) Result {
+	p := &page{run: r, resource: resource, Result: Result{ResourceURL: string(resource)}}
+	defer p.closeDestination()
+	retrier := retrier{r.Retry, &r.outage, r.running}
+	err := retrier.retry(ctx, p.obtain)
+	if p.mayOwe {
+		err = errors.Join(err, retrier.retry(reporting, p.report))
 	}
-	if redirect, ok := errors.AsType[*api.Redirect](err); ok && redirect.From == string(resource) {
+	if err == nil && p.isPaced {
+		r.outage.note(nil)
+	}
+	redirect, isRedirect := errors.AsType[*api.Redirect](err)
+	switch {
+	case isRedirect && redirect.From == string(resource):
 		p.Outcome, p.RedirectTo = Redirected, redirect.Location
-	} else if err != nil {
+	case api.PaymentRequired.Matches(err):
+		p.Outcome = AwaitingPayment
+	case err != nil:
 		p.Outcome, p.Err = Failed, err
 	}
 	return p.Result
-}
-
-// noteRetryAfter applies one job's Retry-After to all, and reports whether err has one.
-func (r *run) noteRetryAfter(err error) bool {
-	delay := api.Delay(err)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	until := time.Now().Add(delay)
-	if delay > 0 && until.After(r.quietUntil) {
-		r.quietUntil, r.quietCause = until, err
-	}
-	return delay > 0
-}
-
-func (r *run) waitOutRetryAfter(ctx context.Context) error {
-	r.mu.Lock()
-	pause, cause := time.Until(r.quietUntil), r.quietCause
-	r.mu.Unlock()
-	if pause > maxRetryAfter {
-		return cause
-	}
-	return api.Sleep(ctx, pause)
 }

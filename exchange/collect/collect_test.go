@@ -80,6 +80,8 @@ func TestAfterAPolicyChangeItAgreesAfreshUnderTheNamedTermsOnly(t *testing.T) {
 	equal(w, "agreements", w.agreements(), 1)
 
 	w.config.Refresh = true
+	equal(w, "the unchanged page's copy", w.gives("/articles/a", collect.Kept).Copy.ID, first.Copy.ID)
+	w.edition.Add(1)
 	second := w.gives("/articles/a", collect.Collected)
 	equal(w, "agreements", w.agreements(), 2)
 	w.audit(first.Folder)
@@ -102,6 +104,7 @@ func TestARevokedOrVoidAgreementIsReplacedOnlyOnRequest(t *testing.T) {
 	must(must(w.Service.Client.Open(revoked.Folder)).Revoke(t.Context()))
 	must(0, os.WriteFile(filepath.Join(void.Folder, "terms.txt"), nil, 0o600))
 	w.config.Refresh = true
+	w.edition.Add(1)
 	for _, url := range []string{"/articles/a", "/articles/b"} {
 		w.config.AgreeAgain = false
 		w.says(w.gives(url, collect.Failed).Err, "--agree-again")

@@ -3,7 +3,6 @@ package collect
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,45 +12,59 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 // wait is for another process's turn in a custody folder, and for an acknowledgement.
 const wait = 30 * time.Second
 
-// destination is where one agreement's bytes go. It notes them in the page's result.
+// destination is where one agreement's bytes go.
 type destination interface {
-	// recover clears up after a run that was killed.
-	recover(context.Context) error
-	has(*agent.Content) bool
+	// open clears up after a run that was killed. It does not use the network.
+	open() error
+	// flush sends every report of the agreement that waits.
+	flush(context.Context) error
+	find(*agent.Content) (whereabouts, bool)
 	// checkOpen refuses before the fetch what save would refuse after it.
 	checkOpen() error
-	fetch(context.Context) (agent.Content, error)
-	save(context.Context, agent.Content) error
+	// fetch retrieves the page, unless it is still held, which may be nil.
+	fetch(ctx context.Context, held *agent.Content) (agent.Content, error)
+	save(context.Context, agent.Content) (whereabouts, error)
 	close()
 }
 
-func (p *page) destinationFor(agreement *agent.Agreement) destination {
-	place := custody.Place{Agreement: p.Folder}
-	if p.stores && p.fits(agreement.Details().Terms) || place.Exists() {
-		return &custodyDestination{page: p, agreement: agreement, place: place}
+// whereabouts is a page's copy or file, or neither if its bytes were dropped.
+type whereabouts struct {
+	copy *custody.Copy
+	file string
+}
+
+func (r *run) destinationFor(agreement *agent.Agreement) destination {
+	place := custody.Place{Agreement: agreement.Dir()}
+	if r.stores && r.fits(agreement.Details().Terms) || place.Exists() {
+		return &custodyDestination{clock: r.Clock, agreement: agreement, place: place}
 	}
-	return &plainDestination{page: p, agreement: agreement}
+	plain := &plainDestination{agreement: agreement}
+	if r.OutDir != "" {
+		plain.path = filepath.Join(r.OutDir, filepath.Base(agreement.Dir()))
+	}
+	return plain
 }
 
 // custodyDestination puts the bytes into custody. Until then they are in memory, so that no kill can leave them in a
 // file that nothing deletes.
 type custodyDestination struct {
-	page      *page
+	clock     func() time.Time
 	agreement *agent.Agreement
 	place     custody.Place
 	executor  *custody.Executor
 	status    custody.Status
-	body      limitedBuffer
+	body      bytes.Buffer
 }
 
-func (s *custodyDestination) recover(ctx context.Context) (err error) {
-	s.executor, err = custody.Open(s.place.Dir(), s.agreement, custody.Options{Clock: s.page.Clock, TakeTurns: wait})
+func (s *custodyDestination) open() (err error) {
+	s.executor, err = custody.Open(s.place.Dir(), s.agreement, custody.Options{Clock: s.clock, TakeTurns: wait})
 	if err != nil {
 		return err
 	}
@@ -67,6 +80,11 @@ func (s *custodyDestination) recover(ctx context.Context) (err error) {
 			}
 		}
 	}
+	s.status, err = s.executor.Status()
+	return err
+}
+
+func (s *custodyDestination) flush(ctx context.Context) (err error) {
 	if err := s.executor.FlushAll(ctx, wait, nil); err != nil {
 		return err
 	}
@@ -74,15 +92,14 @@ func (s *custodyDestination) recover(ctx context.Context) (err error) {
 	return err
 }
 
-// has reports whether the copy that reading the URL gives has that content. An older one with the same bytes does not
-// count: it is hidden by the newer, and deleted before it.
-func (s *custodyDestination) has(content *agent.Content) bool {
+// find returns the copy that reading the URL gives, if it has that content. An older one with the same bytes does not
+// count: it is hidden by the newer.
+func (s *custodyDestination) find(content *agent.Content) (whereabouts, bool) {
 	newest, found := s.status.Newest()
 	if !found || newest.ContentDigest != content.Digest {
-		return false
+		return whereabouts{}, false
 	}
-	s.page.Copy = &newest
-	return true
+	return whereabouts{copy: &newest}, true
 }
 
 func (s *custodyDestination) checkOpen() error {
@@ -96,83 +113,80 @@ func (s *custodyDestination) checkOpen() error {
 	return fmt.Errorf("%w: %v; see `odexa-evidence custody status %s`", custody.ErrBlocked, blocked, s.place.Agreement)
 }
 
-func (s *custodyDestination) fetch(ctx context.Context) (agent.Content, error) {
-	content, err := s.agreement.Fetch(ctx, &s.body)
-	if errors.Is(err, custody.ErrLimit) {
-		return content, fmt.Errorf(
-			"%w: a copy holds at most 16 MiB; use `odexa-evidence agent fetch %s` and `custody register`",
-			custody.ErrLimit, s.place.Agreement)
-	}
-	return content, err
+func (s *custodyDestination) fetch(ctx context.Context, held *agent.Content) (agent.Content, error) {
+	return s.agreement.Retrieve(ctx, &s.body, agent.Conditions{Held: held, MaxBytes: custody.MaxCopyBytes})
 }
 
-// save stores the fetched bytes. It makes no second copy of an unchanged page, which would restart its retention.
-func (s *custodyDestination) save(ctx context.Context, content agent.Content) error {
-	if s.has(&content) {
-		s.page.Outcome = Kept
-		return nil
-	}
-	made, err := s.executor.Store(s.body.held.Bytes(), content.AcquiredAt, custody.Disk)
+// save stores the fetched bytes. Content that is held without a break keeps its first deadline, so a page that has
+// changed back is stored as acquired when it first was.
+func (s *custodyDestination) save(ctx context.Context, content agent.Content) (whereabouts, error) {
+	// A copy may have ended during the fetch.
+	status, err := s.executor.Status()
 	if err != nil {
-		return err
+		return whereabouts{}, err
 	}
-	s.page.Copy = &made
-	return s.executor.FlushAll(ctx, wait, nil)
+	acquired := content.AcquiredAt
+	for _, earlier := range status.Copies {
+		if earlier.ContentDigest != content.Digest {
+			continue
+		}
+		if earlier.State == custody.Active && earlier.AcquiredAt.Before(acquired) {
+			acquired = earlier.AcquiredAt
+		}
+		// Reports have whole seconds, so a start in the second of an end would show no break.
+		if pause := earlier.EndedAt.Add(time.Second).Sub(s.clock()); pause > 0 {
+			api.Sleep(ctx, min(pause, 2*time.Second))
+		}
+	}
+	made, err := s.executor.Store(s.body.Bytes(), acquired, custody.Disk)
+	if err != nil {
+		return whereabouts{}, err
+	}
+	return whereabouts{copy: &made}, nil
 }
 
 func (s *custodyDestination) close() {
-	clear(s.body.held.Bytes())
+	clear(s.body.Bytes())
 	if s.executor != nil {
 		// It takes turns, so it has nothing left to record.
 		s.executor.Close()
 	}
 }
 
-type limitedBuffer struct{ held bytes.Buffer }
-
-func (b *limitedBuffer) Write(data []byte) (int, error) {
-	if b.held.Len()+len(data) > custody.MaxCopyBytes {
-		return 0, custody.ErrLimit
-	}
-	return b.held.Write(data)
-}
-
-// plainDestination is for bytes that are the caller's own: a file, or nowhere.
+// plainDestination is for bytes that are the caller's own.
 type plainDestination struct {
-	page      *page
 	agreement *agent.Agreement
+	path      string // empty if they are dropped
 }
 
-func (s *plainDestination) path() string {
-	return filepath.Join(s.page.OutDir, filepath.Base(s.page.Folder))
+func (s *plainDestination) flush(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	_, err := s.agreement.Flush(ctx)
+	return err
 }
 
-func (s *plainDestination) has(*agent.Content) bool {
-	if s.page.OutDir == "" {
-		return true
-	}
-	if _, err := os.Stat(s.path()); err != nil {
-		return false
-	}
-	s.page.File = s.path()
-	return true
+func (s *plainDestination) find(*agent.Content) (whereabouts, bool) {
+	_, err := os.Stat(s.path)
+	return whereabouts{file: s.path}, s.path == "" || err == nil
 }
 
-func (s *plainDestination) fetch(ctx context.Context) (content agent.Content, err error) {
-	if s.page.OutDir == "" {
-		return s.agreement.Fetch(ctx, io.Discard)
+func (s *plainDestination) fetch(ctx context.Context, held *agent.Content) (content agent.Content, err error) {
+	only := agent.Conditions{Held: held}
+	if s.path == "" {
+		return s.agreement.Retrieve(ctx, io.Discard, only)
 	}
-	err = files.Write(s.path(), files.Mode{Replace: true}, func(w io.Writer) (err error) {
-		content, err = s.agreement.Fetch(ctx, w)
+	err = files.Write(s.path, files.Mode{Replace: true}, func(w io.Writer) (err error) {
+		content, err = s.agreement.Retrieve(ctx, w, only)
 		return err
 	})
-	if err == nil {
-		s.page.File = s.path()
-	}
 	return content, err
 }
 
-func (*plainDestination) recover(context.Context) error             { return nil }
-func (*plainDestination) checkOpen() error                          { return nil }
-func (*plainDestination) save(context.Context, agent.Content) error { return nil }
-func (*plainDestination) close()                                    {}
+func (s *plainDestination) save(context.Context, agent.Content) (whereabouts, error) {
+	return whereabouts{file: s.path}, nil
+}
+
+func (*plainDestination) open() error      { return nil }
+func (*plainDestination) checkOpen() error { return nil }
+func (*plainDestination) close()           {}

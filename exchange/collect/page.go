@@ -8,6 +8,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
@@ -17,22 +18,39 @@ type page struct {
 	*run
 	Result
 	resource wire.URL
+
+	// destination is that of the agreement which was last used.
+	destination destination
+	// mayOwe says that the page was asked for under that agreement, so that reports may wait.
+	mayOwe bool
+	// isPaced says that this attempt has had its turn under the rate.
+	isPaced bool
 }
 
-// errSpent says that an agreement can give no more, so that a new one is due.
-var errSpent = errors.New("the agreement can give no more")
+var (
+	// errSpent says that an agreement can give no more, so that a new one is due.
+	errSpent = errors.New("the agreement can give no more")
+	// errNotBegun says that an interrupt came while a URL waited for its turn.
+	errNotBegun = errors.New("the URL was not begun")
+	errTimedOut = errors.New("the fetch took longer than the timeout")
+)
 
-// collect uses the URL's newest agreement, and makes another only if that is spent. An agreement is left only once
-// nothing in it can be sent, so no older one is looked at.
-func (p *page) collect(ctx context.Context) error {
+// obtain uses the URL's newest agreement, and makes another only if that is spent.
+func (p *page) obtain(ctx context.Context) error {
+	p.Result, p.isPaced = Result{ResourceURL: string(p.resource)}, false
 	agreement, number, err := p.newest(ctx)
 	if agreement != nil {
-		err = p.use(ctx, agreement)
+		err = p.use(ctx, agreement, number)
 	}
+	isSpent := errors.Is(err, errSpent)
 	_, hasFaults := errors.AsType[wire.Faults](err)
 	isVoid := agreement == nil && hasFaults
 	isLost := isVoid || api.AgreementRevoked.Matches(err) || api.AboutAgreement(err)
-	isDue := number == 0 || errors.Is(err, errSpent) || isLost && p.AgreeAgain
+	if isSpent && p.Price != nil && !hasRecord(p.Folder) {
+		// To agree again unasked would be to owe the price twice for one page.
+		isSpent, isLost, err = false, true, fmt.Errorf("%w, and it gave no page for its price", err)
+	}
+	isDue := number == 0 || isSpent || isLost && p.AgreeAgain
 	if !isDue && isLost {
 		return fmt.Errorf("%w; --agree-again makes a new agreement", err)
 	} else if !isDue {
@@ -42,7 +60,16 @@ func (p *page) collect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return p.use(ctx, agreement)
+	return p.use(ctx, agreement, number+1)
+}
+
+// pace waits for the attempt's turn under the rate.
+func (p *page) pace() error {
+	if !p.isPaced && p.limiter.Wait(p.running) != nil {
+		return errNotBegun
+	}
+	p.isPaced = true
+	return nil
 }
 
 func (p *page) enter(number int) {
@@ -58,11 +85,16 @@ func (p *page) newest(ctx context.Context) (*agent.Agreement, int, error) {
 		if !errors.Is(err, agent.ErrNotAccepted) {
 			return agreement, number, err
 		}
+		p.recount()
 	}
 	return nil, 0, nil
 }
 
 func (p *page) agree(ctx context.Context, number int) (*agent.Agreement, error) {
+	if err := p.pace(); err != nil {
+		return nil, err
+	}
+	ctx = api.Operation(ctx)
 	p.enter(number)
 	request := p.Request
 	request.ResourceURL = string(p.resource)
@@ -75,16 +107,32 @@ func (p *page) agree(ctx context.Context, number int) (*agent.Agreement, error) 
 			"`odexa-evidence agent offer` fetches them for you to read (re-saving a file can change its digest)",
 			offer.TermsDigest, p.TermsDigest)
 	}
-	if offer.Price != nil {
-		return nil, errors.New(
-			"the offer has a price, so nothing was signed; agree with `odexa-evidence agent offer` and `agent accept`")
-	}
 	if p.stores {
 		if err := checkStorable(offer.Terms); err != nil {
 			return nil, err
 		}
 	}
-	return p.Client.Accept(ctx, p.Folder, agent.Assent{TermsDigest: p.TermsDigest})
+	assent := agent.Assent{TermsDigest: p.TermsDigest}
+	if offer.Price != nil {
+		if p.budget == nil {
+			return nil, fmt.Errorf("the offer has a price of %s, so nothing was signed; "+
+				"to accept it, give --payer, --payer-key, --currency, --max-price and --budget",
+				rules.Money(offer.Price.Amount, offer.Price.Currency))
+		}
+		defer p.recount()
+		assent.Mandate, err = p.budget.mandate(p.Folder, offer, p.Clock())
+		if err != nil {
+			return nil, err
+		}
+	}
+	return p.Client.Accept(ctx, p.Folder, assent)
+}
+
+// recount gives back to the budget what was set aside for the folder, if it was not accepted after all.
+func (p *page) recount() {
+	if p.budget != nil {
+		p.budget.recount(p.Folder) // if that cannot be told, it stays set aside
+	}
 }
 
 func checkStorable(terms agent.Terms) error {
@@ -96,66 +144,107 @@ func checkStorable(terms agent.Terms) error {
 }
 
 // fits reports whether an agreement is what this run would ask for.
-func (p *page) fits(terms agent.Terms) bool {
-	return terms.TermsDigest == p.TermsDigest && sameSet(terms.Actions, p.Request.Actions) &&
-		sameSet(terms.Purposes, p.Request.Purposes)
+func (r *run) fits(terms agent.Terms) bool {
+	return terms.TermsDigest == r.TermsDigest && sameSet(terms.Actions, r.Request.Actions) &&
+		sameSet(terms.Purposes, r.Request.Purposes)
 }
 
 func sameSet(a, b []string) bool {
 	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 }
 
-// use finishes what an earlier run began, and then fetches unless there is no need.
-func (p *page) use(ctx context.Context, agreement *agent.Agreement) error {
+// use finishes what an earlier run began under an agreement, and then fetches unless there is no need.
+func (p *page) use(ctx context.Context, agreement *agent.Agreement, number int) error {
 	details := agreement.Details()
-	p.AgreementID = details.AgreementID
-	log, err := openRetrievals(p.Folder, agreement, p.Clock)
+	p.AgreementID, p.Price = details.AgreementID, details.Price
+	record, err := openRecord(p.Folder)
 	if err != nil {
 		return err
 	}
-	destination := p.destinationFor(agreement)
-	defer destination.close()
+	p.closeDestination()
+	p.destination, p.mayOwe = p.destinationFor(agreement), false
 	// The destination comes first, so that no outage keeps a half-written copy.
-	if err := destination.recover(ctx); err != nil {
+	if err := p.destination.open(); err != nil {
 		return err
 	}
-	if err := log.recover(ctx); err != nil {
+	if err := p.destination.flush(ctx); err != nil {
+		return err
+	}
+	if err := record.settleOwed(ctx, agreement); err != nil {
 		return err
 	}
 	if !p.fits(details.Terms) {
 		return errSpent
 	}
-	if log.Last != nil && destination.has(log.Last) && !p.Refresh {
-		p.Outcome, p.Content = Kept, log.Last
-		return nil
+	last := p.lastFetch(record, number)
+	if last != nil && !p.Refresh {
+		return p.keep(last)
 	}
-	if !p.Clock().Before(details.AccessExpiresAt) {
+	// A retrieval after the time for use would be a breach, though access may go on.
+	if now := p.Clock(); !now.Before(details.AccessExpiresAt) || !now.Before(details.UseExpiresAt) {
 		return fmt.Errorf("%w: its access has ended", errSpent)
 	}
-	if err := destination.checkOpen(); err != nil {
+	if err := p.destination.checkOpen(); err != nil {
 		return err
 	}
-	return p.fetch(ctx, agreement, log, destination)
+	return p.fetch(ctx, record, last)
 }
 
-func (p *page) fetch(ctx context.Context, agreement *agent.Agreement, log *retrievals, destination destination) error {
-	if err := log.begin(); err != nil {
+func (p *page) closeDestination() {
+	if p.destination != nil {
+		p.destination.close()
+	}
+}
+
+// report sends what the fetch has left in the outbox.
+func (p *page) report(ctx context.Context) error { return p.destination.flush(ctx) }
+
+// fetch asks for the page. last, which may be nil, is kept if the page has not changed, since a new copy would restart
+// its retention.
+func (p *page) fetch(ctx context.Context, record *record, last *holding) error {
+	if err := p.pace(); err != nil {
 		return err
+	}
+	var held *agent.Content
+	if last != nil {
+		held = last.Last
 	}
 	limited, cancel := context.WithTimeout(ctx, p.Timeout)
 	defer cancel()
-	content, err := destination.fetch(limited)
+	p.mayOwe = true
+	content, err := p.destination.fetch(limited, held)
 	switch {
 	case api.PolicyChanged.Matches(err) || api.AgreementExpired.Matches(err):
-		return errors.Join(fmt.Errorf("%w: %w", errSpent, err), log.abandon())
+		return fmt.Errorf("%w: %w", errSpent, err)
+	case errors.Is(err, agent.ErrNotModified):
+		return errors.Join(p.noteUse(record), p.keep(last))
+	case errors.Is(err, agent.ErrTooLarge):
+		return errors.Join(p.errTooLarge(), record.save(content, true))
+	case err != nil && errors.Is(limited.Err(), context.DeadlineExceeded):
+		return fmt.Errorf("%w: %w", errTimedOut, err)
 	case err != nil:
-		return errors.Join(err, log.abandon())
+		return err
+	case last != nil && last.copy != nil && last.Last.Digest == content.Digest:
+		return errors.Join(last.save(content, false), p.noteUse(record), p.keep(last))
 	}
 	p.Outcome, p.Content = Collected, &content
-	if err := log.complete(content); err != nil {
+	if err := record.save(content, false); err != nil {
 		return err
 	}
-	// The bytes are saved even if the report must wait, or they would be fetched again.
-	reported := log.report(ctx)
-	return errors.Join(reported, destination.save(ctx, content))
+	place, err := p.destination.save(ctx, content)
+	p.Copy, p.File = place.copy, place.file
+	return err
+}
+
+// noteUse records that an agreement with a price has served, though it gave no new content.
+func (p *page) noteUse(record *record) error {
+	if p.Price == nil || hasRecord(p.Folder) {
+		return nil
+	}
+	return record.write()
+}
+
+func (p *page) errTooLarge() error {
+	return fmt.Errorf("%w: a copy holds at most 16 MiB; use `odexa-evidence agent fetch %s`, `agent report` and "+
+		"`custody register`, and take it off the list. Only --refresh asks for it again", custody.ErrLimit, p.Folder)
 }

@@ -64,6 +64,7 @@ func TestWhatARestoreHasLostIsAgreedAgainOnRequest(t *testing.T) {
 	w.release("/articles/lost-with-an-end")
 
 	w.config.Refresh = true
+	w.edition.Add(1)
 	for _, url := range []string{"/articles/write-lost", "/articles/agreement-lost", "/articles/lost-with-an-end"} {
 		w.config.AgreeAgain = false
 		w.says(w.gives(url, collect.Failed).Err, "--agree-again")

@@ -4,6 +4,8 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,6 +27,8 @@ type world struct {
 	clock  *loopback.Clock
 	dir    string
 	config collect.Config
+	// edition is how many marks follow the path in a page.
+	edition atomic.Int32
 }
 
 func newWorld(t *testing.T, options loopback.Options) *world {
@@ -42,12 +46,12 @@ func newWorld(t *testing.T, options loopback.Options) *world {
 		case "/articles/large":
 			reply.Write(make([]byte, custody.MaxCopyBytes+1))
 		default:
-			io.WriteString(reply, r.URL.Path)
+			io.WriteString(reply, r.URL.Path+strings.Repeat("!", int(w.edition.Load())))
 		}
 	}))
 	w.config = collect.Config{
 		Client: w.Service.Client, Request: w.Request(), TermsDigest: wire.DigestOf([]byte(loopback.Terms)).String(),
-		Clock: w.clock.Now,
+		Clock: w.clock.Now, Retry: -1,
 	}
 	return w
 }

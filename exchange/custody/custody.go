@@ -15,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,10 +24,12 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/siblings"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/sealed"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
+	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
 // The errors that a caller can act on. Match them with [errors.Is].
@@ -71,6 +74,8 @@ type Options struct {
 	removals *removals
 	// poll is pollInterval, unless a test shortens it.
 	poll time.Duration
+	// pauseClock times the pauses after failures. It is time.Now, unless a test replaces it.
+	pauseClock func() time.Time
 }
 
 func (o Options) withDefaults() Options {
@@ -95,6 +100,8 @@ type Executor struct {
 	terms         *rules.Agreement
 	reporter      agent.Reporter
 	degradedCause error
+	// agreementDir is absolute. It holds the outbox of the reports that are not about a copy.
+	agreementDir string
 
 	options Options
 	limits  limits
@@ -110,7 +117,8 @@ type Executor struct {
 	folder    *folder
 	journal   *journal.Journal
 	inventory *inventory.Inventory
-	shutOut   bool // the log says that another executor holds the folder
+	siblings  map[string]*siblings.Follower // the agreement's other custody folders
+	shutOut   bool                          // the log says that another executor holds the folder
 	// failure is why no operation can go on: errClosed, or a damaged journal.
 	failure error
 }
@@ -134,25 +142,32 @@ func Open(dir string, agreement *agent.Agreement, options Options) (*Executor, e
 	if err != nil {
 		return nil, err
 	}
-	if err := e.takeOver(dir); err != nil {
+	if err := e.takeOver(Place{agreement.Dir(), dir}); err != nil {
 		return nil, err
 	}
+	// A full disk must not hinder a deletion, so only a new copy insists on this.
+	siblings.Register(e.agreementDir, e.folder.dir)
 	return e, nil
 }
 
 func newExecutor(s journal.Schedule, options Options) *Executor {
 	return &Executor{
 		options: options.withDefaults(), limits: standardLimits, maxReportBytes: unmeasuredReport,
-		reached: func(string) {}, inventory: inventory.New(s),
+		reached: func(string) {}, inventory: inventory.New(s), siblings: map[string]*siblings.Follower{},
 	}
 }
 
-func (e *Executor) takeOver(dir string) (err error) {
-	e.folder, err = openFolder(dir, e.options.MustExist, e.degradedCause != nil)
+func (e *Executor) takeOver(place Place) (err error) {
+	e.agreementDir, err = files.Resolve(place.Agreement)
+	if err != nil {
+		// The agreement's folder may be lost, which stops no deletion.
+		e.agreementDir = place.Agreement
+	}
+	e.folder, err = openFolder(place.Dir(), e.options.MustExist, e.degradedCause != nil)
 	if err != nil {
 		return err
 	}
-	e.announce = workspace.Announcer(e.folder.dir)
+	e.announce = func() { workspace.Announce(filepath.Dir(e.folder.dir)) }
 	err = e.load()
 	// A degraded executor only ends copies, and checks each when it does.
 	if err == nil && e.degradedCause == nil {
@@ -319,6 +334,9 @@ func (e *Executor) closeFiles() error {
 	var err error
 	if e.journal != nil {
 		err = e.journal.Close()
+	}
+	for _, sibling := range e.siblings {
+		sibling.Close()
 	}
 	return errors.Join(err, e.folder.lock.Close(), e.folder.root.Close())
 }

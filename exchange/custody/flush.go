@@ -11,9 +11,9 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
-// Flush ticks, then publishes up to 64 waiting reports whose time has come, and returns their acknowledgements, also
-// beside an error. Call it until it returns none. A report that is not acknowledged stays, and is sent again with the
-// same payload.
+// Flush ticks, flushes the agreement, and publishes up to 64 of the copies' waiting reports whose time has come. It
+// returns the acknowledgements, also beside an error. Call it until it returns none. A report that is not acknowledged
+// stays, and is sent again with the same payload.
 func (e *Executor) Flush(ctx context.Context) ([]agent.Acknowledgement, error) {
 	_, ticked := e.Tick()
 	if errors.Is(ticked, ErrBusy) || e.failed() != nil {
@@ -26,8 +26,13 @@ func (e *Executor) Flush(ctx context.Context) ([]agent.Acknowledgement, error) {
 	if ticked == nil && e.hasRemovals() {
 		_, ticked = e.Tick()
 	}
-	sent, err := e.publish(ctx, e.send)
-	return sent, errors.Join(ticked, err)
+	ctx = api.Operation(ctx)
+	sent, refused := e.flushAgreement(ctx)
+	if refused != nil && !api.AboutRecord(refused) {
+		return sent, errors.Join(ticked, refused)
+	}
+	more, err := e.publish(ctx, e.send)
+	return append(sent, more...), errors.Join(ticked, refused, err)
 }
 
 // FlushAll flushes until no report waits, and tells acknowledged, which may be nil, of each. It gives up when the
@@ -46,7 +51,7 @@ func (e *Executor) FlushAll(ctx context.Context, timeout time.Duration, acknowle
 		if err != nil && !isSlow {
 			return err
 		}
-		status, err := e.Status()
+		status, err := e.ownStatus()
 		if err != nil || status.Reports.Pending == 0 {
 			return err
 		}
@@ -82,7 +87,27 @@ func (f *Flusher) Flush(ctx context.Context, e *Executor) error {
 		_, err := e.Tick()
 		return err
 	}
-	err := e.FlushAll(ctx, f.Timeout, f.Acknowledged)
+	return f.note(e.FlushAll(ctx, f.Timeout, f.Acknowledged))
+}
+
+// FlushAgreement sends what waits in the folder of an agreement that has no custody folder, unless there is an outage.
+func (f *Flusher) FlushAgreement(ctx context.Context, k Keeper, dir string) error {
+	if f.outage != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
+	defer cancel()
+	sent, err := k.flushAgreement(ctx, dir)
+	if f.Acknowledged != nil {
+		for _, acknowledgement := range sent {
+			f.Acknowledged(acknowledgement)
+		}
+	}
+	return f.note(err)
+}
+
+// note returns err, and remembers if it shows an outage.
+func (f *Flusher) note(err error) error {
 	if _, failed := errors.AsType[*es256.SignerError](err); failed {
 		f.outage = errors.New("the signer is not signing, so the later folders were only ticked")
 	} else if errors.Is(err, context.DeadlineExceeded) || api.Delay(err) > 0 {

@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	journalFile = "journal"
-	lockFile    = "lock"
+	journalFile = journal.File
+	lockFile    = journal.LockFile
 	copySuffix  = ".copy"
 )
 

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/siblings"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 )
 
@@ -21,6 +23,24 @@ func (p Place) Dir() string { return cmp.Or(p.Custody, workspace.CustodyDir(p.Ag
 
 // Exists reports whether there is a custody folder, in whatever state.
 func (p Place) Exists() bool { return isCustodyFolder(p.Dir()) }
+
+// HasUnsent reports whether reports may wait in the folder's journal. It takes no turn, and verifies nothing.
+func (p Place) HasUnsent() bool {
+	if !p.Exists() {
+		return false
+	}
+	schedule, err := journal.FindSchedule(p.Dir(), p.Agreement)
+	if err != nil {
+		return true
+	}
+	follower, err := siblings.Follow(p.Dir(), schedule)
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	defer follower.Close()
+	pending, err := follower.Pending()
+	return err != nil || pending > 0
+}
 
 // Keeper deletes copies in time, whatever has become of the agent's key, the agreement's folder or the journal. It
 // reports as much as is left possible.
@@ -59,7 +79,7 @@ func (k Keeper) openDegraded(place Place, client *agent.Client, degradedCause er
 	e := newExecutor(found, k.Options)
 	e.degradedCause, e.options.MustExist = degradedCause, true
 	e.reporter = reporterFor(place, client, found)
-	if err := e.takeOver(place.Dir()); err != nil {
+	if err := e.takeOver(place); err != nil {
 		return nil, err
 	}
 	return e, nil

@@ -23,6 +23,17 @@ func (e *Executor) send(ctx context.Context, jws string) (agent.Acknowledgement,
 	return e.reporter.Publish(ctx, jws)
 }
 
+// flushAgreement sends the agreement's reports that are not in the journal.
+func (e *Executor) flushAgreement(ctx context.Context) ([]agent.Acknowledgement, error) {
+	if e.reporter != nil {
+		return e.reporter.Flush(ctx)
+	}
+	if waiting, _ := CountOutbox(e.agreementDir, e.now()); waiting.Pending > 0 {
+		return nil, ErrUnsigned
+	}
+	return nil, nil
+}
+
 // checkClock asks the service for the time if the wall clock has stepped.
 func (e *Executor) checkClock(ctx context.Context) error {
 	if e.reporter == nil {
@@ -85,20 +96,31 @@ const maxAttempt = 5 * time.Minute
 // may only be slow, so it waits for the limit if that is longer.
 func (l *attemptLimit) bound(send sender, timeout time.Duration) sender {
 	return func(ctx context.Context, jws string) (agent.Acknowledgement, error) {
-		began := time.Now()
-		ctx, cancel := context.WithTimeout(ctx, min(max(timeout, time.Duration(*l)), maxAttempt))
-		defer cancel()
-		acknowledgement, err := send(ctx, jws)
-		if err == nil || ctx.Err() != nil {
-			*l = attemptLimit(2 * time.Since(began))
-		}
+		var acknowledgement agent.Acknowledgement
+		err := l.attempt(ctx, timeout, func(ctx context.Context) (err error) {
+			acknowledgement, err = send(ctx, jws)
+			return err
+		})
 		return acknowledgement, err
 	}
+}
+
+// attempt is one call of a sender that bound returns, for any work.
+func (l *attemptLimit) attempt(ctx context.Context, timeout time.Duration, work func(context.Context) error) error {
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, min(max(timeout, time.Duration(*l)), maxAttempt))
+	defer cancel()
+	err := work(ctx)
+	if err == nil || ctx.Err() != nil {
+		*l = attemptLimit(2 * time.Since(began))
+	}
+	return err
 }
 
 // publish sends up to a batch of waiting reports. It holds no lock while it waits for the collector, so two processes
 // may send one report, and both get the same intake.
 func (e *Executor) publish(ctx context.Context, send sender) (sent []agent.Acknowledgement, err error) {
+	ctx = api.Operation(ctx)
 	var refusals error
 	refused := map[wire.ID]bool{}
 	for len(sent) < batchSize {

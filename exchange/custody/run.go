@@ -3,6 +3,7 @@ package custody
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
@@ -25,8 +26,9 @@ const (
 func (e *Executor) Run(ctx context.Context) error {
 	e.running.Add(1)
 	defer e.running.Add(-1)
+	defer workspace.MarkWatched(e.agreementDir)()
 	s := newScheduler(Keeper{Options: e.options})
-	s.add(Place{Custody: e.folder.dir}, e.options.Log)
+	s.add(Place{e.agreementDir, e.folder.dir}, e.options.Log)
 	s.resident.Store(e)
 	return s.run(ctx, e.failed)
 }
@@ -34,6 +36,7 @@ func (e *Executor) Run(ctx context.Context) error {
 // Run is [Executor.Run] for as long as ctx lasts. It opens the folder again when the client changes or the executor
 // need no longer be degraded, and sweeps the folder while it cannot be opened.
 func (k Keeper) Run(ctx context.Context, place Place) {
+	defer workspace.MarkWatched(place.Agreement)()
 	s := newScheduler(k)
 	f := s.add(place, s.Options.Log)
 	closeResident := func() {
@@ -75,16 +78,26 @@ func (k Keeper) Run(ctx context.Context, place Place) {
 // RunWorkspace is [Keeper.Run] for every agreement in a workspace, new ones included. It remembers only when each
 // folder next needs work, and opens it then. Deleting, signing and sending have workers of their own, so none waits for
 // another. It always takes turns. A new or empty folder is made a workspace.
+//
+// It deletes a copy early by as long as the deadline for reports, but by no more than a twentieth of the copy's time. A
+// stop that is shorter than that makes no copy overdue.
 func (k Keeper) RunWorkspace(ctx context.Context, dir string) error {
 	space, err := workspace.Create(dir)
 	if err != nil {
 		return err
 	}
+	defer workspace.MarkWatched(dir)()
+	s, prepare := k.scheduleWorkspace(space)
+	return s.run(ctx, prepare)
+}
+
+// scheduleWorkspace returns a workspace's scheduler, and the function that tells it of changes.
+func (k Keeper) scheduleWorkspace(space workspace.Workspace) (s *scheduler, prepare func() error) {
 	// A folder that is busy is tried again, and must not hold a worker meanwhile.
 	k.Options.TakeTurns, k.Options.MustExist = time.Second, true
 	s, changes := newScheduler(k), space.Changes()
 	var listedAt time.Time
-	return s.run(ctx, func() error {
+	return s, func() error {
 		folders := changes.Next()
 		if time.Since(listedAt) >= rescanInterval {
 			all, err := space.Folders()
@@ -93,9 +106,10 @@ func (k Keeper) RunWorkspace(ctx context.Context, dir string) error {
 			}
 			folders, listedAt = append(folders, all...), time.Now()
 		}
-		for _, folder := range folders {
+		slices.Sort(folders)
+		for _, folder := range slices.Compact(folders) {
 			s.notice(Place{Agreement: folder})
 		}
 		return nil
-	})
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -15,6 +16,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 )
 
 // drain sends all that may go, and does not tick.
@@ -254,4 +256,30 @@ func TestRunReleasesInTimeWhileTheCollectorHangs(t *testing.T) {
 
 	w.stop()
 	is(t, w.Run(t.Context()), errClosed)
+}
+
+func TestAWorkspaceBeginsEarlierForASlowMachineAndALongRetention(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		retention, visit, lead time.Duration
+	}{
+		{40 * time.Second, 0, 2 * time.Second}, {40 * time.Second, time.Second, 3 * time.Second},
+		{200 * time.Second, 0, 10 * time.Second}, {10 * day, 0, time.Hour},
+	} {
+		w := newWorkspaceWorld(t, loopback.Options{Retention: c.retention})
+		w.store(Disk)
+		keeper := Keeper{Client: func() (*agent.Client, error) { return w.service.Client, nil }}
+		keeper.Options.Clock = w.clock.Now
+		s, prepare := keeper.scheduleWorkspace(workspace.Workspace(filepath.Join(w.dealDir, "..", "..")))
+		for held, before := range []time.Duration{c.lead + time.Second, c.lead} {
+			w.at(c.retention - before)
+			for range 2 {
+				s.visitTime = c.visit
+				w.must(prepare())
+				s.assign(t.Context())
+				s.wait()
+			}
+			equal(t, fmt.Sprint("the copies ", before, " before ", c.retention), len(w.copyFiles()), 1-held)
+		}
+	}
 }

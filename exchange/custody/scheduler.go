@@ -27,6 +27,8 @@ const (
 	// The longest pauses before a failed delete command is run again, and before a workspace's folder sends again.
 	maxCommandPause = 10 * time.Second
 	maxSendPause    = 30 * time.Second
+	// maxVisitTime bounds what one slow visit counts for, so that a single stall deletes nothing long before its time.
+	maxVisitTime = time.Second
 )
 
 // scheduler decides when each folder needs work, and hands that to a pool of workers for each kind of job. It is behind
@@ -36,9 +38,9 @@ type scheduler struct {
 	// resident is an executor that stays open, for a scheduler with one folder. Without it each job opens its folder.
 	resident atomic.Pointer[Executor]
 
-	scanning, removing, signing, sending pool.Pool[*folderState]
-	commanding                           pool.Pool[wire.ID]
-	checking                             pool.Pool[*agent.Client]
+	scanning, removing, signing, sending, draining pool.Pool[*folderState]
+	commanding                                     pool.Pool[wire.ID]
+	checking                                       pool.Pool[*agent.Client]
 	// readings numbers the readings of due times, which several workers may make at once.
 	readings atomic.Int64
 
@@ -49,6 +51,12 @@ type scheduler struct {
 	copies                 []*inventory.Copy // by deadline
 	owners                 map[wire.ID]*folderState
 	toScan, toSign, toSend []*folderState
+	// toDrain has the folders whose outbox needs a look.
+	toDrain []*folderState
+	// visitTime is a moving average of how long it takes to open a folder and do one thing in it.
+	visitTime time.Duration
+	// client is the one that the outboxes were last looked at with.
+	client *agent.Client
 	// latest is the latest deadline for which removal is under way.
 	latest wire.Time
 	// noClient is the last thing logged about the lack of a client.
@@ -60,12 +68,15 @@ func newScheduler(k Keeper) *scheduler {
 	s := &scheduler{Keeper: k, folders: map[Place]*folderState{}}
 	folderPool := func(size int, work func(context.Context, *folderState) error, failure string) pool.Pool[*folderState] {
 		onError := func(f *folderState, err error) { f.log.Error(failure, "error", err) }
-		return pool.Pool[*folderState]{Size: size, Work: work, OnError: onError}
+		return pool.Pool[*folderState]{Size: size, Work: work, OnError: onError, Now: k.Options.pauseClock}
 	}
 	s.scanning = folderPool(2, s.scan, "cannot read the folder")
 	s.removing = folderPool(foldersAtOnce, s.remove, "cannot tick")
 	s.signing = folderPool(2, s.sign, "cannot sign")
 	s.sending = folderPool(2*foldersAtOnce, s.send, "cannot publish")
+	s.sending.TimeLeft = func(f *folderState) time.Duration { return s.timeLeft(f.due.sendBy) }
+	s.draining = folderPool(foldersAtOnce, s.drain, "cannot publish")
+	s.draining.TimeLeft = func(f *folderState) time.Duration { return s.timeLeft(f.outbox.due) }
 	s.commanding = pool.Pool[wire.ID]{Size: commandsAtOnce, Work: s.command,
 		OnError: func(_ wire.ID, err error) { k.Options.Log.Error("cannot delete", "error", err) }}
 	s.checking = pool.Pool[*agent.Client]{Size: 1, Work: s.checkClock,
@@ -76,10 +87,7 @@ func newScheduler(k Keeper) *scheduler {
 // run calls prepare and then assigns the work that is due, at every poll, until ctx ends or prepare fails.
 func (s *scheduler) run(ctx context.Context, prepare func() error) error {
 	ctx, stop := context.WithCancel(ctx)
-	pools := []interface{ Wait() }{&s.scanning, &s.removing, &s.signing, &s.sending, &s.commanding, &s.checking}
-	for _, workers := range pools {
-		defer workers.Wait()
-	}
+	defer s.wait()
 	defer stop()
 	for ctx.Err() == nil {
 		if err := prepare(); err != nil {
@@ -91,21 +99,73 @@ func (s *scheduler) run(ctx context.Context, prepare func() error) error {
 	return nil
 }
 
+// wait returns once every worker has stopped.
+func (s *scheduler) wait() {
+	for _, workers := range []interface{ Wait() }{
+		&s.scanning, &s.removing, &s.signing, &s.sending, &s.draining, &s.commanding, &s.checking,
+	} {
+		workers.Wait()
+	}
+}
+
 // add begins to serve a folder. The caller holds the lock, or has not begun to run.
 func (s *scheduler) add(place Place, log *slog.Logger) *folderState {
 	s.folders[place], s.changed = &folderState{place: place, log: log, stale: true}, true
 	return s.folders[place]
 }
 
-// notice has a workspace's folder scanned if it is new, or its journal is not as it was last read.
+// notice has a workspace's folder scanned if its journal is not as it was last read, and drained if it is new or
+// anything waits in its outbox.
 func (s *scheduler) notice(place Place) {
 	version := versionOf(place)
+	waiting, _ := agent.Outbox(place.Agreement) // the first drain meets any error
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if f := s.folders[place]; f == nil && place.Exists() {
-		s.add(place, s.Options.Log.With("folder", place.Agreement))
-	} else if f != nil && f.due.version != version {
+	f := s.folders[place]
+	if f == nil {
+		f = s.add(place, s.Options.Log.With("folder", place.Agreement))
+		f.stale = place.Exists()
+		s.lookAtOutbox(f)
+	} else if f.due.version != version {
 		f.stale, s.changed = true, true
+	}
+	if len(waiting) > 0 {
+		f.outbox.due = firstDue(waiting)
+		s.lookAtOutbox(f)
+	}
+}
+
+// lookAtOutbox has a folder drained. The caller holds the lock.
+func (s *scheduler) lookAtOutbox(f *folderState) {
+	f.outbox.looks++
+	if !f.outbox.isListed {
+		f.outbox.isListed, s.toDrain = true, append(s.toDrain, f)
+	}
+}
+
+// adopt takes up a client that is new. Its credential may follow a restore, so each agreement is looked at again. The
+// caller holds the lock.
+func (s *scheduler) adopt(client *agent.Client) {
+	if client == s.client {
+		return
+	}
+	s.client = client
+	s.sending.Forgive()
+	s.draining.Forgive()
+	for _, f := range s.folders {
+		s.lookAtOutbox(f)
+	}
+}
+
+// timeVisit takes the length of a visit into the average, which rises faster than it falls.
+func (s *scheduler) timeVisit(began time.Time) {
+	took := min(time.Since(began), maxVisitTime)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if took > s.visitTime {
+		s.visitTime += (took - s.visitTime) / 8
+	} else {
+		s.visitTime += (took - s.visitTime) / 32
 	}
 }
 
@@ -135,7 +195,8 @@ func (s *scheduler) derive() {
 
 // assign gives each pool the work that is due. A resident executor is cheap to ask and paces itself, so it is always
 // due. Other folders are paced together in the same way: work that is not urgent is put off while reports pile up.
-// Several are served at once, so a copy is allowed less time.
+// A copy is allowed at least as long as a visit has lately taken, though several are served at once, so on a busy
+// machine deleting begins earlier.
 func (s *scheduler) assign(ctx context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -149,13 +210,14 @@ func (s *scheduler) assign(ctx context.Context) {
 		only := slices.Collect(maps.Values(s.folders))
 		s.removing.Assign(ctx, only, pollInterval)
 		s.sending.Assign(ctx, only, e.sendTimeout())
+		s.draining.Assign(ctx, only, e.sendTimeout())
 		return
 	}
 	perCopy, signBy := copyAllowance, second
 	if s.sending.Backlog(s.toSend) >= outboxWindow*foldersAtOnce {
 		perCopy, signBy = copyAllowance/2, second.Add(-checkpointDelay)
 	}
-	s.latest = cutoff(s.copies, now, perCopy)
+	s.latest = cutoff(s.copies, now, max(perCopy, s.visitTime))
 	var toRemove []*folderState
 	for _, c := range takeWhile(s.copies, func(c *inventory.Copy) bool { return c.Deadline <= s.latest }) {
 		if c.Elsewhere == nil {
@@ -173,11 +235,19 @@ func (s *scheduler) assign(ctx context.Context) {
 		return
 	}
 	s.noClient = ""
+	s.adopt(client)
 	s.checking.Assign(ctx, []*agent.Client{client}, reopenInterval)
 	toSign := takeWhile(s.toSign, func(f *folderState) bool { return f.due.signAt <= signBy })
 	toSend := takeWhile(s.toSend, func(f *folderState) bool { return f.due.sendAt <= second })
 	s.signing.Assign(ctx, toSign, 2*reopenInterval)
 	s.sending.Assign(ctx, toSend, maxSendPause)
+	s.toDrain = slices.DeleteFunc(s.toDrain, func(f *folderState) bool {
+		f.outbox.isListed = f.outbox.looks > f.outbox.settled
+		return !f.outbox.isListed
+	})
+	// What has a deadline goes before the look at every agreement that a new credential brings.
+	slices.SortStableFunc(s.toDrain, func(a, b *folderState) int { return b.outbox.due.Compare(a.outbox.due) })
+	s.draining.Assign(ctx, s.toDrain, maxSendPause)
 }
 
 // takeWhile returns the longest start of a list whose items are all due.

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/siblings"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -118,15 +120,24 @@ type Status struct {
 	Copies  []Copy  `json:"copies"` // oldest first
 	Reports Reports `json:"reports"`
 	// Blocked says why new copies are refused, if they are: uncertain_custody until it is settled, reports_overdue,
-	// unknown_files, and for good reports_late or checkpoints_missed. It speaks for this folder alone.
+	// unknown_files, and for good reports_late or checkpoints_missed.
 	Blocked []string `json:"blocked"`
+	// BlockedBy says which of those reasons come from another custody folder of the agreement.
+	BlockedBy []Block `json:"blocked_by,omitempty"`
 	// UnknownFiles are named like copies, but are not in the journal. Only [Keeper.Purge] deletes them.
 	UnknownFiles []string `json:"unknown_files,omitempty"`
 }
 
-// Flagged reports whether new copies are blocked, or any copy was kept past its deadline or removed with no end report.
+// Block is a reason for refusing new copies, and the custody folder that has it.
+type Block struct {
+	Dir    string `json:"custody_dir"`
+	Reason string `json:"reason"`
+}
+
+// Flagged reports whether new copies are blocked, a report is overdue, or any copy was kept past its deadline or removed
+// with no end report.
 func (s Status) Flagged() bool {
-	return len(s.Blocked) > 0 ||
+	return len(s.Blocked) > 0 || s.Reports.Overdue > 0 ||
 		slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.RetentionOverdue || c.EndMissing })
 }
 
@@ -145,7 +156,8 @@ func (s Status) Newest() (newest Copy, found bool) {
 	return newest, found
 }
 
-// Reports counts the signed reports.
+// Reports counts reports. Pending and Overdue take in every report of the agreement that waits, a retrieval's too;
+// Acknowledged and Late are of the copies' reports.
 type Reports struct {
 	Acknowledged int `json:"acknowledged"`
 	Late         int `json:"late"` // acknowledged, but after their deadline
@@ -155,8 +167,39 @@ type Reports struct {
 	HeldUntil time.Time `json:"held_until,omitzero"`
 }
 
+// CountOutbox counts the reports that wait in an agreement's folder, apart from those of its copies.
+func CountOutbox(agreementDir string, now time.Time) (reports Reports, err error) {
+	waiting, err := agent.Outbox(agreementDir)
+	for _, unsent := range waiting {
+		if unsent.UnderWay {
+			continue
+		}
+		reports.Pending++
+		if !unsent.Due.IsZero() && !now.Before(unsent.Due) {
+			reports.Overdue++
+		}
+	}
+	return reports, err
+}
+
 // Status describes every copy and the outbox. It neither ticks nor uses the network.
-func (e *Executor) Status() (status Status, err error) {
+func (e *Executor) Status() (Status, error) {
+	status, err := e.ownStatus()
+	if err != nil {
+		return status, err
+	}
+	others, err := CountOutbox(e.agreementDir, e.now())
+	status.Reports.Pending += others.Pending
+	status.Reports.Overdue += others.Overdue
+	// A degraded executor has said already that the agreement's folder cannot be read.
+	if e.degradedCause != nil {
+		return status, nil
+	}
+	return status, err
+}
+
+// ownStatus is Status with only the journal's reports.
+func (e *Executor) ownStatus() (status Status, err error) {
 	err = e.turn(func() error {
 		now := e.now()
 		second := wire.TimeOf(now)
@@ -173,6 +216,12 @@ func (e *Executor) Status() (status Status, err error) {
 			}
 		}
 		status = Status{Reports: reports, Blocked: e.blockReasons(second), UnknownFiles: e.folder.unknownFiles()}
+		status.BlockedBy = e.blocksElsewhere(second)
+		for _, block := range status.BlockedBy {
+			if !slices.Contains(status.Blocked, block.Reason) {
+				status.Blocked = append(status.Blocked, block.Reason)
+			}
+		}
 		for _, c := range e.inventory.Copies {
 			status.Copies = append(status.Copies, describe(c, now))
 		}
@@ -183,4 +232,27 @@ func (e *Executor) Status() (status Status, err error) {
 
 func (e *Executor) blockReasons(now wire.Time) []string {
 	return e.inventory.BlockReasons(now, len(e.folder.unknownFiles()) > 0)
+}
+
+// blocksElsewhere returns the reasons of each other custody folder of the agreement that blocks new copies. One whose
+// journal is lost or damaged blocks nothing, since a new folder is the only way on from that. The caller has a turn.
+func (e *Executor) blocksElsewhere(now wire.Time) (blocks []Block) {
+	for _, dir := range siblings.Of(e.agreementDir, e.folder.dir) {
+		if e.siblings[dir] == nil {
+			sibling, err := siblings.Follow(dir, e.inventory.Schedule)
+			if err != nil {
+				continue
+			}
+			e.siblings[dir] = sibling
+		}
+		reasons, err := e.siblings[dir].BlockReasons(now)
+		if err != nil {
+			e.siblings[dir].Close()
+			delete(e.siblings, dir)
+		}
+		for _, reason := range reasons {
+			blocks = append(blocks, Block{dir, reason})
+		}
+	}
+	return blocks
 }

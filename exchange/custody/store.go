@@ -10,6 +10,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/journal"
+	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/siblings"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -183,6 +184,13 @@ func (e *Executor) admit(planned journal.Intent, now time.Time) error {
 	}
 	if reasons := e.blockReasons(wire.TimeOf(now)); len(reasons) > 0 {
 		return fmt.Errorf("%w: %s; see `odexa-evidence custody status`", ErrBlocked, strings.Join(reasons, ", "))
+	}
+	if blocks := e.blocksElsewhere(wire.TimeOf(now)); len(blocks) > 0 {
+		return fmt.Errorf("%w: %s in %s, under the same agreement; see `odexa-evidence custody status` with that --dir",
+			ErrBlocked, blocks[0].Reason, blocks[0].Dir)
+	}
+	if err := siblings.Register(e.agreementDir, e.folder.dir); err != nil {
+		return err
 	}
 	return e.checkCapacity(1, 2, planned.Elsewhere.EncodedSize())
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody/internal/inventory"
@@ -21,21 +22,26 @@ import (
 type folderState struct {
 	place Place
 	log   *slog.Logger
-	// attempts remembers how slow the service is. Only the one worker that sends for the folder uses it.
-	attempts attemptLimit
+	// These remember how slow the service is. Each is used only by the one worker that has that job for the folder.
+	attempts, drainAttempts attemptLimit
 
 	// The scheduler's lock guards these.
 	due    dueTimes
+	outbox outboxState
 	stale  bool   // its journal has changed since due was read
 	logged string // the last cause of being degraded or refused
 }
 
 // dueTimes is when a folder next needs work. A time is zero if there is none to do.
 type dueTimes struct {
-	reading        int64
-	version        version
-	copies         []*inventory.Copy // not yet removed
+	reading int64
+	version version
+	// copies are those not yet removed. The deadline of each that is in the folder is brought forward by margin.
+	copies         []*inventory.Copy
+	margin         wire.Seconds
 	signAt, sendAt wire.Time
+	// sendBy is the first moment at which a waiting report would be late.
+	sendBy time.Time
 }
 
 // version tells one state of a journal from another. It is zero if there is none.
@@ -69,6 +75,7 @@ func (s *scheduler) setDueTimes(f *folderState, read dueTimes) {
 // records read.
 func (s *scheduler) readDueTimes(f *folderState, e *Executor) error {
 	var read dueTimes
+	now := e.now()
 	soonest := func(when *wire.Time, at wire.Time) {
 		if *when == 0 || at < *when {
 			*when = at
@@ -85,6 +92,12 @@ func (s *scheduler) readDueTimes(f *folderState, e *Executor) error {
 		}
 		for report := range e.inventory.Outbox() {
 			soonest(&read.sendAt, report.OccurredAt)
+			if late := report.OccurredAt.Add(e.inventory.Schedule.ReportSeconds + 1).Std(); late.After(now) {
+				read.sendBy = earliest(read.sendBy, late)
+			}
+		}
+		if s.resident.Load() == nil {
+			read.bringForward(e.inventory.Schedule.ReportSeconds)
 		}
 		return nil
 	})
@@ -92,6 +105,24 @@ func (s *scheduler) readDueTimes(f *folderState, e *Executor) error {
 		s.setDueTimes(f, read)
 	}
 	return err
+}
+
+// marginShare is the part of its time, one in so many, that a workspace's copy may give up for a margin.
+const marginShare = 20
+
+// bringForward has the copies deleted early by as long as the deadline for reports, so that a stop which makes no report
+// late makes no copy overdue either.
+func (d *dueTimes) bringForward(reportSeconds wire.Seconds) {
+	margin := reportSeconds
+	for _, c := range d.copies {
+		margin = min(margin, wire.Seconds(c.Deadline-wire.TimeOf(c.AcquiredAt))/marginShare)
+	}
+	d.margin = max(0, margin-wire.Seconds(wakeAllowance/time.Second))
+	for _, c := range d.copies {
+		if c.Elsewhere == nil {
+			c.Deadline = c.Deadline.Add(-d.margin)
+		}
+	}
 }
 
 type opener func(Keeper, Place) (*Executor, error)
@@ -155,6 +186,7 @@ func (s *scheduler) scan(_ context.Context, f *folderState) error {
 		}
 		return k.Open(place)
 	}
+	defer s.timeVisit(time.Now())
 	return s.visit(f, unverified, nothing, nothing)
 }
 
@@ -165,8 +197,11 @@ func (s *scheduler) remove(ctx context.Context, f *folderState) error {
 	if s.resident.Load() == nil && !slices.ContainsFunc(due.copies, isDue) {
 		return nil
 	}
+	if s.resident.Load() == nil && len(due.copies) == 1 {
+		defer s.timeVisit(time.Now())
+	}
 	return s.visit(f, Keeper.Open,
-		func(e *Executor) error { return s.passAll(ctx, f, e, latest) },
+		func(e *Executor) error { return s.passAll(ctx, f, e, latest.Add(due.margin)) },
 		func(r *salvaged) error { return r.removeAndLog(ctx, s.Options.Log, isDue) })
 }
 
@@ -240,9 +275,104 @@ func (s *scheduler) send(ctx context.Context, f *folderState) error {
 		return nil
 	}
 	err := s.visit(f, Keeper.Open, func(e *Executor) error { _, err := publish(e); return err }, nothing)
-	if err != nil && !api.AboutAgreement(err) {
-		// In an outage every folder fails, and trying them all at full speed helps no one.
-		api.Sleep(ctx, pollInterval)
+	s.pauseInOutage(ctx, err)
+	return err
+}
+
+// maxDrainAttempt bounds the first attempt to flush an agreement. One that is cut off gets longer the next time.
+const maxDrainAttempt = 30 * time.Second
+
+// outboxState is what the scheduler knows of an agreement's reports that are not in a custody journal.
+type outboxState struct {
+	// looks counts the reasons to look at the outbox, and settled is that count when a look last left nothing to do.
+	looks, settled int64
+	// due is the earliest deadline of a waiting report, or zero.
+	due time.Time
+	// isListed says that the folder is in the scheduler's toDrain.
+	isListed bool
+}
+
+// firstDue returns the earliest deadline of some reports, or zero.
+func firstDue(waiting []agent.Unsent) (due time.Time) {
+	for _, unsent := range waiting {
+		due = earliest(due, unsent.Due)
+	}
+	return due
+}
+
+// drain flushes an agreement's outbox, which a collector that has stopped may have left, whether or not it has copies.
+func (s *scheduler) drain(ctx context.Context, f *folderState) error {
+	s.mu.Lock()
+	state := f.outbox
+	s.mu.Unlock()
+	timeout := maxDrainAttempt
+	if left := s.timeLeft(state.due); left > 0 {
+		timeout = min(timeout, max(left/4, pollInterval))
+	}
+	err := f.drainAttempts.attempt(ctx, timeout, func(ctx context.Context) error { return s.flushOutbox(ctx, f) })
+	waiting, _ := agent.Outbox(f.place.Agreement) // the flush has met any error
+
+	s.mu.Lock()
+	f.outbox.due = firstDue(waiting)
+	if err == nil && len(waiting) == 0 {
+		f.outbox.settled = state.looks
+	}
+	s.mu.Unlock()
+	s.pauseInOutage(ctx, err)
+	return err
+}
+
+func (s *scheduler) flushOutbox(ctx context.Context, f *folderState) error {
+	if e := s.resident.Load(); e != nil {
+		_, err := e.flushAgreement(ctx)
+		return err
+	}
+	sent, err := s.flushAgreement(ctx, f.place.Agreement)
+	for _, acknowledgement := range sent {
+		f.log.Info("acknowledged", "event", acknowledgement.EventID, "sequence", acknowledgement.Sequence)
 	}
 	return err
+}
+
+// flushAgreement sends an agreement's reports that are not in a custody journal. It opens the folder only if any wait.
+func (k Keeper) flushAgreement(ctx context.Context, dir string) ([]agent.Acknowledgement, error) {
+	client, err := k.Client()
+	if err != nil {
+		if waiting, _ := agent.Outbox(dir); len(waiting) == 0 {
+			return nil, nil
+		}
+		return nil, fmt.Errorf("%v, so %w", err, ErrUnsigned)
+	}
+	if !client.NeedsFlush(dir) {
+		return nil, nil
+	}
+	reporter, err := client.Reporter(dir)
+	if err != nil {
+		return nil, err
+	}
+	return reporter.Flush(ctx)
+}
+
+// pauseInOutage slows a workspace's worker down. In an outage every folder fails, and trying them all at full speed
+// helps no one.
+func (s *scheduler) pauseInOutage(ctx context.Context, err error) {
+	if err != nil && !api.AboutAgreement(err) && s.resident.Load() == nil {
+		api.Sleep(ctx, s.Options.poll)
+	}
+}
+
+// timeLeft returns how far off a deadline is, or 0 for the zero time.
+func (s *scheduler) timeLeft(due time.Time) time.Duration {
+	if due.IsZero() {
+		return 0
+	}
+	return due.Sub(s.Options.clock.now())
+}
+
+// earliest returns the earlier of two times, of which a zero one does not count.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }

@@ -70,3 +70,23 @@ func (k Keeper) readNewest(place Place) (Copy, []byte, error) {
 	content, err := e.Read(newest.ID)
 	return newest, content, err
 }
+
+// Unwatched counts the copies in a workspace's folders that no running keeper will delete.
+func Unwatched(dir string) (copies int, err error) {
+	if workspace.IsWatched(dir) {
+		return 0, nil
+	}
+	folders, err := workspace.Workspace(dir).Folders()
+	for _, folder := range folders {
+		if held := (Place{Agreement: folder}).CopyFiles(); held > 0 && !workspace.IsWatched(folder) {
+			copies += held
+		}
+	}
+	return copies, err
+}
+
+// CopyFiles counts the files of copies in the folder, whatever its journal says of them.
+func (p Place) CopyFiles() int {
+	ids, _ := idsIn(p.Dir(), copySuffix) // one that cannot be read fails when it is opened
+	return len(ids)
+}

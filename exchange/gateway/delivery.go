@@ -54,7 +54,7 @@ func (d *delivery) WriteHeader(status int) {
 	d.overdue.Stop()
 	d.started, d.refusal = d.gateway.begin(d.ctx, d.admission)
 	if d.refusal != nil {
-		api.WriteRefusal(d.w, d.r, d.refusal)
+		refuse(d.w, d.r, d.refusal)
 		return
 	}
 	maps.Copy(d.w.Header(), d.header)
@@ -70,12 +70,17 @@ var cacheHeaders = []string{"surrogate-control", "edge-control", "x-accel-expire
 // instructProxies forbids a proxy in front to cache, change or buffer an answer. A cached body would be a delivery with
 // no admission. A changed one would have another digest. A buffered one counts as sent though the client hangs up.
 func instructProxies(header http.Header) {
+	forbidCaching(header, "private, no-store, no-transform")
+	header.Set("X-Accel-Buffering", "no")
+}
+
+// forbidCaching leaves cacheControl as an answer's only word to caches.
+func forbidCaching(header http.Header, cacheControl string) {
 	maps.DeleteFunc(header, func(name string, _ []string) bool {
 		name = strings.ToLower(name)
 		return strings.HasSuffix(name, "cache-control") || slices.Contains(cacheHeaders, name)
 	})
-	header.Set("Cache-Control", "private, no-store, no-transform")
-	header.Set("X-Accel-Buffering", "no")
+	header.Set("Cache-Control", cacheControl)
 }
 
 func (d *delivery) Write(data []byte) (int, error) {
@@ -121,6 +126,7 @@ func (d *delivery) whole() bool {
 
 func (d *delivery) end() {
 	if d.status == 0 || d.refusal != nil {
+		d.gateway.closeUnused(d.ctx, &d.admission.Admitted)
 		return
 	}
 	d.Flush()
@@ -131,7 +137,11 @@ func (d *delivery) end() {
 		RequestID: d.admission.RequestID, StartedAt: d.started, Bytes: wire.Int(d.bytes),
 		ContentDigest: wire.Digest(d.hash.Sum(nil)),
 	}
-	if err := d.gateway.finish(d.ctx, d.admission, sent, whole); err != nil {
+	ended := d.gateway.service().Clock()
+	finish := func(ctx context.Context) error {
+		return d.gateway.finish(ctx, &d.admission.Admitted, sent, ended, whole)
+	}
+	if err := d.gateway.owed.try(d.ctx, finish); err != nil {
 		outcome.Cause = fmt.Errorf("cannot journal the delivery: %w", err)
 	}
 }

@@ -17,7 +17,8 @@ import (
 )
 
 // Folder serves regular files: no listing, no hidden file and no link that leaves the folder. A guarded file is served
-// under its own name only. The public paths of a [Front] also get index.html for a folder, and /.well-known/.
+// under its own name only. The public paths of a [Front] also get /.well-known/, and they and its readers get index.html
+// for a folder.
 type Folder struct {
 	// Dir is looked up for each request, so a link or a mount may be swapped.
 	Dir string
@@ -77,17 +78,17 @@ func (f Folder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if err := f.serve(w, r); err != nil {
-		api.WriteRefusal(w, r, err)
+		refuse(w, r, err)
 	}
 }
 
 func (f Folder) serve(w http.ResponseWriter, r *http.Request) error {
-	guarded, public := publicRequest(r)
+	to := audienceOf(r)
 	name := r.URL.Path
-	if !visible(name, public) {
+	if !visible(name, to.isPublic) {
 		return errNoFile
 	}
-	if public && strings.HasSuffix(name, "/") {
+	if !to.isAgent() && strings.HasSuffix(name, "/") {
 		name += "index.html"
 	}
 	root, err := os.OpenRoot(f.Dir)
@@ -100,12 +101,12 @@ func (f Folder) serve(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return refusalOf(r, err)
 	}
-	if public && info.IsDir() && name == r.URL.Path {
+	if !to.isAgent() && info.IsDir() && name == r.URL.Path {
 		folder := url.URL{Path: path.Clean(name) + "/", RawQuery: r.URL.RawQuery}
 		http.Redirect(w, r, folder.String(), http.StatusMovedPermanently)
 		return nil
 	}
-	if !info.Mode().IsRegular() || public && !f.isOpenToAll(name, guarded) {
+	if !info.Mode().IsRegular() || to.isPublic && !f.isOpenToAll(name, to.guarded) {
 		return errNoFile
 	}
 	file, err := root.Open("." + name)

@@ -38,7 +38,7 @@ func expectAnswers(t *testing.T, folder Folder, guarded prefixes, answers map[st
 	for path, want := range answers {
 		request := httptest.NewRequest(http.MethodGet, path, nil)
 		if guarded != nil {
-			request = request.WithContext(context.WithValue(t.Context(), publicKey{}, guarded))
+			request = request.WithContext(context.WithValue(t.Context(), audienceKey{}, audience{isPublic: true, guarded: guarded}))
 		}
 		answer := httptest.NewRecorder()
 		folder.ServeHTTP(answer, request)

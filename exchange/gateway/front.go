@@ -25,6 +25,11 @@ type FrontConfig struct {
 	Content http.Handler
 	// Site is hosted to everyone. If it is nil, its paths must be public or be answered before the Front.
 	Site *origin.Site
+	// Readers, if not empty, is a URL that is asked about each request for a guarded path that has no bearer token, with
+	// that request's headers. If it answers with a 2xx, the request goes to Content, and is not journalled.
+	Readers string
+	// ReadersTransport reaches that URL. It is http.DefaultTransport if nil.
+	ReadersTransport http.RoundTripper
 }
 
 // Front is the handler for a whole site. It guards some paths, in every spelling that a server might take for them, and
@@ -33,6 +38,7 @@ type Front struct {
 	guard    guard
 	prefixes prefixes
 	site     *origin.Site
+	readers  *readers // nil if there are none
 	handler  http.Handler
 }
 
@@ -60,6 +66,12 @@ func NewFront(config FrontConfig) (*Front, error) {
 		return nil, err
 	}
 	f := &Front{guard: guard{slices.Clone(config.Gateways), config.Content}, prefixes: guarded, site: config.Site}
+	if config.Readers != "" {
+		f.readers, err = newReaders(config.Readers, string(served), config.ReadersTransport)
+		if err != nil {
+			return nil, err
+		}
+	}
 	f.handler = api.LogRequests(http.HandlerFunc(f.route), first.log, nil)
 	return f, nil
 }
@@ -71,15 +83,20 @@ func (f *Front) route(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case origin.IsSitePath(r.URL.Path) && (f.site != nil || guarded):
 		f.serveSite(w, r)
+	case guarded && f.readers != nil && api.Bearer(r) == "":
+		f.serveReader(w, r)
 	case guarded:
 		f.guard.ServeHTTP(w, r)
 	case unclear != nil:
 		noteRoute(r, "guarded")
-		api.WriteRefusal(w, r, api.MalformedRequest.Because("the path %v, which servers read in different ways",
-			unclear))
+		refuse(w, r, errUnclearPath(unclear))
 	default:
 		f.servePublic(w, r)
 	}
+}
+
+func errUnclearPath(why error) error {
+	return api.MalformedRequest.Because("the path %v, which servers read in different ways", why)
 }
 
 // guards is [prefixes.cover], and also takes in the other names of a guarded page. A [Folder] needs no such guess,
@@ -100,7 +117,7 @@ func (f *Front) serveSite(w http.ResponseWriter, r *http.Request) {
 	outcome := noteRoute(r, "site")
 	if f.site == nil {
 		outcome.Cause = errNoSite
-		api.WriteRefusal(w, r, errNoSite)
+		refuse(w, r, errNoSite)
 		return
 	}
 	f.site.Host(http.NotFoundHandler()).ServeHTTP(w, r)
@@ -109,10 +126,15 @@ func (f *Front) serveSite(w http.ResponseWriter, r *http.Request) {
 func (f *Front) servePublic(w http.ResponseWriter, r *http.Request) {
 	noteRoute(r, "public")
 	if err := checkNoOtherPath(r); err != nil {
-		api.WriteRefusal(w, r, err)
+		refuse(w, r, err)
 		return
 	}
-	r = r.Clone(context.WithValue(r.Context(), publicKey{}, f.prefixes))
+	f.passOn(w, r, audience{isPublic: true, guarded: f.prefixes})
+}
+
+// passOn gives the content a request that has no admission.
+func (f *Front) passOn(w http.ResponseWriter, r *http.Request, to audience) {
+	r = r.Clone(context.WithValue(r.Context(), audienceKey{}, to))
 	// Only an agent sends its purposes, and its token is not for the content's server.
 	if r.Header.Get(api.PurposesHeader) != "" {
 		r.Header.Del("Authorization")
@@ -124,13 +146,21 @@ func (f *Front) servePublic(w http.ResponseWriter, r *http.Request) {
 	f.guard.next.ServeHTTP(w, r)
 }
 
-type publicKey struct{}
-
-// publicRequest reports whether a Front passed r through with no admission, and what that Front guards.
-func publicRequest(r *http.Request) (guarded prefixes, public bool) {
-	guarded, public = r.Context().Value(publicKey{}).(prefixes)
-	return guarded, public
+// audience is whom a request is served to. The zero value is an agent with an admission.
+type audience struct {
+	isPublic, isReader bool
+	// guarded is what must be kept from the public.
+	guarded prefixes
 }
+
+type audienceKey struct{}
+
+func audienceOf(r *http.Request) audience {
+	to, _ := r.Context().Value(audienceKey{}).(audience)
+	return to
+}
+
+func (a audience) isAgent() bool { return !a.isPublic && !a.isReader }
 
 // Ready says why nothing could be delivered now: a journal, or content that is a [Folder], is not in place. It does not
 // ask the origin, whose documents may come through this very Front.

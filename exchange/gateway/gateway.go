@@ -13,6 +13,7 @@ import (
 	"crypto"
 	"crypto/rand"
 	"database/sql"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -46,6 +47,9 @@ type Gateway struct {
 	history *watchdb.Table
 	watch   *watch.Watch
 	log     *slog.Logger
+	owed    owed
+	// inherited is the last position that the journal had when it was opened.
+	inherited int64
 }
 
 // Open opens the journal at path, or makes it. A journal belongs to one gateway at one service. Open does not use the
@@ -72,6 +76,12 @@ func Open(ctx context.Context, path string, config Config) (*Gateway, error) {
 	history := &watchdb.Table{DB: db}
 	g := &Gateway{db: db, file: file, signer: signer, history: history, watch: service.Watch(history), log: config.Log}
 	g.client.Store(service)
+	err = db.QueryRowContext(ctx, "SELECT coalesce(max(position), 0) FROM deliveries").Scan(&g.inherited)
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	// A flush may run beside a gateway, so it leaves alone what that can still use.
+	g.owed.add(func(ctx context.Context) error { return g.closeAbandoned(ctx, true) })
 	return g, nil
 }
 
@@ -113,44 +123,75 @@ func (a *admission) timeout(now time.Time) time.Duration {
 }
 
 // admit asks the service about a token, between two looks at the origin, and journals the admission before returning
-// it.
+// it. One that it cannot return is closed.
 func (g *Gateway) admit(ctx context.Context, asked api.Introspection) (*admission, error) {
 	if err := g.checkJournalInPlace(); err != nil {
 		return nil, err
 	}
-	service := g.service()
 	asked.RequestID = wire.ID("request-" + rand.Text())
 	seen, err := api.Observe(ctx, g.watch)
 	if err != nil {
 		return nil, err
 	}
-	reply, err := api.Ask[api.Admitted](ctx, service, api.Call{
+	// The service may admit whether or not the client waits, and every admission needs a report.
+	ctx = context.WithoutCancel(ctx)
+	reply, err := g.introspect(ctx, asked, seen)
+	if err != nil {
+		if mayHaveAdmitted(err) {
+			g.owed.add(func(ctx context.Context) error { return g.closeUnanswered(ctx, asked) })
+		}
+		return nil, passOn(err)
+	}
+	if !g.answers(reply, asked) {
+		return nil, errUnbound
+	}
+	seen, err = g.checkAdmitted(ctx, reply)
+	if err == nil {
+		err = g.journalAdmission(ctx, reply)
+	}
+	if err != nil {
+		g.closeUnused(ctx, reply)
+		return nil, err
+	}
+	return &admission{*reply, seen}, nil
+}
+
+func (g *Gateway) introspect(ctx context.Context, asked api.Introspection, seen watch.Observation) (*api.Admitted, error) {
+	return api.Ask[api.Admitted](ctx, g.service(), api.Call{
 		Route: "introspect", Body: wire.Encode(asked), Seen: seen, Capability: wire.IssueAgreements,
 		Resource: asked.ResourceURL,
 	})
-	if err != nil {
-		return nil, passOn(err)
-	}
-	seen, err = api.Observe(ctx, g.watch)
-	if err != nil {
-		return nil, err
-	}
-	now := service.Clock()
-	if err := service.Current(seen, now, wire.IssueAgreements, asked.ResourceURL); err != nil {
-		return nil, err
-	}
-	bound := reply.Binding.Equal(service.Binding) && seen.Chain.Revision(reply.AuthorityDigest) != nil &&
-		reply.RequestID == asked.RequestID && reply.GatewayID == service.ID && reply.ResourceURL == asked.ResourceURL &&
+}
+
+var errUnbound = api.ServiceUnavailable.Because("the service's admission is not for this request")
+
+// answers reports whether an admission is for that very question.
+func (g *Gateway) answers(reply *api.Admitted, asked api.Introspection) bool {
+	service := g.service()
+	return reply.Binding.Equal(service.Binding) && reply.RequestID == asked.RequestID && reply.GatewayID == service.ID &&
+		reply.ResourceURL == asked.ResourceURL &&
 		slices.Equal(reply.Actions, asked.Actions) && slices.Equal(reply.Purposes, asked.Purposes)
-	if !bound {
-		return nil, api.ServiceUnavailable.Because("the service's admission is not for this request")
+}
+
+// checkAdmitted looks at the origin again, and requires that an admission can be acted on.
+func (g *Gateway) checkAdmitted(ctx context.Context, reply *api.Admitted) (watch.Observation, error) {
+	seen, err := api.Observe(ctx, g.watch)
+	if err != nil {
+		return seen, err
+	}
+	now := g.service().Clock()
+	if err := g.service().Current(seen, now, wire.IssueAgreements, reply.ResourceURL); err != nil {
+		return seen, err
+	}
+	if seen.Chain.Revision(reply.AuthorityDigest) == nil {
+		return seen, errUnbound
 	}
 	// A delivery that starts too long before its admission could never be reported.
 	if reply.AdmittedAt > wire.TimeOf(now).Add(wire.Skew) {
-		return nil, api.ServiceUnavailable.Because("the service's clock is over %d seconds ahead of the gateway's",
+		return seen, api.ServiceUnavailable.Because("the service's clock is over %d seconds ahead of the gateway's",
 			wire.Skew)
 	}
-	return &admission{*reply, seen}, g.journalAdmission(ctx, reply)
+	return seen, nil
 }
 
 // forwardedRefusals are the refusals that the holder of a token can act on.

@@ -42,12 +42,12 @@ func (g guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	asked, err := introspectionOf(r, g.gateways[0].service().Binding.Origin)
 	if err != nil {
-		api.WriteRefusal(w, r, err)
+		refuse(w, r, err)
 		return
 	}
 	issuer, admitted, err := g.admit(r.Context(), *asked, wire.ID(r.Header.Get(api.ServiceHeader)))
 	if err != nil {
-		api.WriteRefusal(w, r, err)
+		refuse(w, r, err)
 		return
 	}
 	outcome.Service = string(admitted.Binding.ServiceID)
@@ -102,12 +102,13 @@ func (g guard) admit(ctx context.Context, asked api.Introspection, named wire.ID
 		api.ServiceHeader)
 }
 
+var errNoToken = api.InvalidToken.Because(
+	"this resource needs an agreement's token, as Authorization: Bearer TOKEN; the policy is at %s", wire.PolicyURLPath)
+
 func introspectionOf(r *http.Request, origin wire.Origin) (*api.Introspection, error) {
 	token, err := wire.Parse[wire.ID](api.Bearer(r))
 	if err != nil {
-		return nil, api.InvalidToken.Because(
-			"this resource needs an agreement's token, as Authorization: Bearer TOKEN; the policy is at %s",
-			wire.PolicyURLPath)
+		return nil, errNoToken
 	}
 	if err := checkNoOtherPath(r); err != nil {
 		return nil, err
@@ -148,7 +149,7 @@ func requireRead(w http.ResponseWriter, r *http.Request) bool {
 		return true
 	}
 	w.Header().Set("Allow", "GET, HEAD")
-	api.WriteRefusal(w, r, api.MethodNotAllowed.Because("this resource takes GET and HEAD"))
+	refuse(w, r, api.MethodNotAllowed.Because("this resource takes GET and HEAD"))
 	return false
 }
 

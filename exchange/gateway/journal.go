@@ -147,19 +147,11 @@ func endState(whole bool) string {
 	return "partial"
 }
 
-// finish ends a delivery and queues its report, in one commit. That is a draft, so that no absent signer can lose it.
-func (g *Gateway) finish(ctx context.Context, a *admission, delivery wire.Delivery, whole bool) error {
-	eventType := wire.DeliveryPartial
-	if whole {
-		eventType = wire.DeliverySent
-	}
-	report, err := wire.Draft(g.signer, wire.Report{
-		Binding: a.Binding, AgreementID: a.AgreementID, ReporterID: g.service().ID, EventID: a.RequestID,
-		Source: wire.FromGateway, EventType: eventType,
-		OccurredAt:  max(wire.TimeOf(g.service().Clock()), delivery.StartedAt),
-		ResourceURL: a.ResourceURL, PolicyID: a.PolicyID, PolicyRevision: a.PolicyRevision, Action: api.Retrieve,
-		Purposes: a.Purposes, Delivery: &delivery,
-	})
+// finish ends a delivery and queues its report, in one commit.
+func (g *Gateway) finish(
+	ctx context.Context, a *api.Admitted, delivery wire.Delivery, ended time.Time, whole bool,
+) error {
+	report, err := g.draftReport(a, delivery, ended, whole)
 	if err != nil {
 		return err
 	}
@@ -170,14 +162,46 @@ func (g *Gateway) finish(ctx context.Context, a *admission, delivery wire.Delive
 	})
 }
 
+// journalUnused ends an admission under which no answer has begun, whether or not it was journalled, and queues the
+// report that nothing was delivered. It leaves any other as it is.
+func (g *Gateway) journalUnused(ctx context.Context, a *api.Admitted) error {
+	nothing := wire.Delivery{RequestID: a.RequestID, StartedAt: a.AdmittedAt, ContentDigest: wire.DigestOf(nil)}
+	report, err := g.draftReport(a, nothing, a.AdmittedAt.Std(), false)
+	if err != nil {
+		return err
+	}
+	_, err = g.db.ExecContext(ctx, `INSERT INTO deliveries (request_id, state, admission, report)
+		VALUES (?, 'partial', ?, ?)
+		ON CONFLICT (request_id) DO UPDATE SET state = 'partial', report = excluded.report WHERE state = 'admitted'`,
+		a.RequestID, string(wire.Encode(a)), report.Token)
+	return err
+}
+
+// draftReport leaves the signing until the report is sent, so that no absent signer can lose it.
+func (g *Gateway) draftReport(
+	a *api.Admitted, delivery wire.Delivery, ended time.Time, whole bool,
+) (*wire.Signed[wire.Report], error) {
+	eventType := wire.DeliveryPartial
+	if whole {
+		eventType = wire.DeliverySent
+	}
+	return wire.Draft(g.signer, wire.Report{
+		Binding: a.Binding, AgreementID: a.AgreementID, ReporterID: g.service().ID, EventID: a.RequestID,
+		Source: wire.FromGateway, EventType: eventType,
+		OccurredAt:  max(wire.TimeOf(ended), delivery.StartedAt),
+		ResourceURL: a.ResourceURL, PolicyID: a.PolicyID, PolicyRevision: a.PolicyRevision, Action: api.Retrieve,
+		Purposes: a.Purposes, Delivery: &delivery,
+	})
+}
+
 // Entry is one admission in a journal.
 type Entry struct {
 	RequestID   string    `json:"request_id"`
 	AgreementID string    `json:"agreement_id"`
 	ResourceURL string    `json:"resource_url"`
 	AdmittedAt  time.Time `json:"admitted_at"`
-	// State is admitted, in_flight, sent or partial. After a crash the first two stay as they are, and are never
-	// reported: what was sent is not known.
+	// State is admitted, in_flight, sent or partial. After a crash, admitted becomes partial with no bytes, and
+	// in_flight stays as it is and is never reported: what was sent is not known.
 	State string `json:"state"`
 	Bytes int64  `json:"bytes"` // of a sent or partial delivery
 	// IntakeJWS is the collector's verified acknowledgement, once there is one.

@@ -53,11 +53,11 @@ func TestAnAdmissionIsConsumedOnce(t *testing.T) {
 			t.Errorf("%s gave %v", what, err)
 		}
 	}
-	refused("an end with no beginning", gateway.Finish(g, ctx, admission, delivery, true))
+	refused("an end with no beginning", gateway.Finish(g, ctx, &admission.Admitted, delivery, d.Clock(), true))
 	_, err = gateway.Begin(g, ctx, admission)
 	check(err)
 	_, err = gateway.Begin(g, ctx, admission)
 	refused("a second beginning", err)
-	check(gateway.Finish(g, ctx, admission, delivery, false))
-	refused("a second end", gateway.Finish(g, ctx, admission, delivery, true))
+	check(gateway.Finish(g, ctx, &admission.Admitted, delivery, d.Clock(), false))
+	refused("a second end", gateway.Finish(g, ctx, &admission.Admitted, delivery, d.Clock(), true))
 }

@@ -16,8 +16,10 @@ const flushBatch = 256
 
 // Flush sends up to 256 waiting reports, with the exact payloads first journalled, and returns how many were
 // acknowledged; call it until that is 0. It goes on past a report that is refused, and stops at an outage of the service
-// or of the signer. A report is never dropped.
+// or of the signer. A report is never dropped. It first closes each admission that was left unused.
 func (g *Gateway) Flush(ctx context.Context) (acknowledged int, err error) {
+	ctx = api.Operation(ctx)
+	errs := []error{g.owed.settle(ctx)}
 	var reports []*wire.Signed[wire.Report]
 	// Those tried least go first, so that reports which keep failing starve no others.
 	err = sqlite.Each(ctx, g.db, func(rows *sql.Rows) error {
@@ -32,10 +34,8 @@ func (g *Gateway) Flush(ctx context.Context) (acknowledged int, err error) {
 	if err != nil {
 		return 0, fmt.Errorf("reading the outbox: %w", err)
 	}
-	var errs []error
-	publisher := &api.Publisher{Client: g.service(), Watch: g.watch, Signer: g.signer}
 	for _, report := range reports {
-		err := g.send(ctx, publisher, report)
+		err := g.send(ctx, report)
 		if err == nil {
 			acknowledged++
 			continue
@@ -71,9 +71,9 @@ func (g *Gateway) Waiting(ctx context.Context) (int, error) {
 }
 
 // send publishes a report, and journals the answer. A draft is replaced by the bytes that were acknowledged.
-func (g *Gateway) send(ctx context.Context, publisher *api.Publisher, report *wire.Signed[wire.Report]) error {
+func (g *Gateway) send(ctx context.Context, report *wire.Signed[wire.Report]) error {
 	var intake, refusal *string
-	sent, acknowledgement, err := publisher.Publish(ctx, report)
+	sent, acknowledgement, err := g.service().Publish(ctx, g.watch, g.signer, report)
 	if err == nil {
 		report, intake = sent, &acknowledgement.Token
 	} else if api.IsPermanent(err) {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
@@ -16,7 +17,7 @@ import (
 
 // Proxy passes each request to the server at upstream, with its path and query as they came. A redirect to that server
 // is made to name origin, which is the public one, such as https://news.example. transport may be nil.
-func Proxy(upstream, origin string, transport http.RoundTripper) (http.Handler, error) {
+func Proxy(upstream, origin string, transport http.RoundTripper, options ...ProxyOption) (http.Handler, error) {
 	target, err := url.Parse(upstream)
 	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
 		return nil, errors.New("the upstream server must be given as a URL such as http://127.0.0.1:8080")
@@ -25,20 +26,31 @@ func Proxy(upstream, origin string, transport http.RoundTripper) (http.Handler, 
 	if err != nil || public.Host == "" {
 		return nil, errors.New("the origin must be given as a URL such as https://news.example")
 	}
-	return &proxy{upstream: target, public: public, transport: transport, name: "odexa-" + rand.Text()}, nil
+	return &proxy{
+		upstream: target, public: public, transport: transport, name: "odexa-" + rand.Text(),
+		keepsHost: slices.Contains(options, KeepHost),
+	}, nil
 }
+
+// ProxyOption adjusts a [Proxy].
+type ProxyOption int
+
+// KeepHost sends the origin's host as Host, for an upstream server with several sites. A client's own Host is never
+// passed on, since with it the client could choose another of those sites.
+const KeepHost ProxyOption = 1
 
 type proxy struct {
 	upstream, public *url.URL
 	transport        http.RoundTripper
 	name             string // in Via; no other proxy has it
+	keepsHost        bool
 }
 
 var errLoop = errors.New("the upstream must be the content's own server, not the public address")
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if strings.Contains(strings.Join(r.Header.Values("Via"), ","), p.name) {
-		api.WriteRefusal(w, r, unavailable("the server behind the gateway sent the request back to it", errLoop))
+		refuse(w, r, unavailable("the server behind the gateway sent the request back to it", errLoop))
 		return
 	}
 	// net/http would guess a type for an answer that has none.
@@ -65,6 +77,9 @@ func (p *proxy) rewrite(r *httputil.ProxyRequest) {
 	// ReverseProxy has dropped the parameters that Go cannot parse, such as a;b and 50%.
 	r.Out.URL.RawQuery = r.In.URL.RawQuery
 	r.SetURL(p.upstream)
+	if p.keepsHost {
+		r.Out.Host = p.public.Host
+	}
 	p.keepPath(r)
 	// Otherwise the transport asks for gzip, and unpacks the answer.
 	if r.Out.Header.Get("Accept-Encoding") == "" {
@@ -93,13 +108,13 @@ func (p *proxy) keepPath(r *httputil.ProxyRequest) {
 var bodyOverrides = []string{"X-Accel-Redirect", "X-Sendfile", "X-Lighttpd-Send-File"}
 
 func (p *proxy) adapt(answer *http.Response) error {
-	guarded, public := publicRequest(answer.Request)
-	if public && p.holdsGuardedFile(answer, guarded) {
+	to := audienceOf(answer.Request)
+	if to.isPublic && p.holdsGuardedFile(answer, to.guarded) {
 		return api.NotFound.Because(
 			"the server behind the gateway answered with a guarded file; ask for it by its own name")
 	}
 	for _, name := range bodyOverrides {
-		if !public && answer.Header.Get(name) != "" {
+		if to.isAgent() && answer.Header.Get(name) != "" {
 			return api.ServiceUnavailable.Because("the server behind the gateway answered with %s in place of the "+
 				"content, so the delivery could not be counted", name)
 		}
@@ -161,5 +176,5 @@ func answerFailure(w http.ResponseWriter, r *http.Request, err error) {
 	default:
 		err = unavailable("the server behind the gateway cannot be reached", err)
 	}
-	api.WriteRefusal(w, r, err)
+	refuse(w, r, err)
 }

@@ -14,6 +14,7 @@ import (
 func (g *Gateway) Run(ctx context.Context) {
 	log := g.log.With("service", string(g.service().Binding.ServiceID))
 	note := warnOnce(ctx, log, "reports are waiting in the journal")
+	g.owed.add(func(ctx context.Context) error { return g.closeAbandoned(ctx, false) })
 	api.Repeat(ctx, time.Second, func(ctx context.Context) {
 		_, err := g.FlushAll(ctx)
 		note(err)

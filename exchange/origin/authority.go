@@ -61,10 +61,14 @@ func (s *Site) revise(change func(*wire.Authority) error) (Published, error) {
 		if err != nil {
 			return Published{}, fmt.Errorf("the authority is unchanged: %w", err)
 		}
+		published := describe(current, revision)
+		if !s.announce(published) {
+			return published, nil
+		}
 		if err := s.revisions().Append(context.Background(), []*wire.Revision{revision}); err != nil {
 			return Published{}, err
 		}
-		return describe(current, revision), s.publish(wire.AuthorityURLPath, revision.Bytes)
+		return published, s.publish(wire.AuthorityURLPath, revision.Bytes)
 	})
 }
 
@@ -268,7 +272,8 @@ func union[List ~[]T, T ~string](lists ...List) (all []string) {
 	return all
 }
 
-// Withdraw ends an appointment altogether: the service can no longer export either.
+// Withdraw ends an appointment altogether: the service can no longer take reports or export either. Every copy that is
+// still held under its agreements is then end_missing, which [Site.HandOver] avoids.
 func (s *Site) Withdraw(serviceID string) (Published, error) {
 	return s.revise(func(authority *wire.Authority) error {
 		_, err := find(authority, serviceID)

@@ -197,3 +197,38 @@ func TestAServiceThatWasListedWithItsPortKeepsIt(t *testing.T) {
 		t.Errorf("listed at %s", got)
 	}
 }
+
+func TestAChangeFirstSaysWhatItWillEnd(t *testing.T) {
+	dir := t.TempDir()
+	site := must(origin.Create(dir, "https://news.example", origin.Options{}))
+	must(site.Appoint(origin.Appointment{ServiceID: "s", BaseURL: "https://news.example/s", Key: newKey()}))
+	rule := func(more string) string {
+		return `{"resource_prefixes":["https://news.example/a/"],"actions":["retrieve"],"purposes":["search"],` + more +
+			`"max_access_seconds":60,"max_use_seconds":60,"retention_seconds":0}}`
+	}
+	const price = `"allow":{"price":{"amount":500,"currency":"EUR","payee_id":"news"},`
+	policy := func(rules ...string) []byte { return []byte(`{"rules":[` + strings.Join(rules, ",") + `]}`) }
+	if first := must(site.SetPolicy(policy(rule(`"principals":["pay-co"],` + price)))); len(first.Warnings) > 0 {
+		t.Errorf("the first policy ends %q", first.Warnings)
+	}
+
+	var said []string
+	options := origin.Options{DryRun: true, Warn: func(consequence string) { said = append(said, consequence) }}
+	dry := must(origin.Open(dir, options))
+	expect := func(published origin.Published, wants ...string) {
+		t.Helper()
+		if !slices.Equal(said, published.Warnings) || !slices.EqualFunc(said, wants, strings.Contains) {
+			t.Errorf("said %q, want %q", said, wants)
+		}
+		said = nil
+	}
+	expect(must(dry.Withdraw("s")), "end_missing, however well its holder deletes it; use `odexa-evidence origin handover`")
+	expect(must(dry.Appoint(origin.Appointment{ServiceID: "s", Capabilities: []string{"export_evidence"}})), "end_missing")
+	expect(must(dry.Appoint(origin.Appointment{ServiceID: "s", Prefixes: []string{"https://news.example/b/"}})), "beneath")
+	expect(must(dry.HandOver("s", origin.Appointment{ServiceID: "t", BaseURL: "https://news.example/t", Key: newKey()})))
+	expect(must(dry.SetPolicy(policy(rule(price), rule(`"principals":["free-co"],"allow":{`)))),
+		"every agreement made under revision 2", "pay-co at 500", "not make it cheaper for free-co")
+	if current(dir).Revision != 2 || must(site.SetPolicy(policy())).Revision != 3 {
+		t.Error("a dry run has published")
+	}
+}

@@ -35,6 +35,9 @@ func describe(previous, next *wire.Revision) Published {
 		published.Services = append(published.Services, rights)
 	}
 	published.UploadBy = uploadBy(previous, next)
+	if previous != nil {
+		published.Warnings = authorityWarnings(&previous.Body, body)
+	}
 	return published
 }
 

@@ -34,6 +34,10 @@ type Options struct {
 	Clock    func() time.Time // time.Now if nil
 	// Context, if not nil, can end a wait for another process's change.
 	Context context.Context
+	// Warn, if not nil, is told what a new revision or policy will end, before that is written.
+	Warn func(consequence string)
+	// DryRun writes no revision and no policy, and returns what would have been published.
+	DryRun bool
 }
 
 // Site is the folder. Changes from several processes take turns.
@@ -44,6 +48,8 @@ type Site struct {
 	validity wire.Seconds
 	clock    func() time.Time
 	waiting  context.Context
+	warn     func(string)
+	dryRun   bool
 }
 
 // Published describes a document that was just written.
@@ -58,6 +64,8 @@ type Published struct {
 	// UploadBy is set if a revision takes a right away. It counts from when it was written, so until the origin serves
 	// it, whatever a service agrees or exports under that right after this time is void.
 	UploadBy time.Time `json:"upload_by,omitzero"`
+	// Warnings say what the document ends for agreements that exist.
+	Warnings []string `json:"warnings,omitzero"`
 }
 
 func newSite(dir string, options Options) (*Site, error) {
@@ -71,6 +79,7 @@ func newSite(dir string, options Options) (*Site, error) {
 	options.Context = cmp.Or(options.Context, context.Background())
 	return &Site{
 		dir: dir, validity: wire.Seconds(validity / time.Second), clock: options.Clock, waiting: options.Context,
+		warn: options.Warn, dryRun: options.DryRun,
 	}, nil
 }
 
@@ -217,7 +226,9 @@ func (s *Site) setPolicy(list []policy.Rule, id wire.ID) (Published, error) {
 	return s.locked(func() (Published, error) {
 		path, now := s.path(wire.PolicyURLPath), wire.TimeOf(s.clock())
 		head := wire.Policy{ProtocolVersion: wire.ProtocolVersion, Origin: s.origin, PolicyID: id}
+		var replaced *policy.Document
 		if body, err := files.ReadText(path, wire.MaxFileBytes); err == nil {
+			replaced, _ = wire.Decode[policy.Document](body) // one that no service could read has no agreements
 			previous, err := wire.ParsePolicy(body)
 			if err != nil {
 				return Published{}, fmt.Errorf("cannot tell the revision of %s: %w; "+
@@ -234,7 +245,10 @@ func (s *Site) setPolicy(list []policy.Rule, id wire.ID) (Published, error) {
 		}
 		published := Published{
 			URL: string(s.origin) + wire.PolicyURLPath, Digest: next.Digest.String(), Revision: int64(head.Revision),
-			ExpiresAt: next.Body.ExpiresAt.Std(),
+			ExpiresAt: next.Body.ExpiresAt.Std(), Warnings: policyWarnings(replaced, &next.Body),
+		}
+		if !s.announce(published) {
+			return published, nil
 		}
 		return published, s.publish(wire.PolicyURLPath, next.Bytes)
 	})

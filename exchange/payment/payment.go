@@ -81,17 +81,38 @@ type Config struct {
 // Record signs a statement under the origin's current authority, sends it and returns it. It is safe to repeat: the
 // same statement, made later, gets the one that was first recorded.
 func Record(ctx context.Context, config Config, statement Statement) (jws string, err error) {
-	config.HTTP = cmp.Or(config.HTTP, http.DefaultClient)
-	noting, answer := watch.RecordLast(config.HTTP)
-	client, err := api.NewClient(config.Credential, noting, config.Clock, exchange.Admin, exchange.Payer)
+	recorder, err := NewRecorder(config)
 	if err != nil {
 		return "", err
 	}
+	return recorder.Record(ctx, statement)
+}
+
+// Recorder records one statement after another, and fetches the origin's history only once. It is for one goroutine.
+type Recorder struct {
+	config Config
+	client *api.Client
+	origin *watch.Watch
+	answer *watch.Last
+}
+
+// NewRecorder checks the credential. It does not use the network.
+func NewRecorder(config Config) (*Recorder, error) {
+	noting, answer := watch.RecordLast(cmp.Or(config.HTTP, http.DefaultClient))
+	client, err := api.NewClient(config.Credential, noting, config.Clock, exchange.Admin, exchange.Payer)
+	if err != nil {
+		return nil, err
+	}
+	return &Recorder{config, client, client.Watch(new(watch.Memory)), answer}, nil
+}
+
+// Record is the package's [Record].
+func (r *Recorder) Record(ctx context.Context, statement Statement) (jws string, err error) {
+	config, client, origin := r.config, r.client, r.origin
 	id, err := wire.Parse[wire.ID](statement.AgreementID)
 	if err != nil {
 		return "", fmt.Errorf("the agreement id %w", err)
 	}
-	origin := client.Watch(new(watch.Memory))
 	seen, err := api.Observe(ctx, origin)
 	if err != nil {
 		return "", err
@@ -128,7 +149,7 @@ func Record(ctx context.Context, config Config, statement Statement) (jws string
 	if err != nil {
 		return "", err
 	}
-	warning := answer.Header.Get(api.WarningHeader)
+	warning := r.answer.Header.Get(api.WarningHeader)
 	recorded, err := api.Verified[wire.Payment](ctx, origin, seen, reply.Payment, rules.Scope{Binding: client.Binding})
 	if err != nil {
 		return "", err

@@ -63,14 +63,47 @@ func TestAWorkspaceFromAShell(t *testing.T) {
 		custody run clawr || echo run exited $?
 		custody release crawl /articles/1
 		custody read crawl /articles/1 || echo read exited $?
-		custody purge crawl || echo purge exited $?
-		custody tick crawl; custody flush crawl; agent flush crawl; custody status crawl`,
+		custody tick crawl; custody flush crawl; agent flush crawl --all; custody status crawl
+		custody purge crawl; custody status crawl; ! grep -r 'The page' crawl`,
 		`^\{"url":"\S+/articles/2","outcome":"collected",.*"copy":\{"copy_id":.*"faults":\[\],"error":null\}$`, `3 URLs: 3 collected$`,
 		`^kept +\S+/articles/0: 24 bytes, until `, `^redirected \S+/articles/moved to \S+/articles/0$`, `^redirect exited 3`,
 		`^\{"url":"/private/a","outcome":"failed",.*"error":".*policy`, `also holds for /private/`, `^failure exited 2`,
 		`^The page at /articles/1$`, `^\{"folder":"crawl/agreements/\w+-1","resource_url":"\S+/articles/1","copy_id":`, `/articles/1 \w+ ended `,
 		`in crawl/agreements/\w+-1, but has never had a copy\nfind exited 2`, `make an empty folder.*\nrun exited 2`,
-		`has been deleted\nread exited 2`, `^purge exited 2`, `nothing was due`, `^3 copies; reports: 7 acknowledged \(0 late\), 0 pending`)
+		`has been deleted\nread exited 2`, `warning: crawl holds 3 copies that nothing will delete`,
+		`^3 copies; reports: 9 acknowledged`, `nothing was due`, `^3 copies; reports: 7 acknowledged \(0 late\), 0 pending`)
+}
+
+func TestPaidPagesFromAShell(t *testing.T) {
+	t.Parallel()
+	options := loopback.Options{Delegated: true}
+	options.Profile.Paid = true
+	c := newCustodian(t, options)
+	c.Protect(c.Service.Guard, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		io.WriteString(w, r.UserAgent())
+	}))
+	c.Origin.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Path != "/sitemap.xml" {
+			next.ServeHTTP(w, r)
+			return
+		}
+		io.WriteString(w, "<urlset><url><loc>/articles/0</loc></url><url><loc>/articles/1</loc></url></urlset>")
+	})
+	payer := c.Service.Payer
+	collect := "agent " + strings.Replace(collectPages, "urls.txt", c.Origin.URL+"/sitemap.xml", 1) + " --rate 100 --jobs 1"
+	pay := fmt.Sprintf(" --payer %s --payer-key %s --currency EUR --max-price 500", payer.CredentialFile, payer.KeyFile)
+	record := fmt.Sprintf("odexa-evidence payment record --credential %s --key %s --ca tls.pem --id invoice-7",
+		payer.CredentialFile, filepath.Join(c.Dir, "payments.pem"))
+	c.shell(collect+pay+` || echo half exited $?
+		`+collect+pay+` --budget 999 || echo over exited $?
+		`+collect+pay+` --budget 1000 --json > collected.jsonl || echo waiting exited $?
+		printf 'agreement_id;amount\nagreement-none;500\n' | `+record+` --list - --currency EUR || echo unknown exited $?
+		`+record+` --list collected.jsonl
+		`+collect+`
+		custody read crawl /articles/1`,
+		`--budget.*\n(.*\n)*half exited 2`, `^awaiting_payment \S+/articles/0: agreement-\w+, for 500`,
+		`budget 499.* is left`, `^over exited 2`, `^waiting exited 3`, `^did not record .*\nunknown exited 2`,
+		`2 payments: 2 recorded`, `2 URLs: 2 collected`, `^odexa-evidence/\S+$`)
 }
 
 func TestALargeCopyIsRegisteredWithItsCommand(t *testing.T) {

@@ -1,6 +1,7 @@
 package exchanging
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -53,7 +54,9 @@ func loadAgent(c *cmdutil.Call, open keyOpener) (*agent.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return agent.New(agent.Config{Credential: id.credential, Key: id.key, HTTP: id.http})
+	release, _, _ := strings.Cut(c.App.Version, " ")
+	userAgent := cmp.Or(c.String("user-agent"), cmdutil.Name+"/"+release)
+	return agent.New(agent.Config{Credential: id.credential, Key: id.key, HTTP: id.http, UserAgent: userAgent})
 }
 
 // inAgreement is asAgent for a command whose first operand is an agreement's folder.
@@ -207,7 +210,8 @@ func agentAcceptCommand() *cli.Command {
 		Name:     "accept",
 		Usage:    "accept the offer in a folder",
 		Operands: "FOLDER",
-		About:    "It is safe to repeat: the same acceptance is sent, and gets the original receipt.",
+		About: "It is safe to repeat: the same acceptance is sent, and gets the original receipt, even\n" +
+			"while the origin is down.",
 		Examples: []string{
 			"agent accept deal --terms terms.txt --mandate mandate.jws --credential agent.json --key agent.pem",
 		},

@@ -13,7 +13,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/collect"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
-	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
@@ -131,10 +130,18 @@ func agentFlushCommand() *cli.Command {
 		Name:     "flush",
 		Usage:    "send again the reports that were not acknowledged",
 		Operands: "FOLDER",
-		About:    "FOLDER may be a workspace.",
+		About: "FOLDER may be a workspace. The reports of its copies are sent too, and so is whatever\n" +
+			"a restored service turns out to have lost.",
+		Flags: []cli.Flag{
+			cmdutil.SwitchFlag("all", "also send every acknowledged report, for a service that may have lost some"),
+		},
 		Examples: []string{"agent flush deal --credential agent.json --key agent.pem"},
 	}, func(c *cmdutil.Call, client *agent.Client) error {
-		sent, err := flushReports(c, client)
+		flush := collect.Flush
+		if c.Bool("all") {
+			flush = collect.Resend
+		}
+		sent, err := flush(c.Ctx(), c.Args().First(), client)
 		for _, acknowledgement := range sent {
 			printAcknowledgement(c, acknowledgement)
 		}
@@ -143,17 +150,6 @@ func agentFlushCommand() *cli.Command {
 		}
 		return err
 	})
-}
-
-func flushReports(c *cmdutil.Call, client *agent.Client) ([]agent.Acknowledgement, error) {
-	if workspace.Is(c.Args().First()) {
-		return collect.Flush(c.Ctx(), c.Args().First(), client)
-	}
-	agreement, err := client.Open(c.Args().First())
-	if err != nil {
-		return nil, err
-	}
-	return agreement.Flush(c.Ctx())
 }
 
 func showStatus(

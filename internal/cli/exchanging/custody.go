@@ -70,8 +70,12 @@ func makeCopy(
 // sendAfterChange sends the waiting reports. It only warns of a failure, or the caller would make the change again.
 func sendAfterChange(c *cmdutil.Call, executor *custody.Executor, wait time.Duration) {
 	if err := executor.FlushAll(c.Ctx(), wait, nil); err != nil {
-		c.Warn("that is done, but %v; `%s custody run` or `custody flush` sends what waits", err, cmdutil.Name)
+		warnOfUnsent(c, err)
 	}
+}
+
+func warnOfUnsent(c *cmdutil.Call, err error) {
+	c.Warn("that is done, but %v; `%s custody run` or `custody flush` sends what waits", err, cmdutil.Name)
 }
 
 func custodyCopyCommand() *cli.Command {

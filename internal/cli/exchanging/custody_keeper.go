@@ -116,11 +116,16 @@ type visit struct {
 	use func(custody.Place, *custody.Executor) error
 	// refused, if not nil, is told why a folder that exists cannot be opened.
 	refused func(custody.Place, error) error
+	// bare, if not nil, is called for each agreement of a workspace that has no custody folder.
+	bare func(custody.Place) error
 	// degraded is the exit code if use could not do all that it should.
 	degraded cmdutil.ExitCode
 }
 
 func (k keeper) visit(place custody.Place, v visit) error {
+	if k.inWorkspace && v.bare != nil && !place.Exists() {
+		return v.bare(place)
+	}
 	executor, err := k.Open(place)
 	if err != nil {
 		if v.refused != nil && place.Exists() && !errors.Is(err, custody.ErrBusy) {
@@ -140,9 +145,15 @@ func (k keeper) visitAll(v visit) error {
 	if !k.inWorkspace {
 		return k.visit(k.place(), v)
 	}
-	places, err := custody.Places(k.Args().First())
+	folders, err := workspace.Workspace(k.Args().First()).Folders()
 	if err != nil {
 		return err
+	}
+	var places []custody.Place
+	for _, folder := range folders {
+		if place := (custody.Place{Agreement: folder}); v.bare != nil || place.Exists() {
+			places = append(places, place)
+		}
 	}
 	return k.visitEach(places, v)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
 // ending returns a visit that ends copies unless it has been interrupted, and then sends their reports.
@@ -95,21 +96,51 @@ func custodySettleCommand() *cli.Command {
 func custodyPurgeCommand() *cli.Command {
 	return asKeeper(cmdutil.Command{
 		Name:     "purge",
-		Usage:    "delete every copy of one agreement now, even with a damaged journal",
+		Usage:    "delete every copy of an agreement or a workspace now, even with a damaged journal",
 		Operands: "FOLDER",
-		About:    "It reports each end that the journal allows, and exits 3 if a copy went without one.",
+		About: "It deletes them all before it sends anything. It reports each end that a journal allows,\n" +
+			"and exits 3 if a copy went without one.",
 		Examples: []string{"custody purge deal" + custodyIdentity},
 	}, func(k keeper) error {
-		if err := refuseWorkspace(k.Call); err != nil {
+		var toSend []custody.Place
+		sweep := func(place custody.Place, _ error) error {
+			swept, err := k.Purge(k.Ctx(), place)
+			k.tellDeleted(swept)
 			return err
 		}
-		all := k.ending((*custody.Executor).ReleaseAll)
-		all.refused = func(custody.Place, error) error { return nil }
-		if err := k.visit(k.place(), all); err != nil {
-			return err
+		release := func(place custody.Place, executor *custody.Executor) error {
+			if err := k.Ctx().Err(); err != nil {
+				return err
+			}
+			ended, err := executor.ReleaseAll()
+			k.printCopies(place, ended...)
+			if len(ended) > 0 && !errors.Is(executor.DegradedCause(), custody.ErrUnsigned) {
+				toSend = append(toSend, place)
+			}
+			if err != nil {
+				return err
+			}
+			return sweep(place, nil)
 		}
-		swept, err := k.Purge(k.Ctx(), k.place())
-		k.tellDeleted(swept)
+		err := k.visitAll(visit{use: release, refused: sweep})
+		k.sendAfterPurge(toSend)
 		return err
 	})
+}
+
+// sendAfterPurge sends the waiting reports of several folders, and stops at the first outage. It only warns, since the
+// copies are gone.
+func (k keeper) sendAfterPurge(places []custody.Place) {
+	for _, place := range places {
+		executor, err := k.Open(place)
+		if err == nil {
+			err = errors.Join(executor.FlushAll(k.Ctx(), k.Options.TakeTurns, nil), executor.Close())
+		}
+		if err != nil {
+			warnOfUnsent(k.Call, err)
+			if !api.AboutAgreement(err) {
+				return
+			}
+		}
+	}
 }

@@ -20,24 +20,33 @@ func custodyStatusCommand() *cli.Command {
 		Name:     "status",
 		Usage:    "list the copies, the reports that wait, and what blocks new copies",
 		Operands: "FOLDER",
-		About: "It exits 3 if new copies are blocked, or any copy was kept past its deadline or removed\n" +
-			"with no end report. FOLDER may be a workspace.",
+		About: "It exits 3 if new copies are blocked, a report is overdue, or any copy was kept past its\n" +
+			"deadline or removed with no end report. FOLDER may be a workspace.",
 		Examples: []string{"custody status deal" + custodyIdentity},
 	}, func(k keeper) error {
 		var all totals
+		show := func(place custody.Place, status custody.Status) {
+			if status.Flagged() {
+				k.Raise(cmdutil.ExitFlagged)
+			}
+			all.add(status)
+			placed := placedStatus{k.whereabouts(place), status}
+			k.Result(placed, placed.print)
+		}
 		err := k.visitAll(visit{degraded: cmdutil.ExitUnchecked,
 			use: func(place custody.Place, executor *custody.Executor) error {
 				status, err := executor.Status()
-				if err != nil {
-					return err
+				if err == nil {
+					show(place, status)
 				}
-				if status.Flagged() {
-					k.Raise(cmdutil.ExitFlagged)
+				return err
+			},
+			bare: func(place custody.Place) error {
+				reports, err := custody.CountOutbox(place.Agreement, time.Now())
+				if reports.Pending > 0 {
+					show(place, custody.Status{Reports: reports})
 				}
-				all.add(status)
-				placed := placedStatus{k.whereabouts(place), status}
-				k.Result(placed, placed.print)
-				return nil
+				return err
 			}})
 		if err == nil && k.inWorkspace && !k.JSON {
 			all.print(k.Stdout)
@@ -85,6 +94,9 @@ func (s placedStatus) print(w io.Writer) {
 	}
 	for _, reason := range s.Blocked {
 		line("BLOCKED " + reason + ": " + unblocking[reason])
+	}
+	for _, block := range s.BlockedBy {
+		line("  " + block.Reason + " is in " + block.Dir + ", under the same agreement")
 	}
 	for _, name := range s.UnknownFiles {
 		line("UNKNOWN " + name)

@@ -78,7 +78,13 @@ func custodyFlushCommand() *cli.Command {
 			isQuiet = isQuiet && err == nil
 			return err
 		}
-		if err := k.visitAll(visit{use: flush, refused: k.sweeping, degraded: cmdutil.ExitFlagged}); err != nil {
+		flushBare := func(place custody.Place) error {
+			err := flusher.FlushAgreement(k.Ctx(), k.Keeper, place.Agreement)
+			isQuiet = isQuiet && err == nil
+			return err
+		}
+		all := visit{use: flush, bare: flushBare, refused: k.sweeping, degraded: cmdutil.ExitFlagged}
+		if err := k.visitAll(all); err != nil {
 			return err
 		}
 		if isQuiet {

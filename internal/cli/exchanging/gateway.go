@@ -53,8 +53,8 @@ func gatewayJournalCommand() *cli.Command {
 		Name:     "journal",
 		Usage:    "list a gateway's deliveries",
 		Operands: "JOURNAL",
-		About: "An entry that stays admitted or in_flight was cut off, and is never reported.\n" +
-			"With --json, the lines that have an intake_jws make a file for `verify --kept`.",
+		About: "An entry that stays in_flight was cut off by a crash, and is never reported. With --json,\n" +
+			"the lines make a file for `verify --kept` and `service restore --kept`.",
 		Examples: []string{"gateway journal gateway.db"},
 		Run: func(c *cmdutil.Call) error {
 			return gateway.ReadJournal(c.Ctx(), c.Args().First(), func(entry gateway.Entry) error {

@@ -40,6 +40,9 @@ func gatewayRunCommand() *cli.Command {
 			cmdutil.TextFlag("upstream", "pass requests to the server at this `URL`"),
 			cmdutil.ListFlag("guard", "guard the paths that begin with `PREFIX`, and open the rest to everyone; "+
 				"may be repeated (default: guard all)"),
+			cmdutil.SwitchFlag("keep-host", "send the origin's host as Host, to --upstream and --readers"),
+			cmdutil.TextFlag("readers", "let a request with no token through to a guarded path, unjournalled, "+
+				"if this `URL` answers its headers with a 2xx"),
 			cmdutil.PathFlag("site", "also host this origin's `SITE`, to everyone"),
 			&cli.StringFlag{Name: "timeout", Usage: "the longest `DURATION` of one answer", Value: "10m"},
 		}, serverFlags("127.0.0.1:8443")...),
@@ -55,6 +58,9 @@ func runGateway(c *cmdutil.Call) (err error) {
 	}
 	if c.IsSet("dir") == c.IsSet("upstream") {
 		return c.UsageError("give either --dir or --upstream")
+	}
+	if c.Bool("keep-host") && !c.IsSet("upstream") {
+		return c.UsageError("--keep-host needs --upstream")
 	}
 	if err := checkServerFlags(c); err != nil {
 		return err
@@ -96,6 +102,7 @@ func runGateway(c *cmdutil.Call) (err error) {
 // frontConfigOf reads all of the front's configuration but its gateways, so that a mistake in it makes no journal.
 func frontConfigOf(c *cmdutil.Call, served string, client *http.Client) (config gateway.FrontConfig, err error) {
 	config.Prefixes = c.StringSlice("guard")
+	config.Readers, config.ReadersTransport = c.String("readers"), client.Transport
 	if c.IsSet("site") {
 		config.Site, err = origin.Open(c.String("site"), origin.Options{})
 		if err != nil {
@@ -103,7 +110,11 @@ func frontConfigOf(c *cmdutil.Call, served string, client *http.Client) (config 
 		}
 	}
 	if c.IsSet("upstream") {
-		config.Content, err = gateway.Proxy(c.String("upstream"), served, client.Transport)
+		var options []gateway.ProxyOption
+		if c.Bool("keep-host") {
+			options = append(options, gateway.KeepHost)
+		}
+		config.Content, err = gateway.Proxy(c.String("upstream"), served, client.Transport, options...)
 		return config, err
 	}
 	folder := gateway.Folder{Dir: c.String("dir"), Private: privateFilesOf(c)}

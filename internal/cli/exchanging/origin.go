@@ -27,9 +27,14 @@ func validFlag() cli.Flag {
 	return &cli.StringFlag{Name: "valid", Usage: "the `DURATION` for which the new document is valid", Value: "365d"}
 }
 
+func dryRunFlag() cli.Flag {
+	return cmdutil.SwitchFlag("dry-run", "say what this would publish and end, and change nothing")
+}
+
 func siteOptions(c *cmdutil.Call) (origin.Options, error) {
 	validity, err := positivePeriod(c, "valid")
-	return origin.Options{Validity: validity, Context: c.Ctx()}, err
+	warn := func(consequence string) { c.Warn("warning: %s", consequence) }
+	return origin.Options{Validity: validity, Context: c.Ctx(), Warn: warn, DryRun: c.Bool("dry-run")}, err
 }
 
 // changeSite runs a command whose first operand is the site.
@@ -56,16 +61,20 @@ func printPublished(c *cmdutil.Call, published origin.Published) {
 		c.Resultf(published, "published asset %s", published.Digest)
 		return
 	}
+	verb := "published"
+	if c.Bool("dry-run") {
+		verb = "would publish"
+	}
 	c.Result(published, func(w io.Writer) {
-		fmt.Fprintf(w, "published revision %d of %s, valid until %s, %s\n",
-			published.Revision, published.URL, published.ExpiresAt.Format(time.RFC3339), published.Digest)
+		fmt.Fprintf(w, "%s revision %d of %s, valid until %s, %s\n",
+			verb, published.Revision, published.URL, published.ExpiresAt.Format(time.RFC3339), published.Digest)
 		for _, rights := range published.Services {
 			fmt.Fprintf(w, "  %s may %s beneath %s, with %s\n", text.Plain(rights.ServiceID),
 				strings.Join(rights.Capabilities, ", "), text.Plain(strings.Join(rights.Prefixes, " and ")),
 				text.Count(len(rights.KeyIDs), "key"))
 		}
 	})
-	if !published.UploadBy.IsZero() {
+	if !published.UploadBy.IsZero() && !c.Bool("dry-run") {
 		c.Warn("this takes a right away: upload the site within 5 minutes, by %s; "+
 			"an agreement made under that right between then and the upload is void, and can never be exported",
 			published.UploadBy.Format(time.RFC3339))
@@ -109,9 +118,10 @@ func originPolicyCommand() *cli.Command {
 		Usage:    "publish the next revision of the policy",
 		Operands: "SITE RULES",
 		About: "RULES is a JSON file, {\"rules\": [...]}; docs/exchange-api.md describes it. Any new\n" +
-			"revision stops access under the agreements made before it.",
+			"revision stops access under the agreements made before it, paid ones too, and the\n" +
+			"command first says what that is.",
 		Examples: []string{"origin policy site rules.json"},
-		Flags:    []cli.Flag{validFlag()},
+		Flags:    []cli.Flag{validFlag(), dryRunFlag()},
 		Run: changeSite(func(c *cmdutil.Call, site *origin.Site) (published origin.Published, err error) {
 			rules, err := files.ReadText(c.Args().Get(1), wire.MaxFileBytes)
 			if err != nil {
@@ -138,7 +148,7 @@ func appointmentFlags() []cli.Flag {
 		cmdutil.ListFlag("capability", "grant only this `CAPABILITY`; "+
 			"a new service otherwise gets the four of an agreement service; may be repeated"),
 		cmdutil.ListFlag("prefix", "confine the service to resources beneath this `URL`; may be repeated"),
-		validFlag(),
+		validFlag(), dryRunFlag(),
 	}
 }
 
@@ -236,9 +246,11 @@ func originWithdrawCommand() *cli.Command {
 		Name:     "withdraw",
 		Usage:    "end a service's appointment altogether",
 		Operands: "SITE SERVICE",
-		About:    "The service can then no longer export either, so collect its bundles first.\n\n" + uploadInTime,
+		About: "The service then takes no report, so every copy still held under its agreements becomes\n" +
+			"end_missing. Use `origin handover` until the last copy has ended. It can no longer export\n" +
+			"either, so collect its bundles first.\n\n" + uploadInTime,
 		Examples: []string{"origin withdraw site provider"},
-		Flags:    []cli.Flag{validFlag()},
+		Flags:    []cli.Flag{validFlag(), dryRunFlag()},
 		Run: changeSite(func(c *cmdutil.Call, site *origin.Site) (origin.Published, error) {
 			return site.Withdraw(c.Args().Get(1))
 		}),

@@ -3,10 +3,14 @@ package api
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/url"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -26,10 +30,18 @@ func ProblemIn(response *http.Response) error {
 	problem := new(exchange.Problem)
 	err := json.UnmarshalRead(io.LimitReader(response.Body, MaxBodyBytes), problem)
 	if err != nil || problem.Type != problemType+problem.Code || problem.Status != response.StatusCode {
-		return fmt.Errorf("%s, with no problem document", answer)
+		return &Unexplained{answer, response.StatusCode}
 	}
 	return problem
 }
+
+// Unexplained is a failure with no problem document, such as a proxy's or an upstream server's.
+type Unexplained struct {
+	answer string
+	Status int
+}
+
+func (u *Unexplained) Error() string { return u.answer + ", with no problem document" }
 
 // Redirect is an answer that names another URL. No client follows it, since an agreement is for one URL and a
 // credential for one service.
@@ -101,12 +113,47 @@ func Delay(err error) time.Duration {
 	return 0
 }
 
-// WithDelayOf returns refusal, with the [Delay] of its cause.
-func WithDelayOf(refusal, cause error) error {
+// WithCause returns refusal, with what [Delay] and [Transient] need to know of its cause.
+func WithCause(refusal, cause error) error {
 	if delay := Delay(cause); delay > 0 {
 		return &delayed{refusal, delay}
 	}
+	if isUntrusted(cause) {
+		return lasting{refusal}
+	}
 	return refusal
+}
+
+// lasting is a retryable refusal whose cause no wait cures.
+type lasting struct{ error }
+
+func (l lasting) Unwrap() error { return l.error }
+
+func isUntrusted(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return untrusted
+}
+
+// passing are the refusals that seconds can cure, with no one's help.
+var passing = []Refusal{
+	requestTimeout, RateLimited, internalError, AuthorityUnavailable, PolicyUnavailable, ServiceUnavailable,
+}
+
+// Transient reports whether err is of a kind that passes by itself, as a dropped connection or a restart does.
+func Transient(err error) bool {
+	if _, lasts := errors.AsType[lasting](err); lasts || isUntrusted(err) || errors.Is(err, context.Canceled) {
+		return false
+	}
+	if IsRefusal(err) {
+		return slices.ContainsFunc(passing, func(refusal Refusal) bool { return refusal.Matches(err) })
+	}
+	if answer, ok := errors.AsType[*Unexplained](err); ok {
+		return answer.Status >= http.StatusInternalServerError || answer.Status == http.StatusRequestTimeout ||
+			answer.Status == http.StatusTooManyRequests
+	}
+	_, inRequest := errors.AsType[*url.Error](err)
+	_, onConnection := errors.AsType[*net.OpError](err)
+	return inRequest || onConnection || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 // Sleep waits for that long, or until ctx ends.

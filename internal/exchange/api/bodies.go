@@ -121,6 +121,8 @@ func Acknowledge(intake *wire.Signed[wire.Intake]) Acknowledgement {
 type KeptReport struct {
 	Acknowledgement
 	Report string `json:"report_jws"`
+	// Credential is the [Client.Fingerprint] under which it was acknowledged.
+	Credential string `json:"credential_fingerprint"`
 }
 
 // Payment is the body of POST payments, and its answer.

@@ -70,18 +70,6 @@ func (t Tenant) Current(seen watch.Observation, now time.Time, capability wire.W
 	return t.Appointed(&seen.Chain.Newest().Body, wire.TimeOf(now), capability, resource)
 }
 
-// Observe fetches the current authority, and fails closed with a Problem.
-func Observe(ctx context.Context, w *watch.Watch) (watch.Observation, error) {
-	seen, err := w.Observe(ctx)
-	switch {
-	case err == nil || ctx.Err() != nil:
-		return seen, err
-	case watch.Contradicts(err):
-		return seen, AuthorityConflict.Because("the origin contradicts its own history: %v", err)
-	}
-	return seen, WithDelayOf(AuthorityUnavailable.Because("cannot get the origin's current authority: %v", err), err)
-}
-
 // Client calls one service with one credential.
 type Client struct {
 	Tenant
@@ -123,6 +111,11 @@ func NewClient(
 	confined.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	secret := func() string { return credential.Secret }
 	return &Client{Tenant: tenant, ID: wire.ID(credential.ClientID), HTTP: &confined, Clock: clock, secret: secret}, nil
+}
+
+// Fingerprint tells this credential from the one that replaces it, and gives nothing of its secret away.
+func (c *Client) Fingerprint() string {
+	return wire.DigestOf([]byte("odexa-credential-fingerprint " + c.secret())).Hex()[:12]
 }
 
 // Watch returns a watch on the client's origin.
@@ -258,39 +251,26 @@ func Authentic[T wire.AuthorityRecord](chain *rules.Chain, record *wire.Signed[T
 	return faults
 }
 
-// Publisher sends a run of reports to the collector. That is one operation, so it fetches the authority before the
-// first, and again only once that observation is a second old. It is for one goroutine.
-type Publisher struct {
-	Client *Client
-	Watch  *watch.Watch
-	Signer wire.Signer // of drafts
-
-	seen watch.Observation
-}
-
-// reuseObservation is how long a [Publisher] goes on under one observation.
-const reuseObservation = time.Second
-
-// Publish sends a report, and returns it as it was sent, with its verified intake. A draft is signed first.
-func (p *Publisher) Publish(
-	ctx context.Context, report *wire.Signed[wire.Report],
+// Publish sends a report to the collector, and returns it as it was sent, with its verified intake. A draft is first
+// signed by signer.
+func (c *Client) Publish(
+	ctx context.Context, w *watch.Watch, signer wire.Signer, report *wire.Signed[wire.Report],
 ) (sent *wire.Signed[wire.Report], intake *wire.Signed[wire.Intake], err error) {
-	report, err = wire.Complete(p.Signer, report)
+	report, err = wire.Complete(signer, report)
 	if err != nil {
 		return nil, nil, err
 	}
-	if p.seen.Chain == nil || p.Client.Clock().Sub(p.seen.At).Abs() >= reuseObservation {
-		if p.seen, err = Observe(ctx, p.Watch); err != nil {
-			return nil, nil, err
-		}
-	}
-	intake, err = p.Client.publish(ctx, p.Watch, p.seen, report)
+	intake, err = c.publish(ctx, w, report)
 	return report, intake, err
 }
 
 func (c *Client) publish(
-	ctx context.Context, w *watch.Watch, seen watch.Observation, report *wire.Signed[wire.Report],
+	ctx context.Context, w *watch.Watch, report *wire.Signed[wire.Report],
 ) (*wire.Signed[wire.Intake], error) {
+	seen, err := ObserveOnce(ctx, w)
+	if err != nil {
+		return nil, err
+	}
 	resource := report.Body.ResourceURL
 	reply, err := Ask[Acknowledgement](ctx, c, Call{
 		Route: "events", Body: wire.Encode(Event{report.Token}), Seen: seen, Capability: wire.ReceiveEvents,

@@ -129,18 +129,23 @@ func (r *recorder) Write(data []byte) (int, error) {
 
 func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }
 
-// WriteRefusal is [WriteProblem] with the challenge of RFC 6750, and notes the refusal in the request's [Outcome]. The
-// detail of a client's mistake is not noted, since it could repeat a misplaced secret.
+// WriteRefusal is [WriteProblem] after [NoteRefusal].
 func WriteRefusal(w http.ResponseWriter, r *http.Request, cause error) {
-	outcome := OutcomeOf(r.Context())
-	if problem, ok := errors.AsType[*exchange.Problem](cause); ok && bearerErrors[problem.Code] != "" {
-		w.Header().Set("WWW-Authenticate", challenge(r, problem.Code))
+	WriteProblem(w, NoteRefusal(w, r, cause))
+}
+
+// NoteRefusal returns the problem to answer with. It sets the challenge of RFC 6750, and notes the refusal in the
+// request's [Outcome]. The detail of a client's mistake is not noted, since it could repeat a misplaced secret.
+func NoteRefusal(w http.ResponseWriter, r *http.Request, cause error) *exchange.Problem {
+	outcome, problem := OutcomeOf(r.Context()), problemOf(cause)
+	if bearerErrors[problem.Code] != "" {
+		w.Header().Add("WWW-Authenticate", challenge(r, problem.Code))
 	}
-	problem := WriteProblem(w, cause)
 	outcome.Result = problem.Code
 	if problem.Status >= http.StatusInternalServerError && outcome.Cause == nil {
 		outcome.Cause = cause
 	}
+	return problem
 }
 
 // bearerErrors gives the error of RFC 6750, section 3.1, for each refusal that has one.

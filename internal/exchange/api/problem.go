@@ -109,8 +109,13 @@ func (r *Replayed) Unwrap() error { return r.Refusal }
 // AboutAgreement reports whether err refuses one agreement or a record of it, and says nothing of another. A restored
 // service does so for those that it has lost.
 func AboutAgreement(err error) bool {
+	return UnknownAgreement(err) || AboutRecord(err)
+}
+
+// UnknownAgreement reports whether err says that the service has no such agreement.
+func UnknownAgreement(err error) bool {
 	_, isUnknown := errors.AsType[unknownToService](err)
-	return isUnknown || AboutRecord(err)
+	return isUnknown
 }
 
 // IsPermanent reports whether err refuses a record for good. The refusal of an unknown key is not permanent, since the
@@ -145,9 +150,8 @@ func Distrust(what string, lists ...wire.Faults) error {
 	return nil
 }
 
-// WriteProblem answers with the problem in err. Any other error is the server's own affair, and only its occurrence is
-// told.
-func WriteProblem(w http.ResponseWriter, err error) *exchange.Problem {
+// problemOf returns the problem in err. Any other error is the server's own affair, and only its occurrence is told.
+func problemOf(err error) *exchange.Problem {
 	problem, ok := errors.AsType[*exchange.Problem](err)
 	if _, unsigned := errors.AsType[*es256.SignerError](err); unsigned {
 		problem = ServiceUnavailable.problem("the service's key did not sign, so nothing was recorded; try again")
@@ -156,6 +160,12 @@ func WriteProblem(w http.ResponseWriter, err error) *exchange.Problem {
 	} else if !ok {
 		problem = internalError.problem("the request failed, and may be retried; the server's log has the cause")
 	}
+	return problem
+}
+
+// WriteProblem answers with the problem in err, or else says only that the server failed.
+func WriteProblem(w http.ResponseWriter, err error) *exchange.Problem {
+	problem := problemOf(err)
 	if problem.Status == http.StatusUnauthorized && w.Header().Get("WWW-Authenticate") == "" {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}

@@ -7,28 +7,23 @@ import (
 	"path/filepath"
 )
 
-// Announcer returns a function that names a custody folder's agreement in its workspace's list of changes. Outside a
-// workspace, the function does nothing.
+// Announce names an agreement's folder in its workspace's list of changes. Outside a workspace, it does nothing.
 //
 // The list is a hint, which spares its reader a look at every folder. So it is not synced, and a failure to write it is
 // no error.
-func Announcer(custodyDir string) func() {
-	folder := filepath.Dir(custodyDir)
-	parent := filepath.Dir(folder)
-	if filepath.Base(parent) != agreementsDir || custodyDir != CustodyDir(folder) {
-		return func() {}
+func Announce(folder string) {
+	w, inside := Of(folder)
+	if !inside {
+		return
 	}
-	path := Workspace(filepath.Dir(parent)).path(changesFile)
-	return func() {
-		// Only a reader makes the list, so it does not grow for no one.
-		if file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0); err == nil {
-			file.WriteString(filepath.Base(folder) + "\n")
-			file.Close()
-		}
+	// Only a reader makes the list, so it does not grow for no one.
+	if file, err := os.OpenFile(w.path(changesFile), os.O_WRONLY|os.O_APPEND, 0); err == nil {
+		file.WriteString(filepath.Base(filepath.Clean(folder)) + "\n")
+		file.Close()
 	}
 }
 
-// Changes follows the list that [Announcer] writes.
+// Changes follows the list that [Announce] writes.
 type Changes struct {
 	workspace Workspace
 	read      int64

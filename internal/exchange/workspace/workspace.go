@@ -24,6 +24,7 @@ const (
 
 	ownerFile     = "workspace.json"
 	agreementsDir = "agreements"
+	authorityDir  = "authority"
 	changesFile   = "changes"
 	lockFile      = "collect.lock"
 )
@@ -36,6 +37,34 @@ type Workspace string
 func Is(dir string) bool {
 	info, err := os.Stat(filepath.Join(dir, agreementsDir))
 	return err == nil && info.IsDir()
+}
+
+var folderName = regexp.MustCompile(`^[0-9a-f]{32}-\d+$`)
+
+// Of returns the workspace in which an agreement's folder lies, as far as its path shows one.
+func Of(folder string) (w Workspace, inside bool) {
+	folder, err := filepath.Abs(folder)
+	parent := filepath.Dir(folder)
+	inside = err == nil && filepath.Base(parent) == agreementsDir && folderName.MatchString(filepath.Base(folder))
+	return Workspace(filepath.Dir(parent)), inside
+}
+
+// HistoryDir names the folder with the origin's revisions for an agreement's folder. The agreements of a workspace
+// share one, but for those that an earlier release made, which go on with their own.
+func HistoryDir(folder string) (dir string, shared bool) {
+	own := filepath.Join(folder, authorityDir)
+	if _, err := os.Lstat(own); err == nil {
+		return own, false
+	}
+	w, inside := Of(folder)
+	if !inside {
+		// A link may lead into a workspace.
+		target, err := filepath.EvalSymlinks(folder)
+		if w, inside = Of(target); err != nil || !inside {
+			return own, false
+		}
+	}
+	return w.path(authorityDir), true
 }
 
 // Create makes a workspace of a new or empty folder, and leaves one as it is.

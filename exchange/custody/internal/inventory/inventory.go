@@ -156,11 +156,24 @@ func (inv *Inventory) countMissed(c *Copy, at wire.Time) {
 func (inv *Inventory) Unremoved() (copies []*Copy) {
 	for _, c := range inv.Open {
 		if c.RemovedAt.IsZero() && !c.OwesEnd {
-			intent := journal.Intent{Bytes: c.Bytes, Elsewhere: c.Elsewhere}
+			intent := journal.Intent{AcquiredAt: c.AcquiredAt, Bytes: c.Bytes, Elsewhere: c.Elsewhere}
 			copies = append(copies, &Copy{ID: c.ID, Deadline: c.Deadline, Intent: intent})
 		}
 	}
 	return copies
+}
+
+// UncertainCustody is the reason for a block by an uncertain copy.
+const UncertainCustody = "uncertain_custody"
+
+// HasRecordedDoubt reports whether a copy is uncertain by a record that says so, and not for the lack of one.
+func (inv *Inventory) HasRecordedDoubt() bool {
+	for c := range inv.uncertain {
+		if c.fileDoubt != "" || c.OwesEnd {
+			return true
+		}
+	}
+	return false
 }
 
 // BlockReasons lists what blocks new copies. It walks the outbox and the open copies only when the clock has passed a
@@ -183,7 +196,7 @@ func (inv *Inventory) BlockReasons(now wire.Time, hasUnknownFiles bool) (reasons
 			reasons = append(reasons, reason)
 		}
 	}
-	add(len(inv.uncertain) > 0, "uncertain_custody")
+	add(len(inv.uncertain) > 0, UncertainCustody)
 	add(now > reportsDue, "reports_overdue")
 	add(hasUnknownFiles, "unknown_files")
 	add(inv.Late > 0, "reports_late")

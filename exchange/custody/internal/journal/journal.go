@@ -22,7 +22,9 @@ type Header struct {
 }
 
 const (
-	journalFormat = "odexa-custody-1"
+	// File is the journal's name in a custody folder, and LockFile that of the lock which its writer holds.
+	File, LockFile = "journal", "lock"
+	journalFormat  = "odexa-custody-1"
 	// MaxBytes is the size of the largest journal.
 	MaxBytes       = 16 << 20
 	checksumLength = 16
@@ -38,6 +40,8 @@ type Journal struct {
 	header Header
 	// holdsCopies reports whether the folder has the file of any copy.
 	holdsCopies func() bool
+	// follows says that the journal is only read, without its lock.
+	follows bool
 
 	size     int64 // the end of the last line that counts
 	lines    int
@@ -47,6 +51,16 @@ type Journal struct {
 // New takes over an open file, whose name is path. [Journal.CatchUp] reads it, or begins it with the header.
 func New(file *os.File, path string, header Header, holdsCopies func() bool) *Journal {
 	return &Journal{file: file, path: path, header: header, holdsCopies: holdsCopies}
+}
+
+// Follow opens a journal that another process may be writing. [Journal.CatchUp] then changes nothing, and stops before
+// a line that is not yet whole.
+func Follow(path string, header Header) (*Journal, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return &Journal{file: file, path: path, header: header, holdsCopies: func() bool { return false }, follows: true}, nil
 }
 
 // Size returns the bytes of the lines read or written so far.
@@ -113,6 +127,9 @@ func (j *Journal) CatchUp(apply func(*Record) error) error {
 	}
 	for len(fresh) > 0 {
 		line, rest, whole := bytes.Cut(fresh, []byte("\n"))
+		if j.follows && !whole {
+			break
+		}
 		if !j.isNext(line) {
 			if whole || !j.isTorn(line) {
 				return j.damaged()
@@ -132,6 +149,9 @@ func (j *Journal) CatchUp(apply func(*Record) error) error {
 		}
 		j.advance(line)
 		fresh = rest
+	}
+	if j.follows {
+		return nil
 	}
 	if j.lines == 0 {
 		return j.append(wire.Encode(j.header))

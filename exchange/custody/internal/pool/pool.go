@@ -15,6 +15,8 @@ const (
 	Interval = 250 * time.Millisecond
 	// maxRetryAfter bounds how long one answer's Retry-After stops all work.
 	maxRetryAfter = time.Hour
+	// maxUnknownPause is the longest pause for an agreement that the service does not have. Only a restore changes that.
+	maxUnknownPause = time.Hour
 )
 
 // Pool works on up to Size keys at once, and on none twice at once. A key that fails is paused, so that it holds up no
@@ -24,6 +26,11 @@ type Pool[K comparable] struct {
 	Work func(context.Context, K) error
 	// OnError is told of a key's failure, unless that repeats its last.
 	OnError func(K, error)
+	// TimeLeft, if not nil, says how long a key has until its deadline. Its pause is at most half of that, so that it
+	// is tried again in time after any outage that ends in time. It is called within Assign.
+	TimeLeft func(K) time.Duration
+	// Now times the pauses. It is time.Now if nil.
+	Now func() time.Time
 
 	workers sync.WaitGroup
 
@@ -39,6 +46,7 @@ type Pool[K comparable] struct {
 type failure struct {
 	message   string
 	pause     time.Duration
+	failedAt  time.Time
 	retryAt   time.Time
 	isRefusal bool
 }
@@ -51,6 +59,10 @@ func (p *Pool[K]) Assign(ctx context.Context, queue []K, maxPause time.Duration)
 	if p.busy == nil {
 		p.busy, p.failures = map[K]bool{}, map[K]failure{}
 	}
+	if p.Now == nil {
+		p.Now = time.Now
+	}
+	p.hasten()
 	p.queue, p.maxPause = append(p.filter(queue, false), p.filter(queue, true)...), maxPause
 	for range min(p.Size-p.running, len(queue)) {
 		p.running++
@@ -63,6 +75,27 @@ func (p *Pool[K]) Assign(ctx context.Context, queue []K, maxPause time.Duration)
 			}
 		})
 	}
+}
+
+// hasten shortens the pauses of the keys whose deadlines are near. The caller holds the lock.
+func (p *Pool[K]) hasten() {
+	if p.TimeLeft == nil {
+		return
+	}
+	for key, last := range p.failures {
+		left := p.TimeLeft(key)
+		if sooner := last.failedAt.Add(left/2 - Interval); left > 0 && !last.isRefusal && sooner.Before(last.retryAt) {
+			last.retryAt = sooner
+			p.failures[key] = last
+		}
+	}
+}
+
+// Forgive ends every key's pause, as when the cause of the failures has been replaced.
+func (p *Pool[K]) Forgive() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	clear(p.failures)
 }
 
 // Wait returns once every worker has stopped.
@@ -84,7 +117,7 @@ func (p *Pool[K]) filter(keys []K, refused bool) []K {
 func (p *Pool[K]) take(ctx context.Context) (key K, found bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now := time.Now()
+	now := p.Now()
 	for len(p.queue) > 0 && ctx.Err() == nil && !now.Before(p.retryAfter) {
 		key, p.queue = p.queue[0], p.queue[1:]
 		if !p.busy[key] && !now.Before(p.failures[key].retryAt) {
@@ -105,10 +138,14 @@ func (p *Pool[K]) finish(key K, err error) (isNew bool) {
 		delete(p.failures, key)
 		return false
 	}
-	last, now := p.failures[key], time.Now()
-	pause := min(max(2*last.pause, Interval), p.maxPause)
+	last, now := p.failures[key], p.Now()
+	longest := p.maxPause
+	if api.UnknownAgreement(err) {
+		longest = maxUnknownPause
+	}
+	pause := min(max(2*last.pause, Interval), longest)
 	// The first Assign after retryAt is the last one within the pause.
-	p.failures[key] = failure{err.Error(), pause, now.Add(pause - Interval), api.AboutAgreement(err)}
+	p.failures[key] = failure{err.Error(), pause, now, now.Add(pause - Interval), api.AboutAgreement(err)}
 	if delay := api.Delay(err); delay > 0 {
 		p.retryAfter = now.Add(min(delay, maxRetryAfter))
 	}

@@ -56,3 +56,25 @@ func TestAFailureIsLoggedOnceAndRetriedWithinAPauseThatDoubles(t *testing.T) {
 		}
 	})
 }
+
+func TestAKeyIsTriedInTimeAfterAnOutageThatEndsInTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		back, due := time.Now().Add(11*time.Second), time.Now().Add(12*time.Second)
+		done := false
+		p := Pool[string]{Size: 1, OnError: func(string, error) {}}
+		p.TimeLeft = func(string) time.Duration { return time.Until(due) }
+		p.Work = func(context.Context, string) error {
+			if done = time.Now().After(back); !done {
+				return api.ServiceUnavailable.Because("down")
+			}
+			return nil
+		}
+		for time.Now().Before(due) {
+			p.Assign(t.Context(), []string{"a"}, time.Minute)
+			time.Sleep(Interval)
+		}
+		if p.Wait(); !done {
+			t.Error("it was not tried between the end of the outage and its deadline")
+		}
+	})
+}
