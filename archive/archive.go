@@ -25,6 +25,9 @@ import (
 // evidence. Any method's error may be a [verify.Faults] with this code.
 const Damaged verify.Code = storage.Damaged
 
+// ErrAbsent says that an archive has not been created.
+var ErrAbsent = storage.ErrAbsent
+
 // Archive is an open archive. It is safe for concurrent use, also by several processes.
 type Archive struct {
 	backend  storage.Backend

@@ -16,6 +16,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/seeded"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -269,6 +270,15 @@ func TestWhatAProviderLeftOutIsItsOwnCase(t *testing.T) {
 				t.Errorf("the check of a decided omission is %s", verdict)
 			}
 
+			// A snapshot that has them does as well, if the provider later rolls it back.
+			rolledBack := f.clone(t)
+			rolledBack.add(whole)
+			for i, found := range rolledBack.cases(types.CaseOptions{Kinds: []string{"checkpoints_missing", "end_missing"}}).Listed {
+				if string(found.Party) != c.whose[i] {
+					t.Errorf("after a rollback, %s is the %s's", found.Kind, found.Party)
+				}
+			}
+
 			// A report that is not the one acknowledged shows nothing.
 			var previous string
 			swapped := keptWithReports(t, whole, c.checkpoints+1, func(l *wire.ReportLine) { l.Report, previous = previous, l.Report })
@@ -386,4 +396,31 @@ func TestDecisionsChangeNoFigureAndCaseIDsFollowNoOrder(t *testing.T) {
 	if closed == 0 || !kinds["rollback"] || !kinds["report_late"] || !kinds["retention_exceeded"] {
 		t.Errorf("the decisions closed %d cases, among the kinds %v", closed, kinds)
 	}
+}
+
+func TestTwoServicesMayUseOneAgreementID(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	for _, id := range []string{"one", "other"} {
+		w.Agree(id, fixtures.Terms{}).Deliver()
+		w.Wait(day)
+		w.export(id)
+	}
+	f := w.archive(w.bundles...)
+	forge(f, "agreement_id = 'other'", func(row *storage.AgreementRow) { row.ServiceID, row.AgreementID = "rival", "one" })
+	f.roots = nil
+	stale := f.cases(types.CaseOptions{MaxAge: day, Kinds: []string{"stale"}}).Listed
+	if len(stale) != 2 || stale[0].CaseID == stale[1].CaseID {
+		t.Errorf("the cases are %+v", stale)
+	}
+	ok(t, f.use(func(a *Archive) error {
+		if _, err := a.Current(t.Context(), nil, "one"); err == nil || !strings.Contains(err.Error(), "--service") {
+			t.Errorf("an id that two services use gave %v", err)
+		}
+		current, err := a.CurrentOf(t.Context(), nil, types.Service{ServiceID: "rival"}, "one")
+		if err == nil && current.ServiceID != "rival" {
+			t.Errorf("it found %+v", current)
+		}
+		return err
+	}))
 }

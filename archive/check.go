@@ -38,6 +38,22 @@ func (a *Archive) checker(ctx context.Context, roots *trust.Roots, options types
 	return check.New(ctx, a.backend, roots, options, a.version)
 }
 
+// CheckHead requires that the archive still has every import, stamp and shipment that an earlier
+// head commits to, and returns the number of those imports. It verifies none, so it is quick
+// enough to come before a write. If the archive is not there, the error matches [ErrAbsent].
+func (a *Archive) CheckHead(ctx context.Context, head string) (imports int, err error) {
+	digest, err := history.ParseHead(head)
+	if err != nil {
+		return 0, err
+	}
+	rows, err := a.backend.Read(ctx, storage.ReadOptions{Checking: true})
+	if err != nil {
+		return 0, err
+	}
+	number, err := check.Head(rows, digest)
+	return int(number), err
+}
+
 // Head returns the digest that commits to every import, stamp and shipment so far, and the number of imports.
 // Keep it elsewhere, for [types.CheckOptions]. An empty archive's is all zeros.
 func (a *Archive) Head(ctx context.Context) (head string, imports int, err error) {

@@ -18,6 +18,13 @@ import (
 // up to a million of them. With none it asks nobody. After damage it stamps those
 // that it can, and returns the result with the error.
 func (a *Archive) Stamp(ctx context.Context, authority stamp.Authority, roots *trust.Roots) (*types.Stamped, error) {
+	return a.StampAfter(ctx, authority, roots, 0)
+}
+
+// StampAfter is [Archive.Stamp] for a caller who knows that the first so many imports have a trusted stamp.
+func (a *Archive) StampAfter(
+	ctx context.Context, authority stamp.Authority, roots *trust.Roots, imports int,
+) (*types.Stamped, error) {
 	switch {
 	case roots == nil:
 		return nil, errNoRoots
@@ -31,7 +38,7 @@ func (a *Archive) Stamp(ctx context.Context, authority stamp.Authority, roots *t
 		return nil, err
 	}
 	anchors := derive.Anchors(roots)
-	unstamped, err := stamps.FindUnstamped(rows, anchors)
+	unstamped, err := stamps.FindUnstamped(rows, anchors, int64(imports))
 	if err != nil {
 		return nil, err
 	}

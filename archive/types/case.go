@@ -130,6 +130,8 @@ type Cases struct {
 	// Unmatched has the decisions that are about nothing in the archive. It is empty under a filter.
 	Unmatched []Decision
 	// Kept is nil unless kept records were given.
-	Kept     *KeptReport
+	Kept *KeptReport
+	// Services has those of the agreements that the filter lets through, in order.
+	Services []Service
 	Coverage Coverage
 }

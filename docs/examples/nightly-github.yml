@@ -1,22 +1,23 @@
 # Save as .github/workflows/nightly.yml, in a repository that has trust.json,
-# nightly.sh, and this project's source in tools/odexa-evidence. Set the variables
-# AWS_ROLE_ARN, AWS_REGION and TSA_URL, and the role's maximum session duration to 4 hours.
+# known.txt if anything is decided, and this project's source in tools/odexa-evidence. Set the
+# variables AWS_ROLE_ARN, AWS_REGION and TSA_URL, and the role's maximum session duration to 4 hours.
 name: Nightly evidence
 on:
   schedule:
     - cron: "17 3 * * *"
   workflow_dispatch:
 
-# Imports may overlap, but two runs would both commit the heads.
+# Imports may overlap, but two runs would both commit the state.
 concurrency: nightly-evidence
 
 permissions:
-  contents: write # to commit the heads
+  contents: write # to commit the state and the trust file
   id-token: write # to take the AWS role
 
 env:
   ODEXA_ARCHIVE: s3://acme-evidence/nightly
   ODEXA_CACHE: .odexa-cache
+  INBOX: s3://acme-inbox/nightly
   TSA_URL: ${{ vars.TSA_URL }}
 
 jobs:
@@ -45,20 +46,17 @@ jobs:
           key: odexa-index-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: odexa-index-
 
-      - name: Fetch tonight's bundles, from wherever the provider puts them
-        run: aws s3 sync s3://acme-inbox/latest inbox
-      - name: Import, stamp, list what is new, and check
-        if: ${{ !cancelled() }}
-        run: bash nightly.sh
+      - name: Fetch trust, import, stamp, check, and list the open cases
+        run: odexa-evidence audit --inbox "$INBOX" --state state --fetch --tsa "$TSA_URL" --known known.txt --max-age 48h --junit night.xml
 
-      - name: Keep the heads
+      - name: Keep the state
         if: ${{ !cancelled() }}
         run: |
-          git add heads
+          git add state trust.json
           git diff --cached --quiet && exit
           git config user.name "Nightly evidence"
           git config user.email nightly@example.invalid
-          git commit -m "Keep the archive's heads"
+          git commit -m "Keep the night's state"
           git pull --rebase
           git push
       - uses: actions/cache/save@v6

@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"os"
-	"os/exec"
-	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
@@ -28,39 +25,29 @@ func TestTheManualsPolicyIsEnoughForABucket(t *testing.T) {
 	}
 }
 
-func TestTheManualsNightlyScriptKeepsABucket(t *testing.T) {
-	if _, err := exec.LookPath("bash"); err != nil {
-		t.Skip("needs bash")
+// The workflows run the same line. It is run here with a bucket for the archive, and another for the inbox.
+func TestTheWorkflowsNightKeepsABucket(t *testing.T) {
+	d, bucket, inbox := newDesk(t), s3test.New(s3test.Plain), s3test.New(s3test.Plain)
+	line := regexp.MustCompile(`odexa-evidence (audit [^|\n]*[^|\s])`)
+	command := line.FindStringSubmatch(readPage(t, "docs/examples/nightly-github.yml"))[1]
+	if other := line.FindStringSubmatch(readPage(t, "docs/examples/nightly-gitlab.yml"))[1]; other != command {
+		t.Fatalf("one workflow runs %s, and the other %s", command, other)
 	}
-	d, bucket := newDesk(t), s3test.New(s3test.Plain)
 	d.putKeptTooLong()
 	authority := d.newAuthority("tsa")
-	authority.SetTime(time.Date(2026, 4, 1, 0, 0, 0, 0, time.UTC))
 	d.run(0, "", "trust", "tsa", "tsa.pem")
-	// Its snapshots are months old.
-	d.put("nightly.sh", strings.Replace(readPage(t, "docs/examples/nightly.sh"), " --max-age 48h", "", 1))
-	env := slices.Concat(os.Environ(), s3test.Env(), []string{
-		"ODEXA_ARCHIVE=" + bucket.URL(), "ODEXA_TRUST=", "ODEXA_CACHE=cache", "TSA_URL=" + d.serveAuthority(authority), "GORACE=atexit_sleep_ms=0",
-	})
-	night := func(arriving string, code cmdutil.ExitCode, part string) {
-		t.Helper()
-		if arriving != "" {
-			d.must(os.Rename(filepath.Join(d.dir, arriving), filepath.Join(d.dir, "inbox", arriving)))
-		}
-		script := exec.CommandContext(t.Context(), "bash", "nightly.sh")
-		script.Dir, script.Env = d.dir, env
-		out, _ := script.CombinedOutput()
-		if script.ProcessState.ExitCode() != int(code) || !strings.Contains(string(out), part) {
-			t.Fatalf("it exits %d with\n%s\nwant %d with %q", script.ProcessState.ExitCode(), out, code, part)
-		}
-	}
-	night("", cmdutil.ExitSound, "no bundle to import")
-	night("before.odexa.tar.zst", cmdutil.ExitFlagged, "retention_exceeded")
-	night("", cmdutil.ExitSound, "nothing to stamp")
-	night("after.odexa.tar.zst", cmdutil.ExitSound, "stamped 1 snapshot")
-	d.must(os.RemoveAll(filepath.Join(d.dir, "inbox")))
-	for _, key := range bucket.Keys("log/")[3:] {
-		bucket.Delete(key)
-	}
-	night("", cmdutil.ExitFault, "does not pass through the head")
+	d.env = slices.Concat(d.env, s3test.Env(), []string{"ODEXA_ARCHIVE=" + bucket.URL(), "ODEXA_CACHE=cache"})
+	// The publisher is not on this machine, and its snapshots are months old.
+	args := strings.Fields(strings.NewReplacer(
+		`"$INBOX"`, inbox.URL(), `"$TSA_URL"`, d.serveAuthority(authority), " --fetch", "", " --max-age 48h", "",
+	).Replace(command))
+	d.run(0, "0 open cases", args...)
+	inbox.Put("march/before.odexa.tar.zst", []byte(d.get("before.odexa.tar.zst")))
+	d.run(3, "(?s)stamp: 1 snapshot.*retention_exceeded", args...)
+	d.run(3, "(?s)nothing to stamp.*retention_exceeded", args...)
+	d.run(0, "", "archive", "decide", "--all", "--known", "known.txt", "--as", "settled", "--by", "Legal", "--note", "Paid")
+	inbox.Put("april/after.odexa.tar.zst", []byte(d.get("after.odexa.tar.zst")))
+	d.run(0, "stamp: 1 snapshot", args...)
+	bucket.Delete(slices.Max(bucket.Keys("log/")))
+	d.run(1, "does not pass through the head", args...)
 }

@@ -18,7 +18,7 @@ func commands() []*cli.Command {
 		category("Auditing",
 			demo.Command(run), auditing.TrustCommand(), auditing.VerifyCommand(), auditing.MetricsCommand(),
 			auditing.InspectCommand(), auditing.ReportCommand(), auditing.StampCommand()),
-		category("Archiving", archiving.ImportCommand(), archiving.ArchiveCommand()),
+		category("Archiving", archiving.AuditCommand(), archiving.ImportCommand(), archiving.ArchiveCommand()),
 		category("Exporting", exporting.KeygenCommand(), exporting.StoreCommand(), exporting.ShipCommand(),
 			exporting.BuildCommand()),
 		category("Running the exchange",

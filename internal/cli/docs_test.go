@@ -76,7 +76,7 @@ func TestShellBlocksInTheManualRun(t *testing.T) {
 				}
 			}
 			shell := exec.CommandContext(t.Context(), "bash", "-euxo", "pipefail", "-c", script)
-			shell.Dir, shell.Env = t.TempDir(), append(os.Environ(), "GORACE=atexit_sleep_ms=0", "ODEXA_TRUST=", "ODEXA_ARCHIVE=")
+			shell.Dir, shell.Env = t.TempDir(), append(os.Environ(), "GORACE=atexit_sleep_ms=0", "ODEXA_TRUST=", "ODEXA_ARCHIVE=", "ODEXA_KNOWN=")
 			for _, folder := range []string{"docs", "fixtures", "internal"} {
 				target, err := filepath.Abs(filepath.Join("..", "..", folder))
 				if err == nil {

@@ -133,6 +133,19 @@ func TestTrustFetchRefreshesEveryOriginThoughOneFails(t *testing.T) {
 	}
 }
 
+func TestANightFetchesTrustFirst(t *testing.T) {
+	p := newPublisher(newDesk(t))
+	p.serve(p.chain("a"))
+	p.fetch(0, "pinned revision 1")
+	p.must(os.Mkdir(filepath.Join(p.dir, "inbox"), 0o777))
+	night := []string{"audit", "--inbox", "inbox", "--state", "state", "--archive", "a.db", "--fetch", "--ca", "ca.pem"}
+	p.serve(p.chain("abc"))
+	p.run(0, "fetch: pinned 2 new revisions", night...)
+	p.run(2, "fetch failed: .*name it with --ca", night[:len(night)-2]...)
+	p.serve(p.chain("ab"))
+	p.run(1, "fetch failed: .*rollback", night...)
+}
+
 func TestAFetchCanBeTriedAndTakenBack(t *testing.T) {
 	p := newPublisher(newDesk(t))
 	p.serve(p.chain("a"))

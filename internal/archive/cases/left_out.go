@@ -3,6 +3,7 @@ package cases
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -19,10 +20,26 @@ type LeftOut map[string][]*kept.Record
 // NewLeftOut sorts such intakes.
 func NewLeftOut(omitted []*kept.Record) LeftOut {
 	l := LeftOut{}
+	seen := map[kept.Claim]bool{}
 	for _, r := range omitted {
-		l[string(r.Claim.About)] = append(l[string(r.Claim.About)], r)
+		if !seen[*r.Claim] {
+			l[string(r.Claim.About)] = append(l[string(r.Claim.About)], r)
+		}
+		seen[*r.Claim] = true
 	}
 	return l
+}
+
+// Lacks returns, as if they had been kept, the reports of another snapshot that this one does not have.
+func (l *Log) Lacks(other *Log) (lacking []*kept.Record) {
+	for _, id := range slices.Sorted(maps.Keys(other.reports)) {
+		for _, r := range other.reports[id] {
+			if !slices.ContainsFunc(l.reports[id], func(own report) bool { return own.Claim == r.Claim }) {
+				lacking = append(lacking, &kept.Record{At: r.receivedAt, Claim: &r.Claim})
+			}
+		}
+	}
+	return lacking
 }
 
 // Explaining returns the reports with which a snapshot would not have a finding, or none if it

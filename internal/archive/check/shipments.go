@@ -60,7 +60,9 @@ func (k *Checker) checkShipments() error {
 	var err error
 	report.Outstanding, err = k.Shipments.Outstanding()
 	for i, outstanding := range report.Outstanding {
-		of := storage.Agreement{Origin: outstanding.Origin, ServiceID: outstanding.ServiceID, AgreementID: outstanding.AgreementID}
+		of := storage.Agreement{
+			Origin: outstanding.Origin, ServiceID: outstanding.ServiceID, AgreementID: outstanding.AgreementID,
+		}
 		report.Outstanding[i].Flagged = k.options.MaxAge != 0 && time.Since(outstanding.Since) > k.options.MaxAge &&
 			!k.Known.Closes(of, types.OutstandingKind, types.Extent{Since: outstanding.Since})
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/authority/address"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -102,7 +103,7 @@ var nextField = regexp.MustCompile(`^(\w+)=("(?:[^"\\]|\\.)*"|[^\s"“”„'][^
 func parse(line string) (d types.Decision, err error) {
 	line = strings.ReplaceAll(line, "\u00a0", " ")
 	bare, _, _ := strings.Cut(line, "#")
-	if id, ok := TypedDigest(bare); ok {
+	if id, ok := history.TypedDigest(bare); ok {
 		return types.Decision{As: types.Acknowledged, SnapshotID: id}, nil
 	}
 	word, rest := cutWord(line)
@@ -171,11 +172,4 @@ func checkOutage(d *types.Decision) error {
 		return fmt.Errorf("the origin %w", err)
 	}
 	return nil
-}
-
-// TypedDigest reads a digest as people paste it: in any case, with or without sha256:.
-func TypedDigest(text string) (digest string, ok bool) {
-	digest = "sha256:" + strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "sha256:")
-	_, err := wire.Parse[wire.Digest](digest)
-	return digest, err == nil
 }

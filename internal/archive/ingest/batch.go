@@ -164,7 +164,9 @@ func (m *Import) store(ctx context.Context) error {
 			return err
 		}
 		for _, next := range valid {
-			next.result = &types.Imported{Evidence: next.result.Evidence, Figures: next.result.Figures, Undecided: next.result.Undecided}
+			next.result = &types.Imported{
+				Evidence: next.result.Evidence, Figures: next.result.Figures, Undecided: next.result.Undecided,
+			}
 			if err := t.Store(next.snapshot, m.known, next.result); err != nil {
 				return err
 			}

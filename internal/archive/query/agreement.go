@@ -228,8 +228,10 @@ func errSeveralServices(found []types.Current) error {
 	const named = 5
 	var choices []string
 	for _, s := range found[:min(len(found), named)] {
-		choices = append(choices, fmt.Sprintf("service %s of %s (snapshot %s)", wire.Quote(s.ServiceID), s.Origin, s.SnapshotID))
+		choices = append(choices,
+			fmt.Sprintf("service %s of %s (snapshot %s)", wire.Quote(s.ServiceID), s.Origin, s.SnapshotID))
 	}
-	const message = "%d services have an agreement %s, so choose with --origin and --service, or name its snapshot instead: %s"
+	const message = "%d services have an agreement %s, so choose with --origin and --service, " +
+		"or name its snapshot instead: %s"
 	return fmt.Errorf(message, len(found), wire.Quote(found[0].AgreementID), strings.Join(choices, ", or "))
 }

@@ -3,7 +3,6 @@ package query
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -114,7 +113,7 @@ func (s *caseSearch) finish(damage error) (_ *types.Cases, err error) {
 			s.add(c.Case)
 		}
 	}
-	s.found.Coverage = s.scan.Coverage
+	s.found.Coverage, s.found.Services = s.scan.Coverage, inOrder(s.services)
 	if s.found.Kept, err = s.kept.Finish(s.q.Rows, s.q.Shipments); err != nil {
 		return nil, err
 	}
@@ -176,7 +175,7 @@ func (s *caseSearch) matches(d types.Decision) (bool, error) {
 	switch {
 	case d.As == types.Outage:
 		wasDown := func(one types.Service) bool { return cases.IsOutageOf(&d, one.Origin, one.ServiceID) }
-		return slices.ContainsFunc(slices.Collect(maps.Keys(s.services)), wasDown), nil
+		return slices.ContainsFunc(s.found.Services, wasDown), nil
 	case d.SnapshotID != "" && !s.matched[d.SnapshotID]:
 		return s.mayBeRefused(d.SnapshotID)
 	case d.Kind == types.OmittedKind && s.kept == nil, needsTrust && s.q.anchors == nil:

@@ -81,43 +81,71 @@ func (s *caseSearch) addOmissions(a *Agreement) ([]*kept.Record, error) {
 	return result.LeftOut, s.q.tolerate(err)
 }
 
-// addIssues takes every side of a fork, so that rewriting a history closes no case.
+// addIssues takes every side of a fork, so that rewriting a history closes no case. Of an issue
+// that several sides show, it takes the worst.
 func (s *caseSearch) addIssues(a *Agreement, omitted []*kept.Record) error {
 	tips, err := a.tips()
 	if err != nil {
 		return err
 	}
-	type shown struct {
-		in    *reading
-		issue cases.Issue
-	}
-	var all []shown
+	var all []shownIssue
 	var places map[cases.Name]int
 	for _, v := range tips {
 		found, err := s.q.issues(v)
 		if err != nil {
 			return err
 		}
-		var in *reading
-		for _, issue := range found.named() {
-			if in == nil {
-				in = s.q.read(v)
-			}
+		issues := found.named()
+		if len(issues) == 0 {
+			continue
+		}
+		in := s.q.read(v)
+		leftOut, err := s.leftOutOf(in, tips, omitted)
+		if err != nil {
+			return err
+		}
+		for _, issue := range issues {
 			if place, seen := places[issue.Name]; !seen {
 				put(&places, issue.Name, len(all))
-				all = append(all, shown{in, issue})
-			} else if issue.Extent().Exceeds(all[place].issue.Extent()) {
-				all[place] = shown{in, issue}
+				all = append(all, shownIssue{issue, in, leftOut})
+			} else if issue.Extent().Exceeds(all[place].Extent()) {
+				all[place] = shownIssue{issue, in, leftOut}
 			}
 		}
 	}
-	leftOut := cases.NewLeftOut(omitted)
 	for _, one := range all {
-		if err := s.addIssue(a, one.in, one.issue, leftOut); err != nil {
+		if err := s.addIssue(a, one.in, one.Issue, one.leftOut); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// shownIssue is an issue with the snapshot that shows it, and the reports that were left out of that.
+type shownIssue struct {
+	cases.Issue
+	in      *reading
+	leftOut cases.LeftOut
+}
+
+// leftOutOf adds to the kept records the reports that only another side of a fork has. The
+// provider acknowledged those too, so their absence must not count against their sender.
+func (s *caseSearch) leftOutOf(in *reading, tips []*View, omitted []*kept.Record) (cases.LeftOut, error) {
+	for _, tip := range tips {
+		if tip == in.View || tip.Row != in.Row {
+			continue
+		}
+		own, err := in.log()
+		if err != nil {
+			return nil, err
+		}
+		other, err := s.q.logOf(tip)
+		if err != nil {
+			return nil, err
+		}
+		omitted = slices.Concat(omitted, own.Lacks(other))
+	}
+	return cases.NewLeftOut(omitted), nil
 }
 
 // tips returns the snapshots that the filter names and the trust file accepts, and that no later such one extends.

@@ -93,7 +93,11 @@ func Services(q *Query) ([]types.Service, error) {
 		seen[types.Service{Origin: row.Origin, ServiceID: row.ServiceID}] = true
 		return nil
 	})
-	return slices.SortedFunc(maps.Keys(seen), func(a, b types.Service) int {
+	return inOrder(seen), err
+}
+
+func inOrder(services map[types.Service]bool) []types.Service {
+	return slices.SortedFunc(maps.Keys(services), func(a, b types.Service) int {
 		return cmp.Or(cmp.Compare(a.Origin, b.Origin), cmp.Compare(a.ServiceID, b.ServiceID))
-	}), err
+	})
 }

@@ -34,11 +34,15 @@ type pending struct {
 	leaf         wire.Digest // zero until its manifest is read
 }
 
-// FindUnstamped goes through the whole chain. It carries on after damage.
-func FindUnstamped(rows storage.Reader, anchors *rules.Anchors) (*Unstamped, error) {
-	u := &Unstamped{index: NewIndex(rows, anchors)}
+// FindUnstamped goes through the chain, but for so many imports that are known to be stamped. It carries on after damage.
+func FindUnstamped(rows storage.Reader, anchors *rules.Anchors, stamped int64) (*Unstamped, error) {
+	u := &Unstamped{index: NewIndex(rows, anchors), Already: int(stamped)}
 	var chain history.Chain
-	err := history.EachEntry(rows, 1, func(entry storage.Entry) error {
+	err := history.EachEntry(rows, max(stamped, 1), func(entry storage.Entry) error {
+		if entry.Number == stamped && stamped > 0 {
+			chain.Last = entry.Link
+			return nil
+		}
 		chain.Step(entry.Link)
 		return u.consider(entry)
 	})

@@ -12,10 +12,10 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -85,7 +85,7 @@ func runArchiveChanges(c *cmdutil.Call) error {
 	if err != nil || run.head == "" || !delivered || !c.IsSet("write-head") {
 		return err
 	}
-	if err := files.WriteBytes(c.String("write-head"), files.Mode{Replace: true}, []byte(run.head+"\n")); err != nil {
+	if err := history.WriteHead(c.String("write-head"), run.head); err != nil {
 		return fmt.Errorf("the head could not be recorded, so the next run will repeat these changes: %w", err)
 	}
 	return nil

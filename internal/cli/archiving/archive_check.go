@@ -13,11 +13,10 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/archive/types"
-	"github.com/odexaevidence/odexa-evidence/internal/archive/decisions"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/printing"
-	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/report/archivereport"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/metrics"
@@ -80,7 +79,7 @@ func readHeads(c *cmdutil.Call, options *types.CheckOptions) (err error) {
 	case c.IsSet("head") && c.IsSet("head-file"):
 		return c.UsageError("give either --head or --head-file")
 	case c.IsSet("head"):
-		head, ok := decisions.TypedDigest(c.String("head"))
+		head, ok := history.TypedDigest(c.String("head"))
 		if !ok {
 			return c.UsageError("--head %q is not a whole digest, as `archive head` prints it", c.String("head"))
 		}
@@ -103,7 +102,7 @@ func readHeads(c *cmdutil.Call, options *types.CheckOptions) (err error) {
 
 // checkNotFirstNight refuses a missing --since file where --head-file shows an earlier night.
 func checkNotFirstNight(c *cmdutil.Call, head string) error {
-	_, isDigest := decisions.TypedDigest(c.String("since"))
+	_, isDigest := history.TypedDigest(c.String("since"))
 	if isDigest || !c.IsSet("head-file") || head == firstHead {
 		return nil
 	}
@@ -161,7 +160,7 @@ func keepHead(c *cmdutil.Call, head string) error {
 	if !c.IsSet("head-file") || head == "" {
 		return nil
 	}
-	if err := files.WriteBytes(c.String("head-file"), files.Mode{Replace: true}, []byte(head+"\n")); err != nil {
+	if err := history.WriteHead(c.String("head-file"), head); err != nil {
 		return fmt.Errorf("the archive is intact, but its head could not be recorded: %w", err)
 	}
 	return nil

@@ -143,7 +143,8 @@ func readChoice(q question) (options types.CaseOptions, err error) {
 	for _, typed := range q.Args().Slice() {
 		id, _, ok := cases.TypedID(typed)
 		if !ok {
-			return options, q.UsageError("%q is not a case id, or the first six digits of one; `archive cases` shows them", typed)
+			return options, q.UsageError(
+				"%q is not a case id, or the first six digits of one; `archive cases` shows them", typed)
 		}
 		options.IDs = append(options.IDs, id)
 	}

@@ -19,7 +19,8 @@ func declareOutage(c *cmdutil.Call) ([]types.Decision, error) {
 	if c.Args().Present() {
 		return nil, c.UsageError("an outage takes no CASE: it is of a service, and covers all its reports that were then due")
 	}
-	for _, flag := range []string{"agreement", "principal", "client", "resource", "verdict", "kind", "all", "max-age", "kept"} {
+	others := []string{"agreement", "principal", "client", "resource", "verdict", "kind", "all", "max-age", "kept"}
+	for _, flag := range others {
 		if c.IsSet(flag) {
 			return nil, c.UsageError("--%s does not go with an outage, which is of a whole service", flag)
 		}

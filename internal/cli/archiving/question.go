@@ -40,7 +40,9 @@ func agreementFlags() []cli.Flag {
 }
 
 // withPublisher has a table for people say whose each row is, where an archive has several publishers or providers.
-func withPublisher[T archivereport.OfService](c *cmdutil.Call, db *archive.Archive, columns []text.Column[T]) []text.Column[T] {
+func withPublisher[T archivereport.OfService](
+	c *cmdutil.Call, db *archive.Archive, columns []text.Column[T],
+) []text.Column[T] {
 	if c.JSON || c.Bool("csv") {
 		return columns
 	}

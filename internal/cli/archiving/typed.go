@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"regexp"
 
-	"github.com/odexaevidence/odexa-evidence/internal/archive/decisions"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
@@ -17,7 +17,7 @@ var firstHead = wire.Digest{}.String()
 
 // readHeadFile returns [firstHead], with a warning, if there is no such file yet.
 func readHeadFile(c *cmdutil.Call, path string) (string, error) {
-	text, err := files.ReadText(path, 4<<10)
+	head, err := history.ReadHead(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if !mayNameFile(path) {
 			return "", c.UsageError("there is no head file %q, and that reads as a time, a digest or a slip; "+
@@ -29,16 +29,7 @@ func readHeadFile(c *cmdutil.Call, path string) (string, error) {
 		c.Warn("warning: there is no %s, so this is taken for the first night; a removed snapshot would not show", path)
 		return firstHead, nil
 	}
-	if err != nil {
-		return "", fmt.Errorf("cannot read the head: %w", err)
-	}
-	head, ok := decisions.TypedDigest(string(text))
-	if !ok {
-		return "", fmt.Errorf(
-			"%s does not hold one whole digest and nothing else, as `archive head` prints it; "+
-				"restore it, or delete it to start afresh", path)
-	}
-	return head, nil
+	return head, err
 }
 
 // What people and scripts put where a head belongs, other than a file's name.
@@ -67,7 +58,7 @@ func mayNameFile(text string) bool {
 // readSince reads --since as a head, or as a file that holds one.
 func readSince(c *cmdutil.Call) (string, error) {
 	text := c.String("since")
-	if head, ok := decisions.TypedDigest(text); ok {
+	if head, ok := history.TypedDigest(text); ok {
 		return head, nil
 	}
 	if partOfADigest.MatchString(text) {

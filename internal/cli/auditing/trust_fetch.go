@@ -1,14 +1,11 @@
 package auditing
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -18,8 +15,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/trustfile"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
-
-const fetchTimeLimit = 5 * time.Minute
 
 func trustFetchCommand() *cli.Command {
 	return changeCommand(cmdutil.Command{
@@ -59,33 +54,19 @@ func trustFetch(c *trustChange) error {
 		return err
 	}
 	for _, origin := range origins {
-		if err := fetchOrigin(c, client, origin, rules.NewChain(pinned[origin].Revisions)); err != nil {
+		if err := fetchOrigin(c, client, origin, pinned[origin].Revisions); err != nil {
 			c.Fail(err)
 		}
 	}
 	return nil
 }
 
-func fetchOrigin(c *trustChange, client *http.Client, origin wire.Origin, known *rules.Chain) error {
-	ctx, cancel := context.WithTimeout(c.Ctx(), fetchTimeLimit)
-	defer cancel()
-	revisions, gap, err := authority.History(ctx, client, origin, known)
-	if errors.Is(err, authority.ErrRollback) || errors.Is(err, authority.ErrFork) {
-		return wire.WithHint("the trust file is unchanged; ask the origin why it serves another history. "+
-			"If you pinned a file by hand, note that re-saving it changes its digest",
-			wire.Faultf(wire.UntrustedAuthority, "%s: %v", origin, err))
-	}
+func fetchOrigin(c *trustChange, client *http.Client, origin wire.Origin, pinned []*wire.Revision) error {
+	revisions, warnings, err := authority.Refresh(c.Ctx(), client, origin, pinned)
 	if err != nil {
-		return fmt.Errorf("cannot fetch the authority of %s, so nothing was pinned for it: %w", origin, err)
+		return err
 	}
-	if gap != nil {
-		c.Warn("warning: older revisions of %s could not be fetched, so a bundle that cites one may not verify: %v",
-			origin, gap)
-	}
-	if current := revisions[len(revisions)-1].Body; current.ExpiresAt.Std().Before(time.Now()) {
-		c.Warn("warning: the current authority of %s expired at %s, so it covers nothing signed since",
-			origin, current.ExpiresAt)
-	}
+	c.WarnLines("warning: ", warnings)
 	var names []string
 	var documents [][]byte
 	for _, revision := range revisions {

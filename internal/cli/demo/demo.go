@@ -59,8 +59,9 @@ func playDemo(c *cmdutil.Call, run Runner, dir string, names []string, play func
 	if err := clearDemo(dir, names); err != nil {
 		return err
 	}
-	// The user's own trust file and archive must stay out of it.
-	if err := errors.Join(os.Chdir(dir), os.Unsetenv("ODEXA_TRUST"), os.Unsetenv("ODEXA_ARCHIVE")); err != nil {
+	// The user's own trust file, archive and decisions must stay out of it.
+	err := errors.Join(os.Chdir(dir), os.Unsetenv("ODEXA_TRUST"), os.Unsetenv("ODEXA_ARCHIVE"), os.Unsetenv("ODEXA_KNOWN"))
+	if err != nil {
 		return err
 	}
 	d := &demo{Call: c, runLine: run}

@@ -17,7 +17,7 @@ import (
 const day = 24 * time.Hour
 
 var offlineDemoFiles = []string{
-	"provider", theftFolder, portfolioFolder, "trust.json", "archive.db", "clean" + bundle.Extension,
+	"provider", theftFolder, portfolioFolder, nightFolder, "trust.json", "archive.db", "clean" + bundle.Extension,
 	"breach" + bundle.Extension, "tampered" + bundle.Extension,
 }
 

@@ -89,7 +89,7 @@ func playPortfolio(d *demo) error {
 	d.say("\n# Which company kept what too long?")
 	d.show(cmdutil.ExitSound, "archive summary --by principal"+archive)
 	d.show(cmdutil.ExitSound, "report --out portfolio.html"+archive)
-	return nil
+	return playNight(d)
 }
 
 // playMonths exports the last month's bundles to inbox, and the others' to earlier.

@@ -101,7 +101,9 @@ var CaseColumns = []text.Column[types.Case]{
 func CaseResult(c types.Case) text.Case {
 	name := strings.Join(strings.Fields(fmt.Sprintf("%s %s: %s %s", c.Origin, c.AgreementID, c.Kind, c.CaseID)), " ")
 	return text.CaseOf(name, c.IsOpen(), func(w io.Writer) {
-		lines := text.Lines{c.Kind + ": " + CaseDetail(c), "the " + string(c.Party) + "'s, of " + c.HappenedAt.Format(time.RFC3339)}
+		lines := text.Lines{
+			c.Kind + ": " + CaseDetail(c), "the " + string(c.Party) + "'s, of " + c.HappenedAt.Format(time.RFC3339),
+		}
 		lines.AddIf(c.SnapshotID != "", "principal %s, resource %s, snapshot %s", c.PrincipalID, c.ResourceURL, c.SnapshotID)
 		text.WriteLines(w, "", lines)
 	})

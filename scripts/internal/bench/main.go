@@ -21,9 +21,10 @@ func main() {
 	log.SetFlags(0)
 	sizes := flag.String("reports", "100000,1000000", "the sizes for the part `scale`")
 	parts := flag.String("parts",
-		"scale,growth,small,postgres,night,shapes,limits,archive,many,bucket,exchange,service,custody,crawl",
+		"scale,growth,small,postgres,night,shapes,limits,archive,many,audit,bucket,exchange,service,custody,crawl",
 		"what to measure")
 	portfolios := flag.String("portfolios", "20000x5,1000x30", "the agreements and nights for the part `bucket`")
+	audited := flag.Int("audited", 20000, "the agreements for the part `audit`")
 	rounds := flag.Int("rounds", 3, "how often the part `bucket` imports the last night")
 	dir := flag.String("dir", "", "keep the generated data in this folder, and reuse it (a million reports take 5 GB)")
 	shape := flag.String("make", "", "only make this shape, of -reports reports, in -dir")
@@ -53,6 +54,7 @@ func main() {
 			goBenchmark("./exchange/custody", "Open", "10x")
 		},
 	}
+	known["audit"] = func() { b.audit(*audited) }
 	for part := range strings.SplitSeq(*parts, ",") {
 		if known[part] == nil {
 			log.Panicf("there is no part %q", part)

@@ -91,6 +91,11 @@ func ofOneWrite(claim func(*fixtures.Agreement, *fixtures.Report) *fixtures.Repo
 }
 
 func makeShape(name string, reports int, dir string) {
+	var audited int
+	if _, err := fmt.Sscanf(name, auditedShape, &audited); err == nil {
+		makeAudited(audited, dir)
+		return
+	}
 	if many, ok := parsePortfolio(name); ok {
 		many.make(dir)
 		return

@@ -1,0 +1,39 @@
+package check
+
+import (
+	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/ledger"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+)
+
+// Head requires that an archive still has the imports, stamps and shipments that a head commits
+// to. It verifies none of them, and returns the number of those imports.
+func Head(rows storage.Reader, head wire.Digest) (imports int64, err error) {
+	inspection, err := rows.Inspect(storage.Quick)
+	if err != nil {
+		return 0, err
+	}
+	postings, err := ledger.Read(rows)
+	if err != nil {
+		return 0, err
+	}
+	at, isHeld, err := history.FindHead(rows, postings, head)
+	if err == nil && isHeld {
+		_, isHeld, err = rows.Last()
+	}
+	if err == nil && isHeld {
+		var lacks bool
+		lacks, err = postings.LacksStamps(rows, at.Posting, 0)
+		isHeld = !lacks
+	}
+	switch {
+	case err != nil:
+		return 0, err
+	case !isHeld:
+		return 0, storage.Capped(history.HeadNotInChain(head), inspection.Faults)
+	case inspection.WritesLost:
+		return 0, inspection.Faults
+	}
+	return at.Number, nil
+}
