@@ -6,8 +6,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -170,7 +170,7 @@ func (c *Client) checkFresh(what string, issued wire.Time) wire.Faults {
 }
 
 // saveOffer writes an offer and the documents that it cites. The offer goes last, so that a crash leaves no offer with
-// another's files.
+// another's files. An offer binds no one, so they are made durable only with its acceptance.
 func (f folder) saveOffer(r *records) error {
 	if err := f.remove(offerFile, mandateFile, assetFile); err != nil {
 		return err
@@ -180,11 +180,11 @@ func (f folder) saveOffer(r *records) error {
 		cited[assetFile] = []byte(r.asset.Token)
 	}
 	for name, data := range cited {
-		if err := f.write(name, data); err != nil {
+		if err := f.writeUnsynced(name, data); err != nil {
 			return err
 		}
 	}
-	return f.write(offerFile, r.Offer.Bytes)
+	return f.writeUnsynced(offerFile, r.Offer.Bytes)
 }
 
 // Assent is the agent's explicit yes.
@@ -282,6 +282,12 @@ func (c *Client) signAcceptance(f folder, r *records, mandate string) (err error
 		}
 		return fmt.Errorf("the mandate is not one for this offer: %s", problem)
 	}
+	if err := f.sync(formatFile, policyFile, termsFile, requestFile, assetFile, offerFile); err != nil {
+		return err
+	}
+	if err := files.SyncDir(filepath.Dir(filepath.Clean(f.dir))); err != nil {
+		return err
+	}
 	if r.Mandate != nil {
 		if err := f.write(mandateFile, []byte(mandate)); err != nil {
 			return err
@@ -327,7 +333,11 @@ func (c *Client) getReceipt(ctx context.Context, f folder, r *records, first boo
 		return err
 	}
 	// The kept file must exist even while it is empty, and is never replaced.
-	if err := files.WriteBytes(f.path(keptFile), files.Mode{Private: true}, nil); err != nil && !errors.Is(err, fs.ErrExist) {
+	kept, err := os.OpenFile(f.path(keptFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err == nil {
+		err = kept.Close()
+	}
+	if err != nil {
 		return err
 	}
 	return f.write(receiptFile, []byte(reply.Receipt))

@@ -62,11 +62,43 @@ func (f folder) write(name string, data []byte) error {
 	return files.WriteBytes(f.path(name), files.Mode{Replace: true, Private: true}, data)
 }
 
-func (f folder) remove(names ...string) error {
+// writeUnsynced writes a file that nothing rests on until [folder.sync] has been called for it.
+func (f folder) writeUnsynced(name string, data []byte) error {
+	// A link must not be written through.
+	if err := f.remove(name); err != nil {
+		return err
+	}
+	return os.WriteFile(f.path(name), data, 0o600)
+}
+
+// sync makes the bytes of those files durable that exist. Their names are durable after the next write.
+func (f folder) sync(names ...string) error {
 	for _, name := range names {
-		if err := os.Remove(f.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		file, err := os.OpenFile(f.path(name), os.O_WRONLY, 0)
+		if err == nil {
+			err = errors.Join(file.Sync(), file.Close())
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
+	}
+	return nil
+}
+
+// remove reports no error for a file that is not there.
+func (f folder) remove(names ...string) error {
+	removed := false
+	for _, name := range names {
+		if !f.has(name) {
+			continue
+		}
+		if err := os.Remove(f.path(name)); err != nil {
+			return err
+		}
+		removed = true
+	}
+	if !removed {
+		return nil
 	}
 	return files.SyncDir(f.dir)
 }
@@ -80,19 +112,18 @@ func (f folder) lock(ctx context.Context) (unlock func() error, err error) {
 // create makes an agreement's folder, or checks one that exists. It refuses one with other files, since it replaces
 // files by name.
 func (f folder) create() error {
-	if f.has(formatFile) {
+	// A crash or a full disk can leave the format's file empty, but only before anything is accepted.
+	info, err := os.Lstat(f.path(formatFile))
+	if err == nil && (info.Size() > 0 || f.has(acceptanceFile) || f.has(receiptFile)) {
 		return f.checkFormat()
 	}
-	if files.HoldsOthers(f.dir) {
+	if err != nil && files.HoldsOthers(f.dir) {
 		return fmt.Errorf("%s holds other files; give each agreement a new or empty folder", f.dir)
 	}
 	if err := os.MkdirAll(f.dir, 0o700); err != nil {
 		return err
 	}
-	if err := f.write(formatFile, []byte(folderFormat)); err != nil {
-		return err
-	}
-	return files.SyncDir(filepath.Dir(filepath.Clean(f.dir)))
+	return os.WriteFile(f.path(formatFile), []byte(folderFormat), 0o600)
 }
 
 func (f folder) checkFormat() error {

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"crypto"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -157,6 +158,15 @@ func (a *Agreement) Sign(event Event) (Report, error) { return a.makeReport(even
 // Draft is [Agreement.Sign] that never waits for the key. Unless that is an [crypto/ecdsa.PrivateKey], the report's
 // signature is left blank, and [Agreement.Publish] makes it.
 func (a *Agreement) Draft(event Event) (Report, error) { return a.makeReport(event, wire.Draft) }
+
+// Measure returns the length of an event's signed report, without signing it.
+func (a *Agreement) Measure(event Event) (int, error) {
+	blank, err := a.makeReport(event, func(signer wire.Signer, body wire.Report) (*wire.Signed[wire.Report], error) {
+		signer.Key = struct{ crypto.Signer }{signer.Key} // a draft waits for any key that is not seen to be in memory
+		return wire.Draft(signer, body)
+	})
+	return len(blank.JWS), err
+}
 
 func (a *Agreement) makeReport(
 	event Event, sign func(wire.Signer, wire.Report) (*wire.Signed[wire.Report], error),

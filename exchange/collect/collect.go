@@ -16,6 +16,7 @@ import (
 
 	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
@@ -43,7 +44,8 @@ type Config struct {
 	Request agent.Request
 	// TermsDigest is that of the only human terms to agree to.
 	TermsDigest string
-	// Jobs is how many URLs are worked on at once. It is 4 if zero.
+	// Jobs is how many pages are downloaded at once. It is 4 if zero. Unless it is 1, three times as many URLs are being
+	// agreed or reported meanwhile, which the service commits together.
 	Jobs int
 	// Rate, if positive, is the most pages a second that are asked for.
 	Rate float64
@@ -147,7 +149,7 @@ func Run(ctx context.Context, dir string, urls []string, config Config, tell fun
 		spellings[resource] = append(spellings[resource], typed)
 	}
 	var jobs errgroup.Group
-	jobs.SetLimit(r.Jobs)
+	jobs.SetLimit(r.urlsAtOnce())
 	for _, resource := range resources {
 		jobs.Go(func() error {
 			if ctx.Err() != nil {
@@ -165,6 +167,13 @@ func Run(ctx context.Context, dir string, urls []string, config Config, tell fun
 	}
 	r.warnOfLeftovers(dir, unsent)
 	return ctx.Err()
+}
+
+func (r *run) urlsAtOnce() int {
+	if r.Jobs == 1 {
+		return 1
+	}
+	return 4 * r.Jobs
 }
 
 // outlast returns a context that ends some time after ctx does.
@@ -198,10 +207,11 @@ type run struct {
 	stores bool
 
 	// running ends at an interrupt, after which nothing is begun or waited for.
-	running context.Context
-	limiter *rate.Limiter
-	budget  *budget // nil without a payer
-	outage  outage
+	running   context.Context
+	limiter   *rate.Limiter
+	downloads *semaphore.Weighted
+	budget    *budget // nil without a payer
+	outage    outage
 }
 
 func newRun(config Config) (*run, error) {
@@ -225,6 +235,7 @@ func newRun(config Config) (*run, error) {
 	r.limiter = rate.NewLimiter(cmp.Or(rate.Limit(r.Rate), rate.Inf), 1)
 	r.Retry = cmp.Or(r.Retry, defaultRetry)
 	r.Jobs = cmp.Or(r.Jobs, defaultJobs)
+	r.downloads = semaphore.NewWeighted(int64(r.Jobs))
 	r.Timeout = cmp.Or(r.Timeout, 10*time.Minute)
 	if r.Clock == nil {
 		r.Clock = time.Now

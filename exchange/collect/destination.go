@@ -139,14 +139,20 @@ func (s *custodyDestination) save(ctx context.Context, content agent.Content) (w
 		}
 	}
 	made, err := s.executor.Store(s.body.Bytes(), acquired, custody.Disk)
+	s.dropBody()
 	if err != nil {
 		return whereabouts{}, err
 	}
 	return whereabouts{copy: &made}, nil
 }
 
-func (s *custodyDestination) close() {
+func (s *custodyDestination) dropBody() {
 	clear(s.body.Bytes())
+	s.body = bytes.Buffer{}
+}
+
+func (s *custodyDestination) close() {
+	s.dropBody()
 	if s.executor != nil {
 		// It takes turns, so it has nothing left to record.
 		s.executor.Close()

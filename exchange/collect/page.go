@@ -209,10 +209,7 @@ func (p *page) fetch(ctx context.Context, record *record, last *holding) error {
 	if last != nil {
 		held = last.Last
 	}
-	limited, cancel := context.WithTimeout(ctx, p.Timeout)
-	defer cancel()
-	p.mayOwe = true
-	content, err := p.destination.fetch(limited, held)
+	content, err := p.download(ctx, held)
 	switch {
 	case api.PolicyChanged.Matches(err) || api.AgreementExpired.Matches(err):
 		return fmt.Errorf("%w: %w", errSpent, err)
@@ -220,8 +217,6 @@ func (p *page) fetch(ctx context.Context, record *record, last *holding) error {
 		return errors.Join(p.noteUse(record), p.keep(last))
 	case errors.Is(err, agent.ErrTooLarge):
 		return errors.Join(p.errTooLarge(), record.save(content, true))
-	case err != nil && errors.Is(limited.Err(), context.DeadlineExceeded):
-		return fmt.Errorf("%w: %w", errTimedOut, err)
 	case err != nil:
 		return err
 	case last != nil && last.copy != nil && last.Last.Digest == content.Digest:
@@ -234,6 +229,23 @@ func (p *page) fetch(ctx context.Context, record *record, last *holding) error {
 	place, err := p.destination.save(ctx, content)
 	p.Copy, p.File = place.copy, place.file
 	return err
+}
+
+// download waits for one of the run's jobs to be free, and retrieves the page.
+func (p *page) download(ctx context.Context, held *agent.Content) (agent.Content, error) {
+	// A job that is free is taken even after an interrupt, so that a page which was agreed is finished.
+	if !p.downloads.TryAcquire(1) && p.downloads.Acquire(p.running, 1) != nil {
+		return agent.Content{}, errNotBegun
+	}
+	defer p.downloads.Release(1)
+	ctx, cancel := context.WithTimeout(ctx, p.Timeout)
+	defer cancel()
+	p.mayOwe = true
+	content, err := p.destination.fetch(ctx, held)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return content, fmt.Errorf("%w: %w", errTimedOut, err)
+	}
+	return content, err
 }
 
 // noteUse records that an agreement with a price has served, though it gave no new content.

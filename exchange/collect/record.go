@@ -49,7 +49,8 @@ func hasRecord(folder string) bool {
 func openRecord(folder string) (*record, error) {
 	r := &record{Format: recordFormat, path: filepath.Join(folder, recordFile)}
 	text, err := files.ReadText(r.path, 1<<20)
-	if errors.Is(err, fs.ErrNotExist) {
+	// A crash can leave the first write empty.
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 {
 		return r, nil
 	}
 	if err != nil {
@@ -73,7 +74,12 @@ func (r *record) write() error {
 	if err != nil {
 		return err
 	}
-	return files.WriteBytes(r.path, files.Mode{Replace: true, Private: true}, append(text, '\n'))
+	text = append(text, '\n')
+	// The first write replaces nothing, and to lose it costs only a fetch, so it is not worth a sync.
+	if !hasRecord(filepath.Dir(r.path)) {
+		return os.WriteFile(r.path, text, 0o600)
+	}
+	return files.WriteBytes(r.path, files.Mode{Replace: true, Private: true}, text)
 }
 
 // settleOwed moves the report that an earlier release owed into the outbox, and sends it.

@@ -34,8 +34,7 @@ const (
 	unmeasuredReport = 2 << 10
 )
 
-// measureReport returns the most journal bytes that a report can take. It signs one of the largest kind, a write with a
-// parent, which is never stored or sent.
+// measureReport returns the most journal bytes that a report can take. The largest kind is a write with a parent.
 func (e *Executor) measureReport() (int64, error) {
 	id := wire.ID(rand.Text())
 	largest := &inventory.Copy{
@@ -44,8 +43,8 @@ func (e *Executor) measureReport() (int64, error) {
 			Medium: wire.Memory, Bytes: wire.MaxInt, AcquiredAt: e.terms.Receipt.Body.IssuedAt.Std(),
 		},
 	}
-	signed, err := e.signWrite(largest, e.terms.Receipt.Body.IssuedAt)
-	return int64(len(signed.JWS)) + reportWrapper, err
+	size, err := e.agreement.Measure(e.writeEvent(largest))
+	return int64(size) + reportWrapper, err
 }
 
 // checkCapacity requires space for more copies and reports, on top of what it takes to end every open copy and to

@@ -49,7 +49,7 @@ func (e *Executor) refTo(write journal.Report) agent.Ref {
 	}
 }
 
-func (e *Executor) signWrite(c *inventory.Copy, at wire.Time) (journal.Report, error) {
+func (e *Executor) writeEvent(c *inventory.Copy) agent.Event {
 	made := &agent.Copy{
 		CopyID: string(c.ID), AcquiredAt: c.AcquiredAt, ContentDigest: c.ContentDigest.String(), Bytes: int64(c.Bytes),
 		Medium: string(c.Medium),
@@ -57,7 +57,7 @@ func (e *Executor) signWrite(c *inventory.Copy, at wire.Time) (journal.Report, e
 	if c.ParentCopy != nil {
 		made.Parent = new(e.refTo(c.ParentCopy.Write))
 	}
-	return e.sign(agent.Event{Type: string(wire.ActionCompleted), Copy: made}, at)
+	return agent.Event{Type: string(wire.ActionCompleted), Action: string(wire.Store), Copy: made}
 }
 
 func (e *Executor) signLifecycle(

@@ -122,7 +122,8 @@ func (s *scheduler) notice(place Place) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f := s.folders[place]
-	if f == nil {
+	isNew := f == nil
+	if isNew {
 		f = s.add(place, s.Options.Log.With("folder", place.Agreement))
 		f.stale = place.Exists()
 		s.lookAtOutbox(f)
@@ -130,7 +131,7 @@ func (s *scheduler) notice(place Place) {
 		f.stale, s.changed = true, true
 	}
 	if len(waiting) > 0 {
-		f.outbox.due = firstDue(waiting)
+		f.outbox.due, f.outbox.isFresh = firstDue(waiting), !f.outbox.isListed || isNew
 		s.lookAtOutbox(f)
 	}
 }
@@ -247,7 +248,12 @@ func (s *scheduler) assign(ctx context.Context) {
 	})
 	// What has a deadline goes before the look at every agreement that a new credential brings.
 	slices.SortStableFunc(s.toDrain, func(a, b *folderState) int { return b.outbox.due.Compare(a.outbox.due) })
-	s.draining.Assign(ctx, s.toDrain, maxSendPause)
+	toDrain := slices.DeleteFunc(slices.Clone(s.toDrain), func(f *folderState) bool {
+		isFresh := f.outbox.isFresh
+		f.outbox.isFresh = false
+		return isFresh
+	})
+	s.draining.Assign(ctx, toDrain, maxSendPause)
 }
 
 // takeWhile returns the longest start of a list whose items are all due.

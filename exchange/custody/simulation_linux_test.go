@@ -38,7 +38,7 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", rounds.Of(2, 6), "how many months the simulation of an honest crawler plays")
+	seeds     = flag.Int("seeds", rounds.Of(2, 5), "how many months the simulation of an honest crawler plays")
 	firstSeed = flag.Int("first-seed", 1, "the seed of the first")
 )
 
@@ -359,6 +359,11 @@ func (m *month) playDay(crawlAt time.Time) {
 	m.beginTrouble(kind, length, m.random.IntN(16))
 	m.crawl()
 	m.work()
+	// An operator may run it again.
+	if m.random.IntN(3) == 0 {
+		m.passUntil(m.troubleEnds.Add(m.upTo(reportDeadline)))
+		m.crawl()
+	}
 }
 
 // playRestore loses the service's store. Last night's backup is made whole from the kept records; one that is only

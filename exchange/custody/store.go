@@ -252,7 +252,7 @@ func (e *Executor) fill(c *inventory.Copy, content []byte) error {
 func (e *Executor) recordWrite(c *inventory.Copy, began time.Time) error {
 	done := e.options.clock.wall()
 	at := max(wire.TimeOf(began), wire.TimeOf(done)) // the clock may have gone back meanwhile
-	write, err := e.signWrite(c, at)
+	write, err := e.sign(e.writeEvent(c), at)
 	if err != nil {
 		return err
 	}

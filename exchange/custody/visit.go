@@ -71,6 +71,15 @@ func (s *scheduler) setDueTimes(f *folderState, read dueTimes) {
 	}
 }
 
+// markSent notes that the reports which waited at a reading have all gone.
+func (s *scheduler) markSent(f *folderState, at dueTimes) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f.due.reading == at.reading {
+		f.due.sendAt, s.changed = 0, true
+	}
+}
+
 // readDueTimes takes a folder's due times from its executor. It takes a turn, so that the version is that of the
 // records read.
 func (s *scheduler) readDueTimes(f *folderState, e *Executor) error {
@@ -271,7 +280,13 @@ func (s *scheduler) send(ctx context.Context, f *folderState) error {
 			return err
 		}
 	}
-	if due, _, _ := s.dueTimesOf(f); due.sendAt == 0 {
+	due, _, _ := s.dueTimesOf(f)
+	if due.sendAt == 0 {
+		return nil
+	}
+	// Another process has been at work, and has most likely sent them. That is cheaper to read than to open.
+	if versionOf(f.place) != due.version && s.resident.Load() == nil && !f.place.HasUnsent() {
+		s.markSent(f, due)
 		return nil
 	}
 	err := s.visit(f, Keeper.Open, func(e *Executor) error { _, err := publish(e); return err }, nothing)
@@ -290,6 +305,8 @@ type outboxState struct {
 	due time.Time
 	// isListed says that the folder is in the scheduler's toDrain.
 	isListed bool
+	// isFresh leaves a report that has just appeared to its own process for one poll.
+	isFresh bool
 }
 
 // firstDue returns the earliest deadline of some reports, or zero.

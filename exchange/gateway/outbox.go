@@ -1,18 +1,24 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 )
 
-// flushBatch bounds the work of one Flush.
-const flushBatch = 256
+const (
+	// flushBatch bounds the work of one Flush.
+	flushBatch = 256
+	// reportsAtOnce are sent side by side, so that the service commits them together.
+	reportsAtOnce = 32
+)
 
 // Flush sends up to 256 waiting reports, with the exact payloads first journalled, and returns how many were
 // acknowledged; call it until that is 0. It goes on past a report that is refused, and stops at an outage of the service
@@ -34,14 +40,22 @@ func (g *Gateway) Flush(ctx context.Context) (acknowledged int, err error) {
 	if err != nil {
 		return 0, fmt.Errorf("reading the outbox: %w", err)
 	}
-	for _, report := range reports {
-		err := g.send(ctx, report)
-		if err == nil {
-			acknowledged++
-			continue
+	// The first goes alone, so that an outage costs one request.
+	for size := 1; len(reports) > 0; size = reportsAtOnce {
+		group := reports[:min(size, len(reports))]
+		reports = reports[len(group):]
+		answers, err := g.send(ctx, group)
+		isOutage := err != nil
+		errs = append(errs, err)
+		for _, answer := range answers {
+			if answer.err == nil && err == nil {
+				acknowledged++
+			} else if answer.err != nil && !isOutage {
+				errs = append(errs, fmt.Errorf("the report of delivery %s: %w", answer.report.Body.EventID, answer.err))
+				isOutage = !api.AboutAgreement(answer.err)
+			}
 		}
-		errs = append(errs, fmt.Errorf("the report of delivery %s: %w", report.Body.EventID, err))
-		if !api.AboutRecord(err) {
+		if isOutage {
 			break
 		}
 	}
@@ -70,17 +84,45 @@ func (g *Gateway) Waiting(ctx context.Context) (int, error) {
 	return count, err
 }
 
-// send publishes a report, and journals the answer. A draft is replaced by the bytes that were acknowledged.
-func (g *Gateway) send(ctx context.Context, report *wire.Signed[wire.Report]) error {
-	var intake, refusal *string
-	sent, acknowledgement, err := g.service().Publish(ctx, g.watch, g.signer, report)
-	if err == nil {
-		report, intake = sent, &acknowledgement.Token
-	} else if api.IsPermanent(err) {
-		refusal = new(err.Error())
+// answer is what became of sending a report.
+type answer struct {
+	report *wire.Signed[wire.Report] // as it was sent
+	intake *wire.Signed[wire.Intake]
+	err    error
+}
+
+// send publishes reports side by side, and journals the answers in one commit. The error is the journal's.
+func (g *Gateway) send(ctx context.Context, reports []*wire.Signed[wire.Report]) ([]answer, error) {
+	answers := make([]answer, len(reports))
+	var sending sync.WaitGroup
+	for i, report := range reports {
+		sending.Go(func() {
+			sent, intake, err := g.service().Publish(ctx, g.watch, g.signer, report)
+			answers[i] = answer{cmp.Or(sent, report), intake, err}
+		})
 	}
-	_, journalErr := g.db.ExecContext(context.WithoutCancel(ctx), `UPDATE deliveries
+	sending.Wait()
+	ctx = context.WithoutCancel(ctx)
+	return answers, sqlite.Write(ctx, g.db, func(tx *sql.Tx) error {
+		for _, answer := range answers {
+			if err := answer.journal(ctx, tx); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// journal records the answer. A draft is replaced by the bytes that were sent.
+func (a answer) journal(ctx context.Context, tx *sql.Tx) error {
+	var intake, refusal *string
+	if a.err == nil {
+		intake = &a.intake.Token
+	} else if api.IsPermanent(a.err) {
+		refusal = new(a.err.Error())
+	}
+	_, err := tx.ExecContext(ctx, `UPDATE deliveries
 		SET report = ?, intake = ?, refusal = ?, attempts = attempts + 1 WHERE request_id = ? AND intake IS NULL`,
-		report.Token, intake, refusal, report.Body.EventID)
-	return errors.Join(err, journalErr)
+		a.report.Token, intake, refusal, a.report.Body.EventID)
+	return err
 }

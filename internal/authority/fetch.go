@@ -3,6 +3,7 @@
 package authority
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -98,11 +99,17 @@ func (e *otherOriginError) Error() string {
 	return fmt.Sprintf("%s is the authority of another origin, %s", e.url, e.origin)
 }
 
-func revisionAt(ctx context.Context, client *http.Client, origin wire.Origin, path string) (*wire.Revision, error) {
+// revisionAt fetches a revision. If that is known, which may be nil, it is not parsed again.
+func revisionAt(
+	ctx context.Context, client *http.Client, origin wire.Origin, path string, known *wire.Revision,
+) (*wire.Revision, error) {
 	url := string(origin) + path
 	body, err := Document(ctx, client, url)
 	if err != nil {
 		return nil, err
+	}
+	if known != nil && known.Body.Origin == origin && bytes.Equal(body, known.Bytes) {
+		return known, nil
 	}
 	revision, err := wire.ParseDoc[wire.Authority](body)
 	if err != nil {
@@ -116,7 +123,7 @@ func revisionAt(ctx context.Context, client *http.Client, origin wire.Origin, pa
 
 // Before fetches the revision that next follows.
 func Before(ctx context.Context, client *http.Client, next *wire.Revision) (*wire.Revision, error) {
-	previous, err := revisionAt(ctx, client, next.Body.Origin, wire.RevisionURLPath(next.Body.Revision-1))
+	previous, err := revisionAt(ctx, client, next.Body.Origin, wire.RevisionURLPath(next.Body.Revision-1), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +136,7 @@ func Before(ctx context.Context, client *http.Client, next *wire.Revision) (*wir
 // Since returns the revisions that an origin has published after last, oldest
 // first: none if last is current, and the current one alone if last is nil.
 func Since(ctx context.Context, client *http.Client, origin wire.Origin, last *wire.Revision) ([]*wire.Revision, error) {
-	revision, err := revisionAt(ctx, client, origin, wire.AuthorityURLPath)
+	revision, err := revisionAt(ctx, client, origin, wire.AuthorityURLPath, last)
 	switch {
 	case err != nil:
 		return nil, err

@@ -36,7 +36,7 @@ func agentCollectCommand() *cli.Command {
 			cmdutil.PathOrURLFlag("urls", "a sitemap, a sitemap index, or one URL or path a line: "+
 				"a `FILE`, a URL of the origin, or - for standard input"),
 		}, requestFlags(), assentFlags(), []cli.Flag{
-			&cli.IntFlag{Name: "jobs", Usage: "work on `N` URLs at once", Value: 4, Base: 10},
+			&cli.IntFlag{Name: "jobs", Usage: "download `N` pages at once", Value: 4, Base: 10},
 			cmdutil.TextFlag("rate", "ask for at most `N` pages a second, such as 2 or 0.5"),
 			&cli.StringFlag{
 				Name: "retry", Usage: "the `DURATION` for which to retry a failure that can pass; 0 for never",

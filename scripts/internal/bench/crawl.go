@@ -21,34 +21,91 @@ import (
 
 const crawlPages = 2000
 
-// crawl has the origin, gateway and service in this process, and the agent's
-// commands in their own.
-func (b bench) crawl() {
-	ctx := context.Background()
+// site is an exchange in this process, with the commands of a crawler that works in dir.
+type site struct {
+	*loopback.Deployment
+	dir                     string
+	identity, collect, keep []string
+}
+
+func (b bench) startSite(pages int) *site {
 	dir := must(os.MkdirTemp(b.dir, "crawl-"))
-	defer os.RemoveAll(dir)
-	d := must(loopback.Start(ctx, filepath.Join(dir, "exchange"), loopback.Options{Profile: wire.Profile{Storage: true},
-		Delegated: true}))
-	defer d.Close()
+	d := must(loopback.Start(context.Background(), filepath.Join(dir, "exchange"),
+		loopback.Options{Profile: wire.Profile{Storage: true}, Delegated: true}))
 	d.Protect(d.Service.Guard, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		io.WriteString(w, r.URL.Path+strings.Repeat(".", 4096))
 	}))
+	s := &site{Deployment: d, dir: dir}
+	s.list(pages)
+	check(os.Mkdir(filepath.Join(dir, "crawl"), 0o700))
+	s.identity = []string{"--credential", d.Service.Agent.CredentialFile, "--key", d.Service.Agent.KeyFile, "--ca", d.TLS.CA}
+	s.collect = slices.Concat(strings.Fields("agent collect crawl --urls urls.txt --action retrieve --action "+
+		"store --purpose search --access 1h --use 30d --terms-digest"),
+		[]string{wire.DigestOf([]byte(loopback.Terms)).String()}, s.identity)
+	s.keep = slices.Concat([]string{"custody", "run", "crawl"}, s.identity)
+	return s
+}
+
+func (s *site) list(pages int) {
 	var urls strings.Builder
-	for page := range crawlPages {
+	for page := range pages {
 		fmt.Fprintf(&urls, "/articles/%d.html\n", page)
 	}
-	check(os.WriteFile(filepath.Join(dir, "urls.txt"), []byte(urls.String()), 0o600))
-	check(os.Mkdir(filepath.Join(dir, "crawl"), 0o700))
-	identity := []string{"--credential", d.Service.Agent.CredentialFile, "--key", d.Service.Agent.KeyFile, "--ca", d.TLS.CA}
-	collect := slices.Concat(strings.Fields("agent collect crawl --urls urls.txt --action retrieve --action "+
-		"store --purpose search --access 1h --use 30d --terms-digest"),
-		[]string{wire.DigestOf([]byte(loopback.Terms)).String()}, identity)
-	keep := slices.Concat([]string{"custody", "run", "crawl"}, identity)
+	check(os.WriteFile(filepath.Join(s.dir, "urls.txt"), []byte(urls.String()), 0o600))
+}
+
+func (s *site) stop() {
+	check(s.Close())
+	check(os.RemoveAll(s.dir))
+}
+
+// workspaceBytes adds up the sizes of the workspace's files.
+func (s *site) workspaceBytes() (total int64) {
+	check(filepath.Walk(filepath.Join(s.dir, "crawl"), func(_ string, info os.FileInfo, err error) error {
+		if err == nil && info.Mode().IsRegular() {
+			total += info.Size()
+		}
+		return err
+	}))
+	return total
+}
+
+// revisions measures what each page after the first costs, with a short history of the origin and with a long one. One
+// job at a time shares no request with another, so the counts are steady. They leave out the gateway's report.
+func (b bench) revisions() {
+	const pages, least = 50, 2 // an origin's second revision is the first that appoints a service
+	fmt.Printf("\n%-44s %9s %9s\n", "a page, with --jobs 1", "requests", "bytes")
+	for _, revisions := range []int{least, 52} {
+		s := b.startSite(1)
+		for range revisions - least {
+			must(s.Site.Renew())
+		}
+		collect := func() (requests, bytes int64) {
+			b.run(s.dir, 0, nil, slices.Concat(s.collect, []string{"--jobs", "1"})...)
+			requests = s.Origin.Requests() + s.Provider.Requests()
+			return requests, s.workspaceBytes()
+		}
+		requestsBefore, bytesBefore := collect()
+		s.list(1 + pages)
+		requests, bytes := collect()
+		fmt.Printf("%-44s %9.1f %9d\n", fmt.Sprintf("at %d revisions", revisions),
+			float64(requests-requestsBefore)/pages, (bytes-bytesBefore)/pages)
+		s.stop()
+	}
+}
+
+// crawl has the origin, gateway and service in this process, and the agent's
+// commands in their own.
+func (b bench) crawl() {
+	b.revisions()
+	ctx, s := context.Background(), b.startSite(crawlPages)
+	defer s.stop()
+	dir, identity, collect, keep := s.dir, s.identity, s.collect, s.keep
 
 	stop := b.start(dir, keep...)
 	before := ownCPU()
 	collecting := b.run(dir, 0, nil, collect...)
-	check(d.Service.Drain(ctx))
+	check(s.Service.Drain(ctx))
 	servers, keeping := ownCPU()-before, stop()
 	fmt.Printf("\n%-44s %9s\n", fmt.Sprintf("collecting %d pages", crawlPages), "CPU ms a page")
 	perPage := func(name string, cpu time.Duration) { fmt.Printf("%-44s %9.1f\n", name, cpu.Seconds()*1000/crawlPages) }
