@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/shipment"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/packsums"
@@ -20,7 +21,7 @@ type plan struct {
 	bundles    []*stampedBundle
 	trustFiles []*file // those that may be one
 	kept       []*file
-	// unopened has a message for each zip that could not be opened.
+	// unopened has a message for each zip that could not be opened, and for each shipment.
 	unopened []string
 	skipped  []string // each with its reason
 }
@@ -43,6 +44,9 @@ func sortFiles(chosen []File) *plan {
 		name := strings.ToLower(path.Base(f.Path))
 		extension := path.Ext(name)
 		switch {
+		case shipment.IsName(name):
+			p.unopened = append(p.unopened, text.Plain(f.Path+": a shipment holds only what an archive lacks, so it "+
+				"cannot be checked here; use `odexa-evidence import`, or ask for a bundle or a pack"))
 		case isBundle(name):
 			p.bundles = append(p.bundles, &stampedBundle{file: f})
 		case extension == stamp.Suffix || extension == ".tsr" || extension == ".tst":

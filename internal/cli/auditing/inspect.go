@@ -26,7 +26,8 @@ func InspectCommand() *cli.Command {
 		Usage:    "show an agreement at a glance, one decoded event, or a copy's lineage",
 		Operands: "BUNDLE",
 		About: "The bundle is verified first. If it fails (exit 1) or there is no trust file (exit 2),\n" +
-			"what it says of itself is still shown, marked as unverified.",
+			"what it says of itself is still shown, marked as unverified.\n" +
+			"Of a shipment it shows the statement and each snapshot.",
 		Examples: []string{"inspect march.odexa.tar.zst", "inspect march.odexa.tar.zst --copy cache"},
 		Flags: []cli.Flag{
 			cmdutil.TrustFlag(), cmdutil.TextFlag("event", "decode the report with this event `ID`, and its intake"),
@@ -57,6 +58,9 @@ func runInspect(c *cmdutil.Call) error {
 		return fmt.Errorf("%s: %w", in.Bundle, err)
 	}
 	defer cleanUp()
+	if inputs.IsShipment(c, in.path) {
+		return inspectShipment(c, in.Bundle, in.path)
+	}
 
 	evidence, err := in.verify()
 	outcome := c.Judge(err)

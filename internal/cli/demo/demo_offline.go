@@ -17,7 +17,8 @@ import (
 const day = 24 * time.Hour
 
 var offlineDemoFiles = []string{
-	"provider", theftFolder, portfolioFolder, nightFolder, "trust.json", "archive.db", "clean" + bundle.Extension,
+	"provider", theftFolder, nightsFolder, portfolioFolder, nightFolder, "trust.json", "archive.db",
+	"clean" + bundle.Extension,
 	"breach" + bundle.Extension, "tampered" + bundle.Extension,
 }
 
@@ -55,6 +56,9 @@ func playOfflineDemo(d *demo) error {
 	d.showQuietly("import clean.odexa.tar.zst breach.odexa.tar.zst --archive archive.db")
 	if d.err != nil {
 		return nil
+	}
+	if err := playNights(d); err != nil || d.err != nil {
+		return err
 	}
 	return playPortfolio(d)
 }

@@ -4,6 +4,7 @@ package inputs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/shipment"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 	"github.com/odexaevidence/odexa-evidence/internal/parallel"
@@ -200,6 +202,10 @@ func (k *Checker) CheckPrevious(name string) (*verify.Evidence, error) {
 
 // Verify opens and verifies one bundle.
 func (k *Checker) Verify(ctx context.Context, name string, options verify.Options) (*verify.Evidence, error) {
+	if shipment.IsName(name) {
+		return nil, errors.New("it is a shipment, and this takes a bundle; `import` it, and then use --archive " +
+			"or `archive stamp`, or `export` a snapshot")
+	}
 	src, err := k.Open(name)
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package inputs
 
 import (
 	"github.com/odexaevidence/odexa-evidence/internal/archive/inbox"
+	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/container"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/shipment"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -18,6 +19,11 @@ func (k *Checker) Split(operands []Operand) (bundles, shipments []Operand) {
 		}
 	}
 	return bundles, shipments
+}
+
+// IsShipment is [Checker.Split] for one file that is no stream.
+func IsShipment(c *cmdutil.Call, path string) bool {
+	return (&Checker{Call: c}).isShipment(Operand{Name: path}, true)
 }
 
 func (k *Checker) isShipment(operand Operand, isAlone bool) bool {

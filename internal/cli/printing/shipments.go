@@ -24,17 +24,22 @@ func ShippedName(shipment string, shipped verify.Shipped) string {
 	return fmt.Sprintf("%s/%s (agreement %q)", shipment, shipped.Folder, shipped.AgreementID)
 }
 
-// PrintShipment completes a shipment's verdict with err, prints it and raises the exit code.
+// PrintShipment completes a shipment's verdict with err, and prints it.
 func (p *Printer) PrintShipment(verdict *archivereport.Shipment, err error) {
-	outcome := p.call.Judge(err)
+	Conclude(p.call, verdict, err)
+	p.call.Result(verdict, verdict.WriteText)
+	p.lackedBase = false
+}
+
+// Conclude completes a shipment's verdict with err, and raises the exit code.
+func Conclude(c *cmdutil.Call, verdict *archivereport.Shipment, err error) {
+	outcome := c.Judge(err)
 	verdict.Faults, verdict.Error = outcome.Faults, outcome.Error
 	verdict.Valid = err == nil
-	p.call.Raise(ExitCodes[verdict.Verdict()])
-	p.call.Result(verdict, verdict.WriteText)
+	c.Raise(ExitCodes[verdict.Verdict()])
 	if verdict.Error != nil {
-		p.call.Warn("%s: %s", verdict.Name, *verdict.Error)
+		c.Warn("%s: %s", verdict.Name, *verdict.Error)
 	}
-	p.lackedBase = false
 }
 
 // ExitCodes has the exit code of each verdict.

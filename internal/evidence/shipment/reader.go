@@ -256,6 +256,8 @@ func (r *Reader) nextPart() *Part {
 	}
 	part := &Part{Folder: folder, Line: Line{Base: NoBase}}
 	if !r.readManifest(part) {
+		const folderWeight = 16 << 10 // so that empty ones end too
+		r.passOver(folderWeight)
 		r.skipFolder()
 		return nil
 	}

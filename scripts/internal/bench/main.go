@@ -21,7 +21,8 @@ func main() {
 	log.SetFlags(0)
 	sizes := flag.String("reports", "100000,1000000", "the sizes for the part `scale`")
 	parts := flag.String("parts",
-		"scale,growth,small,postgres,night,shapes,limits,archive,many,audit,bucket,exchange,service,custody,crawl",
+		"shipments,publisher,scale,growth,small,postgres,night,shapes,limits,archive,many,audit,bucket,"+
+			"exchange,service,custody,crawl",
 		"what to measure")
 	portfolios := flag.String("portfolios", "20000x5,1000x30", "the agreements and nights for the part `bucket`")
 	audited := flag.Int("audited", 20000, "the agreements for the part `audit`")
@@ -45,6 +46,7 @@ func main() {
 	fmt.Printf("%s, %s/%s, %d cores\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
 	known := map[string]func(){
 		"scale": func() { b.scale(*sizes) }, "growth": b.growth, "small": b.small, "postgres": b.postgres,
+		"shipments": b.shipments, "publisher": b.publisher,
 		"night": b.night, "shapes": b.shapes, "limits": b.limits, "archive": b.archive, "many": b.many,
 		"bucket": func() { b.bucket(*portfolios, *rounds) }, "crawl": b.crawl,
 		"exchange": func() { goBenchmark("./exchange", "(Reports|SlowSigner)", "10000x") },

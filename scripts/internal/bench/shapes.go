@@ -96,6 +96,10 @@ func makeShape(name string, reports int, dir string) {
 		makeAudited(audited, dir)
 		return
 	}
+	if nightly, ok := parseChain(name); ok {
+		nightly.make(dir)
+		return
+	}
 	if many, ok := parsePortfolio(name); ok {
 		many.make(dir)
 		return
