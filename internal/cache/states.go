@@ -81,15 +81,25 @@ func header(length int64, checksum uint32) []byte {
 	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(bytes.Clone(release()), uint64(length)), checksum)
 }
 
+var contents = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 // Load returns nil if there is no sound state of the agreement.
 func (s *States) Load(binding wire.Binding, agreement wire.ID) *verifier.State {
 	if s == nil {
 		return nil
 	}
-	data, err := os.ReadFile(s.path(binding, agreement))
-	if err != nil || len(data) < headerBytes {
+	file, err := os.Open(s.path(binding, agreement))
+	if err != nil {
 		return nil
 	}
+	defer file.Close()
+	content := contents.Get().(*bytes.Buffer)
+	defer contents.Put(content)
+	content.Reset()
+	if _, err := content.ReadFrom(file); err != nil || content.Len() < headerBytes {
+		return nil
+	}
+	data := content.Bytes()
 	encoded, checksum := data[headerBytes:], newChecksum()
 	checksum.Write(encoded)
 	if !bytes.Equal(data[:headerBytes], header(int64(len(encoded)), checksum.Sum32())) {

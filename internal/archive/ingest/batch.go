@@ -127,9 +127,8 @@ func (m *Import) add(next *arrival) (isFull bool) {
 	}
 	if next.err == nil {
 		m.valid++
-		// Its index stays in memory, also for the lines that were not read.
-		const indexBytes = 200
-		m.weight += next.snapshot.Rows.Header.Records * indexBytes
+		// Its facts stay in memory too, also of the lines that were not read, and so do its figures.
+		m.weight += 4 * sealed.Open(next.result.Evidence).Weight()
 	}
 	return m.valid == 0 || len(m.waiting) >= batchSnapshots || m.weight >= batchWeight
 }

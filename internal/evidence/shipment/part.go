@@ -61,8 +61,7 @@ func (p *Part) peek() (path string, size int64, ok bool) {
 // take returns the bytes of the entry that peek returned.
 func (p *Part) take() io.Reader {
 	if len(p.entries) == 0 {
-		p.rest.next = nil
-		return p.rest.src
+		return p.rest.stream()
 	}
 	data := p.entries[0].data
 	p.entries = p.entries[1:]

@@ -101,6 +101,16 @@ func (r *Reader) take(limit int64) ([]byte, error) {
 	return data, nil
 }
 
+// stream hands over the entry that peek returned. No member is as large as some, so those will be passed over.
+func (r *Reader) stream() io.Reader {
+	size := r.next.size
+	r.next = nil
+	if size > wire.MaxSegmentBytes {
+		r.passOver(min(size, wire.MaxBundleBytes))
+	}
+	return r.src
+}
+
 // skip passes over the entry that peek returned.
 func (r *Reader) skip() {
 	const headerBytes = 512

@@ -64,6 +64,7 @@ func (s *State) Encode(w io.Writer) error {
 }
 
 // DecodeState reads what [State.Encode] wrote. The caller must see that the bytes are unchanged.
+// The state keeps no part of them.
 func DecodeState(data []byte) (*State, error) {
 	var stored storedState
 	data, err := stateDecoding.UnmarshalFirst(data, &stored)
