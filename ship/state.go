@@ -63,10 +63,6 @@ func (m member) listed() wire.Listed {
 	return wire.Listed{Path: m.Path, Bytes: m.Bytes, Digest: m.Digest}
 }
 
-func isHistory(listed wire.Listed) bool {
-	return listed.Path == wire.ReceiptPath || wire.PlaceOf(listed.Path).Section.IsLog()
-}
-
 func hashOf(listed wire.Listed) uint64 {
 	digest := sha256.Sum256(append(listed.Digest[:], listed.Path...))
 	return binary.BigEndian.Uint64(digest[:])
@@ -75,7 +71,7 @@ func hashOf(listed wire.Listed) uint64 {
 func newShipped(facts *claims.Facts, mark tables.Mark, settled bool) *shipped {
 	s := &shipped{Snapshot: *facts.Snapshot, Mark: mark, Settled: settled}
 	for _, listed := range facts.Manifest.Members {
-		if isHistory(listed) {
+		if listed.IsHistory() {
 			s.Logs = append(s.Logs, member{Path: listed.Path, Bytes: listed.Bytes, Digest: listed.Digest})
 		} else {
 			s.Others = append(s.Others, hashOf(listed))
@@ -88,7 +84,7 @@ func (s *shipped) isOtherService() bool { return s.Snapshot == wire.Digest{} }
 
 // hasLogs reports whether some members have exactly the snapshot's receipt and logs.
 func (s *shipped) hasLogs(members []wire.Listed) bool {
-	logs := slices.DeleteFunc(members, func(listed wire.Listed) bool { return !isHistory(listed) })
+	logs := slices.DeleteFunc(members, func(listed wire.Listed) bool { return !listed.IsHistory() })
 	return slices.EqualFunc(s.Logs, logs, func(m member, listed wire.Listed) bool { return m.listed() == listed })
 }
 
@@ -98,7 +94,7 @@ func (s *shipped) filesFor(later *wire.Manifest) (members []wire.Listed) {
 		members = append(members, m.listed())
 	}
 	for _, listed := range later.Members {
-		if !isHistory(listed) && slices.Contains(s.Others, hashOf(listed)) {
+		if !listed.IsHistory() && slices.Contains(s.Others, hashOf(listed)) {
 			members = append(members, listed)
 		}
 	}

@@ -20,7 +20,7 @@ type Recovery struct {
 	// Backup is what [Store.Backup] wrote. It is only read.
 	Backup string
 	// Bundles must hold the newest export of every agreement that was exported since the backup. If one is left out,
-	// the next export will contradict it.
+	// the next export will contradict it. Shipments may be among them: give each of one chain since the backup.
 	Bundles []string
 	// Kept are files of the records that clients were sent, as verify.Options takes them.
 	Kept []string
@@ -28,8 +28,9 @@ type Recovery struct {
 
 // Restored says what [Restore] did.
 type Restored struct {
-	Store   string `json:"store"`   // its name, without any password
-	Bundles int    `json:"bundles"` // were verified
+	Store     string `json:"store"`   // its name, without any password
+	Bundles   int    `json:"bundles"` // were verified
+	Shipments int    `json:"shipments"`
 	// Agreements and Records are those that the backup lacked, and that were restored.
 	Agreements int `json:"agreements_taken_back"`
 	Records    int `json:"records_taken_back"`
@@ -67,7 +68,7 @@ func Restore(ctx context.Context, name string, from Recovery, config Config) (_ 
 			return err
 		}
 		if r.Service, err = newService(db, config); err == nil {
-			err = r.run(ctx, from)
+			err = r.run(ctx, from, path)
 		}
 		return errors.Join(err, db.Close())
 	})
@@ -83,21 +84,31 @@ type restorer struct {
 	Restored
 }
 
-func (r *restorer) run(ctx context.Context, from Recovery) error {
+func (r *restorer) run(ctx context.Context, from Recovery, storePath string) error {
 	if err := r.Ready(ctx); err != nil {
 		return err
 	}
 	records := restore.Restorer{DB: r.db, Lock: r.lock, Clock: r.config.Clock, Assets: r.fetchAssets}
-	for _, path := range from.Bundles {
+	bundles, shipments, err := restore.Split(from.Bundles)
+	if err != nil {
+		return err
+	}
+	for _, path := range bundles {
 		if err := records.Bundle(ctx, path); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	for _, shipment := range shipments {
+		if err := records.Shipment(ctx, shipment.Path, storePath); err != nil {
+			return fmt.Errorf("%s: %w", shipment.Path, err)
 		}
 	}
 	noteIncomplete := func(id wire.ID, lacks string) { r.Incomplete = append(r.Incomplete, Issue{string(id), lacks}) }
 	if err := records.Kept(ctx, from.Kept, noteIncomplete); err != nil {
 		return err
 	}
-	r.Bundles, r.Agreements, r.Records = len(from.Bundles), records.Agreements, records.Records
+	r.Bundles, r.Shipments = len(bundles), len(shipments)
+	r.Agreements, r.Records = records.Agreements, records.Records
 	r.KeptChecked, r.KeptSkipped = records.KeptChecked, records.KeptSkipped
 	if err := r.endCredentials(ctx); err != nil {
 		return err

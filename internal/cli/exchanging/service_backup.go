@@ -70,10 +70,11 @@ func serviceMoveCommand() *cli.Command {
 func serviceRestoreCommand() *cli.Command {
 	return cmdutil.Command{
 		Name:     "restore",
-		Usage:    "make a new store from a backup and the bundles exported since",
+		Usage:    "make a new store from a backup and the shipments or bundles since",
 		Operands: "BACKUP [BUNDLE...]",
-		About: "Stop the old service first. Each BUNDLE is a file or a folder of them: give the\n" +
-			"newest export of every agreement, or the next export will contradict it. They are\n" +
+		About: "Stop the old service first. Each BUNDLE is a bundle, a shipment or a folder of them.\n" +
+			"Give every shipment since the backup, or the newest bundle of every agreement, or\n" +
+			"the next export will contradict the last. They are\n" +
 			"verified, and what the backup lacks is taken back. Then every agreement is revoked\n" +
 			"and every client disabled. Reports acknowledged after the last export are lost,\n" +
 			"but for those that a --kept file holds beside their intakes.\n" +
@@ -95,7 +96,7 @@ func serviceRestoreCommand() *cli.Command {
 
 func runRestore(c *cmdutil.Call) error {
 	if (c.NArg() == 1) != c.Bool("nothing-exported") {
-		return c.UsageError("give either the bundles that were exported since the backup, or --nothing-exported")
+		return c.UsageError("give either the shipments or bundles that were exported since the backup, or --nothing-exported")
 	}
 	if err := c.CheckOutput("store", c.Args().First()); err != nil {
 		return err
@@ -132,8 +133,12 @@ func runRestore(c *cmdutil.Call) error {
 func printRestored(w io.Writer, r *service.Restored, withKept bool) {
 	line := func(format string, args ...any) { fmt.Fprintln(w, text.Plain(fmt.Sprintf(format, args...))) }
 	line("restored %s", r.Store)
+	verified := text.Count(r.Bundles, "bundle")
+	if r.Shipments > 0 {
+		verified += " and " + text.Count(r.Shipments, "shipment")
+	}
 	line("  verified %s, and took back %s and %s",
-		text.Count(r.Bundles, "bundle"), text.Count(r.Agreements, "agreement"), text.Count(r.Records, "record"))
+		verified, text.Count(r.Agreements, "agreement"), text.Count(r.Records, "record"))
 	line("  ended access under %s", text.Count(r.Revoked, "agreement"))
 	line("  disabled %s, which `%s service credential` lets in again: %s",
 		text.Count(len(r.Disabled), "client"), cmdutil.Name, strings.Join(r.Disabled, " "))

@@ -171,3 +171,31 @@ func (s *source) Read(buffer []byte) (int, error) {
 	}
 	return s.rest.Read(buffer)
 }
+
+// Complete gives each member to add, for a reader who has the agreement's rows and not the base. start returns the
+// first bytes of a member. Only the verifier can tell whether the result is the snapshot.
+func (p *Part) Complete(start func(path string, size int64) ([]byte, error), add func(path string, data []byte) error) error {
+	for _, listed := range p.Manifest.Body.Members {
+		if faults := verifier.CheckSize(listed.Path, int64(listed.Bytes)); len(faults) > 0 {
+			return faults
+		}
+		var data, rest []byte
+		var err error
+		if path, size, ok := p.peek(); ok && path == listed.Path && size <= int64(listed.Bytes) {
+			rest, err = io.ReadAll(p.take())
+		}
+		if lacking := int64(listed.Bytes) - int64(len(rest)); err == nil && lacking > 0 {
+			data, err = start(listed.Path, lacking)
+		}
+		if err == nil {
+			err = add(listed.Path, append(data, rest...))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if path, _, ok := p.peek(); ok {
+		return mismatch(path, "the manifest does not list this file here, or with that size")
+	}
+	return nil
+}

@@ -79,8 +79,8 @@ func (w *Writer) Add(s Snapshot) (extends bool, err error) {
 			return false, err
 		}
 	}
-	for path := range unmatched {
-		if path == wire.ReceiptPath || wire.PlaceOf(path).Section.IsLog() {
+	for _, listed := range unmatched {
+		if listed.IsHistory() {
 			return false, nil
 		}
 	}

@@ -26,3 +26,6 @@ func (s Shipment) Validate() error {
 	}
 	return nil
 }
+
+// IsHistory reports whether a member is one that a later snapshot must start with: the receipt, or part of a log.
+func (l Listed) IsHistory() bool { return l.Path == ReceiptPath || PlaceOf(l.Path).Section.IsLog() }

@@ -113,11 +113,14 @@ func (r *Reading) snapshot(id string, at wire.Time, options Options) (*Snapshot,
 	return s, nil
 }
 
+// ErrNoAgreement is the error of an id that the store does not have.
+var ErrNoAgreement = errors.New("no agreement")
+
 func (s *Snapshot) load(id string) (err error) {
 	s.row, err = s.reader.Agreement(wire.ID(id))
 	if errors.Is(err, tables.ErrAbsent) {
-		return fmt.Errorf("the store %s has no agreement %s; `build --all --dry-run` lists those that it has",
-			s.exporter.source.Name(), wire.Quote(id))
+		return fmt.Errorf("the store %s has %w %s; `build --all --dry-run` lists those that it has",
+			s.exporter.source.Name(), ErrNoAgreement, wire.Quote(id))
 	}
 	if err != nil {
 		return err
@@ -244,4 +247,25 @@ func (e *Exporter) anchorsOf(known []*wire.Revision) *rules.Anchors {
 	anchors := &rules.Anchors{Origins: map[wire.Origin]rules.OriginAnchors{known[0].Body.Origin: {Revisions: known}}}
 	first, _ := e.anchors.LoadOrStore([2]wire.Digest{known[0].Digest, known[len(known)-1].Digest}, anchors)
 	return first.(*rules.Anchors)
+}
+
+// EachMember gives each file that the snapshot would have to add, and checks nothing.
+func (s *Snapshot) EachMember(ctx context.Context, add func(path string, data []byte) error) error {
+	authority, err := s.authority()
+	if err != nil {
+		return err
+	}
+	p, err := s.plan(ctx, authority, nil)
+	if err != nil {
+		return err
+	}
+	for f, err := range p.files {
+		if err == nil {
+			err = add(f.path, f.data)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
