@@ -17,7 +17,7 @@ import (
 const day = 24 * time.Hour
 
 var offlineDemoFiles = []string{
-	"provider", theftFolder, nightsFolder, portfolioFolder, nightFolder, "trust.json", "archive.db",
+	"provider", theftFolder, shipmentsFolder, portfolioFolder, nightFolder, "trust.json", "archive.db",
 	"clean" + bundle.Extension,
 	"breach" + bundle.Extension, "tampered" + bundle.Extension,
 }
@@ -57,7 +57,7 @@ func playOfflineDemo(d *demo) error {
 	if d.err != nil {
 		return nil
 	}
-	if err := playNights(d); err != nil || d.err != nil {
+	if err := playShipments(d); err != nil || d.err != nil {
 		return err
 	}
 	return playPortfolio(d)

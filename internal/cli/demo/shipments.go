@@ -10,15 +10,15 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 )
 
-// nightsFolder has a provider, a trust file, shipments and an archive of its own.
-const nightsFolder = "nights"
+// shipmentsFolder has a provider, a trust file, shipments and an archive of its own.
+const shipmentsFolder = "shipments"
 
-// playNights ships two nights, and comes back to the demo's folder.
-func playNights(d *demo) error {
-	if err := os.MkdirAll(filepath.Join(nightsFolder, "provider"), 0o700); err != nil {
+// playShipments ships two nights, and comes back to the demo's folder.
+func playShipments(d *demo) error {
+	if err := os.MkdirAll(filepath.Join(shipmentsFolder, "provider"), 0o700); err != nil {
 		return err
 	}
-	if err := os.Chdir(nightsFolder); err != nil {
+	if err := os.Chdir(shipmentsFolder); err != nil {
 		return err
 	}
 	p, err := fixtures.NewProvider(d.Ctx(), "provider", "storage-free", time.Now().Add(-2*day-time.Hour))
@@ -44,7 +44,7 @@ func playNights(d *demo) error {
 	}
 
 	d.say("\n# Every night, a provider ships one file. The first holds everything.")
-	d.say("$ cd %s", nightsFolder)
+	d.say("$ cd %s", shipmentsFolder)
 	ship(" --full")
 	d.say("\n# The second holds one new line, and nothing of the agreement whose copy is gone.")
 	ship("")
