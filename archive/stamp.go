@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
@@ -25,15 +26,7 @@ func (a *Archive) Stamp(ctx context.Context, authority stamp.Authority, roots *t
 func (a *Archive) StampAfter(
 	ctx context.Context, authority stamp.Authority, roots *trust.Roots, imports int,
 ) (*types.Stamped, error) {
-	switch {
-	case roots == nil:
-		return nil, errNoRoots
-	case !a.writable:
-		return nil, errReadOnly
-	case !roots.HasTimestampAuthority():
-		return nil, tsa.ErrNonePinned
-	}
-	rows, err := a.read(ctx)
+	rows, err := a.readToStamp(ctx, roots)
 	if err != nil {
 		return nil, err
 	}
@@ -67,4 +60,60 @@ func (a *Archive) StampAfter(
 	}
 	result.At, result.Authority, result.Upgraded = batch.At.Std(), batch.Authority, outcome.Upgraded
 	return result, storage.AsError(unstamped.Damage)
+}
+
+// Renew has one token cover every chain of tokens in the archive, so that each stamp keeps its date if the key of its
+// authority is stolen later. It costs for each old token, and not for each snapshot. With no stamp it asks nobody.
+// After damage it renews those that it can, and returns the result with the error.
+func (a *Archive) Renew(ctx context.Context, authority stamp.Authority, roots *trust.Roots) (*types.Renewed, error) {
+	rows, err := a.readToStamp(ctx, roots)
+	if err != nil {
+		return nil, err
+	}
+	anchors := derive.Anchors(roots)
+	unrenewed, err := stamps.FindUnrenewed(rows, anchors)
+	if err != nil {
+		return nil, err
+	}
+	result := &types.Renewed{Chains: len(unrenewed.Leaves), Left: unrenewed.Left}
+	if unrenewed.Reason != nil {
+		result.Reason = unrenewed.Reason.Error()
+	}
+	if result.Chains == 0 {
+		return result, storage.AsError(unrenewed.Damage)
+	}
+	batch, err := tsa.StampBatch(ctx, tsa.Authority(authority), anchors, unrenewed.Leaves)
+	if err != nil {
+		return nil, err
+	}
+	if !batch.Tree.RenewedBy(batch.Token) {
+		return nil, errors.New("the authority's token is not DER throughout, as a renewal must be; use another authority")
+	}
+	latest, err := unrenewed.LatestDatedBy(batch.At)
+	if err != nil {
+		return nil, err
+	}
+	if err := batch.CheckDate(latest); err != nil {
+		return nil, fmt.Errorf("%w; nothing was renewed", err)
+	}
+	outcome, err := a.writer().Write(ctx, storage.WriteOptions{}, func(t *ingest.Tx) error {
+		return t.StoreRenewal(unrenewed.Renewal(batch.Token))
+	})
+	if err != nil {
+		return nil, err
+	}
+	result.At, result.Authority, result.Upgraded = batch.At.Std(), batch.Authority, outcome.Upgraded
+	return result, storage.AsError(unrenewed.Damage)
+}
+
+func (a *Archive) readToStamp(ctx context.Context, roots *trust.Roots) (storage.Reader, error) {
+	switch {
+	case roots == nil:
+		return nil, errNoRoots
+	case !a.writable:
+		return nil, errReadOnly
+	case !roots.HasTimestampAuthority():
+		return nil, tsa.ErrNonePinned
+	}
+	return a.read(ctx)
 }

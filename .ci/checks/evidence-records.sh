@@ -5,6 +5,7 @@ need javac:default-jdk-headless /usr/share/java/bcpkix.jar:libbcpkix-java
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+export ODEXA_CACHE=$work/cache
 export CLASSPATH=$work:/usr/share/java/bcpkix.jar:/usr/share/java/bcprov.jar:/usr/share/java/bcutil.jar
 javac -d "$work" .ci/checks/CheckRecords.java
 
@@ -19,3 +20,5 @@ check() {
 check 1 2 7 1000
 # The renewal of a single chain has a shorter tree, or none.
 check 3
+# What `archive stamp --renew` keeps, as an export hands it on.
+java CheckRecords "$work/1/tsa.pem" 3 "$work"/1/archive-renewed-{1,3}

@@ -85,7 +85,9 @@ type Checked struct {
 	// StampedAt and StampedBy are of its earliest trusted stamp.
 	StampedAt *time.Time `json:"stamped_at"`
 	StampedBy string     `json:"stamped_by,omitzero"`
-	// UntrustedStamps counts the sound stamps of authorities that are not pinned.
+	// Renewals are the accepted ones of that stamp.
+	Renewals []verify.Renewal `json:"renewals,omitzero"`
+	// UntrustedStamps counts the sound stamps that give no date: their authority is not pinned, or is compromised.
 	UntrustedStamps int `json:"untrusted_stamps"`
 	// CompromisedKeys has those that signed in it, and whose records are still accepted.
 	CompromisedKeys []verify.CompromisedKey `json:"compromised_keys"`
@@ -111,6 +113,8 @@ type Totals struct {
 	Flagged    int `json:"flagged"`
 	Known      int `json:"known"`
 	Stamped    int `json:"stamped"`
+	// Renewed counts the stamped ones that have an accepted renewal.
+	Renewed int `json:"renewed,omitzero"`
 	// StampedUntrusted counts those whose only stamps are not trusted.
 	StampedUntrusted int `json:"stamped_untrusted"`
 }

@@ -20,11 +20,12 @@ type CopyOptions struct {
 // Copied is the result of copying an archive.
 type Copied struct {
 	Added     int `json:"added"`
-	Already   int `json:"already"`   // snapshots that the other archive had
-	Untrusted int `json:"untrusted"` // among the added
-	Diverging int `json:"departing"` // among the added, those that fork from or roll back another
-	Stamps    int `json:"stamps"`    // added
-	Shipments int `json:"shipments"` // recorded
+	Already   int `json:"already"`           // snapshots that the other archive had
+	Untrusted int `json:"untrusted"`         // among the added
+	Diverging int `json:"departing"`         // among the added, those that fork from or roll back another
+	Stamps    int `json:"stamps"`            // added
+	Renewals  int `json:"renewals,omitzero"` // added
+	Shipments int `json:"shipments"`         // recorded
 	// Merged says that the other archive had snapshots already.
 	Merged bool `json:"merged"`
 	// Divergences has the forks and rollbacks that the other archive did not show before.
@@ -35,7 +36,7 @@ type Copied struct {
 	LeftShipments []LeftShipment `json:"left_shipments,omitzero"`
 	// Missing counts the imports of which the source has no trace but a gap in its chain.
 	Missing int `json:"missing"`
-	// Vanished says that the source has traces of stamps, shipments or last imports that are gone.
+	// Vanished says that the source has traces of stamps, renewals, shipments or last imports that are gone.
 	Vanished bool `json:"vanished"`
 	// Uncompared counts those added that damage in the other archive kept from being
 	// compared with its snapshots. Repaired says that damage there was repaired.

@@ -71,6 +71,8 @@ type Exported struct {
 	StampedAt time.Time
 	// StampTrusted says that the given trust file pins the stamp's authority.
 	StampTrusted bool
+	// Renewals are those in Stamp that it accepts.
+	Renewals []verify.Renewal
 	// StampInPlace says that Stamp is the file that already lies beside Replaces.
 	StampInPlace bool
 }
@@ -81,6 +83,18 @@ type Stamped struct {
 	Already int // those that had a trusted stamp
 	Left    int // those beyond the limit of one call
 	// At and Authority are zero if there was nothing to stamp.
+	At        time.Time
+	Authority string
+	Upgraded  bool // the archive was in an earlier format
+}
+
+// Renewed is the result of renewing an archive's stamps. A chain is a token with its renewals so far.
+type Renewed struct {
+	Chains int // renewed by this call
+	// Left counts the chains that cannot be renewed, and Reason reads on from "the stamp " for the first of them.
+	Left   int
+	Reason string
+	// At and Authority are zero if there was nothing to renew.
 	At        time.Time
 	Authority string
 	Upgraded  bool // the archive was in an earlier format

@@ -72,3 +72,36 @@ func TestABreachInTheArchiveSurvivesAReportedTheft(t *testing.T) {
 	d.must(os.Remove(filepath.Join(d.dir, "proof.odexa.tar.zst.ers")))
 	d.run(1, "", "verify", "proof.odexa.tar.zst")
 }
+
+func TestARenewedStampOutlivesItsAuthoritysKey(t *testing.T) {
+	d := newDesk(t)
+	d.putKeptTooLong()
+	d.env = append(d.env, "ODEXA_ARCHIVE=a.db")
+	first, second := d.newAuthority("first"), d.newAuthority("second")
+	first.SetTime(time.Date(2026, 3, 11, 0, 0, 0, 0, time.UTC))
+	second.SetTime(time.Date(2026, 3, 12, 0, 0, 0, 0, time.UTC))
+	renew := []string{"archive", "stamp", "--renew", "--tsa", d.serveAuthority(second)}
+	d.run(0, "", "trust", "tsa", "first.pem")
+	d.run(0, "", "import", "before.odexa.tar.zst")
+	d.run(0, "^nothing to renew", renew...)
+	d.run(0, "", "archive", "stamp", "--tsa", d.serveAuthority(first))
+	d.run(2, "is signed by second, which is not trusted", renew...)
+	d.run(0, "", "trust", "tsa", "second.pem")
+	d.run(0, "", "trust", "revoke", "service.pem", "--since", "2026-03-20T00:00:00Z")
+
+	theft := []string{"trust", "tsa", "first.pem", "--since", "2026-03-15T00:00:00Z"}
+	d.run(0, "1 of 1 snapshot would fall", append(theft, "--dry-run")...)
+	d.run(0, "^renewed 1 chain of timestamps at 2026-03-12T00:00:00Z by second", renew...)
+	d.run(0, "0 of 1 snapshot would fall", append(theft, "--dry-run")...)
+	d.run(0, "", theft...)
+
+	d.run(0, "added 1 renewal", "archive", "copy", "--to", "b.db")
+	d.env = append(d.env, "ODEXA_ARCHIVE=b.db")
+	d.run(0, "renewed: the stamps of 1 snapshot, at 2026-03-12T00:00:00Z, by second", "archive", "check")
+	id := snapshotID.FindString(d.run(0, `"trust":"trusted","stamped_at":"2026-03-11T00:00:00Z"`, "archive", "list", "--json"))
+	d.run(0, "renewed at 2026-03-12T00:00:00Z by second", "archive", "export", id, "--out", "proof.odexa.tar.zst")
+	d.run(0, "renewed 12 Mar 2026 .* by second", "verify", "proof.odexa.tar.zst")
+	d.run(0, "", "archive", "pack", "--principal", "urn:example:search", "--out", "pack")
+	d.run(0, `"renewed_by":"second"`, "verify", "pack", "--trust", "pack/trust.json", "--json")
+	d.run(0, `"renewed":1,"left":0,"renewed_at":"2026-03-12T00:00:00Z"`, append(renew, "--json")...)
+}

@@ -248,5 +248,6 @@ func addTo(t *types.Totals, c types.Checked) {
 	count(&t.Flagged, c.Flagged())
 	count(&t.Known, c.Known || slices.ContainsFunc(c.Divergences, func(d types.Divergence) bool { return d.Known }))
 	count(&t.Stamped, c.StampedAt != nil)
+	count(&t.Renewed, len(c.Renewals) > 0)
 	count(&t.StampedUntrusted, c.StampedAt == nil && c.UntrustedStamps > 0)
 }

@@ -3,12 +3,13 @@ package check
 import (
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/ledger"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/stamps"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// Head requires that an archive still has the imports, stamps and shipments that a head commits
-// to. It verifies none of them, and returns the number of those imports.
+// Head requires that an archive still has the imports, stamps, renewals and shipments that a head
+// commits to. It verifies no snapshot, and returns the number of those imports.
 func Head(rows storage.Reader, head wire.Digest) (imports int64, err error) {
 	inspection, err := rows.Inspect(storage.Quick)
 	if err != nil {
@@ -35,5 +36,9 @@ func Head(rows storage.Reader, head wire.Digest) (imports int64, err error) {
 	case inspection.WritesLost:
 		return 0, inspection.Faults
 	}
-	return at.Number, nil
+	renewals, err := stamps.NewIndex(rows, nil).Renewals()
+	if err != nil {
+		return 0, err
+	}
+	return at.Number, storage.AsError(renewals.Damage)
 }

@@ -99,6 +99,11 @@ func (k *Checker) noteEntry(entry storage.Entry, hasAgreement bool) {
 // checkStamps goes through the stamps in the order stored, so that each batch's tree is
 // built once. The check of each snapshot does the rest.
 func (k *Checker) checkStamps() error {
+	renewals, err := k.Stamps.Renewals()
+	if err != nil {
+		return err
+	}
+	k.note(renewals.Damage)
 	if !k.isOnlyRecent() {
 		gaps, err := stamps.Gaps(k.Rows)
 		if err != nil {
@@ -159,7 +164,7 @@ func (k *Checker) checkRest() (wire.Faults, error) {
 	if err := k.checkStrays(); err != nil {
 		return nil, err
 	}
-	unread := []storage.Table{storage.Details, storage.Imports, storage.Summaries, storage.Renewals, storage.Discards}
+	unread := []storage.Table{storage.Details, storage.Imports, storage.Summaries, storage.Discards}
 	for _, table := range unread {
 		if err := k.Rows.Each(table, func(storage.Row) error { return nil }); err != nil {
 			return nil, err

@@ -73,6 +73,7 @@ func (c *snapshotCheck) checkContents(
 	effective := stamps.Effective(sound)
 	if effective != nil {
 		result.StampedAt, result.StampedBy = new(effective.At.Std()), effective.Authority
+		result.Renewals = stamps.Describe(effective.Renewals)
 	}
 	found, err := c.incremental.Verify(s, effective.Time())
 	if err != nil || len(found.Damage) > 0 {

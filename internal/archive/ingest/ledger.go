@@ -15,7 +15,7 @@ func (t *Tx) StoreShipment(record *shipments.Record) (isNew, repaired bool, err 
 	return isNew, repaired, err
 }
 
-// post is the last step of a write: it has the ledger cover the stamps and shipments that were stored.
+// post is the last step of a write: it has the ledger cover the stamps, renewals and shipments that were stored.
 func (t *Tx) post(outcome *storage.Outcome) error {
 	repairing := t.repairs.Thorough || t.repairs.Repaired || outcome.Repaired
 	if !t.added && !repairing && len(t.shipments) == 0 {
@@ -38,6 +38,9 @@ func (t *Tx) post(outcome *storage.Outcome) error {
 		return w.PostAll()
 	}
 	if err := w.Post(storage.StampsPosting, t.tokens); err != nil {
+		return err
+	}
+	if err := w.Post(storage.RenewalPosting, t.renewals); err != nil {
 		return err
 	}
 	return w.Post(storage.ShipmentPosting, t.shipments)

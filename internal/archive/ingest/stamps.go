@@ -107,3 +107,23 @@ func (t *Tx) storeSignature(id wire.Digest, s *stamps.Stamp) error {
 	}
 	return t.files.PutManifest(s.Manifest, wire.Digest{})
 }
+
+// StoreRenewal stores what the archive lacks of a renewal.
+func (t *Tx) StoreRenewal(r *stamps.Renewal) error {
+	t.added, t.renewals[r.Row.Token] = true, true
+	if err := t.files.Put(storage.RenewalBlob, r.Row.Token, r.Token, wire.Digest{}); err != nil {
+		return err
+	}
+	if err := t.files.Put(storage.RenewalBlob, r.Row.Proof, r.Proof, wire.Digest{}); err != nil {
+		return err
+	}
+	var hasRow bool
+	err := storage.Each(t.rows, func(row *storage.Renewal) error {
+		hasRow = hasRow || row.Token == r.Row.Token && row.Proof == r.Row.Proof
+		return nil
+	})
+	if err != nil || hasRow {
+		return err
+	}
+	return t.rows.Append(new(r.Row))
+}

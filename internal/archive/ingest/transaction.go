@@ -31,11 +31,11 @@ type Tx struct {
 	version int64
 	// end is the chain's last link, once the chain is known to be whole.
 	end *storage.Link
-	// added says that the archive has gained a snapshot, a stamp or a shipment.
+	// added says that the archive has gained a snapshot, a stamp, a renewal or a shipment.
 	added bool
-	// tokens and shipments are those to be posted.
-	tokens, shipments map[wire.Digest]bool
-	unposted          bool
+	// These are to be posted.
+	tokens, renewals, shipments map[wire.Digest]bool
+	unposted                    bool
 }
 
 // errNothingToAdd ends a write that would only have upgraded the archive.
@@ -48,7 +48,8 @@ func (w Writer) Write(ctx context.Context, options storage.WriteOptions, change 
 		files := blobs.NewWriter(rows)
 		t := &Tx{
 			rows: rows, files: files, repairs: repair.NewSession(rows, files.Store), version: w.Version,
-			tokens: map[wire.Digest]bool{}, shipments: map[wire.Digest]bool{}, unposted: w.Unposted,
+			tokens: map[wire.Digest]bool{}, renewals: map[wire.Digest]bool{}, shipments: map[wire.Digest]bool{},
+			unposted: w.Unposted,
 		}
 		if rows.Outcome().WasFormat1 {
 			if err := t.completeNewest(ctx); err != nil {

@@ -1,5 +1,5 @@
-// Package ledger keeps the hash chain of an archive's stamps and shipments, so that a head covers
-// them too. It is apart from the chain of imports, whose every earlier head so still verifies.
+// Package ledger keeps the hash chain of an archive's stamps, renewals and shipments, so that a head
+// covers them too. It is apart from the chain of imports, whose every earlier head so still verifies.
 package ledger
 
 import (

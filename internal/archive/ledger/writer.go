@@ -66,7 +66,7 @@ func (w *Writer) post(kind string, digest wire.Digest, count int64) error {
 	})
 }
 
-// Post brings the ledger up to date for some tokens or shipments, of which the archive has gained.
+// Post brings the ledger up to date for some tokens, renewals or shipments, of which the archive has gained.
 func (w *Writer) Post(kind string, digests map[wire.Digest]bool) error {
 	for _, digest := range sorted(digests) {
 		posted, err := w.posted(kind, digest)
@@ -91,32 +91,27 @@ func sorted[V any](m map[wire.Digest]V) []wire.Digest {
 	return slices.SortedFunc(maps.Keys(m), func(a, b wire.Digest) int { return slices.Compare(a[:], b[:]) })
 }
 
-// PostAll is Post for every token and shipment in the archive.
+// PostAll is Post for every token, renewal and shipment in the archive.
 func (w *Writer) PostAll() error {
-	tokens := map[wire.Digest]bool{}
-	err := storage.Each(w.rows, func(row *storage.Stamp) error {
-		tokens[row.Token] = true
-		return nil
-	})
-	if err != nil {
+	if err := postEach(w, storage.StampsPosting, func(row *storage.Stamp) wire.Digest { return row.Token }); err != nil {
 		return err
 	}
-	shipments, err := recorded(w.rows)
-	if err != nil {
+	if err := postEach(w, storage.RenewalPosting, func(row *storage.Renewal) wire.Digest { return row.Token }); err != nil {
 		return err
 	}
-	if err := w.Post(storage.StampsPosting, tokens); err != nil {
-		return err
-	}
-	return w.Post(storage.ShipmentPosting, shipments)
+	return postEach(w, storage.ShipmentPosting, func(row *storage.Shipment) wire.Digest { return row.Digest })
 }
 
-func recorded(rows storage.Reader) (map[wire.Digest]bool, error) {
-	shipments := map[wire.Digest]bool{}
-	return shipments, storage.Each(rows, func(row *storage.Shipment) error {
-		shipments[row.Digest] = true
+func postEach[T any, P storage.RowOf[T]](w *Writer, kind string, digestOf func(P) wire.Digest) error {
+	digests := map[wire.Digest]bool{}
+	err := storage.Each(w.rows, func(row P) error {
+		digests[digestOf(row)] = true
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	return w.Post(kind, digests)
 }
 
 // Follow appends the postings by which another archive's ledger goes on from this one. It reports

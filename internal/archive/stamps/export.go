@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
+	"github.com/odexaevidence/odexa-evidence/verify"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
@@ -19,6 +20,8 @@ import (
 type Pair struct {
 	Snapshot *blobs.Snapshot
 	Result   types.Exported
+
+	chain stamp.Chain // of the stamp
 }
 
 // Pair returns a snapshot with its best stamp: a trusted one first, and then the earliest.
@@ -33,7 +36,7 @@ func (x *Index) Pair(files *blobs.Store, link storage.Link, firstKeyOnly bool) (
 	if err != nil {
 		return nil, err
 	}
-	pair := &Pair{s, types.Exported{SnapshotID: link.Snapshot.String()}}
+	pair := &Pair{Snapshot: s, Result: types.Exported{SnapshotID: link.Snapshot.String()}}
 	for _, candidate := range found {
 		manifest := candidate.Covered(s)
 		if manifest == "" {
@@ -51,7 +54,11 @@ func (x *Index) Pair(files *blobs.Store, link storage.Link, firstKeyOnly bool) (
 			lost++
 			continue
 		}
-		pair.setStamp(loaded.file(), *candidate.Result)
+		file, result, err := x.record(loaded)
+		if err != nil {
+			return nil, err
+		}
+		pair.setStamp(file, result)
 		if pair.Snapshot, err = s.Under(manifest); err != nil {
 			return nil, err
 		}
@@ -64,6 +71,15 @@ func (x *Index) Pair(files *blobs.Store, link storage.Link, firstKeyOnly bool) (
 
 func (p *Pair) setStamp(file []byte, token stamp.Result) {
 	p.Result.Stamp, p.Result.StampedAt, p.Result.StampTrusted = file, token.At.Std(), token.Trusted
+	p.Result.Renewals, p.chain = Describe(token.Renewals), token.Chain
+}
+
+// Describe returns some renewals for a caller.
+func Describe(renewals []stamp.Renewal) (all []verify.Renewal) {
+	for _, renewal := range renewals {
+		all = append(all, verify.Renewal{At: renewal.At.Std(), By: renewal.Authority})
+	}
+	return all
 }
 
 // KeepEarlier takes the stamp beside a bundle file that is about to be overwritten, if it
@@ -82,7 +98,7 @@ func (x *Index) KeepEarlier(p *Pair, bundlePath string) error {
 	if bad != nil {
 		return nil
 	}
-	token, bad := x.checker.CheckToken(parsed.Token())
+	token, bad := x.checker.CheckChain(parsed.Chain())
 	if bad != nil {
 		return nil
 	}
@@ -92,6 +108,7 @@ func (x *Index) KeepEarlier(p *Pair, bundlePath string) error {
 	lessTrusted := own.StampTrusted && !token.Trusted
 	moreTrusted := token.Trusted && !own.StampTrusted
 	switch {
+	case covers && len(p.chain) > len(token.Chain) && p.chain.StartsWith(token.Chain): // the archive has renewed it
 	case covers && !lessTrusted && (isEarlier || moreTrusted || at.Equal(own.StampedAt)):
 		p.setStamp(existing, token)
 		p.Result.StampInPlace = true

@@ -1,10 +1,8 @@
 // Package stamps reads an archive's timestamps: which one dates a snapshot, whether any
-// is lost, and which snapshots still need one.
+// is lost, how each was renewed, and which snapshots still need one.
 package stamps
 
 import (
-	"bytes"
-	"cmp"
 	"slices"
 	"sync"
 
@@ -24,10 +22,12 @@ type Index struct {
 
 	mu     sync.Mutex
 	files  *blobs.Store
-	tokens map[wire.Digest]*stamp.Result // nil for one that is lost or bad
+	chains map[wire.Digest][]chain // by a row's token; nil for one that is lost or bad
 	// batch is the last one used. A batch's stamps are stored together.
 	batch batch
-	runs  *runs // nil until they are needed
+	// These two are nil until they are needed.
+	runs     *runs
+	renewals *Renewals
 }
 
 // batch is the snapshots that one token covers.
@@ -39,11 +39,11 @@ type batch struct {
 
 // NewIndex takes nil anchors to trust no authority.
 func NewIndex(rows storage.Reader, anchors *rules.Anchors) *Index {
-	tokens := map[wire.Digest]*stamp.Result{}
-	return &Index{rows: rows, checker: stamp.NewChecker(anchors), files: blobs.New(rows), tokens: tokens}
+	chains := map[wire.Digest][]chain{}
+	return &Index{rows: rows, checker: stamp.NewChecker(anchors), files: blobs.New(rows), chains: chains}
 }
 
-// Checked is a stamp's row, with what its token says.
+// Checked is a stamp's row, with what its best chain says.
 type Checked struct {
 	Row *storage.Stamp
 	*stamp.Result
@@ -84,25 +84,17 @@ func (x *Index) Of(number int64) (found []Checked, lost int, err error) {
 		return nil, 0, err
 	}
 	for _, row := range rows {
-		result, err := x.token(row.Token)
+		chains, err := x.chainsUnder(row.Token)
 		if err != nil {
 			return nil, 0, err
 		}
-		if result == nil {
+		if chains == nil {
 			lost++
 			continue
 		}
-		found = append(found, Checked{row, result})
+		found = append(found, Checked{row, &chains[0].Result})
 	}
-	slices.SortStableFunc(found, func(a, b Checked) int {
-		if a.Trusted == b.Trusted {
-			return cmp.Compare(a.At, b.At)
-		}
-		if a.Trusted {
-			return -1
-		}
-		return 1
-	})
+	slices.SortStableFunc(found, func(a, b Checked) int { return bestFirst(a.Result, b.Result) })
 	return found, lost, nil
 }
 
@@ -131,21 +123,25 @@ func Effective(found []Checked) *Checked {
 	return nil
 }
 
-func (x *Index) token(digest wire.Digest) (*stamp.Result, error) {
+// chainsUnder is [Index.chainsOf] for a row's token.
+func (x *Index) chainsUnder(digest wire.Digest) ([]chain, error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if result, known := x.tokens[digest]; known {
-		return result, nil
+	if chains, known := x.chains[digest]; known {
+		return chains, nil
 	}
-	token, _, err := x.files.Get(storage.StampBlob, digest)
+	tokens, _, err := x.files.Get(storage.StampBlob, digest)
 	if err != nil {
 		return nil, err
 	}
-	x.tokens[digest] = nil
-	if result, bad := x.checker.CheckToken(token); bad == nil {
-		x.tokens[digest] = &result
+	var chains []chain
+	if own := stamp.SplitChain(tokens); own != nil {
+		if chains, err = x.chainsOf(own); err != nil {
+			return nil, err
+		}
 	}
-	return x.tokens[digest], nil
+	x.chains[digest] = chains
+	return chains, nil
 }
 
 // Stamp is a sound stamp with its blobs.
@@ -156,6 +152,8 @@ type Stamp struct {
 	Manifest string
 
 	tree *stamp.Tree // nil for a stamp that came as a file
+	// chain has its own tokens. Where an earlier release stored its file, Token has only the first of them.
+	chain stamp.Chain
 }
 
 // FromFiles takes stamps that the verifier has passed.
@@ -168,25 +166,18 @@ func FromFiles(given *verify.Stamps, manifest string) (all []Stamp, err error) {
 		if err != nil {
 			return nil, err
 		}
+		tokens := slices.Concat(parsed.Chain()...)
 		row := storage.Stamp{
-			Covers: wire.DigestOf([]byte(manifest)), Token: wire.DigestOf(parsed.Token()),
+			Covers: wire.DigestOf([]byte(manifest)), Token: wire.DigestOf(tokens),
 			Proof: wire.DigestOf(file), Leaf: storage.WholeStamp,
 		}
-		all = append(all, Stamp{Row: row, Token: parsed.Token(), Proof: file, Manifest: manifest})
+		all = append(all, Stamp{Row: row, Token: tokens, Proof: file, Manifest: manifest})
 	}
 	return all, nil
 }
 
-// file returns the stamp as it would lie beside a bundle.
-func (s *Stamp) file() []byte {
-	if s.tree == nil {
-		return s.Proof
-	}
-	return s.tree.Record(int(s.Row.Leaf), s.Token)
-}
-
 // Load returns a stored stamp, or nil unless its token is over the manifest that it
-// claims to cover. One that came as a file needs that manifest's bytes.
+// claims to cover. Of one that came as a file, that is tested only if manifests are given.
 func (x *Index) Load(row *storage.Stamp, manifests []string) (loaded *Stamp, err error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -199,11 +190,16 @@ func (x *Index) Load(row *storage.Stamp, manifests []string) (loaded *Stamp, err
 	if err != nil {
 		return nil, err
 	}
+	if loaded.chain = stamp.SplitChain(loaded.Token); loaded.chain == nil {
+		return nil, nil
+	}
 	if row.Leaf == storage.WholeStamp {
 		parsed, bad := stamp.Parse(loaded.Proof)
-		if bad != nil || !parsed.Covers([]byte(loaded.Manifest)) || !bytes.Equal(parsed.Token(), loaded.Token) {
+		if bad != nil || manifests != nil && !parsed.Covers([]byte(loaded.Manifest)) ||
+			!parsed.Chain().StartsWith(loaded.chain) {
 			return nil, nil
 		}
+		loaded.chain = parsed.Chain()
 		return loaded, nil
 	}
 	if x.batch.proof != row.Proof || x.batch.token != row.Token {
@@ -219,13 +215,21 @@ func (x *Index) Load(row *storage.Stamp, manifests []string) (loaded *Stamp, err
 
 const leafBytes = len(wire.Digest{})
 
-func newBatch(s *Stamp) batch {
-	b := batch{proof: s.Row.Proof, token: s.Row.Token}
-	if len(s.Proof) == 0 || len(s.Proof)%leafBytes != 0 {
-		return b
+// leavesIn returns nil unless a proof is some leaves.
+func leavesIn(proof []byte) (leaves []wire.Digest) {
+	if len(proof)%leafBytes != 0 {
+		return nil
 	}
-	for leaf := range slices.Chunk(s.Proof, leafBytes) {
-		b.leaves = append(b.leaves, wire.Digest(leaf))
+	for leaf := range slices.Chunk(proof, leafBytes) {
+		leaves = append(leaves, wire.Digest(leaf))
+	}
+	return leaves
+}
+
+func newBatch(s *Stamp) batch {
+	b := batch{proof: s.Row.Proof, token: s.Row.Token, leaves: leavesIn(s.Proof)}
+	if b.leaves == nil {
+		return b
 	}
 	if tree := stamp.NewTree(b.leaves); tree.StampedBy(s.Token) {
 		b.tree = tree

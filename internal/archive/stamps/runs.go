@@ -18,6 +18,8 @@ type runs struct {
 	byBlock map[int64][]run
 	// gaps is as [Gaps] has it, but for the rows that a run vouches for.
 	gaps []int64
+	// tokens has each that a row names, once.
+	tokens []wire.Digest
 }
 
 // run is rows whose ids and imports both go up by one.
@@ -48,7 +50,11 @@ func readRuns(rows storage.Reader) (*runs, error) {
 	}
 	found := &runs{byBlock: map[int64][]run{}}
 	var open run
+	named := map[wire.Digest]bool{}
 	extend := func(row *storage.Stamp) {
+		if !named[row.Token] {
+			found.tokens, named[row.Token] = append(found.tokens, row.Token), true
+		}
 		if row.ID != open.id+open.length || row.Number != open.number+open.length {
 			found.add(open)
 			open = run{id: row.ID, number: row.Number}
@@ -161,12 +167,12 @@ func (x *Index) knownRuns() (_ *runs, err error) {
 	return x.runs, err
 }
 
-// Damage names a lost row that may have been of any snapshot. It is nil while no stamp was asked for.
+// Damage names a lost row or renewal that may have been of any snapshot. It is nil while no stamp was asked for.
 func (x *Index) Damage() wire.Faults {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.runs == nil {
 		return nil
 	}
-	return GapFaults(x.runs.gaps)
+	return slices.Concat(GapFaults(x.runs.gaps), cmp.Or(x.renewals, new(Renewals)).Damage)
 }

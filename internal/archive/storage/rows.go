@@ -96,6 +96,7 @@ const (
 	TrustInputsBlob BlobKind = 3 // the keys and authority that a snapshot relies on
 	StampBlob       BlobKind = 4 // a token, a batch's leaves, or a whole stamp
 	ListBlob        BlobKind = 5 // some of the snapshots of a shipment
+	RenewalBlob     BlobKind = 6 // a renewal's token, or its leaves
 )
 
 // Blob holds some content as its difference from another blob of its kind.
@@ -346,7 +347,8 @@ type Stamp struct {
 	ID     int64
 	Number int64       // of the import
 	Covers wire.Digest // of manifest.jws
-	Token  wire.Digest // a blob
+	// Token is a blob: the token, and after it those of the renewals that came in the stamp's file.
+	Token wire.Digest
 	// Proof is a blob too: the leaves of a batch, or the stamp's own bytes.
 	Proof wire.Digest
 	Leaf  int64

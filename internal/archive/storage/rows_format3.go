@@ -50,6 +50,7 @@ func (r *Shipped) Fields() []any {
 const (
 	StampsPosting   = "stamps"   // the archive has Count stamps under the token Digest
 	ShipmentPosting = "shipment" // it has recorded the shipment Digest
+	RenewalPosting  = "renewal"  // it has the renewal whose token is Digest
 )
 
 // Posting is one link of the ledger: the hash chain of what an archive holds beside its snapshots.
@@ -87,26 +88,21 @@ func (r Posting) HeadAt(link Link) wire.Digest {
 	return wire.DigestOf([]byte("odexa-archive-3\n" + link.Head().String() + "\n" + r.Hash().String() + "\n"))
 }
 
-// Renewal says that a later token covers an earlier one, and so every stamp under that.
+// Renewal is one token over some chains of earlier tokens, and so over every stamp under those.
 type Renewal struct {
-	ID     int64
-	Renews wire.Digest
-	Token  wire.Digest // a blob, like Renews
-	Proof  wire.Digest // a blob: the leaves of the batch
-	Leaf   int64
+	ID    int64
+	Token wire.Digest // a blob
+	Proof wire.Digest // a blob: a leaf for each chain
 }
 
 func (*Renewal) Table() Table    { return Renewals }
-func (r *Renewal) Fields() []any { return []any{&r.ID, &r.Renews, &r.Token, &r.Proof, &r.Leaf} }
+func (r *Renewal) Fields() []any { return []any{&r.ID, &r.Token, &r.Proof} }
 
 // Discard takes the place of the summary of a snapshot whose evidence a copy left behind on purpose.
 type Discard struct {
 	ID int64
 	Link
-	AgreementHash int64
 }
 
-func (*Discard) Table() Table { return Discards }
-func (r *Discard) Fields() []any {
-	return []any{&r.ID, &r.Number, &r.Previous, &r.Snapshot, &r.AgreementHash}
-}
+func (*Discard) Table() Table    { return Discards }
+func (r *Discard) Fields() []any { return []any{&r.ID, &r.Number, &r.Previous, &r.Snapshot} }

@@ -76,7 +76,7 @@ func (t *transfer) takeLedger() error {
 	if end != t.sourceEnd || !t.result.Complete() {
 		postings = nil
 	}
-	hasGained := t.result.Added+t.result.Stamps+t.result.Shipments > 0
+	hasGained := t.result.Added+t.result.Stamps+t.result.Renewals+t.result.Shipments > 0
 	outcome, err := t.writer.Write(t.ctx, storage.WriteOptions{}, func(tx *ingest.Tx) error {
 		return tx.Follow(postings, hasGained)
 	})

@@ -55,6 +55,9 @@ func Run(ctx context.Context, k *check.Checker, w ingest.Writer, options types.C
 	if err := t.takeAll(); err != nil {
 		return nil, err
 	}
+	if err := t.takeRenewals(); err != nil {
+		return nil, err
+	}
 	if err := t.takeShipments(); err != nil {
 		return nil, err
 	}

@@ -46,8 +46,8 @@ func ArchiveCommand() *cli.Command {
 		archiveReader(cmdutil.Command{
 			Name: "export", Usage: "write a snapshot back out as a bundle", Operands: "SNAPSHOT",
 			About: "SNAPSHOT is an id from `archive list`, or enough of its start. Every file comes\n" +
-				"back byte for byte, and its earliest stamp goes beside it as FILE.ers; one that the\n" +
-				"trust file accepts comes first. No trust file is needed; `verify` the result.\n" +
+				"back byte for byte, and its earliest stamp goes beside it as FILE.ers, with its renewals;\n" +
+				"one that the trust file accepts comes first. No trust file is needed; `verify` the result.\n" +
 				"--force keeps an earlier stamp of the snapshot that is already there.",
 			Examples: []string{"archive export 3f9a1c --archive evidence.db --out march.odexa.tar.zst"},
 			Flags: []cli.Flag{
@@ -123,9 +123,12 @@ func runArchiveExport(c *cmdutil.Call, db *archive.Archive) error {
 	var withStamp string
 	if result.Stamp != nil {
 		withStamp = fmt.Sprintf(", and its stamp of %s to %s", exported.StampedAt.Format(time.RFC3339), *result.Stamp)
+		for _, renewal := range exported.Renewals {
+			withStamp += fmt.Sprintf(", renewed at %s by %s", renewal.At.Format(time.RFC3339), renewal.By)
+		}
 	}
 	if result.Stamp != nil && roots != nil && !exported.StampTrusted {
-		c.Warn("warning: the trust file does not pin the authority of this stamp")
+		c.Warn("warning: the trust file does not pin the authority of this stamp, or takes it as compromised")
 	}
 	if damage != nil {
 		c.Warn("wrote %s%s, but its earliest stamp may be lost", result.Bundle, withStamp)

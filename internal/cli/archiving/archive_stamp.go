@@ -15,12 +15,18 @@ import (
 func archiveStampCommand() *cli.Command {
 	return archiveSubcommand(cmdutil.Command{
 		Name:  "stamp",
-		Usage: "have a timestamp authority attest the snapshots that have no trusted stamp",
+		Usage: "have a timestamp authority attest the snapshots that have no trusted stamp, or renew the stamps",
 		About: "It makes one request, which holds one digest, and none if there is nothing to stamp.\n" +
-			"Pin the authority first, with `trust tsa`.",
-		Examples: []string{"archive stamp --archive evidence.db --tsa http://tsa.example"},
-		Flags:    append([]cli.Flag{cmdutil.TrustFlag()}, inputs.TSAFlags()...),
-		Run:      runArchiveStamp,
+			"Pin the authority first, with `trust tsa`. Renew with another authority than the one\n" +
+			"that stamped: a stamp then keeps its date if that one's key is stolen later.",
+		Examples: []string{
+			"archive stamp --archive evidence.db --tsa http://tsa.example",
+			"archive stamp --archive evidence.db --renew --tsa http://other-tsa.example",
+		},
+		Flags: append([]cli.Flag{
+			cmdutil.TrustFlag(), cmdutil.SwitchFlag("renew", "renew every stamp that the archive has, and make no new one"),
+		}, inputs.TSAFlags()...),
+		Run: runArchiveStamp,
 	})
 }
 
@@ -38,6 +44,13 @@ func runArchiveStamp(c *cmdutil.Call) error {
 		return err
 	}
 	defer db.Close()
+	if c.Bool("renew") {
+		renewed, damage := db.Renew(c.Ctx(), authority, roots)
+		if renewed != nil {
+			printRenewed(c, renewed)
+		}
+		return damage
+	}
 	stamped, damage := db.Stamp(c.Ctx(), authority, roots)
 	if stamped == nil {
 		return damage
@@ -69,4 +82,30 @@ func printStamped(c *cmdutil.Call, stamped *types.Stamped) {
 	c.Resultf(result, "stamped %s at %s by %s; %s had a trusted stamp",
 		text.Count(stamped.Stamped, "snapshot"), stamped.At.Format(time.RFC3339),
 		stamped.Authority, text.Number(stamped.Already))
+}
+
+func printRenewed(c *cmdutil.Call, renewed *types.Renewed) {
+	if renewed.Upgraded {
+		tellOfUpgrade(c, c.String("archive"))
+	}
+	result := struct {
+		Renewed   int        `json:"renewed"`
+		Left      int        `json:"left"`
+		RenewedAt *time.Time `json:"renewed_at"`
+		RenewedBy *string    `json:"renewed_by"`
+	}{Renewed: renewed.Chains, Left: renewed.Left}
+	switch {
+	case renewed.Chains > 0:
+		result.RenewedAt, result.RenewedBy = &renewed.At, &renewed.Authority
+		c.Resultf(result, "renewed %s of timestamps at %s by %s",
+			text.Count(renewed.Chains, "chain"), renewed.At.Format(time.RFC3339), renewed.Authority)
+	case renewed.Left > 0:
+		c.Resultf(result, "nothing was renewed")
+	default:
+		c.Resultf(result, "nothing to renew: the archive has no stamp")
+	}
+	if renewed.Left > 0 {
+		c.Warn("%s could not be renewed; the first %s", text.Count(renewed.Left, "chain"), renewed.Reason)
+		c.Raise(cmdutil.ExitUnchecked)
+	}
 }

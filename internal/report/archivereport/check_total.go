@@ -54,30 +54,37 @@ func NewArchiveTotal(name string, found *types.Report, options types.CheckOption
 	return t
 }
 
-// StampSpan says when and by whom the snapshots of a check were stamped.
-type StampSpan struct {
+// StampSpan says when and by whom the snapshots of a check were stamped, and renewed.
+type StampSpan struct{ stamped, renewed span }
+
+type span struct {
 	first, last time.Time
 	authorities []string
 }
 
 // Add takes one snapshot's result.
 func (s *StampSpan) Add(checked types.Checked) {
-	at := checked.StampedAt
-	if at == nil {
-		return
+	if checked.StampedAt != nil {
+		s.stamped.add(*checked.StampedAt, checked.StampedBy)
 	}
-	if s.first.IsZero() || at.Before(s.first) {
-		s.first = *at
-	}
-	if at.After(s.last) {
-		s.last = *at
-	}
-	if !slices.Contains(s.authorities, checked.StampedBy) {
-		s.authorities = append(s.authorities, checked.StampedBy)
+	for _, renewal := range checked.Renewals {
+		s.renewed.add(renewal.At, renewal.By)
 	}
 }
 
-func (s StampSpan) inWords() string {
+func (s *span) add(at time.Time, by string) {
+	if s.first.IsZero() || at.Before(s.first) {
+		s.first = at
+	}
+	if at.After(s.last) {
+		s.last = at
+	}
+	if !slices.Contains(s.authorities, by) {
+		s.authorities = append(s.authorities, by)
+	}
+}
+
+func (s span) inWords() string {
 	when := ", at " + s.first.Format(time.RFC3339)
 	if s.last.After(s.first) {
 		when = ", from " + s.first.Format(time.RFC3339) + " to " + s.last.Format(time.RFC3339)
@@ -125,9 +132,10 @@ func (t *ArchiveTotal) notes() (lines text.Lines) {
 			strings.Join(scope, " and "), text.Count(t.Imports, "snapshot")))
 	}
 	lines.AddIf(t.Stamped > 0, "with a trusted stamp: %s of %s%s",
-		text.Number(t.Stamped), text.Count(t.Snapshots, "snapshot"), t.Stamps.inWords())
+		text.Number(t.Stamped), text.Count(t.Snapshots, "snapshot"), t.Stamps.stamped.inWords())
+	lines.AddIf(t.Renewed > 0, "renewed: the stamps of %s%s", text.Count(t.Renewed, "snapshot"), t.Stamps.renewed.inWords())
 	lines.AddIf(t.StampedUntrusted > 0,
-		"warning: passed over the stamps of %s, whose authority is not pinned; see `trust tsa`",
+		"warning: passed over the stamps of %s, whose authority is not pinned or is compromised; see `trust tsa`",
 		text.Count(t.StampedUntrusted, "snapshot"))
 	if kept := t.Kept; kept != nil {
 		lines = append(lines, fmt.Sprintf(

@@ -47,13 +47,14 @@ func Copied(w io.Writer, from, to string, copied *types.Copied) {
 }
 
 func copyNotes(from, to string, copied *types.Copied) (lines text.Lines) {
+	lines.AddIf(copied.Renewals > 0, "added %s of stamps", text.Count(copied.Renewals, "renewal"))
 	lines.AddIf(copied.Shipments > 0, "recorded %s", text.Count(copied.Shipments, "shipment"))
 	lines.AddIf(copied.Untrusted > 0, "the trust file refuses %s of those added, and `archive check` will say so",
 		text.Number(copied.Untrusted))
 	lines.AddIf(copied.Diverging > 0, "a fork or a rollback shows in %s of those added; see `archive conflicts`",
 		text.Number(copied.Diverging))
 	lines.AddIf(copied.Missing > 0, "nothing is left of %s but a gap in the chain", text.Count(copied.Missing, "import"))
-	lines.AddIf(copied.Vanished, "stamps, shipments or imports are gone from %s, so they were not copied; "+
+	lines.AddIf(copied.Vanished, "stamps, renewals, shipments or imports are gone from %s, so they were not copied; "+
 		"keep that archive, and look for them in a backup", from)
 	lines.AddIf(copied.Uncompared > 0, "damage in %s kept %s of those added from being compared with their history; "+
 		"run `archive check` on it", to, text.Number(copied.Uncompared))

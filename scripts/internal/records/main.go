@@ -1,7 +1,8 @@
 // Command records writes stamps for other software to check. Given a folder and
 // batch sizes, it leaves tsa.pem there, and SIZE/N.jws with its record SIZE/N.ers.
 // It then renews all the batches together three times, and leaves the records
-// after the first and the last in SIZE-renewed-1 and SIZE-renewed-3.
+// after the first and the last in SIZE-renewed-1 and SIZE-renewed-3. An archive
+// does the same with three snapshots.
 package main
 
 import (
@@ -29,11 +30,8 @@ func main() {
 	check(err)
 	server := httptest.NewServer(authority)
 	defer server.Close()
-	roots, err := new(trust.Roots).With(func(editor *trust.Editor) error {
-		_, err := editor.PinTimestampAuthority(authority.Certificate())
-		return err
-	})
-	check(err)
+	roots := pinning(new(trust.Roots), authority)
+	writeFromArchive(dir, authority, stamp.Authority{URL: server.URL})
 	var batches []*batch
 	for _, text := range sizes {
 		size, err := strconv.Atoi(text)
@@ -51,6 +49,15 @@ func main() {
 		}
 	}
 	check(os.WriteFile(filepath.Join(dir, "tsa.pem"), authority.PEM(), 0o666))
+}
+
+func pinning(roots *trust.Roots, authority *localtsa.Authority) *trust.Roots {
+	roots, err := roots.With(func(editor *trust.Editor) error {
+		_, err := editor.PinTimestampAuthority(authority.Certificate())
+		return err
+	})
+	check(err)
+	return roots
 }
 
 // batch is the manifests that one token stamped, and their records.

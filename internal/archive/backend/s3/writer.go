@@ -73,7 +73,7 @@ func (w *writer) own(summary *storage.Summary) error {
 		return err
 	}
 	for _, blob := range w.waiting[w.owned:] {
-		if kind := blob.head.Kind; kind != storage.StampBlob && kind != storage.ListBlob {
+		if kind := blob.head.Kind; kind != storage.StampBlob && kind != storage.ListBlob && kind != storage.RenewalBlob {
 			blob.agreement = agreementRow.AgreementHash
 		}
 	}

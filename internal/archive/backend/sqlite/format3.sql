@@ -30,10 +30,8 @@ CREATE TABLE ledger (
 
 CREATE TABLE renewals (
   id INTEGER PRIMARY KEY,
-  renews BLOB NOT NULL,
   token BLOB NOT NULL,
   proof BLOB NOT NULL,
-  leaf INTEGER NOT NULL,
   seal BLOB NOT NULL
 );
 
@@ -42,7 +40,6 @@ CREATE TABLE discards (
   number INTEGER NOT NULL,
   previous_head BLOB NOT NULL,
   snapshot BLOB NOT NULL,
-  agreement_hash INTEGER NOT NULL,
   seal BLOB NOT NULL
 );
 
