@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -19,6 +20,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/keys"
 	"github.com/odexaevidence/odexa-evidence/ship"
 )
 
@@ -265,4 +267,21 @@ func TestRowsWrittenDuringARunNeverMakeItsStatementFalse(t *testing.T) {
 	must(ship.Run(t.Context(), w.key, options))
 	w.wantWhole(4)
 	wantReports(committed.Load())
+}
+
+func TestAFrozenStateGoesOnWithItsChain(t *testing.T) {
+	t.Parallel()
+	const stores = "../fixtures/format1/stores/"
+	w := &world{t: t, dir: t.TempDir(), key: must(keys.Open(t.Context(), stores+"service-test-key.pem"))}
+	ok(os.CopyFS(w.dir, os.DirFS("../fixtures/ship")))
+	ok(os.WriteFile(w.path("trust.json"), must(os.ReadFile(stores+"trust.json")), 0o666))
+	shipped := must(ship.Run(t.Context(), w.key, ship.Options{
+		Store: stores + "storage-paid.db", State: w.path("state"), Out: w.path("outbox"),
+		At: time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC),
+	}))
+	first := must(os.Stat(must(filepath.Glob(w.path("outbox/000001-*")))[0]))
+	if shipped.Snapshots != 2 || len(shipped.Rewritten) > 0 || shipped.Bytes > first.Size()/2 {
+		t.Errorf("want what is new of 2 snapshots, got %+v", shipped)
+	}
+	w.wantWhole(2)
 }
