@@ -10,7 +10,7 @@ import (
 )
 
 // minSpan is long enough for the host's short slow spells to even out.
-const minSpan = 30 * time.Second
+const minSpan = 5 * time.Second
 
 // sideBySide repeats a large and a small run at the same time, so that the host's
 // slow spells count for both. It returns their mean processor times and highest peaks.

@@ -21,10 +21,11 @@ func main() {
 	log.SetFlags(0)
 	sizes := flag.String("reports", "100000,1000000", "the sizes for the part `scale`")
 	parts := flag.String("parts",
-		"shipments,publisher,scale,growth,small,postgres,night,shapes,limits,archive,many,audit,bucket,"+
+		"shipments,publisher,scale,growth,small,postgres,night,shapes,limits,archive,many,library,audit,bucket,"+
 			"exchange,service,custody,crawl",
 		"what to measure")
-	portfolios := flag.String("portfolios", "20000x5,1000x30", "the agreements and nights for the part `bucket`")
+	portfolios := flag.String("portfolios", "5000x5,1000x30", "the agreements and nights for the part `bucket`")
+	agreements := flag.Int("agreements", 5000, "the larger of the two sizes for the parts `many` and `library`")
 	audited := flag.Int("audited", 20000, "the agreements for the part `audit`")
 	rounds := flag.Int("rounds", 3, "how often the part `bucket` imports the last night")
 	dir := flag.String("dir", "", "keep the generated data in this folder, and reuse it (a million reports take 5 GB)")
@@ -47,7 +48,8 @@ func main() {
 	known := map[string]func(){
 		"scale": func() { b.scale(*sizes) }, "growth": b.growth, "small": b.small, "postgres": b.postgres,
 		"shipments": b.shipments, "publisher": b.publisher,
-		"night": b.night, "shapes": b.shapes, "limits": b.limits, "archive": b.archive, "many": b.many,
+		"night": b.night, "shapes": b.shapes, "limits": b.limits, "archive": b.archive,
+		"many": func() { b.many(*agreements) }, "library": func() { b.library(*agreements) },
 		"bucket": func() { b.bucket(*portfolios, *rounds) }, "crawl": b.crawl,
 		"exchange": func() { goBenchmark("./exchange", "(Reports|SlowSigner)", "10000x") },
 		"service":  b.service,

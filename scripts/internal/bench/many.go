@@ -19,6 +19,8 @@ type nightlyCommand struct {
 	writes      bool // to the archive
 }
 
+const manyNights = 5
+
 const stampLine = "archive stamp --tsa AUTHORITY --trust STAMPING"
 
 // nightlyCommands are run in this order on an archive of the first four nights.
@@ -29,7 +31,7 @@ var nightlyCommands = []nightlyCommand{
 	{"import", "import NIGHT", true},
 	{"archive stamp, of the fifth", stampLine, true},
 	{"archive check --since", "archive check --since HEAD --max-age 87600h", false},
-	// A tenth of 2,000 agreements, chosen by hash, can be far from 200.
+	// A tenth of a few agreements, chosen by hash, can be far from a tenth.
 	{"archive check --part", "archive check --part 1/2", false},
 	{"archive check", "archive check", false},
 	{"archive list", "archive list", false},
@@ -39,19 +41,22 @@ var nightlyCommands = []nightlyCommand{
 	{"archive copies", "archive copies", false},
 	{"archive changes", "archive changes --since HEAD", false},
 	{"report", "report --out SCRATCH", false},
+	{"archive cases", "archive cases", false},
+	{"archive export, of one snapshot", "archive export SNAPSHOT --out SCRATCH", false},
+	{"archive pack, of all", "archive pack --principal urn:example:search --out SCRATCH", false},
 	{"archive head", "archive head", false},
 	{"archive copy", "archive copy --to SCRATCH", false},
 }
 
 // many measures how each command grows with the number of agreements.
-func (b bench) many() {
-	const few, many, nights = 2000, 20000, 5
-	smallJob := b.beforeLastNight(portfolio{few, nights})
+func (b bench) many(many int) {
+	few := many / 10
+	smallJob := b.beforeLastNight(portfolio{few, manyNights})
 	defer smallJob.authority.Close()
-	largeJob := b.beforeLastNight(portfolio{many, nights})
+	largeJob := b.beforeLastNight(portfolio{many, manyNights})
 	defer largeJob.authority.Close()
 
-	growthHeading("agreements", few, many)
+	growthHeading("agreements", int64(few), int64(many))
 	for _, command := range nightlyCommands {
 		sizeBefore := sizeOf(largeJob.db)
 		large, small := sideBySide(largeJob.runner(command), smallJob.runner(command))
@@ -68,6 +73,7 @@ func (b bench) many() {
 type nightlyJob struct {
 	bench
 	folder, db, head, night, trustFile string
+	snapshot                           string // the first
 	authority                          *httptest.Server
 }
 
@@ -76,6 +82,7 @@ func (b bench) beforeLastNight(p portfolio) nightlyJob {
 	job.db = b.scratchArchive(fmt.Sprint("many-", p.agreements))
 	b.importNights(job.folder, job.db, 1, p.nights-1)
 	job.head = b.headOf(job.db)
+	job.snapshot = firstSnapshot(job.folder)
 	job.authority, job.trustFile = startAuthority(job.folder)
 	return job
 }
@@ -87,7 +94,7 @@ func (j nightlyJob) runner(command nightlyCommand) func() usage {
 		copyFile(j.db, before)
 	}
 	scratch := j.db + ".scratch"
-	values := strings.NewReplacer("NIGHT", j.night, "HEAD", j.head, "SCRATCH", scratch,
+	values := strings.NewReplacer("NIGHT", j.night, "HEAD", j.head, "SCRATCH", scratch, "SNAPSHOT", j.snapshot,
 		"AUTHORITY", j.authority.URL, "STAMPING", j.trustFile)
 	return func() usage {
 		if command.writes {

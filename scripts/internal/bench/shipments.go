@@ -11,13 +11,11 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive"
-	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/cache"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 	"github.com/odexaevidence/odexa-evidence/ship"
 	"github.com/odexaevidence/odexa-evidence/trust"
-	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
 const chainShape = "chain-%dx%d+%d"
@@ -79,10 +77,7 @@ func shipAndImport(ctx context.Context, dir string, at time.Time) {
 	must(ship.Run(ctx, must(keyfile.Private(path("service.pem"))), options))
 	db := must(archive.OpenOrCreate(ctx, path("archive.db")))
 	defer db.Close()
-	check(db.ImportInbox(ctx, options.Out, must(trust.Load(path("trust.json"))), types.ImportOptions{}, types.InboxResults{
-		Snapshot: func(_ string, _ verify.Shipped, _ *types.Imported, err error) error { return err },
-		Shipment: func(_ string, _ *types.ImportedShipment, err error) error { return err },
-	}))
+	importInbox(ctx, db, options.Out, must(trust.Load(path("trust.json"))))
 	check(os.RemoveAll(options.Out))
 }
 
