@@ -6,5 +6,5 @@ need_conda minio minio-server
 
 # Of the commands' tests, these are all in the files that use a bucket.
 commands=$(grep -lE 's3test|newBucketRig' internal/cli/*_test.go | xargs grep -hoP '^func \KTest\w+' | paste -sd '|')
-scripts/with-minio go test -count=1 -json ./archive ./internal/archive/backend | refuse_skips
+scripts/with-minio go test -count=1 -json ./archive ./audit ./internal/archive/backend | refuse_skips
 scripts/with-minio go test -count=1 -json -run "^($commands)\$" ./internal/cli | refuse_skips
