@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"database/sql"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -201,6 +202,8 @@ func TestADecisionExcusesStalenessAndLostTrustInACheck(t *testing.T) {
 	waived.MaxAge = day
 	f.wantCases(waived, "stale open service worse")
 	want(waived, types.Flagged)
+	waived.Decisions[0].As = types.Acknowledged
+	f.wantCases(waived, "stale open service worse")
 
 	ok(t, trust.Edit(w.trustFile(), func(editor *trust.Editor) error {
 		_, err := editor.Revoke(f.roots.List().Origins[0].Authority[0].Keys[0].Thumbprint)
@@ -285,6 +288,99 @@ func TestWhatAProviderLeftOutIsItsOwnCase(t *testing.T) {
 			f.wantCases(types.CaseOptions{Kept: swapped},
 				"checkpoints_missing open agent", "end_missing open agent", "omitted_record open service")
 		})
+	}
+}
+
+// restore has the provider lose all but the first reports of its only agreement.
+func (w *world) restore(reports int) {
+	ok(w.t, w.Save())
+	withStore(filepath.Join(w.dir, "store.db"), func(db *sql.DB) {
+		var drops string
+		const find = "SELECT coalesce(group_concat('DROP TRIGGER ' || name, ';'), '') FROM sqlite_schema WHERE type = 'trigger'"
+		ok(w.t, db.QueryRow(find).Scan(&drops))
+		must(db.Exec(fmt.Sprintf("%s; DELETE FROM intakes WHERE sequence > %d", drops, reports)))
+	})
+}
+
+func TestAReportThatTheProviderLostIsNotLateForItsSender(t *testing.T) {
+	t.Parallel()
+	for delay, whose := range map[time.Duration]string{0: "service", time.Hour: "agent"} {
+		w := newWorld(t, "storage-free", march)
+		a := w.Agree("one", fixtures.Terms{Retention: 2 * time.Hour})
+		end := a.End(startCopy(a))
+		restored := *a
+		w.Wait(delay)
+		a.Send(end)
+		before := w.export("one")
+		w.restore(2)
+		w.Wait(5 * time.Hour)
+		restored.Send(end)
+		f := w.archive(w.export("one"))
+		want := func(options types.CaseOptions, whose string) {
+			t.Helper()
+			options.Kinds = []string{"findings", "gaps"}
+			f.wantCases(options, "end_reported_late open "+whose, "report_late open "+whose)
+		}
+		want(types.CaseOptions{}, "agent")
+		want(types.CaseOptions{Kept: keptWithReports(t, before, 1, func(*wire.ReportLine) {})}, whose)
+		f.add(before)
+		want(types.CaseOptions{}, whose)
+	}
+}
+
+func TestALostStartOrRetrievalIsTheProvidersCase(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	a := w.Agree("one", fixtures.Terms{})
+	write := a.Write("copy", nil)
+	a.Send(a.Deliver(), a.Deliver(), write)
+	restored := *a
+	a.Send(a.Retrieve(), a.Retrieve(), a.Start(write))
+	before := w.export("one")
+	w.restore(3)
+	w.Wait(time.Hour)
+	restored.Send(a.End(write))
+	f := w.archive(w.export("one"))
+	options := func(kept int) types.CaseOptions {
+		return types.CaseOptions{Kept: keptWithReports(t, before, kept, func(*wire.ReportLine) {})}
+	}
+	f.wantCases(types.CaseOptions{}, "retrieval_unreported open agent", "unresolved open agent")
+	f.wantCases(options(2), "omitted_record open service", "retrieval_unreported open agent", "unresolved open service")
+	f.wantCases(options(3), "omitted_record open service", "retrieval_unreported open service", "unresolved open service")
+
+	// Whoever has stolen the provider's key can make such records, and the case says so.
+	w.stampBeside(w.bundles[1])
+	ok(t, trust.Edit(w.trustFile(), func(editor *trust.Editor) error {
+		_, err := editor.RevokeSince(f.roots.List().Origins[0].Authority[0].Keys[0].Thumbprint, time.Now().Add(time.Minute))
+		return err
+	}))
+	f.roots = w.roots()
+	f.add(w.bundles[1])
+	if words := f.cases(options(3)).Listed[2].LeftOut[0]; !strings.Contains(words, "thief") {
+		t.Errorf("it says only that it left out %s", words)
+	}
+}
+
+func TestDatesChooseCasesByWhenTheyHappened(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	a := w.Agree("one", fixtures.Terms{})
+	for range 2 {
+		late := a.Retrieve()
+		w.Wait(10 * day)
+		a.Send(late)
+	}
+	f := w.archive(w.export("one"))
+	options := deciding(types.Waived, f.cases(types.CaseOptions{}).Listed...)
+	for days, want := range map[time.Duration]int{0: 1, 5: 0, 10: 1} {
+		from := march.Add(days * day)
+		ok(t, f.use(func(a *Archive) error {
+			found, err := a.Cases(t.Context(), f.roots, types.Filter{From: from, Before: from.Add(day)}, options)
+			if err == nil && (found.Statuses[types.Waived] != want || len(found.Unmatched) > 0) {
+				t.Errorf("on day %d it finds %+v", days, found)
+			}
+			return err
+		}))
 	}
 }
 

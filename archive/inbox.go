@@ -3,10 +3,13 @@ package archive
 import (
 	"context"
 	"errors"
+	"io"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/inbox"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/shipment"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/trust"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -44,6 +47,11 @@ func (a *Archive) ImportFiles(
 ) error {
 	names, bundles := among(files, false)
 	err := a.Import(ctx, bundles, roots, options, func(i int, imported *types.Imported, err error) error {
+		if results.Invalid != nil && wire.IsVerdict(err) {
+			if id := snapshotOf(bundles[i]); id != "" {
+				results.Invalid(names[i], id)
+			}
+		}
 		return results.Bundle(names[i], imported, err)
 	})
 	if err != nil {
@@ -64,6 +72,22 @@ func (a *Archive) ImportFiles(
 			return results.Shipment(names[i], imported, err)
 		},
 	})
+}
+
+// snapshotOf opens a bundle again, and returns the id that it claims, or "".
+func snapshotOf(bundle types.Incoming) string {
+	src, _, err := bundle.Open()
+	if err != nil {
+		return ""
+	}
+	if closer, ok := src.(io.Closer); ok {
+		defer closer.Close()
+	}
+	manifest, err := verifier.ReadManifest(src)
+	if err != nil {
+		return ""
+	}
+	return manifest.Digest.String()
 }
 
 // among returns the shipments, or else the bundles.

@@ -368,5 +368,5 @@ func (a *Archive) agreements(ctx context.Context, roots *trust.Roots) ([]types.A
 func (a *Archive) overview(
 	ctx context.Context, roots *trust.Roots, filter types.Filter, decisions ...types.Decision,
 ) (*query.Overview, error) {
-	return query.OverviewOf(query.Start(ctx, a.backend, roots), filter, decisions...)
+	return query.OverviewOf(query.Start(ctx, a.backend, roots), filter, types.CaseOptions{Decisions: decisions})
 }

@@ -60,7 +60,7 @@ func Run(ctx context.Context, options Options) (*Result, error) {
 	if options.Archive == "" || options.Inbox == "" || options.State == "" || options.TrustFile == "" {
 		return nil, errors.New("audit: Archive, Inbox, State and TrustFile are required")
 	}
-	n := &night{Options: options}
+	n := &night{Options: options, invalid: map[string]string{}}
 	n.Rota = cmp.Or(n.Rota, DefaultRota)
 	if err := n.readTrust(ctx); err != nil {
 		return nil, err
@@ -98,10 +98,14 @@ type night struct {
 	db    *archive.Archive
 	// keptImports is the number of imports that the kept head commits to.
 	keptImports int
+	// stampsAreSound says that the stamping met no damage.
+	stampsAreSound bool
 	// refused counts the refused snapshots of the agreement being checked, and outlived those of
 	// the agreements whose newest is accepted. The latter are no case, since no answer rests on them.
 	refused, outlived int
-	result            Result
+	// invalid has the snapshot's id for each name in the inbox that has a fault.
+	invalid map[string]string
+	result  Result
 }
 
 func (n *night) fail(step Step, name string, err error) {
@@ -146,6 +150,7 @@ func (n *night) stamp(ctx context.Context) error {
 		return err
 	}
 	n.result.Stamped, n.result.Upgraded = stamped, n.result.Upgraded || stamped.Upgraded
+	n.stampsAreSound = err == nil // or the next night would not meet that damage again
 	if stamped.Left > 0 {
 		n.warn("one request stamps at most a million snapshots, so %s wait for the next night", text.Number(stamped.Left))
 	}
@@ -205,7 +210,7 @@ func (n *night) noteChecked(checked types.Checked) error {
 
 func (n *night) moveOn(report *types.Report, part int) error {
 	n.state.head, n.state.stamped = report.Head, ""
-	if s := n.result.Stamped; s != nil && s.Already+s.Stamped == report.Imports {
+	if s := n.result.Stamped; n.stampsAreSound && s.Already+s.Stamped == report.Imports {
 		n.state.stamped = stampedMark(report.Head, n.roots)
 	}
 	if report.Partial && part > 0 {
@@ -220,9 +225,13 @@ func (n *night) moveOn(report *types.Report, part int) error {
 func (n *night) findCases(ctx context.Context) (err error) {
 	options := types.CaseOptions{Decisions: n.Decisions, MaxAge: n.MaxAge, Kept: n.Kept}
 	n.result.Cases, err = n.db.Cases(ctx, n.roots, types.Filter{}, options)
-	if err == nil && n.Kept != nil && !n.result.Cases.Kept.Applied() {
+	if err != nil {
+		return err
+	}
+	n.excuse(n.result.Cases.Excused)
+	if n.Kept != nil && !n.result.Cases.Kept.Applied() {
 		return errors.New("no kept record is of a trusted service, so omissions were not checked; " +
 			"see that it is the right file, and not empty")
 	}
-	return err
+	return nil
 }

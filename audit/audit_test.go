@@ -105,6 +105,16 @@ func (o *office) export(agreement string) {
 	o.ok(o.provider.Export(agreement, filepath.Join(folder, agreement+bundle.Extension)))
 }
 
+// ship puts the shipment of two days later into the inbox, and returns its path.
+func (o *office) ship(newChain bool) string {
+	o.provider.Wait(2 * day)
+	o.ok(o.provider.Save())
+	options := ship.Options{
+		Store: o.path("store.db"), State: o.path("shipped"), Out: o.Inbox, At: o.provider.Now(), Full: newChain,
+	}
+	return must(ship.Run(o.Context(), must(keyfile.Private(o.path("service.pem"))), options)).Path
+}
+
 // night requires a verdict, and the kinds of the open cases.
 func (o *office) night(verdict types.Verdict, open ...string) *Result {
 	o.Helper()
@@ -212,20 +222,33 @@ func TestALostStampIsNotMadeAgain(t *testing.T) {
 	})
 }
 
+func TestABucketThatLostAnEarlierLogEntryIsRefused(t *testing.T) {
+	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
+		o := newOffice(t, place, "storage-free")
+		bucket := s3test.Named(o.Archive)
+		if bucket == nil {
+			return
+		}
+		o.provider.Agree("one", fixtures.Terms{})
+		o.export("one")
+		o.night(types.Passed)
+		for _, key := range bucket.Keys("log/") {
+			lacking := bucket.Clone()
+			lacking.Delete(key)
+			o.Archive = lacking.URL()
+			o.wantRefused("")
+		}
+	})
+}
+
 func TestALostShipmentIsNotRecordedAgain(t *testing.T) {
 	archivetest.EachBackend(t, func(t *testing.T, place archivetest.Place) {
 		o := newOffice(t, place, "storage-free")
 		o.provider.Agree("one", fixtures.Terms{})
-		send := func() {
-			o.provider.Wait(2 * day)
-			o.ok(o.provider.Save())
-			options := ship.Options{Store: o.path("store.db"), State: o.path("shipped"), Out: o.Inbox, At: o.provider.Now()}
-			must(ship.Run(t.Context(), must(keyfile.Private(o.path("service.pem"))), options))
-		}
-		send()
+		o.ship(false)
 		o.night(types.Passed)
 		before, _ := os.ReadFile(o.Archive)
-		send() // of nothing, since the agreement is at rest
+		o.ship(false) // of nothing, since the agreement is at rest
 		if counts := o.night(types.Passed).Imported; counts != (Imported{Shipments: 1, KnownShipments: 1}) {
 			t.Errorf("the second night imported %+v", counts)
 		}
@@ -246,11 +269,25 @@ func TestAWithdrawalThatIsLearntLateRaisesAnAlarm(t *testing.T) {
 			o.provider.Agree("one", fixtures.Terms{})
 			o.export("one")
 			o.night(types.Passed)
+			inbox := o.Inbox
 			o.Inbox = t.TempDir()
 			o.withdraw(service, march.Add(day))
 			o.decide(types.Acknowledged, o.night(types.Flagged, kind))
-			o.Rota = 1
-			o.night(types.Passed)
+			o.Rota, o.Inbox = 1, inbox
+			if counts := o.night(types.Passed).Imported; counts != (Imported{Already: 1}) {
+				t.Errorf("an inbox that still has the bundle gives %+v", counts)
+			}
+			if kind != "untrusted" {
+				continue
+			}
+			// The decision excuses no bundle that the archive does not have, and none is excused without it.
+			decisions := o.Decisions
+			o.Decisions = nil
+			o.night(types.Failed, kind)
+			o.Decisions = decisions
+			o.provider.Wait(day)
+			o.export("one")
+			o.night(types.Failed)
 		}
 	})
 }
@@ -317,6 +354,44 @@ func TestAWithdrawnProviderNeedNotStayRed(t *testing.T) {
 	})
 }
 
+func TestADecisionOnOneBrokenChainCoversNoOther(t *testing.T) {
+	t.Parallel()
+	o := newOffice(t, archivetest.File, "storage-free")
+	o.provider.Agree("one", fixtures.Terms{})
+	for range 2 { // each chain loses its second shipment
+		o.ship(true)
+		o.ok(os.Remove(o.ship(false)))
+		o.ship(false)
+		o.decide(types.Acknowledged, o.night(types.Flagged, "broken_chain"))
+		o.ship(false)
+		o.night(types.Passed)
+	}
+}
+
+func TestADecisionOnOneLossOfTrustCoversNoOther(t *testing.T) {
+	t.Parallel()
+	o := newOffice(t, archivetest.File, "storage-free")
+	o.provider.Agree("one", fixtures.Terms{})
+	for range 2 {
+		o.provider.Wait(2 * day)
+		o.export("one")
+	}
+	o.night(types.Passed)
+	o.Inbox = t.TempDir()
+	trusting := must(os.ReadFile(o.TrustFile))
+	o.withdraw("agreements", march.Add(3*day))
+	o.decide(types.Waived, o.night(types.Flagged, "untrusted"))
+	o.night(types.Passed)
+
+	o.ok(os.WriteFile(o.TrustFile, trusting, 0o666))
+	o.provider.Wait(2 * day)
+	o.export("one")
+	o.night(types.Passed)
+	o.Inbox = t.TempDir()
+	o.withdraw("agreements", march.Add(5*day))
+	o.night(types.Flagged, "untrusted")
+}
+
 func TestWhatANightCouldNotStampALaterOneDoes(t *testing.T) {
 	t.Parallel()
 	o := newOffice(t, archivetest.File, "storage-free")
@@ -354,6 +429,31 @@ func TestWhatANightCouldNotStampALaterOneDoes(t *testing.T) {
 	wantStamped(5)
 }
 
+// spoilPiece damages the blob of a file archive whose digest some SQL gives.
+func (o *office) spoilPiece(digest string, args ...any) {
+	db := must(sqlite.Open(o.Archive, sqlite.Options{Access: sqlite.Create}))
+	var name, trigger string
+	const find = "SELECT name, sql FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = 'pieces' AND sql LIKE '%UPDATE%'"
+	o.ok(db.QueryRow(find).Scan(&name, &trigger))
+	must(db.Exec("DROP TRIGGER " + name))
+	must(db.Exec("UPDATE pieces SET keep = keep + 1 WHERE digest = "+digest, args...))
+	must(db.Exec(trigger))
+	o.ok(db.Close())
+}
+
+func TestADamagedStampThatTheStampingMeetsStaysFound(t *testing.T) {
+	t.Parallel()
+	o := newOffice(t, archivetest.File, "storage-free")
+	o.provider.Agree("one", fixtures.Terms{})
+	o.export("one")
+	o.night(types.Passed)
+	o.spoilPiece("(SELECT token FROM stamps)")
+	o.ok(os.Remove(filepath.Join(o.State, progressFile)))
+	o.Rota = -1
+	o.night(types.Failed)
+	o.night(types.Failed)
+}
+
 func TestDamageInAnOldSnapshotIsFoundWithinTheRotaAndStaysFound(t *testing.T) {
 	t.Parallel()
 	o := newOffice(t, archivetest.File, "storage-free")
@@ -362,15 +462,8 @@ func TestDamageInAnOldSnapshotIsFoundWithinTheRotaAndStaysFound(t *testing.T) {
 	o.Rota = 3
 	o.night(types.Passed)
 	o.Inbox = t.TempDir()
-	db := must(sqlite.Open(o.Archive, sqlite.Options{Access: sqlite.Create}))
-	var name, trigger string
-	const find = "SELECT name, sql FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = 'pieces' AND sql LIKE '%UPDATE%'"
-	o.ok(db.QueryRow(find).Scan(&name, &trigger))
 	terms := wire.DigestOf([]byte("Keep copies for the agreed time only, and report each one.\n"))
-	must(db.Exec("DROP TRIGGER " + name))
-	must(db.Exec("UPDATE pieces SET keep = keep + 1 WHERE digest = ?", terms[:]))
-	must(db.Exec(trigger))
-	o.ok(db.Close())
+	o.spoilPiece("?", terms[:])
 	var verdicts []types.Verdict
 	for range 2 * o.Rota {
 		verdicts = append(verdicts, must(Run(t.Context(), o.Options)).Verdict())

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
@@ -17,7 +19,8 @@ func (n *night) importInbox(ctx context.Context) error {
 	run := &importing{night: n}
 	options := types.ImportOptions{Verify: verify.Options{Batch: verify.NewBatch()}, Decisions: n.Decisions}
 	err := n.db.ImportInbox(ctx, n.Inbox, n.roots, options, types.InboxResults{
-		Bundle: run.bundle, Snapshot: run.snapshot, Shipment: run.shipment, PassedOver: run.passOver,
+		Invalid: func(name, snapshotID string) { n.invalid[name] = snapshotID },
+		Bundle:  run.bundle, Snapshot: run.snapshot, Shipment: run.shipment, PassedOver: run.passOver,
 	})
 	switch {
 	case run.passedOver == 1:
@@ -29,6 +32,18 @@ func (n *night) importInbox(ctx context.Context) error {
 		n.warn("the import met damaged or outdated rows, and repaired what it could; run `archive check`")
 	}
 	return err
+}
+
+// excuse takes back the refusal of each file whose snapshot the archive has, with a decided loss of trust.
+// An inbox that keeps its files would otherwise fail every night after a withdrawal, whatever was decided.
+func (n *night) excuse(excused map[string]bool) {
+	r := &n.result
+	before := len(r.Failures)
+	r.Failures = slices.DeleteFunc(r.Failures, func(f Failure) bool {
+		return f.Step == Importing && excused[n.invalid[f.Name]]
+	})
+	r.Imported.Refused -= before - len(r.Failures)
+	r.Imported.Already += before - len(r.Failures)
 }
 
 // importing takes the results of an import.
@@ -68,6 +83,9 @@ func (i *importing) snapshot(name string, shipped verify.Shipped, imported *type
 		return nil
 	case err != nil:
 		name = fmt.Sprintf("%s (agreement %q)", name, shipped.AgreementID)
+		if wire.IsVerdict(err) {
+			i.invalid[name] = shipped.SnapshotID
+		}
 	}
 	return i.bundle(name, imported, err)
 }

@@ -28,8 +28,8 @@ func (c Case) Extent() Extent {
 	switch c.Kind {
 	case UnresolvedKind:
 		return Extent{Count: int64(len(c.Reasons))}
-	case StaleKind, OutstandingKind:
-		return Extent{Since: c.HappenedAt}
+	case StaleKind, OutstandingKind, UntrustedKind, BrokenChainKind:
+		return Extent{Count: c.Count, Since: c.HappenedAt}
 	}
 	return Extent{Seconds: c.Seconds, Count: c.Count}
 }
@@ -129,6 +129,8 @@ type Cases struct {
 	Statuses map[CaseStatus]int
 	// Unmatched has the decisions that are about nothing in the archive. It is empty under a filter.
 	Unmatched []Decision
+	// Excused has the ids of the archive's refused snapshots whose loss of trust is decided. A filter may leave some out.
+	Excused map[string]bool
 	// Kept is nil unless kept records were given.
 	Kept *KeptReport
 	// Services has those of the agreements that the filter lets through, in order.

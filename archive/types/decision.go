@@ -37,9 +37,12 @@ type Decision struct {
 type Extent struct {
 	Seconds int64 `json:"seconds,omitzero"`
 	Count   int64 `json:"count,omitzero"`
-	// Since is when a stale or outstanding agreement became so. A later time is another lapse.
+	// Since is when an agreement became stale, outstanding or untrusted, or a chain broken.
 	Since time.Time `json:"since,omitzero"`
 }
+
+// Recurs reports whether it is a later lapse than another, which has then been over.
+func (e Extent) Recurs(other Extent) bool { return !other.Since.IsZero() && e.Since.After(other.Since) }
 
 // Exceeds reports whether it is worse than another in any way.
 func (e Extent) Exceeds(other Extent) bool {

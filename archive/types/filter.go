@@ -24,7 +24,7 @@ type Filter struct {
 	Verdicts []metrics.Retention
 	// From and Before bound the acquisition of a copy, and for all else the
 	// agreement's receipt. From is within the range, and Before is not. An answer also
-	// covers the copies that were acquired earlier, and held in the range.
+	// covers the copies that were acquired earlier, and held in the range. A case goes by when it happened.
 	From, Before time.Time
 	// Over and Overdue narrow a list of copies to those kept past their deadline, and to those
 	// whose deletion is overdue. With both, either will do. They change no total.

@@ -14,6 +14,8 @@ type InboxFile struct {
 type InboxResults struct {
 	// Bundle is called for each bundle, and for a name that could not be read.
 	Bundle func(name string, imported *Imported, err error) error
+	// Invalid, unless it is nil, is called first for a bundle with a fault, if its manifest can be read.
+	Invalid func(name, snapshotID string)
 	// Snapshot and Shipment are as in [ShipmentResults]. Snapshot may be nil.
 	Snapshot func(name string, shipped verify.Shipped, imported *Imported, err error) error
 	Shipment func(name string, imported *ImportedShipment, err error) error

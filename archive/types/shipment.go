@@ -71,6 +71,8 @@ type Chain struct {
 	ShippedAt  time.Time `json:"shipped_at"`
 	// MissingSequence is the latest shipment that the chain lacks, or 0 if it is unbroken.
 	MissingSequence int64 `json:"missing_sequence,omitzero"`
+	// BrokenAt is then the time of the shipment after that one.
+	BrokenAt time.Time `json:"broken_at,omitzero"`
 	// Refusal says why today's trust file does not accept the shipment, which then vouches for nothing.
 	Refusal verify.Faults `json:"refusal,omitzero"`
 }

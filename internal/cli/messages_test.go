@@ -195,7 +195,7 @@ func joined(expression ast.Expr, seen map[ast.Node]bool) string {
 func TestAPortfolioReportAdvisesOnlyACommandThatHasTheFlag(t *testing.T) {
 	d := newDesk(t)
 	root := &cli.Command{Subcommands: commands()}
-	for _, flag := range []string{"--kept=kept.jsonl", "--stamp=b.ers", "--stamped-within=48h", "--reference-crypto"} {
+	for _, flag := range []string{"--stamp=b.ers", "--stamped-within=48h", "--reference-crypto"} {
 		output := d.run(2, "is for one snapshot", "report", "--archive", "a.db", "--out", "page.html", flag)
 		for _, advice := range codeSpan.FindAllStringSubmatch(output, -1) {
 			words := strings.Fields(strings.TrimPrefix(advice[1], cmdutil.Name))

@@ -63,7 +63,8 @@ func (b *Book) OfSnapshot(id string) *types.Decision {
 // Has reports whether a case was ever decided.
 func (b *Book) Has(caseID string) bool { return b != nil && b.byCase[caseID] != nil }
 
-// Standing says where its latest decision leaves a case that has now come to an extent.
+// Standing says where its latest decision leaves a case that has now come to an extent. No decision
+// covers a later lapse, or to acknowledge one weekend's silence would hide every other.
 func (b *Book) Standing(caseID string, extent types.Extent) types.Standing {
 	if !b.Has(caseID) {
 		return types.Standing{Status: types.Open}
@@ -72,7 +73,7 @@ func (b *Book) Standing(caseID string, extent types.Extent) types.Standing {
 	switch {
 	case b.hasExpired(d):
 		return types.Standing{Status: types.Open, Decision: d, Reopened: types.Expired}
-	case (d.As == types.Settled || d.As == types.Waived) && extent.Exceeds(d.Extent):
+	case extent.Recurs(d.Extent), (d.As == types.Settled || d.As == types.Waived) && extent.Exceeds(d.Extent):
 		return types.Standing{Status: types.Open, Decision: d, Reopened: types.Worse}
 	}
 	return Under(d)
@@ -105,7 +106,8 @@ func (b *Book) OfIssue(of storage.Agreement, issue Issue, log func() (*Log, erro
 		return standing, err
 	}
 	var outage *types.Decision
-	for _, dueAt := range read.dueTimes(issue) {
+	for _, late := range read.lateReports(issue) {
+		dueAt := read.dueAt(late)
 		covering := slices.IndexFunc(b.outages, func(d *types.Decision) bool {
 			return isOfService(d) && !b.hasExpired(d) && wire.TimeOf(d.From) <= dueAt && dueAt <= wire.TimeOf(d.To)
 		})

@@ -14,27 +14,30 @@ import (
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
-// LeftOut is the intakes that a provider omitted, and that were kept with their report, by what that is about.
-type LeftOut map[string][]*kept.Record
+// LeftOut is the intakes that a provider omitted, and that were kept with their report.
+type LeftOut struct {
+	byClaim map[kept.Claim]*kept.Record // the earliest
+	about   map[string][]*kept.Record
+}
 
 // NewLeftOut sorts such intakes.
 func NewLeftOut(omitted []*kept.Record) LeftOut {
-	l := LeftOut{}
-	seen := map[kept.Claim]bool{}
-	for _, r := range omitted {
-		if !seen[*r.Claim] {
-			l[string(r.Claim.About)] = append(l[string(r.Claim.About)], r)
+	l := LeftOut{map[kept.Claim]*kept.Record{}, map[string][]*kept.Record{}}
+	byTime := func(a, b *kept.Record) int { return cmp.Compare(a.At, b.At) }
+	for _, r := range slices.SortedStableFunc(slices.Values(omitted), byTime) {
+		if about := string(r.Claim.About); l.byClaim[*r.Claim] == nil {
+			l.byClaim[*r.Claim], l.about[about] = r, append(l.about[about], r)
 		}
-		seen[*r.Claim] = true
 	}
 	return l
 }
 
-// Lacks returns, as if they had been kept, the reports of another snapshot that this one does not have.
+// Lacks returns, as if they had been kept, the reports of another snapshot that this one does not
+// have, or has as received later.
 func (l *Log) Lacks(other *Log) (lacking []*kept.Record) {
 	for _, id := range slices.Sorted(maps.Keys(other.reports)) {
 		for _, r := range other.reports[id] {
-			if !slices.ContainsFunc(l.reports[id], func(own report) bool { return own.Claim == r.Claim }) {
+			if !l.had(r.Claim, r.receivedAt) {
 				lacking = append(lacking, &kept.Record{At: r.receivedAt, Claim: &r.Claim})
 			}
 		}
@@ -42,39 +45,66 @@ func (l *Log) Lacks(other *Log) (lacking []*kept.Record) {
 	return lacking
 }
 
-// Explaining returns the reports with which a snapshot would not have a finding, or none if it
-// would have it all the same. held is the finding's copy, if it has one.
+func (l *Log) had(claim kept.Claim, by wire.Time) bool {
+	return slices.ContainsFunc(l.reports[string(claim.EventID)], func(own report) bool {
+		return own.Claim == claim && own.receivedAt <= by
+	})
+}
+
+// Explaining returns the intakes with which a snapshot would not have an issue, or none if it
+// would have it all the same. held is the issue's copy, if it has one.
 func (l LeftOut) Explaining(
 	snapshot *storage.Summary, issue Issue, held *storage.Item, log func() (*Log, error),
 ) ([]*kept.Record, error) {
+	if len(l.byClaim) == 0 {
+		return nil, nil
+	}
+	read, err := log()
+	if err != nil {
+		return nil, err
+	}
 	pick := func(applies func(*kept.Record) bool) []*kept.Record {
-		return slices.DeleteFunc(slices.Clone(l[issue.Subject]), func(r *kept.Record) bool {
-			return r.At > snapshot.SnapshotAt || !applies(r)
+		return slices.DeleteFunc(slices.Clone(l.about[issue.Subject]), func(r *kept.Record) bool {
+			return r.At > snapshot.SnapshotAt || read.had(*r.Claim, storage.Newest) || !applies(r)
 		})
 	}
-	switch metrics.FindingKind(issue.Kind) {
-	case metrics.DeliveryUnreported:
+	switch kind := issue.Kind; {
+	case kind == string(metrics.DeliveryUnreported):
 		return pick(func(r *kept.Record) bool { return r.Claim.Type.IsDelivery() }), nil
-	case metrics.StartMissing:
+	case kind == string(metrics.StartMissing), issue.Item.Reasons == claims.MissingStart.Names()[0]:
 		return pick(func(r *kept.Record) bool { return r.Claim.Type == wire.StorageStarted }), nil
-	case metrics.EndMissing:
+	case kind == string(metrics.EndMissing):
 		// A deletion that was late, or reported late, is still the company's to answer for.
 		return pick(func(r *kept.Record) bool {
 			return r.Claim.Type == wire.StorageEnded && held != nil && r.Claim.OccurredAt <= held.Deadline &&
 				!rules.Overdue(r.At, held.Deadline, snapshot.ReportDeadline)
 		}), nil
-	case metrics.CheckpointsMissing:
+	case kind == string(metrics.CheckpointsMissing):
 		omitted := pick(func(r *kept.Record) bool { return r.Claim.Type.IsLifecycle() })
-		if len(omitted) == 0 {
-			return nil, nil
+		if len(omitted) > 0 && !missesADay(snapshot, read.lifecycles[issue.Subject], omitted) {
+			return omitted, nil
 		}
-		read, err := log()
-		if err != nil || missesADay(snapshot, read.lifecycles[issue.Subject], omitted) {
-			return nil, err
+	case kind == string(metrics.RetrievalUnreported): // neither it nor a retrieval has a subject
+		if omitted := pick(func(r *kept.Record) bool { return r.Claim.IsRetrieval }); int64(len(omitted)) >= issue.Item.Count {
+			return omitted, nil
 		}
-		return omitted, nil
+	case isOfLateReports(kind):
+		return l.timely(read, issue), nil
 	}
 	return nil, nil
+}
+
+// timely returns an intake in time for each late report behind an issue, or none unless all have
+// one. A report that a provider has lost is sent again, and only then comes late.
+func (l LeftOut) timely(log *Log, issue Issue) (intakes []*kept.Record) {
+	for _, late := range log.lateReports(issue) {
+		first := l.byClaim[late.Claim]
+		if first == nil || first.At > log.dueAt(late) {
+			return nil
+		}
+		intakes = append(intakes, first)
+	}
+	return intakes
 }
 
 // missesADay reports whether a copy lacks a checkpoint even with the omitted reports.

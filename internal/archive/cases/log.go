@@ -2,6 +2,7 @@ package cases
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -126,26 +127,28 @@ func isOfLateReports(kind string) bool {
 	return kind == string(metrics.ReportLate) || kind == string(metrics.EndReportedLate)
 }
 
-// dueTimes returns when each late report behind an issue was due. The gap does not say which
+// lateReports returns those behind an issue, the first to be due first. The gap does not say which
 // deletions it counts, so it takes every one that came late.
-func (l *Log) dueTimes(issue Issue) (times []wire.Time) {
+func (l *Log) lateReports(issue Issue) (late []report) {
 	if issue.Kind == string(metrics.ReportLate) {
 		for _, r := range l.reports[issue.Subject] {
 			if l.secondsLate(r) == issue.Item.Seconds {
-				times = append(times, l.dueAt(r))
+				late = append(late, r)
 			}
 		}
-		return times
+		return late
 	}
 	for _, reports := range l.reports {
 		for _, r := range reports {
 			if r.Type == wire.StorageEnded && l.secondsLate(r) > 0 {
-				times = append(times, l.dueAt(r))
+				late = append(late, r)
 			}
 		}
 	}
-	slices.Sort(times)
-	return times
+	slices.SortFunc(late, func(a, b report) int {
+		return cmp.Or(cmp.Compare(a.OccurredAt, b.OccurredAt), cmp.Compare(a.EventID, b.EventID))
+	})
+	return late
 }
 
 // IsDatedByLog reports whether only [Log.Date] can tell when an issue of a kind happened.
@@ -159,8 +162,8 @@ func IsDatedByLog(kind string) bool {
 func (l *Log) Date(issue Issue) wire.Time {
 	switch {
 	case isOfLateReports(issue.Kind):
-		if times := l.dueTimes(issue); len(times) > 0 {
-			return times[0]
+		if late := l.lateReports(issue); len(late) > 0 {
+			return l.dueAt(late[0])
 		}
 	case issue.Kind == string(metrics.DeliveryUnreported):
 		return l.admittedAt[issue.Subject]

@@ -251,8 +251,7 @@ func (c *agreementCheck) excuseLostTrust(row *storage.AgreementRow) (isDecided b
 	if !c.k.Known.Has(cases.ID(row.Agreement, cases.Name{Kind: types.UntrustedKind})) {
 		return false, nil
 	}
-	refused, err := c.k.query().Refused(c.related, row.Agreement)
-	if refused == 0 || !c.k.Known.Closes(row.Agreement, types.UntrustedKind, types.Extent{Count: int64(refused)}) {
+	if isDecided, err = c.k.query().IsExcused(c.related, row.Agreement, c.k.Known); !isDecided {
 		return false, err
 	}
 	for i, result := range c.found.results {

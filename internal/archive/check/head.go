@@ -32,9 +32,9 @@ func Head(rows storage.Reader, head wire.Digest) (imports int64, err error) {
 	case err != nil:
 		return 0, err
 	case !isHeld:
-		return 0, storage.Capped(history.HeadNotInChain(head), inspection.Faults)
+		return 0, storage.Capped(history.HeadNotInChain(head), rows.Damage(), inspection.Faults)
 	case inspection.WritesLost:
-		return 0, inspection.Faults
+		return 0, storage.Capped(rows.Damage(), inspection.Faults)
 	}
 	renewals, err := stamps.NewIndex(rows, nil).Renewals()
 	if err != nil {

@@ -17,7 +17,7 @@ func (u *unpacking) markDecided() error {
 	}
 	statement, result := u.statement.Body, u.result
 	chain := cases.ID(storage.AgreementOf(statement.Binding, ""), cases.BrokenChain(result.MissingSequence))
-	result.BreakKnown = !u.known.Standing(chain, types.Extent{}).IsOpen()
+	result.BreakKnown = !u.known.Standing(chain, types.Extent{Since: u.held.index.BrokenAt(statement)}).IsOpen()
 	for _, id := range result.Outstanding {
 		agreement := storage.AgreementOf(statement.Binding, wire.ID(id))
 		newest, err := history.NewestOf(u.held.rows, agreement)

@@ -136,7 +136,9 @@ func (k *Check) addMissing(result *Result, r *kept.Record, bundled []*wire.Revis
 	}
 	result.Omission.Records++
 	if r.Claim != nil {
-		result.LeftOut = append(result.LeftOut, r)
+		omitted := *r
+		_, omitted.MayBeForged = k.anchors.Compromised[key.Thumbprint()]
+		result.LeftOut = append(result.LeftOut, &omitted)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/answer"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -84,15 +85,12 @@ func (a *Agreement) fallBack() error {
 	return nil
 }
 
-// Refused counts an agreement's snapshots that the trust file refuses, back to the newest that it accepts.
-func (q *Query) Refused(related *history.Related, of storage.Agreement) (int, error) {
+// IsExcused reports whether the trust file refuses an agreement's newest snapshot, and a book closes that case.
+func (q *Query) IsExcused(related *history.Related, of storage.Agreement, book *cases.Book) (bool, error) {
 	all, err := q.agreements(related)
-	for _, a := range all {
-		if a.Current.Row.Agreement == of {
-			return len(a.refused), err
-		}
-	}
-	return 0, err
+	return slices.ContainsFunc(all, func(a *Agreement) bool {
+		return a.Current.Row.Agreement == of && len(a.refused) > 0 && !a.lostTrust(book).IsOpen()
+	}), err
 }
 
 // View returns the view of any related snapshot.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
@@ -14,13 +15,16 @@ import (
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
-// Cases finds every case among the agreements that a filter lets through. After damage it
-// returns what it can, with the error.
+// Cases finds every case among the agreements that a filter lets through. Its dates choose cases,
+// by when they happened. After damage it returns what it can, with the error.
 func Cases(q *Query, filter types.Filter, options types.CaseOptions) (*types.Cases, error) {
-	search, err := newCaseSearch(q, NewScan(filter, ByAcquisition), options)
+	dates := rangeOf(filter)
+	filter.From, filter.Before = time.Time{}, time.Time{}
+	search, err := newCaseSearch(q, NewScan(filter, ByReceipt), options)
 	if err != nil {
 		return nil, err
 	}
+	search.dates = dates
 	return search.finish(search.scan.Run(q, search.addAgreement))
 }
 
@@ -29,6 +33,7 @@ type caseSearch struct {
 	q       *Query
 	scan    *Scan
 	options types.CaseOptions
+	dates   dateRange
 	book    *cases.Book
 	kept    *omissions.Check
 
@@ -57,7 +62,8 @@ func newCaseSearch(q *Query, scan *Scan, options types.CaseOptions) (s *caseSear
 		}
 	}
 	s = &caseSearch{
-		q: q, scan: scan, options: options, found: types.Cases{Statuses: map[types.CaseStatus]int{}},
+		q: q, scan: scan, options: options,
+		found:   types.Cases{Statuses: map[types.CaseStatus]int{}, Excused: map[string]bool{}},
 		matched: map[string]bool{}, services: map[types.Service]bool{}, splits: map[string]bool{},
 	}
 	if s.book, err = cases.NewBook(options.Decisions); err != nil {
@@ -77,8 +83,15 @@ func (s *caseSearch) count(c types.Case) bool {
 	if !s.options.HasKind(c.Problem) || len(ids) > 0 && !slices.ContainsFunc(ids, isAskedFor) {
 		return false
 	}
+	if s.dates != (dateRange{}) && !s.dates.spans(wire.TimeOf(c.HappenedAt)) {
+		return false
+	}
 	s.found.Statuses[c.Status]++
-	return c.IsOpen() || s.options.All || len(ids) > 0
+	return s.mayList(c)
+}
+
+func (s *caseSearch) mayList(c types.Case) bool {
+	return c.IsOpen() || s.options.All || len(s.options.IDs) > 0
 }
 
 func (s *caseSearch) add(c types.Case) {
@@ -142,7 +155,7 @@ func (s *caseSearch) addAbsent() {
 	for _, chain := range s.found.Coverage.BrokenChains {
 		p := absent(types.BrokenChainKind, serviceOf(chain))
 		p.Subject = cases.BrokenChain(chain.MissingSequence).Subject
-		s.add(s.exportCase(p, wire.TimeOf(chain.ShippedAt)))
+		s.add(s.exportCase(p, wire.TimeOf(chain.BrokenAt)))
 	}
 	for _, o := range cmp.Or(s.found.Kept, new(types.KeptReport)).Omissions {
 		of := storage.Agreement{Origin: o.Origin, ServiceID: o.ServiceID, AgreementID: o.AgreementID}
@@ -176,12 +189,16 @@ func (s *caseSearch) matches(d types.Decision) (bool, error) {
 	case d.As == types.Outage:
 		wasDown := func(one types.Service) bool { return cases.IsOutageOf(&d, one.Origin, one.ServiceID) }
 		return slices.ContainsFunc(s.found.Services, wasDown), nil
-	case d.SnapshotID != "" && !s.matched[d.SnapshotID]:
-		return s.mayBeRefused(d.SnapshotID)
+	case d.SnapshotID != "":
+		isRefused, err := s.mayBeRefused(d.SnapshotID)
+		if isRefused {
+			s.found.Excused[d.SnapshotID] = true
+		}
+		return isRefused || s.matched[d.SnapshotID], err
 	case d.Kind == types.OmittedKind && s.kept == nil, needsTrust && s.q.anchors == nil:
 		return true, nil
 	}
-	return s.matched[cmp.Or(d.SnapshotID, d.CaseID)], nil
+	return s.matched[d.CaseID], nil
 }
 
 func (s *caseSearch) mayBeRefused(snapshotID string) (bool, error) {

@@ -137,11 +137,11 @@ func (s *caseSearch) leftOutOf(in *reading, tips []*View, omitted []*kept.Record
 		}
 		own, err := in.log()
 		if err != nil {
-			return nil, err
+			return cases.LeftOut{}, err
 		}
 		other, err := s.q.logOf(tip)
 		if err != nil {
-			return nil, err
+			return cases.LeftOut{}, err
 		}
 		omitted = slices.Concat(omitted, own.Lacks(other))
 	}
@@ -188,14 +188,19 @@ func (s *caseSearch) addIssue(a *Agreement, in *reading, issue cases.Issue, left
 		return err
 	}
 	c.Party, c.Superseded, c.Forked = cmp.Or(c.Party, metrics.Agent), in.View != a.Current, a.forked()
-	if c.Standing, err = s.book.OfIssue(in.Row.Agreement, issue, in.log); err != nil || !s.count(c) {
+	if c.Standing, err = s.book.OfIssue(in.Row.Agreement, issue, in.log); err != nil {
 		return err
 	}
-	at, err := in.date(issue)
-	if err != nil {
-		return err
+	if s.mayList(c) || s.dates != (dateRange{}) { // a date may cost the reading of a log
+		at, err := in.date(issue)
+		if err != nil {
+			return err
+		}
+		c.HappenedAt = at.Std()
 	}
-	c.HappenedAt = at.Std()
+	if !s.count(c) {
+		return nil
+	}
 	held, err := in.copyOf(issue)
 	if err != nil {
 		return err
@@ -213,10 +218,15 @@ func (s *caseSearch) addLostTrust(a *Agreement) error {
 	c := types.Case{
 		CaseID:   cases.ID(a.newest.Row.Agreement, cases.Name{Kind: types.UntrustedKind}),
 		Standing: a.lostTrust(s.book), Problem: refusal(a.newest, withheld),
-		HappenedAt: a.refused[len(a.refused)-1].SnapshotAt.Std(),
+		HappenedAt: a.refusedSince(),
 	}
 	c.Party, c.Count = types.Auditor, int64(len(a.refused))
 	s.add(c)
+	if !c.IsOpen() {
+		for _, summary := range a.refused {
+			s.found.Excused[summary.Snapshot.String()] = true
+		}
+	}
 	return err
 }
 

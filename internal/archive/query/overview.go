@@ -72,13 +72,14 @@ func (d *StampCounts) add(v *View) {
 	}
 }
 
-// OverviewOf sums a portfolio. After damage it returns what it can, with the error.
-func OverviewOf(q *Query, filter types.Filter, decisions ...types.Decision) (*Overview, error) {
+// OverviewOf sums a portfolio. The options bear on its cases alone. After damage it returns what it can, with the error.
+func OverviewOf(q *Query, filter types.Filter, options types.CaseOptions) (*Overview, error) {
 	o, scan := new(Overview), NewScan(filter, ByHolding)
 	total, principals, months := newGrouping(), newGrouping(types.ByPrincipal),
 		newGrouping(types.ByPrincipal, types.ByMonth)
 	publishers := newGrouping(types.ByService)
-	search, err := newCaseSearch(q, scan, types.CaseOptions{Decisions: decisions, All: true})
+	options.All = true
+	search, err := newCaseSearch(q, scan, options)
 	if err == nil {
 		o.Services, err = Services(q)
 	}

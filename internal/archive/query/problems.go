@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
@@ -46,12 +47,20 @@ func refusal(v *View, withheld []string) types.Problem {
 // else by a line for each.
 func (a *Agreement) lostTrust(book *cases.Book) types.Standing {
 	id := cases.ID(a.Current.Row.Agreement, cases.Name{Kind: types.UntrustedKind})
-	standing := book.Standing(id, types.Extent{Count: int64(len(a.refused))})
+	standing := book.Standing(id, types.Extent{Count: int64(len(a.refused)), Since: a.refusedSince()})
 	isUnlisted := func(s *storage.Summary) bool { return book.OfSnapshot(s.Snapshot.String()) == nil }
 	if !standing.IsOpen() || len(a.refused) == 0 || slices.ContainsFunc(a.refused, isUnlisted) {
 		return standing
 	}
 	return cases.Under(book.OfSnapshot(a.newest.Snapshot.String()))
+}
+
+// refusedSince returns the time of the first refused snapshot, or the zero time.
+func (a *Agreement) refusedSince() time.Time {
+	if len(a.refused) == 0 {
+		return time.Time{}
+	}
+	return a.refused[len(a.refused)-1].SnapshotAt.Std()
 }
 
 // reading is a snapshot whose issues are being described. It reads each thing once, and only if it is needed.

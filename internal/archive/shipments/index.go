@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -164,6 +165,17 @@ func (x *Index) MissingBefore(statement *wire.Shipment) wire.Int {
 		return before.Missing
 	}
 	return statement.Sequence - 1
+}
+
+// BrokenAt returns the time of the shipment after that one, or the zero time.
+func (x *Index) BrokenAt(statement *wire.Shipment) time.Time {
+	if x.MissingBefore(statement) == 0 {
+		return time.Time{}
+	}
+	for x.before(statement) != nil {
+		statement = x.before(statement).Body
+	}
+	return statement.ShippedAt.Std()
 }
 
 func (x *Index) readNotes() error {

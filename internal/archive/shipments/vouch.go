@@ -118,7 +118,7 @@ func (x *Index) Chains() (chains []types.Chain) {
 			chains = append(chains, types.Chain{
 				Origin: service.Origin, ServiceID: service.ServiceID, ShipmentID: r.Digest.String(),
 				Sequence: int64(r.Body.Sequence), ShippedAt: r.Body.ShippedAt.Std(), MissingSequence: int64(r.Missing),
-				Refusal: r.Refusal,
+				BrokenAt: x.BrokenAt(r.Body), Refusal: r.Refusal,
 			})
 		}
 	}

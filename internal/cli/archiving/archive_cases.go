@@ -22,7 +22,7 @@ func archiveCasesCommand() *cli.Command {
 			"archive cases --archive evidence.db --known known.txt",
 			"archive cases --archive evidence.db --known known.txt --principal urn:org:acme --all --csv",
 		},
-		Flags: questionFlags(caseFlags()...),
+		Flags: datingCases(questionFlags(caseFlags()...)),
 	}, runArchiveCases)
 }
 
@@ -33,6 +33,20 @@ func caseFlags() []cli.Flag {
 		cmdutil.ListFlag("kind", "only these comma-separated `KINDS`: findings, gaps, forks, or a kind of case"),
 		maxAgeOfCasesFlag(), keptOfCasesFlag(),
 	}
+}
+
+// datingCases says what --from and --to mean for cases.
+func datingCases(flags []cli.Flag) []cli.Flag {
+	usages := map[string]string{
+		"from": "only the cases that happened from this `DATE`: a month, a day or a time",
+		"to":   "only the cases that happened up to the end of this `DATE`",
+	}
+	for i, flag := range flags {
+		if name := flag.Names()[0]; usages[name] != "" {
+			flags[i] = cmdutil.TextFlag(name, usages[name])
+		}
+	}
+	return flags
 }
 
 func maxAgeOfCasesFlag() cli.Flag {
@@ -75,8 +89,6 @@ func runArchiveCases(c *cmdutil.Call, db *archive.Archive) error {
 	}
 	cmdutil.PrintRows(c, withPublisher(c, db, archivereport.CaseColumns), found.Listed)
 	c.WarnLines("warning: ", archivereport.Unmatched(c.String("known"), found.Unmatched, len(found.Unmatched)))
-	if found.Kept != nil && !found.Kept.Applied() && q.filter.IsZero() {
-		printing.FailUnusedKept(c, "is of a trusted service")
-	}
+	printing.RequireKeptOfCases(c, *found, q.filter)
 	return q.finish("total: "+archivereport.CaseTotals(found.Statuses), found.Coverage, damage)
 }

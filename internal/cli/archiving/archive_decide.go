@@ -46,7 +46,7 @@ func archiveDecideCommand() *cli.Command {
 			"archive decide --known known.txt --as outage --service main --from 2026-03-01T02:00:00Z " +
 				"--to 2026-03-01T09:00:00Z --by Operations --note Failover",
 		},
-		Flags:    slices.Concat([]cli.Flag{inputs.ArchiveFlag()}, flags, caseFlags(), agreementFlags()),
+		Flags:    slices.Concat([]cli.Flag{inputs.ArchiveFlag()}, flags, caseFlags(), datingCases(agreementFlags())),
 		Required: []string{"as", "known", "by", "note"},
 		Run:      runArchiveDecide,
 	}.Build()

@@ -35,7 +35,6 @@ func typedFlags(c *cmdutil.Call, flags []cli.Flag) (words []string) {
 
 func reportPortfolio(c *cmdutil.Call) error {
 	for _, flag := range [][2]string{
-		{"kept", ", or use `archive check --kept`"},
 		{"reference-crypto", ", or use `archive check --reference-crypto`"},
 		{"stamp", ""}, {"stamped-within", ""},
 	} {
@@ -62,11 +61,19 @@ func reportPortfolio(c *cmdutil.Call) error {
 	if err != nil {
 		return err
 	}
+	kept, err := inputs.ReadKept(c)
+	if err != nil {
+		return err
+	}
+	for _, path := range c.Paths("kept") {
+		read = append(read, describeInput(report.KeptInput, path))
+	}
 	if decisions != nil {
 		read = append(read, describeInput(report.KnownInput, c.String("known")))
 	}
 	return inputs.WithBackend(c, func(b storage.Backend) error {
-		overview, damage := query.OverviewOf(query.Start(c.Ctx(), b, roots), filter, decisions...)
+		options := types.CaseOptions{Decisions: decisions, Kept: kept}
+		overview, damage := query.OverviewOf(query.Start(c.Ctx(), b, roots), filter, options)
 		if damage != nil && !wire.IsVerdict(damage) {
 			return damage
 		}
@@ -80,6 +87,7 @@ func reportPortfolio(c *cmdutil.Call) error {
 			return cmdutil.OfferForce(err)
 		}
 		printPortfolio(c, overview)
+		printing.RequireKeptOfCases(c, overview.Cases, filter)
 		return damage
 	})
 }

@@ -35,3 +35,10 @@ func FailUnusedKept(c *cmdutil.Call, condition string) *report.Verdict {
 	c.Raise(cmdutil.ExitUnchecked)
 	return &report.Verdict{Bundle: "kept records", Error: &message}
 }
+
+// RequireKeptOfCases is [FailUnusedKept] if no kept record applied, and no filter can be why.
+func RequireKeptOfCases(c *cmdutil.Call, found types.Cases, filter types.Filter) {
+	if found.Kept != nil && !found.Kept.Applied() && filter.IsZero() {
+		FailUnusedKept(c, "is of a trusted service")
+	}
+}

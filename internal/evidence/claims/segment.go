@@ -138,7 +138,7 @@ func (b *Builder) Add(report *wire.Signed[wire.Report], intake *wire.Signed[wire
 	c := claim{
 		IntakeDigest: intake.Digest, OccurredAt: r.OccurredAt, ReceivedAt: intake.Body.ReceivedAt,
 		Kind: kinds[r.EventType], OutsideScope: !agreement.Accepts(r.Action, r.Purposes), Derived: len(r.DerivedFrom) > 0,
-		Retrieval: r.EventType == wire.ActionCompleted && r.Action == "retrieve",
+		Retrieval: wire.IsRetrieval(r.EventType, r.Action),
 	}
 	if r.AssetDigest != nil {
 		c.asset = 1 + b.intern(*r.AssetDigest)

@@ -13,8 +13,9 @@ type Claim struct {
 	Type    wire.EventType
 	EventID wire.ID
 	// About is the event id of a lifecycle report's write, or a delivery's request id.
-	About      wire.ID
-	OccurredAt wire.Time
+	About       wire.ID
+	OccurredAt  wire.Time
+	IsRetrieval bool
 }
 
 // ParseClaim reads the payload of a report, and checks no more of it than it takes.
@@ -23,11 +24,13 @@ func ParseClaim(payload []byte) (Claim, error) {
 		Type       wire.EventType `json:"event_type"`
 		EventID    wire.ID        `json:"event_id"`
 		OccurredAt wire.Time      `json:"occurred_at"`
+		Action     wire.Word      `json:"action"`
 		Session    *wire.Session  `json:"session"`
 		Delivery   *wire.Delivery `json:"delivery"`
 	}
 	err := json.Unmarshal(payload, &report)
 	claim := Claim{Type: report.Type, EventID: report.EventID, OccurredAt: report.OccurredAt}
+	claim.IsRetrieval = wire.IsRetrieval(report.Type, report.Action)
 	if report.Session != nil {
 		claim.About = report.Session.Write.EventID
 	} else if report.Delivery != nil {
@@ -65,6 +68,9 @@ var claimWords = map[wire.EventType]string{
 func (c Claim) String() string {
 	if words := claimWords[c.Type]; words != "" {
 		return fmt.Sprintf(words, wire.Quote(c.About), c.OccurredAt)
+	}
+	if c.IsRetrieval {
+		return fmt.Sprintf("the agent's report %s that it retrieved the content at %s", wire.Quote(c.EventID), c.OccurredAt)
 	}
 	return fmt.Sprintf("the agent's report %s of what it did at %s", wire.Quote(c.EventID), c.OccurredAt)
 }

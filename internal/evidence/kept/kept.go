@@ -76,6 +76,8 @@ type Record struct {
 	Line     int
 	// Claim is what an intake acknowledges, or nil unless that report was kept with it.
 	Claim *Claim
+	// MayBeForged is set on a copy by whoever finds that its key is compromised.
+	MayBeForged bool
 
 	signature es256.Detached
 }
@@ -150,7 +152,11 @@ func (r *Record) LeftOut() string {
 	if r.Claim == nil {
 		return ""
 	}
-	return fmt.Sprintf("%s, which the provider acknowledged at %s", r.Claim, r.At)
+	words := fmt.Sprintf("%s, which the provider acknowledged at %s", r.Claim, r.At)
+	if r.MayBeForged {
+		words += " (unless the thief of its compromised key did)"
+	}
+	return words
 }
 
 // Place says where the record was kept.

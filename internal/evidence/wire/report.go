@@ -155,3 +155,6 @@ type Intake struct {
 
 func (Intake) Kind() Kind       { return KindIntake }
 func (i Intake) Cite() Citation { return Citation{KindIntake, i.AuthorityDigest, i.ReceivedAt} }
+
+// IsRetrieval reports whether a report of a type and an action says that the content was retrieved.
+func IsRetrieval(t EventType, action Word) bool { return t == ActionCompleted && action == "retrieve" }
