@@ -72,6 +72,20 @@ func TestInPostgreSQLTheServersClockDatesTheRows(t *testing.T) {
 	w.fails("ahead of the server's", second(bundle.OpenStore(t.Context(), store)))
 }
 
+func TestInPostgreSQLAServiceThatCannotWriteToItsStoreIsNotReady(t *testing.T) {
+	store := pgtest.Schema(t)
+	w, ctx := startIn(t, "free", store), t.Context()
+	a := w.agree()
+	w.fails("read-only", w.instance(store+"&default_transaction_read_only=on", w.serviceConfig()).Ready(ctx))
+
+	// So a store looks that was restored under a service which nobody stopped.
+	w.ok(w.Service.Handler.Ready(ctx))
+	pgtest.Exec(t, store, `ALTER TABLE meta RENAME TO old_meta; CREATE TABLE meta AS TABLE old_meta`)
+	w.fails("replaced or removed", w.Service.Handler.Ready(ctx))
+	w.refused("service_unavailable", second(w.send(w.Service.Agent, w.report(a))))
+	w.ok(w.instance(store, w.serviceConfig()).Ready(ctx))
+}
+
 // allTables lists the tables of a SQLite store.
 func (w *world) allTables() (names []string) {
 	db := pgtest.Open(w.t, w.Service.StorePath)

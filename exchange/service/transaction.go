@@ -99,7 +99,7 @@ func (s *Service) once(
 	c *call, original replay, prepare func(watch.Observation) error, work operation,
 ) ([]byte, error) {
 	if reply, err := original(s.db.Reader(c.ctx)); reply != nil || err != nil {
-		return reply, err
+		return s.repeat(c, reply, err)
 	}
 	seen, err := api.Observe(c.ctx, s.watch)
 	if err == nil && prepare != nil {
@@ -108,10 +108,28 @@ func (s *Service) once(
 	if err != nil {
 		return nil, err
 	}
-	return s.write(c, seen, operation{work.agreement, func(tx *transaction) ([]byte, error) {
-		if reply, err := original(tx.Reader); reply != nil || err != nil {
+	isRetry := false
+	reply, err := s.write(c, seen, operation{work.agreement, func(tx *transaction) ([]byte, error) {
+		reply, err := original(tx.Reader)
+		if isRetry = reply != nil || err != nil; isRetry {
 			return reply, err
 		}
 		return work.run(tx)
 	}})
+	if isRetry {
+		return s.repeat(c, reply, err)
+	}
+	return reply, err
+}
+
+// repeat returns an original answer once it is durable. PostgreSQL shows a commit that its standby lacks, if the wait
+// for that was given up.
+func (s *Service) repeat(c *call, original []byte, err error) ([]byte, error) {
+	if err == nil {
+		err = s.db.Check(c.ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return original, nil
 }

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -28,25 +27,6 @@ func requireAllRows(ctx context.Context, tx *sql.Tx) error {
 		return errors.New("it is a standby, which " + mayLag + "; export from the primary")
 	}
 	return nil
-}
-
-// maxAhead is what is left of the format's skew, after the time that the agreement service may take to commit a row.
-const maxAhead = 10 * time.Second
-
-// requireServiceClock refuses a store of the agreement service if this machine's clock is ahead of the server's, which
-// dates its rows. A snapshot would claim rows that are yet to be written.
-func requireServiceClock(ctx context.Context, tx *sql.Tx) error {
-	before := time.Now()
-	var server time.Time
-	err := tx.QueryRowContext(ctx, `SELECT clock_timestamp() FROM meta WHERE key = 'service_format'`).Scan(&server)
-	if errors.Is(err, sql.ErrNoRows) {
-		return nil
-	}
-	if ahead := before.Sub(server); err == nil && ahead > maxAhead {
-		return fmt.Errorf("this machine's clock is %s ahead of the server's, which dates the rows, so an export %s; "+
-			"set both clocks right", ahead.Round(time.Second), mayLag)
-	}
-	return err
 }
 
 // refuseCopies looks at all that tx has queried. Its locks name those relations, through any view.

@@ -28,6 +28,7 @@ type source struct {
 	name     string
 	kind     tables.Kind
 	settings serverSettings
+	settling settling
 }
 
 // Open connects to the database at a URL, and checks that its tables can hold evidence.
@@ -56,9 +57,6 @@ func (s *source) check(ctx context.Context) error {
 	}
 	err := s.transact(ctx, func(tx *sql.Tx) error {
 		if err := checkTables(ctx, tx); err != nil {
-			return s.unusable(err)
-		}
-		if err := requireServiceClock(ctx, tx); err != nil {
 			return s.unusable(err)
 		}
 		return nil
@@ -96,6 +94,9 @@ func (s *source) Kind() tables.Kind { return s.kind }
 func (s *source) Close() error      { return s.db.Close() }
 
 func (s *source) Read(ctx context.Context, read func(*tables.Reader) error) error {
+	if err := s.awaitService(ctx); err != nil {
+		return err
+	}
 	return s.transact(ctx, func(tx *sql.Tx) error { return read(tables.NewReader(ctx, tx, tables.PostgreSQL)) })
 }
 

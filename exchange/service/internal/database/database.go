@@ -20,7 +20,7 @@ type DB interface {
 	Transact(ctx context.Context, mode Mode, work func(Tx) error) error
 	// Now reads the clock that all who share the database agree on.
 	Now() time.Time
-	// Check says why nothing could be committed now, or returns nil.
+	// Check says why nothing could be committed now. If it returns nil, all that was read before it is durable.
 	Check(ctx context.Context) error
 	Dialect() Dialect
 	// Name is what a message calls the database. It holds no password.

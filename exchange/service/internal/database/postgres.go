@@ -29,10 +29,10 @@ const serverConnections = 8
 // answerWithin is how long the server has for a query outside a transaction, and for each step of a write.
 const answerWithin = 20 * time.Second
 
-// writeLimits has the server end a write that stalls. A frozen process then keeps no lock, and cannot commit a row long
-// after its time: an export meanwhile would have omitted it.
+// writeLimits has the server end a write that stalls, so that a frozen process keeps no lock and holds up no export. It
+// also has it send the warning that [noteUnreplicated] needs.
 const writeLimits = `SELECT set_config('idle_in_transaction_session_timeout', '10s', true),
-	set_config('statement_timeout', '15s', true)`
+	set_config('statement_timeout', '15s', true), set_config('client_min_messages', 'warning', true)`
 
 // The SQLSTATEs that have their own message.
 const (
@@ -48,7 +48,8 @@ type serverDB struct {
 	// settings are those of the URL.
 	settings map[string]string
 	lookups  *lookups
-	ahead    atomic.Int64 // the server's clock less this machine's, as a time.Duration
+	ahead    atomic.Int64  // the server's clock less this machine's, as a time.Duration
+	metaOID  atomic.Uint32 // of the first table meta that was seen, or zero
 }
 
 // connect refuses a server that could lose a commit.
@@ -65,12 +66,13 @@ func connect(ctx context.Context, url string) (*serverDB, error) {
 	config.ConnConfig, config.MaxConns, config.AfterConnect = address.Config, serverConnections, db.setUp
 	// In this mode pgx leaves nothing on the server unasked, and so works through any pooler.
 	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
+	config.ConnConfig.OnNotice = noteUnreplicated
 	db.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	if err != nil {
 		return nil, err
 	}
 	db.lookups = db.startLookups()
-	if err := db.Check(ctx); err != nil {
+	if err := db.session(ctx, answerWithin, "", (*serverTx).requireDurable); err != nil {
 		db.Close()
 		return nil, err
 	}
@@ -130,10 +132,6 @@ func (db *serverDB) setClock(before, server, after time.Time) {
 	db.ahead.Store(min(max(db.ahead.Load(), int64(least)), int64(most)))
 }
 
-func (db *serverDB) Check(ctx context.Context) error {
-	return db.session(ctx, answerWithin, "", (*serverTx).requireDurable)
-}
-
 func (db *serverDB) Transact(ctx context.Context, mode Mode, work func(Tx) error) error {
 	if mode == Snapshot {
 		const begin = `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`
@@ -168,6 +166,7 @@ func (db *serverDB) create(ctx context.Context, fill func(Tx) error) error {
 		}
 		return fill(tx)
 	})
+	db.metaOID.Store(0) // it may be that of another store, in a later schema of the search_path
 	switch sqlState(err) {
 	case duplicateTable:
 		return db.taken()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql/driver"
-	"fmt"
 	"slices"
 	"time"
 
@@ -64,8 +63,7 @@ func (db *serverDB) session(ctx context.Context, timeout time.Duration, begin st
 	if err := tx.Flush(); err != nil || begin == "" {
 		return err
 	}
-	tx.queue(`COMMIT`)
-	return tx.Flush()
+	return tx.commit()
 }
 
 // rollBack ends a transaction that is still open. If that fails, the pool closes the connection.
@@ -84,39 +82,6 @@ func (tx *serverTx) limited(ctx context.Context) (context.Context, context.Cance
 		return ctx, func() {}
 	}
 	return context.WithTimeout(ctx, tx.timeout)
-}
-
-// requireDurable has the next round trip refuse a server that could lose this transaction's commit, and read its clock.
-// Each write asks, since a setting can change, and an address can come to lead to another server.
-func (tx *serverTx) requireDurable() error {
-	// Setting synchronous_commit to what it is keeps a reload from changing it before the commit.
-	const query = `SELECT pg_is_in_recovery(), current_setting('fsync'),
-		set_config('synchronous_commit', current_setting('synchronous_commit'), true), clock_timestamp()`
-	before := time.Now()
-	return tx.Prefetch(func(row Row) error {
-		var isStandby bool
-		var fsync, synchronousCommit string
-		var now time.Time
-		if err := row.Scan(&isStandby, &fsync, &synchronousCommit, &now); err != nil {
-			return err
-		}
-		tx.db.setClock(before, now, time.Now())
-		const loses = " = off, so a crash could lose a record that was acknowledged; turn it on"
-		switch {
-		case isStandby:
-			tx.db.pool.Reset() // a new connection may find the primary
-			return tx.db.unsafe("it is a standby; connect to the primary")
-		case fsync == "off":
-			return tx.db.unsafe("it has fsync" + loses)
-		case synchronousCommit == "off":
-			return tx.db.unsafe("it has synchronous_commit" + loses)
-		}
-		return nil
-	}, query)
-}
-
-func (db *serverDB) unsafe(why string) error {
-	return fmt.Errorf("%w %s: %s", errUnsafe, db.name, why)
 }
 
 func (tx *serverTx) queue(statement string, args ...any) {
