@@ -44,6 +44,17 @@ func deliverAndRetrieve(_ *fixtures.Provider, a *fixtures.Agreement) {
 	}
 }
 
+// Otherwise a second exporter, with a slower clock, could put more rows in an earlier snapshot, which is a rollback.
+func TestNoSnapshotIsDatedAheadOfPostgreSQLsClock(t *testing.T) {
+	t.Parallel()
+	p, s := playInPostgres(t, "free", deliverAndRetrieve)
+	s.sql(`CREATE FUNCTION now() RETURNS timestamptz RETURN timestamptz '` + noon.Format(time.RFC3339) + `'`)
+	got, err := p.buildFrom(s.URL.String()+"?search_path=public,pg_catalog", io.Discard, time.Time{})
+	if want := must(p.buildTo(io.Discard, noon)); got != want {
+		t.Errorf("got the snapshot %s (%v), want %s, of the server's time", got, err, want)
+	}
+}
+
 func TestPostgreSQLGivesTheSnapshotOfSQLiteInEveryProfile(t *testing.T) {
 	t.Parallel()
 	for _, profile := range wire.Profiles() {

@@ -80,10 +80,22 @@ func TestInPostgreSQLAServiceThatCannotWriteToItsStoreIsNotReady(t *testing.T) {
 
 	// So a store looks that was restored under a service which nobody stopped.
 	w.ok(w.Service.Handler.Ready(ctx))
-	pgtest.Exec(t, store, `ALTER TABLE meta RENAME TO old_meta; CREATE TABLE meta AS TABLE old_meta`)
+	pgtest.Exec(t, store, `ALTER TABLE meta RENAME TO old_meta; CREATE TABLE meta AS TABLE old_meta;
+		UPDATE credentials SET secret_hash = NULL`)
 	w.fails("replaced or removed", w.Service.Handler.Ready(ctx))
 	w.refused("service_unavailable", second(w.send(w.Service.Agent, w.report(a))))
 	w.ok(w.instance(store, w.serviceConfig()).Ready(ctx))
+}
+
+func TestInPostgreSQLTheOriginIsNotBlamedForTheStore(t *testing.T) {
+	store := pgtest.Schema(t)
+	w := startIn(t, "free", store)
+	a := w.agree()
+	// The next request must store a revision.
+	must(w.Site.RotateKey(w.Service.ID, &w.Service.NextKey.PublicKey, time.Hour))
+	readOnly := w.instance(store+"&default_transaction_read_only=on", w.serviceConfig())
+	w.Provider.Intercept(func(rw http.ResponseWriter, r *http.Request, _ http.Handler) { readOnly.ServeHTTP(rw, r) })
+	w.refused("service_unavailable", second(w.send(w.Service.Agent, w.report(a))))
 }
 
 // allTables lists the tables of a SQLite store.

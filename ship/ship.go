@@ -180,7 +180,7 @@ func (n *night) readState(ctx context.Context) (err error) {
 func (n *night) chooseTime(ctx context.Context) error {
 	var now time.Time
 	err := n.exporter.Read(ctx, func(r *tables.Reader) (err error) {
-		now, err = r.Now()
+		now, err = r.Earlier(time.Now())
 		return err
 	})
 	if !n.options.At.IsZero() && n.options.At.Before(now) {

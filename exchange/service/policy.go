@@ -15,7 +15,7 @@ type currentPolicy = wire.Doc[policy.Document]
 
 // observeWithPolicy fetches the authority, and then the policy.
 func (s *Service) observeWithPolicy(c *call) (watch.Observation, *currentPolicy, error) {
-	seen, err := api.Observe(c.ctx, s.watch)
+	seen, err := observe(c.ctx, s.watch)
 	if err != nil {
 		return seen, nil, err
 	}

@@ -17,7 +17,7 @@ func (s *Service) Ready(ctx context.Context) error {
 	if err := s.db.Check(ctx); err != nil {
 		return err
 	}
-	seen, err := api.Observe(ctx, s.watch)
+	seen, err := observe(ctx, s.watch)
 	if err != nil {
 		return err
 	}

@@ -184,7 +184,7 @@ func (r *restorer) revokeActive(ctx context.Context, ids []wire.ID) error {
 	if len(active) == 0 {
 		return nil
 	}
-	seen, err := api.Observe(ctx, r.watch)
+	seen, err := observe(ctx, r.watch)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ func (s *Service) status(c *call) ([]byte, error) {
 	if _, err := c.checkStatusLimit(s.db.Reader(c.ctx), wire.TimeOf(s.config.Clock())); err != nil {
 		return nil, err
 	}
-	seen, err := api.Observe(c.ctx, s.watch)
+	seen, err := observe(c.ctx, s.watch)
 	if err != nil {
 		return nil, err
 	}

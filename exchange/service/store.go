@@ -93,7 +93,7 @@ func (st *Store) BaseURL() string { return string(st.db.Tenant.BaseURL) }
 // export is signed under the newest revision in the store, so an idle service must refresh to outlast a renewal or a
 // new key. client may be nil.
 func (st *Store) Refresh(ctx context.Context, client *http.Client) (int64, error) {
-	seen, err := api.Observe(ctx, newWatch(st.db, client, st.db.Now))
+	seen, err := observe(ctx, newWatch(st.db, client, st.db.Now))
 	if err != nil {
 		return 0, err
 	}
@@ -103,4 +103,13 @@ func (st *Store) Refresh(ctx context.Context, client *http.Client) (int64, error
 func newWatch(db *storage.DB, client *http.Client, clock func() time.Time) *watch.Watch {
 	client = cmp.Or(client, http.DefaultClient)
 	return &watch.Watch{Origin: db.Tenant.Binding.Origin, HTTP: client, Clock: clock, History: db.History}
+}
+
+// observe is [api.Observe], but does not blame the origin for an outage of the store.
+func observe(ctx context.Context, w *watch.Watch) (watch.Observation, error) {
+	seen, err := w.Observe(ctx)
+	if err == nil || database.IsUnavailable(err) {
+		return seen, err
+	}
+	return seen, api.Unobserved(ctx, err)
 }

@@ -101,7 +101,7 @@ func (s *Service) once(
 	if reply, err := original(s.db.Reader(c.ctx)); reply != nil || err != nil {
 		return s.repeat(c, reply, err)
 	}
-	seen, err := api.Observe(c.ctx, s.watch)
+	seen, err := observe(c.ctx, s.watch)
 	if err == nil && prepare != nil {
 		err = prepare(seen)
 	}

@@ -11,18 +11,24 @@ import (
 // Observe fetches the current authority, and fails closed with a Problem.
 func Observe(ctx context.Context, w *watch.Watch) (watch.Observation, error) {
 	seen, err := w.Observe(ctx)
-	switch {
-	case err == nil:
-		if op, ok := ctx.Value(operationKey{}).(*operation); ok {
-			op.Store(&observed{w, seen})
-		}
-		return seen, nil
-	case ctx.Err() != nil:
-		return seen, err
-	case watch.Contradicts(err):
-		return seen, AuthorityConflict.Because("the origin contradicts its own history: %v", err)
+	if err != nil {
+		return seen, Unobserved(ctx, err)
 	}
-	return seen, WithCause(AuthorityUnavailable.Because("cannot get the origin's current authority: %v", err), err)
+	if op, ok := ctx.Value(operationKey{}).(*operation); ok {
+		op.Store(&observed{w, seen})
+	}
+	return seen, nil
+}
+
+// Unobserved returns the refusal for an error of [watch.Watch.Observe].
+func Unobserved(ctx context.Context, err error) error {
+	switch {
+	case ctx.Err() != nil:
+		return err
+	case watch.Contradicts(err):
+		return AuthorityConflict.Because("the origin contradicts its own history: %v", err)
+	}
+	return WithCause(AuthorityUnavailable.Because("cannot get the origin's current authority: %v", err), err)
 }
 
 // operationSpan is how long the requests of one operation share an observation.

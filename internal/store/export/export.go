@@ -85,9 +85,13 @@ type Snapshot struct {
 // With calls use with a snapshot, which is valid only during the call.
 func (e *Exporter) With(ctx context.Context, id string, options Options, use func(*Snapshot) error) error {
 	// Taken before the transaction: no row that it misses can then be older.
-	now := wire.TimeOf(time.Now())
+	began := time.Now()
 	return e.Read(ctx, func(reader *tables.Reader) error {
-		s, err := e.newReading(reader).snapshot(id, now, options)
+		now, err := reader.Earlier(began)
+		if err != nil {
+			return err
+		}
+		s, err := e.newReading(reader).snapshot(id, wire.TimeOf(now), options)
 		if err != nil {
 			return err
 		}

@@ -16,7 +16,7 @@ type Dialect struct {
 	isMisfit func(error) bool
 	// prepares is set where the driver keeps no statements of its own.
 	prepares bool
-	// now is the query for the writers' clock, if that is not this machine's.
+	// now is the query for when the transaction began by the writers' clock, if that is not this machine's.
 	now string
 }
 
@@ -28,7 +28,7 @@ var (
 		prepares:       true,
 	}
 	PostgreSQL = Dialect{
-		findable: `agreement_id IS NOT NULL`, isMisfit: isPostgreSQLMisfit, now: `SELECT clock_timestamp()`,
+		findable: `agreement_id IS NOT NULL`, isMisfit: isPostgreSQLMisfit, now: `SELECT now()`,
 	}
 )
 

@@ -65,9 +65,9 @@ func (r *Reader) query(query string, args []any) (_ *sql.Rows, err error) {
 	return statement.Query(args...)
 }
 
-// Now returns the earlier of this machine's time and the database's.
-func (r *Reader) Now() (time.Time, error) {
-	own := time.Now()
+// Earlier returns the earlier of a time by this machine's clock, and the transaction's start by the database's. A
+// snapshot that is dated later could lack a row which one of an earlier date has, and that is a rollback.
+func (r *Reader) Earlier(own time.Time) (time.Time, error) {
 	if r.dialect.now == "" {
 		return own, nil
 	}

@@ -16,7 +16,7 @@ func (db *serverDB) Check(ctx context.Context) error {
 }
 
 // requireDurable has the next round trip refuse a server that could lose this transaction's commit, and read its clock.
-// Each write asks, since a setting can change, and an address can come to lead to another server or store.
+// Each write and each lookup asks, since a setting can change, and an address can come to lead to another store.
 func (tx *serverTx) requireDurable() error {
 	// Setting synchronous_commit to what it is keeps a reload from changing it before the commit.
 	const query = `SELECT pg_is_in_recovery(), current_setting('fsync'),

@@ -38,7 +38,8 @@ func (db *serverDB) startLookups() *lookups {
 				for _, lookup := range batch {
 					tx.queued = append(tx.queued, lookup.query)
 				}
-				return nil
+				// A standby or another store could lack a row, and a client would be refused for good.
+				return tx.requireDurable()
 			})
 			for _, lookup := range batch {
 				lookup.done <- err
