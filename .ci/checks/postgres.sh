@@ -12,7 +12,9 @@ memory=$(df --output=avail /dev/shm 2>/dev/null | tail -1) || true
 
 run_tests() {
 	ODEXA_TEST_FULL=1 ODEXA_TEST_STORE=postgres go test -count=1 -json ./exchange ./exchange/service/...
-	ODEXA_TEST_FULL=1 ODEXA_TEST_STORE=postgres go test -count=1 -json -run 'PostgreSQL|TheService|ARestore|Unpaid' ./bundle ./internal/cli
+	# Several of these only wait, for a timeout or for the spare server.
+	ODEXA_TEST_FULL=1 ODEXA_TEST_STORE=postgres go test -count=1 -json -parallel 6 \
+		-run 'PostgreSQL|TheService|ARestore|Unpaid' ./bundle ./internal/cli
 	ODEXA_TEST_STORE=pgbouncer go test -count=1 -json -run 'Instances|Restore|Signs|Provisioning' ./exchange
 }
 ODEXA_TEST_POSTGRES_DIR=$servers scripts/with-postgres bash -ec "$(declare -f run_tests); run_tests" | refuse_skips

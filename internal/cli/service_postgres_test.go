@@ -272,11 +272,14 @@ func TestOperatorGuideUpgradesOnPostgreSQLWithNoDowntime(t *testing.T) {
 	variables := fmt.Sprintf("```sh\nexport PGHOST=%s PGPORT=%s PGDATABASE=%s PGUSER=%s PGPASSWORD=%s\n```\n",
 		address.Hostname(), address.Port(), address.Path[1:], address.User.Username(), password)
 	_, recipe := operatorGuide(t)
+	// A request that is under way when all the servers stop at the end does fail.
+	recipe = strings.Replace(recipe, "each stop;", "cp access.log upgrade.log; each stop;", 1)
 	g := runGuide(t, exchangeGuideBefore(t, "The service")+variables+recipe)
 	g.printed(`^moved store.db to postgres://`, `^OK outbox/`)
 	g.fetched("tides.txt", "content/articles/tides.txt")
-	for line := range strings.Lines(g.read("access.log")) {
-		if !strings.HasPrefix(line, "200 ") && !strings.HasPrefix(line, "304 ") {
+	for line := range strings.Lines(g.read("upgrade.log")) {
+		// 499 is a client's own hanging up, as when a gateway stops while it sends a report from its journal.
+		if status, _, _ := strings.Cut(line, " "); status != "200" && status != "304" && status != "499" {
 			t.Errorf("a client got %s", line)
 		}
 	}
