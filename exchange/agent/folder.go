@@ -256,7 +256,7 @@ func (c *Client) check(r *records, chain *rules.Chain) wire.Faults {
 // receipt yet. It verifies nothing.
 func PriceAccepted(dir string) (*Price, error) {
 	l := &loader{folder: folder{dir: dir}}
-	if !l.has(mandateFile) || !l.has(acceptanceFile) && !l.has(receiptFile) {
+	if !l.has(acceptanceFile) && !l.has(receiptFile) {
 		return nil, nil
 	}
 	offer := load(l, offerFile, wire.ParseDoc[wire.Offer])

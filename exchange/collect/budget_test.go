@@ -3,6 +3,8 @@ package collect_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -38,6 +40,12 @@ func TestAPageAwaitsItsPaymentAndIsNotPaidForTwiceUnasked(t *testing.T) {
 	equal(w, "agreements", w.agreements(), 2)
 	w.config.AgreeAgain = true
 	w.gives("/articles/b", collect.AwaitingPayment)
+}
+
+func TestALostFileGivesNoBudgetBack(t *testing.T) {
+	w := newPayingWorld(t, 1)
+	must(0, os.Remove(filepath.Join(w.gives("/articles/a", collect.AwaitingPayment).Folder, "mandate.jws")))
+	w.says(w.gives("/articles/b", collect.Failed).Err, "budget 499")
 }
 
 func TestTheBudgetHoldsAcrossJobsRunsAndLostAnswers(t *testing.T) {

@@ -17,7 +17,6 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
@@ -207,11 +206,12 @@ type run struct {
 	stores bool
 
 	// running ends at an interrupt, after which nothing is begun or waited for.
-	running   context.Context
-	limiter   *rate.Limiter
-	downloads *semaphore.Weighted
-	budget    *budget // nil without a payer
-	outage    outage
+	running context.Context
+	// Each is paced by itself, or pages whose agreements were held up would all be asked for at once.
+	agreeing, fetching pacer
+	downloads          *semaphore.Weighted
+	budget             *budget // nil without a payer
+	outage             outage
 }
 
 func newRun(config Config) (*run, error) {
@@ -232,7 +232,7 @@ func newRun(config Config) (*run, error) {
 	if r.Rate < 0 || math.IsNaN(r.Rate) {
 		return nil, errors.New("the rate must be a number of pages a second, and not negative")
 	}
-	r.limiter = rate.NewLimiter(cmp.Or(rate.Limit(r.Rate), rate.Inf), 1)
+	r.agreeing, r.fetching = newPacer(r.Rate), newPacer(r.Rate)
 	r.Retry = cmp.Or(r.Retry, defaultRetry)
 	r.Jobs = cmp.Or(r.Jobs, defaultJobs)
 	r.downloads = semaphore.NewWeighted(int64(r.Jobs))
@@ -278,7 +278,7 @@ func (r *run) collect(ctx, reporting context.Context, resource wire.URL) Result 
 	if p.mayOwe {
 		err = errors.Join(err, retrier.retry(reporting, p.report))
 	}
-	if err == nil && p.isPaced {
+	if err == nil && p.hasAsked {
 		r.outage.note(nil)
 	}
 	redirect, isRedirect := errors.AsType[*api.Redirect](err)

@@ -93,10 +93,10 @@ func (s *custodyDestination) flush(ctx context.Context) (err error) {
 }
 
 // find returns the copy that reading the URL gives, if it has that content. An older one with the same bytes does not
-// count: it is hidden by the newer.
+// count: it is hidden by the newer. Nor does one that is past its deadline, and that nothing has deleted.
 func (s *custodyDestination) find(content *agent.Content) (whereabouts, bool) {
 	newest, found := s.status.Newest()
-	if !found || newest.ContentDigest != content.Digest {
+	if !found || newest.ContentDigest != content.Digest || !s.clock().Before(newest.Deadline) {
 		return whereabouts{}, false
 	}
 	return whereabouts{copy: &newest}, true

@@ -23,8 +23,8 @@ type page struct {
 	destination destination
 	// mayOwe says that the page was asked for under that agreement, so that reports may wait.
 	mayOwe bool
-	// isPaced says that this attempt has had its turn under the rate.
-	isPaced bool
+	// hasAsked says that this attempt has asked for the page.
+	hasAsked bool
 }
 
 var (
@@ -37,7 +37,7 @@ var (
 
 // obtain uses the URL's newest agreement, and makes another only if that is spent.
 func (p *page) obtain(ctx context.Context) error {
-	p.Result, p.isPaced = Result{ResourceURL: string(p.resource)}, false
+	p.Result, p.hasAsked = Result{ResourceURL: string(p.resource)}, false
 	agreement, number, err := p.newest(ctx)
 	if agreement != nil {
 		err = p.use(ctx, agreement, number)
@@ -63,15 +63,6 @@ func (p *page) obtain(ctx context.Context) error {
 	return p.use(ctx, agreement, number+1)
 }
 
-// pace waits for the attempt's turn under the rate.
-func (p *page) pace() error {
-	if !p.isPaced && p.limiter.Wait(p.running) != nil {
-		return errNotBegun
-	}
-	p.isPaced = true
-	return nil
-}
-
 func (p *page) enter(number int) {
 	p.Result = Result{ResourceURL: string(p.resource), Folder: p.space.FolderOf(p.resource, number)}
 }
@@ -91,8 +82,8 @@ func (p *page) newest(ctx context.Context) (*agent.Agreement, int, error) {
 }
 
 func (p *page) agree(ctx context.Context, number int) (*agent.Agreement, error) {
-	if err := p.pace(); err != nil {
-		return nil, err
+	if p.running.Err() != nil || p.agreeing.wait(p.running) != nil {
+		return nil, errNotBegun
 	}
 	ctx = api.Operation(ctx)
 	p.enter(number)
@@ -202,9 +193,6 @@ func (p *page) report(ctx context.Context) error { return p.destination.flush(ct
 // fetch asks for the page. last, which may be nil, is kept if the page has not changed, since a new copy would restart
 // its retention.
 func (p *page) fetch(ctx context.Context, record *record, last *holding) error {
-	if err := p.pace(); err != nil {
-		return err
-	}
 	var held *agent.Content
 	if last != nil {
 		held = last.Last
@@ -231,16 +219,19 @@ func (p *page) fetch(ctx context.Context, record *record, last *holding) error {
 	return err
 }
 
-// download waits for one of the run's jobs to be free, and retrieves the page.
+// download waits for one of the run's jobs to be free and for its turn under the rate, and retrieves the page.
 func (p *page) download(ctx context.Context, held *agent.Content) (agent.Content, error) {
 	// A job that is free is taken even after an interrupt, so that a page which was agreed is finished.
 	if !p.downloads.TryAcquire(1) && p.downloads.Acquire(p.running, 1) != nil {
 		return agent.Content{}, errNotBegun
 	}
 	defer p.downloads.Release(1)
+	if p.fetching.wait(p.running) != nil {
+		return agent.Content{}, errNotBegun
+	}
 	ctx, cancel := context.WithTimeout(ctx, p.Timeout)
 	defer cancel()
-	p.mayOwe = true
+	p.mayOwe, p.hasAsked = true, true
 	content, err := p.destination.fetch(ctx, held)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return content, fmt.Errorf("%w: %w", errTimedOut, err)

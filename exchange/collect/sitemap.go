@@ -14,7 +14,6 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/net/html/charset"
-	"golang.org/x/time/rate"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -108,7 +107,7 @@ func FetchList(ctx context.Context, url string, config Config) ([]string, error)
 // expand fetches each sitemap once. One that fails is an error, since a crawl of the rest would pass for a whole one.
 func expand(ctx context.Context, found source, name string, config Config) ([]string, error) {
 	origin, _, _ := config.Client.Identity()
-	limiter := rate.NewLimiter(cmp.Or(rate.Limit(config.Rate), rate.Inf), 1)
+	pace := newPacer(config.Rate)
 	seen, size := map[wire.URL]bool{}, 0
 	for next := 0; next < len(found.sitemaps); next++ {
 		typed := found.sitemaps[next]
@@ -123,7 +122,7 @@ func expand(ctx context.Context, found source, name string, config Config) ([]st
 		var more source
 		err = (&retrier{limit: cmp.Or(config.Retry, defaultRetry), running: ctx, outage: new(outage)}).
 			retry(ctx, func(ctx context.Context) (err error) {
-				if err = limiter.Wait(ctx); err == nil {
+				if err = pace.wait(ctx); err == nil {
 					more, err = fetchSource(ctx, config.Client, url)
 				}
 				return err

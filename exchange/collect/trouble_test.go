@@ -210,6 +210,28 @@ func TestAnUnchangedPageKeepsItsCopyAcrossAgreements(t *testing.T) {
 	}
 }
 
+func TestWhatAnEarlierAgreementNoLongerAllowsIsNotKept(t *testing.T) {
+	// The copy's retention ends, and no keeper deletes it; or the time for using a page that was not stored ends.
+	for name, options := range map[string]loopback.Options{"a copy": storage, "a page": {Delegated: true}} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, options)
+			w.Protect(w.Service.Guard, http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+				reply.Header().Set("ETag", `"1"`)
+				http.ServeContent(reply, r, "", time.Time{}, strings.NewReader("High water"))
+			}))
+			w.config.Refresh, w.config.Request.Access, w.config.Request.Use = true, time.Minute, time.Hour
+			if options.Profile.Storage {
+				w.config.Request.Use = 24 * time.Hour
+			}
+			first := w.gives("/articles/a", collect.Collected)
+			w.clock.Advance(10 * time.Minute)
+			equal(w, "the folder", w.gives("/articles/a", collect.Kept).Folder, first.Folder)
+			w.clock.Advance(time.Hour)
+			w.gives("/articles/a", collect.Collected)
+		})
+	}
+}
+
 func TestAPageThatChangesBackKeepsItsFirstDeadline(t *testing.T) {
 	w := newWorld(t, storage)
 	w.config.Refresh = true
@@ -270,11 +292,12 @@ func TestAnInterruptEndsTheWaitForTheRate(t *testing.T) {
 	for page := range 3 {
 		urls = append(urls, "/articles/"+strconv.Itoa(page))
 	}
-	ctx, interrupt := context.WithCancel(t.Context())
+	// A turn that would come after the deadline must not pass for the end of the run.
+	ctx, interrupt := context.WithTimeout(t.Context(), time.Hour)
 	results := 0
 	err := collect.Run(ctx, w.dir, urls, w.config, func(collect.Result) {
 		results++
-		interrupt()
+		time.AfterFunc(50*time.Millisecond, interrupt)
 	})
 	interrupt()
 	equal(w, "the error", err, context.Canceled)

@@ -246,14 +246,22 @@ func (s *scheduler) assign(ctx context.Context) {
 		f.outbox.isListed = f.outbox.looks > f.outbox.settled
 		return !f.outbox.isListed
 	})
-	// What has a deadline goes before the look at every agreement that a new credential brings.
-	slices.SortStableFunc(s.toDrain, func(a, b *folderState) int { return b.outbox.due.Compare(a.outbox.due) })
+	slices.SortStableFunc(s.toDrain, func(a, b *folderState) int { return byUrgency(a.outbox.due, b.outbox.due) })
 	toDrain := slices.DeleteFunc(slices.Clone(s.toDrain), func(f *folderState) bool {
 		isFresh := f.outbox.isFresh
 		f.outbox.isFresh = false
 		return isFresh
 	})
 	s.draining.Assign(ctx, toDrain, maxSendPause)
+}
+
+// byUrgency puts the nearest deadline first, and a zero one last: the look at every agreement that a new credential
+// brings must not hold up a report.
+func byUrgency(a, b time.Time) int {
+	if a.IsZero() || b.IsZero() {
+		return b.Compare(a)
+	}
+	return a.Compare(b)
 }
 
 // takeWhile returns the longest start of a list whose items are all due.

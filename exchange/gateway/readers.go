@@ -11,6 +11,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -22,6 +23,7 @@ type readers struct {
 	address, public *url.URL
 	transport       http.RoundTripper
 	name            string // in Via; no other gateway has it
+	warnOfOpenDoor  sync.Once
 }
 
 func newReaders(address, origin string, transport http.RoundTripper) (*readers, error) {
@@ -31,7 +33,10 @@ func newReaders(address, origin string, transport http.RoundTripper) (*readers, 
 			"with no user name")
 	}
 	public, err := url.Parse(origin)
-	return &readers{target, public, cmp.Or(transport, http.DefaultTransport), "odexa-" + rand.Text()}, err
+	return &readers{
+		address: target, public: public, transport: cmp.Or(transport, http.DefaultTransport),
+		name: "odexa-" + rand.Text(),
+	}, err
 }
 
 // notAsked are the request's headers that are about its connection, its body or the page. With the last, the address
@@ -109,6 +114,13 @@ func (f *Front) serveReader(w http.ResponseWriter, r *http.Request) {
 	if err := f.readers.check(w, r, isProxy && upstream.keepsHost); err != nil {
 		refuse(w, r, err)
 		return
+	}
+	// An address that is mistyped may lead to a page that the site gives to everyone.
+	if r.Header.Get("Cookie") == "" && r.Header.Get("Authorization") == "" {
+		f.readers.warnOfOpenDoor.Do(func() {
+			f.guard.gateways[0].log.Warn("the address that knows the readers let through a request with no cookie " +
+				"and no password; unless that is meant, anyone can read the guarded pages, so check --readers")
+		})
 	}
 	private := &uncached{ResponseWriter: w}
 	f.passOn(private, r, audience{isReader: true})

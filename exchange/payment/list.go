@@ -167,6 +167,9 @@ func readTable(text []byte) (rows []row, err error) {
 		case len(cells) > len(header) && !isBlank(cells[len(header):]) || !hasHeader && strings.ContainsAny(cells[0], ";\t"):
 			return nil, fmt.Errorf("line %d: it has more columns than a header names; "+
 				"begin the list with one such as agreement_id,payment_id,amount,currency", line)
+		case slices.Contains(header, "state") && cell("state") == "":
+			// Where the other lines have a state, an empty one most likely means that nothing has been paid.
+			return nil, fmt.Errorf("line %d: its state is empty; write confirmed or failed, or take the line out", line)
 		default:
 			rows = append(rows, row{line, cell("agreement_id"),
 				Defaults{cell("payment_id"), cell("amount"), cell("currency"), cell("state")}})

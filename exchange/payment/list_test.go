@@ -28,7 +28,7 @@ func TestAListIsReadAsPeopleSaveIt(t *testing.T) {
 		"agreement_id,amount\na-1,500\na-2,5.00": "line 3: the amount", "agreement_id,amount\na-1,5,00": "line 2: it has more",
 		"a-1,inv,500,EUR": "more columns than a header", "a-1;inv": "more columns than a header",
 		"agreement_id,status\na-1,declined": "confirmed or failed", "agreement_id,amount,Amount": "twice",
-		`{"secret":"s"}`: "no result of",
+		`{"secret":"s"}`: "no result of", "agreement_id,status\na-1,confirmed\na-2,": "line 3: its state is empty",
 	} {
 		if _, err := payment.ReadList(strings.NewReader(text), "list", all); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)
