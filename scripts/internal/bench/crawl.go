@@ -94,18 +94,13 @@ func (b bench) revisions() {
 	}
 }
 
-// crawl has the origin, gateway and service in this process, and the agent's
+// collectPages measures a page's CPU time. The origin, gateway and service are in this process, and the agent's
 // commands in their own.
-func (b bench) crawl() {
-	b.revisions()
-	ctx, s := context.Background(), b.startSite(crawlPages)
-	defer s.stop()
-	dir, identity, collect, keep := s.dir, s.identity, s.collect, s.keep
-
-	stop := b.start(dir, keep...)
+func (b bench) collectPages(s *site) (collecting, keeping usage) {
+	stop := b.start(s.dir, s.keep...)
 	before := ownCPU()
-	collecting := b.run(dir, 0, nil, collect...)
-	check(s.Service.Drain(ctx))
+	collecting = b.run(s.dir, 0, nil, s.collect...)
+	check(s.Service.Drain(context.Background()))
 	servers, keeping := ownCPU()-before, stop()
 	fmt.Printf("\n%-44s %9s\n", fmt.Sprintf("collecting %d pages", crawlPages), "CPU ms a page")
 	perPage := func(name string, cpu time.Duration) { fmt.Printf("%-44s %9.1f\n", name, cpu.Seconds()*1000/crawlPages) }
@@ -113,6 +108,24 @@ func (b bench) crawl() {
 	perPage("custody run, beside it", keeping.cpu)
 	perPage("origin, gateway and service", servers)
 	perPage("all", collecting.cpu+keeping.cpu+servers)
+	return collecting, keeping
+}
+
+// page is the start of crawl, which is quick: what one page costs.
+func (b bench) page() {
+	b.revisions()
+	s := b.startSite(crawlPages)
+	defer s.stop()
+	b.collectPages(s)
+}
+
+// crawl also measures what it costs to hold the pages.
+func (b bench) crawl() {
+	b.revisions()
+	s := b.startSite(crawlPages)
+	defer s.stop()
+	dir, identity, collect, keep := s.dir, s.identity, s.collect, s.keep
+	collecting, keeping := b.collectPages(s)
 
 	// Both runs pay for reading the workspace, so their difference is the idle cost.
 	hold := func(period time.Duration) usage {

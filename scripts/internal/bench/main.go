@@ -50,7 +50,7 @@ func main() {
 		"shipments": b.shipments, "publisher": b.publisher,
 		"night": b.night, "shapes": b.shapes, "limits": b.limits, "archive": b.archive,
 		"many": func() { b.many(*agreements) }, "library": func() { b.library(*agreements) },
-		"bucket": func() { b.bucket(*portfolios, *rounds) }, "crawl": b.crawl,
+		"bucket": func() { b.bucket(*portfolios, *rounds) }, "crawl": b.crawl, "page": b.page,
 		"exchange": func() { goBenchmark("./exchange", "(Reports|SlowSigner)", "10000x") },
 		"service":  b.service,
 		"custody": func() {
