@@ -18,7 +18,9 @@ import (
 )
 
 // These guides run servers, and have tests of their own.
-var guidesTestedElsewhere = []string{"exchange.md", "exchange-api.md", "gateway.md", "operator.md", "custody.md", "crawler.md"}
+var guidesTestedElsewhere = []string{
+	"exchange.md", "exchange-api.md", "gateway.md", "operator.md", "custody.md", "crawler.md", "paywall.md",
+}
 
 // preludes make the files that a page takes for granted.
 var preludes = map[string]string{
