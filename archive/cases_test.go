@@ -361,6 +361,32 @@ func TestALostStartOrRetrievalIsTheProvidersCase(t *testing.T) {
 	}
 }
 
+func TestALostStartAlsoAnswersForTheCopiesMadeFromIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	a := w.Agree("one", fixtures.Terms{})
+	root := a.Write("1-root", nil)
+	child := a.Write("2-child", root)
+	grandchild, twice := a.Write("3-grandchild", child), a.Write("4-started-twice", child)
+	a.Send(root, child, grandchild, twice, a.Start(grandchild), a.Start(twice), a.Start(twice))
+	restored := *a
+	a.Send(a.Start(root), a.Start(child))
+	before := w.export("one")
+	w.restore(7)
+	w.Wait(time.Hour)
+	restored.Send(a.End(child), a.End(root))
+	f := w.archive(w.export("one"))
+	want := func(kept int, whose string) {
+		t.Helper()
+		options := types.CaseOptions{Kinds: []string{"unresolved"}}
+		options.Kept = keptWithReports(t, before, kept, func(*wire.ReportLine) {})
+		each := "unresolved open " + whose
+		f.wantCases(options, each, each, each, "unresolved open agent")
+	}
+	want(1, "agent")
+	want(2, "service")
+}
+
 func TestDatesChooseCasesByWhenTheyHappened(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "storage-free", march)

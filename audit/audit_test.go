@@ -354,6 +354,24 @@ func TestAWithdrawnProviderNeedNotStayRed(t *testing.T) {
 	})
 }
 
+func TestAProviderThatStopsShippingIsMissedWithNoAgreementUnfinished(t *testing.T) {
+	t.Parallel()
+	o := newOffice(t, archivetest.File, "storage-free")
+	o.provider.Agree("one", fixtures.Terms{Access: time.Hour, Use: time.Hour, Retention: time.Hour})
+	o.ship(false)
+	o.MaxAge = time.Since(march)
+	o.night(types.Passed)
+	o.MaxAge = 2 * day
+	o.decide(types.Acknowledged, o.night(types.Flagged, "stale"))
+	o.night(types.Passed)
+	o.ship(false) // and then it falls silent again
+	o.night(types.Flagged, "stale")
+	o.MaxAge = 0
+	if unmatched := o.night(types.Passed).Cases.Unmatched; len(unmatched) > 0 {
+		t.Errorf("without an age, %+v matches nothing", unmatched)
+	}
+}
+
 func TestADecisionOnOneBrokenChainCoversNoOther(t *testing.T) {
 	t.Parallel()
 	o := newOffice(t, archivetest.File, "storage-free")

@@ -109,8 +109,8 @@ type CaseOptions struct {
 	// IDs, if not empty, lists only the cases whose id starts with one of these, whatever their
 	// status. An unfinished agreement's stale case is then found at any age.
 	IDs []string
-	// MaxAge, if not zero, is how old an unfinished agreement's newest snapshot may be. Without
-	// it, an agreement is stale if the archive goes on past a deadline at which its evidence stops.
+	// MaxAge, if not zero, is how old an unfinished agreement's newest snapshot, or a service's newest shipment,
+	// may be. Without it, an agreement is stale if the archive goes on past a deadline at which its evidence stops.
 	MaxAge time.Duration
 	// Kept is compared with each agreement's newest snapshot. It needs trust roots.
 	Kept *verify.KeptRecords

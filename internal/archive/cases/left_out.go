@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/claims"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/kept"
@@ -14,15 +16,25 @@ import (
 	"github.com/odexaevidence/odexa-evidence/metrics"
 )
 
-// LeftOut is the intakes that a provider omitted, and that were kept with their report.
+// LeftOut is the intakes that a provider omitted from one snapshot, and that were kept with their report.
 type LeftOut struct {
 	byClaim map[kept.Claim]*kept.Record // the earliest
 	about   map[string][]*kept.Record
+	// unresolved has the reasons of the snapshot's copies, by the event id of their write.
+	unresolved map[string][]string
 }
 
-// NewLeftOut sorts such intakes.
-func NewLeftOut(omitted []*kept.Record) LeftOut {
-	l := LeftOut{map[kept.Claim]*kept.Record{}, map[string][]*kept.Record{}}
+// NewLeftOut sorts such intakes. issues are all those of the snapshot.
+func NewLeftOut(omitted []*kept.Record, issues []Issue) LeftOut {
+	if len(omitted) == 0 {
+		return LeftOut{}
+	}
+	l := LeftOut{map[kept.Claim]*kept.Record{}, map[string][]*kept.Record{}, map[string][]string{}}
+	for _, issue := range issues {
+		if issue.Kind == types.UnresolvedKind {
+			l.unresolved[issue.Subject] = append(l.unresolved[issue.Subject], strings.Split(issue.Item.Reasons, ",")...)
+		}
+	}
 	byTime := func(a, b *kept.Record) int { return cmp.Compare(a.At, b.At) }
 	for _, r := range slices.SortedStableFunc(slices.Values(omitted), byTime) {
 		if about := string(r.Claim.About); l.byClaim[*r.Claim] == nil {
@@ -63,16 +75,22 @@ func (l LeftOut) Explaining(
 	if err != nil {
 		return nil, err
 	}
-	pick := func(applies func(*kept.Record) bool) []*kept.Record {
-		return slices.DeleteFunc(slices.Clone(l.about[issue.Subject]), func(r *kept.Record) bool {
+	pickAbout := func(subject string, applies func(*kept.Record) bool) []*kept.Record {
+		return slices.DeleteFunc(slices.Clone(l.about[subject]), func(r *kept.Record) bool {
 			return r.At > snapshot.SnapshotAt || read.had(*r.Claim, storage.Newest) || !applies(r)
 		})
+	}
+	pick := func(applies func(*kept.Record) bool) []*kept.Record { return pickAbout(issue.Subject, applies) }
+	startsOf := func(write string) []*kept.Record {
+		return pickAbout(write, func(r *kept.Record) bool { return r.Claim.Type == wire.StorageStarted })
 	}
 	switch kind := issue.Kind; {
 	case kind == string(metrics.DeliveryUnreported):
 		return pick(func(r *kept.Record) bool { return r.Claim.Type.IsDelivery() }), nil
-	case kind == string(metrics.StartMissing), issue.Item.Reasons == claims.MissingStart.Names()[0]:
-		return pick(func(r *kept.Record) bool { return r.Claim.Type == wire.StorageStarted }), nil
+	case kind == string(metrics.StartMissing):
+		return startsOf(issue.Subject), nil
+	case kind == types.UnresolvedKind:
+		return l.resolving(read, issue.Subject, startsOf), nil
 	case kind == string(metrics.EndMissing):
 		// A deletion that was late, or reported late, is still the company's to answer for.
 		return pick(func(r *kept.Record) bool {
@@ -92,6 +110,29 @@ func (l LeftOut) Explaining(
 		return l.timely(read, issue), nil
 	}
 	return nil, nil
+}
+
+// resolving returns the omitted starts for want of which a copy, or those that it was made from, are
+// unresolved. It returns none if any of them has another reason.
+func (l LeftOut) resolving(log *Log, write string, startsOf func(string) []*kept.Record) (starts []*kept.Record) {
+	lacksStart, inherits := claims.MissingStart.Names()[0], claims.UnresolvedParent.Names()[0]
+	for {
+		reasons := l.unresolved[write]
+		for _, reason := range reasons {
+			if own := startsOf(write); reason == lacksStart && len(own) > 0 {
+				starts = append(starts, own...)
+			} else if reason != inherits {
+				return nil
+			}
+		}
+		if !slices.Contains(reasons, inherits) {
+			return starts
+		}
+		if len(log.reports[write]) != 1 { // an id that two agents have used does not tell the parent
+			return nil
+		}
+		write = string(log.reports[write][0].Parent)
+	}
 }
 
 // timely returns an intake in time for each late report behind an issue, or none unless all have

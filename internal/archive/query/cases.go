@@ -157,6 +157,10 @@ func (s *caseSearch) addAbsent() {
 		p.Subject = cases.BrokenChain(chain.MissingSequence).Subject
 		s.add(s.exportCase(p, wire.TimeOf(chain.BrokenAt)))
 	}
+	// A silent provider may be making new agreements, even if all those in the archive are finished.
+	for _, chain := range s.scan.chains {
+		s.addIfTooOld(s.exportCase(absent(types.StaleKind, serviceOf(chain)), wire.TimeOf(chain.ShippedAt)))
+	}
 	for _, o := range cmp.Or(s.found.Kept, new(types.KeptReport)).Omissions {
 		of := storage.Agreement{Origin: o.Origin, ServiceID: o.ServiceID, AgreementID: o.AgreementID}
 		if o.SnapshotID == nil && mayConcern(s.scan.filter, of) {

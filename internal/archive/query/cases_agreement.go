@@ -100,10 +100,11 @@ func (s *caseSearch) addIssues(a *Agreement, omitted []*kept.Record) error {
 			continue
 		}
 		in := s.q.read(v)
-		leftOut, err := s.leftOutOf(in, tips, omitted)
+		lacking, err := s.lackingIn(in, tips)
 		if err != nil {
 			return err
 		}
+		leftOut := cases.NewLeftOut(slices.Concat(omitted, lacking), issues)
 		for _, issue := range issues {
 			if place, seen := places[issue.Name]; !seen {
 				put(&places, issue.Name, len(all))
@@ -128,24 +129,24 @@ type shownIssue struct {
 	leftOut cases.LeftOut
 }
 
-// leftOutOf adds to the kept records the reports that only another side of a fork has. The
-// provider acknowledged those too, so their absence must not count against their sender.
-func (s *caseSearch) leftOutOf(in *reading, tips []*View, omitted []*kept.Record) (cases.LeftOut, error) {
+// lackingIn returns the reports that only another side of a fork has. The provider
+// acknowledged those, so their absence must not count against their sender.
+func (s *caseSearch) lackingIn(in *reading, tips []*View) (lacking []*kept.Record, _ error) {
 	for _, tip := range tips {
 		if tip == in.View || tip.Row != in.Row {
 			continue
 		}
 		own, err := in.log()
 		if err != nil {
-			return cases.LeftOut{}, err
+			return nil, err
 		}
 		other, err := s.q.logOf(tip)
 		if err != nil {
-			return cases.LeftOut{}, err
+			return nil, err
 		}
-		omitted = slices.Concat(omitted, own.Lacks(other))
+		lacking = append(lacking, own.Lacks(other)...)
 	}
-	return cases.NewLeftOut(omitted), nil
+	return lacking, nil
 }
 
 // tips returns the snapshots that the filter names and the trust file accepts, and that no later such one extends.
@@ -253,27 +254,30 @@ func (a *Agreement) withheld() (kinds []string, err error) {
 
 // addStale goes by the clock if the options have an age, and otherwise by the archive's horizon.
 func (s *caseSearch) addStale(a *Agreement) error {
-	v, maxAge := a.Current, s.options.MaxAge
+	v := a.Current
 	if rules.Finished(a.freshAt, v.Row.UseExpiresAt, v.ReportDeadline, v.NotEnded > 0) {
 		return nil
 	}
-	stale := func() types.Case { return s.exportCase(problemIn(v, "", types.StaleKind), a.freshAt) }
-	if len(s.options.IDs) > 0 || maxAge != 0 && time.Since(a.freshAt.Std()) > maxAge {
-		s.add(stale())
-		return nil
-	}
-	if maxAge != 0 {
-		return nil
-	}
-	if s.book != nil { // it may have been decided under an age
-		s.matched[cases.ID(v.Row.Agreement, cases.Name{Kind: types.StaleKind})] = true
-	}
-	if v.NotEnded == 0 {
+	stale := s.exportCase(problemIn(v, "", types.StaleKind), a.freshAt)
+	if s.addIfTooOld(stale) || s.options.MaxAge != 0 || v.NotEnded == 0 {
 		return nil
 	}
 	open, err := a.OpenDeadline()
 	if open != (OpenDeadline{}) {
-		s.waiting = append(s.waiting, waitingCase{stale(), open})
+		s.waiting = append(s.waiting, waitingCase{stale, open})
 	}
 	return err
+}
+
+// addIfTooOld takes the case that there would be if some evidence were stale, and reports whether it is.
+func (s *caseSearch) addIfTooOld(stale types.Case) bool {
+	maxAge := s.options.MaxAge
+	if len(s.options.IDs) > 0 || maxAge != 0 && time.Since(stale.HappenedAt) > maxAge {
+		s.add(stale)
+		return true
+	}
+	if maxAge == 0 && s.book.Has(stale.CaseID) { // it may have been decided under an age
+		s.matched[stale.CaseID] = true
+	}
+	return false
 }

@@ -38,6 +38,8 @@ type Scan struct {
 	// horizon is how far the archive's evidence goes: the time of the latest snapshot or shipment that
 	// counts, whatever the filter. No clock is read, so the same archive gives the same answer.
 	horizon wire.Time
+	// chains has the newest shipment of each service that the filter may concern.
+	chains []types.Chain
 }
 
 // NewScan returns a scan that is ready to run.

@@ -68,7 +68,10 @@ func (s *Scan) coverShipments(q *Query) error {
 		}
 	}
 	for _, chain := range q.Shipments.Chains() {
-		if chain.MissingSequence > 0 && mayConcern(s.filter, serviceOf(chain)) {
+		if !mayConcern(s.filter, serviceOf(chain)) {
+			continue
+		}
+		if s.chains = append(s.chains, chain); chain.MissingSequence > 0 {
 			s.Coverage.BrokenChains = append(s.Coverage.BrokenChains, chain)
 		}
 	}

@@ -51,7 +51,7 @@ func datingCases(flags []cli.Flag) []cli.Flag {
 
 func maxAgeOfCasesFlag() cli.Flag {
 	return cmdutil.TextFlag("max-age",
-		"an unfinished agreement is stale if its newest snapshot is older than this `DURATION`, such as 48h")
+		"an unfinished agreement, or a chain of shipments, is stale after this `DURATION` with nothing new, such as 48h")
 }
 
 func keptOfCasesFlag() cli.Flag {

@@ -13,7 +13,9 @@ type Claim struct {
 	Type    wire.EventType
 	EventID wire.ID
 	// About is the event id of a lifecycle report's write, or a delivery's request id.
-	About       wire.ID
+	About wire.ID
+	// Parent is the event id of the write from which a write made its copy.
+	Parent      wire.ID
 	OccurredAt  wire.Time
 	IsRetrieval bool
 }
@@ -27,6 +29,9 @@ func ParseClaim(payload []byte) (Claim, error) {
 		Action     wire.Word      `json:"action"`
 		Session    *wire.Session  `json:"session"`
 		Delivery   *wire.Delivery `json:"delivery"`
+		Copy       struct {
+			Parent *wire.Ref `json:"parent_write"`
+		} `json:"copy_context"`
 	}
 	err := json.Unmarshal(payload, &report)
 	claim := Claim{Type: report.Type, EventID: report.EventID, OccurredAt: report.OccurredAt}
@@ -35,6 +40,9 @@ func ParseClaim(payload []byte) (Claim, error) {
 		claim.About = report.Session.Write.EventID
 	} else if report.Delivery != nil {
 		claim.About = report.Delivery.RequestID
+	}
+	if parent := report.Copy.Parent; parent != nil {
+		claim.Parent = parent.EventID
 	}
 	return claim, err
 }

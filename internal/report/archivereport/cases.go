@@ -41,6 +41,9 @@ func CaseDetail(c types.Case) string {
 	switch c.Kind {
 	case types.StaleKind:
 		parts = text.Lines{"it is unfinished, and has no later snapshot"}
+		if c.AgreementID == "" {
+			parts = text.Lines{"the archive has no later shipment of service " + c.ServiceID}
+		}
 	case types.OutstandingKind:
 		parts = text.Lines{"a shipment owed a snapshot that the archive lacks"}
 	case types.BrokenChainKind:
@@ -135,6 +138,7 @@ func Decision(d types.Decision) string {
 	parts.AddIf(d.Kind != "", "%s", d.Kind)
 	parts.AddIf(d.Subject != "", "%q", d.Subject)
 	parts.AddIf(d.AgreementID != "", "of agreement %q", d.AgreementID)
+	parts.AddIf(d.AgreementID == "" && d.ServiceID != "", "of service %q", d.ServiceID)
 	return strings.Join(parts, " ")
 }
 
