@@ -106,7 +106,7 @@ type month struct {
 	urls   []string
 
 	client *agent.Client
-	poll   func(context.Context)
+	poll   func(context.Context) []time.Time
 	// deletions are the moments at which the keeper is due to delete a copy.
 	deletions []time.Time
 	backup    string
@@ -269,13 +269,14 @@ func (m *month) crawl() {
 		if m.has(crawlerRestart) {
 			break
 		}
-		collect.Run(m.Context(), m.dir, []string{url}, config, func(result collect.Result) {
-			m.tally["pages "+string(result.Outcome)]++
-			if result.Copy != nil {
-				margin := min(reportDeadline, result.Copy.Deadline.Sub(result.Copy.AcquiredAt)/20)
-				m.deletions = append(m.deletions, result.Copy.Deadline.Add(-margin))
-			}
+		// A kill ends the goroutine that it meets, which must not be the test's.
+		var process sync.WaitGroup
+		process.Go(func() {
+			collect.Run(m.Context(), m.dir, []string{url}, config, func(result collect.Result) {
+				m.tally["pages "+string(result.Outcome)]++
+			})
 		})
+		process.Wait()
 	}
 	m.set(func() { m.isCrawling, m.requestsBefore = false, 0 })
 }
@@ -297,7 +298,7 @@ func (m *month) work() {
 	// A folder is noticed, read, worked on and reported in successive polls.
 	for range 4 {
 		if !m.has(crawlerRestart) {
-			m.poll(m.Context())
+			m.deletions = m.poll(m.Context())
 		}
 	}
 }
