@@ -26,21 +26,48 @@ type offline struct{}
 
 func (offline) RoundTrip(*http.Request) (*http.Response, error) { return nil, errOffline }
 
-func TestTheSampleWorkspaceOpens(t *testing.T) {
+func clock() time.Time { return time.Date(2026, 3, 1, 12, 30, 0, 0, time.UTC) }
+
+// openSample returns a private copy of a frozen workspace, and its client.
+func openSample(t *testing.T, name string) (crawl string, client *agent.Client) {
 	t.Parallel()
-	const physics = "/articles/Tide_(physics).html"
 	dir := t.TempDir()
-	must(0, os.CopyFS(dir, os.DirFS("../../fixtures/workspace")))
+	must(0, os.CopyFS(dir, os.DirFS("../../fixtures/"+name)))
 	must(0, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 		return errors.Join(err, os.Chmod(path, 0o700))
 	}))
-	clock := func() time.Time { return time.Date(2026, 3, 1, 12, 30, 0, 0, time.UTC) }
-	client := must(agent.New(agent.Config{
+	return filepath.Join(dir, "crawl"), must(agent.New(agent.Config{
 		Credential: must(exchange.LoadCredential(filepath.Join(dir, "agent.json"))),
 		Key:        must(keyfile.Generate(filepath.Join(dir, "agent.pem"))),
 		HTTP:       &http.Client{Transport: offline{}}, Clock: clock,
 	}))
-	crawl := filepath.Join(dir, "crawl")
+}
+
+func TestTheSampleWithOneHistoryOpens(t *testing.T) {
+	crawl, client := openSample(t, "workspace2")
+	keeper := custody.Keeper{
+		Client: func() (*agent.Client, error) { return client, nil }, Options: custody.Options{Clock: clock},
+	}
+	for url, pending := range map[string]int{"/articles/a": 0, "/articles/b": 3} {
+		if _, content, err := keeper.ReadURL(crawl, url); err != nil || string(content) != url {
+			t.Errorf("read %q, %v", content, err)
+		}
+		place := must(custody.Find(crawl, url))[0]
+		executor := must(keeper.Open(place))
+		if got := must(executor.Status()).Reports.Pending; got != pending {
+			t.Errorf("%s has %d reports waiting, want %d", url, got, pending)
+		}
+		must(0, executor.Close())
+		// The secret is not the one that sent the kept reports, so even those are to be asked about.
+		if !client.NeedsFlush(place.Agreement) {
+			t.Errorf("%s has nothing to send", url)
+		}
+	}
+}
+
+func TestTheSampleWorkspaceOpens(t *testing.T) {
+	const physics = "/articles/Tide_(physics).html"
+	crawl, client := openSample(t, "workspace")
 
 	// With no client, the deadlines come from the schedules alone.
 	keeper := custody.Keeper{
