@@ -10,6 +10,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/service"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/ship"
 )
 
@@ -54,4 +55,18 @@ func TestARestoreTakesShipmentsFromTheBackupOn(t *testing.T) {
 	equal(w, [2]int{restored.Shipments, restored.Agreements}, [2]int{5, 1})
 	equal(w, slices.Equal(w.dump("intakes"), intakes), true)
 	equal(w, night().Sequence, 7)
+}
+
+func TestARestoreNamesWhatTheLastShipmentLeftUnexported(t *testing.T) {
+	w, ctx := start(t, "storage-free"), t.Context()
+	dir, backup := t.TempDir(), w.backup()
+	must(w.agree().Report(ctx, agent.Event{Action: "retrieve"}))
+	harmed := w.backup()
+	db := must(sqlite.Open(harmed, sqlite.Options{Access: sqlite.ReadWrite}))
+	must(db.Exec(`INSERT INTO intakes SELECT agreement_id, 2, report, 'garbage' FROM intakes`))
+	w.ok(db.Close())
+	shipped := must(ship.Run(ctx, w.Service.Key, ship.Options{Store: harmed, State: filepath.Join(dir, "state"), Out: dir}))
+	restored := must(w.restore(service.Recovery{Backup: backup, Bundles: []string{shipped.Path}}))
+	equal(w, len(restored.Incomplete), 1)
+	equal(w, restored.Incomplete[0].AgreementID, shipped.Unexported[0])
 }

@@ -117,9 +117,11 @@ type night struct {
 
 	// state is as it was read. Workers read it while next is filled.
 	state, next *state
-	marks       map[string]tables.Mark
-	writer      *shipment.Writer
-	result      Result
+	// sent has the last snapshot of each agreement, also if that was in the chain before this one.
+	sent   map[string]*shipped
+	marks  map[string]tables.Mark
+	writer *shipment.Writer
+	result Result
 }
 
 func (n *night) run(ctx context.Context) (err error) {
@@ -170,6 +172,7 @@ func (n *night) readState(ctx context.Context) (err error) {
 	if n.outbox != nil {
 		n.result.Recovered, err = n.outbox.publish(ctx, n.state.Last)
 	}
+	n.sent = n.state.Agreements
 	if n.options.Full {
 		n.state = &state{ShippedAt: n.state.ShippedAt}
 	}

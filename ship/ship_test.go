@@ -18,10 +18,13 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/sqlite"
 	"github.com/odexaevidence/odexa-evidence/keys"
 	"github.com/odexaevidence/odexa-evidence/ship"
+	"github.com/odexaevidence/odexa-evidence/trust"
 )
 
 func TestAnAgreementAtRestCostsNothingUntilItGainsARow(t *testing.T) {
@@ -132,6 +135,132 @@ func TestAVanishedAgreementIsUnexportedWhileItIsOwed(t *testing.T) {
 	if shipped := w.ship(); !slices.Equal(shipped.Unexported, []string{"one"}) {
 		t.Errorf("got %+v", shipped)
 	}
+}
+
+func TestAnUnexportedAgreementStaysOwedOnceItsBadRowIsRemoved(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	a, write := w.holding("resting")
+	a.Send(a.End(write))
+	w.Wait(2 * day)
+	w.ship()
+	w.sql(`INSERT INTO intakes SELECT agreement_id, 6, report, 'garbage' FROM intakes WHERE sequence = 5`)
+	w.Wait(day)
+	if shipped := w.ship(); len(shipped.Unexported) != 1 {
+		t.Fatalf("got %+v", shipped)
+	}
+	w.sql(`DELETE FROM intakes WHERE sequence = 6`)
+	w.Wait(day)
+	w.ship()
+	w.wantWhole(3)
+	w.wantAsBuilt("resting")
+}
+
+func TestANewChainNamesWhatTheStoreHasLost(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	grown, write := w.holding("grown")
+	for _, id := range []string{"same", "shorter", "vanished"} {
+		w.holding(id)
+	}
+	w.ship()
+	w.Wait(day)
+	grown.Send(grown.Checkpoint(write))
+	w.sql(`DELETE FROM agreements WHERE agreement_id = 'vanished';
+		DELETE FROM intakes WHERE agreement_id = 'shorter' AND sequence = 4`)
+	options := w.options()
+	options.Full = true
+	shipped := must(ship.Run(t.Context(), w.key, options))
+	if got := fmt.Sprint(shipped.Rewritten, shipped.Vanished, shipped.Unexported); got != "[shorter] [vanished] []" {
+		t.Errorf("got %s", got)
+	}
+	if _, rollbacks := w.receive(); rollbacks != 1 {
+		t.Errorf("got %d rollbacks", rollbacks)
+	}
+	w.wantAsBuilt("grown")
+}
+
+// restingTwoNights ships an agreement, and ships it again once it is at rest. It returns the two files.
+func (w *world) restingTwoNights() (first, second string) {
+	a, write := w.holding("resting")
+	first = w.ship().Path
+	a.Send(a.End(write))
+	w.Wait(2 * day)
+	return first, w.ship().Path
+}
+
+// takeOne imports one file, whatever comes of it.
+func (w *world) takeOne(name, file string) {
+	inbox := w.t.TempDir()
+	ok(os.Link(file, filepath.Join(inbox, filepath.Base(file))))
+	w.withArchive(name, func(db *archive.Archive) {
+		ok(db.ImportInbox(w.t.Context(), inbox, w.roots(), types.ImportOptions{}, types.InboxResults{
+			Bundle:   func(string, *types.Imported, error) error { return nil },
+			Shipment: func(string, *types.ImportedShipment, error) error { return nil },
+		}))
+	})
+}
+
+func TestOnlyATrustedNewChainEndsABreak(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	_, second := w.restingTwoNights()
+	w.takeOne("a.db", second)
+	w.Wait(day)
+	options := w.options()
+	options.Full = true
+	w.takeOne("a.db", must(ship.Run(t.Context(), w.key, options)).Path)
+	if broken := must(w.summary(w.roots())).Coverage.BrokenChains; len(broken) > 0 {
+		t.Errorf("got %+v", broken)
+	}
+	thumbprint := must(keys.Thumbprint(must(keys.LoadPublic(w.path("service.pem")))))
+	ok(trust.Edit(w.path("trust.json"), func(e *trust.Editor) error {
+		_, err := e.Revoke(thumbprint)
+		return err
+	}))
+	if broken := must(w.summary(w.roots())).Coverage.BrokenChains; len(broken) != 1 {
+		t.Errorf("got %+v", broken)
+	}
+}
+
+func (w *world) summary(roots *trust.Roots) (summary *types.Summary, err error) {
+	w.withArchive("a.db", func(db *archive.Archive) { summary, err = db.Summary(w.t.Context(), roots, types.Filter{}) })
+	return summary, err
+}
+
+func TestAShipmentVouchesForASnapshotThatCameInACopy(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	_, second := w.restingTwoNights()
+	ok(w.Export("resting", w.path("resting"+bundle.Extension)))
+	w.Wait(day)
+	w.ship()
+	w.takeOne("a.db", second)
+	w.takeOne("bundles.db", w.path("resting"+bundle.Extension))
+	w.withArchive("bundles.db", func(from *archive.Archive) {
+		w.withArchive("a.db", func(to *archive.Archive) { must(from.Copy(t.Context(), to, w.roots(), types.CopyOptions{})) })
+	})
+	w.wantWhole(3)
+	if at := must(w.summary(w.roots())).Agreements[0].VouchedAt; at == nil || !at.Equal(w.Now()) {
+		t.Errorf("vouched for at %v", at)
+	}
+}
+
+func TestAShipmentIsReadAgainAfterTheNewestImportIsLost(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "storage-free", march)
+	w.restingTwoNights()
+	w.wantWhole(2)
+	db := must(sqlite.Open(w.path("a.db"), sqlite.Options{Access: sqlite.ReadWrite}))
+	must(db.Exec(`DROP TRIGGER imports_no_delete; DROP TRIGGER summaries_no_delete;
+		DELETE FROM imports WHERE number = 2; DELETE FROM summaries WHERE number = 2`))
+	ok(db.Close())
+	if _, err := w.summary(w.roots()); !strings.Contains(fmt.Sprint(err), "had 2 snapshots") {
+		t.Errorf("got %v", err)
+	}
+	w.wantWhole(2)
+	w.wantAsBuilt("resting")
+	must(w.summary(w.roots()))
 }
 
 // failing signs a number of times, and then fails.

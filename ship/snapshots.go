@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
@@ -41,8 +42,8 @@ func (n *night) findOwed(ctx context.Context) (owed []string, err error) {
 			n.result.Settled++
 		}
 	}
-	for id, last := range n.state.Agreements {
-		n.next.Agreements[id] = last
+	maps.Copy(n.next.Agreements, n.state.Agreements)
+	for id, last := range n.sent {
 		if _, isThere := n.marks[id]; !isThere && !last.isOtherService() {
 			n.noteVanished(id, last)
 		}
@@ -55,7 +56,7 @@ func (n *night) findOwed(ctx context.Context) (owed []string, err error) {
 // noteVanished lists an agreement as unexported for as long as it is owed a snapshot.
 func (n *night) noteVanished(id string, last *shipped) {
 	n.result.Vanished = append(n.result.Vanished, id)
-	if !last.Settled {
+	if !last.Settled && !n.options.Full {
 		err := errors.New("it was shipped before, and the store no longer has it; put its rows back, or start a new chain")
 		n.result.Refused = append(n.result.Refused, Refusal{AgreementID: id, Err: err, Table: "agreements"})
 	}
@@ -140,6 +141,7 @@ func (n *night) write(done []exported) error {
 		switch {
 		case isRefused:
 			n.result.Refused = append(n.result.Refused, Refusal{next.id, refusal.Err, refusal.Table, refusal.Sequence})
+			n.next.owe(next.id)
 		case next.err != nil:
 			n.result.OtherServices++
 			n.next.Agreements[next.id] = &shipped{Mark: n.marks[next.id], Settled: true}
@@ -156,8 +158,11 @@ func (n *night) writeSnapshot(next exported) error {
 	facts, members := next.snapshot.Facts, next.snapshot.Members
 	defer members.Close()
 	snapshot := shipment.Snapshot{ID: *facts.Snapshot, Token: facts.ManifestToken, Manifest: facts.Manifest, Members: members}
-	if last := n.state.Agreements[next.id]; last != nil && !last.isOtherService() {
-		snapshot.Base, snapshot.BaseFiles = &last.Snapshot, last.filesFor(facts.Manifest)
+	if last := n.sent[next.id]; last != nil && !last.isOtherService() {
+		snapshot.BaseFiles = last.filesFor(facts.Manifest)
+		if !n.options.Full {
+			snapshot.Base = &last.Snapshot
+		}
 	}
 	extends, err := n.writer.Add(snapshot)
 	if !extends {

@@ -101,6 +101,19 @@ func (s *shipped) filesFor(later *wire.Manifest) (members []wire.Listed) {
 	return members
 }
 
+// owe keeps an unexported agreement owed even if its rows go back to what they were. Only a
+// later snapshot ends the receiver's doubt.
+func (s *state) owe(id string) {
+	last := s.Agreements[id]
+	if last == nil || last.isOtherService() {
+		delete(s.Agreements, id)
+		return
+	}
+	owed := *last
+	owed.Settled = false
+	s.Agreements[id] = &owed
+}
+
 var errDamagedState = errors.New("is damaged; put back the copy of the last night, or start a new chain with --full")
 
 // These options are valid, and nothing else can make it fail. A store's key need not be text.

@@ -40,7 +40,7 @@ type Restored struct {
 	Disabled []string `json:"disabled_clients"`
 	// Unsigned lists the agreements whose access has ended, but for which the service could sign no revocation.
 	Unsigned []Issue `json:"unsigned_revocations"`
-	// Incomplete lists the agreements that lack a record which a client kept.
+	// Incomplete lists the agreements that lack a record which a client kept, or that the last shipment left unexported.
 	Incomplete []Issue `json:"incomplete"`
 	// KeptChecked counts the kept records of this service, and KeptSkipped all others.
 	KeptChecked int `json:"kept_checked"`
@@ -104,6 +104,11 @@ func (r *restorer) run(ctx context.Context, from Recovery, storePath string) err
 		}
 	}
 	noteIncomplete := func(id wire.ID, lacks string) { r.Incomplete = append(r.Incomplete, Issue{string(id), lacks}) }
+	if len(shipments) > 0 {
+		for _, id := range shipments[len(shipments)-1].Unexported() {
+			noteIncomplete(id, "the last shipment left it unexported, so its newest records may be lost")
+		}
+	}
 	if err := records.Kept(ctx, from.Kept, noteIncomplete); err != nil {
 		return err
 	}

@@ -201,3 +201,13 @@ func IsSignedWell(token string, chain *rules.Chain, scope rules.Scope) bool {
 	signer, _ := chain.Authorize(manifest.Body.Cite(), manifest.Kid, scope)
 	return signer.Key != nil && manifest.SignedBy(*signer.Key)
 }
+
+// IsAtRest verifies a stored snapshot to see whether it is at rest. One that cannot be read is not.
+func IsAtRest(ctx context.Context, files *blobs.Store, id wire.Digest) bool {
+	stored, err := files.Snapshot(id)
+	if err != nil {
+		return false
+	}
+	found, _ := NewVerifier(ctx, nil, false).Incremental().Verify(stored, nil)
+	return found.Facts != nil && found.Facts.AtRest()
+}

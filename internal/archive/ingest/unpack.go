@@ -199,15 +199,7 @@ func explainDamage(err error, base wire.Digest) error {
 
 // isHeldAtRest looks at a snapshot that could not be taken, in case it has come another way.
 func (u *unpacking) isHeldAtRest(ctx context.Context, id wire.Digest) bool {
-	if u.held.rows == nil {
-		return false
-	}
-	stored, err := blobs.New(u.held.rows).Snapshot(id)
-	if err != nil {
-		return false
-	}
-	found, _ := derive.NewVerifier(ctx, nil, false).Incremental().Verify(stored, nil)
-	return found.Facts != nil && found.Facts.AtRest()
+	return u.held.rows != nil && derive.IsAtRest(ctx, blobs.New(u.held.rows), id)
 }
 
 // storedBase is a [shipment.Base].

@@ -26,6 +26,8 @@ type Recorded struct {
 	Refusal wire.Faults
 
 	notes map[noteKey]bool
+	// isAhead says that the archive has fewer snapshots than when it recorded this.
+	isAhead bool
 	// chain has the shipments from sequence 1 to this one, if it is unbroken.
 	chain []*Recorded
 	// authority is the revision that it cites, once it is accepted.
@@ -99,13 +101,28 @@ func Read(rows storage.Reader) (*Index, error) {
 	if err := x.readNotes(); err != nil {
 		return nil, err
 	}
-	postings, err := rows.Postings(storage.ShipmentPosting, nil)
+	return x, x.compareWithLedger()
+}
+
+// compareWithLedger notes the records that are lost, and those whose newest snapshots are.
+func (x *Index) compareWithLedger() error {
+	postings, err := x.rows.Postings(storage.ShipmentPosting, nil)
+	if err != nil || len(postings) == 0 {
+		return err
+	}
+	last, _, err := x.rows.Last()
 	for _, posting := range postings {
-		if x.byID[posting.Digest] == nil {
+		switch r := x.byID[posting.Digest]; {
+		case r == nil:
 			x.lose(posting.Digest)
+		case posting.Imports > last.Number && !r.isAhead:
+			r.isAhead = true
+			const message = "the archive had %d snapshots when it recorded shipment %s, and now has %d"
+			fault := storage.Damage("import that shipment again", message, posting.Imports, r.Digest, last.Number)
+			x.Damage = storage.Capped(x.Damage, fault)
 		}
 	}
-	return x, err
+	return err
 }
 
 func newestFirst(a, b *Recorded) int {
@@ -219,7 +236,24 @@ func (x *Index) Judge(files *blobs.Store, anchors *rules.Anchors) error {
 		}
 		r.authority, r.Refusal = verifier.CheckStatement(r.Signed, document, anchors)
 	}
+	x.keepBreaks()
 	return nil
+}
+
+// keepBreaks has a broken chain go on counting if every later shipment is refused. Otherwise
+// a thief could end the doubt with a new chain.
+func (x *Index) keepBreaks() {
+	isSettled := map[Service]bool{}
+	for _, r := range x.All {
+		service := r.Service()
+		if isSettled[service] {
+			continue
+		}
+		if r.Missing > 0 {
+			x.newest[service] = r
+		}
+		isSettled[service] = r.Missing > 0 || r.authority != nil
+	}
 }
 
 // HasAll reports whether the archive has every snapshot of a recorded shipment.
@@ -232,5 +266,5 @@ func (x *Index) HasAll(r *Recorded) (bool, error) {
 			return false, err
 		}
 	}
-	return r.IsWhole(), nil
+	return r.IsWhole() && !r.isAhead, nil
 }

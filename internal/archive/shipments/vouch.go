@@ -111,7 +111,7 @@ func (r *Recorded) follows(other *Recorded) bool {
 }
 
 // Chains describes each service's newest shipment. Its chain is the one that counts, since a new
-// chain is the way out of a broken one.
+// chain is the way out of a broken one. See [Index.keepBreaks] for the exception.
 func (x *Index) Chains() (chains []types.Chain) {
 	for _, r := range x.All {
 		if service := r.Service(); x.newest[service] == r {

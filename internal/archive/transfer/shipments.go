@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/ingest"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/shipments"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -82,4 +83,10 @@ func (t *transfer) takeLedger() error {
 	})
 	t.result.Upgraded = t.result.Upgraded || outcome.Upgraded
 	return err
+}
+
+// isAwaitedAtRest reports whether a snapshot is at rest, if the other archive recorded a shipment without it.
+func (t *transfer) isAwaitedAtRest(id wire.Digest) (bool, error) {
+	notes, err := t.target.Shipped(id)
+	return len(notes) > 0 && derive.IsAtRest(t.ctx, t.source.files, id), err
 }

@@ -164,6 +164,9 @@ func (t *transfer) take(entry storage.Entry) error {
 	}
 	t.waiting = append(t.waiting, in)
 	if in.Rows != nil {
+		if in.AtRest, err = t.isAwaitedAtRest(in.ID); err != nil {
+			return err
+		}
 		t.items += in.Rows.ItemCount()
 	}
 	if !ingest.IsBatchFull(len(t.waiting), t.items) {

@@ -36,13 +36,14 @@ type Snapshot struct {
 	Token    string // manifest.jws
 	Manifest *wire.Manifest
 	Members  Members
-	// Base is the last one that was shipped of the agreement, or nil. BaseFiles are its members.
+	// BaseFiles are the members of the last one that was shipped of the agreement. Base is its id, or nil
+	// if this one is to go whole.
 	Base      *wire.Digest
 	BaseFiles []wire.Listed
 }
 
 // Add writes what a snapshot has beyond its base. It reports whether the snapshot
-// extends the base, as it does unless the store has lost or changed a row.
+// extends BaseFiles, as it does unless the store has lost or changed a row.
 func (w *Writer) Add(s Snapshot) (extends bool, err error) {
 	line := Line{s.ID, NoBase}
 	if s.Base != nil {
@@ -64,15 +65,18 @@ func (w *Writer) Add(s Snapshot) (extends bool, err error) {
 	}
 	for index, listed := range s.Manifest.Members {
 		old := unmatched[listed.Path]
-		if old == listed {
+		if old == listed && s.Base != nil {
 			delete(unmatched, listed.Path)
 			continue
 		}
 		data, isTail, err := beyond(old, s.Members, index)
+		if err == nil && isTail && s.Base == nil {
+			data, err = s.Members.Content(index)
+		}
 		if err != nil {
 			return false, err
 		}
-		if isTail {
+		if isTail || old == listed {
 			delete(unmatched, listed.Path)
 		}
 		if err := w.packer.Add(folder+listed.Path, data); err != nil {

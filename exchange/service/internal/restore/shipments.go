@@ -24,6 +24,9 @@ type Shipment struct {
 	statement *wire.Signed[wire.Shipment]
 }
 
+// Unexported returns the agreements that were owed a snapshot, and have none in the shipment.
+func (s Shipment) Unexported() []wire.ID { return s.statement.Body.Unexported }
+
 // Split tells shipments from bundles, and sorts them by time. It refuses a gap between two of them.
 func Split(paths []string) (bundles []string, shipments []Shipment, err error) {
 	given := map[wire.Digest]bool{}
