@@ -44,9 +44,12 @@ func declareOutage(c *cmdutil.Call) ([]types.Decision, error) {
 		return nil, c.UsageError("%s each have a service %q; choose with --origin",
 			strings.Join(origins, " and "), filter.ServiceID)
 	}
-	return []types.Decision{{
-		Origin: origins[0], ServiceID: filter.ServiceID, From: filter.From, To: filter.Before.Add(-time.Second),
-	}}, nil
+	to := filter.Before.Add(-time.Second)
+	if wire.InFuture(to) {
+		c.Warn("warning: the outage ends in the future, so no report that is due by %s will raise an alarm for being late",
+			to.Format(time.RFC3339))
+	}
+	return []types.Decision{{Origin: origins[0], ServiceID: filter.ServiceID, From: filter.From, To: to}}, nil
 }
 
 // originsAppointing returns those that a filter names, and that have its service in a pinned revision.

@@ -18,7 +18,7 @@ import (
 
 const (
 	auditedShape  = "audited-%d"
-	auditedNights = 3
+	auditedNights = 2
 )
 
 // makeAudited ships a [portfolio] for some nights, each to its own folder. One agreement in twenty
@@ -70,7 +70,7 @@ func (b bench) audit(agreements int) {
 	}
 	night := func(number int) usage {
 		return run(3, "audit", "--inbox", filepath.Join(dir, nightFolder(number)), "--state", "state",
-			"--tsa", authority.URL, "--max-age", "48h", "--rota", "0")
+			"--tsa", authority.URL, "--max-age", "72h", "--rota", "0")
 	}
 	replace := func(to, from string) {
 		check(os.RemoveAll(to))
@@ -80,7 +80,7 @@ func (b bench) audit(agreements int) {
 	check(os.MkdirAll(filepath.Join(work, "state"), 0o777))
 	run(0, "import", filepath.Join(dir, nightFolder(1)))
 	check(os.WriteFile(filepath.Join(work, "state", "head.txt"), []byte(b.headOf(filepath.Join(work, "archive.db"))), 0o666))
-	for number := 2; number < auditedNights; number++ {
+	for number := 1; number < auditedNights; number++ { // with that head, the first only stamps
 		night(number)
 	}
 	replace(kept, work)
@@ -96,5 +96,5 @@ func (b bench) audit(agreements int) {
 	whole := run(0, "archive", "check")
 	show("archive check", whole, whole)
 	show("archive cases", run(0, "archive", "cases"), whole)
-	show("archive cases --max-age", run(0, "archive", "cases", "--max-age", "48h"), whole)
+	show("archive cases --max-age", run(0, "archive", "cases", "--max-age", "72h"), whole)
 }
