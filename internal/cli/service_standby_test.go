@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"database/sql"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -21,33 +22,31 @@ func inBackground[T any](call func() T) <-chan T {
 	return result
 }
 
-func TestNothingIsAcknowledgedOrOmittedWhilePostgreSQLWaitsForItsStandby(t *testing.T) {
+// anySession reports whether the server has such a session, and computes value for each. It is for a loop, and pauses.
+func (l liveTest) anySession(db *sql.DB, value, where string) (found bool) {
+	l.check(db.QueryRow(`SELECT count(` + value + `) > 0 FROM pg_stat_activity WHERE ` + where).Scan(&found))
+	time.Sleep(5 * time.Millisecond)
+	return found
+}
+
+func TestNothingIsAcknowledgedOrExportedWhilePostgreSQLWaitsForItsStandby(t *testing.T) {
 	l, control := startOnSpareServer(t)
 	s, ctx := l.Service, t.Context()
 	agreement, err := s.Agree(ctx, filepath.Join(l.Dir, "deal"))
 	l.check(err)
-	newReport := func() (send func() error) {
-		report, err := agreement.Sign(agent.Event{Action: "retrieve"})
-		l.check(err)
-		return func() error {
-			_, err := agreement.Publish(ctx, report.JWS)
-			return err
-		}
+	report, err := agreement.Sign(agent.Event{Action: "retrieve"})
+	l.check(err)
+	send := func() error {
+		_, err := agreement.Publish(ctx, report.JWS)
+		return err
 	}
 	db := pgtest.Open(t, s.StorePath)
 	defer db.Close()
-	anySession := func(value, where string) (found bool) {
-		l.check(db.QueryRow(`SELECT count(` + value + `) > 0 FROM pg_stat_activity
-			WHERE pid <> pg_backend_pid() AND ` + where).Scan(&found))
-		time.Sleep(5 * time.Millisecond)
-		return found
-	}
-	const waitsForStandby = `wait_event = 'SyncRep'`
 	// A wait that is given up leaves its rows visible on the primary.
 	givingUp := func(call func() error) error {
 		result := inBackground(call)
 		for len(result) == 0 {
-			anySession(`pg_cancel_backend(pid)`, waitsForStandby)
+			l.anySession(db, `pg_cancel_backend(pid)`, `wait_event = 'SyncRep'`)
 		}
 		return <-result
 	}
@@ -64,48 +63,51 @@ func TestNothingIsAcknowledgedOrOmittedWhilePostgreSQLWaitsForItsStandby(t *test
 	if err == nil || !strings.Contains(err.Error(), "synchronous standby") {
 		t.Fatalf("readiness gave %v", err)
 	}
-	first := newReport()
 	for _, request := range []string{"a report", "its retry"} {
-		if err := givingUp(first); !api.ServiceUnavailable.Matches(err) {
+		if err := givingUp(send); !api.ServiceUnavailable.Matches(err) {
 			t.Fatalf("%s gave %v, though the standby lacks it", request, err)
 		}
 	}
 
-	// A report that still waits is unseen, and will be acknowledged under the date that it has now.
-	second := inBackground(newReport())
-	for len(second) == 0 && !anySession(`pid`, waitsForStandby) {
-	}
-	export := inBackground(func() string {
-		var output strings.Builder
-		runHere(ctx, []string{"build", "--store", s.StorePath, "--key", s.KeyFile, "--all", "--dry-run"}, nil, &output, &output)
-		return output.String()
-	})
-	for len(export) == 0 && !anySession(`pid`, `query LIKE '%virtualtransaction%'`) {
-	}
+	l.exits(cmdutil.ExitUnchecked, "no synchronous standby follows it",
+		"build", "--store", s.StorePath, "--key", s.KeyFile, "--all", "--dry-run")
+
 	alter("RESET synchronous_standby_names")
-	if got := <-export; !strings.Contains(got, "2 reports") {
-		t.Errorf("the export should have waited for the second report:\n%s", got)
-	}
-	l.check(<-second)
-	l.check(first())
+	l.check(send())
 }
 
-func TestNothingIsExportedFromPostgreSQLWhileAWriteDoesNotEnd(t *testing.T) {
+func TestAnExportFromPostgreSQLWaitsForAWriteAndIsRefusedIfThatDoesNotEnd(t *testing.T) {
 	pgtest.Need(t)
 	t.Parallel()
 	l := startLiveTestIn(t, func() string { return pgtest.Schema(t) })
 	s := l.Service
-	_, err := s.Agree(t.Context(), filepath.Join(l.Dir, "deal"))
+	agreement, err := s.Agree(t.Context(), filepath.Join(l.Dir, "deal"))
 	l.check(err)
+	_, err = agreement.Report(t.Context(), agent.Event{Action: "retrieve"})
+	l.check(err)
+	// The report is written again, by a transaction that has yet to commit.
+	pgtest.Exec(t, s.StorePath, `CREATE TABLE written AS TABLE intakes; DELETE FROM intakes`)
 	db := pgtest.Open(t, s.StorePath)
 	defer db.Close()
 	write, err := db.Begin()
 	l.check(err)
 	defer write.Rollback()
-	_, err = write.Exec(`UPDATE ledgers SET summary = summary`)
+	_, err = write.Exec(`UPDATE ledgers SET summary = summary; INSERT INTO intakes TABLE written`)
 	l.check(err)
-	ship := []string{"ship", "--store", s.StorePath, "--key", s.KeyFile, "--state", filepath.Join(l.Dir, "state"), "--dry-run"}
-	l.exits(cmdutil.ExitUnchecked, "a write has not ended", ship...)
-	l.check(write.Rollback())
-	l.exits(cmdutil.ExitSound, "1 snapshot", ship...)
+	l.exits(cmdutil.ExitUnchecked, "a write has not ended",
+		"ship", "--store", s.StorePath, "--key", s.KeyFile, "--state", filepath.Join(l.Dir, "state"), "--dry-run")
+
+	export := inBackground(func() string {
+		var output strings.Builder
+		store := s.StorePath + "&application_name=waiting"
+		runHere(t.Context(), []string{"build", "--store", store, "--key", s.KeyFile, "--all", "--dry-run"},
+			nil, &output, &output)
+		return output.String()
+	})
+	for len(export) == 0 && !l.anySession(db, `pid`, `application_name = 'waiting' AND query LIKE '%RowExclusive%'`) {
+	}
+	l.check(write.Commit())
+	if got := <-export; !strings.Contains(got, "1 report") {
+		t.Errorf("the export should have waited for the report:\n%s", got)
+	}
 }

@@ -49,7 +49,8 @@ func (s *source) awaitService(ctx context.Context) error {
 	return err
 }
 
-// settleService checks the clock, and waits for the commits under way. It does nothing in another program's store.
+// settleService checks the clock and the standby, and waits for the commits under way. It does nothing in another
+// program's store.
 func settleService(ctx context.Context, tx *sql.Tx) error {
 	before := time.Now()
 	var server time.Time
@@ -63,7 +64,24 @@ func settleService(ctx context.Context, tx *sql.Tx) error {
 		return fmt.Errorf("this machine's clock is %s ahead of the server's, which dates the rows, so an export %s; "+
 			"set both clocks right", ahead.Round(time.Second), mayLag)
 	}
+	if err := requireStandby(ctx, tx); err != nil {
+		return err
+	}
 	return awaitCommits(ctx, tx)
+}
+
+// requireStandby refuses a primary that lacks its synchronous standby. So a former primary looks that has come back
+// after a failover. Even the true one may then show rows which a failover would lose.
+func requireStandby(ctx context.Context, tx *sql.Tx) error {
+	// An ordinary user sees each standby, but not its state.
+	const query = `SELECT current_setting('synchronous_standby_names') <> '' AND NOT EXISTS
+		(SELECT FROM pg_stat_replication WHERE coalesce(sync_state, 'sync') IN ('sync', 'quorum'))`
+	var isAlone bool
+	if err := tx.QueryRowContext(ctx, query).Scan(&isAlone); err != nil || !isAlone {
+		return err
+	}
+	return errors.New("no synchronous standby follows it, as after a failover, so it " + mayLag +
+		"; export from the new primary, or bring the standby back")
 }
 
 // awaitCommits waits for the transactions that are adding to an agreement now. A commit that waits for a standby stays
