@@ -4,6 +4,7 @@ package cli
 
 import (
 	"database/sql"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -94,8 +95,12 @@ func TestAnExportFromPostgreSQLWaitsForAWriteAndIsRefusedIfThatDoesNotEnd(t *tes
 	defer write.Rollback()
 	_, err = write.Exec(`UPDATE ledgers SET summary = summary; INSERT INTO intakes TABLE written`)
 	l.check(err)
-	l.exits(cmdutil.ExitUnchecked, "a write has not ended",
-		"ship", "--store", s.StorePath, "--key", s.KeyFile, "--state", filepath.Join(l.Dir, "state"), "--dry-run")
+	// This is a process of its own, so that the other tests' commands do not wait with it.
+	refusal, err := exec.CommandContext(t.Context(), cmdutil.Name, "ship", "--store", s.StorePath, "--key", s.KeyFile,
+		"--state", filepath.Join(l.Dir, "state"), "--dry-run").CombinedOutput()
+	if err == nil || !strings.Contains(string(refusal), "a write has not ended") {
+		t.Errorf("the shipment should have been refused:\n%s", refusal)
+	}
 
 	export := inBackground(func() string {
 		var output strings.Builder
