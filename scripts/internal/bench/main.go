@@ -27,7 +27,7 @@ func main() {
 	portfolios := flag.String("portfolios", "5000x5,1000x30", "the agreements and nights for the part `bucket`")
 	agreements := flag.Int("agreements", 5000, "the larger of the two sizes for the parts `many` and `library`")
 	audited := flag.Int("audited", 20000, "the agreements for the part `audit`")
-	rounds := flag.Int("rounds", 3, "how often the part `bucket` imports the last night")
+	rounds := flag.Int("rounds", 3, "how often the part `bucket` imports the last night, and `service` runs each store")
 	dir := flag.String("dir", "", "keep the generated data in this folder, and reuse it (a million reports take 5 GB)")
 	shape := flag.String("make", "", "only make this shape, of -reports reports, in -dir")
 	flag.Parse()
@@ -52,7 +52,7 @@ func main() {
 		"many": func() { b.many(*agreements) }, "library": func() { b.library(*agreements) },
 		"bucket": func() { b.bucket(*portfolios, *rounds) }, "crawl": b.crawl, "page": b.page,
 		"exchange": func() { goBenchmark("./exchange", "(Reports|SlowSigner)", "10000x") },
-		"service":  b.service,
+		"service":  func() { b.service(*rounds) },
 		"custody": func() {
 			goBenchmark("./exchange/custody", "StoreAndRelease", "500x")
 			goBenchmark("./exchange/custody", "Open", "10x")

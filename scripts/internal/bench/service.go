@@ -35,7 +35,7 @@ type contender struct {
 }
 
 // service runs BenchmarkReports on each store and at the baseline, in turns, so that all meet the same load.
-func (b bench) service() {
+func (b bench) service(rounds int) {
 	if os.Getenv(pgtest.ServerVariable) == "" {
 		fmt.Println("\nservice: not measured; run `scripts/with-postgres scripts/bench -parts service`")
 		return
@@ -52,10 +52,10 @@ func (b bench) service() {
 	}
 	server := must(pgx.Connect(context.Background(), os.Getenv(pgtest.ServerVariable)))
 	defer server.Close(context.Background())
-	const rounds = 7
-	for range rounds {
+	for round := range rounds {
 		for _, c := range all {
 			c.run(server)
+			fmt.Printf("%s: %.0f reports/s\n", c.name, c.rates[round])
 		}
 	}
 	fmt.Printf("\n%-32s %10s  %-22s %s\n", "one service, 32 agents", "reports/s", "over SQLite (range)", "a report costs")
@@ -67,7 +67,7 @@ func (b bench) service() {
 		slices.Sort(ratios)
 		fmt.Printf("%-32s %10.0f  %.2f (%.2f to %.2f)    ",
 			c.name, slices.Sorted(slices.Values(c.rates))[rounds/2], ratios[rounds/2], ratios[0], ratios[rounds-1])
-		const reports = rounds * serviceReports
+		reports := int64(rounds) * serviceReports
 		fmt.Printf("the benchmark %d µs of CPU", c.ownCPU.Microseconds()/reports)
 		if c.store == "postgres" { // a pooler's sessions outlast the run
 			fmt.Printf("; the server %d µs, and %d bytes of WAL", c.server.cpu.Microseconds()/reports, c.server.wal/reports)
