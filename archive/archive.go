@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/backend"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/ingest"
@@ -34,6 +35,8 @@ type Archive struct {
 	writable bool
 	// version is [derive.Version], except in tests of another release.
 	version int64
+	// decisions are for the calls that are given none.
+	decisions []types.Decision
 }
 
 var (

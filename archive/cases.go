@@ -14,7 +14,8 @@ import (
 func (a *Archive) Cases(
 	ctx context.Context, roots *trust.Roots, filter types.Filter, options types.CaseOptions,
 ) (*types.Cases, error) {
-	return query.Cases(query.Start(ctx, a.backend, roots), filter, options)
+	options.Decisions = a.decided(options.Decisions)
+	return query.Cases(a.ask(ctx, roots, options.Decisions...), filter, options)
 }
 
 // ReadDecisions reads a file of decisions, the one that the commands' --known names.

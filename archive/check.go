@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/check"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/ledger"
@@ -35,6 +36,7 @@ func (a *Archive) checker(ctx context.Context, roots *trust.Roots, options types
 	if roots == nil {
 		return nil, errNoRoots
 	}
+	options.Decisions = a.decided(options.Decisions)
 	return check.New(ctx, a.backend, roots, options, a.version)
 }
 
@@ -50,7 +52,11 @@ func (a *Archive) CheckHead(ctx context.Context, head string) (imports int, err 
 	if err != nil {
 		return 0, err
 	}
-	number, err := check.Head(rows, digest)
+	known, err := cases.NewBook(a.decisions)
+	if err != nil {
+		return 0, err
+	}
+	number, err := check.Head(rows, digest, known)
 	return int(number), err
 }
 
@@ -69,7 +75,11 @@ func (a *Archive) Head(ctx context.Context) (head string, imports int, err error
 	if err != nil {
 		return "", 0, err
 	}
-	if err := storage.AsError(rows.Damage(), chain.Faults, postings.Broken); err != nil {
+	uncovered, err := a.uncovered(rows)
+	if err != nil {
+		return "", 0, err
+	}
+	if err := storage.AsError(rows.Damage(), chain.Faults, postings.Broken, uncovered); err != nil {
 		return "", 0, err
 	}
 	return postings.Last().HeadAt(chain.Last).String(), int(chain.Last.Number), nil

@@ -63,6 +63,9 @@ func (a *Archive) lookUp(ctx context.Context, prefix string, options types.Expor
 	if err != nil {
 		return nil, err
 	}
+	if entry.IsHole() {
+		return nil, a.explainHole(entry.Snapshot)
+	}
 	index := stamps.NewIndex(rows, derive.Anchors(options.Roots))
 	pair, damage := index.Pair(blobs.New(rows), entry.Link, false)
 	if pair != nil && options.Replaces != "" {

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/ingest"
@@ -12,7 +13,8 @@ import (
 
 // Import verifies bundles against roots, and stores the very bytes that it verified: each
 // wholly or not at all. A snapshot that is already there and intact changes nothing; one
-// that is there but damaged is repaired. A fork or a rollback is no error.
+// that is there but damaged is repaired. A fork or a rollback is no error. A snapshot of a
+// discarded agreement is skipped, and its result has nothing but Discarded.
 //
 // It commits in batches and in order. It calls each, in that order, once a bundle is
 // stored or refused, and stops at its error. The error that each is given for a bad bundle
@@ -49,19 +51,26 @@ func (a *Archive) ingest(
 	if !a.writable {
 		return errReadOnly
 	}
+	options.Decisions = a.decided(options.Decisions)
 	run := &ingest.Import{Writer: a.writer(), Roots: roots, Options: options}
 	if err := take(run); err != nil || !run.NeedsReview {
 		return err
 	}
-	return review.Run(ctx, a.writer(), roots)
+	return review.Run(ctx, a.writer(), roots, options.Decisions)
 }
 
 // Copy verifies and adds to another archive what it lacks of this one, in this
 // one's order, so that a new archive ends with the same head. It carries on after
 // damage. After an error the other archive has some of the snapshots, each whole.
+//
+// Of a discarded agreement it takes only the links and stamps, unless [Archive.Disposals] would now refuse that.
 func (a *Archive) Copy(
 	ctx context.Context, to *Archive, roots *trust.Roots, options types.CopyOptions,
 ) (*types.Copied, error) {
+	options.Decisions = a.decided(options.Decisions)
+	for _, id := range options.Known { // an acknowledged fork is no open case
+		options.Decisions = append(slices.Clip(options.Decisions), types.Decision{As: types.Acknowledged, SnapshotID: id})
+	}
 	checker, err := a.checker(ctx, roots, types.CheckOptions{
 		ReferenceCrypto: options.ReferenceCrypto, Known: options.Known, Decisions: options.Decisions,
 	})

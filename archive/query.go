@@ -16,7 +16,7 @@ import (
 
 // Summary returns a row for each agreement that the filter lets through, and their totals.
 func (a *Archive) Summary(ctx context.Context, roots *trust.Roots, filter types.Filter) (*types.Summary, error) {
-	return query.Summary(query.Start(ctx, a.backend, roots), filter)
+	return query.Summary(a.ask(ctx, roots), filter)
 }
 
 // Groups sums the agreements by one or more dimensions.
@@ -28,7 +28,7 @@ func (a *Archive) Groups(
 			return nil, fmt.Errorf("archive: there is no dimension %q", dimension)
 		}
 	}
-	return query.Groups(query.Start(ctx, a.backend, roots), filter, by...)
+	return query.Groups(a.ask(ctx, roots), filter, by...)
 }
 
 // EachCopy calls each for every copy, an agreement at a time and by event id. It returns
@@ -36,21 +36,21 @@ func (a *Archive) Groups(
 func (a *Archive) EachCopy(
 	ctx context.Context, roots *trust.Roots, filter types.Filter, each func(types.ReportedCopy) error,
 ) (types.Group, types.Coverage, error) {
-	return query.EachCopy(query.Start(ctx, a.backend, roots), filter, each)
+	return query.EachCopy(a.ask(ctx, roots), filter, each)
 }
 
 // EachSnapshot calls each for every snapshot, by agreement and then oldest first.
 func (a *Archive) EachSnapshot(
 	ctx context.Context, roots *trust.Roots, filter types.Filter, each func(types.Listed) error,
 ) (types.Coverage, error) {
-	return query.EachSnapshot(query.Start(ctx, a.backend, roots), filter, each)
+	return query.EachSnapshot(a.ask(ctx, roots), filter, each)
 }
 
 // Conflicts calls each for every agreement that has any. It does not look at trust.
 func (a *Archive) Conflicts(
 	ctx context.Context, filter types.Filter, each func(types.Conflicts) error,
 ) (types.Coverage, error) {
-	return query.Conflicts(query.Start(ctx, a.backend, nil), filter, each)
+	return query.Conflicts(a.ask(ctx, nil), filter, each)
 }
 
 // Changes calls each for every change, an agreement at a time. It looks at every new
@@ -60,7 +60,7 @@ func (a *Archive) Changes(
 	ctx context.Context, roots *trust.Roots, filter types.Filter, since types.Since, each func(types.Change) error,
 	decisions ...types.Decision,
 ) (types.Changed, error) {
-	return query.Changes(query.Start(ctx, a.backend, roots), filter, since, decisions, each)
+	return query.Changes(a.ask(ctx, roots, decisions...), filter, since, a.decided(decisions), each)
 }
 
 // Current finds the snapshot by which an agreement counts. Pass its id to [Archive.Evidence]
@@ -75,10 +75,10 @@ func (a *Archive) CurrentOf(
 	ctx context.Context, roots *trust.Roots, of types.Service, agreementID string,
 ) (*types.Current, error) {
 	filter := types.Filter{Origin: of.Origin, ServiceID: of.ServiceID, AgreementID: agreementID}
-	return query.FindCurrent(query.Start(ctx, a.backend, roots), a.backend.Name(), filter)
+	return query.FindCurrent(a.ask(ctx, roots), a.backend.Name(), filter)
 }
 
 // Services lists those that have an agreement in the archive, in order.
 func (a *Archive) Services(ctx context.Context) ([]types.Service, error) {
-	return query.Services(query.Start(ctx, a.backend, nil))
+	return query.Services(a.ask(ctx, nil))
 }

@@ -35,8 +35,16 @@ func (a *Archive) StampAfter(
 	if err != nil {
 		return nil, err
 	}
+	uncovered, err := a.uncovered(rows)
+	if err != nil {
+		return nil, err
+	}
+	unstamped.Damage = append(unstamped.Damage, uncovered...)
 	leaves := unstamped.Leaves()
-	result := &types.Stamped{Stamped: len(leaves), Already: unstamped.Already, Left: unstamped.Left}
+	result := &types.Stamped{
+		Stamped: len(leaves), Already: unstamped.Already, Left: unstamped.Left,
+		Discarded: unstamped.Discarded,
+	}
 	if len(leaves) == 0 {
 		return result, storage.AsError(unstamped.Damage)
 	}

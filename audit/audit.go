@@ -15,6 +15,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive"
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/text"
@@ -74,6 +75,7 @@ func Run(ctx context.Context, options Options) (*Result, error) {
 		return nil, err
 	}
 	defer n.db.Close()
+	n.db = n.db.WithDecisions(n.Decisions)
 	if err := n.holdHead(ctx); err != nil {
 		return nil, err
 	}
@@ -130,7 +132,7 @@ func (n *night) holdHead(ctx context.Context) (err error) {
 		const message = "the archive %s is gone or empty, though %s holds its head %s"
 		return storage.Damage(hint, message, n.Archive, n.state.headPath, n.state.head)
 	}
-	if faults, isLost := errors.AsType[wire.Faults](err); isLost {
+	if faults, isLost := errors.AsType[wire.Faults](err); isLost && faults[0].Hint != cases.HintUncovered {
 		faults[0].Hint = hint
 	}
 	return err
@@ -210,7 +212,7 @@ func (n *night) noteChecked(checked types.Checked) error {
 
 func (n *night) moveOn(report *types.Report, part int) error {
 	n.state.head, n.state.stamped = report.Head, ""
-	if s := n.result.Stamped; n.stampsAreSound && s.Already+s.Stamped == report.Imports {
+	if s := n.result.Stamped; n.stampsAreSound && s.Already+s.Stamped+s.Discarded == report.Imports {
 		n.state.stamped = stampedMark(report.Head, n.roots)
 	}
 	if report.Partial && part > 0 {

@@ -63,6 +63,8 @@ func (i *importing) bundle(name string, imported *types.Imported, err error) err
 		}
 		i.fail(Importing, name, err)
 		return nil
+	case imported.Discarded:
+		counts.Discarded++
 	case imported.Added:
 		counts.Added++
 	default:

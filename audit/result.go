@@ -32,6 +32,8 @@ type Imported struct {
 	Added   int `json:"added"`
 	Already int `json:"already"`
 	Refused int `json:"refused"`
+	// Discarded counts those that a decision had skipped.
+	Discarded int `json:"discarded,omitzero"`
 	// NeedBase counts those that wait for an earlier shipment. Each is a case for as long as it is missed.
 	NeedBase int `json:"need_base"`
 	// Shipments counts those that the archive now has on record, and KnownShipments those that were not read again.

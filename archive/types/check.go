@@ -18,7 +18,8 @@ type CheckOptions struct {
 	// Known lists the full ids of snapshots whose fork, rollback or lost trust has
 	// been acknowledged. It never excuses damage.
 	Known []string
-	// Decisions take away the flags of the cases that they close. They change no figure.
+	// Decisions take away the flags of the cases that they close. They change no figure. A snapshot
+	// whose evidence was left behind is damage, unless a [Discard] among them lists it.
 	Decisions []Decision
 	// ReferenceCrypto is as in [verify.Options].
 	ReferenceCrypto bool
@@ -117,6 +118,8 @@ type Totals struct {
 	Renewed int `json:"renewed,omitzero"`
 	// StampedUntrusted counts those whose only stamps are not trusted.
 	StampedUntrusted int `json:"stamped_untrusted"`
+	// Discarded counts the snapshots of which the archive has only a link, as a decision allows. No other total has them.
+	Discarded int `json:"discarded,omitzero"`
 }
 
 // Report is the result of a check.

@@ -2,15 +2,17 @@ package types
 
 import "time"
 
-// Decision is one line of a file of decisions. It changes alarms, and never a figure or an answer.
+// Decision is one line of a file of decisions. It changes alarms, and only a [Discard] a figure or an answer.
 type Decision struct {
 	As CaseStatus `json:"as"`
 	// It is about one case; or, as a bare id, about a snapshot's fork, rollback or lost trust;
-	// or, as an [Outage], about a service.
+	// or, as an [Outage], about a service; or, as a [Discard] or a [Hold], about an agreement.
 	CaseID     string `json:"case_id,omitzero"`
 	SnapshotID string `json:"snapshot_id,omitzero"`
+	// SnapshotIDs are all that a discard lets an archive lack.
+	SnapshotIDs []string `json:"snapshot_ids,omitzero"`
 
-	// These tell a reader what it is about. Only an outage depends on Origin and ServiceID.
+	// These tell a reader what it is about. No decision on a case depends on them.
 	Kind        string `json:"kind,omitzero"`
 	Origin      string `json:"origin,omitzero"`
 	ServiceID   string `json:"service_id,omitzero"`

@@ -62,6 +62,9 @@ type Coverage struct {
 	// chains that may hide more. Those could be any company's, so they are a doubt on every group.
 	Absent       []Outstanding
 	BrokenChains []Chain
+	// Discarded counts the agreements that a [Discard] leaves out. Whose they were is not known, so
+	// only a filter's Origin, ServiceID and AgreementID narrow it.
+	Discarded int
 	// OtherVerdicts counts those that the filter's Verdicts leave out.
 	OtherVerdicts int
 	// Damaged says that the archive is damaged, so that anything may be missing.

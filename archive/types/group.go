@@ -123,6 +123,8 @@ type Group struct {
 
 	// Selection says that a filter of verdicts has left agreements out, of this group or another.
 	Selection bool `json:"selection"`
+	// Discarded is as in [Coverage]: those agreements may have been of this group or another.
+	Discarded int `json:"discarded,omitzero"`
 
 	TrustChecked bool     `json:"trust_checked"`
 	Signers      []Signer `json:"signers"`

@@ -27,6 +27,8 @@ type ImportedShipment struct {
 	// Refused counts those with a fault, and Unchecked those that could not be checked.
 	Refused   int `json:"refused"`
 	Unchecked int `json:"unchecked"`
+	// Discarded counts those that a [Discard] had skipped.
+	Discarded int `json:"discarded,omitzero"`
 
 	// These three are as in [Imported].
 	Created  bool `json:"-"`

@@ -12,7 +12,7 @@ type CopyOptions struct {
 	KeepUntrusted bool
 	// ReferenceCrypto is as in [verify.Options].
 	ReferenceCrypto bool
-	// Known and Decisions are as in [CheckOptions], for forks and rollbacks alone.
+	// Known and Decisions are as in [CheckOptions], for forks and rollbacks. A [Discard] leaves evidence behind.
 	Known     []string
 	Decisions []Decision
 }
@@ -26,6 +26,12 @@ type Copied struct {
 	Stamps    int `json:"stamps"`            // added
 	Renewals  int `json:"renewals,omitzero"` // added
 	Shipments int `json:"shipments"`         // recorded
+	// Discarded counts the snapshots of which the other archive has only a link, be it new or not.
+	Discarded int `json:"discarded,omitzero"`
+	// Lingering counts the discarded snapshots whose evidence the other archive had already, and so still has.
+	Lingering int `json:"lingering,omitzero"`
+	// Spared has the agreements that were copied whole despite a discard, since it may not be carried out.
+	Spared []Disposal `json:"spared,omitzero"`
 	// Merged says that the other archive had snapshots already.
 	Merged bool `json:"merged"`
 	// Divergences has the forks and rollbacks that the other archive did not show before.
@@ -56,9 +62,11 @@ func (c *Copied) Complete() bool {
 	return len(c.Left)+len(c.LeftShipments)+c.Missing+c.Uncompared == 0 && !c.Vanished
 }
 
-// Flagged reports whether a merge brought in a fork or a rollback that is not acknowledged.
+// Flagged reports whether a merge brought in a fork or a rollback that is not acknowledged,
+// or a discard was not carried out.
 func (c *Copied) Flagged() bool {
-	return c.Merged && slices.ContainsFunc(c.Divergences, func(d CopiedDivergence) bool { return !d.Known })
+	return len(c.Spared)+c.Lingering > 0 ||
+		c.Merged && slices.ContainsFunc(c.Divergences, func(d CopiedDivergence) bool { return !d.Known })
 }
 
 // CopiedDivergence is a fork or a rollback that a copy brought in, with the agreement of its later snapshot.

@@ -32,6 +32,9 @@ type Incoming struct {
 
 // Imported is the result of one bundle's import. Its JSON is what the import did to the archive.
 type Imported struct {
+	// Discarded says that a [Discard] had the snapshot skipped. It was not verified, and all else is zero.
+	Discarded bool `json:"discarded,omitzero"`
+
 	Evidence *verify.Evidence `json:"-"`
 	Figures  *metrics.Figures `json:"-"` // as of the snapshot
 	// Undecided counts the figures' problems, but for those that a decision closes.
@@ -82,6 +85,8 @@ type Stamped struct {
 	Stamped int // snapshots, by this call
 	Already int // those that had a trusted stamp
 	Left    int // those beyond the limit of one call
+	// Discarded counts those that are not there to be stamped.
+	Discarded int
 	// At and Authority are zero if there was nothing to stamp.
 	At        time.Time
 	Authority string

@@ -125,6 +125,13 @@ func (s *States) Save(facts *claims.Facts, loaded *verifier.State) {
 	}
 }
 
+// Forget removes an agreement's state.
+func (s *States) Forget(binding wire.Binding, agreement wire.ID) {
+	if s != nil {
+		os.Remove(s.path(binding, agreement))
+	}
+}
+
 var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 128<<10) }}
 
 // write overwrites in place, which is several times as quick as making a file. A failure leaves a wrong checksum.

@@ -21,6 +21,7 @@ type Book struct {
 	byCase     map[string]*types.Decision // the latest
 	bySnapshot map[string]*types.Decision
 	outages    []*types.Decision
+	disposals
 }
 
 // NewBook takes decisions in the order in which they were made, and the whole ids of more
@@ -41,6 +42,10 @@ func NewBook(decisions []types.Decision, snapshotIDs ...string) (*Book, error) {
 		switch d := &decisions[i]; {
 		case d.As == types.Outage:
 			b.outages = append(b.outages, d)
+		case d.As.IsOfAgreement():
+			if err := b.addDisposal(d); err != nil {
+				return nil, err
+			}
 		case d.As == types.Open || !slices.Contains(types.CaseStatuses(), d.As):
 			return nil, fmt.Errorf("a case cannot be decided as %q", d.As)
 		case d.SnapshotID != "":

@@ -242,7 +242,7 @@ func (c *agreementCheck) judgeNewest(newest *storage.Summary) error {
 
 func (k *Checker) query() *query.Query {
 	q := query.New(k.Rows, k.Verifier, k.Stamps)
-	q.Shipments = k.Shipments
+	q.Shipments, q.Known = k.Shipments, k.Known
 	return q
 }
 
@@ -266,7 +266,8 @@ func (c *agreementCheck) excuseLostTrust(row *storage.AgreementRow) (isDecided b
 // that of a shipment which vouches for it: by the clock alone, a silent provider would turn green at the end.
 func (c *agreementCheck) isStale(row *storage.AgreementRow, newest *storage.Summary, result *types.Checked) (bool, error) {
 	k := c.k
-	if k.options.MaxAge == 0 || time.Since(newest.SnapshotAt.Std()) <= k.options.MaxAge {
+	if k.options.MaxAge == 0 || time.Since(newest.SnapshotAt.Std()) <= k.options.MaxAge ||
+		k.Known.IsDiscarded(row.Agreement) {
 		return false, nil
 	}
 	deadline, acknowledged, freshAt := newest.ReportDeadline, result.Known, newest.SnapshotAt

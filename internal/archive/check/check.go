@@ -32,6 +32,8 @@ type Checker struct {
 	Ledger    *ledger.Ledger
 	Shipments *shipments.Index
 	Known     *cases.Book
+	// Name is the archive's.
+	Name string
 
 	ctx     context.Context
 	options types.CheckOptions
@@ -50,6 +52,8 @@ type Checker struct {
 	badStamps   map[int64]bool // by id
 	// strays are the snapshots that no agreement row leads to.
 	strays []storage.Entry
+	// holes has the links of the discarded snapshots whose stamps are to be checked.
+	holes []storage.Link
 	// only, if set, picks the snapshots to verify.
 	only func(*storage.Summary) bool
 
@@ -67,7 +71,7 @@ func New(
 	k = &Checker{
 		Verifier: derive.NewVerifier(ctx, anchors, options.ReferenceCrypto), ctx: ctx, options: options, version: version,
 		recent: map[int64]wire.Time{}, entryFaults: map[wire.Digest]wire.Faults{}, badStamps: map[int64]bool{},
-		passed: map[wire.Digest]int64{},
+		passed: map[wire.Digest]int64{}, Name: archive.Name(),
 	}
 	if k.Known, err = cases.NewBook(options.Decisions, options.Known...); err != nil {
 		return nil, err
@@ -99,7 +103,7 @@ func New(
 	if k.Ledger, err = ledger.Read(k.Rows); err != nil {
 		return nil, err
 	}
-	if k.Shipments, err = shipments.Read(k.Rows); err != nil {
+	if k.Shipments, err = shipments.Read(k.Rows, k.Known); err != nil {
 		return nil, err
 	}
 	return k, k.Shipments.Judge(blobs.New(k.Rows), anchors)
@@ -132,6 +136,9 @@ func (k *Checker) Run() (*types.Report, error) {
 		return nil, err
 	}
 	if err := k.checkStamps(); err != nil {
+		return nil, err
+	}
+	if err := k.checkHoles(); err != nil {
 		return nil, err
 	}
 	if err := k.checkAgreements(all); err != nil {

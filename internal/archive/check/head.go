@@ -1,6 +1,7 @@
 package check
 
 import (
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/ledger"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/stamps"
@@ -9,8 +10,8 @@ import (
 )
 
 // Head requires that an archive still has the imports, stamps, renewals and shipments that a head
-// commits to. It verifies no snapshot, and returns the number of those imports.
-func Head(rows storage.Reader, head wire.Digest) (imports int64, err error) {
+// commits to. A hole needs a decision. It verifies no snapshot, and returns the number of those imports.
+func Head(rows storage.Reader, head wire.Digest, known *cases.Book) (imports int64, err error) {
 	inspection, err := rows.Inspect(storage.Quick)
 	if err != nil {
 		return 0, err
@@ -40,5 +41,9 @@ func Head(rows storage.Reader, head wire.Digest) (imports int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return at.Number, storage.AsError(renewals.Damage)
+	holes, err := known.Holes(rows)
+	if err != nil {
+		return 0, err
+	}
+	return at.Number, storage.AsError(renewals.Damage, holes.Damage)
 }

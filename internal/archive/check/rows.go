@@ -78,6 +78,12 @@ func (k *Checker) chainStart() (start storage.Link, err error) {
 
 func (k *Checker) noteEntry(entry storage.Entry, hasAgreement bool) {
 	faults := entry.Faults()
+	if entry.IsHole() && len(faults) == 0 {
+		if k.hasFirstPart() || k.isRecent(entry.Link) {
+			k.holes = append(k.holes, entry.Link)
+		}
+		return
+	}
 	if !hasAgreement && len(faults) == 0 {
 		const message = "the row of subjects for snapshot %s is missing or changed"
 		faults = storage.Damage(storage.HintThisSnapshot, message, entry.Snapshot)
@@ -94,6 +100,26 @@ func (k *Checker) noteEntry(entry storage.Entry, hasAgreement bool) {
 			k.recent[row] = at
 		}
 	}
+}
+
+// checkHoles requires a decision for every hole, however little else is checked. The head covers their stamps too.
+func (k *Checker) checkHoles() error {
+	holes, err := k.Known.Holes(k.Rows)
+	if err != nil {
+		return err
+	}
+	k.note(holes.Damage)
+	k.report.Totals.Discarded = max(int(holes.Numbers.Len())-holes.Uncovered, 0)
+	for _, link := range k.holes {
+		_, damaged, err := k.Stamps.OfHole(link.Number)
+		if err != nil {
+			return err
+		}
+		if damaged {
+			k.note(stamps.Lost(link.Snapshot))
+		}
+	}
+	return nil
 }
 
 // checkStamps goes through the stamps in the order stored, so that each batch's tree is
@@ -164,7 +190,7 @@ func (k *Checker) checkRest() (wire.Faults, error) {
 	if err := k.checkStrays(); err != nil {
 		return nil, err
 	}
-	unread := []storage.Table{storage.Details, storage.Imports, storage.Summaries, storage.Discards}
+	unread := []storage.Table{storage.Details, storage.Imports, storage.Summaries}
 	for _, table := range unread {
 		if err := k.Rows.Each(table, func(storage.Row) error { return nil }); err != nil {
 			return nil, err

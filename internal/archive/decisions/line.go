@@ -1,6 +1,7 @@
 package decisions
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -16,7 +17,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
-// field is one KEY=VALUE of a line. Value points at a string, an int64 or a time.
+// field is one KEY=VALUE of a line. Value points at a string, some digests, an int64 or a time.
 type field struct {
 	key   string
 	value any
@@ -28,7 +29,7 @@ func fieldsOf(d *types.Decision) []field {
 		{"kind", &d.Kind}, {"agreement", &d.AgreementID}, {"principal", &d.PrincipalID}, {"subject", &d.Subject},
 		{"seconds", &d.Seconds}, {"count", &d.Count}, {"since", &d.Since},
 		{"origin", &d.Origin}, {"service", &d.ServiceID}, {"from", &d.From}, {"to", &d.To},
-		{"by", &d.By}, {"at", &d.At}, {"until", &d.Until}, {"note", &d.Note},
+		{"by", &d.By}, {"at", &d.At}, {"until", &d.Until}, {"note", &d.Note}, {"snapshots", &d.SnapshotIDs},
 	}
 }
 
@@ -55,6 +56,8 @@ func (f field) text() string {
 	switch value := f.value.(type) {
 	case *string:
 		return *value
+	case *[]string:
+		return strings.Join(*value, " ")
 	case *int64:
 		if *value != 0 {
 			return strconv.FormatInt(*value, 10)
@@ -71,6 +74,14 @@ func (f field) set(text string) (err error) {
 	switch value := f.value.(type) {
 	case *string:
 		*value = text
+	case *[]string:
+		for word := range strings.FieldsSeq(text) {
+			id, ok := history.TypedDigest(word)
+			if !ok {
+				return fmt.Errorf("%s in %s is not a whole snapshot id", wire.Quote(word), f.key)
+			}
+			*value = append(*value, id)
+		}
 	case *int64:
 		if *value, err = strconv.ParseInt(text, 10, 64); err != nil || *value < 0 {
 			return fmt.Errorf("%s=%s is not a whole number in plain digits", f.key, wire.Quote(text))
@@ -107,11 +118,11 @@ func parse(line string) (d types.Decision, err error) {
 		return types.Decision{As: types.Acknowledged, SnapshotID: id}, nil
 	}
 	word, rest := cutWord(line)
-	if d.As = types.CaseStatus(strings.ToLower(word)); d.As == types.Open || !slices.Contains(types.CaseStatuses(), d.As) {
+	if d.As = types.CaseStatus(strings.ToLower(word)); !slices.Contains(cases.DecisionWords(), d.As) {
 		return d, fmt.Errorf("%s is not a whole snapshot id, or a decision as `archive decide` writes it; "+
 			"copy an id from `archive check`, and start any comment with #", wire.Quote(bare))
 	}
-	if d.As != types.Outage {
+	if d.As != types.Outage && !d.As.IsOfAgreement() {
 		word, rest = cutWord(rest)
 		id, isWhole, ok := cases.TypedID(word)
 		if d.CaseID = id; !ok || !isWhole {
@@ -121,7 +132,7 @@ func parse(line string) (d types.Decision, err error) {
 	if err := parseFields(&d, rest); err != nil {
 		return d, err
 	}
-	return d, checkOutage(&d)
+	return d, cmp.Or(checkOutage(&d), cases.CheckDisposal(&d))
 }
 
 func cutWord(text string) (word, rest string) {

@@ -22,6 +22,8 @@ type Snapshot struct {
 	Stamps   []stamps.Stamp
 	AtRest   bool // false also if that is not known
 
+	// IsHole says that there is only ID and Stamps, for [Tx.StoreHole].
+	IsHole bool
 	// chain can tell whether a stored signature is good. Without it, any counts.
 	chain *rules.Chain
 	scope rules.Scope

@@ -143,7 +143,9 @@ func (m *Import) commit(ctx context.Context) (failure, err error) {
 		return failure, ctx.Err()
 	}
 	for _, next := range m.waiting {
-		if next.err = cmp.Or(next.err, failure); next.err != nil {
+		if next.err = cmp.Or(next.err, failure); next.err == errDiscarded {
+			next.result, next.err = &types.Imported{Discarded: true}, nil
+		} else if next.err != nil {
 			next.result = nil
 		}
 		if err := next.tell(next.result, next.err); err != nil {

@@ -58,7 +58,7 @@ func (m *Import) verifyBundle(ctx context.Context, a *arrival, bundle types.Inco
 	defer closeSource(src)
 	options := m.Options.Verify
 	options.Stamps = given
-	if err := m.verify(ctx, a, src, options); err != nil {
+	if err := m.verifyUnlessDiscarded(ctx, a, src, options); err != nil {
 		return err
 	}
 	a.snapshot.Stamps, err = stamps.FromFiles(given, a.snapshot.Token)

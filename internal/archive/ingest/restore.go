@@ -44,6 +44,12 @@ func (s *storing) restore() error {
 	if err := s.compare(); err != nil {
 		return err
 	}
+	if r.entry.Discard != nil { // the evidence is back
+		r.changed = true
+		if err := s.tx.rows.Replace(r.entry.Discard); err != nil {
+			return err
+		}
+	}
 	if err := r.restoreSummary(s.near.own, s.appendSummary); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/shipments"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -77,7 +78,7 @@ func (m *Import) Shipments(ctx context.Context, incoming []types.Incoming, resul
 		queue = append(queue, q)
 	}
 	slices.SortStableFunc(queue, bySequence)
-	held := &holdings{backend: m.Writer.Backend}
+	held := &holdings{backend: m.Writer.Backend, known: m.known}
 	for _, q := range queue {
 		run := &unpacking{Import: m, held: held, queued: q, results: results}
 		failure, err := run.run(ctx)
@@ -95,6 +96,7 @@ func (m *Import) Shipments(ctx context.Context, incoming []types.Incoming, resul
 // holdings is what the archive held when it was last read. Both are nil while there is no archive.
 type holdings struct {
 	backend storage.Backend
+	known   *cases.Book
 	rows    storage.Reader
 	index   *shipments.Index
 	isFresh bool
@@ -113,7 +115,7 @@ func (h *holdings) refresh(ctx context.Context) error {
 		return err
 	}
 	h.rows = rows
-	h.index, err = shipments.Read(rows)
+	h.index, err = shipments.Read(rows, h.known)
 	h.isFresh = err == nil
 	return err
 }

@@ -93,6 +93,9 @@ func (u *unpacking) conclude(wasRecorded bool) (err error) {
 	if wasRecorded {
 		u.result.Outstanding, err = u.held.stillUnexported(u.statement.Body)
 	}
+	u.result.Outstanding = slices.DeleteFunc(slices.Clone(u.result.Outstanding), func(id string) bool {
+		return u.known.IsDiscarded(storage.AgreementOf(u.statement.Body.Binding, wire.ID(id)))
+	})
 	return cmp.Or(err, u.markDecided())
 }
 
@@ -142,6 +145,11 @@ func (u *unpacking) verifyPart(ctx context.Context, part *shipment.Part) (*arriv
 	shipped := part.Describe()
 	next := &arrival{tell: func(imported *types.Imported, err error) error { return u.tell(shipped, imported, err) }}
 	item := shipments.Item{Line: part.Line, Agreement: part.Agreement}
+	if len(part.Faults) == 0 && u.known.IsDiscarded(storage.AgreementOf(u.statement.Body.Binding, part.Agreement)) {
+		item.Mask()
+		next.err = errDiscarded
+		return next, item
+	}
 	next.err = part.Explain(u.assemble(ctx, next, part))
 	if next.err == nil {
 		item.Held, item.AtRest = true, next.snapshot.AtRest
@@ -215,6 +223,8 @@ func (u *unpacking) tell(shipped verify.Shipped, imported *types.Imported, err e
 		r.Refused++
 	case err != nil:
 		r.Unchecked++
+	case imported.Discarded:
+		r.Discarded++
 	default:
 		r.Stored++
 		if imported.Added {

@@ -56,7 +56,7 @@ func New(records *verify.KeptRecords, anchors *rules.Anchors, maxAge time.Durati
 }
 
 func (k *Check) recordsOf(agreement storage.Agreement) []*kept.Record {
-	if k == nil {
+	if k == nil || k.book.IsDiscarded(agreement) {
 		return nil
 	}
 	isOther := func(r *kept.Record) bool { return storage.AgreementOf(r.Binding, r.AgreementID) != agreement }

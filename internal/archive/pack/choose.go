@@ -40,7 +40,7 @@ func (p *packing) choose() error {
 	}
 	var unarrived answer.Tally
 	scan.DoubtShipments(&unarrived)
-	p.unarrived = unarrived.Doubts()
+	p.unarrived, p.discarded = unarrived.Doubts(), scan.Coverage.Discarded
 	for _, e := range p.entries {
 		if e.Counts {
 			e.Doubts.StopsBefore = scan.Passed(e.open)

@@ -1,11 +1,13 @@
 package pack
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
 	"github.com/odexaevidence/odexa-evidence/internal/report/packindex"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 )
 
 // index returns all that the pack's first page says.
@@ -15,6 +17,10 @@ func (p *packing) index() packindex.Index {
 		Tool: report.Tool(p.options.Version), Principal: totals.PrincipalID, Origin: p.entries[0].Origin,
 		TrustDigest: totals.TrustDigest, Selection: selection(p.options.Filter),
 		Bundles: totals.Bundles, Fallbacks: totals.Fallbacks, Unarrived: p.unarrived,
+	}
+	if p.discarded > 0 {
+		const phrase = "agreements that are still kept (the archive has discarded %s, of this company or another)"
+		index.Selection = append(index.Selection, fmt.Sprintf(phrase, text.Number(p.discarded)))
 	}
 	for _, e := range p.entries {
 		switch {

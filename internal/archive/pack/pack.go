@@ -40,6 +40,8 @@ type Pack struct {
 	// Forks counts the forks and rollbacks, and Withheld their sides that are left out.
 	Forks    int `json:"forks"`
 	Withheld int `json:"sides_withheld"`
+	// Discarded is as in [types.Coverage].
+	Discarded int `json:"agreements_discarded,omitzero"`
 
 	// Mentions has the other principals whose id is in a bundle's policy, terms,
 	// parties or authority. Those are signed, so they cannot be cut.
@@ -81,6 +83,8 @@ type Options struct {
 	// Its dates take an agreement whole, if that was made or has a copy held in their range.
 	// Its Verdicts drop no agreement whose verdict is in doubt.
 	Filter types.Filter
+	// Decisions matter for their discards alone.
+	Decisions []types.Decision
 	// Version is the release that the pages say made them.
 	Version string
 }
@@ -98,6 +102,7 @@ type packing struct {
 	mentions    []string
 	// unarrived has the doubts that come of agreements which may never have reached the archive.
 	unarrived   []answer.Doubt
+	discarded   int
 	trustDigest *wire.Digest
 	sumsDigest  string
 }
@@ -131,7 +136,8 @@ func Write(ctx context.Context, archive storage.Backend, dir string, options Opt
 	if options.Filter.PrincipalID == "" {
 		return nil, errors.New("a pack needs a principal")
 	}
-	p := &packing{ctx: ctx, options: options, query: query.Start(ctx, archive, options.Roots), byID: map[string]*entry{}}
+	p := &packing{ctx: ctx, options: options, byID: map[string]*entry{}}
+	p.query = query.Start(ctx, archive, options.Roots, options.Decisions...)
 	err := files.WriteFolder(dir, func(folder *files.Folder) error {
 		p.folder = folder
 		if err := p.choose(); err != nil {
@@ -175,6 +181,7 @@ func (p *packing) checkChoice(archive string) error {
 func (p *packing) result() *Pack {
 	pack := &Pack{
 		PrincipalID: p.options.Filter.PrincipalID, Trust: types.Trusted, Forks: len(p.divergences), Mentions: p.mentions,
+		Discarded: p.discarded,
 	}
 	if p.options.Roots == nil {
 		pack.Trust = types.TrustNotChecked

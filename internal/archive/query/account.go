@@ -76,9 +76,9 @@ func (a *account) Entries(first, last int64) ([]storage.Entry, error) {
 	return entries, err
 }
 
-// balances reports whether the summaries and links are those of so many snapshots.
-func (a *account) balances(snapshots int64) bool {
-	return a.summaries.Len() == snapshots && !a.repeated && (a.firstUnread == 0 || a.firstUnread > snapshots)
+// balances reports whether the summaries, holes and links are those of so many snapshots.
+func (a *account) balances(snapshots, holes int64) bool {
+	return a.summaries.Len()+holes == snapshots && !a.repeated && (a.firstUnread == 0 || a.firstUnread > snapshots)
 }
 
 // lostDetailIDs returns the ids that no agreement row has, in order. It is nil if no

@@ -131,6 +131,11 @@ func (a *Agreement) names(row *storage.AgreementRow) bool {
 	return a.named && row == a.Current.Row || slices.Contains(a.others, row)
 }
 
+// NamedRows returns all such rows.
+func (a *Agreement) NamedRows() []*storage.AgreementRow {
+	return slices.DeleteFunc(slices.Clone(a.Related.Rows), func(row *storage.AgreementRow) bool { return !a.names(row) })
+}
+
 // Doubts returns the doubts that the agreement's other snapshots and the shipments cast on Current.
 func (a *Agreement) Doubts() metrics.Doubts {
 	doubts := DoubtsOf(a.Divergences)
@@ -199,6 +204,8 @@ func FindCurrent(q *Query, archiveName string, filter types.Filter) (*types.Curr
 	switch {
 	case err != nil:
 		return nil, err
+	case len(found) == 0 && scan.Coverage.Discarded > 0:
+		return nil, fmt.Errorf("the agreement %s%s was discarded; --known has the decision", wire.Quote(agreementID), whose(filter))
 	case len(found) == 0 && len(scan.Coverage.Absent) > 0:
 		const message = "the archive %s has no snapshot of agreement %s, which is outstanding since %s; ask the provider"
 		return nil, fmt.Errorf(message, archiveName, wire.Quote(agreementID), wire.TimeOf(scan.Coverage.Absent[0].Since))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/omissions"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -25,6 +26,7 @@ func Cases(q *Query, filter types.Filter, options types.CaseOptions) (*types.Cas
 		return nil, err
 	}
 	search.dates = dates
+	search.scan.WithDiscarded = true // a discard silences no case that the archive can still show
 	return search.finish(search.scan.Run(q, search.addAgreement))
 }
 
@@ -193,6 +195,11 @@ func (s *caseSearch) matches(d types.Decision) (bool, error) {
 	case d.As == types.Outage:
 		wasDown := func(one types.Service) bool { return cases.IsOutageOf(&d, one.Origin, one.ServiceID) }
 		return slices.ContainsFunc(s.found.Services, wasDown), nil
+	case d.As == types.Discard: // it must stay for as long as its holes do
+		return true, nil
+	case d.As == types.Hold:
+		newest, err := history.NewestOf(s.q.Rows, cases.AgreementOf(&d))
+		return newest != nil, err
 	case d.SnapshotID != "":
 		isRefused, err := s.mayBeRefused(d.SnapshotID)
 		if isRefused {

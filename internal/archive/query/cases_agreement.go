@@ -28,11 +28,18 @@ func (s *caseSearch) addAgreement(a *Agreement) error {
 	if err := s.addIssues(a, leftOut); err != nil || !a.named {
 		return err
 	}
-	if a.outstandingSince != 0 {
+	isDiscarded, err := s.q.leavesOut(a.Related) // then no newer snapshot is wanted
+	if err != nil {
+		return err
+	}
+	if a.outstandingSince != 0 && !isDiscarded {
 		s.add(s.exportCase(problemIn(a.newest, "", types.OutstandingKind), a.outstandingSince))
 	}
 	if len(a.refused) > 0 { // no newer snapshot may ever be accepted, so it is not stale as well
 		return s.addLostTrust(a)
+	}
+	if isDiscarded {
+		return nil
 	}
 	return s.addStale(a)
 }

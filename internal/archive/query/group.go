@@ -113,7 +113,7 @@ func (t *groupTally) finish(s *Scan) types.Group {
 	}
 	g.Answer = t.answer.Answer()
 	g.TrustChecked = s.Coverage.TrustChecked
-	g.Selection = s.Coverage.OtherVerdicts > 0
+	g.Selection, g.Discarded = s.Coverage.OtherVerdicts > 0, s.Coverage.Discarded
 	g.Signers = slices.SortedFunc(maps.Keys(t.signers), weakestFirst)
 	for _, currency := range slices.Sorted(maps.Keys(t.amounts)) {
 		sums := t.amounts[currency]

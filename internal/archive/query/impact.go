@@ -43,8 +43,10 @@ type Breaches struct {
 }
 
 // ImpactOf compares what two trust files accept. Neither may be nil.
-func ImpactOf(ctx context.Context, archive storage.Backend, today, proposed *trust.Roots) (Impact, error) {
-	now := Start(ctx, archive, today)
+func ImpactOf(
+	ctx context.Context, archive storage.Backend, today, proposed *trust.Roots, decisions ...types.Decision,
+) (Impact, error) {
+	now := Start(ctx, archive, today, decisions...)
 	if now.Err != nil {
 		return Impact{}, now.Err
 	}

@@ -6,7 +6,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/shipments"
@@ -26,6 +28,8 @@ type Query struct {
 	Files  *blobs.Store
 	Stamps *stamps.Index
 	Loader *derive.Loader
+	// Known has the discards, by which a hole is no damage and an agreement is left out.
+	Known *cases.Book
 	// Shipments is nil until a scan needs it.
 	Shipments *shipments.Index
 
@@ -34,19 +38,27 @@ type Query struct {
 	anchors *rules.Anchors
 	faults  wire.Faults
 	account *account
+	// holes is nil until every agreement has been gone through.
+	holes *cases.Holes
 	// chains has each origin's trusted revisions, once they are needed.
 	chains map[wire.Origin]*rules.Chain
 }
 
 // Start reads an archive as it is now. Nil roots refuse nothing. If the archive cannot be
 // read, Err says why, and each question returns that.
-func Start(ctx context.Context, archive storage.Backend, roots *trust.Roots) *Query {
+func Start(ctx context.Context, archive storage.Backend, roots *trust.Roots, decisions ...types.Decision) *Query {
+	known, err := cases.NewBook(decisions)
+	if err != nil {
+		return &Query{Err: err}
+	}
 	rows, err := storage.Read(ctx, archive, storage.ReadOptions{})
 	if err != nil {
 		return &Query{Err: err}
 	}
 	anchors := derive.Anchors(roots)
-	return New(rows, derive.NewVerifier(ctx, anchors, false), stamps.NewIndex(rows, anchors))
+	q := New(rows, derive.NewVerifier(ctx, anchors, false), stamps.NewIndex(rows, anchors))
+	q.Known = known
+	return q
 }
 
 // New is Start for a caller who has begun to read.
@@ -87,7 +99,11 @@ func (q *Query) damage() error {
 		return err
 	}
 	q.note(q.Stamps.Damage())
-	balances := q.account.balances(last.Number)
+	if q.holes, err = q.Known.Holes(q.Rows); err != nil {
+		return err
+	}
+	q.note(q.holes.Damage)
+	balances := q.account.balances(last.Number, q.holes.Numbers.Len())
 	if whole && balances && len(q.Rows.Damage()) == 0 {
 		return storage.AsError(inspection.Faults, q.faults)
 	}

@@ -15,7 +15,7 @@ func (q *Query) readShipments() (err error) {
 	if q.Err != nil || q.Shipments != nil {
 		return q.Err
 	}
-	if q.Shipments, err = shipments.Read(q.Rows); err != nil {
+	if q.Shipments, err = shipments.Read(q.Rows, q.Known); err != nil {
 		return err
 	}
 	q.note(q.Shipments.Damage)

@@ -4,6 +4,7 @@ package review
 import (
 	"context"
 
+	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/ingest"
@@ -15,8 +16,8 @@ import (
 // Run derives the outdated summaries anew, and replaces those that differ. It verifies
 // outside any write, so that other imports need not wait. After damage it records no
 // review, and questions go on deriving for themselves.
-func Run(ctx context.Context, w ingest.Writer, roots *trust.Roots) (err error) {
-	q := query.Start(ctx, w.Backend, roots)
+func Run(ctx context.Context, w ingest.Writer, roots *trust.Roots, decisions []types.Decision) (err error) {
+	q := query.Start(ctx, w.Backend, roots, decisions...)
 	if q.Err != nil {
 		return q.Err
 	}

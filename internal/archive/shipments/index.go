@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/verifier"
@@ -34,9 +35,14 @@ type Recorded struct {
 	authority *wire.Revision
 }
 
+// noteKey has the mask of an agreement's id, so that a note fits its list whichever of them was masked.
 type noteKey struct {
 	snapshot          wire.Digest
 	agreementID, note string
+}
+
+func keyOf(snapshot wire.Digest, agreementID, note string) noteKey {
+	return noteKey{snapshot, storage.Mask(agreementID), note}
 }
 
 // Service names one. A chain belongs to a service.
@@ -70,6 +76,7 @@ type Index struct {
 	Damage wire.Faults
 
 	rows   storage.Reader
+	known  *cases.Book
 	byID   map[wire.Digest]*Recorded
 	newest map[Service]*Recorded
 	atRest map[wire.Digest][]*Recorded // by snapshot: the shipments that brought it
@@ -77,9 +84,9 @@ type Index struct {
 }
 
 // Read reads the records, and takes none for accepted until [Index.Judge] is called.
-func Read(rows storage.Reader) (*Index, error) {
+func Read(rows storage.Reader, known *cases.Book) (*Index, error) {
 	x := &Index{
-		rows: rows, byID: map[wire.Digest]*Recorded{}, atRest: map[wire.Digest][]*Recorded{},
+		rows: rows, known: known, byID: map[wire.Digest]*Recorded{}, atRest: map[wire.Digest][]*Recorded{},
 		owed: map[storage.Agreement][]debt{}, newest: map[Service]*Recorded{},
 	}
 	err := storage.Each(rows, func(row *storage.Shipment) error {
@@ -99,6 +106,9 @@ func Read(rows storage.Reader) (*Index, error) {
 	}
 	x.linkChains()
 	if err := x.readNotes(); err != nil {
+		return nil, err
+	}
+	if err := x.unmask(); err != nil {
 		return nil, err
 	}
 	return x, x.compareWithLedger()
@@ -202,7 +212,7 @@ func (x *Index) readNotes() error {
 			x.lose(note.Shipment)
 			return nil
 		}
-		r.notes[noteKey{note.Snapshot, note.AgreementID, note.Note}] = true
+		r.notes[keyOf(note.Snapshot, note.AgreementID, note.Note)] = true
 		if note.Note == storage.IsAtRest {
 			x.atRest[note.Snapshot] = append(x.atRest[note.Snapshot], r)
 		} else if note.AgreementID != "" {
@@ -256,10 +266,10 @@ func (x *Index) keepBreaks() {
 	}
 }
 
-// HasAll reports whether the archive has every snapshot of a recorded shipment.
+// HasAll reports whether the archive has every snapshot of a recorded shipment, but for discarded ones.
 func (x *Index) HasAll(r *Recorded) (bool, error) {
 	for key := range r.notes {
-		if key.note != storage.WasLacking {
+		if key.note != storage.WasLacking || x.known.IsDiscarded(storage.AgreementOf(r.Body.Binding, wire.ID(key.agreementID))) {
 			continue
 		}
 		if entry, err := x.rows.Entry(key.snapshot); err != nil || !entry.Exists() {

@@ -29,10 +29,15 @@ type Record struct {
 // Item is one of a shipment's snapshots.
 type Item struct {
 	shipment.Line
-	// Agreement is empty for a snapshot of another service.
+	// Agreement is empty for a snapshot of another service, and a mask for a discarded one.
 	Agreement wire.ID
 	// Held says that the archive is known to have it. AtRest says that it was seen to be at rest.
 	Held, AtRest bool
+}
+
+// Mask takes out what the item tells of a discarded agreement. The statement signs only its line.
+func (i *Item) Mask() {
+	i.Agreement, i.AtRest = wire.ID(storage.Mask(string(i.Agreement))), false
 }
 
 // appendLine appends the item as a list has it. A base that is no digest may hold any bytes.
@@ -57,6 +62,11 @@ func (r *Record) Store(rows storage.Writer, files *blobs.Writer) (isNew, repaire
 	old, err := find(rows, r.Statement.Digest)
 	if err != nil {
 		return false, false, err
+	}
+	if old != nil {
+		if r, err = r.namedAs(old, files.Store); err != nil {
+			return false, false, err
+		}
 	}
 	blobsBefore := files.Added
 	row := &storage.Shipment{Digest: r.Statement.Digest, Statement: r.Statement.Token, RecordedAt: wire.TimeOf(time.Now())}
@@ -84,6 +94,32 @@ func (r *Record) Store(rows storage.Writer, files *blobs.Writer) (isNew, repaire
 	return false, true, rows.Append(row)
 }
 
+// namedAs returns the record with the ids and masks that its stored lists have, where those can be read.
+// A decision that was made or taken back since must not leave the archive with two sets of lists.
+func (r *Record) namedAs(old *storage.Shipment, files *blobs.Store) (*Record, error) {
+	named := *r
+	named.Items = slices.Clone(r.Items)
+	digests := old.Lists
+	for items := range slices.Chunk(named.Items, listItems) {
+		if len(digests) < len(wire.Digest{}) {
+			break
+		}
+		list, _, err := files.Get(storage.ListBlob, wire.Digest(digests))
+		if err != nil {
+			return nil, err
+		}
+		digests = digests[len(wire.Digest{}):]
+		lines := slices.Collect(strings.Lines(string(list)))
+		for i := range min(len(items), len(lines)) {
+			stored, _ := parseItem(lines[i])
+			if storage.Mask(string(stored.Agreement)) == storage.Mask(string(items[i].Agreement)) {
+				items[i].Agreement = stored.Agreement
+			}
+		}
+	}
+	return &named, nil
+}
+
 // find returns nil if the archive has no sound row of a shipment.
 func find(rows storage.Reader, id wire.Digest) (found *storage.Shipment, err error) {
 	err = storage.Each(rows, func(row *storage.Shipment) error {
@@ -95,12 +131,12 @@ func find(rows storage.Reader, id wire.Digest) (found *storage.Shipment, err err
 	return found, err
 }
 
-// notesOf returns the rows that note a shipment's snapshots, without their ids.
-func notesOf(rows storage.Reader, id wire.Digest) (map[storage.Shipped]bool, error) {
-	notes := map[storage.Shipped]bool{}
+// notesOf returns the rows that note a shipment's snapshots.
+func notesOf(rows storage.Reader, id wire.Digest) (map[noteKey]bool, error) {
+	notes := map[noteKey]bool{}
 	return notes, storage.Each(rows, func(row *storage.Shipped) error {
-		if row.ID = 0; row.Shipment == id {
-			notes[*row] = true
+		if row.Shipment == id {
+			notes[keyOf(row.Snapshot, row.AgreementID, row.Note)] = true
 		}
 		return nil
 	})
@@ -126,7 +162,7 @@ func (r *Record) storeBlobs(files *blobs.Writer) (digests []byte, err error) {
 }
 
 // storeNotes appends those that are not among notes, and adds them to it.
-func (r *Record) storeNotes(rows storage.Writer, notes map[storage.Shipped]bool) error {
+func (r *Record) storeNotes(rows storage.Writer, notes map[noteKey]bool) error {
 	for _, item := range r.Items {
 		note := storage.Shipped{Shipment: r.Statement.Digest, Snapshot: item.Snapshot, AgreementID: string(item.Agreement)}
 		held := item.Held
@@ -143,10 +179,11 @@ func (r *Record) storeNotes(rows storage.Writer, notes map[storage.Shipped]bool)
 		case item.AtRest:
 			note.Note = storage.IsAtRest
 		}
-		if note.Note == "" || notes[note] {
+		key := keyOf(note.Snapshot, note.AgreementID, note.Note)
+		if note.Note == "" || notes[key] {
 			continue
 		}
-		notes[note] = true
+		notes[key] = true
 		if err := rows.Append(&note); err != nil {
 			return err
 		}

@@ -52,7 +52,7 @@ func (r *Recorded) isSignedUnder(document []byte) bool {
 }
 
 func (r *Recorded) hasNote(item Item, note string) bool {
-	return r.notes[noteKey{item.Snapshot, string(item.Agreement), note}]
+	return r.notes[keyOf(item.Snapshot, string(item.Agreement), note)]
 }
 
 // Verify requires that a record is sound, and that its notes are true of the archive: they
@@ -66,7 +66,7 @@ func (x *Index) Verify(r *Recorded, files *blobs.Store) error {
 	for _, item := range record.Items {
 		for _, note := range []string{storage.WasLacking, storage.IsAtRest} {
 			if r.hasNote(item, note) {
-				matched[noteKey{item.Snapshot, string(item.Agreement), note}] = true
+				matched[keyOf(item.Snapshot, string(item.Agreement), note)] = true
 			}
 		}
 		if r.hasNote(item, storage.WasLacking) {

@@ -21,9 +21,27 @@ func (x *Index) owe(r *Recorded, id wire.ID, snapshot *wire.Digest) {
 	x.owed[agreement] = append(x.owed[agreement], debt{r.Body.ShippedAt, snapshot})
 }
 
-// Outstanding lists the agreements that are, in order.
+// unmask gives the debts that are noted under a mask to their agreement, if the archive has that.
+func (x *Index) unmask() error {
+	isMasked := func(of storage.Agreement) bool { return storage.IsMask(of.AgreementID) }
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(x.owed)), isMasked) {
+		return nil
+	}
+	return storage.Each(x.rows, func(row *storage.AgreementRow) error {
+		if masked := row.Masked(); x.owed[masked] != nil {
+			x.owed[row.Agreement] = append(x.owed[row.Agreement], x.owed[masked]...)
+			delete(x.owed, masked)
+		}
+		return nil
+	})
+}
+
+// Outstanding lists the agreements that are, in order. A discarded one never is.
 func (x *Index) Outstanding() (all []types.Outstanding, err error) {
 	for _, agreement := range slices.SortedFunc(maps.Keys(x.owed), storage.Agreement.Compare) {
+		if x.known.IsDiscarded(agreement) {
+			continue
+		}
 		outstanding := types.Outstanding{Origin: agreement.Origin, ServiceID: agreement.ServiceID, AgreementID: agreement.AgreementID}
 		newest, err := history.NewestOf(x.rows, agreement)
 		if err != nil {

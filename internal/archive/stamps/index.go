@@ -113,6 +113,18 @@ func (x *Index) Intact(number int64, test func(Checked) (bool, error)) (intact [
 	return intact, lost > 0 || len(intact) < len(found), err
 }
 
+// OfHole returns the sound stamps of a snapshot whose manifest is not at hand, and reports whether it has others.
+func (x *Index) OfHole(number int64) (sound []Stamp, damaged bool, err error) {
+	_, damaged, err = x.Intact(number, func(one Checked) (bool, error) {
+		loaded, err := x.Load(one.Row, nil)
+		if loaded != nil {
+			sound = append(sound, *loaded)
+		}
+		return loaded != nil, err
+	})
+	return sound, damaged, err
+}
+
 // Effective returns the stamp that dates a snapshot under its first signature, or nil.
 func Effective(found []Checked) *Checked {
 	for i, s := range found {
@@ -155,6 +167,9 @@ type Stamp struct {
 	// chain has its own tokens. Where an earlier release stored its file, Token has only the first of them.
 	chain stamp.Chain
 }
+
+// CoversAny reports whether the stamp is over one of some signed manifests.
+func (s Stamp) CoversAny(manifests []string) bool { return covered(&s.Row, manifests) != "" }
 
 // FromFiles takes stamps that the verifier has passed.
 func FromFiles(given *verify.Stamps, manifest string) (all []Stamp, err error) {

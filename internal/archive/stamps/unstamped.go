@@ -19,6 +19,8 @@ const maxLeaves = 1_000_000
 type Unstamped struct {
 	// Already counts the snapshots that have a trusted stamp, and Left those beyond the limit.
 	Already, Left int
+	// Discarded counts the holes.
+	Discarded int
 	// Latest is the latest time of any of the snapshots.
 	Latest wire.Time
 	// Damage is what was met on the way.
@@ -57,6 +59,10 @@ func FindUnstamped(rows storage.Reader, anchors *rules.Anchors, stamped int64) (
 }
 
 func (u *Unstamped) consider(entry storage.Entry) error {
+	if entry.IsHole() {
+		u.Discarded++
+		return nil
+	}
 	sound, damaged, err := u.index.Intact(entry.Number, u.index.hasProof)
 	if damaged {
 		u.Damage = storage.Capped(u.Damage, Lost(entry.Snapshot))

@@ -148,16 +148,20 @@ type Tally struct {
 	MayDiverge bool
 }
 
-// Entry is a snapshot's two rows. Damage may have left one, and a snapshot that
-// is not in the archive has neither.
+// Entry is a snapshot's two rows: its import, and its summary or else its discard. Damage may
+// have left one, and a snapshot that is not in the archive has neither.
 type Entry struct {
 	Link    // as Import has it, if there is one
 	Import  *Import
 	Summary *Summary
+	Discard *Discard
 }
 
 // Exists reports whether either row is there.
-func (e Entry) Exists() bool { return e.Import != nil || e.Summary != nil }
+func (e Entry) Exists() bool { return e.Import != nil || e.Summary != nil || e.Discard != nil }
+
+// IsHole reports whether the snapshot's evidence is said to have been left behind. Only a decision can bear that out.
+func (e Entry) IsHole() bool { return e.Discard != nil && e.Summary == nil }
 
 // Depth is how much of a backend to inspect.
 type Depth int

@@ -10,7 +10,7 @@ import (
 
 // Pair joins rows into entries, in the chain's order. Of a snapshot's rows the
 // last counts.
-func Pair(imports []*Import, summaries []*Summary) []Entry {
+func Pair(imports []*Import, summaries []*Summary, discards []*Discard) []Entry {
 	var entries []Entry
 	positions := map[wire.Digest]int{}
 	entryOf := func(link Link) *Entry {
@@ -22,6 +22,9 @@ func Pair(imports []*Import, summaries []*Summary) []Entry {
 		}
 		entries[position].Link = link
 		return &entries[position]
+	}
+	for _, discard := range discards {
+		entryOf(discard.Link).Discard = discard
 	}
 	for _, summary := range summaries {
 		entryOf(summary.Link).Summary = summary
@@ -40,6 +43,9 @@ func (e Entry) Faults() wire.Faults {
 	switch {
 	case e.Import == nil:
 		return Damage(HintThisSnapshot, "the row of imports for snapshot %s is missing or changed", e.Snapshot)
+	case e.IsHole() && e.Discard.Link == e.Link:
+	case e.Discard != nil:
+		return Damage(HintThisSnapshot, "snapshot %s has a row of discards that is not its own", e.Snapshot)
 	case e.Summary == nil || e.Summary.Link != e.Link:
 		return Damage(HintThisSnapshot, "the row of summaries for snapshot %s is missing or changed", e.Snapshot)
 	}

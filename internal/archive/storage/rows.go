@@ -190,6 +190,9 @@ func (r AgreementRow) Keyed() *AgreementRow {
 	return &r
 }
 
+// IsInUse reports whether the agreement's use window is still open, by today's clock.
+func (r *AgreementRow) IsInUse() bool { return r.UseExpiresAt >= wire.TimeOf(time.Now()) }
+
 // Related reports whether two agreement rows have one agreement, or one offer.
 func (r *AgreementRow) Related(other *AgreementRow) bool {
 	return r.Agreement == other.Agreement || r.Offer == other.Offer

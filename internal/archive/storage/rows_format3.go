@@ -2,6 +2,7 @@ package storage
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
@@ -36,7 +37,7 @@ type Shipped struct {
 	ID       int64
 	Shipment wire.Digest
 	Snapshot wire.Digest
-	// AgreementID is empty for a snapshot of another service than the shipment's.
+	// AgreementID is empty for a snapshot of another service than the shipment's, and a [Mask] for a discarded one.
 	AgreementID string
 	Note        string
 }
@@ -106,3 +107,24 @@ type Discard struct {
 
 func (*Discard) Table() Table    { return Discards }
 func (r *Discard) Fields() []any { return []any{&r.ID, &r.Number, &r.Previous, &r.Snapshot} }
+
+// maskSign is in no agreement's id, since those are ASCII.
+const maskSign = "§"
+
+// Mask returns what stands for a discarded agreement's id in the records of shipments. An id may tell
+// whose it was. The mask of a mask is the same, as is that of no id.
+func Mask(agreementID string) string {
+	if agreementID == "" || IsMask(agreementID) {
+		return agreementID
+	}
+	return maskSign + wire.DigestOf([]byte(agreementID)).Hex()[:32]
+}
+
+// IsMask reports whether [Mask] gave it.
+func IsMask(agreementID string) bool { return strings.HasPrefix(agreementID, maskSign) }
+
+// Masked returns the agreement with the [Mask] of its id.
+func (a Agreement) Masked() Agreement {
+	a.AgreementID = Mask(a.AgreementID)
+	return a
+}

@@ -23,7 +23,7 @@ func (t *transfer) takeShipments() error {
 	if _, err := t.readTarget(); err != nil {
 		return err
 	}
-	there, err := shipments.Read(t.target)
+	there, err := shipments.Read(t.target, nil)
 	if err != nil {
 		return err
 	}
@@ -54,6 +54,7 @@ func (t *transfer) leaveShipment(id wire.Digest, faults wire.Faults) {
 }
 
 func (t *transfer) storeShipment(record *shipments.Record) error {
+	t.mask(record)
 	var isNew, repaired bool
 	outcome, err := t.writer.Write(t.ctx, storage.WriteOptions{}, func(tx *ingest.Tx) (err error) {
 		isNew, repaired, err = tx.StoreShipment(record)
@@ -77,7 +78,7 @@ func (t *transfer) takeLedger() error {
 	if end != t.sourceEnd || !t.result.Complete() {
 		postings = nil
 	}
-	hasGained := t.result.Added+t.result.Stamps+t.result.Renewals+t.result.Shipments > 0
+	hasGained := t.result.Added+t.result.Discarded+t.result.Stamps+t.result.Renewals+t.result.Shipments > 0
 	outcome, err := t.writer.Write(t.ctx, storage.WriteOptions{}, func(tx *ingest.Tx) error {
 		return tx.Follow(postings, hasGained)
 	})

@@ -5,6 +5,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/check"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/ingest"
@@ -23,6 +24,8 @@ type source struct {
 	// passed has, by import, the snapshots whose evidence and derived rows were both verified.
 	passed map[int64]types.Status
 
+	// traced has the files of discarded snapshots that were read.
+	traced map[wire.Digest]bool
 	// verifiers has those of the agreements met last, and verifiedBytes the size of their bundles.
 	verifiers     map[storage.Agreement]sizedVerifier
 	verifiedBytes int64
@@ -37,6 +40,7 @@ func newSource(k *check.Checker, keepUntrusted bool, result *types.Copied) *sour
 	return &source{
 		checker: k, files: blobs.New(k.Rows), keepUntrusted: keepUntrusted, result: result,
 		passed: map[int64]types.Status{}, verifiers: map[storage.Agreement]sizedVerifier{},
+		traced: map[wire.Digest]bool{},
 	}
 }
 
@@ -101,6 +105,9 @@ func statusOf(faults wire.Faults) types.Status {
 // snapshot readies one for the other archive. If it cannot be taken, the error is a fault.
 func (s *source) snapshot(entry storage.Entry) (*ingest.Snapshot, error) {
 	stored, err := s.files.Snapshot(entry.Snapshot)
+	if entry.IsHole() && wire.IsVerdict(err) {
+		return nil, cases.Uncovered(entry.Snapshot, 1)
+	}
 	if err != nil {
 		return nil, err
 	}

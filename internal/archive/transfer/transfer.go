@@ -31,6 +31,9 @@ type transfer struct {
 
 	// diverging has the agreement rows of the added snapshots that fork from or roll back another.
 	diverging map[int64]bool
+	// dropping has the snapshots whose evidence is left behind, and spared the agreements that keep theirs despite a discard.
+	dropping map[wire.Digest]bool
+	spared   map[storage.Agreement]bool
 	// waiting has the snapshots for the next commit. One without Rows brings stamps alone.
 	waiting []*ingest.Snapshot
 	items   int64
@@ -49,6 +52,9 @@ func Run(ctx context.Context, k *check.Checker, w ingest.Writer, options types.C
 	if err := t.source.inspect(); err != nil {
 		return nil, err
 	}
+	if err := t.plan(options.Decisions); err != nil {
+		return nil, err
+	}
 	if err := t.source.verify(t.isLacking); err != nil {
 		return nil, err
 	}
@@ -65,6 +71,9 @@ func Run(ctx context.Context, k *check.Checker, w ingest.Writer, options types.C
 		return nil, err
 	}
 	if err := t.takeLedger(); err != nil {
+		return nil, err
+	}
+	if err := t.forget(k.Name); err != nil {
 		return nil, err
 	}
 	after, err := t.readTarget()
@@ -93,8 +102,10 @@ func (t *transfer) readTarget() (last storage.Link, err error) {
 // since take reads the same rows and returns it.
 func (t *transfer) isLacking(summary *storage.Summary) bool {
 	entry, _ := t.target.Entry(summary.Snapshot)
-	return len(entry.Faults()) > 0
+	return !hasEvidence(entry) && !t.dropping[summary.Snapshot]
 }
+
+func hasEvidence(entry storage.Entry) bool { return len(entry.Faults()) == 0 && !entry.IsHole() }
 
 // takeAll goes in the chain's order. It puts a snapshot that has lost both its rows back
 // in its place, if the chain shows that.
@@ -148,11 +159,18 @@ func (t *transfer) take(entry storage.Entry) error {
 	if err != nil {
 		return err
 	}
+	isHole, err := t.isHole(entry)
+	if err != nil {
+		return err
+	}
 	var in *ingest.Snapshot
-	if len(there.Faults()) == 0 {
+	switch {
+	case isHole:
+		in, err = t.hole(entry.Link, there)
+	case hasEvidence(there):
 		t.result.Already++
 		in, err = t.source.newStamps(entry.Link, t.target, there.Number)
-	} else {
+	default:
 		in, err = t.source.snapshot(entry)
 	}
 	if faults, ok := errors.AsType[wire.Faults](err); ok {
@@ -184,9 +202,12 @@ func (t *transfer) commit() error {
 	outcome, err := t.writer.Write(t.ctx, options, func(tx *ingest.Tx) (err error) {
 		clear(results)
 		for i, in := range t.waiting {
-			if in.Rows != nil {
+			switch {
+			case in.IsHole:
+				err = tx.StoreHole(in.ID, in.Stamps, &results[i])
+			case in.Rows != nil:
 				err = tx.Store(in, nil, &results[i])
-			} else {
+			default:
 				err = tx.AddStamps(in.ID, in.Stamps, &results[i])
 			}
 			if err != nil {

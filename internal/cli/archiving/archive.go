@@ -60,7 +60,7 @@ func ArchiveCommand() *cli.Command {
 
 // archiveSubcommand adds what every member of the group has.
 func archiveSubcommand(spec cmdutil.Command) *cli.Command {
-	spec.Flags = append([]cli.Flag{inputs.ArchiveFlag()}, spec.Flags...)
+	spec.Flags = append([]cli.Flag{inputs.ArchiveFlag(), inputs.KnownFlag()}, spec.Flags...)
 	spec.Required = append(spec.Required, "archive")
 	if spec.Examples == nil {
 		spec.Examples = []string{"archive " + spec.Name + " --archive evidence.db"}
@@ -71,7 +71,7 @@ func archiveSubcommand(spec cmdutil.Command) *cli.Command {
 // archiveReader is archiveSubcommand for one that starts by opening the archive.
 func archiveReader(spec cmdutil.Command, run func(*cmdutil.Call, *archive.Archive) error) *cli.Command {
 	spec.Run = func(c *cmdutil.Call) error {
-		return inputs.WithArchive(c, func(db *archive.Archive) error { return run(c, db) })
+		return inputs.WithDecidedArchive(c, func(db *archive.Archive) error { return run(c, db) })
 	}
 	return archiveSubcommand(spec)
 }

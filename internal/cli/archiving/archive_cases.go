@@ -12,7 +12,7 @@ import (
 )
 
 func archiveCasesCommand() *cli.Command {
-	return archiveReader(cmdutil.Command{
+	return archiveSubcommand(cmdutil.Command{
 		Name:  "cases",
 		Usage: "list what is wrong, and has not been decided",
 		About: "A case is a finding, a gap, an unresolved copy, a fork, a rollback, lost trust, or evidence\n" +
@@ -23,13 +23,16 @@ func archiveCasesCommand() *cli.Command {
 			"archive cases --archive evidence.db --known known.txt --principal urn:org:acme --all --csv",
 		},
 		Flags: datingCases(questionFlags(caseFlags()...)),
-	}, runArchiveCases)
+		Run: func(c *cmdutil.Call) error {
+			return inputs.WithArchive(c, func(db *archive.Archive) error { return runArchiveCases(c, db) })
+		},
+	})
 }
 
 // caseFlags are read by [readCaseOptions].
 func caseFlags() []cli.Flag {
 	return []cli.Flag{
-		inputs.KnownFlag(), cmdutil.SwitchFlag("all", "also the cases that are decided"),
+		cmdutil.SwitchFlag("all", "also the cases that are decided"),
 		cmdutil.ListFlag("kind", "only these comma-separated `KINDS`: findings, gaps, forks, or a kind of case"),
 		maxAgeOfCasesFlag(), keptOfCasesFlag(),
 	}

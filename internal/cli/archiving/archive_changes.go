@@ -35,7 +35,7 @@ func archiveChangesCommand() *cli.Command {
 		Flags: questionFlags(
 			cmdutil.TextFlag("since",
 				"what is new after this `HEAD`, a digest or a file that holds one, or from this time of import"),
-			inputs.FailOnFlag(), inputs.KnownFlag(),
+			inputs.FailOnFlag(),
 			cmdutil.PathFlag("write-head", "write to this `FILE` the head from which the next run goes on"),
 			printing.JUnitFlag(), cmdutil.ForceFlag(),
 		),

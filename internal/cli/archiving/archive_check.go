@@ -48,7 +48,7 @@ func archiveCheckCommand() *cli.Command {
 			cmdutil.PathListFlag("kept",
 				"a `FILE` of kept records, which may repeat; "+
 					"exit 3 if the archive should have one by now, and lacks it"),
-			inputs.KnownFlag(), inputs.FailOnFlag(), printing.JUnitFlag(),
+			inputs.FailOnFlag(), printing.JUnitFlag(),
 			cmdutil.ForceFlag(), inputs.ReferenceFlag(),
 		},
 		Run: runArchiveCheck,

@@ -20,9 +20,12 @@ func archiveCopyCommand() *cli.Command {
 		About: "It is the backup, the merge of two archives, the compaction of an old one and the\n" +
 			"way out of damage. A new archive ends with the same head. It names each snapshot\n" +
 			"that it could not take, and then exits 1. A fork or a rollback that is new to an archive\n" +
-			"with snapshots in it is copied, and exits 3.",
+			"with snapshots in it is copied, and exits 3.\n" +
+			"Of an agreement that --known discards it takes only the links and stamps. It exits 3 if\n" +
+			"that may no longer be done, or the other archive has the evidence already.",
 		Examples: []string{
 			"archive copy --archive evidence.db --to backup.db",
+			"archive copy --archive evidence.db --known known.txt --to smaller.db",
 			"archive copy --archive evidence.db --to s3://acme-evidence/nightly",
 		},
 		Flags: []cli.Flag{
@@ -30,7 +33,6 @@ func archiveCopyCommand() *cli.Command {
 				"the archive to add to, a `DB` or s3://BUCKET/PREFIX; it is created if need be"), cmdutil.TrustFlag(),
 			cmdutil.SwitchFlag("keep-untrusted",
 				"also take snapshots that are intact, but that the trust file refuses"), inputs.ReferenceFlag(),
-			inputs.KnownFlag(),
 		},
 		Required: []string{"to"},
 	}, runArchiveCopy)
@@ -48,10 +50,6 @@ func runArchiveCopy(c *cmdutil.Call, from *archive.Archive) error {
 		return err
 	}
 	options := types.CopyOptions{KeepUntrusted: c.Bool("keep-untrusted"), ReferenceCrypto: c.Bool("reference-crypto")}
-	options.Decisions, err = inputs.ReadDecisions(c)
-	if err != nil {
-		return err
-	}
 	to, err := archive.OpenOrCreate(c.Ctx(), c.String("to"))
 	if err != nil {
 		return err

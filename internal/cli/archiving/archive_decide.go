@@ -20,7 +20,7 @@ import (
 )
 
 // decisionWords are the values of --as.
-var decisionWords = types.CaseStatuses()[1:]
+var decisionWords = cases.DecisionWords()
 
 func archiveDecideCommand() *cli.Command {
 	flags := []cli.Flag{
@@ -32,21 +32,25 @@ func archiveDecideCommand() *cli.Command {
 	}
 	return cmdutil.Command{
 		Name:     "decide",
-		Usage:    "record a decision on cases, so that they raise no more alarms",
+		Usage:    "record a decision on cases, so that they raise no more alarms, or discard or hold agreements",
 		Operands: "[CASE...]",
 		About: "CASE is an id from `archive cases`, or enough of its start. In place of ids, that command's\n" +
 			"flags choose the cases. Each gets a line in the --known file, and no figure changes. A case\n" +
 			"opens again when its decision expires, or when it gets worse after being settled or waived.\n" +
 			"--as outage takes --service, --from and --to, and covers the reports that were due\n" +
-			"in that time and came late, also those that are imported later.",
+			"in that time and came late, also those that are imported later.\n" +
+			"--as discard and --as hold take filters, whose dates go by when an agreement was made.\n" +
+			"`archive copy` leaves a discarded one behind. One that is held, has an open case or may\n" +
+			"still be used is not discarded, and exits 2. To lift a hold, delete its line.",
 		Examples: []string{
 			"archive decide case-3f9a1c --archive evidence.db --known known.txt --as settled --by Legal --note Deleted",
 			"archive decide --archive evidence.db --known known.txt --kind stale --service old " +
 				"--max-age 48h --as waived --by Legal --note Withdrawn",
 			"archive decide --known known.txt --as outage --service main --from 2026-03-01T02:00:00Z " +
 				"--to 2026-03-01T09:00:00Z --by Operations --note Failover",
+			"archive decide --archive evidence.db --known known.txt --to 2019-12 --as discard --by Legal --note Expired",
 		},
-		Flags:    slices.Concat([]cli.Flag{inputs.ArchiveFlag()}, flags, caseFlags(), datingCases(agreementFlags())),
+		Flags:    slices.Concat([]cli.Flag{inputs.ArchiveFlag(), inputs.KnownFlag()}, flags, caseFlags(), datingCases(agreementFlags())),
 		Required: []string{"as", "known", "by", "note"},
 		Run:      runArchiveDecide,
 	}.Build()
@@ -58,9 +62,12 @@ func runArchiveDecide(c *cmdutil.Call) error {
 		return err
 	}
 	var made []types.Decision
-	if shared.As == types.Outage {
+	switch {
+	case shared.As == types.Outage:
 		made, err = declareOutage(c)
-	} else {
+	case shared.As.IsOfAgreement():
+		made, err = decideAgreements(c, shared.As)
+	default:
 		made, err = decideCases(c, shared.As)
 	}
 	if err != nil {
@@ -151,10 +158,16 @@ func readChoice(q question) (options types.CaseOptions, err error) {
 	if len(options.IDs)+len(options.Kinds) == 0 && q.filter.IsZero() && !options.All {
 		return options, q.UsageError("CASE is missing; name cases by their ids, with filters, or with --all")
 	}
-	if options.Decisions, err = archive.ReadDecisions(q.String("known")); errors.Is(err, fs.ErrNotExist) {
-		return options, nil
-	}
+	options.Decisions, err = readDecidedSoFar(q.Call)
 	return options, err
+}
+
+func readDecidedSoFar(c *cmdutil.Call) ([]types.Decision, error) {
+	decisions, err := archive.ReadDecisions(c.String("known"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return decisions, err
 }
 
 func checkChosen(found *types.Cases, options types.CaseOptions) error {

@@ -20,6 +20,7 @@ func runArchiveList(c *cmdutil.Call, db *archive.Archive) error {
 	rows.Flush()
 	if err == nil {
 		printing.WarnOfUnknown(c, coverage)
+		c.WarnLines("", archivereport.Discarded(coverage))
 	}
 	return q.end(err)
 }
@@ -49,6 +50,7 @@ func runArchiveConflicts(c *cmdutil.Call, db *archive.Archive) error {
 		return q.end(err)
 	}
 	printing.WarnOfUnknown(c, coverage)
+	c.WarnLines("", archivereport.Discarded(coverage))
 	if listed == 0 && !c.JSON && !q.csv {
 		line := "no fork or rollback, and no unresolved copy or finding in any newest snapshot"
 		if !q.filter.IsZero() {

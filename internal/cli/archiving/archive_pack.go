@@ -38,8 +38,12 @@ func runArchivePack(c *cmdutil.Call, b storage.Backend) error {
 	if err != nil {
 		return err
 	}
+	decisions, err := inputs.ReadDiscards(c)
+	if err != nil {
+		return err
+	}
 	packed, err := pack.Write(c.Ctx(), b, c.String("out"),
-		pack.Options{Roots: q.roots, Filter: q.filter, Version: c.App.Version})
+		pack.Options{Roots: q.roots, Filter: q.filter, Decisions: decisions, Version: c.App.Version})
 	if wire.IsVerdict(err) && q.csv { // a list of faults is no CSV
 		c.Judge(err)
 		c.Warn("there is no pack: %v; run `archive check`", err)

@@ -39,11 +39,16 @@ func runArchiveStamp(c *cmdutil.Call) error {
 	if err != nil {
 		return err
 	}
+	decisions, err := inputs.ReadDiscards(c)
+	if err != nil {
+		return err
+	}
 	db, err := archive.OpenOrCreate(c.Ctx(), c.String("archive"))
 	if err != nil {
 		return err
 	}
 	defer db.Close()
+	db = db.WithDecisions(decisions)
 	if c.Bool("renew") {
 		renewed, damage := db.Renew(c.Ctx(), authority, roots)
 		if renewed != nil {

@@ -123,6 +123,7 @@ type nightTotal struct {
 	Stamped    int                      `json:"stamped"`
 	Checked    *audit.Checked           `json:"checked"`
 	Cases      map[types.CaseStatus]int `json:"cases"`
+	Discarded  int                      `json:"discarded,omitzero"` // agreements
 	Unmatched  []types.Decision         `json:"unmatched"`
 	Kept       *types.KeptReport        `json:"kept"`
 	Failures   []nightFailure           `json:"failures"`
@@ -149,7 +150,7 @@ func printNight(c *cmdutil.Call, night archivereport.Night) {
 	total := nightTotal{
 		Archive: night.Archive, Verdict: night.Verdict(), FirstNight: night.FirstNight, Pinned: night.Pinned,
 		Imported: night.Imported, Stamped: cmp.Or(night.Stamped, new(types.Stamped)).Stamped, Checked: night.Checked,
-		Cases: found.Statuses, Unmatched: found.Unmatched, Kept: found.Kept,
+		Cases: found.Statuses, Unmatched: found.Unmatched, Kept: found.Kept, Discarded: found.Coverage.Discarded,
 	}
 	for i, f := range night.Failures {
 		outcome := c.Judge(f.Err)

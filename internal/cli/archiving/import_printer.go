@@ -34,6 +34,10 @@ func (p *importPrinter) bundle(name string, imported *types.Imported, err error)
 		p.Print(name, report.Verdict{}, nil, err)
 		return run.Stdout.Err
 	}
+	if imported.Discarded {
+		p.PrintDiscarded(name, imported)
+		return run.Stdout.Err
+	}
 	p.tellOfWrite(name, imported.Created, imported.Upgraded, imported.Repaired || imported.Uncompared > 0)
 	if imported.Uncompared > 0 {
 		run.Raise(cmdutil.ExitFault)
@@ -60,7 +64,11 @@ func (p *importPrinter) tellOfWrite(name string, created, upgraded, metDamage bo
 
 func (p *importPrinter) snapshot(name string, shipped verify.Shipped, imported *types.Imported, err error) error {
 	p.StartShipments()
-	p.counts.Add(err)
+	if err == nil && imported.Discarded {
+		p.counts.Discarded++
+	} else {
+		p.counts.Add(err)
+	}
 	return p.bundle(printing.ShippedName(name, shipped), imported, err)
 }
 

@@ -34,7 +34,7 @@ func MetricsCommand() *cli.Command {
 			cmdutil.PathOrURLFlag("store",
 				"measure an agreement in this provider's store, a SQLite `DB` or a postgres:// URL"),
 			cmdutil.TextFlag("agreement", "with --store or --archive, the agreement's `ID`"),
-			inputs.ArchiveFlag(), inputs.SnapshotFlag(),
+			inputs.ArchiveFlag(), inputs.SnapshotFlag(), inputs.KnownFlag(),
 			inputs.StampFlag(), inputs.StampedWithinFlag(), inputs.ReferenceFlag(),
 		}, inputs.ServiceFlags()...),
 		Run: runMetrics,

@@ -56,8 +56,8 @@ func runReport(c *cmdutil.Call) error {
 	case ofOne && len(filters) > 0:
 		return c.UsageError("%s narrows the page of a whole archive, "+
 			"and does not go with one bundle, agreement or snapshot", filters[0])
-	case ofOne && c.Typed("known"):
-		return c.UsageError("--known is for the page of a whole archive, which shows the status of each case")
+	case c.Args().Present() && c.Typed("known"):
+		return c.UsageError("--known is for an archive, and does not go with a BUNDLE")
 	case c.Args().Present() && (inputs.NamesArchive(c) || c.IsSet("agreement")):
 		return c.UsageError("give either a BUNDLE or --archive")
 	case c.Args().Present():

@@ -73,7 +73,7 @@ func reportPortfolio(c *cmdutil.Call) error {
 	}
 	return inputs.WithBackend(c, func(b storage.Backend) error {
 		options := types.CaseOptions{Decisions: decisions, Kept: kept}
-		overview, damage := query.OverviewOf(query.Start(c.Ctx(), b, roots), filter, options)
+		overview, damage := query.OverviewOf(query.Start(c.Ctx(), b, roots, decisions...), filter, options)
 		if damage != nil && !wire.IsVerdict(damage) {
 			return damage
 		}

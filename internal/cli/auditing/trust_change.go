@@ -38,7 +38,7 @@ type trustChange struct {
 func changeCommand(spec cmdutil.Command, run func(*trustChange) error) *cli.Command {
 	dryRun := cmdutil.SwitchFlag("dry-run",
 		"change nothing, and tell which snapshots and breaches of --archive would fall")
-	spec.Flags = append(spec.Flags, cmdutil.TrustFlag(), dryRun, inputs.ArchiveFlag())
+	spec.Flags = append(spec.Flags, cmdutil.TrustFlag(), dryRun, inputs.ArchiveFlag(), inputs.KnownFlag())
 	spec.Run = func(call *cmdutil.Call) error {
 		c := &trustChange{Call: call, dryRun: call.Bool("dry-run")}
 		if c.Typed("archive") && !c.dryRun { // someone who meant only to ask
@@ -120,8 +120,12 @@ func changeWord(changed bool, did string) string {
 func (c *trustChange) undoWith(words ...string) { c.undo = append(c.undo, words) }
 
 func (c *trustChange) impact() (impact query.Impact, err error) {
+	decisions, err := inputs.ReadDiscards(c.Call)
+	if err != nil {
+		return impact, err
+	}
 	err = inputs.WithBackend(c.Call, func(b storage.Backend) error {
-		impact, err = query.ImpactOf(c.Ctx(), b, c.before, c.after)
+		impact, err = query.ImpactOf(c.Ctx(), b, c.before, c.after, decisions...)
 		return err
 	})
 	return impact, err

@@ -29,6 +29,15 @@ func WithArchive(c *cmdutil.Call, use func(*archive.Archive) error) error {
 	return use(db)
 }
 
+// WithDecidedArchive is [WithArchive] under the decisions of [ReadDiscards].
+func WithDecidedArchive(c *cmdutil.Call, use func(*archive.Archive) error) error {
+	decisions, err := ReadDiscards(c)
+	if err != nil {
+		return err
+	}
+	return WithArchive(c, func(db *archive.Archive) error { return use(db.WithDecisions(decisions)) })
+}
+
 // WithBackend is [WithArchive] for work that package archive does not offer.
 func WithBackend(c *cmdutil.Call, use func(storage.Backend) error) error {
 	b, err := backend.Open(c.Ctx(), c.String("archive"))
@@ -57,7 +66,7 @@ type Archived struct {
 // PickArchived verifies that snapshot, and warns of its doubts. An error is the
 // archive's, and no verdict on the snapshot.
 func (k *Checker) PickArchived() (picked Archived, err error) {
-	err = WithArchive(k.Call, func(db *archive.Archive) error {
+	err = WithDecidedArchive(k.Call, func(db *archive.Archive) error {
 		id := k.String("snapshot")
 		picked = Archived{Name: "snapshot " + id, Flag: "snapshot"}
 		if k.IsSet("agreement") {

@@ -3,6 +3,7 @@ package inputs
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -14,7 +15,7 @@ import (
 
 // KnownFlag is read by [ReadDecisions].
 func KnownFlag() cli.Flag {
-	return cmdutil.PathFlag("known", "the `FILE` of decisions, whose cases raise no alarm", "ODEXA_KNOWN")
+	return cmdutil.PathFlag("known", "the `FILE` of decisions, which close cases and discard agreements", "ODEXA_KNOWN")
 }
 
 // ReadDecisions returns nil without --known. A file that only the variable names need not be there yet.
@@ -36,6 +37,14 @@ func ReadDecisionsIfAny(c *cmdutil.Call) ([]types.Decision, error) {
 		return nil, nil
 	}
 	return decisions, err
+}
+
+// ReadDiscards is [ReadDecisions] for a command that needs no other decision, and so misses no file that is not there yet.
+func ReadDiscards(c *cmdutil.Call) ([]types.Decision, error) {
+	if _, err := os.Stat(c.String("known")); errors.Is(err, fs.ErrNotExist) && !c.Typed("known") {
+		return nil, nil
+	}
+	return ReadDecisions(c)
 }
 
 // ReadMaxAge returns 0 without --max-age.

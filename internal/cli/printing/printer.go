@@ -3,12 +3,14 @@ package printing
 
 import (
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/inputs"
 	"github.com/odexaevidence/odexa-evidence/internal/report"
+	"github.com/odexaevidence/odexa-evidence/internal/text"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -74,6 +76,21 @@ func (p *Printer) Print(name string, verdict report.Verdict, stored *types.Impor
 	p.keptGiven = p.keptGiven || verdict.Kept != nil
 	p.keptMayApply = p.keptMayApply || verdict.KeptApplied || !verdict.Valid
 	return verdict
+}
+
+// PrintDiscarded tells of a snapshot that was skipped. It was not verified, so it is not called valid.
+func (p *Printer) PrintDiscarded(name string, stored *types.Imported) {
+	result := struct {
+		report.Verdict
+		Stored *types.Imported `json:"stored"`
+	}{report.Verdict{Bundle: name}, stored}
+	p.call.Result(result, func(w io.Writer) {
+		if !p.inShipments {
+			fmt.Fprintf(w, "SKIP %s: its agreement is discarded\n", text.Plain(name))
+		}
+	})
+	p.Count("discarded")
+	p.keptMayApply = true
 }
 
 func outcomeOf(verdict *report.Verdict, stored *types.Imported) string {

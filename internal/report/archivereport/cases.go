@@ -130,6 +130,11 @@ func Decision(d types.Decision) string {
 	switch {
 	case d.SnapshotID != "":
 		return "snapshot " + d.SnapshotID
+	case d.As == types.Discard:
+		return fmt.Sprintf("discard agreement %q of %s, with %s", d.AgreementID, text.Plain(d.Origin),
+			text.Count(len(d.SnapshotIDs), "snapshot"))
+	case d.As == types.Hold:
+		return fmt.Sprintf("hold agreement %q of %s", d.AgreementID, text.Plain(d.Origin))
 	case d.As == types.Outage:
 		return fmt.Sprintf("outage of service %q of %s, from %s to %s", d.ServiceID, d.Origin,
 			d.From.Format(time.RFC3339), d.To.Format(time.RFC3339))

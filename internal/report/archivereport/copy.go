@@ -46,7 +46,19 @@ func Copied(w io.Writer, from, to string, copied *types.Copied) {
 	}
 }
 
+// NameOf names an agreement for a message.
+func NameOf(d types.Disposal) string {
+	return fmt.Sprintf("agreement %q of %s", d.AgreementID, text.Plain(d.Origin))
+}
+
 func copyNotes(from, to string, copied *types.Copied) (lines text.Lines) {
+	lines.AddIf(copied.Discarded > 0, "discarded: %s, of which %s has only the links and stamps, and needs --known; "+
+		"nothing is deleted from %s", text.Count(copied.Discarded, "snapshot"), to, from)
+	lines.AddIf(copied.Lingering > 0, "%s had the evidence of %s already, and still has; only a new archive is without it",
+		to, text.Count(copied.Lingering, "discarded snapshot"))
+	for _, d := range copied.Spared {
+		lines = append(lines, NameOf(d)+" was copied despite its discard: "+d.Obstacle)
+	}
 	lines.AddIf(copied.Renewals > 0, "added %s of stamps", text.Count(copied.Renewals, "renewal"))
 	lines.AddIf(copied.Shipments > 0, "recorded %s", text.Count(copied.Shipments, "shipment"))
 	lines.AddIf(copied.Untrusted > 0, "the trust file refuses %s of those added, and `archive check` will say so",

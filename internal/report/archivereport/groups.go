@@ -165,6 +165,12 @@ func Caveats(c types.Coverage) (lines text.Lines) {
 		"see `archive check`", text.Count(c.Outstanding+len(c.Absent), "agreement"))
 	lines.AddIf(c.BehindBreak+len(c.BrokenChains) > 0,
 		"broken chain: a shipment is missing, and whatever it brought; see `archive check`")
+	return append(lines, Discarded(c)...)
+}
+
+// Discarded is the one of those that a mere listing needs too.
+func Discarded(c types.Coverage) (lines text.Lines) {
+	lines.AddIf(c.Discarded > 0, "discarded: %s, of any company, left out by a decision", text.Count(c.Discarded, "agreement"))
 	return lines
 }
 

@@ -33,6 +33,9 @@ func (n Night) WriteText(w io.Writer) {
 	totals := "the cases could not be listed"
 	if n.Cases != nil {
 		totals = CaseTotals(n.Cases.Statuses)
+		if discarded := n.Cases.Coverage.Discarded; discarded > 0 {
+			totals += "; " + text.Count(discarded, "agreement") + " discarded"
+		}
 		n.writeCases(w, nightLines-len(lines)-1)
 	}
 	if len(n.Failures) > 0 {
@@ -67,6 +70,7 @@ func (n Night) imports() string {
 	counts := n.Imported
 	parts := text.Lines{text.Count(counts.Added, "snapshot") + " added"}
 	parts.AddIf(counts.Already > 0, "%s already there", text.Number(counts.Already))
+	parts.AddIf(counts.Discarded > 0, "%s skipped as discarded", text.Number(counts.Discarded))
 	parts.AddIf(counts.Refused > 0, "%s refused", text.Number(counts.Refused))
 	parts.AddIf(counts.NeedBase > 0, "%s without their base", text.Number(counts.NeedBase))
 	parts.AddIf(counts.Shipments > 0, "%s recorded", text.Count(counts.Shipments, "shipment"))

@@ -19,6 +19,7 @@ func Pack(w io.Writer, dir string, p *pack.Pack) {
 		fmt.Fprintf(w, "  forks and rollbacks: %s, with %s left out\n",
 			text.Number(p.Forks), text.Count(p.Withheld, "side"))
 	}
+	text.WriteLines(w, "  ", Discarded(types.Coverage{Discarded: p.Discarded}))
 	fmt.Fprintf(w, "  its SHA256SUMS is %s; give that to the reader by another way than the pack\n", p.SumsDigest)
 	if p.Trust == types.TrustNotChecked {
 		fmt.Fprintln(w,

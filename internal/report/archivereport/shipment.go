@@ -35,6 +35,7 @@ type ShippedCounts struct {
 	Invalid   int `json:"invalid"`
 	NeedBase  int `json:"need_base"`
 	Unchecked int `json:"unchecked"` // for another reason
+	Discarded int `json:"discarded,omitzero"`
 }
 
 // Add takes one snapshot's result.
@@ -100,6 +101,7 @@ func (s *Shipment) headline() string {
 	} else {
 		counts.AddIf(valid > 0, "%s valid", text.Number(valid))
 	}
+	counts.AddIf(s.Counts.Discarded > 0, "%s skipped as discarded", text.Number(s.Counts.Discarded))
 	counts.AddIf(s.Counts.Invalid > 0, "%s invalid", text.Number(s.Counts.Invalid))
 	counts.AddIf(s.Counts.NeedBase > 0, "%s not checked for lack of a base", text.Number(s.Counts.NeedBase))
 	counts.AddIf(s.Counts.Unchecked > 0, "%s not checked", text.Number(s.Counts.Unchecked))

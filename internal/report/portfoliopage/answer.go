@@ -92,6 +92,8 @@ func answerOf(o *query.Overview) opening {
 	a.Further.AddIf(c.BehindBreak+len(c.BrokenChains) > 0,
 		"One of the provider's shipments is missing, and so is whatever it brought.")
 	a.Further.AddIf(c.Untrusted > 0, "Left out for lack of trust: %s.", text.Count(c.Untrusted, "agreement"))
+	a.Further.AddIf(c.Discarded > 0, "Left out by a decision to discard: %s, of any company.",
+		text.Count(c.Discarded, "agreement"))
 	a.Further.AddIf(silentOf(t) != "", "But %s, which does not show that none was kept.", silentOf(t))
 	a.Caveats.AddIf(c.Damaged, "The archive is damaged, so any figure here may be too low. Run “archive check”.")
 	a.Caveats.AddIf(!c.TrustChecked,

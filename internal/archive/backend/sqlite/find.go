@@ -126,6 +126,7 @@ var keyColumns = map[storage.Table]string{
 	storage.Details:       "subject, retires",
 	storage.Imports:       "number, snapshot",
 	storage.Summaries:     "number, snapshot, subject, snapshot_at, departs",
+	storage.Discards:      "number, snapshot",
 	storage.Stamps:        "number, token",
 	storage.ShippedRows:   "snapshot",
 	storage.Ledger:        "kind, digest",

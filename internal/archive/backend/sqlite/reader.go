@@ -181,7 +181,11 @@ func (r *reader) entries(condition string, args ...any) ([]storage.Entry, error)
 		return nil, err
 	}
 	summaries, err := find[storage.Summary](r, condition, args...)
-	return storage.Pair(imports, summaries), err
+	var discards []*storage.Discard
+	if err == nil && r.scanner.lastID(storage.Discards) > 0 {
+		discards, err = find[storage.Discard](r, condition, args...)
+	}
+	return storage.Pair(imports, summaries, discards), err
 }
 
 func (r *reader) Last() (last storage.Link, whole bool, err error) {
