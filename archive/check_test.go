@@ -260,5 +260,16 @@ func TestOneOfferUnderTwoAgreementIDsIsAFork(t *testing.T) {
 		if !slices.Equal(listed, []string{"one", "renamed"}) {
 			t.Errorf("conflicts are listed for %q", listed)
 		}
+
+		// Each is the proof of the other's fork, so they are discarded together or not at all.
+		settled := f.settleAll()
+		if alone := f.disposals(types.Filter{AgreementID: "one"}, settled); alone[0].Obstacle == "" {
+			t.Errorf("got %+v", alone)
+		}
+		for _, d := range f.disposals(types.Filter{}, settled) {
+			if d.Obstacle != "" {
+				t.Errorf("got %+v", d)
+			}
+		}
 	})
 }

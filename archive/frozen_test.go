@@ -2,10 +2,15 @@ package archive
 
 import (
 	"bytes"
+	"io/fs"
+	"os"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
+	"github.com/odexaevidence/odexa-evidence/internal/testutil/s3test"
+	"github.com/odexaevidence/odexa-evidence/metrics"
 
 	"github.com/odexaevidence/odexa-evidence/bundle"
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
@@ -85,4 +90,32 @@ func TestFrozenArchivesOfFormat2OpenCheckAndGrow(t *testing.T) {
 		t.Errorf("got %+v", imported)
 	}
 	f.wantSound(5, head)
+}
+
+func TestFrozenArchivesWithADiscardOpenCheckAndGrow(t *testing.T) {
+	t.Parallel()
+	const dir = "../fixtures/archive/format3/"
+	roots, decisions := must(trust.Load(dir+"trust.json")), must(ReadDecisions(dir+"known.txt"))
+	heads := strings.Fields(string(must(os.ReadFile(dir + "heads.txt"))))
+	bucket, objects := s3test.New(s3test.Plain), os.DirFS("../fixtures/archive/bucket2")
+	for _, key := range must(fs.Glob(objects, "*/*")) {
+		bucket.Put(key, must(fs.ReadFile(objects, key)))
+	}
+	for _, f := range []file{file{path: dir + "archive.db", roots: roots}.clone(t), {t: t, path: bucket.URL(), roots: roots}} {
+		f.wantIntactUnder(decisions, 2, 3, heads...)
+		report := f.check(types.CheckOptions{Decisions: decisions})
+		if report.Head != heads[len(heads)-1] || report.Totals.Renewed != 2 || report.Shipments.Verified != 2 {
+			t.Errorf("got %+v", report)
+		}
+		for _, checked := range report.Snapshots {
+			f.stampedPair(checked.SnapshotID)
+		}
+		if total := must(f.totalUnder(decisions)); total.Answer != metrics.AnswerWithin || total.Discarded != 1 {
+			t.Errorf("got %+v", total)
+		}
+		if got := f.takeInbox(dir+"inbox", types.ImportOptions{Decisions: decisions}); got.Added != 1 || got.Discarded != 1 {
+			t.Errorf("got %+v", got)
+		}
+		f.wantIntactUnder(decisions, 3, 3, report.Head)
+	}
 }

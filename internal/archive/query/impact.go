@@ -52,6 +52,7 @@ func ImpactOf(
 	}
 	anchors := derive.Anchors(proposed)
 	then := New(now.Rows, derive.NewVerifier(ctx, anchors, false), stamps.NewIndex(now.Rows, anchors))
+	then.Known = now.Known
 	c := trustChange{now: now, then: then, leaving: map[Breaches]int{}}
 	err := now.EachRelated(c.addRelated)
 	if err == nil {
