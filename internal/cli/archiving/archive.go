@@ -88,7 +88,7 @@ func runArchiveHead(c *cmdutil.Call, db *archive.Archive) error {
 }
 
 func runArchiveExport(c *cmdutil.Call, db *archive.Archive) error {
-	if err := c.CheckNewOutput("out", c.String("archive")); err != nil {
+	if err := c.CheckNewOutput("out", c.String("archive"), c.String("known")); err != nil {
 		return err
 	}
 	roots, err := inputs.RootsIfAny(c)
