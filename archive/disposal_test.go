@@ -151,7 +151,8 @@ func (d *disposing) disposed(place archivetest.Place, decisions []types.Decision
 	d.t.Helper()
 	target := file{t: d.t, path: place(d.t), roots: d.roots}
 	copied := d.copyTo(target, types.CopyOptions{Decisions: decisions})
-	if !copied.Complete() || copied.Flagged() || len(copied.Damage) > 0 || copied.Discarded != 3 || copied.ToHead != copied.FromHead {
+	if !copied.Complete() || copied.Flagged() || len(copied.Damage) > 0 || copied.Discarded != 3 ||
+		copied.ToHead != copied.FromHead {
 		d.t.Fatalf("got %+v", copied)
 	}
 	return target
@@ -243,13 +244,15 @@ func TestNoByteOfADiscardedAgreementSurvivesACopy(t *testing.T) {
 		// Neither the old inbox nor a later snapshot brings it back.
 		d.straggle()
 		d.ship()
-		if got := disposed.takeInbox(d.inbox(), types.ImportOptions{Decisions: decisions}); got.Added != 1 || got.Discarded != 1 {
+		got := disposed.takeInbox(d.inbox(), types.ImportOptions{Decisions: decisions})
+		if got.Added != 1 || got.Discarded != 1 {
 			t.Errorf("got %+v", got)
 		}
 		if got := disposed.takeInbox(d.inbox(), types.ImportOptions{Decisions: decisions}); got.Discarded != 0 {
 			t.Errorf("a shipment was read again: %+v", got)
 		}
-		if got := disposed.takeInbox(d.inbox(), types.ImportOptions{Decisions: decisions, Repair: true}); got.Discarded != 3 || got.Repaired {
+		got = disposed.takeInbox(d.inbox(), types.ImportOptions{Decisions: decisions, Repair: true})
+		if got.Discarded != 3 || got.Repaired {
 			t.Errorf("got %+v", got)
 		}
 		if !must(disposed.try(d.w.bundles[0], types.ImportOptions{Decisions: decisions})).Discarded {
@@ -259,7 +262,8 @@ func TestNoByteOfADiscardedAgreementSurvivesACopy(t *testing.T) {
 			t.Errorf("got %+v", total)
 		}
 		again := file{t: t, path: place(t), roots: d.roots}
-		if copied := disposed.copyTo(again, types.CopyOptions{Decisions: decisions}); !copied.Complete() || copied.ToHead != copied.FromHead {
+		copied := disposed.copyTo(again, types.CopyOptions{Decisions: decisions})
+		if !copied.Complete() || copied.ToHead != copied.FromHead {
 			t.Errorf("got %+v", copied)
 		}
 
@@ -376,7 +380,8 @@ func TestACopyKeepsWhatMayNoLongerBeDiscarded(t *testing.T) {
 
 	hold.Until = march
 	d.disposed(archivetest.File, append([]types.Decision{hold}, decisions...))
-	if copied := d.copyTo(d.clone(t), types.CopyOptions{Decisions: decisions}); copied.Lingering != 3 || !copied.Flagged() {
+	copied := d.copyTo(d.clone(t), types.CopyOptions{Decisions: decisions})
+	if copied.Lingering != 3 || !copied.Flagged() {
 		t.Errorf("got %+v", copied)
 	}
 
@@ -410,7 +415,8 @@ func TestAnAgreementInUseIsNeitherDiscardedNorHidden(t *testing.T) {
 	if total := must(f.totalUnder(byHand)); total.Agreements != 1 || total.Discarded != 0 {
 		t.Errorf("got %+v", total)
 	}
-	if copied := f.copyTo(newFile(t, f.roots), types.CopyOptions{Decisions: byHand}); copied.Added != 1 || len(copied.Spared) != 1 {
+	copied := f.copyTo(newFile(t, f.roots), types.CopyOptions{Decisions: byHand})
+	if copied.Added != 1 || len(copied.Spared) != 1 {
 		t.Errorf("got %+v", copied)
 	}
 }

@@ -24,20 +24,23 @@ func TestFrozenArchiveOpensChecksAndGrows(t *testing.T) {
 	const dir, head = "../fixtures/archive/", "sha256:5552febc04792f029e8c71ed81c1252e35c69e4c8a11892107a4c67928759ea8"
 	f := file{path: dir + "format1.db", roots: must(trust.Load(dir + "trust.json"))}.clone(t)
 	report := f.wantSound(4, head)
-	if d := report.Snapshots[2].Divergences; report.Head != head || len(d) != 1 || d[0].Relation != verify.Rollback || d[0].Line != 7 {
+	d := report.Snapshots[2].Divergences
+	if report.Head != head || len(d) != 1 || d[0].Relation != verify.Rollback || d[0].Line != 7 {
 		t.Errorf("got %+v", report)
 	}
 	for _, checked := range report.Snapshots {
 		f.wantExport(checked.SnapshotID)
 	}
-	if imported := f.add(dir + "next" + bundle.Extension); !imported.Added || imported.Repaired || imported.Compared != 1 {
+	imported := f.add(dir + "next" + bundle.Extension)
+	if !imported.Added || imported.Repaired || imported.Compared != 1 {
 		t.Errorf("got %+v", imported)
 	}
 	f.wantSound(5, head)
 }
 
 func (f file) wantExport(id string) {
-	if got := must(verify.Bundle(f.t.Context(), must(f.export(id)), f.roots, verify.Options{})).SnapshotID(); got != id {
+	got := must(verify.Bundle(f.t.Context(), must(f.export(id)), f.roots, verify.Options{})).SnapshotID()
+	if got != id {
 		f.t.Errorf("the export of %s is %s", id, got)
 	}
 }
@@ -77,7 +80,8 @@ func TestFrozenArchivesOfFormat2OpenCheckAndGrow(t *testing.T) {
 	const dir, head = "../fixtures/archive/format2/", "sha256:3377834e46e0934412b1c4e4ea7be92cb72cfce58ef3e2c13dae6abfa2b80a1f"
 	f := file{path: dir + "archive.db", roots: must(trust.Load(dir + "trust.json"))}.clone(t)
 	report := f.wantSound(4, head)
-	if want := (types.Totals{Agreements: 2, Snapshots: 4, Flagged: 1, Stamped: 3}); report.Totals != want || report.SetAside != 1 {
+	want := (types.Totals{Agreements: 2, Snapshots: 4, Flagged: 1, Stamped: 3})
+	if report.Totals != want || report.SetAside != 1 {
 		t.Errorf("got %+v", report)
 	}
 	for _, checked := range report.Snapshots {
@@ -86,7 +90,8 @@ func TestFrozenArchivesOfFormat2OpenCheckAndGrow(t *testing.T) {
 			f.stampedPair(checked.SnapshotID)
 		}
 	}
-	if imported := f.add(dir + "next" + bundle.Extension); !imported.Added || imported.Repaired || imported.Compared != 1 {
+	imported := f.add(dir + "next" + bundle.Extension)
+	if !imported.Added || imported.Repaired || imported.Compared != 1 {
 		t.Errorf("got %+v", imported)
 	}
 	f.wantSound(5, head)
@@ -101,7 +106,8 @@ func TestFrozenArchivesWithADiscardOpenCheckAndGrow(t *testing.T) {
 	for _, key := range must(fs.Glob(objects, "*/*")) {
 		bucket.Put(key, must(fs.ReadFile(objects, key)))
 	}
-	for _, f := range []file{file{path: dir + "archive.db", roots: roots}.clone(t), {t: t, path: bucket.URL(), roots: roots}} {
+	inFile := file{path: dir + "archive.db", roots: roots}.clone(t)
+	for _, f := range []file{inFile, {t: t, path: bucket.URL(), roots: roots}} {
 		f.wantIntactUnder(decisions, 2, 3, heads...)
 		report := f.check(types.CheckOptions{Decisions: decisions})
 		if report.Head != heads[len(heads)-1] || report.Totals.Renewed != 2 || report.Shipments.Verified != 2 {
@@ -113,7 +119,8 @@ func TestFrozenArchivesWithADiscardOpenCheckAndGrow(t *testing.T) {
 		if total := must(f.totalUnder(decisions)); total.Answer != metrics.AnswerWithin || total.Discarded != 1 {
 			t.Errorf("got %+v", total)
 		}
-		if got := f.takeInbox(dir+"inbox", types.ImportOptions{Decisions: decisions}); got.Added != 1 || got.Discarded != 1 {
+		got := f.takeInbox(dir+"inbox", types.ImportOptions{Decisions: decisions})
+		if got.Added != 1 || got.Discarded != 1 {
 			t.Errorf("got %+v", got)
 		}
 		f.wantIntactUnder(decisions, 3, 3, report.Head)

@@ -69,7 +69,8 @@ func (a *Archive) Copy(
 ) (*types.Copied, error) {
 	options.Decisions = a.decided(options.Decisions)
 	for _, id := range options.Known { // an acknowledged fork is no open case
-		options.Decisions = append(slices.Clip(options.Decisions), types.Decision{As: types.Acknowledged, SnapshotID: id})
+		known := types.Decision{As: types.Acknowledged, SnapshotID: id}
+		options.Decisions = append(slices.Clip(options.Decisions), known)
 	}
 	checker, err := a.checker(ctx, roots, types.CheckOptions{
 		ReferenceCrypto: options.ReferenceCrypto, Known: options.Known, Decisions: options.Decisions,

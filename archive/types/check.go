@@ -118,7 +118,7 @@ type Totals struct {
 	Renewed int `json:"renewed,omitzero"`
 	// StampedUntrusted counts those whose only stamps are not trusted.
 	StampedUntrusted int `json:"stamped_untrusted"`
-	// Discarded counts the snapshots of which the archive has only a link, as a decision allows. No other total has them.
+	// Discarded counts the snapshots of which the archive has only a link. No other total has them.
 	Discarded int `json:"discarded,omitzero"`
 }
 

@@ -103,7 +103,7 @@ func (b *Book) IsDiscarded(of storage.Agreement) bool {
 	return b.HasDiscard(of) && b.holds[of] == nil
 }
 
-// DiscardOf returns the discard that lists a snapshot, or nil. A hold does not bring evidence back, so it changes nothing here.
+// DiscardOf returns the discard that lists a snapshot, or nil. A hold brings nothing back, so it does not count.
 func (b *Book) DiscardOf(snapshot wire.Digest) *types.Decision {
 	if b == nil {
 		return nil

@@ -87,7 +87,8 @@ func (s *set) judge(q *query.Query, open map[storage.Agreement]*types.Case) (all
 		for _, row := range s.Rows {
 			obstacle := s.obstacleOf(row, q.Known, open[row.Agreement])
 			if obstacle != "" && row.Agreement != of {
-				obstacle = fmt.Sprintf("it shares its offer with agreement %s, of which this holds: %s", wire.Quote(row.AgreementID), obstacle)
+				const message = "it shares its offer with agreement %s, which must stay: %s"
+				obstacle = fmt.Sprintf(message, wire.Quote(row.AgreementID), obstacle)
 			}
 			d.Obstacle = cmp.Or(d.Obstacle, obstacle)
 		}

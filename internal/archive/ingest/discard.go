@@ -50,7 +50,9 @@ func (s *screen) isDiscarded() bool {
 }
 
 // verifyUnlessDiscarded is [Import.verify] for a bundle. A discarded one is skipped also if it is no longer trusted.
-func (m *Import) verifyUnlessDiscarded(ctx context.Context, a *arrival, src verify.Source, options verify.Options) error {
+func (m *Import) verifyUnlessDiscarded(
+	ctx context.Context, a *arrival, src verify.Source, options verify.Options,
+) error {
 	if !m.known.HasDiscards() {
 		return m.verify(ctx, a, src, options)
 	}

@@ -133,7 +133,8 @@ func (a *Agreement) names(row *storage.AgreementRow) bool {
 
 // NamedRows returns all such rows.
 func (a *Agreement) NamedRows() []*storage.AgreementRow {
-	return slices.DeleteFunc(slices.Clone(a.Related.Rows), func(row *storage.AgreementRow) bool { return !a.names(row) })
+	isOther := func(row *storage.AgreementRow) bool { return !a.names(row) }
+	return slices.DeleteFunc(slices.Clone(a.Related.Rows), isOther)
 }
 
 // Doubts returns the doubts that the agreement's other snapshots and the shipments cast on Current.
@@ -205,7 +206,8 @@ func FindCurrent(q *Query, archiveName string, filter types.Filter) (*types.Curr
 	case err != nil:
 		return nil, err
 	case len(found) == 0 && scan.Coverage.Discarded > 0:
-		return nil, fmt.Errorf("the agreement %s%s was discarded; --known has the decision", wire.Quote(agreementID), whose(filter))
+		const message = "the agreement %s%s was discarded; --known has the decision"
+		return nil, fmt.Errorf(message, wire.Quote(agreementID), whose(filter))
 	case len(found) == 0 && len(scan.Coverage.Absent) > 0:
 		const message = "the archive %s has no snapshot of agreement %s, which is outstanding since %s; ask the provider"
 		return nil, fmt.Errorf(message, archiveName, wire.Quote(agreementID), wire.TimeOf(scan.Coverage.Absent[0].Since))

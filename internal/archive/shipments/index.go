@@ -269,7 +269,8 @@ func (x *Index) keepBreaks() {
 // HasAll reports whether the archive has every snapshot of a recorded shipment, but for discarded ones.
 func (x *Index) HasAll(r *Recorded) (bool, error) {
 	for key := range r.notes {
-		if key.note != storage.WasLacking || x.known.IsDiscarded(storage.AgreementOf(r.Body.Binding, wire.ID(key.agreementID))) {
+		of := storage.AgreementOf(r.Body.Binding, wire.ID(key.agreementID))
+		if key.note != storage.WasLacking || x.known.IsDiscarded(of) {
 			continue
 		}
 		if entry, err := x.rows.Entry(key.snapshot); err != nil || !entry.Exists() {

@@ -151,7 +151,8 @@ func (t *transfer) forget(archive string) error {
 	}
 	states, err := cache.OpenStates(archive)
 	for of := range known.Discards() {
-		states.Forget(wire.Binding{Origin: wire.Origin(of.Origin), ServiceID: wire.ID(of.ServiceID)}, wire.ID(of.AgreementID))
+		service := wire.Binding{Origin: wire.Origin(of.Origin), ServiceID: wire.ID(of.ServiceID)}
+		states.Forget(service, wire.ID(of.AgreementID))
 	}
 	return err
 }

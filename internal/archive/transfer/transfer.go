@@ -31,7 +31,7 @@ type transfer struct {
 
 	// diverging has the agreement rows of the added snapshots that fork from or roll back another.
 	diverging map[int64]bool
-	// dropping has the snapshots whose evidence is left behind, and spared the agreements that keep theirs despite a discard.
+	// dropping has the snapshots whose evidence is left behind, and spared the discarded agreements that keep theirs.
 	dropping map[wire.Digest]bool
 	spared   map[storage.Agreement]bool
 	// waiting has the snapshots for the next commit. One without Rows brings stamps alone.

@@ -24,6 +24,7 @@ var decisionWords = cases.DecisionWords()
 
 func archiveDecideCommand() *cli.Command {
 	flags := []cli.Flag{
+		inputs.ArchiveFlag(), inputs.KnownFlag(),
 		cmdutil.TextFlag("as", "the `DECISION`: "+inputs.JoinNames(decisionWords)),
 		cmdutil.TextFlag("by", "the `NAME` of whoever decides"),
 		cmdutil.TextFlag("note", "the reason, as `TEXT`; no page or pack shows it"),
@@ -48,9 +49,9 @@ func archiveDecideCommand() *cli.Command {
 				"--max-age 48h --as waived --by Legal --note Withdrawn",
 			"archive decide --known known.txt --as outage --service main --from 2026-03-01T02:00:00Z " +
 				"--to 2026-03-01T09:00:00Z --by Operations --note Failover",
-			"archive decide --archive evidence.db --known known.txt --to 2019-12 --as discard --by Legal --note Expired",
+			"archive decide --archive evidence.db --known known.txt --to 2019-12 --as discard --by Legal --note Old",
 		},
-		Flags:    slices.Concat([]cli.Flag{inputs.ArchiveFlag(), inputs.KnownFlag()}, flags, caseFlags(), datingCases(agreementFlags())),
+		Flags:    slices.Concat(flags, caseFlags(), datingCases(agreementFlags())),
 		Required: []string{"as", "known", "by", "note"},
 		Run:      runArchiveDecide,
 	}.Build()

@@ -39,7 +39,7 @@ func ReadDecisionsIfAny(c *cmdutil.Call) ([]types.Decision, error) {
 	return decisions, err
 }
 
-// ReadDiscards is [ReadDecisions] for a command that needs no other decision, and so misses no file that is not there yet.
+// ReadDiscards is [ReadDecisions] for a command that needs no other decision, and so does not warn of a missing file.
 func ReadDiscards(c *cmdutil.Call) ([]types.Decision, error) {
 	if _, err := os.Stat(c.String("known")); errors.Is(err, fs.ErrNotExist) && !c.Typed("known") {
 		return nil, nil

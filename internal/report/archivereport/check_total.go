@@ -131,7 +131,8 @@ func (t *ArchiveTotal) notes() (lines text.Lines) {
 		lines = append(lines, fmt.Sprintf("a partial check, of %s; the archive has %s",
 			strings.Join(scope, " and "), text.Count(t.Imports, "snapshot")))
 	}
-	lines.AddIf(t.Discarded > 0, "discarded: %s, of which only the links and stamps are kept", text.Count(t.Discarded, "snapshot"))
+	lines.AddIf(t.Discarded > 0, "discarded: %s, of which only the links and stamps are kept",
+		text.Count(t.Discarded, "snapshot"))
 	lines.AddIf(t.Stamped > 0, "with a trusted stamp: %s of %s%s",
 		text.Number(t.Stamped), text.Count(t.Snapshots, "snapshot"), t.Stamps.stamped.inWords())
 	lines.AddIf(t.Renewed > 0, "renewed: the stamps of %s%s", text.Count(t.Renewed, "snapshot"), t.Stamps.renewed.inWords())

@@ -54,7 +54,8 @@ func NameOf(d types.Disposal) string {
 func copyNotes(from, to string, copied *types.Copied) (lines text.Lines) {
 	lines.AddIf(copied.Discarded > 0, "discarded: %s, of which %s has only the links and stamps, and needs --known; "+
 		"nothing is deleted from %s", text.Count(copied.Discarded, "snapshot"), to, from)
-	lines.AddIf(copied.Lingering > 0, "%s had the evidence of %s already, and still has; only a new archive is without it",
+	lines.AddIf(copied.Lingering > 0,
+		"%s had the evidence of %s already, and still has; only a new archive is without it",
 		to, text.Count(copied.Lingering, "discarded snapshot"))
 	for _, d := range copied.Spared {
 		lines = append(lines, NameOf(d)+" was copied despite its discard: "+d.Obstacle)

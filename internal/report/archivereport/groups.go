@@ -170,7 +170,8 @@ func Caveats(c types.Coverage) (lines text.Lines) {
 
 // Discarded is the one of those that a mere listing needs too.
 func Discarded(c types.Coverage) (lines text.Lines) {
-	lines.AddIf(c.Discarded > 0, "discarded: %s, of any company, left out by a decision", text.Count(c.Discarded, "agreement"))
+	lines.AddIf(c.Discarded > 0, "discarded: %s, of any company, left out by a decision",
+		text.Count(c.Discarded, "agreement"))
 	return lines
 }
 
