@@ -8,17 +8,23 @@ import (
 )
 
 // Stepwise is RunWorkspace for a clock that a test moves. Each call of poll is one of its polls, and returns once the
-// work is done, with the moments at which it means to delete the copies that it knows of.
+// work is done, with the moments at which it means to delete a copy, or to send a report that is dated ahead.
 func (k Keeper) Stepwise(dir string) (poll func(context.Context) []time.Time) {
 	k.Options.poll, k.Options.pauseClock = time.Nanosecond, k.Options.Clock
 	s, prepare := k.scheduleWorkspace(workspace.Workspace(dir))
-	return func(ctx context.Context) (deletions []time.Time) {
+	return func(ctx context.Context) (due []time.Time) {
 		prepare()
 		s.assign(ctx)
 		s.wait()
 		for _, c := range s.copies {
-			deletions = append(deletions, c.Deadline.Std().Add(-wakeAllowance))
+			due = append(due, c.Deadline.Std().Add(-wakeAllowance))
 		}
-		return deletions
+		// An end in its checkpoint's second is dated in the next.
+		for _, f := range s.folders {
+			if at := f.due.sendAt.Std(); at.After(k.Options.Clock()) {
+				due = append(due, at)
+			}
+		}
+		return due
 	}
 }

@@ -107,7 +107,7 @@ type month struct {
 
 	client *agent.Client
 	poll   func(context.Context) []time.Time
-	// deletions are the moments at which the keeper is due to delete a copy.
+	// deletions are the moments at which the keeper is due to delete a copy, or to report that.
 	deletions []time.Time
 	backup    string
 	// keepsAll says that no restore has gone without the kept records.
