@@ -29,7 +29,7 @@ func dictionary(base []byte, keep int64) []byte {
 // These options are valid, and nothing else can make the constructors fail.
 func newEncoder() any {
 	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-		zstd.WithEncoderCRC(false))
+		zstd.WithEncoderCRC(false), zstd.WithWindowSize(maxContext))
 	return encoder
 }
 
