@@ -84,7 +84,7 @@ func (a *Archive) Create(ctx context.Context) (created bool, err error) {
 }
 
 func (a *Archive) writer() ingest.Writer {
-	return ingest.Writer{Backend: a.backend, Version: a.version}
+	return ingest.NewWriter(a.backend, a.version)
 }
 
 func (a *Archive) read(ctx context.Context) (storage.Reader, error) {

@@ -262,7 +262,7 @@ func TestLastShowsAGapInTheChain(t *testing.T) {
 			third = appendSnapshot(w, one, 10).Next(digest("lost")).Next(digest("third"))
 			check(w.Append(storage.NewImport(third)))
 		}, func(rows storage.Reader) {
-			last, whole, err := rows.Last()
+			last, whole, err := storage.End(rows)
 			r.equal("the end", []any{last, whole, err}, []any{third, false, nil})
 			entry := must(rows.Entry(third.Snapshot))
 			r.equal("an entry of one row", []any{entry.Link, entry.Exists(), entry.Summary == nil}, []any{third, true, true})

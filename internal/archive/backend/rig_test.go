@@ -107,7 +107,7 @@ func (r *rig) wantChain(rows storage.Reader, entries []storage.Entry) {
 		r.equal("its ids", []int64{entry.Import.ID, entry.Summary.ID}, []int64{end.Number, end.Number})
 		r.equal("its manifest", manifests[i], manifestOf(end))
 	}
-	last, whole, err := rows.Last()
+	last, whole, err := storage.End(rows)
 	r.equal("the end", []any{last, whole, err}, []any{end, true, nil})
 	for _, table := range []storage.Table{storage.Imports, storage.Summaries} {
 		r.equal("the last id of "+string(table), must(rows.LastID(table)), end.Number)
@@ -155,7 +155,7 @@ func manifestOf(link storage.Link) *storage.Blob {
 
 // appendSnapshot adds the rows of a made-up snapshot to the end of the chain.
 func appendSnapshot(w storage.Writer, agreement *storage.AgreementRow, at wire.Time) storage.Entry {
-	last, _, err := w.Last()
+	last, err := w.Last()
 	check(err)
 	link := last.Next(digest(fmt.Sprint("snapshot ", last.Number+1)))
 	manifest := manifestOf(link)

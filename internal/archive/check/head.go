@@ -22,7 +22,7 @@ func Head(rows storage.Reader, head wire.Digest, known *cases.Book) (imports int
 	}
 	at, isHeld, err := history.FindHead(rows, postings, head)
 	if err == nil && isHeld {
-		_, isHeld, err = rows.Last()
+		_, isHeld, err = storage.End(rows)
 	}
 	if err == nil && isHeld {
 		var lacks bool

@@ -66,7 +66,7 @@ func (k *Checker) chainStart() (start storage.Link, err error) {
 	if !k.isOnlyRecent() {
 		return start, nil
 	}
-	if _, whole, err := k.Rows.Last(); !whole {
+	if _, whole, err := storage.End(k.Rows); !whole {
 		return start, err
 	}
 	other, _, err := history.FindHead(k.Rows, k.Ledger, k.heads[0])

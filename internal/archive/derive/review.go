@@ -51,7 +51,7 @@ func (r Review) leavesOut(summary *storage.Summary) bool {
 // NeedsReview looks at the two ends of the chain. The first is outdated until a
 // review is complete, and the last whenever an earlier release has written since.
 func NeedsReview(rows storage.Reader) (bool, error) {
-	last, _, err := rows.Last()
+	last, err := rows.Last()
 	if err != nil {
 		return false, err
 	}

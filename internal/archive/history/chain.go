@@ -18,7 +18,7 @@ const window = 1024
 
 // EachEntry goes through the chain from one import on.
 func EachEntry(rows storage.Reader, first int64, each func(storage.Entry) error) error {
-	last, _, err := rows.Last()
+	last, err := rows.Last()
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func FindHead(rows storage.Reader, postings *ledger.Ledger, head wire.Digest) (a
 	if at.Posting, found = postings.Find(at.Link, head); found {
 		return at, true, nil
 	}
-	last, _, err := rows.Last()
+	last, err := rows.Last()
 	for to := last.Number; err == nil && to > 0; to -= window {
 		var entries []storage.Entry
 		entries, err = rows.Entries(to-window+1, to)

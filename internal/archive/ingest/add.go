@@ -91,7 +91,11 @@ func (t *Tx) isOrdinary(id wire.Digest) (bool, error) {
 	if t.end != nil {
 		return true, nil
 	}
-	last, whole, err := t.rows.Last()
+	last, err := t.rows.Last()
+	whole := last == t.wholeTo
+	if err == nil && !whole {
+		last, whole, err = storage.End(t.rows)
+	}
 	if err != nil || !whole || len(t.rows.Damage()) > 0 {
 		return false, err
 	}

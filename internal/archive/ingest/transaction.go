@@ -21,6 +21,13 @@ type Writer struct {
 	Version int64
 	// Unposted leaves the ledger to [Tx.Follow].
 	Unposted bool
+	// wholeTo is where its last write left a whole chain, so that each batch need not count the archive again.
+	wholeTo *storage.Link
+}
+
+// NewWriter returns a writer for one run.
+func NewWriter(backend storage.Backend, version int64) Writer {
+	return Writer{Backend: backend, Version: version, wholeTo: new(storage.Link)}
 }
 
 // Tx is one write. All that it stores is kept, or none of it.
@@ -30,7 +37,8 @@ type Tx struct {
 	repairs *repair.Session
 	version int64
 	// end is the chain's last link, once the chain is known to be whole.
-	end *storage.Link
+	end     *storage.Link
+	wholeTo storage.Link // as in [Writer]
 	// added says that the archive has gained a snapshot, a stamp, a renewal or a shipment.
 	added bool
 	// These are to be posted.
@@ -44,12 +52,13 @@ var errNothingToAdd = errors.New("nothing to add")
 // Write calls change, perhaps more than once, and commits what it stored.
 func (w Writer) Write(ctx context.Context, options storage.WriteOptions, change func(*Tx) error) (storage.Outcome, error) {
 	var outcome storage.Outcome
+	var t *Tx
 	err := w.Backend.Write(ctx, options, func(rows storage.Writer) error {
 		files := blobs.NewWriter(rows)
-		t := &Tx{
+		t = &Tx{
 			rows: rows, files: files, repairs: repair.NewSession(rows, files.Store), version: w.Version,
 			tokens: map[wire.Digest]bool{}, renewals: map[wire.Digest]bool{}, shipments: map[wire.Digest]bool{},
-			unposted: w.Unposted,
+			unposted: w.Unposted, wholeTo: *w.wholeTo,
 		}
 		if rows.Outcome().WasFormat1 {
 			if err := t.completeNewest(ctx); err != nil {
@@ -76,6 +85,9 @@ func (w Writer) Write(ctx context.Context, options storage.WriteOptions, change 
 		return storage.Outcome{}, nil
 	case err != nil:
 		return storage.Outcome{}, err
+	}
+	if t.end != nil {
+		*w.wholeTo = *t.end
 	}
 	return outcome, nil
 }

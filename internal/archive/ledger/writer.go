@@ -55,7 +55,7 @@ func (w *Writer) posted(kind string, digest wire.Digest) (int64, error) {
 
 func (w *Writer) post(kind string, digest wire.Digest, count int64) error {
 	if w.imports == nil {
-		end, _, err := w.rows.Last()
+		end, err := w.rows.Last()
 		if err != nil {
 			return err
 		}

@@ -94,7 +94,7 @@ func firstSince(rows storage.Reader, since types.Since) (int64, error) {
 }
 
 func firstImportedFrom(rows storage.Reader, from time.Time) (int64, error) {
-	last, _, err := rows.Last()
+	last, err := rows.Last()
 	if err != nil {
 		return 0, err
 	}

@@ -91,7 +91,7 @@ func (q *Query) damage() error {
 	if err != nil {
 		return err
 	}
-	last, whole, err := q.Rows.Last()
+	last, whole, err := storage.End(q.Rows)
 	if err != nil {
 		return err
 	}

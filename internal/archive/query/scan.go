@@ -114,7 +114,7 @@ func (s *Scan) eachRelated(q *Query, each func(*history.Related, []*storage.Agre
 	if err != nil {
 		return err
 	}
-	last, _, err := q.Rows.Last()
+	last, err := q.Rows.Last()
 	if err != nil {
 		return err
 	}

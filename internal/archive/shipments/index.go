@@ -120,7 +120,7 @@ func (x *Index) compareWithLedger() error {
 	if err != nil || len(postings) == 0 {
 		return err
 	}
-	last, _, err := x.rows.Last()
+	last, err := x.rows.Last()
 	for _, posting := range postings {
 		switch r := x.byID[posting.Digest]; {
 		case r == nil:

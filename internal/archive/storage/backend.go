@@ -93,8 +93,10 @@ type Reader interface {
 	Entry(snapshot wire.Digest) (Entry, error)
 	// Entries returns the snapshots with numbers from first to last, in order.
 	Entries(first, last int64) ([]Entry, error)
-	// Last returns the end of the chain, and whether there are as many imports as it says.
-	Last() (last Link, whole bool, err error)
+	// Last returns the end of the chain.
+	Last() (Link, error)
+	// CountImports takes time in proportion to the archive.
+	CountImports() (int64, error)
 
 	// Stamps returns those of an import.
 	Stamps(number int64) ([]*Stamp, error)

@@ -51,3 +51,12 @@ func (e Entry) Faults() wire.Faults {
 	}
 	return nil
 }
+
+// End returns the end of the chain, and whether there are as many imports as it says.
+func End(rows Reader) (last Link, whole bool, err error) {
+	if last, err = rows.Last(); err != nil {
+		return last, false, err
+	}
+	count, err := rows.CountImports()
+	return last, err == nil && count == last.Number, err
+}

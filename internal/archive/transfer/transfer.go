@@ -94,7 +94,7 @@ func (t *transfer) readTarget() (last storage.Link, err error) {
 	if t.target, err = storage.Read(t.ctx, t.writer.Backend, storage.ReadOptions{}); err != nil {
 		return last, err
 	}
-	last, _, err = t.target.Last()
+	last, err = t.target.Last()
 	return last, err
 }
 

@@ -80,7 +80,7 @@ func (r rig) grow(entries int) {
 }
 
 func appendSnapshot(w storage.Writer) error {
-	last, _, err := w.Last()
+	last, err := w.Last()
 	link := last.Next(wire.DigestOf(fmt.Append(nil, last.Number)))
 	agreement := storage.AgreementRow{Offer: link.Snapshot}.Keyed()
 	return errors.Join(err,

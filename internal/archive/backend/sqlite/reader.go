@@ -188,19 +188,20 @@ func (r *reader) entries(condition string, args ...any) ([]storage.Entry, error)
 	return storage.Pair(imports, summaries, discards), err
 }
 
-func (r *reader) Last() (last storage.Link, whole bool, err error) {
+func (r *reader) Last() (last storage.Link, err error) {
 	entries, err := r.entries("true ORDER BY number DESC LIMIT 16")
-	if err != nil {
-		return last, false, err
-	}
 	if len(entries) > 0 {
 		last = entries[len(entries)-1].Link
 	}
+	return last, err
+}
+
+func (r *reader) CountImports() (int64, error) {
 	// SQLite counts a whole table from the headers of an index's pages.
 	const statement = "SELECT (SELECT count(*) FROM imports) - (SELECT count(*) FROM imports WHERE id > ?)"
 	columns, err := r.aggregate(storage.Imports, statement, r.scanner.lastID(storage.Imports))
 	if err != nil {
-		return last, false, err
+		return 0, err
 	}
 	count, _ := columns[0].(int64)
 	for at := range r.scanner.tombstone {
@@ -208,7 +209,7 @@ func (r *reader) Last() (last storage.Link, whole bool, err error) {
 			count--
 		}
 	}
-	return last, count == last.Number, nil
+	return count, nil
 }
 
 func (r *reader) Stamps(number int64) ([]*storage.Stamp, error) {
