@@ -3,6 +3,7 @@ package archive
 import (
 	"bytes"
 	"io"
+	"net/http/httptest"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -21,6 +22,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/keyfile"
 	"github.com/odexaevidence/odexa-evidence/internal/testutil/archivetest"
 	"github.com/odexaevidence/odexa-evidence/ship"
+	"github.com/odexaevidence/odexa-evidence/stamp"
 	"github.com/odexaevidence/odexa-evidence/verify"
 )
 
@@ -261,6 +263,16 @@ func TestNoByteOfADiscardedAgreementSurvivesACopy(t *testing.T) {
 		if total := must(disposed.totalUnder(decisions)); len(total.Doubts) > 0 {
 			t.Errorf("got %+v", total)
 		}
+		server := httptest.NewServer(d.w.tsa)
+		defer server.Close()
+		d.w.tsa.SetTime(march.Add(30 * day))
+		ok(t, disposed.use(func(a *Archive) error {
+			stamped := must(a.WithDecisions(decisions).Stamp(t.Context(), stamp.Authority{URL: server.URL}, d.roots))
+			if stamped.Stamped != 1 || stamped.Already != 2 || stamped.Discarded != 3 {
+				t.Errorf("got %+v", stamped)
+			}
+			return nil
+		}))
 		again := file{t: t, path: place(t), roots: d.roots}
 		copied := disposed.copyTo(again, types.CopyOptions{Decisions: decisions})
 		if !copied.Complete() || copied.ToHead != copied.FromHead {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -124,5 +126,22 @@ func TestFrozenArchivesWithADiscardOpenCheckAndGrow(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 		f.wantIntactUnder(decisions, 3, 3, report.Head)
+	}
+}
+
+func TestAnAgreementIsDiscardedFromAnArchiveOfAnEarlierFormat(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"format1.db", "format2/archive.db"} {
+		old := frozen(t, name)
+		old.roots = must(trust.Load(filepath.Join("../fixtures/archive", filepath.Dir(name), "trust.json")))
+		settled := old.settleAll()
+		for _, d := range old.disposals(types.Filter{}, settled) {
+			options := types.CopyOptions{Decisions: append(slices.Clip(settled), byLegal(d.Decide(types.Discard)))}
+			disposed := newFile(t, old.roots)
+			if copied := old.copyTo(disposed, options); !copied.Complete() || copied.Flagged() {
+				t.Errorf("got %+v", copied)
+			}
+			disposed.wantIntactUnder(options.Decisions, 4-len(d.SnapshotIDs), len(d.SnapshotIDs), old.head())
+		}
 	}
 }
