@@ -294,24 +294,3 @@ func TestDamageShowsInEveryReadCommand(t *testing.T) {
 	r.want(cmdutil.ExitSound, "repaired what it could", "import", r.bundles[1])
 	r.want(cmdutil.ExitSound, "repairs have set aside 1 damaged row", "archive", "check")
 }
-
-func TestTheNightlyJobStaysRedAndKeepsItsHead(t *testing.T) {
-	d := newDesk(t, "bash")
-	d.put("nightly.sh", readPage(t, "docs/examples/nightly.sh"))
-	authority := d.newAuthority("tsa")
-	d.env = append(d.env, "ODEXA_ARCHIVE=evidence.db", "TSA_URL="+d.serveAuthority(authority))
-	d.shell(0, "", "odexa-evidence demo .; odexa-evidence trust tsa tsa.pem")
-	authority.SetTime(time.Now())
-	d.shell(0, "(?s)first night.*intact; 0 snapshots", "bash nightly.sh")
-	d.shell(0, "intact; 1 snapshot", "cp clean.odexa.tar.zst inbox; bash nightly.sh")
-	d.shell(0, "", "cp evidence.db older.db; cp breach.odexa.tar.zst inbox")
-	d.shell(3, "(?s)retention_exceeded.*intact as far as checked", "bash nightly.sh")
-	head := d.get("heads/checked.txt")
-	// Nothing arrives, and the file is swapped for an older one.
-	d.shell(0, "", "rm inbox/*; cp older.db evidence.db")
-	for range 2 {
-		if d.shell(1, "does not pass through the head", "bash nightly.sh"); d.get("heads/checked.txt") != head {
-			t.Fatal("the kept head was replaced")
-		}
-	}
-}

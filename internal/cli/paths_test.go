@@ -56,7 +56,7 @@ func wantEveryPathToRefuse(t *testing.T, cause string, values ...string) {
 	t.Chdir(t.TempDir())
 	pathFlag := regexp.MustCompile("`(FILE|DB|DIR|FOLDER|BUNDLE|KEY|SITE)`")
 	// Any operand that is not named here is held to be a path.
-	otherOperands := strings.Fields(`ACTION AGREEMENT CLIENT COMMAND COPY KEY NEW OLD ORIGIN PARTY
+	otherOperands := strings.Fields(`ACTION AGREEMENT CASE CLIENT COMMAND COPY KEY NEW OLD ORIGIN PARTY
 		SERVICE SHELL SNAPSHOT URL sqlite|postgres`)
 	tried := 0
 	try := func(name string, args ...string) {

@@ -33,23 +33,29 @@ func PathListFlag(name, usage string, variables ...string) *cli.StringSliceFlag 
 
 // KeyFlag is --key, whose value is for keys.Open or keys.OpenPublic.
 func KeyFlag(usage string, variables ...string) *cli.StringFlag {
-	flag := PathOrURLFlag("key", usage+keyNames, variables...)
-	flag.Action = func(ctx *cli.Context, name string) error { return checkKeyNames(ctx, []string{name}) }
+	return NamedKeyFlag("key", usage, variables...)
+}
+
+// NamedKeyFlag is a [KeyFlag] for a command's second key.
+func NamedKeyFlag(name, usage string, variables ...string) *cli.StringFlag {
+	flag := PathOrURLFlag(name, usage+keyNames, variables...)
+	flag.Action = func(ctx *cli.Context, key string) error { return checkKeyNames(ctx, name, key) }
 	return flag
 }
 
 // KeyListFlag is a [KeyFlag] that may be given several times.
 func KeyListFlag(usage string) *cli.StringSliceFlag {
 	flag := PathListFlag("key", usage+keyNames)
-	flag.Action = checkKeyNames
+	flag.Action = func(ctx *cli.Context, keys []string) error { return checkKeyNames(ctx, "key", keys...) }
 	return flag
 }
 
 const keyNames = " (a file, ssh-agent: or hashivault://NAME)"
 
-func checkKeyNames(ctx *cli.Context, names []string) error {
+func checkKeyNames(ctx *cli.Context, flag string, names ...string) error {
 	if slices.ContainsFunc(names, func(name string) bool { return files.IsURL(name) && !remotekey.IsName(name) }) {
-		return usageError(ctx, "--key cannot be a URL other than hashivault://NAME; give that, a local path or ssh-agent:")
+		return usageError(ctx, "--%s cannot be a URL other than hashivault://NAME; give that, a local path or ssh-agent:",
+			flag)
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ func agentCollectCommand() *cli.Command {
 		},
 		Flags: slices.Concat([]cli.Flag{
 			cmdutil.PathOrURLFlag("urls", "a sitemap, a sitemap index, or one URL or path a line: "+
-				"a `FILE`, a URL of the origin, or - for standard input"),
+				"a `FILE`, an https:// URL of the origin, or - for standard input"),
 		}, requestFlags(), assentFlags(), []cli.Flag{
 			&cli.IntFlag{Name: "jobs", Usage: "download `N` pages at once", Value: 4, Base: 10},
 			cmdutil.TextFlag("rate", "ask for at most `N` pages a second, such as 2 or 0.5"),
@@ -77,8 +77,7 @@ func readURLs(c *cmdutil.Call, config collect.Config) ([]string, error) {
 }
 
 func payerFlags() []cli.Flag {
-	key := cmdutil.KeyFlag("the payer's private `KEY`")
-	key.Name = "payer-key"
+	key := cmdutil.NamedKeyFlag("payer-key", "the payer's private `KEY`")
 	return []cli.Flag{
 		cmdutil.PathFlag("payer", "the payer's credential `FILE`, to accept priced offers"), key, currencyFlag(),
 		cmdutil.TextFlag("max-price", "the highest `AMOUNT` for one page, in minor units"),
