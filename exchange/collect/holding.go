@@ -9,8 +9,8 @@ type holding struct {
 	folder, agreementID string
 }
 
-// lastFetch returns the URL's last fetch, or nil if that is no longer held, or was under an earlier agreement with other
-// terms or whose time for use is over. current is the record of the agreement in use, which has that number.
+// lastFetch returns the URL's last fetch, or nil if that is no longer held, or was under an earlier agreement with
+// other terms or whose time for use is over. current is the record of the agreement in use, which has that number.
 func (p *page) lastFetch(current *record, number int) *holding {
 	if current.Last != nil {
 		return holdingIn(p.destination, &holding{record: current, folder: p.Folder, agreementID: p.AgreementID})
