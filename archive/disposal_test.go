@@ -16,6 +16,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/fixtures"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/blobs"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/derive"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/cache"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
@@ -389,6 +390,13 @@ func TestACopyKeepsWhatMayNoLongerBeDiscarded(t *testing.T) {
 	damaged := d.clone(t)
 	damaged.tamper("DELETE FROM details WHERE class = 'finding'")
 	wantSpared(damaged, decisions, "damaged")
+	for _, derivation := range []int64{derive.Version, 99} { // only the evidence shows a figure to be forged
+		forged := d.clone(t)
+		forge(forged, "retention = 'exceeded'", func(s *storage.Summary) {
+			s.Retention, s.Derivation = "within", derivation
+		})
+		wantSpared(forged, decisions, "damaged")
+	}
 
 	hold.Until = march
 	d.disposed(archivetest.File, append([]types.Decision{hold}, decisions...))
@@ -430,6 +438,35 @@ func TestAnAgreementInUseIsNeitherDiscardedNorHidden(t *testing.T) {
 	copied := f.copyTo(newFile(t, f.roots), types.CopyOptions{Decisions: byHand})
 	if copied.Added != 1 || len(copied.Spared) != 1 {
 		t.Errorf("got %+v", copied)
+	}
+}
+
+// Were its later snapshots skipped while it still counts, its answer would stay clean and tell of no discard.
+func TestAnAgreementThatCountsDespiteADiscardIsStillWatched(t *testing.T) {
+	thorough(t)
+	for name, start := range map[string]time.Time{"in use": time.Now().Add(-10 * day), "not all listed": march} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "storage-free", start)
+			agreement := w.Agree("acme-1", acmeTerms)
+			first := w.export("acme-1")
+			f := newFile(t, w.roots(), first)
+			decisions := []types.Decision{byLegal(f.disposals(ofAcme, nil)[0].Decide(types.Discard))}
+			late := agreement.Write("acme-copy", nil)
+			agreement.Send(late, agreement.Start(late))
+			if start.Equal(march) {
+				f.add(w.export("acme-1"))
+			}
+			if totals := f.check(types.CheckOptions{Decisions: decisions, MaxAge: day}).Totals; totals.Flagged != 1 ||
+				totals.Lingering != 0 {
+				t.Errorf("it must be stale; got %+v", totals)
+			}
+			w.Wait(7 * day)
+			agreement.Send(agreement.End(late))
+			must(f.try(w.export("acme-1"), types.ImportOptions{Decisions: decisions}))
+			if total := must(f.totalUnder(decisions)); total.FindingKinds["checkpoints_missing"] != 1 {
+				t.Errorf("the last snapshot must count; got %+v", total)
+			}
+		})
 	}
 }
 

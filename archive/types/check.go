@@ -120,6 +120,8 @@ type Totals struct {
 	StampedUntrusted int `json:"stamped_untrusted"`
 	// Discarded counts the snapshots of which the archive has only a link. No other total has them.
 	Discarded int `json:"discarded,omitzero"`
+	// Lingering counts the verified snapshots that are discarded, but whose evidence is still there.
+	Lingering int `json:"lingering,omitzero"`
 }
 
 // Report is the result of a check.

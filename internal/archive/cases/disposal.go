@@ -25,6 +25,8 @@ type disposals struct {
 	listed   map[wire.Digest]*types.Decision
 	// holds has only those that have not expired.
 	holds map[storage.Agreement]*types.Decision
+	// suspended has the agreements whose discard the archive does not bear out.
+	suspended map[storage.Agreement]bool
 }
 
 // CheckDisposal requires that a discard or a hold says all that it must, and that no other decision lists snapshots.
@@ -95,12 +97,19 @@ func (b *Book) Discards() iter.Seq[storage.Agreement] {
 // HasDiscard reports whether an agreement is among those.
 func (b *Book) HasDiscard(of storage.Agreement) bool { return b != nil && b.discards[of] != nil }
 
-// IsDiscarded reports whether an agreement has a discard that no hold suspends. Its id may be a mask.
+// Suspending returns a book in which the discards of some agreements are suspended, as by a hold.
+func (b *Book) Suspending(agreements map[storage.Agreement]bool) *Book {
+	narrowed := *b
+	narrowed.suspended = agreements
+	return &narrowed
+}
+
+// IsDiscarded reports whether an agreement has a discard that nothing suspends. Its id may be a mask.
 func (b *Book) IsDiscarded(of storage.Agreement) bool {
 	if b != nil && storage.IsMask(of.AgreementID) {
 		of = b.masks[of]
 	}
-	return b.HasDiscard(of) && b.holds[of] == nil
+	return b.HasDiscard(of) && b.holds[of] == nil && !b.suspended[of]
 }
 
 // DiscardOf returns the discard that lists a snapshot, or nil. A hold brings nothing back, so it does not count.

@@ -86,9 +86,6 @@ func New(
 		}
 		k.heads = append(k.heads, head)
 	}
-	if k.kept, err = omissions.New(options.Kept, anchors, options.MaxAge, k.Known); err != nil {
-		return nil, err
-	}
 	if options.Since != "" {
 		if k.states, err = cache.OpenStates(archive.Name()); err != nil {
 			return nil, err
@@ -96,6 +93,12 @@ func New(
 	}
 	rows, err := storage.Read(ctx, archive, storage.ReadOptions{Checking: true})
 	if err != nil {
+		return nil, err
+	}
+	if k.Known, err = history.InForce(k.Known, rows); err != nil {
+		return nil, err
+	}
+	if k.kept, err = omissions.New(options.Kept, anchors, options.MaxAge, k.Known); err != nil {
 		return nil, err
 	}
 	k.traced = &tracingReader{Reader: rows}
@@ -172,17 +175,19 @@ func (k *Checker) Run() (*types.Report, error) {
 	return &k.report, nil
 }
 
-// Verify checks the snapshots that pick names, and nothing else. It gives each result to each.
-func (k *Checker) Verify(pick func(*storage.Summary) bool, each func(types.Checked) error) error {
+// Verify checks the snapshots that pick names, and nothing else. It gives each result to each,
+// and returns the damage that is of no one snapshot.
+func (k *Checker) Verify(pick func(*storage.Summary) bool, each func(types.Checked) error) (wire.Faults, error) {
 	if err := storage.Each(k.Rows, k.checkBatchStamp); err != nil {
-		return err
+		return nil, err
 	}
 	all, err := history.AllRelated(k.Rows)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	k.only, k.options.Each = pick, each
-	return k.checkAgreements(all)
+	err = k.checkAgreements(all)
+	return k.report.Faults, err
 }
 
 // note adds faults to the report.
@@ -221,13 +226,17 @@ func (k *Checker) checkAgreements(all []*history.Related) error {
 
 // take adds an outcome to the report.
 func (k *Checker) take(found outcome) error {
-	verified := map[[3]string]bool{}
+	verified := map[storage.Agreement]bool{}
 	for _, result := range found.results {
 		if result.Status == types.StatusSkipped && !result.Flagged() {
 			continue
 		}
 		if s := result.Recorded; result.Status != types.StatusSkipped && s != nil {
-			verified[[3]string{s.Origin, s.ServiceID, s.AgreementID}] = true
+			of := storage.Agreement{Origin: s.Origin, ServiceID: s.ServiceID, AgreementID: s.AgreementID}
+			verified[of] = true
+			if k.Known.IsDiscarded(of) {
+				k.report.Totals.Lingering++
+			}
 		}
 		addTo(&k.report.Totals, result)
 		if k.options.Each == nil {

@@ -48,8 +48,11 @@ type Import struct {
 	searched bool // for damage
 }
 
-func (m *Import) start() (err error) {
+func (m *Import) start(ctx context.Context) (err error) {
 	if m.known, err = cases.NewBook(m.Options.Decisions, m.Options.Known...); err != nil {
+		return err
+	}
+	if err := m.weighDiscards(ctx); err != nil {
 		return err
 	}
 	m.states, err = cache.OpenStates(m.Writer.Backend.Name())

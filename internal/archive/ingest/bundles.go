@@ -18,7 +18,7 @@ const bytesTogether = 4 << 20
 func (m *Import) Bundles(
 	ctx context.Context, bundles []types.Incoming, each func(i int, imported *types.Imported, err error) error,
 ) error {
-	if err := m.start(); err != nil {
+	if err := m.start(ctx); err != nil {
 		return err
 	}
 	if m.Options.Verify.Batch == nil && len(bundles) > 1 {

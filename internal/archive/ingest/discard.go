@@ -7,6 +7,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/archive/types"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/cases"
+	"github.com/odexaevidence/odexa-evidence/internal/archive/history"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/repair"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/stamps"
 	"github.com/odexaevidence/odexa-evidence/internal/archive/storage"
@@ -18,6 +19,21 @@ import (
 
 // errDiscarded stands for a snapshot that is skipped, until its result is told.
 var errDiscarded = errors.New("the agreement is discarded")
+
+// weighDiscards suspends those that the archive does not bear out.
+func (m *Import) weighDiscards(ctx context.Context) error {
+	if !m.known.HasDiscards() {
+		return nil
+	}
+	rows, err := m.Writer.Backend.Read(ctx, storage.ReadOptions{})
+	if errors.Is(err, storage.ErrAbsent) {
+		return nil
+	}
+	if err == nil {
+		m.known, err = history.InForce(m.known, rows)
+	}
+	return storage.UnlessFault(err)
+}
 
 // screen is a bundle that ends after its manifest, if that is of a discarded agreement.
 type screen struct {

@@ -54,7 +54,7 @@ func bySequence(a, b *queued) int {
 
 // Shipments imports shipments, by sequence.
 func (m *Import) Shipments(ctx context.Context, incoming []types.Incoming, results types.ShipmentResults) error {
-	if err := m.start(); err != nil {
+	if err := m.start(ctx); err != nil {
 		return err
 	}
 	m.Options.Verify.Stamps = nil

@@ -17,7 +17,8 @@ import (
 )
 
 // Cases finds every case among the agreements that a filter lets through. Its dates choose cases,
-// by when they happened. After damage it returns what it can, with the error.
+// by when they happened. The query must be under the decisions of the options. After damage it returns
+// what it can, with the error.
 func Cases(q *Query, filter types.Filter, options types.CaseOptions) (*types.Cases, error) {
 	dates := rangeOf(filter)
 	filter.From, filter.Before = time.Time{}, time.Time{}
@@ -64,12 +65,9 @@ func newCaseSearch(q *Query, scan *Scan, options types.CaseOptions) (s *caseSear
 		}
 	}
 	s = &caseSearch{
-		q: q, scan: scan, options: options,
+		q: q, scan: scan, options: options, book: q.Known,
 		found:   types.Cases{Statuses: map[types.CaseStatus]int{}, Excused: map[string]bool{}},
 		matched: map[string]bool{}, services: map[types.Service]bool{}, splits: map[string]bool{},
-	}
-	if s.book, err = cases.NewBook(options.Decisions); err != nil {
-		return nil, err
 	}
 	s.kept, err = omissions.New(options.Kept, q.anchors, options.MaxAge, s.book)
 	return s, err

@@ -28,10 +28,7 @@ func (s *caseSearch) addAgreement(a *Agreement) error {
 	if err := s.addIssues(a, leftOut); err != nil || !a.named {
 		return err
 	}
-	isDiscarded, err := s.q.leavesOut(a.Related) // then no newer snapshot is wanted
-	if err != nil {
-		return err
-	}
+	isDiscarded := s.q.Known.IsDiscarded(row.Agreement) // then no newer snapshot is wanted
 	if a.outstandingSince != 0 && !isDiscarded {
 		s.add(s.exportCase(problemIn(a.newest, "", types.OutstandingKind), a.outstandingSince))
 	}

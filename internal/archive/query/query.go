@@ -28,7 +28,7 @@ type Query struct {
 	Files  *blobs.Store
 	Stamps *stamps.Index
 	Loader *derive.Loader
-	// Known has the discards, by which a hole is no damage and an agreement is left out.
+	// Known has the decisions. By its discards a hole is no damage and an agreement is left out.
 	Known *cases.Book
 	// Shipments is nil until a scan needs it.
 	Shipments *shipments.Index
@@ -53,6 +53,9 @@ func Start(ctx context.Context, archive storage.Backend, roots *trust.Roots, dec
 	}
 	rows, err := storage.Read(ctx, archive, storage.ReadOptions{})
 	if err != nil {
+		return &Query{Err: err}
+	}
+	if known, err = history.InForce(known, rows); err != nil {
 		return &Query{Err: err}
 	}
 	anchors := derive.Anchors(roots)

@@ -84,16 +84,10 @@ func (s *Scan) eachRelated(q *Query, each func(*history.Related, []*storage.Agre
 	if err := s.coverShipments(q); err != nil {
 		return err
 	}
-	counted := map[storage.Agreement]bool{} // despite a discard
 	err := q.EachRelated(func(related *history.Related) error {
-		isLeftOut, err := q.leavesOut(related)
-		if err != nil || isLeftOut && !s.WithDiscarded {
-			return err
-		}
-		for _, row := range related.Rows {
-			if !isLeftOut && q.Known.HasDiscard(row.Agreement) {
-				counted[row.Agreement] = true
-			}
+		// A set is discarded whole or not at all. Leaving it out makes an answer the same before and after a copy.
+		if q.Known.IsDiscarded(related.Rows[0].Agreement) && !s.WithDiscarded {
+			return nil
 		}
 		for _, c := range s.criteria {
 			if slices.ContainsFunc(related.Rows, c.holds) {
@@ -104,7 +98,7 @@ func (s *Scan) eachRelated(q *Query, each func(*history.Related, []*storage.Agre
 	})
 	for of := range q.Known.Discards() {
 		hasHole := q.holes != nil && q.holes.Of[of]
-		if (hasHole || q.Known.IsDiscarded(of) && !counted[of]) && mayConcern(s.filter, of) {
+		if (hasHole || q.Known.IsDiscarded(of)) && mayConcern(s.filter, of) {
 			s.Coverage.Discarded++
 		}
 	}
@@ -121,18 +115,6 @@ func (s *Scan) eachRelated(q *Query, each func(*history.Related, []*storage.Agre
 	head, err := ledger.Head(q.Rows, last)
 	s.Head = head.String()
 	return err
-}
-
-// leavesOut reports whether a set is discarded, though its evidence is still there. So an answer is the same
-// before and after a copy. A set counts as ever while it may be used, or has a snapshot that no discard lists.
-func (q *Query) leavesOut(related *history.Related) (bool, error) {
-	isKept := func(row *storage.AgreementRow) bool { return !q.Known.IsDiscarded(row.Agreement) || row.IsInUse() }
-	if slices.ContainsFunc(related.Rows, isKept) {
-		return false, nil
-	}
-	summaries, err := related.Summaries(q.Rows)
-	isUnlisted := func(s *storage.Summary) bool { return !q.Known.Lists(related.RowOf(s).Agreement, s.Snapshot) }
-	return !slices.ContainsFunc(summaries, isUnlisted), err
 }
 
 // agreements returns those of a set that the filter names, with their divergences.

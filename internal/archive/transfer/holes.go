@@ -42,6 +42,9 @@ func (t *transfer) plan(decisions []types.Decision) error {
 		return q
 	}
 	all, _, err := disposal.Find(start, types.Filter{}, types.CaseOptions{Decisions: decisions})
+	if err == nil {
+		err = t.verifyDiscarded()
+	}
 	if wire.IsVerdict(err) {
 		for _, of := range slices.SortedFunc(maps.Keys(present), storage.Agreement.Compare) {
 			t.spare(of, "the archive is damaged, which could hide a case; copy the new one again")
@@ -63,6 +66,29 @@ func (t *transfer) plan(decisions []types.Decision) error {
 		}
 	}
 	return err
+}
+
+// verifyDiscarded holds the recorded figures, on which the rules of a discard rest, against the evidence.
+// Nothing can show afterwards that they were forged.
+func (t *transfer) verifyDiscarded() error {
+	k := t.source.checker
+	var damage wire.Faults
+	isListed := func(summary *storage.Summary) bool { return k.Known.DiscardOf(summary.Snapshot) != nil }
+	between, err := k.Verify(isListed, func(result types.Checked) error {
+		switch result.Status {
+		case types.StatusDamaged:
+			damage = storage.Capped(damage, result.Faults)
+		case types.StatusUnchecked:
+			const message = "snapshot %s has figures of a later release, which this one cannot confirm"
+			damage = storage.Capped(damage, storage.Damage("copy with that release", message, result.SnapshotID))
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	t.result.Damage = slices.Concat(t.result.Damage, damage, between)
+	return storage.AsError(damage, between)
 }
 
 func (t *transfer) spare(of storage.Agreement, obstacle string) {

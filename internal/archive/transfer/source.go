@@ -69,13 +69,14 @@ func (s *source) inspect() error {
 // not in the chain's order, so that each line is verified once.
 func (s *source) verify(isWanted func(*storage.Summary) bool) error {
 	pick := func(summary *storage.Summary) bool { return derive.IsComplete(summary) && isWanted(summary) }
-	return s.checker.Verify(pick, func(result types.Checked) error {
+	_, err := s.checker.Verify(pick, func(result types.Checked) error {
 		accepted := result.Status == types.StatusSound || result.Status == types.StatusUntrusted && s.keepUntrusted
 		if accepted && !result.Outdated {
 			s.passed[result.Recorded.Import] = result.Status
 		}
 		return nil
 	})
+	return err
 }
 
 // noteUnlisted looks for blobs of removed snapshots. It can tell only after a copy that read every snapshot.

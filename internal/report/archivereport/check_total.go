@@ -133,6 +133,9 @@ func (t *ArchiveTotal) notes() (lines text.Lines) {
 	}
 	lines.AddIf(t.Discarded > 0, "discarded: %s, of which only the links and stamps are kept",
 		text.Count(t.Discarded, "snapshot"))
+	lines.AddIf(t.Lingering > 0,
+		"discarded, but still here: %s; `archive copy` to a new archive leaves that behind",
+		text.Count(t.Lingering, "snapshot"))
 	lines.AddIf(t.Stamped > 0, "with a trusted stamp: %s of %s%s",
 		text.Number(t.Stamped), text.Count(t.Snapshots, "snapshot"), t.Stamps.stamped.inWords())
 	lines.AddIf(t.Renewed > 0, "renewed: the stamps of %s%s", text.Count(t.Renewed, "snapshot"), t.Stamps.renewed.inWords())
