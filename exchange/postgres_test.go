@@ -1,11 +1,13 @@
 package exchange_test
 
 import (
+	"database/sql"
 	"io"
 	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -53,6 +55,33 @@ func TestInPostgreSQLALockedAgreementHoldsUpNoOther(t *testing.T) {
 	w.clock.Advance(time.Minute)
 	<-waiting
 	equal(w, w.refused("service_unavailable", refusal).Retryable, true)
+}
+
+func TestInPostgreSQLAFrozenServiceLosesItsLockAndForksNothing(t *testing.T) {
+	store := pgtest.Schema(t)
+	w := startIn(t, "free", store)
+	a, db := w.agree(), pgtest.Open(t, store)
+	defer db.Close()
+	first, other := w.report(a), w.report(a)
+	// It freezes as it reads the clock under the lock, until another instance has taken a report.
+	var freeze sync.Once
+	var otherErr error
+	frozen := w.instance(store, edited(w.serviceConfig(), func(c *service.Config) {
+		c.Clock = func() time.Time {
+			if db.QueryRow(`SELECT 1 FROM ledgers FOR UPDATE SKIP LOCKED`).Scan(new(int)) == sql.ErrNoRows {
+				freeze.Do(func() {
+					w.Provider.Intercept(nil)
+					otherErr = second(w.send(w.Service.Agent, other))
+				})
+			}
+			return w.clock.Now()
+		}
+	}))
+	w.Provider.Intercept(func(rw http.ResponseWriter, r *http.Request, _ http.Handler) { frozen.ServeHTTP(rw, r) })
+	w.refused("service_unavailable", second(w.send(w.Service.Agent, first)))
+	w.ok(otherErr)
+	must(w.send(w.Service.Agent, first))
+	equal(w, w.audit(a).Reports.Total, 2)
 }
 
 func TestInPostgreSQLTheServersClockDatesTheRows(t *testing.T) {

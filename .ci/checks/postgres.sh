@@ -10,9 +10,9 @@ need psql:postgresql-client pgbouncer:pgbouncer nginx:nginx jq:jq node:nodejs op
 memory=$(df --output=avail /dev/shm 2>/dev/null | tail -1) || true
 ((${memory:-0} > 1 << 20)) && servers=/dev/shm || servers=${TMPDIR:-/tmp}
 
+# Several tests only wait, for a timeout or for the spare server, so more run at once than there are cores.
 run_tests() {
-	ODEXA_TEST_FULL=1 ODEXA_TEST_STORE=postgres go test -count=1 -json ./exchange ./exchange/service/...
-	# Several of these only wait, for a timeout or for the spare server.
+	ODEXA_TEST_FULL=1 ODEXA_TEST_STORE=postgres go test -count=1 -json -parallel 6 ./exchange ./exchange/service/...
 	ODEXA_TEST_FULL=1 ODEXA_TEST_STORE=postgres go test -count=1 -json -parallel 6 \
 		-run 'PostgreSQL|TheService|ARestore|Unpaid' ./bundle ./internal/cli
 	ODEXA_TEST_STORE=pgbouncer go test -count=1 -json -run 'Instances|Restore|Signs|Provisioning' ./exchange
