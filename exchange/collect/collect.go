@@ -43,7 +43,7 @@ type Config struct {
 	Request agent.Request
 	// TermsDigest is that of the only human terms to agree to.
 	TermsDigest string
-	// Jobs is how many pages are downloaded at once. It is 4 if zero. Unless it is 1, three times as many URLs are being
+	// Jobs is how many pages are downloaded at once. It is 4 if zero. Unless it is 1, seven times as many URLs are being
 	// agreed or reported meanwhile, which the service commits together.
 	Jobs int
 	// Rate, if positive, is the most pages a second that are asked for.
@@ -172,7 +172,7 @@ func (r *run) urlsAtOnce() int {
 	if r.Jobs == 1 {
 		return 1
 	}
-	return 4 * r.Jobs
+	return 8 * r.Jobs
 }
 
 // outlast returns a context that ends some time after ctx does.

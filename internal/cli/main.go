@@ -30,7 +30,9 @@ func Main() int {
 }
 
 // batchCommands go through much evidence, and then exit.
-var batchCommands = []string{"archive", "build", "import", "inspect", "metrics", "report", "stamp", "verify"}
+var batchCommands = []string{
+	"archive", "audit", "build", "import", "inspect", "metrics", "report", "ship", "stamp", "verify",
+}
 
 // setCollector has the garbage collector run seldom while the heap is small, and often near
 // the size that a million reports take. Setting GOGC or GOMEMLIMIT turns it off.

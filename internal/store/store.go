@@ -82,7 +82,7 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	if err := CheckWritable(path); err != nil {
 		return nil, err
 	}
-	db, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadWrite})
+	db, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadWrite, Pragmas: []string{undoInMemory}})
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the store: %w", err)
 	}
@@ -96,6 +96,9 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	}
 	return s, nil
 }
+
+// undoInMemory spares each commit a temporary file for the pages that its savepoints could restore.
+const undoInMemory = "temp_store(memory)"
 
 func readKind(path string, within func(read func(*tables.Reader) error) error) (Kind, error) {
 	var marker string
@@ -142,7 +145,8 @@ func Create(ctx context.Context, path string, kind Kind, more string) (*Store, e
 	if err := file.Close(); err != nil {
 		return nil, err
 	}
-	db, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadWrite, WAL: true, Pragmas: []string{PageSize}})
+	pragmas := []string{PageSize, undoInMemory}
+	db, err := sqlite.Open(path, sqlite.Options{Access: sqlite.ReadWrite, WAL: true, Pragmas: pragmas})
 	if err != nil {
 		return nil, err
 	}

@@ -124,13 +124,17 @@ func (db *fileDB) Each(ctx context.Context, scan func(Row) error, query string, 
 	return eachRow(ctx, statement, scan, args)
 }
 
+// eachRow looks at the context between rows. To watch it would cost two goroutines for every query.
 func eachRow(ctx context.Context, statement *sql.Stmt, scan func(Row) error, args []any) error {
-	rows, err := statement.QueryContext(ctx, args...)
+	rows, err := statement.QueryContext(context.WithoutCancel(ctx), args...)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
 	for rows.Next() {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		if err := scan(rows); err != nil {
 			return err
 		}
