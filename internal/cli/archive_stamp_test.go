@@ -90,9 +90,11 @@ func TestARenewedStampOutlivesItsAuthoritysKey(t *testing.T) {
 	d.run(0, "", "trust", "revoke", "service.pem", "--since", "2026-03-20T00:00:00Z")
 
 	theft := []string{"trust", "tsa", "first.pem", "--since", "2026-03-15T00:00:00Z"}
-	d.run(0, "1 of 1 snapshot would fall", append(theft, "--dry-run")...)
+	d.run(0, "1 of 1 snapshot would fall.*; 1 snapshot would lose the date", append(theft, "--dry-run")...)
 	d.run(0, "^renewed 1 chain of timestamps at 2026-03-12T00:00:00Z by second", renew...)
-	d.run(0, "0 of 1 snapshot would fall", append(theft, "--dry-run")...)
+	d.run(0, "0 of 1 snapshot would fall.*have none left\n", append(theft, "--dry-run")...)
+	d.run(0, "0 of 1 snapshot would fall.*; 1 snapshot would lose the date",
+		"trust", "tsa", "first.pem", "--since", "2026-03-12T00:00:00Z", "--dry-run")
 	d.run(0, "", theft...)
 
 	d.run(0, "added 1 renewal", "archive", "copy", "--to", "b.db")

@@ -26,6 +26,8 @@ type Impact struct {
 	Lost int `json:"agreements_falling"`
 	// Rising counts the snapshots that would be accepted again.
 	Rising int `json:"snapshots_rising"`
+	// LosingDate counts those that a trusted stamp dates today, and that would have a later date or none.
+	LosingDate int `json:"snapshots_losing_date,omitzero"`
 	// BreachesLeaving counts the findings that today's answers have, and those after the
 	// change would lack: no snapshot is accepted, or the one that is shows no such finding.
 	BreachesLeaving int `json:"breaches_leaving"`
@@ -110,6 +112,9 @@ func (c *trustChange) addSnapshots(now, then *Agreement, summaries []*storage.Su
 			return err
 		}
 		c.impact.Snapshots++
+		if before.Stamp != nil && (after.Stamp == nil || after.Stamp.At > before.Stamp.At) {
+			c.impact.LosingDate++
+		}
 		switch {
 		case before.Trust == after.Trust:
 		case after.Trust == types.Trusted:

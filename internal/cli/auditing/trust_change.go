@@ -164,7 +164,7 @@ func (c *trustChange) warnOfImpact() {
 		c.Warn("warning: the trust file is changed, but what falls with that is not known: %v", err)
 		return
 	}
-	if impact.Falling+impact.Rising+impact.BreachesLeaving+impact.BreachesEntering == 0 {
+	if impact.Falling+impact.Rising+impact.LosingDate+impact.BreachesLeaving+impact.BreachesEntering == 0 {
 		return
 	}
 	lines := archivereport.Impact(impact, true)

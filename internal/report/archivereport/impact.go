@@ -23,6 +23,9 @@ func Impact(impact query.Impact, made bool) []string {
 	if impact.Rising > 0 {
 		first += fmt.Sprintf("; %s %s stand again", text.Count(impact.Rising, "snapshot"), will)
 	}
+	if impact.LosingDate > 0 {
+		first += fmt.Sprintf("; %s %s lose the date of a stamp", text.Count(impact.LosingDate, "snapshot"), will)
+	}
 	second := fmt.Sprintf("%s %s %s leave the answers", text.Number(impact.BreachesLeaving),
 		english.PluralWord(impact.BreachesLeaving, "breach", "breaches"), will)
 	if impact.BreachesEntering > 0 {
