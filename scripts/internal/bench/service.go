@@ -70,7 +70,8 @@ func (b bench) service(rounds int) {
 		reports := int64(rounds) * serviceReports
 		fmt.Printf("the benchmark %d µs of CPU", c.ownCPU.Microseconds()/reports)
 		if c.store == "postgres" { // a pooler's sessions outlast the run
-			fmt.Printf("; the server %d µs, and %d bytes of WAL", c.server.cpu.Microseconds()/reports, c.server.wal/reports)
+			fmt.Printf("; the server %d µs, and %d bytes of WAL",
+				c.server.cpu.Microseconds()/reports, c.server.wal/reports)
 		}
 		fmt.Println()
 	}
