@@ -113,19 +113,19 @@ func (b bench) collectPages(s *site) (collecting, keeping usage) {
 
 // page is the start of crawl, which is quick: what one page costs.
 func (b bench) page() {
-	b.revisions()
 	s := b.startSite(crawlPages)
 	defer s.stop()
 	b.collectPages(s)
+	b.revisions() // last, since ext4 makes files slowly just after many were deleted
 }
 
 // crawl also measures what it costs to hold the pages.
 func (b bench) crawl() {
-	b.revisions()
 	s := b.startSite(crawlPages)
 	defer s.stop()
 	dir, identity, collect, keep := s.dir, s.identity, s.collect, s.keep
 	collecting, keeping := b.collectPages(s)
+	b.revisions()
 
 	// Both runs pay for reading the workspace, so their difference is the idle cost.
 	hold := func(period time.Duration) usage {
