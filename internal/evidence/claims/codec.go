@@ -15,7 +15,7 @@ type storedSegment struct {
 	File       wire.Listed
 	First      *wire.Intake
 	Last       *rules.Tip
-	Claims     []byte
+	Claims     packedClaims
 	Text       []byte
 	Reporters  []wire.ID
 	Digests    []wire.Digest
@@ -27,7 +27,7 @@ type storedSegment struct {
 // MarshalCBOR encodes a segment of an index, for the same build on the same kind of machine.
 func (s *Segment) MarshalCBOR() ([]byte, error) {
 	return cbor.Marshal(storedSegment{
-		File: s.File, First: s.First, Last: s.Last, Claims: memoryOf(s.claims), Text: []byte(s.text),
+		File: s.File, First: s.First, Last: s.Last, Claims: s.claims, Text: []byte(s.text),
 		Reporters: s.reporters, Digests: s.digests, Writes: s.writes, Deliveries: s.deliveries, Links: s.links,
 	})
 }
@@ -41,10 +41,19 @@ func (s *Segment) UnmarshalCBOR(data []byte) error {
 	*s = Segment{
 		File: stored.File, First: stored.First, Last: stored.Last, text: string(stored.Text),
 		reporters: stored.Reporters, digests: stored.Digests, writes: stored.Writes, deliveries: stored.Deliveries,
-		links: stored.Links, appended: true,
+		links: stored.Links, claims: stored.Claims, appended: true,
 	}
-	s.claims = make([]claim, len(stored.Claims)/claimBytes)
-	copy(memoryOf(s.claims), stored.Claims)
+	return nil
+}
+
+// packedClaims is encoded as its memory.
+type packedClaims []claim
+
+func (p packedClaims) MarshalBinary() ([]byte, error) { return memoryOf(p), nil }
+
+func (p *packedClaims) UnmarshalBinary(data []byte) error {
+	*p = make([]claim, len(data)/claimBytes)
+	copy(memoryOf(*p), data)
 	return nil
 }
 
