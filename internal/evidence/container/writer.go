@@ -3,6 +3,7 @@ package container
 import (
 	"archive/tar"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
@@ -14,13 +15,20 @@ type Writer struct {
 	tar  *tar.Writer
 }
 
+// encoders spares each small bundle the megabytes that a new one takes.
+var encoders sync.Pool
+
 // NewWriter starts a bundle. Add the manifest first, then the members in its order.
-func NewWriter(w io.Writer) (*Writer, error) {
-	// Higher levels save about 3% of the size, at half the speed.
-	encoder, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
-	if err != nil {
-		return nil, err
+func NewWriter(w io.Writer) (_ *Writer, err error) {
+	encoder, isUsed := encoders.Get().(*zstd.Encoder)
+	if !isUsed {
+		// Higher levels save about 3% of the size, at half the speed.
+		encoder, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
+		if err != nil {
+			return nil, err
+		}
 	}
+	encoder.Reset(w)
 	return &Writer{encoder, tar.NewWriter(encoder)}, nil
 }
 
@@ -47,7 +55,7 @@ func (w *Writer) Close() error {
 	if err := w.tar.Close(); err != nil {
 		return err
 	}
-	return w.zstd.Close()
+	return w.endFrame()
 }
 
 // Pause ends the frame, but not the tar stream. What another writer packed may then follow.
@@ -55,5 +63,14 @@ func (w *Writer) Pause() error {
 	if err := w.tar.Flush(); err != nil {
 		return err
 	}
-	return w.zstd.Close()
+	return w.endFrame()
+}
+
+// endFrame is the writer's last use.
+func (w *Writer) endFrame() error {
+	err := w.zstd.Close()
+	w.zstd.Reset(nil)
+	encoders.Put(w.zstd)
+	*w = Writer{}
+	return err
 }

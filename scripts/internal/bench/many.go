@@ -94,13 +94,15 @@ func (j nightlyJob) runner(command nightlyCommand) func() usage {
 		copyFile(j.db, before)
 	}
 	scratch := j.db + ".scratch"
-	values := strings.NewReplacer("NIGHT", j.night, "HEAD", j.head, "SCRATCH", scratch, "SNAPSHOT", j.snapshot,
+	values := strings.NewReplacer("NIGHT", j.night, "HEAD", j.head, "SCRATCH", filepath.Join(scratch, "out"),
+		"SNAPSHOT", j.snapshot,
 		"AUTHORITY", j.authority.URL, "STAMPING", j.trustFile)
 	return func() usage {
 		if command.writes {
 			copyFile(before, j.db)
 		}
 		check(os.RemoveAll(scratch))
+		check(os.Mkdir(scratch, 0o777))
 		j.warm(command)
 		return j.run(j.folder, 0, []string{"ODEXA_ARCHIVE=" + j.db}, strings.Fields(values.Replace(command.line))...)
 	}
