@@ -44,11 +44,14 @@ func (s *runs) idsOf(number int64) (ids []int64) {
 }
 
 func readRuns(rows storage.Reader) (*runs, error) {
+	found := &runs{byBlock: map[int64][]run{}}
+	if never, err := wasNeverStamped(rows); never || err != nil {
+		return found, err
+	}
 	w, err := newWalk(rows)
 	if err != nil {
 		return nil, err
 	}
-	found := &runs{byBlock: map[int64][]run{}}
 	var open run
 	named := map[wire.Digest]bool{}
 	extend := func(row *storage.Stamp) {
@@ -175,4 +178,16 @@ func (x *Index) Damage() wire.Faults {
 		return nil
 	}
 	return slices.Concat(GapFaults(x.runs.gaps), cmp.Or(x.renewals, new(Renewals)).Damage)
+}
+
+// wasNeverStamped reports whether the ledger shows that, which spares a search of the blobs for a lost stamp.
+func wasNeverStamped(rows storage.Reader) (bool, error) {
+	if last, err := rows.LastID(storage.Stamps); last > 0 || err != nil {
+		return false, err
+	}
+	if stamped, err := rows.Postings(storage.StampsPosting, nil); len(stamped) > 0 || err != nil {
+		return false, err
+	}
+	newest, err := rows.NewestPostings(1)
+	return len(newest) > 0, err
 }

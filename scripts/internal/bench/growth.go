@@ -42,7 +42,11 @@ func growthHeading(title string, few, many int64) {
 
 func printGrowth(name string, large, small usage) {
 	few, many := small.cpu.Seconds(), large.cpu.Seconds()
-	fmt.Printf("%-36s %9.2f %9.2f %9.1f %9.0f\n", name, few, many, many/few, large.peakMiB)
+	fmt.Printf("%-36s %9.2f %9.2f %9.1f", name, few, many, many/few)
+	if large.peakMiB > 0 {
+		fmt.Printf(" %9.0f", large.peakMiB)
+	}
+	fmt.Println()
 }
 
 // growth measures how the work on one bundle grows with its reports.

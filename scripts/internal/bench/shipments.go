@@ -131,7 +131,7 @@ func (s shipped) print(name string, snapshots int) {
 
 // shipments measures what a night costs as its agreements grow old.
 func (b bench) shipments() {
-	const agreements, rounds = 500, 3
+	const agreements, rounds = 1500, 3
 	shipmentHeading(fmt.Sprint(agreements, " agreements"))
 	for range rounds {
 		first, second := b.lastNights(chain{agreements, 2, 0})
