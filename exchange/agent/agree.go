@@ -47,7 +47,39 @@ type Offer struct {
 }
 
 // Offer asks for an offer, verifies it and keeps it in dir, which must be new, empty, or hold only an earlier offer.
-func (c *Client) Offer(ctx context.Context, dir string, request Request) (*Offer, error) {
+func (c *Client) Offer(ctx context.Context, dir string, request Request) (offer *Offer, err error) {
+	err = c.withOffer(ctx, c.folder(dir), request, func(r *records) error {
+		offer = offerOf(r)
+		return nil
+	})
+	return offer, err
+}
+
+// Agree is [Client.Offer] and then [Client.Accept], with the assent that decide gives for the offer. If decide returns
+// an error, nothing is signed.
+func (c *Client) Agree(
+	ctx context.Context, dir string, request Request, decide func(*Offer) (Assent, error),
+) (agreement *Agreement, err error) {
+	ctx = api.Operation(ctx)
+	f := c.folder(dir)
+	err = c.withOffer(ctx, f, request, func(r *records) error {
+		assent, err := decide(offerOf(r))
+		if err != nil {
+			return err
+		}
+		agreement, err = c.accept(ctx, f, r, assent)
+		return err
+	})
+	return agreement, err
+}
+
+func offerOf(r *records) *Offer {
+	offer := &r.Offer.Body
+	return &Offer{termsOf(r.Profile, offer), offer.ExpiresAt.Std(), bytes.Clone(r.terms), bytes.Clone(r.Offer.Bytes)}
+}
+
+// withOffer gets an offer, saves it, and calls use while the folder is still locked.
+func (c *Client) withOffer(ctx context.Context, f folder, request Request, use func(*records) error) error {
 	origin := c.service.Binding.Origin
 	resource := wire.URL(address.URL(request.ResourceURL, origin))
 	asked, err := wire.NewDoc(wire.Request{
@@ -56,32 +88,32 @@ func (c *Client) Offer(ctx context.Context, dir string, request Request) (*Offer
 		AccessSeconds: wire.Seconds(request.Access / time.Second), UseSeconds: wire.Seconds(request.Use / time.Second),
 	})
 	if err != nil {
-		return nil, fmt.Errorf("in the request, %w", err)
+		return fmt.Errorf("in the request, %w", err)
 	}
 	if asked.Body.ResourceURL.Origin() != origin {
-		return nil, fmt.Errorf("the credential is for resources of %s, not %s", origin, asked.Body.ResourceURL.Origin())
+		return fmt.Errorf("the credential is for resources of %s, not %s", origin, asked.Body.ResourceURL.Origin())
 	}
-	f := c.folder(dir)
 	if err := f.create(); err != nil {
-		return nil, err
+		return err
 	}
 	unlock, err := f.lock(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer unlock()
 	if f.has(receiptFile) {
-		return nil, fmt.Errorf("%s already holds an agreement; give each its own folder", dir)
+		return fmt.Errorf("%s already holds an agreement; give each its own folder", f.dir)
 	} else if f.has(acceptanceFile) {
-		return nil, fmt.Errorf("in %s, %w; accept again to get it", dir, ErrPending)
+		return fmt.Errorf("in %s, %w; accept again to get it", f.dir, ErrPending)
 	}
 	r, err := c.getOffer(ctx, f, asked)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return &Offer{
-		termsOf(r.Profile, &r.Offer.Body), r.Offer.Body.ExpiresAt.Std(), r.terms, r.Offer.Bytes,
-	}, f.saveOffer(r)
+	if err := f.saveOffer(r); err != nil {
+		return err
+	}
+	return use(r)
 }
 
 func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.Request]) (*records, error) {
@@ -109,7 +141,7 @@ func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.
 			return nil, err
 		}
 	}
-	current, err := policy.Fetch(ctx, c.service.HTTP, c.service.Binding.Origin)
+	current, err := c.policy.Fetch(ctx)
 	if err != nil {
 		return nil, api.WithCause(api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err), err)
 	}
@@ -135,13 +167,13 @@ func (c *Client) getOffer(ctx context.Context, f folder, request *wire.Doc[wire.
 // getTerms returns what the service gives as the terms with that digest. Its caller checks them.
 func (c *Client) getTerms(ctx context.Context, digest wire.Digest) ([]byte, error) {
 	if last := c.lastTerms.Load(); last != nil && wire.DigestOf(*last) == digest {
-		return bytes.Clone(*last), nil
+		return *last, nil
 	}
 	terms, err := authority.Document(ctx, c.service.HTTP, string(c.service.BaseURL)+"contexts/"+digest.Hex())
 	if err != nil {
 		return nil, api.WithCause(api.ServiceUnavailable.Because("cannot get the offer's terms: %v", err), err)
 	}
-	c.lastTerms.Store(new(bytes.Clone(terms)))
+	c.lastTerms.Store(&terms)
 	return terms, nil
 }
 
@@ -180,11 +212,11 @@ func (f folder) saveOffer(r *records) error {
 		cited[assetFile] = []byte(r.asset.Token)
 	}
 	for name, data := range cited {
-		if err := f.writeUnsynced(name, data); err != nil {
+		if err := files.WriteInPlace(f.path(name), data); err != nil {
 			return err
 		}
 	}
-	return f.writeUnsynced(offerFile, r.Offer.Bytes)
+	return files.WriteInPlace(f.path(offerFile), r.Offer.Bytes)
 }
 
 // Assent is the agent's explicit yes.
@@ -211,6 +243,11 @@ func (c *Client) Accept(ctx context.Context, dir string, assent Assent) (*Agreem
 	if err != nil {
 		return nil, err
 	}
+	return c.accept(ctx, f, r, assent)
+}
+
+// accept takes the records as far as the receipt. The caller holds the folder's lock.
+func (c *Client) accept(ctx context.Context, f folder, r *records, assent Assent) (_ *Agreement, err error) {
 	offered := r.Offer.Body.TermsDigest.String()
 	if assent.TermsDigest != offered {
 		return nil, fmt.Errorf("the offer's terms have the digest %s, not %s, so nothing was signed; "+

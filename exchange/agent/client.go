@@ -23,6 +23,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/exchange"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/policy"
 )
 
 // Config is who the agent is.
@@ -40,6 +41,7 @@ type Client struct {
 	service   *api.Client
 	signer    wire.Signer
 	principal wire.ID
+	policy    *policy.Source
 	// kind lacks the asset choice, which each offer makes.
 	kind wire.Profile
 	// sharedWatches has the *watch.Watch of each workspace's history, by its folder.
@@ -66,6 +68,7 @@ func New(config Config) (*Client, error) {
 	return &Client{
 		service: service, signer: signer, principal: wire.ID(config.Credential.PrincipalID),
 		kind:          wire.Profile{Storage: config.Credential.Storage, Paid: config.Credential.Paid},
+		policy:        &policy.Source{Origin: service.Binding.Origin, HTTP: service.HTTP},
 		sharedWatches: new(sync.Map), lastTerms: new(atomic.Pointer[[]byte]),
 	}, nil
 }

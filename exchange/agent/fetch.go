@@ -14,6 +14,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 )
 
 // Content describes what [Agreement.Fetch] received.
@@ -53,7 +54,7 @@ func (e *ResourceError) Unwrap() error { return e.Err }
 // an asset, other content than the origin signed is an error. After any error, discard what w was given. It reports
 // nothing, unlike [Agreement.Retrieve].
 func (a *Agreement) Fetch(ctx context.Context, w io.Writer, purposes ...string) (Content, error) {
-	request, err := a.authorize(ctx, purposes)
+	request, err := a.newRequest(ctx, purposes)
 	if err != nil {
 		return Content{}, err
 	}
@@ -61,8 +62,41 @@ func (a *Agreement) Fetch(ctx context.Context, w io.Writer, purposes ...string) 
 	return content, err
 }
 
-// authorize gets a token, and returns the request for the resource.
-func (a *Agreement) authorize(ctx context.Context, purposes []string) (*http.Request, error) {
+// token is the service's, with the observation of the authority under which it was asked for.
+type token struct {
+	secret  wire.ID
+	expires wire.Time
+	seen    watch.Observation
+}
+
+// Authorize gets the token for the next [Agreement.Fetch] or [Agreement.Retrieve], for a caller that must first wait for
+// its turn. After 30 seconds that call gets its own.
+func (a *Agreement) Authorize(ctx context.Context) error {
+	spare, err := a.getToken(ctx)
+	a.spare.Store(spare)
+	return err
+}
+
+// getToken returns the spare token if it is still fresh, and otherwise asks for one.
+func (a *Agreement) getToken(ctx context.Context) (*token, error) {
+	now := a.client.Now()
+	spare := a.spare.Swap(nil)
+	if spare != nil && api.Recent(spare.seen, now) == nil && wire.TimeOf(now).Add(wire.Skew) < spare.expires {
+		return spare, nil
+	}
+	call, err := a.call(ctx, wire.IssueAgreements, "tokens", wire.Encode(api.TokenRequest{AgreementID: a.records.ID}))
+	if err != nil {
+		return nil, err
+	}
+	granted, err := api.Ask[api.Token](ctx, a.client.service, call)
+	if err != nil {
+		return nil, err
+	}
+	return &token{granted.Token, granted.ExpiresAt, call.Seen}, nil
+}
+
+// newRequest gets a token, and returns the request for the resource.
+func (a *Agreement) newRequest(ctx context.Context, purposes []string) (*http.Request, error) {
 	service, offer := a.client.service, &a.records.Offer.Body
 	if len(purposes) == 0 {
 		purposes = api.Strings(offer.Purposes)
@@ -71,11 +105,7 @@ func (a *Agreement) authorize(ctx context.Context, purposes []string) (*http.Req
 		return nil, api.OutsideScope.Because("the agreement is for %v and %v, not for %s and %q",
 			offer.Actions, offer.Purposes, api.Retrieve, purposes)
 	}
-	call, err := a.call(ctx, wire.IssueAgreements, "tokens", wire.Encode(api.TokenRequest{AgreementID: a.records.ID}))
-	if err != nil {
-		return nil, err
-	}
-	token, err := api.Ask[api.Token](ctx, service, call)
+	token, err := a.getToken(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +113,7 @@ func (a *Agreement) authorize(ctx context.Context, purposes []string) (*http.Req
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Authorization", "Bearer "+string(token.Token))
+	request.Header.Set("Authorization", "Bearer "+string(token.secret))
 	request.Header.Set(api.PurposesHeader, strings.Join(purposes, ", "))
 	request.Header.Set(api.ServiceHeader, string(service.Binding.ServiceID))
 	// Otherwise the transport unpacks gzip, and the bytes are not those that the gateway journalled.

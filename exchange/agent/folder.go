@@ -62,23 +62,10 @@ func (f folder) write(name string, data []byte) error {
 	return files.WriteBytes(f.path(name), files.Mode{Replace: true, Private: true}, data)
 }
 
-// writeUnsynced writes a file that nothing rests on until [folder.sync] has been called for it.
-func (f folder) writeUnsynced(name string, data []byte) error {
-	// A link must not be written through.
-	if err := f.remove(name); err != nil {
-		return err
-	}
-	return os.WriteFile(f.path(name), data, 0o600)
-}
-
 // sync makes the bytes of those files durable that exist. Their names are durable after the next write.
 func (f folder) sync(names ...string) error {
 	for _, name := range names {
-		file, err := os.OpenFile(f.path(name), os.O_WRONLY, 0)
-		if err == nil {
-			err = errors.Join(file.Sync(), file.Close())
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := files.Sync(f.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

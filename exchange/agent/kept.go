@@ -35,8 +35,16 @@ func (k *kept) add(ctx context.Context, record *wire.Envelope, line []byte) erro
 // service has lost reports.
 func (k *kept) addIntake(ctx context.Context, intake *wire.Signed[wire.Intake], line []byte) (replaces bool, err error) {
 	err = k.update(ctx, func(file *os.File) error {
-		replaces = !k.digests[intake.Digest] && k.replacesKept(intake.Body)
-		return k.write(file, &intake.Envelope, line)
+		isNew := !k.digests[intake.Digest]
+		replaces = isNew && k.replacesKept(intake.Body)
+		if err := k.write(file, &intake.Envelope, line); err != nil || !isNew {
+			return err
+		}
+		// This spares the next call reading the line back.
+		k.read += int64(len(line)) + 1
+		k.digests[intake.Digest] = true
+		k.noteIntake(intake.Body)
+		return nil
 	})
 	return replaces, err
 }
@@ -131,9 +139,8 @@ func (k *kept) note(line []byte) bool {
 	}
 	k.digests[record.Digest] = true
 	if record.Kind == wire.KindIntake {
-		intake, err := wire.Open[wire.Intake](record)
-		if err == nil && (k.latest == nil || intake.Body.Sequence > k.latest.Sequence || k.replacesKept(intake.Body)) {
-			k.latest = intake.Body
+		if intake, err := wire.Open[wire.Intake](record); err == nil {
+			k.noteIntake(intake.Body)
 		}
 	}
 	if record.Kind == wire.KindStatus && k.final == nil {
@@ -142,4 +149,10 @@ func (k *kept) note(line []byte) bool {
 		}
 	}
 	return true
+}
+
+func (k *kept) noteIntake(intake *wire.Intake) {
+	if k.latest == nil || intake.Sequence > k.latest.Sequence || k.replacesKept(intake) {
+		k.latest = intake
+	}
 }

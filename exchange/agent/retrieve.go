@@ -58,7 +58,7 @@ func parseRetrieval(name string) (r retrieval, ok bool) {
 // gateway may have counted. That includes one which was broken off, whose answer was lost, or during which this process
 // was killed.
 func (a *Agreement) Retrieve(ctx context.Context, w io.Writer, only Conditions) (Content, error) {
-	request, err := a.authorize(ctx, nil)
+	request, err := a.newRequest(ctx, nil)
 	if err != nil {
 		return Content{}, err
 	}

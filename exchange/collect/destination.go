@@ -25,6 +25,8 @@ type destination interface {
 	open() error
 	// flush sends every report of the agreement that waits.
 	flush(context.Context) error
+	// reload has find and checkOpen see what has changed since open.
+	reload() error
 	find(*agent.Content) (whereabouts, bool)
 	// checkOpen refuses before the fetch what save would refuse after it.
 	checkOpen() error
@@ -68,8 +70,7 @@ func (s *custodyDestination) open() (err error) {
 	if err != nil {
 		return err
 	}
-	s.status, err = s.executor.Status()
-	if err != nil || len(s.status.Copies) == 0 {
+	if err := s.reload(); err != nil || len(s.status.Copies) == 0 {
 		return err
 	}
 	for _, held := range s.status.Copies {
@@ -80,16 +81,16 @@ func (s *custodyDestination) open() (err error) {
 			}
 		}
 	}
+	return s.reload()
+}
+
+func (s *custodyDestination) reload() (err error) {
 	s.status, err = s.executor.Status()
 	return err
 }
 
-func (s *custodyDestination) flush(ctx context.Context) (err error) {
-	if err := s.executor.FlushAll(ctx, wait, nil); err != nil {
-		return err
-	}
-	s.status, err = s.executor.Status()
-	return err
+func (s *custodyDestination) flush(ctx context.Context) error {
+	return s.executor.FlushAll(ctx, wait, nil)
 }
 
 // find returns the copy that reading the URL gives, if it has that content. An older one with the same bytes does not
@@ -121,12 +122,13 @@ func (s *custodyDestination) fetch(ctx context.Context, held *agent.Content) (ag
 // changed back is stored as acquired when it first was.
 func (s *custodyDestination) save(ctx context.Context, content agent.Content) (whereabouts, error) {
 	// A copy may have ended during the fetch.
-	status, err := s.executor.Status()
-	if err != nil {
-		return whereabouts{}, err
+	if len(s.status.Copies) > 0 {
+		if err := s.reload(); err != nil {
+			return whereabouts{}, err
+		}
 	}
 	acquired := content.AcquiredAt
-	for _, earlier := range status.Copies {
+	for _, earlier := range s.status.Copies {
 		if earlier.ContentDigest != content.Digest {
 			continue
 		}
@@ -194,5 +196,6 @@ func (s *plainDestination) save(context.Context, agent.Content) (whereabouts, er
 }
 
 func (*plainDestination) open() error      { return nil }
+func (*plainDestination) reload() error    { return nil }
 func (*plainDestination) checkOpen() error { return nil }
 func (*plainDestination) close()           {}

@@ -19,7 +19,8 @@ type page struct {
 	Result
 	resource wire.URL
 
-	// destination is that of the agreement which was last used.
+	// agreement is the one that was last used, and destination is its own.
+	agreement   *agent.Agreement
 	destination destination
 	// mayOwe says that the page was asked for under that agreement, so that reports may wait.
 	mayOwe bool
@@ -40,7 +41,7 @@ func (p *page) obtain(ctx context.Context) error {
 	p.Result, p.hasAsked = Result{ResourceURL: string(p.resource)}, false
 	agreement, number, err := p.newest(ctx)
 	if agreement != nil {
-		err = p.use(ctx, agreement, number)
+		err = p.resume(ctx, agreement, number)
 	}
 	isSpent := errors.Is(err, errSpent)
 	_, hasFaults := errors.AsType[wire.Faults](err)
@@ -60,7 +61,10 @@ func (p *page) obtain(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return p.use(ctx, agreement, number+1)
+	if err := p.open(agreement); err != nil {
+		return err
+	}
+	return p.use(ctx, newRecord(p.Folder), number+1)
 }
 
 func (p *page) enter(number int) {
@@ -85,38 +89,36 @@ func (p *page) agree(ctx context.Context, number int) (*agent.Agreement, error) 
 	if p.running.Err() != nil || p.agreeing.wait(p.running) != nil {
 		return nil, errNotBegun
 	}
-	ctx = api.Operation(ctx)
 	p.enter(number)
 	request := p.Request
 	request.ResourceURL = string(p.resource)
-	offer, err := p.Client.Offer(ctx, p.Folder, request)
-	if err != nil {
-		return nil, err
-	}
+	defer p.recount()
+	return p.Client.Agree(ctx, p.Folder, request, p.assent)
+}
+
+// assent says yes to an offer with the run's terms, and a price within its budget.
+func (p *page) assent(offer *agent.Offer) (assent agent.Assent, err error) {
 	if offer.TermsDigest != p.TermsDigest {
-		return nil, fmt.Errorf("the offer's terms have the digest %s, not %s, so nothing was signed; "+
+		return assent, fmt.Errorf("the offer's terms have the digest %s, not %s, so nothing was signed; "+
 			"`odexa-evidence agent offer` fetches them for you to read (re-saving a file can change its digest)",
 			offer.TermsDigest, p.TermsDigest)
 	}
 	if p.stores {
 		if err := checkStorable(offer.Terms); err != nil {
-			return nil, err
+			return assent, err
 		}
 	}
-	assent := agent.Assent{TermsDigest: p.TermsDigest}
-	if offer.Price != nil {
-		if p.budget == nil {
-			return nil, fmt.Errorf("the offer has a price of %s, so nothing was signed; "+
-				"to accept it, give --payer, --payer-key, --currency, --max-price and --budget",
-				rules.Money(offer.Price.Amount, offer.Price.Currency))
-		}
-		defer p.recount()
-		assent.Mandate, err = p.budget.mandate(p.Folder, offer, p.Clock())
-		if err != nil {
-			return nil, err
-		}
+	assent.TermsDigest = p.TermsDigest
+	if offer.Price == nil {
+		return assent, nil
 	}
-	return p.Client.Accept(ctx, p.Folder, assent)
+	if p.budget == nil {
+		return assent, fmt.Errorf("the offer has a price of %s, so nothing was signed; "+
+			"to accept it, give --payer, --payer-key, --currency, --max-price and --budget",
+			rules.Money(offer.Price.Amount, offer.Price.Currency))
+	}
+	assent.Mandate, err = p.budget.mandate(p.Folder, offer, p.Clock())
+	return assent, err
 }
 
 // recount gives back to the budget what was set aside for the folder, if it was not accepted after all.
@@ -144,18 +146,23 @@ func sameSet(a, b []string) bool {
 	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 }
 
-// use finishes what an earlier run began under an agreement, and then fetches unless there is no need.
-func (p *page) use(ctx context.Context, agreement *agent.Agreement, number int) error {
+// open makes an agreement the one in use.
+func (p *page) open(agreement *agent.Agreement) error {
 	details := agreement.Details()
-	p.AgreementID, p.Price = details.AgreementID, details.Price
-	record, err := openRecord(p.Folder)
-	if err != nil {
-		return err
-	}
+	p.agreement, p.AgreementID, p.Price = agreement, details.AgreementID, details.Price
 	p.closeDestination()
 	p.destination, p.mayOwe = p.destinationFor(agreement), false
+	return p.destination.open()
+}
+
+// resume finishes what an earlier attempt began under an agreement, and then uses it.
+func (p *page) resume(ctx context.Context, agreement *agent.Agreement, number int) error {
 	// The destination comes first, so that no outage keeps a half-written copy.
-	if err := p.destination.open(); err != nil {
+	if err := p.open(agreement); err != nil {
+		return err
+	}
+	record, err := openRecord(p.Folder)
+	if err != nil {
 		return err
 	}
 	if err := p.destination.flush(ctx); err != nil {
@@ -164,6 +171,15 @@ func (p *page) use(ctx context.Context, agreement *agent.Agreement, number int) 
 	if err := record.settleOwed(ctx, agreement); err != nil {
 		return err
 	}
+	if err := p.destination.reload(); err != nil {
+		return err
+	}
+	return p.use(ctx, record, number)
+}
+
+// use fetches under the agreement in use, which has that record and number, unless there is no need.
+func (p *page) use(ctx context.Context, record *record, number int) error {
+	details := p.agreement.Details()
 	if !p.fits(details.Terms) {
 		return errSpent
 	}
@@ -221,6 +237,12 @@ func (p *page) fetch(ctx context.Context, record *record, last *holding) error {
 
 // download waits for one of the run's jobs to be free and for its turn under the rate, and retrieves the page.
 func (p *page) download(ctx context.Context, held *agent.Content) (agent.Content, error) {
+	// The token is got before the wait, so that a job is held only for the page. Under a rate it would go stale.
+	if p.Rate == 0 {
+		if err := p.agreement.Authorize(ctx); err != nil {
+			return agent.Content{}, err
+		}
+	}
 	// A job that is free is taken even after an interrupt, so that a page which was agreed is finished.
 	if !p.downloads.TryAcquire(1) && p.downloads.Acquire(p.running, 1) != nil {
 		return agent.Content{}, errNotBegun

@@ -46,8 +46,12 @@ func hasRecord(folder string) bool {
 	return err == nil
 }
 
+func newRecord(folder string) *record {
+	return &record{Format: recordFormat, path: filepath.Join(folder, recordFile)}
+}
+
 func openRecord(folder string) (*record, error) {
-	r := &record{Format: recordFormat, path: filepath.Join(folder, recordFile)}
+	r := newRecord(folder)
 	text, err := files.ReadText(r.path, 1<<20)
 	// A crash can leave the first write empty.
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 {

@@ -212,5 +212,5 @@ func (f *folder) openJournal(header journal.Header) (*journal.Journal, error) {
 		ids, _ := idsIn(f.dir, copySuffix) // the executor meets the error when it lists them
 		return len(ids) > 0
 	}
-	return journal.New(file, path, header, holdsCopies), f.sync()
+	return journal.New(file, path, header, holdsCopies), nil
 }

@@ -201,6 +201,12 @@ func (e *Executor) write(planned journal.Intent, content []byte) (Copy, error) {
 	if err := e.admit(planned, began); err != nil {
 		return Copy{}, err
 	}
+	// The journal's name must be durable before that of any copy.
+	if len(e.inventory.Copies) == 0 {
+		if err := e.folder.sync(); err != nil {
+			return Copy{}, err
+		}
+	}
 	planned.SessionID = wire.ID(rand.Text())
 	if err := e.commit(journal.Record{Op: journal.Writing, Copy: id, At: began, Intent: &planned}); err != nil {
 		return Copy{}, err

@@ -182,7 +182,8 @@ func (f *Front) Unguarded(ctx context.Context) ([]string, error) {
 		return nil, nil
 	}
 	service := f.guard.gateways[0].service()
-	current, err := policy.Fetch(ctx, service.HTTP, service.Binding.Origin)
+	source := policy.Source{Origin: service.Binding.Origin, HTTP: service.HTTP}
+	current, err := source.Fetch(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -41,6 +41,7 @@ type Config struct {
 // Gateway is one gateway at one service. It is safe for concurrent use.
 type Gateway struct {
 	db      *sql.DB
+	steps   steps
 	file    sqlite.File
 	client  atomic.Pointer[api.Client]
 	signer  wire.Signer
@@ -67,22 +68,29 @@ func Open(ctx context.Context, path string, config Config) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := sqlite.FileAt(path)
-	if err != nil {
-		db.Close()
-		return nil, err
-	}
-	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
-	history := &watchdb.Table{DB: db}
-	g := &Gateway{db: db, file: file, signer: signer, history: history, watch: service.Watch(history), log: config.Log}
-	g.client.Store(service)
-	err = db.QueryRowContext(ctx, "SELECT coalesce(max(position), 0) FROM deliveries").Scan(&g.inherited)
-	if err != nil {
+	g := &Gateway{db: db, signer: signer, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler))}
+	if err := g.load(ctx, path); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
+	g.watch = service.Watch(g.history)
+	g.client.Store(service)
 	// A flush may run beside a gateway, so it leaves alone what that can still use.
 	g.owed.add(func(ctx context.Context) error { return g.closeAbandoned(ctx, true) })
 	return g, nil
+}
+
+// load prepares the use of the open journal, which is at path.
+func (g *Gateway) load(ctx context.Context, path string) (err error) {
+	if g.file, err = sqlite.FileAt(path); err != nil {
+		return err
+	}
+	if g.steps, err = prepareSteps(ctx, g.db); err != nil {
+		return err
+	}
+	if g.history, err = watchdb.OpenTable(ctx, g.db); err != nil {
+		return err
+	}
+	return g.db.QueryRowContext(ctx, "SELECT coalesce(max(position), 0) FROM deliveries").Scan(&g.inherited)
 }
 
 func (g *Gateway) service() *api.Client { return g.client.Load() }

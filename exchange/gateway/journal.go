@@ -102,9 +102,29 @@ func ownerOf(ctx context.Context, q sqlite.Querier) (owner string, err error) {
 	return owner, err
 }
 
+// steps are the statements of every delivery, prepared once.
+type steps struct{ admit, begin, finish, answer *sql.Stmt }
+
+func prepareSteps(ctx context.Context, db *sql.DB) (steps, error) {
+	var errs []error
+	prepare := func(query string) *sql.Stmt {
+		statement, err := db.PrepareContext(ctx, query)
+		errs = append(errs, err)
+		return statement
+	}
+	prepared := steps{
+		admit: prepare(`INSERT INTO deliveries (request_id, state, admission) VALUES (?, 'admitted', ?)`),
+		begin: prepare(`UPDATE deliveries SET state = 'in_flight', started_at = ?
+			WHERE request_id = ? AND state = 'admitted'`),
+		finish: prepare(`UPDATE deliveries SET state = ?, report = ? WHERE request_id = ? AND state = 'in_flight'`),
+		answer: prepare(`UPDATE deliveries SET report = ?, intake = ?, refusal = ?, attempts = attempts + 1
+			WHERE request_id = ? AND intake IS NULL`),
+	}
+	return prepared, errors.Join(errs...)
+}
+
 func (g *Gateway) journalAdmission(ctx context.Context, admitted *api.Admitted) error {
-	_, err := g.db.ExecContext(ctx, "INSERT INTO deliveries (request_id, state, admission) VALUES (?, 'admitted', ?)",
-		admitted.RequestID, string(wire.Encode(admitted)))
+	_, err := g.steps.admit.ExecContext(ctx, admitted.RequestID, string(wire.Encode(admitted)))
 	return err
 }
 
@@ -126,15 +146,19 @@ func (g *Gateway) begin(ctx context.Context, a *admission) (started wire.Time, e
 		}
 		// The clock may have stepped back since the admission was checked.
 		started = max(wire.TimeOf(now), a.AdmittedAt.Add(-wire.Skew))
-		return advance(ctx, tx, `UPDATE deliveries SET state = 'in_flight', started_at = ?
-			WHERE request_id = ? AND state = 'admitted' RETURNING 1`, int64(started), a.RequestID)
+		return advance(ctx, tx.StmtContext(ctx, g.steps.begin), int64(started), a.RequestID)
 	})
 	return started, err
 }
 
-func advance(ctx context.Context, q sqlite.Querier, update string, args ...any) error {
-	err := q.QueryRowContext(ctx, update, args...).Scan(new(int))
-	if errors.Is(err, sql.ErrNoRows) {
+// advance runs a step that an admission can take only once.
+func advance(ctx context.Context, step *sql.Stmt, args ...any) error {
+	result, err := step.ExecContext(ctx, args...)
+	if err != nil {
+		return err
+	}
+	changed, err := result.RowsAffected()
+	if err == nil && changed == 0 {
 		return api.RequestReplayed.Because("the admission was already used")
 	}
 	return err
@@ -155,11 +179,7 @@ func (g *Gateway) finish(
 	if err != nil {
 		return err
 	}
-	const update = `UPDATE deliveries SET state = ?, report = ?
-		WHERE request_id = ? AND state = 'in_flight' RETURNING 1`
-	return sqlite.Write(ctx, g.db, func(tx *sql.Tx) error {
-		return advance(ctx, tx, update, endState(whole), report.Token, a.RequestID)
-	})
+	return advance(ctx, g.steps.finish, endState(whole), report.Token, a.RequestID)
 }
 
 // journalUnused ends an admission under which no answer has begun, whether or not it was journalled, and queues the

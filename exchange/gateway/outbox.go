@@ -105,7 +105,7 @@ func (g *Gateway) send(ctx context.Context, reports []*wire.Signed[wire.Report])
 	ctx = context.WithoutCancel(ctx)
 	return answers, sqlite.Write(ctx, g.db, func(tx *sql.Tx) error {
 		for _, answer := range answers {
-			if err := answer.journal(ctx, tx); err != nil {
+			if err := answer.journal(ctx, tx.StmtContext(ctx, g.steps.answer)); err != nil {
 				return err
 			}
 		}
@@ -114,15 +114,13 @@ func (g *Gateway) send(ctx context.Context, reports []*wire.Signed[wire.Report])
 }
 
 // journal records the answer. A draft is replaced by the bytes that were sent.
-func (a answer) journal(ctx context.Context, tx *sql.Tx) error {
+func (a answer) journal(ctx context.Context, step *sql.Stmt) error {
 	var intake, refusal *string
 	if a.err == nil {
 		intake = &a.intake.Token
 	} else if api.IsPermanent(a.err) {
 		refusal = new(a.err.Error())
 	}
-	_, err := tx.ExecContext(ctx, `UPDATE deliveries
-		SET report = ?, intake = ?, refusal = ?, attempts = attempts + 1 WHERE request_id = ? AND intake IS NULL`,
-		a.report.Token, intake, refusal, a.report.Body.EventID)
+	_, err := step.ExecContext(ctx, a.report.Token, intake, refusal, a.report.Body.EventID)
 	return err
 }

@@ -26,7 +26,7 @@ func (s *Service) observeWithPolicy(c *call) (watch.Observation, *currentPolicy,
 // fetchPolicy fetches the origin's policy, and stores it if it is new. It does so even if the operation is then
 // refused, so that an old policy served again gives no agreement its access back.
 func (s *Service) fetchPolicy(ctx context.Context) (*currentPolicy, error) {
-	current, err := policy.Fetch(ctx, s.watch.HTTP, s.watch.Origin)
+	current, err := s.policy.Fetch(ctx)
 	if err != nil {
 		return nil, api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err)
 	}

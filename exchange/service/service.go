@@ -19,6 +19,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/service/internal/storage"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/policy"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 )
 
@@ -45,6 +46,7 @@ type Service struct {
 	terms    wire.Digest
 	basePath string
 	watch    *watch.Watch
+	policy   *policy.Source
 	queue    *storage.Queue
 
 	logged sync.Map     // of each notice
@@ -87,9 +89,10 @@ func newService(db *storage.DB, config Config) (*Service, error) {
 	}
 	config.Keys, config.Terms = slices.Clone(config.Keys), slices.Clone(config.Terms)
 	base := db.Tenant.BaseURL
+	origin := newWatch(db, config.HTTP, config.Clock)
 	return &Service{
 		db: db, config: config, terms: wire.DigestOf(config.Terms),
-		basePath: string(base[len(base.Origin()):]), watch: newWatch(db, config.HTTP, config.Clock),
+		basePath: string(base[len(base.Origin()):]), watch: origin, policy: &policy.Source{Origin: origin.Origin, HTTP: origin.HTTP},
 		checkedRevisions: len(known.Revisions()),
 	}, nil
 }

@@ -51,3 +51,22 @@ func (s *Statements) Close() {
 		statement.(*sql.Stmt).Close()
 	}
 }
+
+// EachPrepared is [Each] for a small prepared query. It looks at the context between rows, since to watch it would cost
+// two goroutines for every query.
+func EachPrepared(ctx context.Context, statement *sql.Stmt, scan func(*sql.Rows) error, args ...any) error {
+	rows, err := statement.QueryContext(context.WithoutCancel(ctx), args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := scan(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}

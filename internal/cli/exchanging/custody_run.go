@@ -10,6 +10,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 )
 
 // runStarted is the one result of `custody run`, printed once it is at work.
@@ -31,7 +32,8 @@ func custodyRunCommand() *cli.Command {
 		signal.Ignore(syscall.SIGHUP)
 		log, folder, place := serverLog(k.Call), k.Args().First(), k.place()
 		k.Options.Log, k.Options.MustExist, k.Client = log, false, watchAgent(k.Call, log)
-		if k.inWorkspace || isEmptyFolder(folder) && !k.IsSet("dir") {
+		// `agent collect` may be making the workspace just now, so it is looked for last.
+		if !k.IsSet("dir") && (isEmptyFolder(folder) || workspace.Is(folder)) {
 			k.Resultf(runStarted{folder}, "keeping the copies in %s", folder)
 			return k.RunWorkspace(k.Ctx(), folder)
 		}

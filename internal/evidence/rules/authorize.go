@@ -72,8 +72,7 @@ func Permit(authority *wire.Authority, kind wire.Kind, kid wire.ID, scope Scope,
 // SigningKid finds the kid under which a revision lets key sign that kind of
 // record at that time, or says why there is none.
 func SigningKid(authority *wire.Authority, kind wire.Kind, key wire.JWK, scope Scope, at wire.Time) (wire.ID, error) {
-	err := fmt.Errorf("revision %d of the authority of %s does not list the key with thumbprint %s",
-		authority.Revision, authority.Origin, key.Thumbprint())
+	var err error
 	for _, service := range authority.Services {
 		for _, listed := range service.Keys {
 			if listed.JWK != key {
@@ -85,7 +84,11 @@ func SigningKid(authority *wire.Authority, kind wire.Kind, key wire.JWK, scope S
 			}
 		}
 	}
-	return "", err
+	if err != nil {
+		return "", err
+	}
+	return "", fmt.Errorf("revision %d of the authority of %s does not list the key with thumbprint %s",
+		authority.Revision, authority.Origin, key.Thumbprint())
 }
 
 // Authorization is the chain's verdict on a record's signer. The signature is

@@ -4,14 +4,11 @@ package policy
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 
-	"github.com/odexaevidence/odexa-evidence/internal/authority"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 )
 
@@ -90,23 +87,6 @@ func (d *Document) Validate() error {
 		}
 	}
 	return nil
-}
-
-// Fetch gets an origin's current policy.
-func Fetch(ctx context.Context, client *http.Client, origin wire.Origin) (*wire.Doc[Document], error) {
-	address := string(origin) + wire.PolicyURLPath
-	body, err := authority.Document(ctx, client, address)
-	if err != nil {
-		return nil, err
-	}
-	document, err := wire.ParseDoc[Document](body)
-	if err != nil {
-		return nil, fmt.Errorf("%s is not a policy: %w", address, err)
-	}
-	if document.Body.Origin != origin {
-		return nil, fmt.Errorf("%s is the policy of another origin, %s", address, document.Body.Origin)
-	}
-	return document, nil
 }
 
 // Evidence returns the part of a policy that an agreement's records cite.

@@ -40,10 +40,11 @@ func (f *Folder) Load(context.Context) (*rules.Chain, error) {
 	revisions := slices.Clip(f.parsed.Revisions())
 	for {
 		path := f.path(len(revisions) + 1)
-		body, err := files.Read(path, wire.MaxFileBytes)
-		if errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 			break
-		} else if err != nil {
+		}
+		body, err := files.Read(path, wire.MaxFileBytes)
+		if err != nil {
 			return nil, err
 		}
 		revision, err := wire.ParseDoc[wire.Authority](body)

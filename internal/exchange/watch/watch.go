@@ -7,12 +7,12 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/internal/authority"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/parallel"
 )
 
 // MaxAge is how long an observation may be acted on.
@@ -47,15 +47,7 @@ type Watch struct {
 	Clock   func() time.Time
 	History History
 
-	mu      sync.Mutex
-	next    *round // the fetch that has not begun yet
-	running bool
-}
-
-type round struct {
-	done chan struct{}
-	seen Observation
-	err  error
+	fetches parallel.Shared[Observation]
 }
 
 // Contradicts reports whether err is a rollback or a fork, and not an outage.
@@ -65,36 +57,7 @@ func Contradicts(err error) bool {
 
 // Observe fetches the current authority. Callers that arrive during one fetch share the next, never the one under way.
 func (w *Watch) Observe(ctx context.Context) (Observation, error) {
-	w.mu.Lock()
-	if w.next == nil {
-		w.next = &round{done: make(chan struct{})}
-	}
-	mine := w.next
-	if !w.running {
-		w.running = true
-		go w.run()
-	}
-	w.mu.Unlock()
-	select {
-	case <-mine.done:
-		return mine.seen, mine.err
-	case <-ctx.Done():
-		return Observation{}, ctx.Err()
-	}
-}
-
-func (w *Watch) run() {
-	for {
-		w.mu.Lock()
-		current := w.next
-		w.next, w.running = nil, current != nil
-		w.mu.Unlock()
-		if current == nil {
-			return
-		}
-		current.seen, current.err = w.fetch()
-		close(current.done)
-	}
+	return w.fetches.Do(ctx, w.fetch)
 }
 
 func (w *Watch) fetch() (Observation, error) {

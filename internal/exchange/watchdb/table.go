@@ -19,26 +19,38 @@ import (
 // Schema makes the table that a [Table] reads.
 const Schema = "CREATE TABLE revisions (revision INTEGER PRIMARY KEY, body BLOB NOT NULL);\n"
 
+const selectNewer = "SELECT body FROM revisions WHERE revision > $1 ORDER BY revision"
+
 // Table is a history in SQLite, which other processes may extend.
 type Table struct {
-	DB *sql.DB
-
+	db    *sql.DB
+	newer *sql.Stmt
 	cache Cache
 }
 
+// OpenTable returns the history in a database that has [Schema].
+func OpenTable(ctx context.Context, db *sql.DB) (*Table, error) {
+	newer, err := db.PrepareContext(ctx, selectNewer)
+	return &Table{db: db, newer: newer}, err
+}
+
 // Load returns the revisions kept so far.
-func (t *Table) Load(ctx context.Context) (*rules.Chain, error) { return t.LoadIn(ctx, t.DB) }
+func (t *Table) Load(ctx context.Context) (*rules.Chain, error) { return t.load(ctx, t.newer) }
 
 // LoadIn is Load within a transaction.
-func (t *Table) LoadIn(ctx context.Context, q sqlite.Querier) (*rules.Chain, error) {
-	return t.cache.Load(func(query string, known int, each func(Row) error) error {
-		return sqlite.Each(ctx, q, func(rows *sql.Rows) error { return each(rows) }, query, known)
+func (t *Table) LoadIn(ctx context.Context, tx *sql.Tx) (*rules.Chain, error) {
+	return t.load(ctx, tx.StmtContext(ctx, t.newer))
+}
+
+func (t *Table) load(ctx context.Context, newer *sql.Stmt) (*rules.Chain, error) {
+	return t.cache.Load(func(_ string, known int, each func(Row) error) error {
+		return sqlite.EachPrepared(ctx, newer, func(rows *sql.Rows) error { return each(rows) }, known)
 	})
 }
 
 // Append stores all of the revisions, or none.
 func (t *Table) Append(ctx context.Context, revisions []*wire.Revision) error {
-	return sqlite.Write(ctx, t.DB, func(tx *sql.Tx) error {
+	return sqlite.Write(ctx, t.db, func(tx *sql.Tx) error {
 		queryRow := func(query string, args ...any) Row { return tx.QueryRowContext(ctx, query, args...) }
 		for _, revision := range revisions {
 			if err := Insert(revision, queryRow); err != nil {
@@ -62,8 +74,7 @@ func (c *Cache) Load(run func(query string, known int, each func(Row) error) err
 		chain = rules.NewChain(nil)
 	}
 	var newer []*wire.Revision
-	const query = "SELECT body FROM revisions WHERE revision > $1 ORDER BY revision"
-	err := run(query, len(chain.Revisions()), func(row Row) error {
+	err := run(selectNewer, len(chain.Revisions()), func(row Row) error {
 		var body []byte
 		if err := row.Scan(&body); err != nil {
 			return err

@@ -70,10 +70,12 @@ func HistoryDir(folder string) (dir string, shared bool) {
 // Create makes a workspace of a new or empty folder, and leaves one as it is.
 func Create(dir string) (Workspace, error) {
 	w := Workspace(dir)
+	// Another process may be making it, and its first entry is what [Is] looks for, so that comes second.
+	holdsOthers := files.HoldsOthers(dir, agreementsDir)
 	if Is(dir) {
 		return w, nil
 	}
-	if files.HoldsOthers(dir, agreementsDir) {
+	if holdsOthers {
 		return "", fmt.Errorf("%s holds other files; give a workspace a new or empty folder", dir)
 	}
 	if err := os.MkdirAll(w.path(agreementsDir), 0o700); err != nil {

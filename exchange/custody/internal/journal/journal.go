@@ -96,12 +96,12 @@ func (j *Journal) advance(line []byte) {
 }
 
 // Append makes a record durable.
-func (j *Journal) Append(r Record) error { return j.append(wire.Encode(r)) }
+func (j *Journal) Append(r Record) error { return j.append(wire.Encode(r), true) }
 
-func (j *Journal) append(body []byte) error {
+func (j *Journal) append(body []byte, sync bool) error {
 	line := encodeLine(j.checksum, body)
 	_, err := j.file.WriteAt(append(line, '\n'), j.size)
-	if err == nil {
+	if err == nil && sync {
 		err = j.file.Sync()
 	}
 	if err != nil {
@@ -154,7 +154,8 @@ func (j *Journal) CatchUp(apply func(*Record) error) error {
 		return nil
 	}
 	if j.lines == 0 {
-		return j.append(wire.Encode(j.header))
+		// Nothing rests on the header until the first record, which makes both durable.
+		return j.append(wire.Encode(j.header), false)
 	}
 	// The last writer may have died before it synced, and its reports may now be sent.
 	return j.file.Sync()

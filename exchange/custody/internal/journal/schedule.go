@@ -45,14 +45,18 @@ func (s Schedule) Deadline(planned Intent) wire.Time {
 	return rules.CopyDeadline(wire.TimeOf(planned.AcquiredAt), s.RetentionSeconds, s.UseExpiresAt)
 }
 
-// Save writes one line, encoded as a journal's first, unless the file holds just that.
+// Save writes one line, encoded as a journal's first, unless the file holds just that. One that a crash has cut
+// short or lost is as good as none, and is written again.
 func (s Schedule) Save(dir string) error {
 	path := filepath.Join(dir, ScheduleFile)
 	line := append(encodeLine(nil, wire.Encode(s)), '\n')
 	if kept, err := files.Read(path, maxLine); err == nil && bytes.Equal(kept, line) {
 		return nil
 	}
-	return files.WriteBytes(path, files.Mode{Replace: true, Private: true}, line)
+	if err := files.WriteInPlace(path, line); err != nil {
+		return err
+	}
+	return files.Sync(path)
 }
 
 func savedSchedule(dir string) (Schedule, error) {

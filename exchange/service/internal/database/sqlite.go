@@ -121,25 +121,7 @@ func (db *fileDB) Each(ctx context.Context, scan func(Row) error, query string, 
 	if err != nil {
 		return err
 	}
-	return eachRow(ctx, statement, scan, args)
-}
-
-// eachRow looks at the context between rows. To watch it would cost two goroutines for every query.
-func eachRow(ctx context.Context, statement *sql.Stmt, scan func(Row) error, args []any) error {
-	rows, err := statement.QueryContext(context.WithoutCancel(ctx), args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := scan(rows); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+	return sqlite.EachPrepared(ctx, statement, func(rows *sql.Rows) error { return scan(rows) }, args...)
 }
 
 func (db *fileDB) Transact(ctx context.Context, mode Mode, work func(Tx) error) error {
@@ -195,7 +177,7 @@ func (tx *fileTx) Each(ctx context.Context, scan func(Row) error, query string, 
 	if err != nil {
 		return err
 	}
-	return eachRow(ctx, statement, scan, args)
+	return sqlite.EachPrepared(ctx, statement, func(rows *sql.Rows) error { return scan(rows) }, args...)
 }
 
 func (tx *fileTx) Exec(query string, args ...any) error {
