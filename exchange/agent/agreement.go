@@ -153,7 +153,7 @@ func (a *Agreement) getStatus(ctx context.Context, route string, revocation []by
 		faults = append(faults, a.client.checkFresh("status", status.Body.IssuedAt)...)
 	}
 	// A signed statement is evidence against its signer even when it is wrong.
-	if err := a.kept.add(ctx, &status.Envelope, []byte(status.Token)); err != nil {
+	if err := a.kept.add(ctx, &status.Envelope); err != nil {
 		return Status{}, err
 	}
 	if err := api.Distrust("status", faults); err != nil {
@@ -183,5 +183,5 @@ func (a *Agreement) savePayment(ctx context.Context, call api.Call, token string
 	if err != nil {
 		return "", err
 	}
-	return string(payment.Body.PaymentID), a.kept.add(ctx, &payment.Envelope, []byte(token))
+	return string(payment.Body.PaymentID), a.kept.add(ctx, &payment.Envelope)
 }

@@ -48,6 +48,8 @@ type Client struct {
 	sharedWatches *sync.Map
 	// lastTerms spares a crawl fetching the same terms for each offer.
 	lastTerms *atomic.Pointer[[]byte]
+	// takesNoLists says that the service has refused a list of reports as malformed, so each goes by itself.
+	takesNoLists *atomic.Bool
 }
 
 // New checks the configuration. It does not use the network.
@@ -69,7 +71,7 @@ func New(config Config) (*Client, error) {
 		service: service, signer: signer, principal: wire.ID(config.Credential.PrincipalID),
 		kind:          wire.Profile{Storage: config.Credential.Storage, Paid: config.Credential.Paid},
 		policy:        &policy.Source{Origin: service.Binding.Origin, HTTP: service.HTTP},
-		sharedWatches: new(sync.Map), lastTerms: new(atomic.Pointer[[]byte]),
+		sharedWatches: new(sync.Map), lastTerms: new(atomic.Pointer[[]byte]), takesNoLists: new(atomic.Bool),
 	}, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	keptfile "github.com/odexaevidence/odexa-evidence/internal/evidence/kept"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 )
 
 // kept is the append-only file of what the service has signed. Each call reads only the lines added since the last, by
@@ -26,25 +27,38 @@ type kept struct {
 	latest  *wire.Intake // the one with the highest sequence, since the service last lost any
 }
 
-// add makes line durable, unless the file already holds that record.
-func (k *kept) add(ctx context.Context, record *wire.Envelope, line []byte) error {
-	return k.update(ctx, func(file *os.File) error { return k.write(file, record, line) })
+// add makes a record durable, unless the file already holds it.
+func (k *kept) add(ctx context.Context, record *wire.Envelope) error {
+	return k.update(ctx, func(file *os.File) error {
+		if !k.digests[record.Digest] {
+			if _, err := file.WriteAt([]byte(record.Token+"\n"), k.read); err != nil {
+				return err
+			}
+		}
+		// Even a line that is there may be one whose writer died before syncing it.
+		return file.Sync()
+	})
 }
 
-// addIntake is add for an intake. It also reports whether that takes the place of a kept one, as it does when the
-// service has lost reports.
-func (k *kept) addIntake(ctx context.Context, intake *wire.Signed[wire.Intake], line []byte) (replaces bool, err error) {
+// addIntakes is add for intakes, each with its report and the credential's fingerprint. It also reports whether one takes
+// the place of a kept one, as it does when the service has lost reports.
+func (k *kept) addIntakes(ctx context.Context, published []api.Published, credential string) (replaces bool, err error) {
 	err = k.update(ctx, func(file *os.File) error {
-		isNew := !k.digests[intake.Digest]
-		replaces = isNew && k.replacesKept(intake.Body)
-		if err := k.write(file, &intake.Envelope, line); err != nil || !isNew {
-			return err
+		for _, p := range published {
+			if k.digests[p.Intake.Digest] {
+				continue
+			}
+			kept := api.KeptReport{Acknowledgement: api.Acknowledge(p.Intake), Report: p.Report.Token, Credential: credential}
+			line := append(wire.Encode(kept), '\n')
+			if _, err := file.WriteAt(line, k.read); err != nil {
+				return err
+			}
+			replaces = replaces || k.replacesKept(p.Intake.Body)
+			k.read += int64(len(line))
+			k.digests[p.Intake.Digest] = true
+			k.noteIntake(p.Intake.Body)
 		}
-		// This spares the next call reading the line back.
-		k.read += int64(len(line)) + 1
-		k.digests[intake.Digest] = true
-		k.noteIntake(intake.Body)
-		return nil
+		return file.Sync()
 	})
 	return replaces, err
 }
@@ -54,16 +68,6 @@ func (k *kept) addIntake(ctx context.Context, intake *wire.Signed[wire.Intake], 
 func (k *kept) replacesKept(intake *wire.Intake) bool {
 	return k.latest != nil && (intake.Sequence == k.latest.Sequence ||
 		intake.Sequence < k.latest.Sequence && intake.ReceivedAt > k.latest.ReceivedAt)
-}
-
-func (k *kept) write(file *os.File, record *wire.Envelope, line []byte) error {
-	if !k.digests[record.Digest] {
-		if _, err := file.WriteAt(append(line, '\n'), k.read); err != nil {
-			return err
-		}
-	}
-	// Even a line that is there may be one whose writer died before syncing it.
-	return file.Sync()
 }
 
 // lifecycle returns the status that ended the agreement, if one was kept.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/odexaevidence/odexa-evidence/internal/evidence/es256"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
@@ -117,7 +118,13 @@ func dueAt(offer *wire.Offer, occurred wire.Time) (due time.Time) {
 
 // Flush publishes what waits in the outbox, oldest first, and returns the acknowledgements. It goes on past a report
 // that is refused, and stops at an outage. If the service may have lost reports, it first sends those again.
-func (a *Agreement) Flush(ctx context.Context) (sent []Acknowledgement, err error) {
+func (a *Agreement) Flush(ctx context.Context) ([]Acknowledgement, error) {
+	return a.FlushWith(ctx, nil)
+}
+
+// FlushWith is [Agreement.Flush] that tries to send some reports of the caller's in the same request, after those of the
+// outbox. Any of them that it returns no acknowledgement of are left for [Agreement.Publish].
+func (a *Agreement) FlushWith(ctx context.Context, others []string) (sent []Acknowledgement, err error) {
 	ctx = api.Operation(ctx)
 	names, err := a.folder.listOutbox()
 	if err != nil {
@@ -128,8 +135,15 @@ func (a *Agreement) Flush(ctx context.Context) (sent []Acknowledgement, err erro
 		return sent, err
 	}
 	errs := []error{err}
+	if together, err := a.sendTogether(ctx, names, others); len(together) > 0 || err != nil {
+		return append(sent, together...), errors.Join(append(errs, err)...)
+	}
 	for _, name := range names {
-		acknowledgement, err := a.sendWaiting(ctx, name)
+		var acknowledgement Acknowledgement
+		jws, err := a.readWaiting(ctx, name)
+		if err == nil {
+			acknowledgement, err = a.send(ctx, a.folder.outboxPath(name), jws)
+		}
 		switch {
 		case err == nil:
 			sent = append(sent, acknowledgement)
@@ -143,20 +157,49 @@ func (a *Agreement) Flush(ctx context.Context) (sent []Acknowledgement, err erro
 	return sent, errors.Join(errs...)
 }
 
-func (a *Agreement) sendWaiting(ctx context.Context, name string) (Acknowledgement, error) {
-	path := a.folder.path(filepath.Join(outboxDir, name))
-	if r, isRetrieval := parseRetrieval(name); isRetrieval {
-		jws, err := a.reportOfRetrieval(ctx, r)
+// sendTogether sends the outbox's files of those names, and other reports, in one request. It returns an error only for
+// an outage. In any other trouble it returns nothing, since each report must then get its own answer.
+func (a *Agreement) sendTogether(ctx context.Context, names, others []string) ([]Acknowledgement, error) {
+	if count := len(names) + len(others); count < 2 || count > api.MaxReports || a.client.takesNoLists.Load() {
+		return nil, nil
+	}
+	var reports []string
+	for _, name := range names {
+		jws, err := a.readWaiting(ctx, name)
 		if err != nil {
-			return Acknowledgement{}, err
+			return nil, nil
 		}
-		return a.send(ctx, path, jws)
+		reports = append(reports, jws)
 	}
-	jws, err := files.Read(path, api.MaxBodyBytes)
-	if err != nil {
-		return Acknowledgement{}, err
+	sent, showsLoss, err := a.publishAll(ctx, append(reports, others...))
+	_, isSigners := errors.AsType[*es256.SignerError](err)
+	switch {
+	case api.Transient(err) || isSigners:
+		return nil, fmt.Errorf("the reports wait in %s for `odexa-evidence agent flush`: %w", a.folder.dir, err)
+	case api.MalformedRequest.Matches(err):
+		a.client.takesNoLists.Store(true)
+		return nil, nil
+	case err != nil:
+		return nil, nil
 	}
-	return a.send(ctx, path, string(jws))
+	if showsLoss {
+		a.Resend(ctx) // if the lost ones do not arrive, the next flush tries again
+	}
+	for _, name := range names {
+		os.Remove(a.folder.outboxPath(name)) // a file that stays is only sent again
+	}
+	return sent, nil
+}
+
+func (f folder) outboxPath(name string) string { return f.path(filepath.Join(outboxDir, name)) }
+
+// readWaiting returns the report of a file in the outbox, or [fs.ErrNotExist] if there is none to send.
+func (a *Agreement) readWaiting(ctx context.Context, name string) (string, error) {
+	if r, isRetrieval := parseRetrieval(name); isRetrieval {
+		return a.reportOfRetrieval(ctx, r)
+	}
+	jws, err := files.Read(a.folder.outboxPath(name), api.MaxBodyBytes)
+	return string(jws), err
 }
 
 // send publishes the report of one file of the outbox. One that is refused for good is renamed, and never deleted.

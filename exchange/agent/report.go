@@ -219,24 +219,38 @@ func (a *Agreement) Publish(ctx context.Context, jws string) (Acknowledgement, e
 // publish sends one report. showsLoss says that the service lacks a kept report which this one names, or has given this
 // one the place of a kept one.
 func (a *Agreement) publish(ctx context.Context, jws string) (_ Acknowledgement, showsLoss bool, _ error) {
-	report, err := wire.ParseSigned[wire.Report](jws)
+	sent, showsLoss, err := a.publishAll(ctx, []string{jws})
 	if err != nil {
-		return Acknowledgement{}, false, fmt.Errorf("that is not a signed report: %w", err)
+		return Acknowledgement{}, showsLoss, err
 	}
-	if err := a.checkOwn(report.Body); err != nil {
-		return Acknowledgement{}, false, err
+	return sent[0], showsLoss, nil
+}
+
+// publishAll is publish for reports that go in one request, and are taken all or none.
+func (a *Agreement) publishAll(ctx context.Context, tokens []string) (sent []Acknowledgement, showsLoss bool, _ error) {
+	var reports []*wire.Signed[wire.Report]
+	for _, jws := range tokens {
+		report, err := wire.ParseSigned[wire.Report](jws)
+		if err != nil {
+			return nil, false, fmt.Errorf("that is not a signed report: %w", err)
+		}
+		if err := a.checkOwn(report.Body); err != nil {
+			return nil, false, err
+		}
+		reports = append(reports, report)
 	}
 	service := a.client.service
-	sent, intake, err := service.Publish(ctx, a.folder.watch, a.client.signer, report)
+	published, err := service.Publish(ctx, a.folder.watch, a.client.signer, reports...)
 	if err != nil {
-		return Acknowledgement{}, api.AboutRecord(err) && a.namesKeptReport(report.Body, err), err
+		return nil, api.AboutRecord(err) && a.namesKeptReport(reports[0].Body, err), err
 	}
-	line := api.KeptReport{Acknowledgement: api.Acknowledge(intake), Report: sent.Token, Credential: service.Fingerprint()}
-	showsLoss, err = a.kept.addIntake(ctx, intake, wire.Encode(line))
+	showsLoss, err = a.kept.addIntakes(ctx, published, service.Fingerprint())
 	if err != nil {
-		return Acknowledgement{}, false, err
+		return nil, false, err
 	}
-	return Acknowledgement{
-		refOf(intake.Body.Ref), int64(intake.Body.Sequence), intake.Body.ReceivedAt.Std(), intake.Token,
-	}, showsLoss, nil
+	for _, p := range published {
+		intake := p.Intake.Body
+		sent = append(sent, Acknowledgement{refOf(intake.Ref), int64(intake.Sequence), intake.ReceivedAt.Std(), p.Intake.Token})
+	}
+	return sent, showsLoss, nil
 }

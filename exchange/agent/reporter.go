@@ -16,6 +16,7 @@ type Reporter interface {
 	Draft(Event) (Report, error)
 	Publish(ctx context.Context, jws string) (Acknowledgement, error)
 	Flush(context.Context) ([]Acknowledgement, error)
+	FlushWith(ctx context.Context, others []string) ([]Acknowledgement, error)
 }
 
 // Reporter opens an agreement whose folder need not verify any more, since the duty to report a deletion outlasts that.

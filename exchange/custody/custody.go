@@ -279,17 +279,20 @@ func (e *Executor) turn(operation func() error) error {
 	return operation()
 }
 
-// commit makes a record durable, and then applies it to the inventory.
-func (e *Executor) commit(r journal.Record) error {
-	if err := e.journal.Append(r); err != nil {
+// commit makes records durable, and then applies them to the inventory.
+func (e *Executor) commit(records ...journal.Record) error {
+	if err := e.journal.Append(records...); err != nil {
 		return err
 	}
-	err := e.inventory.Apply(&r)
-	if r.Op != journal.Acknowledged && r.Op != journal.Deleting {
-		e.announce()
+	var errs []error
+	for _, r := range records {
+		errs = append(errs, e.inventory.Apply(&r))
+		if r.Op != journal.Acknowledged && r.Op != journal.Deleting {
+			e.announce()
+		}
+		e.reached(string(r.Op))
 	}
-	e.reached(string(r.Op))
-	return err
+	return errors.Join(errs...)
 }
 
 // record commits what has happened to a copy, with any reports that were signed for it.

@@ -27,7 +27,7 @@ func (e *Executor) Flush(ctx context.Context) ([]agent.Acknowledgement, error) {
 		_, ticked = e.Tick()
 	}
 	ctx = api.Operation(ctx)
-	sent, refused := e.flushAgreement(ctx)
+	sent, refused := e.flushTogether(ctx)
 	if refused != nil && !api.AboutRecord(refused) {
 		return sent, errors.Join(ticked, refused)
 	}

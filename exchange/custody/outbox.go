@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
@@ -32,6 +33,30 @@ func (e *Executor) flushAgreement(ctx context.Context) ([]agent.Acknowledgement,
 		return nil, ErrUnsigned
 	}
 	return nil, nil
+}
+
+// flushTogether is flushAgreement that sends the journal's reports in the same request, if it can. A page's retrieval,
+// write and start then cost one commit here and at the service.
+func (e *Executor) flushTogether(ctx context.Context) ([]agent.Acknowledgement, error) {
+	if e.reporter == nil {
+		return e.flushAgreement(ctx)
+	}
+	var waiting []inventory.Waiting
+	// Whatever hinders this turn is met by the next.
+	e.turn(func() error {
+		waiting = e.inventory.Together(wire.TimeOf(e.now()), api.MaxReports/2)
+		return nil
+	})
+	var tokens []string
+	for _, report := range waiting {
+		tokens = append(tokens, report.JWS)
+	}
+	sent, err := e.reporter.FlushWith(ctx, tokens)
+	if len(waiting) == 0 || len(sent) == 0 {
+		return sent, err
+	}
+	e.reached("published")
+	return sent, errors.Join(err, e.acknowledge(waiting, sent...))
 }
 
 // checkClock asks the service for the time if the wall clock has stepped.
@@ -141,7 +166,7 @@ func (e *Executor) publish(ctx context.Context, send sender) (sent []agent.Ackno
 			continue
 		}
 		e.reached("published")
-		if err := e.acknowledge(next, acknowledgement); err != nil {
+		if err := e.acknowledge([]inventory.Waiting{next}, acknowledgement); err != nil {
 			return sent, errors.Join(refusals, err)
 		}
 		sent = append(sent, acknowledgement)
@@ -157,19 +182,31 @@ func (e *Executor) nextReport(refused map[wire.ID]bool) (next inventory.Waiting,
 	return next, found, err
 }
 
-func (e *Executor) acknowledge(sent inventory.Waiting, acknowledgement agent.Acknowledgement) error {
+// acknowledge records each of the reports that has one of the acknowledgements.
+func (e *Executor) acknowledge(reports []inventory.Waiting, acknowledgements ...agent.Acknowledgement) error {
 	return e.turn(func() error {
-		if !e.inventory.IsPending(sent.EventID) {
+		var records []journal.Record
+		var sequences []int64
+		for _, report := range reports {
+			isIts := func(a agent.Acknowledgement) bool { return a.EventID == string(report.EventID) }
+			i := slices.IndexFunc(acknowledgements, isIts)
+			if i < 0 || !e.inventory.IsPending(report.EventID) {
+				continue
+			}
+			records = append(records, journal.Record{
+				Op: journal.Acknowledged, Copy: report.Owner.ID, At: acknowledgements[i].ReceivedAt, EventID: report.EventID,
+			})
+			sequences = append(sequences, acknowledgements[i].Sequence)
+		}
+		if len(records) == 0 {
 			return nil
 		}
-		record := journal.Record{
-			Op: journal.Acknowledged, Copy: sent.Owner.ID, At: acknowledgement.ReceivedAt, EventID: sent.EventID,
-		}
-		if err := e.commit(record); err != nil {
+		if err := e.commit(records...); err != nil {
 			return err
 		}
-		e.options.Log.Info("acknowledged", "copy", sent.Owner.ID, "event", sent.EventID,
-			"sequence", acknowledgement.Sequence)
+		for i, r := range records {
+			e.options.Log.Info("acknowledged", "copy", r.Copy, "event", r.EventID, "sequence", sequences[i])
+		}
 		return nil
 	})
 }

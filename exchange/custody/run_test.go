@@ -104,7 +104,7 @@ func (w *world) acknowledgeNext() bool {
 	next, found, err := w.nextReport(nil)
 	w.must(err)
 	if found {
-		w.must(w.acknowledge(next, agent.Acknowledgement{ReceivedAt: w.clock.Now()}))
+		w.must(w.acknowledge([]inventory.Waiting{next}, agent.Acknowledgement{ReceivedAt: w.clock.Now()}))
 	}
 	return found
 }

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -97,8 +96,11 @@ func (g *Gateway) send(ctx context.Context, reports []*wire.Signed[wire.Report])
 	var sending sync.WaitGroup
 	for i, report := range reports {
 		sending.Go(func() {
-			sent, intake, err := g.service().Publish(ctx, g.watch, g.signer, report)
-			answers[i] = answer{cmp.Or(sent, report), intake, err}
+			published, err := g.service().Publish(ctx, g.watch, g.signer, report)
+			answers[i] = answer{report: report, err: err}
+			if len(published) > 0 {
+				answers[i].report, answers[i].intake = published[0].Report, published[0].Intake
+			}
 		})
 	}
 	sending.Wait()

@@ -38,7 +38,7 @@ func (tx *transaction) signer(kind wire.Kind, resource wire.URL) (wire.Signer, e
 // signatures holds the tokens that a key outside the process has signed for one job, by their drafts.
 type signatures map[string]string
 
-// sign signs a job's one record. A key outside the process is never waited for under the write lock. Its job goes on
+// sign signs a record of a job. A key outside the process is never waited for under the write lock. Its job goes on
 // with a draft, which fixes the payloads of the jobs behind it, and is run again once they have all been signed.
 func sign[T wire.Record](tx *transaction, signer wire.Signer, body T) (*wire.Signed[T], error) {
 	record, err := wire.Draft(signer, body)

@@ -99,9 +99,19 @@ type Revoke struct {
 	IdempotencyKey wire.ID `json:"idempotency_key"`
 }
 
-// Event is the body of POST events.
+// Event is the body of POST events. It has one of its members.
 type Event struct {
-	Report string `json:"report_jws"`
+	Report string `json:"report_jws,omitzero"`
+	// Reports are of one agreement, and are taken in order, all or none. [Acknowledgements] answers them.
+	Reports []string `json:"reports,omitzero"`
+}
+
+// MaxReports is the most in one [Event].
+const MaxReports = 16
+
+// Acknowledgements answers a list of reports, in their order.
+type Acknowledgements struct {
+	List []Acknowledgement `json:"acknowledgements"`
 }
 
 // Acknowledgement answers POST events, and is a line of a kept file as it is.

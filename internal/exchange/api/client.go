@@ -251,47 +251,6 @@ func Authentic[T wire.AuthorityRecord](chain *rules.Chain, record *wire.Signed[T
 	return faults
 }
 
-// Publish sends a report to the collector, and returns it as it was sent, with its verified intake. A draft is first
-// signed by signer.
-func (c *Client) Publish(
-	ctx context.Context, w *watch.Watch, signer wire.Signer, report *wire.Signed[wire.Report],
-) (sent *wire.Signed[wire.Report], intake *wire.Signed[wire.Intake], err error) {
-	report, err = wire.Complete(signer, report)
-	if err != nil {
-		return nil, nil, err
-	}
-	intake, err = c.publish(ctx, w, report)
-	return report, intake, err
-}
-
-func (c *Client) publish(
-	ctx context.Context, w *watch.Watch, report *wire.Signed[wire.Report],
-) (*wire.Signed[wire.Intake], error) {
-	seen, err := ObserveOnce(ctx, w)
-	if err != nil {
-		return nil, err
-	}
-	resource := report.Body.ResourceURL
-	reply, err := Ask[Acknowledgement](ctx, c, Call{
-		Route: "events", Body: wire.Encode(Event{report.Token}), Seen: seen, Capability: wire.ReceiveEvents,
-		Resource: resource,
-	})
-	if err != nil {
-		return nil, err
-	}
-	intake, err := Verified[wire.Intake](ctx, w, seen,
-		reply.Intake, rules.Scope{Binding: c.Binding, Resource: resource})
-	if err != nil {
-		return nil, err
-	}
-	if Acknowledge(intake) != *reply {
-		return nil, Distrust("intake",
-			wire.Faultf(wire.RecordMismatch, "the acknowledgement does not repeat its intake"))
-	}
-	agreement := rules.Agreement{Binding: c.Binding, ID: report.Body.AgreementID}
-	return intake, Distrust("intake", agreement.CheckIntake(intake.Body, report))
-}
-
 // EventsEndpoint is where the tenant collects reports.
 func (t Tenant) EventsEndpoint() wire.URL {
 	return (&wire.Service{BaseURL: t.BaseURL}).EventsEndpoint()

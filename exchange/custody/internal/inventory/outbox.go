@@ -41,3 +41,15 @@ func (inv *Inventory) NextReport(now wire.Time, refused map[wire.ID]bool) (Waiti
 	}
 	return Waiting{}, false
 }
+
+// Together returns every report that waits, oldest first, if they are few and the time of each has come. In that order,
+// each follows those that it names.
+func (inv *Inventory) Together(now wire.Time, most int) (reports []Waiting) {
+	for next := range inv.Outbox() {
+		if next.OccurredAt > now || len(reports) == most {
+			return nil
+		}
+		reports = append(reports, next)
+	}
+	return reports
+}

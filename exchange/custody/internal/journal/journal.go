@@ -95,12 +95,23 @@ func (j *Journal) advance(line []byte) {
 	j.size, j.lines, j.checksum = j.size+int64(len(line))+1, j.lines+1, bytes.Clone(line[:checksumLength])
 }
 
-// Append makes a record durable.
-func (j *Journal) Append(r Record) error { return j.append(wire.Encode(r), true) }
+// Append makes records durable.
+func (j *Journal) Append(records ...Record) error {
+	var bodies [][]byte
+	for _, r := range records {
+		bodies = append(bodies, wire.Encode(r))
+	}
+	return j.append(bodies, true)
+}
 
-func (j *Journal) append(body []byte, sync bool) error {
-	line := encodeLine(j.checksum, body)
-	_, err := j.file.WriteAt(append(line, '\n'), j.size)
+func (j *Journal) append(bodies [][]byte, sync bool) error {
+	var text []byte
+	checksum := j.checksum
+	for _, body := range bodies {
+		line := encodeLine(checksum, body)
+		text, checksum = append(append(text, line...), '\n'), line[:checksumLength]
+	}
+	_, err := j.file.WriteAt(text, j.size)
 	if err == nil && sync {
 		err = j.file.Sync()
 	}
@@ -111,7 +122,7 @@ func (j *Journal) append(body []byte, sync bool) error {
 		}
 		return fmt.Errorf("cannot write the journal: %w", err)
 	}
-	j.advance(line)
+	j.size, j.lines, j.checksum = j.size+int64(len(text)), j.lines+len(bodies), checksum
 	return nil
 }
 
@@ -155,7 +166,7 @@ func (j *Journal) CatchUp(apply func(*Record) error) error {
 	}
 	if j.lines == 0 {
 		// Nothing rests on the header until the first record, which makes both durable.
-		return j.append(wire.Encode(j.header), false)
+		return j.append([][]byte{wire.Encode(j.header)}, false)
 	}
 	// The last writer may have died before it synced, and its reports may now be sent.
 	return j.file.Sync()

@@ -29,7 +29,7 @@ type Job struct {
 	Err   error
 
 	done      chan struct{}
-	awaited   func() error
+	awaited   []func() error
 	abandoned bool
 }
 
@@ -84,13 +84,23 @@ func (db *DB) commitTogether(batch []*Job, clock func() time.Time) ([]*Job, erro
 		var awaiting sync.WaitGroup
 		for _, j := range pending {
 			if j.awaited != nil {
-				awaiting.Go(func() { j.abandonIf(j.awaited()) })
+				awaiting.Go(func() { j.abandonIf(j.await()) })
 			}
 		}
 		awaiting.Wait()
 		pending = slices.DeleteFunc(pending, func(j *Job) bool { return j.abandoned })
 	}
 	return nil, nil
+}
+
+// await does what the job awaits, up to the first error.
+func (j *Job) await() error {
+	for _, work := range j.awaited {
+		if err := work(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // abandonIf makes an error the job's final outcome.

@@ -22,7 +22,7 @@ type Tx struct {
 	database database.Tx
 	// conditions are checked again, by the clock, just before the commit.
 	conditions []func(wire.Time) error
-	awaited    func() error
+	awaited    []func() error
 }
 
 // Transact runs work in a transaction. At begins at zero.
@@ -60,4 +60,4 @@ func (tx *Tx) Require(condition func(at wire.Time) error) error {
 
 // Await has slow work done outside the write lock, and the job run again after it. Nothing of this run is committed, so
 // the job goes on with a stand-in for the result, and must not end in a [Recorded]. If work fails, so does the job.
-func (tx *Tx) Await(work func() error) { tx.awaited = work }
+func (tx *Tx) Await(work func() error) { tx.awaited = append(tx.awaited, work) }
