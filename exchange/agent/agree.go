@@ -56,7 +56,7 @@ func (c *Client) Offer(ctx context.Context, dir string, request Request) (offer 
 }
 
 // Agree is [Client.Offer] and then [Client.Accept], with the assent that decide gives for the offer. If decide returns
-// an error, nothing is signed.
+// an error, nothing is signed. A free agreement comes with the token for a fetch in the next 30 seconds.
 func (c *Client) Agree(
 	ctx context.Context, dir string, request Request, decide func(*Offer) (Assent, error),
 ) (agreement *Agreement, err error) {
@@ -67,6 +67,7 @@ func (c *Client) Agree(
 		if err != nil {
 			return err
 		}
+		r.wantsToken = true
 		agreement, err = c.accept(ctx, f, r, assent)
 		return err
 	})
@@ -351,7 +352,7 @@ func (c *Client) getReceipt(ctx context.Context, f folder, r *records, first boo
 	}
 	// No capability is asked for: a service that has since handed over still owes the original receipt.
 	reply, err := api.Ask[api.Receipt](ctx,
-		c.service, api.Call{Route: "agreements", Body: wire.Encode(body), Seen: seen})
+		c.service, api.Call{Route: "agreements", Body: wire.Encode(body), WithToken: r.wantsToken, Seen: seen})
 	if api.OfferExpired.Matches(err) || api.OfferStale.Matches(err) || api.Final(err) && first {
 		// This acceptance made no agreement and never will, so the folder is free again.
 		return errors.Join(err, f.remove(acceptanceFile, mandateFile))
@@ -365,6 +366,9 @@ func (c *Client) getReceipt(ctx context.Context, f folder, r *records, first boo
 	}
 	if err := api.Distrust("receipt", c.check(r, seen.Chain)); err != nil {
 		return err
+	}
+	if reply.Token != nil {
+		r.token.Store(&firstToken{reply.Token, seen})
 	}
 	if err := os.MkdirAll(f.path(outboxDir), 0o700); err != nil {
 		return err

@@ -27,8 +27,6 @@ type Agreement struct {
 	kept    kept
 	// confirmed says that the service has all that was acknowledged under earlier credentials.
 	confirmed atomic.Bool
-	// spare is the token that [Agreement.Authorize] has got.
-	spare atomic.Pointer[token]
 }
 
 // Open verifies the agreement in dir again, without the network.

@@ -62,37 +62,24 @@ func (a *Agreement) Fetch(ctx context.Context, w io.Writer, purposes ...string) 
 	return content, err
 }
 
-// token is the service's, with the observation of the authority under which it was asked for.
-type token struct {
-	secret  wire.ID
-	expires wire.Time
-	seen    watch.Observation
+// firstToken came with a receipt, under that observation of the authority.
+type firstToken struct {
+	*api.Token
+	seen watch.Observation
 }
 
-// Authorize gets the token for the next [Agreement.Fetch] or [Agreement.Retrieve], for a caller that must first wait for
-// its turn. After 30 seconds that call gets its own.
-func (a *Agreement) Authorize(ctx context.Context) error {
-	spare, err := a.getToken(ctx)
-	a.spare.Store(spare)
-	return err
-}
-
-// getToken returns the spare token if it is still fresh, and otherwise asks for one.
-func (a *Agreement) getToken(ctx context.Context) (*token, error) {
+// getToken returns the token that came with the receipt, once and while it is fresh, and otherwise asks for one.
+func (a *Agreement) getToken(ctx context.Context) (*api.Token, error) {
 	now := a.client.Now()
-	spare := a.spare.Swap(nil)
-	if spare != nil && api.Recent(spare.seen, now) == nil && wire.TimeOf(now).Add(wire.Skew) < spare.expires {
-		return spare, nil
+	first := a.records.token.Swap(nil)
+	if first != nil && api.Recent(first.seen, now) == nil && wire.TimeOf(now).Add(wire.Skew) < first.ExpiresAt {
+		return first.Token, nil
 	}
 	call, err := a.call(ctx, wire.IssueAgreements, "tokens", wire.Encode(api.TokenRequest{AgreementID: a.records.ID}))
 	if err != nil {
 		return nil, err
 	}
-	granted, err := api.Ask[api.Token](ctx, a.client.service, call)
-	if err != nil {
-		return nil, err
-	}
-	return &token{granted.Token, granted.ExpiresAt, call.Seen}, nil
+	return api.Ask[api.Token](ctx, a.client.service, call)
 }
 
 // newRequest gets a token, and returns the request for the resource.
@@ -113,7 +100,7 @@ func (a *Agreement) newRequest(ctx context.Context, purposes []string) (*http.Re
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Authorization", "Bearer "+string(token.secret))
+	request.Header.Set("Authorization", "Bearer "+string(token.Token))
 	request.Header.Set(api.PurposesHeader, strings.Join(purposes, ", "))
 	request.Header.Set(api.ServiceHeader, string(service.Binding.ServiceID))
 	// Otherwise the transport unpacks gzip, and the bytes are not those that the gateway journalled.

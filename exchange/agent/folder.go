@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/gofrs/flock"
 
@@ -130,6 +131,9 @@ type records struct {
 	rules.Agreement
 	terms []byte
 	asset *wire.Signed[wire.Asset]
+	// wantsToken has the acceptance ask for token, which is never on disk.
+	wantsToken bool
+	token      atomic.Pointer[firstToken]
 }
 
 // loader remembers its first error, so that a run of reads needs one check.

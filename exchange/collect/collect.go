@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
@@ -43,7 +42,7 @@ type Config struct {
 	Request agent.Request
 	// TermsDigest is that of the only human terms to agree to.
 	TermsDigest string
-	// Jobs is how many pages are downloaded at once. It is 4 if zero. Unless it is 1, seven times as many URLs are being
+	// Jobs is how many pages are downloaded at once. It is 4 if zero. Unless it is 1, up to seven times as many URLs are being
 	// agreed or reported meanwhile, which the service commits together.
 	Jobs int
 	// Rate, if positive, is the most pages a second that are asked for.
@@ -147,20 +146,11 @@ func Run(ctx context.Context, dir string, urls []string, config Config, tell fun
 		}
 		spellings[resource] = append(spellings[resource], typed)
 	}
-	var jobs errgroup.Group
-	jobs.SetLimit(r.urlsAtOnce())
-	for _, resource := range resources {
-		jobs.Go(func() error {
-			if ctx.Err() != nil {
-				return nil
-			}
-			if result := r.collect(underWay, reporting, resource); !errors.Is(result.Err, errNotBegun) {
-				finish(result, spellings[resource]...)
-			}
-			return nil
-		})
-	}
-	jobs.Wait()
+	r.inWaves(ctx, resources, func(resource wire.URL) {
+		if result := r.collect(underWay, reporting, resource); !errors.Is(result.Err, errNotBegun) {
+			finish(result, spellings[resource]...)
+		}
+	})
 	if unsent != nil && ctx.Err() == nil && !r.outage.hasLasted(r.Retry) {
 		unsent = drain(ctx, dir, r.Client)
 	}
@@ -168,11 +158,27 @@ func Run(ctx context.Context, dir string, urls []string, config Config, tell fun
 	return ctx.Err()
 }
 
-func (r *run) urlsAtOnce() int {
+// inWaves calls work for each URL until ctx ends, with two waves of them under way. Those of a wave begin together, so
+// that they share their fetches from the origin and their commits at the service.
+func (r *run) inWaves(ctx context.Context, resources []wire.URL, work func(wire.URL)) {
+	wave, atOnce := 4*r.Jobs, 8*r.Jobs
 	if r.Jobs == 1 {
-		return 1
+		wave, atOnce = 1, 1
 	}
-	return 8 * r.Jobs
+	var working sync.WaitGroup
+	defer working.Wait()
+	room := semaphore.NewWeighted(int64(atOnce))
+	for next := range slices.Chunk(resources, wave) {
+		if room.Acquire(ctx, int64(len(next))) != nil {
+			return
+		}
+		for _, resource := range next {
+			working.Go(func() {
+				defer room.Release(1)
+				work(resource)
+			})
+		}
+	}
 }
 
 // outlast returns a context that ends some time after ctx does.

@@ -237,12 +237,6 @@ func (p *page) fetch(ctx context.Context, record *record, last *holding) error {
 
 // download waits for one of the run's jobs to be free and for its turn under the rate, and retrieves the page.
 func (p *page) download(ctx context.Context, held *agent.Content) (agent.Content, error) {
-	// The token is got before the wait, so that a job is held only for the page. Under a rate it would go stale.
-	if p.Rate == 0 {
-		if err := p.agreement.Authorize(ctx); err != nil {
-			return agent.Content{}, err
-		}
-	}
 	// A job that is free is taken even after an interrupt, so that a page which was agreed is finished.
 	if !p.downloads.TryAcquire(1) && p.downloads.Acquire(p.running, 1) != nil {
 		return agent.Content{}, errNotBegun

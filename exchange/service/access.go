@@ -90,18 +90,24 @@ func (s *Service) token(c *call) ([]byte, error) {
 		if _, err := l.requireAccess(current); err != nil {
 			return nil, err
 		}
-		token := api.Token{
-			AgreementID: a.ID, Token: wire.ID(newSecret()),
-			ExpiresAt: min(l.At.Add(tokenLifetime), a.Receipt.Body.AccessExpiresAt),
-		}
-		if err := l.requireBefore(token.ExpiresAt, "token"); err != nil {
-			return nil, err
-		}
-		if err := l.DropTokensBefore(wire.TimeOf(seen.At).Add(-tokenLifetime)); err != nil {
-			return nil, err
-		}
-		return wire.Encode(token), l.InsertToken(hashOf(string(token.Token)), token.ExpiresAt)
+		token, err := l.issueToken(a, seen)
+		return wire.Encode(token), err
 	}))
+}
+
+// issueToken makes a token for an agreement that gives access now.
+func (tx *transaction) issueToken(a *rules.Agreement, seen watch.Observation) (api.Token, error) {
+	token := api.Token{
+		AgreementID: a.ID, Token: wire.ID(newSecret()),
+		ExpiresAt: min(tx.At.Add(tokenLifetime), a.Receipt.Body.AccessExpiresAt),
+	}
+	if err := tx.requireBefore(token.ExpiresAt, "token"); err != nil {
+		return token, err
+	}
+	if err := tx.DropTokensBefore(wire.TimeOf(seen.At).Add(-tokenLifetime)); err != nil {
+		return token, err
+	}
+	return token, tx.InsertToken(a.ID, hashOf(string(token.Token)), token.ExpiresAt)
 }
 
 var errUnknownToken = api.InvalidToken.Because("the token is unknown, has expired, or is not for this gateway")

@@ -16,7 +16,9 @@ func (s *Service) accept(c *call) ([]byte, error) {
 		return nil, err
 	}
 	var current *currentPolicy
-	fetchPolicy := func(watch.Observation) (err error) {
+	var seen watch.Observation
+	fetchPolicy := func(observed watch.Observation) (err error) {
+		seen = observed
 		current, err = s.fetchPolicy(c.ctx)
 		if api.AuthorityConflict.Matches(err) && current.Digest != assent.Offer.Body.PolicyDigest {
 			return errStale
@@ -25,7 +27,20 @@ func (s *Service) accept(c *call) ([]byte, error) {
 	}
 	assent.ID = wire.ID("agreement-" + rand.Text())
 	return s.once(c, originalReceipt(assent.Acceptance), fetchPolicy, operation{run: func(tx *transaction) ([]byte, error) {
-		return tx.agree(*assent, current)
+		a, err := tx.agree(*assent, current)
+		if err != nil {
+			return nil, err
+		}
+		reply := api.ReceiptOf(a)
+		// A free agreement has just passed every check that a token needs.
+		if c.withToken && !a.Profile.Paid {
+			token, err := tx.issueToken(a, seen)
+			if err != nil {
+				return nil, err
+			}
+			reply.Token = &token
+		}
+		return wire.Encode(reply), nil
 	}})
 }
 
@@ -89,7 +104,7 @@ func originalReceipt(acceptance *wire.Signed[wire.Acceptance]) replay {
 	}
 }
 
-func (tx *transaction) agree(a rules.Agreement, current *currentPolicy) ([]byte, error) {
+func (tx *transaction) agree(a rules.Agreement, current *currentPolicy) (*rules.Agreement, error) {
 	offer := &a.Offer.Body
 	tx.At = max(tx.At, offer.IssuedAt)
 	a.Authority = tx.Authority()
@@ -129,7 +144,7 @@ func (tx *transaction) agree(a rules.Agreement, current *currentPolicy) ([]byte,
 	if err := tx.requireActive(&storage.Agreement{Agreement: &a}, new(rules.AgreementState)); err != nil {
 		return nil, err
 	}
-	return wire.Encode(api.ReceiptOf(&a)), tx.InsertAgreement(&a)
+	return &a, tx.InsertAgreement(&a)
 }
 
 // checkPayer refuses a mandate whose payer is disabled or barred. Authentication does not, since the mandate comes

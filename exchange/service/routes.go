@@ -22,6 +22,7 @@ type call struct {
 	id        string           // the {id} in the path
 	agreement *rules.Agreement // the caller's own with that id, on an agreement's route
 	body      []byte
+	withToken bool        // the request has api.TokenHeader
 	header    http.Header // of the answer
 }
 
@@ -80,7 +81,8 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *Service) respond(w http.ResponseWriter, r *http.Request) {
 	name, id := s.match(r)
 	api.OutcomeOf(r.Context()).Route = name
-	reply, err := s.answer(w, r, name, &call{ctx: r.Context(), id: id, header: w.Header()})
+	c := &call{ctx: r.Context(), id: id, withToken: r.Header.Get(api.TokenHeader) == "true", header: w.Header()}
+	reply, err := s.answer(w, r, name, c)
 	switch {
 	case database.IsUnavailable(err):
 		// The cause names the server, which is no client's affair.

@@ -22,6 +22,10 @@ const WarningHeader = "Odexa-Warning"
 // A gateway that lost that answer needs it to report that it delivered nothing.
 const AdmissionHeader = "Odexa-Admission"
 
+// TokenHeader, on POST agreements, asks for a first token with a new receipt. It is no member of the body, so that a
+// service which does not know it still agrees.
+const TokenHeader = "Odexa-With-Token"
+
 // Retrieve is the action that a gateway's delivery is.
 const Retrieve wire.Word = "retrieve"
 
@@ -44,6 +48,8 @@ type Receipt struct {
 	AgreementID wire.ID `json:"agreement_id"`
 	Receipt     string  `json:"receipt_jws"`
 	Mandate     *string `json:"mandate_jws,omitzero"`
+	// Token comes only with a new agreement that is free, and only if [TokenHeader] asked for it.
+	Token *Token `json:"first_token,omitzero"`
 }
 
 // TokenRequest is the body of POST tokens.

@@ -125,8 +125,9 @@ func (c *Client) Watch(history watch.History) *watch.Watch {
 
 // Call is one request to the service.
 type Call struct {
-	Route string // beneath the base URL
-	Body  []byte // nil for a GET
+	Route     string // beneath the base URL
+	Body      []byte // nil for a GET
+	WithToken bool   // sends [TokenHeader]
 	// The origin must just have been Seen to grant the service Capability over Resource.
 	Seen       watch.Observation
 	Capability wire.Word
@@ -165,6 +166,9 @@ func (c *Client) Send(ctx context.Context, call Call) ([]byte, error) {
 	}
 	request.Header.Set("Authorization", "Bearer "+c.secret())
 	request.Header.Set("Content-Type", "application/json")
+	if call.WithToken {
+		request.Header.Set(TokenHeader, "true")
+	}
 	response, err := c.HTTP.Do(request)
 	if err != nil {
 		if refusal, ok := errors.AsType[*exchange.Problem](context.Cause(ctx)); ok {

@@ -168,9 +168,9 @@ func (r Reader) Token(hash string) (agreement wire.ID, expires wire.Time, err er
 }
 
 // InsertToken keeps a token's hash.
-func (a *Agreement) InsertToken(hash string, expires wire.Time) error {
-	return a.tx.exec(`INSERT INTO tokens VALUES ($1, $2, $3, $4)`,
-		hash, a.ID, a.tx.Authority().Digest.String(), int64(expires))
+func (tx *Tx) InsertToken(agreement wire.ID, hash string, expires wire.Time) error {
+	return tx.exec(`INSERT INTO tokens VALUES ($1, $2, $3, $4)`,
+		hash, agreement, tx.Authority().Digest.String(), int64(expires))
 }
 
 // DropTokensBefore deletes a few tokens that expired before a time. That is more than come in, and never makes a long
