@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -257,7 +256,7 @@ func (c *Client) accept(ctx context.Context, f folder, r *records, assent Assent
 	}
 	first := r.Acceptance == nil
 	if first {
-		err = c.signAcceptance(f, r, strings.TrimSpace(assent.Mandate))
+		err = c.signAcceptance(ctx, f, r, strings.TrimSpace(assent.Mandate))
 	}
 	if err == nil && r.Receipt == nil {
 		err = c.getReceipt(ctx, f, r, first)
@@ -289,7 +288,7 @@ func (c *Client) Resume(ctx context.Context, dir string) (*Agreement, error) {
 	return agreement, err
 }
 
-func (c *Client) signAcceptance(f folder, r *records, mandate string) (err error) {
+func (c *Client) signAcceptance(ctx context.Context, f folder, r *records, mandate string) (err error) {
 	offer := &r.Offer.Body
 	acceptance := wire.Acceptance{
 		Binding: r.Binding, ClientID: offer.ClientID, ReporterID: c.service.ID, PrincipalID: offer.PrincipalID,
@@ -320,10 +319,10 @@ func (c *Client) signAcceptance(f folder, r *records, mandate string) (err error
 		}
 		return fmt.Errorf("the mandate is not one for this offer: %s", problem)
 	}
-	if err := f.sync(formatFile, policyFile, termsFile, requestFile, assetFile, offerFile); err != nil {
+	if err := f.sync(policyFile, termsFile, requestFile, assetFile, offerFile); err != nil {
 		return err
 	}
-	if err := files.SyncDir(filepath.Dir(filepath.Clean(f.dir))); err != nil {
+	if err := f.syncName(ctx); err != nil {
 		return err
 	}
 	if r.Mandate != nil {

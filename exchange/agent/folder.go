@@ -17,6 +17,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
+	"github.com/odexaevidence/odexa-evidence/internal/parallel"
 )
 
 const folderFormat = "odexa-agent-1\n"
@@ -38,18 +39,33 @@ const (
 
 // folder is where one agreement is made and kept.
 type folder struct {
-	dir   string
+	dir string
+	*common
+}
+
+// common is what the folders of one workspace share. Any other folder has its own.
+type common struct {
 	watch *watch.Watch
+	// parentSyncs make the folders' own names durable.
+	parentSyncs parallel.Shared[struct{}]
 }
 
 func (c *Client) folder(dir string) folder {
 	history, shared := workspace.HistoryDir(dir)
-	w := c.service.Watch(&watch.Folder{Dir: history})
-	if shared {
-		first, _ := c.sharedWatches.LoadOrStore(history, w)
-		w = first.(*watch.Watch)
+	own := &common{watch: c.service.Watch(&watch.Folder{Dir: history})}
+	if !shared {
+		return folder{dir, own}
 	}
-	return folder{dir, w}
+	first, _ := c.workspaces.LoadOrStore(history, own)
+	return folder{dir, first.(*common)}
+}
+
+// syncName makes the folder's own name durable.
+func (f folder) syncName(ctx context.Context) error {
+	_, err := f.parentSyncs.Do(ctx, func() (struct{}, error) {
+		return struct{}{}, files.SyncDir(f.dir + string(filepath.Separator) + "..")
+	})
+	return err
 }
 
 func (f folder) path(name string) string { return filepath.Join(f.dir, name) }
@@ -100,9 +116,8 @@ func (f folder) lock(ctx context.Context) (unlock func() error, err error) {
 // create makes an agreement's folder, or checks one that exists. It refuses one with other files, since it replaces
 // files by name.
 func (f folder) create() error {
-	// A crash or a full disk can leave the format's file empty, but only before anything is accepted.
 	info, err := os.Lstat(f.path(formatFile))
-	if err == nil && (info.Size() > 0 || f.has(acceptanceFile) || f.has(receiptFile)) {
+	if err == nil && info.Size() > 0 {
 		return f.checkFormat()
 	}
 	if err != nil && files.HoldsOthers(f.dir) {
@@ -119,7 +134,8 @@ func (f folder) checkFormat() error {
 	if err != nil {
 		return fmt.Errorf("%s is not an agreement's folder: %w; make one with `odexa-evidence agent agree`", f.dir, err)
 	}
-	if string(format) != folderFormat {
+	// The file is not synced, so a crash can leave it empty. A later format must sync its own.
+	if len(format) > 0 && string(format) != folderFormat {
 		return fmt.Errorf("%s has the format %s, not %q: it was re-saved, or made by a later release",
 			f.dir, wire.Quote(string(format)), folderFormat)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
@@ -11,6 +12,7 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/api"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 )
 
 // page is the work on one URL.
@@ -107,6 +109,8 @@ func (p *page) assent(offer *agent.Offer) (assent agent.Assent, err error) {
 		if err := checkStorable(offer.Terms); err != nil {
 			return assent, err
 		}
+		// Made now, its name is synced with the acceptance's. If this fails, so does opening it.
+		os.Mkdir(workspace.CustodyDir(p.Folder), 0o700)
 	}
 	assent.TermsDigest = p.TermsDigest
 	if offer.Price == nil {

@@ -97,8 +97,11 @@ func (k Keeper) scheduleWorkspace(space workspace.Workspace) (s *scheduler, prep
 	k.Options.TakeTurns, k.Options.MustExist = time.Second, true
 	s, changes := newScheduler(k), space.Changes()
 	var listedAt time.Time
+	var announced []string
 	return s, func() error {
-		folders := changes.Next()
+		// A folder is left to its own process for one poll, so that it is mostly read once, when that has finished.
+		folders := announced
+		announced = changes.Next()
 		if time.Since(listedAt) >= rescanInterval {
 			all, err := space.Folders()
 			if err != nil {

@@ -53,10 +53,7 @@ func (s Schedule) Save(dir string) error {
 	if kept, err := files.Read(path, maxLine); err == nil && bytes.Equal(kept, line) {
 		return nil
 	}
-	if err := files.WriteInPlace(path, line); err != nil {
-		return err
-	}
-	return files.Sync(path)
+	return files.WriteInPlace(path, line)
 }
 
 func savedSchedule(dir string) (Schedule, error) {
