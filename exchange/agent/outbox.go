@@ -158,7 +158,8 @@ func (a *Agreement) FlushWith(ctx context.Context, others []string) (sent []Ackn
 }
 
 // sendTogether sends the outbox's files of those names, and other reports, in one request. It returns an error only for
-// an outage. In any other trouble it returns nothing, since each report must then get its own answer.
+// an outage, or an answer that does not verify. After a refusal it returns nothing, since each report must then get its
+// own answer.
 func (a *Agreement) sendTogether(ctx context.Context, names, others []string) ([]Acknowledgement, error) {
 	if count := len(names) + len(others); count < 2 || count > api.MaxReports || a.client.takesNoLists.Load() {
 		return nil, nil
@@ -173,9 +174,10 @@ func (a *Agreement) sendTogether(ctx context.Context, names, others []string) ([
 	}
 	sent, showsLoss, err := a.publishAll(ctx, append(reports, others...))
 	_, isSigners := errors.AsType[*es256.SignerError](err)
+	_, isUntrusted := errors.AsType[wire.Faults](err)
 	switch {
-	case api.Transient(err) || isSigners:
-		return nil, fmt.Errorf("the reports wait in %s for `odexa-evidence agent flush`: %w", a.folder.dir, err)
+	case api.Transient(err) || isSigners || isUntrusted:
+		return nil, fmt.Errorf("each report still waits in %s for `odexa-evidence agent flush`: %w", a.folder.dir, err)
 	case api.MalformedRequest.Matches(err):
 		a.client.takesNoLists.Store(true)
 		return nil, nil

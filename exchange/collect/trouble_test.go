@@ -269,7 +269,7 @@ func TestTheOriginsHistoryIsKeptOnceAWorkspace(t *testing.T) {
 	})
 	collectAnew("/articles/c")
 	equal(w, "fetches of an earlier revision", numbered.Load(), 0)
-	equal(w, "checks of the authority: to agree, to fetch and to report", current.Load(), 3)
+	equal(w, "checks of the authority: to agree with a token, and to report", current.Load(), 2)
 	equal(w, "revisions", len(must(os.ReadDir(filepath.Join(w.dir, "authority")))), 12)
 	equal(w, "other histories", len(must(filepath.Glob(filepath.Join(w.dir, "agreements", "*", "authority")))), 0)
 }

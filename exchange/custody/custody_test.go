@@ -271,7 +271,8 @@ func TestARefusedReportHoldsBackOnlyItsDependants(t *testing.T) {
 	w.store(Disk)
 	var posts atomic.Int64
 	w.Origin.Intercept(func(reply http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method == http.MethodPost && posts.Add(1) == 1 {
+		// The first request has all the reports, and the second the oldest alone.
+		if r.Method == http.MethodPost && posts.Add(1) <= 2 {
 			api.WriteProblem(reply, api.Postpone(wire.Faultf(wire.BadChronology, "not yet")))
 			return
 		}
@@ -280,7 +281,7 @@ func TestARefusedReportHoldsBackOnlyItsDependants(t *testing.T) {
 	sent, err := w.Flush(t.Context())
 	says(t, err, refused.WriteEventID)
 	equal(t, "the acknowledgements", len(sent), 2)
-	equal(t, "the requests", posts.Load(), 3)
+	equal(t, "the requests", posts.Load(), 4)
 	equal(t, "the rest", w.flush(), 4)
 	w.auditFinds("pending")
 }

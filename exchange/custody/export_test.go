@@ -14,6 +14,7 @@ func (k Keeper) Stepwise(dir string) (poll func(context.Context) []time.Time) {
 	s, prepare := k.scheduleWorkspace(workspace.Workspace(dir))
 	return func(ctx context.Context) (due []time.Time) {
 		prepare()
+		prepare() // an announced folder is left alone for one poll
 		s.assign(ctx)
 		s.wait()
 		for _, c := range s.copies {

@@ -104,7 +104,8 @@ func (w *world) acknowledgeNext() bool {
 	next, found, err := w.nextReport(nil)
 	w.must(err)
 	if found {
-		w.must(w.acknowledge([]inventory.Waiting{next}, agent.Acknowledgement{ReceivedAt: w.clock.Now()}))
+		answer := agent.Acknowledgement{Ref: agent.Ref{EventID: string(next.EventID)}, ReceivedAt: w.clock.Now()}
+		w.must(w.acknowledge([]inventory.Waiting{next}, answer))
 	}
 	return found
 }
