@@ -177,7 +177,7 @@ func (a *Agreement) sendTogether(ctx context.Context, names, others []string) ([
 	_, isUntrusted := errors.AsType[wire.Faults](err)
 	switch {
 	case api.Transient(err) || isSigners || isUntrusted:
-		return nil, fmt.Errorf("each report still waits in %s for `odexa-evidence agent flush`: %w", a.folder.dir, err)
+		return nil, fmt.Errorf("each report of %s still waits: %w", a.folder.dir, err)
 	case api.MalformedRequest.Matches(err):
 		a.client.takesNoLists.Store(true)
 		return nil, nil

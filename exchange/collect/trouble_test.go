@@ -15,10 +15,13 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/odexaevidence/odexa-evidence/exchange/agent"
 	"github.com/odexaevidence/odexa-evidence/exchange/collect"
 	"github.com/odexaevidence/odexa-evidence/exchange/custody"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 )
 
 // auditLater is audit once every report is overdue.
@@ -303,4 +306,33 @@ func TestAnInterruptEndsTheWaitForTheRate(t *testing.T) {
 	interrupt()
 	equal(w, "the error", err, context.Canceled)
 	equal(w, "results and agreements", [2]int{results, w.agreements()}, [2]int{1, 1})
+}
+
+func TestWhatIsNotSyncedCanBeLostInAPowerCut(t *testing.T) {
+	w := newWorld(t, storage)
+	first := w.gives("/articles/a", collect.Collected)
+	for _, name := range []string{"format", "custody/schedule"} {
+		must(0, os.Truncate(filepath.Join(first.Folder, name), 0))
+	}
+	equal(w, "the copy", w.gives("/articles/a", collect.Kept).Copy.ID, first.Copy.ID)
+	schedule := must(os.ReadFile(filepath.Join(first.Folder, "custody/schedule")))
+	equal(w, "that the schedule is back", strings.Contains(string(schedule), first.AgreementID), true)
+	w.audit(first.Folder)
+}
+
+func TestAKeeperAndACollectorCanMakeAWorkspaceAtOnce(t *testing.T) {
+	for range 200 {
+		dir := t.TempDir()
+		var both errgroup.Group
+		for range 2 {
+			both.Go(func() error {
+				_, err := workspace.Create(dir)
+				workspace.MarkWatched(dir)()
+				return err
+			})
+		}
+		if err := both.Wait(); err != nil {
+			t.Fatal(err)
+		}
+	}
 }

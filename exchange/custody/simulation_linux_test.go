@@ -223,8 +223,8 @@ func (m *month) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, errors.New("the process is dead")
 	}
 	response, err := m.HTTP.Transport.RoundTrip(r)
-	// The authority is fetched by a goroutine that the others share.
-	if !strings.Contains(r.URL.Path, "odexa-service") {
+	// The authority and the policy are fetched by goroutines that the others share.
+	if !strings.HasPrefix(r.URL.Path, "/odexa") {
 		m.mu.Lock()
 		m.requestsBefore = max(0, m.requestsBefore-1)
 		isCrawling := m.isCrawling
@@ -357,7 +357,7 @@ func (m *month) playDay(crawlAt time.Time) {
 		return
 	}
 	m.passUntil(crawlAt)
-	m.beginTrouble(kind, length, m.random.IntN(16))
+	m.beginTrouble(kind, length, m.random.IntN(10))
 	m.crawl()
 	m.work()
 	// An operator may run it again.

@@ -196,7 +196,7 @@ func TestCustodyCommandsOutliveAnOutage(t *testing.T) {
 		custody status deal || echo status exited $?
 		custody settle deal $copy
 		custody status deal || echo settled status exited $?`,
-		`that is done, but report \w+ of copy \w+ still waits`, `"content_base64":"//5hAA0ACgDvu78="`, `^flush exited 2`,
+		`that is done, but each report of deal still waits`, `"content_base64":"//5hAA0ACgDvu78="`, `^flush exited 2`,
 		`at most 16 MiB, and this is larger\nstore exited 2`, `custody is uncertain .*\nrelease exited 2`, `^status exited 3`, ` settled .* file_altered, END MISSING\n.*\nsettled status exited 3`)
 	if read, err := os.ReadFile(filepath.Join(c.dir, "read")); err != nil || !bytes.Equal(read, content) {
 		t.Errorf("read %q, %v", read, err)
