@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/odexaevidence/odexa-evidence/internal/cli/cmdutil"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/serving"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
 )
 
@@ -20,6 +21,8 @@ import (
 func Main() int {
 	if len(os.Args) > 1 && slices.Contains(batchCommands, os.Args[1]) {
 		setCollector()
+	} else {
+		serving.SpareCollector()
 	}
 	// A closed pipe then fails the write, and the exit code can say so.
 	signal.Ignore(syscall.SIGPIPE)

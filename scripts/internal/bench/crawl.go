@@ -17,6 +17,7 @@ import (
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/wire"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/loopback"
+	"github.com/odexaevidence/odexa-evidence/internal/exchange/serving"
 )
 
 const crawlPages = 2000
@@ -29,6 +30,7 @@ type site struct {
 }
 
 func (b bench) startSite(pages int) *site {
+	serving.SpareCollector() // as `serve` and `gateway run` do
 	dir := must(os.MkdirTemp(b.dir, "crawl-"))
 	d := must(loopback.Start(context.Background(), filepath.Join(dir, "exchange"),
 		loopback.Options{Profile: wire.Profile{Storage: true}, Delegated: true}))
