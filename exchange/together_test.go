@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -106,7 +107,8 @@ func TestWaitingReportsShareARequestUnlessTheServiceTakesNoLists(t *testing.T) {
 func TestAFirstTokenComesOnlyWithANewFreeAgreement(t *testing.T) {
 	accept := func(w *world, body api.Accept, headers ...string) *api.Token {
 		credential := w.Service.Agent.Credential
-		answer, err := w.do(http.MethodPost, credential.BaseURL+"agreements", credential.Secret, wire.Encode(body), headers...)
+		url := credential.BaseURL + "agreements"
+		answer, err := w.do(http.MethodPost, url, credential.Secret, wire.Encode(body), headers...)
 		return decode[api.Receipt](answer, err).Token
 	}
 	t.Run("free", func(t *testing.T) {
@@ -156,4 +158,20 @@ func TestAFirstTokenIsUsedOnceWhileItIsFresh(t *testing.T) {
 	a = agree()
 	w.ok(w.SetPolicy(w.Rule()))
 	w.refused("policy_changed", fetch(a))
+}
+
+func TestTheSoundIntakesOfAFaultyAnswerAreKept(t *testing.T) {
+	w := start(t, "free")
+	a := w.agree()
+	for range 3 {
+		must(a.Retrieve(t.Context(), io.Discard, agent.Conditions{}))
+	}
+	w.rewrite("events", func(answer []byte) []byte {
+		reply := decode[api.Acknowledgements](answer, nil)
+		reply.List[0].ReceivedAt++
+		return wire.Encode(reply)
+	})
+	w.fails("does not repeat its intake", second(a.Flush(t.Context())))
+	equal(w, bytes.Count(must(os.ReadFile(a.KeptPath())), []byte("\n")), 2)
+	equal(w, len(must(agent.Outbox(a.Dir()))), 3)
 }

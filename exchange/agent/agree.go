@@ -55,7 +55,8 @@ func (c *Client) Offer(ctx context.Context, dir string, request Request) (offer 
 }
 
 // Agree is [Client.Offer] and then [Client.Accept], with the assent that decide gives for the offer. If decide returns
-// an error, nothing is signed. A free agreement comes with the token for a fetch in the next 30 seconds.
+// an error, nothing is signed. It runs under the folder's lock, so it must make no other call on that folder. A free
+// agreement comes with the token for a fetch in the next 30 seconds.
 func (c *Client) Agree(
 	ctx context.Context, dir string, request Request, decide func(*Offer) (Assent, error),
 ) (agreement *Agreement, err error) {

@@ -40,6 +40,8 @@ type Conditions struct {
 var (
 	// ErrNotModified says that the resource is still what the caller holds, and that nothing was delivered.
 	ErrNotModified = errors.New("the resource has not changed")
+	// ErrUseEnded says that the time for use is over, so that a retrieval would be a breach. Access may go on.
+	ErrUseEnded = errors.New("the agreement's time for use has ended")
 	// ErrTooLarge says that the resource is over [Conditions.MaxBytes].
 	ErrTooLarge = errors.New("the resource is too large")
 )

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -116,11 +117,10 @@ func (f folder) lock(ctx context.Context) (unlock func() error, err error) {
 // create makes an agreement's folder, or checks one that exists. It refuses one with other files, since it replaces
 // files by name.
 func (f folder) create() error {
-	info, err := os.Lstat(f.path(formatFile))
-	if err == nil && info.Size() > 0 {
+	if f.has(formatFile) {
 		return f.checkFormat()
 	}
-	if err != nil && files.HoldsOthers(f.dir) {
+	if files.HoldsOthers(f.dir) {
 		return fmt.Errorf("%s holds other files; give each agreement a new or empty folder", f.dir)
 	}
 	if err := os.MkdirAll(f.dir, 0o700); err != nil {
@@ -134,8 +134,8 @@ func (f folder) checkFormat() error {
 	if err != nil {
 		return fmt.Errorf("%s is not an agreement's folder: %w; make one with `odexa-evidence agent agree`", f.dir, err)
 	}
-	// The file is not synced, so a crash can leave it empty. A later format must sync its own.
-	if len(format) > 0 && string(format) != folderFormat {
+	// The file is not synced, so a crash can leave it empty, or zeros. A later format must sync its own.
+	if len(bytes.Trim(format, "\x00")) > 0 && string(format) != folderFormat {
 		return fmt.Errorf("%s has the format %s, not %q: it was re-saved, or made by a later release",
 			f.dir, wire.Quote(string(format)), folderFormat)
 	}

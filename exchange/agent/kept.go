@@ -48,7 +48,9 @@ func (k *kept) addIntakes(ctx context.Context, published []api.Published, creden
 			if k.digests[p.Intake.Digest] {
 				continue
 			}
-			kept := api.KeptReport{Acknowledgement: api.Acknowledge(p.Intake), Report: p.Report.Token, Credential: credential}
+			kept := api.KeptReport{
+				Acknowledgement: api.Acknowledge(p.Intake), Report: p.Report.Token, Credential: credential,
+			}
 			line := append(wire.Encode(kept), '\n')
 			if _, err := file.WriteAt(line, k.read); err != nil {
 				return err

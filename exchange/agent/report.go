@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -241,16 +242,22 @@ func (a *Agreement) publishAll(ctx context.Context, tokens []string) (sent []Ack
 	}
 	service := a.client.service
 	published, err := service.Publish(ctx, a.folder.watch, a.client.signer, reports...)
-	if err != nil {
+	// An intake that verifies is evidence, even in an answer whose others do not.
+	published = slices.DeleteFunc(published, func(p api.Published) bool { return p.Intake == nil })
+	if len(published) == 0 {
 		return nil, api.AboutRecord(err) && a.namesKeptReport(reports[0].Body, err), err
 	}
-	showsLoss, err = a.kept.addIntakes(ctx, published, service.Fingerprint())
-	if err != nil {
+	showsLoss, keepErr := a.kept.addIntakes(ctx, published, service.Fingerprint())
+	if err := errors.Join(err, keepErr); err != nil {
 		return nil, false, err
 	}
 	for _, p := range published {
-		intake := p.Intake.Body
-		sent = append(sent, Acknowledgement{refOf(intake.Ref), int64(intake.Sequence), intake.ReceivedAt.Std(), p.Intake.Token})
+		sent = append(sent, acknowledgementOf(p.Intake))
 	}
 	return sent, showsLoss, nil
+}
+
+func acknowledgementOf(intake *wire.Signed[wire.Intake]) Acknowledgement {
+	body := intake.Body
+	return Acknowledgement{refOf(body.Ref), int64(body.Sequence), body.ReceivedAt.Std(), intake.Token}
 }

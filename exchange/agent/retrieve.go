@@ -56,13 +56,17 @@ func parseRetrieval(name string) (r retrieval, ok bool) {
 
 // Retrieve is [Agreement.Fetch] that leaves a report in the outbox, for [Agreement.Flush], of each delivery that the
 // gateway may have counted. That includes one which was broken off, whose answer was lost, or during which this process
-// was killed.
+// was killed. Once the time for use is over, it asks for nothing and returns [ErrUseEnded].
 func (a *Agreement) Retrieve(ctx context.Context, w io.Writer, only Conditions) (Content, error) {
 	request, err := a.newRequest(ctx, nil)
 	if err != nil {
 		return Content{}, err
 	}
 	begun := retrieval{a.client.service.Clock(), rand.Text(), stageFetching}
+	lastUse := a.records.Receipt.Body.UseExpiresAt.Add(-1)
+	if wire.TimeOf(begun.at) > lastUse {
+		return Content{}, ErrUseEnded
+	}
 	underWay, err := a.folder.beginRetrieval(ctx, begun)
 	if err != nil {
 		return Content{}, fmt.Errorf("cannot note the retrieval, so nothing was fetched: %w", err)
@@ -72,10 +76,9 @@ func (a *Agreement) Retrieve(ctx context.Context, w io.Writer, only Conditions) 
 	content, status, err := a.download(request.WithContext(requests.trace(ctx)), w, only)
 
 	// A long download is dated at its end, or its report could be late at once. It began within the time for use.
-	lastUse := a.records.Receipt.Body.UseExpiresAt.Add(-1).Std()
 	at := a.client.service.Clock()
-	if at.After(lastUse) && wire.TimeOf(begun.at) <= wire.TimeOf(lastUse) {
-		at = lastUse
+	if at.After(lastUse.Std()) {
+		at = lastUse.Std()
 	}
 	var ended []retrieval
 	for _, stage := range requests.deliveries(status, err) {

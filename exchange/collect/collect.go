@@ -42,8 +42,8 @@ type Config struct {
 	Request agent.Request
 	// TermsDigest is that of the only human terms to agree to.
 	TermsDigest string
-	// Jobs is how many pages are downloaded at once. It is 4 if zero. Unless it is 1, up to seven times as many URLs are being
-	// agreed or reported meanwhile, which the service commits together.
+	// Jobs is how many pages are downloaded at once. It is 4 if zero. Unless it is 1, up to seven times as many URLs are
+	// being agreed or reported meanwhile, which the service commits together.
 	Jobs int
 	// Rate, if positive, is the most pages a second that are asked for.
 	Rate float64

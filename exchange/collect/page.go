@@ -28,6 +28,8 @@ type page struct {
 	mayOwe bool
 	// hasAsked says that this attempt has asked for the page.
 	hasAsked bool
+	// hasJob says that it holds one of the run's downloads.
+	hasJob bool
 }
 
 var (
@@ -41,6 +43,7 @@ var (
 // obtain uses the URL's newest agreement, and makes another only if that is spent.
 func (p *page) obtain(ctx context.Context) error {
 	p.Result, p.hasAsked = Result{ResourceURL: string(p.resource)}, false
+	defer p.leaveJob()
 	agreement, number, err := p.newest(ctx)
 	if agreement != nil {
 		err = p.resume(ctx, agreement, number)
@@ -59,14 +62,24 @@ func (p *page) obtain(ctx context.Context) error {
 	} else if !isDue {
 		return err
 	}
-	agreement, err = p.agree(ctx, number+1)
+	err = p.useNew(ctx, number+1)
+	if errors.Is(err, errSpent) && p.Price == nil {
+		// It ended while the page waited for a job. The page has kept that job, so it does not wait again.
+		return p.useNew(ctx, number+2)
+	}
+	return err
+}
+
+// useNew makes the URL's agreement with that number, and fetches under it.
+func (p *page) useNew(ctx context.Context, number int) error {
+	agreement, err := p.agree(ctx, number)
 	if err != nil {
 		return err
 	}
 	if err := p.open(agreement); err != nil {
 		return err
 	}
-	return p.use(ctx, newRecord(p.Folder), number+1)
+	return p.use(ctx, newRecord(p.Folder), number)
 }
 
 func (p *page) enter(number int) {
@@ -109,20 +122,25 @@ func (p *page) assent(offer *agent.Offer) (assent agent.Assent, err error) {
 		if err := checkStorable(offer.Terms); err != nil {
 			return assent, err
 		}
+	}
+	assent.TermsDigest = p.TermsDigest
+	if offer.Price != nil {
+		assent.Mandate, err = p.mandate(offer)
+	}
+	if err == nil && p.stores {
 		// Made now, its name is synced with the acceptance's. If this fails, so does opening it.
 		os.Mkdir(workspace.CustodyDir(p.Folder), 0o700)
 	}
-	assent.TermsDigest = p.TermsDigest
-	if offer.Price == nil {
-		return assent, nil
-	}
+	return assent, err
+}
+
+func (p *page) mandate(offer *agent.Offer) (string, error) {
 	if p.budget == nil {
-		return assent, fmt.Errorf("the offer has a price of %s, so nothing was signed; "+
+		return "", fmt.Errorf("the offer has a price of %s, so nothing was signed; "+
 			"to accept it, give --payer, --payer-key, --currency, --max-price and --budget",
 			rules.Money(offer.Price.Amount, offer.Price.Currency))
 	}
-	assent.Mandate, err = p.budget.mandate(p.Folder, offer, p.Clock())
-	return assent, err
+	return p.budget.mandate(p.Folder, offer, p.Clock())
 }
 
 // recount gives back to the budget what was set aside for the folder, if it was not accepted after all.
@@ -191,7 +209,6 @@ func (p *page) use(ctx context.Context, record *record, number int) error {
 	if last != nil && !p.Refresh {
 		return p.keep(last)
 	}
-	// A retrieval after the time for use would be a breach, though access may go on.
 	if now := p.Clock(); !now.Before(details.AccessExpiresAt) || !now.Before(details.UseExpiresAt) {
 		return fmt.Errorf("%w: its access has ended", errSpent)
 	}
@@ -218,9 +235,11 @@ func (p *page) fetch(ctx context.Context, record *record, last *holding) error {
 		held = last.Last
 	}
 	content, err := p.download(ctx, held)
-	switch {
-	case api.PolicyChanged.Matches(err) || api.AgreementExpired.Matches(err):
+	if api.PolicyChanged.Matches(err) || api.AgreementExpired.Matches(err) || errors.Is(err, agent.ErrUseEnded) {
 		return fmt.Errorf("%w: %w", errSpent, err)
+	}
+	p.leaveJob()
+	switch {
 	case errors.Is(err, agent.ErrNotModified):
 		return errors.Join(p.noteUse(record), p.keep(last))
 	case errors.Is(err, agent.ErrTooLarge):
@@ -239,13 +258,13 @@ func (p *page) fetch(ctx context.Context, record *record, last *holding) error {
 	return err
 }
 
-// download waits for one of the run's jobs to be free and for its turn under the rate, and retrieves the page.
+// download takes one of the run's jobs, waits for its turn under the rate, and retrieves the page.
 func (p *page) download(ctx context.Context, held *agent.Content) (agent.Content, error) {
 	// A job that is free is taken even after an interrupt, so that a page which was agreed is finished.
-	if !p.downloads.TryAcquire(1) && p.downloads.Acquire(p.running, 1) != nil {
+	if !p.hasJob && !p.downloads.TryAcquire(1) && p.downloads.Acquire(p.running, 1) != nil {
 		return agent.Content{}, errNotBegun
 	}
-	defer p.downloads.Release(1)
+	p.hasJob = true
 	if p.fetching.wait(p.running) != nil {
 		return agent.Content{}, errNotBegun
 	}
@@ -257,6 +276,13 @@ func (p *page) download(ctx context.Context, held *agent.Content) (agent.Content
 		return content, fmt.Errorf("%w: %w", errTimedOut, err)
 	}
 	return content, err
+}
+
+func (p *page) leaveJob() {
+	if p.hasJob {
+		p.hasJob = false
+		p.downloads.Release(1)
+	}
 }
 
 // noteUse records that an agreement with a price has served, though it gave no new content.

@@ -311,10 +311,12 @@ func TestAnInterruptEndsTheWaitForTheRate(t *testing.T) {
 func TestWhatIsNotSyncedCanBeLostInAPowerCut(t *testing.T) {
 	w := newWorld(t, storage)
 	first := w.gives("/articles/a", collect.Collected)
-	for _, name := range []string{"format", "custody/schedule"} {
-		must(0, os.Truncate(filepath.Join(first.Folder, name), 0))
+	for _, zeros := range []int{0, 14} {
+		for _, name := range []string{"format", "custody/schedule"} {
+			must(0, os.WriteFile(filepath.Join(first.Folder, name), make([]byte, zeros), 0o600))
+		}
+		equal(w, "the copy", w.gives("/articles/a", collect.Kept).Copy.ID, first.Copy.ID)
 	}
-	equal(w, "the copy", w.gives("/articles/a", collect.Kept).Copy.ID, first.Copy.ID)
 	schedule := must(os.ReadFile(filepath.Join(first.Folder, "custody/schedule")))
 	equal(w, "that the schedule is back", strings.Contains(string(schedule), first.AgreementID), true)
 	w.audit(first.Folder)
@@ -334,5 +336,45 @@ func TestAKeeperAndACollectorCanMakeAWorkspaceAtOnce(t *testing.T) {
 		if err := both.Wait(); err != nil {
 			t.Fatal(err)
 		}
+	}
+}
+
+func TestAnAgreementThatEndsWhileItsPageWaitsIsReplaced(t *testing.T) {
+	for name, end := range map[string]func(*world){
+		"the time for use": func(w *world) { w.clock.Advance(time.Minute) },
+		"access":           func(w *world) { w.clock.Advance(11 * time.Minute) },
+		"the policy":       func(w *world) { must(0, w.SetPolicy(w.Rule())) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, loopback.Options{Delegated: true})
+			w.config.Jobs, w.config.Request.Access, w.config.Request.Use = 2, 10*time.Minute, time.Minute
+			if name == "access" {
+				w.config.Request.Use = time.Hour
+			}
+			urls := []string{"/articles/a", "/articles/b", "/articles/c", "/articles/d", "/articles/e"}
+			// The first two pages hold both jobs until all are agreed, and those agreements have ended.
+			var downloads atomic.Int32
+			ended := make(chan struct{})
+			w.Protect(w.Service.Guard, http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) {
+				reply.(http.Flusher).Flush()
+				if downloads.Add(1) == 2 {
+					for w.agreements() < len(urls) {
+						time.Sleep(time.Millisecond)
+					}
+					time.Sleep(50 * time.Millisecond)
+					end(w)
+					close(ended)
+				}
+				<-ended
+			}))
+			for url, result := range w.collect(urls...) {
+				equal(w, fmt.Sprint(url, " (", result.Err, ")"), result.Outcome, collect.Collected)
+			}
+			equal(w, "the downloads", downloads.Load(), 5)
+			equal(w, "the agreements", w.agreements(), 8)
+			for _, folder := range must(workspace.Workspace(w.dir).Folders()) {
+				w.audit(folder)
+			}
+		})
 	}
 }

@@ -194,7 +194,8 @@ func (e *Executor) acknowledge(reports []inventory.Waiting, acknowledgements ...
 				continue
 			}
 			records = append(records, journal.Record{
-				Op: journal.Acknowledged, Copy: report.Owner.ID, At: acknowledgements[i].ReceivedAt, EventID: report.EventID,
+				Op: journal.Acknowledged, Copy: report.Owner.ID, At: acknowledgements[i].ReceivedAt,
+				EventID: report.EventID,
 			})
 			sequences = append(sequences, acknowledgements[i].Sequence)
 		}

@@ -201,6 +201,12 @@ func (e *Executor) write(planned journal.Intent, content []byte) (Copy, error) {
 	if err := e.admit(planned, began); err != nil {
 		return Copy{}, err
 	}
+	// A new journal's name must be durable before anything rests on it.
+	if len(e.inventory.Copies) == 0 {
+		if err := e.folder.sync(); err != nil {
+			return Copy{}, err
+		}
+	}
 	planned.SessionID = wire.ID(rand.Text())
 	if err := e.commit(journal.Record{Op: journal.Writing, Copy: id, At: began, Intent: &planned}); err != nil {
 		return Copy{}, err
@@ -222,11 +228,12 @@ func (e *Executor) write(planned journal.Intent, content []byte) (Copy, error) {
 }
 
 func (e *Executor) fill(c *inventory.Copy, content []byte) error {
-	if c.Medium == wire.Memory && c.Elsewhere == nil {
-		c.Memory = append(make([]byte, 0, len(content)), content...)
+	if c.Elsewhere != nil {
+		return nil
 	}
-	if c.Medium == wire.Memory || c.Elsewhere != nil {
-		return e.syncNewJournal()
+	if c.Medium == wire.Memory {
+		c.Memory = append(make([]byte, 0, len(content)), content...)
+		return nil
 	}
 	file, err := e.folder.create(c)
 	if err != nil {
@@ -234,26 +241,17 @@ func (e *Executor) fill(c *inventory.Copy, content []byte) error {
 	}
 	defer file.Close()
 	e.reached("file created")
-	// This comes before the bytes, since it also makes a new journal's name durable.
-	if err := e.folder.sync(); err != nil {
-		return err
-	}
 	if _, err := file.Write(content); err != nil {
 		return err
 	}
 	if err := file.Sync(); err != nil {
 		return err
 	}
+	if err := e.folder.sync(); err != nil {
+		return err
+	}
 	e.reached("file synced")
 	return nil
-}
-
-// syncNewJournal makes the journal's name durable, unless an earlier copy has done so.
-func (e *Executor) syncNewJournal() error {
-	if e.inventory.Reports > 0 {
-		return nil
-	}
-	return e.folder.sync()
 }
 
 // recordWrite signs a copy's write and start. It records both in one line, so that neither exists without the other.

@@ -94,7 +94,8 @@ func newService(db *storage.DB, config Config) (*Service, error) {
 	origin := newWatch(db, config.HTTP, config.Clock)
 	return &Service{
 		db: db, config: config, terms: wire.DigestOf(config.Terms),
-		basePath: string(base[len(base.Origin()):]), watch: origin, policy: &policy.Source{Origin: origin.Origin, HTTP: origin.HTTP},
+		basePath: string(base[len(base.Origin()):]), watch: origin,
+		policy:           &policy.Source{Origin: origin.Origin, HTTP: origin.HTTP},
 		checkedRevisions: len(known.Revisions()),
 	}, nil
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/odexaevidence/odexa-evidence/internal/evidence/rules"
@@ -15,7 +16,7 @@ type Published struct {
 }
 
 // Publish sends one agreement's reports to the collector, in one request. A draft is first signed by signer. Beside an
-// error, it returns the reports that it has signed, with no intake.
+// error, it returns the reports that it has signed, each with its intake if that verifies.
 func (c *Client) Publish(
 	ctx context.Context, w *watch.Watch, signer wire.Signer, reports ...*wire.Signed[wire.Report],
 ) (published []Published, err error) {
@@ -36,13 +37,12 @@ func (c *Client) Publish(
 	if err != nil {
 		return published, err
 	}
+	var firstErr error
 	for i, reply := range replies {
 		published[i].Intake, err = c.intakeOf(ctx, w, seen, published[i].Report, reply)
-		if err != nil {
-			return published, err
-		}
+		firstErr = cmp.Or(firstErr, err)
 	}
-	return published, nil
+	return published, firstErr
 }
 
 // postEvents returns one acknowledgement for each report.

@@ -19,7 +19,8 @@ import (
 // Schema makes the table that a [Table] reads.
 const Schema = "CREATE TABLE revisions (revision INTEGER PRIMARY KEY, body BLOB NOT NULL);\n"
 
-const selectNewer = "SELECT body FROM revisions WHERE revision > $1 ORDER BY revision"
+// SelectNewer reads the revisions after a number.
+const SelectNewer = "SELECT body FROM revisions WHERE revision > $1 ORDER BY revision"
 
 // Table is a history in SQLite, which other processes may extend.
 type Table struct {
@@ -30,7 +31,7 @@ type Table struct {
 
 // OpenTable returns the history in a database that has [Schema].
 func OpenTable(ctx context.Context, db *sql.DB) (*Table, error) {
-	newer, err := db.PrepareContext(ctx, selectNewer)
+	newer, err := db.PrepareContext(ctx, SelectNewer)
 	return &Table{db: db, newer: newer}, err
 }
 
@@ -43,7 +44,7 @@ func (t *Table) LoadIn(ctx context.Context, tx *sql.Tx) (*rules.Chain, error) {
 }
 
 func (t *Table) load(ctx context.Context, newer *sql.Stmt) (*rules.Chain, error) {
-	return t.cache.Load(func(_ string, known int, each func(Row) error) error {
+	return t.cache.Load(func(known int, each func(Row) error) error {
 		return sqlite.EachPrepared(ctx, newer, func(rows *sql.Rows) error { return each(rows) }, known)
 	})
 }
@@ -67,14 +68,14 @@ type Row interface{ Scan(targets ...any) error }
 // Cache holds the revisions that were parsed so far. The zero value is ready.
 type Cache struct{ parsed atomic.Pointer[rules.Chain] }
 
-// Load returns the revisions in the table, and parses only new rows. run runs a query with its one argument.
-func (c *Cache) Load(run func(query string, known int, each func(Row) error) error) (*rules.Chain, error) {
+// Load returns the revisions in the table, and parses only new rows. run runs [SelectNewer] with its one argument.
+func (c *Cache) Load(run func(known int, each func(Row) error) error) (*rules.Chain, error) {
 	chain := c.parsed.Load()
 	if chain == nil {
 		chain = rules.NewChain(nil)
 	}
 	var newer []*wire.Revision
-	err := run(selectNewer, len(chain.Revisions()), func(row Row) error {
+	err := run(len(chain.Revisions()), func(row Row) error {
 		var body []byte
 		if err := row.Scan(&body); err != nil {
 			return err

@@ -20,8 +20,8 @@ type History struct {
 func (h *History) Load(ctx context.Context) (*rules.Chain, error) { return h.load(h.db.Reader(ctx)) }
 
 func (h *History) load(r Reader) (*rules.Chain, error) {
-	return h.cache.Load(func(query string, known int, each func(watchdb.Row) error) error {
-		return r.q.Each(r.Ctx, func(row database.Row) error { return each(row) }, query, known)
+	return h.cache.Load(func(known int, each func(watchdb.Row) error) error {
+		return r.q.Each(r.Ctx, func(row database.Row) error { return each(row) }, watchdb.SelectNewer, known)
 	})
 }
 
