@@ -56,10 +56,8 @@ func (s *site) list(pages int) {
 	check(os.WriteFile(filepath.Join(s.dir, "urls.txt"), []byte(urls.String()), 0o600))
 }
 
-func (s *site) stop() {
-	check(s.Close())
-	check(os.RemoveAll(s.dir))
-}
+// stop leaves the files, since ext4 without a journal makes files slowly for minutes after many were deleted.
+func (s *site) stop() { check(s.Close()) }
 
 // workspaceBytes adds up the sizes of the workspace's files.
 func (s *site) workspaceBytes() (total int64) {
@@ -118,7 +116,7 @@ func (b bench) page() {
 	s := b.startSite(crawlPages)
 	defer s.stop()
 	b.collectPages(s)
-	b.revisions() // last, since ext4 makes files slowly just after many were deleted
+	b.revisions()
 }
 
 // crawl also measures what it costs to hold the pages.
