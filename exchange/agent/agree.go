@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -257,7 +258,7 @@ func (c *Client) accept(ctx context.Context, f folder, r *records, assent Assent
 	}
 	first := r.Acceptance == nil
 	if first {
-		err = c.signAcceptance(ctx, f, r, strings.TrimSpace(assent.Mandate))
+		err = c.signAcceptance(f, r, strings.TrimSpace(assent.Mandate))
 	}
 	if err == nil && r.Receipt == nil {
 		err = c.getReceipt(ctx, f, r, first)
@@ -289,7 +290,7 @@ func (c *Client) Resume(ctx context.Context, dir string) (*Agreement, error) {
 	return agreement, err
 }
 
-func (c *Client) signAcceptance(ctx context.Context, f folder, r *records, mandate string) (err error) {
+func (c *Client) signAcceptance(f folder, r *records, mandate string) (err error) {
 	offer := &r.Offer.Body
 	acceptance := wire.Acceptance{
 		Binding: r.Binding, ClientID: offer.ClientID, ReporterID: c.service.ID, PrincipalID: offer.PrincipalID,
@@ -323,7 +324,7 @@ func (c *Client) signAcceptance(ctx context.Context, f folder, r *records, manda
 	if err := f.sync(policyFile, termsFile, requestFile, assetFile, offerFile); err != nil {
 		return err
 	}
-	if err := f.syncName(ctx); err != nil {
+	if err := files.SyncDir(filepath.Dir(filepath.Clean(f.dir))); err != nil {
 		return err
 	}
 	if r.Mandate != nil {

@@ -44,8 +44,8 @@ type Client struct {
 	policy    *policy.Source
 	// kind lacks the asset choice, which each offer makes.
 	kind wire.Profile
-	// workspaces has the *common of each workspace, by the folder of its history.
-	workspaces *sync.Map
+	// sharedWatches has the *watch.Watch of each workspace's history, by its folder.
+	sharedWatches *sync.Map
 	// lastTerms spares a crawl fetching the same terms for each offer.
 	lastTerms *atomic.Pointer[[]byte]
 	// takesNoLists says that the service has refused a list of reports as malformed, so each goes by itself.
@@ -69,9 +69,9 @@ func New(config Config) (*Client, error) {
 	}
 	return &Client{
 		service: service, signer: signer, principal: wire.ID(config.Credential.PrincipalID),
-		kind:       wire.Profile{Storage: config.Credential.Storage, Paid: config.Credential.Paid},
-		policy:     &policy.Source{Origin: service.Binding.Origin, HTTP: service.HTTP},
-		workspaces: new(sync.Map), lastTerms: new(atomic.Pointer[[]byte]), takesNoLists: new(atomic.Bool),
+		kind:          wire.Profile{Storage: config.Credential.Storage, Paid: config.Credential.Paid},
+		policy:        &policy.Source{Origin: service.Binding.Origin, HTTP: service.HTTP},
+		sharedWatches: new(sync.Map), lastTerms: new(atomic.Pointer[[]byte]), takesNoLists: new(atomic.Bool),
 	}, nil
 }
 

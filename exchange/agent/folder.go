@@ -18,7 +18,6 @@ import (
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/watch"
 	"github.com/odexaevidence/odexa-evidence/internal/exchange/workspace"
 	"github.com/odexaevidence/odexa-evidence/internal/files"
-	"github.com/odexaevidence/odexa-evidence/internal/parallel"
 )
 
 const folderFormat = "odexa-agent-1\n"
@@ -40,33 +39,18 @@ const (
 
 // folder is where one agreement is made and kept.
 type folder struct {
-	dir string
-	*common
-}
-
-// common is what the folders of one workspace share. Any other folder has its own.
-type common struct {
+	dir   string
 	watch *watch.Watch
-	// parentSyncs make the folders' own names durable.
-	parentSyncs parallel.Shared[struct{}]
 }
 
 func (c *Client) folder(dir string) folder {
 	history, shared := workspace.HistoryDir(dir)
-	own := &common{watch: c.service.Watch(&watch.Folder{Dir: history})}
-	if !shared {
-		return folder{dir, own}
+	w := c.service.Watch(&watch.Folder{Dir: history})
+	if shared {
+		first, _ := c.sharedWatches.LoadOrStore(history, w)
+		w = first.(*watch.Watch)
 	}
-	first, _ := c.workspaces.LoadOrStore(history, own)
-	return folder{dir, first.(*common)}
-}
-
-// syncName makes the folder's own name durable.
-func (f folder) syncName(ctx context.Context) error {
-	_, err := f.parentSyncs.Do(ctx, func() (struct{}, error) {
-		return struct{}{}, files.SyncDir(f.dir + string(filepath.Separator) + "..")
-	})
-	return err
+	return folder{dir, w}
 }
 
 func (f folder) path(name string) string { return filepath.Join(f.dir, name) }

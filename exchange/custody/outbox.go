@@ -24,10 +24,10 @@ func (e *Executor) send(ctx context.Context, jws string) (agent.Acknowledgement,
 	return e.reporter.Publish(ctx, jws)
 }
 
-// flushAgreement sends the agreement's reports that are not in the journal.
-func (e *Executor) flushAgreement(ctx context.Context) ([]agent.Acknowledgement, error) {
+// flushAgreement sends the agreement's reports that are not in the journal, with others if it can.
+func (e *Executor) flushAgreement(ctx context.Context, others ...string) ([]agent.Acknowledgement, error) {
 	if e.reporter != nil {
-		return e.reporter.Flush(ctx)
+		return e.reporter.FlushWith(ctx, others)
 	}
 	if waiting, _ := CountOutbox(e.agreementDir, e.now()); waiting.Pending > 0 {
 		return nil, ErrUnsigned
@@ -38,9 +38,6 @@ func (e *Executor) flushAgreement(ctx context.Context) ([]agent.Acknowledgement,
 // flushTogether is flushAgreement that sends the journal's reports in the same request, if it can. A page's retrieval,
 // write and start then cost one commit here and at the service.
 func (e *Executor) flushTogether(ctx context.Context) ([]agent.Acknowledgement, error) {
-	if e.reporter == nil {
-		return e.flushAgreement(ctx)
-	}
 	var waiting []inventory.Waiting
 	// Whatever hinders this turn is met by the next.
 	e.turn(func() error {
@@ -51,7 +48,7 @@ func (e *Executor) flushTogether(ctx context.Context) ([]agent.Acknowledgement, 
 	for _, report := range waiting {
 		tokens = append(tokens, report.JWS)
 	}
-	sent, err := e.reporter.FlushWith(ctx, tokens)
+	sent, err := e.flushAgreement(ctx, tokens...)
 	if len(waiting) == 0 || len(sent) == 0 {
 		return sent, err
 	}

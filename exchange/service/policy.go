@@ -30,22 +30,10 @@ func (s *Service) fetchPolicy(ctx context.Context) (*currentPolicy, error) {
 	if err != nil {
 		return nil, api.PolicyUnavailable.Because("cannot get the origin's current policy: %v", err)
 	}
-	// Whether a stored policy has been superseded since is checked under the write lock.
-	if s.storedPolicy.Load() == current {
-		return current, nil
-	}
-	if err := s.storePolicy(ctx, current); err != nil {
+	if isNew, err := comparePolicy(s.db.Reader(ctx), current); err != nil || !isNew {
 		return current, err
 	}
-	s.storedPolicy.Store(current)
-	return current, nil
-}
-
-func (s *Service) storePolicy(ctx context.Context, current *currentPolicy) error {
-	if isNew, err := comparePolicy(s.db.Reader(ctx), current); err != nil || !isNew {
-		return err
-	}
-	return s.db.Transact(ctx, database.Exclusive, func(tx *storage.Tx) error {
+	return current, s.db.Transact(ctx, database.Exclusive, func(tx *storage.Tx) error {
 		if isNew, err := comparePolicy(tx.Reader, current); err != nil || !isNew {
 			return err
 		}

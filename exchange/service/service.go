@@ -49,8 +49,6 @@ type Service struct {
 	policy   *policy.Source
 	queue    *storage.Queue
 
-	storedPolicy atomic.Pointer[currentPolicy] // the last one fetched that the store is known to have
-
 	logged sync.Map     // of each notice
 	skew   atomic.Int64 // a time.Duration
 

@@ -122,7 +122,9 @@ func (j *Journal) append(bodies [][]byte, sync bool) error {
 		}
 		return fmt.Errorf("cannot write the journal: %w", err)
 	}
-	j.size, j.lines, j.checksum = j.size+int64(len(text)), j.lines+len(bodies), checksum
+	for line := range bytes.Lines(text) {
+		j.advance(line[:len(line)-1])
+	}
 	return nil
 }
 
